@@ -1,0 +1,62 @@
+"""The plugin that TensorFlow has loaded, through ctypes."""
+
+import ctypes
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+_Receiver = ctypes.CFUNCTYPE(None, ctypes.c_char_p)
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    import tensorflow  # noqa: F401  (It loads and starts the plugin.)
+
+    library = ctypes.CDLL(str(Path(__file__).parent.parent / "tensorflow-plugins" / "libtfcl.so"))
+    for listing in (library.tfcl_python_counter, library.tfcl_python_op, library.tfcl_python_device):
+        listing.restype = ctypes.c_char_p
+    library.tfcl_python_start_trace.restype = ctypes.c_bool
+    return library
+
+
+def _names(listing: Callable[..., bytes | None], *args: object) -> Iterator[str]:
+    for index in itertools.count():
+        name = listing(index, *args)
+        if name is None:
+            return
+        yield name.decode(errors="replace")
+
+
+def stats() -> dict[str, int]:
+    """Returns this process's counters, such as `compiles`, `launches` and `bytes_to_host`."""
+    value = ctypes.c_int64()
+    names = _names(_library().tfcl_python_counter, ctypes.byref(value))
+    return {name: value.value for name in names}
+
+
+def ops() -> list[str]:
+    """Returns the names of the ops that run on the device, sorted."""
+    return sorted(_names(_library().tfcl_python_op))
+
+
+def devices() -> list[str]:
+    """Returns the drivers' names for `/device:OCL:0`, `/device:OCL:1` and so on."""
+    return list(_names(_library().tfcl_python_device))
+
+
+@contextmanager
+def trace() -> Iterator[list[list[str]]]:
+    """Yields a list that afterwards holds the records of src/runtime/trace.h, split into fields."""
+    records: list[list[str]] = []
+
+    def receive(text: bytes) -> None:
+        records.extend(line.split("\t", 3) for line in text.decode(errors="replace").splitlines())
+
+    if not _library().tfcl_python_start_trace():
+        raise RuntimeError("tfcl.explain() is already running")
+    try:
+        yield records
+    finally:
+        _library().tfcl_python_stop_trace(_Receiver(receive))

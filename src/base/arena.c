@@ -1,0 +1,96 @@
+// arena.c: a chain of chunks with a bump pointer, and the guard that catches exhaustion.
+#include "base/arena.h"
+
+#include <assert.h>
+#include <setjmp.h>
+#include <stdalign.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { FIRST_CHUNK = 1 << 12, LARGEST_CHUNK = 1 << 20 };
+
+struct tfcl_chunk {
+  struct tfcl_chunk *older;
+  size_t used, size;
+  alignas(max_align_t) unsigned char data[];
+};
+
+static _Thread_local jmp_buf *innermost_guard;
+
+static _Noreturn void unwind(void) {
+  assert(innermost_guard && "arenas are used under tfcl_guard");
+  longjmp(*innermost_guard, 1);
+}
+
+static void add_chunk(tfcl_arena *arena, size_t bytes) {
+  size_t size = arena->chunk ? 2 * arena->chunk->size : FIRST_CHUNK;
+  if (size > LARGEST_CHUNK) size = LARGEST_CHUNK;
+#ifdef __SANITIZE_ADDRESS__
+  size = 0;  // A chunk per allocation lets the sanitizer see overruns.
+#endif
+  if (size < bytes) size = bytes;
+  struct tfcl_chunk *chunk = malloc(sizeof *chunk + size);
+  if (!chunk) unwind();
+  *chunk = (struct tfcl_chunk){.older = arena->chunk, .size = size};
+  arena->chunk = chunk;
+}
+
+void *tfcl_arena_alloc(tfcl_arena *arena, size_t count, size_t size) {
+  size_t bytes;
+  if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2) unwind();
+  bytes = (bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
+  if (!arena->chunk || arena->chunk->size - arena->chunk->used < bytes) add_chunk(arena, bytes);
+  void *memory = arena->chunk->data + arena->chunk->used;
+  arena->chunk->used += bytes;
+  return memset(memory, 0, bytes);
+}
+
+void *tfcl_arena_copy(tfcl_arena *arena, const void *data, size_t size) {
+  void *copy = tfcl_arena_alloc(arena, size, 1);
+  return size ? memcpy(copy, data, size) : copy;
+}
+
+void tfcl_arena_release(tfcl_arena *arena) {
+  for (struct tfcl_chunk *chunk = arena->chunk, *older; chunk; chunk = older) {
+    older = chunk->older;
+    free(chunk);
+  }
+  arena->chunk = NULL;
+}
+
+// Apart from tfcl_guard so that the arena is no local of the function that calls setjmp.
+static tfcl_status attempt(tfcl_status (*work)(tfcl_arena *, void *), tfcl_arena *scratch,
+                           void *context, jmp_buf *target) {
+  if (setjmp(*target)) return tfcl_out_of_memory();
+  return work(scratch, context);
+}
+
+tfcl_status tfcl_guard(tfcl_status (*work)(tfcl_arena *scratch, void *context), void *context) {
+  tfcl_arena scratch = {0};
+  jmp_buf target, *outer = innermost_guard;
+  innermost_guard = &target;
+  tfcl_status status = attempt(work, &scratch, context, &target);
+  innermost_guard = outer;
+  tfcl_arena_release(&scratch);
+  return status;
+}
+
+void *tfcl_arena_grow(tfcl_arena *arena, void *items, int count, int *room, size_t size) {
+  if (count < *room) return items;
+  if (count > INT32_MAX / 2) unwind();
+  int larger_room = count ? 2 * count : 4;
+  void *larger = tfcl_arena_alloc(arena, larger_room, size);
+  *room = larger_room;
+  return count ? memcpy(larger, items, count * size) : larger;
+}
+
+int tfcl_ints_find(const tfcl_ints *list, int value) {
+  for (int i = 0; i < list->count; i++)
+    if (list->at[i] == value) return i;
+  return -1;
+}
+
+int tfcl_ints_add(tfcl_arena *arena, tfcl_ints *list, int value) {
+  int position = tfcl_ints_find(list, value);
+  return position >= 0 ? position : TFCL_PUSH(arena, *list, value);
+}

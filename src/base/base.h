@@ -1,0 +1,24 @@
+// base.h: small macros and arithmetic that every layer uses.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define TFCL_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define TFCL_PRINTF(format_at, args_at) __attribute__((format(printf, format_at, args_at)))
+#define TFCL_EXPORT __attribute__((visibility("default")))
+
+static inline int64_t tfcl_least(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t tfcl_most(int64_t a, int64_t b) { return a > b ? a : b; }
+
+static inline int64_t tfcl_clamp(int64_t x, int64_t low, int64_t high) {
+  return tfcl_most(low, tfcl_least(x, high));
+}
+
+// For a >= 0 and b > 0.
+static inline int64_t tfcl_ceil_div(int64_t a, int64_t b) { return a / b + (a % b != 0); }
+static inline int64_t tfcl_round_up(int64_t a, int64_t b) { return tfcl_ceil_div(a, b) * b; }
+
+// Sets of axes, operands and types are bit masks.
+static inline bool tfcl_has_bit(uint32_t mask, int bit) { return bit < 32 && (mask >> bit & 1); }

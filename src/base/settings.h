@@ -1,0 +1,20 @@
+// settings.h: every environment setting, read once. Any thread may call.
+#pragma once
+
+#include "base/base.h"
+
+typedef enum { TFCL_SCHEDULE_AUTO, TFCL_SCHEDULE_CPU, TFCL_SCHEDULE_GPU } tfcl_schedule;
+
+typedef struct {
+  bool disable;            // TFCL_DISABLE
+  char devices[512];       // TFCL_DEVICES; empty for the default choice.
+  tfcl_schedule schedule;  // TFCL_SCHEDULE
+  int debug;               // TFCL_DEBUG
+  int64_t memory_limit;    // TFCL_MEMORY_LIMIT in bytes; 0 for the default.
+} tfcl_settings;
+
+// A value that makes no sense costs a warning, and the default is used.
+const tfcl_settings *tfcl_get_settings(void);
+
+// Copies `length` bytes of `text` to `out`, in lower case and with no spaces around them.
+void tfcl_normalize_setting(const char *text, size_t length, char *out, size_t room);

@@ -1,0 +1,64 @@
+// text.c: appending to arena strings, and comparing strings.
+#include "base/text.h"
+
+#include <stdio.h>
+#include <string.h>
+
+// Makes room for `length` more bytes and a terminator, and returns where they go.
+static char *extend(tfcl_text *text, size_t length) {
+  if (text->length + length >= text->room) {
+    size_t room = 2 * text->length + length + 1;
+    char *data = tfcl_arena_alloc(text->arena, room, 1);
+    if (text->length) memcpy(data, text->data, text->length);
+    text->data = data;
+    text->room = room;
+  }
+  text->length += length;
+  return text->data + text->length - length;
+}
+
+void tfcl_append(tfcl_text *text, const void *bytes, size_t length) {
+  if (length) memcpy(extend(text, length), bytes, length);
+}
+
+void tfcl_vprint(tfcl_text *text, const char *format, va_list args) {
+  va_list again;
+  va_copy(again, args);
+  int length = vsnprintf(NULL, 0, format, again);
+  va_end(again);
+  if (length >= 0) (void)vsnprintf(extend(text, length), length + 1, format, args);
+}
+
+void tfcl_print(tfcl_text *text, const char *format, ...) {
+  va_list args;
+  va_start(args, format);
+  tfcl_vprint(text, format, args);
+  va_end(args);
+}
+
+const char *tfcl_string(const tfcl_text *text) { return text->data ? text->data : ""; }
+
+char *tfcl_format(tfcl_arena *arena, const char *format, ...) {
+  tfcl_text text = {.arena = arena};
+  va_list args;
+  va_start(args, format);
+  tfcl_vprint(&text, format, args);
+  va_end(args);
+  return text.data;
+}
+
+bool tfcl_equal(const char *a, const char *b) { return strcmp(a, b) == 0; }
+
+bool tfcl_starts_with(const char *text, const char *prefix) {
+  return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool tfcl_is_one_of(const char *word, const char *words) {
+  size_t length = strlen(word);
+  while (*words) {
+    size_t next = strcspn(words, " ");
+    if (next == length && memcmp(word, words, length) == 0) return true;
+    words += next + (words[next] == ' ');
+  }
+  return false;
+}

@@ -1,0 +1,25 @@
+// text.h: strings built in an arena.
+#pragma once
+
+#include "base/arena.h"
+
+typedef struct {
+  tfcl_arena *arena;
+  char *data;  // Always terminated; null while nothing has been written.
+  size_t length, room;
+} tfcl_text;  // Start from {.arena = arena}.
+
+void tfcl_append(tfcl_text *text, const void *bytes, size_t length);
+void tfcl_print(tfcl_text *text, const char *format, ...) TFCL_PRINTF(2, 3);
+void tfcl_vprint(tfcl_text *text, const char *format, va_list args) TFCL_PRINTF(2, 0);
+
+// What has been written so far, possibly "".
+const char *tfcl_string(const tfcl_text *text);
+
+char *tfcl_format(tfcl_arena *arena, const char *format, ...) TFCL_PRINTF(2, 3);
+
+bool tfcl_equal(const char *a, const char *b);
+bool tfcl_starts_with(const char *text, const char *prefix);
+
+// Whether `word` is one of the space-separated `words`.
+bool tfcl_is_one_of(const char *word, const char *words);

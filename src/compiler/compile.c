@@ -1,0 +1,80 @@
+// compile.c: runs the passes, and decides which results the host computes.
+#include "compiler/compile.h"
+
+#include "compiler/passes.h"
+#include "ir/interpret.h"
+
+// A flag per node: whether it and everything before it is small and known to the host.
+static bool *find_host_values(tfcl_arena *arena, const tfcl_graph *graph) {
+  bool *on_host = TFCL_NEW(arena, bool, graph->nodes.count);
+  for (int i = 0; i < graph->nodes.count; i++) {
+    tfcl_value x = graph->nodes.at[i];
+    on_host[i] =
+        tfcl_size(x) <= TFCL_SMALL && (x->op != TFCL_PARAM || graph->params.at[x->param].on_host);
+    for (int k = 0; k < tfcl_operands(x); k++) on_host[i] = on_host[i] && on_host[x->in[k]->id];
+  }
+  return on_host;
+}
+
+// A second node with the value of `x`, which the builder would not make.
+static tfcl_value add_copy(tfcl_unit *unit, tfcl_value x) {
+  tfcl_node copy = {TFCL_RESHAPE, x->dtype, x->shape, .in = {x}, .id = unit->graph.nodes.count};
+  TFCL_PUSH(unit->arena, unit->graph.nodes, tfcl_arena_copy(unit->arena, &copy, sizeof copy));
+  TFCL_PUSH(unit->arena, unit->graph.origins, "copy");
+  return unit->graph.nodes.at[copy.id];
+}
+
+// Finds for each result that the device computes a node of its own to be written for it.
+static void claim_results(tfcl_unit *unit, const tfcl_plan *plan) {
+  tfcl_graph *graph = &unit->graph;
+  int room = graph->nodes.count + graph->results.count;
+  bool *live = TFCL_NEW(unit->arena, bool, room);
+  unit->facts = TFCL_NEW(unit->arena, tfcl_fact, room);
+  for (int i = 0; i < room; i++) unit->facts[i].result = -1;
+  for (int i = 0; i < graph->results.count; i++) {
+    const tfcl_result *result = &graph->results.at[i];
+    tfcl_value x = tfcl_unshaped(result->value);
+    bool unchanged = result->to == TFCL_TO_PARAM && x == graph->params.at[result->param].value;
+    if (unchanged || !tfcl_size(x) || tfcl_ints_find(&plan->interpreted, i) >= 0) continue;
+    if (tfcl_is_given(x) || tfcl_is_splat(x) || live[x->id]) x = add_copy(unit, x);
+    unit->facts[x->id].result = i;
+    live[x->id] = true;
+  }
+  tfcl_mark_operands(graph, live);
+  for (int i = 0; i < graph->nodes.count; i++) unit->facts[i].live = live[i];
+}
+
+tfcl_status tfcl_compile(tfcl_arena *arena, tfcl_arena *scratch, const tfcl_graph *graph,
+                         const tfcl_target *target, tfcl_sizes sizes, tfcl_plan *plan) {
+  tfcl_unit unit = {.arena = scratch, .target = target, .literal = sizes == TFCL_LITERAL_SIZES};
+  tfcl_builder simple = tfcl_new_builder(scratch), split = tfcl_new_builder(scratch);
+  tfcl_builder kept = tfcl_new_builder(arena);
+  kept.known.arena = scratch;
+  TFCL_PASS(tfcl_verify(scratch, graph));
+  tfcl_rewrite(&simple, graph, tfcl_simplify, &unit);
+  TFCL_PASS(tfcl_builder_status(&simple));
+  tfcl_rewrite(&kept, &simple.graph, NULL, &unit);
+  tfcl_rewrite(&split, &simple.graph, tfcl_split, &unit);
+  TFCL_PASS(tfcl_builder_status(&split));
+  unit.graph = split.graph;
+
+  *plan = (tfcl_plan){.graph = kept.graph};
+  const bool *on_host = find_host_values(scratch, &plan->graph);
+  for (int i = 0; i < plan->graph.results.count; i++) {
+    const tfcl_result *result = &plan->graph.results.at[i];
+    if (result->to == TFCL_TO_HOST && on_host[result->value->id])
+      TFCL_PUSH(arena, plan->interpreted, i);
+  }
+
+  claim_results(&unit, plan);
+  tfcl_choose_roots(&unit);
+  tfcl_fuse(&unit);
+  tfcl_order(&unit);
+  TFCL_PASS(tfcl_plan_memory(&unit, arena, plan));
+  for (int i = 0; i < unit.groups.count; i++) {
+    tfcl_launch launch = {0};
+    TFCL_PASS(tfcl_emit(&unit, &unit.groups.at[i], arena, &launch));
+    TFCL_PUSH(arena, plan->launches, launch);
+  }
+  return TFCL_OK;
+}

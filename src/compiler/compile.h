@@ -1,0 +1,66 @@
+// compile.h: from a graph to a plan: OpenCL C kernels, their order and their memory.
+// Compiling calls no driver and keeps no state, so any thread may do it.
+#pragma once
+
+#include "base/settings.h"
+#include "ir/ir.h"
+
+// What the compiler knows of a device.
+typedef struct {
+  tfcl_schedule schedule;  // CPU or GPU.
+  int units;               // Cores or compute units.
+  int vector_width;        // Floats in a register: 4, 8 or 16. Only the cpu schedule uses it.
+  int group_size;          // Work-items in a group, a power of two. Only the gpu schedule uses it.
+  int64_t local_bytes, max_allocation;
+} tfcl_target;
+
+typedef enum {
+  TFCL_LITERAL_SIZES,  // The fastest kernels, for these shapes alone.
+  TFCL_ARGUMENT_SIZES  // Sizes and constants are arguments, so other sizes give the same text.
+} tfcl_sizes;
+
+// Where a tensor is in device memory, relative to what the caller provides for a run.
+typedef struct {
+  enum { TFCL_IN_PARAM, TFCL_IN_RESULT, TFCL_IN_BLOCK } in;
+  int index;
+  int64_t offset;
+} tfcl_place;
+
+// A kernel takes a `__global char *` per operand, then one struct: a ulong byte offset per operand,
+// followed by `words`. These limits keep that within the 1024 bytes that OpenCL guarantees.
+enum { TFCL_MAX_OPERANDS = 32, TFCL_ARGUMENT_BYTES = 1024 };
+
+typedef struct {
+  const char *name;    // Derived from the text: equal names are equal kernels.
+  const char *source;  // Complete, and safe to join with the source of other kernels.
+  const char *label;   // The ops fused in it, for people.
+  int64_t groups, group_size;
+  TFCL_LIST(tfcl_place) operands;
+  TFCL_LIST(int32_t) words;
+} tfcl_launch;
+
+// Bytes to move before or after the kernels.
+typedef struct {
+  tfcl_place place;
+  int64_t bytes;
+  int index;         // The parameter or result at the other end.
+  const void *data;  // For an upload of a constant, in place of `index`.
+} tfcl_transfer;
+
+typedef struct {
+  tfcl_graph graph;  // Simplified, with the parameters and results that were given.
+  TFCL_LIST(int64_t) blocks;  // The sizes of the scratch blocks that a run borrows.
+
+  // A run does these in order.
+  tfcl_place upload_place;  // All uploads lie in the `upload_bytes` from here.
+  int64_t upload_bytes;
+  TFCL_LIST(tfcl_transfer) uploads;  // Host parameters and constants that kernels read.
+  TFCL_LIST(tfcl_launch) launches;
+  TFCL_LIST(tfcl_transfer) write_backs;  // New values that could not be written in place.
+  TFCL_LIST(tfcl_transfer) downloads;    // Host results that kernels computed.
+  tfcl_ints interpreted;                 // Host results that are small and need no device data.
+} tfcl_plan;
+
+// The plan lives in `arena`, and refers to neither `graph` nor `scratch`.
+tfcl_status tfcl_compile(tfcl_arena *arena, tfcl_arena *scratch, const tfcl_graph *graph,
+                         const tfcl_target *target, tfcl_sizes sizes, tfcl_plan *plan);

@@ -1,0 +1,124 @@
+// emit.h: writes OpenCL C. A schedule lays out the loops and calls on these for what is inside.
+//
+// In the text, operand i is the pointer `p<i>`, loop l is the int `l<l>`, and instruction i is
+// `v<i>`. A bool is an int: 0 or 1 as a scalar, and 0 or -1 in a vector.
+#pragma once
+
+#include "compiler/body.h"
+
+typedef struct {
+  tfcl_arena *arena;
+  const tfcl_target *target;
+  const tfcl_body *body;  // A kernel that stands alone has only `literal` and `operands`.
+  int64_t groups, group_size;  // For the schedule to set.
+
+  tfcl_text *out;  // Where lines go.
+  int depth;       // Of indentation.
+  // While `width` is above 1, whatever depends on `vector_loop` is a vector of that many steps.
+  int width, vector_loop;
+
+  const char **names;     // Per instruction: how to refer to it in this scope, or null.
+  tfcl_ints named;        // The instructions with names, and -1 where each open scope begins.
+  const char **numbers;   // The text of each number in each instruction, once it has one.
+  TFCL_LIST(int32_t) words;
+  uint32_t math_widths;  // The widths at which math.cl is needed, as a sum.
+} tfcl_emitter;
+
+// The schedules. Each writes a kernel's statements, and sets `groups` and `group_size`.
+void tfcl_schedule_cpu(tfcl_emitter *e);
+void tfcl_schedule_cpu_dot(tfcl_emitter *e);
+void tfcl_schedule_gpu(tfcl_emitter *e);
+void tfcl_schedule_alone(tfcl_emitter *e, tfcl_value x);
+
+// emit.c: text.
+
+void tfcl_line(tfcl_emitter *e, const char *format, ...) TFCL_PRINTF(2, 3);
+
+// Writes the line and a brace. Values defined from here on are forgotten at the matching close.
+void tfcl_open(tfcl_emitter *e, const char *format, ...) TFCL_PRINTF(2, 3);
+void tfcl_close(tfcl_emitter *e);
+
+// A size as an int expression: a literal, or a new kernel argument.
+const char *tfcl_size_text(tfcl_emitter *e, int64_t size);
+
+// A number that is part of the kernel's design, and so always a literal.
+const char *tfcl_number_text(tfcl_emitter *e, int64_t number);
+
+// A constant: a literal, or with `as_size` whichever tfcl_size_text() would make it.
+const char *tfcl_constant_text(tfcl_emitter *e, tfcl_dtype dtype, tfcl_scalar value, bool as_size);
+
+// The OpenCL type in which `width` elements are computed, and that of one element in memory.
+const char *tfcl_type(tfcl_emitter *e, tfcl_dtype dtype, int width);
+const char *tfcl_memory_type(tfcl_dtype dtype);
+
+// "8" as in vload8, and "" for a width of 1.
+const char *tfcl_width_suffix(tfcl_emitter *e, int width);
+
+// Templates are the files in templates/. `$NAME` in one stands for the binding of that name.
+typedef struct {
+  const char *name, *text;
+} tfcl_binding;
+
+extern const char tfcl_math_cl[], tfcl_dot_cpu_cl[], tfcl_dot_gpu_cl[], tfcl_fold_gpu_cl[],
+    tfcl_random_cl[], tfcl_scan_cl[], tfcl_scatter_cl[];
+
+// `bindings` ends with {0}. Lines that are only a comment are left out.
+const char *tfcl_expand(tfcl_emitter *e, const char *template, const tfcl_binding *bindings);
+#define TFCL_EXPAND(e, template, ...) tfcl_expand(e, template, (tfcl_binding[]){__VA_ARGS__, {0}})
+
+// Writes each line of `text` at the current depth.
+void tfcl_lines(tfcl_emitter *e, const char *text);
+
+// The text that `write` makes, for use as a binding.
+const char *tfcl_capture(tfcl_emitter *e, void (*write)(tfcl_emitter *, const void *),
+                         const void *context);
+
+// formulas.c: the expression for elementwise `op` on `in`, whose last entry has type `source`.
+const char *tfcl_formula(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype source, tfcl_dtype result,
+                         int width, const char *const *in);
+const char *tfcl_combine(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype dtype, int width,
+                         const char *first, const char *second);
+
+// values.c: the body's instructions.
+
+// Writes whatever `instr` needs that is not in scope, and returns it as `width` elements.
+const char *tfcl_value_text(tfcl_emitter *e, int instr, int width);
+void tfcl_name(tfcl_emitter *e, int instr, const char *name);
+
+// Loads or stores the emitter's width of elements at a pointer expression.
+const char *tfcl_load_text(tfcl_emitter *e, const char *pointer);
+void tfcl_store_line(tfcl_emitter *e, const char *pointer, const char *value);
+
+const char *tfcl_extent_text(tfcl_emitter *e, int loop);
+
+// Declares the loops in the bit mask from their row-major position.
+void tfcl_unravel(tfcl_emitter *e, uint32_t loops, const char *position);
+
+// Whether `instr` is a reduction that this pass over the folded loops computes.
+bool tfcl_is_total_of(const tfcl_body *body, int instr, int pass);
+
+// What a total starts from.
+const char *tfcl_identity_text(tfcl_emitter *e, int total, int width);
+
+// Before a pass: computes what stays the same throughout it, and declares each total as `v<i>`.
+void tfcl_begin_pass(tfcl_emitter *e, int pass);
+
+// At one point of a pass: adds to each total, named `<prefix><i>`, and stores what is due.
+void tfcl_continue_pass(tfcl_emitter *e, int pass, const char *prefix);
+
+// After all passes: computes and stores the values that there is one of per result.
+void tfcl_store_results(tfcl_emitter *e);
+
+// A dot's total, and whether its operand `side` lies in memory along the loops of `role` and not
+// along those of `other`.
+int tfcl_dot_total(const tfcl_body *body);
+bool tfcl_lies_along(const tfcl_body *body, int side, tfcl_role role, tfcl_role other);
+
+// The length of a chunk of the folded loops: all of them if the fold is not split.
+int64_t tfcl_chunk_length(const tfcl_body *body);
+
+// Declares the chunk loop, and `fold_from` and `fold_to` as its range of the folded loops.
+void tfcl_declare_chunk(tfcl_emitter *e, const char *chunk);
+
+// For a dot: declares the batch loops and the chunk from `slab`, their row-major position.
+void tfcl_enter_slab(tfcl_emitter *e, const void *unused);

@@ -1,0 +1,160 @@
+// memory.c: gives every tensor a place. Results and variables are written where they belong. The
+// rest share scratch blocks: largest first, each goes into the lowest gap that is free for its life.
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "compiler/body.h"
+
+enum { ALIGNMENT = 64 };
+
+typedef struct {
+  int64_t bytes;
+  int born, last_used;  // Positions among the launches.
+  tfcl_place *place;
+} tenant;
+
+typedef TFCL_LIST(tenant) tenants;
+
+static int by_size(const void *first, const void *second) {
+  const tenant *a = first, *b = second;
+  return a->bytes != b->bytes ? (a->bytes < b->bytes ? 1 : -1) : a->born - b->born;
+}
+
+static int64_t bytes_of(tfcl_value x) { return tfcl_bytes(x->dtype, &x->shape); }
+
+// `residents` are sorted by offset.
+static int64_t lowest_gap(const tenants *residents, const tenant *newcomer) {
+  int64_t offset = 0;
+  for (int i = 0; i < residents->count; i++) {
+    const tenant *other = &residents->at[i];
+    if (other->born > newcomer->last_used || newcomer->born > other->last_used) continue;
+    if (other->place->offset >= offset + newcomer->bytes) break;
+    offset = tfcl_most(offset, other->place->offset + other->bytes);
+  }
+  return offset;
+}
+
+static void pack(const tfcl_unit *unit, tenants *all, tfcl_arena *plan_arena, tfcl_plan *plan) {
+  // A block is carved from a region that is itself under the limit, so leave that some slack.
+  int64_t limit = tfcl_least(unit->target->max_allocation / 2, 1 << 30);
+  tenants *blocks = TFCL_NEW(unit->arena, tenants, all->count);
+  if (all->count) qsort(all->at, all->count, sizeof *all->at, by_size);
+  for (int i = 0; i < all->count; i++) {
+    tenant *newcomer = &all->at[i];
+    int block = 0;
+    int64_t offset = lowest_gap(&blocks[0], newcomer);
+    while (offset && offset + newcomer->bytes > tfcl_most(limit, plan->blocks.at[block]))
+      offset = lowest_gap(&blocks[++block], newcomer);
+    if (block == plan->blocks.count) TFCL_PUSH(plan_arena, plan->blocks, 0);
+    plan->blocks.at[block] = tfcl_most(plan->blocks.at[block], offset + newcomer->bytes);
+    *newcomer->place = (tfcl_place){TFCL_IN_BLOCK, block, offset};
+
+    tenants *residents = &blocks[block];
+    int at = TFCL_PUSH(unit->arena, *residents, *newcomer);
+    for (; at && residents->at[at - 1].place->offset > offset; at--)
+      residents->at[at] = residents->at[at - 1];
+    residents->at[at] = *newcomer;
+  }
+}
+
+// Whether `x` can be written over `old`: nothing reads that later, and the kernel of `x` reads
+// each element only where it writes it.
+static bool can_overwrite(const tfcl_unit *unit, const int *last_used, tfcl_value x,
+                          tfcl_value old) {
+  int step = unit->facts[x->id].group;
+  if (last_used[old->id] != step) return last_used[old->id] < step;
+  tfcl_body body;
+  return !tfcl_stands_alone(x) &&
+         tfcl_build_body(unit->arena, unit, &unit->groups.at[step].members, TFCL_STORE_NEEDED,
+                         &body) &&
+         tfcl_can_store_over(&body, x, old);
+}
+
+// Places a stored root if it is written straight to its destination.
+static bool place_result(tfcl_unit *unit, const int *last_used, tfcl_value x) {
+  tfcl_fact *fact = &unit->facts[x->id];
+  if (fact->result < 0) return false;
+  const tfcl_result *result = &unit->graph.results.at[fact->result];
+  if (result->to == TFCL_TO_DEVICE) {
+    fact->place = (tfcl_place){TFCL_IN_RESULT, fact->result, 0};
+    return true;
+  }
+  fact->in_place = result->to == TFCL_TO_PARAM &&
+                   can_overwrite(unit, last_used, x, unit->graph.params.at[result->param].value);
+  if (fact->in_place) fact->place = (tfcl_place){TFCL_IN_PARAM, result->param, 0};
+  return fact->in_place;
+}
+
+static bool is_uploaded(const tfcl_unit *unit, tfcl_value x) {
+  return tfcl_is_given(x) && (x->op == TFCL_CONST || unit->graph.params.at[x->param].on_host);
+}
+
+static void list_transfers(tfcl_unit *unit, const int *last_used, tfcl_arena *arena,
+                           tfcl_plan *plan) {
+  for (int i = 0; i < unit->graph.nodes.count; i++) {
+    tfcl_value x = unit->graph.nodes.at[i];
+    tfcl_fact *fact = &unit->facts[i];
+    tfcl_transfer transfer = {fact->place, bytes_of(x), fact->result, NULL};
+    if (is_uploaded(unit, x) && last_used[i] >= 0) {
+      transfer.place = plan->upload_place;
+      transfer.place.offset += fact->place.offset;
+      fact->place = transfer.place;
+      if (x->op == TFCL_PARAM)
+        transfer.index = (int)x->param;
+      else
+        transfer.data = tfcl_arena_copy(arena, x->constant.data, transfer.bytes);
+      TFCL_PUSH(arena, plan->uploads, transfer);
+    } else if (fact->result >= 0 && fact->place.in == TFCL_IN_BLOCK) {
+      const tfcl_result *result = &unit->graph.results.at[fact->result];
+      if (result->to == TFCL_TO_PARAM) {
+        transfer.index = result->param;
+        TFCL_PUSH(arena, plan->write_backs, transfer);
+      } else {
+        TFCL_PUSH(arena, plan->downloads, transfer);
+      }
+    }
+  }
+}
+
+static tfcl_status check_size(const tfcl_unit *unit, tfcl_value x) {
+  if (bytes_of(x) > unit->target->max_allocation)
+    return tfcl_error(TFCL_RESOURCE_EXHAUSTED,
+                      "a tensor of %s takes %" PRId64 " bytes, and the device allocates at most "
+                      "%" PRId64 " at once",
+                      tfcl_type_text(unit->arena, x), bytes_of(x), unit->target->max_allocation);
+  if (tfcl_size(x) > TFCL_MAX_INDEX)
+    return tfcl_error(TFCL_UNIMPLEMENTED, "a tensor of %s has more than %d elements",
+                      tfcl_type_text(unit->arena, x), TFCL_MAX_INDEX);
+  return TFCL_OK;
+}
+
+tfcl_status tfcl_plan_memory(tfcl_unit *unit, tfcl_arena *plan_arena, tfcl_plan *plan) {
+  int end = unit->groups.count, *last_used = TFCL_NEW(unit->arena, int, unit->graph.nodes.count);
+  for (int i = 0; i < unit->graph.nodes.count; i++) last_used[i] = -1;
+  for (int g = 0; g < end; g++)
+    for (int i = 0; i < unit->groups.at[g].inputs.count; i++)
+      last_used[unit->groups.at[g].inputs.at[i]] = g;
+
+  tenants all = {0};
+  for (int i = 0; i < unit->graph.nodes.count; i++) {
+    tfcl_value x = unit->graph.nodes.at[i];
+    tfcl_fact *fact = &unit->facts[i];
+    if (!fact->stored && last_used[i] < 0) continue;
+    TFCL_PASS(check_size(unit, x));
+    int64_t bytes = tfcl_round_up(bytes_of(x), ALIGNMENT);
+    if (is_uploaded(unit, x)) {
+      fact->place.offset = plan->upload_bytes;
+      plan->upload_bytes += bytes;
+    } else if (x->op == TFCL_PARAM) {
+      fact->place = (tfcl_place){TFCL_IN_PARAM, (int)x->param, 0};
+    } else if (!place_result(unit, last_used, x)) {
+      TFCL_PUSH(unit->arena, all,
+                (tenant){bytes, fact->group, fact->result >= 0 ? end : last_used[i], &fact->place});
+    }
+  }
+  if (plan->upload_bytes)
+    TFCL_PUSH(unit->arena, all, (tenant){plan->upload_bytes, 0, end, &plan->upload_place});
+  pack(unit, &all, plan_arena, plan);
+  list_transfers(unit, last_used, plan_arena, plan);
+  return TFCL_OK;
+}

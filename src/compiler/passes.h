@@ -1,0 +1,70 @@
+// passes.h: the state that the compiler's passes share, and the passes in the order they run.
+#pragma once
+
+#include "compiler/compile.h"
+#include "ir/builder.h"
+
+// What the passes find out about one node.
+typedef struct {
+  bool live;      // A kernel computes or reads it.
+  bool root;      // Computed once, as a member of one group. Other nodes are inlined in each user.
+  bool stored;    // A root that something outside its group reads.
+  bool in_place;  // Written straight over the parameter that it replaces.
+  int group;      // Of a root.
+  int result;     // The result that it is written for, or -1.
+  tfcl_place place;
+} tfcl_fact;
+
+// The roots that one kernel computes, in the graph's order. All lists hold node numbers.
+typedef struct {
+  tfcl_ints members;
+  tfcl_ints inputs;  // The tensors in memory that it reads.
+} tfcl_group;
+
+typedef struct {
+  tfcl_arena *arena;
+  const tfcl_target *target;
+  bool literal;  // Whether sizes may shape a kernel's text.
+  tfcl_graph graph;
+  tfcl_fact *facts;
+  TFCL_LIST(tfcl_group) groups;
+} tfcl_unit;
+
+// Parameters and listed constants are in memory from the start.
+static inline bool tfcl_is_given(tfcl_value x) {
+  return x->op == TFCL_PARAM || (x->op == TFCL_CONST && x->constant.data);
+}
+
+static inline bool tfcl_is_fold(tfcl_value x) { return x->op == TFCL_REDUCE || x->op == TFCL_DOT; }
+
+// These have a kernel each, which fuses with nothing and reads its operands from memory.
+static inline bool tfcl_stands_alone(tfcl_value x) {
+  return x->op == TFCL_SCAN || x->op == TFCL_SCATTER || x->op == TFCL_RANDOM;
+}
+
+// The node that has the same elements in the same order.
+static inline tfcl_value tfcl_unshaped(tfcl_value x) { return x->op == TFCL_RESHAPE ? x->in[0] : x; }
+
+// Copies the live part of `graph` into `b`. `rule` makes each node, given its copied operands.
+typedef tfcl_value tfcl_rule(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit);
+void tfcl_rewrite(tfcl_builder *b, const tfcl_graph *graph, tfcl_rule *rule, const tfcl_unit *unit);
+
+// Removes empty tensors and idle arithmetic, joins views, and computes before broadcasting.
+tfcl_rule tfcl_simplify;
+
+// Cuts a long fold with few results into chunks, and a second fold over those.
+tfcl_rule tfcl_split;
+
+void tfcl_choose_roots(tfcl_unit *unit);
+
+// Groups the roots into kernels, and finds which are stored.
+void tfcl_fuse(tfcl_unit *unit);
+
+// Sorts the groups for a low peak of memory, and so that variables can be updated in place.
+void tfcl_order(tfcl_unit *unit);
+
+// Gives each tensor its place, and fills in the plan's blocks and transfers.
+tfcl_status tfcl_plan_memory(tfcl_unit *unit, tfcl_arena *plan_arena, tfcl_plan *plan);
+
+tfcl_status tfcl_emit(const tfcl_unit *unit, const tfcl_group *group, tfcl_arena *plan_arena,
+                      tfcl_launch *launch);

@@ -1,0 +1,80 @@
+// schedule_cpu.c: elementwise kernels and reductions for processors. A work-group is one work-item,
+// which takes a range of results and computes in explicit vectors along the innermost loop: across
+// results, or, when it reduces rows, within one result.
+#include "compiler/runs.h"
+
+enum {
+  TASKS_PER_UNIT = 8,
+  MIN_TASK_POINTS = 8192,  // Less work than this costs more to hand out than to do.
+  CACHE_LINE_FLOATS = 16,
+};
+
+static void visit_point(tfcl_emitter *e, const void *pass) {
+  bool along_row = e->width > 1 && e->body->loops[e->vector_loop].role == TFCL_FOLDED;
+  tfcl_continue_pass(e, *(const int *)pass, along_row ? "lanes" : "v");
+}
+
+// Folds the lanes of a row's vector into its scalar total, by halves.
+static void fold_lanes(tfcl_emitter *e, int id, int width) {
+  const tfcl_instr *total = &e->body->instrs.at[id];
+  const char *lanes = tfcl_format(e->arena, "lanes%d", id), *name = tfcl_format(e->arena, "v%d", id);
+  for (width /= 2; width; width /= 2) {
+    tfcl_line(e, "const %s lanes%d_%d = %s;", tfcl_type(e, total->dtype, width), id, width,
+              tfcl_combine(e, total->op, total->dtype, width, tfcl_format(e->arena, "%s.lo", lanes),
+                           tfcl_format(e->arena, "%s.hi", lanes)));
+    lanes = tfcl_format(e->arena, "lanes%d_%d", id, width);
+  }
+  if (total->dtype == TFCL_BOOL) lanes = tfcl_format(e->arena, "(%s & 1)", lanes);
+  tfcl_line(e, "%s = %s;", name, tfcl_combine(e, total->op, total->dtype, 1, name, lanes));
+}
+
+// Two registers hide the latency of adding to a total, and use whole cache lines.
+static int width_along(const tfcl_emitter *e, tfcl_role role) {
+  const tfcl_body *body = e->body;
+  bool doubled = body->fold && body->literal &&
+                 body->loops[tfcl_innermost(body, role)].extent % CACHE_LINE_FLOATS == 0;
+  return tfcl_sweep_width(e, role, doubled ? CACHE_LINE_FLOATS : e->target->vector_width);
+}
+
+static void visit_result(tfcl_emitter *e, const void *unused) {
+  (void)unused;
+  const tfcl_body *body = e->body;
+  int width = tfcl_folds_rows(body) ? width_along(e, TFCL_FOLDED) : 1;
+  for (int pass = 0; pass < body->passes; pass++) {
+    tfcl_begin_pass(e, pass);
+    for (int i = 0; i < body->instrs.count && width > 1; i++)
+      if (tfcl_is_total_of(body, i, pass))
+        tfcl_line(e, "%s lanes%d = %s;", tfcl_type(e, body->instrs.at[i].dtype, width), i,
+                  tfcl_identity_text(e, i, width));
+    tfcl_sweep(e, (tfcl_range){TFCL_FOLDED, "fold", body->fold->fold.chunk}, width, visit_point,
+               &pass);
+    for (int i = 0; i < body->instrs.count && width > 1; i++)
+      if (tfcl_is_total_of(body, i, pass)) fold_lanes(e, i, width);
+  }
+  tfcl_store_results(e);
+}
+
+void tfcl_schedule_cpu(tfcl_emitter *e) {
+  const tfcl_body *body = e->body;
+  int64_t results = tfcl_role_extent(body, TFCL_KEPT), chunks = tfcl_role_extent(body, TFCL_CHUNK);
+  int64_t chunk = tfcl_chunk_length(body);
+  bool rows = tfcl_folds_rows(body);
+  int64_t wanted = tfcl_most(tfcl_ceil_div(MIN_TASK_POINTS, chunk),
+                             results * chunks / TASKS_PER_UNIT / e->target->units);
+  int64_t share =
+      tfcl_range_length(body, TFCL_KEPT, tfcl_least(wanted, results), rows ? 1 : CACHE_LINE_FLOATS);
+  int64_t shares = tfcl_ceil_div(results, share);
+  e->groups = chunks * shares;
+  e->group_size = 1;
+
+  tfcl_lines(e, TFCL_EXPAND(e,
+                            "const int task = get_global_id(0), chunk = task / $SHARES;\n"
+                            "const int kept_from = task % $SHARES * $SHARE;\n"
+                            "const int kept_to = kept_from + min($SHARE, $RESULTS - kept_from);",
+                            {"SHARES", tfcl_size_text(e, shares)},
+                            {"SHARE", tfcl_size_text(e, share)},
+                            {"RESULTS", tfcl_size_text(e, results)}));
+  if (body->fold) tfcl_declare_chunk(e, "chunk");
+  tfcl_sweep(e, (tfcl_range){TFCL_KEPT, "kept", share}, rows ? 1 : width_along(e, TFCL_KEPT),
+             visit_result, NULL);
+}

@@ -1,0 +1,60 @@
+// device.h: OpenCL devices: finding them, their memory, their queue and their kernels.
+// Any thread may call. Devices last as long as the process.
+#pragma once
+
+#include "compiler/compile.h"
+
+typedef struct {
+  char name[256], vendor[256];
+  bool has_float64;
+  int64_t memory;  // The most that tfcl will allocate.
+  tfcl_target target;
+  struct tfcl_driver *driver;
+} tfcl_device;
+
+// The devices that the settings select, in their order. The first call looks for them. If there are
+// none, `count` is 0 and the answer is the reason, with its cure; otherwise the answer is null.
+const char *tfcl_list_devices(tfcl_device **devices, int *count);
+
+// Makes the device ready for everything below. It may be called again.
+tfcl_status tfcl_open_device(tfcl_device *device);
+
+// Memory is addressed as TensorFlow expects: an address may be offset like a pointer, but the host
+// cannot read it. No two devices share an address.
+
+// Reserves `bytes` at a page-aligned address. Fails with RESOURCE_EXHAUSTED, naming the sizes.
+tfcl_status tfcl_alloc(tfcl_device *device, int64_t bytes, void **address);
+
+// Safe while queued work still uses the block.
+void tfcl_free(void *address);
+
+int64_t tfcl_allocated_bytes(const tfcl_device *device);
+
+// Each device has one queue, which runs in order.
+
+// Has read `source` when it returns; the device may get the bytes later.
+tfcl_status tfcl_upload(void *address, const void *source, int64_t bytes);
+
+// Waits for the bytes.
+tfcl_status tfcl_download(void *destination, const void *address, int64_t bytes);
+
+// The addresses may be on different devices.
+tfcl_status tfcl_copy(void *destination, const void *source, int64_t bytes);
+tfcl_status tfcl_fill(void *address, const void *pattern, int pattern_bytes, int64_t bytes);
+
+// Waits for all that has been queued.
+tfcl_status tfcl_finish(tfcl_device *device);
+
+typedef struct tfcl_kernel *tfcl_kernel;
+
+// Finds the kernel for each launch. Those that the device has not met are built, as one program,
+// and kept. Sets `built` to their number.
+tfcl_status tfcl_build(tfcl_device *device, const tfcl_launch *launches, int count,
+                       tfcl_kernel *kernels, int *built);
+
+// Queues a kernel with its operands at these addresses. It may not start before tfcl_flush().
+tfcl_status tfcl_enqueue(tfcl_device *device, tfcl_kernel kernel, const tfcl_launch *launch,
+                         void *const *operands);
+
+// Starts what has been queued, and waits if the host is too far ahead of the device.
+tfcl_status tfcl_flush(tfcl_device *device);

@@ -1,0 +1,107 @@
+// memory.c: each allocation is an OpenCL buffer, known by a range of addresses that is reserved in
+// the host's address space and never readable. That holds on CPU devices too, so that a stray host
+// access fails there as it would on a graphics card.
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "device/driver.h"
+
+// Keeps one range's end from being the next one's start.
+enum { GAP = 4096 };
+
+typedef struct {
+  char *start;
+  int64_t bytes;
+  tfcl_device *device;
+  cl_mem buffer;
+} region;
+
+static struct {
+  pthread_rwlock_t lock;
+  region *at;  // Sorted by address.
+  size_t count;
+} regions = {.lock = PTHREAD_RWLOCK_INITIALIZER};
+
+// How many regions start at or before the address.
+static size_t count_up_to(const void *address) {
+  size_t low = 0, high = regions.count;
+  while (low < high) {
+    size_t middle = (low + high) / 2;
+    if ((uintptr_t)regions.at[middle].start <= (uintptr_t)address)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  return low;
+}
+
+static bool remember(region added) {
+  pthread_rwlock_wrlock(&regions.lock);
+  region *larger = realloc(regions.at, (regions.count + 1) * sizeof *larger);
+  if (larger) {
+    regions.at = larger;
+    size_t at = count_up_to(added.start);
+    memmove(larger + at + 1, larger + at, (regions.count++ - at) * sizeof *larger);
+    larger[at] = added;
+  }
+  pthread_rwlock_unlock(&regions.lock);
+  return larger;
+}
+
+static void release(region r) {
+  if (r.start != MAP_FAILED) munmap(r.start, r.bytes + GAP);
+  if (r.buffer) tfcl_cl.clReleaseMemObject(r.buffer);
+  r.device->driver->allocated -= r.bytes;
+}
+
+tfcl_status tfcl_alloc(tfcl_device *device, int64_t bytes, void **address) {
+  *address = NULL;
+  TFCL_PASS(tfcl_open_device(device));
+  region r = {MAP_FAILED, tfcl_most(bytes, 1), device, NULL};
+  int64_t available = device->memory - atomic_fetch_add(&device->driver->allocated, r.bytes);
+  tfcl_status status = TFCL_OK;
+  cl_int code;
+  if (r.bytes > tfcl_least(available, device->target.max_allocation))
+    TFCL_TRY(tfcl_error(TFCL_RESOURCE_EXHAUSTED,
+                        "cannot allocate %" PRId64 " bytes on %s: %" PRId64 " are free, and one "
+                        "allocation may take %" PRId64,
+                        bytes, device->name, available, device->target.max_allocation));
+  r.buffer = tfcl_cl.clCreateBuffer(device->driver->context, CL_MEM_READ_WRITE, r.bytes, NULL, &code);
+  TFCL_TRY(tfcl_cl_status(code, "allocating memory"));
+  r.start = mmap(NULL, r.bytes + GAP, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (r.start == MAP_FAILED || !remember(r)) TFCL_TRY(tfcl_out_of_memory());
+  *address = r.start;
+done:
+  if (status != TFCL_OK) release(r);
+  return status;
+}
+
+void tfcl_free(void *address) {
+  region r = {0};
+  pthread_rwlock_wrlock(&regions.lock);
+  size_t after = count_up_to(address);
+  if (after && regions.at[after - 1].start == address) {
+    r = regions.at[after - 1];
+    memmove(regions.at + after - 1, regions.at + after, (regions.count-- - after) * sizeof r);
+  }
+  pthread_rwlock_unlock(&regions.lock);
+  if (!r.device) return;
+  tfcl_status forked = tfcl_check_process(r.device);
+  if (forked == TFCL_OK) release(r);
+  tfcl_status_free(forked);
+}
+
+int64_t tfcl_allocated_bytes(const tfcl_device *device) { return device->driver->allocated; }
+
+tfcl_status tfcl_locate(const void *address, int64_t bytes, tfcl_location *location) {
+  pthread_rwlock_rdlock(&regions.lock);
+  size_t after = count_up_to(address);
+  region r = after ? regions.at[after - 1] : (region){0};
+  pthread_rwlock_unlock(&regions.lock);
+  *location = (tfcl_location){r.device, r.buffer, (uintptr_t)address - (uintptr_t)r.start};
+  if (!r.device || location->offset + bytes > (size_t)r.bytes)
+    return tfcl_error(TFCL_INTERNAL, "%" PRId64 " bytes at %p are not device memory", bytes, address);
+  return tfcl_check_process(r.device);
+}

@@ -1,0 +1,143 @@
+// queue.c: copies and launches, on each device's one in-order queue.
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "device/driver.h"
+
+enum {
+  // An upload up to this size is copied aside, so that the host need not wait for the queue.
+  STAGING_LIMIT = 8 << 20,
+  // Drivers hold memory for each pending command, so the host stays under twice this many ahead.
+  // Staged bytes count as commands too.
+  MAX_BACKLOG = 1024,
+  BYTES_PER_COMMAND = 64 << 10,
+};
+
+static tfcl_status flush(tfcl_device *device, int64_t commands) {
+  struct tfcl_driver *driver = device->driver;
+  cl_event overdue = NULL;
+  cl_int code = CL_SUCCESS;
+  pthread_mutex_lock(&driver->queue_lock);
+  driver->backlog += commands;
+  if (driver->backlog >= MAX_BACKLOG) {
+    overdue = driver->milestone;
+    driver->milestone = NULL;
+    driver->backlog = 0;
+    code = tfcl_cl.clEnqueueMarkerWithWaitList(driver->queue, 0, NULL, &driver->milestone);
+  }
+  pthread_mutex_unlock(&driver->queue_lock);
+  if (code == CL_SUCCESS) code = tfcl_cl.clFlush(driver->queue);
+  if (code == CL_SUCCESS && overdue) code = tfcl_cl.clWaitForEvents(1, &overdue);
+  if (overdue) tfcl_cl.clReleaseEvent(overdue);
+  return tfcl_cl_status(code, "running queued work");
+}
+
+tfcl_status tfcl_flush(tfcl_device *device) {
+  TFCL_PASS(tfcl_check_process(device));
+  return flush(device, 0);
+}
+
+tfcl_status tfcl_finish(tfcl_device *device) {
+  TFCL_PASS(tfcl_check_process(device));
+  cl_command_queue queue = device->driver->queue;
+  return tfcl_cl_status(queue ? tfcl_cl.clFinish(queue) : CL_SUCCESS, "running queued work");
+}
+
+static void CL_CALLBACK free_staging(cl_event event, cl_int status, void *staging) {
+  (void)event, (void)status;
+  free(staging);
+}
+
+tfcl_status tfcl_upload(void *address, const void *source, int64_t bytes) {
+  tfcl_location to;
+  if (!bytes) return TFCL_OK;
+  TFCL_PASS(tfcl_locate(address, bytes, &to));
+  tfcl_count(TFCL_COPIES_TO_DEVICE, 1);
+  tfcl_count(TFCL_BYTES_TO_DEVICE, bytes);
+  void *staging = bytes <= STAGING_LIMIT ? malloc(bytes) : NULL;
+  cl_event written = NULL;
+  cl_int code = tfcl_cl.clEnqueueWriteBuffer(
+      to.device->driver->queue, to.buffer, !staging, to.offset, bytes,
+      staging ? memcpy(staging, source, bytes) : source, 0, NULL, staging ? &written : NULL);
+  if (written && tfcl_cl.clSetEventCallback(written, CL_COMPLETE, free_staging, staging) == CL_SUCCESS)
+    staging = NULL;
+  else if (written)
+    code = tfcl_cl.clWaitForEvents(1, &written);
+  if (written) tfcl_cl.clReleaseEvent(written);
+  free(staging);
+  TFCL_PASS(tfcl_cl_status(code, "copying to the device"));
+  return flush(to.device, 1 + tfcl_least(bytes, STAGING_LIMIT) / BYTES_PER_COMMAND);
+}
+
+tfcl_status tfcl_download(void *destination, const void *address, int64_t bytes) {
+  tfcl_location from;
+  if (!bytes) return TFCL_OK;
+  TFCL_PASS(tfcl_locate(address, bytes, &from));
+  tfcl_count(TFCL_COPIES_TO_HOST, 1);
+  tfcl_count(TFCL_BYTES_TO_HOST, bytes);
+  return tfcl_cl_status(tfcl_cl.clEnqueueReadBuffer(from.device->driver->queue, from.buffer, CL_TRUE,
+                                                    from.offset, bytes, destination, 0, NULL, NULL),
+                        "copying to the host");
+}
+
+static tfcl_status copy_through_host(void *destination, const void *source, int64_t bytes) {
+  void *staging = malloc(bytes);
+  tfcl_status status = staging ? tfcl_download(staging, source, bytes) : tfcl_out_of_memory();
+  if (status == TFCL_OK) status = tfcl_upload(destination, staging, bytes);
+  free(staging);
+  return status;
+}
+
+tfcl_status tfcl_copy(void *destination, const void *source, int64_t bytes) {
+  tfcl_location from, to;
+  if (!bytes || destination == source) return TFCL_OK;
+  TFCL_PASS(tfcl_locate(source, bytes, &from));
+  TFCL_PASS(tfcl_locate(destination, bytes, &to));
+  if (from.device->driver != to.device->driver) return copy_through_host(destination, source, bytes);
+  TFCL_PASS(tfcl_cl_status(tfcl_cl.clEnqueueCopyBuffer(to.device->driver->queue, from.buffer, to.buffer,
+                                                       from.offset, to.offset, bytes, 0, NULL, NULL),
+                           "copying on the device"));
+  return flush(to.device, 1);
+}
+
+tfcl_status tfcl_fill(void *address, const void *pattern, int pattern_bytes, int64_t bytes) {
+  tfcl_location to;
+  if (!bytes) return TFCL_OK;
+  TFCL_PASS(tfcl_locate(address, bytes, &to));
+  TFCL_PASS(tfcl_cl_status(tfcl_cl.clEnqueueFillBuffer(to.device->driver->queue, to.buffer, pattern,
+                                                       pattern_bytes, to.offset, bytes, 0, NULL, NULL),
+                           "filling memory"));
+  return flush(to.device, 1);
+}
+
+tfcl_status tfcl_enqueue(tfcl_device *device, tfcl_kernel kernel, const tfcl_launch *launch,
+                         void *const *operands) {
+  struct tfcl_driver *driver = device->driver;
+  int count = launch->operands.count;
+  cl_mem buffers[TFCL_MAX_OPERANDS];
+  uint64_t args[TFCL_ARGUMENT_BYTES / sizeof(uint64_t)];
+  for (int i = 0; i < count; i++) {
+    tfcl_location at;
+    TFCL_PASS(tfcl_locate(operands[i], 1, &at));
+    if (at.device->driver != driver)
+      return tfcl_error(TFCL_INVALID_ARGUMENT, "an operand is on another device");
+    buffers[i] = at.buffer;
+    args[i] = at.offset;
+  }
+  size_t word_bytes = launch->words.count * sizeof(int32_t);
+  if (word_bytes) memcpy(args + count, launch->words.at, word_bytes);
+  size_t local = launch->group_size, global = launch->groups * local;
+
+  cl_kernel handle = (cl_kernel)kernel;
+  pthread_mutex_lock(&driver->queue_lock);
+  cl_int code = tfcl_cl.clSetKernelArg(handle, count, count * sizeof *args + word_bytes, args);
+  for (int i = 0; i < count && code == CL_SUCCESS; i++)
+    code = tfcl_cl.clSetKernelArg(handle, i, sizeof(cl_mem), &buffers[i]);
+  if (code == CL_SUCCESS)
+    code = tfcl_cl.clEnqueueNDRangeKernel(driver->queue, handle, 1, NULL, &global, &local, 0, NULL, NULL);
+  driver->backlog++;
+  pthread_mutex_unlock(&driver->queue_lock);
+  tfcl_count(TFCL_LAUNCHES, 1);
+  return tfcl_cl_status(code, "launching a kernel");
+}

@@ -1,0 +1,100 @@
+// builder.h: writes graphs. One thread at a time; the arena owns the nodes.
+//
+// The builder broadcasts operands, folds small constants and shares equal nodes. It keeps the
+// first error and answers later calls with a harmless scalar, so the caller checks once, at the
+// end. Code that goes on to read a shape should stop first, with `if (!tfcl_require(...))`.
+#pragma once
+
+#include "base/map.h"
+#include "ir/ir.h"
+
+typedef struct {
+  tfcl_arena *arena;
+  tfcl_graph graph;
+  const char *origin;  // Recorded with each new node.
+  tfcl_code code;      // Of the first error.
+  const char *error;   // Its message, or null.
+  tfcl_map known;
+} tfcl_builder;
+
+tfcl_builder tfcl_new_builder(tfcl_arena *arena);
+
+// The first error, or TFCL_OK.
+tfcl_status tfcl_builder_status(const tfcl_builder *b);
+
+// Records an error, unless there is one, and returns the harmless scalar.
+tfcl_value tfcl_fail(tfcl_builder *b, tfcl_code code, const char *format, ...) TFCL_PRINTF(3, 4);
+
+// Records INVALID_ARGUMENT unless `condition` holds. Returns whether all is well so far.
+bool tfcl_require(tfcl_builder *b, bool condition, const char *format, ...) TFCL_PRINTF(3, 4);
+
+// Verifies and adds a node; the functions below all end here.
+tfcl_value tfcl_add_node(tfcl_builder *b, tfcl_node node);
+
+tfcl_value tfcl_add_param(tfcl_builder *b, tfcl_dtype dtype, tfcl_shape shape, bool on_host);
+void tfcl_add_result(tfcl_builder *b, tfcl_value x, tfcl_destination to, int param);
+
+// Constants. tfcl_constant copies its data; tfcl_number is a scalar of the type of `like`.
+tfcl_value tfcl_constant(tfcl_builder *b, tfcl_dtype dtype, tfcl_shape shape, const void *data);
+tfcl_value tfcl_splat(tfcl_builder *b, tfcl_dtype dtype, tfcl_shape shape, tfcl_scalar value);
+tfcl_value tfcl_integer(tfcl_builder *b, tfcl_dtype dtype, int64_t value);
+tfcl_value tfcl_number(tfcl_builder *b, tfcl_value like, double value);
+tfcl_value tfcl_iota(tfcl_builder *b, tfcl_dtype dtype, tfcl_shape shape, int64_t axis);
+
+// Elementwise. Operands are broadcast against each other as in NumPy.
+tfcl_value tfcl_unary(tfcl_builder *b, tfcl_opcode op, tfcl_value x);
+tfcl_value tfcl_binary(tfcl_builder *b, tfcl_opcode op, tfcl_value x, tfcl_value y);
+tfcl_value tfcl_select(tfcl_builder *b, tfcl_value condition, tfcl_value yes, tfcl_value no);
+tfcl_value tfcl_convert(tfcl_builder *b, tfcl_value x, tfcl_dtype dtype);
+tfcl_value tfcl_bitcast(tfcl_builder *b, tfcl_value x, tfcl_dtype dtype);
+
+#define TFCL_BINARY(name, op)                                                \
+  static inline tfcl_value name(tfcl_builder *b, tfcl_value x, tfcl_value y) { \
+    return tfcl_binary(b, op, x, y);                                         \
+  }
+TFCL_BINARY(tfcl_add, TFCL_ADD)
+TFCL_BINARY(tfcl_sub, TFCL_SUB)
+TFCL_BINARY(tfcl_mul, TFCL_MUL)
+TFCL_BINARY(tfcl_div, TFCL_DIV)
+TFCL_BINARY(tfcl_max, TFCL_MAX)
+TFCL_BINARY(tfcl_min, TFCL_MIN)
+TFCL_BINARY(tfcl_and, TFCL_AND)
+TFCL_BINARY(tfcl_or, TFCL_OR)
+TFCL_BINARY(tfcl_eq, TFCL_EQ)
+TFCL_BINARY(tfcl_ne, TFCL_NE)
+TFCL_BINARY(tfcl_lt, TFCL_LT)
+TFCL_BINARY(tfcl_le, TFCL_LE)
+#undef TFCL_BINARY
+
+// Folds. `axes` is a bit mask; tfcl_reduce_keep leaves those axes in place with size 1.
+tfcl_value tfcl_reduce(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, uint32_t axes);
+tfcl_value tfcl_reduce_keep(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, uint32_t axes);
+tfcl_value tfcl_dot(tfcl_builder *b, tfcl_value lhs, tfcl_value rhs, int batch, int depth);
+tfcl_value tfcl_scan(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, int64_t axis);
+tfcl_value tfcl_scatter(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, tfcl_value indices,
+                        tfcl_value updates);
+
+tfcl_value tfcl_gather(tfcl_builder *b, tfcl_value x, tfcl_value indices, int64_t axis);
+tfcl_value tfcl_random(tfcl_builder *b, tfcl_value key, tfcl_value counter, tfcl_shape shape);
+
+// Views. Lists have an entry per axis, and axes are not negative.
+
+// The shape that both broadcast to. Returns false if there is none.
+bool tfcl_broadcast_shape(const tfcl_shape *x, const tfcl_shape *y, tfcl_shape *out);
+
+// The attributes of the view that changes nothing, to start from.
+tfcl_view_attrs tfcl_whole_view(int64_t rank);
+
+tfcl_value tfcl_view(tfcl_builder *b, tfcl_value x, tfcl_shape shape, tfcl_view_attrs view);
+tfcl_value tfcl_reshape(tfcl_builder *b, tfcl_value x, tfcl_shape shape);
+tfcl_value tfcl_broadcast(tfcl_builder *b, tfcl_value x, tfcl_shape shape);
+
+// Broadcasts a vector so that it runs along `axis` of `shape`.
+tfcl_value tfcl_broadcast_along(tfcl_builder *b, tfcl_value x, tfcl_shape shape, int64_t axis);
+tfcl_value tfcl_transpose(tfcl_builder *b, tfcl_value x, const int64_t *permutation);
+tfcl_value tfcl_move_axis(tfcl_builder *b, tfcl_value x, int64_t from, int64_t to);
+tfcl_value tfcl_reverse(tfcl_builder *b, tfcl_value x, uint32_t axes);
+tfcl_value tfcl_slice(tfcl_builder *b, tfcl_value x, int64_t axis, int64_t start, int64_t size);
+tfcl_value tfcl_pad(tfcl_builder *b, tfcl_value x, tfcl_value fill, tfcl_shape shape,
+                    tfcl_pad_attrs pad);
+tfcl_value tfcl_concat(tfcl_builder *b, const tfcl_value *parts, int count, int64_t axis);

@@ -1,0 +1,180 @@
+// interpret.c: each primitive as a loop over its elements. Sums of floats are kept in double.
+#include "ir/interpret.h"
+
+#include "base/map.h"
+#include "ir/scalar.h"
+
+static tfcl_shape unravel(const tfcl_shape *shape, int64_t flat) {
+  tfcl_shape index = {.rank = shape->rank};
+  for (int64_t d = shape->rank - 1; d >= 0; flat /= shape->dims[d--])
+    index.dims[d] = flat % shape->dims[d];
+  return index;
+}
+
+static tfcl_scalar element_at(tfcl_value x, const void *data, const tfcl_shape *index) {
+  int64_t flat = 0;
+  for (int d = 0; d < x->shape.rank; d++) flat = flat * x->shape.dims[d] + index->dims[d];
+  return tfcl_load_scalar(x->dtype, data, flat);
+}
+
+static tfcl_scalar combine(tfcl_opcode op, tfcl_dtype dtype, tfcl_scalar a, tfcl_scalar b) {
+  if (dtype == TFCL_F32) dtype = TFCL_F64;
+  return tfcl_apply_scalar(op, dtype, dtype, (tfcl_scalar[]){a, b});
+}
+
+static tfcl_scalar view(tfcl_value x, const void *const *in, int64_t i) {
+  tfcl_shape index = unravel(&x->shape, i), source = TFCL_SCALAR;
+  for (int d = 0; d < x->in[0]->shape.rank; d++) source.dims[d] = x->view.start[d];
+  for (int d = 0; d < x->shape.rank; d++)
+    if (x->view.axis[d] >= 0) source.dims[x->view.axis[d]] += x->view.step[d] * index.dims[d];
+  return element_at(x->in[0], in[0], &source);
+}
+
+static tfcl_scalar pad(tfcl_value x, const void *const *in, int64_t i) {
+  tfcl_shape index = unravel(&x->shape, i);
+  for (int d = 0; d < x->shape.rank; d++) {
+    int64_t spread = index.dims[d] - x->pad.low[d], period = x->pad.interior[d] + 1;
+    index.dims[d] = spread / period;
+    if (spread < 0 || spread % period || index.dims[d] >= x->in[0]->shape.dims[d])
+      return tfcl_load_scalar(x->dtype, in[1], 0);
+  }
+  return element_at(x->in[0], in[0], &index);
+}
+
+static tfcl_scalar gather(tfcl_value x, const void *const *in, int64_t i) {
+  tfcl_shape index = unravel(&x->shape, i);
+  int64_t wanted = tfcl_load_scalar(x->in[1]->dtype, in[1], i).i;
+  index.dims[x->axis] = tfcl_clamp(wanted, 0, x->in[0]->shape.dims[x->axis] - 1);
+  return element_at(x->in[0], in[0], &index);
+}
+
+// The j-th of the elements that a reduction folds into its i-th result.
+static tfcl_scalar reduce_term(tfcl_value x, const void *const *in, int64_t i, int64_t j) {
+  tfcl_shape index = x->in[0]->shape;
+  for (int d = (int)index.rank - 1; d >= 0; d--) {
+    int64_t *rest = tfcl_has_bit(x->fold.axes, d) ? &j : &i, size = index.dims[d];
+    index.dims[d] = *rest % size;
+    *rest /= size;
+  }
+  return element_at(x->in[0], in[0], &index);
+}
+
+static tfcl_scalar dot_term(tfcl_value x, const void *const *in, int64_t i, int64_t j) {
+  const tfcl_shape *lhs = &x->in[0]->shape, *rhs = &x->in[1]->shape;
+  int64_t depth = tfcl_fold_length(x);
+  int64_t rows = tfcl_extent(lhs, x->fold.batch, lhs->rank - x->fold.depth);
+  int64_t columns = tfcl_extent(rhs, x->fold.batch + x->fold.depth, rhs->rank);
+  int64_t row = i / columns, batch = row / rows;
+  tfcl_scalar a = tfcl_load_scalar(x->dtype, in[0], row * depth + j);
+  tfcl_scalar b = tfcl_load_scalar(x->dtype, in[1], (batch * depth + j) * columns + i % columns);
+  return (tfcl_scalar){.f = a.f * b.f};
+}
+
+static tfcl_scalar fold(tfcl_value x, const void *const *in, int64_t i) {
+  int64_t from = 0, to = tfcl_fold_length(x);
+  if (x->fold.chunk) {
+    int64_t per_chunk = tfcl_extent(&x->shape, 1, x->shape.rank);
+    from = i / per_chunk * x->fold.chunk;
+    to = tfcl_least(to, from + x->fold.chunk);
+    i %= per_chunk;
+  }
+  tfcl_scalar total = tfcl_identity(x->fold.combiner, x->dtype);
+  for (int64_t j = from; j < to; j++) {
+    tfcl_scalar term = x->op == TFCL_DOT ? dot_term(x, in, i, j) : reduce_term(x, in, i, j);
+    total = combine(x->fold.combiner, x->dtype, total, term);
+  }
+  return total;
+}
+
+static tfcl_scalar scan(tfcl_value x, const void *const *in, int64_t i, const void *so_far) {
+  int64_t inner = x->shape.dims[2];
+  tfcl_scalar term = tfcl_load_scalar(x->dtype, in[0], i);
+  if (i / inner % x->shape.dims[1] == 0) return term;
+  return combine(x->fold.combiner, x->dtype, tfcl_load_scalar(x->dtype, so_far, i - inner), term);
+}
+
+static tfcl_scalar scatter(tfcl_value x, const void *const *in, int64_t i) {
+  int64_t width = x->shape.dims[1];
+  tfcl_scalar total = tfcl_load_scalar(x->dtype, in[0], i);
+  for (int64_t j = 0; j < tfcl_size(x->in[1]); j++) {
+    if (tfcl_load_scalar(TFCL_I64, in[1], j).i != i / width) continue;
+    tfcl_scalar update = tfcl_load_scalar(x->dtype, in[2], j * width + i % width);
+    total = combine(x->fold.combiner, x->dtype, total, update);
+  }
+  return total;
+}
+
+// Salmon et al., "Parallel random numbers: as easy as 1, 2, 3". Each counter gives four words.
+static tfcl_scalar philox(const void *const *in, int64_t i) {
+  uint64_t key = tfcl_load_scalar(TFCL_U64, in[0], 0).i;
+  uint64_t first = tfcl_load_scalar(TFCL_U64, in[1], 0).i, low = first + i / 4;
+  uint64_t high = (uint64_t)tfcl_load_scalar(TFCL_U64, in[1], 1).i + (low < first);
+  uint32_t word[4] = {low, low >> 32, high, high >> 32}, k0 = key, k1 = key >> 32;
+  for (int round = 0; round < 10; round++, k0 += 0x9E3779B9U, k1 += 0xBB67AE85U) {
+    uint64_t p = UINT64_C(0xD2511F53) * word[0], q = UINT64_C(0xCD9E8D57) * word[2];
+    word[0] = (uint32_t)(q >> 32) ^ word[1] ^ k0;
+    word[1] = q;
+    word[2] = (uint32_t)(p >> 32) ^ word[3] ^ k1;
+    word[3] = p;
+  }
+  return (tfcl_scalar){.i = word[i % 4]};
+}
+
+static tfcl_scalar elementwise(tfcl_value x, const void *const *in, int64_t i) {
+  tfcl_scalar operands[3];
+  int count = tfcl_operands(x);
+  for (int k = 0; k < count; k++) operands[k] = tfcl_load_scalar(x->in[k]->dtype, in[k], i);
+  return tfcl_apply_scalar(x->op, x->in[count - 1]->dtype, x->dtype, operands);
+}
+
+static tfcl_scalar element(tfcl_value x, const void *const *in, int64_t i, const void *so_far) {
+  switch (x->op) {
+    case TFCL_CONST: return x->constant.splat;
+    case TFCL_IOTA: return tfcl_scalar_of(x->dtype, (double)unravel(&x->shape, i).dims[x->axis]);
+    case TFCL_VIEW: return view(x, in, i);
+    case TFCL_PAD: return pad(x, in, i);
+    case TFCL_GATHER: return gather(x, in, i);
+    case TFCL_REDUCE:
+    case TFCL_DOT: return fold(x, in, i);
+    case TFCL_SCAN: return scan(x, in, i, so_far);
+    case TFCL_SCATTER: return scatter(x, in, i);
+    case TFCL_RANDOM: return philox(in, i);
+    default: return elementwise(x, in, i);
+  }
+}
+
+const void *tfcl_interpret_node(tfcl_arena *arena, tfcl_value x, const void *const *operands) {
+  if (x->op == TFCL_RESHAPE) return operands[0];
+  if (x->op == TFCL_CONST && x->constant.data) return x->constant.data;
+  int64_t count = tfcl_size(x);
+  void *data = tfcl_arena_alloc(arena, count, tfcl_dtype_size(x->dtype));
+  for (int64_t i = 0; i < count; i++)
+    tfcl_store_scalar(x->dtype, data, i, element(x, operands, i, data));
+  return data;
+}
+
+const void *tfcl_interpret(tfcl_arena *arena, tfcl_value x, void *const *params) {
+  tfcl_map known = {.arena = arena};  // From a node's id to its place in `values`.
+  TFCL_LIST(const void *) values = {0};
+  TFCL_LIST(tfcl_value) stack = {0};  // Not recursion: graphs can be deeper than a thread's stack.
+  TFCL_PUSH(arena, stack, x);
+  while (stack.count) {
+    int waiting = stack.count;
+    tfcl_value top = stack.at[waiting - 1];
+    const void *operands[3] = {0};
+    for (int k = 0; k < tfcl_operands(top); k++) {
+      int found = tfcl_map_get(&known, &top->in[k]->id, sizeof top->id);
+      if (found < 0)
+        TFCL_PUSH(arena, stack, top->in[k]);
+      else
+        operands[k] = values.at[found];
+    }
+    if (stack.count > waiting) continue;
+    stack.count--;
+    if (tfcl_map_add(&known, &top->id, sizeof top->id, values.count) < values.count) continue;
+    bool given = top->op == TFCL_PARAM;
+    if (given && !params) return NULL;
+    TFCL_PUSH(arena, values, given ? params[top->param] : tfcl_interpret_node(arena, top, operands));
+  }
+  return values.at[values.count - 1];
+}

@@ -1,0 +1,15 @@
+// interpret.h: the reference interpreter. It is plain and slow on purpose: kernels are tested
+// against it, and it evaluates constants and small host values.
+#pragma once
+
+#include "ir/ir.h"
+
+// A value is small, and worth computing on the host, with at most this many elements.
+enum { TFCL_SMALL = 64 };
+
+// The elements of `x`, given those of its operands. `x` is no parameter.
+const void *tfcl_interpret_node(tfcl_arena *arena, tfcl_value x, const void *const *operands);
+
+// The elements of `x`, given those of the graph's parameters. Only the parameters that `x` depends
+// on are read. If there are any and `params` is null, so is the answer.
+const void *tfcl_interpret(tfcl_arena *arena, tfcl_value x, void *const *params);

@@ -1,0 +1,71 @@
+// ir.c: the table of primitives, and simple questions about graphs.
+#include "ir/ir.h"
+
+enum { BITS = TFCL_INTEGERS | TFCL_BOOLS };
+
+const tfcl_primitive tfcl_primitives[TFCL_OPCODE_COUNT] = {
+    [TFCL_PARAM] = {"param", 0, TFCL_ANY_TYPE, 0},
+    [TFCL_CONST] = {"const", 0, TFCL_ANY_TYPE, 0},
+    [TFCL_IOTA] = {"iota", 0, TFCL_NUMBERS, 0},
+    [TFCL_RESHAPE] = {"reshape", 1, TFCL_ANY_TYPE, 0},
+    [TFCL_VIEW] = {"view", 1, TFCL_ANY_TYPE, 0},
+    [TFCL_PAD] = {"pad", 2, TFCL_ANY_TYPE, 1},
+    [TFCL_GATHER] = {"gather", 2, TFCL_INTEGERS, 4},
+    [TFCL_REDUCE] = {"reduce", 1, TFCL_ANY_TYPE, 0},
+    [TFCL_DOT] = {"dot", 2, TFCL_FLOATS, 0},
+    [TFCL_SCAN] = {"scan", 1, TFCL_NUMBERS, 0},
+    [TFCL_SCATTER] = {"scatter", 3, TFCL_NUMBERS, 0},
+    [TFCL_RANDOM] = {"random", 2, 1 << TFCL_U64, 0},
+    [TFCL_CONVERT] = {"convert", 1, TFCL_ANY_TYPE, 1},
+    [TFCL_BITCAST] = {"bitcast", 1, TFCL_NUMBERS, 0},
+    [TFCL_NEG] = {"neg", 1, TFCL_NUMBERS, 1},
+    [TFCL_ABS] = {"abs", 1, TFCL_NUMBERS, 1},
+    [TFCL_NOT] = {"not", 1, BITS, 1},
+    [TFCL_FLOOR] = {"floor", 1, TFCL_FLOATS, 1},
+    [TFCL_CEIL] = {"ceil", 1, TFCL_FLOATS, 1},
+    [TFCL_RINT] = {"rint", 1, TFCL_FLOATS, 1},
+    [TFCL_SQRT] = {"sqrt", 1, TFCL_FLOATS, 8},
+    [TFCL_EXP] = {"exp", 1, TFCL_FLOATS, 16},
+    [TFCL_EXPM1] = {"expm1", 1, TFCL_FLOATS, 32},
+    [TFCL_LOG] = {"log", 1, TFCL_FLOATS, 24},
+    [TFCL_LOG1P] = {"log1p", 1, TFCL_FLOATS, 32},
+    [TFCL_TANH] = {"tanh", 1, TFCL_FLOATS, 32},
+    [TFCL_ERF] = {"erf", 1, TFCL_FLOATS, 40},
+    [TFCL_ERFC] = {"erfc", 1, TFCL_FLOATS, 40},
+    [TFCL_SIN] = {"sin", 1, TFCL_FLOATS, 40},
+    [TFCL_COS] = {"cos", 1, TFCL_FLOATS, 40},
+    [TFCL_ADD] = {"add", 2, TFCL_NUMBERS, 1},
+    [TFCL_SUB] = {"sub", 2, TFCL_NUMBERS, 1},
+    [TFCL_MUL] = {"mul", 2, TFCL_NUMBERS, 1},
+    [TFCL_DIV] = {"div", 2, TFCL_NUMBERS, 8},
+    [TFCL_REM] = {"rem", 2, TFCL_NUMBERS, 24},
+    [TFCL_POW] = {"pow", 2, TFCL_FLOATS, 64},
+    [TFCL_MAX] = {"max", 2, TFCL_NUMBERS, 1},
+    [TFCL_MIN] = {"min", 2, TFCL_NUMBERS, 1},
+    [TFCL_AND] = {"and", 2, BITS, 1},
+    [TFCL_OR] = {"or", 2, BITS, 1},
+    [TFCL_XOR] = {"xor", 2, BITS, 1},
+    [TFCL_SHL] = {"shl", 2, TFCL_INTEGERS, 1},
+    [TFCL_SHR] = {"shr", 2, TFCL_INTEGERS, 1},
+    [TFCL_EQ] = {"eq", 2, TFCL_ANY_TYPE, 1},
+    [TFCL_NE] = {"ne", 2, TFCL_ANY_TYPE, 1},
+    [TFCL_LT] = {"lt", 2, TFCL_NUMBERS, 1},
+    [TFCL_LE] = {"le", 2, TFCL_NUMBERS, 1},
+    [TFCL_SELECT] = {"select", 3, TFCL_ANY_TYPE, 1},
+};
+
+int64_t tfcl_fold_length(tfcl_value x) {
+  const tfcl_shape *source = &x->in[0]->shape;
+  if (x->op == TFCL_DOT) return tfcl_extent(source, source->rank - x->fold.depth, source->rank);
+  tfcl_shape folded = TFCL_SCALAR;
+  for (int d = 0; d < source->rank; d++)
+    if (tfcl_has_bit(x->fold.axes, d)) tfcl_shape_add(&folded, source->dims[d]);
+  return tfcl_elements(&folded);
+}
+
+void tfcl_mark_operands(const tfcl_graph *graph, bool *needed) {
+  for (int i = graph->nodes.count - 1; i >= 0; i--) {
+    tfcl_value x = graph->nodes.at[i];
+    for (int k = 0; needed[i] && k < tfcl_operands(x); k++) needed[x->in[k]->id] = true;
+  }
+}

@@ -1,0 +1,75 @@
+// print.c: graphs as text, for people to read.
+#include <inttypes.h>
+
+#include "ir/ir.h"
+
+enum { CONSTANTS_SHOWN = 8 };
+
+const char *tfcl_type_text(tfcl_arena *arena, tfcl_value x) {
+  return tfcl_format(arena, "%s%s", tfcl_dtype_name(x->dtype), tfcl_shape_text(arena, &x->shape));
+}
+
+static void print_list(tfcl_text *out, const char *name, const int64_t *values, int64_t count) {
+  tfcl_shape list = TFCL_SCALAR;
+  for (int i = 0; i < count; i++) tfcl_shape_add(&list, values[i]);
+  tfcl_print(out, " %s=%s", name, tfcl_shape_text(out->arena, &list));
+}
+
+static void print_constant(tfcl_text *out, tfcl_value x) {
+  int64_t count = x->constant.data ? tfcl_size(x) : 1;
+  for (int i = 0; i < tfcl_least(count, CONSTANTS_SHOWN); i++) {
+    tfcl_scalar value =
+        x->constant.data ? tfcl_load_scalar(x->dtype, x->constant.data, i) : x->constant.splat;
+    if (tfcl_is(x->dtype, TFCL_FLOATS))
+      tfcl_print(out, " %.9g", value.f);
+    else
+      tfcl_print(out, x->dtype == TFCL_U64 ? " %" PRIu64 : " %" PRId64, value.i);
+  }
+  if (count > CONSTANTS_SHOWN) tfcl_print(out, " ...");
+}
+
+static void print_attributes(tfcl_text *out, tfcl_value x) {
+  if (x->op == TFCL_PARAM) tfcl_print(out, " %" PRId64, x->param);
+  if (x->op == TFCL_CONST) print_constant(out, x);
+  if (x->op == TFCL_IOTA || x->op == TFCL_GATHER) tfcl_print(out, " axis=%" PRId64, x->axis);
+  if (x->op == TFCL_VIEW) {
+    print_list(out, "axis", x->view.axis, x->shape.rank);
+    print_list(out, "step", x->view.step, x->shape.rank);
+    print_list(out, "start", x->view.start, x->in[0]->shape.rank);
+  }
+  if (x->op == TFCL_PAD) {
+    print_list(out, "low", x->pad.low, x->shape.rank);
+    print_list(out, "interior", x->pad.interior, x->shape.rank);
+  }
+  if (x->op == TFCL_REDUCE || x->op == TFCL_SCAN || x->op == TFCL_SCATTER)
+    tfcl_print(out, " %s", tfcl_primitives[x->fold.combiner].name);
+  if (x->op == TFCL_REDUCE) {
+    tfcl_shape axes = TFCL_SCALAR;
+    for (int d = 0; d < TFCL_MAX_RANK; d++)
+      if (tfcl_has_bit(x->fold.axes, d)) tfcl_shape_add(&axes, d);
+    print_list(out, "axes", axes.dims, axes.rank);
+  }
+  if (x->op == TFCL_DOT) tfcl_print(out, " batch=%d depth=%d", x->fold.batch, x->fold.depth);
+  if ((x->op == TFCL_REDUCE || x->op == TFCL_DOT) && x->fold.chunk)
+    tfcl_print(out, " chunk=%" PRId64, x->fold.chunk);
+}
+
+const char *tfcl_graph_text(tfcl_arena *arena, const tfcl_graph *graph) {
+  tfcl_text out = {.arena = arena};
+  for (int i = 0; i < graph->nodes.count; i++) {
+    tfcl_value x = graph->nodes.at[i];
+    tfcl_print(&out, "%%%d = %s %s", i, tfcl_type_text(arena, x), tfcl_primitives[x->op].name);
+    for (int k = 0; k < tfcl_operands(x); k++) tfcl_print(&out, " %%%" PRId64, x->in[k]->id);
+    print_attributes(&out, x);
+    if (graph->origins.at[i]) tfcl_print(&out, "  // %s", graph->origins.at[i]);
+    tfcl_print(&out, "\n");
+  }
+  for (int i = 0; i < graph->results.count; i++) {
+    const tfcl_result *result = &graph->results.at[i];
+    tfcl_print(&out, "return %%%" PRId64, result->value->id);
+    if (result->to == TFCL_TO_HOST) tfcl_print(&out, " to host");
+    if (result->to == TFCL_TO_PARAM) tfcl_print(&out, " to param %d", result->param);
+    tfcl_print(&out, "\n");
+  }
+  return tfcl_string(&out);
+}

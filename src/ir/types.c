@@ -1,0 +1,78 @@
+// types.c: facts about element types, and shape arithmetic.
+#include "ir/types.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static const struct {
+  const char *name;
+  int size;
+} dtypes[TFCL_DTYPE_COUNT] = {
+    [TFCL_BOOL] = {"bool", 1},   [TFCL_I8] = {"int8", 1},     [TFCL_I16] = {"int16", 2},
+    [TFCL_I32] = {"int32", 4},   [TFCL_I64] = {"int64", 8},   [TFCL_U8] = {"uint8", 1},
+    [TFCL_U16] = {"uint16", 2},  [TFCL_U32] = {"uint32", 4},  [TFCL_U64] = {"uint64", 8},
+    [TFCL_F32] = {"float32", 4}, [TFCL_F64] = {"float64", 8},
+};
+
+const char *tfcl_dtype_name(tfcl_dtype dtype) { return dtypes[dtype].name; }
+int tfcl_dtype_size(tfcl_dtype dtype) { return dtypes[dtype].size; }
+
+static int64_t saturating_product(int64_t a, int64_t b) {
+  int64_t product;
+  return __builtin_mul_overflow(a, b, &product) ? INT64_MAX : product;
+}
+
+int64_t tfcl_extent(const tfcl_shape *shape, int64_t from, int64_t to) {
+  int64_t product = 1;
+  for (int64_t d = from; d < to; d++) product = saturating_product(product, shape->dims[d]);
+  return product;
+}
+
+int64_t tfcl_elements(const tfcl_shape *shape) { return tfcl_extent(shape, 0, shape->rank); }
+
+int64_t tfcl_bytes(tfcl_dtype dtype, const tfcl_shape *shape) {
+  return saturating_product(tfcl_elements(shape), tfcl_dtype_size(dtype));
+}
+
+bool tfcl_same_shape(const tfcl_shape *a, const tfcl_shape *b) {
+  return a->rank == b->rank && memcmp(a->dims, b->dims, a->rank * sizeof *a->dims) == 0;
+}
+
+void tfcl_shape_add(tfcl_shape *shape, int64_t size) {
+  if (shape->rank < TFCL_MAX_RANK)
+    shape->dims[shape->rank++] = size;
+  else
+    shape->dims[TFCL_MAX_RANK - 1] = TFCL_TOO_MANY_AXES;
+}
+
+void tfcl_shape_extend(tfcl_shape *shape, const tfcl_shape *source, int64_t from, int64_t to) {
+  for (int64_t d = from; d < to; d++) tfcl_shape_add(shape, source->dims[d]);
+}
+
+const char *tfcl_shape_text(tfcl_arena *arena, const tfcl_shape *shape) {
+  tfcl_text text = {.arena = arena};
+  for (int d = 0; d < shape->rank; d++)
+    tfcl_print(&text, "%s%" PRId64, d ? "," : "", shape->dims[d]);
+  return tfcl_format(arena, "[%s]", tfcl_string(&text));
+}
+
+// Tensors inside a serialized graph are not aligned, hence the copies. Hosts are little-endian.
+tfcl_scalar tfcl_load_scalar(tfcl_dtype dtype, const void *data, int64_t index) {
+  int size = tfcl_dtype_size(dtype), unused = 64 - 8 * size;
+  union {
+    float narrow;
+    tfcl_scalar wide;
+  } value = {.wide.i = 0};
+  memcpy(&value, (const char *)data + index * size, size);
+  if (dtype == TFCL_F32) return (tfcl_scalar){.f = value.narrow};
+  if (dtype == TFCL_BOOL) return (tfcl_scalar){.i = value.wide.i != 0};
+  if (tfcl_is(dtype, TFCL_SIGNED))
+    return (tfcl_scalar){.i = (int64_t)((uint64_t)value.wide.i << unused) >> unused};
+  return value.wide;
+}
+
+void tfcl_store_scalar(tfcl_dtype dtype, void *data, int64_t index, tfcl_scalar value) {
+  int size = tfcl_dtype_size(dtype);
+  float narrow = dtype == TFCL_F32 ? (float)value.f : 0;
+  memcpy((char *)data + index * size, dtype == TFCL_F32 ? (void *)&narrow : (void *)&value, size);
+}

@@ -1,0 +1,80 @@
+// types.h: element types, shapes, scalars and tensors.
+#pragma once
+
+#include "base/text.h"
+
+typedef enum {
+  TFCL_BOOL,
+  TFCL_I8,
+  TFCL_I16,
+  TFCL_I32,
+  TFCL_I64,
+  TFCL_U8,
+  TFCL_U16,
+  TFCL_U32,
+  TFCL_U64,
+  TFCL_F32,
+  TFCL_F64,
+  TFCL_DTYPE_COUNT,
+} tfcl_dtype;
+
+// Sets of element types.
+enum {
+  TFCL_BOOLS = 1 << TFCL_BOOL,
+  TFCL_SIGNED = 1 << TFCL_I8 | 1 << TFCL_I16 | 1 << TFCL_I32 | 1 << TFCL_I64,
+  TFCL_UNSIGNED = 1 << TFCL_U8 | 1 << TFCL_U16 | 1 << TFCL_U32 | 1 << TFCL_U64,
+  TFCL_INTEGERS = TFCL_SIGNED | TFCL_UNSIGNED,
+  TFCL_FLOATS = 1 << TFCL_F32 | 1 << TFCL_F64,
+  TFCL_NUMBERS = TFCL_INTEGERS | TFCL_FLOATS,
+  TFCL_ANY_TYPE = TFCL_NUMBERS | TFCL_BOOLS,
+};
+
+static inline bool tfcl_is(tfcl_dtype dtype, uint32_t set) { return set >> dtype & 1; }
+const char *tfcl_dtype_name(tfcl_dtype dtype);
+int tfcl_dtype_size(tfcl_dtype dtype);
+
+enum { TFCL_MAX_RANK = 16 };
+
+typedef struct {
+  int64_t rank;  // As wide as the rest, so that shapes have no padding and compare as bytes.
+  int64_t dims[TFCL_MAX_RANK];
+} tfcl_shape;
+
+#define TFCL_SCALAR ((tfcl_shape){0})
+#define TFCL_SHAPE(...) \
+  ((tfcl_shape){sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t), {__VA_ARGS__}})
+
+// The product of dims[from] to dims[to - 1], and of all of them. Both saturate at INT64_MAX.
+int64_t tfcl_extent(const tfcl_shape *shape, int64_t from, int64_t to);
+int64_t tfcl_elements(const tfcl_shape *shape);
+
+bool tfcl_same_shape(const tfcl_shape *a, const tfcl_shape *b);
+
+// Appends sizes. Past TFCL_MAX_RANK the shape stays full and its last size becomes
+// TFCL_TOO_MANY_AXES, which the verifier refuses, so that formulas need not check.
+#define TFCL_TOO_MANY_AXES INT64_MIN
+void tfcl_shape_add(tfcl_shape *shape, int64_t size);
+void tfcl_shape_extend(tfcl_shape *shape, const tfcl_shape *source, int64_t from, int64_t to);
+
+// "[2,3]".
+const char *tfcl_shape_text(tfcl_arena *arena, const tfcl_shape *shape);
+
+// One element. Floats are held in `f`, rounded to their type. Everything else is held in `i`,
+// sign- or zero-extended.
+typedef union {
+  double f;
+  int64_t i;
+} tfcl_scalar;
+
+tfcl_scalar tfcl_load_scalar(tfcl_dtype dtype, const void *data, int64_t index);
+void tfcl_store_scalar(tfcl_dtype dtype, void *data, int64_t index, tfcl_scalar value);
+
+// Row-major elements that the tensor does not own, on the host or at a device address.
+typedef struct {
+  tfcl_dtype dtype;
+  tfcl_shape shape;
+  void *data;
+} tfcl_tensor;
+
+// Saturates at INT64_MAX.
+int64_t tfcl_bytes(tfcl_dtype dtype, const tfcl_shape *shape);

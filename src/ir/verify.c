@@ -1,0 +1,160 @@
+// verify.c: the type and shape rules of the primitives. The builder checks each node as it is
+// made, so a formula that overlooks bad input ends in an error and never in a stray access.
+#include "ir/ir.h"
+
+static bool elementwise_fits(tfcl_value x) {
+  int last = tfcl_operands(x) - 1;
+  tfcl_dtype source = x->in[last]->dtype;
+  for (int k = 0; k <= last; k++) {
+    tfcl_dtype expected = x->op == TFCL_SELECT && k == 0 ? TFCL_BOOL : source;
+    if (x->in[k]->dtype != expected || !tfcl_same_shape(&x->in[k]->shape, &x->shape)) return false;
+  }
+  if (x->op == TFCL_CONVERT) return true;
+  if (x->op == TFCL_BITCAST)
+    return x->dtype != TFCL_BOOL && tfcl_dtype_size(x->dtype) == tfcl_dtype_size(source);
+  return x->dtype == (tfcl_is_comparison(x->op) ? TFCL_BOOL : source);
+}
+
+static bool view_fits(tfcl_value x) {
+  const tfcl_shape *source = &x->in[0]->shape;
+  for (int d = 0; d < x->shape.rank; d++)
+    if (x->view.axis[d] < -1 || x->view.axis[d] >= source->rank) return false;
+  for (int axis = 0; axis < source->rank && tfcl_size(x); axis++) {
+    __int128 low = x->view.start[axis], high = low;
+    for (int d = 0; d < x->shape.rank; d++) {
+      __int128 reach = (__int128)x->view.step[d] * (x->shape.dims[d] - 1);
+      if (x->view.axis[d] == axis) *(reach < 0 ? &low : &high) += reach;
+    }
+    if (low < 0 || high >= source->dims[axis]) return false;
+  }
+  return true;
+}
+
+static bool pad_fits(tfcl_value x) {
+  const tfcl_shape *source = &x->in[0]->shape;
+  if (source->rank != x->shape.rank || x->in[1]->shape.rank || x->in[1]->dtype != x->dtype)
+    return false;
+  for (int d = 0; d < source->rank; d++) {
+    bool changes = x->pad.low[d] || x->pad.interior[d] || source->dims[d] != x->shape.dims[d];
+    if (x->pad.interior[d] < 0 || (changes && !tfcl_has_bit(x->pad.axes, d))) return false;
+  }
+  return true;
+}
+
+static bool gather_fits(tfcl_value x) {
+  tfcl_shape expected = x->in[0]->shape;
+  if (x->axis < 0 || x->axis >= expected.rank || (!expected.dims[x->axis] && tfcl_size(x)))
+    return false;
+  expected.dims[x->axis] = x->shape.dims[x->axis];
+  return tfcl_same_shape(&x->shape, &expected) && tfcl_same_shape(&x->shape, &x->in[1]->shape);
+}
+
+static bool combiner_fits(tfcl_value x) {
+  tfcl_opcode op = x->fold.combiner;
+  bool known = op == TFCL_ADD || op == TFCL_MUL || (op >= TFCL_MAX && op <= TFCL_OR);
+  return known && tfcl_is(x->dtype, tfcl_primitives[op].types);
+}
+
+// The first axis of a fold's result, if it is chunked.
+static tfcl_shape chunks_of(tfcl_value x) {
+  if (x->fold.chunk <= 0) return TFCL_SCALAR;
+  return TFCL_SHAPE(tfcl_ceil_div(tfcl_fold_length(x), x->fold.chunk));
+}
+
+static bool reduce_fits(tfcl_value x) {
+  const tfcl_shape *source = &x->in[0]->shape;
+  tfcl_shape expected = chunks_of(x);
+  for (int d = 0; d < source->rank; d++)
+    if (!tfcl_has_bit(x->fold.axes, d)) tfcl_shape_add(&expected, source->dims[d]);
+  return combiner_fits(x) && !(x->fold.axes >> source->rank) &&
+         tfcl_same_shape(&x->shape, &expected);
+}
+
+static bool dot_fits(tfcl_value x) {
+  const tfcl_shape *lhs = &x->in[0]->shape, *rhs = &x->in[1]->shape;
+  int batch = x->fold.batch, depth = x->fold.depth;
+  if (batch < 0 || depth < 0 || batch + depth > tfcl_least(lhs->rank, rhs->rank)) return false;
+  for (int d = 0; d < batch + depth; d++)
+    if (rhs->dims[d] != lhs->dims[d < batch ? d : lhs->rank - depth - batch + d]) return false;
+  tfcl_shape expected = chunks_of(x);
+  tfcl_shape_extend(&expected, lhs, 0, lhs->rank - depth);
+  tfcl_shape_extend(&expected, rhs, batch + depth, rhs->rank);
+  return x->in[1]->dtype == x->dtype && tfcl_same_shape(&x->shape, &expected);
+}
+
+static bool scatter_fits(tfcl_value x) {
+  tfcl_value indices = x->in[1], updates = x->in[2];
+  return combiner_fits(x) && x->shape.rank == 2 && tfcl_same_shape(&x->shape, &x->in[0]->shape) &&
+         indices->dtype == TFCL_I64 && indices->shape.rank == 1 && updates->dtype == x->dtype &&
+         tfcl_same_shape(&updates->shape, &TFCL_SHAPE(indices->shape.dims[0], x->shape.dims[1]));
+}
+
+static bool fits(tfcl_value x) {
+  int count = tfcl_operands(x);
+  if (!tfcl_is(count ? x->in[count - 1]->dtype : x->dtype, tfcl_primitives[x->op].types))
+    return false;
+  if (tfcl_is_elementwise(x->op)) return elementwise_fits(x);
+  if (count && x->op != TFCL_RANDOM && x->dtype != x->in[0]->dtype) return false;
+  switch (x->op) {
+    case TFCL_IOTA: return x->axis >= 0 && x->axis < x->shape.rank;
+    case TFCL_RESHAPE: return tfcl_size(x) == tfcl_size(x->in[0]);
+    case TFCL_VIEW: return view_fits(x);
+    case TFCL_PAD: return pad_fits(x);
+    case TFCL_GATHER: return gather_fits(x);
+    case TFCL_REDUCE: return reduce_fits(x);
+    case TFCL_DOT: return dot_fits(x);
+    case TFCL_SCAN:
+      return combiner_fits(x) && x->shape.rank == 3 && tfcl_same_shape(&x->shape, &x->in[0]->shape);
+    case TFCL_SCATTER: return scatter_fits(x);
+    case TFCL_RANDOM:
+      return x->dtype == TFCL_U32 && x->in[0]->dtype == TFCL_U64 && tfcl_size(x->in[0]) == 1 &&
+             tfcl_size(x->in[1]) == 2;
+    default: return true;
+  }
+}
+
+tfcl_status tfcl_verify_node(tfcl_arena *scratch, tfcl_value x) {
+  for (int d = 0; d < x->shape.rank; d++) {
+    if (x->shape.dims[d] == TFCL_TOO_MANY_AXES)
+      return tfcl_error(TFCL_UNIMPLEMENTED, "this needs more than %d axes", TFCL_MAX_RANK);
+    if (x->shape.dims[d] < 0)
+      return tfcl_error(TFCL_INVALID_ARGUMENT, "the shape %s has a negative size",
+                        tfcl_shape_text(scratch, &x->shape));
+  }
+  if (tfcl_bytes(x->dtype, &x->shape) == INT64_MAX)
+    return tfcl_error(TFCL_INVALID_ARGUMENT, "the shape %s has too many elements",
+                      tfcl_shape_text(scratch, &x->shape));
+  if (fits(x)) return TFCL_OK;
+  tfcl_text operands = {.arena = scratch};
+  for (int k = 0; k < tfcl_operands(x); k++)
+    tfcl_print(&operands, "%s%s", k ? ", " : "", tfcl_type_text(scratch, x->in[k]));
+  return tfcl_error(TFCL_INVALID_ARGUMENT, "%s(%s) cannot give %s", tfcl_primitives[x->op].name,
+                    tfcl_string(&operands), tfcl_type_text(scratch, x));
+}
+
+static bool comes_before(const tfcl_graph *graph, tfcl_value x, int position) {
+  return x && x->id >= 0 && x->id < position && graph->nodes.at[x->id] == x;
+}
+
+static bool result_fits(const tfcl_graph *graph, const tfcl_result *result) {
+  if (!comes_before(graph, result->value, graph->nodes.count)) return false;
+  if (result->to != TFCL_TO_PARAM) return true;
+  if (result->param < 0 || result->param >= graph->params.count) return false;
+  const tfcl_param *param = &graph->params.at[result->param];
+  return !param->on_host && param->value->dtype == result->value->dtype &&
+         tfcl_same_shape(&param->value->shape, &result->value->shape);
+}
+
+tfcl_status tfcl_verify(tfcl_arena *scratch, const tfcl_graph *graph) {
+  for (int i = 0; i < graph->nodes.count; i++) {
+    tfcl_value x = graph->nodes.at[i];
+    for (int k = 0; k < tfcl_operands(x); k++)
+      if (!comes_before(graph, x->in[k], i))
+        return tfcl_error(TFCL_INTERNAL, "node %d is used before its operand %d is made", i, k);
+    TFCL_PASS(tfcl_status_note(tfcl_verify_node(scratch, x), "node %d", i));
+  }
+  for (int i = 0; i < graph->results.count; i++)
+    if (!result_fits(graph, &graph->results.at[i]))
+      return tfcl_error(TFCL_INTERNAL, "result %d does not fit its destination", i);
+  return TFCL_OK;
+}

@@ -1,0 +1,63 @@
+// computation.c: lowers a computation by running each step's formula. A variable is simply its
+// latest value, and is written once, at the end.
+#include "ops/computation.h"
+
+typedef struct {
+  const int *aliases;
+  tfcl_value *inputs;    // For a variable, its latest value.
+  tfcl_value **outputs;  // Per step.
+} wiring;
+
+static tfcl_value *end_of(const wiring *w, tfcl_wire wire) {
+  return wire.step < 0 ? &w->inputs[w->aliases[wire.output]] : &w->outputs[wire.step][wire.output];
+}
+
+static tfcl_status explain(tfcl_builder *b, const tfcl_step *step, const wiring *w) {
+  tfcl_text shapes = {.arena = b->arena};
+  for (int k = 0; k < step->inputs.count; k++)
+    tfcl_print(&shapes, "%s%s", k ? ", " : "",
+               tfcl_type_text(b->arena, *end_of(w, step->inputs.at[k])));
+  bool named = !tfcl_equal(step->name, step->def->name);
+  return tfcl_status_note(tfcl_builder_status(b), "%s(%s)%s%s", step->def->name,
+                          tfcl_string(&shapes), named ? " at node " : "", named ? step->name : "");
+}
+
+static tfcl_status lower_step(tfcl_builder *b, const tfcl_step *step, wiring *w, int position) {
+  int count = step->inputs.count;
+  tfcl_value *before = TFCL_NEW(b->arena, tfcl_value, count);
+  for (int k = 0; k < count; k++) before[k] = *end_of(w, step->inputs.at[k]);
+  tfcl_args args = {step->def, &step->attrs, count, step->outputs,
+                    tfcl_arena_copy(b->arena, before, count * sizeof(tfcl_value)),
+                    TFCL_NEW(b->arena, tfcl_value, step->outputs + 1)};
+  b->origin = step->def->name;
+  args.out[0] = step->def->lower(b, &args);
+  if (b->error) return explain(b, step, w);
+  w->outputs[position] = args.out;
+  for (int k = 0; k < count; k++)
+    if (args.in[k] != before[k]) *end_of(w, step->inputs.at[k]) = args.in[k];
+  return TFCL_OK;
+}
+
+tfcl_status tfcl_lower(tfcl_builder *b, const tfcl_computation *computation,
+                       const tfcl_tensor *arguments, const int *aliases) {
+  wiring w = {aliases, TFCL_NEW(b->arena, tfcl_value, computation->inputs.count),
+              TFCL_NEW(b->arena, tfcl_value *, computation->steps.count)};
+  for (int i = 0; i < computation->inputs.count; i++) {
+    const tfcl_tensor *given = &arguments[i];
+    tfcl_input_kind kind = computation->inputs.at[i];
+    w.inputs[i] = tfcl_add_param(b, given->dtype, given->shape, kind >= TFCL_HOST_INPUT);
+    if (kind == TFCL_FIXED_INPUT)
+      w.inputs[i] = tfcl_constant(b, given->dtype, given->shape, given->data);
+  }
+  TFCL_PASS(tfcl_builder_status(b));
+  for (int s = 0; s < computation->steps.count; s++)
+    TFCL_PASS(lower_step(b, &computation->steps.at[s], &w, s));
+  for (int i = 0; i < computation->outputs.count; i++) {
+    const tfcl_output *output = &computation->outputs.at[i];
+    tfcl_add_result(b, *end_of(&w, output->wire), output->on_host ? TFCL_TO_HOST : TFCL_TO_DEVICE, 0);
+  }
+  for (int i = 0; i < computation->inputs.count; i++)
+    if (computation->inputs.at[i] == TFCL_VARIABLE_INPUT && w.inputs[i] != b->graph.params.at[i].value)
+      tfcl_add_result(b, w.inputs[i], TFCL_TO_PARAM, i);
+  return TFCL_OK;
+}

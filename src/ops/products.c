@@ -1,0 +1,149 @@
+// products.c: matrix products and convolutions. A convolution and both its gradients are each a dot
+// with a sliding-window view; its groups are the dot's batch.
+#include "ops/window.h"
+
+static tfcl_value transposed_if(tfcl_builder *b, int64_t condition, tfcl_value x) {
+  return condition ? tfcl_move_axis(b, x, x->shape.rank - 1, x->shape.rank - 2) : x;
+}
+
+static tfcl_value multiply(tfcl_builder *b, tfcl_value lhs, tfcl_value rhs, int batch) {
+  int64_t left = lhs->shape.dims[lhs->shape.rank - 1], right = rhs->shape.dims[batch];
+  tfcl_require(b, left == right, "Matrix size-incompatible: %" PRId64 " columns and %" PRId64 " rows",
+               left, right);
+  return tfcl_dot(b, lhs, rhs, batch, 1);
+}
+
+static tfcl_value matmul(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_require_rank(b, args->in[0], 2, "a");
+  if (!tfcl_require_rank(b, args->in[1], 2, "b")) return args->in[0];
+  tfcl_value lhs = transposed_if(b, tfcl_int_attr(args, "transpose_a"), args->in[0]);
+  return multiply(b, lhs, transposed_if(b, tfcl_int_attr(args, "transpose_b"), args->in[1]), 0);
+}
+
+static tfcl_value broadcast_batch(tfcl_builder *b, tfcl_value x, tfcl_shape batch) {
+  tfcl_shape_extend(&batch, &x->shape, x->shape.rank - 2, x->shape.rank);
+  return tfcl_broadcast(b, x, batch);
+}
+
+static tfcl_value batch_matmul(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value lhs = args->in[0], rhs = args->in[1];
+  if (!tfcl_require(b, lhs->shape.rank >= 2 && rhs->shape.rank >= 2, "both need rank 2 or more"))
+    return lhs;
+  tfcl_shape left = lhs->shape, right = rhs->shape, batch;
+  left.rank -= 2, right.rank -= 2;
+  if (!tfcl_require(b, tfcl_broadcast_shape(&left, &right, &batch), "the batches do not broadcast"))
+    return lhs;
+  lhs = transposed_if(b, tfcl_int_attr(args, "adj_x"), lhs);
+  rhs = transposed_if(b, tfcl_int_attr(args, "adj_y"), rhs);
+  if (!right.rank) return multiply(b, lhs, rhs, 0);  // The batch is just more rows.
+  lhs = broadcast_batch(b, lhs, batch);
+  rhs = broadcast_batch(b, rhs, batch);
+  return b->error ? lhs : multiply(b, lhs, rhs, (int)batch.rank);
+}
+
+// With channels last: input [batch, space.., groups * in], filter [taps.., in, groups * out].
+typedef struct {
+  int space;
+  int64_t groups;
+  tfcl_window window;
+  tfcl_shape output;
+} convolution;
+
+static bool describe(tfcl_builder *b, const tfcl_args *args, const tfcl_shape *input,
+                     const tfcl_shape *filter, convolution *c) {
+  int space = args->def->detail;
+  if (!tfcl_require(b, input->rank == space + 2 && filter->rank == space + 2,
+                    "the input and the filter must have rank %d", space + 2))
+    return false;
+  int64_t channels = input->dims[space + 1], in = filter->dims[space], out = filter->dims[space + 1];
+  if (!tfcl_require(b, in > 0 && channels >= in && channels % in == 0 && out % (channels / in) == 0,
+                    "%" PRId64 " input channels do not fit a filter from %" PRId64 " to %" PRId64,
+                    channels, in, out))
+    return false;
+  *c = (convolution){space, channels / in, tfcl_window_of(b, args, input, filter->dims, space)};
+  c->output = tfcl_window_output(*input, &c->window);
+  c->output.dims[space + 1] = out;
+  return !b->error;
+}
+
+// [.., groups * n] as [.., groups, n].
+static tfcl_value split_groups(tfcl_builder *b, const convolution *c, tfcl_value x) {
+  tfcl_shape shape = tfcl_with_axis(&x->shape, c->space + 1, c->groups);
+  shape.dims[c->space + 2] /= c->groups;
+  return tfcl_reshape(b, x, shape);
+}
+
+static tfcl_value groups_first(tfcl_builder *b, tfcl_value x) {
+  return tfcl_move_axis(b, x, x->shape.rank - 2, 0);
+}
+
+// [groups, .., n] as `shape`, which is [.., groups * n].
+static tfcl_value join_groups(tfcl_builder *b, tfcl_value x, tfcl_shape shape) {
+  return tfcl_reshape(b, tfcl_move_axis(b, x, 0, x->shape.rank - 2), shape);
+}
+
+// [groups, batch, outputs.., taps.., channels].
+static tfcl_value grouped_patches(tfcl_builder *b, const convolution *c, tfcl_value x,
+                                  const tfcl_window *window) {
+  return groups_first(b, tfcl_patches(b, split_groups(b, c, x), window, 0));
+}
+
+// A value of `shape` with its channels moved last, for the sake of its shape.
+static tfcl_shape shape_with_channels_last(tfcl_builder *b, const tfcl_args *args, tfcl_shape shape) {
+  return tfcl_channels_last(b, args, tfcl_splat(b, TFCL_F32, shape, (tfcl_scalar){0}))->shape;
+}
+
+static tfcl_value checked_channels_last(tfcl_builder *b, const tfcl_args *args, tfcl_value x) {
+  return tfcl_require_rank(b, x, args->def->detail + 2, "an image") ? tfcl_channels_last(b, args, x) : x;
+}
+
+static tfcl_value conv(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value x = checked_channels_last(b, args, args->in[0]), filter = args->in[1];
+  convolution c;
+  if (!describe(b, args, &x->shape, &filter->shape, &c)) return x;
+  tfcl_value lhs = grouped_patches(b, &c, x, &c.window);
+  tfcl_value y = tfcl_dot(b, lhs, groups_first(b, split_groups(b, &c, filter)), 1, c.space + 1);
+  return tfcl_channels_back(b, args, join_groups(b, y, c.output));
+}
+
+static tfcl_value conv_input_grad(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value filter = args->in[1], dy = checked_channels_last(b, args, args->in[2]);
+  tfcl_shape input = tfcl_known_shape(b, args->in[0]);
+  if (input.rank == 2 && args->def->detail == 2)  // Only the height and width are given.
+    input = TFCL_SHAPE(dy->shape.dims[0], input.dims[0], input.dims[1], filter->shape.dims[2]);
+  else if (input.rank == dy->shape.rank && !b->error)
+    input = shape_with_channels_last(b, args, input);
+  convolution c;
+  if (!describe(b, args, &input, &filter->shape, &c) ||
+      !tfcl_require_shape(b, dy, c.output, "the gradient, with channels last,"))
+    return dy;
+  tfcl_window backward = tfcl_backward_window(c.window);
+  tfcl_value rhs = groups_first(b, tfcl_reverse(b, split_groups(b, &c, filter), (1U << c.space) - 1));
+  tfcl_value lhs = grouped_patches(b, &c, dy, &backward);
+  tfcl_value dx = tfcl_dot(b, lhs, transposed_if(b, true, rhs), 1, c.space + 1);
+  return tfcl_channels_back(b, args, join_groups(b, dx, input));
+}
+
+static tfcl_value conv_filter_grad(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value x = checked_channels_last(b, args, args->in[0]);
+  tfcl_value dy = checked_channels_last(b, args, args->in[2]);
+  tfcl_shape filter = tfcl_known_shape(b, args->in[1]);
+  convolution c;
+  if (!describe(b, args, &x->shape, &filter, &c) ||
+      !tfcl_require_shape(b, dy, c.output, "the gradient, with channels last,"))
+    return dy;
+  tfcl_value lhs = grouped_patches(b, &c, x, &c.window);
+  for (int d = 0; d <= c.space; d++)  // The batch and the outputs are what is summed over.
+    lhs = tfcl_move_axis(b, lhs, 1, lhs->shape.rank - 1);
+  tfcl_value rhs = groups_first(b, split_groups(b, &c, dy));
+  return join_groups(b, tfcl_dot(b, lhs, rhs, 1, c.space + 1), filter);
+}
+
+const tfcl_op_def tfcl_product_ops[] = {
+    {"MatMul", matmul, TFCL_FLOATS},
+    {"BatchMatMulV2", batch_matmul, TFCL_FLOATS},
+    {"Conv2D", conv, TFCL_FLOATS, 2},
+    {"Conv2DBackpropInput", conv_input_grad, TFCL_FLOATS, 2, TFCL_ARG(0)},
+    {"Conv2DBackpropFilter", conv_filter_grad, TFCL_FLOATS, 2, TFCL_ARG(1)},
+    {0},
+};

@@ -1,0 +1,237 @@
+// shapes.c: constants, ops that only relabel a tensor, and the arithmetic of shapes.
+#include <math.h>
+
+#include "ir/interpret.h"
+#include "ops/formula.h"
+
+static tfcl_value constant(tfcl_builder *b, const tfcl_args *args) {
+  const tfcl_attr *value = tfcl_attr_of(args, "value");
+  const tfcl_tensor *t = &value->tensor;
+  return tfcl_broadcast(b, tfcl_constant(b, t->dtype, value->splat ? TFCL_SCALAR : t->shape, t->data),
+                        t->shape);
+}
+
+static tfcl_value identity(tfcl_builder *b, const tfcl_args *args) {
+  (void)b;
+  for (int k = 0; k < args->outputs; k++) args->out[k] = args->in[k];
+  return args->out[0];
+}
+
+static tfcl_value ensure_shape(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_numbers wanted = tfcl_attr_of(args, "shape")->list;
+  const tfcl_shape *given = &args->in[0]->shape;
+  tfcl_shape expected = TFCL_SCALAR;
+  for (int64_t d = 0; d < wanted.count; d++)
+    tfcl_shape_add(&expected, wanted.at[d] < 0 && d < given->rank ? given->dims[d] : wanted.at[d]);
+  if (wanted.count >= 0) tfcl_require_shape(b, args->in[0], expected, "the tensor");
+  return args->in[0];
+}
+
+static tfcl_value reshape(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value x = args->in[0];
+  tfcl_numbers sizes = tfcl_known(b, args->in[1]);
+  tfcl_require(b, args->in[1]->shape.rank <= 1, "the shape must be a vector");
+  tfcl_shape asked = TFCL_SCALAR;
+  for (int64_t d = 0; d < sizes.count; d++) tfcl_shape_add(&asked, sizes.at[d]);
+  // As on the CPU, zeros on both sides are set aside when the size of -1 is inferred.
+  tfcl_shape shape = asked, known = TFCL_SCALAR, available = TFCL_SCALAR;
+  int64_t inferred = -1;
+  for (int d = 0; d < shape.rank; d++) {
+    if (shape.dims[d] == -1 && inferred < 0) inferred = d;
+    if (shape.dims[d] > 0) tfcl_shape_add(&known, shape.dims[d]);
+  }
+  for (int d = 0; d < x->shape.rank; d++)
+    if (x->shape.dims[d] || tfcl_elements(&asked)) tfcl_shape_add(&available, x->shape.dims[d]);
+  if (inferred >= 0) shape.dims[inferred] = tfcl_elements(&available) / tfcl_elements(&known);
+  if (sizes.count <= TFCL_MAX_RANK)
+    tfcl_require(b, tfcl_elements(&shape) == tfcl_size(x), "%" PRId64 " elements do not fill the shape %s",
+                 tfcl_size(x), tfcl_shape_text(b->arena, &asked));
+  return tfcl_reshape(b, x, shape);
+}
+
+static tfcl_value squeeze(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value x = args->in[0];
+  tfcl_numbers listed = tfcl_attr_of(args, "squeeze_dims")->list;
+  uint32_t axes = listed.count ? 0 : UINT32_MAX;
+  for (int64_t i = 0; i < listed.count; i++) {
+    int axis = (int)tfcl_axis(b, listed.at[i], x->shape.rank);
+    tfcl_require(b, x->shape.dims[axis] == 1, "axis %d does not have size 1", axis);
+    axes |= 1U << axis;
+  }
+  tfcl_shape shape = TFCL_SCALAR;
+  for (int d = 0; d < x->shape.rank; d++)
+    if (x->shape.dims[d] != 1 || !tfcl_has_bit(axes, d)) tfcl_shape_add(&shape, x->shape.dims[d]);
+  return tfcl_reshape(b, x, shape);
+}
+
+static tfcl_value expand_dims(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value x = args->in[0];
+  int64_t axis = tfcl_known_axis(b, args->in[1], x->shape.rank + 1);
+  return tfcl_reshape(b, x, tfcl_with_axis(&x->shape, axis, 1));
+}
+
+static tfcl_value shapes(tfcl_builder *b, const tfcl_args *args) {
+  for (int k = 0; k < args->outputs; k++)
+    args->out[k] = tfcl_vector(b, tfcl_type_attr(args, "out_type"), args->in[k]->shape.dims,
+                               args->in[k]->shape.rank);
+  return args->out[0];
+}
+
+static tfcl_value size(tfcl_builder *b, const tfcl_args *args) {
+  int64_t elements = tfcl_size(args->in[0]);
+  return tfcl_reshape(b, tfcl_vector(b, tfcl_type_attr(args, "out_type"), &elements, 1), TFCL_SCALAR);
+}
+
+static tfcl_value rank(tfcl_builder *b, const tfcl_args *args) {
+  return tfcl_integer(b, TFCL_I32, args->in[0]->shape.rank);
+}
+
+static tfcl_value filled_like(tfcl_builder *b, const tfcl_args *args) {
+  return tfcl_broadcast(b, tfcl_number(b, args->in[0], args->def->detail), args->in[0]->shape);
+}
+
+static tfcl_value fill(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value value = args->in[1];
+  tfcl_require(b, value->shape.rank <= 1 && tfcl_size(value) == 1, "the value must be a scalar");
+  return tfcl_broadcast(b, tfcl_reshape(b, value, TFCL_SCALAR), tfcl_known_shape(b, args->in[0]));
+}
+
+// How many steps a range has; negative if it runs the wrong way or never ends.
+static double count_steps(tfcl_dtype dtype, const tfcl_scalar *bounds) {
+  if (tfcl_is(dtype, TFCL_FLOATS)) {
+    double span = bounds[1].f - bounds[0].f, steps = span / bounds[2].f;
+    if (dtype == TFCL_F32) steps = (float)span / (float)bounds[2].f;
+    return bounds[2].f == 0 || !(steps >= 0) ? -1 : ceil(steps);
+  }
+  __int128 span = (__int128)bounds[1].i - bounds[0].i, delta = bounds[2].i;
+  if (!delta || (span && (span < 0) != (delta < 0))) return -1;
+  __int128 steps = span / delta + (span % delta != 0);
+  return (double)steps;
+}
+
+static tfcl_value range(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_dtype dtype = args->in[0]->dtype;
+  tfcl_value given[3];
+  tfcl_scalar bounds[3];
+  for (int k = 0; k < 3; k++) {
+    tfcl_require(b, tfcl_size(args->in[k]) == 1, "start, limit and delta must be scalars");
+    given[k] = tfcl_reshape(b, args->in[k], TFCL_SCALAR);
+    const void *data = tfcl_interpret(b->arena, given[k], NULL);
+    if (!tfcl_require(b, data, "start, limit and delta must be known")) return given[k];
+    bounds[k] = tfcl_load_scalar(dtype, data, 0);
+  }
+  double steps = count_steps(dtype, bounds);
+  if (!tfcl_require(b, steps >= 0 && steps < 0x1p62, "delta does not lead from start to limit"))
+    return given[0];
+  tfcl_value step = tfcl_iota(b, dtype, TFCL_SHAPE((int64_t)steps), 0);
+  return tfcl_add(b, given[0], tfcl_mul(b, step, given[2]));
+}
+
+static bool broadcast_known(tfcl_builder *b, const tfcl_args *args, tfcl_shape given[2],
+                            tfcl_shape *common) {
+  for (int k = 0; k < 2; k++) given[k] = tfcl_known_shape(b, args->in[k]);
+  return tfcl_require(b, tfcl_broadcast_shape(&given[0], &given[1], common),
+                      "Incompatible shapes: %s vs. %s", tfcl_shape_text(b->arena, &given[0]),
+                      tfcl_shape_text(b->arena, &given[1]));
+}
+
+static tfcl_value broadcast_args(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_shape given[2], common;
+  broadcast_known(b, args, given, &common);
+  return tfcl_vector(b, args->in[0]->dtype, common.dims, common.rank);
+}
+
+// The axes that each operand's gradient is summed over: where it has size 1, unless both are equal.
+static tfcl_value broadcast_gradient_args(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_shape given[2], common;
+  broadcast_known(b, args, given, &common);
+  for (int k = 0; k < 2; k++) {
+    tfcl_shape axes = TFCL_SCALAR;
+    for (int64_t d = 0; d < common.rank && !tfcl_same_shape(&given[0], &given[1]); d++) {
+      int64_t own = d - (common.rank - given[k].rank);
+      if (own < 0 || given[k].dims[own] == 1) tfcl_shape_add(&axes, d);
+    }
+    args->out[k] = tfcl_vector(b, args->in[0]->dtype, axes.dims, axes.rank);
+  }
+  return args->out[0];
+}
+
+static tfcl_value invert_permutation(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_numbers order = tfcl_known(b, args->in[0]);
+  tfcl_require_rank(b, args->in[0], 1, "the permutation");
+  int64_t *inverse = TFCL_NEW(b->arena, int64_t, order.count);
+  bool *seen = TFCL_NEW(b->arena, bool, order.count);
+  for (int64_t i = 0; i < order.count; i++) {
+    int64_t at = order.at[i];
+    if (!tfcl_require(b, at >= 0 && at < order.count && !seen[at], "this is no permutation")) break;
+    seen[at] = true;
+    inverse[at] = i;
+  }
+  return tfcl_vector(b, args->in[0]->dtype, inverse, order.count);
+}
+
+static tfcl_value concat_offset(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_shape first = tfcl_known_shape(b, args->in[1]), offset = {.rank = first.rank};
+  int64_t axis = tfcl_known_axis(b, args->in[0], first.rank);
+  for (int k = 0; k < args->outputs; k++) {
+    tfcl_shape part = tfcl_known_shape(b, args->in[1 + k]);
+    args->out[k] = tfcl_vector(b, args->in[1]->dtype, offset.dims, offset.rank);
+    offset.dims[axis] += first.dims[axis] = part.dims[axis];
+    tfcl_require(b, tfcl_same_shape(&part, &first), "the shapes differ off the axis");
+  }
+  return args->out[0];
+}
+
+// Gradients of reductions use this on shapes. Its indices are fixed, so it is for int32 alone.
+static tfcl_value dynamic_stitch(tfcl_builder *b, const tfcl_args *args) {
+  int count = args->inputs / 2;
+  tfcl_value *parts = TFCL_NEW(b->arena, tfcl_value, count);
+  TFCL_LIST(int64_t) sources = {0};  // For each row of the result, its row among all the parts.
+  int64_t row = 0;
+  for (int k = 0; k < count; k++) {
+    tfcl_value indices = args->in[k], data = args->in[count + k];
+    tfcl_numbers listed = tfcl_known(b, indices);
+    tfcl_shape rows = TFCL_SHAPE(listed.count), expected = indices->shape;
+    tfcl_shape_extend(&rows, &data->shape, indices->shape.rank, data->shape.rank);
+    tfcl_shape_extend(&expected, &rows, 1, rows.rank);
+    tfcl_require_shape(b, data, expected, "the data");
+    parts[k] = tfcl_reshape(b, data, rows);
+    for (int64_t i = 0; i < listed.count; i++, row++) {
+      if (!tfcl_require(b, listed.at[i] >= 0, "an index is negative")) return data;
+      while (sources.count <= listed.at[i]) TFCL_PUSH(b->arena, sources, -1);
+      sources.at[listed.at[i]] = row;
+    }
+  }
+  tfcl_value all = tfcl_concat(b, parts, count, 0);
+  return tfcl_take(b, all, tfcl_vector(b, TFCL_I32, sources.at, sources.count), 0, 0);
+}
+
+enum { ALL = 0xFF, SHAPE_QUERY = TFCL_BUILT_IN | TFCL_SHAPE_ONLY };
+
+const tfcl_op_def tfcl_shape_ops[] = {
+    {"Const", constant, TFCL_ANY_TYPE, .flags = TFCL_BUILT_IN},
+    {"NoOp", identity, TFCL_ANY_TYPE, .flags = TFCL_BUILT_IN},
+    {"Identity", identity, TFCL_ANY_TYPE, .flags = TFCL_BUILT_IN},
+    {"IdentityN", identity, TFCL_ANY_TYPE, .flags = TFCL_BUILT_IN},
+    {"StopGradient", identity, TFCL_ANY_TYPE, .flags = TFCL_BUILT_IN},
+    {"PreventGradient", identity, TFCL_ANY_TYPE, .flags = TFCL_BUILT_IN},
+    {"Snapshot", identity, TFCL_ANY_TYPE},
+    {"EnsureShape", ensure_shape, TFCL_ANY_TYPE, .flags = TFCL_BUILT_IN},
+    {"Reshape", reshape, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1), .flags = TFCL_BUILT_IN},
+    {"Squeeze", squeeze, TFCL_ANY_TYPE, .flags = TFCL_BUILT_IN},
+    {"ExpandDims", expand_dims, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1), .flags = TFCL_BUILT_IN},
+    {"Shape", shapes, TFCL_ANY_TYPE, .flags = SHAPE_QUERY},
+    {"ShapeN", shapes, TFCL_ANY_TYPE, .flags = SHAPE_QUERY},
+    {"Size", size, TFCL_ANY_TYPE, .flags = SHAPE_QUERY},
+    {"Rank", rank, TFCL_ANY_TYPE, .flags = SHAPE_QUERY},
+    {"ZerosLike", filled_like, TFCL_ANY_TYPE, 0, .flags = TFCL_SHAPE_ONLY},
+    {"OnesLike", filled_like, TFCL_ANY_TYPE, 1, .flags = TFCL_SHAPE_ONLY},
+    {"Fill", fill, TFCL_ANY_TYPE, .fixed = TFCL_ARG(0)},
+    {"Range", range, TFCL_NUMBERS, .fixed = ALL},
+    {"BroadcastArgs", broadcast_args, TFCL_INTEGERS, .fixed = ALL, .flags = TFCL_BUILT_IN},
+    {"BroadcastGradientArgs", broadcast_gradient_args, TFCL_INTEGERS, .fixed = ALL, .flags = TFCL_BUILT_IN},
+    {"InvertPermutation", invert_permutation, TFCL_INTEGERS, .fixed = ALL, .flags = TFCL_BUILT_IN},
+    {"ConcatOffset", concat_offset, TFCL_INTEGERS, .fixed = ALL, .flags = TFCL_BUILT_IN},
+    {"DynamicStitch", dynamic_stitch, 1 << TFCL_I32, .fixed = TFCL_ARG(0)},
+    {0},
+};

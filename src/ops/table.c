@@ -1,0 +1,22 @@
+// table.c: joins the families of ops into one table.
+#include "ops/formula.h"
+
+static const tfcl_op_def *const families[] = {
+    tfcl_math_ops,    tfcl_activation_ops, tfcl_nn_ops,     tfcl_reduce_ops,
+    tfcl_product_ops, tfcl_pool_ops,       tfcl_shape_ops,  tfcl_array_ops,
+    tfcl_slice_ops,   tfcl_variable_ops,   tfcl_random_ops,
+};
+
+const tfcl_op_def *tfcl_find_op(const char *name) {
+  for (size_t f = 0; f < TFCL_COUNT(families); f++)
+    for (const tfcl_op_def *op = families[f]; op->name; op++)
+      if (tfcl_equal(op->name, name)) return op;
+  return NULL;
+}
+
+const tfcl_op_def *tfcl_op_at(int index) {
+  for (size_t f = 0; f < TFCL_COUNT(families); f++)
+    for (const tfcl_op_def *op = families[f]; op->name; op++)
+      if (index-- == 0) return op;
+  return NULL;
+}

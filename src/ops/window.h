@@ -1,0 +1,42 @@
+// window.h: the sliding windows of convolution and pooling, as views.
+#pragma once
+
+#include "ops/formula.h"
+
+// How a window slides along one axis.
+typedef struct {
+  int64_t size, stride, dilation;
+  int64_t low;     // Padding before the input.
+  int64_t spread;  // How far apart the input's elements are set, with padding between.
+  int64_t input, output;
+  bool padded;  // Whether some input size would need padding.
+} tfcl_slide;
+
+// A window over axes 1 to `count` of an input with the batch first and channels last.
+typedef struct {
+  int count;
+  tfcl_slide along[TFCL_MAX_RANK];
+} tfcl_window;
+
+// Moves the channels of `x` last, or back again, if the op's data_format has them second.
+tfcl_value tfcl_channels_last(tfcl_builder *b, const tfcl_args *args, tfcl_value x);
+tfcl_value tfcl_channels_back(tfcl_builder *b, const tfcl_args *args, tfcl_value x);
+
+// One entry of a list attribute that has one per axis, counting axes with the channels last.
+// An empty list stands for ones.
+int64_t tfcl_per_axis(tfcl_builder *b, const tfcl_args *args, const char *name, int64_t rank,
+                      int64_t axis);
+
+// The window of `sizes` over `count` axes of `input`, by the op's strides, dilations and padding.
+tfcl_window tfcl_window_of(tfcl_builder *b, const tfcl_args *args, const tfcl_shape *input,
+                           const int64_t *sizes, int count);
+
+// The window over the output that covers, for each input element, the outputs that read it. Its
+// taps come in reverse order.
+tfcl_window tfcl_backward_window(tfcl_window forward);
+
+// x [batch, inputs.., rest..] as [batch, outputs.., taps.., rest..], with `fill` as the padding.
+tfcl_value tfcl_patches(tfcl_builder *b, tfcl_value x, const tfcl_window *window, double fill);
+
+// `input` with the window's output sizes.
+tfcl_shape tfcl_window_output(tfcl_shape input, const tfcl_window *window);

@@ -1,0 +1,82 @@
+// graph.c: parses a graph, resolves its edges, and sorts it.
+#include "plugin/graph.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+const char *tfcl_on_device(const Tf__Node *node) {
+  // Before placement a name may be partial, and the node could still go elsewhere.
+  const char *found = strstr(node->device, "/device:" TFCL_DEVICE_TYPE ":");
+  return found && tfcl_starts_with(node->device, "/job:") ? found + strlen("/device:") : NULL;
+}
+
+// An input is "name", "name:output" or "^name".
+static tfcl_status connect(tfcl_tf_graph *graph, tfcl_vertex *all, tfcl_vertex *v, const char *input) {
+  const char *name = input + (*input == '^');
+  size_t length = strcspn(name, ":");
+  int source = tfcl_map_get(&graph->by_name, name, length);
+  if (source < 0) return tfcl_error(TFCL_NOT_FOUND, "%s reads the unknown %s", v->node->name, input);
+  int output = name[length] ? (int)strtol(name + length + 1, NULL, 10) : 0;
+  TFCL_PUSH(graph->arena, v->inputs, (tfcl_edge){&all[source], *input == '^' ? TFCL_CONTROL : output});
+  if (!tfcl_op_is(&all[source], "NextIteration RefNextIteration"))
+    TFCL_PUSH(graph->arena, all[source].readers, v);
+  return TFCL_OK;
+}
+
+// Keeps the given order as far as it can: a node that must wait follows its last input at once.
+static tfcl_status sort(tfcl_tf_graph *graph, tfcl_vertex *all, size_t count) {
+  int *waiting = TFCL_NEW(graph->arena, int, count);
+  tfcl_vertices ready = {0};
+  for (size_t i = 0; i < count; i++)
+    for (int r = 0; r < all[i].readers.count; r++) waiting[all[i].readers.at[r] - all]++;
+  for (size_t next = 0; next < count; next++) {
+    if (waiting[next] == 0) TFCL_PUSH(graph->arena, ready, &all[next]);
+    while (ready.count) {
+      tfcl_vertex *v = ready.at[--ready.count];
+      TFCL_PUSH(graph->arena, graph->sorted, v);
+      for (int r = v->readers.count - 1; r >= 0; r--) {
+        size_t reader = v->readers.at[r] - all;
+        if (--waiting[reader] == 0 && reader < next) TFCL_PUSH(graph->arena, ready, &all[reader]);
+      }
+    }
+  }
+  return (size_t)graph->sorted.count == count ? TFCL_OK
+                                              : tfcl_error(TFCL_INVALID_ARGUMENT, "the graph has a cycle");
+}
+
+static tfcl_status mark_preserved(tfcl_tf_graph *graph, tfcl_vertex *all, const TF_GrapplerItem *item,
+                                  TF_Status *status) {
+  int count;
+  size_t bytes;
+  tf.GetNodesToPreserveListSize(item, &count, &bytes, status);
+  TFCL_PASS(tfcl_take_status(status));
+  char **names = TFCL_NEW(graph->arena, char *, count);
+  size_t *lengths = TFCL_NEW(graph->arena, size_t, count);
+  tf.GetNodesToPreserveList(item, names, lengths, count, TFCL_NEW(graph->arena, char, bytes), bytes, status);
+  TFCL_PASS(tfcl_take_status(status));
+  for (int i = 0; i < count; i++) {
+    int found = tfcl_map_get(&graph->by_name, names[i], lengths[i]);
+    if (found >= 0) all[found].preserved = true;
+  }
+  return TFCL_OK;
+}
+
+tfcl_status tfcl_read_graph(tfcl_tf_graph *graph, const TF_Buffer *bytes, const TF_GrapplerItem *item,
+                            TF_Status *status) {
+  graph->message = tfcl_parse(graph->arena, &tf__graph__descriptor, bytes->data, bytes->length);
+  if (!graph->message) return tfcl_error(TFCL_INVALID_ARGUMENT, "the graph cannot be read");
+  size_t count = graph->message->n_nodes;
+  tfcl_vertex *all = TFCL_NEW(graph->arena, tfcl_vertex, count);
+  graph->by_name.arena = graph->arena;
+  for (size_t i = 0; i < count; i++) {
+    Tf__Node *node = graph->message->nodes[i];
+    all[i] = (tfcl_vertex){node, .ports = tfcl_interface_of(graph->arena, node), .cluster = -1};
+    tfcl_map_add(&graph->by_name, node->name, strlen(node->name), (int)i);
+    graph->is_function = graph->is_function || tfcl_op_is(&all[i], "_Arg _Retval");
+  }
+  for (size_t i = 0; i < count; i++)
+    for (size_t k = 0; k < all[i].node->n_inputs; k++)
+      TFCL_PASS(connect(graph, all, &all[i], all[i].node->inputs[k]));
+  TFCL_PASS(mark_preserved(graph, all, item, status));
+  return sort(graph, all, count);
+}

@@ -1,0 +1,65 @@
+// graph.h: a TensorFlow graph as the pass sees it, and the pass's stages in the order they run.
+#pragma once
+
+#include "base/map.h"
+#include "plugin/schema.h"
+
+enum { TFCL_CONTROL = -1 };
+
+typedef struct {
+  struct tfcl_vertex *from;
+  int output;    // Or TFCL_CONTROL.
+  bool inlined;  // A constant that the reader's cluster keeps a copy of; it orders nothing.
+} tfcl_edge;
+
+typedef struct tfcl_vertex {
+  Tf__Node *node;
+  TFCL_LIST(tfcl_edge) inputs;  // Data first, as in the node.
+  TFCL_LIST(struct tfcl_vertex *) readers;  // Once per edge, but not a loop's back edge.
+  bool preserved;                           // TensorFlow refers to it by name.
+  tfcl_interface ports;
+
+  bool eligible;  // It may be in a cluster.
+  bool known;     // Its value follows from shapes and host inputs, with no device data.
+  int context;    // Equal for nodes that run in the same frame and are dead together.
+  int level;
+  int cluster;  // Or -1.
+  int step;     // Its place in that cluster's computation.
+} tfcl_vertex;
+
+typedef TFCL_LIST(tfcl_vertex *) tfcl_vertices;
+
+typedef struct {
+  tfcl_arena *arena;
+  Tf__Graph *message;
+  tfcl_vertices sorted;  // Every node after its inputs, back edges aside.
+  tfcl_map by_name;
+  bool is_function;  // Otherwise it is a Session's, and any preserved node may be fed.
+  TFCL_LIST(tfcl_vertices) clusters;
+} tfcl_tf_graph;
+
+static inline bool tfcl_op_is(const tfcl_vertex *v, const char *ops) {
+  return tfcl_is_one_of(v->node->op, ops);
+}
+
+// If the node is placed on an OpenCL device, where that type's name stands in its device string.
+const char *tfcl_on_device(const Tf__Node *node);
+
+// graph.c.
+tfcl_status tfcl_read_graph(tfcl_tf_graph *graph, const TF_Buffer *bytes, const TF_GrapplerItem *item,
+                            TF_Status *status);
+
+// placement.c: repairs the nodes that could not run where they are.
+void tfcl_repair_placement(tfcl_tf_graph *graph, TF_Status *status);
+
+// eligible.c: sets `eligible`, `inlined` and `known`.
+void tfcl_find_eligible(tfcl_tf_graph *graph, const TF_GrapplerItem *item, TF_Status *status);
+
+// contexts.c.
+void tfcl_find_contexts(tfcl_tf_graph *graph);
+
+// clusters.c.
+void tfcl_form_clusters(tfcl_tf_graph *graph);
+
+// outline.c: replaces each cluster's nodes in the message with one node.
+void tfcl_outline_clusters(tfcl_tf_graph *graph);

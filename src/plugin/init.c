@@ -1,0 +1,78 @@
+// init.c: the entry points that TensorFlow calls, in this order, when it loads the plugin.
+//
+// An error from any of them would abort the process. So whatever goes wrong costs one line, and the
+// plugin then stays idle: it registers a platform of another name with no devices and no kernels.
+#include <string.h>
+
+#include "base/log.h"
+#include "plugin/plugin.h"
+#include "plugin/schema.h"
+
+static struct {
+  int loads;  // TensorFlow loads a plugin once for each path that leads to it.
+  tfcl_device *devices;
+  int device_count;
+  char idle_names[26][sizeof "TFCL_IDLE_A"];
+  const char *name;  // Of this load's platform and device type.
+} plugin;
+
+int tfcl_offered_devices(tfcl_device **devices) {
+  *devices = plugin.devices;
+  return plugin.device_count;
+}
+
+static void start(void) {
+  if (tfcl_get_settings()->disable) return;
+  tfcl_status status = tfcl_load_tensorflow();
+  if (status == TFCL_OK) status = tfcl_guard(tfcl_load_schemas, NULL);
+  const char *problem =
+      status ? status->message : tfcl_list_devices(&plugin.devices, &plugin.device_count);
+  if (problem) tfcl_warn("%s. TensorFlow will run without an OpenCL device.", problem);
+  tfcl_status_free(status);
+  for (int i = 0; i < plugin.device_count; i++)
+    tfcl_log(TFCL_LOG_COMPILES, "device %d is %s, with the %s schedule", i, plugin.devices[i].name,
+             plugin.devices[i].target.schedule == TFCL_SCHEDULE_CPU ? "cpu" : "gpu");
+}
+
+static bool is_active(void) { return plugin.loads == 1 && plugin.device_count; }
+
+static void keep_platform(SP_Platform *platform) { (void)platform; }
+static void keep_functions(SP_PlatformFns *functions) { (void)functions; }
+
+TFCL_EXPORT void SE_InitPlugin(SE_PlatformRegistrationParams *params, TF_Status *status) {
+  (void)status;
+  int load = plugin.loads++;
+  if (load == 0) start();
+  char *idle_name = plugin.idle_names[load % TFCL_COUNT(plugin.idle_names)];
+  memcpy(idle_name, "TFCL_IDLE_A", sizeof *plugin.idle_names);
+  idle_name[strlen(idle_name) - 1] = (char)('A' + load % TFCL_COUNT(plugin.idle_names));
+  plugin.name = is_active() ? TFCL_DEVICE_TYPE : idle_name;
+
+  params->platform->struct_size = SP_PLATFORM_STRUCT_SIZE;
+  params->platform->name = params->platform->type = plugin.name;
+  params->platform->use_bfc_allocator = params->platform->force_memory_growth = true;
+  tfcl_fill_platform(params->platform_fns);
+  params->destroy_platform = keep_platform;
+  params->destroy_platform_fns = keep_functions;
+}
+
+TFCL_EXPORT void TF_InitKernel(void) {
+  // TensorFlow may call this before SE_InitPlugin, as it would for a library of kernels alone.
+  static bool registered;
+  if (!is_active() || registered) return;
+  registered = true;
+  tfcl_status status = tfcl_guard(tfcl_register_kernels, NULL);
+  if (status == TFCL_OK) return;
+  tfcl_warn("%s. TensorFlow will run without an OpenCL device.", status->message);
+  tfcl_status_free(status);
+  plugin.device_count = 0;
+}
+
+TFCL_EXPORT void TF_InitGraph(TP_OptimizerRegistrationParams *params, TF_Status *status) {
+  (void)status;
+  params->struct_size = TP_OPTIMIZER_REGISTRATION_PARAMS_STRUCT_SIZE;
+  params->optimizer_configs->struct_size = TP_OPTIMIZER_CONFIGS_STRUCT_SIZE;
+  params->optimizer->struct_size = TP_OPTIMIZER_STRUCT_SIZE;
+  params->device_type = plugin.name;
+  params->optimizer->optimize_func = tfcl_optimize_graph;
+}

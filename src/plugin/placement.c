@@ -1,0 +1,59 @@
+// placement.c: TensorFlow's optimizers run after placement, and may make ops that the device has no
+// kernel for; those go to the CPU. And a call that asks for XLA, which knows no OpenCL device,
+// becomes an ordinary call, whose body then comes through this pass.
+#include <string.h>
+
+#include "plugin/graph.h"
+
+static bool matches(const Tf__Kernel *kernel, const Tf__Node *node) {
+  if (!tfcl_is_one_of(kernel->device_type, TFCL_DEVICE_TYPE " DEFAULT")) return false;
+  for (size_t i = 0; i < kernel->n_constraints; i++) {
+    const Tf__Value *allowed = kernel->constraints[i]->value;
+    const Tf__Value *given = tfcl_node_attr(node, kernel->constraints[i]->name);
+    if (given && given->has_type && !tfcl_lists_type(allowed, given->type)) return false;
+    for (size_t k = 0; given && given->list && k < given->list->n_types; k++)
+      if (!tfcl_lists_type(allowed, given->list->types[k])) return false;
+  }
+  return true;
+}
+
+// Asking TensorFlow for an op's kernels is slow, so each op is asked about once.
+typedef struct {
+  tfcl_map by_op;
+  TFCL_LIST(const Tf__Kernels *) lists;
+  TF_Status *status;
+} catalogue;
+
+static bool lacks_kernel(catalogue *c, const Tf__Node *node) {
+  tfcl_arena *arena = c->by_op.arena;
+  int at = tfcl_map_add(&c->by_op, node->op, strlen(node->op), c->lists.count);
+  if (at == c->lists.count) {
+    TFCL_PUSH(arena, c->lists,
+              tfcl_parse_buffer(arena, &tf__kernels__descriptor,
+                                tf.GetRegisteredKernelsForOp(node->op, c->status)));
+    tfcl_status_free(tfcl_take_status(c->status));
+  }
+  const Tf__Kernels *list = c->lists.at[at];
+  if (!list || !list->n_kernels) return false;  // A function has no kernel anywhere.
+  for (size_t i = 0; i < list->n_kernels; i++)
+    if (matches(list->kernels[i], node)) return false;
+  return true;
+}
+
+static void drop_attr(Tf__Node *node, const char *name) {
+  for (size_t i = 0; i < node->n_attrs; i++)
+    if (tfcl_equal(node->attrs[i]->name, name)) node->attrs[i] = node->attrs[--node->n_attrs];
+}
+
+void tfcl_repair_placement(tfcl_tf_graph *graph, TF_Status *status) {
+  catalogue c = {.by_op = {.arena = graph->arena}, .status = status};
+  for (int i = 0; i < graph->sorted.count; i++) {
+    tfcl_vertex *v = graph->sorted.at[i];
+    Tf__Node *node = v->node;
+    const char *type = tfcl_on_device(node);
+    if (!type) continue;
+    drop_attr(node, "_XlaMustCompile");
+    if (!v->ports.def && lacks_kernel(&c, node))
+      node->device = tfcl_format(graph->arena, "%.*sCPU:0", (int)(type - node->device), node->device);
+  }
+}

@@ -1,0 +1,56 @@
+// schema.h: reading TensorFlow's nodes with the help of its op definitions. So the op table need
+// not repeat argument names, attribute defaults or type lists.
+#pragma once
+
+#include "messages.pb-c.h"
+#include "ops/ops.h"
+#include "plugin/tf.h"
+
+// Call once, under tfcl_guard(). After that any thread may call the rest.
+tfcl_status tfcl_load_schemas(tfcl_arena *scratch, void *unused);
+
+const Tf__Ops *tfcl_all_schemas(void);
+
+// Null for a function, or an op that was registered after the plugin loaded.
+const Tf__Op *tfcl_schema_of(const char *op);
+
+// Parses a message into the arena. Null if the bytes are malformed.
+void *tfcl_parse(tfcl_arena *arena, const ProtobufCMessageDescriptor *type, const void *bytes,
+                 size_t length);
+
+// The same for a buffer from TensorFlow, which it deletes. The buffer may be null.
+void *tfcl_parse_buffer(tfcl_arena *arena, const ProtobufCMessageDescriptor *type, TF_Buffer *buffer);
+
+// The node's attribute, else the op's default for it, else null.
+const Tf__Value *tfcl_node_attr(const Tf__Node *node, const char *name);
+
+bool tfcl_lists_type(const Tf__Value *list, int tf_type);
+
+// The types that a type attribute of the op may have on the offered devices.
+uint32_t tfcl_allowed_types(const tfcl_op_def *def, const Tf__Op__Attr *attr);
+
+// One input or output tensor of a node.
+typedef struct {
+  int type;    // A TF_DataType.
+  bool fixed;  // The formula needs its value.
+} tfcl_port;
+
+typedef TFCL_LIST(tfcl_port) tfcl_ports;
+
+typedef struct {
+  const tfcl_op_def *def;  // Null unless the table has the op in the node's types.
+  tfcl_ports inputs, outputs;
+} tfcl_interface;
+
+tfcl_interface tfcl_interface_of(tfcl_arena *arena, const Tf__Node *node);
+
+// Whether a kernel for one op takes a tensor in host memory. int32 is there, as TensorFlow expects.
+// So is a bool that is computed from int32 alone, since it is usually a loop's condition.
+bool tfcl_input_on_host(tfcl_port port);
+bool tfcl_output_on_host(const tfcl_ports *inputs, tfcl_port port);
+
+// Whether the tensor is small, or one element repeated, and so worth compiling in.
+bool tfcl_is_compact(const Tf__Tensor *tensor);
+
+// The attributes of a node whose interface has a `def`. They point into the node.
+tfcl_attrs tfcl_attrs_of(tfcl_arena *arena, const Tf__Node *node);

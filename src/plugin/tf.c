@@ -1,0 +1,77 @@
+// tf.c: finds TensorFlow's functions and the bridge, and converts statuses and types.
+#include "plugin/tf.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+tfcl_tensorflow tf;
+
+// Each returns the name of the first function that is missing, or null.
+#define LOOK_UP(name)                               \
+  *(void **)&tf.name = dlsym(library, "TF_" #name); \
+  if (!tf.name) return "TF_" #name;
+
+static const char *look_up_functions(void *library) {
+  TFCL_TF_FUNCTIONS(LOOK_UP)
+  return NULL;
+}
+
+static const char *look_up_variable_functions(void *library) {
+  TFCL_TF_VARIABLE_FUNCTIONS(LOOK_UP)
+  return NULL;
+}
+
+// The plugin is installed in tensorflow-plugins/, and the bridges in tfcl/ beside that.
+static void *open_bridge(void) {
+  Dl_info self;
+  char path[PATH_MAX];
+  if (!dladdr(&tf, &self) || !strrchr(self.dli_fname, '/')) return NULL;
+  int folder = (int)(strrchr(self.dli_fname, '/') - self.dli_fname);
+  int length = snprintf(path, sizeof path, "%.*s/../tfcl/bridge-%s.so", folder, self.dli_fname,
+                        tf.Version());
+  return length < (int)sizeof path ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
+}
+
+tfcl_status tfcl_load_tensorflow(void) {
+  // A handle to the first also finds what is in libtensorflow_framework.
+  void *library = dlopen("libtensorflow_cc.so.2", RTLD_NOW | RTLD_NOLOAD);
+  if (!library) library = RTLD_DEFAULT;
+  const char *missing = look_up_functions(library);
+  if (missing) return tfcl_error(TFCL_NOT_FOUND, "this TensorFlow lacks %s", missing);
+  if (!look_up_variable_functions(library)) return TFCL_OK;
+  void *bridge = open_bridge();
+  if (bridge && !look_up_variable_functions(bridge)) return TFCL_OK;
+  return tfcl_error(TFCL_NOT_FOUND,
+                    "TensorFlow %s gives plugins no access to variables, and this tfcl has no "
+                    "bridge to it; build tfcl against it, or use TensorFlow 2.22 or later",
+                    tf.Version());
+}
+
+tfcl_status tfcl_take_status(TF_Status *from) {
+  if (tf.GetCode(from) == TF_OK) return TFCL_OK;
+  tfcl_status status = tfcl_error((tfcl_code)tf.GetCode(from), "%s", tf.Message(from));
+  tf.SetStatus(from, TF_OK, "");
+  return status;
+}
+
+void tfcl_give_status(tfcl_status from, TF_Status *to) {
+  tf.SetStatus(to, from ? (TF_Code)from->code : TF_OK, from ? from->message : "");
+  tfcl_status_free(from);
+}
+
+static const TF_DataType tf_types[TFCL_DTYPE_COUNT] = {
+    [TFCL_BOOL] = TF_BOOL,  [TFCL_I8] = TF_INT8,    [TFCL_I16] = TF_INT16,  [TFCL_I32] = TF_INT32,
+    [TFCL_I64] = TF_INT64,  [TFCL_U8] = TF_UINT8,   [TFCL_U16] = TF_UINT16, [TFCL_U32] = TF_UINT32,
+    [TFCL_U64] = TF_UINT64, [TFCL_F32] = TF_FLOAT,  [TFCL_F64] = TF_DOUBLE,
+};
+
+bool tfcl_dtype_from(int tf_type, tfcl_dtype *dtype) {
+  for (*dtype = 0; *dtype < TFCL_DTYPE_COUNT; ++*dtype)
+    if ((int)tf_types[*dtype] == tf_type) return true;
+  *dtype = TFCL_BOOL;
+  return false;
+}
+
+TF_DataType tfcl_tf_type(tfcl_dtype dtype) { return tf_types[dtype]; }

@@ -1,0 +1,61 @@
+// tf.h: TensorFlow's C functions, looked up at load time. The plugin links against no TensorFlow
+// library, so one binary serves every release and a missing function is no failed import.
+#pragma once
+
+#include <stddef.h>
+
+// ops.h is written for C++, and kernels.h defines an object in every file that includes it.
+typedef struct TF_DimensionHandle TF_DimensionHandle;
+typedef struct TF_OpDefinitionBuilder TF_OpDefinitionBuilder;
+typedef struct TF_ShapeHandle TF_ShapeHandle;
+typedef struct TF_ShapeInferenceContext TF_ShapeInferenceContext;
+extern const size_t TF_InputRange_Args_STRUCT_SIZE __attribute__((weak));
+
+#include <tensorflow/c/experimental/grappler/grappler.h>
+#include <tensorflow/c/kernels_experimental.h>
+#include <tensorflow/c/ops.h>
+
+#include "ir/types.h"
+
+#define TFCL_DEVICE_TYPE "OCL"
+
+// clang-format off
+#define TFCL_TF_FUNCTIONS(X)                                                                      \
+  X(Version) X(NewStatus) X(DeleteStatus) X(SetStatus) X(GetCode) X(Message) X(NewBuffer)         \
+  X(DeleteBuffer) X(DeleteTensor) X(TensorType) X(NumDims) X(Dim) X(TensorData) X(TensorByteSize) \
+  X(GetAllOpList) X(GetRegisteredKernelsForOp) X(NewOpDefinitionBuilder) X(RegisterOpDefinition)  \
+  X(OpDefinitionBuilderAddAttr) X(OpDefinitionBuilderAddInput) X(OpDefinitionBuilderAddOutput)    \
+  X(OpDefinitionBuilderSetIsStateful) X(OpDefinitionBuilderSetShapeInferenceFunction)             \
+  X(ShapeInferenceContextSetUnknownShape) X(NewKernelBuilder) X(KernelBuilder_TypeConstraint)     \
+  X(KernelBuilder_HostMemory) X(KernelBuilder_Priority) X(RegisterKernelBuilder)                  \
+  X(OpKernelConstruction_GetNodeDef) X(OpKernelConstruction_Failure) X(OpKernelContext_Failure)   \
+  X(GetStream) X(GetInput) X(AllocateOutput) X(AllocateTemp) X(GetNodesToPreserveListSize)        \
+  X(GetNodesToPreserveList) X(NewGraphProperties) X(DeleteGraphProperties) X(InferStatically)     \
+  X(GetInputPropertiesListSize) X(GetInputPropertiesList) X(GetOutputPropertiesListSize)          \
+  X(GetOutputPropertiesList)
+
+// Releases that lack these get them from src/bridge/.
+#define TFCL_TF_VARIABLE_FUNCTIONS(X)                                                             \
+  X(MaybeLockVariableInputMutexesInOrder) X(GetInputTensorFromVariable)                           \
+  X(ReleaseVariableInputLockHolder)
+// clang-format on
+
+typedef struct {
+#define TFCL_MEMBER(name) __typeof__(TF_##name) *(name);
+  TFCL_TF_FUNCTIONS(TFCL_MEMBER)
+  TFCL_TF_VARIABLE_FUNCTIONS(TFCL_MEMBER)
+#undef TFCL_MEMBER
+} tfcl_tensorflow;
+
+extern tfcl_tensorflow tf;
+
+// Fills `tf`. Call it once, before anything else here.
+tfcl_status tfcl_load_tensorflow(void);
+
+// Moves an error from one kind of status to the other. `from` is left clear.
+tfcl_status tfcl_take_status(TF_Status *from);
+void tfcl_give_status(tfcl_status from, TF_Status *to);
+
+// Whether tfcl has the type; if so, sets `dtype`.
+bool tfcl_dtype_from(int tf_type, tfcl_dtype *dtype);
+TF_DataType tfcl_tf_type(tfcl_dtype dtype);

@@ -1,0 +1,131 @@
+// executable.c: compiles a graph, builds its kernels, and replays the plan.
+#include "runtime/executable.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "ir/interpret.h"
+#include "runtime/trace.h"
+
+typedef struct {
+  tfcl_executable *executable;
+  const tfcl_graph *graph;
+  tfcl_sizes sizes;
+} recipe;
+
+static tfcl_status make(tfcl_arena *scratch, void *context) {
+  const recipe *r = context;
+  tfcl_executable *e = r->executable;
+  TFCL_PASS(tfcl_compile(&e->arena, scratch, r->graph, &e->device->target, r->sizes, &e->plan));
+  if (tfcl_logging(TFCL_LOG_SOURCE))
+    tfcl_log(TFCL_LOG_SOURCE, "the graph:\n%s", tfcl_graph_text(scratch, &e->plan.graph));
+  e->kernels = TFCL_NEW(&e->arena, tfcl_kernel, e->plan.launches.count);
+  return tfcl_build(e->device, e->plan.launches.at, e->plan.launches.count, e->kernels, &e->built);
+}
+
+tfcl_status tfcl_make_executable(tfcl_device *device, const tfcl_graph *graph, tfcl_sizes sizes,
+                                 tfcl_executable **made) {
+  tfcl_executable *executable = calloc(1, sizeof *executable);
+  *made = NULL;
+  if (!executable) return tfcl_out_of_memory();
+  executable->device = device;
+  tfcl_retain(executable);
+  tfcl_status status = tfcl_guard(make, &(recipe){executable, graph, sizes});
+  if (status != TFCL_OK) {
+    tfcl_release(executable);
+    return status;
+  }
+  tfcl_count(TFCL_EXECUTABLES, 1);
+  *made = executable;
+  return TFCL_OK;
+}
+
+tfcl_executable *tfcl_retain(tfcl_executable *executable) {
+  executable->references++;
+  return executable;
+}
+
+void tfcl_release(tfcl_executable *executable) {
+  if (!executable || --executable->references) return;
+  tfcl_arena_release(&executable->arena);
+  free(executable);
+}
+
+static char *address_of(const tfcl_bindings *bindings, tfcl_place place) {
+  void *const *list = place.in == TFCL_IN_PARAM    ? bindings->params
+                      : place.in == TFCL_IN_RESULT ? bindings->results
+                                                   : bindings->blocks;
+  return (char *)list[place.index] + place.offset;
+}
+
+typedef struct {
+  const tfcl_plan *plan;
+  const tfcl_bindings *bindings;
+} run;
+
+static tfcl_status upload_inputs(tfcl_arena *scratch, void *context) {
+  const run *r = context;
+  char *packed = tfcl_arena_alloc(scratch, r->plan->upload_bytes, 1);
+  for (int i = 0; i < r->plan->uploads.count; i++) {
+    const tfcl_transfer *t = &r->plan->uploads.at[i];
+    memcpy(packed + t->place.offset - r->plan->upload_place.offset,
+           t->data ? t->data : r->bindings->params[t->index], t->bytes);
+  }
+  return tfcl_upload(address_of(r->bindings, r->plan->upload_place), packed, r->plan->upload_bytes);
+}
+
+static tfcl_status launch(tfcl_executable *executable, int index, const tfcl_bindings *bindings) {
+  const tfcl_launch *l = &executable->plan.launches.at[index];
+  void *operands[TFCL_MAX_OPERANDS];
+  for (int i = 0; i < l->operands.count; i++) operands[i] = address_of(bindings, l->operands.at[i]);
+  return tfcl_enqueue(executable->device, executable->kernels[index], l, operands);
+}
+
+static tfcl_status launch_timed(tfcl_executable *executable, int index,
+                                const tfcl_bindings *bindings) {
+  TFCL_PASS(tfcl_finish(executable->device));
+  double start = tfcl_now();
+  TFCL_PASS(launch(executable, index, bindings));
+  TFCL_PASS(tfcl_finish(executable->device));
+  tfcl_trace_kernel(executable->plan.launches.at[index].label, tfcl_now() - start);
+  return TFCL_OK;
+}
+
+tfcl_status tfcl_run(tfcl_executable *executable, const tfcl_bindings *bindings) {
+  const tfcl_plan *plan = &executable->plan;
+  if (plan->upload_bytes) TFCL_PASS(tfcl_guard(upload_inputs, &(run){plan, bindings}));
+  bool timed = tfcl_tracing();
+  for (int i = 0; i < plan->launches.count; i++)
+    TFCL_PASS((timed ? launch_timed : launch)(executable, i, bindings));
+  for (int i = 0; i < plan->write_backs.count; i++) {
+    const tfcl_transfer *t = &plan->write_backs.at[i];
+    TFCL_PASS(tfcl_copy(bindings->params[t->index], address_of(bindings, t->place), t->bytes));
+  }
+  return TFCL_OK;
+}
+
+static tfcl_status interpret_results(tfcl_arena *scratch, void *context) {
+  const run *r = context;
+  for (int i = 0; i < r->plan->interpreted.count; i++) {
+    int result = r->plan->interpreted.at[i];
+    tfcl_value x = r->plan->graph.results.at[result].value;
+    if (tfcl_size(x))
+      memcpy(r->bindings->results[result], tfcl_interpret(scratch, x, r->bindings->params),
+             tfcl_bytes(x->dtype, &x->shape));
+  }
+  return TFCL_OK;
+}
+
+tfcl_status tfcl_collect(tfcl_executable *executable, const tfcl_bindings *bindings) {
+  const tfcl_plan *plan = &executable->plan;
+  if (plan->launches.count) TFCL_PASS(tfcl_flush(executable->device));
+  // PoCL finishes compiling a kernel at its first launch, and crashes if the process exits then.
+  if (executable->built && !atomic_exchange(&executable->has_run, true))
+    TFCL_PASS(tfcl_finish(executable->device));
+  for (int i = 0; i < plan->downloads.count; i++) {
+    const tfcl_transfer *t = &plan->downloads.at[i];
+    TFCL_PASS(tfcl_download(bindings->results[t->index], address_of(bindings, t->place), t->bytes));
+  }
+  return plan->interpreted.count ? tfcl_guard(interpret_results, &(run){plan, bindings}) : TFCL_OK;
+}

@@ -1,0 +1,35 @@
+// executable.h: a compiled graph, ready to run on one device. Any thread may call, at any time.
+#pragma once
+
+#include <stdatomic.h>
+
+#include "device/device.h"
+
+typedef struct {
+  tfcl_device *device;
+  tfcl_plan plan;
+  tfcl_kernel *kernels;  // Per launch.
+  int built;             // How many of them were new to the device.
+  atomic_bool has_run;
+  atomic_int references;
+  tfcl_arena arena;
+} tfcl_executable;
+
+// The caller gets the one reference.
+tfcl_status tfcl_make_executable(tfcl_device *device, const tfcl_graph *graph, tfcl_sizes sizes,
+                                 tfcl_executable **made);
+tfcl_executable *tfcl_retain(tfcl_executable *executable);
+void tfcl_release(tfcl_executable *executable);
+
+// The memory for one run, each a device address or a host pointer as the plan's graph says.
+// Results that overwrite a parameter need none. The blocks have the sizes in `plan.blocks`, and may
+// be freed or reused as soon as the run has been collected.
+typedef struct {
+  void *const *params, *const *results, *const *blocks;
+} tfcl_bindings;
+
+// Queues the work. Host parameters have been read when it returns.
+tfcl_status tfcl_run(tfcl_executable *executable, const tfcl_bindings *bindings);
+
+// After tfcl_run(): fills in the host results, waiting for the device only if they need it.
+tfcl_status tfcl_collect(tfcl_executable *executable, const tfcl_bindings *bindings);

@@ -1,0 +1,19 @@
+// trace.h: a record of what ran, for tfcl.explain() and TFCL_DEBUG=2. While it is on, every kernel
+// is timed by itself, which makes the host wait for each. Any thread may call.
+#pragma once
+
+#include "base/base.h"
+
+bool tfcl_tracing(void);
+
+// Notes the start of a function call on this thread. The kernels that follow there belong to it.
+void tfcl_trace_call(const char *name, int ops);
+void tfcl_trace_kernel(const char *label, double seconds);
+
+// Starts recording. Returns false if a record is being made already, or cannot be.
+bool tfcl_start_trace(void);
+
+// Stops, and returns lines of tab-separated fields, for the caller to free(), or null:
+//   call, its number, how many ops it has, its name
+//   kernel, the number of its call, nanoseconds, its label
+char *tfcl_stop_trace(void);

@@ -1,0 +1,34 @@
+find_library(CMOCKA cmocka REQUIRED)
+add_library(harness STATIC harness.c)
+target_link_libraries(harness PUBLIC tfcl_core "${CMOCKA}")
+
+function(add_c_test name)
+  add_executable(${name} ${name}.c)
+  target_link_libraries(${name} PRIVATE harness)
+endfunction()
+
+set(sanitizer_options
+  "LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/driver-leaks.txt:print_suppressions=0")
+
+foreach(name test_base test_ir test_fusion test_device test_math)
+  add_c_test(${name})
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${sanitizer_options}")
+endforeach()
+
+# Oclgrind simulates a device, and reports races and stray accesses. It exits 0 regardless.
+find_library(OCLGRIND oclgrind-rt-icd PATH_SUFFIXES oclgrind REQUIRED)
+file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/oclgrind/oclgrind.icd" "${OCLGRIND}\n")
+
+foreach(name test_elementwise test_reductions test_products)
+  add_c_test(${name})
+  foreach(schedule cpu gpu)
+    add_test(NAME ${name}.${schedule} COMMAND ${name})
+    set_tests_properties(${name}.${schedule} PROPERTIES
+      ENVIRONMENT "TFCL_SCHEDULE=${schedule};${sanitizer_options}")
+  endforeach()
+  add_test(NAME ${name}.oclgrind COMMAND ${name})
+  set_tests_properties(${name}.oclgrind PROPERTIES
+    ENVIRONMENT "TFCL_SCHEDULE=gpu;TFCL_DEVICES=oclgrind;OCLGRIND_DATA_RACES=1;OCL_ICD_VENDORS=${CMAKE_CURRENT_BINARY_DIR}/oclgrind;${sanitizer_options}"
+    FAIL_REGULAR_EXPRESSION "data race;Invalid (read|write);divergence;OCLGRIND FATAL;Kernel: k")
+endforeach()

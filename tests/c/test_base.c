@@ -1,0 +1,49 @@
+// test_base.c: statuses, arenas, maps and settings.
+#include <stdlib.h>
+
+#include "base/map.h"
+#include "harness.h"
+
+static tfcl_status ask_too_much(tfcl_arena *scratch, void *reached) {
+  tfcl_arena_alloc(scratch, 100, 1);
+  tfcl_arena_alloc(scratch, SIZE_MAX / 2, 4);
+  *(bool *)reached = true;
+  return TFCL_OK;
+}
+
+static void running_out_of_memory_is_an_error(void **state) {
+  (void)state;
+  bool reached = false;
+  assert_fails(tfcl_status_note(tfcl_guard(ask_too_much, &reached), "step %d", 2),
+               TFCL_RESOURCE_EXHAUSTED, "step 2: the host is out of memory");
+  assert_false(reached);
+}
+
+static void a_map_keeps_the_first_value_as_it_grows(void **state) {
+  (void)state;
+  tfcl_arena arena = {0};
+  tfcl_map map = {.arena = &arena};
+  for (int i = 0; i < 1000; i++) assert_int_equal(tfcl_map_add(&map, &i, sizeof i, 2 * i), 2 * i);
+  for (int i = 0; i < 1000; i++) assert_int_equal(tfcl_map_add(&map, &i, sizeof i, 1), 2 * i);
+  assert_int_equal(tfcl_map_get(&map, "absent", 6), -1);
+  tfcl_arena_release(&arena);
+}
+
+static void settings_ignore_case_and_spaces(void **state) {
+  (void)state;
+  setenv("TFCL_SCHEDULE", " GPU\t", true);
+  setenv("TFCL_MEMORY_LIMIT", "3 GiB", true);
+  setenv("TFCL_DEBUG", "loud", true);
+  assert_int_equal(tfcl_get_settings()->schedule, TFCL_SCHEDULE_GPU);
+  assert_int_equal(tfcl_get_settings()->memory_limit, INT64_C(3) << 30);
+  assert_int_equal(tfcl_get_settings()->debug, 0);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(running_out_of_memory_is_an_error),
+      cmocka_unit_test(a_map_keeps_the_first_value_as_it_grows),
+      cmocka_unit_test(settings_ignore_case_and_spaces),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}

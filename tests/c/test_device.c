@@ -1,0 +1,81 @@
+// test_device.c: memory, copies, builds and the cache of executables.
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "harness.h"
+#include "runtime/cache.h"
+
+static void addresses_take_offsets_and_cannot_be_read(void **state) {
+  test *t = *state;
+  char *block, text[] = "abcdefgh", back[sizeof text] = {0};
+  assert_ok(tfcl_alloc(t->device, 64, (void **)&block));
+  assert_ok(tfcl_upload(block + 3, text, 8));
+  text[0] = 'X';  // The upload has taken its copy.
+  assert_ok(tfcl_copy(block + 40, block + 3, 8));
+  assert_ok(tfcl_fill(block + 46, "-", 1, 2));
+  assert_ok(tfcl_download(back, block + 40, 8));
+  assert_string_equal(back, "abcdef--");
+  assert_fails(tfcl_download(back, block + 60, 8), TFCL_INTERNAL, "not device memory");
+
+  int ends[2];  // The kernel says whether memory can be read, with no signal to catch.
+  assert_int_equal(pipe(ends), 0);
+  assert_int_equal(write(ends[1], block, 1), -1);
+  close(ends[0]), close(ends[1]);
+  tfcl_free(block);
+  assert_int_equal(tfcl_allocated_bytes(t->device), 0);
+}
+
+static void too_large_an_allocation_names_the_sizes(void **state) {
+  test *t = *state;
+  void *block;
+  t->device->target.max_allocation = 1000;
+  assert_fails(tfcl_alloc(t->device, 1001, &block), TFCL_RESOURCE_EXHAUSTED, "1001 bytes");
+  assert_int_equal(tfcl_allocated_bytes(t->device), 0);
+}
+
+static void a_build_error_carries_the_drivers_log(void **state) {
+  test *t = *state;
+  tfcl_launch broken = {"broken", "__kernel void broken(void) { no_such_thing = 1; }", "broken"};
+  tfcl_kernel kernel;
+  int built;
+  assert_fails(tfcl_build(t->device, &broken, 1, &kernel, &built), TFCL_INTERNAL, "no_such_thing");
+}
+
+static void a_forked_child_gets_an_error(void **state) {
+  test *t = *state;
+  pid_t child = fork();
+  if (child == 0) {
+    tfcl_status status = tfcl_finish(t->device);
+    _exit(status && strstr(status->message, "fork") ? 0 : 1);
+  }
+  int outcome = -1;
+  waitpid(child, &outcome, 0);
+  assert_int_equal(outcome, 0);
+}
+
+static void the_cache_drops_what_was_used_least_recently(void **state) {
+  test *t = *state;
+  tfcl_executable *executable;
+  assert_ok(tfcl_make_executable(t->device, &t->b->graph, t->sizes, &executable));
+  for (uint64_t i = 0; i < 1000; i++) {  // One set, since the low halves are equal.
+    tfcl_cache_add((tfcl_fingerprint){0, i}, executable);
+    tfcl_executable *oldest = tfcl_cache_find((tfcl_fingerprint){0, 0});
+    assert_ptr_equal(oldest, executable);
+    tfcl_release(oldest);
+  }
+  assert_null(tfcl_cache_find((tfcl_fingerprint){0, 1}));
+  assert_in_range(executable->references, 2, 100);
+  tfcl_release(executable);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      LITERAL(addresses_take_offsets_and_cannot_be_read),
+      LITERAL(too_large_an_allocation_names_the_sizes),
+      LITERAL(a_build_error_carries_the_drivers_log),
+      LITERAL(a_forked_child_gets_an_error),
+      LITERAL(the_cache_drops_what_was_used_least_recently),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}

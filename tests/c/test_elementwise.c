@@ -1,0 +1,158 @@
+// test_elementwise.c: arithmetic, views, gathers and updates, against the interpreter.
+#include <math.h>
+
+#include "harness.h"
+
+// 19 elements leave a remainder after whole vectors of any width.
+static void every_primitive_is_right_in_every_type(void **state) {
+  test *t = *state;
+  for (tfcl_dtype dtype = 0; dtype < TFCL_DTYPE_COUNT; dtype++) {
+    if (dtype == TFCL_F64 && !t->device->has_float64) continue;
+    double high = dtype == TFCL_BOOL ? 1 : tfcl_is(dtype, TFCL_FLOATS) ? 4 : 120;
+    double low = tfcl_is(dtype, TFCL_SIGNED | TFCL_FLOATS) ? -high : 0;
+    tfcl_value x = input(t, dtype, TFCL_SHAPE(19), low, high);
+    tfcl_value y = input(t, dtype, TFCL_SHAPE(19), low / 30, fmax(high / 30, 1));
+    for (tfcl_opcode op = TFCL_NEG; op < TFCL_SELECT; op++)
+      if (tfcl_is(dtype, tfcl_primitives[op].types))
+        want(t, tfcl_primitives[op].operands == 1 ? tfcl_unary(t->b, op, x) : tfcl_binary(t->b, op, x, y));
+    want(t, tfcl_select(t->b, input(t, TFCL_BOOL, TFCL_SHAPE(19), 0, 1), x, y));
+    for (tfcl_dtype to = 0; to < TFCL_F64 + t->device->has_float64; to++)
+      want(t, tfcl_convert(t->b, x, to));
+    check(t);
+  }
+}
+
+static void the_edges_of_arithmetic_are_defined(void **state) {
+  test *t = *state;
+  const int32_t top[] = {INT32_MIN, INT32_MIN, 7, INT32_MAX, -7, 0, 1, 2, INT32_MIN};
+  const int32_t bottom[] = {-1, 0, 0, 2, 2, 0, 33, -1, -1};
+  const float odd[] = {NAN, INFINITY, -INFINITY, 3e9F, -3e9F, -0.0F, 0.5F, -2.5F, NAN};
+  tfcl_value x = given(t, TFCL_I32, TFCL_SHAPE(9), top), y = given(t, TFCL_I32, TFCL_SHAPE(9), bottom);
+  tfcl_value f = given(t, TFCL_F32, TFCL_SHAPE(9), odd), zero = tfcl_number(t->b, f, 0);
+  static const tfcl_opcode ops[] = {TFCL_DIV, TFCL_REM, TFCL_MUL, TFCL_ADD, TFCL_SHL, TFCL_SHR};
+  for (size_t i = 0; i < TFCL_COUNT(ops); i++) want(t, tfcl_binary(t->b, ops[i], x, y));
+  want(t, tfcl_max(t->b, f, zero));
+  want(t, tfcl_min(t->b, zero, f));
+  want(t, tfcl_convert(t->b, f, TFCL_I32));
+  want(t, tfcl_convert(t->b, f, TFCL_BOOL));
+  check(t);
+}
+
+static void a_new_size_compiles_nothing(void **state) {
+  test *t = *state;
+  static const int64_t sizes[][2] = {{3, 5}, {2, 7}, {2, 8}, {5, 9}, {4, 255}, {3, 257}, {70, 129}};
+  for (size_t i = 0; i < TFCL_COUNT(sizes); i++) {
+    int64_t rows = sizes[i][0], columns = sizes[i][1];
+    tfcl_value x = tfcl_add(t->b, F32(t, rows, columns), F32(t, columns));
+    want(t, tfcl_mul(t->b, tfcl_mul(t->b, x, F32(t, rows, 1)), tfcl_number(t->b, x, (double)rows)));
+    want(t, tfcl_unary(t->b, TFCL_NEG, F32(t, i ? rows * columns / 14 : 2)));
+    want(t, tfcl_move_axis(t->b, F32(t, rows, columns), 0, 1));
+    check(t);
+    forbid_compiles();
+  }
+}
+
+static void views_are_index_arithmetic(void **state) {
+  test *t = *state;
+  tfcl_builder *b = t->b;
+  tfcl_value x = F32(t, 6, 4, 10), turned = tfcl_transpose(b, x, (int64_t[]){2, 0, 1});
+  want(t, tfcl_add(b, tfcl_reshape(b, turned, TFCL_SHAPE(15, 16)), F32(t, 16)));
+  want(t, tfcl_reshape(b, tfcl_add(b, x, F32(t, 10)), TFCL_SHAPE(24, 10)));
+  want(t, tfcl_add(b, tfcl_reshape(b, tfcl_add(b, x, F32(t, 10)), TFCL_SHAPE(6, 40)), F32(t, 40)));
+  want(t, tfcl_slice(b, tfcl_reverse(b, x, 5), 2, 1, 9));
+  want(t, tfcl_pad(b, x, input(t, TFCL_F32, TFCL_SCALAR, 5, 6), TFCL_SHAPE(7, 11, 25),
+                   (tfcl_pad_attrs){.low = {-1, 2, 3}, .interior = {0, 1, 1}}));
+  want(t, tfcl_concat(b, (tfcl_value[]){F32(t, 3, 17), F32(t, 3, 0), F32(t, 3, 20)}, 3, 1));
+  want(t, tfcl_add(b, tfcl_iota(b, TFCL_F32, x->shape, 1), tfcl_iota(b, TFCL_F32, x->shape, 2)));
+  want(t, tfcl_pad(b, input(t, TFCL_BOOL, TFCL_SHAPE(2, 19), 0, 1), tfcl_integer(b, TFCL_BOOL, 1),
+                   TFCL_SHAPE(3, 30), (tfcl_pad_attrs){.low = {1, 5}}));
+  check(t);
+}
+
+static void indices_out_of_range_touch_no_other_memory(void **state) {
+  test *t = *state;
+  tfcl_value table = F32(t, 7, 19), wild = input(t, TFCL_I64, TFCL_SHAPE(21), -3, 22);
+  const int64_t far[] = {INT64_MIN, INT64_MAX, (INT64_C(1) << 32) + 1};
+  want(t, tfcl_take(t->b, table, wild, 0, 0));
+  want(t, tfcl_take(t->b, table, wild, 1, 0));
+  want(t, tfcl_take(t->b, table, given(t, TFCL_I64, TFCL_SHAPE(3), far), 0, 0));
+  want(t, tfcl_put(t->b, TFCL_ADD, table, wild, F32(t, 21, 19)));
+  want(t, tfcl_put(t->b, TFCL_MAX, table, given(t, TFCL_I64, TFCL_SHAPE(3), far), F32(t, 3, 19)));
+  check(t);
+}
+
+static void empty_tensors_need_no_kernel_of_their_own(void **state) {
+  test *t = *state;
+  tfcl_builder *b = t->b;
+  tfcl_value none = F32(t, 0, 5);
+  want(t, tfcl_add(b, none, F32(t, 5)));
+  want(t, tfcl_reduce(b, TFCL_MAX, none, 1));
+  want(t, tfcl_dot(b, F32(t, 3, 0), none, 0, 1));
+  want(t, tfcl_dot(b, none, F32(t, 5, 3), 0, 1));
+  want(t, tfcl_pad(b, none, tfcl_number(b, none, 2), TFCL_SHAPE(2, 5), (tfcl_pad_attrs){0}));
+  want(t, tfcl_put(b, TFCL_ADD, F32(t, 2, 5), input(t, TFCL_I32, TFCL_SHAPE(0), 0, 0), none));
+  want(t, tfcl_scan(b, TFCL_ADD, none, 0));
+  check(t);
+}
+
+static void updates_see_the_old_values(void **state) {
+  test *t = *state;
+  tfcl_builder *b = t->b;
+  tfcl_value u = F32(t, 33), v = F32(t, 33), square = F32(t, 20, 20), rows = F32(t, 3, 300);
+  tfcl_value shifted = F32(t, 600), plain = F32(t, 600);
+  update(t, u, v);
+  update(t, v, u);
+  update(t, square, tfcl_add(b, square, tfcl_dot(b, square, square, 0, 1)));
+  update(t, rows, tfcl_sub(b, rows, tfcl_reduce_keep(b, TFCL_MAX, rows, 2)));
+  update(t, shifted, tfcl_reverse(b, shifted, 1));
+  update(t, plain, tfcl_mul(b, plain, shifted));
+  want(t, plain);
+  want(t, plain);
+  check(t);
+}
+
+static void many_operands_fit_the_argument_limit(void **state) {
+  test *t = *state;
+  tfcl_value parts[70], sum = F32(t, 2, 9);
+  for (int i = 0; i < 70; i++) sum = tfcl_add(t->b, sum, parts[i] = F32(t, 2, 9));
+  want(t, sum);
+  want(t, tfcl_concat(t->b, parts, 70, 0));
+  check(t);
+}
+
+static void host_values_travel_both_ways(void **state) {
+  test *t = *state;
+  tfcl_value counts = input(t, TFCL_I32, TFCL_SHAPE(5), 0, 9);
+  t->b->graph.params.at[0].on_host = true;
+  tfcl_value shifted = tfcl_add(t->b, counts, tfcl_vector(t->b, TFCL_I32, (int64_t[]){1, 2, 3, 4, 5}, 5));
+  tfcl_add_result(t->b, shifted, TFCL_TO_HOST, 0);
+  tfcl_add_result(t->b, tfcl_mul(t->b, shifted, input(t, TFCL_I32, TFCL_SHAPE(5), 0, 9)), TFCL_TO_HOST, 0);
+  check(t);
+}
+
+static void random_bits_carry_into_the_high_counter(void **state) {
+  test *t = *state;
+  static const int64_t counts[] = {1, 31, 32, 8197};
+  for (size_t i = 0; i < TFCL_COUNT(counts); i++) {
+    tfcl_value key = given(t, TFCL_U64, TFCL_SHAPE(1), (uint64_t[]){0x123456789ABCDEF0});
+    tfcl_value counter = given(t, TFCL_U64, TFCL_SHAPE(2), (uint64_t[]){UINT64_MAX - 2, 7});
+    want(t, tfcl_random(t->b, key, counter, TFCL_SHAPE(counts[i])));
+  }
+  check(t);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      LITERAL(every_primitive_is_right_in_every_type),
+      BOTH(the_edges_of_arithmetic_are_defined),
+      ARGUMENTS(a_new_size_compiles_nothing),
+      BOTH(views_are_index_arithmetic),
+      BOTH(indices_out_of_range_touch_no_other_memory),
+      ARGUMENTS(empty_tensors_need_no_kernel_of_their_own),
+      BOTH(updates_see_the_old_values),
+      ARGUMENTS(many_operands_fit_the_argument_limit),
+      ARGUMENTS(host_values_travel_both_ways),
+      ARGUMENTS(random_bits_carry_into_the_high_counter),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}

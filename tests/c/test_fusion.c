@@ -1,0 +1,108 @@
+// test_fusion.c: what the compiler fuses, what it leaves apart, and how it plans memory.
+#include "harness.h"
+
+static void expect_kernels(test *t, int count, bool with_scratch) {
+  tfcl_plan plan = plan_of(t);
+  assert_int_equal(plan.launches.count, count);
+  assert_int_equal(plan.blocks.count > 0, with_scratch);
+}
+
+static void elementwise_chains_and_views_are_one_kernel(void **state) {
+  test *t = *state;
+  tfcl_value x = tfcl_add(t->b, tfcl_move_axis(t->b, F32(t, 8, 9), 0, 1), F32(t, 8));
+  tfcl_value shared = tfcl_unary(t->b, TFCL_EXP, x);
+  want(t, tfcl_mul(t->b, shared, x));
+  want(t, tfcl_unary(t->b, TFCL_TANH, shared));
+  expect_kernels(t, 1, false);
+}
+
+static void softmax_is_one_kernel(void **state) {
+  test *t = *state;
+  want(t, OP(t, "Softmax", NULL, tfcl_add(t->b, F32(t, 64, 100), F32(t, 100))));
+  expect_kernels(t, 1, false);
+}
+
+static void a_convolution_takes_its_padding_and_tail(void **state) {
+  test *t = *state;
+  tfcl_value y = OP(t, "Conv2D", ATTRS({"padding", .string = "SAME"}), F32(t, 2, 8, 8, 4), F32(t, 3, 3, 4, 8));
+  want(t, OP(t, "Relu", NULL, tfcl_add(t->b, OP(t, "BiasAdd", NULL, y, F32(t, 8)), F32(t, 2, 8, 8, 8))));
+  expect_kernels(t, 1, false);
+}
+
+static void what_a_product_rereads_is_computed_once(void **state) {
+  test *t = *state;
+  want(t, tfcl_dot(t->b, tfcl_unary(t->b, TFCL_EXP, F32(t, 20, 20)), F32(t, 20, 20), 0, 1));
+  expect_kernels(t, 2, true);
+}
+
+static void sibling_sums_share_a_pass(void **state) {
+  test *t = *state;
+  tfcl_value x = F32(t, 100, 16);
+  want(t, tfcl_reduce(t->b, TFCL_ADD, x, 1));
+  want(t, tfcl_reduce(t->b, TFCL_ADD, tfcl_mul(t->b, x, x), 1));
+  expect_kernels(t, 1, false);
+}
+
+static void a_member_read_elsewhere_than_it_is_written_stays_apart(void **state) {
+  test *t = *state;
+  tfcl_value y = tfcl_unary(t->b, TFCL_EXP, F32(t, 9, 9));
+  want(t, tfcl_add(t->b, y, tfcl_move_axis(t->b, y, 0, 1)));
+  expect_kernels(t, 2, true);
+}
+
+static void a_weight_is_updated_in_its_gradients_tail_after_its_last_reader(void **state) {
+  test *t = *state;
+  tfcl_value w = F32(t, 30, 20), m = F32(t, 30, 20), x = F32(t, 8, 30), dy = F32(t, 8, 20);
+  tfcl_value new_m = tfcl_add(t->b, m, OP(t, "MatMul", ATTRS({"transpose_a", 1}), x, dy));
+  update(t, m, new_m);
+  update(t, w, tfcl_sub(t->b, w, new_m));
+  want(t, OP(t, "MatMul", ATTRS({"transpose_b", 1}), dy, w));
+  expect_kernels(t, 2, false);
+}
+
+static void scratch_memory_is_reused(void **state) {
+  test *t = *state;
+  tfcl_value x = F32(t, 32, 32), w = F32(t, 32, 32);
+  for (int i = 0; i < 20; i++) x = tfcl_dot(t->b, x, w, 0, 1);
+  want(t, x);
+  tfcl_plan plan = plan_of(t);
+  assert_int_equal(plan.blocks.count, 1);
+  assert_int_equal(plan.blocks.at[0], 2 * tfcl_bytes(x->dtype, &x->shape));
+  assert_string_equal(plan.launches.at[3].name, plan.launches.at[4].name);
+}
+
+static void small_host_values_need_no_kernel(void **state) {
+  test *t = *state;
+  tfcl_value i = tfcl_add_param(t->b, TFCL_I32, TFCL_SCALAR, true);
+  tfcl_add_result(t->b, tfcl_lt(t->b, i, tfcl_number(t->b, i, 10)), TFCL_TO_HOST, 0);
+  expect_kernels(t, 0, false);
+}
+
+static void tensors_past_the_limits_are_refused_by_name(void **state) {
+  test *t = *state;
+  tfcl_plan plan;
+  want(t, tfcl_broadcast(t->b, input(t, TFCL_U8, TFCL_SCALAR, 0, 1), TFCL_SHAPE(1 << 16, 1 << 16)));
+  tfcl_target target = t->device->target;
+  target.max_allocation = 1 << 20;
+  assert_fails(tfcl_compile(&t->arena, &t->arena, &t->b->graph, &target, t->sizes, &plan),
+               TFCL_RESOURCE_EXHAUSTED, "uint8[65536,65536] takes 4294967296 bytes");
+  target.max_allocation = INT64_MAX;
+  assert_fails(tfcl_compile(&t->arena, &t->arena, &t->b->graph, &target, t->sizes, &plan),
+               TFCL_UNIMPLEMENTED, "uint8[65536,65536] has more than");
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      BOTH(elementwise_chains_and_views_are_one_kernel),
+      BOTH(softmax_is_one_kernel),
+      BOTH(a_convolution_takes_its_padding_and_tail),
+      LITERAL(what_a_product_rereads_is_computed_once),
+      LITERAL(sibling_sums_share_a_pass),
+      LITERAL(a_member_read_elsewhere_than_it_is_written_stays_apart),
+      BOTH(a_weight_is_updated_in_its_gradients_tail_after_its_last_reader),
+      LITERAL(scratch_memory_is_reused),
+      LITERAL(small_host_values_need_no_kernel),
+      LITERAL(tensors_past_the_limits_are_refused_by_name),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}

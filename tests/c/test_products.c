@@ -1,0 +1,118 @@
+// test_products.c: matrix products and convolutions, against the interpreter.
+#include "harness.h"
+
+// Rows, depth and columns on both sides of the tiles, strips and blocks of both schedules.
+static const int64_t edges[][3] = {{5, 3, 7},    {6, 16, 16},  {7, 17, 17},  {49, 15, 33}, {65, 5, 63},
+                                   {13, 257, 9}, {3, 33, 129}, {390, 9, 18}, {2, 1100, 3}};
+
+static void products_are_right_at_tile_edges_without_recompiling(void **state) {
+  test *t = *state;
+  t->tolerance = 5e-5;
+  for (size_t i = 0; i < TFCL_COUNT(edges); i++) {
+    int64_t m = edges[i][0], k = edges[i][1], n = edges[i][2];
+    want(t, OP(t, "MatMul", NULL, F32(t, m, k), F32(t, k, n)));
+    want(t, OP(t, "MatMul", ATTRS({"transpose_a", 1}), F32(t, k, m), F32(t, k, n)));
+    want(t, OP(t, "MatMul", ATTRS({"transpose_b", 1}), F32(t, m, k), F32(t, n, k)));
+    check(t);
+    forbid_compiles();
+  }
+}
+
+static void products_with_tails_are_right_at_tile_edges(void **state) {
+  test *t = *state;
+  t->tolerance = 5e-5;
+  for (size_t i = 0; i < TFCL_COUNT(edges); i++) {
+    int64_t m = edges[i][0], k = edges[i][1], n = edges[i][2];
+    bool left = i % 3 == 1, right = i % 2;
+    tfcl_value y = OP(t, "MatMul", ATTRS({"transpose_a", left}, {"transpose_b", right}),
+                      left ? F32(t, k, m) : F32(t, m, k), right ? F32(t, n, k) : F32(t, k, n));
+    y = tfcl_add(t->b, y, F32(t, n));
+    want(t, y);
+    want(t, tfcl_max(t->b, y, F32(t, m, 1)));
+  }
+  check(t);
+}
+
+static void degenerate_and_batched_products_are_right(void **state) {
+  test *t = *state;
+  want(t, OP(t, "MatMul", NULL, F32(t, 1, 20), F32(t, 20, 19)));
+  want(t, OP(t, "MatMul", NULL, F32(t, 20, 19), F32(t, 19, 1)));
+  want(t, OP(t, "MatMul", NULL, F32(t, 9, 1), F32(t, 1, 19)));
+  want(t, OP(t, "BatchMatMulV2", NULL, F32(t, 2, 1, 7, 5), F32(t, 3, 5, 9)));
+  want(t, tfcl_dot(t->b, F32(t, 7, 5), tfcl_move_axis(t->b, F32(t, 3, 5, 10), 0, 1), 0, 1));
+  if (t->device->has_float64)
+    want(t, tfcl_dot(t->b, input(t, TFCL_F64, TFCL_SHAPE(7, 11), -1, 1),
+                     input(t, TFCL_F64, TFCL_SHAPE(11, 13), -1, 1), 0, 1));
+  check(t);
+}
+
+static void want_convolution(test *t, const tfcl_attr *attrs, tfcl_value x, tfcl_value filter) {
+  tfcl_value y = OP(t, "Conv2D", attrs, x, filter), dy = input(t, TFCL_F32, y->shape, -1, 1);
+  want(t, y);
+  want(t, OP(t, "Conv2DBackpropInput", attrs, shape_of(t, x), filter, dy));
+  want(t, OP(t, "Conv2DBackpropFilter", attrs, x, shape_of(t, filter), dy));
+}
+
+#define SAME \
+  { "padding", .string = "SAME" }
+#define VALID \
+  { "padding", .string = "VALID" }
+
+static void convolutions_and_their_gradients_are_right(void **state) {
+  test *t = *state;
+  t->tolerance = 5e-5;
+  want_convolution(t, ATTRS(SAME), F32(t, 2, 5, 6, 16), F32(t, 3, 3, 16, 8));
+  want_convolution(t, ATTRS(SAME, LIST("strides", 1, 2, 2, 1)), F32(t, 2, 8, 7, 3), F32(t, 3, 3, 3, 17));
+  want_convolution(t, ATTRS(VALID, LIST("dilations", 1, 2, 1, 1), LIST("strides", 1, 1, 3, 1)),
+                   F32(t, 1, 7, 9, 10), F32(t, 2, 2, 5, 6));
+  check(t);
+}
+
+static void a_new_image_size_compiles_nothing(void **state) {
+  test *t = *state;
+  t->tolerance = 5e-5;
+  static const int64_t sizes[][4] = {{2, 5, 3, 4}, {3, 8, 9, 2}, {2, 4, 33, 5}, {4, 6, 2, 17}};
+  for (size_t i = 0; i < TFCL_COUNT(sizes); i++) {
+    const int64_t *s = sizes[i];
+    want_convolution(t, ATTRS(SAME), F32(t, s[0], s[1], s[1] + 1, s[2]), F32(t, 3, 3, s[2], s[3]));
+    check(t);
+    forbid_compiles();
+  }
+}
+
+static void a_long_filter_gradient_is_split(void **state) {
+  test *t = *state;
+  t->tolerance = 2e-4;
+  tfcl_value x = F32(t, 3, 27, 27, 2);
+  want(t, OP(t, "Conv2DBackpropFilter", ATTRS(SAME), x, tfcl_vector(t->b, TFCL_I32, (int64_t[]){3, 3, 2, 3}, 4),
+             F32(t, 3, 27, 27, 3)));
+  check(t);
+}
+
+static void other_devices_limits_are_respected(void **state) {
+  test *t = *state;
+  t->tolerance = 5e-5;
+  for (int width = 4; width <= 16; width *= 4) {
+    tfcl_target *target = &t->device->target;
+    target->vector_width = width;
+    target->group_size = 8 * width;
+    target->local_bytes = 16 << 10;
+    target->units = 3;
+    want(t, OP(t, "MatMul", ATTRS({"transpose_a", width == 4}), F32(t, 70, 70), F32(t, 70, 40)));
+    want(t, OP(t, "Softmax", NULL, F32(t, 3, 300)));
+    check(t);
+  }
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      ARGUMENTS(products_are_right_at_tile_edges_without_recompiling),
+      LITERAL(products_with_tails_are_right_at_tile_edges),
+      BOTH(degenerate_and_batched_products_are_right),
+      BOTH(convolutions_and_their_gradients_are_right),
+      ARGUMENTS(a_new_image_size_compiles_nothing),
+      BOTH(a_long_filter_gradient_is_split),
+      LITERAL(other_devices_limits_are_respected),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
