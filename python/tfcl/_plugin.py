@@ -17,6 +17,7 @@ def _library() -> ctypes.CDLL:
     library = ctypes.CDLL(str(Path(__file__).parent.parent / "tensorflow-plugins" / "libtfcl.so"))
     for listing in (library.tfcl_python_counter, library.tfcl_python_op, library.tfcl_python_device):
         listing.restype = ctypes.c_char_p
+    library.tfcl_python_is_math.restype = ctypes.c_bool
     library.tfcl_python_start_trace.restype = ctypes.c_bool
     return library
 
@@ -44,6 +45,11 @@ def ops() -> list[str]:
 def devices() -> list[str]:
     """Returns the drivers' names for `/device:OCL:0`, `/device:OCL:1` and so on."""
     return list(_names(_library().tfcl_python_device))
+
+
+def is_math(op: str) -> bool:
+    """Returns whether the op computes, as opposed to passing on, storing or describing tensors."""
+    return bool(_library().tfcl_python_is_math(op.encode()))
 
 
 @contextmanager

@@ -15,7 +15,7 @@ static const struct {
   const char *vectored;  // For float32 in the cpu schedule: a routine of math.cl.
 } formulas[TFCL_OPCODE_COUNT] = {
     [TFCL_NEG] = {"-$A", NEGATED},
-    [TFCL_ABS] = {"fabs($A)", "$A < ($T)(0) ? " NEGATED " : $A"},
+    [TFCL_ABS] = {"fabs($A)", "as_$T(abs($A))"},
     [TFCL_NOT] = {"~$A"},
     [TFCL_FLOOR] = {"floor($A)"},
     [TFCL_CEIL] = {"ceil($A)"},

@@ -137,7 +137,6 @@ static tfcl_status run(tfcl_arena *scratch, void *context) {
     TFCL_TRY(tfcl_take_status(c->status));
     blocks[i] = tf.TensorData(borrowed[i]);
   }
-  tfcl_trace_call(c->function->name, c->function->computation.steps.count);
   TFCL_TRY(tfcl_run(c->executable, &bindings));
   unlock_variables(c);
   TFCL_TRY(tfcl_collect(c->executable, &bindings));
@@ -153,6 +152,7 @@ void tfcl_call_kernel(void *kernel, TF_OpKernelContext *context) {
     return;
   }
   tfcl_count(self->is_cluster ? TFCL_CLUSTER_CALLS : TFCL_OP_CALLS, 1);
+  tfcl_trace_call(self->function.name, self->function.computation.steps.count, self->fallbacks);
   call c = {&self->function, context, tf.NewStatus()};
   tfcl_status status = tfcl_guard(run, &c);
   unlock_variables(&c);

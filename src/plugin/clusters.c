@@ -73,7 +73,12 @@ void tfcl_form_clusters(tfcl_tf_graph *graph) {
   }
   for (int c = 0; c < found.count; c++) {
     if (!computes(&found.at[c])) continue;
-    int number = TFCL_PUSH(graph->arena, graph->clusters, found.at[c]);
+    int number = TFCL_PUSH(graph->arena, graph->clusters, (tfcl_cluster){found.at[c], found.at[c].at[0]->node->device});
     for (int i = 0; i < found.at[c].count; i++) found.at[c].at[i]->cluster = number;
+  }
+  // A cluster reports the graph's fallbacks when it runs, so there must be one, if only empty.
+  for (int i = 0; i < graph->sorted.count && graph->fallbacks.length && !graph->clusters.count; i++) {
+    Tf__Node *node = graph->sorted.at[i]->node;
+    if (tfcl_on_device(node)) TFCL_PUSH(graph->arena, graph->clusters, (tfcl_cluster){.device = node->device});
   }
 }

@@ -1,36 +1,8 @@
 // eligible.c: decides which nodes may be in a cluster.
 #include "plugin/graph.h"
 
-// TensorFlow's shape inference, which is slow and so only run on demand.
-typedef struct {
-  tfcl_tf_graph *graph;
-  const TF_GrapplerItem *item;
-  TF_Status *status;
-  TF_GraphProperties *properties;
-} inference;
-
-// The shape of a node's last input or output; null if it is unknown.
-static const Tf__Shape *last_shape(inference *in, const tfcl_vertex *v, bool of_input) {
-  if (!in->properties) {
-    in->properties = tf.NewGraphProperties(in->item);
-    tf.InferStatically(in->properties, true, false, false, false, in->status);
-  }
-  int count = 0;
-  (of_input ? tf.GetInputPropertiesListSize : tf.GetOutputPropertiesListSize)(
-      in->properties, v->node->name, &count, in->status);
-  TF_Buffer **buffers = TFCL_NEW(in->graph->arena, TF_Buffer *, count);
-  for (int i = 0; i < count; i++) buffers[i] = tf.NewBuffer();
-  (of_input ? tf.GetInputPropertiesList : tf.GetOutputPropertiesList)(
-      in->properties, v->node->name, buffers, count, in->status);
-  tfcl_status_free(tfcl_take_status(in->status));
-  const Tf__TensorProperties *last = NULL;
-  for (int i = 0; i < count; i++)
-    last = tfcl_parse_buffer(in->graph->arena, &tf__tensor_properties__descriptor, buffers[i]);
-  return last && last->shape && !last->shape->unknown_rank ? last->shape : NULL;
-}
-
 static bool surely_equal(const Tf__Shape *a, const Tf__Shape *b) {
-  if (!a || !b || a->n_axes != b->n_axes) return false;
+  if (!a || !b || a->unknown_rank || b->unknown_rank || a->n_axes != b->n_axes) return false;
   for (size_t d = 0; d < a->n_axes; d++)
     if (a->axes[d]->size < 0 || a->axes[d]->size != b->axes[d]->size) return false;
   return true;
@@ -38,15 +10,17 @@ static bool surely_equal(const Tf__Shape *a, const Tf__Shape *b) {
 
 // A cluster writes into the buffer that a variable has. So an assignment may join only if it
 // neither initialises nor reshapes: the variable was read earlier, with the shape of the new value.
-static bool keeps_buffer(inference *in, tfcl_map *reads, int position) {
-  const tfcl_vertex *v = in->graph->sorted.at[position];
+static bool keeps_buffer(tfcl_tf_graph *graph, tfcl_map *reads, int position) {
+  const tfcl_vertex *v = graph->sorted.at[position];
   bool is_read = tfcl_op_is(v, "ReadVariableOp");
   if (!is_read && !tfcl_op_is(v, "AssignVariableOp")) return true;
   intptr_t handle[] = {(intptr_t)v->inputs.at[0].from, v->inputs.at[0].output};
   if (is_read) return tfcl_map_add(reads, handle, sizeof handle, position) >= 0;
   int read = tfcl_map_get(reads, handle, sizeof handle);
-  return read >= 0 &&
-         surely_equal(last_shape(in, in->graph->sorted.at[read], false), last_shape(in, v, true));
+  if (read < 0) return false;
+  tfcl_inferred old = tfcl_infer(graph, graph->sorted.at[read], TFCL_OF_OUTPUTS);
+  tfcl_inferred assigned = tfcl_infer(graph, v, TFCL_OF_INPUTS);
+  return old.count == 1 && assigned.count == 2 && surely_equal(old.at[0]->shape, assigned.at[1]->shape);
 }
 
 static bool may_be_fed(const tfcl_tf_graph *graph, const tfcl_vertex *v) {
@@ -95,16 +69,14 @@ static bool has_plain_inputs(const tfcl_vertex *v) {
   return true;
 }
 
-void tfcl_find_eligible(tfcl_tf_graph *graph, const TF_GrapplerItem *item, TF_Status *status) {
-  inference in = {graph, item, status, NULL};
+void tfcl_find_eligible(tfcl_tf_graph *graph) {
   tfcl_map reads = {.arena = graph->arena};
   for (int i = 0; i < graph->sorted.count; i++) {
     tfcl_vertex *v = graph->sorted.at[i];
     v->eligible = v->ports.def && tfcl_on_device(v->node) && !tfcl_op_is(v, "Const") &&
-                  !may_be_fed(graph, v) && has_plain_inputs(v) && keeps_buffer(&in, &reads, i);
+                  !may_be_fed(graph, v) && has_plain_inputs(v) && keeps_buffer(graph, &reads, i);
     if (!v->eligible) continue;
     inline_constants(graph, v);
     v->known = is_known(v);
   }
-  if (in.properties) tf.DeleteGraphProperties(in.properties);
 }

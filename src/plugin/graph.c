@@ -44,8 +44,9 @@ static tfcl_status sort(tfcl_tf_graph *graph, tfcl_vertex *all, size_t count) {
                                               : tfcl_error(TFCL_INVALID_ARGUMENT, "the graph has a cycle");
 }
 
-static tfcl_status mark_preserved(tfcl_tf_graph *graph, tfcl_vertex *all, const TF_GrapplerItem *item,
-                                  TF_Status *status) {
+static tfcl_status mark_preserved(tfcl_tf_graph *graph, tfcl_vertex *all) {
+  const TF_GrapplerItem *item = graph->item;
+  TF_Status *status = graph->status;
   int count;
   size_t bytes;
   tf.GetNodesToPreserveListSize(item, &count, &bytes, status);
@@ -61,8 +62,7 @@ static tfcl_status mark_preserved(tfcl_tf_graph *graph, tfcl_vertex *all, const 
   return TFCL_OK;
 }
 
-tfcl_status tfcl_read_graph(tfcl_tf_graph *graph, const TF_Buffer *bytes, const TF_GrapplerItem *item,
-                            TF_Status *status) {
+tfcl_status tfcl_read_graph(tfcl_tf_graph *graph, const TF_Buffer *bytes) {
   graph->message = tfcl_parse(graph->arena, &tf__graph__descriptor, bytes->data, bytes->length);
   if (!graph->message) return tfcl_error(TFCL_INVALID_ARGUMENT, "the graph cannot be read");
   size_t count = graph->message->n_nodes;
@@ -77,6 +77,28 @@ tfcl_status tfcl_read_graph(tfcl_tf_graph *graph, const TF_Buffer *bytes, const 
   for (size_t i = 0; i < count; i++)
     for (size_t k = 0; k < all[i].node->n_inputs; k++)
       TFCL_PASS(connect(graph, all, &all[i], all[i].node->inputs[k]));
-  TFCL_PASS(mark_preserved(graph, all, item, status));
+  TFCL_PASS(mark_preserved(graph, all));
   return sort(graph, all, count);
+}
+
+tfcl_inferred tfcl_infer(tfcl_tf_graph *graph, const tfcl_vertex *v, tfcl_side side) {
+  if (!graph->properties) {
+    graph->properties = tf.NewGraphProperties(graph->item);
+    tf.InferStatically(graph->properties, true, false, false, false, graph->status);
+  }
+  int count = 0;
+  (side == TFCL_OF_INPUTS ? tf.GetInputPropertiesListSize : tf.GetOutputPropertiesListSize)(
+      graph->properties, v->node->name, &count, graph->status);
+  TF_Buffer **buffers = TFCL_NEW(graph->arena, TF_Buffer *, count);
+  for (int i = 0; i < count; i++) buffers[i] = tf.NewBuffer();
+  (side == TFCL_OF_INPUTS ? tf.GetInputPropertiesList : tf.GetOutputPropertiesList)(
+      graph->properties, v->node->name, buffers, count, graph->status);
+  tfcl_status_free(tfcl_take_status(graph->status));  // Then nothing is known.
+  tfcl_inferred found = {0};
+  for (int i = 0; i < count; i++) {
+    const Tf__TensorProperties *one =
+        tfcl_parse_buffer(graph->arena, &tf__tensor_properties__descriptor, buffers[i]);
+    if (one) TFCL_PUSH(graph->arena, found, one);
+  }
+  return found;
 }

@@ -30,12 +30,21 @@ typedef struct tfcl_vertex {
 typedef TFCL_LIST(tfcl_vertex *) tfcl_vertices;
 
 typedef struct {
+  tfcl_vertices members;
+  char *device;
+} tfcl_cluster;
+
+typedef struct {
   tfcl_arena *arena;
+  const TF_GrapplerItem *item;
+  TF_Status *status;
+  TF_GraphProperties *properties;  // Once shapes have been inferred. The pass deletes them.
   Tf__Graph *message;
   tfcl_vertices sorted;  // Every node after its inputs, back edges aside.
   tfcl_map by_name;
   bool is_function;  // Otherwise it is a Session's, and any preserved node may be fed.
-  TFCL_LIST(tfcl_vertices) clusters;
+  TFCL_LIST(tfcl_cluster) clusters;
+  tfcl_text fallbacks;  // The ops that do tensor math on the host, with a space after each.
 } tfcl_tf_graph;
 
 static inline bool tfcl_op_is(const tfcl_vertex *v, const char *ops) {
@@ -46,14 +55,21 @@ static inline bool tfcl_op_is(const tfcl_vertex *v, const char *ops) {
 const char *tfcl_on_device(const Tf__Node *node);
 
 // graph.c.
-tfcl_status tfcl_read_graph(tfcl_tf_graph *graph, const TF_Buffer *bytes, const TF_GrapplerItem *item,
-                            TF_Status *status);
+tfcl_status tfcl_read_graph(tfcl_tf_graph *graph, const TF_Buffer *bytes);
+
+// What TensorFlow's shape inference finds for a node's tensors. That is slow, so it is run on demand.
+typedef TFCL_LIST(const Tf__TensorProperties *) tfcl_inferred;
+typedef enum { TFCL_OF_INPUTS, TFCL_OF_OUTPUTS } tfcl_side;
+tfcl_inferred tfcl_infer(tfcl_tf_graph *graph, const tfcl_vertex *v, tfcl_side side);
 
 // placement.c: repairs the nodes that could not run where they are.
-void tfcl_repair_placement(tfcl_tf_graph *graph, TF_Status *status);
+void tfcl_repair_placement(tfcl_tf_graph *graph);
+
+// fallbacks.c: sets `fallbacks`, for tfcl.explain() and TFCL_DEBUG.
+void tfcl_find_fallbacks(tfcl_tf_graph *graph);
 
 // eligible.c: sets `eligible`, `inlined` and `known`.
-void tfcl_find_eligible(tfcl_tf_graph *graph, const TF_GrapplerItem *item, TF_Status *status);
+void tfcl_find_eligible(tfcl_tf_graph *graph);
 
 // contexts.c.
 void tfcl_find_contexts(tfcl_tf_graph *graph);

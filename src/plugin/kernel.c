@@ -74,7 +74,9 @@ static bool read_cluster(tfcl_op_kernel *kernel, const Tf__Node *node) {
   for (tfcl_input_kind kind = TFCL_DEVICE_INPUT; kind <= TFCL_FIXED_INPUT; kind++)
     for (size_t k = list_attr(node, lists[kind])->n_types; k--;) TFCL_PUSH(arena, c->inputs, kind);
 
-  ProtobufCBinaryData bytes = tfcl_node_attr(node, "computation")->string;
+  ProtobufCBinaryData bytes = tfcl_node_attr(node, "fallbacks")->string;
+  if (bytes.len) kernel->fallbacks = tfcl_format(arena, "%.*s", (int)bytes.len, (char *)bytes.data);
+  bytes = tfcl_node_attr(node, "computation")->string;
   const Tf__Graph *body = tfcl_parse(arena, &tf__graph__descriptor, bytes.data, bytes.len);
   if (!body) return false;
   for (size_t i = 0; i < body->n_nodes; i++)

@@ -3,7 +3,8 @@
 // That node's inputs are the variables, then device, host and fixed tensors; its outputs are device
 // and then host tensors. Its attribute `computation` is a serialized graph of the steps, in order,
 // whose inputs are written "step:output", with step -1 for the node's own inputs. `results` holds a
-// step and an output for each of the node's outputs. This is made anew in each process, never saved.
+// step and an output for each of the node's outputs. The first cluster's `fallbacks` names the
+// graph's host math. All this is made anew in each process, and never saved.
 #include <inttypes.h>
 #include <string.h>
 
@@ -45,7 +46,7 @@ static crossing *cross(boundary *b, tfcl_edge edge, int type, int kind) {
 static int position_of(boundary *b, tfcl_edge edge) { return cross(b, edge, 0, 0)->position; }
 
 static void find_inputs(tfcl_tf_graph *graph, int number, boundary *inputs) {
-  const tfcl_vertices *members = &graph->clusters.at[number];
+  const tfcl_vertices *members = &graph->clusters.at[number].members;
   bool *needed = TFCL_NEW(graph->arena, bool, members->count);  // At compile time.
   for (int i = 0; i < members->count; i++) members->at[i]->step = i;
   for (int i = members->count - 1; i >= 0; i--) {
@@ -138,7 +139,7 @@ static int add_step(tfcl_arena *arena, nodes *steps, const Tf__Node *original, n
 
 static ProtobufCBinaryData write_steps(tfcl_tf_graph *graph, int number, boundary *inputs) {
   tfcl_arena *arena = graph->arena;
-  const tfcl_vertices *members = &graph->clusters.at[number];
+  const tfcl_vertices *members = &graph->clusters.at[number].members;
   nodes steps = {0};
   tfcl_map constants = {.arena = arena};
   for (int i = 0; i < members->count; i++) {
@@ -167,12 +168,15 @@ static ProtobufCBinaryData write_steps(tfcl_tf_graph *graph, int number, boundar
 static void make_node(tfcl_tf_graph *graph, int number, cluster *c) {
   tfcl_arena *arena = graph->arena;
   Tf__Node *node = c->node =
-      new_node(arena, "", TFCL_CLUSTER_OP, graph->clusters.at[number].at[0]->node->device);
+      new_node(arena, "", TFCL_CLUSTER_OP, graph->clusters.at[number].device);
   node->attrs = TFCL_NEW(arena, Tf__Attr *, 2 * KINDS + 2);
   describe(arena, node, &c->inputs, (const char *[KINDS]){"N", "Tdevice", "Thost", "Tfixed"});
   describe(arena, node, &c->outputs, (const char *[KINDS]){NULL, "Tdevice_out", "Thost_out"});
   Tf__Value *computation = add_attr(arena, node, "computation");
   computation->has_string = true, computation->string = write_steps(graph, number, &c->inputs);
+  Tf__Value *fallbacks = add_attr(arena, node, "fallbacks");
+  fallbacks->has_string = true;
+  fallbacks->string = (ProtobufCBinaryData){number ? 0 : graph->fallbacks.length, (uint8_t *)tfcl_string(&graph->fallbacks)};
   Tf__Value__List *results = add_list(arena, node, "results");
   results->n_integers = 2L * c->outputs.list.count;
   results->integers = TFCL_NEW(arena, int64_t, results->n_integers);
@@ -209,7 +213,7 @@ static void connect_cluster(tfcl_tf_graph *graph, cluster *clusters, int number)
   for (int i = 0; i < count; i++)
     inputs.at[c->inputs.list.at[i].position] = input_name(arena, clusters, c->inputs.list.at[i].edge);
   tfcl_map seen = {.arena = arena};
-  const tfcl_vertices *members = &graph->clusters.at[number];
+  const tfcl_vertices *members = &graph->clusters.at[number].members;
   for (int i = 0; i < members->count; i++) {
     const tfcl_vertex *v = members->at[i];
     for (int k = v->ports.inputs.count; k < v->inputs.count; k++)

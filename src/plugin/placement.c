@@ -45,8 +45,8 @@ static void drop_attr(Tf__Node *node, const char *name) {
     if (tfcl_equal(node->attrs[i]->name, name)) node->attrs[i] = node->attrs[--node->n_attrs];
 }
 
-void tfcl_repair_placement(tfcl_tf_graph *graph, TF_Status *status) {
-  catalogue c = {.by_op = {.arena = graph->arena}, .status = status};
+void tfcl_repair_placement(tfcl_tf_graph *graph) {
+  catalogue c = {.by_op = {.arena = graph->arena}, .status = graph->status};
   for (int i = 0; i < graph->sorted.count; i++) {
     tfcl_vertex *v = graph->sorted.at[i];
     Tf__Node *node = v->node;

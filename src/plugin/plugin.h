@@ -22,12 +22,16 @@ typedef struct {
   tfcl_function function;
   bool is_cluster;
   const char *refusal;  // If not null, the op is not built, and running it is this error.
+  const char *fallbacks;  // For the trace: the host math in this cluster's graph.
   tfcl_arena arena;
 } tfcl_op_kernel;
 
 void *tfcl_create_kernel(TF_OpKernelConstruction *construction);
 void tfcl_delete_kernel(void *kernel);
 void tfcl_call_kernel(void *kernel, TF_OpKernelContext *context);
+
+// fallbacks.c: whether the op computes, as opposed to passing on, storing or describing tensors.
+bool tfcl_is_math(const char *op);
 
 // pass.c: the graph pass.
 void tfcl_optimize_graph(void *unused, const TF_Buffer *input, const TF_GrapplerItem *item,

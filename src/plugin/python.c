@@ -23,6 +23,8 @@ TFCL_EXPORT const char *tfcl_python_device(int index) {
   return index >= 0 && index < tfcl_offered_devices(&devices) ? devices[index].name : NULL;
 }
 
+TFCL_EXPORT bool tfcl_python_is_math(const char *op) { return tfcl_is_math(op); }
+
 TFCL_EXPORT bool tfcl_python_start_trace(void) { return tfcl_start_trace(); }
 
 // Passes the record to `receive`, unless there is none.

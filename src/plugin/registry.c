@@ -73,7 +73,7 @@ static tfcl_status register_types(const registration *r, size_t next) {
 // See outline.c for what the arguments and attributes hold.
 static tfcl_status register_cluster_op(TF_Status *status) {
   static const char *const attrs[] = {
-      "computation: string",       "results: list(int)",       "N: int >= 0",
+      "computation: string", "results: list(int)", "fallbacks: string",       "N: int >= 0",
       "Tdevice: list(type) >= 0",  "Thost: list(type) >= 0",   "Tfixed: list(type) >= 0",
       "Tdevice_out: list(type) >= 0", "Thost_out: list(type) >= 0"};
   static const char *const inputs[] = {"variables: N * resource", "device: Tdevice", "host: Thost",

@@ -16,11 +16,12 @@ static _Thread_local long current_call;
 
 bool tfcl_tracing(void) { return stream || tfcl_logging(TFCL_LOG_TIMINGS); }
 
-void tfcl_trace_call(const char *name, int ops) {
+void tfcl_trace_call(const char *name, int ops, const char *fallbacks) {
   if (!stream) return;
   current_call = ++calls;
   pthread_mutex_lock(&lock);
   if (stream) (void)fprintf(stream, "call\t%ld\t%d\t%s\n", current_call, ops, name);
+  if (stream && fallbacks) (void)fprintf(stream, "host\t%ld\t0\t%s\n", current_call, fallbacks);
   pthread_mutex_unlock(&lock);
 }
 

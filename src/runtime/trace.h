@@ -7,7 +7,8 @@
 bool tfcl_tracing(void);
 
 // Notes the start of a function call on this thread. The kernels that follow there belong to it.
-void tfcl_trace_call(const char *name, int ops);
+// `fallbacks` may be null.
+void tfcl_trace_call(const char *name, int ops, const char *fallbacks);
 void tfcl_trace_kernel(const char *label, double seconds);
 
 // Starts recording. Returns false if a record is being made already, or cannot be.
@@ -16,4 +17,5 @@ bool tfcl_start_trace(void);
 // Stops, and returns lines of tab-separated fields, for the caller to free(), or null:
 //   call, its number, how many ops it has, its name
 //   kernel, the number of its call, nanoseconds, its label
+//   host, the number of its call, 0, the ops that did tensor math on the host
 char *tfcl_stop_trace(void);

@@ -16,7 +16,7 @@ static void every_primitive_is_right_in_every_type(void **state) {
       if (tfcl_is(dtype, tfcl_primitives[op].types))
         want(t, tfcl_primitives[op].operands == 1 ? tfcl_unary(t->b, op, x) : tfcl_binary(t->b, op, x, y));
     want(t, tfcl_select(t->b, input(t, TFCL_BOOL, TFCL_SHAPE(19), 0, 1), x, y));
-    for (tfcl_dtype to = 0; to < TFCL_F64 + t->device->has_float64; to++)
+    for (int to = 0; to < TFCL_F64 + t->device->has_float64; to++)
       want(t, tfcl_convert(t->b, x, to));
     check(t);
   }

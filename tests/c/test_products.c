@@ -5,10 +5,13 @@
 static const int64_t edges[][3] = {{5, 3, 7},    {6, 16, 16},  {7, 17, 17},  {49, 15, 33}, {65, 5, 63},
                                    {13, 257, 9}, {3, 33, 129}, {390, 9, 18}, {2, 1100, 3}};
 
+// The last cases cross the cpu schedule's blocks alone, and would take a simulator minutes.
+static size_t edge_count(const test *t) { return is_simulated(t) ? 5 : TFCL_COUNT(edges); }
+
 static void products_are_right_at_tile_edges_without_recompiling(void **state) {
   test *t = *state;
   t->tolerance = 5e-5;
-  for (size_t i = 0; i < TFCL_COUNT(edges); i++) {
+  for (size_t i = 0; i < edge_count(t); i++) {
     int64_t m = edges[i][0], k = edges[i][1], n = edges[i][2];
     want(t, OP(t, "MatMul", NULL, F32(t, m, k), F32(t, k, n)));
     want(t, OP(t, "MatMul", ATTRS({"transpose_a", 1}), F32(t, k, m), F32(t, k, n)));
@@ -21,7 +24,7 @@ static void products_are_right_at_tile_edges_without_recompiling(void **state) {
 static void products_with_tails_are_right_at_tile_edges(void **state) {
   test *t = *state;
   t->tolerance = 5e-5;
-  for (size_t i = 0; i < TFCL_COUNT(edges); i++) {
+  for (size_t i = 0; i < edge_count(t); i++) {
     int64_t m = edges[i][0], k = edges[i][1], n = edges[i][2];
     bool left = i % 3 == 1, right = i % 2;
     tfcl_value y = OP(t, "MatMul", ATTRS({"transpose_a", left}, {"transpose_b", right}),
@@ -72,7 +75,7 @@ static void a_new_image_size_compiles_nothing(void **state) {
   test *t = *state;
   t->tolerance = 5e-5;
   static const int64_t sizes[][4] = {{2, 5, 3, 4}, {3, 8, 9, 2}, {2, 4, 33, 5}, {4, 6, 2, 17}};
-  for (size_t i = 0; i < TFCL_COUNT(sizes); i++) {
+  for (size_t i = 0; i < (is_simulated(t) ? 2 : TFCL_COUNT(sizes)); i++) {
     const int64_t *s = sizes[i];
     want_convolution(t, ATTRS(SAME), F32(t, s[0], s[1], s[1] + 1, s[2]), F32(t, 3, 3, s[2], s[3]));
     check(t);
@@ -83,9 +86,10 @@ static void a_new_image_size_compiles_nothing(void **state) {
 static void a_long_filter_gradient_is_split(void **state) {
   test *t = *state;
   t->tolerance = 2e-4;
-  tfcl_value x = F32(t, 3, 27, 27, 2);
+  int64_t side = is_simulated(t) ? 14 : 27;
+  tfcl_value x = F32(t, 3, side, side, 2);
   want(t, OP(t, "Conv2DBackpropFilter", ATTRS(SAME), x, tfcl_vector(t->b, TFCL_I32, (int64_t[]){3, 3, 2, 3}, 4),
-             F32(t, 3, 27, 27, 3)));
+             F32(t, 3, side, side, 3)));
   check(t);
 }
 

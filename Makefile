@@ -1,0 +1,72 @@
+# Each target installs what it needs. For another TensorFlow, name it and a new environment:
+#   make test VENV=.venv-2.22 TENSORFLOW=tensorflow-cpu==2.22.0
+VENV ?= .venv
+TENSORFLOW ?= tensorflow-cpu==2.21.0
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+
+BIN := $(VENV)/bin
+BUILD := build/$(notdir $(VENV))
+INSTALL := tools/install-packages.sh
+C_FILES = $(shell find src tests/c -name '*.[ch]' -o -name '*.cc')
+SOURCES := $(shell find src python cmake -type f ! -name '*.pyc') CMakeLists.txt pyproject.toml
+
+.PHONY: setup packages demo bench test test-c test-python test-newest lint format clean
+.NOTPARALLEL:
+
+setup: $(VENV)/tfcl.stamp
+
+packages:
+	@$(INSTALL) build-essential cmake ninja-build python3-venv opencl-c-headers ocl-icd-libopencl1 \
+	  libprotobuf-c-dev protobuf-c-compiler libxxhash-dev opencl-device
+
+$(VENV)/requirements.stamp: requirements-dev.txt | packages
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --disable-pip-version-check '$(TENSORFLOW)' -r requirements-dev.txt
+	@touch $@
+
+$(VENV)/tfcl.stamp: $(VENV)/requirements.stamp $(SOURCES) | packages
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-build-isolation --force-reinstall \
+	  --config-settings=build-dir=$(BUILD) .
+	@touch $@
+
+demo: setup
+	$(BIN)/python examples/digits.py
+
+bench: setup
+	$(BIN)/python bench/compare.py
+
+test: test-c test-python test-newest
+
+build/tests/build.ninja: | packages
+	@$(INSTALL) libcmocka-dev oclgrind
+	cmake -S . -B build/tests -G Ninja -DTFCL_PLUGIN=OFF -DTFCL_TESTS=ON -DTFCL_SANITIZE=ON
+
+test-c: build/tests/build.ninja
+	cmake --build build/tests
+	ctest --test-dir build/tests --parallel $(JOBS) --output-on-failure
+
+test-python: setup
+	$(BIN)/pytest --numprocesses $(JOBS) --dist worksteal $(PYTEST)
+
+# The tests that depend on the release, on the newest one.
+test-newest:
+	$(MAKE) test-python VENV=.venv-newest TENSORFLOW=tensorflow-cpu \
+	  PYTEST='$(addprefix tests/python/test_,variables.py graph_pass.py explain.py) tests/python/test_keras.py::test_fit_matches_the_cpu'
+
+lint: setup build/tests/build.ninja
+	@$(INSTALL) clang-format clang-tidy
+	clang-format --dry-run --Werror $(C_FILES)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy python tools examples bench/compare.py
+	$(BIN)/python tools/check_includes.py
+	find src -name '*.c' -o -name '*.cc' | sort | xargs -P $(JOBS) -n 4 clang-tidy --quiet -p $(BUILD)
+	find tests/c -name '*.c' | xargs -P $(JOBS) -n 2 clang-tidy --quiet -p build/tests
+
+format: setup
+	clang-format -i $(C_FILES)
+	$(BIN)/ruff format
+
+clean:
+	rm -rf build .venv .venv-newest

@@ -1,0 +1,75 @@
+"""What the tests share: seeded data, comparisons with the CPU, and fresh processes."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import tensorflow as tf
+
+import tfcl
+
+DEVICE = "/device:OCL:0"
+CPU = "/device:CPU:0"
+_RNG = np.random.default_rng(0)
+
+
+def normal(*shape):
+    return _RNG.standard_normal(shape).astype(np.float32)
+
+
+def positive(*shape):
+    return np.abs(normal(*shape)) + np.float32(0.1)
+
+
+def integers(low, high, *shape, dtype=np.int64):
+    return _RNG.integers(low, high, shape).astype(dtype)
+
+
+def flags(*shape):
+    return _RNG.random(shape) < 0.5
+
+
+def assert_same(actual, expected, tolerance=2e-5):
+    for ours, theirs in zip(tf.nest.flatten(actual), tf.nest.flatten(expected), strict=True):
+        ours, theirs = np.asarray(ours), np.asarray(theirs)
+        if ours.dtype.kind == "f":
+            np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance, strict=True)
+        else:
+            np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
+def relative_error(actual, expected):
+    """The relative L2 error of a list of tensors, taken as one vector."""
+    ours, theirs = (
+        np.concatenate([np.ravel(x).astype(np.float64) for x in tf.nest.flatten(both)])
+        for both in (actual, expected)
+    )
+    return np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
+
+
+def clusters_of(report):
+    return [cluster for cluster in report.clusters if cluster.name.startswith("cluster_")]
+
+
+def compare_with_cpu(fn, *args, **options):
+    """Checks `fn` as a tf.function against its eager run on the CPU, and returns the report."""
+    with tf.device(CPU):
+        expected = fn(*map(tf.constant, args))
+    report = tfcl.explain(tf.function(fn, **options), *map(tf.constant, args))
+    assert_same(report.result, expected)
+    return report
+
+
+def run_python(program, **settings):
+    """Runs a program in a new process. Returns its output, and the lines that tfcl printed."""
+    child = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(program)],
+        env={**os.environ, **settings},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert child.returncode == 0, child.stderr
+    return child.stdout, [line for line in child.stderr.splitlines() if line.startswith("tfcl:")]

@@ -1,0 +1,78 @@
+"""Bad input raises the CPU's error class, names the op and the shapes, and harms nothing."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from support import CPU, DEVICE, normal
+
+X, IMAGE = normal(2, 3), normal(1, 4, 4, 3)
+ONES = [1, 1, 1, 1]
+WINDOW = {"strides": ONES, "padding": "VALID"}
+
+BAD = [
+    ("AddV2", {"x": X, "y": normal(4)}),
+    ("AddN", {"inputs": [X, normal(3)]}),
+    ("MatMul", {"a": X, "b": X}),
+    ("MatMul", {"a": X, "b": normal(3)}),
+    ("BatchMatMulV2", {"x": normal(2, 2, 3), "y": normal(3, 3, 2)}),
+    ("BiasAdd", {"value": X, "bias": normal(2)}),
+    ("ReluGrad", {"gradients": X, "features": normal(3)}),
+    ("Select", {"condition": np.ones(3, bool), "x": X, "y": X}),
+    ("Sum", {"input": X, "axis": 2}),
+    ("Sum", {"input": X, "axis": [1, -1]}),
+    ("ArgMax", {"input": X, "dimension": -3}),
+    ("ArgMax", {"input": normal(2, 0), "dimension": 1}),
+    ("Cumsum", {"x": X, "axis": 2}),
+    ("Softmax", {"logits": np.array(1, np.float32)}),
+    ("SparseSoftmaxCrossEntropyWithLogits", {"features": X, "labels": np.zeros(3, np.int64)}),
+    ("Conv2D", {"input": IMAGE, "filter": normal(2, 2, 2, 2), **WINDOW}),
+    ("Conv2D", {"input": IMAGE, "filter": normal(7, 7, 3, 2), **WINDOW}),
+    ("Conv2D", {"input": X, "filter": normal(2, 2, 3, 2), **WINDOW}),
+    ("Conv2D", {"input": IMAGE, "filter": normal(2, 2, 3, 2), **WINDOW, "strides": [2, 1, 1, 1]}),
+    ("Conv2DBackpropFilter", {"input": IMAGE, "filter_sizes": [2, 2, 3, 3], "out_backprop": IMAGE, **WINDOW}),
+    ("MaxPool", {"input": X, "ksize": ONES, **WINDOW}),
+    ("AvgPool", {"value": IMAGE, "ksize": [1, 9, 9, 1], **WINDOW}),
+    ("Transpose", {"x": X, "perm": [0, 0]}),
+    ("ConcatV2", {"values": [X, normal(3, 2)], "axis": 0}),
+    ("ConcatV2", {"values": [X, X], "axis": 2}),
+    ("Pack", {"values": [X, normal(3)]}),
+    ("Split", {"axis": 1, "value": X, "num_split": 2}),
+    ("Slice", {"input": X, "begin": [1, 0], "size": [2, 1]}),
+    ("StridedSlice", {"input": X, "begin": [2], "end": [3], "strides": [1], "shrink_axis_mask": 1}),
+    ("Tile", {"input": X, "multiples": [2, -1]}),
+    ("Pad", {"input": X, "paddings": [[1, 1]]}),
+    ("BroadcastTo", {"input": X, "shape": [3, 3]}),
+    ("GatherV2", {"params": X, "indices": [0], "axis": 2}),
+    ("UnsortedSegmentSum", {"data": X, "segment_ids": [0, 1, 0], "num_segments": 2}),
+]
+
+
+@pytest.mark.usefixtures("strict")
+@pytest.mark.parametrize(("op", "arguments"), BAD, ids=[op for op, _ in BAD])
+def test_bad_input_raises_what_the_cpu_raises(op, arguments):
+    with tf.device(CPU), pytest.raises(tf.errors.OpError) as expected:
+        getattr(tf.raw_ops, op)(**arguments)
+    with tf.device(DEVICE), pytest.raises(expected.type) as raised:
+        getattr(tf.raw_ops, op)(**arguments)
+    first = next(x for x in tf.nest.flatten(arguments) if isinstance(x, np.ndarray))
+    assert f"{op}(" in raised.value.message
+    assert f"{first.dtype}[{','.join(map(str, first.shape))}]" in raised.value.message
+
+
+def test_an_error_in_a_cluster_names_the_node_and_changes_no_variable():
+    calls = tf.Variable(0.0)
+
+    @tf.function(input_signature=[tf.TensorSpec([None, None])])
+    def square(x):
+        calls.assign_add(1.0)
+        return tf.matmul(x, x, name="culprit")
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"MatMul\(float32\[2,3\].*culprit"):
+        square(X)
+    assert calls.numpy() == 0
+    assert square(np.eye(2, dtype="float32")).numpy().tolist() == [[1, 0], [0, 1]]
+
+
+def test_too_many_axes_are_refused_by_name():
+    with pytest.raises(tf.errors.UnimplementedError, match="16 axes"):
+        tf.negative(np.zeros([1] * 17, np.float32))

@@ -1,0 +1,188 @@
+"""Clusters: that they form, that they end where they must, and that nothing is lost around them."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from support import DEVICE, assert_same, clusters_of, compare_with_cpu, integers, normal
+
+import tfcl
+
+
+def test_a_dense_layer_is_one_kernel():
+    report = compare_with_cpu(
+        lambda x, w, b: tf.nn.relu(tf.nn.bias_add(x @ w, b)), normal(9, 20), normal(20, 17), normal(17)
+    )
+    assert report.stats["launches"] == report.stats["cluster_calls"] == 1
+    assert report.stats["op_calls"] == 0
+    assert report.result.numpy().min() == 0
+
+
+def test_shape_arithmetic_folds_and_later_sizes_compile_nothing():
+    @tf.function(input_signature=[tf.TensorSpec([None, None, 4])])
+    def flatten(x):
+        size = tf.shape(x)
+        rows = tf.reshape(tf.tanh(x), [size[0], size[1] * 4])
+        return tf.reduce_sum(rows, 1) / tf.cast(size[1], tf.float32)
+
+    for n in range(2, 12):
+        x = normal(n, 3 * n, 4)
+        report = tfcl.explain(flatten, x)
+        assert_same(report.result, np.tanh(x).sum((1, 2)) / np.float32(3 * n))
+        assert report.stats["cluster_calls"] == 1
+        assert report.stats["bytes_to_host"] == 0
+        assert n < 5 or report.stats["compiles"] == 0
+
+
+def test_a_cluster_ends_where_a_shape_depends_on_data():
+    def positives(x):
+        return tf.ones([tf.reduce_sum(tf.cast(x > 0, tf.int32))]) * tf.reduce_max(x)
+
+    assert len(clusters_of(compare_with_cpu(positives, normal(100)))) == 2
+
+
+def test_a_shape_from_an_input_is_part_of_the_key():
+    repeat = tf.function(lambda x, n: tf.tile(x + 1, [n * 2]))
+    for n in (1, 3, 1):
+        assert repeat(tf.zeros([2]), tf.constant(n)).numpy().tolist() == [1] * 4 * n
+
+
+def test_an_op_without_a_kernel_falls_back_between_clusters():
+    def around(x):
+        y = x @ tf.transpose(x) + 12 * tf.eye(12)
+        return tf.linalg.inv(y) @ y + y
+
+    report = compare_with_cpu(around, normal(12, 12))
+    assert "MatrixInverse" in report.fallbacks
+    assert len(clusters_of(report)) == 2
+
+
+def test_ops_that_the_optimizers_insert_fall_back_too():
+    # Pow by 2 and the like become ops that the device may lack. Here, sums of one tensor become a
+    # Mul, and the tiled Reshape becomes a BroadcastTo: in half precision the device has neither.
+    def rewritten(x):
+        y = tf.identity(tf.reshape(x, [-1]))
+        return tf.add_n([y, y, y]) * y * y, tf.stack([x]) + tf.zeros([2, 1, 70], x.dtype)
+
+    compare_with_cpu(rewritten, np.round(normal(70)).astype(np.float16))
+
+    # Pack with one input becomes ExpandDims, a product with -1 Neg, and a power of 1/2 Sqrt.
+    compare_with_cpu(lambda x: (x * x, (x - 1) ** 2, -1 * tf.abs(x) ** 0.5), normal(70))
+
+
+@pytest.mark.parametrize("taken", [False, True])
+def test_only_the_taken_branch_runs(taken):
+    left, right = tf.Variable(0.0), tf.Variable(0.0)
+
+    @tf.function
+    def choose(x, condition):
+        y = x * 2
+        z = tf.cond(condition, lambda: y + left.assign_add(1.0), lambda: y - right.assign_add(2.0))
+        return z + y
+
+    report = tfcl.explain(choose, tf.ones([3]), tf.constant(taken))
+    assert report.result.numpy().tolist() == [5 if taken else 2] * 3
+    assert (left.numpy(), right.numpy()) == ((1, 0) if taken else (0, 2))
+    assert report.stats["cluster_calls"] == 3
+
+
+@pytest.mark.parametrize("branch", [0, 1, 2])
+def test_a_switch_runs_one_case(branch):
+    def choose(x, index):
+        return tf.switch_case(index, [lambda: x + 1, lambda: x * 3, lambda: -x]) * x
+
+    assert clusters_of(compare_with_cpu(choose, normal(5), np.int32(branch)))
+
+
+def test_a_loop_never_waits_for_its_counter():
+    def loop(x, steps):
+        scale = tf.tanh(x)  # Feeds the loop and what follows it: no cluster may span the loop.
+        for i in tf.range(steps):
+            x = x * scale + tf.cast(i, tf.float32)
+        return x + scale
+
+    report = compare_with_cpu(loop, normal(70), np.int32(20))
+    assert report.stats["launches"] >= 20
+    assert report.stats["copies_to_host"] == 0
+
+
+def test_nested_control_flow_and_its_gradient_are_right():
+    def nested(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = x
+            for i in tf.range(3):
+                for _ in tf.range(i):
+                    y = tf.sin(y) if tf.reduce_sum(y) > 0 else y * 0.5 + 1
+        return y, tape.gradient(y, x)
+
+    assert clusters_of(compare_with_cpu(nested, normal(6)))
+
+
+def test_an_assertion_still_fires():
+    @tf.function
+    def checked(x):
+        tf.debugging.assert_positive(x + 1, message="too low")
+        return tf.sqrt(x + 1)
+
+    assert checked(tf.constant([3.0])).numpy() == 2
+    with pytest.raises(tf.errors.InvalidArgumentError, match="too low"):
+        checked(tf.constant([-3.0]))
+
+
+def test_large_int32_tensors_are_computed_on_the_device():
+    report = compare_with_cpu(lambda x: x * x + 1, integers(-99, 99, 1000, dtype=np.int32))
+    assert report.stats["launches"] == 1
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_asking_for_xla_gets_a_cluster(nested):
+    v = tf.Variable([1.0, 2.0])
+    inner = tf.function(lambda x: tf.reduce_sum(v * v * x), jit_compile=True)
+
+    def gradient(x):
+        with tf.GradientTape() as tape:
+            y = inner(x)
+        return tape.gradient(y, v)
+
+    report = tfcl.explain(tf.function(gradient) if nested else gradient, tf.constant(3.0))
+    assert report.result.numpy().tolist() == [6, 12]
+    assert clusters_of(report)
+
+
+def test_a_session_can_feed_and_fetch_any_node():
+    with tf.Graph().as_default(), tf.device(DEVICE):
+        x = tf.compat.v1.placeholder(tf.float32, [3])
+        v = tf.compat.v1.get_variable("v", initializer=[1.0, 1.0, 1.0], use_resource=True)
+        middle = tf.square(x + v)
+        y = tf.sqrt(middle * 4 + 0.0) - v
+        with tf.compat.v1.Session() as session:
+            session.run(v.initializer)
+            report = tfcl.explain(session.run, y, {x: [1, 2, 3]})
+            assert report.result.tolist() == [3, 5, 7]
+            assert clusters_of(report)
+            assert session.run(y, {middle: [1, 4, 9]}).tolist() == [1, 3, 5]
+            session.run(v.assign_add([1.0, 1.0, 1.0]))
+            assert [z.tolist() for z in session.run([middle, y], {x: [0, 0, 0]})] == [[4] * 3, [2] * 3]
+
+
+def test_random_graphs_match_the_cpu():
+    unary = [tf.tanh, tf.abs, tf.nn.softmax, tf.transpose, lambda x: x[::-1], lambda x: x * 0.5]
+    unary += [lambda x, a=a: x - tf.reduce_mean(x, a, keepdims=True) for a in (0, 1, None)]
+    unary += [lambda x: tf.reshape(tf.transpose(tf.reshape(x, [8, 18])), [12, 12])]
+    unary += [lambda x: tf.pad(x[1:, :-2], [[0, 1], [2, 0]])]
+    binary = [tf.add, tf.maximum, lambda x, y: x * y[3], lambda x, y: x @ y / 12]
+    binary += [lambda x, y: tf.concat([x[:, :5], y[:, 5:]], 1)]
+
+    for seed in range(4):
+
+        def graph(*values, seed=seed):
+            rng, values = np.random.default_rng(seed), list(values)
+            for _ in range(25):
+                choice = rng.integers(len(unary) + 2 * len(binary))
+                x, y = (values[i] for i in rng.integers(max(0, len(values) - 6), len(values), 2))
+                is_unary = choice < len(unary)
+                values.append(unary[choice](x) if is_unary else binary[choice % len(binary)](x, y))
+            return values[-4:]
+
+        report = compare_with_cpu(graph, normal(12, 12), normal(12, 12))
+        assert report.stats["cluster_calls"] == 1

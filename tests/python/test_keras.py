@@ -1,0 +1,128 @@
+"""Unchanged Keras programs, against the same programs on the CPU."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from keras import layers
+from support import CPU, DEVICE, assert_same, integers, normal, positive, relative_error
+
+import tfcl
+
+
+def convnet():
+    return keras.Sequential(
+        [
+            keras.Input((8, 8, 2)),
+            layers.Conv2D(8, 3, padding="same", use_bias=False),
+            layers.BatchNormalization(),
+            layers.ReLU(),
+            layers.MaxPooling2D(),
+            layers.AveragePooling2D(2, 1),
+            layers.Flatten(),
+            layers.Dropout(0.25),
+            layers.Dense(10, "softmax"),
+        ]
+    )
+
+
+def dense():
+    return keras.Sequential([keras.Input((12,)), layers.Dense(10, "sigmoid")])
+
+
+def on_both(build, run):
+    """Runs on the CPU, then with default placement, from the same seed. Returns both results."""
+    with tf.device(CPU):
+        keras.utils.set_random_seed(1)
+        expected = run(build())
+    keras.utils.set_random_seed(1)
+    return run(build()), expected
+
+
+def test_fit_matches_the_cpu():
+    x, y = normal(40, 8, 8, 2), integers(0, 10, 40)  # The last batch is short.
+
+    def train(model):
+        model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
+        losses = model.fit(x, y, batch_size=16, epochs=5, shuffle=False, verbose=0).history["loss"]
+        return model, losses, model.evaluate(x, y, batch_size=40, verbose=0), model.get_weights()
+
+    (model, *ours), (_, *theirs) = on_both(convnet, train)
+    assert model.jit_compile
+    assert all(w.value.device.endswith(DEVICE) for w in model.weights)
+    assert_same(ours, theirs, 1e-3)
+    assert_same(model.predict(x, batch_size=40, verbose=0), model(x))
+
+    report = tfcl.explain(model.fit, x, y, batch_size=16, verbose=0)
+    assert report.fallbacks == []
+    assert report.stats["cluster_calls"] == 3
+    assert report.stats["compiles"] == 0
+    # Two logs for each of three steps, and once more for the epoch.
+    assert report.stats["bytes_to_host"] <= 4 * 2 * (3 + 1)
+
+
+ONE_HOT = np.eye(10, dtype="float32")[integers(0, 10, 32)]
+SETUPS = {
+    "categorical": (
+        lambda: keras.optimizers.SGD(0.1, momentum=0.9, nesterov=True, global_clipnorm=1.0),
+        "categorical_crossentropy",
+        ["accuracy", "top_k_categorical_accuracy"],
+        ONE_HOT,
+    ),
+    "binary": (lambda: "sgd", "binary_crossentropy", ["binary_accuracy", "auc", "precision", "recall"], ONE_HOT),
+    "regression": (
+        lambda: "adamw",
+        "mse",
+        ["mae", "mape", "msle", "root_mean_squared_error", "cosine_similarity", "r2_score"],
+        positive(32, 10),
+    ),
+    "others": (
+        lambda: "rmsprop",
+        "huber",
+        ["hinge", "poisson", "kl_divergence", "log_cosh_error"],
+        positive(32, 10),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SETUPS)
+def test_the_usual_losses_and_metrics_run_on_the_device(name):
+    optimizer, loss, metrics, y = SETUPS[name]
+    x = normal(32, 12)
+
+    def train(model):
+        model.compile(optimizer(), loss, metrics=metrics)
+        model.train_on_batch(x, y)
+        return tfcl.explain(model.train_on_batch, x, y), model.get_weights()
+
+    (ours, weights), (theirs, expected) = on_both(dense, train)
+    assert_same([ours.result, weights], [theirs.result, expected], 1e-4)
+    assert ours.fallbacks == []
+    assert ours.stats["cluster_calls"] >= 1
+
+
+def test_a_long_run_stays_with_the_cpu():
+    x = normal(64, 12)
+    y = (x[:, :10] > 0).astype("float32")
+
+    def train(model):
+        model.compile("adam", "binary_crossentropy", steps_per_execution=4)
+        return model.fit(x, y, batch_size=8, epochs=63, shuffle=False, verbose=0).history["loss"]
+
+    assert relative_error(*on_both(dense, train)) < 1e-4
+
+
+def test_layers_that_fall_back_still_train():
+    x, y = integers(0, 20, 8, 5), normal(8, 2)
+
+    def build():
+        return keras.Sequential(
+            [keras.Input((5,)), layers.Embedding(20, 4), layers.DepthwiseConv1D(2), layers.GRU(2)]
+        )
+
+    def train(model):
+        model.compile("sgd", "mse")
+        model.fit(x, y, epochs=2, shuffle=False, verbose=0)
+        return model.get_weights()
+
+    assert_same(*on_both(build, train), 1e-4)

@@ -1,0 +1,96 @@
+"""Settings and start-up, each in a process of its own."""
+
+import pytest
+from support import run_python
+
+SMALL_PROGRAM = """
+    import tensorflow as tf
+    import tfcl
+
+    @tf.function(jit_compile=True)
+    def f(x):
+        return tf.reduce_sum(x @ x)
+
+    y = f(tf.ones([9, 9]))
+    devices = [d.device_type for d in tf.config.list_physical_devices()]
+    print(y.numpy(), y.device.split("device:")[1], *devices, bool(f._jit_compile), len(tfcl.devices()))
+"""
+ON_CPU = "729.0 CPU:0 CPU True 0\n"
+
+
+def test_disabled_means_stock_tensorflow():
+    assert run_python(SMALL_PROGRAM, TFCL_DISABLE="1", TFCL_DEBUG="3") == (ON_CPU, [])
+
+
+@pytest.mark.parametrize(
+    ("settings", "reason"),
+    [
+        ({"OCL_ICD_VENDORS": "EMPTY"}, "no OpenCL driver is installed"),
+        ({"POCL_DEVICES": "none", "OCL_ICD_VENDORS": "pocl.icd"}, "no OpenCL driver offers a device"),
+        ({"TFCL_DEVICES": "abacus"}, '"abacus" in TFCL_DEVICES matches none of the OpenCL devices (0: '),
+    ],
+)
+def test_no_device_costs_one_line(settings, reason, tmp_path):
+    settings = {name: value.replace("EMPTY", str(tmp_path)) for name, value in settings.items()}
+    output, (line,) = run_python(SMALL_PROGRAM, **settings)
+    assert output == ON_CPU
+    assert reason in line
+
+
+def test_a_first_uncached_build_works_silently_with_no_import(tmp_path):
+    program = """
+        import sys
+        import tensorflow as tf
+        v = tf.Variable(tf.ones([300, 300]))
+        step = tf.function(lambda: v.assign(v @ v / 300), jit_compile=True)
+        print(step()[0, 0].numpy(), v.device.split("device:")[1], "tfcl" in sys.modules)
+        for _ in range(200):  # Leaves work in flight at exit.
+            step()
+    """
+    assert run_python(program, POCL_CACHE_DIR=str(tmp_path)) == ("1.0 OCL:0 False\n", [])
+
+
+def test_the_hook_imports_nothing():
+    output, _ = run_python("import sys; print(sorted(m for m in sys.modules if 'tf' in m[:3] or 'tensorflow' in m))")
+    assert output == "['_tfcl_hook']\n"
+
+
+def test_debug_shows_compiles_timings_and_source_for_the_chosen_schedule():
+    output, lines = run_python(SMALL_PROGRAM, TFCL_DEBUG="3", TFCL_SCHEDULE=" GPU ", TFCL_MEMORY_LIMIT="lots")
+    assert output.startswith("729.0 OCL:0")
+    for expected in (
+        "ignoring TFCL_MEMORY_LIMIT=lots: expected a size",
+        "with the gpu schedule",
+        "compiled cluster_",
+        " ms  MatMul",
+        "the graph:",
+        "the kernel for MatMul",
+    ):
+        assert any(expected in line for line in lines), expected
+
+
+def test_devices_are_chosen_by_index_or_name_and_copy_to_each_other():
+    program = """
+        import tensorflow as tf
+        import tfcl
+        with tf.device("OCL:1"):
+            x = tf.range(100.0) * 2
+        with tf.device("OCL:0"):
+            y = tf.reduce_sum(x)
+        print([name.split("-")[0] for name in tfcl.devices()], x.device[-5:], y.device[-5:], y.numpy())
+    """
+    output, _ = run_python(
+        program, OCL_ICD_VENDORS="pocl.icd", POCL_DEVICES="pthread pthread pthread", TFCL_DEVICES="2, PThread"
+    )
+    assert output == f"{['pthread'] * 3} OCL:1 OCL:0 9900.0\n"
+
+
+def test_running_out_of_memory_is_an_error_and_the_process_goes_on():
+    program = """
+        import tensorflow as tf
+        try:
+            tf.ones([100 << 20])
+        except tf.errors.ResourceExhaustedError as error:
+            print("104857600" in error.message, tf.reduce_sum(tf.ones([1000])).numpy())
+    """
+    assert run_python(program, TFCL_MEMORY_LIMIT="256M")[0] == "True 1000.0\n"
