@@ -4,6 +4,7 @@
 of "Optical Recognition of Handwritten Digits" (E. Alpaydin and C. Kaynak, UCI): 1797 images of 8x8.
 """
 
+import itertools
 import json
 import os
 import statistics
@@ -48,7 +49,7 @@ def train() -> dict[str, Any]:
     ends = [time.perf_counter()]
     clock = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: ends.append(time.perf_counter()))
     model.fit(x, y, batch_size=BATCH, epochs=EPOCHS, callbacks=[clock], verbose=0)
-    epochs = [end - start for start, end in zip(ends, ends[1:], strict=False)]
+    epochs = [end - start for start, end in itertools.pairwise(ends)]
 
     where = model.weights[0].value.device.split("/device:")[-1]
     return {

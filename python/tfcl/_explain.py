@@ -78,7 +78,12 @@ def _eager_fallbacks() -> Iterator[set[str]]:
         return bool(numeric and (x.shape.num_elements() or 0) > _SMALL)
 
     def note(
-        op: str | bytes, inputs: Sequence[Any], _attrs: Any, outputs: Sequence[Any], *_: Any, **info: Any
+        op: str | bytes,
+        inputs: Sequence[Any],
+        _attrs: Any,
+        outputs: Sequence[Any],
+        *_: Any,
+        **info: Any,
     ) -> None:
         name = op.decode() if isinstance(op, bytes) else op
         if info.get("graph") is not None or not outputs or not _plugin.is_math(name):

@@ -15,7 +15,11 @@ def _library() -> ctypes.CDLL:
     import tensorflow  # noqa: F401  (It loads and starts the plugin.)
 
     library = ctypes.CDLL(str(Path(__file__).parent.parent / "tensorflow-plugins" / "libtfcl.so"))
-    for listing in (library.tfcl_python_counter, library.tfcl_python_op, library.tfcl_python_device):
+    for listing in (
+        library.tfcl_python_counter,
+        library.tfcl_python_op,
+        library.tfcl_python_device,
+    ):
         listing.restype = ctypes.c_char_p
     library.tfcl_python_is_math.restype = ctypes.c_bool
     library.tfcl_python_start_trace.restype = ctypes.c_bool
@@ -34,7 +38,7 @@ def stats() -> dict[str, int]:
     """Returns this process's counters, such as `compiles`, `launches` and `bytes_to_host`."""
     value = ctypes.c_int64()
     names = _names(_library().tfcl_python_counter, ctypes.byref(value))
-    return {name: value.value for name in names}
+    return dict.fromkeys(names, value.value)
 
 
 def ops() -> list[str]:

@@ -29,7 +29,7 @@ tfcl_status tfcl_guard(tfcl_status (*work)(tfcl_arena *scratch, void *context), 
   }
 
 // Appends to a TFCL_LIST, which may move its items. The value must not itself append to the list.
-#define TFCL_PUSH(arena, list, ...)                                                               \
+#define TFCL_PUSH(arena, list, ...)                                                              \
   ((list).at = tfcl_arena_grow(arena, (list).at, (list).count, &(list).room, sizeof *(list).at), \
    (list).at[(list).count] = (__VA_ARGS__), (list).count++)
 

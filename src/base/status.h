@@ -30,10 +30,10 @@ typedef struct tfcl_failure {
   } while (0)
 
 // For functions with nothing to clean up.
-#define TFCL_PASS(call)                       \
-  do {                                        \
-    tfcl_status passed_ = (call);             \
-    if (passed_ != TFCL_OK) return passed_;   \
+#define TFCL_PASS(call)                     \
+  do {                                      \
+    tfcl_status passed_ = (call);           \
+    if (passed_ != TFCL_OK) return passed_; \
   } while (0)
 
 __attribute__((returns_nonnull)) tfcl_status tfcl_error(tfcl_code code, const char *format, ...)

@@ -43,9 +43,8 @@ absl::Status Lock(TF_OpKernelContext *context, const int *inputs, size_t count,
   std::vector<Variable> &variables = holder->variables;
   variables.resize(count);
   for (size_t i = 0; i < count; i++) TF_RETURN_IF_ERROR(Find(context, inputs[i], &variables[i]));
-  std::sort(variables.begin(), variables.end(), [](const Variable &a, const Variable &b) {
-    return std::less<>()(a->mu(), b->mu());
-  });
+  std::sort(variables.begin(), variables.end(),
+            [](const Variable &a, const Variable &b) { return std::less<>()(a->mu(), b->mu()); });
   holder->locks.reserve(count);
   for (size_t i = 0; i < count; i++)
     if (i == 0 || variables[i].get() != variables[i - 1].get())

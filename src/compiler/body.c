@@ -181,7 +181,8 @@ static void find_live_instrs(tfcl_body *body) {
     all[body->stores.at[i].index].live = all[body->stores.at[i].value].live = true;
   for (int i = body->instrs.count - 1; i >= 0; i--) {
     int inputs[TFCL_MAX_TERMS];
-    for (int k = all[i].live ? tfcl_inputs_of(&all[i], inputs) : 0; k--;) all[inputs[k]].live = true;
+    for (int k = all[i].live ? tfcl_inputs_of(&all[i], inputs) : 0; k--;)
+      all[inputs[k]].live = true;
   }
 }
 

@@ -19,13 +19,13 @@ enum {
 };
 
 typedef enum {
-  TFCL_CHUNK,    // Which chunk of a split fold.
-  TFCL_BATCH,    // A dot's batch.
-  TFCL_KEPT,     // Elements, results of a reduction, or a dot's rows.
-  TFCL_FOLDED,   // What a reduction folds, or a dot's depth.
-  TFCL_COLUMN,   // A dot's columns.
+  TFCL_CHUNK,   // Which chunk of a split fold.
+  TFCL_BATCH,   // A dot's batch.
+  TFCL_KEPT,    // Elements, results of a reduction, or a dot's rows.
+  TFCL_FOLDED,  // What a reduction folds, or a dot's depth.
+  TFCL_COLUMN,  // A dot's columns.
   TFCL_ROLE_COUNT,
-  TFCL_MERGED,   // No longer a loop: the next one of its role took it over.
+  TFCL_MERGED,  // No longer a loop: the next one of its role took it over.
 } tfcl_role;
 
 typedef struct {
@@ -42,9 +42,9 @@ typedef enum {
   TFCL_DO_WITHIN,     // 0 <= in[0] < number.
   TFCL_DO_CLAMP,      // in[0], of any integer type, as an int from 0 to `number`.
   TFCL_DO_CONSTANT,   // The tfcl_scalar with the bits of `number`.
-  TFCL_DO_LOAD,       // Element in[0] of operand `number`; 0 if there is a guard in[1] and it fails.
-  TFCL_DO_APPLY,      // Elementwise `op`.
-  TFCL_DO_TOTAL,      // in[0], or in[0] * in[1], folded with `op` over the folded loops.
+  TFCL_DO_LOAD,   // Element in[0] of operand `number`; 0 if there is a guard in[1] and it fails.
+  TFCL_DO_APPLY,  // Elementwise `op`.
+  TFCL_DO_TOTAL,  // in[0], or in[0] * in[1], folded with `op` over the folded loops.
 } tfcl_action;
 
 typedef struct {

@@ -48,7 +48,7 @@ typedef struct {
 } tfcl_transfer;
 
 typedef struct {
-  tfcl_graph graph;  // Simplified, with the parameters and results that were given.
+  tfcl_graph graph;           // Simplified, with the parameters and results that were given.
   TFCL_LIST(int64_t) blocks;  // The sizes of the scratch blocks that a run borrows.
 
   // A run does these in order.

@@ -120,7 +120,8 @@ const char *tfcl_constant_text(tfcl_emitter *e, tfcl_dtype dtype, tfcl_scalar va
   if (as_size && has_room_for(e, 2)) {
     word = tfcl_size_text(e, (int32_t)bits);
     if (wide)
-      word = tfcl_format(e->arena, "(int2)(%s, %s)", word, tfcl_size_text(e, (int32_t)(bits >> 32)));
+      word =
+          tfcl_format(e->arena, "(int2)(%s, %s)", word, tfcl_size_text(e, (int32_t)(bits >> 32)));
   } else if (real && isfinite(value.f)) {
     return tfcl_format(e->arena, "(%a%s)", value.f, wide ? "" : "f");
   }
@@ -161,8 +162,11 @@ static void find_origins(const tfcl_unit *unit, tfcl_value x, tfcl_map *seen, tf
     if (!tfcl_is_in_memory(unit, x->in[k])) find_origins(unit, x->in[k], seen, label);
   const char *origin = unit->graph.origins.at[x->id];
   int known = (int)seen->count;
-  if (!origin || !tfcl_operands(x) || tfcl_map_add(seen, origin, strlen(origin), known) < known)
-    return;
+  // The views that an op puts on its result are read by others, but are no work of that op.
+  bool idle =
+      !tfcl_operands(x) || (tfcl_is_view(x->op) && origin == unit->graph.origins.at[x->in[0]->id]);
+  if (!origin || (idle && !unit->facts[x->id].root)) return;
+  if (tfcl_map_add(seen, origin, strlen(origin), known) < known) return;
   if (known <= LABELS_SHOWN)
     tfcl_print(label, "%s%s", known ? "+" : "", known < LABELS_SHOWN ? origin : "...");
 }
@@ -195,8 +199,8 @@ static const char *wrap(tfcl_emitter *e, const tfcl_unit *unit, const char *stat
   tfcl_print(&out, "$NAME_args args) {\n");
   for (int i = 0; i < operands->count; i++) {
     const char *type = tfcl_memory_type(unit->graph.nodes.at[operands->at[i]]->dtype);
-    tfcl_print(&out, "  __global %s *p%d = (__global %s *)(m%d + args.offset[%d]);\n", type, i, type,
-               i, i);
+    tfcl_print(&out, "  __global %s *p%d = (__global %s *)(m%d + args.offset[%d]);\n", type, i,
+               type, i, i);
   }
   tfcl_print(&out, "%s}\n", statements);
   return out.data;
@@ -241,7 +245,7 @@ static tfcl_status emit(tfcl_arena *arena, void *context) {
   tfcl_text statements = {.arena = arena};
   tfcl_emitter e = {arena, r->unit->target, &body, .out = &statements, .depth = 1, .width = 1};
   e.names = TFCL_NEW(arena, const char *, body.instrs.count);
-  e.numbers = TFCL_NEW(arena, const char *, (size_t)body.instrs.count * (TFCL_MAX_TERMS + 1));
+  e.numbers = TFCL_NEW(arena, const char *, (size_t)body.instrs.count *(TFCL_MAX_TERMS + 1));
   if (tfcl_stands_alone(first))
     tfcl_schedule_alone(&e, first);
   else if (e.target->schedule == TFCL_SCHEDULE_GPU)

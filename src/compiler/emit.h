@@ -1,7 +1,7 @@
 // emit.h: writes OpenCL C. A schedule lays out the loops and calls on these for what is inside.
 //
-// In the text, operand i is the pointer `p<i>`, loop l is the int `l<l>`, and instruction i is
-// `v<i>`. A bool is an int: 0 or 1 as a scalar, and 0 or -1 in a vector.
+// In the text, operand i is the pointer `p<i>` and loop l is the int `l<l>`.
+// A bool is an int: 0 or 1 as a scalar, and 0 or -1 in a vector.
 #pragma once
 
 #include "compiler/body.h"
@@ -9,7 +9,7 @@
 typedef struct {
   tfcl_arena *arena;
   const tfcl_target *target;
-  const tfcl_body *body;  // A kernel that stands alone has only `literal` and `operands`.
+  const tfcl_body *body;       // A kernel that stands alone has only `literal` and `operands`.
   int64_t groups, group_size;  // For the schedule to set.
 
   tfcl_text *out;  // Where lines go.
@@ -17,9 +17,10 @@ typedef struct {
   // While `width` is above 1, whatever depends on `vector_loop` is a vector of that many steps.
   int width, vector_loop;
 
-  const char **names;     // Per instruction: how to refer to it in this scope, or null.
-  tfcl_ints named;        // The instructions with names, and -1 where each open scope begins.
-  const char **numbers;   // The text of each number in each instruction, once it has one.
+  const char **names;    // Per instruction: how to refer to it in this scope, or null.
+  tfcl_ints named;       // The instructions with names, and -1 where each open scope begins.
+  const char **numbers;  // The text of each number in each instruction, once it has one.
+  tfcl_ints mentioned;   // The instructions in the order that the text first names them.
   TFCL_LIST(int32_t) words;
   uint32_t math_widths;  // The widths at which math.cl is needed, as a sum.
 } tfcl_emitter;
@@ -51,7 +52,7 @@ const char *tfcl_constant_text(tfcl_emitter *e, tfcl_dtype dtype, tfcl_scalar va
 const char *tfcl_type(tfcl_emitter *e, tfcl_dtype dtype, int width);
 const char *tfcl_memory_type(tfcl_dtype dtype);
 
-// "8" as in vload8, and "" for a width of 1.
+// "8" as in float8, and "" for a width of 1.
 const char *tfcl_width_suffix(tfcl_emitter *e, int width);
 
 // Templates are the files in templates/. `$NAME` in one stands for the binding of that name.
@@ -83,11 +84,15 @@ const char *tfcl_combine(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype dtype, int 
 
 // Writes whatever `instr` needs that is not in scope, and returns it as `width` elements.
 const char *tfcl_value_text(tfcl_emitter *e, int instr, int width);
+
+// A variable's name for `instr`. The number in it does not depend on instructions that the text
+// never mentions, which sizes that happen to be equal can merge.
+const char *tfcl_variable(tfcl_emitter *e, const char *prefix, int instr);
 void tfcl_name(tfcl_emitter *e, int instr, const char *name);
 
-// Loads or stores the emitter's width of elements at a pointer expression.
-const char *tfcl_load_text(tfcl_emitter *e, const char *pointer);
-void tfcl_store_line(tfcl_emitter *e, const char *pointer, const char *value);
+// The `width` elements at a pointer into an address space, to read or to assign to.
+const char *tfcl_memory_text(tfcl_emitter *e, const char *space, tfcl_dtype dtype, int width,
+                             const char *pointer);
 
 const char *tfcl_extent_text(tfcl_emitter *e, int loop);
 
@@ -100,10 +105,11 @@ bool tfcl_is_total_of(const tfcl_body *body, int instr, int pass);
 // What a total starts from.
 const char *tfcl_identity_text(tfcl_emitter *e, int total, int width);
 
-// Before a pass: computes what stays the same throughout it, and declares each total as `v<i>`.
+// Before a pass: computes what stays the same throughout it, and declares each total.
 void tfcl_begin_pass(tfcl_emitter *e, int pass);
 
-// At one point of a pass: adds to each total, named `<prefix><i>`, and stores what is due.
+// At one point of a pass: adds to each total, in its variable with this prefix, and stores what is
+// due.
 void tfcl_continue_pass(tfcl_emitter *e, int pass, const char *prefix);
 
 // After all passes: computes and stores the values that there is one of per result.

@@ -52,7 +52,9 @@ static const struct {
     [TFCL_LE] = {"$A <= $B"},
 };
 
-static int computed_size(tfcl_dtype dtype) { return dtype == TFCL_BOOL ? 4 : tfcl_dtype_size(dtype); }
+static int computed_size(tfcl_dtype dtype) {
+  return dtype == TFCL_BOOL ? 4 : tfcl_dtype_size(dtype);
+}
 
 static tfcl_dtype integer_like(tfcl_dtype dtype, tfcl_dtype narrowest) {
   return (tfcl_dtype)(narrowest + __builtin_ctz(computed_size(dtype)));
@@ -82,12 +84,13 @@ static const char *choose(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype source, tf
 
 const char *tfcl_formula(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype source, tfcl_dtype result,
                          int width, const char *const *in) {
-  const char *text = TFCL_EXPAND(
-      e, choose(e, op, source, result, width), {"A", in[0]}, {"B", in[1]}, {"C", in[2]},
-      {"T", tfcl_type(e, source, width)}, {"RESULT", tfcl_type(e, result, width)},
-      {"U", tfcl_type(e, integer_like(source, TFCL_U8), width)},
-      {"MASK", tfcl_type(e, integer_like(source, TFCL_I8), width)},
-      {"N", tfcl_width_suffix(e, width)}, {"BITS", tfcl_number_text(e, 8L * computed_size(source))});
+  const char *text =
+      TFCL_EXPAND(e, choose(e, op, source, result, width), {"A", in[0]}, {"B", in[1]}, {"C", in[2]},
+                  {"T", tfcl_type(e, source, width)}, {"RESULT", tfcl_type(e, result, width)},
+                  {"U", tfcl_type(e, integer_like(source, TFCL_U8), width)},
+                  {"MASK", tfcl_type(e, integer_like(source, TFCL_I8), width)},
+                  {"N", tfcl_width_suffix(e, width)},
+                  {"BITS", tfcl_number_text(e, 8L * computed_size(source))});
   if (result == TFCL_BOOL && width > 1 && computed_size(source) != 4)
     return tfcl_format(e->arena, "convert_int%d(%s)", width, text);
   return text;

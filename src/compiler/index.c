@@ -112,7 +112,8 @@ static void ask_for_split(tfcl_body *body, const tfcl_instr *sum, int64_t diviso
 }
 
 static int index_from(tfcl_body *body, tfcl_action action, int index, int64_t divisor) {
-  return tfcl_index_of(body, tfcl_add_instr(body, tfcl_instruction(action, TFCL_I32, index, divisor)));
+  return tfcl_index_of(body,
+                       tfcl_add_instr(body, tfcl_instruction(action, TFCL_I32, index, divisor)));
 }
 
 void tfcl_index_divide(tfcl_body *body, int index, int64_t divisor, bool may_split, int *quotient,

@@ -1,5 +1,6 @@
 // memory.c: gives every tensor a place. Results and variables are written where they belong. The
-// rest share scratch blocks: largest first, each goes into the lowest gap that is free for its life.
+// rest share scratch blocks: largest first, each goes into the lowest gap that is free for its
+// life.
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -119,7 +120,8 @@ static void list_transfers(tfcl_unit *unit, const int *last_used, tfcl_arena *ar
 static tfcl_status check_size(const tfcl_unit *unit, tfcl_value x) {
   if (bytes_of(x) > unit->target->max_allocation)
     return tfcl_error(TFCL_RESOURCE_EXHAUSTED,
-                      "a tensor of %s takes %" PRId64 " bytes, and the device allocates at most "
+                      "a tensor of %s takes %" PRId64
+                      " bytes, and the device allocates at most "
                       "%" PRId64 " at once",
                       tfcl_type_text(unit->arena, x), bytes_of(x), unit->target->max_allocation);
   if (tfcl_size(x) > TFCL_MAX_INDEX)

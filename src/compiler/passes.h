@@ -43,7 +43,9 @@ static inline bool tfcl_stands_alone(tfcl_value x) {
 }
 
 // The node that has the same elements in the same order.
-static inline tfcl_value tfcl_unshaped(tfcl_value x) { return x->op == TFCL_RESHAPE ? x->in[0] : x; }
+static inline tfcl_value tfcl_unshaped(tfcl_value x) {
+  return x->op == TFCL_RESHAPE ? x->in[0] : x;
+}
 
 // Copies the live part of `graph` into `b`. `rule` makes each node, given its copied operands.
 typedef tfcl_value tfcl_rule(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit);

@@ -3,9 +3,9 @@
 #include "compiler/passes.h"
 
 enum {
-  CHEAP = 8,        // The cost up to which a node with several users is recomputed.
+  CHEAP = 8,         // The cost up to which a node with several users is recomputed.
   MAX_TENSORS = 12,  // What one inlined expression may read, and
-  MAX_NODES = 160,  // how large it may be.
+  MAX_NODES = 160,   // how large it may be.
 };
 
 // How a node is used, looking through the views and conversions between it and its users.

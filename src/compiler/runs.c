@@ -1,6 +1,8 @@
 // runs.c: the loops over a range, with no more tests at its edges than the sizes call for.
 #include "compiler/runs.h"
 
+enum { UNROLLED_VECTORS = 4 };
+
 static bool has_whole_runs(const tfcl_body *body, tfcl_range range) {
   int64_t extent = body->loops[tfcl_innermost(body, range.role)].extent;
   return !range.granule || (body->literal && range.granule % extent == 0);
@@ -12,13 +14,15 @@ void tfcl_open_runs(tfcl_emitter *e, tfcl_range range) {
   tfcl_binding bindings[] = {{"R", range.name}, {"EXTENT", tfcl_extent_text(e, inner)}, {0}};
   const char *loop = "for (int $R_run = $R_from / $EXTENT; $R_run * $EXTENT < $R_to; $R_run++)";
   const char *bounds = "const int $R_low = $R_from - $R_base, $R_high = $R_to - $R_base;";
-  if (has_whole_runs(e->body, range) && (outer || !range.granule))
+  if (has_whole_runs(e->body, range))
     bounds = "const int $R_low = 0, $R_high = $EXTENT;";
   else if (outer)
-    bounds = "const int $R_low = max($R_from - $R_base, 0), $R_high = min($R_to - $R_base, $EXTENT);";
+    bounds =
+        "const int $R_low = max($R_from - $R_base, 0), $R_high = min($R_to - $R_base, $EXTENT);";
   tfcl_open(e, "%s", outer ? tfcl_expand(e, loop, bindings) : "");
-  tfcl_lines(e, tfcl_expand(e, outer ? "const int $R_base = $R_run * $EXTENT;" : "const int $R_base = 0;",
-                            bindings));
+  tfcl_lines(
+      e, tfcl_expand(e, outer ? "const int $R_base = $R_run * $EXTENT;" : "const int $R_base = 0;",
+                     bindings));
   tfcl_lines(e, tfcl_expand(e, bounds, bindings));
   tfcl_unravel(e, outer, tfcl_format(e->arena, "%s_run", range.name));
 }
@@ -30,6 +34,9 @@ void tfcl_sweep_run(tfcl_emitter *e, tfcl_range range, int width,
   tfcl_line(e, "int l%d = %s_low;", loop, range.name);
   if (width > 1) {
     e->width = width, e->vector_loop = loop;
+    if (e->body->literal && has_whole_runs(e->body, range) &&
+        e->body->loops[loop].extent <= (int64_t)UNROLLED_VECTORS * width)
+      tfcl_line(e, "#pragma unroll");
     tfcl_open(e, "for (; l%d + %d <= %s_high; l%d += %d)", loop, width, range.name, loop, width);
     visit(e, context);
     tfcl_close(e);

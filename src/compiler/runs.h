@@ -15,7 +15,8 @@ typedef struct {
 // Opens the loop over the runs, for tfcl_close() to end.
 void tfcl_open_runs(tfcl_emitter *e, tfcl_range range);
 
-// Writes the loops over one run, and `visit` inside them: for vectors of `width`, then for the rest.
+// Writes the loops over one run, and `visit` inside them: for vectors of `width`, then for the
+// rest.
 void tfcl_sweep_run(tfcl_emitter *e, tfcl_range range, int width,
                     void (*visit)(tfcl_emitter *, const void *), const void *context);
 

@@ -17,12 +17,13 @@ static void visit_point(tfcl_emitter *e, const void *pass) {
 // Folds the lanes of a row's vector into its scalar total, by halves.
 static void fold_lanes(tfcl_emitter *e, int id, int width) {
   const tfcl_instr *total = &e->body->instrs.at[id];
-  const char *lanes = tfcl_format(e->arena, "lanes%d", id), *name = tfcl_format(e->arena, "v%d", id);
+  const char *lanes = tfcl_variable(e, "lanes", id), *name = e->names[id];
   for (width /= 2; width; width /= 2) {
-    tfcl_line(e, "const %s lanes%d_%d = %s;", tfcl_type(e, total->dtype, width), id, width,
+    const char *halved = tfcl_format(e->arena, "%s_%d", name, width);
+    tfcl_line(e, "const %s %s = %s;", tfcl_type(e, total->dtype, width), halved,
               tfcl_combine(e, total->op, total->dtype, width, tfcl_format(e->arena, "%s.lo", lanes),
                            tfcl_format(e->arena, "%s.hi", lanes)));
-    lanes = tfcl_format(e->arena, "lanes%d_%d", id, width);
+    lanes = halved;
   }
   if (total->dtype == TFCL_BOOL) lanes = tfcl_format(e->arena, "(%s & 1)", lanes);
   tfcl_line(e, "%s = %s;", name, tfcl_combine(e, total->op, total->dtype, 1, name, lanes));
@@ -44,8 +45,8 @@ static void visit_result(tfcl_emitter *e, const void *unused) {
     tfcl_begin_pass(e, pass);
     for (int i = 0; i < body->instrs.count && width > 1; i++)
       if (tfcl_is_total_of(body, i, pass))
-        tfcl_line(e, "%s lanes%d = %s;", tfcl_type(e, body->instrs.at[i].dtype, width), i,
-                  tfcl_identity_text(e, i, width));
+        tfcl_line(e, "%s %s = %s;", tfcl_type(e, body->instrs.at[i].dtype, width),
+                  tfcl_variable(e, "lanes", i), tfcl_identity_text(e, i, width));
     tfcl_sweep(e, (tfcl_range){TFCL_FOLDED, "fold", body->fold->fold.chunk}, width, visit_point,
                &pass);
     for (int i = 0; i < body->instrs.count && width > 1; i++)
@@ -67,13 +68,13 @@ void tfcl_schedule_cpu(tfcl_emitter *e) {
   e->groups = chunks * shares;
   e->group_size = 1;
 
-  tfcl_lines(e, TFCL_EXPAND(e,
-                            "const int task = get_global_id(0), chunk = task / $SHARES;\n"
-                            "const int kept_from = task % $SHARES * $SHARE;\n"
-                            "const int kept_to = kept_from + min($SHARE, $RESULTS - kept_from);",
-                            {"SHARES", tfcl_size_text(e, shares)},
-                            {"SHARE", tfcl_size_text(e, share)},
-                            {"RESULTS", tfcl_size_text(e, results)}));
+  tfcl_lines(e,
+             TFCL_EXPAND(e,
+                         "const int task = get_global_id(0), chunk = task / $SHARES;\n"
+                         "const int kept_from = task % $SHARES * $SHARE;\n"
+                         "const int kept_to = kept_from + min($SHARE, $RESULTS - kept_from);",
+                         {"SHARES", tfcl_size_text(e, shares)}, {"SHARE", tfcl_size_text(e, share)},
+                         {"RESULTS", tfcl_size_text(e, results)}));
   if (body->fold) tfcl_declare_chunk(e, "chunk");
   tfcl_sweep(e, (tfcl_range){TFCL_KEPT, "kept", share}, rows ? 1 : width_along(e, TFCL_KEPT),
              visit_result, NULL);

@@ -51,7 +51,8 @@ static void choose_room(const tfcl_emitter *e, const extents *whole, blocking *b
   if (e->body->literal) {
     b->room.columns = even_share(whole->columns, MAX_COLUMNS, panel_columns(b));
     // A narrow result leaves room for more depth.
-    if (!b->depth_major) b->room.depth = tfcl_least(3L * MAX_DEPTH, MAX_DEPTH * 160L / b->room.columns);
+    if (!b->depth_major)
+      b->room.depth = tfcl_least(3L * MAX_DEPTH, MAX_DEPTH * 160L / b->room.columns);
     b->room.depth = tfcl_least(b->room.depth, tfcl_round_up(whole->depth, 16));
   }
   int64_t budget = tfcl_least(e->target->local_bytes - 256, SCRATCH_BYTES) /
@@ -76,9 +77,9 @@ static void choose_block(const tfcl_emitter *e, const extents *whole, int64_t sl
   // Tall blocks pack the right operand least often, but every core needs the same share.
   int64_t others = slabs * tfcl_ceil_div(whole->columns, b->block.columns);
   int64_t units = e->target->units;
-  int64_t blocks = tfcl_most(tfcl_ceil_div(units, others),
-                             tfcl_least(tfcl_ceil_div(TASKS_PER_UNIT * units, others),
-                                        whole->rows / MAX_ROWS));
+  int64_t blocks =
+      tfcl_most(tfcl_ceil_div(units, others),
+                tfcl_least(tfcl_ceil_div(TASKS_PER_UNIT * units, others), whole->rows / MAX_ROWS));
   if (whole->depth > b->block.depth)
     blocks = tfcl_most(blocks, tfcl_ceil_div(whole->rows, b->room.rows));
   while (blocks * others % units && blocks * others < 2L * TASKS_PER_UNIT * units) blocks++;
@@ -117,24 +118,27 @@ static void write_copy(tfcl_emitter *e, const void *context) {
   tfcl_close(e);
 }
 
-static const char *address(tfcl_emitter *e, const blocking *b, const char *template) {
-  return TFCL_EXPAND(e, template, {"ROW", tfcl_range_offset(e, b->rows)},
-                     {"COLUMN", tfcl_range_offset(e, b->columns)},
-                     {"DEPTH", tfcl_range_offset(e, b->depth)},
-                     {"STRIP", tfcl_number_text(e, b->strip)},
-                     {"PANEL", tfcl_number_text(e, panel_columns(b))},
-                     {"ROOM_DEPTH", tfcl_number_text(e, b->room.depth)},
-                     {"ROOM_COLUMNS", tfcl_number_text(e, b->room.columns)});
+// The current element or vector of a scratch array.
+static const char *scratch_at(tfcl_emitter *e, const blocking *b, const char *template) {
+  const char *pointer = TFCL_EXPAND(
+      e, template, {"ROW", tfcl_range_offset(e, b->rows)},
+      {"COLUMN", tfcl_range_offset(e, b->columns)}, {"DEPTH", tfcl_range_offset(e, b->depth)},
+      {"STRIP", tfcl_number_text(e, b->strip)}, {"PANEL", tfcl_number_text(e, panel_columns(b))},
+      {"ROOM_DEPTH", tfcl_number_text(e, b->room.depth)},
+      {"ROOM_COLUMNS", tfcl_number_text(e, b->room.columns)});
+  return tfcl_memory_text(e, "__local", e->body->fold->dtype, e->width, pointer);
 }
 
 static void pack(tfcl_emitter *e, const blocking *b, int side, const char *where) {
   int operand = e->body->instrs.at[tfcl_dot_total(e->body)].in[side];
-  tfcl_store_line(e, address(e, b, where), tfcl_value_text(e, operand, e->width));
+  const char *value = tfcl_value_text(e, operand, e->width);
+  tfcl_line(e, "%s = %s;", scratch_at(e, b, where), value);
 }
 
 static void pack_lhs(tfcl_emitter *e, const void *context) {
   const blocking *b = context;
-  pack(e, b, 0, b->depth_major ? "lhs + $DEPTH * $STRIP + $ROW" : "lhs + $ROW * $ROOM_DEPTH + $DEPTH");
+  pack(e, b, 0,
+       b->depth_major ? "lhs + $DEPTH * $STRIP + $ROW" : "lhs + $ROW * $ROOM_DEPTH + $DEPTH");
 }
 
 static void pack_rhs(tfcl_emitter *e, const void *b) {
@@ -144,7 +148,7 @@ static void pack_rhs(tfcl_emitter *e, const void *b) {
 
 static void finish(tfcl_emitter *e, const void *b) {
   tfcl_line(e, "const %s sum = %s;", tfcl_type(e, e->body->fold->dtype, e->width),
-            tfcl_load_text(e, address(e, b, "strip + $ROW * $ROOM_COLUMNS + $COLUMN")));
+            scratch_at(e, b, "strip + $ROW * $ROOM_COLUMNS + $COLUMN"));
   tfcl_name(e, tfcl_dot_total(e->body), "sum");
   tfcl_store_results(e);
 }
@@ -177,29 +181,29 @@ void tfcl_schedule_cpu_dot(tfcl_emitter *e) {
   if (tfcl_lies_along(body, 1, TFCL_FOLDED, TFCL_COLUMN))
     rhs = (copy){&b, b.columns, b.depth, 1, pack_rhs};
   copy tail = {&b, b.rows, b.columns, b.width, finish};
-  tfcl_lines(
-      e, TFCL_EXPAND(
-             e, tfcl_dot_cpu_cl, {"T", tfcl_type(e, body->fold->dtype, 1)},
-             {"VECTOR", tfcl_type(e, body->fold->dtype, b.width)},
-             {"WIDTH", tfcl_number_text(e, b.width)},
-             {"TILE_ROWS", tfcl_number_text(e, b.tile_rows)},
-             {"TILE_VECTORS", tfcl_number_text(e, b.tile_vectors)},
-             {"STRIP_ROWS", tfcl_number_text(e, b.strip)},
-             {"LHS_SIZE", tfcl_number_text(e, b.strip * b.room.depth)},
-             {"LHS_ROW_STRIDE", tfcl_number_text(e, b.depth_major ? 1 : b.room.depth)},
-             {"LHS_DEPTH_STRIDE", tfcl_number_text(e, b.depth_major ? b.strip : 1)},
-             {"RHS_SIZE", tfcl_number_text(e, b.room.depth * b.room.columns)},
-             {"RHS_DEPTH", tfcl_number_text(e, b.room.depth)},
-             {"SUMS_SIZE", tfcl_number_text(e, b.room.rows * b.room.columns)},
-             {"SUMS_STRIDE", tfcl_number_text(e, b.room.columns)},
-             {"ROWS", tfcl_size_text(e, whole.rows)}, {"COLUMNS", tfcl_size_text(e, whole.columns)},
-             {"BLOCK_ROWS", tfcl_size_text(e, b.block.rows)},
-             {"BLOCK_COLUMNS", tfcl_size_text(e, b.block.columns)},
-             {"BLOCK_DEPTH", tfcl_size_text(e, b.block.depth)},
-             {"ROW_BLOCKS", tfcl_size_text(e, row_blocks)},
-             {"COLUMN_BLOCKS", tfcl_size_text(e, column_blocks)},
-             {"ENTER_SLAB", tfcl_capture(e, tfcl_enter_slab, NULL)},
-             {"PACK_LHS", tfcl_capture(e, write_copy, &lhs)},
-             {"PACK_RHS", tfcl_capture(e, write_copy, &rhs)},
-             {"TAIL", tfcl_capture(e, write_copy, &tail)}));
+  tfcl_lines(e,
+             TFCL_EXPAND(e, tfcl_dot_cpu_cl, {"T", tfcl_type(e, body->fold->dtype, 1)},
+                         {"VECTOR", tfcl_type(e, body->fold->dtype, b.width)},
+                         {"WIDTH", tfcl_number_text(e, b.width)},
+                         {"TILE_ROWS", tfcl_number_text(e, b.tile_rows)},
+                         {"TILE_VECTORS", tfcl_number_text(e, b.tile_vectors)},
+                         {"STRIP_ROWS", tfcl_number_text(e, b.strip)},
+                         {"LHS_SIZE", tfcl_number_text(e, b.strip * b.room.depth)},
+                         {"LHS_ROW_STRIDE", tfcl_number_text(e, b.depth_major ? 1 : b.room.depth)},
+                         {"LHS_DEPTH_STRIDE", tfcl_number_text(e, b.depth_major ? b.strip : 1)},
+                         {"RHS_SIZE", tfcl_number_text(e, b.room.depth * b.room.columns)},
+                         {"RHS_DEPTH", tfcl_number_text(e, b.room.depth)},
+                         {"SUMS_SIZE", tfcl_number_text(e, b.room.rows * b.room.columns)},
+                         {"SUMS_STRIDE", tfcl_number_text(e, b.room.columns)},
+                         {"ROWS", tfcl_size_text(e, whole.rows)},
+                         {"COLUMNS", tfcl_size_text(e, whole.columns)},
+                         {"BLOCK_ROWS", tfcl_size_text(e, b.block.rows)},
+                         {"BLOCK_COLUMNS", tfcl_size_text(e, b.block.columns)},
+                         {"BLOCK_DEPTH", tfcl_size_text(e, b.block.depth)},
+                         {"ROW_BLOCKS", tfcl_size_text(e, row_blocks)},
+                         {"COLUMN_BLOCKS", tfcl_size_text(e, column_blocks)},
+                         {"ENTER_SLAB", tfcl_capture(e, tfcl_enter_slab, NULL)},
+                         {"PACK_LHS", tfcl_capture(e, write_copy, &lhs)},
+                         {"PACK_RHS", tfcl_capture(e, write_copy, &rhs)},
+                         {"TAIL", tfcl_capture(e, write_copy, &tail)}));
 }

@@ -38,9 +38,10 @@ static void write_pass(tfcl_emitter *e, int pass, bool shared) {
   for (int i = 0; i < body->instrs.count && shared; i++) {
     const tfcl_instr *total = &body->instrs.at[i];
     if (!tfcl_is_total_of(body, i, pass)) continue;
-    tfcl_lines(e, TFCL_EXPAND(e, tfcl_fold_gpu_cl, {"T", tfcl_type(e, total->dtype, 1)},
-                              {"TOTAL", e->names[i]},
-                              {"COMBINE", tfcl_combine(e, total->op, total->dtype, 1, "own", "other")}));
+    tfcl_lines(
+        e, TFCL_EXPAND(e, tfcl_fold_gpu_cl, {"T", tfcl_type(e, total->dtype, 1)},
+                       {"TOTAL", e->names[i]},
+                       {"COMBINE", tfcl_combine(e, total->op, total->dtype, 1, "own", "other")}));
   }
 }
 
@@ -50,17 +51,18 @@ static void schedule_reduction(tfcl_emitter *e) {
   int64_t shares = tfcl_ceil_div(results, e->group_size / lanes);
   e->groups = shares * tfcl_role_extent(body, TFCL_CHUNK);
   tfcl_lines(
-      e, TFCL_EXPAND(e,
-                     "__local ulong exchange[$GROUP];\n"
-                     "const int item = get_local_id(0), task = get_group_id(0), lanes = $LANES;\n"
-                     "const int slots = $GROUP / lanes, spacing = $ROWS ? 1 : slots;\n"
-                     "const int lane = item / spacing % lanes, chunk = task / $SHARES;\n"
-                     "const int slot = task % $SHARES * slots + ($ROWS ? item / lanes : item % slots);\n"
-                     "const int busy = slot < $RESULTS;",
-                     {"GROUP", tfcl_number_text(e, e->group_size)},
-                     {"ROWS", tfcl_number_text(e, tfcl_folds_rows(body))},
-                     {"LANES", tfcl_size_text(e, lanes)}, {"SHARES", tfcl_size_text(e, shares)},
-                     {"RESULTS", tfcl_size_text(e, results)}));
+      e,
+      TFCL_EXPAND(
+          e,
+          "__local ulong exchange[$GROUP];\n"
+          "const int item = get_local_id(0), task = get_group_id(0), lanes = $LANES;\n"
+          "const int slots = $GROUP / lanes, spacing = $ROWS ? 1 : slots;\n"
+          "const int lane = item / spacing % lanes, chunk = task / $SHARES;\n"
+          "const int slot = task % $SHARES * slots + ($ROWS ? item / lanes : item % slots);\n"
+          "const int busy = slot < $RESULTS;",
+          {"GROUP", tfcl_number_text(e, e->group_size)},
+          {"ROWS", tfcl_number_text(e, tfcl_folds_rows(body))}, {"LANES", tfcl_size_text(e, lanes)},
+          {"SHARES", tfcl_size_text(e, shares)}, {"RESULTS", tfcl_size_text(e, results)}));
   tfcl_declare_chunk(e, "chunk");
   // Idle items must reach the barriers too. They stand in for the group's first result.
   tfcl_unravel(e, tfcl_role_loops(body, TFCL_KEPT), "busy ? slot : slot - slot % slots");
@@ -77,7 +79,8 @@ static void load_operand(tfcl_emitter *e, const void *side) {
   tfcl_unravel(e, tfcl_role_loops(body, right ? TFCL_COLUMN : TFCL_KEPT),
                right ? "column_from + column" : "row_from + row");
   tfcl_unravel(e, tfcl_role_loops(body, TFCL_FOLDED), "depth_from + k");
-  tfcl_line(e, "staged = %s;", tfcl_value_text(e, body->instrs.at[tfcl_dot_total(body)].in[right], 1));
+  tfcl_line(e, "staged = %s;",
+            tfcl_value_text(e, body->instrs.at[tfcl_dot_total(body)].in[right], 1));
 }
 
 static void finish(tfcl_emitter *e, const void *unused) {
@@ -103,21 +106,20 @@ static void schedule_dot(tfcl_emitter *e) {
               column_tiles;
   bool lhs_along_depth = !tfcl_lies_along(body, left, TFCL_KEPT, TFCL_FOLDED);
   bool rhs_along_depth = tfcl_lies_along(body, right, TFCL_FOLDED, TFCL_COLUMN);
-  tfcl_lines(e, TFCL_EXPAND(e, tfcl_dot_gpu_cl, {"T", tfcl_type(e, body->fold->dtype, 1)},
-                            {"SIDE", tfcl_number_text(e, side)},
-                            {"DEPTH", tfcl_number_text(e, depth)},
-                            {"ITEM_ROWS", tfcl_number_text(e, item_rows)},
-                            {"ITEM_COLUMNS", tfcl_number_text(e, item_columns)},
-                            {"LHS_ALONG_DEPTH", tfcl_number_text(e, lhs_along_depth)},
-                            {"RHS_ALONG_DEPTH", tfcl_number_text(e, rhs_along_depth)},
-                            {"ROWS", tfcl_size_text(e, rows)},
-                            {"COLUMNS", tfcl_size_text(e, columns)},
-                            {"ROW_TILES", tfcl_size_text(e, row_tiles)},
-                            {"COLUMN_TILES", tfcl_size_text(e, column_tiles)},
-                            {"ENTER_SLAB", tfcl_capture(e, tfcl_enter_slab, NULL)},
-                            {"LOAD_LHS", tfcl_capture(e, load_operand, &left)},
-                            {"LOAD_RHS", tfcl_capture(e, load_operand, &right)},
-                            {"TAIL", tfcl_capture(e, finish, NULL)}));
+  tfcl_lines(e,
+             TFCL_EXPAND(e, tfcl_dot_gpu_cl, {"T", tfcl_type(e, body->fold->dtype, 1)},
+                         {"SIDE", tfcl_number_text(e, side)}, {"DEPTH", tfcl_number_text(e, depth)},
+                         {"ITEM_ROWS", tfcl_number_text(e, item_rows)},
+                         {"ITEM_COLUMNS", tfcl_number_text(e, item_columns)},
+                         {"LHS_ALONG_DEPTH", tfcl_number_text(e, lhs_along_depth)},
+                         {"RHS_ALONG_DEPTH", tfcl_number_text(e, rhs_along_depth)},
+                         {"ROWS", tfcl_size_text(e, rows)}, {"COLUMNS", tfcl_size_text(e, columns)},
+                         {"ROW_TILES", tfcl_size_text(e, row_tiles)},
+                         {"COLUMN_TILES", tfcl_size_text(e, column_tiles)},
+                         {"ENTER_SLAB", tfcl_capture(e, tfcl_enter_slab, NULL)},
+                         {"LOAD_LHS", tfcl_capture(e, load_operand, &left)},
+                         {"LOAD_RHS", tfcl_capture(e, load_operand, &right)},
+                         {"TAIL", tfcl_capture(e, finish, NULL)}));
 }
 
 void tfcl_schedule_gpu(tfcl_emitter *e) {

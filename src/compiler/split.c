@@ -35,7 +35,7 @@ static int64_t dot_chunks(tfcl_value x, const tfcl_target *target) {
     int64_t tiles = tfcl_ceil_div(rows, GPU_TILE) * tfcl_ceil_div(columns, GPU_TILE);
     return tfcl_least(tasks / tiles, depth / 256);
   }
-  return depth >= 4 * tfcl_most(rows, columns) ? tfcl_least(tasks, depth / 1024) : 1;
+  return depth >= 16 * tfcl_most(rows, columns) ? tfcl_least(tasks, depth / 1024) : 1;
 }
 
 // Whether the fold runs over its operand's first axis, the batch, as the sums and convolutions in

@@ -13,6 +13,10 @@ void tfcl_name(tfcl_emitter *e, int instr, const char *name) {
   TFCL_PUSH(e->arena, e->named, instr);
 }
 
+const char *tfcl_variable(tfcl_emitter *e, const char *prefix, int instr) {
+  return tfcl_format(e->arena, "%s%d", prefix, tfcl_ints_add(e->arena, &e->mentioned, instr));
+}
+
 // One of an instruction's sizes. It takes one argument, however often the instruction is written.
 static const char *size_in(tfcl_emitter *e, int id, int slot, int64_t size) {
   const char **text = &e->numbers[id * (TFCL_MAX_TERMS + 1) + slot];
@@ -44,8 +48,9 @@ static const char *sum_text(tfcl_emitter *e, int id, int width) {
   for (int k = 0; k < sum->term_count; k++) {
     int of = (int)sum->terms[k].of;
     bool counter = of < e->body->loop_count && (width == 1 || of != e->vector_loop);
-    tfcl_print(&text, "%s%s", k ? " + " : "",
-               counter ? tfcl_format(e->arena, "l%d", of) : tfcl_value_text(e, of, width_of(e, of)));
+    tfcl_print(
+        &text, "%s%s", k ? " + " : "",
+        counter ? tfcl_format(e->arena, "l%d", of) : tfcl_value_text(e, of, width_of(e, of)));
     // A stride of 1 along the last loop is a fact of the layout, whatever the sizes.
     if (sum->terms[k].scale != 1 || (!e->body->literal && k + 1 < sum->term_count))
       tfcl_print(&text, " * %s", size_in(e, id, k + 1, sum->terms[k].scale));
@@ -55,28 +60,25 @@ static const char *sum_text(tfcl_emitter *e, int id, int width) {
   return text.data;
 }
 
-const char *tfcl_load_text(tfcl_emitter *e, const char *pointer) {
-  if (e->width == 1) return tfcl_format(e->arena, "*(%s)", pointer);
-  return tfcl_format(e->arena, "vload%d(0, %s)", e->width, pointer);
-}
-
-void tfcl_store_line(tfcl_emitter *e, const char *pointer, const char *value) {
-  if (e->width == 1)
-    tfcl_line(e, "*(%s) = %s;", pointer, value);
-  else
-    tfcl_line(e, "vstore%d(%s, 0, %s);", e->width, value, pointer);
+// A packed struct asks for one unaligned access. PoCL makes several of vload8 and vstore8.
+const char *tfcl_memory_text(tfcl_emitter *e, const char *space, tfcl_dtype dtype, int width,
+                             const char *pointer) {
+  if (width == 1) return tfcl_format(e->arena, "*(%s)", pointer);
+  return tfcl_format(e->arena, "((%s struct __attribute__((packed)) { %s%d v; } *)(%s))->v", space,
+                     tfcl_memory_type(dtype), width, pointer);
 }
 
 // A vector put together lane by lane. Lanes whose `guard` fails read element 0.
 static const char *gather_text(tfcl_emitter *e, int id, const char *guard) {
   const tfcl_instr *load = instr_at(e, id);
   const char *index = tfcl_value_text(e, load->in[0], e->width);
-  tfcl_line(e, "const int%d i%d = %s%s%s;", e->width, id, index, guard ? " & " : "",
+  const char *lanes = tfcl_variable(e, "i", id);
+  tfcl_line(e, "const int%d %s = %s%s%s;", e->width, lanes, index, guard ? " & " : "",
             guard ? guard : "");
   tfcl_text text = {.arena = e->arena};
   tfcl_print(&text, "(%s%d)(", tfcl_memory_type(load->dtype), e->width);
   for (int lane = 0; lane < e->width; lane++)
-    tfcl_print(&text, "p%d[i%d.s%x]%s", (int)load->number, id, lane,
+    tfcl_print(&text, "p%d[%s.s%x]%s", (int)load->number, lanes, lane,
                lane + 1 < e->width ? ", " : ")");
   return text.data;
 }
@@ -92,7 +94,7 @@ static const char *load_text(tfcl_emitter *e, int id) {
   } else {
     const char *pointer =
         tfcl_format(e->arena, "p%d + (%s)", (int)load->number, sum_text(e, index, 1));
-    text = width > 1 ? tfcl_load_text(e, pointer) : tfcl_format(e->arena, "*(%s)", pointer);
+    text = tfcl_memory_text(e, "__global", load->dtype, width, pointer);
     const char *zero = tfcl_format(e->arena, "(%s%s)(0)", tfcl_memory_type(load->dtype),
                                    tfcl_width_suffix(e, width));
     if (width_of(e, guard) > 1)
@@ -121,10 +123,12 @@ static const char *definition(tfcl_emitter *e, int id, int width) {
 
   const char *in[3] = {0};
   tfcl_dtype source = instr->dtype;
+  bool all_or_nothing = instr->op == TFCL_SELECT && width_of(e, instr->in[0]) == 1;
   for (int k = 0; k < 3 && instr->in[k] >= 0; k++) {
-    in[k] = tfcl_value_text(e, instr->in[k], width);
+    in[k] = tfcl_value_text(e, instr->in[k], all_or_nothing && k == 0 ? 1 : width);
     source = instr_at(e, instr->in[k])->dtype;
   }
+  if (all_or_nothing) return tfcl_formula(e, instr->op, source, instr->dtype, 1, in);
   if (instr->action == TFCL_DO_APPLY)
     return tfcl_formula(e, instr->op, source, instr->dtype, width, in);
   static const char *const texts[] = {
@@ -144,8 +148,8 @@ static const char *name_of(tfcl_emitter *e, int id) {
     e->names[id] = tfcl_constant_text(e, instr->dtype, (tfcl_scalar){.i = instr->number}, true);
   if (e->names[id]) return e->names[id];
   const char *text = definition(e, id, width);
-  tfcl_line(e, "const %s v%d = %s;", tfcl_type(e, instr->dtype, width), id, text);
-  tfcl_name(e, id, tfcl_format(e->arena, "v%d", id));
+  tfcl_name(e, id, tfcl_variable(e, "v", id));
+  tfcl_line(e, "const %s %s = %s;", tfcl_type(e, instr->dtype, width), e->names[id], text);
   return e->names[id];
 }
 
@@ -174,10 +178,12 @@ static void store_due(tfcl_emitter *e, int pass) {
     const tfcl_store *store = &body->stores.at[i];
     if (!is_due(body, store, pass)) continue;
     const char *value = tfcl_value_text(e, store->value, e->width);
-    if (instr_at(e, store->value)->dtype == TFCL_BOOL)
+    tfcl_dtype dtype = instr_at(e, store->value)->dtype;
+    if (dtype == TFCL_BOOL)
       value = tfcl_format(e->arena, "convert_%s(%s & 1)", tfcl_type(e, TFCL_U8, e->width), value);
-    tfcl_store_line(
-        e, tfcl_format(e->arena, "p%d + (%s)", store->operand, sum_text(e, store->index, 1)), value);
+    const char *pointer =
+        tfcl_format(e->arena, "p%d + (%s)", store->operand, sum_text(e, store->index, 1));
+    tfcl_line(e, "%s = %s;", tfcl_memory_text(e, "__global", dtype, e->width, pointer), value);
   }
 }
 
@@ -217,9 +223,9 @@ void tfcl_begin_pass(tfcl_emitter *e, int pass) {
     if (needed[i] && computes && !(instr->loops & tfcl_role_loops(body, TFCL_FOLDED)))
       name_of(e, i);
     if (!tfcl_is_total_of(body, i, pass)) continue;
-    tfcl_line(e, "%s v%d = %s;", tfcl_type(e, instr->dtype, e->width), i,
+    tfcl_name(e, i, tfcl_variable(e, "v", i));
+    tfcl_line(e, "%s %s = %s;", tfcl_type(e, instr->dtype, e->width), e->names[i],
               tfcl_identity_text(e, i, e->width));
-    tfcl_name(e, i, tfcl_format(e->arena, "v%d", i));
   }
 }
 
@@ -227,7 +233,7 @@ void tfcl_continue_pass(tfcl_emitter *e, int pass, const char *prefix) {
   for (int i = 0; i < e->body->instrs.count; i++) {
     if (!tfcl_is_total_of(e->body, i, pass)) continue;
     const tfcl_instr *total = instr_at(e, i);
-    const char *name = tfcl_format(e->arena, "%s%d", prefix, i);
+    const char *name = tfcl_variable(e, prefix, i);
     const char *term = tfcl_value_text(e, total->in[0], e->width);
     tfcl_line(e, "%s = %s;", name, tfcl_combine(e, total->op, total->dtype, e->width, name, term));
   }
@@ -273,6 +279,7 @@ void tfcl_declare_chunk(tfcl_emitter *e, const char *chunk) {
 void tfcl_enter_slab(tfcl_emitter *e, const void *unused) {
   (void)unused;
   const char *batches = tfcl_size_text(e, tfcl_role_extent(e->body, TFCL_BATCH));
-  tfcl_unravel(e, tfcl_role_loops(e->body, TFCL_BATCH), tfcl_format(e->arena, "slab %% %s", batches));
+  tfcl_unravel(e, tfcl_role_loops(e->body, TFCL_BATCH),
+               tfcl_format(e->arena, "slab %% %s", batches));
   tfcl_declare_chunk(e, tfcl_format(e->arena, "(slab / %s)", batches));
 }

@@ -24,22 +24,25 @@ static tfcl_status build_program(tfcl_arena *scratch, request *r, const char *so
   r->program = tfcl_cl.clCreateProgramWithSource(driver->context, 1, &source, NULL, &code);
   TFCL_PASS(tfcl_cl_status(code, "reading a program"));
   // Subnormal numbers are flushed on TensorFlow's CPU device too. Without -w, drivers print.
-  const char *options = tfcl_format(scratch, "-w -cl-std=CL1.2 -cl-denorms-are-zero%s",
-                                    driver->exact_division ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
+  const char *options =
+      tfcl_format(scratch, "-w -cl-std=CL1.2 -cl-denorms-are-zero%s",
+                  driver->exact_division ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
   code = tfcl_cl.clBuildProgram(r->program, 1, &driver->id, options, NULL, NULL);
   if (code != CL_BUILD_PROGRAM_FAILURE) return tfcl_cl_status(code, "building a program");
   size_t length = 0;
   tfcl_cl.clGetProgramBuildInfo(r->program, driver->id, CL_PROGRAM_BUILD_LOG, 0, NULL, &length);
   char *log = tfcl_arena_alloc(scratch, length + 1, 1);
   tfcl_cl.clGetProgramBuildInfo(r->program, driver->id, CL_PROGRAM_BUILD_LOG, length, log, NULL);
-  return tfcl_error(TFCL_INTERNAL, "%s could not build a kernel (TFCL_DEBUG=3 shows its source): %s",
+  return tfcl_error(TFCL_INTERNAL,
+                    "%s could not build a kernel (TFCL_DEBUG=3 shows its source): %s",
                     r->device->name, log);
 }
 
 static tfcl_status build_missing(tfcl_arena *scratch, request *r) {
   tfcl_text source = {.arena = scratch};
   tfcl_map listed = {.arena = scratch};
-  if (r->device->has_float64) tfcl_print(&source, "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n");
+  if (r->device->has_float64)
+    tfcl_print(&source, "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n");
   for (int i = 0; i < r->count; i++) {
     const tfcl_launch *launch = &r->launches[i];
     if (find(r->device->driver, launch->name) >= 0 ||

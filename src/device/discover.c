@@ -37,12 +37,15 @@ static kind kind_of(cl_device_id id) {
 static tfcl_target target_of(cl_device_id id) {
   size_t item_sizes[16] = {0};
   tfcl_cl.clGetDeviceInfo(id, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof item_sizes, item_sizes, NULL);
-  int64_t group_limit = tfcl_least(query(id, CL_DEVICE_MAX_WORK_GROUP_SIZE), (int64_t)item_sizes[0]);
+  int64_t group_limit =
+      tfcl_least(query(id, CL_DEVICE_MAX_WORK_GROUP_SIZE), (int64_t)item_sizes[0]);
   int64_t width = query(id, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT);
   tfcl_target target = {
       .schedule = tfcl_get_settings()->schedule,
       .units = (int)tfcl_most(query(id, CL_DEVICE_MAX_COMPUTE_UNITS), 1),
-      .vector_width = width >= 16 ? 16 : width >= 8 ? 8 : 4,
+      .vector_width = width >= 16  ? 16
+                      : width >= 8 ? 8
+                                   : 4,
       .group_size = 256,
       .local_bytes = query(id, CL_DEVICE_LOCAL_MEM_SIZE),
       .max_allocation = query(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
@@ -67,6 +70,7 @@ static void add_device(cl_device_id id) {
   if (limit) device->memory = tfcl_least(limit, total);
 
   driver->id = id;
+  driver->is_processor = kind_of(id) == PROCESSOR;
   driver->process = found.process;
   driver->exact_division =
       query(id, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
@@ -115,7 +119,8 @@ static tfcl_status no_match(tfcl_arena *scratch, void *wanted) {
   tfcl_text list = {.arena = scratch};
   for (int i = 0; i < found.count; i++)
     tfcl_print(&list, "%s%d: %s", i ? ", " : "", i, found.all[i].name);
-  return tfcl_error(TFCL_NOT_FOUND, "\"%s\" in TFCL_DEVICES matches none of the OpenCL devices (%s)",
+  return tfcl_error(TFCL_NOT_FOUND,
+                    "\"%s\" in TFCL_DEVICES matches none of the OpenCL devices (%s)",
                     (const char *)wanted, list.data);
 }
 

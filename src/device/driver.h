@@ -14,7 +14,7 @@ struct tfcl_driver {
   cl_context context;
   cl_command_queue queue;
   pid_t process;  // Drivers do not survive a fork.
-  bool exact_division;
+  bool exact_division, is_processor;
   _Atomic int64_t allocated;
 
   pthread_mutex_t queue_lock;  // Covers kernel arguments and these two; never held while waiting.

@@ -8,8 +8,10 @@
 
 #include "device/driver.h"
 
-// Keeps one range's end from being the next one's start.
-enum { GAP = 4096 };
+enum {
+  GAP = 4096,  // Keeps one range's end from being the next one's start.
+  HUGE_PAGE = 2 << 20,
+};
 
 typedef struct {
   char *start;
@@ -56,21 +58,39 @@ static void release(region r) {
   r.device->driver->allocated -= r.bytes;
 }
 
+static void CL_CALLBACK free_pages(cl_mem buffer, void *pages) {
+  (void)buffer;
+  free(pages);
+}
+
+// A processor's large buffers get huge pages, which kernels that stride through memory gain from.
+static tfcl_status create_buffer(const struct tfcl_driver *driver, int64_t bytes, cl_mem *buffer) {
+  int64_t rounded = tfcl_round_up(bytes, HUGE_PAGE);
+  void *pages =
+      driver->is_processor && bytes >= HUGE_PAGE ? aligned_alloc(HUGE_PAGE, rounded) : NULL;
+  if (pages) madvise(pages, rounded, MADV_HUGEPAGE);
+  cl_int code;
+  *buffer = tfcl_cl.clCreateBuffer(
+      driver->context, CL_MEM_READ_WRITE | (pages ? CL_MEM_USE_HOST_PTR : 0), bytes, pages, &code);
+  if (*buffer && pages) code = tfcl_cl.clSetMemObjectDestructorCallback(*buffer, free_pages, pages);
+  if (code != CL_SUCCESS) free(pages);
+  return tfcl_cl_status(code, "allocating memory");
+}
+
 tfcl_status tfcl_alloc(tfcl_device *device, int64_t bytes, void **address) {
   *address = NULL;
   TFCL_PASS(tfcl_open_device(device));
   region r = {MAP_FAILED, tfcl_most(bytes, 1), device, NULL};
   int64_t available = device->memory - atomic_fetch_add(&device->driver->allocated, r.bytes);
   tfcl_status status = TFCL_OK;
-  cl_int code;
   if (r.bytes > tfcl_least(available, device->target.max_allocation))
     TFCL_TRY(tfcl_error(TFCL_RESOURCE_EXHAUSTED,
                         "cannot allocate %" PRId64 " bytes on %s: %" PRId64 " are free, and one "
                         "allocation may take %" PRId64,
                         bytes, device->name, available, device->target.max_allocation));
-  r.buffer = tfcl_cl.clCreateBuffer(device->driver->context, CL_MEM_READ_WRITE, r.bytes, NULL, &code);
-  TFCL_TRY(tfcl_cl_status(code, "allocating memory"));
-  r.start = mmap(NULL, r.bytes + GAP, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  TFCL_TRY(create_buffer(device->driver, r.bytes, &r.buffer));
+  r.start =
+      mmap(NULL, r.bytes + GAP, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (r.start == MAP_FAILED || !remember(r)) TFCL_TRY(tfcl_out_of_memory());
   *address = r.start;
 done:
@@ -102,6 +122,7 @@ tfcl_status tfcl_locate(const void *address, int64_t bytes, tfcl_location *locat
   pthread_rwlock_unlock(&regions.lock);
   *location = (tfcl_location){r.device, r.buffer, (uintptr_t)address - (uintptr_t)r.start};
   if (!r.device || location->offset + bytes > (size_t)r.bytes)
-    return tfcl_error(TFCL_INTERNAL, "%" PRId64 " bytes at %p are not device memory", bytes, address);
+    return tfcl_error(TFCL_INTERNAL, "%" PRId64 " bytes at %p are not device memory", bytes,
+                      address);
   return tfcl_check_process(r.device);
 }

@@ -66,8 +66,8 @@ static void shield_drivers(void) {
 tfcl_status tfcl_load_opencl(void) {
   void *loader = dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_LOCAL);
   if (!loader) return tfcl_error(TFCL_NOT_FOUND, "no OpenCL loader (libOpenCL.so.1) is installed");
-#define LOOK_UP(name)                                       \
-  *(void **)&tfcl_cl.name = dlsym(loader, #name);           \
+#define LOOK_UP(name)                             \
+  *(void **)&tfcl_cl.name = dlsym(loader, #name); \
   if (!tfcl_cl.name) return tfcl_error(TFCL_NOT_FOUND, "the OpenCL loader lacks %s", #name);
   TFCL_OPENCL_FUNCTIONS(LOOK_UP)
 #undef LOOK_UP

@@ -14,7 +14,7 @@
   X(clCreateKernel) X(clSetKernelArg) X(clEnqueueNDRangeKernel) X(clEnqueueReadBuffer)           \
   X(clEnqueueWriteBuffer) X(clEnqueueCopyBuffer) X(clEnqueueFillBuffer)                          \
   X(clEnqueueMarkerWithWaitList) X(clSetEventCallback) X(clWaitForEvents) X(clReleaseEvent)      \
-  X(clFlush) X(clFinish)
+  X(clSetMemObjectDestructorCallback) X(clFlush) X(clFinish)
 // clang-format on
 
 typedef struct {

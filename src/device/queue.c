@@ -60,7 +60,8 @@ tfcl_status tfcl_upload(void *address, const void *source, int64_t bytes) {
   cl_int code = tfcl_cl.clEnqueueWriteBuffer(
       to.device->driver->queue, to.buffer, !staging, to.offset, bytes,
       staging ? memcpy(staging, source, bytes) : source, 0, NULL, staging ? &written : NULL);
-  if (written && tfcl_cl.clSetEventCallback(written, CL_COMPLETE, free_staging, staging) == CL_SUCCESS)
+  if (written &&
+      tfcl_cl.clSetEventCallback(written, CL_COMPLETE, free_staging, staging) == CL_SUCCESS)
     staging = NULL;
   else if (written)
     code = tfcl_cl.clWaitForEvents(1, &written);
@@ -76,9 +77,10 @@ tfcl_status tfcl_download(void *destination, const void *address, int64_t bytes)
   TFCL_PASS(tfcl_locate(address, bytes, &from));
   tfcl_count(TFCL_COPIES_TO_HOST, 1);
   tfcl_count(TFCL_BYTES_TO_HOST, bytes);
-  return tfcl_cl_status(tfcl_cl.clEnqueueReadBuffer(from.device->driver->queue, from.buffer, CL_TRUE,
-                                                    from.offset, bytes, destination, 0, NULL, NULL),
-                        "copying to the host");
+  return tfcl_cl_status(
+      tfcl_cl.clEnqueueReadBuffer(from.device->driver->queue, from.buffer, CL_TRUE, from.offset,
+                                  bytes, destination, 0, NULL, NULL),
+      "copying to the host");
 }
 
 static tfcl_status copy_through_host(void *destination, const void *source, int64_t bytes) {
@@ -94,10 +96,12 @@ tfcl_status tfcl_copy(void *destination, const void *source, int64_t bytes) {
   if (!bytes || destination == source) return TFCL_OK;
   TFCL_PASS(tfcl_locate(source, bytes, &from));
   TFCL_PASS(tfcl_locate(destination, bytes, &to));
-  if (from.device->driver != to.device->driver) return copy_through_host(destination, source, bytes);
-  TFCL_PASS(tfcl_cl_status(tfcl_cl.clEnqueueCopyBuffer(to.device->driver->queue, from.buffer, to.buffer,
-                                                       from.offset, to.offset, bytes, 0, NULL, NULL),
-                           "copying on the device"));
+  if (from.device->driver != to.device->driver)
+    return copy_through_host(destination, source, bytes);
+  TFCL_PASS(
+      tfcl_cl_status(tfcl_cl.clEnqueueCopyBuffer(to.device->driver->queue, from.buffer, to.buffer,
+                                                 from.offset, to.offset, bytes, 0, NULL, NULL),
+                     "copying on the device"));
   return flush(to.device, 1);
 }
 
@@ -105,9 +109,10 @@ tfcl_status tfcl_fill(void *address, const void *pattern, int pattern_bytes, int
   tfcl_location to;
   if (!bytes) return TFCL_OK;
   TFCL_PASS(tfcl_locate(address, bytes, &to));
-  TFCL_PASS(tfcl_cl_status(tfcl_cl.clEnqueueFillBuffer(to.device->driver->queue, to.buffer, pattern,
-                                                       pattern_bytes, to.offset, bytes, 0, NULL, NULL),
-                           "filling memory"));
+  TFCL_PASS(
+      tfcl_cl_status(tfcl_cl.clEnqueueFillBuffer(to.device->driver->queue, to.buffer, pattern,
+                                                 pattern_bytes, to.offset, bytes, 0, NULL, NULL),
+                     "filling memory"));
   return flush(to.device, 1);
 }
 
@@ -135,7 +140,8 @@ tfcl_status tfcl_enqueue(tfcl_device *device, tfcl_kernel kernel, const tfcl_lau
   for (int i = 0; i < count && code == CL_SUCCESS; i++)
     code = tfcl_cl.clSetKernelArg(handle, i, sizeof(cl_mem), &buffers[i]);
   if (code == CL_SUCCESS)
-    code = tfcl_cl.clEnqueueNDRangeKernel(driver->queue, handle, 1, NULL, &global, &local, 0, NULL, NULL);
+    code = tfcl_cl.clEnqueueNDRangeKernel(driver->queue, handle, 1, NULL, &global, &local, 0, NULL,
+                                          NULL);
   driver->backlog++;
   pthread_mutex_unlock(&driver->queue_lock);
   tfcl_count(TFCL_LAUNCHES, 1);

@@ -124,7 +124,8 @@ tfcl_value tfcl_splat(tfcl_builder *b, tfcl_dtype dtype, tfcl_shape shape, tfcl_
 
 tfcl_value tfcl_integer(tfcl_builder *b, tfcl_dtype dtype, int64_t value) {
   tfcl_scalar exact = {.i = value};
-  return tfcl_splat(b, dtype, TFCL_SCALAR, tfcl_apply_scalar(TFCL_CONVERT, TFCL_I64, dtype, &exact));
+  return tfcl_splat(b, dtype, TFCL_SCALAR,
+                    tfcl_apply_scalar(TFCL_CONVERT, TFCL_I64, dtype, &exact));
 }
 
 tfcl_value tfcl_number(tfcl_builder *b, tfcl_value like, double value) {

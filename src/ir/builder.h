@@ -48,9 +48,9 @@ tfcl_value tfcl_select(tfcl_builder *b, tfcl_value condition, tfcl_value yes, tf
 tfcl_value tfcl_convert(tfcl_builder *b, tfcl_value x, tfcl_dtype dtype);
 tfcl_value tfcl_bitcast(tfcl_builder *b, tfcl_value x, tfcl_dtype dtype);
 
-#define TFCL_BINARY(name, op)                                                \
+#define TFCL_BINARY(name, op)                                                  \
   static inline tfcl_value name(tfcl_builder *b, tfcl_value x, tfcl_value y) { \
-    return tfcl_binary(b, op, x, y);                                         \
+    return tfcl_binary(b, op, x, y);                                           \
   }
 TFCL_BINARY(tfcl_add, TFCL_ADD)
 TFCL_BINARY(tfcl_sub, TFCL_SUB)

@@ -174,7 +174,8 @@ const void *tfcl_interpret(tfcl_arena *arena, tfcl_value x, void *const *params)
     if (tfcl_map_add(&known, &top->id, sizeof top->id, values.count) < values.count) continue;
     bool given = top->op == TFCL_PARAM;
     if (given && !params) return NULL;
-    TFCL_PUSH(arena, values, given ? params[top->param] : tfcl_interpret_node(arena, top, operands));
+    TFCL_PUSH(arena, values,
+              given ? params[top->param] : tfcl_interpret_node(arena, top, operands));
   }
   return values.at[values.count - 1];
 }

@@ -24,7 +24,8 @@ static tfcl_value activation(tfcl_builder *b, const tfcl_args *args) {
     case RELU: return tfcl_max(b, x, zero);
     case RELU6: return tfcl_min(b, tfcl_max(b, x, zero), tfcl_number(b, x, 6));
     case LEAKY_RELU:
-      return tfcl_select(b, tfcl_lt(b, zero, x), x, scaled(b, x, tfcl_attr_of(args, "alpha")->real));
+      return tfcl_select(b, tfcl_lt(b, zero, x), x,
+                         scaled(b, x, tfcl_attr_of(args, "alpha")->real));
     case ELU: return tfcl_select(b, negative, tfcl_unary(b, TFCL_EXPM1, x), x);
     case SELU:
       return tfcl_select(b, negative, scaled(b, tfcl_unary(b, TFCL_EXPM1, x), selu_depth),
@@ -43,7 +44,8 @@ static tfcl_value gradient(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value positive = tfcl_lt(b, zero, x), negative = tfcl_lt(b, x, zero);
   tfcl_require_shape(b, dy, x->shape, "the gradient");
   switch (args->def->detail) {
-    case RELU6: positive = tfcl_and(b, positive, tfcl_lt(b, x, tfcl_number(b, x, 6)));
+    case RELU6:
+      positive = tfcl_and(b, positive, tfcl_lt(b, x, tfcl_number(b, x, 6)));
       // Falls through.
     case RELU: return tfcl_mul(b, dy, tfcl_convert(b, positive, dy->dtype));
     case LEAKY_RELU:

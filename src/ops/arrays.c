@@ -49,7 +49,8 @@ static tfcl_value tile(tfcl_builder *b, const tfcl_args *args) {
 
 static tfcl_value concat(tfcl_builder *b, const tfcl_args *args) {
   int count = args->inputs - 1;
-  return tfcl_concat(b, args->in, count, tfcl_known_axis(b, args->in[count], args->in[0]->shape.rank));
+  return tfcl_concat(b, args->in, count,
+                     tfcl_known_axis(b, args->in[count], args->in[0]->shape.rank));
 }
 
 static tfcl_value pack(tfcl_builder *b, const tfcl_args *args) {

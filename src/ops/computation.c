@@ -26,7 +26,10 @@ static tfcl_status lower_step(tfcl_builder *b, const tfcl_step *step, wiring *w,
   int count = step->inputs.count;
   tfcl_value *before = TFCL_NEW(b->arena, tfcl_value, count);
   for (int k = 0; k < count; k++) before[k] = *end_of(w, step->inputs.at[k]);
-  tfcl_args args = {step->def, &step->attrs, count, step->outputs,
+  tfcl_args args = {step->def,
+                    &step->attrs,
+                    count,
+                    step->outputs,
                     tfcl_arena_copy(b->arena, before, count * sizeof(tfcl_value)),
                     TFCL_NEW(b->arena, tfcl_value, step->outputs + 1)};
   b->origin = step->def->name;
@@ -54,10 +57,12 @@ tfcl_status tfcl_lower(tfcl_builder *b, const tfcl_computation *computation,
     TFCL_PASS(lower_step(b, &computation->steps.at[s], &w, s));
   for (int i = 0; i < computation->outputs.count; i++) {
     const tfcl_output *output = &computation->outputs.at[i];
-    tfcl_add_result(b, *end_of(&w, output->wire), output->on_host ? TFCL_TO_HOST : TFCL_TO_DEVICE, 0);
+    tfcl_add_result(b, *end_of(&w, output->wire), output->on_host ? TFCL_TO_HOST : TFCL_TO_DEVICE,
+                    0);
   }
   for (int i = 0; i < computation->inputs.count; i++)
-    if (computation->inputs.at[i] == TFCL_VARIABLE_INPUT && w.inputs[i] != b->graph.params.at[i].value)
+    if (computation->inputs.at[i] == TFCL_VARIABLE_INPUT &&
+        w.inputs[i] != b->graph.params.at[i].value)
       tfcl_add_result(b, w.inputs[i], TFCL_TO_PARAM, i);
   return TFCL_OK;
 }

@@ -50,7 +50,8 @@ tfcl_shape tfcl_known_shape(tfcl_builder *b, tfcl_value x) {
 
 int64_t tfcl_axis(tfcl_builder *b, int64_t axis, int64_t rank) {
   if (!tfcl_require(b, axis >= -rank && axis < rank,
-                    "axis %" PRId64 " is out of range [%" PRId64 ", %" PRId64 ")", axis, -rank, rank))
+                    "axis %" PRId64 " is out of range [%" PRId64 ", %" PRId64 ")", axis, -rank,
+                    rank))
     return 0;
   return axis < 0 ? axis + rank : axis;
 }

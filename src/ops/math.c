@@ -167,7 +167,8 @@ static tfcl_dtype unsigned_like(tfcl_dtype dtype) {
 }
 
 // The position in bits of each piece along the last axis of `pieces`.
-static tfcl_value bit_offsets(tfcl_builder *b, tfcl_dtype whole, tfcl_shape pieces, int piece_size) {
+static tfcl_value bit_offsets(tfcl_builder *b, tfcl_dtype whole, tfcl_shape pieces,
+                              int piece_size) {
   return tfcl_mul(b, tfcl_iota(b, whole, pieces, pieces.rank - 1),
                   tfcl_integer(b, whole, 8L * piece_size));
 }
@@ -183,7 +184,8 @@ static tfcl_value bitcast(tfcl_builder *b, const tfcl_args *args) {
     x = tfcl_convert(b, tfcl_binary(b, TFCL_SHR, x, bit_offsets(b, x->dtype, pieces, to)), to_bits);
   } else if (from < to && tfcl_require(b, rank && x->shape.dims[rank - 1] == to / from,
                                        "the last axis must have size %d", to / from)) {
-    x = tfcl_binary(b, TFCL_SHL, tfcl_convert(b, x, to_bits), bit_offsets(b, to_bits, x->shape, from));
+    x = tfcl_binary(b, TFCL_SHL, tfcl_convert(b, x, to_bits),
+                    bit_offsets(b, to_bits, x->shape, from));
     x = tfcl_reduce(b, TFCL_OR, x, 1U << (rank - 1));
   }
   return tfcl_bitcast(b, x, dtype);

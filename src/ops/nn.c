@@ -66,7 +66,8 @@ static tfcl_value mark_labels(tfcl_builder *b, tfcl_value scores, tfcl_value lab
 // A label out of range gives NaN, as on TensorFlow's GPU device.
 static tfcl_value sparse_cross_entropy(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value logits = args->in[0], valid, marked = mark_labels(b, logits, args->in[1], &valid);
-  if (!tfcl_require(b, logits->shape.dims[1] > 0, "there must be at least one class")) return logits;
+  if (!tfcl_require(b, logits->shape.dims[1] > 0, "there must be at least one class"))
+    return logits;
   distribution d = softmax_of(b, logits);
   tfcl_value zero = tfcl_number(b, logits, 0), nan = tfcl_number(b, logits, NAN);
   tfcl_value gradient = tfcl_sub(b, d.probabilities, tfcl_convert(b, marked, logits->dtype));
@@ -81,7 +82,8 @@ static tfcl_value in_top_k(tfcl_builder *b, const tfcl_args *args) {
   if (!tfcl_require_rank(b, k, 0, "k")) return scores;
   tfcl_value own =
       tfcl_reduce_keep(b, TFCL_ADD, tfcl_select(b, marked, scores, tfcl_number(b, scores, 0)), 2);
-  tfcl_value better = tfcl_reduce(b, TFCL_ADD, tfcl_convert(b, tfcl_lt(b, own, scores), TFCL_I32), 2);
+  tfcl_value better =
+      tfcl_reduce(b, TFCL_ADD, tfcl_convert(b, tfcl_lt(b, own, scores), TFCL_I32), 2);
   tfcl_value finite = tfcl_lt(b, tfcl_unary(b, TFCL_ABS, scores), tfcl_number(b, scores, INFINITY));
   return tfcl_and(b, tfcl_and(b, valid, tfcl_reduce(b, TFCL_AND, finite, 2)),
                   tfcl_lt(b, tfcl_convert(b, better, k->dtype), k));

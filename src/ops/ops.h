@@ -35,7 +35,7 @@ typedef struct {
 typedef tfcl_value tfcl_formula_fn(tfcl_builder *b, const tfcl_args *args);
 
 enum {
-  TFCL_BUILT_IN = 1,    // TensorFlow's default kernel is right, so the formula is for clusters only.
+  TFCL_BUILT_IN = 1,  // TensorFlow's default kernel is right, so the formula is for clusters only.
   TFCL_SHAPE_ONLY = 2,  // It reads its inputs' shapes and not their elements.
 };
 

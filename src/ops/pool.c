@@ -47,11 +47,13 @@ static tfcl_value max_pool_grad(tfcl_builder *b, const tfcl_args *args) {
   tfcl_window window = pool_window(b, args, x), backward = tfcl_backward_window(window);
   tfcl_require_shape(b, args->in[1], args->in[2]->shape, "the pooled value");
   if (!tfcl_require_shape(b, dy, tfcl_window_output(x->shape, &window), "the gradient")) return dy;
-  tfcl_value peak = tfcl_reduce_keep(b, TFCL_MAX, tfcl_patches(b, x, &window, -INFINITY), taps(&window));
+  tfcl_value peak =
+      tfcl_reduce_keep(b, TFCL_MAX, tfcl_patches(b, x, &window, -INFINITY), taps(&window));
   tfcl_value is_peak = tfcl_eq(b, tfcl_patches(b, x, &window, NAN), peak);  // Padding never is.
   tfcl_value candidates = tfcl_select(b, is_peak, number_taps(b, is_peak->shape, &window, false),
                                       tfcl_integer(b, TFCL_I32, INT32_MAX));
-  tfcl_value winners = tfcl_patches(b, tfcl_reduce(b, TFCL_MIN, candidates, taps(&window)), &backward, -1);
+  tfcl_value winners =
+      tfcl_patches(b, tfcl_reduce(b, TFCL_MIN, candidates, taps(&window)), &backward, -1);
   tfcl_value won = tfcl_eq(b, winners, number_taps(b, winners->shape, &window, true));
   tfcl_value shares = tfcl_select(b, won, tfcl_patches(b, dy, &backward, 0), tfcl_number(b, dy, 0));
   return tfcl_channels_back(b, args, tfcl_reduce(b, TFCL_ADD, shares, taps(&window)));

@@ -8,8 +8,8 @@ static tfcl_value transposed_if(tfcl_builder *b, int64_t condition, tfcl_value x
 
 static tfcl_value multiply(tfcl_builder *b, tfcl_value lhs, tfcl_value rhs, int batch) {
   int64_t left = lhs->shape.dims[lhs->shape.rank - 1], right = rhs->shape.dims[batch];
-  tfcl_require(b, left == right, "Matrix size-incompatible: %" PRId64 " columns and %" PRId64 " rows",
-               left, right);
+  tfcl_require(b, left == right,
+               "Matrix size-incompatible: %" PRId64 " columns and %" PRId64 " rows", left, right);
   return tfcl_dot(b, lhs, rhs, batch, 1);
 }
 
@@ -55,7 +55,8 @@ static bool describe(tfcl_builder *b, const tfcl_args *args, const tfcl_shape *i
   if (!tfcl_require(b, input->rank == space + 2 && filter->rank == space + 2,
                     "the input and the filter must have rank %d", space + 2))
     return false;
-  int64_t channels = input->dims[space + 1], in = filter->dims[space], out = filter->dims[space + 1];
+  int64_t channels = input->dims[space + 1], in = filter->dims[space],
+          out = filter->dims[space + 1];
   if (!tfcl_require(b, in > 0 && channels >= in && channels % in == 0 && out % (channels / in) == 0,
                     "%" PRId64 " input channels do not fit a filter from %" PRId64 " to %" PRId64,
                     channels, in, out))
@@ -89,12 +90,14 @@ static tfcl_value grouped_patches(tfcl_builder *b, const convolution *c, tfcl_va
 }
 
 // A value of `shape` with its channels moved last, for the sake of its shape.
-static tfcl_shape shape_with_channels_last(tfcl_builder *b, const tfcl_args *args, tfcl_shape shape) {
+static tfcl_shape shape_with_channels_last(tfcl_builder *b, const tfcl_args *args,
+                                           tfcl_shape shape) {
   return tfcl_channels_last(b, args, tfcl_splat(b, TFCL_F32, shape, (tfcl_scalar){0}))->shape;
 }
 
 static tfcl_value checked_channels_last(tfcl_builder *b, const tfcl_args *args, tfcl_value x) {
-  return tfcl_require_rank(b, x, args->def->detail + 2, "an image") ? tfcl_channels_last(b, args, x) : x;
+  return tfcl_require_rank(b, x, args->def->detail + 2, "an image") ? tfcl_channels_last(b, args, x)
+                                                                    : x;
 }
 
 static tfcl_value conv(tfcl_builder *b, const tfcl_args *args) {
@@ -104,6 +107,50 @@ static tfcl_value conv(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value lhs = grouped_patches(b, &c, x, &c.window);
   tfcl_value y = tfcl_dot(b, lhs, groups_first(b, split_groups(b, &c, filter)), 1, c.space + 1);
   return tfcl_channels_back(b, args, join_groups(b, y, c.output));
+}
+
+// Both of these give [groups, batch, inputs.., in] from a filter [groups, taps.., in, out].
+static tfcl_value input_grad_by_spreading(tfcl_builder *b, const convolution *c, tfcl_value dy,
+                                          tfcl_value filter) {
+  tfcl_window backward = tfcl_backward_window(c->window);
+  filter = transposed_if(b, true, tfcl_reverse(b, filter, ((1U << c->space) - 1) << 1));
+  return tfcl_dot(b, grouped_patches(b, c, dy, &backward), filter, 1, c->space + 1);
+}
+
+static tfcl_value resized(tfcl_builder *b, tfcl_value x, int64_t axis, int64_t low, int64_t size) {
+  tfcl_shape shape = x->shape;
+  tfcl_pad_attrs pad = {.axes = 1 << axis};
+  shape.dims[axis] = size, pad.low[axis] = low;
+  return tfcl_pad(b, x, tfcl_number(b, x, 0), shape, pad);
+}
+
+// With a stride s, spreading dy out would multiply mostly zeros. The input at s * q + r is reached
+// only by the taps s * t + r, from the outputs q - t. So each phase r is a convolution of dy as it
+// is, and one dot computes all phases as columns, which are then interleaved.
+static tfcl_value input_grad_by_phases(tfcl_builder *b, const convolution *c, tfcl_value dy,
+                                       tfcl_value filter) {
+  tfcl_window backward = {.count = c->space};
+  for (int d = 0; d < c->space; d++) {
+    tfcl_slide s = c->window.along[d];
+    int64_t taps = tfcl_ceil_div(s.size, s.stride), phases = tfcl_least(s.size, s.stride);
+    int64_t first = s.low / s.stride, count = tfcl_ceil_div(s.low + s.input, s.stride) - first;
+    backward.along[d] = (tfcl_slide){taps, 1, 1, taps - 1 - first, 1, s.output, count, true};
+    filter = resized(b, filter, 1 + d, 0, taps * phases);
+    tfcl_shape split = tfcl_with_axis(&filter->shape, 1 + d, taps);
+    split.dims[2 + d] = phases;
+    filter = tfcl_reverse(b, tfcl_reshape(b, filter, split), 2U << d);
+    filter = tfcl_move_axis(b, filter, 2 + d, filter->shape.rank - 3);
+  }
+  filter = tfcl_move_axis(b, filter, filter->shape.rank - 1, 1 + c->space);
+  tfcl_value dx = tfcl_dot(b, grouped_patches(b, c, dy, &backward), filter, 1, c->space + 1);
+  for (int d = 0; d < c->space && !b->error; d++) {
+    tfcl_slide s = c->window.along[d];
+    dx = resized(b, tfcl_move_axis(b, dx, 2 + c->space, 3 + d), 3 + d, 0, s.stride);
+    tfcl_shape joined = tfcl_without_axis(&dx->shape, 3 + d);
+    joined.dims[2 + d] *= s.stride;
+    dx = resized(b, tfcl_reshape(b, dx, joined), 2 + d, -(s.low % s.stride), s.input);
+  }
+  return dx;
 }
 
 static tfcl_value conv_input_grad(tfcl_builder *b, const tfcl_args *args) {
@@ -117,10 +164,13 @@ static tfcl_value conv_input_grad(tfcl_builder *b, const tfcl_args *args) {
   if (!describe(b, args, &input, &filter->shape, &c) ||
       !tfcl_require_shape(b, dy, c.output, "the gradient, with channels last,"))
     return dy;
-  tfcl_window backward = tfcl_backward_window(c.window);
-  tfcl_value rhs = groups_first(b, tfcl_reverse(b, split_groups(b, &c, filter), (1U << c.space) - 1));
-  tfcl_value lhs = grouped_patches(b, &c, dy, &backward);
-  tfcl_value dx = tfcl_dot(b, lhs, transposed_if(b, true, rhs), 1, c.space + 1);
+  bool strided = false, dilated = false;
+  for (int d = 0; d < c.space; d++) {
+    strided = strided || c.window.along[d].stride > 1;
+    dilated = dilated || c.window.along[d].dilation > 1;
+  }
+  tfcl_value dx = (strided && !dilated ? input_grad_by_phases : input_grad_by_spreading)(
+      b, &c, dy, groups_first(b, split_groups(b, &c, filter)));
   return tfcl_channels_back(b, args, join_groups(b, dx, input));
 }
 

@@ -12,7 +12,8 @@ static tfcl_value vector_of(tfcl_builder *b, tfcl_value x) {
 // Joins each row of two uint32 into one uint64.
 static tfcl_value join_halves(tfcl_builder *b, tfcl_value pairs, bool high_first) {
   tfcl_value wide = tfcl_convert(b, pairs, TFCL_U64);
-  tfcl_value high = tfcl_slice(b, wide, 1, !high_first, 1), low = tfcl_slice(b, wide, 1, high_first, 1);
+  tfcl_value high = tfcl_slice(b, wide, 1, !high_first, 1),
+             low = tfcl_slice(b, wide, 1, high_first, 1);
   return vector_of(b, tfcl_or(b, tfcl_binary(b, TFCL_SHL, high, tfcl_number(b, wide, 32)), low));
 }
 
@@ -62,7 +63,8 @@ static tfcl_value unit_interval(tfcl_builder *b, const tfcl_args *args, int64_t 
   tfcl_dtype dtype = tfcl_type_attr(args, "dtype");
   require_philox(b, args->in[3]);
   tfcl_require_shape(b, key, TFCL_SHAPE(1), "the key");
-  tfcl_require(b, counter->shape.rank == 1 && tfcl_size(counter) >= 2, "the counter needs two words");
+  tfcl_require(b, counter->shape.rank == 1 && tfcl_size(counter) >= 2,
+               "the counter needs two words");
   counter = tfcl_slice(b, counter, 0, 0, 2);
   if (dtype == TFCL_F32)
     bits = tfcl_random(b, key, counter, TFCL_SHAPE(count));
@@ -84,7 +86,8 @@ static tfcl_value uniform(tfcl_builder *b, const tfcl_args *args) {
 static tfcl_value normal(tfcl_builder *b, const tfcl_args *args) {
   tfcl_shape shape = tfcl_known_shape(b, args->in[0]);
   int64_t count = tfcl_elements(&shape);
-  if (!tfcl_require(b, count >= 0 && count < INT64_MAX, "the shape is too large")) return args->in[0];
+  if (!tfcl_require(b, count >= 0 && count < INT64_MAX, "the shape is too large"))
+    return args->in[0];
   tfcl_shape pairs = TFCL_SHAPE(tfcl_ceil_div(count, 2), 2);
   tfcl_value u = tfcl_reshape(b, unit_interval(b, args, tfcl_elements(&pairs)), pairs);
   tfcl_value above_zero = tfcl_max(b, tfcl_slice(b, u, 1, 0, 1), tfcl_number(b, u, 1e-7));
@@ -93,7 +96,8 @@ static tfcl_value normal(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value angle = tfcl_mul(b, tfcl_slice(b, u, 1, 1, 1), tfcl_number(b, u, 2 * M_PI));
   tfcl_value both[] = {tfcl_mul(b, tfcl_unary(b, TFCL_SIN, angle), radius),
                        tfcl_mul(b, tfcl_unary(b, TFCL_COS, angle), radius)};
-  return tfcl_reshape(b, tfcl_slice(b, vector_of(b, tfcl_concat(b, both, 2, 1)), 0, 0, count), shape);
+  return tfcl_reshape(b, tfcl_slice(b, vector_of(b, tfcl_concat(b, both, 2, 1)), 0, 0, count),
+                      shape);
 }
 
 const tfcl_op_def tfcl_random_ops[] = {

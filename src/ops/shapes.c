@@ -7,8 +7,8 @@
 static tfcl_value constant(tfcl_builder *b, const tfcl_args *args) {
   const tfcl_attr *value = tfcl_attr_of(args, "value");
   const tfcl_tensor *t = &value->tensor;
-  return tfcl_broadcast(b, tfcl_constant(b, t->dtype, value->splat ? TFCL_SCALAR : t->shape, t->data),
-                        t->shape);
+  return tfcl_broadcast(
+      b, tfcl_constant(b, t->dtype, value->splat ? TFCL_SCALAR : t->shape, t->data), t->shape);
 }
 
 static tfcl_value identity(tfcl_builder *b, const tfcl_args *args) {
@@ -44,8 +44,9 @@ static tfcl_value reshape(tfcl_builder *b, const tfcl_args *args) {
     if (x->shape.dims[d] || tfcl_elements(&asked)) tfcl_shape_add(&available, x->shape.dims[d]);
   if (inferred >= 0) shape.dims[inferred] = tfcl_elements(&available) / tfcl_elements(&known);
   if (sizes.count <= TFCL_MAX_RANK)
-    tfcl_require(b, tfcl_elements(&shape) == tfcl_size(x), "%" PRId64 " elements do not fill the shape %s",
-                 tfcl_size(x), tfcl_shape_text(b->arena, &asked));
+    tfcl_require(b, tfcl_elements(&shape) == tfcl_size(x),
+                 "%" PRId64 " elements do not fill the shape %s", tfcl_size(x),
+                 tfcl_shape_text(b->arena, &asked));
   return tfcl_reshape(b, x, shape);
 }
 
@@ -79,7 +80,8 @@ static tfcl_value shapes(tfcl_builder *b, const tfcl_args *args) {
 
 static tfcl_value size(tfcl_builder *b, const tfcl_args *args) {
   int64_t elements = tfcl_size(args->in[0]);
-  return tfcl_reshape(b, tfcl_vector(b, tfcl_type_attr(args, "out_type"), &elements, 1), TFCL_SCALAR);
+  return tfcl_reshape(b, tfcl_vector(b, tfcl_type_attr(args, "out_type"), &elements, 1),
+                      TFCL_SCALAR);
 }
 
 static tfcl_value rank(tfcl_builder *b, const tfcl_args *args) {
@@ -229,7 +231,8 @@ const tfcl_op_def tfcl_shape_ops[] = {
     {"Fill", fill, TFCL_ANY_TYPE, .fixed = TFCL_ARG(0)},
     {"Range", range, TFCL_NUMBERS, .fixed = ALL},
     {"BroadcastArgs", broadcast_args, TFCL_INTEGERS, .fixed = ALL, .flags = TFCL_BUILT_IN},
-    {"BroadcastGradientArgs", broadcast_gradient_args, TFCL_INTEGERS, .fixed = ALL, .flags = TFCL_BUILT_IN},
+    {"BroadcastGradientArgs", broadcast_gradient_args, TFCL_INTEGERS, .fixed = ALL,
+     .flags = TFCL_BUILT_IN},
     {"InvertPermutation", invert_permutation, TFCL_INTEGERS, .fixed = ALL, .flags = TFCL_BUILT_IN},
     {"ConcatOffset", concat_offset, TFCL_INTEGERS, .fixed = ALL, .flags = TFCL_BUILT_IN},
     {"DynamicStitch", dynamic_stitch, 1 << TFCL_I32, .fixed = TFCL_ARG(0)},

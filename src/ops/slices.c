@@ -10,7 +10,8 @@ static tfcl_value slice(tfcl_builder *b, const tfcl_args *args) {
   for (int d = 0; d < shape.rank; d++) {
     int64_t room = begin[d] < 0 ? -1 : shape.dims[d] - begin[d];
     if (!tfcl_require(b, room >= 0 && size[d] >= -1 && size[d] <= room,
-                      "%" PRId64 " elements from %" PRId64 " lie outside axis %d", size[d], begin[d], d))
+                      "%" PRId64 " elements from %" PRId64 " lie outside axis %d", size[d],
+                      begin[d], d))
       return x;
     view.start[d] = begin[d];
     shape.dims[d] = size[d] < 0 ? room : size[d];
@@ -52,9 +53,11 @@ static tfcl_value split_v(tfcl_builder *b, const tfcl_args *args) {
 static tfcl_value unpack(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
   int64_t axis = tfcl_axis(b, tfcl_int_attr(args, "axis"), x->shape.rank);
-  tfcl_require(b, x->shape.dims[axis] == args->outputs, "the axis must have size %d", args->outputs);
+  tfcl_require(b, x->shape.dims[axis] == args->outputs, "the axis must have size %d",
+               args->outputs);
   for (int k = 0; k < args->outputs; k++)
-    args->out[k] = tfcl_reshape(b, tfcl_slice(b, x, axis, k, 1), tfcl_without_axis(&x->shape, axis));
+    args->out[k] =
+        tfcl_reshape(b, tfcl_slice(b, x, axis, k, 1), tfcl_without_axis(&x->shape, axis));
   return args->out[0];
 }
 
@@ -84,7 +87,8 @@ static void select_index(tfcl_builder *b, const int64_t bounds[3], int64_t axis,
   int64_t size = s->sliced.dims[axis];
   tfcl_require(b, bounds[2] > 0, "an index needs a positive stride");
   if (!tfcl_require(b, bounds[0] >= -size && bounds[0] < size,
-                    "slice index %" PRId64 " of dimension %" PRId64 " out of bounds", bounds[0], axis))
+                    "slice index %" PRId64 " of dimension %" PRId64 " out of bounds", bounds[0],
+                    axis))
     return;
   s->view.start[axis] = bounds[0] < 0 ? bounds[0] + size : bounds[0];
   s->sliced.dims[axis] = 1;

@@ -48,7 +48,8 @@ static tfcl_value gradient_descent(tfcl_builder *b, const tfcl_args *args) {
 // Keras keeps the step itself as its velocity; TensorFlow 1 keeps the sum of gradients.
 static tfcl_value momentum(tfcl_builder *b, const tfcl_args *args) {
   check_update(b, args, 2, 3);
-  tfcl_value descent = tfcl_unary(b, TFCL_NEG, args->in[2]), push = args->in[3], decay = args->in[4];
+  tfcl_value descent = tfcl_unary(b, TFCL_NEG, args->in[2]), push = args->in[3],
+             decay = args->in[4];
   bool keeps_step = args->def->detail;
   if (keeps_step) push = tfcl_mul(b, push, descent);
   tfcl_value step = args->in[1] = tfcl_add(b, tfcl_mul(b, args->in[1], decay), push);
@@ -57,20 +58,23 @@ static tfcl_value momentum(tfcl_builder *b, const tfcl_args *args) {
 }
 
 // old + (target - old) * (1 - decay).
-static tfcl_value decay_towards(tfcl_builder *b, tfcl_value old, tfcl_value target, tfcl_value decay) {
-  return tfcl_add(b, old,
-                  tfcl_mul(b, tfcl_sub(b, target, old), tfcl_sub(b, tfcl_number(b, old, 1), decay)));
+static tfcl_value decay_towards(tfcl_builder *b, tfcl_value old, tfcl_value target,
+                                tfcl_value decay) {
+  return tfcl_add(
+      b, old, tfcl_mul(b, tfcl_sub(b, target, old), tfcl_sub(b, tfcl_number(b, old, 1), decay)));
 }
 
 static tfcl_value adam(tfcl_builder *b, const tfcl_args *args) {
   enum { VAR, M, V, BETA1_POWER, BETA2_POWER, RATE, BETA1, BETA2, EPSILON, GRADIENT };
   check_update(b, args, 3, GRADIENT);
   tfcl_value *in = args->in, g = in[GRADIENT], one = tfcl_number(b, g, 1);
-  tfcl_value rate = tfcl_mul(b, in[RATE], tfcl_unary(b, TFCL_SQRT, tfcl_sub(b, one, in[BETA2_POWER])));
+  tfcl_value rate =
+      tfcl_mul(b, in[RATE], tfcl_unary(b, TFCL_SQRT, tfcl_sub(b, one, in[BETA2_POWER])));
   rate = tfcl_div(b, rate, tfcl_sub(b, one, in[BETA1_POWER]));
   in[M] = decay_towards(b, in[M], g, in[BETA1]);
   in[V] = decay_towards(b, in[V], tfcl_mul(b, g, g), in[BETA2]);
-  tfcl_value m = tfcl_int_attr(args, "use_nesterov") ? decay_towards(b, in[M], g, in[BETA1]) : in[M];
+  tfcl_value m =
+      tfcl_int_attr(args, "use_nesterov") ? decay_towards(b, in[M], g, in[BETA1]) : in[M];
   tfcl_value scale = tfcl_add(b, tfcl_unary(b, TFCL_SQRT, in[V]), in[EPSILON]);
   return in[VAR] = tfcl_sub(b, in[VAR], tfcl_div(b, tfcl_mul(b, m, rate), scale));
 }

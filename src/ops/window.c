@@ -20,7 +20,8 @@ static int64_t listed_axis(const tfcl_args *args, int64_t rank, int64_t axis) {
 int64_t tfcl_per_axis(tfcl_builder *b, const tfcl_args *args, const char *name, int64_t rank,
                       int64_t axis) {
   tfcl_numbers list = tfcl_attr_of(args, name)->list;
-  if (!list.count || !tfcl_require(b, list.count == rank, "%s must have %d entries", name, (int)rank))
+  if (!list.count ||
+      !tfcl_require(b, list.count == rank, "%s must have %d entries", name, (int)rank))
     return 1;
   int64_t value = list.at[listed_axis(args, rank, axis)];
   return tfcl_require(b, value > 0 && value <= INT32_MAX, "%s must be positive", name) ? value : 1;
@@ -39,7 +40,8 @@ static void choose_padding(tfcl_builder *b, const tfcl_args *args, int64_t rank,
     return;
   }
   if (tfcl_attr_is(args, "padding", "EXPLICIT") &&
-      tfcl_require(b, listed.count == 2 * rank, "explicit_paddings must have two entries per axis")) {
+      tfcl_require(b, listed.count == 2 * rank,
+                   "explicit_paddings must have two entries per axis")) {
     s->low = listed.at[2 * listed_axis(args, rank, axis)];
     high = listed.at[2 * listed_axis(args, rank, axis) + 1];
     s->padded = s->low || high;
@@ -67,7 +69,8 @@ tfcl_window tfcl_window_of(tfcl_builder *b, const tfcl_args *args, const tfcl_sh
       continue;
     }
     s.size = sizes[axis - 1];
-    if (tfcl_require(b, s.size > 0, "the window is empty")) choose_padding(b, args, input->rank, axis, &s);
+    if (tfcl_require(b, s.size > 0, "the window is empty"))
+      choose_padding(b, args, input->rank, axis, &s);
     window.along[axis - 1] = s;
   }
   return window;

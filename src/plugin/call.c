@@ -105,8 +105,9 @@ static tfcl_status find_executable(tfcl_arena *scratch, call *c) {
 static tfcl_status allocate_outputs(const call *c, void **results) {
   for (int i = 0; i < c->function->computation.outputs.count; i++) {
     tfcl_value x = c->executable->plan.graph.results.at[i].value;
-    TF_Tensor *output = tf.AllocateOutput(c->context, i, tfcl_tf_type(x->dtype), x->shape.dims,
-                                          (int)x->shape.rank, tfcl_bytes(x->dtype, &x->shape), c->status);
+    TF_Tensor *output =
+        tf.AllocateOutput(c->context, i, tfcl_tf_type(x->dtype), x->shape.dims, (int)x->shape.rank,
+                          tfcl_bytes(x->dtype, &x->shape), c->status);
     TFCL_PASS(tfcl_take_status(c->status));
     results[i] = tf.TensorData(output);
     tf.DeleteTensor(output);
@@ -133,7 +134,8 @@ static tfcl_status run(tfcl_arena *scratch, void *context) {
   TFCL_TRY(allocate_outputs(c, results));
   for (int i = 0; i < plan->blocks.count; i++) {
     TF_AllocatorAttributes on_device = {TF_ALLOCATOR_ATTRIBUTES_STRUCT_SIZE, false};
-    borrowed[i] = tf.AllocateTemp(c->context, TF_UINT8, &plan->blocks.at[i], 1, &on_device, c->status);
+    borrowed[i] =
+        tf.AllocateTemp(c->context, TF_UINT8, &plan->blocks.at[i], 1, &on_device, c->status);
     TFCL_TRY(tfcl_take_status(c->status));
     blocks[i] = tf.TensorData(borrowed[i]);
   }

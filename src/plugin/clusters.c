@@ -9,7 +9,8 @@
 static int rise(const tfcl_vertex *v, int k) {
   const tfcl_vertex *from = v->inputs.at[k].from;
   if (!from->eligible) return 0;
-  if (!v->eligible || v->context != from->context || !tfcl_equal(v->node->device, from->node->device))
+  if (!v->eligible || v->context != from->context ||
+      !tfcl_equal(v->node->device, from->node->device))
     return 1;
   // A shape that is computed from device data must reach the host before `v` can be compiled.
   return k < v->ports.inputs.count && v->ports.inputs.at[k].fixed && !from->known;
@@ -22,7 +23,8 @@ static bool is_forward(tfcl_edge edge) {
 // Reads of variables, and whatever only relabels those or a graph's inputs. Left at the lowest
 // level, they would make an early cluster copy tensors for a later one.
 static bool is_light(const tfcl_vertex *v, const bool *light) {
-  if (!v->eligible || !(v->ports.def->flags & TFCL_BUILT_IN) || !v->ports.outputs.count) return false;
+  if (!v->eligible || !(v->ports.def->flags & TFCL_BUILT_IN) || !v->ports.outputs.count)
+    return false;
   for (int k = 0; k < v->ports.inputs.count; k++)
     if (v->inputs.at[k].from->eligible && !light[v->inputs.at[k].from->step]) return false;
   return true;
@@ -33,7 +35,8 @@ static void sink(tfcl_vertex *v) {
   for (int r = 0; r < v->readers.count; r++) {
     const tfcl_vertex *reader = v->readers.at[r];
     for (int k = 0; k < reader->inputs.count; k++)
-      if (reader->inputs.at[k].from == v) highest = (int)tfcl_least(highest, reader->level - rise(reader, k));
+      if (reader->inputs.at[k].from == v)
+        highest = (int)tfcl_least(highest, reader->level - rise(reader, k));
   }
   if (v->readers.count) v->level = highest;
 }
@@ -73,12 +76,15 @@ void tfcl_form_clusters(tfcl_tf_graph *graph) {
   }
   for (int c = 0; c < found.count; c++) {
     if (!computes(&found.at[c])) continue;
-    int number = TFCL_PUSH(graph->arena, graph->clusters, (tfcl_cluster){found.at[c], found.at[c].at[0]->node->device});
+    int number = TFCL_PUSH(graph->arena, graph->clusters,
+                           (tfcl_cluster){found.at[c], found.at[c].at[0]->node->device});
     for (int i = 0; i < found.at[c].count; i++) found.at[c].at[i]->cluster = number;
   }
   // A cluster reports the graph's fallbacks when it runs, so there must be one, if only empty.
-  for (int i = 0; i < graph->sorted.count && graph->fallbacks.length && !graph->clusters.count; i++) {
+  for (int i = 0; i < graph->sorted.count && graph->fallbacks.length && !graph->clusters.count;
+       i++) {
     Tf__Node *node = graph->sorted.at[i]->node;
-    if (tfcl_on_device(node)) TFCL_PUSH(graph->arena, graph->clusters, (tfcl_cluster){.device = node->device});
+    if (tfcl_on_device(node))
+      TFCL_PUSH(graph->arena, graph->clusters, (tfcl_cluster){.device = node->device});
   }
 }

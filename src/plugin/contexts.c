@@ -1,5 +1,6 @@
 // contexts.c: finds which nodes always run together. A cluster is one node, so it lies in one loop
-// frame and is dead as a whole; the two arms of a `cond` share a frame and must not share a cluster.
+// frame and is dead as a whole; the two arms of a `cond` share a frame and must not share a
+// cluster.
 //
 // A context is a set of conditions, all of which must hold for a node to be live: "this predicate
 // took this branch", "inside this loop", "after this loop". A node has the union of its inputs'.
@@ -76,8 +77,8 @@ static int around_cond(contexts *c, int first, int second) {
     if (tfcl_ints_find(&a, b.at[i]) < 0) right = c->conditions.at[b.at[i]];
   if (a.count != shared.count + 1 || b.count != a.count) return -1;
   const tfcl_vertex *predicate = (const tfcl_vertex *)left.subject;  // NOLINT(*-int-to-ptr)
-  bool opposite = left.subject == right.subject && left.output == right.output &&
-                  left.which >= 0 && right.which >= 0 && left.which + right.which == 1;
+  bool opposite = left.subject == right.subject && left.output == right.output && left.which >= 0 &&
+                  right.which >= 0 && left.which + right.which == 1;
   for (int r = 0; opposite && r < predicate->readers.count; r++)
     opposite = !tfcl_op_is(predicate->readers.at[r], "_SwitchN");  // It has more than two arms.
   return opposite ? intern(c, shared) : -1;
@@ -99,12 +100,15 @@ static int context_of_merge(contexts *c, const tfcl_vertex *v) {
 
 static int context_of(contexts *c, const tfcl_vertex *v) {
   int context = -1;
-  const Tf__Value *frame = tfcl_op_is(v, "Enter RefEnter") ? tfcl_node_attr(v->node, "frame_name") : NULL;
+  const Tf__Value *frame =
+      tfcl_op_is(v, "Enter RefEnter") ? tfcl_node_attr(v->node, "frame_name") : NULL;
   if (frame) {
-    int number = tfcl_map_add(&c->frames, frame->string.data, frame->string.len, (int)c->frames.count);
+    int number =
+        tfcl_map_add(&c->frames, frame->string.data, frame->string.len, (int)c->frames.count);
     context = only(c, (condition){number, 0, IN_FRAME});
   } else if (tfcl_op_is(v, "Exit RefExit")) {
-    if (is_switch(v->inputs.at[0].from)) context = only(c, branch_of(v->inputs.at[0].from, AFTER_LOOP));
+    if (is_switch(v->inputs.at[0].from))
+      context = only(c, branch_of(v->inputs.at[0].from, AFTER_LOOP));
   } else if (tfcl_op_is(v, "Merge RefMerge _XlaMerge")) {
     context = context_of_merge(c, v);
   } else if (!tfcl_op_is(v, "ControlTrigger _Recv _HostRecv Recv")) {

@@ -2,7 +2,7 @@
 #include "plugin/graph.h"
 
 static bool surely_equal(const Tf__Shape *a, const Tf__Shape *b) {
-  if (!a || !b || a->unknown_rank || b->unknown_rank || a->n_axes != b->n_axes) return false;
+  if (a->unknown_rank || b->unknown_rank || a->n_axes != b->n_axes) return false;
   for (size_t d = 0; d < a->n_axes; d++)
     if (a->axes[d]->size < 0 || a->axes[d]->size != b->axes[d]->size) return false;
   return true;
@@ -20,7 +20,8 @@ static bool keeps_buffer(tfcl_tf_graph *graph, tfcl_map *reads, int position) {
   if (read < 0) return false;
   tfcl_inferred old = tfcl_infer(graph, graph->sorted.at[read], TFCL_OF_OUTPUTS);
   tfcl_inferred assigned = tfcl_infer(graph, v, TFCL_OF_INPUTS);
-  return old.count == 1 && assigned.count == 2 && surely_equal(old.at[0]->shape, assigned.at[1]->shape);
+  return old.count == 1 && assigned.count == 2 &&
+         surely_equal(old.at[0]->shape, assigned.at[1]->shape);
 }
 
 static bool may_be_fed(const tfcl_tf_graph *graph, const tfcl_vertex *v) {
@@ -63,7 +64,8 @@ static bool has_plain_inputs(const tfcl_vertex *v) {
     const tfcl_edge *edge = &v->inputs.at[k];
     if ((edge->output == TFCL_CONTROL) != (k >= v->ports.inputs.count)) return false;
     const Tf__Op *source = tfcl_schema_of(edge->from->node->op);
-    if (edge->output != TFCL_CONTROL && source && source->n_outputs && source->outputs[0]->is_reference)
+    if (edge->output != TFCL_CONTROL && source && source->n_outputs &&
+        source->outputs[0]->is_reference)
       return false;
   }
   return true;

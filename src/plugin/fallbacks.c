@@ -8,8 +8,9 @@
 #include "plugin/plugin.h"
 
 bool tfcl_is_math(const char *op) {
-  static const char *const families[] = {"Dataset", "Iterator", "Optional", "PartitionedCall",
-                                         "Placeholder", "Queue", "Summary", "Switch", "TensorList"};
+  static const char *const families[] = {"Dataset",         "Iterator",    "Optional",
+                                         "PartitionedCall", "Placeholder", "Queue",
+                                         "Summary",         "Switch",      "TensorList"};
   const tfcl_op_def *def = tfcl_find_op(op);
   if (def) return !(def->flags & TFCL_BUILT_IN);
   for (size_t i = 0; i < TFCL_COUNT(families); i++)
@@ -31,7 +32,7 @@ static bool is_large(const Tf__TensorProperties *tensor) {
   if (tensor->type == TF_RESOURCE || tensor->type == TF_VARIANT || tensor->type == TF_STRING)
     return false;
   tfcl_shape shape = TFCL_SCALAR;
-  bool known = tensor->shape && !tensor->shape->unknown_rank;
+  bool known = !tensor->shape->unknown_rank;
   for (size_t d = 0; known && d < tensor->shape->n_axes; d++) {
     known = tensor->shape->axes[d]->size >= 0;
     tfcl_shape_add(&shape, tensor->shape->axes[d]->size);
@@ -45,7 +46,8 @@ void tfcl_find_fallbacks(tfcl_tf_graph *graph) {
     if (tfcl_op_is(graph->sorted.at[i], TFCL_CLUSTER_OP)) return;  // It carries the list already.
   for (int i = 0; i < graph->sorted.count; i++) {
     const tfcl_vertex *v = graph->sorted.at[i];
-    if (!runs_on_host(v) || !tfcl_is_math(v->node->op) || tfcl_op_is(v, tfcl_string(&graph->fallbacks)))
+    if (!runs_on_host(v) || !tfcl_is_math(v->node->op) ||
+        tfcl_op_is(v, tfcl_string(&graph->fallbacks)))
       continue;
     bool large = false;
     for (tfcl_side side = TFCL_OF_INPUTS; side <= TFCL_OF_OUTPUTS; side++) {

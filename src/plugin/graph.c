@@ -11,13 +11,16 @@ const char *tfcl_on_device(const Tf__Node *node) {
 }
 
 // An input is "name", "name:output" or "^name".
-static tfcl_status connect(tfcl_tf_graph *graph, tfcl_vertex *all, tfcl_vertex *v, const char *input) {
+static tfcl_status connect(tfcl_tf_graph *graph, tfcl_vertex *all, tfcl_vertex *v,
+                           const char *input) {
   const char *name = input + (*input == '^');
   size_t length = strcspn(name, ":");
   int source = tfcl_map_get(&graph->by_name, name, length);
-  if (source < 0) return tfcl_error(TFCL_NOT_FOUND, "%s reads the unknown %s", v->node->name, input);
+  if (source < 0)
+    return tfcl_error(TFCL_NOT_FOUND, "%s reads the unknown %s", v->node->name, input);
   int output = name[length] ? (int)strtol(name + length + 1, NULL, 10) : 0;
-  TFCL_PUSH(graph->arena, v->inputs, (tfcl_edge){&all[source], *input == '^' ? TFCL_CONTROL : output});
+  TFCL_PUSH(graph->arena, v->inputs,
+            (tfcl_edge){&all[source], *input == '^' ? TFCL_CONTROL : output});
   if (!tfcl_op_is(&all[source], "NextIteration RefNextIteration"))
     TFCL_PUSH(graph->arena, all[source].readers, v);
   return TFCL_OK;
@@ -40,8 +43,9 @@ static tfcl_status sort(tfcl_tf_graph *graph, tfcl_vertex *all, size_t count) {
       }
     }
   }
-  return (size_t)graph->sorted.count == count ? TFCL_OK
-                                              : tfcl_error(TFCL_INVALID_ARGUMENT, "the graph has a cycle");
+  return (size_t)graph->sorted.count == count
+             ? TFCL_OK
+             : tfcl_error(TFCL_INVALID_ARGUMENT, "the graph has a cycle");
 }
 
 static tfcl_status mark_preserved(tfcl_tf_graph *graph, tfcl_vertex *all) {
@@ -53,7 +57,8 @@ static tfcl_status mark_preserved(tfcl_tf_graph *graph, tfcl_vertex *all) {
   TFCL_PASS(tfcl_take_status(status));
   char **names = TFCL_NEW(graph->arena, char *, count);
   size_t *lengths = TFCL_NEW(graph->arena, size_t, count);
-  tf.GetNodesToPreserveList(item, names, lengths, count, TFCL_NEW(graph->arena, char, bytes), bytes, status);
+  tf.GetNodesToPreserveList(item, names, lengths, count, TFCL_NEW(graph->arena, char, bytes), bytes,
+                            status);
   TFCL_PASS(tfcl_take_status(status));
   for (int i = 0; i < count; i++) {
     int found = tfcl_map_get(&graph->by_name, names[i], lengths[i]);
@@ -96,8 +101,10 @@ tfcl_inferred tfcl_infer(tfcl_tf_graph *graph, const tfcl_vertex *v, tfcl_side s
   tfcl_status_free(tfcl_take_status(graph->status));  // Then nothing is known.
   tfcl_inferred found = {0};
   for (int i = 0; i < count; i++) {
-    const Tf__TensorProperties *one =
+    static Tf__Shape scalar = TF__SHAPE__INIT;  // An empty message may be left out.
+    Tf__TensorProperties *one =
         tfcl_parse_buffer(graph->arena, &tf__tensor_properties__descriptor, buffers[i]);
+    if (one && !one->shape) one->shape = &scalar;
     if (one) TFCL_PUSH(graph->arena, found, one);
   }
   return found;

@@ -14,7 +14,7 @@ typedef struct {
 
 typedef struct tfcl_vertex {
   Tf__Node *node;
-  TFCL_LIST(tfcl_edge) inputs;  // Data first, as in the node.
+  TFCL_LIST(tfcl_edge) inputs;              // Data first, as in the node.
   TFCL_LIST(struct tfcl_vertex *) readers;  // Once per edge, but not a loop's back edge.
   bool preserved;                           // TensorFlow refers to it by name.
   tfcl_interface ports;
@@ -57,7 +57,8 @@ const char *tfcl_on_device(const Tf__Node *node);
 // graph.c.
 tfcl_status tfcl_read_graph(tfcl_tf_graph *graph, const TF_Buffer *bytes);
 
-// What TensorFlow's shape inference finds for a node's tensors. That is slow, so it is run on demand.
+// What TensorFlow's shape inference finds for a node's tensors. That is slow, so it is run on
+// demand.
 typedef TFCL_LIST(const Tf__TensorProperties *) tfcl_inferred;
 typedef enum { TFCL_OF_INPUTS, TFCL_OF_OUTPUTS } tfcl_side;
 tfcl_inferred tfcl_infer(tfcl_tf_graph *graph, const tfcl_vertex *v, tfcl_side side);

@@ -97,12 +97,13 @@ static Tf__Value *add_attr(tfcl_arena *arena, Tf__Node *node, const char *name) 
 }
 
 static Tf__Value__List *add_list(tfcl_arena *arena, Tf__Node *node, const char *name) {
-  return add_attr(arena, node, name)->list =
-             tfcl_arena_copy(arena, &(Tf__Value__List)TF__VALUE__LIST__INIT, sizeof(Tf__Value__List));
+  return add_attr(arena, node, name)->list = tfcl_arena_copy(
+             arena, &(Tf__Value__List)TF__VALUE__LIST__INIT, sizeof(Tf__Value__List));
 }
 
 // Numbers the crossings kind by kind, and lists the types of each kind that has an attribute.
-static void describe(tfcl_arena *arena, Tf__Node *node, boundary *b, const char *const attrs[KINDS]) {
+static void describe(tfcl_arena *arena, Tf__Node *node, boundary *b,
+                     const char *const attrs[KINDS]) {
   for (int kind = 0, position = 0; kind < KINDS; kind++) {
     TFCL_LIST(int32_t) types = {0};
     for (int i = 0; i < b->list.count; i++) {
@@ -176,7 +177,8 @@ static void make_node(tfcl_tf_graph *graph, int number, cluster *c) {
   computation->has_string = true, computation->string = write_steps(graph, number, &c->inputs);
   Tf__Value *fallbacks = add_attr(arena, node, "fallbacks");
   fallbacks->has_string = true;
-  fallbacks->string = (ProtobufCBinaryData){number ? 0 : graph->fallbacks.length, (uint8_t *)tfcl_string(&graph->fallbacks)};
+  fallbacks->string = (ProtobufCBinaryData){number ? 0 : graph->fallbacks.length,
+                                            (uint8_t *)tfcl_string(&graph->fallbacks)};
   Tf__Value__List *results = add_list(arena, node, "results");
   results->n_integers = 2L * c->outputs.list.count;
   results->integers = TFCL_NEW(arena, int64_t, results->n_integers);
@@ -211,7 +213,8 @@ static void connect_cluster(tfcl_tf_graph *graph, cluster *clusters, int number)
   int count = c->inputs.list.count;
   names inputs = {TFCL_NEW(arena, char *, count), count, count};
   for (int i = 0; i < count; i++)
-    inputs.at[c->inputs.list.at[i].position] = input_name(arena, clusters, c->inputs.list.at[i].edge);
+    inputs.at[c->inputs.list.at[i].position] =
+        input_name(arena, clusters, c->inputs.list.at[i].edge);
   tfcl_map seen = {.arena = arena};
   const tfcl_vertices *members = &graph->clusters.at[number].members;
   for (int i = 0; i < members->count; i++) {
@@ -223,7 +226,8 @@ static void connect_cluster(tfcl_tf_graph *graph, cluster *clusters, int number)
   c->node->n_inputs = inputs.count, c->node->inputs = inputs.at;
 }
 
-// What remains of a node: itself with its inputs renamed, a NoOp if only its name is needed, or null.
+// What remains of a node: itself with its inputs renamed, a NoOp if only its name is needed, or
+// null.
 static Tf__Node *remainder_of(tfcl_arena *arena, cluster *clusters, tfcl_vertex *v) {
   Tf__Node *node = v->node;
   names inputs = {0};

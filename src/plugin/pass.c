@@ -16,9 +16,9 @@ static void report(const tfcl_tf_graph *graph) {
   int clustered = 0;
   for (int c = 0; c < graph->clusters.count; c++) clustered += graph->clusters.at[c].members.count;
   if (graph->clusters.count)
-    tfcl_log(TFCL_LOG_COMPILES, "a graph of %d nodes has %d in %d clusters%s%s", graph->sorted.count,
-             clustered, graph->clusters.count, graph->fallbacks.length ? "; on the host: " : "",
-             tfcl_string(&graph->fallbacks));
+    tfcl_log(TFCL_LOG_COMPILES, "a graph of %d nodes has %d in %d clusters%s%s",
+             graph->sorted.count, clustered, graph->clusters.count,
+             graph->fallbacks.length ? "; on the host: " : "", tfcl_string(&graph->fallbacks));
 }
 
 static void free_bytes(void *data, size_t length) {

@@ -54,6 +54,7 @@ void tfcl_repair_placement(tfcl_tf_graph *graph) {
     if (!type) continue;
     drop_attr(node, "_XlaMustCompile");
     if (!v->ports.def && lacks_kernel(&c, node))
-      node->device = tfcl_format(graph->arena, "%.*sCPU:0", (int)(type - node->device), node->device);
+      node->device =
+          tfcl_format(graph->arena, "%.*sCPU:0", (int)(type - node->device), node->device);
   }
 }

@@ -21,7 +21,7 @@ tfcl_status tfcl_register_kernels(tfcl_arena *scratch, void *unused);
 typedef struct {
   tfcl_function function;
   bool is_cluster;
-  const char *refusal;  // If not null, the op is not built, and running it is this error.
+  const char *refusal;    // If not null, the op is not built, and running it is this error.
   const char *fallbacks;  // For the trace: the host math in this cluster's graph.
   tfcl_arena arena;
 } tfcl_op_kernel;

@@ -22,17 +22,19 @@ static tfcl_status add_kernel(const char *op, TF_KernelBuilder *builder, TF_Stat
 
 static tfcl_port port_of(const registration *r, const Tf__Op__Arg *arg, bool fixed) {
   for (size_t i = 0; arg->type_attr && i < r->schema->n_attrs; i++)
-    if (tfcl_equal(r->schema->attrs[i]->name, arg->type_attr)) return (tfcl_port){r->chosen[i], fixed};
+    if (tfcl_equal(r->schema->attrs[i]->name, arg->type_attr))
+      return (tfcl_port){r->chosen[i], fixed};
   return (tfcl_port){arg->type, fixed};
 }
 
 // Ops on variables cannot fall back: the variable is on the device. Without a kernel they would
 // fail in placement, or reach a default kernel that reads device memory on the host.
 static bool works_on_variables(const Tf__Op *schema) {
-  static const char *const prefixes[] = {"ResourceApply",   "ResourceSparseApply", "ResourceGather",
-                                         "ResourceScatter", "ResourceStrided",     "ResourceCountUp",
-                                         "AssignAdd",       "AssignSub",           "Stateful",
-                                         "Rng"};
+  static const char *const prefixes[] = {"ResourceApply",   "ResourceSparseApply",
+                                         "ResourceGather",  "ResourceScatter",
+                                         "ResourceStrided", "ResourceCountUp",
+                                         "AssignAdd",       "AssignSub",
+                                         "Stateful",        "Rng"};
   if (!schema->n_inputs || schema->inputs[0]->type != TF_RESOURCE) return false;
   for (size_t i = 0; i < TFCL_COUNT(prefixes); i++)
     if (tfcl_starts_with(schema->name, prefixes[i])) return true;
@@ -49,7 +51,8 @@ static tfcl_status register_chosen(const registration *r) {
     if (r->chosen[i])
       tf.KernelBuilder_TypeConstraint(builder, schema->attrs[i]->name, r->chosen[i], r->status);
   for (size_t i = 0; i < schema->n_inputs; i++)
-    if (tfcl_input_on_host(inputs.at[i])) tf.KernelBuilder_HostMemory(builder, schema->inputs[i]->name);
+    if (tfcl_input_on_host(inputs.at[i]))
+      tf.KernelBuilder_HostMemory(builder, schema->inputs[i]->name);
   for (size_t i = 0; i < schema->n_outputs; i++)
     if (tfcl_output_on_host(&inputs, port_of(r, schema->outputs[i], false)))
       tf.KernelBuilder_HostMemory(builder, schema->outputs[i]->name);
@@ -72,10 +75,11 @@ static tfcl_status register_types(const registration *r, size_t next) {
 
 // See outline.c for what the arguments and attributes hold.
 static tfcl_status register_cluster_op(TF_Status *status) {
-  static const char *const attrs[] = {
-      "computation: string", "results: list(int)", "fallbacks: string",       "N: int >= 0",
-      "Tdevice: list(type) >= 0",  "Thost: list(type) >= 0",   "Tfixed: list(type) >= 0",
-      "Tdevice_out: list(type) >= 0", "Thost_out: list(type) >= 0"};
+  static const char *const attrs[] = {"computation: string",       "results: list(int)",
+                                      "fallbacks: string",         "N: int >= 0",
+                                      "Tdevice: list(type) >= 0",  "Thost: list(type) >= 0",
+                                      "Tfixed: list(type) >= 0",   "Tdevice_out: list(type) >= 0",
+                                      "Thost_out: list(type) >= 0"};
   static const char *const inputs[] = {"variables: N * resource", "device: Tdevice", "host: Thost",
                                        "fixed: Tfixed"};
   static const char *const on_host[] = {"variables", "host", "fixed", "host_out"};

@@ -17,10 +17,12 @@ static void keep(void *arena, void *memory) { (void)arena, (void)memory; }
 
 void *tfcl_parse(tfcl_arena *arena, const ProtobufCMessageDescriptor *type, const void *bytes,
                  size_t length) {
-  return protobuf_c_message_unpack(type, &(ProtobufCAllocator){allocate, keep, arena}, length, bytes);
+  return protobuf_c_message_unpack(type, &(ProtobufCAllocator){allocate, keep, arena}, length,
+                                   bytes);
 }
 
-void *tfcl_parse_buffer(tfcl_arena *arena, const ProtobufCMessageDescriptor *type, TF_Buffer *buffer) {
+void *tfcl_parse_buffer(tfcl_arena *arena, const ProtobufCMessageDescriptor *type,
+                        TF_Buffer *buffer) {
   if (!buffer) return NULL;
   void *message = tfcl_parse(arena, type, buffer->data, buffer->length);
   tf.DeleteBuffer(buffer);
@@ -33,7 +35,8 @@ tfcl_status tfcl_load_schemas(tfcl_arena *scratch, void *unused) {
   if (!schemas.all) return tfcl_error(TFCL_INTERNAL, "TensorFlow's list of ops cannot be read");
   schemas.by_name.arena = &schemas.arena;
   for (size_t i = 0; i < schemas.all->n_ops; i++)
-    tfcl_map_add(&schemas.by_name, schemas.all->ops[i]->name, strlen(schemas.all->ops[i]->name), (int)i);
+    tfcl_map_add(&schemas.by_name, schemas.all->ops[i]->name, strlen(schemas.all->ops[i]->name),
+                 (int)i);
   return TFCL_OK;
 }
 
@@ -105,7 +108,8 @@ tfcl_interface tfcl_interface_of(tfcl_arena *arena, const Tf__Node *node) {
   const Tf__Op *schema = tfcl_schema_of(node->op);
   if (!found.def || !schema || !is_supported(found.def, schema, node)) return (tfcl_interface){0};
   for (size_t i = 0; i < schema->n_inputs; i++)
-    add_ports(arena, node, schema->inputs[i], tfcl_has_bit(found.def->fixed, (int)i), &found.inputs);
+    add_ports(arena, node, schema->inputs[i], tfcl_has_bit(found.def->fixed, (int)i),
+              &found.inputs);
   for (size_t i = 0; i < schema->n_outputs; i++)
     add_ports(arena, node, schema->outputs[i], false, &found.outputs);
   return found;
@@ -123,7 +127,8 @@ bool tfcl_output_on_host(const tfcl_ports *inputs, tfcl_port port) {
 }
 
 static size_t listed_count(const Tf__Tensor *t) {
-  return t->n_floats + t->n_doubles + t->n_ints + t->n_longs + t->n_bools + t->n_uints + t->n_ulongs;
+  return t->n_floats + t->n_doubles + t->n_ints + t->n_longs + t->n_bools + t->n_uints +
+         t->n_ulongs;
 }
 
 static tfcl_scalar listed_element(const Tf__Tensor *t, size_t i) {
@@ -183,7 +188,8 @@ tfcl_attrs tfcl_attrs_of(tfcl_arena *arena, const Tf__Node *node) {
     if (value->has_type && tfcl_dtype_from(value->type, &dtype)) attr.integer = dtype;
     if (value->string.len)
       attr.string = tfcl_format(arena, "%.*s", (int)value->string.len, (char *)value->string.data);
-    if (value->list) attr.list = (tfcl_numbers){(int64_t)value->list->n_integers, value->list->integers};
+    if (value->list)
+      attr.list = (tfcl_numbers){(int64_t)value->list->n_integers, value->list->integers};
     if (value->shape) attr.list = read_shape(arena, value->shape);
     if (value->tensor) read_tensor(arena, value->tensor, &attr);
     TFCL_PUSH(arena, attrs, attr);

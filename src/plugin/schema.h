@@ -19,7 +19,8 @@ void *tfcl_parse(tfcl_arena *arena, const ProtobufCMessageDescriptor *type, cons
                  size_t length);
 
 // The same for a buffer from TensorFlow, which it deletes. The buffer may be null.
-void *tfcl_parse_buffer(tfcl_arena *arena, const ProtobufCMessageDescriptor *type, TF_Buffer *buffer);
+void *tfcl_parse_buffer(tfcl_arena *arena, const ProtobufCMessageDescriptor *type,
+                        TF_Buffer *buffer);
 
 // The node's attribute, else the op's default for it, else null.
 const Tf__Value *tfcl_node_attr(const Tf__Node *node, const char *name);

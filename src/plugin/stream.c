@@ -82,8 +82,9 @@ static void queue_download(const SP_Device *device, SP_Stream stream, void *dest
   download(device, destination, source, size, status);
 }
 
-static void queue_upload(const SP_Device *device, SP_Stream stream, SP_DeviceMemoryBase *destination,
-                         const void *source, uint64_t size, TF_Status *status) {
+static void queue_upload(const SP_Device *device, SP_Stream stream,
+                         SP_DeviceMemoryBase *destination, const void *source, uint64_t size,
+                         TF_Status *status) {
   upload(device, destination, source, size, status);
 }
 

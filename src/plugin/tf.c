@@ -62,9 +62,9 @@ void tfcl_give_status(tfcl_status from, TF_Status *to) {
 }
 
 static const TF_DataType tf_types[TFCL_DTYPE_COUNT] = {
-    [TFCL_BOOL] = TF_BOOL,  [TFCL_I8] = TF_INT8,    [TFCL_I16] = TF_INT16,  [TFCL_I32] = TF_INT32,
-    [TFCL_I64] = TF_INT64,  [TFCL_U8] = TF_UINT8,   [TFCL_U16] = TF_UINT16, [TFCL_U32] = TF_UINT32,
-    [TFCL_U64] = TF_UINT64, [TFCL_F32] = TF_FLOAT,  [TFCL_F64] = TF_DOUBLE,
+    [TFCL_BOOL] = TF_BOOL,  [TFCL_I8] = TF_INT8,   [TFCL_I16] = TF_INT16,  [TFCL_I32] = TF_INT32,
+    [TFCL_I64] = TF_INT64,  [TFCL_U8] = TF_UINT8,  [TFCL_U16] = TF_UINT16, [TFCL_U32] = TF_UINT32,
+    [TFCL_U64] = TF_UINT64, [TFCL_F32] = TF_FLOAT, [TFCL_F64] = TF_DOUBLE,
 };
 
 bool tfcl_dtype_from(int tf_type, tfcl_dtype *dtype) {

@@ -33,7 +33,8 @@ static void add_attr(tfcl_text *key, const tfcl_attr *attr) {
   add_string(key, attr->string);
   add_bytes(key, attr->list.at, attr->list.count * (int64_t)sizeof(int64_t));
   add_type(key, t);
-  add_bytes(key, t->data, t->data ? tfcl_bytes(t->dtype, attr->splat ? &TFCL_SCALAR : &t->shape) : 0);
+  add_bytes(key, t->data,
+            t->data ? tfcl_bytes(t->dtype, attr->splat ? &TFCL_SCALAR : &t->shape) : 0);
 }
 
 void tfcl_seal_function(tfcl_arena *scratch, tfcl_function *function, bool is_cluster) {

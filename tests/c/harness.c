@@ -50,7 +50,8 @@ void assert_ok(tfcl_status status) {
 
 void assert_fails(tfcl_status status, tfcl_code code, const char *words) {
   if (status == TFCL_OK || status->code != code || !strstr(status->message, words))
-    fail_msg("expected error %d with \"%s\", got: %s", code, words, status ? status->message : "none");
+    fail_msg("expected error %d with \"%s\", got: %s", code, words,
+             status ? status->message : "none");
   tfcl_status_free(status);
 }
 
@@ -67,7 +68,8 @@ tfcl_value input(test *t, tfcl_dtype dtype, tfcl_shape shape, double low, double
   for (int64_t i = 0; i < tfcl_elements(&shape); i++) {
     t->seed = t->seed * 6364136223846793005U + 1442695040888963407U;
     double x = low + (high - low) * (double)(t->seed >> 11) * 0x1p-53;
-    tfcl_store_scalar(dtype, data, i, tfcl_scalar_of(dtype, tfcl_is(dtype, TFCL_FLOATS) ? x : round(x)));
+    tfcl_store_scalar(dtype, data, i,
+                      tfcl_scalar_of(dtype, tfcl_is(dtype, TFCL_FLOATS) ? x : round(x)));
   }
   return given(t, dtype, shape, data);
 }
@@ -135,7 +137,8 @@ void **execute(test *t, tfcl_executable *executable) {
     params[i] = graph->params.at[i].on_host
                     ? t->data.at[i]
                     : guarded(t, &all, bytes_of(graph->params.at[i].value), t->data.at[i]);
-  for (int i = 0; i < plan->blocks.count; i++) blocks[i] = guarded(t, &all, plan->blocks.at[i], NULL);
+  for (int i = 0; i < plan->blocks.count; i++)
+    blocks[i] = guarded(t, &all, plan->blocks.at[i], NULL);
   for (int i = 0; i < graph->results.count; i++) {
     const tfcl_result *r = &graph->results.at[i];
     answers[i] = tfcl_arena_alloc(&t->arena, bytes_of(r->value), 1);
@@ -156,11 +159,13 @@ void **execute(test *t, tfcl_executable *executable) {
 
 static void compare(test *t, int result, const void *actual) {
   tfcl_value x = t->b->graph.results.at[result].value;
-  const void *expected = tfcl_interpret(&t->arena, x, t->data.count ? t->data.at : (void *[]){NULL});
+  const void *expected =
+      tfcl_interpret(&t->arena, x, t->data.count ? t->data.at : (void *[]){NULL});
   bool real = tfcl_is(x->dtype, TFCL_FLOATS);
   if (x->dtype == TFCL_BOOL) assert_memory_equal(actual, expected, tfcl_size(x));
   for (int64_t i = 0; i < tfcl_size(x); i++) {
-    tfcl_scalar a = tfcl_load_scalar(x->dtype, actual, i), e = tfcl_load_scalar(x->dtype, expected, i);
+    tfcl_scalar a = tfcl_load_scalar(x->dtype, actual, i),
+                e = tfcl_load_scalar(x->dtype, expected, i);
     if (a.i == e.i || (real && isnan(a.f) && isnan(e.f))) continue;
     if (real && isfinite(e.f) && fabs(a.f - e.f) <= t->tolerance * fmax(1, fabs(e.f))) continue;
     fail_msg("element %d of result %d, %s %s, is %.9g and should be %.9g", (int)i, result,

@@ -36,8 +36,10 @@ int tear_down(void **state);
 #define BOTH(f) LITERAL(f), ARGUMENTS(f)
 
 #define F32(t, ...) input(t, TFCL_F32, TFCL_SHAPE(__VA_ARGS__), -1, 1)
-#define LIST(attr, ...) \
-  { attr, .list = {sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t), (int64_t[]){__VA_ARGS__}} }
+#define LIST(attr, ...)                                                                            \
+  {                                                                                                \
+    attr, .list = { sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t), (int64_t[]){__VA_ARGS__} } \
+  }
 #define ATTRS(...) ((tfcl_attr[]){__VA_ARGS__, {0}})
 #define OP(t, name, attrs, ...) apply_op(t, name, attrs, (tfcl_value[]){__VA_ARGS__, NULL})
 

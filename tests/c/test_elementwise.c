@@ -14,7 +14,8 @@ static void every_primitive_is_right_in_every_type(void **state) {
     tfcl_value y = input(t, dtype, TFCL_SHAPE(19), low / 30, fmax(high / 30, 1));
     for (tfcl_opcode op = TFCL_NEG; op < TFCL_SELECT; op++)
       if (tfcl_is(dtype, tfcl_primitives[op].types))
-        want(t, tfcl_primitives[op].operands == 1 ? tfcl_unary(t->b, op, x) : tfcl_binary(t->b, op, x, y));
+        want(t, tfcl_primitives[op].operands == 1 ? tfcl_unary(t->b, op, x)
+                                                  : tfcl_binary(t->b, op, x, y));
     want(t, tfcl_select(t->b, input(t, TFCL_BOOL, TFCL_SHAPE(19), 0, 1), x, y));
     for (int to = 0; to < TFCL_F64 + t->device->has_float64; to++)
       want(t, tfcl_convert(t->b, x, to));
@@ -27,7 +28,8 @@ static void the_edges_of_arithmetic_are_defined(void **state) {
   const int32_t top[] = {INT32_MIN, INT32_MIN, 7, INT32_MAX, -7, 0, 1, 2, INT32_MIN};
   const int32_t bottom[] = {-1, 0, 0, 2, 2, 0, 33, -1, -1};
   const float odd[] = {NAN, INFINITY, -INFINITY, 3e9F, -3e9F, -0.0F, 0.5F, -2.5F, NAN};
-  tfcl_value x = given(t, TFCL_I32, TFCL_SHAPE(9), top), y = given(t, TFCL_I32, TFCL_SHAPE(9), bottom);
+  tfcl_value x = given(t, TFCL_I32, TFCL_SHAPE(9), top),
+             y = given(t, TFCL_I32, TFCL_SHAPE(9), bottom);
   tfcl_value f = given(t, TFCL_F32, TFCL_SHAPE(9), odd), zero = tfcl_number(t->b, f, 0);
   static const tfcl_opcode ops[] = {TFCL_DIV, TFCL_REM, TFCL_MUL, TFCL_ADD, TFCL_SHL, TFCL_SHR};
   for (size_t i = 0; i < TFCL_COUNT(ops); i++) want(t, tfcl_binary(t->b, ops[i], x, y));
@@ -124,9 +126,11 @@ static void host_values_travel_both_ways(void **state) {
   test *t = *state;
   tfcl_value counts = input(t, TFCL_I32, TFCL_SHAPE(5), 0, 9);
   t->b->graph.params.at[0].on_host = true;
-  tfcl_value shifted = tfcl_add(t->b, counts, tfcl_vector(t->b, TFCL_I32, (int64_t[]){1, 2, 3, 4, 5}, 5));
+  tfcl_value shifted =
+      tfcl_add(t->b, counts, tfcl_vector(t->b, TFCL_I32, (int64_t[]){1, 2, 3, 4, 5}, 5));
   tfcl_add_result(t->b, shifted, TFCL_TO_HOST, 0);
-  tfcl_add_result(t->b, tfcl_mul(t->b, shifted, input(t, TFCL_I32, TFCL_SHAPE(5), 0, 9)), TFCL_TO_HOST, 0);
+  tfcl_add_result(t->b, tfcl_mul(t->b, shifted, input(t, TFCL_I32, TFCL_SHAPE(5), 0, 9)),
+                  TFCL_TO_HOST, 0);
   check(t);
 }
 

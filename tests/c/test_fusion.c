@@ -24,8 +24,10 @@ static void softmax_is_one_kernel(void **state) {
 
 static void a_convolution_takes_its_padding_and_tail(void **state) {
   test *t = *state;
-  tfcl_value y = OP(t, "Conv2D", ATTRS({"padding", .string = "SAME"}), F32(t, 2, 8, 8, 4), F32(t, 3, 3, 4, 8));
-  want(t, OP(t, "Relu", NULL, tfcl_add(t->b, OP(t, "BiasAdd", NULL, y, F32(t, 8)), F32(t, 2, 8, 8, 8))));
+  tfcl_value y =
+      OP(t, "Conv2D", ATTRS({"padding", .string = "SAME"}), F32(t, 2, 8, 8, 4), F32(t, 3, 3, 4, 8));
+  want(t, OP(t, "Relu", NULL,
+             tfcl_add(t->b, OP(t, "BiasAdd", NULL, y, F32(t, 8)), F32(t, 2, 8, 8, 8))));
   expect_kernels(t, 1, false);
 }
 

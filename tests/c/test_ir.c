@@ -9,19 +9,23 @@ static void expect_integers(test *t, tfcl_value x, const int32_t *expected, int 
   assert_memory_equal(tfcl_interpret(&t->arena, x, NULL), expected, count * sizeof *expected);
 }
 
-#define EXPECT(t, x, ...) \
-  expect_integers(t, x, (int32_t[]){__VA_ARGS__}, sizeof((int32_t[]){__VA_ARGS__}) / sizeof(int32_t))
+#define EXPECT(t, x, ...)                         \
+  expect_integers(t, x, (int32_t[]){__VA_ARGS__}, \
+                  sizeof((int32_t[]){__VA_ARGS__}) / sizeof(int32_t))
 
 static void the_interpreter_gives_known_answers(void **state) {
   test *t = *state;
   tfcl_builder *b = t->b;
-  tfcl_value line = tfcl_iota(b, TFCL_F32, TFCL_SHAPE(6), 0), x = tfcl_reshape(b, line, TFCL_SHAPE(2, 3));
+  tfcl_value line = tfcl_iota(b, TFCL_F32, TFCL_SHAPE(6), 0),
+             x = tfcl_reshape(b, line, TFCL_SHAPE(2, 3));
   EXPECT(t, tfcl_move_axis(b, x, 0, 1), 0, 3, 1, 4, 2, 5);
   EXPECT(t, tfcl_reduce(b, TFCL_ADD, x, 1), 3, 5, 7);
   EXPECT(t, tfcl_dot(b, x, tfcl_move_axis(b, x, 0, 1), 0, 1), 5, 14, 14, 50);
   EXPECT(t, tfcl_scan(b, TFCL_ADD, x, 1), 0, 1, 3, 3, 7, 12);
-  EXPECT(t, tfcl_view(b, line, TFCL_SHAPE(2, 3), (tfcl_view_attrs){{0, 0}, {2, 1}, {1}}), 1, 2, 3, 3, 4, 5);
-  EXPECT(t, tfcl_pad(b, line, tfcl_number(b, x, 9), TFCL_SHAPE(5), (tfcl_pad_attrs){{-1}, {1}}), 9, 1, 9, 2, 9);
+  EXPECT(t, tfcl_view(b, line, TFCL_SHAPE(2, 3), (tfcl_view_attrs){{0, 0}, {2, 1}, {1}}), 1, 2, 3,
+         3, 4, 5);
+  EXPECT(t, tfcl_pad(b, line, tfcl_number(b, x, 9), TFCL_SHAPE(5), (tfcl_pad_attrs){{-1}, {1}}), 9,
+         1, 9, 2, 9);
   tfcl_value indices = tfcl_vector(b, TFCL_I32, (int64_t[]){1, 7, 1}, 3);
   EXPECT(t, tfcl_gather(b, line, indices, 0), 1, 5, 1);
   EXPECT(t, tfcl_put(b, TFCL_ADD, line, indices, tfcl_number(b, x, 10)), 0, 21, 2, 3, 4, 5);

@@ -12,12 +12,14 @@ static const struct {
   double (*exact)(double);
   double ulps;
 } routines[] = {
-    {TFCL_EXP, exp, 2}, {TFCL_LOG, log, 2}, {TFCL_TANH, tanh, 2}, {TFCL_ERF, erf, 3}, {TFCL_ERFC, erfc, 10},
+    {TFCL_EXP, exp, 2}, {TFCL_LOG, log, 2},    {TFCL_TANH, tanh, 2},
+    {TFCL_ERF, erf, 3}, {TFCL_ERFC, erfc, 10},
 };
 
 static double ulps_apart(float actual, double exact) {
   if (isnan(exact) || isnan(actual)) return isnan(exact) && isnan(actual) ? 0 : INFINITY;
-  if (actual == (float)exact || (fabs(exact) < 2 * FLT_MIN && fabsf(actual) < 2 * FLT_MIN)) return 0;
+  if (actual == (float)exact || (fabs(exact) < 2 * FLT_MIN && fabsf(actual) < 2 * FLT_MIN))
+    return 0;
   return fabs(actual - exact) / ldexp(FLT_EPSILON, ilogb(exact));
 }
 

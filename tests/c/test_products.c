@@ -2,8 +2,9 @@
 #include "harness.h"
 
 // Rows, depth and columns on both sides of the tiles, strips and blocks of both schedules.
-static const int64_t edges[][3] = {{5, 3, 7},    {6, 16, 16},  {7, 17, 17},  {49, 15, 33}, {65, 5, 63},
-                                   {13, 257, 9}, {3, 33, 129}, {390, 9, 18}, {2, 1100, 3}};
+static const int64_t edges[][3] = {{5, 3, 7},    {6, 16, 16},  {7, 17, 17},
+                                   {49, 15, 33}, {65, 5, 63},  {13, 257, 9},
+                                   {3, 33, 129}, {390, 9, 18}, {2, 1100, 3}};
 
 // The last cases cross the cpu schedule's blocks alone, and would take a simulator minutes.
 static size_t edge_count(const test *t) { return is_simulated(t) ? 5 : TFCL_COUNT(edges); }
@@ -65,7 +66,8 @@ static void convolutions_and_their_gradients_are_right(void **state) {
   test *t = *state;
   t->tolerance = 5e-5;
   want_convolution(t, ATTRS(SAME), F32(t, 2, 5, 6, 16), F32(t, 3, 3, 16, 8));
-  want_convolution(t, ATTRS(SAME, LIST("strides", 1, 2, 2, 1)), F32(t, 2, 8, 7, 3), F32(t, 3, 3, 3, 17));
+  want_convolution(t, ATTRS(SAME, LIST("strides", 1, 2, 2, 1)), F32(t, 2, 8, 7, 3),
+                   F32(t, 3, 3, 3, 17));
   want_convolution(t, ATTRS(VALID, LIST("dilations", 1, 2, 1, 1), LIST("strides", 1, 1, 3, 1)),
                    F32(t, 1, 7, 9, 10), F32(t, 2, 2, 5, 6));
   check(t);
@@ -88,8 +90,8 @@ static void a_long_filter_gradient_is_split(void **state) {
   t->tolerance = 2e-4;
   int64_t side = is_simulated(t) ? 14 : 27;
   tfcl_value x = F32(t, 3, side, side, 2);
-  want(t, OP(t, "Conv2DBackpropFilter", ATTRS(SAME), x, tfcl_vector(t->b, TFCL_I32, (int64_t[]){3, 3, 2, 3}, 4),
-             F32(t, 3, side, side, 3)));
+  want(t, OP(t, "Conv2DBackpropFilter", ATTRS(SAME), x,
+             tfcl_vector(t->b, TFCL_I32, (int64_t[]){3, 3, 2, 3}, 4), F32(t, 3, side, side, 3)));
   check(t);
 }
 

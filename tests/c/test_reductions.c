@@ -25,7 +25,8 @@ static void sums_are_right_at_tile_edges_without_recompiling(void **state) {
 
 static void any_axes_can_be_folded(void **state) {
   test *t = *state;
-  for (uint32_t axes = 1; axes < 8; axes++) want(t, tfcl_reduce(t->b, TFCL_ADD, F32(t, 3, 5, 19), axes));
+  for (uint32_t axes = 1; axes < 8; axes++)
+    want(t, tfcl_reduce(t->b, TFCL_ADD, F32(t, 3, 5, 19), axes));
   want(t, tfcl_reduce(t->b, TFCL_MAX, F32(t, 4, 1, 32), 2));
   want(t, tfcl_reduce(t->b, TFCL_MIN, F32(t, 1, 1), 3));
   check(t);
@@ -52,7 +53,8 @@ static void every_combiner_is_right(void **state) {
     want(t, tfcl_reduce(t->b, TFCL_OR, input(t, TFCL_BOOL, shape, 0, 0.53), axes));
     want(t, tfcl_reduce(t->b, TFCL_MUL, input(t, TFCL_I64, shape, 1, 3), axes));
     want(t, tfcl_reduce(t->b, TFCL_MIN, input(t, TFCL_U8, shape, 0, 255), axes));
-    want(t, tfcl_reduce(t->b, TFCL_MAX, tfcl_unary(t->b, TFCL_SQRT, input(t, TFCL_F32, shape, -0.05, 1)), axes));
+    want(t, tfcl_reduce(t->b, TFCL_MAX,
+                        tfcl_unary(t->b, TFCL_SQRT, input(t, TFCL_F32, shape, -0.05, 1)), axes));
   }
   check(t);
 }
@@ -67,7 +69,8 @@ static void chains_of_reductions_are_right(void **state) {
     tfcl_value spread = tfcl_reduce_keep(b, TFCL_ADD, tfcl_mul(b, centred, centred), axes);
     want(t, mean);
     want(t, tfcl_div(b, centred, tfcl_unary(b, TFCL_SQRT, spread)));
-    want(t, OP(t, "ArgMax", ATTRS({"output_type", TFCL_I64}), F32(t, 10, 37), tfcl_integer(b, TFCL_I32, axes - 1)));
+    want(t, OP(t, "ArgMax", ATTRS({"output_type", TFCL_I64}), F32(t, 10, 37),
+               tfcl_integer(b, TFCL_I32, axes - 1)));
   }
   check(t);
 }

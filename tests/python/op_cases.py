@@ -37,7 +37,9 @@ NONZERO = np.array([3, -7, 1, -1, 11] * 5)
 # Arithmetic.
 case("Abs Neg Sign Floor Ceil Rint Round Square Sqrt Rsqrt Reciprocal Inv Exp Expm1", x=WIDE)
 case("Log Log1p Tanh Erf Erfc Sin Cos IsNan IsInf IsFinite Sigmoid", x=WIDE)
-case("SqrtGrad RsqrtGrad TanhGrad SigmoidGrad ReciprocalGrad InvGrad", y=positive(70), dy=normal(70))
+case(
+    "SqrtGrad RsqrtGrad TanhGrad SigmoidGrad ReciprocalGrad InvGrad", y=positive(70), dy=normal(70)
+)
 case("Add AddV2 Sub Mul Div RealDiv Maximum Minimum SquaredDifference Pow", x=COLUMN, y=ODD)
 case("DivNoNan MulNoNan Xdivy Xlogy Xlog1py", x=COLUMN[1:], y=ODD[1:])
 case("Equal NotEqual Less LessEqual Greater GreaterEqual", x=COLUMN, y=ODD)
@@ -73,19 +75,35 @@ case("BiasAddGrad", out_backprop=normal(2, 3, 17))
 case("Softmax LogSoftmax", logits=30 * normal(2, 3, 17))
 case("SoftmaxCrossEntropyWithLogits", features=normal(5, 17), labels=positive(5, 17))
 case("SparseSoftmaxCrossEntropyWithLogits", features=9 * normal(5, 17), labels=integers(0, 17, 5))
-case("InTopKV2", predictions=np.round(normal(30, 5)), targets=integers(-1, 6, 30), k=scalar(2, np.int64))
+case(
+    "InTopKV2",
+    predictions=np.round(normal(30, 5)),
+    targets=integers(-1, 6, 30),
+    k=scalar(2, np.int64),
+)
 case("L2Loss", t=normal(3, 25))
 IMAGE = normal(2, 7, 6, 4)
 for training in (False, True):
     case(
         "FusedBatchNormV3",
-        **dict(x=IMAGE, scale=normal(4), offset=normal(4), mean=normal(4), variance=positive(4)),
-        **dict(exponential_avg_factor=0.3, is_training=training),
+        **{
+            "x": IMAGE,
+            "scale": normal(4),
+            "offset": normal(4),
+            "mean": normal(4),
+            "variance": positive(4),
+        },
+        **{"exponential_avg_factor": 0.3, "is_training": training},
     )
     case(
         "FusedBatchNormGradV3",
-        **dict(y_backprop=normal(2, 7, 6, 4), x=IMAGE, scale=normal(4), is_training=training),
-        **dict(reserve_space_1=IMAGE.mean((0, 1, 2)), reserve_space_2=IMAGE.var((0, 1, 2))),
+        **{
+            "y_backprop": normal(2, 7, 6, 4),
+            "x": IMAGE,
+            "scale": normal(4),
+            "is_training": training,
+        },
+        **{"reserve_space_1": IMAGE.mean((0, 1, 2)), "reserve_space_2": IMAGE.var((0, 1, 2))},
         reserve_space_3=scalar(0),
     )
 
@@ -101,7 +119,7 @@ case("Cumsum Cumprod", x=normal(3, 25), axis=1)
 case("Cumsum Cumprod", x=normal(3, 25), axis=0, exclusive=True, reverse=True)
 case(
     "UnsortedSegmentSum UnsortedSegmentProd UnsortedSegmentMax UnsortedSegmentMin",
-    **dict(data=normal(2, 5, 7), segment_ids=integers(-1, 5, 2, 5), num_segments=6),
+    **{"data": normal(2, 5, 7), "segment_ids": integers(-1, 5, 2, 5), "num_segments": 6},
 )
 
 # Products and windows.
@@ -110,22 +128,49 @@ case("MatMul", a=normal(20, 9), b=normal(17, 20), transpose_a=True, transpose_b=
 case("BatchMatMulV2", x=normal(2, 1, 5, 7), y=normal(3, 6, 7), adj_y=True)
 case("BatchMatMulV2", x=normal(2, 5, 7), y=normal(7, 3))
 for window, output in (
-    (dict(strides=[1, 1, 1, 1], padding="SAME"), (7, 6)),
-    (dict(strides=[1, 2, 2, 1], padding="SAME"), (4, 3)),
-    (dict(strides=[1, 3, 1, 1], padding="VALID"), (2, 5)),
-    (dict(strides=[1, 2, 1, 1], padding="EXPLICIT", explicit_paddings=[0, 0, 2, 1, 0, 1, 0, 0]), (4, 6)),
+    ({"strides": [1, 1, 1, 1], "padding": "SAME"}, (7, 6)),
+    ({"strides": [1, 2, 2, 1], "padding": "SAME"}, (4, 3)),
+    ({"strides": [1, 3, 1, 1], "padding": "VALID"}, (2, 5)),
+    ({"strides": [1, 4, 3, 1], "padding": "SAME"}, (2, 2)),
+    (
+        {
+            "strides": [1, 2, 1, 1],
+            "padding": "EXPLICIT",
+            "explicit_paddings": [0, 0, 2, 1, 0, 1, 0, 0],
+        },
+        (4, 6),
+    ),
 ):
     weights, gradient = normal(3, 2, 4, 5), normal(2, *output, 5)
     case("Conv2D", input=IMAGE, filter=weights, **window)
-    case("Conv2DBackpropInput", input_sizes=IMAGE.shape, filter=weights, out_backprop=gradient, **window)
-    case("Conv2DBackpropFilter", input=IMAGE, filter_sizes=weights.shape, out_backprop=gradient, **window)
+    case(
+        "Conv2DBackpropInput",
+        input_sizes=IMAGE.shape,
+        filter=weights,
+        out_backprop=gradient,
+        **window,
+    )
+    case(
+        "Conv2DBackpropFilter",
+        input=IMAGE,
+        filter_sizes=weights.shape,
+        out_backprop=gradient,
+        **window,
+    )
     if window["padding"] != "EXPLICIT":
         window["ksize"], gradient, ties = [1, 3, 2, 1], gradient[..., :4], np.round(IMAGE)
         case("MaxPool", input=IMAGE, **window)
         case("AvgPool", value=IMAGE, **window)
         case("MaxPoolGrad", orig_input=ties, orig_output=gradient, grad=gradient, **window)
         case("AvgPoolGrad", orig_input_shape=IMAGE.shape, grad=gradient, **window)
-case("Conv2D", input=IMAGE, filter=normal(2, 2, 2, 6), strides=[1] * 4, padding="SAME", dilations=[1, 2, 3, 1])
+case(
+    "Conv2D",
+    input=IMAGE,
+    filter=normal(2, 2, 2, 6),
+    strides=[1] * 4,
+    padding="SAME",
+    dilations=[1, 2, 3, 1],
+)
 case("MaxPool", input=IMAGE, ksize=[1, 1, 1, 2], strides=[1, 1, 1, 2], padding="VALID")
 
 # Shapes.
@@ -138,8 +183,8 @@ case("Squeeze", input=normal(1, 70, 1), axis=[-1])
 case("ExpandDims", input=WIDE, axis=-2)
 case("ZerosLike OnesLike", x=WIDE)
 case("Fill", dims=[3, 25], value=scalar(3))
-case("Range", start=0.5, limit=-9.0, delta=-0.125)
-case("Range", start=2, limit=300, delta=3)
+case("Range", start=scalar(0.5), limit=scalar(-9), delta=scalar(-0.125))
+case("Range", start=scalar(2, np.int32), limit=300, delta=3)
 case("BroadcastArgs BroadcastGradientArgs", s0=[4, 1, 1, 3], s1=[5, 1, 1])
 case("BroadcastGradientArgs", s0=[1, 3], s1=[1, 3])
 case("BroadcastGradientArgs", s0=[1, 1], s1=[1])
@@ -168,10 +213,10 @@ case("Split", axis=2, value=IMAGE, num_split=3)
 case("SplitV", value=IMAGE, size_splits=[2, -1, 0], axis=1, num_split=3)
 case("Unpack", value=IMAGE, num=4, axis=-1)
 for selection, shape in (
-    (dict(begin=[0, -2, 9], end=[2, 0, 0], strides=[1, -2, -1], end_mask=4), (2, 3, 6, 4)),
+    ({"begin": [0, -2, 9], "end": [2, 0, 0], "strides": [1, -2, -1], "end_mask": 4}, (2, 3, 6, 4)),
     (
-        dict(begin=[-1, 0, 0, 1], end=[0, 0, 0, 99], strides=[1, 1, 1, 2])
-        | dict(shrink_axis_mask=1, new_axis_mask=2, ellipsis_mask=4),
+        {"begin": [-1, 0, 0, 1], "end": [0, 0, 0, 99], "strides": [1, 1, 1, 2]}
+        | {"shrink_axis_mask": 1, "new_axis_mask": 2, "ellipsis_mask": 4},
         (1, 7, 6, 2),
     ),
 ):
@@ -186,12 +231,22 @@ case("ResourceGather", resource=TABLE, indices=ROWS, dtype=tf.float32)
 case("ResourceScatterAdd ResourceScatterSub", resource=TABLE, indices=ROWS, updates=normal(2, 6, 8))
 case("ResourceApplyGradientDescent", var=TABLE, alpha=scalar(0.1), delta=normal(9, 8))
 for nesterov in (False, True):
-    step = dict(var=TABLE, lr=scalar(0.1), grad=normal(9, 8), use_nesterov=nesterov)
-    case("ResourceApplyMomentum ResourceApplyKerasMomentum", accum=State(normal(9, 8)), momentum=scalar(0.9), **step)
+    step = {"var": TABLE, "lr": scalar(0.1), "grad": normal(9, 8), "use_nesterov": nesterov}
+    case(
+        "ResourceApplyMomentum ResourceApplyKerasMomentum",
+        accum=State(normal(9, 8)),
+        momentum=scalar(0.9),
+        **step,
+    )
     case(
         "ResourceApplyAdam",
         **dict(m=State(normal(9, 8)), v=State(positive(9, 8)), epsilon=scalar(1e-3), **step),
-        **dict(beta1=scalar(0.9), beta2=scalar(0.99), beta1_power=scalar(0.8), beta2_power=scalar(0.95)),
+        **{
+            "beta1": scalar(0.9),
+            "beta2": scalar(0.99),
+            "beta1_power": scalar(0.8),
+            "beta2_power": scalar(0.95),
+        },
     )
 
 # Random numbers.
@@ -202,6 +257,6 @@ case("RngReadAndSkip", resource=State(np.array([-5, 1, 7])), alg=1, delta=scalar
 for dtype in (tf.float32, tf.float64):
     case(
         "StatelessRandomUniformV2 StatelessRandomNormalV2",
-        **dict(key=np.array([2**63 + 5], np.uint64), counter=np.array([7, 9], np.uint64)),
-        **dict(shape=[3, 25], alg=1, dtype=dtype),
+        **{"key": np.array([2**63 + 5], np.uint64), "counter": np.array([7, 9], np.uint64)},
+        **{"shape": [3, 25], "alg": 1, "dtype": dtype},
     )

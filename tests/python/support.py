@@ -7,7 +7,6 @@ import textwrap
 
 import numpy as np
 import tensorflow as tf
-
 import tfcl
 
 DEVICE = "/device:OCL:0"

@@ -29,7 +29,10 @@ BAD = [
     ("Conv2D", {"input": IMAGE, "filter": normal(7, 7, 3, 2), **WINDOW}),
     ("Conv2D", {"input": X, "filter": normal(2, 2, 3, 2), **WINDOW}),
     ("Conv2D", {"input": IMAGE, "filter": normal(2, 2, 3, 2), **WINDOW, "strides": [2, 1, 1, 1]}),
-    ("Conv2DBackpropFilter", {"input": IMAGE, "filter_sizes": [2, 2, 3, 3], "out_backprop": IMAGE, **WINDOW}),
+    (
+        "Conv2DBackpropFilter",
+        {"input": IMAGE, "filter_sizes": [2, 2, 3, 3], "out_backprop": IMAGE, **WINDOW},
+    ),
     ("MaxPool", {"input": X, "ksize": ONES, **WINDOW}),
     ("AvgPool", {"value": IMAGE, "ksize": [1, 9, 9, 1], **WINDOW}),
     ("Transpose", {"x": X, "perm": [0, 0]}),

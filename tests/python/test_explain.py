@@ -2,9 +2,8 @@
 
 import pytest
 import tensorflow as tf
-from support import CPU, normal
-
 import tfcl
+from support import CPU, normal
 
 
 def test_the_report_names_clusters_kernels_and_times():

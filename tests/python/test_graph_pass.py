@@ -3,14 +3,17 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import DEVICE, assert_same, clusters_of, compare_with_cpu, integers, normal
-
 import tfcl
+from support import CPU, DEVICE, assert_same, clusters_of, compare_with_cpu, integers, normal
+from tensorflow.python.grappler import tf_optimizer
 
 
 def test_a_dense_layer_is_one_kernel():
     report = compare_with_cpu(
-        lambda x, w, b: tf.nn.relu(tf.nn.bias_add(x @ w, b)), normal(9, 20), normal(20, 17), normal(17)
+        lambda x, w, b: tf.nn.relu(tf.nn.bias_add(x @ w, b)),
+        normal(9, 20),
+        normal(20, 17),
+        normal(17),
     )
     assert report.stats["launches"] == report.stats["cluster_calls"] == 1
     assert report.stats["op_calls"] == 0
@@ -56,17 +59,24 @@ def test_an_op_without_a_kernel_falls_back_between_clusters():
     assert len(clusters_of(report)) == 2
 
 
-def test_ops_that_the_optimizers_insert_fall_back_too():
-    # Pow by 2 and the like become ops that the device may lack. Here, sums of one tensor become a
-    # Mul, and the tiled Reshape becomes a BroadcastTo: in half precision the device has neither.
-    def rewritten(x):
-        y = tf.identity(tf.reshape(x, [-1]))
-        return tf.add_n([y, y, y]) * y * y, tf.stack([x]) + tf.zeros([2, 1, 70], x.dtype)
+def test_ops_that_the_optimizers_insert_run_on_the_device():
+    def rewritten(x):  # These become Square, SquaredDifference, Neg, Sqrt, Log1p and Mul.
+        return x * x, (x - 1) ** 2, -1 * tf.abs(x) ** 0.5, tf.math.log(1 + x * x), x + x + x
 
-    compare_with_cpu(rewritten, np.round(normal(70)).astype(np.float16))
+    assert compare_with_cpu(rewritten, normal(70)).fallbacks == []
 
-    # Pack with one input becomes ExpandDims, a product with -1 Neg, and a power of 1/2 Sqrt.
-    compare_with_cpu(lambda x: (x * x, (x - 1) ** 2, -1 * tf.abs(x) ** 0.5), normal(70))
+
+def test_a_node_that_is_placed_without_a_kernel_moves_to_the_cpu():
+    # This is how an optimizer leaves a node that it has made after placement.
+    task = "/job:localhost/replica:0/task:0"
+    with tf.Graph().as_default() as graph, tf.device(task + DEVICE):
+        x = tf.compat.v1.placeholder(tf.float32, [3])
+        y = tf.identity(tf.math.lgamma(tf.sin(x), name="stray") + x)
+        graph.add_to_collection("train_op", y)
+    optimized = tf_optimizer.OptimizeGraph(
+        tf.compat.v1.ConfigProto(), tf.compat.v1.train.export_meta_graph(graph=graph)
+    )
+    assert [node.device for node in optimized.node if node.name == "stray"] == [task + CPU]
 
 
 @pytest.mark.parametrize("taken", [False, True])
@@ -162,7 +172,10 @@ def test_a_session_can_feed_and_fetch_any_node():
             assert clusters_of(report)
             assert session.run(y, {middle: [1, 4, 9]}).tolist() == [1, 3, 5]
             session.run(v.assign_add([1.0, 1.0, 1.0]))
-            assert [z.tolist() for z in session.run([middle, y], {x: [0, 0, 0]})] == [[4] * 3, [2] * 3]
+            assert [z.tolist() for z in session.run([middle, y], {x: [0, 0, 0]})] == [
+                [4] * 3,
+                [2] * 3,
+            ]
 
 
 def test_random_graphs_match_the_cpu():

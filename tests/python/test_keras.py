@@ -4,10 +4,9 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+import tfcl
 from keras import layers
 from support import CPU, DEVICE, assert_same, integers, normal, positive, relative_error
-
-import tfcl
 
 
 def convnet():
@@ -53,7 +52,10 @@ def test_fit_matches_the_cpu():
     assert_same(ours, theirs, 1e-3)
     assert_same(model.predict(x, batch_size=40, verbose=0), model(x))
 
-    report = tfcl.explain(model.fit, x, y, batch_size=16, verbose=0)
+    with tf.device(CPU):
+        batches = tf.data.Dataset.from_tensor_slices((x, y)).batch(16)
+    model.fit(batches, shuffle=False, verbose=0)
+    report = tfcl.explain(model.fit, batches, shuffle=False, verbose=0)
     assert report.fallbacks == []
     assert report.stats["cluster_calls"] == 3
     assert report.stats["compiles"] == 0
@@ -69,7 +71,12 @@ SETUPS = {
         ["accuracy", "top_k_categorical_accuracy"],
         ONE_HOT,
     ),
-    "binary": (lambda: "sgd", "binary_crossentropy", ["binary_accuracy", "auc", "precision", "recall"], ONE_HOT),
+    "binary": (
+        lambda: "sgd",
+        "binary_crossentropy",
+        ["binary_accuracy", "auc", "precision", "recall"],
+        ONE_HOT,
+    ),
     "regression": (
         lambda: "adamw",
         "mse",

@@ -3,17 +3,34 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+import tfcl
 from op_cases import CASES, State
 from support import CPU, DEVICE, assert_same, clusters_of, compare_with_cpu, integers, normal
-
-import tfcl
 
 pytestmark = pytest.mark.usefixtures("strict")
 
 # TensorFlow's own kernels do these with no device work.
-RELABELLING = """Identity IdentityN StopGradient PreventGradient EnsureShape Reshape Squeeze
-    ExpandDims Shape ShapeN Size Rank BroadcastArgs BroadcastGradientArgs InvertPermutation
-    ConcatOffset ReadVariableOp AssignVariableOp StatelessRandomGetAlg""".split()
+RELABELLING = [
+    "Identity",
+    "IdentityN",
+    "StopGradient",
+    "PreventGradient",
+    "EnsureShape",
+    "Reshape",
+    "Squeeze",
+    "ExpandDims",
+    "Shape",
+    "ShapeN",
+    "Size",
+    "Rank",
+    "BroadcastArgs",
+    "BroadcastGradientArgs",
+    "InvertPermutation",
+    "ConcatOffset",
+    "ReadVariableOp",
+    "AssignVariableOp",
+    "StatelessRandomGetAlg",
+]
 # Outputs after these are scratch space, whose contents differ between TensorFlow's own devices.
 MEANINGFUL_OUTPUTS = {"FusedBatchNormV3": 3, "FusedBatchNormGradV3": 3}
 
@@ -37,10 +54,12 @@ def run(op, device, clustered):
                 outputs += filter(tf.is_tensor, result[: MEANINGFUL_OUTPUTS.get(op)])
             if clustered:  # Arithmetic on the result draws an op that only relabels into a cluster.
                 outputs += [x * 2 for x in outputs if op in RELABELLING]
-        return outputs
+        return outputs + [variable.read_value() for variable in states.values()]
 
-    outputs = (tf.function(apply) if clustered else apply)(inputs)
-    return outputs + [variable.numpy() for variable in states.values()]
+    if clustered:  # With the sizes unknown, TensorFlow can fold nothing away.
+        specs = {i: tf.TensorSpec([None] * x.shape.rank, x.dtype) for i, x in inputs.items()}
+        apply = tf.function(apply, input_signature=[specs])
+    return apply(inputs)
 
 
 def test_every_op_has_cases():

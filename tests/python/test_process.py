@@ -3,6 +3,8 @@
 import pytest
 from support import run_python
 
+import tfcl
+
 SMALL_PROGRAM = """
     import tensorflow as tf
     import tfcl
@@ -13,7 +15,8 @@ SMALL_PROGRAM = """
 
     y = f(tf.ones([9, 9]))
     devices = [d.device_type for d in tf.config.list_physical_devices()]
-    print(y.numpy(), y.device.split("device:")[1], *devices, bool(f._jit_compile), len(tfcl.devices()))
+    uses_xla = bool(f._jit_compile)
+    print(y.numpy(), y.device.split("device:")[1], *devices, uses_xla, len(tfcl.devices()))
 """
 ON_CPU = "729.0 CPU:0 CPU True 0\n"
 
@@ -26,8 +29,14 @@ def test_disabled_means_stock_tensorflow():
     ("settings", "reason"),
     [
         ({"OCL_ICD_VENDORS": "EMPTY"}, "no OpenCL driver is installed"),
-        ({"POCL_DEVICES": "none", "OCL_ICD_VENDORS": "pocl.icd"}, "no OpenCL driver offers a device"),
-        ({"TFCL_DEVICES": "abacus"}, '"abacus" in TFCL_DEVICES matches none of the OpenCL devices (0: '),
+        (
+            {"POCL_DEVICES": "none", "OCL_ICD_VENDORS": "pocl.icd"},
+            "no OpenCL driver offers a device",
+        ),
+        (
+            {"TFCL_DEVICES": "abacus"},
+            '"abacus" in TFCL_DEVICES matches none of the OpenCL devices (0: ',
+        ),
     ],
 )
 def test_no_device_costs_one_line(settings, reason, tmp_path):
@@ -50,13 +59,39 @@ def test_a_first_uncached_build_works_silently_with_no_import(tmp_path):
     assert run_python(program, POCL_CACHE_DIR=str(tmp_path)) == ("1.0 OCL:0 False\n", [])
 
 
+def test_onednns_fusions_do_no_harm():
+    program = """
+        import keras, numpy as np, tensorflow as tf
+        def predict():
+            keras.utils.set_random_seed(0)
+            model = keras.Sequential([
+                keras.layers.Conv2D(4, 3, activation="swish"), keras.layers.BatchNormalization(),
+                keras.layers.Dense(8, "gelu"), keras.layers.LayerNormalization(),
+                keras.layers.Dense(8, "mish"),
+            ])
+            return model.predict(np.linspace(0, 1, 100).reshape(2, 5, 5, 2), verbose=0)
+        with tf.device("CPU"):
+            expected = predict()
+        print(np.allclose(predict(), expected, atol=1e-4))
+    """
+    assert run_python(program, TF_ENABLE_ONEDNN_OPTS="1") == ("True\n", [])
+
+
 def test_the_hook_imports_nothing():
-    output, _ = run_python("import sys; print(sorted(m for m in sys.modules if 'tf' in m[:3] or 'tensorflow' in m))")
+    output, _ = run_python(
+        "import sys; print(sorted(m for m in sys.modules if 'tf' in m[:3] or 'tensorflow' in m))"
+    )
     assert output == "['_tfcl_hook']\n"
 
 
 def test_debug_shows_compiles_timings_and_source_for_the_chosen_schedule():
-    output, lines = run_python(SMALL_PROGRAM, TFCL_DEBUG="3", TFCL_SCHEDULE=" GPU ", TFCL_MEMORY_LIMIT="lots")
+    output, lines = run_python(
+        SMALL_PROGRAM,
+        TFCL_DEBUG="3",
+        TFCL_SCHEDULE=" GPU ",
+        TFCL_DEVICES=tfcl.devices()[0][:6].upper(),
+        TFCL_MEMORY_LIMIT="lots",
+    )
     assert output.startswith("729.0 OCL:0")
     for expected in (
         "ignoring TFCL_MEMORY_LIMIT=lots: expected a size",
@@ -69,7 +104,7 @@ def test_debug_shows_compiles_timings_and_source_for_the_chosen_schedule():
         assert any(expected in line for line in lines), expected
 
 
-def test_devices_are_chosen_by_index_or_name_and_copy_to_each_other():
+def test_devices_are_chosen_by_index_and_copy_to_each_other():
     program = """
         import tensorflow as tf
         import tfcl
@@ -77,12 +112,15 @@ def test_devices_are_chosen_by_index_or_name_and_copy_to_each_other():
             x = tf.range(100.0) * 2
         with tf.device("OCL:0"):
             y = tf.reduce_sum(x)
-        print([name.split("-")[0] for name in tfcl.devices()], x.device[-5:], y.device[-5:], y.numpy())
+        print(len(tfcl.devices()), x.device[-5:], y.device[-5:], y.numpy())
     """
     output, _ = run_python(
-        program, OCL_ICD_VENDORS="pocl.icd", POCL_DEVICES="pthread pthread pthread", TFCL_DEVICES="2, PThread"
+        program,
+        OCL_ICD_VENDORS="pocl.icd",
+        POCL_DEVICES="pthread pthread pthread",
+        TFCL_DEVICES="2, 0",
     )
-    assert output == f"{['pthread'] * 3} OCL:1 OCL:0 9900.0\n"
+    assert output == "2 OCL:1 OCL:0 9900.0\n"
 
 
 def test_running_out_of_memory_is_an_error_and_the_process_goes_on():

@@ -5,9 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import CPU, DEVICE, assert_same, clusters_of, normal
-
 import tfcl
+from support import CPU, DEVICE, assert_same, clusters_of, normal
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "cluster"])
@@ -76,7 +75,7 @@ def test_threads_lose_no_update():
 
 def test_updating_an_uninitialised_variable_is_an_error():
     handle = tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=[], shared_name="never_assigned")
-    with pytest.raises(tf.errors.OpError, match="(?i)variable"):
+    with pytest.raises(tf.errors.OpError, match=r"(?i)variable"):
         tf.raw_ops.AssignAddVariableOp(resource=handle, value=1.0)
 
 

@@ -4,10 +4,9 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+import tfcl
 import workloads
 from support import CPU, relative_error
-
-import tfcl
 
 BETA_1 = 0.9
 
@@ -44,6 +43,10 @@ def test_workload_runs_on_the_device_and_agrees_with_the_cpu(name, monkeypatch):
     errors = [relative_error(report.result, expected.result)]
     assert errors[0] < 1e-3
     if name.endswith("_train"):
-        errors += [relative_error(*pair) for pair in zip(gradients, expected_gradients, strict=True)]
+        errors += [
+            relative_error(*pair) for pair in zip(gradients, expected_gradients, strict=True)
+        ]
         assert max(errors[1:]) < 2e-2
-    print(f"{name}: relative error {errors[0]:.1e}, worst gradient {max(errors[1:], default=0):.1e}")
+    print(
+        f"{name}: relative error {errors[0]:.1e}, worst gradient {max(errors[1:], default=0):.1e}"
+    )
