@@ -31,7 +31,8 @@ install(TARGETS tfcl LIBRARY DESTINATION tensorflow-plugins)
 if(tensorflow_version MATCHES "^2\\.2[01]\\.")
   add_library(tfcl_bridge MODULE src/bridge/variables.cc)
   set_target_properties(tfcl_bridge PROPERTIES PREFIX "" OUTPUT_NAME "bridge-${tensorflow_version}"
-    CXX_STANDARD 17 CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON SKIP_BUILD_RPATH ON)
+    CXX_STANDARD 17 CXX_EXTENSIONS OFF
+    CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON SKIP_BUILD_RPATH ON)
   # These must match the wheel's own build.
   target_compile_definitions(tfcl_bridge PRIVATE NDEBUG _GLIBCXX_USE_CXX11_ABI=1 EIGEN_MAX_ALIGN_BYTES=64)
   target_include_directories(tfcl_bridge SYSTEM PRIVATE "${tensorflow_headers}")

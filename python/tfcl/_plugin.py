@@ -37,8 +37,10 @@ def _names(listing: Callable[..., bytes | None], *args: object) -> Iterator[str]
 def stats() -> dict[str, int]:
     """Returns this process's counters, such as `compiles`, `launches` and `bytes_to_host`."""
     value = ctypes.c_int64()
-    names = _names(_library().tfcl_python_counter, ctypes.byref(value))
-    return dict.fromkeys(names, value.value)
+    counters = {}
+    for name in _names(_library().tfcl_python_counter, ctypes.byref(value)):
+        counters[name] = value.value  # Asking for the name has just set it.
+    return counters
 
 
 def ops() -> list[str]:

@@ -79,7 +79,10 @@ static void expand_line(tfcl_text *out, const char *at, const tfcl_binding *bind
     const char *name = ++at;
     while (isupper(*at) || (*at == '_' && isupper(at[1]))) at++;
     const tfcl_binding *binding = bindings;
-    while (strncmp(binding->name, name, at - name) != 0 || binding->name[at - name]) binding++;
+    while (binding->name &&
+           (strncmp(binding->name, name, at - name) != 0 || binding->name[at - name]))
+      binding++;
+    if (!binding->name) continue;  // The driver will refuse the hole.
     append_binding(out, binding->text, indent);
     if (*at == ';' && strchr(binding->text, '\n')) at++;  // Statements bring their own.
   }

@@ -137,6 +137,7 @@ static const char *definition(tfcl_emitter *e, int id, int width) {
       [TFCL_DO_WITHIN] = "as_uint$N($A) < (uint)$SIZE",
       [TFCL_DO_CLAMP] = "clamp(convert_int$N_sat($A), (int$N)(0), (int$N)($SIZE))",
   };
+  // NOLINTNEXTLINE(*CallAndMessage): every other action has been dealt with, or has a name.
   return TFCL_EXPAND(e, texts[instr->action], {"A", in[0]}, {"N", tfcl_width_suffix(e, width)},
                      {"SIZE", size_in(e, id, 0, instr->number)});
 }

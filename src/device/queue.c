@@ -55,7 +55,7 @@ tfcl_status tfcl_upload(void *address, const void *source, int64_t bytes) {
   TFCL_PASS(tfcl_locate(address, bytes, &to));
   tfcl_count(TFCL_COPIES_TO_DEVICE, 1);
   tfcl_count(TFCL_BYTES_TO_DEVICE, bytes);
-  void *staging = bytes <= STAGING_LIMIT ? malloc(bytes) : NULL;
+  void *staging = source && bytes <= STAGING_LIMIT ? malloc(bytes) : NULL;
   cl_event written = NULL;
   cl_int code = tfcl_cl.clEnqueueWriteBuffer(
       to.device->driver->queue, to.buffer, !staging, to.offset, bytes,

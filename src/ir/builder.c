@@ -45,7 +45,7 @@ bool tfcl_require(tfcl_builder *b, bool condition, const char *format, ...) {
 static tfcl_value fold_constants(tfcl_builder *b, tfcl_value x) {
   const void *operands[3] = {0};
   if (!tfcl_operands(x) || tfcl_size(x) > TFCL_SMALL) return NULL;
-  for (int k = 0; k < tfcl_operands(x); k++)
+  for (int k = 0; k < 3 && x->in[k]; k++)
     if (x->in[k]->op != TFCL_CONST || tfcl_size(x->in[k]) > TFCL_SMALL) return NULL;
   for (int k = 0; k < tfcl_operands(x); k++)
     operands[k] = tfcl_interpret_node(b->arena, x->in[k], NULL);

@@ -155,7 +155,7 @@ const void *tfcl_interpret_node(tfcl_arena *arena, tfcl_value x, const void *con
 
 const void *tfcl_interpret(tfcl_arena *arena, tfcl_value x, void *const *params) {
   tfcl_map known = {.arena = arena};  // From a node's id to its place in `values`.
-  TFCL_LIST(const void *) values = {0};
+  TFCL_LIST(const void *) values = {TFCL_NEW(arena, const void *, 16), 0, 16};
   TFCL_LIST(tfcl_value) stack = {0};  // Not recursion: graphs can be deeper than a thread's stack.
   TFCL_PUSH(arena, stack, x);
   while (stack.count) {

@@ -186,7 +186,7 @@ static tfcl_value bitcast(tfcl_builder *b, const tfcl_args *args) {
                                        "the last axis must have size %d", to / from)) {
     x = tfcl_binary(b, TFCL_SHL, tfcl_convert(b, x, to_bits),
                     bit_offsets(b, to_bits, x->shape, from));
-    x = tfcl_reduce(b, TFCL_OR, x, 1U << (rank - 1));
+    x = tfcl_reduce(b, TFCL_OR, x, (1U << rank) / 2);
   }
   return tfcl_bitcast(b, x, dtype);
 }

@@ -199,7 +199,7 @@ static tfcl_value dynamic_stitch(tfcl_builder *b, const tfcl_args *args) {
     tfcl_require_shape(b, data, expected, "the data");
     parts[k] = tfcl_reshape(b, data, rows);
     for (int64_t i = 0; i < listed.count; i++, row++) {
-      if (!tfcl_require(b, listed.at[i] >= 0, "an index is negative")) return data;
+      if (listed.at[i] < 0) return tfcl_fail(b, TFCL_INVALID_ARGUMENT, "an index is negative");
       while (sources.count <= listed.at[i]) TFCL_PUSH(b->arena, sources, -1);
       sources.at[listed.at[i]] = row;
     }

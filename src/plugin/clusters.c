@@ -65,7 +65,7 @@ static bool computes(const tfcl_vertices *members) {
 void tfcl_form_clusters(tfcl_tf_graph *graph) {
   assign_levels(graph);
   tfcl_map by_key = {.arena = graph->arena};
-  TFCL_LIST(tfcl_vertices) found = {0};
+  TFCL_LIST(tfcl_vertices) found = {TFCL_NEW(graph->arena, tfcl_vertices, 16), 0, 16};
   for (int i = 0; i < graph->sorted.count; i++) {
     tfcl_vertex *v = graph->sorted.at[i];
     if (!v->eligible) continue;

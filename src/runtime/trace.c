@@ -14,7 +14,7 @@ static size_t record_length;
 static atomic_long calls;
 static _Thread_local long current_call;
 
-bool tfcl_tracing(void) { return stream || tfcl_logging(TFCL_LOG_TIMINGS); }
+bool tfcl_tracing(void) { return stream != NULL || tfcl_logging(TFCL_LOG_TIMINGS); }
 
 void tfcl_trace_call(const char *name, int ops, const char *fallbacks) {
   if (!stream) return;
@@ -35,7 +35,8 @@ void tfcl_trace_kernel(const char *label, double seconds) {
 
 bool tfcl_start_trace(void) {
   pthread_mutex_lock(&lock);
-  bool started = !stream && (stream = open_memstream(&record, &record_length));
+  FILE *started = stream == NULL ? open_memstream(&record, &record_length) : NULL;
+  if (started) stream = started;
   pthread_mutex_unlock(&lock);
   return started;
 }

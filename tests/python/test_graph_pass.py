@@ -73,9 +73,8 @@ def test_a_node_that_is_placed_without_a_kernel_moves_to_the_cpu():
         x = tf.compat.v1.placeholder(tf.float32, [3])
         y = tf.identity(tf.math.lgamma(tf.sin(x), name="stray") + x)
         graph.add_to_collection("train_op", y)
-    optimized = tf_optimizer.OptimizeGraph(
-        tf.compat.v1.ConfigProto(), tf.compat.v1.train.export_meta_graph(graph=graph)
-    )
+        exported = tf.compat.v1.train.export_meta_graph()
+    optimized = tf_optimizer.OptimizeGraph(tf.compat.v1.ConfigProto(), exported)
     assert [node.device for node in optimized.node if node.name == "stray"] == [task + CPU]
 
 

@@ -42,6 +42,10 @@ def test_workload_runs_on_the_device_and_agrees_with_the_cpu(name, monkeypatch):
     assert report.stats["bytes_to_host"] == 0
     errors = [relative_error(report.result, expected.result)]
     assert errors[0] < 1e-3
+    if (
+        name == "resnet50_infer"
+    ):  # Untrained, it gives nearly equal classes: compare how they differ.
+        assert relative_error(report.result.numpy() - 1e-3, expected.result.numpy() - 1e-3) < 1e-3
     if name.endswith("_train"):
         errors += [
             relative_error(*pair) for pair in zip(gradients, expected_gradients, strict=True)
