@@ -1,7 +1,8 @@
 """Times the workloads with tfcl and with its three peers, in alternating processes.
 
-Each round starts one process per contender, which runs every workload; the order turns from round
-to round. A contender's time is the median over the rounds of each process's median step time.
+Each contender is one process. For each workload all four build and warm up a step, and then take
+short turns at running it while the others sleep, so that a machine whose speed drifts treats them
+alike. A contender's time is the median over the turns of each turn's median step time.
 Run nothing else meanwhile: only ratios within one run mean anything.
 """
 
@@ -11,59 +12,116 @@ import os
 import statistics
 import subprocess
 import sys
-from collections import defaultdict
-from pathlib import Path
+import tempfile
+import time
+from collections.abc import Callable
 from typing import Any
 
 DEFAULT = ["mlp_train", "resnet20_train", "resnet50_infer", "matmul_1024"]
 STOCK = {"TFCL_DISABLE": "1", "TF_ENABLE_ONEDNN_OPTS": "0"}
-# For each contender: its environment, and its arguments to workloads.py.
-CONTENDERS: dict[str, tuple[dict[str, str], list[str]]] = {
-    "tfcl": ({"TFCL_DISABLE": "0"}, []),
-    "stock": (STOCK, []),
-    "oneDNN": ({**STOCK, "TF_ENABLE_ONEDNN_OPTS": "1"}, []),
-    "XLA": (STOCK, ["--xla"]),
+CONTENDERS = {
+    "tfcl": {"TFCL_DISABLE": "0"},
+    "stock": STOCK,
+    "oneDNN": {**STOCK, "TF_ENABLE_ONEDNN_OPTS": "1"},
+    "XLA": STOCK,
 }
+WARM_UP_STEPS = 4
+TURN_SECONDS = 0.5
 
 
-def measure(contender: str, workloads: list[str]) -> list[dict[str, Any]]:
-    settings, arguments = CONTENDERS[contender]
-    script = Path(__file__).with_name("workloads.py")
-    child = subprocess.run(
-        [sys.executable, str(script), *arguments, *workloads],
-        env={**os.environ, **settings},
-        capture_output=True,
-        text=True,
-    )
-    if child.returncode:
-        sys.exit(f"{contender} failed:\n{child.stderr}")
-    results = [json.loads(line) for line in child.stdout.splitlines()]
-    if any(("OCL" in result["device"]) != (contender == "tfcl") for result in results):
-        sys.exit(f"{contender} ran on the wrong device:\n{child.stdout}{child.stderr}")
-    return results
+def prepare(workload: str, xla: bool) -> tuple[Callable[[], float], str]:
+    """Returns a function that times one step as workloads.py does, and the step's device."""
+    import keras
+    import tensorflow as tf
+    from workloads import WORKLOADS
+
+    keras.utils.set_random_seed(0)
+    step, inputs = WORKLOADS[workload]()
+    step = tf.function(step, jit_compile=xla)
+
+    def timed() -> float:
+        start = time.perf_counter()
+        result = step(*inputs)
+        (tf.reshape(result, [-1])[-1] if result.shape.rank else result).numpy()
+        return time.perf_counter() - start
+
+    device = step(*inputs).device
+    for _ in range(WARM_UP_STEPS):
+        timed()
+    return timed, device
+
+
+def serve(contender: str) -> None:
+    """Answers a workload's name with its device, and "turn" with a time in ms."""
+    for line in sys.stdin:
+        answer: str | float
+        if line.strip() != "turn":
+            timed, answer = prepare(line.strip(), xla=contender == "XLA")
+        else:
+            times = [timed()]
+            while sum(times) < TURN_SECONDS:
+                times.append(timed())
+            answer = 1e3 * statistics.median(times)
+        print(json.dumps(answer), flush=True)
+
+
+class Contender:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.log = tempfile.TemporaryFile("w+")  # noqa: SIM115  (It lasts as long as the process.)
+        self.process = subprocess.Popen(
+            [sys.executable, __file__, "--serve", name],
+            env={**os.environ, **CONTENDERS[name]},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self.log,
+            text=True,
+        )
+
+    def ask(self, request: str) -> Any:
+        assert self.process.stdout
+        print(request, file=self.process.stdin, flush=True)
+        answer = self.process.stdout.readline()
+        if not answer:
+            self.log.seek(0)
+            sys.exit(f"{self.name} failed:\n{self.log.read()}")
+        return json.loads(answer)
+
+
+def measure(contenders: list[Contender], workload: str, turns: int) -> list[float]:
+    for contender in contenders:
+        device = contender.ask(workload)
+        if ("OCL" in device) != (contender.name == "tfcl"):
+            sys.exit(f"{contender.name} ran on {device}")
+    times: list[list[float]] = [[] for _ in contenders]
+    for turn in range(turns):
+        for place in range(len(contenders)):
+            who = (turn + place) % len(contenders)
+            times[who].append(contenders[who].ask("turn"))
+    return [statistics.median(own) for own in times]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=DEFAULT, metavar="WORKLOAD")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--turns", type=int, default=12)
+    parser.add_argument("--serve", help=argparse.SUPPRESS)
     args = parser.parse_args()
+    if args.serve:
+        serve(args.serve)
+        return
 
-    names = list(CONTENDERS)
-    times: dict[tuple[str, str], list[float]] = defaultdict(list)
-    for turn in range(args.rounds):
-        for contender in names[turn % len(names) :] + names[: turn % len(names)]:
-            print(f"round {turn + 1} of {args.rounds}: {contender}", file=sys.stderr, flush=True)
-            for result in measure(contender, args.workloads):
-                times[result["name"], contender].append(result["median_ms"])
-
-    print(f"\n{'step time in ms':20}{''.join(f'{name:>10}' for name in names)}  best peer / tfcl")
+    contenders = [Contender(name) for name in CONTENDERS]
+    names = "".join(f"{name:>10}" for name in CONTENDERS)
+    print(f"{'step time in ms':20}{names}  best peer / tfcl", flush=True)
     ratios = []
     for workload in args.workloads:
-        ours, *peers = (statistics.median(times[workload, name]) for name in names)
-        ratios.append(min(peers) / ours)
-        print(f"{workload:20}{''.join(f'{ms:10.1f}' for ms in (ours, *peers))}{ratios[-1]:18.2f}")
+        times = measure(contenders, workload, args.turns)
+        ratios.append(min(times[1:]) / times[0])
+        print(f"{workload:20}{''.join(f'{t:10.1f}' for t in times)}{ratios[-1]:18.2f}", flush=True)
     print(f"{'geometric mean':60}{statistics.geometric_mean(ratios):18.2f}")
+    for contender in contenders:
+        contender.process.communicate()
 
 
 if __name__ == "__main__":

@@ -91,8 +91,7 @@ static int context_of_merge(contexts *c, const tfcl_vertex *v) {
     if (tfcl_op_is(edge.from, "Enter RefEnter") && edge.output != TFCL_CONTROL && k == 0 &&
         v->inputs.count > 1 && tfcl_op_is(v->inputs.at[1].from, "NextIteration RefNextIteration"))
       return edge.from->context;
-    if (edge.output == TFCL_CONTROL) continue;
-    if (count == 2) return -1;
+    if (edge.output == TFCL_CONTROL || count == 2) return -1;
     arms[count++] = context_of_edge(c, edge);
   }
   return count == 2 ? around_cond(c, arms[0], arms[1]) : -1;

@@ -75,7 +75,7 @@ void tfcl_find_eligible(tfcl_tf_graph *graph) {
   tfcl_map reads = {.arena = graph->arena};
   for (int i = 0; i < graph->sorted.count; i++) {
     tfcl_vertex *v = graph->sorted.at[i];
-    v->eligible = v->ports.def && tfcl_on_device(v->node) && !tfcl_op_is(v, "Const") &&
+    v->eligible = v->needed && v->ports.def && tfcl_on_device(v->node) && !tfcl_op_is(v, "Const") &&
                   !may_be_fed(graph, v) && has_plain_inputs(v) && keeps_buffer(graph, &reads, i);
     if (!v->eligible) continue;
     inline_constants(graph, v);

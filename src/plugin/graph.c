@@ -48,21 +48,48 @@ static tfcl_status sort(tfcl_tf_graph *graph, tfcl_vertex *all, size_t count) {
              : tfcl_error(TFCL_INVALID_ARGUMENT, "the graph has a cycle");
 }
 
-static tfcl_status mark_preserved(tfcl_tf_graph *graph, tfcl_vertex *all) {
-  const TF_GrapplerItem *item = graph->item;
-  TF_Status *status = graph->status;
+// The nodes that TensorFlow fetches, or all that it preserves.
+static tfcl_status find_listed(tfcl_tf_graph *graph, tfcl_vertex *all, bool fetched,
+                               tfcl_vertices *listed) {
   int count;
   size_t bytes;
-  tf.GetNodesToPreserveListSize(item, &count, &bytes, status);
-  TFCL_PASS(tfcl_take_status(status));
+  (fetched ? tf.GetFetchNodesListSize : tf.GetNodesToPreserveListSize)(graph->item, &count, &bytes,
+                                                                       graph->status);
+  TFCL_PASS(tfcl_take_status(graph->status));
   char **names = TFCL_NEW(graph->arena, char *, count);
   size_t *lengths = TFCL_NEW(graph->arena, size_t, count);
-  tf.GetNodesToPreserveList(item, names, lengths, count, TFCL_NEW(graph->arena, char, bytes), bytes,
-                            status);
-  TFCL_PASS(tfcl_take_status(status));
+  (fetched ? tf.GetFetchNodesList : tf.GetNodesToPreserveList)(graph->item, names, lengths, count,
+                                                               TFCL_NEW(graph->arena, char, bytes),
+                                                               bytes, graph->status);
+  TFCL_PASS(tfcl_take_status(graph->status));
   for (int i = 0; i < count; i++) {
-    int found = tfcl_map_get(&graph->by_name, names[i], lengths[i]);
-    if (found >= 0) all[found].preserved = true;
+    const char *colon = memchr(names[i], ':', lengths[i]);
+    int found =
+        tfcl_map_get(&graph->by_name, names[i], colon ? (size_t)(colon - names[i]) : lengths[i]);
+    if (found >= 0) TFCL_PUSH(graph->arena, *listed, &all[found]);
+  }
+  return TFCL_OK;
+}
+
+// A Session's graph may still have nodes that this run does not ask for, such as those before a
+// feed. In a cluster with needed nodes they would run too.
+static tfcl_status mark_preserved_and_needed(tfcl_tf_graph *graph, tfcl_vertex *all) {
+  tfcl_vertices pending = {0};
+  TFCL_PASS(find_listed(graph, all, false, &pending));
+  for (int i = 0; i < pending.count; i++) pending.at[i]->preserved = true;
+  if (!graph->is_function) {
+    pending.count = 0;
+    TFCL_PASS(find_listed(graph, all, true, &pending));
+  }
+  for (int i = 0; i < pending.count; i++) pending.at[i]->needed = true;
+  while (pending.count) {
+    const tfcl_vertex *v = pending.at[--pending.count];
+    for (int k = 0; k < v->inputs.count; k++) {
+      tfcl_vertex *from = v->inputs.at[k].from;
+      if (from->needed || from->preserved) continue;
+      from->needed = true;
+      TFCL_PUSH(graph->arena, pending, from);
+    }
   }
   return TFCL_OK;
 }
@@ -82,7 +109,7 @@ tfcl_status tfcl_read_graph(tfcl_tf_graph *graph, const TF_Buffer *bytes) {
   for (size_t i = 0; i < count; i++)
     for (size_t k = 0; k < all[i].node->n_inputs; k++)
       TFCL_PASS(connect(graph, all, &all[i], all[i].node->inputs[k]));
-  TFCL_PASS(mark_preserved(graph, all));
+  TFCL_PASS(mark_preserved_and_needed(graph, all));
   return sort(graph, all, count);
 }
 

@@ -17,6 +17,7 @@ typedef struct tfcl_vertex {
   TFCL_LIST(tfcl_edge) inputs;              // Data first, as in the node.
   TFCL_LIST(struct tfcl_vertex *) readers;  // Once per edge, but not a loop's back edge.
   bool preserved;                           // TensorFlow refers to it by name.
+  bool needed;                              // It is sure to run.
   tfcl_interface ports;
 
   bool eligible;  // It may be in a cluster.

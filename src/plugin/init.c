@@ -57,10 +57,7 @@ TFCL_EXPORT void SE_InitPlugin(SE_PlatformRegistrationParams *params, TF_Status 
 }
 
 TFCL_EXPORT void TF_InitKernel(void) {
-  // TensorFlow may call this before SE_InitPlugin, as it would for a library of kernels alone.
-  static bool registered;
-  if (!is_active() || registered) return;
-  registered = true;
+  if (!is_active()) return;
   tfcl_status status = tfcl_guard(tfcl_register_kernels, NULL);
   if (status == TFCL_OK) return;
   tfcl_warn("%s. TensorFlow will run without an OpenCL device.", status->message);

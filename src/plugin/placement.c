@@ -53,7 +53,9 @@ void tfcl_repair_placement(tfcl_tf_graph *graph) {
     const char *type = tfcl_on_device(node);
     if (!type) continue;
     drop_attr(node, "_XlaMustCompile");
-    if (!v->ports.def && lacks_kernel(&c, node))
+    // Short of memory, an optimizer sums into one of these, and it must be where its `Assign` is.
+    bool temporary = tfcl_op_is(v, "TemporaryVariable DestroyTemporaryVariable");
+    if (temporary || (!v->ports.def && lacks_kernel(&c, node)))
       node->device =
           tfcl_format(graph->arena, "%.*sCPU:0", (int)(type - node->device), node->device);
   }

@@ -32,7 +32,7 @@ extern const size_t TF_InputRange_Args_STRUCT_SIZE __attribute__((weak));
   X(GetStream) X(GetInput) X(AllocateOutput) X(AllocateTemp) X(GetNodesToPreserveListSize)        \
   X(GetNodesToPreserveList) X(NewGraphProperties) X(DeleteGraphProperties) X(InferStatically)     \
   X(GetInputPropertiesListSize) X(GetInputPropertiesList) X(GetOutputPropertiesListSize)          \
-  X(GetOutputPropertiesList)
+  X(GetOutputPropertiesList) X(GetFetchNodesListSize) X(GetFetchNodesList)
 
 // Releases that lack these get them from src/bridge/.
 #define TFCL_TF_VARIABLE_FUNCTIONS(X)                                                             \

@@ -177,6 +177,22 @@ def test_a_session_can_feed_and_fetch_any_node():
             ]
 
 
+@pytest.mark.parametrize("pruned", [True, False])
+def test_a_session_runs_nothing_that_it_was_not_asked_for(pruned):
+    config = tf.compat.v1.ConfigProto()
+    config.graph_options.rewrite_options.disable_model_pruning = not pruned
+    with tf.Graph().as_default(), tf.device(DEVICE):
+        unfed, x = (tf.compat.v1.placeholder(tf.float32, []) for _ in range(2))
+        runs = tf.compat.v1.get_variable("runs", initializer=0.0, use_resource=True)
+        fed = tf.sin(unfed * 2 + runs.assign_add(1.0))
+        y = tf.abs(x * 3) + fed
+        with tf.compat.v1.Session(config=config) as session:
+            session.run(runs.initializer)
+            report = tfcl.explain(session.run, y, {x: -1, fed: 5})
+            assert (report.result, session.run(runs)) == (8, 0)
+            assert clusters_of(report)
+
+
 def test_random_graphs_match_the_cpu():
     unary = [tf.tanh, tf.abs, tf.nn.softmax, tf.transpose, lambda x: x[::-1], lambda x: x * 0.5]
     unary += [lambda x, a=a: x - tf.reduce_mean(x, a, keepdims=True) for a in (0, 1, None)]

@@ -123,6 +123,24 @@ def test_devices_are_chosen_by_index_and_copy_to_each_other():
     assert output == "2 OCL:1 OCL:0 9900.0\n"
 
 
+def test_memory_beyond_one_allocation_can_be_used():
+    program = """
+        import tensorflow as tf
+
+        @tf.function
+        def spread(x):
+            parts = [tf.cumsum(x + i) for i in range(4)]
+            return tf.reduce_max(tf.add_n([part[::-1] for part in parts]))
+
+        print(*(spread(tf.zeros([2, size << 20])).numpy() for size in (10, 7)))
+    """
+    # PoCL then allocates at most 256 MiB at once. At the larger size, TensorFlow also sees memory
+    # running short, and rewrites the sum to use a temporary reference variable.
+    assert (
+        run_python(program, OCL_ICD_VENDORS="pocl.icd", POCL_MEMORY_LIMIT="1")[0] == "12.0 12.0\n"
+    )
+
+
 def test_running_out_of_memory_is_an_error_and_the_process_goes_on():
     program = """
         import tensorflow as tf
