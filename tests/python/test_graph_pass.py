@@ -71,11 +71,17 @@ def test_a_node_that_is_placed_without_a_kernel_moves_to_the_cpu():
     task = "/job:localhost/replica:0/task:0"
     with tf.Graph().as_default() as graph, tf.device(task + DEVICE):
         x = tf.compat.v1.placeholder(tf.float32, [3])
-        y = tf.identity(tf.math.lgamma(tf.sin(x), name="stray") + x)
+        y = tf.math.lgamma(tf.sin(x), name="stray_math")
+        # Short of memory, an optimizer turns AddN into these.
+        total = tf.raw_ops.TemporaryVariable(
+            shape=[3], dtype=y.dtype, var_name="t", name="stray_sum"
+        )
+        total = tf.raw_ops.Assign(ref=total, value=y, name="stray_assign")
+        y = tf.raw_ops.DestroyTemporaryVariable(ref=total, var_name="t", name="stray_end") + x
         graph.add_to_collection("train_op", y)
         exported = tf.compat.v1.train.export_meta_graph()
     optimized = tf_optimizer.OptimizeGraph(tf.compat.v1.ConfigProto(), exported)
-    assert [node.device for node in optimized.node if node.name == "stray"] == [task + CPU]
+    assert [node.device for node in optimized.node if "stray" in node.name] == [task + CPU] * 4
 
 
 @pytest.mark.parametrize("taken", [False, True])

@@ -132,12 +132,12 @@ def test_memory_beyond_one_allocation_can_be_used():
             parts = [tf.cumsum(x + i) for i in range(4)]
             return tf.reduce_max(tf.add_n([part[::-1] for part in parts]))
 
-        print(*(spread(tf.zeros([2, size << 20])).numpy() for size in (10, 7)))
+        y = spread(tf.zeros([2, 6 << 20]))
+        print(y.numpy(), tf.config.experimental.get_memory_info("OCL:0")["peak"] > 256 << 20)
     """
-    # PoCL then allocates at most 256 MiB at once. At the larger size, TensorFlow also sees memory
-    # running short, and rewrites the sum to use a temporary reference variable.
+    # PoCL then allocates at most 256 MiB at once.
     assert (
-        run_python(program, OCL_ICD_VENDORS="pocl.icd", POCL_MEMORY_LIMIT="1")[0] == "12.0 12.0\n"
+        run_python(program, OCL_ICD_VENDORS="pocl.icd", POCL_MEMORY_LIMIT="1")[0] == "12.0 True\n"
     )
 
 
