@@ -137,7 +137,10 @@ def test_memory_beyond_one_allocation_can_be_used():
     """
     # PoCL then allocates at most 256 MiB at once.
     assert (
-        run_python(program, OCL_ICD_VENDORS="pocl.icd", POCL_MEMORY_LIMIT="1")[0] == "12.0 True\n"
+        run_python(
+            program, OCL_ICD_VENDORS="pocl.icd", POCL_MEMORY_LIMIT="1", TFCL_MEMORY_LIMIT="1G"
+        )[0]
+        == "12.0 True\n"
     )
 
 
