@@ -80,10 +80,10 @@ static bool place_result(tfcl_unit *unit, const int *last_used, tfcl_value x) {
     fact->place = (tfcl_place){TFCL_IN_RESULT, fact->result, 0};
     return true;
   }
-  fact->in_place = result->to == TFCL_TO_PARAM &&
-                   can_overwrite(unit, last_used, x, unit->graph.params.at[result->param].value);
-  if (fact->in_place) fact->place = (tfcl_place){TFCL_IN_PARAM, result->param, 0};
-  return fact->in_place;
+  bool in_place = result->to == TFCL_TO_PARAM &&
+                  can_overwrite(unit, last_used, x, unit->graph.params.at[result->param].value);
+  if (in_place) fact->place = (tfcl_place){TFCL_IN_PARAM, result->param, 0};
+  return in_place;
 }
 
 static bool is_uploaded(const tfcl_unit *unit, tfcl_value x) {

@@ -6,12 +6,11 @@
 
 // What the passes find out about one node.
 typedef struct {
-  bool live;      // A kernel computes or reads it.
-  bool root;      // Computed once, as a member of one group. Other nodes are inlined in each user.
-  bool stored;    // A root that something outside its group reads.
-  bool in_place;  // Written straight over the parameter that it replaces.
-  int group;      // Of a root.
-  int result;     // The result that it is written for, or -1.
+  bool live;    // A kernel computes or reads it.
+  bool root;    // Computed once, as a member of one group. Other nodes are inlined in each user.
+  bool stored;  // A root that something outside its group reads.
+  int group;    // Of a root.
+  int result;   // The result that it is written for, or -1.
   tfcl_place place;
 } tfcl_fact;
 
