@@ -1,9 +1,8 @@
 """Settings and start-up, each in a process of its own."""
 
 import pytest
-from support import run_python
-
 import tfcl
+from support import run_python
 
 SMALL_PROGRAM = """
     import tensorflow as tf
