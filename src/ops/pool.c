@@ -13,16 +13,12 @@ static tfcl_window pool_window(tfcl_builder *b, const tfcl_args *args, tfcl_valu
   return tfcl_window_of(b, args, &x->shape, sizes + 1, sizes[RANK - 1] > 1 ? RANK - 1 : RANK - 2);
 }
 
-static tfcl_value image(tfcl_builder *b, const tfcl_args *args, tfcl_value x) {
-  return tfcl_require_rank(b, x, RANK, "an image") ? tfcl_channels_last(b, args, x) : x;
-}
-
 static uint32_t taps(const tfcl_window *window) {
   return ((1U << window->count) - 1) << (1 + window->count);
 }
 
 static tfcl_value max_pool(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value x = image(b, args, args->in[0]);
+  tfcl_value x = tfcl_channels_last(b, args, args->in[0], RANK);
   tfcl_window window = pool_window(b, args, x);
   tfcl_value patches = tfcl_patches(b, x, &window, -INFINITY);
   return tfcl_channels_back(b, args, tfcl_reduce(b, TFCL_MAX, patches, taps(&window)));
@@ -43,7 +39,8 @@ static tfcl_value number_taps(tfcl_builder *b, tfcl_shape patches, const tfcl_wi
 
 // Each output's gradient goes to the first tap that holds its maximum.
 static tfcl_value max_pool_grad(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value x = image(b, args, args->in[0]), dy = image(b, args, args->in[2]);
+  tfcl_value x = tfcl_channels_last(b, args, args->in[0], RANK),
+             dy = tfcl_channels_last(b, args, args->in[2], RANK);
   tfcl_window window = pool_window(b, args, x), backward = tfcl_backward_window(window);
   tfcl_require_shape(b, args->in[1], args->in[2]->shape, "the pooled value");
   if (!tfcl_require_shape(b, dy, tfcl_window_output(x->shape, &window), "the gradient")) return dy;
@@ -78,14 +75,15 @@ static tfcl_value per_tap(tfcl_builder *b, tfcl_value y, const tfcl_window *wind
 }
 
 static tfcl_value avg_pool(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value x = image(b, args, args->in[0]);
+  tfcl_value x = tfcl_channels_last(b, args, args->in[0], RANK);
   tfcl_window window = pool_window(b, args, x);
   return tfcl_channels_back(b, args, per_tap(b, sum_of_taps(b, x, &window), &window));
 }
 
 static tfcl_value avg_pool_grad(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value dy = image(b, args, args->in[1]), zero = tfcl_number(b, dy, 0);
-  tfcl_value x = image(b, args, tfcl_broadcast(b, zero, tfcl_known_shape(b, args->in[0])));
+  tfcl_value dy = tfcl_channels_last(b, args, args->in[1], RANK), zero = tfcl_number(b, dy, 0);
+  tfcl_value x =
+      tfcl_channels_last(b, args, tfcl_broadcast(b, zero, tfcl_known_shape(b, args->in[0])), RANK);
   tfcl_window window = pool_window(b, args, x), backward = tfcl_backward_window(window);
   if (!tfcl_require_shape(b, dy, tfcl_window_output(x->shape, &window), "the gradient")) return dy;
   return tfcl_channels_back(b, args, sum_of_taps(b, per_tap(b, dy, &window), &backward));

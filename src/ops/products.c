@@ -89,19 +89,9 @@ static tfcl_value grouped_patches(tfcl_builder *b, const convolution *c, tfcl_va
   return groups_first(b, tfcl_patches(b, split_groups(b, c, x), window, 0));
 }
 
-// A value of `shape` with its channels moved last, for the sake of its shape.
-static tfcl_shape shape_with_channels_last(tfcl_builder *b, const tfcl_args *args,
-                                           tfcl_shape shape) {
-  return tfcl_channels_last(b, args, tfcl_splat(b, TFCL_F32, shape, (tfcl_scalar){0}))->shape;
-}
-
-static tfcl_value checked_channels_last(tfcl_builder *b, const tfcl_args *args, tfcl_value x) {
-  return tfcl_require_rank(b, x, args->def->detail + 2, "an image") ? tfcl_channels_last(b, args, x)
-                                                                    : x;
-}
-
 static tfcl_value conv(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value x = checked_channels_last(b, args, args->in[0]), filter = args->in[1];
+  tfcl_value x = tfcl_channels_last(b, args, args->in[0], args->def->detail + 2),
+             filter = args->in[1];
   convolution c;
   if (!describe(b, args, &x->shape, &filter->shape, &c)) return x;
   tfcl_value lhs = grouped_patches(b, &c, x, &c.window);
@@ -154,12 +144,14 @@ static tfcl_value input_grad_by_phases(tfcl_builder *b, const convolution *c, tf
 }
 
 static tfcl_value conv_input_grad(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value filter = args->in[1], dy = checked_channels_last(b, args, args->in[2]);
+  tfcl_value filter = args->in[1],
+             dy = tfcl_channels_last(b, args, args->in[2], args->def->detail + 2);
   tfcl_shape input = tfcl_known_shape(b, args->in[0]);
   if (input.rank == 2 && args->def->detail == 2)  // Only the height and width are given.
     input = TFCL_SHAPE(dy->shape.dims[0], input.dims[0], input.dims[1], filter->shape.dims[2]);
   else if (input.rank == dy->shape.rank && !b->error)
-    input = shape_with_channels_last(b, args, input);
+    input = tfcl_channels_last(b, args, tfcl_broadcast(b, tfcl_number(b, dy, 0), input), input.rank)
+                ->shape;
   convolution c;
   if (!describe(b, args, &input, &filter->shape, &c) ||
       !tfcl_require_shape(b, dy, c.output, "the gradient, with channels last,"))
@@ -175,8 +167,8 @@ static tfcl_value conv_input_grad(tfcl_builder *b, const tfcl_args *args) {
 }
 
 static tfcl_value conv_filter_grad(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value x = checked_channels_last(b, args, args->in[0]);
-  tfcl_value dy = checked_channels_last(b, args, args->in[2]);
+  tfcl_value x = tfcl_channels_last(b, args, args->in[0], args->def->detail + 2);
+  tfcl_value dy = tfcl_channels_last(b, args, args->in[2], args->def->detail + 2);
   tfcl_shape filter = tfcl_known_shape(b, args->in[1]);
   convolution c;
   if (!describe(b, args, &x->shape, &filter, &c) ||

@@ -5,7 +5,8 @@ static bool channels_first(const tfcl_args *args) {
   return tfcl_attr_is(args, "data_format", "NCHW") || tfcl_attr_is(args, "data_format", "NCDHW");
 }
 
-tfcl_value tfcl_channels_last(tfcl_builder *b, const tfcl_args *args, tfcl_value x) {
+tfcl_value tfcl_channels_last(tfcl_builder *b, const tfcl_args *args, tfcl_value x, int64_t rank) {
+  if (!tfcl_require_rank(b, x, rank, "an image")) return x;
   return channels_first(args) ? tfcl_move_axis(b, x, 1, x->shape.rank - 1) : x;
 }
 

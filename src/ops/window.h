@@ -19,7 +19,8 @@ typedef struct {
 } tfcl_window;
 
 // Moves the channels of `x` last, or back again, if the op's data_format has them second.
-tfcl_value tfcl_channels_last(tfcl_builder *b, const tfcl_args *args, tfcl_value x);
+// The first also checks the rank.
+tfcl_value tfcl_channels_last(tfcl_builder *b, const tfcl_args *args, tfcl_value x, int64_t rank);
 tfcl_value tfcl_channels_back(tfcl_builder *b, const tfcl_args *args, tfcl_value x);
 
 // One entry of a list attribute that has one per axis, counting axes with the channels last.
