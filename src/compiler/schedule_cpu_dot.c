@@ -83,8 +83,7 @@ static void choose_block(const tfcl_emitter *e, const extents *whole, int64_t sl
   if (whole->depth > b->block.depth)
     blocks = tfcl_most(blocks, tfcl_ceil_div(whole->rows, b->room.rows));
   while (blocks * others % units && blocks * others < 2L * TASKS_PER_UNIT * units) blocks++;
-  int64_t strip = whole->depth > b->block.depth || b->depth_major ? b->strip : b->tile_rows;
-  b->block.rows = tfcl_round_up(tfcl_ceil_div(whole->rows, blocks), strip);
+  b->block.rows = tfcl_round_up(tfcl_ceil_div(whole->rows, blocks), b->strip);
 
   int64_t step = b->block.depth, chunk = body->fold->fold.chunk;
   while (chunk) {  // Ranges of depth start at multiples of both.
