@@ -11,7 +11,7 @@ INSTALL := tools/install-packages.sh
 C_FILES = $(shell find src tests/c -name '*.[ch]' -o -name '*.cc')
 SOURCES := $(shell find src python cmake -type f ! -name '*.pyc') CMakeLists.txt pyproject.toml
 
-.PHONY: setup packages demo bench test test-c test-python test-newest lint format clean
+.PHONY: setup packages demo bench test test-c test-python test-newest test-full docs lint format clean
 .NOTPARALLEL:
 
 setup: $(VENV)/tfcl.stamp
@@ -53,6 +53,14 @@ test-python: setup
 test-newest:
 	$(MAKE) test-python VENV=.venv-newest TENSORFLOW=tensorflow-cpu \
 	  PYTEST='$(addprefix tests/python/test_,variables.py graph_pass.py explain.py) tests/python/test_keras.py::test_fit_matches_the_cpu'
+
+# Also every op in every type, on both schedules, and the tests that take minutes each.
+test-full: test-c test-newest
+	$(MAKE) test-python PYTEST=--full
+	TFCL_SCHEDULE=gpu $(MAKE) test-python PYTEST='--full tests/python/test_sweep.py tests/python/test_random_graphs.py'
+
+docs: setup
+	$(BIN)/python tools/list_ops.py > docs/ops.md
 
 lint: setup build/tests/build.ninja
 	@$(INSTALL) clang-format clang-tidy

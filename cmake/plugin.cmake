@@ -29,7 +29,7 @@ target_link_options(tfcl PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined
 install(TARGETS tfcl LIBRARY DESTINATION tensorflow-plugins)
 
 if(tensorflow_version MATCHES "^2\\.2[01]\\.")
-  add_library(tfcl_bridge MODULE src/bridge/variables.cc)
+  add_library(tfcl_bridge MODULE src/bridge/variables.cc src/bridge/variants.cc)
   set_target_properties(tfcl_bridge PROPERTIES PREFIX "" OUTPUT_NAME "bridge-${tensorflow_version}"
     CXX_STANDARD 17 CXX_EXTENSIONS OFF
     CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON SKIP_BUILD_RPATH ON)

@@ -18,6 +18,7 @@ def _library() -> ctypes.CDLL:
     for listing in (
         library.tfcl_python_counter,
         library.tfcl_python_op,
+        library.tfcl_python_type,
         library.tfcl_python_device,
     ):
         listing.restype = ctypes.c_char_p
@@ -46,6 +47,12 @@ def stats() -> dict[str, int]:
 def ops() -> list[str]:
     """Returns the names of the ops that run on the device, sorted."""
     return sorted(_names(_library().tfcl_python_op))
+
+
+def types(op: str) -> tuple[str | None, list[str]]:
+    """Returns an op's main type attribute, if it has one, and the types that this may be."""
+    names = list(_names(_library().tfcl_python_type, op.encode()))
+    return names[0] if names else None, names[1:]
 
 
 def devices() -> list[str]:

@@ -1,21 +1,13 @@
-// variables.cc: the three C functions for resource variables that tfcl needs and the TensorFlow
-// 2.20 and 2.21 wheels lack. They have TensorFlow's names and signatures, so the plugin calls
-// either. This library is built against one release's C++ headers, and loaded only into that.
-//
-// Only what the plugin asks for is offered: exclusive locks, and dense access to resource inputs.
+// variables.cc: resource and reference variables, with exclusive locks and dense access.
 #include <algorithm>
 #include <functional>
 #include <memory>
-#include <new>
 #include <vector>
 
-#include "tensorflow/c/kernels_experimental.h"
-#include "tensorflow/c/tf_tensor_helper.h"
-#include "tensorflow/core/framework/op_kernel.h"
+#include "bridge.h"
+#include "tensorflow/core/framework/ref_var.h"
 #include "tensorflow/core/framework/resource_mgr.h"
 #include "tensorflow/core/framework/resource_var.h"
-
-namespace tf = tensorflow;
 
 using Variable = tf::core::RefCountPtr<tf::Var>;
 using CopyFunction = void (*)(TF_OpKernelContext *, TF_Tensor *, TF_Tensor *);
@@ -27,67 +19,46 @@ struct TF_VariableInputLockHolder {
 
 namespace {
 
-tf::OpKernelContext *Unwrap(TF_OpKernelContext *context) {
-  return reinterpret_cast<tf::OpKernelContext *>(context);
-}
-
-absl::Status Find(TF_OpKernelContext *context, int input, Variable *variable) {
-  tf::OpKernelContext *kernel = Unwrap(context);
+absl::Status Find(tf::OpKernelContext *kernel, int input, Variable *variable) {
   return tf::LookupResource(kernel, tf::HandleFromInput(kernel, input), variable);
 }
 
 // Every thread locks in the order of addresses, so none can deadlock.
-absl::Status Lock(TF_OpKernelContext *context, const int *inputs, size_t count,
+absl::Status Lock(tf::OpKernelContext *kernel, const int *inputs, size_t count,
                   TF_VariableInputLockHolder **out) {
   auto holder = std::make_unique<TF_VariableInputLockHolder>();
-  std::vector<Variable> &variables = holder->variables;
-  variables.resize(count);
-  for (size_t i = 0; i < count; i++) TF_RETURN_IF_ERROR(Find(context, inputs[i], &variables[i]));
-  std::sort(variables.begin(), variables.end(),
-            [](const Variable &a, const Variable &b) { return std::less<>()(a->mu(), b->mu()); });
+  std::vector<decltype(kernel->input_ref_mutex(0))> mutexes;
+  for (size_t i = 0; i < count; i++) {
+    if (kernel->input_is_ref(inputs[i])) {
+      mutexes.push_back(kernel->input_ref_mutex(inputs[i]));
+    } else {
+      TF_RETURN_IF_ERROR(Find(kernel, inputs[i], &holder->variables.emplace_back()));
+      mutexes.push_back(holder->variables.back()->mu());
+    }
+  }
+  std::sort(mutexes.begin(), mutexes.end(), std::less<>());
   holder->locks.reserve(count);
   for (size_t i = 0; i < count; i++)
-    if (i == 0 || variables[i].get() != variables[i - 1].get())
-      holder->locks.emplace_back(*variables[i]->mu());
+    if (i == 0 || mutexes[i] != mutexes[i - 1]) holder->locks.emplace_back(*mutexes[i]);
   *out = holder.release();
   return absl::OkStatus();
 }
 
 // Gives the variable a buffer that no earlier read shares, so that it may be written in place.
-absl::Status Own(TF_OpKernelContext *context, int input, CopyFunction copy, TF_Tensor **out) {
+absl::Status Own(TF_OpKernelContext *context, int input, CopyFunction copy, tf::Tensor *out) {
   Variable variable;
-  TF_RETURN_IF_ERROR(Find(context, input, &variable));
+  TF_RETURN_IF_ERROR(Find(Unwrap(context), input, &variable));
   if (!variable->is_initialized)
-    return absl::FailedPreconditionError("the variable has not been initialized");
+    return absl::FailedPreconditionError("a variable is uninitialized");
   tf::Tensor &value = *variable->tensor();
-  absl::Status status;
   if (value.NumElements() > 0 && !value.RefCountIsOne()) {
     tf::Tensor fresh;
     TF_RETURN_IF_ERROR(Unwrap(context)->allocate_temp(value.dtype(), value.shape(), &fresh));
-    TF_Tensor *source = tf::TF_TensorFromTensor(value, &status);
-    TF_RETURN_IF_ERROR(status);
-    TF_Tensor *destination = tf::TF_TensorFromTensor(fresh, &status);
-    if (!status.ok()) {
-      TF_DeleteTensor(source);
-      return status;
-    }
-    copy(context, source, destination);  // It deletes both.
-    TF_RETURN_IF_ERROR(Unwrap(context)->status());
+    TF_RETURN_IF_ERROR(CallBack(copy, context, value, fresh));
     value = fresh;
   }
-  *out = tf::TF_TensorFromTensor(value, &status);
-  return status;
-}
-
-// No exception may cross into the plugin's C.
-template <typename Work>
-void Report(TF_Status *out, Work work) {
-  try {
-    const absl::Status status = work();
-    TF_SetStatus(out, static_cast<TF_Code>(status.code()), absl::StatusMessageAsCStr(status));
-  } catch (const std::bad_alloc &) {
-    TF_SetStatus(out, TF_RESOURCE_EXHAUSTED, "the host is out of memory");
-  }
+  *out = value;
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -97,15 +68,42 @@ void TF_MaybeLockVariableInputMutexesInOrder(TF_OpKernelContext *ctx, bool /*do_
                                              CopyFunction /*copyFunc*/,
                                              TF_VariableInputLockHolder **lockHolder,
                                              TF_Status *status) {
-  Report(status, [&] { return Lock(ctx, inputs, len, lockHolder); });
+  Report(status, [&] { return Lock(Unwrap(ctx), inputs, len, lockHolder); }).IgnoreError();
 }
 
-void TF_GetInputTensorFromVariable(TF_OpKernelContext *ctx, int input, bool /*lock_held*/,
+void TF_GetInputTensorFromVariable(TF_OpKernelContext *ctx, int input, bool lock_held,
                                    bool /*isVariantType*/, bool /*sparse*/, CopyFunction copyFunc,
                                    TF_Tensor **out, TF_Status *status) {
-  Report(status, [&] { return Own(ctx, input, copyFunc, out); });
+  Report(status, [&] {
+    tf::Tensor value;
+    absl::Status result;
+    if (Unwrap(ctx)->input_is_ref(input))
+      value = Unwrap(ctx)->mutable_input(input, lock_held);
+    else
+      result = Own(ctx, input, copyFunc, &value);
+    if (result.ok()) *out = tf::TF_TensorFromTensor(value, &result);
+    return result;
+  }).IgnoreError();
 }
 
 void TF_ReleaseVariableInputLockHolder(TF_VariableInputLockHolder *lockHolder) {
   delete lockHolder;
+}
+
+void TF_OpKernelContext_ForwardRefInputToRefOutput(TF_OpKernelContext *ctx, int32_t input_index,
+                                                   int32_t output_index) {
+  Unwrap(ctx)->forward_ref_input_to_ref_output(input_index, output_index);
+}
+
+void TF_AssignRefVariable(TF_OpKernelContext *ctx, int input_ref_index, int output_ref_index,
+                          int value_index, bool use_locking, bool validate_shape,
+                          CopyFunction copyFunc, TF_Status *status) {
+  auto copy = [&](tf::OpKernelContext *kernel, tf::Tensor *to, const tf::Tensor &from) {
+    kernel->SetStatus(CallBack(copyFunc, ctx, from, *to));
+  };
+  Report(status, [&] {
+    tf::AssignRefVariable(Unwrap(ctx), input_ref_index, output_ref_index, value_index, use_locking,
+                          validate_shape, false, copy);
+    return absl::OkStatus();
+  }).IgnoreError();
 }

@@ -91,11 +91,21 @@ static int pad(walk *w, tfcl_value x, position at) {
   return apply(w, TFCL_SELECT, x->dtype, inside, value, fill);
 }
 
+// An element of the integer tensor `x`, as an index from 0 to `last`.
+static int index_in(walk *w, tfcl_value x, position at, int64_t last) {
+  tfcl_instr clamped = tfcl_instruction(TFCL_DO_CLAMP, TFCL_I32, element(w, x, at), last);
+  return tfcl_index_of(w->body, tfcl_add_instr(w->body, clamped));
+}
+
+static int slice(walk *w, tfcl_value x, position at) {
+  int64_t room = x->in[0]->shape.dims[x->axis] - x->shape.dims[x->axis];
+  int start = index_in(w, x->in[1], (position){.flat = -1, .guard = -1}, room);
+  at.axes[x->axis] = tfcl_index_add(w->body, at.axes[x->axis], start, 1);
+  return element(w, x->in[0], at);
+}
+
 static int gather(walk *w, tfcl_value x, position at) {
-  int wanted = element(w, x->in[1], at);
-  int64_t last = x->in[0]->shape.dims[x->axis] - 1;
-  int clamped = tfcl_add_instr(w->body, tfcl_instruction(TFCL_DO_CLAMP, TFCL_I32, wanted, last));
-  at.axes[x->axis] = tfcl_index_of(w->body, clamped);
+  at.axes[x->axis] = index_in(w, x->in[1], at, x->in[0]->shape.dims[x->axis] - 1);
   return element(w, x->in[0], at);
 }
 
@@ -111,6 +121,7 @@ static int compute(walk *w, tfcl_value x, position at) {
     case TFCL_RESHAPE:
       return element(w, x->in[0], (position){.flat = flat_index(w, x, &at), .guard = at.guard});
     case TFCL_VIEW: return view(w, x, by_axes(w, x, at));
+    case TFCL_SLICE: return slice(w, x, by_axes(w, x, at));
     case TFCL_PAD: return pad(w, x, by_axes(w, x, at));
     case TFCL_GATHER: return gather(w, x, by_axes(w, x, at));
     default: {

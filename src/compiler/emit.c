@@ -116,7 +116,7 @@ const char *tfcl_size_text(tfcl_emitter *e, int64_t size) {
 
 const char *tfcl_constant_text(tfcl_emitter *e, tfcl_dtype dtype, tfcl_scalar value, bool as_size) {
   const char *type = tfcl_type(e, dtype, 1);
-  bool wide = tfcl_dtype_size(dtype) == 8, real = tfcl_is(dtype, TFCL_FLOATS);
+  bool wide = tfcl_dtype_size(dtype) == 8, real = tfcl_is(dtype, TFCL_FLOATS & ~TFCL_HALVES);
   uint64_t bits = 0;
   tfcl_store_scalar(dtype, &bits, 0, value);
   const char *word = tfcl_format(e->arena, "0x%" PRIx64 "U%s", bits, wide ? "L" : "");
@@ -133,9 +133,10 @@ const char *tfcl_constant_text(tfcl_emitter *e, tfcl_dtype dtype, tfcl_scalar va
 
 const char *tfcl_memory_type(tfcl_dtype dtype) {
   static const char *const names[TFCL_DTYPE_COUNT] = {
-      [TFCL_BOOL] = "uchar", [TFCL_I8] = "char",   [TFCL_I16] = "short",  [TFCL_I32] = "int",
-      [TFCL_I64] = "long",   [TFCL_U8] = "uchar",  [TFCL_U16] = "ushort", [TFCL_U32] = "uint",
-      [TFCL_U64] = "ulong",  [TFCL_F32] = "float", [TFCL_F64] = "double",
+      [TFCL_BOOL] = "uchar", [TFCL_I8] = "char",    [TFCL_I16] = "short",   [TFCL_I32] = "int",
+      [TFCL_I64] = "long",   [TFCL_U8] = "uchar",   [TFCL_U16] = "ushort",  [TFCL_U32] = "uint",
+      [TFCL_U64] = "ulong",  [TFCL_F16] = "ushort", [TFCL_BF16] = "ushort", [TFCL_F32] = "float",
+      [TFCL_F64] = "double",
   };
   return names[dtype];
 }
@@ -190,9 +191,11 @@ static const char *wrap(tfcl_emitter *e, const tfcl_unit *unit, const char *stat
   tfcl_text out = {.arena = e->arena};
   // Fusing a multiply and an add at will could round two copies of one value differently.
   tfcl_print(&out, "#pragma OPENCL FP_CONTRACT OFF\n");
-  for (int width = 1; width <= 16; width *= 2)
-    if (e->math_widths & width)
-      tfcl_print(&out, "%s", TFCL_EXPAND(e, tfcl_math_cl, {"N", tfcl_width_suffix(e, width)}));
+  for (int width = 1; width <= 16; width *= 2) {
+    tfcl_binding suffix = {"N", tfcl_width_suffix(e, width)};
+    if (e->math_widths & width) tfcl_print(&out, "%s", TFCL_EXPAND(e, tfcl_math_cl, suffix));
+    if (e->half_widths & width) tfcl_print(&out, "%s", TFCL_EXPAND(e, tfcl_half_cl, suffix));
+  }
   tfcl_print(&out, "typedef struct { ulong offset[%d]; ", operands->count);
   if (e->words.count) tfcl_print(&out, "int word[%d]; ", e->words.count);
   tfcl_print(&out, "} $NAME_args;\n__kernel __attribute__((reqd_work_group_size(%d, 1, 1)))\n",
@@ -234,7 +237,8 @@ static void fill_launch(tfcl_emitter *e, const request *r, const char *statement
 static tfcl_status emit(tfcl_arena *arena, void *context) {
   const request *r = context;
   tfcl_value first = r->unit->graph.nodes.at[r->group->members.at[0]];
-  tfcl_body body = {.literal = r->unit->literal};
+  // These gain nothing from literal sizes, and the steps of a sort share one kernel without them.
+  tfcl_body body = {.literal = false};
   if (tfcl_stands_alone(first)) {
     for (int k = 0; k < tfcl_operands(first); k++)
       TFCL_PUSH(arena, body.operands, (int)tfcl_unshaped(first->in[k])->id);
@@ -250,7 +254,7 @@ static tfcl_status emit(tfcl_arena *arena, void *context) {
   e.names = TFCL_NEW(arena, const char *, body.instrs.count);
   e.numbers = TFCL_NEW(arena, const char *, (size_t)body.instrs.count *(TFCL_MAX_TERMS + 1));
   if (tfcl_stands_alone(first))
-    tfcl_schedule_alone(&e, first);
+    tfcl_schedule_alone(&e, r->unit, first);
   else if (e.target->schedule == TFCL_SCHEDULE_GPU)
     tfcl_schedule_gpu(&e);
   else if (first->op == TFCL_DOT)

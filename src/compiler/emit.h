@@ -1,7 +1,7 @@
 // emit.h: writes OpenCL C. A schedule lays out the loops and calls on these for what is inside.
 //
 // In the text, operand i is the pointer `p<i>` and loop l is the int `l<l>`.
-// A bool is an int: 0 or 1 as a scalar, and 0 or -1 in a vector.
+// A bool is an int: 0 or 1 as a scalar, and 0 or -1 in a vector. A half is its bits, a ushort.
 #pragma once
 
 #include "compiler/body.h"
@@ -22,14 +22,15 @@ typedef struct {
   const char **numbers;  // The text of each number in each instruction, once it has one.
   tfcl_ints mentioned;   // The instructions in the order that the text first names them.
   TFCL_LIST(int32_t) words;
-  uint32_t math_widths;  // The widths at which math.cl is needed, as a sum.
+  uint32_t math_widths,
+      half_widths;  // The widths at which math.cl and half.cl are needed, as sums.
 } tfcl_emitter;
 
 // The schedules. Each writes a kernel's statements, and sets `groups` and `group_size`.
 void tfcl_schedule_cpu(tfcl_emitter *e);
 void tfcl_schedule_cpu_dot(tfcl_emitter *e);
 void tfcl_schedule_gpu(tfcl_emitter *e);
-void tfcl_schedule_alone(tfcl_emitter *e, tfcl_value x);
+void tfcl_schedule_alone(tfcl_emitter *e, const tfcl_unit *unit, tfcl_value x);
 
 // emit.c: text.
 
@@ -60,8 +61,8 @@ typedef struct {
   const char *name, *text;
 } tfcl_binding;
 
-extern const char tfcl_math_cl[], tfcl_dot_cpu_cl[], tfcl_dot_gpu_cl[], tfcl_fold_gpu_cl[],
-    tfcl_random_cl[], tfcl_scan_cl[], tfcl_scatter_cl[];
+extern const char tfcl_math_cl[], tfcl_half_cl[], tfcl_dot_cpu_cl[], tfcl_dot_gpu_cl[],
+    tfcl_fold_gpu_cl[], tfcl_merge_cl[], tfcl_random_cl[], tfcl_scan_cl[], tfcl_scatter_cl[];
 
 // `bindings` ends with {0}. Lines that are only a comment are left out.
 const char *tfcl_expand(tfcl_emitter *e, const char *template, const tfcl_binding *bindings);

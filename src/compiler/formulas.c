@@ -30,6 +30,19 @@ static const struct {
     [TFCL_ERFC] = {"erfc($A)", .vectored = "tfcl_erfc$N($A)"},
     [TFCL_SIN] = {"sin($A)"},
     [TFCL_COS] = {"cos($A)"},
+    [TFCL_TAN] = {"tan($A)"},
+    [TFCL_ASIN] = {"asin($A)"},
+    [TFCL_ACOS] = {"acos($A)"},
+    [TFCL_ATAN] = {"atan($A)"},
+    [TFCL_SINH] = {"sinh($A)"},
+    [TFCL_COSH] = {"cosh($A)"},
+    [TFCL_ASINH] = {"asinh($A)"},
+    [TFCL_ACOSH] = {"acosh($A)"},
+    [TFCL_ATANH] = {"atanh($A)"},
+    [TFCL_LGAMMA] = {"lgamma($A)"},
+    [TFCL_POPCOUNT] = {"popcount($A)"},
+    [TFCL_REPLACE] = {"$B"},
+    [TFCL_ATAN2] = {"atan2($A, $B)"},
     [TFCL_ADD] = {"$A + $B", WRAPPING("+")},
     [TFCL_SUB] = {"$A - $B", WRAPPING("-")},
     [TFCL_MUL] = {"$A * $B", WRAPPING("*")},
@@ -56,10 +69,6 @@ static int computed_size(tfcl_dtype dtype) {
   return dtype == TFCL_BOOL ? 4 : tfcl_dtype_size(dtype);
 }
 
-static tfcl_dtype integer_like(tfcl_dtype dtype, tfcl_dtype narrowest) {
-  return (tfcl_dtype)(narrowest + __builtin_ctz(computed_size(dtype)));
-}
-
 static const char *choose(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype source, tfcl_dtype result,
                           int width) {
   // A vector comparison gives, and a vector choice takes, a mask as wide as the operands.
@@ -82,13 +91,34 @@ static const char *choose(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype source, tf
                                                                : formulas[op].whole;
 }
 
+// A call of a routine of half.cl, if `dtype` is a half type. `way` is "from" or "to".
+static const char *convert_half(tfcl_emitter *e, const char *way, tfcl_dtype dtype, int width,
+                                const char *value) {
+  if (!value || !tfcl_is(dtype, TFCL_HALVES)) return value;
+  e->half_widths |= width;
+  return tfcl_format(e->arena, "tfcl_%s_%s_%s(%s)", way, tfcl_dtype_name(dtype),
+                     tfcl_width_suffix(e, width), value);
+}
+
+static const char *by_way_of_float(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype source,
+                                   tfcl_dtype result, int width, const char *const *in) {
+  const char *wide[3] = {0};
+  for (int k = 0; k < 2; k++) wide[k] = convert_half(e, "from", source, width, in[k]);
+  const char *text = tfcl_formula(e, op, tfcl_is(source, TFCL_HALVES) ? TFCL_F32 : source,
+                                  tfcl_is(result, TFCL_HALVES) ? TFCL_F32 : result, width, wide);
+  return convert_half(e, "to", result, width, text);
+}
+
 const char *tfcl_formula(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype source, tfcl_dtype result,
                          int width, const char *const *in) {
+  bool moves_bits = op == TFCL_SELECT || op == TFCL_BITCAST || op == TFCL_REPLACE;
+  if (!moves_bits && (tfcl_is(source, TFCL_HALVES) || tfcl_is(result, TFCL_HALVES)))
+    return by_way_of_float(e, op, source, result, width, in);
   const char *text =
       TFCL_EXPAND(e, choose(e, op, source, result, width), {"A", in[0]}, {"B", in[1]}, {"C", in[2]},
                   {"T", tfcl_type(e, source, width)}, {"RESULT", tfcl_type(e, result, width)},
-                  {"U", tfcl_type(e, integer_like(source, TFCL_U8), width)},
-                  {"MASK", tfcl_type(e, integer_like(source, TFCL_I8), width)},
+                  {"U", tfcl_type(e, tfcl_unsigned_type(computed_size(source)), width)},
+                  {"MASK", tfcl_type(e, tfcl_signed_type(computed_size(source)), width)},
                   {"N", tfcl_width_suffix(e, width)},
                   {"BITS", tfcl_number_text(e, 8L * computed_size(source))});
   if (result == TFCL_BOOL && width > 1 && computed_size(source) != 4)

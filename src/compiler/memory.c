@@ -58,15 +58,37 @@ static void pack(const tfcl_unit *unit, tenants *all, tfcl_arena *plan_arena, tf
   }
 }
 
+// Whether `x` is a scatter that is right when it works in the memory of `old`.
+static bool scatters_into(tfcl_value x, tfcl_value old) {
+  return x->op == TFCL_SCATTER && tfcl_unshaped(x->in[0]) == old &&
+         tfcl_unshaped(x->in[1]) != old && tfcl_unshaped(x->in[2]) != old;
+}
+
+// The temporary that `x` takes its memory from, as a scatter that is its last reader, or null.
+static tfcl_value donor_of(const tfcl_unit *unit, const int *last_used, tfcl_value x) {
+  if (x->op != TFCL_SCATTER || !unit->facts[x->id].root) return NULL;
+  tfcl_value old = tfcl_unshaped(x->in[0]);
+  bool temporary = unit->facts[old->id].root && unit->facts[old->id].result < 0;
+  bool finished = last_used[old->id] == unit->facts[x->id].group;
+  return temporary && finished && scatters_into(x, old) ? old : NULL;
+}
+
+// The node that first writes to the memory of `x`.
+static tfcl_value first_writer(const tfcl_unit *unit, const int *last_used, tfcl_value x) {
+  for (tfcl_value donor; (donor = donor_of(unit, last_used, x));) x = donor;
+  return x;
+}
+
 // Whether `x` can be written over `old`: nothing reads that later, and the kernel of `x` reads
 // each element only where it writes it.
 static bool can_overwrite(const tfcl_unit *unit, const int *last_used, tfcl_value x,
                           tfcl_value old) {
+  x = first_writer(unit, last_used, x);
   int step = unit->facts[x->id].group;
   if (last_used[old->id] != step) return last_used[old->id] < step;
+  if (tfcl_stands_alone(x)) return scatters_into(x, old);
   tfcl_body body;
-  return !tfcl_stands_alone(x) &&
-         tfcl_build_body(unit->arena, unit, &unit->groups.at[step].members, TFCL_STORE_NEEDED,
+  return tfcl_build_body(unit->arena, unit, &unit->groups.at[step].members, TFCL_STORE_NEEDED,
                          &body) &&
          tfcl_can_store_over(&body, x, old);
 }
@@ -137,11 +159,17 @@ tfcl_status tfcl_plan_memory(tfcl_unit *unit, tfcl_arena *plan_arena, tfcl_plan 
     for (int i = 0; i < unit->groups.at[g].inputs.count; i++)
       last_used[unit->groups.at[g].inputs.at[i]] = g;
 
+  bool *donates = TFCL_NEW(unit->arena, bool, unit->graph.nodes.count);
+  for (int i = 0; i < unit->graph.nodes.count; i++) {
+    tfcl_value donor = donor_of(unit, last_used, unit->graph.nodes.at[i]);
+    if (donor) donates[donor->id] = true;
+  }
+
   tenants all = {0};
   for (int i = 0; i < unit->graph.nodes.count; i++) {
     tfcl_value x = unit->graph.nodes.at[i];
     tfcl_fact *fact = &unit->facts[i];
-    if (!fact->stored && last_used[i] < 0) continue;
+    if (donates[i] || (!fact->stored && last_used[i] < 0)) continue;
     TFCL_PASS(check_size(unit, x));
     int64_t bytes = tfcl_round_up(bytes_of(x), ALIGNMENT);
     if (is_uploaded(unit, x)) {
@@ -150,13 +178,18 @@ tfcl_status tfcl_plan_memory(tfcl_unit *unit, tfcl_arena *plan_arena, tfcl_plan 
     } else if (x->op == TFCL_PARAM) {
       fact->place = (tfcl_place){TFCL_IN_PARAM, (int)x->param, 0};
     } else if (!place_result(unit, last_used, x)) {
+      int born = unit->facts[first_writer(unit, last_used, x)->id].group;
       TFCL_PUSH(unit->arena, all,
-                (tenant){bytes, fact->group, fact->result >= 0 ? end : last_used[i], &fact->place});
+                (tenant){bytes, born, fact->result >= 0 ? end : last_used[i], &fact->place});
     }
   }
   if (plan->upload_bytes)
     TFCL_PUSH(unit->arena, all, (tenant){plan->upload_bytes, 0, end, &plan->upload_place});
   pack(unit, &all, plan_arena, plan);
+  for (int i = unit->graph.nodes.count - 1; i >= 0; i--) {
+    tfcl_value donor = donor_of(unit, last_used, unit->graph.nodes.at[i]);
+    if (donor) unit->facts[donor->id].place = unit->facts[i].place;
+  }
   list_transfers(unit, last_used, plan_arena, plan);
   return TFCL_OK;
 }

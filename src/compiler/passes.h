@@ -38,7 +38,7 @@ static inline bool tfcl_is_fold(tfcl_value x) { return x->op == TFCL_REDUCE || x
 
 // These have a kernel each, which fuses with nothing and reads its operands from memory.
 static inline bool tfcl_stands_alone(tfcl_value x) {
-  return x->op == TFCL_SCAN || x->op == TFCL_SCATTER || x->op == TFCL_RANDOM;
+  return x->op >= TFCL_SCAN && x->op <= TFCL_RANDOM;
 }
 
 // The node that has the same elements in the same order.

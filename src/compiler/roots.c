@@ -20,7 +20,10 @@ typedef struct {
   double bytes;
 } burden;
 
-static bool is_transparent(tfcl_value x) { return tfcl_is_view(x->op) || x->op == TFCL_CONVERT; }
+// A value that is rounded to a half type is better kept after the rounding than before.
+static bool is_transparent(tfcl_value x) {
+  return tfcl_is_view(x->op) || (x->op == TFCL_CONVERT && !tfcl_is(x->dtype, TFCL_HALVES));
+}
 
 static bool rereads(tfcl_value user, tfcl_value operand) {
   if (user->op == TFCL_DOT) return true;
@@ -38,6 +41,7 @@ static demand *find_demands(tfcl_unit *unit) {
     demand passed = is_transparent(x) && !fact->root ? demands[i] : (demand){.users = 1};
     for (int k = 0; k < tfcl_operands(x); k++) {
       if (k && x->in[k] == x->in[k - 1]) continue;
+      if (k && x->op == TFCL_SLICE) passed = (demand){.users = 1};  // Its start is read once.
       demand *operand = &demands[x->in[k]->id];
       operand->users = (int)tfcl_least(2, operand->users + passed.users);
       operand->reread = operand->reread || passed.reread || rereads(x, x->in[k]);
@@ -62,7 +66,7 @@ static burden burden_of(const tfcl_unit *unit, const burden *burdens, tfcl_value
     total.bytes += part.bytes;
   }
   // A slice reads only its share.
-  if (x->op == TFCL_VIEW && tfcl_size(x) < tfcl_size(x->in[0]))
+  if ((x->op == TFCL_VIEW || x->op == TFCL_SLICE) && tfcl_size(x) < tfcl_size(x->in[0]))
     total.bytes *= (double)tfcl_size(x) / (double)tfcl_size(x->in[0]);
   return total;
 }

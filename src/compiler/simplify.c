@@ -9,6 +9,7 @@ void tfcl_rewrite(tfcl_builder *b, const tfcl_graph *graph, tfcl_rule *rule,
   bool *live = TFCL_NEW(unit->arena, bool, graph->nodes.count);
   tfcl_value *copies = TFCL_NEW(unit->arena, tfcl_value, graph->nodes.count);
   for (int i = 0; i < graph->results.count; i++) live[graph->results.at[i].value->id] = true;
+  if (graph->assumption) live[graph->assumption->id] = true;
   tfcl_mark_operands(graph, live);
   for (int i = 0; i < graph->params.count; i++) {
     tfcl_value x = graph->params.at[i].value;
@@ -25,6 +26,7 @@ void tfcl_rewrite(tfcl_builder *b, const tfcl_graph *graph, tfcl_rule *rule,
     const tfcl_result *result = &graph->results.at[i];
     tfcl_add_result(b, copies[result->value->id], result->to, result->param);
   }
+  if (graph->assumption) b->graph.assumption = copies[graph->assumption->id];
 }
 
 static tfcl_value without_empty_tensors(tfcl_builder *b, tfcl_value x) {

@@ -99,11 +99,21 @@ tfcl_value tfcl_add_param(tfcl_builder *b, tfcl_dtype dtype, tfcl_shape shape, b
   node.param = b->graph.params.count;
   tfcl_value x = tfcl_add_node(b, node);
   TFCL_PUSH(b->arena, b->graph.params, (tfcl_param){x, on_host});
+  TFCL_PUSH(b->arena, b->settled, NULL);
   return x;
 }
 
 void tfcl_add_result(tfcl_builder *b, tfcl_value x, tfcl_destination to, int param) {
   TFCL_PUSH(b->arena, b->graph.results, (tfcl_result){x, to, param});
+}
+
+const void *tfcl_assume(tfcl_builder *b, tfcl_value x) {
+  const void *data = tfcl_interpret(b->arena, x, b->settled.at);
+  if (!data || x->op == TFCL_CONST || !tfcl_size(x)) return data;
+  tfcl_value equal = tfcl_eq(b, x, tfcl_constant(b, x->dtype, x->shape, data));
+  tfcl_value holds = tfcl_reduce(b, TFCL_AND, equal, (1U << x->shape.rank) - 1);
+  b->graph.assumption = b->graph.assumption ? tfcl_and(b, b->graph.assumption, holds) : holds;
+  return data;
 }
 
 tfcl_value tfcl_constant(tfcl_builder *b, tfcl_dtype dtype, tfcl_shape shape, const void *data) {
@@ -220,6 +230,22 @@ tfcl_value tfcl_gather(tfcl_builder *b, tfcl_value x, tfcl_value indices, int64_
   return tfcl_add_node(b, node);
 }
 
-tfcl_value tfcl_random(tfcl_builder *b, tfcl_value key, tfcl_value counter, tfcl_shape shape) {
-  return tfcl_add_node(b, define(TFCL_RANDOM, TFCL_U32, shape, key, counter));
+tfcl_value tfcl_random(tfcl_builder *b, tfcl_value key, tfcl_value counter, tfcl_shape shape,
+                       int64_t spacing) {
+  tfcl_node node = define(TFCL_RANDOM, TFCL_U32, shape, key, counter);
+  node.spacing = spacing;
+  return tfcl_add_node(b, node);
+}
+
+// A run never keeps more than `count` entries, so finding a few costs little more than one pass.
+tfcl_value tfcl_sort_order(tfcl_builder *b, tfcl_value keys, int64_t count) {
+  tfcl_shape runs = TFCL_SHAPE(keys->shape.dims[0], keys->shape.dims[1], 1);
+  tfcl_value order = tfcl_iota(b, TFCL_I32, runs, 1);
+  while (runs.dims[1] > 1) {
+    runs.dims[1] = (runs.dims[1] + 1) / 2;
+    runs.dims[2] = tfcl_least(2 * runs.dims[2], count);
+    order = tfcl_add_node(b, define(TFCL_MERGE, TFCL_I32, runs, order, keys));
+  }
+  if (!count) order = tfcl_splat(b, TFCL_I32, TFCL_SHAPE(0), (tfcl_scalar){0});
+  return tfcl_reshape(b, order, TFCL_SHAPE(runs.dims[0], count));
 }

@@ -15,6 +15,7 @@ typedef struct {
   tfcl_code code;      // Of the first error.
   const char *error;   // Its message, or null.
   tfcl_map known;
+  TFCL_LIST(void *) settled;  // Per parameter: its elements, if tfcl_assume() may use them.
 } tfcl_builder;
 
 tfcl_builder tfcl_new_builder(tfcl_arena *arena);
@@ -33,6 +34,10 @@ tfcl_value tfcl_add_node(tfcl_builder *b, tfcl_node node);
 
 tfcl_value tfcl_add_param(tfcl_builder *b, tfcl_dtype dtype, tfcl_shape shape, bool on_host);
 void tfcl_add_result(tfcl_builder *b, tfcl_value x, tfcl_destination to, int param);
+
+// The elements of `x`, which must follow from constants and settled parameters; if not, null. That
+// `x` has those elements becomes part of the graph's assumption.
+const void *tfcl_assume(tfcl_builder *b, tfcl_value x);
 
 // Constants. tfcl_constant copies its data; tfcl_number is a scalar of the type of `like`.
 tfcl_value tfcl_constant(tfcl_builder *b, tfcl_dtype dtype, tfcl_shape shape, const void *data);
@@ -75,7 +80,12 @@ tfcl_value tfcl_scatter(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, tfc
                         tfcl_value updates);
 
 tfcl_value tfcl_gather(tfcl_builder *b, tfcl_value x, tfcl_value indices, int64_t axis);
-tfcl_value tfcl_random(tfcl_builder *b, tfcl_value key, tfcl_value counter, tfcl_shape shape);
+tfcl_value tfcl_random(tfcl_builder *b, tfcl_value key, tfcl_value counter, tfcl_shape shape,
+                       int64_t spacing);
+
+// For unsigned keys [lines, length]: the positions of the `count` smallest in each line, in order.
+// Equal keys keep their order.
+tfcl_value tfcl_sort_order(tfcl_builder *b, tfcl_value keys, int64_t count);
 
 // Views. Lists have an entry per axis, and axes are not negative.
 
@@ -95,6 +105,10 @@ tfcl_value tfcl_transpose(tfcl_builder *b, tfcl_value x, const int64_t *permutat
 tfcl_value tfcl_move_axis(tfcl_builder *b, tfcl_value x, int64_t from, int64_t to);
 tfcl_value tfcl_reverse(tfcl_builder *b, tfcl_value x, uint32_t axes);
 tfcl_value tfcl_slice(tfcl_builder *b, tfcl_value x, int64_t axis, int64_t start, int64_t size);
+
+// A slice whose start is an integer scalar. It is moved if the slice would not lie inside `x`.
+tfcl_value tfcl_slice_at(tfcl_builder *b, tfcl_value x, int64_t axis, tfcl_value start,
+                         int64_t size);
 tfcl_value tfcl_pad(tfcl_builder *b, tfcl_value x, tfcl_value fill, tfcl_shape shape,
                     tfcl_pad_attrs pad);
 tfcl_value tfcl_concat(tfcl_builder *b, const tfcl_value *parts, int count, int64_t axis);

@@ -41,6 +41,13 @@ static tfcl_scalar pad(tfcl_value x, const void *const *in, int64_t i) {
   return element_at(x->in[0], in[0], &index);
 }
 
+static tfcl_scalar slice(tfcl_value x, const void *const *in, int64_t i) {
+  tfcl_shape index = unravel(&x->shape, i);
+  int64_t room = x->in[0]->shape.dims[x->axis] - x->shape.dims[x->axis];
+  index.dims[x->axis] += tfcl_clamp(tfcl_load_scalar(x->in[1]->dtype, in[1], 0).i, 0, room);
+  return element_at(x->in[0], in[0], &index);
+}
+
 static tfcl_scalar gather(tfcl_value x, const void *const *in, int64_t i) {
   tfcl_shape index = unravel(&x->shape, i);
   int64_t wanted = tfcl_load_scalar(x->in[1]->dtype, in[1], i).i;
@@ -104,8 +111,30 @@ static tfcl_scalar scatter(tfcl_value x, const void *const *in, int64_t i) {
   return total;
 }
 
+static void merge(tfcl_value x, const void *const *in, void *merged) {
+  int64_t runs = x->in[0]->shape.dims[1], width = x->in[0]->shape.dims[2];
+  int64_t length = x->in[1]->shape.dims[1], taken[2] = {0};
+  for (int64_t i = 0; i < tfcl_size(x); i++) {
+    tfcl_shape index = unravel(&x->shape, i);
+    int64_t line = index.dims[0], next[2] = {length, length};
+    uint64_t keys[2] = {0};
+    for (int side = 0; side < 2; side++) {
+      int64_t run = 2 * index.dims[1] + side;
+      if (!index.dims[2]) taken[side] = 0;
+      if (run < runs && taken[side] < width)
+        next[side] = tfcl_load_scalar(TFCL_U32, in[0], (line * runs + run) * width + taken[side]).i;
+      if (next[side] < length)
+        keys[side] = tfcl_load_scalar(x->in[1]->dtype, in[1], line * length + next[side]).i;
+    }
+    bool second = next[1] < length && (next[0] >= length || keys[1] < keys[0]);
+    taken[second]++;
+    tfcl_store_scalar(TFCL_I32, merged, i, (tfcl_scalar){.i = next[second]});
+  }
+}
+
 // Salmon et al., "Parallel random numbers: as easy as 1, 2, 3". Each counter gives four words.
-static tfcl_scalar philox(const void *const *in, int64_t i) {
+static tfcl_scalar philox(tfcl_value x, const void *const *in, int64_t i) {
+  if (x->spacing) i = i / x->shape.dims[1] * x->spacing * 4 + i % x->shape.dims[1];
   uint64_t key = tfcl_load_scalar(TFCL_U64, in[0], 0).i;
   uint64_t first = tfcl_load_scalar(TFCL_U64, in[1], 0).i, low = first + i / 4;
   uint64_t high = (uint64_t)tfcl_load_scalar(TFCL_U64, in[1], 1).i + (low < first);
@@ -132,13 +161,14 @@ static tfcl_scalar element(tfcl_value x, const void *const *in, int64_t i, const
     case TFCL_CONST: return x->constant.splat;
     case TFCL_IOTA: return tfcl_scalar_of(x->dtype, (double)unravel(&x->shape, i).dims[x->axis]);
     case TFCL_VIEW: return view(x, in, i);
+    case TFCL_SLICE: return slice(x, in, i);
     case TFCL_PAD: return pad(x, in, i);
     case TFCL_GATHER: return gather(x, in, i);
     case TFCL_REDUCE:
     case TFCL_DOT: return fold(x, in, i);
     case TFCL_SCAN: return scan(x, in, i, so_far);
     case TFCL_SCATTER: return scatter(x, in, i);
-    case TFCL_RANDOM: return philox(in, i);
+    case TFCL_RANDOM: return philox(x, in, i);
     default: return elementwise(x, in, i);
   }
 }
@@ -148,7 +178,8 @@ const void *tfcl_interpret_node(tfcl_arena *arena, tfcl_value x, const void *con
   if (x->op == TFCL_CONST && x->constant.data) return x->constant.data;
   int64_t count = tfcl_size(x);
   void *data = tfcl_arena_alloc(arena, count, tfcl_dtype_size(x->dtype));
-  for (int64_t i = 0; i < count; i++)
+  if (x->op == TFCL_MERGE) merge(x, operands, data);
+  for (int64_t i = 0; i < count && x->op != TFCL_MERGE; i++)
     tfcl_store_scalar(x->dtype, data, i, element(x, operands, i, data));
   return data;
 }
@@ -173,9 +204,9 @@ const void *tfcl_interpret(tfcl_arena *arena, tfcl_value x, void *const *params)
     stack.count--;
     if (tfcl_map_add(&known, &top->id, sizeof top->id, values.count) < values.count) continue;
     bool given = top->op == TFCL_PARAM;
-    if (given && !params) return NULL;
-    TFCL_PUSH(arena, values,
-              given ? params[top->param] : tfcl_interpret_node(arena, top, operands));
+    if (given && !params[top->param] && tfcl_size(top)) return NULL;
+    const void *value = given ? params[top->param] : tfcl_interpret_node(arena, top, operands);
+    TFCL_PUSH(arena, values, value ? value : "");
   }
   return values.at[values.count - 1];
 }

@@ -1,7 +1,8 @@
 // ir.c: the table of primitives, and simple questions about graphs.
 #include "ir/ir.h"
 
-enum { BITS = TFCL_INTEGERS | TFCL_BOOLS };
+// Halves are widened before they are folded, since every step would round.
+enum { BITS = TFCL_INTEGERS | TFCL_BOOLS, FOLDABLE = TFCL_ANY_TYPE & ~TFCL_HALVES };
 
 const tfcl_primitive tfcl_primitives[TFCL_OPCODE_COUNT] = {
     [TFCL_PARAM] = {"param", 0, TFCL_ANY_TYPE, 0},
@@ -9,12 +10,14 @@ const tfcl_primitive tfcl_primitives[TFCL_OPCODE_COUNT] = {
     [TFCL_IOTA] = {"iota", 0, TFCL_NUMBERS, 0},
     [TFCL_RESHAPE] = {"reshape", 1, TFCL_ANY_TYPE, 0},
     [TFCL_VIEW] = {"view", 1, TFCL_ANY_TYPE, 0},
+    [TFCL_SLICE] = {"slice", 2, TFCL_INTEGERS, 1},
     [TFCL_PAD] = {"pad", 2, TFCL_ANY_TYPE, 1},
     [TFCL_GATHER] = {"gather", 2, TFCL_INTEGERS, 4},
-    [TFCL_REDUCE] = {"reduce", 1, TFCL_ANY_TYPE, 0},
-    [TFCL_DOT] = {"dot", 2, TFCL_FLOATS, 0},
-    [TFCL_SCAN] = {"scan", 1, TFCL_NUMBERS, 0},
-    [TFCL_SCATTER] = {"scatter", 3, TFCL_NUMBERS, 0},
+    [TFCL_REDUCE] = {"reduce", 1, FOLDABLE, 0},
+    [TFCL_DOT] = {"dot", 2, TFCL_FLOATS &FOLDABLE, 0},
+    [TFCL_SCAN] = {"scan", 1, TFCL_NUMBERS &FOLDABLE, 0},
+    [TFCL_SCATTER] = {"scatter", 3, TFCL_ANY_TYPE, 0},
+    [TFCL_MERGE] = {"merge", 2, TFCL_UNSIGNED, 0},
     [TFCL_RANDOM] = {"random", 2, 1 << TFCL_U64, 0},
     [TFCL_CONVERT] = {"convert", 1, TFCL_ANY_TYPE, 1},
     [TFCL_BITCAST] = {"bitcast", 1, TFCL_NUMBERS, 0},
@@ -34,6 +37,19 @@ const tfcl_primitive tfcl_primitives[TFCL_OPCODE_COUNT] = {
     [TFCL_ERFC] = {"erfc", 1, TFCL_FLOATS, 40},
     [TFCL_SIN] = {"sin", 1, TFCL_FLOATS, 40},
     [TFCL_COS] = {"cos", 1, TFCL_FLOATS, 40},
+    [TFCL_TAN] = {"tan", 1, TFCL_FLOATS, 64},
+    [TFCL_ASIN] = {"asin", 1, TFCL_FLOATS, 64},
+    [TFCL_ACOS] = {"acos", 1, TFCL_FLOATS, 64},
+    [TFCL_ATAN] = {"atan", 1, TFCL_FLOATS, 64},
+    [TFCL_SINH] = {"sinh", 1, TFCL_FLOATS, 64},
+    [TFCL_COSH] = {"cosh", 1, TFCL_FLOATS, 64},
+    [TFCL_ASINH] = {"asinh", 1, TFCL_FLOATS, 64},
+    [TFCL_ACOSH] = {"acosh", 1, TFCL_FLOATS, 64},
+    [TFCL_ATANH] = {"atanh", 1, TFCL_FLOATS, 64},
+    [TFCL_LGAMMA] = {"lgamma", 1, TFCL_FLOATS, 64},
+    [TFCL_POPCOUNT] = {"popcount", 1, TFCL_INTEGERS, 4},
+    [TFCL_REPLACE] = {"replace", 2, TFCL_ANY_TYPE, 0},
+    [TFCL_ATAN2] = {"atan2", 2, TFCL_FLOATS, 64},
     [TFCL_ADD] = {"add", 2, TFCL_NUMBERS, 1},
     [TFCL_SUB] = {"sub", 2, TFCL_NUMBERS, 1},
     [TFCL_MUL] = {"mul", 2, TFCL_NUMBERS, 1},

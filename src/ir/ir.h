@@ -14,7 +14,9 @@ typedef enum {
   // Views: no arithmetic but on indices.
   TFCL_RESHAPE,
   TFCL_VIEW,  // Broadcast, transpose, slice, reverse and sliding windows: see tfcl_view_attrs.
-  TFCL_PAD,   // (x, fill): see tfcl_pad_attrs. `fill` is a scalar.
+  // (x, start): the part of x along `axis` from the integer scalar `start`, moved to lie inside x.
+  TFCL_SLICE,
+  TFCL_PAD,  // (x, fill): see tfcl_pad_attrs. `fill` is a scalar.
 
   // (x, indices): element i of the result is x at i, with i[axis] replaced by indices[i], clamped.
   TFCL_GATHER,
@@ -26,12 +28,18 @@ typedef enum {
   // [outer, length, inner]: the inclusive running fold along the middle axis.
   TFCL_SCAN,
   // (x [rows, width], indices int64 [n], updates [n, width]): folds each row of updates into the
-  // row of x that its index names, in order. Indices out of range are skipped.
+  // row of x that its index names, in order. Indices out of range are skipped. The combiner is any
+  // binary primitive but a comparison.
   TFCL_SCATTER,
-  // (key uint64 [1], counter uint64 [2]) -> uint32: the Philox4x32-10 stream.
+  // (order int32 [lines, runs, width], keys [lines, length]): one step of a stable sort. Each run
+  // lists positions in its line by rising key, and then `length` as padding. The result
+  // [lines, (runs + 1) / 2, kept] has the first entries of each two neighbouring runs, merged.
+  TFCL_MERGE,
+  // (key uint64 [1], counter uint64 [2]) -> uint32: the Philox4x32-10 stream. With a `spacing` the
+  // result is a matrix, each row of which starts that many counters after the one before.
   TFCL_RANDOM,
 
-  // Elementwise, on operands of one shape.
+  // Elementwise, on operands of one shape. Conversions to a half type go by way of float32.
   TFCL_CONVERT,  // Floats to integers: towards zero, saturating, and NaN gives 0.
   TFCL_BITCAST,  // Between types of one size.
   TFCL_NEG,
@@ -50,6 +58,19 @@ typedef enum {
   TFCL_ERFC,
   TFCL_SIN,
   TFCL_COS,
+  TFCL_TAN,
+  TFCL_ASIN,
+  TFCL_ACOS,
+  TFCL_ATAN,
+  TFCL_SINH,
+  TFCL_COSH,
+  TFCL_ASINH,
+  TFCL_ACOSH,
+  TFCL_ATANH,
+  TFCL_LGAMMA,
+  TFCL_POPCOUNT,
+  TFCL_REPLACE,  // The second operand.
+  TFCL_ATAN2,
   TFCL_ADD,  // Integers wrap.
   TFCL_SUB,
   TFCL_MUL,
@@ -99,7 +120,7 @@ typedef struct {
 
 // For the primitives that fold many elements into one.
 typedef struct {
-  tfcl_opcode combiner;  // ADD, MUL, MAX, MIN, AND or OR. For a dot it is ADD.
+  tfcl_opcode combiner;  // REDUCE and SCAN: ADD, MUL, MAX, MIN, AND or OR. DOT: ADD.
   uint32_t axes;         // REDUCE: the axes folded.
   int batch, depth;      // DOT: how many axes of each kind.
   // REDUCE and DOT: if not 0, the folded elements are taken in row-major order, `chunk` at a time,
@@ -119,7 +140,7 @@ typedef struct tfcl_node {
     tfcl_view_attrs view;  // First and largest: an initializer without attributes zeroes it all.
     tfcl_pad_attrs pad;
     tfcl_fold_attrs fold;
-    int64_t param, axis;
+    int64_t param, axis, spacing;
     struct {
       const void *data;  // Null if every element is `splat`.
       tfcl_scalar splat;
@@ -157,6 +178,8 @@ typedef struct {
   TFCL_LIST(const char *) origins;  // For each node, the op that it was first made for, or null.
   TFCL_LIST(tfcl_param) params;
   TFCL_LIST(tfcl_result) results;
+  // If not null, a bool scalar computed from host parameters. The graph is right only if it holds.
+  tfcl_value assumption;
 } tfcl_graph;
 
 // Extends `needed`, a flag per node, to everything that the flagged nodes are computed from.

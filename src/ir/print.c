@@ -31,7 +31,9 @@ static void print_constant(tfcl_text *out, tfcl_value x) {
 static void print_attributes(tfcl_text *out, tfcl_value x) {
   if (x->op == TFCL_PARAM) tfcl_print(out, " %" PRId64, x->param);
   if (x->op == TFCL_CONST) print_constant(out, x);
-  if (x->op == TFCL_IOTA || x->op == TFCL_GATHER) tfcl_print(out, " axis=%" PRId64, x->axis);
+  if (x->op == TFCL_IOTA || x->op == TFCL_GATHER || x->op == TFCL_SLICE)
+    tfcl_print(out, " axis=%" PRId64, x->axis);
+  if (x->op == TFCL_RANDOM && x->spacing) tfcl_print(out, " spacing=%" PRId64, x->spacing);
   if (x->op == TFCL_VIEW) {
     print_list(out, "axis", x->view.axis, x->shape.rank);
     print_list(out, "step", x->view.step, x->shape.rank);
@@ -71,5 +73,6 @@ const char *tfcl_graph_text(tfcl_arena *arena, const tfcl_graph *graph) {
     if (result->to == TFCL_TO_PARAM) tfcl_print(&out, " to param %d", result->param);
     tfcl_print(&out, "\n");
   }
+  if (graph->assumption) tfcl_print(&out, "assuming %%%" PRId64 "\n", graph->assumption->id);
   return tfcl_string(&out);
 }

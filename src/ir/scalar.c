@@ -35,20 +35,24 @@ static tfcl_scalar convert(tfcl_dtype source, tfcl_dtype result, tfcl_scalar x) 
   bool from_real = tfcl_is(source, TFCL_FLOATS);
   if (result == TFCL_BOOL) return whole(from_real ? x.f != 0 : x.i != 0);
   if (from_real) return tfcl_is(result, TFCL_FLOATS) ? x : truncate_real(result, x.f);
-  if (result == TFCL_F32) return real(source == TFCL_U64 ? (float)(uint64_t)x.i : (float)x.i);
+  if (!tfcl_is(result, TFCL_FLOATS)) return x;
   if (result == TFCL_F64) return real(source == TFCL_U64 ? (double)(uint64_t)x.i : (double)x.i);
-  return x;
+  return real(source == TFCL_U64 ? (float)(uint64_t)x.i : (float)x.i);
 }
 
 static tfcl_scalar apply_real(tfcl_opcode op, double a, double b) {
   static double (*const functions[TFCL_OPCODE_COUNT])(double) = {
-      [TFCL_ABS] = fabs,  [TFCL_FLOOR] = floor, [TFCL_CEIL] = ceil,   [TFCL_RINT] = rint,
-      [TFCL_SQRT] = sqrt, [TFCL_EXP] = exp,     [TFCL_EXPM1] = expm1, [TFCL_LOG] = log,
-      [TFCL_TANH] = tanh, [TFCL_LOG1P] = log1p, [TFCL_ERF] = erf,     [TFCL_ERFC] = erfc,
-      [TFCL_SIN] = sin,   [TFCL_COS] = cos,
+      [TFCL_ABS] = fabs,    [TFCL_FLOOR] = floor, [TFCL_CEIL] = ceil,   [TFCL_RINT] = rint,
+      [TFCL_SQRT] = sqrt,   [TFCL_EXP] = exp,     [TFCL_EXPM1] = expm1, [TFCL_LOG] = log,
+      [TFCL_TANH] = tanh,   [TFCL_LOG1P] = log1p, [TFCL_ERF] = erf,     [TFCL_ERFC] = erfc,
+      [TFCL_SIN] = sin,     [TFCL_COS] = cos,     [TFCL_TAN] = tan,     [TFCL_ASIN] = asin,
+      [TFCL_ACOS] = acos,   [TFCL_ATAN] = atan,   [TFCL_SINH] = sinh,   [TFCL_COSH] = cosh,
+      [TFCL_ASINH] = asinh, [TFCL_ACOSH] = acosh, [TFCL_ATANH] = atanh,
   };
   switch (op) {
     case TFCL_NEG: return real(-a);
+    case TFCL_LGAMMA: return real(lgamma_r(a, &(int){0}));
+    case TFCL_ATAN2: return real(atan2(a, b));
     case TFCL_ADD: return real(a + b);
     case TFCL_SUB: return real(a - b);
     case TFCL_MUL: return real(a * b);
@@ -71,6 +75,7 @@ static __int128 apply_whole(tfcl_opcode op, int bits, __int128 a, __int128 b) {
     case TFCL_NEG: return -a;
     case TFCL_ABS: return a < 0 ? -a : a;
     case TFCL_NOT: return ~a;
+    case TFCL_POPCOUNT: return __builtin_popcountll((uint64_t)a << (64 - bits));
     case TFCL_ADD: return a + b;
     case TFCL_SUB: return a - b;
     case TFCL_MUL: return (uint64_t)((uint64_t)a * (uint64_t)b);
@@ -97,6 +102,7 @@ static __int128 widen(tfcl_dtype dtype, tfcl_scalar x) {
 tfcl_scalar tfcl_apply_scalar(tfcl_opcode op, tfcl_dtype source, tfcl_dtype result,
                               const tfcl_scalar *in) {
   if (op == TFCL_SELECT) return in[0].i ? in[1] : in[2];
+  if (op == TFCL_REPLACE) return in[1];
   if (op == TFCL_BITCAST) return bitcast(source, result, in[0]);
   if (op == TFCL_CONVERT) return narrow(result, convert(source, result, in[0]));
   tfcl_scalar a = in[0], b = in[tfcl_primitives[op].operands - 1];

@@ -2,20 +2,34 @@
 #include "ir/types.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 static const struct {
   const char *name;
-  int size;
+  int size, fraction_bits;
 } dtypes[TFCL_DTYPE_COUNT] = {
-    [TFCL_BOOL] = {"bool", 1},   [TFCL_I8] = {"int8", 1},     [TFCL_I16] = {"int16", 2},
-    [TFCL_I32] = {"int32", 4},   [TFCL_I64] = {"int64", 8},   [TFCL_U8] = {"uint8", 1},
-    [TFCL_U16] = {"uint16", 2},  [TFCL_U32] = {"uint32", 4},  [TFCL_U64] = {"uint64", 8},
-    [TFCL_F32] = {"float32", 4}, [TFCL_F64] = {"float64", 8},
+    [TFCL_BOOL] = {"bool", 1},        [TFCL_I8] = {"int8", 1},
+    [TFCL_I16] = {"int16", 2},        [TFCL_I32] = {"int32", 4},
+    [TFCL_I64] = {"int64", 8},        [TFCL_U8] = {"uint8", 1},
+    [TFCL_U16] = {"uint16", 2},       [TFCL_U32] = {"uint32", 4},
+    [TFCL_U64] = {"uint64", 8},       [TFCL_F16] = {"float16", 2, 10},
+    [TFCL_BF16] = {"bfloat16", 2, 7}, [TFCL_F32] = {"float32", 4, 23},
+    [TFCL_F64] = {"float64", 8, 52},
 };
 
 const char *tfcl_dtype_name(tfcl_dtype dtype) { return dtypes[dtype].name; }
 int tfcl_dtype_size(tfcl_dtype dtype) { return dtypes[dtype].size; }
+
+int tfcl_fraction_bits(tfcl_dtype dtype) { return dtypes[dtype].fraction_bits; }
+
+static int exponent_bias(tfcl_dtype dtype) {
+  return (1 << (8 * dtypes[dtype].size - dtypes[dtype].fraction_bits - 2)) - 1;
+}
+
+double tfcl_largest_float(tfcl_dtype dtype) {
+  return ldexp(2 - ldexp(1, -tfcl_fraction_bits(dtype)), exponent_bias(dtype));
+}
 
 static int64_t saturating_product(int64_t a, int64_t b) {
   int64_t product;
@@ -56,6 +70,27 @@ const char *tfcl_shape_text(tfcl_arena *arena, const tfcl_shape *shape) {
   return tfcl_format(arena, "[%s]", tfcl_string(&text));
 }
 
+enum { HALF_SIGN = 0x8000 };
+
+static double from_half(tfcl_dtype dtype, int bits) {
+  int width = tfcl_fraction_bits(dtype), bias = exponent_bias(dtype);
+  int exponent = (bits & ~HALF_SIGN) >> width, fraction = bits & ((1 << width) - 1);
+  double magnitude = exponent ? ldexp(fraction + (1 << width), exponent - bias - width)
+                              : ldexp(fraction, 1 - bias - width);
+  if (exponent > 2 * bias) magnitude = fraction ? NAN : INFINITY;
+  return bits & HALF_SIGN ? -magnitude : magnitude;
+}
+
+// To the nearest, and ties to even. A significand that rounds up carries into the exponent.
+static int to_half(tfcl_dtype dtype, float x) {
+  int width = tfcl_fraction_bits(dtype), bias = exponent_bias(dtype);
+  int sign = signbit(x) ? HALF_SIGN : 0, infinity = (2 * bias + 1) << width;
+  if (!isfinite(x)) return sign | infinity | (isnan(x) ? 1 << (width - 1) : 0);
+  int exponent = (int)tfcl_most(ilogbf(x), 1 - bias);
+  int bits = ((exponent + bias - 1) << width) + (int)rint(ldexp(fabsf(x), width - exponent));
+  return sign | (int)tfcl_least(bits, infinity);
+}
+
 // Tensors inside a serialized graph are not aligned, hence the copies. Hosts are little-endian.
 tfcl_scalar tfcl_load_scalar(tfcl_dtype dtype, const void *data, int64_t index) {
   int size = tfcl_dtype_size(dtype), unused = 64 - 8 * size;
@@ -65,6 +100,7 @@ tfcl_scalar tfcl_load_scalar(tfcl_dtype dtype, const void *data, int64_t index) 
   } value = {.wide.i = 0};
   memcpy(&value, (const char *)data + index * size, size);
   if (dtype == TFCL_F32) return (tfcl_scalar){.f = value.narrow};
+  if (tfcl_is(dtype, TFCL_HALVES)) return (tfcl_scalar){.f = from_half(dtype, (int)value.wide.i)};
   if (dtype == TFCL_BOOL) return (tfcl_scalar){.i = value.wide.i != 0};
   if (tfcl_is(dtype, TFCL_SIGNED))
     return (tfcl_scalar){.i = (int64_t)((uint64_t)value.wide.i << unused) >> unused};
@@ -73,6 +109,7 @@ tfcl_scalar tfcl_load_scalar(tfcl_dtype dtype, const void *data, int64_t index) 
 
 void tfcl_store_scalar(tfcl_dtype dtype, void *data, int64_t index, tfcl_scalar value) {
   int size = tfcl_dtype_size(dtype);
+  if (tfcl_is(dtype, TFCL_HALVES)) value.i = to_half(dtype, (float)value.f);
   float narrow = dtype == TFCL_F32 ? (float)value.f : 0;
   memcpy((char *)data + index * size, dtype == TFCL_F32 ? (void *)&narrow : (void *)&value, size);
 }

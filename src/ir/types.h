@@ -13,6 +13,8 @@ typedef enum {
   TFCL_U16,
   TFCL_U32,
   TFCL_U64,
+  TFCL_F16,
+  TFCL_BF16,
   TFCL_F32,
   TFCL_F64,
   TFCL_DTYPE_COUNT,
@@ -24,7 +26,8 @@ enum {
   TFCL_SIGNED = 1 << TFCL_I8 | 1 << TFCL_I16 | 1 << TFCL_I32 | 1 << TFCL_I64,
   TFCL_UNSIGNED = 1 << TFCL_U8 | 1 << TFCL_U16 | 1 << TFCL_U32 | 1 << TFCL_U64,
   TFCL_INTEGERS = TFCL_SIGNED | TFCL_UNSIGNED,
-  TFCL_FLOATS = 1 << TFCL_F32 | 1 << TFCL_F64,
+  TFCL_HALVES = 1 << TFCL_F16 | 1 << TFCL_BF16,  // Computed in float32, and rounded afterwards.
+  TFCL_FLOATS = TFCL_HALVES | 1 << TFCL_F32 | 1 << TFCL_F64,
   TFCL_NUMBERS = TFCL_INTEGERS | TFCL_FLOATS,
   TFCL_ANY_TYPE = TFCL_NUMBERS | TFCL_BOOLS,
 };
@@ -32,6 +35,14 @@ enum {
 static inline bool tfcl_is(tfcl_dtype dtype, uint32_t set) { return set >> dtype & 1; }
 const char *tfcl_dtype_name(tfcl_dtype dtype);
 int tfcl_dtype_size(tfcl_dtype dtype);
+
+// The integer types of a size in bytes.
+static inline tfcl_dtype tfcl_signed_type(int size) { return TFCL_I8 + __builtin_ctz(size); }
+static inline tfcl_dtype tfcl_unsigned_type(int size) { return TFCL_U8 + __builtin_ctz(size); }
+
+// How many bits of a float's significand are stored, and its largest finite value.
+int tfcl_fraction_bits(tfcl_dtype dtype);
+double tfcl_largest_float(tfcl_dtype dtype);
 
 enum { TFCL_MAX_RANK = 16 };
 

@@ -41,6 +41,14 @@ static bool pad_fits(tfcl_value x) {
   return true;
 }
 
+static bool slice_fits(tfcl_value x) {
+  tfcl_shape expected = x->in[0]->shape;
+  if (x->axis < 0 || x->axis >= expected.rank || x->shape.dims[x->axis] > expected.dims[x->axis])
+    return false;
+  expected.dims[x->axis] = x->shape.dims[x->axis];
+  return tfcl_same_shape(&x->shape, &expected) && !x->in[1]->shape.rank;
+}
+
 static bool gather_fits(tfcl_value x) {
   tfcl_shape expected = x->in[0]->shape;
   if (x->axis < 0 || x->axis >= expected.rank || (!expected.dims[x->axis] && tfcl_size(x)))
@@ -84,9 +92,26 @@ static bool dot_fits(tfcl_value x) {
 
 static bool scatter_fits(tfcl_value x) {
   tfcl_value indices = x->in[1], updates = x->in[2];
-  return combiner_fits(x) && x->shape.rank == 2 && tfcl_same_shape(&x->shape, &x->in[0]->shape) &&
+  tfcl_opcode op = x->fold.combiner;
+  bool combines =
+      op >= TFCL_REPLACE && op < TFCL_EQ && tfcl_is(x->dtype, tfcl_primitives[op].types);
+  return combines && x->shape.rank == 2 && tfcl_same_shape(&x->shape, &x->in[0]->shape) &&
          indices->dtype == TFCL_I64 && indices->shape.rank == 1 && updates->dtype == x->dtype &&
          tfcl_same_shape(&updates->shape, &TFCL_SHAPE(indices->shape.dims[0], x->shape.dims[1]));
+}
+
+static bool merge_fits(tfcl_value x) {
+  const tfcl_shape *order = &x->in[0]->shape, *keys = &x->in[1]->shape;
+  tfcl_shape expected = TFCL_SHAPE(keys->dims[0], (order->dims[1] + 1) / 2, x->shape.dims[2]);
+  return x->dtype == TFCL_I32 && order->rank == 3 && keys->rank == 2 &&
+         order->dims[0] == keys->dims[0] && tfcl_same_shape(&x->shape, &expected) &&
+         x->shape.dims[2] <= 2 * order->dims[2];
+}
+
+static bool random_fits(tfcl_value x) {
+  if (x->spacing && (x->spacing < 0 || x->shape.rank != 2 || x->shape.dims[1] % 4)) return false;
+  return x->dtype == TFCL_U32 && x->in[0]->dtype == TFCL_U64 && tfcl_size(x->in[0]) == 1 &&
+         tfcl_size(x->in[1]) == 2;
 }
 
 static bool fits(tfcl_value x) {
@@ -99,6 +124,7 @@ static bool fits(tfcl_value x) {
     case TFCL_IOTA: return x->axis >= 0 && x->axis < x->shape.rank;
     case TFCL_RESHAPE: return tfcl_size(x) == tfcl_size(x->in[0]);
     case TFCL_VIEW: return view_fits(x);
+    case TFCL_SLICE: return slice_fits(x);
     case TFCL_PAD: return pad_fits(x);
     case TFCL_GATHER: return gather_fits(x);
     case TFCL_REDUCE: return reduce_fits(x);
@@ -106,9 +132,8 @@ static bool fits(tfcl_value x) {
     case TFCL_SCAN:
       return combiner_fits(x) && x->shape.rank == 3 && tfcl_same_shape(&x->shape, &x->in[0]->shape);
     case TFCL_SCATTER: return scatter_fits(x);
-    case TFCL_RANDOM:
-      return x->dtype == TFCL_U32 && x->in[0]->dtype == TFCL_U64 && tfcl_size(x->in[0]) == 1 &&
-             tfcl_size(x->in[1]) == 2;
+    case TFCL_MERGE: return merge_fits(x);
+    case TFCL_RANDOM: return random_fits(x);
     default: return true;
   }
 }

@@ -1,4 +1,4 @@
-// views.c: the builder's constructors for views. All but reshape and pad are one primitive, and
+// views.c: the builder's constructors for views. Most are one primitive, and
 // concatenation is a choice among padded operands.
 #include "ir/builder.h"
 
@@ -95,6 +95,17 @@ tfcl_value tfcl_slice(tfcl_builder *b, tfcl_value x, int64_t axis, int64_t start
   shape.dims[axis] = size;
   view.start[axis] = start;
   return tfcl_view(b, x, shape, view);
+}
+
+tfcl_value tfcl_slice_at(tfcl_builder *b, tfcl_value x, int64_t axis, tfcl_value start,
+                         int64_t size) {
+  int64_t room = x->shape.dims[axis] - size;
+  if (tfcl_is_splat(start) || !room)
+    return tfcl_slice(b, x, axis, room ? tfcl_clamp(start->constant.splat.i, 0, room) : 0, size);
+  tfcl_node node = {.op = TFCL_SLICE, .dtype = x->dtype, .shape = x->shape, .in = {x, start}};
+  node.shape.dims[axis] = size;
+  node.axis = axis;
+  return tfcl_add_node(b, node);
 }
 
 tfcl_value tfcl_pad(tfcl_builder *b, tfcl_value x, tfcl_value fill, tfcl_shape shape,

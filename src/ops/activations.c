@@ -6,35 +6,31 @@ static const double selu_scale = 1.0507009873554805, selu_depth = 1.758099340847
 
 enum { RELU, RELU6, LEAKY_RELU, ELU, SELU, SIGMOID, SOFTPLUS, SOFTSIGN };
 
-static tfcl_value scaled(tfcl_builder *b, tfcl_value x, double factor) {
-  return tfcl_mul(b, x, tfcl_number(b, x, factor));
-}
-
-static tfcl_value plus(tfcl_builder *b, tfcl_value x, double term) {
-  return tfcl_add(b, x, tfcl_number(b, x, term));
-}
-
 static tfcl_value exp_of_minus(tfcl_builder *b, tfcl_value x) {
   return tfcl_unary(b, TFCL_EXP, tfcl_unary(b, TFCL_NEG, x));
+}
+
+tfcl_value tfcl_sigmoid(tfcl_builder *b, tfcl_value x) {
+  return tfcl_div(b, tfcl_number(b, x, 1), tfcl_plus(b, exp_of_minus(b, x), 1));
 }
 
 static tfcl_value activation(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0], zero = tfcl_number(b, x, 0), negative = tfcl_lt(b, x, zero);
   switch (args->def->detail) {
     case RELU: return tfcl_max(b, x, zero);
-    case RELU6: return tfcl_min(b, tfcl_max(b, x, zero), tfcl_number(b, x, 6));
+    case RELU6: return tfcl_clip(b, x, 0, 6);
     case LEAKY_RELU:
       return tfcl_select(b, tfcl_lt(b, zero, x), x,
-                         scaled(b, x, tfcl_attr_of(args, "alpha")->real));
+                         tfcl_scaled(b, x, tfcl_attr_of(args, "alpha")->real));
     case ELU: return tfcl_select(b, negative, tfcl_unary(b, TFCL_EXPM1, x), x);
     case SELU:
-      return tfcl_select(b, negative, scaled(b, tfcl_unary(b, TFCL_EXPM1, x), selu_depth),
-                         scaled(b, x, selu_scale));
-    case SIGMOID: return tfcl_div(b, tfcl_number(b, x, 1), plus(b, exp_of_minus(b, x), 1));
+      return tfcl_select(b, negative, tfcl_scaled(b, tfcl_unary(b, TFCL_EXPM1, x), selu_depth),
+                         tfcl_scaled(b, x, selu_scale));
+    case SIGMOID: return tfcl_sigmoid(b, x);
     case SOFTPLUS:  // In this form exp cannot overflow.
       return tfcl_add(b, tfcl_max(b, x, zero),
                       tfcl_unary(b, TFCL_LOG1P, exp_of_minus(b, tfcl_unary(b, TFCL_ABS, x))));
-    default: return tfcl_div(b, x, plus(b, tfcl_unary(b, TFCL_ABS, x), 1));
+    default: return tfcl_div(b, x, tfcl_plus(b, tfcl_unary(b, TFCL_ABS, x), 1));
   }
 }
 
@@ -49,14 +45,14 @@ static tfcl_value gradient(tfcl_builder *b, const tfcl_args *args) {
       // Falls through.
     case RELU: return tfcl_mul(b, dy, tfcl_convert(b, positive, dy->dtype));
     case LEAKY_RELU:
-      return tfcl_select(b, positive, dy, scaled(b, dy, tfcl_attr_of(args, "alpha")->real));
-    case ELU: return tfcl_select(b, negative, tfcl_mul(b, dy, plus(b, x, 1)), dy);
+      return tfcl_select(b, positive, dy, tfcl_scaled(b, dy, tfcl_attr_of(args, "alpha")->real));
+    case ELU: return tfcl_select(b, negative, tfcl_mul(b, dy, tfcl_plus(b, x, 1)), dy);
     case SELU:
-      return tfcl_select(b, negative, tfcl_mul(b, dy, plus(b, x, selu_depth)),
-                         scaled(b, dy, selu_scale));
-    case SOFTPLUS: return tfcl_div(b, dy, plus(b, exp_of_minus(b, x), 1));
+      return tfcl_select(b, negative, tfcl_mul(b, dy, tfcl_plus(b, x, selu_depth)),
+                         tfcl_scaled(b, dy, selu_scale));
+    case SOFTPLUS: return tfcl_div(b, dy, tfcl_plus(b, exp_of_minus(b, x), 1));
     default: {
-      tfcl_value divisor = plus(b, tfcl_unary(b, TFCL_ABS, x), 1);
+      tfcl_value divisor = tfcl_plus(b, tfcl_unary(b, TFCL_ABS, x), 1);
       return tfcl_div(b, dy, tfcl_mul(b, divisor, divisor));
     }
   }
@@ -64,9 +60,9 @@ static tfcl_value gradient(tfcl_builder *b, const tfcl_args *args) {
 
 const tfcl_op_def tfcl_activation_ops[] = {
     {"Relu", activation, TFCL_NUMBERS, RELU},
-    {"ReluGrad", gradient, TFCL_FLOATS, RELU},
+    {"ReluGrad", gradient, TFCL_NUMBERS, RELU},
     {"Relu6", activation, TFCL_NUMBERS, RELU6},
-    {"Relu6Grad", gradient, TFCL_FLOATS, RELU6},
+    {"Relu6Grad", gradient, TFCL_NUMBERS, RELU6},
     {"LeakyRelu", activation, TFCL_FLOATS, LEAKY_RELU},
     {"LeakyReluGrad", gradient, TFCL_FLOATS, LEAKY_RELU},
     {"Elu", activation, TFCL_FLOATS, ELU},

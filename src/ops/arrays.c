@@ -1,5 +1,7 @@
-// arrays.c: ops that move elements about: transposes, joins, pads and gathers.
-#include "ops/formula.h"
+// arrays.c: ops that move elements about: transposes, reversals, repeats and joins.
+#include <string.h>
+
+#include "ops/indexing.h"
 
 static tfcl_value transpose(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
@@ -47,99 +49,128 @@ static tfcl_value tile(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_reshape(b, tfcl_broadcast(b, tfcl_reshape(b, x, single), repeated), shape);
 }
 
+// `detail` says where the axis is among the inputs.
+enum { AXIS_FIRST, AXIS_LAST, NO_AXIS };
+
 static tfcl_value concat(tfcl_builder *b, const tfcl_args *args) {
-  int count = args->inputs - 1;
-  return tfcl_concat(b, args->in, count,
-                     tfcl_known_axis(b, args->in[count], args->in[0]->shape.rank));
+  int where = args->def->detail, count = args->inputs - (where != NO_AXIS);
+  const tfcl_value *parts = args->in + (where == AXIS_FIRST);
+  tfcl_value axis =
+      where == NO_AXIS ? tfcl_integer(b, TFCL_I32, 0) : args->in[where == AXIS_FIRST ? 0 : count];
+  return tfcl_concat(b, parts, count, tfcl_known_axis(b, axis, parts[0]->shape.rank));
+}
+
+// In a graph, TensorFlow turns ParallelConcat into an empty tensor and one of these for each row.
+// Nothing reads their outputs.
+static tfcl_value fill_in_row(tfcl_builder *b, const tfcl_args *args) {
+  int64_t row = tfcl_int_attr(args, "loc");
+  args->in[0] =
+      tfcl_put(b, TFCL_REPLACE, args->in[0], tfcl_vector(b, TFCL_I64, &row, 1), args->in[1]);
+  return args->in[1];
+}
+
+static tfcl_value start_rows(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_numbers sizes = tfcl_attr_of(args, "shape")->list;
+  tfcl_shape shape =
+      tfcl_known_shape(b, tfcl_vector(b, TFCL_I64, sizes.at, tfcl_most(sizes.count, 0)));
+  return tfcl_zeros(b, tfcl_type_attr(args, "dtype"), shape);
 }
 
 static tfcl_value pack(tfcl_builder *b, const tfcl_args *args) {
-  const tfcl_shape *shape = &args->in[0]->shape;
-  int64_t axis = tfcl_axis(b, tfcl_int_attr(args, "axis"), shape->rank + 1);
-  tfcl_value *parts = TFCL_NEW(b->arena, tfcl_value, args->inputs);
-  for (int k = 0; k < args->inputs; k++) {
-    tfcl_require_shape(b, args->in[k], *shape, "every input");
-    parts[k] = tfcl_reshape(b, args->in[k], tfcl_with_axis(shape, axis, 1));
+  int64_t axis = tfcl_axis(b, tfcl_int_attr(args, "axis"), args->in[0]->shape.rank + 1);
+  return tfcl_stack(b, args->in, args->inputs, axis);
+}
+
+static tfcl_value reverse_flagged(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value x = args->in[0];
+  if (!x->shape.rank) return x;
+  const int64_t *flags = tfcl_known_list(b, args->in[1], x->shape.rank, "dims");
+  uint32_t axes = 0;
+  for (int d = 0; d < x->shape.rank; d++) axes |= (uint32_t)flags[d] << d;
+  return tfcl_reverse(b, x, axes);
+}
+
+static tfcl_value reverse_sequence(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value x = args->in[0];
+  int64_t along = tfcl_axis(b, tfcl_int_attr(args, "seq_dim"), x->shape.rank);
+  int64_t batch = tfcl_axis(b, tfcl_int_attr(args, "batch_dim"), x->shape.rank);
+  if (!tfcl_require(b, along != batch, "seq_dim and batch_dim must differ")) return x;
+  tfcl_value length =
+      tfcl_convert(b, tfcl_clip(b, args->in[1], 0, (double)x->shape.dims[along]), TFCL_I32);
+  length = tfcl_broadcast_along(b, length, x->shape, batch);
+  tfcl_value position = tfcl_iota(b, TFCL_I32, x->shape, along);
+  tfcl_value mirrored = tfcl_sub(b, tfcl_plus(b, length, -1), position);
+  return tfcl_gather(b, x, tfcl_select(b, tfcl_lt(b, position, length), mirrored, position), along);
+}
+
+static tfcl_value roll(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value x = args->in[0], shifts = args->in[1];
+  tfcl_numbers axes = tfcl_known(b, args->in[2]);
+  tfcl_require(b, x->shape.rank >= 1 && shifts->shape.rank <= 1,
+               "this takes a tensor and a vector of shifts");
+  tfcl_require_shape(b, shifts, args->in[2]->shape, "shift");
+  for (int64_t i = 0; i < axes.count && !b->error; i++) {
+    int64_t axis = tfcl_axis(b, axes.at[i], x->shape.rank), size = x->shape.dims[axis];
+    tfcl_value start =
+        tfcl_floor_mod(b, tfcl_neg(b, tfcl_entry(b, shifts, i)), tfcl_integer(b, TFCL_I64, size));
+    x = tfcl_slice_at(b, tfcl_concat(b, (tfcl_value[]){x, x}, 2, axis), axis, start, size);
   }
-  return b->error ? parts[0] : tfcl_concat(b, parts, args->inputs, axis);
+  return x;
 }
 
-static tfcl_value pad(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value x = args->in[0], fill = args->inputs > 2 ? args->in[2] : tfcl_number(b, x, 0);
-  tfcl_shape shape = x->shape;
-  tfcl_require_shape(b, args->in[1], TFCL_SHAPE(shape.rank, 2), "paddings");
-  tfcl_require_rank(b, fill, 0, "the padding value");
-  const int64_t *amounts = tfcl_known_list(b, args->in[1], 2 * shape.rank, "paddings");
-  tfcl_pad_attrs attrs = {0};
-  for (int64_t d = 0; d < shape.rank; d++) {
-    int64_t low = amounts[2 * d], high = amounts[2 * d + 1];
-    if (!tfcl_require(b, (uint64_t)(low | high) < INT64_MAX / 4, "paddings must not be negative"))
-      return x;
-    attrs.low[d] = low;
-    shape.dims[d] += low + high;
+// For each letter of one data format, where it stands in the other. Only `letters` count.
+static tfcl_value map_format(tfcl_builder *b, const tfcl_args *args, const char *from,
+                             const char *to, const char *letters) {
+  const char *source = tfcl_attr_of(args, from)->string, *target = tfcl_attr_of(args, to)->string;
+  size_t length = source ? strlen(source) : 0;
+  tfcl_shape positions = TFCL_SCALAR;
+  bool fits = (length == 4 || length == 5) && target && strlen(target) == length;
+  if (!tfcl_require(b, fits && strspn(source, target) == length && strspn(target, source) == length,
+                    "the formats must have the same 4 or 5 letters"))
+    return args->in[0];
+  for (const char *letter = source; *letter; letter++) {
+    int64_t position = 0;
+    for (const char *other = target; *other != *letter; other++)
+      position += !letters || strchr(letters, *other);
+    if (!letters || strchr(letters, *letter)) tfcl_shape_add(&positions, position);
   }
-  return tfcl_pad(b, x, fill, shape, attrs);
+  return tfcl_vector(b, args->in[0]->dtype, positions.dims, positions.rank);
 }
 
-tfcl_value tfcl_take(tfcl_builder *b, tfcl_value x, tfcl_value indices, int64_t axis,
-                     int64_t batch) {
-  const tfcl_shape *from = &x->shape, *by = &indices->shape;
-  tfcl_require(b, batch >= 0 && batch <= axis && batch <= by->rank && axis < from->rank,
-               "batch_dims and the axis do not fit the ranks");
-  for (int d = 0; d < batch && !b->error; d++)
-    tfcl_require(b, from->dims[d] == by->dims[d], "the batch sizes differ");
-  if (b->error) return x;
-  tfcl_shape shape = TFCL_SCALAR;
-  tfcl_shape_extend(&shape, from, 0, axis);
-  tfcl_shape_extend(&shape, by, batch, by->rank);
-  tfcl_shape_extend(&shape, from, axis + 1, from->rank);
-  tfcl_value zero = tfcl_number(b, x, 0);
-  if (!tfcl_size(x)) return tfcl_broadcast(b, zero, shape);
-
-  // Both become [batch, outer, the axis, inner].
-  tfcl_shape four = TFCL_SHAPE(tfcl_extent(from, 0, batch), tfcl_extent(from, batch, axis),
-                               from->dims[axis], tfcl_extent(from, axis + 1, from->rank));
-  x = tfcl_reshape(b, x, four);
-  four.dims[2] = tfcl_extent(by, batch, by->rank);
-  indices = tfcl_reshape(b, indices, TFCL_SHAPE(four.dims[0], four.dims[2]));
-  indices = tfcl_view(b, indices, four, (tfcl_view_attrs){{0, -1, 1, -1}, {1, 0, 1, 0}});
-  tfcl_value wide = tfcl_convert(b, indices, indices->dtype == TFCL_I64 ? TFCL_I64 : TFCL_I32);
-  tfcl_value valid = tfcl_and(b, tfcl_le(b, tfcl_number(b, wide, 0), wide),
-                              tfcl_lt(b, wide, tfcl_integer(b, wide->dtype, from->dims[axis])));
-  return tfcl_reshape(b, tfcl_select(b, valid, tfcl_gather(b, x, indices, 2), zero), shape);
+static tfcl_value map_axes(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value x = args->in[0], map = map_format(b, args, "src_format", "dst_format", NULL);
+  return tfcl_take(b, map, tfcl_floor_mod(b, x, tfcl_integer(b, x->dtype, tfcl_size(map))), 0, 0);
 }
 
-static tfcl_value gather(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value x = args->in[0], indices = args->in[1];
-  int64_t batch = tfcl_int_attr(args, "batch_dims");
-  return tfcl_take(b, x, indices, tfcl_known_axis(b, args->in[2], x->shape.rank),
-                   batch < 0 ? batch + indices->shape.rank : batch);
+// A list that is two shorter than the format has only its spatial axes.
+static tfcl_value permute_list(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value x = args->in[0], map = map_format(b, args, "dst_format", "src_format", NULL);
+  if (x->shape.dims[0] != tfcl_size(map))
+    map = map_format(b, args, "dst_format", "src_format", "DHW");
+  bool fits = x->shape.rank == 1 || (x->shape.rank == 2 && x->shape.dims[1] == 2);
+  tfcl_require(b, fits && x->shape.dims[0] == tfcl_size(map), "the list does not fit the format");
+  return tfcl_take(b, x, map, 0, 0);
 }
 
-static tfcl_value one_hot(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value indices = args->in[0];
-  int64_t rank = indices->shape.rank, axis = tfcl_int_attr(args, "axis");
-  for (int k = 1; k < 4; k++) tfcl_require_rank(b, args->in[k], 0, "the depth and both values");
-  tfcl_require(b, axis >= -1, "the axis must be -1 or more");
-  axis = tfcl_axis(b, axis, rank + 1);
-  tfcl_shape shape =
-      tfcl_with_axis(&indices->shape, axis, tfcl_known_list(b, args->in[1], 1, "the depth")[0]);
-  indices = tfcl_reshape(b, indices, tfcl_with_axis(&indices->shape, axis, 1));
-  if (indices->dtype != TFCL_I64) indices = tfcl_convert(b, indices, TFCL_I32);
-  return tfcl_select(b, tfcl_eq(b, indices, tfcl_iota(b, indices->dtype, shape, axis)), args->in[2],
-                     args->in[3]);
-}
+// The host has int32 tensors, and cannot share one to be filled in.
+enum { ON_DEVICE = TFCL_ANY_TYPE & ~(1 << TFCL_I32) };
 
 const tfcl_op_def tfcl_array_ops[] = {
     {"Transpose", transpose, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
+    {"ConjugateTranspose", transpose, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
+    {"Reverse", reverse_flagged, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
     {"ReverseV2", reverse, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
+    {"ReverseSequence", reverse_sequence, TFCL_ANY_TYPE},
+    {"Roll", roll, TFCL_ANY_TYPE, .fixed = TFCL_ARG(2)},
     {"BroadcastTo", broadcast_to, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
     {"Tile", tile, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
-    {"ConcatV2", concat, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
+    {"Concat", concat, TFCL_ANY_TYPE, AXIS_FIRST, TFCL_ARG(0)},
+    {"ConcatV2", concat, TFCL_ANY_TYPE, AXIS_LAST, TFCL_ARG(1)},
+    {"ParallelConcat", concat, ON_DEVICE, NO_AXIS},
+    {"_ParallelConcatStart", start_rows, ON_DEVICE, .flags = TFCL_ALONE},
+    {"_ParallelConcatUpdate", fill_in_row, ON_DEVICE, .flags = TFCL_ALONE | TFCL_OVERWRITES},
     {"Pack", pack, TFCL_ANY_TYPE},
-    {"Pad", pad, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
-    {"PadV2", pad, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
-    {"GatherV2", gather, TFCL_ANY_TYPE, .fixed = TFCL_ARG(2)},
-    {"OneHot", one_hot, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
+    {"DataFormatDimMap", map_axes, TFCL_INTEGERS},
+    {"DataFormatVecPermute", permute_list, TFCL_INTEGERS},
     {0},
 };

@@ -2,6 +2,8 @@
 // latest value, and is written once, at the end.
 #include "ops/computation.h"
 
+#include "ir/interpret.h"
+
 typedef struct {
   const int *aliases;
   tfcl_value *inputs;    // For a variable, its latest value.
@@ -22,22 +24,33 @@ static tfcl_status explain(tfcl_builder *b, const tfcl_step *step, const wiring 
                           tfcl_string(&shapes), named ? " at node " : "", named ? step->name : "");
 }
 
+// An op that takes bools does no arithmetic.
+static tfcl_value widened(tfcl_builder *b, const tfcl_op_def *def, tfcl_value x) {
+  bool stays = def->types & TFCL_BOOLS || def->flags & TFCL_NARROW;
+  return tfcl_is(x->dtype, TFCL_HALVES) && !stays ? tfcl_convert(b, x, TFCL_F32) : x;
+}
+
 static tfcl_status lower_step(tfcl_builder *b, const tfcl_step *step, wiring *w, int position) {
+  enum { SPARE_OUTPUTS = 8 };  // An op's older versions lack its last outputs.
   int count = step->inputs.count;
+  b->origin = step->def->name;
   tfcl_value *before = TFCL_NEW(b->arena, tfcl_value, count);
-  for (int k = 0; k < count; k++) before[k] = *end_of(w, step->inputs.at[k]);
+  for (int k = 0; k < count; k++) before[k] = widened(b, step->def, *end_of(w, step->inputs.at[k]));
   tfcl_args args = {step->def,
                     &step->attrs,
                     count,
-                    step->outputs,
+                    step->outputs.count,
                     tfcl_arena_copy(b->arena, before, count * sizeof(tfcl_value)),
-                    TFCL_NEW(b->arena, tfcl_value, step->outputs + 1)};
-  b->origin = step->def->name;
-  args.out[0] = step->def->lower(b, &args);
+                    TFCL_NEW(b->arena, tfcl_value, step->outputs.count + SPARE_OUTPUTS)};
+  args.out[0] = (step->measures ? step->def->measure : step->def->lower)(b, &args);
   if (b->error) return explain(b, step, w);
+  for (int k = 0; k < args.outputs; k++)
+    args.out[k] = tfcl_convert(b, args.out[k], step->outputs.at[k]);
   w->outputs[position] = args.out;
-  for (int k = 0; k < count; k++)
-    if (args.in[k] != before[k]) *end_of(w, step->inputs.at[k]) = args.in[k];
+  for (int k = 0; k < count; k++) {
+    tfcl_value *variable = end_of(w, step->inputs.at[k]);
+    if (args.in[k] != before[k]) *variable = tfcl_convert(b, args.in[k], (*variable)->dtype);
+  }
   return TFCL_OK;
 }
 
@@ -49,7 +62,9 @@ tfcl_status tfcl_lower(tfcl_builder *b, const tfcl_computation *computation,
     const tfcl_tensor *given = &arguments[i];
     tfcl_input_kind kind = computation->inputs.at[i];
     w.inputs[i] = tfcl_add_param(b, given->dtype, given->shape, kind >= TFCL_HOST_INPUT);
-    if (kind == TFCL_FIXED_INPUT)
+    if (kind != TFCL_FIXED_INPUT) continue;
+    b->settled.at[i] = given->data;
+    if (!computation->is_cluster && tfcl_elements(&given->shape) <= TFCL_SMALL)
       w.inputs[i] = tfcl_constant(b, given->dtype, given->shape, given->data);
   }
   TFCL_PASS(tfcl_builder_status(b));
@@ -60,6 +75,9 @@ tfcl_status tfcl_lower(tfcl_builder *b, const tfcl_computation *computation,
     tfcl_add_result(b, *end_of(&w, output->wire), output->on_host ? TFCL_TO_HOST : TFCL_TO_DEVICE,
                     0);
   }
+  for (int i = 0; i < computation->inputs.count; i++)
+    if (computation->inputs.at[i] == TFCL_STATE_INPUT)
+      tfcl_add_result(b, w.inputs[i], TFCL_TO_HOST, 0);
   for (int i = 0; i < computation->inputs.count; i++)
     if (computation->inputs.at[i] == TFCL_VARIABLE_INPUT &&
         w.inputs[i] != b->graph.params.at[i].value)

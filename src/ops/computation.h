@@ -7,7 +7,8 @@ typedef enum {
   TFCL_VARIABLE_INPUT,  // Device memory that the computation may overwrite.
   TFCL_DEVICE_INPUT,
   TFCL_HOST_INPUT,
-  TFCL_FIXED_INPUT,  // On the host, and compiled in: another value is another executable.
+  TFCL_FIXED_INPUT,  // On the host, and formulas may ask for its value.
+  TFCL_STATE_INPUT,  // On the host, and the computation gives its next value.
 } tfcl_input_kind;
 
 typedef struct {
@@ -20,7 +21,8 @@ typedef struct {
   const char *name;  // For errors.
   tfcl_attrs attrs;
   TFCL_LIST(tfcl_wire) inputs;
-  int outputs;
+  TFCL_LIST(tfcl_dtype) outputs;
+  bool measures;  // It runs the op's `measure` in place of its `lower`.
 } tfcl_step;
 
 typedef struct {
@@ -32,10 +34,13 @@ typedef struct {
   TFCL_LIST(tfcl_input_kind) inputs;
   TFCL_LIST(tfcl_step) steps;  // In an order that respects data and control edges.
   TFCL_LIST(tfcl_output) outputs;
+  bool is_cluster;
 } tfcl_computation;
 
 // Writes the computation's graph for these arguments, of which only fixed ones need data. The
-// graph has a parameter per input; its results are the outputs and then the variables assigned.
+// graph has a parameter per input; its results are the outputs, the states, and the
+// variables assigned. What formulas learn of fixed inputs becomes its assumption, except that an
+// eager op's small ones are simply constants.
 // `aliases` gives for each input the first input that is the same variable, or the input itself.
 tfcl_status tfcl_lower(tfcl_builder *b, const tfcl_computation *computation,
                        const tfcl_tensor *arguments, const int *aliases);

@@ -1,7 +1,6 @@
-// formula.c: reading an op's attributes and fixed arguments, and checking its shapes.
+// formula.c: reading an op's attributes and fixed arguments, checking its shapes, and small
+// helpers.
 #include "ops/formula.h"
-
-#include "ir/interpret.h"
 
 const tfcl_attr *tfcl_attr_of(const tfcl_args *args, const char *name) {
   static const tfcl_attr absent = {0};
@@ -20,7 +19,7 @@ bool tfcl_attr_is(const tfcl_args *args, const char *name, const char *string) {
 }
 
 tfcl_numbers tfcl_known(tfcl_builder *b, tfcl_value x) {
-  const void *data = tfcl_is(x->dtype, TFCL_INTEGERS) ? tfcl_interpret(b->arena, x, NULL) : NULL;
+  const void *data = tfcl_is(x->dtype, TFCL_FLOATS) ? NULL : tfcl_assume(b, x);
   if (!data) {
     tfcl_fail(b, TFCL_INTERNAL, "an argument that decides a shape is not known");
     return (tfcl_numbers){0};
@@ -35,6 +34,14 @@ const int64_t *tfcl_known_list(tfcl_builder *b, tfcl_value x, int64_t count, con
   if (tfcl_require(b, known.count == count, "%s must have %" PRId64 " elements", what, count))
     return known.at;
   return TFCL_NEW(b->arena, int64_t, count);
+}
+
+int64_t tfcl_known_int(tfcl_builder *b, tfcl_value x, const char *what) {
+  return tfcl_known_list(b, x, 1, what)[0];
+}
+
+bool tfcl_known_true(tfcl_builder *b, tfcl_value condition) {
+  return tfcl_known_int(b, tfcl_reduce(b, TFCL_AND, condition, tfcl_all_axes(condition)), "a test");
 }
 
 tfcl_shape tfcl_known_shape(tfcl_builder *b, tfcl_value x) {
@@ -57,7 +64,7 @@ int64_t tfcl_axis(tfcl_builder *b, int64_t axis, int64_t rank) {
 }
 
 int64_t tfcl_known_axis(tfcl_builder *b, tfcl_value x, int64_t rank) {
-  return tfcl_axis(b, tfcl_known_list(b, x, 1, "the axis")[0], rank);
+  return tfcl_axis(b, tfcl_known_int(b, x, "the axis"), rank);
 }
 
 tfcl_value tfcl_vector(tfcl_builder *b, tfcl_dtype dtype, const int64_t *values, int64_t count) {
@@ -94,4 +101,27 @@ tfcl_shape tfcl_without_axis(const tfcl_shape *shape, int64_t axis) {
   tfcl_shape_extend(&smaller, shape, 0, axis);
   tfcl_shape_extend(&smaller, shape, axis + 1, shape->rank);
   return smaller;
+}
+
+tfcl_value tfcl_within(tfcl_builder *b, tfcl_value x, int64_t size) {
+  if (tfcl_dtype_size(x->dtype) < 4 || size > INT32_MAX) x = tfcl_convert(b, x, TFCL_I64);
+  return tfcl_and(b, tfcl_le(b, tfcl_number(b, x, 0), x),
+                  tfcl_lt(b, x, tfcl_integer(b, x->dtype, size)));
+}
+
+tfcl_value tfcl_part(tfcl_builder *b, tfcl_value x, int64_t axis, int64_t position) {
+  return tfcl_reshape(b, tfcl_slice(b, x, axis, position, 1), tfcl_without_axis(&x->shape, axis));
+}
+
+tfcl_value tfcl_entry(tfcl_builder *b, tfcl_value x, int64_t position) {
+  return tfcl_convert(b, tfcl_part(b, tfcl_flatten(b, x), 0, position), TFCL_I64);
+}
+
+tfcl_value tfcl_stack(tfcl_builder *b, const tfcl_value *parts, int count, int64_t axis) {
+  tfcl_value *raised = TFCL_NEW(b->arena, tfcl_value, count);
+  for (int k = 0; k < count; k++) {
+    tfcl_require_shape(b, parts[k], parts[0]->shape, "every input");
+    raised[k] = tfcl_reshape(b, parts[k], tfcl_with_axis(&parts[0]->shape, axis, 1));
+  }
+  return b->error ? parts[0] : tfcl_concat(b, raised, count, axis);
 }

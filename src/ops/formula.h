@@ -6,9 +6,12 @@
 #include "ops/ops.h"
 
 // Each ends with {0}.
-extern const tfcl_op_def tfcl_math_ops[], tfcl_activation_ops[], tfcl_nn_ops[], tfcl_reduce_ops[],
-    tfcl_product_ops[], tfcl_pool_ops[], tfcl_shape_ops[], tfcl_array_ops[], tfcl_slice_ops[],
-    tfcl_variable_ops[], tfcl_random_ops[];
+extern const tfcl_op_def tfcl_math_ops[], tfcl_cast_ops[], tfcl_activation_ops[], tfcl_nn_ops[],
+    tfcl_normalization_ops[], tfcl_reduce_ops[], tfcl_segment_ops[], tfcl_sorting_ops[],
+    tfcl_product_ops[], tfcl_einsum_ops[], tfcl_convolution_ops[], tfcl_pool_ops[],
+    tfcl_shape_ops[], tfcl_array_ops[], tfcl_pad_ops[], tfcl_slice_ops[], tfcl_index_ops[],
+    tfcl_diagonal_ops[], tfcl_block_ops[], tfcl_resize_ops[], tfcl_warp_ops[], tfcl_color_ops[],
+    tfcl_recurrent_ops[], tfcl_variable_ops[], tfcl_optimizer_ops[], tfcl_random_ops[];
 
 // An attribute that the op does not have reads as zero, "" or an empty list.
 const tfcl_attr *tfcl_attr_of(const tfcl_args *args, const char *name);
@@ -19,11 +22,21 @@ static inline tfcl_dtype tfcl_type_attr(const tfcl_args *args, const char *name)
   return (tfcl_dtype)tfcl_int_attr(args, name);
 }
 
-// The elements of a fixed argument, which must be integers.
+static inline tfcl_value tfcl_real_attr(tfcl_builder *b, const tfcl_args *args, const char *name,
+                                        tfcl_value like) {
+  return tfcl_number(b, like, tfcl_attr_of(args, name)->real);
+}
+
+// The elements of `x`, which follows from fixed arguments and holds integers or bools. Each other
+// answer is another executable, so ask for no more than decides a shape or an error.
 tfcl_numbers tfcl_known(tfcl_builder *b, tfcl_value x);
 
 // The same, for one that must hold exactly `count` integers. The answer has that many regardless.
 const int64_t *tfcl_known_list(tfcl_builder *b, tfcl_value x, int64_t count, const char *what);
+
+// The same for a single integer, and for whether a condition holds everywhere.
+int64_t tfcl_known_int(tfcl_builder *b, tfcl_value x, const char *what);
+bool tfcl_known_true(tfcl_builder *b, tfcl_value condition);
 
 // A fixed vector of sizes.
 tfcl_shape tfcl_known_shape(tfcl_builder *b, tfcl_value x);
@@ -45,14 +58,81 @@ static inline uint32_t tfcl_all_axes(tfcl_value x) { return (1U << x->shape.rank
 tfcl_shape tfcl_with_axis(const tfcl_shape *shape, int64_t axis, int64_t size);
 tfcl_shape tfcl_without_axis(const tfcl_shape *shape, int64_t axis);
 
+// `shape` with another size for one axis.
+static inline tfcl_shape tfcl_with_size(tfcl_shape shape, int64_t axis, int64_t size) {
+  shape.dims[axis] = size;
+  return shape;
+}
+
+// Shorthands.
+
+static inline tfcl_value tfcl_neg(tfcl_builder *b, tfcl_value x) {
+  return tfcl_unary(b, TFCL_NEG, x);
+}
+static inline tfcl_value tfcl_abs(tfcl_builder *b, tfcl_value x) {
+  return tfcl_unary(b, TFCL_ABS, x);
+}
+static inline tfcl_value tfcl_sqrt(tfcl_builder *b, tfcl_value x) {
+  return tfcl_unary(b, TFCL_SQRT, x);
+}
+static inline tfcl_value tfcl_square(tfcl_builder *b, tfcl_value x) { return tfcl_mul(b, x, x); }
+
+static inline tfcl_value tfcl_scaled(tfcl_builder *b, tfcl_value x, double factor) {
+  return tfcl_mul(b, x, tfcl_number(b, x, factor));
+}
+
+static inline tfcl_value tfcl_plus(tfcl_builder *b, tfcl_value x, double term) {
+  return tfcl_add(b, x, tfcl_number(b, x, term));
+}
+
+static inline tfcl_value tfcl_one_minus(tfcl_builder *b, tfcl_value x) {
+  return tfcl_sub(b, tfcl_number(b, x, 1), x);
+}
+
+static inline tfcl_value tfcl_clip(tfcl_builder *b, tfcl_value x, double low, double high) {
+  return tfcl_min(b, tfcl_max(b, x, tfcl_number(b, x, low)), tfcl_number(b, x, high));
+}
+
+// `x` where the condition holds, and a number elsewhere.
+static inline tfcl_value tfcl_only_if(tfcl_builder *b, tfcl_value condition, tfcl_value x,
+                                      double otherwise) {
+  return tfcl_select(b, condition, x, tfcl_number(b, x, otherwise));
+}
+
+static inline tfcl_value tfcl_zeros(tfcl_builder *b, tfcl_dtype dtype, tfcl_shape shape) {
+  return tfcl_splat(b, dtype, shape, (tfcl_scalar){0});
+}
+
+static inline tfcl_value tfcl_flatten(tfcl_builder *b, tfcl_value x) {
+  return tfcl_reshape(b, x, TFCL_SHAPE(tfcl_size(x)));
+}
+
+// Whether 0 <= x < size.
+tfcl_value tfcl_within(tfcl_builder *b, tfcl_value x, int64_t size);
+
+// The slice at `position` along `axis`, without that axis.
+tfcl_value tfcl_part(tfcl_builder *b, tfcl_value x, int64_t axis, int64_t position);
+
+// One of the elements of `x`, as an int64 scalar.
+tfcl_value tfcl_entry(tfcl_builder *b, tfcl_value x, int64_t position);
+
+// Joins tensors of one shape along a new axis.
+tfcl_value tfcl_stack(tfcl_builder *b, const tfcl_value *parts, int count, int64_t axis);
+
+// Formulas that other families build on.
+
+tfcl_value tfcl_sign(tfcl_builder *b, tfcl_value x);
+tfcl_value tfcl_sigmoid(tfcl_builder *b, tfcl_value x);
+
+// The remainder with the sign of the divisor.
+tfcl_value tfcl_floor_mod(tfcl_builder *b, tfcl_value x, tfcl_value y);
+
 // The sum over `axes` divided by their size.
 tfcl_value tfcl_mean(tfcl_builder *b, tfcl_value x, uint32_t axes);
 
-// The slices of `x` along `axis` that `indices` name; zeros for an index out of range. The first
-// `batch` axes of both belong together.
-tfcl_value tfcl_take(tfcl_builder *b, tfcl_value x, tfcl_value indices, int64_t axis,
-                     int64_t batch);
+// Like tfcl_dot(), for integers too.
+tfcl_value tfcl_contract(tfcl_builder *b, tfcl_value lhs, tfcl_value rhs, int batch, int depth);
 
-// Folds the slices of `updates` into those of `x` that `indices` name along its first axis.
-tfcl_value tfcl_put(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, tfcl_value indices,
-                    tfcl_value updates);
+// Like tfcl_pad(), with an integer scalar per axis in place of `pad.low`. All of `x` lands inside.
+tfcl_value tfcl_pad_at(tfcl_builder *b, tfcl_value x, tfcl_value fill, tfcl_shape shape,
+                       tfcl_pad_attrs pad, const tfcl_value *lows);

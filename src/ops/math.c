@@ -1,4 +1,4 @@
-// math.c: elementwise arithmetic, comparisons, logic, choices and casts.
+// math.c: elementwise arithmetic, comparisons, logic and choices.
 #include <math.h>
 
 #include "ops/formula.h"
@@ -23,11 +23,6 @@ static tfcl_value equality(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_integer(b, TFCL_BOOL, args->def->detail == TFCL_NE);
 }
 
-static tfcl_value round_to_even(tfcl_builder *b, const tfcl_args *args) {
-  return tfcl_is(args->in[0]->dtype, TFCL_FLOATS) ? tfcl_unary(b, TFCL_RINT, args->in[0])
-                                                  : args->in[0];
-}
-
 static tfcl_value square(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_mul(b, args->in[0], args->in[0]);
 }
@@ -40,10 +35,35 @@ static tfcl_value rsqrt(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_div(b, tfcl_number(b, args->in[0], 1), tfcl_unary(b, TFCL_SQRT, args->in[0]));
 }
 
-static tfcl_value sign(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value x = args->in[0], zero = tfcl_number(b, x, 0);
+tfcl_value tfcl_sign(tfcl_builder *b, tfcl_value x) {
+  tfcl_value zero = tfcl_number(b, x, 0);
   return tfcl_select(b, tfcl_lt(b, zero, x), tfcl_number(b, x, 1),
                      tfcl_select(b, tfcl_lt(b, x, zero), tfcl_number(b, x, -1), x));
+}
+
+static tfcl_value sign(tfcl_builder *b, const tfcl_args *args) { return tfcl_sign(b, args->in[0]); }
+
+// The recurrence lifts the argument above 8, where the asymptotic series holds to float64's
+// precision. Negative arguments are reflected first.
+static tfcl_value digamma(tfcl_builder *b, const tfcl_args *args) {
+  static const double series[] = {1. / 12,  -691. / 32760, 1. / 132, -1. / 240,
+                                  1. / 252, -1. / 120,     1. / 12};
+  tfcl_value x = args->in[0], one = tfcl_number(b, x, 1), zero = tfcl_number(b, x, 0);
+  tfcl_value reflected = tfcl_le(b, x, zero),
+             z = tfcl_select(b, reflected, tfcl_one_minus(b, x), x);
+  tfcl_value excess = zero, tail = zero;
+  for (int i = 0; i < 8; i++, z = tfcl_plus(b, z, 1))
+    excess = tfcl_add(b, excess, tfcl_div(b, one, z));
+  tfcl_value inverse = tfcl_div(b, one, z), square = tfcl_square(b, inverse);
+  for (size_t i = 0; i < TFCL_COUNT(series); i++)
+    tail = tfcl_mul(b, tfcl_plus(b, tail, series[i]), square);
+  excess = tfcl_add(b, tfcl_add(b, excess, tail), tfcl_scaled(b, inverse, 0.5));
+  tfcl_value y = tfcl_sub(b, tfcl_unary(b, TFCL_LOG, z), excess);
+  tfcl_value fraction = tfcl_sub(b, x, tfcl_unary(b, TFCL_RINT, x));
+  tfcl_value pole =
+      tfcl_div(b, tfcl_number(b, x, M_PI), tfcl_unary(b, TFCL_TAN, tfcl_scaled(b, fraction, M_PI)));
+  return tfcl_select(b, reflected,
+                     tfcl_only_if(b, tfcl_ne(b, fraction, zero), tfcl_sub(b, y, pole), NAN), y);
 }
 
 static tfcl_value is_nan(tfcl_builder *b, const tfcl_args *args) {
@@ -86,9 +106,71 @@ static tfcl_value floor_div(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_sub(b, quotient, tfcl_convert(b, excess, x->dtype));
 }
 
-static tfcl_value floor_mod(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value y = args->in[1], remainder = tfcl_binary(b, TFCL_REM, args->in[0], y);
+tfcl_value tfcl_floor_mod(tfcl_builder *b, tfcl_value x, tfcl_value y) {
+  tfcl_value remainder = tfcl_binary(b, TFCL_REM, x, y);
   return tfcl_select(b, rounded_up(b, remainder, y), tfcl_add(b, remainder, y), remainder);
+}
+
+static tfcl_value floor_mod(tfcl_builder *b, const tfcl_args *args) {
+  return tfcl_floor_mod(b, args->in[0], args->in[1]);
+}
+
+static tfcl_value truncate_div(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value quotient = tfcl_div(b, args->in[0], args->in[1]);
+  if (!tfcl_is(quotient->dtype, TFCL_FLOATS)) return quotient;
+  return tfcl_select(b, tfcl_lt(b, quotient, tfcl_number(b, quotient, 0)),
+                     tfcl_unary(b, TFCL_CEIL, quotient), tfcl_unary(b, TFCL_FLOOR, quotient));
+}
+
+// Integers go by repeated squaring. As on TensorFlow's GPU device, a negative power is truncated.
+static tfcl_value power(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value x = args->in[0], y = args->in[1], one = tfcl_number(b, x, 1), product = one;
+  if (tfcl_is(x->dtype, TFCL_FLOATS)) return tfcl_binary(b, TFCL_POW, x, y);
+  tfcl_value whole =
+      tfcl_or(b, tfcl_le(b, tfcl_number(b, y, 0), y), tfcl_eq(b, tfcl_abs(b, x), one));
+  for (int bit = 0; bit < 8 * tfcl_dtype_size(x->dtype) - 1; bit++, x = tfcl_square(b, x)) {
+    tfcl_value set = tfcl_and(b, y, tfcl_integer(b, y->dtype, INT64_C(1) << bit));
+    product = tfcl_mul(b, product, tfcl_select(b, tfcl_convert(b, set, TFCL_BOOL), x, one));
+  }
+  return tfcl_only_if(b, whole, product, 0);
+}
+
+static tfcl_value approximately_equal(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_require_shape(b, args->in[1], args->in[0]->shape, "y");
+  tfcl_value distance = tfcl_abs(b, tfcl_sub(b, args->in[0], args->in[1]));
+  return tfcl_le(b, distance, tfcl_real_attr(b, args, "tolerance", distance));
+}
+
+static tfcl_value cross(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value x = args->in[0], y = args->in[1], parts[3];
+  int64_t last = x->shape.rank - 1;
+  tfcl_require_shape(b, y, x->shape, "b");
+  if (!tfcl_require(b, last >= 0 && x->shape.dims[last] == 3, "the last axis must have size 3"))
+    return x;
+  for (int k = 0; k < 3; k++) {
+    int next = (k + 1) % 3, previous = (k + 2) % 3;
+    parts[k] =
+        tfcl_sub(b, tfcl_mul(b, tfcl_part(b, x, last, next), tfcl_part(b, y, last, previous)),
+                 tfcl_mul(b, tfcl_part(b, x, last, previous), tfcl_part(b, y, last, next)));
+  }
+  return tfcl_stack(b, parts, 3, last);
+}
+
+static tfcl_value find_oddities(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value x = args->in[0];
+  tfcl_value found[] = {tfcl_eq(b, tfcl_abs(b, x), tfcl_number(b, x, INFINITY)), is_nan(b, args)};
+  for (int k = 0; k < 2; k++) found[k] = tfcl_reduce(b, TFCL_OR, found[k], tfcl_all_axes(x));
+  return tfcl_stack(b, found, 2, 0);
+}
+
+static tfcl_value check_numerics(tfcl_builder *b, const tfcl_args *args) {
+  const int64_t *found = tfcl_known_list(b, args->in[1], 2, "the findings");
+  const char *message = tfcl_attr_of(args, "message")->string;
+  tfcl_require(b, !found[0] && !found[1], "%s : Tensor had %s values", message ? message : "",
+               !found[0]  ? "NaN"
+               : found[1] ? "Inf and NaN"
+                          : "Inf");
+  return args->in[0];
 }
 
 static tfcl_value squared_difference(tfcl_builder *b, const tfcl_args *args) {
@@ -148,57 +230,14 @@ static tfcl_value clip_by_value(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_max(b, tfcl_min(b, args->in[0], args->in[2]), args->in[1]);
 }
 
-static tfcl_value cast(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value x = args->in[0];
-  tfcl_dtype dtype = tfcl_type_attr(args, "DstT");
-  if (tfcl_int_attr(args, "Truncate") && x->dtype == TFCL_F64 && dtype == TFCL_F32) {
-    tfcl_value kept = tfcl_integer(b, TFCL_I64, -(INT64_C(1) << 29));  // float32's 23 of 52 bits.
-    tfcl_value cut = tfcl_bitcast(b, tfcl_and(b, tfcl_bitcast(b, x, TFCL_I64), kept), TFCL_F64);
-    x = tfcl_select(b, tfcl_eq(b, x, x), cut, x);
-  }
-  // A float goes to a narrow integer by way of int32, and wraps, as on the CPU.
-  if (tfcl_is(x->dtype, TFCL_FLOATS) && tfcl_is(dtype, TFCL_INTEGERS) && tfcl_dtype_size(dtype) < 4)
-    x = tfcl_convert(b, x, TFCL_I32);
-  return tfcl_convert(b, x, dtype);
-}
-
-static tfcl_dtype unsigned_like(tfcl_dtype dtype) {
-  return (tfcl_dtype)(TFCL_U8 + __builtin_ctz(tfcl_dtype_size(dtype)));
-}
-
-// The position in bits of each piece along the last axis of `pieces`.
-static tfcl_value bit_offsets(tfcl_builder *b, tfcl_dtype whole, tfcl_shape pieces,
-                              int piece_size) {
-  return tfcl_mul(b, tfcl_iota(b, whole, pieces, pieces.rank - 1),
-                  tfcl_integer(b, whole, 8L * piece_size));
-}
-
-static tfcl_value bitcast(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_dtype dtype = tfcl_type_attr(args, "type"), to_bits = unsigned_like(dtype);
-  tfcl_value x = tfcl_bitcast(b, args->in[0], unsigned_like(args->in[0]->dtype));
-  int from = tfcl_dtype_size(x->dtype), to = tfcl_dtype_size(dtype);
-  int64_t rank = x->shape.rank;
-  if (from > to) {
-    tfcl_shape pieces = tfcl_with_axis(&x->shape, rank, from / to);
-    x = tfcl_reshape(b, x, tfcl_with_axis(&x->shape, rank, 1));
-    x = tfcl_convert(b, tfcl_binary(b, TFCL_SHR, x, bit_offsets(b, x->dtype, pieces, to)), to_bits);
-  } else if (from < to && tfcl_require(b, rank && x->shape.dims[rank - 1] == to / from,
-                                       "the last axis must have size %d", to / from)) {
-    x = tfcl_binary(b, TFCL_SHL, tfcl_convert(b, x, to_bits),
-                    bit_offsets(b, to_bits, x->shape, from));
-    x = tfcl_reduce(b, TFCL_OR, x, (1U << rank) / 2);
-  }
-  return tfcl_bitcast(b, x, dtype);
-}
-
 const tfcl_op_def tfcl_math_ops[] = {
     {"Abs", unary, TFCL_FLOATS | TFCL_SIGNED, TFCL_ABS},
     {"Neg", unary, TFCL_FLOATS | TFCL_SIGNED, TFCL_NEG},
     {"Sign", sign, TFCL_FLOATS | TFCL_SIGNED},
     {"Floor", unary, TFCL_FLOATS, TFCL_FLOOR},
     {"Ceil", unary, TFCL_FLOATS, TFCL_CEIL},
-    {"Rint", round_to_even, TFCL_FLOATS},
-    {"Round", round_to_even, TFCL_NUMBERS},
+    {"Rint", unary, TFCL_FLOATS, TFCL_RINT},
+    {"Round", unary, TFCL_FLOATS, TFCL_RINT},
     {"Square", square, TFCL_NUMBERS},
     {"Sqrt", unary, TFCL_FLOATS, TFCL_SQRT},
     {"Rsqrt", rsqrt, TFCL_FLOATS},
@@ -213,6 +252,18 @@ const tfcl_op_def tfcl_math_ops[] = {
     {"Erfc", unary, TFCL_FLOATS, TFCL_ERFC},
     {"Sin", unary, TFCL_FLOATS, TFCL_SIN},
     {"Cos", unary, TFCL_FLOATS, TFCL_COS},
+    {"Tan", unary, TFCL_FLOATS, TFCL_TAN},
+    {"Asin", unary, TFCL_FLOATS, TFCL_ASIN},
+    {"Acos", unary, TFCL_FLOATS, TFCL_ACOS},
+    {"Atan", unary, TFCL_FLOATS, TFCL_ATAN},
+    {"Sinh", unary, TFCL_FLOATS, TFCL_SINH},
+    {"Cosh", unary, TFCL_FLOATS, TFCL_COSH},
+    {"Asinh", unary, TFCL_FLOATS, TFCL_ASINH},
+    {"Acosh", unary, TFCL_FLOATS, TFCL_ACOSH},
+    {"Atanh", unary, TFCL_FLOATS, TFCL_ATANH},
+    {"Lgamma", unary, TFCL_FLOATS, TFCL_LGAMMA},
+    {"Digamma", digamma, TFCL_FLOATS},
+    {"CheckNumerics", check_numerics, TFCL_FLOATS, .measure = find_oddities},
     {"IsNan", is_nan, TFCL_FLOATS},
     {"IsInf", against_infinity, TFCL_FLOATS, TFCL_EQ},
     {"IsFinite", against_infinity, TFCL_FLOATS, TFCL_LT},
@@ -229,12 +280,15 @@ const tfcl_op_def tfcl_math_ops[] = {
     {"Mul", binary, TFCL_NUMBERS, TFCL_MUL},
     {"Div", binary, TFCL_NUMBERS, TFCL_DIV},
     {"RealDiv", binary, TFCL_FLOATS, TFCL_DIV},
-    {"TruncateDiv", binary, TFCL_INTEGERS, TFCL_DIV},
+    {"TruncateDiv", truncate_div, TFCL_NUMBERS},
     {"FloorDiv", floor_div, TFCL_NUMBERS},
     {"FloorMod", floor_mod, TFCL_NUMBERS},
     {"Mod", binary, TFCL_NUMBERS, TFCL_REM},
     {"TruncateMod", binary, TFCL_NUMBERS, TFCL_REM},
-    {"Pow", binary, TFCL_FLOATS, TFCL_POW},
+    {"Pow", power, TFCL_FLOATS | TFCL_SIGNED},
+    {"Atan2", binary, TFCL_FLOATS, TFCL_ATAN2},
+    {"Cross", cross, TFCL_NUMBERS},
+    {"ApproximateEqual", approximately_equal, TFCL_FLOATS},
     {"Maximum", binary, TFCL_NUMBERS, TFCL_MAX},
     {"Minimum", binary, TFCL_NUMBERS, TFCL_MIN},
     {"ClipByValue", clip_by_value, TFCL_NUMBERS},
@@ -254,6 +308,7 @@ const tfcl_op_def tfcl_math_ops[] = {
     {"LogicalAnd", binary, TFCL_BOOLS, TFCL_AND},
     {"LogicalOr", binary, TFCL_BOOLS, TFCL_OR},
     {"Invert", unary, TFCL_INTEGERS, TFCL_NOT},
+    {"PopulationCount", unary, TFCL_INTEGERS, TFCL_POPCOUNT},
     {"BitwiseAnd", binary, TFCL_INTEGERS, TFCL_AND},
     {"BitwiseOr", binary, TFCL_INTEGERS, TFCL_OR},
     {"BitwiseXor", binary, TFCL_INTEGERS, TFCL_XOR},
@@ -261,7 +316,6 @@ const tfcl_op_def tfcl_math_ops[] = {
     {"RightShift", shift, TFCL_INTEGERS, TFCL_SHR},
     {"Select", select_v1, TFCL_ANY_TYPE},
     {"SelectV2", select_v2, TFCL_ANY_TYPE},
-    {"Cast", cast, TFCL_ANY_TYPE},
-    {"Bitcast", bitcast, TFCL_NUMBERS},
+
     {0},
 };

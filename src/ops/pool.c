@@ -3,25 +3,32 @@
 
 #include "ops/window.h"
 
-enum { RANK = 4 };
-
-// `x` has its channels last. They are one more axis to slide along if ksize says so.
-static tfcl_window pool_window(tfcl_builder *b, const tfcl_args *args, tfcl_value x) {
-  int64_t sizes[RANK];
-  for (int axis = 0; axis < RANK; axis++) sizes[axis] = tfcl_per_axis(b, args, "ksize", RANK, axis);
-  if (sizes[0] != 1) tfcl_fail(b, TFCL_UNIMPLEMENTED, "the batch cannot be pooled");
-  return tfcl_window_of(b, args, &x->shape, sizes + 1, sizes[RANK - 1] > 1 ? RANK - 1 : RANK - 2);
+// An op's `detail` is the rank of its images.
+static tfcl_value image_of(tfcl_builder *b, const tfcl_args *args, tfcl_value x) {
+  return tfcl_channels_last(b, args, x, args->def->detail);
 }
 
-static uint32_t taps(const tfcl_window *window) {
-  return ((1U << window->count) - 1) << (1 + window->count);
+// `x` has its channels last. They are one more axis to slide along if ksize says so. The V2 ops
+// have ksize and strides as their last inputs.
+static tfcl_window pool_window(tfcl_builder *b, const tfcl_args *given, tfcl_value x) {
+  tfcl_args args = *given;
+  if (!tfcl_attr_of(given, "ksize")->name) {
+    args = tfcl_with_list(b, &args, "ksize", tfcl_known(b, args.in[args.inputs - 2]));
+    args = tfcl_with_list(b, &args, "strides", tfcl_known(b, args.in[args.inputs - 1]));
+  }
+  int rank = args.def->detail;
+  int64_t sizes[TFCL_MAX_RANK] = {0};
+  for (int axis = 0; axis < rank; axis++)
+    sizes[axis] = tfcl_per_axis(b, &args, "ksize", rank, axis);
+  if (sizes[0] != 1) tfcl_fail(b, TFCL_UNIMPLEMENTED, "the batch cannot be pooled");
+  return tfcl_window_of(b, &args, &x->shape, sizes + 1, sizes[rank - 1] > 1 ? rank - 1 : rank - 2);
 }
 
 static tfcl_value max_pool(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value x = tfcl_channels_last(b, args, args->in[0], RANK);
+  tfcl_value x = image_of(b, args, args->in[0]);
   tfcl_window window = pool_window(b, args, x);
   tfcl_value patches = tfcl_patches(b, x, &window, -INFINITY);
-  return tfcl_channels_back(b, args, tfcl_reduce(b, TFCL_MAX, patches, taps(&window)));
+  return tfcl_channels_back(b, args, tfcl_reduce(b, TFCL_MAX, patches, tfcl_taps(&window)));
 }
 
 // The row-major number of each tap, counted from the first or from the last.
@@ -30,39 +37,55 @@ static tfcl_value number_taps(tfcl_builder *b, tfcl_shape patches, const tfcl_wi
   tfcl_shape sizes = TFCL_SCALAR;
   tfcl_view_attrs view = tfcl_whole_view(patches.rank);
   for (int d = 0; d < patches.rank; d++) {
-    view.axis[d] = tfcl_has_bit(taps(window), d) ? sizes.rank : -1;
+    view.axis[d] = tfcl_has_bit(tfcl_taps(window), d) ? sizes.rank : -1;
     if (view.axis[d] >= 0) tfcl_shape_add(&sizes, patches.dims[d]);
   }
   tfcl_value numbers = tfcl_iota(b, TFCL_I32, TFCL_SHAPE(tfcl_elements(&sizes)), 0);
   return tfcl_view(b, tfcl_reshape(b, tfcl_reverse(b, numbers, backward), sizes), patches, view);
 }
 
-// Each output's gradient goes to the first tap that holds its maximum.
+// For each output, the number of the first tap that holds its maximum.
+static tfcl_value find_winners(tfcl_builder *b, tfcl_value x, const tfcl_window *window) {
+  tfcl_value peak =
+      tfcl_reduce_keep(b, TFCL_MAX, tfcl_patches(b, x, window, -INFINITY), tfcl_taps(window));
+  tfcl_value is_peak = tfcl_eq(b, tfcl_patches(b, x, window, NAN), peak);  // Padding never is.
+  tfcl_value candidates =
+      tfcl_only_if(b, is_peak, number_taps(b, is_peak->shape, window, false), INT32_MAX);
+  return tfcl_reduce(b, TFCL_MIN, candidates, tfcl_taps(window));
+}
+
 static tfcl_value max_pool_grad(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value x = tfcl_channels_last(b, args, args->in[0], RANK),
-             dy = tfcl_channels_last(b, args, args->in[2], RANK);
+  tfcl_value x = image_of(b, args, args->in[0]), dy = image_of(b, args, args->in[2]);
   tfcl_window window = pool_window(b, args, x), backward = tfcl_backward_window(window);
   tfcl_require_shape(b, args->in[1], args->in[2]->shape, "the pooled value");
   if (!tfcl_require_shape(b, dy, tfcl_window_output(x->shape, &window), "the gradient")) return dy;
-  tfcl_value peak =
-      tfcl_reduce_keep(b, TFCL_MAX, tfcl_patches(b, x, &window, -INFINITY), taps(&window));
-  tfcl_value is_peak = tfcl_eq(b, tfcl_patches(b, x, &window, NAN), peak);  // Padding never is.
-  tfcl_value candidates = tfcl_select(b, is_peak, number_taps(b, is_peak->shape, &window, false),
-                                      tfcl_integer(b, TFCL_I32, INT32_MAX));
-  tfcl_value winners =
-      tfcl_patches(b, tfcl_reduce(b, TFCL_MIN, candidates, taps(&window)), &backward, -1);
+  tfcl_value winners = tfcl_patches(b, find_winners(b, x, &window), &backward, -1);
   tfcl_value won = tfcl_eq(b, winners, number_taps(b, winners->shape, &window, true));
-  tfcl_value shares = tfcl_select(b, won, tfcl_patches(b, dy, &backward, 0), tfcl_number(b, dy, 0));
-  return tfcl_channels_back(b, args, tfcl_reduce(b, TFCL_ADD, shares, taps(&window)));
+  tfcl_value shares = tfcl_only_if(b, won, tfcl_patches(b, dy, &backward, 0), 0);
+  return tfcl_channels_back(b, args, tfcl_reduce(b, TFCL_ADD, shares, tfcl_taps(&window)));
+}
+
+static tfcl_value max_pool_grad_grad(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value x = image_of(b, args, args->in[0]), ddx = image_of(b, args, args->in[2]);
+  tfcl_window window = pool_window(b, args, x);
+  if (!tfcl_require_shape(b, ddx, x->shape, "the gradient")) return ddx;
+  tfcl_value patches = tfcl_patches(b, ddx, &window, 0), winners = find_winners(b, x, &window);
+  tfcl_shape one_tap = patches->shape;
+  for (int d = 0; d < window.count; d++) one_tap.dims[1 + window.count + d] = 1;
+  tfcl_value won =
+      tfcl_eq(b, tfcl_reshape(b, winners, one_tap), number_taps(b, patches->shape, &window, false));
+  return tfcl_channels_back(
+      b, args, tfcl_reduce(b, TFCL_ADD, tfcl_only_if(b, won, patches, 0), tfcl_taps(&window)));
 }
 
 static tfcl_value sum_of_taps(tfcl_builder *b, tfcl_value x, const tfcl_window *window) {
-  return tfcl_reduce(b, TFCL_ADD, tfcl_patches(b, x, window, 0), taps(window));
+  return tfcl_reduce(b, TFCL_ADD, tfcl_patches(b, x, window, 0), tfcl_taps(window));
 }
 
 // Divides `y` by how many taps of each window lie inside the input.
 static tfcl_value per_tap(tfcl_builder *b, tfcl_value y, const tfcl_window *window) {
-  tfcl_shape input = TFCL_SHAPE(1, 1, 1, 1);
+  tfcl_shape input = TFCL_SCALAR;
+  while (input.rank < y->shape.rank) tfcl_shape_add(&input, 1);
   double count = 1;
   bool padded = false;
   for (int d = 0; d < window->count; d++) {
@@ -75,24 +98,30 @@ static tfcl_value per_tap(tfcl_builder *b, tfcl_value y, const tfcl_window *wind
 }
 
 static tfcl_value avg_pool(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value x = tfcl_channels_last(b, args, args->in[0], RANK);
+  tfcl_value x = image_of(b, args, args->in[0]);
   tfcl_window window = pool_window(b, args, x);
   return tfcl_channels_back(b, args, per_tap(b, sum_of_taps(b, x, &window), &window));
 }
 
 static tfcl_value avg_pool_grad(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value dy = tfcl_channels_last(b, args, args->in[1], RANK), zero = tfcl_number(b, dy, 0);
-  tfcl_value x =
-      tfcl_channels_last(b, args, tfcl_broadcast(b, zero, tfcl_known_shape(b, args->in[0])), RANK);
+  tfcl_value dy = image_of(b, args, args->in[1]);
+  tfcl_value x = image_of(b, args, tfcl_zeros(b, dy->dtype, tfcl_known_shape(b, args->in[0])));
   tfcl_window window = pool_window(b, args, x), backward = tfcl_backward_window(window);
   if (!tfcl_require_shape(b, dy, tfcl_window_output(x->shape, &window), "the gradient")) return dy;
   return tfcl_channels_back(b, args, sum_of_taps(b, per_tap(b, dy, &window), &backward));
 }
 
 const tfcl_op_def tfcl_pool_ops[] = {
-    {"MaxPool", max_pool, TFCL_NUMBERS},
-    {"MaxPoolGrad", max_pool_grad, TFCL_FLOATS},
-    {"AvgPool", avg_pool, TFCL_FLOATS},
-    {"AvgPoolGrad", avg_pool_grad, TFCL_FLOATS, .fixed = TFCL_ARG(0)},
+    {"MaxPool", max_pool, TFCL_NUMBERS, 4},
+    {"MaxPoolV2", max_pool, TFCL_NUMBERS, 4, TFCL_ARG(1) | TFCL_ARG(2)},
+    {"MaxPool3D", max_pool, TFCL_FLOATS, 5},
+    {"MaxPoolGrad", max_pool_grad, TFCL_FLOATS, 4},
+    {"MaxPoolGradV2", max_pool_grad, TFCL_FLOATS, 4, TFCL_ARG(3) | TFCL_ARG(4)},
+    {"MaxPool3DGrad", max_pool_grad, TFCL_FLOATS, 5},
+    {"MaxPoolGradGrad", max_pool_grad_grad, TFCL_FLOATS, 4},
+    {"AvgPool", avg_pool, TFCL_FLOATS, 4},
+    {"AvgPool3D", avg_pool, TFCL_FLOATS, 5},
+    {"AvgPoolGrad", avg_pool_grad, TFCL_FLOATS, 4, TFCL_ARG(0)},
+    {"AvgPool3DGrad", avg_pool_grad, TFCL_FLOATS, 5, TFCL_ARG(0)},
     {0},
 };

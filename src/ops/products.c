@@ -1,6 +1,16 @@
-// products.c: matrix products and convolutions. A convolution and both its gradients are each a dot
-// with a sliding-window view; its groups are the dot's batch.
-#include "ops/window.h"
+// products.c: matrix products.
+#include "ops/formula.h"
+
+// The templates for a dot are for floats, and gain nothing where there is no sum.
+tfcl_value tfcl_contract(tfcl_builder *b, tfcl_value lhs, tfcl_value rhs, int batch, int depth) {
+  if (depth && tfcl_is(lhs->dtype, TFCL_FLOATS)) return tfcl_dot(b, lhs, rhs, batch, depth);
+  int64_t rows = lhs->shape.rank - batch - depth;
+  tfcl_shape left = lhs->shape, right = rhs->shape;
+  for (int64_t d = 0; d < rows; d++) right = tfcl_with_axis(&right, batch, 1);
+  for (int64_t d = batch + depth; d < rhs->shape.rank; d++) tfcl_shape_add(&left, 1);
+  tfcl_value terms = tfcl_mul(b, tfcl_reshape(b, lhs, left), tfcl_reshape(b, rhs, right));
+  return b->error ? terms : tfcl_reduce(b, TFCL_ADD, terms, ((1U << depth) - 1) << (batch + rows));
+}
 
 static tfcl_value transposed_if(tfcl_builder *b, int64_t condition, tfcl_value x) {
   return condition ? tfcl_move_axis(b, x, x->shape.rank - 1, x->shape.rank - 2) : x;
@@ -10,7 +20,7 @@ static tfcl_value multiply(tfcl_builder *b, tfcl_value lhs, tfcl_value rhs, int 
   int64_t left = lhs->shape.dims[lhs->shape.rank - 1], right = rhs->shape.dims[batch];
   tfcl_require(b, left == right,
                "Matrix size-incompatible: %" PRId64 " columns and %" PRId64 " rows", left, right);
-  return tfcl_dot(b, lhs, rhs, batch, 1);
+  return tfcl_contract(b, lhs, rhs, batch, 1);
 }
 
 static tfcl_value matmul(tfcl_builder *b, const tfcl_args *args) {
@@ -25,12 +35,21 @@ static tfcl_value broadcast_batch(tfcl_builder *b, tfcl_value x, tfcl_shape batc
   return tfcl_broadcast(b, x, batch);
 }
 
+enum { SAME_BATCHES, BROADCASTS, MIXES_TYPES };
+
 static tfcl_value batch_matmul(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value lhs = args->in[0], rhs = args->in[1];
   if (!tfcl_require(b, lhs->shape.rank >= 2 && rhs->shape.rank >= 2, "both need rank 2 or more"))
     return lhs;
+  if (args->def->detail == MIXES_TYPES) {
+    tfcl_dtype dtype = tfcl_type_attr(args, "Tout");
+    if (tfcl_is(dtype, TFCL_HALVES)) dtype = TFCL_F32;
+    lhs = tfcl_convert(b, lhs, dtype), rhs = tfcl_convert(b, rhs, dtype);
+  }
   tfcl_shape left = lhs->shape, right = rhs->shape, batch;
   left.rank -= 2, right.rank -= 2;
+  tfcl_require(b, args->def->detail != SAME_BATCHES || tfcl_same_shape(&left, &right),
+               "the batches differ");
   if (!tfcl_require(b, tfcl_broadcast_shape(&left, &right, &batch), "the batches do not broadcast"))
     return lhs;
   lhs = transposed_if(b, tfcl_int_attr(args, "adj_x"), lhs);
@@ -41,151 +60,10 @@ static tfcl_value batch_matmul(tfcl_builder *b, const tfcl_args *args) {
   return b->error ? lhs : multiply(b, lhs, rhs, (int)batch.rank);
 }
 
-// With channels last: input [batch, space.., groups * in], filter [taps.., in, groups * out].
-typedef struct {
-  int space;
-  int64_t groups;
-  tfcl_window window;
-  tfcl_shape output;
-} convolution;
-
-static bool describe(tfcl_builder *b, const tfcl_args *args, const tfcl_shape *input,
-                     const tfcl_shape *filter, convolution *c) {
-  int space = args->def->detail;
-  if (!tfcl_require(b, input->rank == space + 2 && filter->rank == space + 2,
-                    "the input and the filter must have rank %d", space + 2))
-    return false;
-  int64_t channels = input->dims[space + 1], in = filter->dims[space],
-          out = filter->dims[space + 1];
-  if (!tfcl_require(b, in > 0 && channels >= in && channels % in == 0 && out % (channels / in) == 0,
-                    "%" PRId64 " input channels do not fit a filter from %" PRId64 " to %" PRId64,
-                    channels, in, out))
-    return false;
-  *c = (convolution){space, channels / in, tfcl_window_of(b, args, input, filter->dims, space)};
-  c->output = tfcl_window_output(*input, &c->window);
-  c->output.dims[space + 1] = out;
-  return !b->error;
-}
-
-// [.., groups * n] as [.., groups, n].
-static tfcl_value split_groups(tfcl_builder *b, const convolution *c, tfcl_value x) {
-  tfcl_shape shape = tfcl_with_axis(&x->shape, c->space + 1, c->groups);
-  shape.dims[c->space + 2] /= c->groups;
-  return tfcl_reshape(b, x, shape);
-}
-
-static tfcl_value groups_first(tfcl_builder *b, tfcl_value x) {
-  return tfcl_move_axis(b, x, x->shape.rank - 2, 0);
-}
-
-// [groups, .., n] as `shape`, which is [.., groups * n].
-static tfcl_value join_groups(tfcl_builder *b, tfcl_value x, tfcl_shape shape) {
-  return tfcl_reshape(b, tfcl_move_axis(b, x, 0, x->shape.rank - 2), shape);
-}
-
-// [groups, batch, outputs.., taps.., channels].
-static tfcl_value grouped_patches(tfcl_builder *b, const convolution *c, tfcl_value x,
-                                  const tfcl_window *window) {
-  return groups_first(b, tfcl_patches(b, split_groups(b, c, x), window, 0));
-}
-
-static tfcl_value conv(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value x = tfcl_channels_last(b, args, args->in[0], args->def->detail + 2),
-             filter = args->in[1];
-  convolution c;
-  if (!describe(b, args, &x->shape, &filter->shape, &c)) return x;
-  tfcl_value lhs = grouped_patches(b, &c, x, &c.window);
-  tfcl_value y = tfcl_dot(b, lhs, groups_first(b, split_groups(b, &c, filter)), 1, c.space + 1);
-  return tfcl_channels_back(b, args, join_groups(b, y, c.output));
-}
-
-// Both of these give [groups, batch, inputs.., in] from a filter [groups, taps.., in, out].
-static tfcl_value input_grad_by_spreading(tfcl_builder *b, const convolution *c, tfcl_value dy,
-                                          tfcl_value filter) {
-  tfcl_window backward = tfcl_backward_window(c->window);
-  filter = transposed_if(b, true, tfcl_reverse(b, filter, ((1U << c->space) - 1) << 1));
-  return tfcl_dot(b, grouped_patches(b, c, dy, &backward), filter, 1, c->space + 1);
-}
-
-static tfcl_value resized(tfcl_builder *b, tfcl_value x, int64_t axis, int64_t low, int64_t size) {
-  tfcl_shape shape = x->shape;
-  tfcl_pad_attrs pad = {.axes = 1 << axis};
-  shape.dims[axis] = size, pad.low[axis] = low;
-  return tfcl_pad(b, x, tfcl_number(b, x, 0), shape, pad);
-}
-
-// With a stride s, spreading dy out would multiply mostly zeros. The input at s * q + r is reached
-// only by the taps s * t + r, from the outputs q - t. So each phase r is a convolution of dy as it
-// is, and one dot computes all phases as columns, which are then interleaved.
-static tfcl_value input_grad_by_phases(tfcl_builder *b, const convolution *c, tfcl_value dy,
-                                       tfcl_value filter) {
-  tfcl_window backward = {.count = c->space};
-  for (int d = 0; d < c->space; d++) {
-    tfcl_slide s = c->window.along[d];
-    int64_t taps = tfcl_ceil_div(s.size, s.stride), phases = tfcl_least(s.size, s.stride);
-    int64_t first = s.low / s.stride, count = tfcl_ceil_div(s.low + s.input, s.stride) - first;
-    backward.along[d] = (tfcl_slide){taps, 1, 1, taps - 1 - first, 1, s.output, count, true};
-    filter = resized(b, filter, 1 + d, 0, taps * phases);
-    tfcl_shape split = tfcl_with_axis(&filter->shape, 1 + d, taps);
-    split.dims[2 + d] = phases;
-    filter = tfcl_reverse(b, tfcl_reshape(b, filter, split), 2U << d);
-    filter = tfcl_move_axis(b, filter, 2 + d, filter->shape.rank - 3);
-  }
-  filter = tfcl_move_axis(b, filter, filter->shape.rank - 1, 1 + c->space);
-  tfcl_value dx = tfcl_dot(b, grouped_patches(b, c, dy, &backward), filter, 1, c->space + 1);
-  for (int d = 0; d < c->space && !b->error; d++) {
-    tfcl_slide s = c->window.along[d];
-    dx = resized(b, tfcl_move_axis(b, dx, 2 + c->space, 3 + d), 3 + d, 0, s.stride);
-    tfcl_shape joined = tfcl_without_axis(&dx->shape, 3 + d);
-    joined.dims[2 + d] *= s.stride;
-    dx = resized(b, tfcl_reshape(b, dx, joined), 2 + d, -(s.low % s.stride), s.input);
-  }
-  return dx;
-}
-
-static tfcl_value conv_input_grad(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value filter = args->in[1],
-             dy = tfcl_channels_last(b, args, args->in[2], args->def->detail + 2);
-  tfcl_shape input = tfcl_known_shape(b, args->in[0]);
-  if (input.rank == 2 && args->def->detail == 2)  // Only the height and width are given.
-    input = TFCL_SHAPE(dy->shape.dims[0], input.dims[0], input.dims[1], filter->shape.dims[2]);
-  else if (input.rank == dy->shape.rank && !b->error)
-    input = tfcl_channels_last(b, args, tfcl_broadcast(b, tfcl_number(b, dy, 0), input), input.rank)
-                ->shape;
-  convolution c;
-  if (!describe(b, args, &input, &filter->shape, &c) ||
-      !tfcl_require_shape(b, dy, c.output, "the gradient, with channels last,"))
-    return dy;
-  bool strided = false, dilated = false;
-  for (int d = 0; d < c.space; d++) {
-    strided = strided || c.window.along[d].stride > 1;
-    dilated = dilated || c.window.along[d].dilation > 1;
-  }
-  tfcl_value dx = (strided && !dilated ? input_grad_by_phases : input_grad_by_spreading)(
-      b, &c, dy, groups_first(b, split_groups(b, &c, filter)));
-  return tfcl_channels_back(b, args, join_groups(b, dx, input));
-}
-
-static tfcl_value conv_filter_grad(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value x = tfcl_channels_last(b, args, args->in[0], args->def->detail + 2);
-  tfcl_value dy = tfcl_channels_last(b, args, args->in[2], args->def->detail + 2);
-  tfcl_shape filter = tfcl_known_shape(b, args->in[1]);
-  convolution c;
-  if (!describe(b, args, &x->shape, &filter, &c) ||
-      !tfcl_require_shape(b, dy, c.output, "the gradient, with channels last,"))
-    return dy;
-  tfcl_value lhs = grouped_patches(b, &c, x, &c.window);
-  for (int d = 0; d <= c.space; d++)  // The batch and the outputs are what is summed over.
-    lhs = tfcl_move_axis(b, lhs, 1, lhs->shape.rank - 1);
-  tfcl_value rhs = groups_first(b, split_groups(b, &c, dy));
-  return join_groups(b, tfcl_dot(b, lhs, rhs, 1, c.space + 1), filter);
-}
-
 const tfcl_op_def tfcl_product_ops[] = {
-    {"MatMul", matmul, TFCL_FLOATS},
-    {"BatchMatMulV2", batch_matmul, TFCL_FLOATS},
-    {"Conv2D", conv, TFCL_FLOATS, 2},
-    {"Conv2DBackpropInput", conv_input_grad, TFCL_FLOATS, 2, TFCL_ARG(0)},
-    {"Conv2DBackpropFilter", conv_filter_grad, TFCL_FLOATS, 2, TFCL_ARG(1)},
+    {"MatMul", matmul, TFCL_NUMBERS},
+    {"BatchMatMul", batch_matmul, TFCL_NUMBERS, SAME_BATCHES},
+    {"BatchMatMulV2", batch_matmul, TFCL_NUMBERS, BROADCASTS},
+    {"BatchMatMulV3", batch_matmul, TFCL_NUMBERS, MIXES_TYPES},
     {0},
 };

@@ -1,32 +1,106 @@
-// random.c: stateless random numbers. They are the CPU device's numbers for the same seed.
-#include <math.h>
-
-#include "ops/formula.h"
+// random.c: random numbers from Philox. They are the CPU device's numbers for the same seeds. An op
+// is a distribution, and one of four ways to come by a key and a counter.
+#include "ops/distributions.h"
 
 enum { PHILOX = 1, AUTO_SELECT = 3 };  // Of tf.random.Algorithm.
+enum { UNIFORM, NORMAL, TRUNCATED, GAMMA, BOUNDED_INTEGERS, ANY_INTEGERS };
 
-static tfcl_value vector_of(tfcl_builder *b, tfcl_value x) {
-  return tfcl_reshape(b, x, TFCL_SHAPE(tfcl_size(x)));
+// The bounds are the op's last two inputs.
+static tfcl_value draw_bounded(tfcl_builder *b, const tfcl_args *args, tfcl_stream s,
+                               int64_t count) {
+  const tfcl_value *bounds = args->in + args->inputs - 2 - !!(args->def->flags & TFCL_SEEDED);
+  for (int k = 0; k < 2; k++) tfcl_require_rank(b, bounds[k], 0, "minval and maxval");
+  tfcl_require(b, !count || tfcl_known_true(b, tfcl_lt(b, bounds[0], bounds[1])),
+               "minval must be less than maxval");
+  tfcl_value bits = tfcl_draw_bits(b, s, bounds[0]->dtype, TFCL_SHAPE(1, count), 0);
+  tfcl_value range = tfcl_bitcast(b, tfcl_sub(b, bounds[1], bounds[0]), bits->dtype);
+  return tfcl_add(b, bounds[0],
+                  tfcl_bitcast(b, tfcl_binary(b, TFCL_REM, bits, range), bounds[0]->dtype));
 }
 
-// Joins each row of two uint32 into one uint64.
-static tfcl_value join_halves(tfcl_builder *b, tfcl_value pairs, bool high_first) {
-  tfcl_value wide = tfcl_convert(b, pairs, TFCL_U64);
-  tfcl_value high = tfcl_slice(b, wide, 1, !high_first, 1),
-             low = tfcl_slice(b, wide, 1, high_first, 1);
-  return vector_of(b, tfcl_or(b, tfcl_binary(b, TFCL_SHL, high, tfcl_number(b, wide, 32)), low));
+static tfcl_value alpha_of(tfcl_builder *b, const tfcl_args *args, const tfcl_shape *shape) {
+  tfcl_value alpha = args->in[args->inputs - 1];
+  tfcl_shape end = TFCL_SCALAR;
+  tfcl_shape_extend(&end, shape, tfcl_most(0, shape->rank - alpha->shape.rank), shape->rank);
+  tfcl_require_shape(b, alpha, end, "alpha");
+  return alpha;
+}
+
+static tfcl_value draw(tfcl_builder *b, const tfcl_args *args, tfcl_stream s, tfcl_value sizes) {
+  tfcl_shape shape = tfcl_known_shape(b, sizes);
+  int64_t count = tfcl_elements(&shape);
+  if (!tfcl_require(b, count >= 0 && count < INT64_MAX / TFCL_RESERVED, "the shape is too large"))
+    return sizes;
+  tfcl_dtype dtype = tfcl_type_attr(args, "dtype"), wide = dtype == TFCL_F64 ? TFCL_F64 : TFCL_F32;
+  tfcl_value x;
+  switch (args->def->detail) {
+    case UNIFORM: x = tfcl_draw_uniform(b, s, dtype, count); break;
+    case NORMAL: x = tfcl_draw_normal(b, s, wide, count); break;
+    case TRUNCATED: x = tfcl_draw_truncated(b, s, wide, count); break;
+    case GAMMA: x = tfcl_draw_gamma(b, s, alpha_of(b, args, &shape), count); break;
+    case BOUNDED_INTEGERS: x = draw_bounded(b, args, s, count); break;
+    default: x = tfcl_draw_bits(b, s, dtype, TFCL_SHAPE(1, count), 0); break;
+  }
+  return tfcl_reshape(b, tfcl_slice(b, tfcl_flatten(b, x), 0, 0, count), shape);
+}
+
+static void require_philox(tfcl_builder *b, tfcl_value algorithm) {
+  int64_t chosen = tfcl_known_int(b, algorithm, "the algorithm");
+  tfcl_require(b, chosen == PHILOX || chosen == AUTO_SELECT, "only Philox is supported");
 }
 
 // TensorFlow scrambles a seed with one block of Philox under a fixed key.
-static tfcl_value key_and_counter(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value seed = args->in[0];
-  if (!tfcl_require_shape(b, seed, TFCL_SHAPE(2), "the seed")) return seed;
-  tfcl_value key = vector_of(b, tfcl_integer(b, TFCL_U64, 0x02461e293ec8f720));
-  tfcl_value words = tfcl_random(b, key, tfcl_convert(b, seed, TFCL_U64), TFCL_SHAPE(2, 2));
-  tfcl_value mixed = join_halves(b, words, false);
+static tfcl_stream scramble(tfcl_builder *b, tfcl_value seed) {
+  tfcl_require_shape(b, seed, TFCL_SHAPE(2), "the seed");
+  tfcl_value key = tfcl_flatten(b, tfcl_integer(b, TFCL_U64, 0x02461e293ec8f720));
+  tfcl_value mixed = tfcl_join_halves(
+      b, tfcl_random(b, key, tfcl_convert(b, seed, TFCL_U64), TFCL_SHAPE(4), 0), false);
   // The counter is {0, mixed[1]}.
-  args->out[1] = tfcl_mul(b, mixed, tfcl_iota(b, TFCL_U64, mixed->shape, 0));
-  return tfcl_slice(b, mixed, 0, 0, 1);
+  return (tfcl_stream){tfcl_slice(b, mixed, 0, 0, 1),
+                       tfcl_mul(b, mixed, tfcl_iota(b, TFCL_U64, TFCL_SHAPE(2), 0))};
+}
+
+// A state is the counter's two words, then the key. This moves it on by `count` numbers.
+static tfcl_stream advance(tfcl_builder *b, tfcl_value *state, tfcl_value count) {
+  bool fits = (*state)->dtype == TFCL_I64 && (*state)->shape.rank == 1 && tfcl_size(*state) >= 3;
+  tfcl_require(b, fits, "the state must be a vector of 3 or more int64");
+  tfcl_require_rank(b, count, 0, "delta");
+  tfcl_value words = tfcl_bitcast(b, *state, TFCL_U64), old = tfcl_slice(b, words, 0, 0, 1);
+  tfcl_value low =
+      tfcl_add(b, old, tfcl_scaled(b, tfcl_convert(b, count, TFCL_U64), TFCL_RESERVED));
+  tfcl_value carry = tfcl_convert(b, tfcl_lt(b, low, old), TFCL_U64);
+  tfcl_value next[] = {low, tfcl_add(b, tfcl_slice(b, words, 0, 1, 1), carry),
+                       tfcl_slice(b, words, 0, 2, tfcl_size(words) - 2)};
+  *state = tfcl_bitcast(b, tfcl_concat(b, next, 3, 0), TFCL_I64);
+  return (tfcl_stream){tfcl_slice(b, words, 0, 2, 1), tfcl_slice(b, words, 0, 0, 2)};
+}
+
+static tfcl_value draw_from_state(tfcl_builder *b, const tfcl_args *args, tfcl_value *state,
+                                  tfcl_value sizes) {
+  tfcl_shape shape = tfcl_known_shape(b, sizes);
+  return draw(b, args, advance(b, state, tfcl_integer(b, TFCL_I64, tfcl_elements(&shape))), sizes);
+}
+
+static tfcl_value from_node(tfcl_builder *b, const tfcl_args *args) {
+  return draw_from_state(b, args, &args->in[args->inputs - 1], args->in[0]);
+}
+
+static tfcl_value from_variable(tfcl_builder *b, const tfcl_args *args) {
+  require_philox(b, args->in[1]);
+  return draw_from_state(b, args, &args->in[0], args->in[2]);
+}
+
+static tfcl_value from_seed(tfcl_builder *b, const tfcl_args *args) {
+  return draw(b, args, scramble(b, args->in[1]), args->in[0]);
+}
+
+static tfcl_value from_key(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value key = args->in[1], counter = args->in[2];
+  require_philox(b, args->in[3]);
+  tfcl_require_shape(b, key, TFCL_SHAPE(1), "the key");
+  tfcl_require(b, counter->shape.rank == 1 && tfcl_size(counter) >= 2,
+               "the counter needs two words");
+  return draw(b, args, (tfcl_stream){key, tfcl_slice(b, counter, 0, 0, 2)}, args->in[0]);
 }
 
 static tfcl_value get_algorithm(tfcl_builder *b, const tfcl_args *args) {
@@ -34,77 +108,59 @@ static tfcl_value get_algorithm(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_integer(b, TFCL_I32, PHILOX);
 }
 
-static void require_philox(tfcl_builder *b, tfcl_value algorithm) {
-  int64_t chosen = tfcl_known_list(b, algorithm, 1, "the algorithm")[0];
-  tfcl_require(b, chosen == PHILOX || chosen == AUTO_SELECT, "only Philox is supported");
+static tfcl_value get_key_and_counter(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_stream s = scramble(b, args->in[0]);
+  args->out[1] = s.counter, args->out[2] = get_algorithm(b, args);
+  return s.key;
 }
 
-// A generator's state is the counter's two words, then the key. It sets 256 counters aside for each
-// number drawn.
 static tfcl_value read_and_skip(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value state = args->in[0];
   require_philox(b, args->in[1]);
-  tfcl_require(b, state->dtype == TFCL_I64, "the state must be int64");
-  tfcl_require_rank(b, args->in[2], 0, "delta");
-  if (!tfcl_require_shape(b, state, TFCL_SHAPE(3), "the state")) return state;
-  tfcl_value words = tfcl_bitcast(b, state, TFCL_U64), old = tfcl_slice(b, words, 0, 0, 1);
-  tfcl_value low = tfcl_add(b, old, tfcl_mul(b, args->in[2], tfcl_number(b, old, 256)));
-  tfcl_value carry = tfcl_convert(b, tfcl_lt(b, low, old), TFCL_U64);
-  tfcl_value next[] = {low, tfcl_add(b, tfcl_slice(b, words, 0, 1, 1), carry),
-                       tfcl_slice(b, words, 0, 2, 1)};
-  args->in[0] = tfcl_bitcast(b, tfcl_concat(b, next, 3, 0), TFCL_I64);
-  return state;
+  advance(b, &args->in[0], args->in[2]);
+  return tfcl_slice(b, state, 0, 0, 3);
 }
 
-// The first `count` numbers of the op's stream, from 0 to 1. Each takes its mantissa from one word,
-// or from two for float64.
-static tfcl_value unit_interval(tfcl_builder *b, const tfcl_args *args, int64_t count) {
-  tfcl_value key = args->in[1], counter = args->in[2], bits;
-  tfcl_dtype dtype = tfcl_type_attr(args, "dtype");
-  require_philox(b, args->in[3]);
-  tfcl_require_shape(b, key, TFCL_SHAPE(1), "the key");
-  tfcl_require(b, counter->shape.rank == 1 && tfcl_size(counter) >= 2,
-               "the counter needs two words");
-  counter = tfcl_slice(b, counter, 0, 0, 2);
-  if (dtype == TFCL_F32)
-    bits = tfcl_random(b, key, counter, TFCL_SHAPE(count));
-  else
-    bits = join_halves(b, tfcl_random(b, key, counter, TFCL_SHAPE(count, 2)), true);
-  tfcl_value one = tfcl_integer(b, dtype, 1);
-  int64_t mantissa = (INT64_C(1) << (dtype == TFCL_F32 ? 23 : 52)) - 1;
-  bits = tfcl_or(b, tfcl_and(b, bits, tfcl_integer(b, bits->dtype, mantissa)),
-                 tfcl_bitcast(b, one, bits->dtype));
-  return tfcl_sub(b, tfcl_bitcast(b, bits, dtype), one);
-}
+enum {
+  SIGNED_WORDS = 1 << TFCL_I32 | 1 << TFCL_I64,
+  WORDS = SIGNED_WORDS | 1 << TFCL_U32 | 1 << TFCL_U64,
+  // Which inputs are fixed.
+  SHAPE = TFCL_ARG(0),
+  WITH_KEY = SHAPE | TFCL_ARG(3),
+  WITH_VARIABLE = TFCL_ARG(1) | TFCL_ARG(2),
+};
 
-static tfcl_value uniform(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_shape shape = tfcl_known_shape(b, args->in[0]);
-  return tfcl_reshape(b, unit_interval(b, args, tfcl_elements(&shape)), shape);
-}
-
-// Box and Muller: each pair of uniform numbers gives a sine and a cosine.
-static tfcl_value normal(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_shape shape = tfcl_known_shape(b, args->in[0]);
-  int64_t count = tfcl_elements(&shape);
-  if (!tfcl_require(b, count >= 0 && count < INT64_MAX, "the shape is too large"))
-    return args->in[0];
-  tfcl_shape pairs = TFCL_SHAPE(tfcl_ceil_div(count, 2), 2);
-  tfcl_value u = tfcl_reshape(b, unit_interval(b, args, tfcl_elements(&pairs)), pairs);
-  tfcl_value above_zero = tfcl_max(b, tfcl_slice(b, u, 1, 0, 1), tfcl_number(b, u, 1e-7));
-  tfcl_value square = tfcl_mul(b, tfcl_unary(b, TFCL_LOG, above_zero), tfcl_number(b, u, -2));
-  tfcl_value radius = tfcl_unary(b, TFCL_SQRT, square);
-  tfcl_value angle = tfcl_mul(b, tfcl_slice(b, u, 1, 1, 1), tfcl_number(b, u, 2 * M_PI));
-  tfcl_value both[] = {tfcl_mul(b, tfcl_unary(b, TFCL_SIN, angle), radius),
-                       tfcl_mul(b, tfcl_unary(b, TFCL_COS, angle), radius)};
-  return tfcl_reshape(b, tfcl_slice(b, vector_of(b, tfcl_concat(b, both, 2, 1)), 0, 0, count),
-                      shape);
-}
+#define BOUNDS_AT(position) (TFCL_ARG(position) | TFCL_ARG((position) + 1))
 
 const tfcl_op_def tfcl_random_ops[] = {
-    {"StatelessRandomGetKeyCounter", key_and_counter, TFCL_ANY_TYPE},
+    {"RandomUniform", from_node, TFCL_FLOATS, UNIFORM, SHAPE, TFCL_SEEDED},
+    {"RandomStandardNormal", from_node, TFCL_FLOATS, NORMAL, SHAPE, TFCL_SEEDED},
+    {"TruncatedNormal", from_node, TFCL_FLOATS, TRUNCATED, SHAPE, TFCL_SEEDED},
+    {"RandomUniformInt", from_node, SIGNED_WORDS, BOUNDED_INTEGERS, SHAPE | BOUNDS_AT(1),
+     TFCL_SEEDED},
+    {"StatelessRandomUniform", from_seed, TFCL_FLOATS, UNIFORM, SHAPE},
+    {"StatelessRandomNormal", from_seed, TFCL_FLOATS, NORMAL, SHAPE},
+    {"StatelessTruncatedNormal", from_seed, TFCL_FLOATS, TRUNCATED, SHAPE},
+    {"StatelessRandomUniformInt", from_seed, SIGNED_WORDS, BOUNDED_INTEGERS, SHAPE | BOUNDS_AT(2)},
+    {"StatelessRandomUniformFullInt", from_seed, WORDS, ANY_INTEGERS, SHAPE},
+    {"StatelessRandomUniformV2", from_key, TFCL_FLOATS, UNIFORM, WITH_KEY},
+    {"StatelessRandomNormalV2", from_key, TFCL_FLOATS, NORMAL, WITH_KEY},
+    {"StatelessTruncatedNormalV2", from_key, TFCL_FLOATS, TRUNCATED, WITH_KEY},
+    {"StatelessRandomUniformIntV2", from_key, SIGNED_WORDS, BOUNDED_INTEGERS,
+     WITH_KEY | BOUNDS_AT(4)},
+    {"StatelessRandomUniformFullIntV2", from_key, WORDS, ANY_INTEGERS, WITH_KEY},
+    {"StatelessRandomGammaV2", from_seed, TFCL_FLOATS, GAMMA, SHAPE, TFCL_USES_FLOAT64},
+    {"StatelessRandomGammaV3", from_key, TFCL_FLOATS, GAMMA, WITH_KEY, TFCL_USES_FLOAT64},
+    {"StatefulUniform", from_variable, TFCL_FLOATS, UNIFORM, WITH_VARIABLE},
+    {"StatefulStandardNormalV2", from_variable, TFCL_FLOATS, NORMAL, WITH_VARIABLE},
+    {"StatefulTruncatedNormal", from_variable, TFCL_FLOATS, TRUNCATED, WITH_VARIABLE},
+    {"StatefulUniformInt", from_variable, SIGNED_WORDS, BOUNDED_INTEGERS,
+     WITH_VARIABLE | BOUNDS_AT(3)},
+    {"StatefulUniformFullInt", from_variable, WORDS, ANY_INTEGERS, WITH_VARIABLE},
     {"StatelessRandomGetAlg", get_algorithm, TFCL_ANY_TYPE},
+    {"StatelessRandomGetKeyCounter", get_key_and_counter, TFCL_ANY_TYPE},
+    {"StatelessRandomGetKeyCounterAlg", get_key_and_counter, TFCL_ANY_TYPE},
     {"RngReadAndSkip", read_and_skip, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
-    {"StatelessRandomUniformV2", uniform, TFCL_FLOATS, .fixed = TFCL_ARG(0) | TFCL_ARG(3)},
-    {"StatelessRandomNormalV2", normal, TFCL_FLOATS, .fixed = TFCL_ARG(0) | TFCL_ARG(3)},
+    {"RngSkip", read_and_skip, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
     {0},
 };

@@ -1,10 +1,8 @@
-// reduce.c: reductions, running sums and segment reductions.
-#include <float.h>
-
+// reduce.c: reductions and running sums.
 #include "ir/scalar.h"
 #include "ops/formula.h"
 
-enum { MEAN = TFCL_OPCODE_COUNT };
+enum { MEAN = TFCL_OPCODE_COUNT, NORM };
 
 tfcl_value tfcl_mean(tfcl_builder *b, tfcl_value x, uint32_t axes) {
   int64_t count = 1;
@@ -30,7 +28,9 @@ static tfcl_value reduction(tfcl_builder *b, const tfcl_args *args) {
     kept.dims[axis] = 1;
   }
   int op = args->def->detail;
-  tfcl_value y = op == MEAN ? tfcl_mean(b, x, axes) : tfcl_reduce(b, op, x, axes);
+  tfcl_value y = op == MEAN   ? tfcl_mean(b, x, axes)
+                 : op == NORM ? tfcl_sqrt(b, tfcl_reduce(b, TFCL_ADD, tfcl_square(b, x), axes))
+                              : tfcl_reduce(b, op, x, axes);
   return tfcl_int_attr(args, "keep_dims") ? tfcl_reshape(b, y, kept) : y;
 }
 
@@ -40,7 +40,7 @@ static tfcl_value arg_extreme(tfcl_builder *b, const tfcl_args *args) {
   tfcl_opcode op = args->def->detail;
   int64_t axis = tfcl_known_axis(b, args->in[1], x->shape.rank), size = x->shape.dims[axis];
   if (!tfcl_require(b, size > 0, "axis %" PRId64 " is empty", axis)) return x;
-  if (x->dtype == TFCL_BOOL) x = tfcl_convert(b, x, TFCL_I32);
+  if (tfcl_is(x->dtype, TFCL_BOOLS | TFCL_HALVES)) x = tfcl_convert(b, x, TFCL_F32);
   tfcl_value worst = tfcl_splat(b, x->dtype, TFCL_SCALAR, tfcl_identity(op, x->dtype));
   if (tfcl_is(x->dtype, TFCL_FLOATS)) x = tfcl_select(b, tfcl_eq(b, x, x), x, worst);
   tfcl_value is_best = tfcl_eq(b, x, tfcl_reduce_keep(b, op, x, 1U << axis));
@@ -66,33 +66,6 @@ static tfcl_value cumulative(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_reverse(b, tfcl_scan(b, op, x, axis), reversed);
 }
 
-tfcl_value tfcl_put(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, tfcl_value indices,
-                    tfcl_value updates) {
-  if (!tfcl_require(b, x->shape.rank >= 1, "the target must have rank 1 or more")) return x;
-  tfcl_shape expected = indices->shape;
-  tfcl_shape_extend(&expected, &x->shape, 1, x->shape.rank);
-  if (updates->shape.rank) tfcl_require_shape(b, updates, expected, "the updates");
-  int64_t count = tfcl_size(indices), width = tfcl_extent(&x->shape, 1, x->shape.rank);
-  tfcl_value rows = tfcl_reshape(b, x, TFCL_SHAPE(x->shape.dims[0], width));
-  updates = tfcl_reshape(b, tfcl_broadcast(b, updates, expected), TFCL_SHAPE(count, width));
-  rows = tfcl_scatter(b, combiner, rows, tfcl_reshape(b, indices, TFCL_SHAPE(count)), updates);
-  return tfcl_reshape(b, rows, x->shape);
-}
-
-static tfcl_value unsorted_segments(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value data = args->in[0], ids = args->in[1];
-  tfcl_opcode op = args->def->detail;
-  tfcl_require(b, data->shape.rank >= ids->shape.rank, "the ids have more axes than the data");
-  tfcl_shape shape = TFCL_SHAPE(tfcl_known_list(b, args->in[2], 1, "num_segments")[0]);
-  tfcl_shape_extend(&shape, &data->shape, ids->shape.rank, data->shape.rank);
-  tfcl_scalar empty = tfcl_identity(op, data->dtype);
-  if (tfcl_is(data->dtype, TFCL_FLOATS)) {  // An empty segment's extreme is finite.
-    double largest = data->dtype == TFCL_F32 ? FLT_MAX : DBL_MAX;
-    empty.f = op == TFCL_MAX ? -largest : op == TFCL_MIN ? largest : empty.f;
-  }
-  return tfcl_put(b, op, tfcl_splat(b, data->dtype, shape, empty), ids, data);
-}
-
 const tfcl_op_def tfcl_reduce_ops[] = {
     {"Sum", reduction, TFCL_NUMBERS, TFCL_ADD, TFCL_ARG(1)},
     {"Mean", reduction, TFCL_NUMBERS, MEAN, TFCL_ARG(1)},
@@ -105,9 +78,6 @@ const tfcl_op_def tfcl_reduce_ops[] = {
     {"ArgMin", arg_extreme, TFCL_ANY_TYPE, TFCL_MIN, TFCL_ARG(1)},
     {"Cumsum", cumulative, TFCL_NUMBERS, TFCL_ADD, TFCL_ARG(1)},
     {"Cumprod", cumulative, TFCL_NUMBERS, TFCL_MUL, TFCL_ARG(1)},
-    {"UnsortedSegmentSum", unsorted_segments, TFCL_NUMBERS, TFCL_ADD, TFCL_ARG(2)},
-    {"UnsortedSegmentProd", unsorted_segments, TFCL_NUMBERS, TFCL_MUL, TFCL_ARG(2)},
-    {"UnsortedSegmentMax", unsorted_segments, TFCL_NUMBERS, TFCL_MAX, TFCL_ARG(2)},
-    {"UnsortedSegmentMin", unsorted_segments, TFCL_NUMBERS, TFCL_MIN, TFCL_ARG(2)},
+    {"EuclideanNorm", reduction, TFCL_FLOATS, NORM, TFCL_ARG(1)},
     {0},
 };

@@ -1,7 +1,5 @@
 // shapes.c: constants, ops that only relabel a tensor, and the arithmetic of shapes.
-#include <math.h>
 
-#include "ir/interpret.h"
 #include "ops/formula.h"
 
 static tfcl_value constant(tfcl_builder *b, const tfcl_args *args) {
@@ -98,34 +96,38 @@ static tfcl_value fill(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_broadcast(b, tfcl_reshape(b, value, TFCL_SCALAR), tfcl_known_shape(b, args->in[0]));
 }
 
-// How many steps a range has; negative if it runs the wrong way or never ends.
-static double count_steps(tfcl_dtype dtype, const tfcl_scalar *bounds) {
-  if (tfcl_is(dtype, TFCL_FLOATS)) {
-    double span = bounds[1].f - bounds[0].f, steps = span / bounds[2].f;
-    if (dtype == TFCL_F32) steps = (float)span / (float)bounds[2].f;
-    return bounds[2].f == 0 || !(steps >= 0) ? -1 : ceil(steps);
+static tfcl_value empty(tfcl_builder *b, const tfcl_args *args) {
+  return tfcl_zeros(b, tfcl_type_attr(args, "dtype"), tfcl_known_shape(b, args->in[0]));
+}
+
+// How many steps a range has, as an int64; negative if it runs the wrong way or never ends.
+static tfcl_value count_steps(tfcl_builder *b, tfcl_value start, tfcl_value limit,
+                              tfcl_value delta) {
+  tfcl_value zero = tfcl_number(b, delta, 0), rising = tfcl_lt(b, zero, delta), steps;
+  tfcl_value low = tfcl_select(b, rising, start, limit),
+             high = tfcl_select(b, rising, limit, start);
+  tfcl_value span = tfcl_sub(b, high, low), stride = tfcl_abs(b, delta);
+  if (tfcl_is(delta->dtype, TFCL_FLOATS)) {
+    steps = tfcl_unary(b, TFCL_CEIL, tfcl_div(b, span, stride));
+  } else {  // The span may overflow a signed type.
+    tfcl_dtype natural = tfcl_unsigned_type(tfcl_dtype_size(delta->dtype));
+    span = tfcl_bitcast(b, span, natural), stride = tfcl_bitcast(b, stride, natural);
+    tfcl_value partial = tfcl_convert(b, tfcl_binary(b, TFCL_REM, span, stride), TFCL_BOOL);
+    steps = tfcl_add(b, tfcl_div(b, span, stride), tfcl_convert(b, partial, natural));
   }
-  __int128 span = (__int128)bounds[1].i - bounds[0].i, delta = bounds[2].i;
-  if (!delta || (span && (span < 0) != (delta < 0))) return -1;
-  __int128 steps = span / delta + (span % delta != 0);
-  return (double)steps;
+  return tfcl_only_if(b, tfcl_and(b, tfcl_ne(b, delta, zero), tfcl_le(b, low, high)),
+                      tfcl_convert(b, steps, TFCL_I64), -1);
 }
 
 static tfcl_value range(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_dtype dtype = args->in[0]->dtype;
   tfcl_value given[3];
-  tfcl_scalar bounds[3];
   for (int k = 0; k < 3; k++) {
     tfcl_require(b, tfcl_size(args->in[k]) == 1, "start, limit and delta must be scalars");
     given[k] = tfcl_reshape(b, args->in[k], TFCL_SCALAR);
-    const void *data = tfcl_interpret(b->arena, given[k], NULL);
-    if (!tfcl_require(b, data, "start, limit and delta must be known")) return given[k];
-    bounds[k] = tfcl_load_scalar(dtype, data, 0);
   }
-  double steps = count_steps(dtype, bounds);
-  if (!tfcl_require(b, steps >= 0 && steps < 0x1p62, "delta does not lead from start to limit"))
-    return given[0];
-  tfcl_value step = tfcl_iota(b, dtype, TFCL_SHAPE((int64_t)steps), 0);
+  int64_t steps = tfcl_known_int(b, count_steps(b, given[0], given[1], given[2]), "the count");
+  tfcl_require(b, steps >= 0, "delta does not lead from start to limit");
+  tfcl_value step = tfcl_iota(b, given[0]->dtype, TFCL_SHAPE(steps), 0);
   return tfcl_add(b, given[0], tfcl_mul(b, step, given[2]));
 }
 
@@ -184,30 +186,6 @@ static tfcl_value concat_offset(tfcl_builder *b, const tfcl_args *args) {
   return args->out[0];
 }
 
-// Gradients of reductions use this on shapes. Its indices are fixed, so it is for int32 alone.
-static tfcl_value dynamic_stitch(tfcl_builder *b, const tfcl_args *args) {
-  int count = args->inputs / 2;
-  tfcl_value *parts = TFCL_NEW(b->arena, tfcl_value, count);
-  TFCL_LIST(int64_t) sources = {0};  // For each row of the result, its row among all the parts.
-  int64_t row = 0;
-  for (int k = 0; k < count; k++) {
-    tfcl_value indices = args->in[k], data = args->in[count + k];
-    tfcl_numbers listed = tfcl_known(b, indices);
-    tfcl_shape rows = TFCL_SHAPE(listed.count), expected = indices->shape;
-    tfcl_shape_extend(&rows, &data->shape, indices->shape.rank, data->shape.rank);
-    tfcl_shape_extend(&expected, &rows, 1, rows.rank);
-    tfcl_require_shape(b, data, expected, "the data");
-    parts[k] = tfcl_reshape(b, data, rows);
-    for (int64_t i = 0; i < listed.count; i++, row++) {
-      if (listed.at[i] < 0) return tfcl_fail(b, TFCL_INVALID_ARGUMENT, "an index is negative");
-      while (sources.count <= listed.at[i]) TFCL_PUSH(b->arena, sources, -1);
-      sources.at[listed.at[i]] = row;
-    }
-  }
-  tfcl_value all = tfcl_concat(b, parts, count, 0);
-  return tfcl_take(b, all, tfcl_vector(b, TFCL_I32, sources.at, sources.count), 0, 0);
-}
-
 enum { ALL = 0xFF, SHAPE_QUERY = TFCL_BUILT_IN | TFCL_SHAPE_ONLY };
 
 const tfcl_op_def tfcl_shape_ops[] = {
@@ -216,8 +194,9 @@ const tfcl_op_def tfcl_shape_ops[] = {
     {"Identity", identity, TFCL_ANY_TYPE, .flags = TFCL_BUILT_IN},
     {"IdentityN", identity, TFCL_ANY_TYPE, .flags = TFCL_BUILT_IN},
     {"StopGradient", identity, TFCL_ANY_TYPE, .flags = TFCL_BUILT_IN},
-    {"PreventGradient", identity, TFCL_ANY_TYPE, .flags = TFCL_BUILT_IN},
+    {"PreventGradient", identity, TFCL_ANY_TYPE & ~(1 << TFCL_I32), .flags = TFCL_BUILT_IN},
     {"Snapshot", identity, TFCL_ANY_TYPE},
+    {"DeepCopy", identity, TFCL_ANY_TYPE},
     {"EnsureShape", ensure_shape, TFCL_ANY_TYPE, .flags = TFCL_BUILT_IN},
     {"Reshape", reshape, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1), .flags = TFCL_BUILT_IN},
     {"Squeeze", squeeze, TFCL_ANY_TYPE, .flags = TFCL_BUILT_IN},
@@ -229,12 +208,13 @@ const tfcl_op_def tfcl_shape_ops[] = {
     {"ZerosLike", filled_like, TFCL_ANY_TYPE, 0, .flags = TFCL_SHAPE_ONLY},
     {"OnesLike", filled_like, TFCL_ANY_TYPE, 1, .flags = TFCL_SHAPE_ONLY},
     {"Fill", fill, TFCL_ANY_TYPE, .fixed = TFCL_ARG(0)},
+    {"Empty", empty, TFCL_ANY_TYPE, .fixed = TFCL_ARG(0)},
     {"Range", range, TFCL_NUMBERS, .fixed = ALL},
     {"BroadcastArgs", broadcast_args, TFCL_INTEGERS, .fixed = ALL, .flags = TFCL_BUILT_IN},
     {"BroadcastGradientArgs", broadcast_gradient_args, TFCL_INTEGERS, .fixed = ALL,
      .flags = TFCL_BUILT_IN},
     {"InvertPermutation", invert_permutation, TFCL_INTEGERS, .fixed = ALL, .flags = TFCL_BUILT_IN},
     {"ConcatOffset", concat_offset, TFCL_INTEGERS, .fixed = ALL, .flags = TFCL_BUILT_IN},
-    {"DynamicStitch", dynamic_stitch, 1 << TFCL_I32, .fixed = TFCL_ARG(0)},
+
     {0},
 };

@@ -1,22 +1,22 @@
-// slices.c: ops that take parts of a tensor.
-#include "ops/formula.h"
+// slices.c: ops that take parts of a tensor. They ask for the sizes of those parts and whether they
+// lie inside, but not where they start, so a loop's index needs no new executable.
+#include <stdlib.h>
+
+#include "ops/indexing.h"
 
 static tfcl_value slice(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
-  tfcl_shape shape = x->shape;
-  const int64_t *begin = tfcl_known_list(b, args->in[1], shape.rank, "begin");
-  const int64_t *size = tfcl_known_list(b, args->in[2], shape.rank, "size");
-  tfcl_view_attrs view = tfcl_whole_view(shape.rank);
-  for (int d = 0; d < shape.rank; d++) {
-    int64_t room = begin[d] < 0 ? -1 : shape.dims[d] - begin[d];
-    if (!tfcl_require(b, room >= 0 && size[d] >= -1 && size[d] <= room,
-                      "%" PRId64 " elements from %" PRId64 " lie outside axis %d", size[d],
-                      begin[d], d))
-      return x;
-    view.start[d] = begin[d];
-    shape.dims[d] = size[d] < 0 ? room : size[d];
+  const int64_t *sizes = tfcl_known_list(b, args->in[2], x->shape.rank, "size");
+  tfcl_require_shape(b, args->in[1], TFCL_SHAPE(x->shape.rank), "begin");
+  for (int d = 0; d < x->shape.rank && !b->error; d++) {
+    tfcl_value start = tfcl_entry(b, args->in[1], d);
+    int64_t whole = x->shape.dims[d], size = sizes[d];
+    if (size == -1) size = whole - tfcl_clamp(tfcl_known_int(b, start, "begin"), 0, whole);
+    if (tfcl_require(b, size >= 0 && tfcl_known_true(b, tfcl_within(b, start, whole - size + 1)),
+                     "the slice lies outside axis %d", d))
+      x = tfcl_slice_at(b, x, d, start, size);
   }
-  return tfcl_view(b, x, shape, view);
+  return x;
 }
 
 static tfcl_value split(tfcl_builder *b, const tfcl_args *args) {
@@ -55,78 +55,103 @@ static tfcl_value unpack(tfcl_builder *b, const tfcl_args *args) {
   int64_t axis = tfcl_axis(b, tfcl_int_attr(args, "axis"), x->shape.rank);
   tfcl_require(b, x->shape.dims[axis] == args->outputs, "the axis must have size %d",
                args->outputs);
-  for (int k = 0; k < args->outputs; k++)
-    args->out[k] =
-        tfcl_reshape(b, tfcl_slice(b, x, axis, k, 1), tfcl_without_axis(&x->shape, axis));
+  for (int k = 0; k < args->outputs; k++) args->out[k] = tfcl_part(b, x, axis, k);
   return args->out[0];
 }
 
-// Python's slicing: a view with the rank of the input, and the shape that it is then given.
+// Python's slicing. Along each axis of the input it takes `sliced` elements, `steps` apart, of
+// which the one nearest the start of the axis is at `lows`. The result is then given the shape
+// `final`.
 typedef struct {
-  tfcl_view_attrs view;
   tfcl_shape sliced, final;
+  tfcl_value lows[TFCL_MAX_RANK];
+  int64_t steps[TFCL_MAX_RANK];
 } selection;
 
-static void select_range(const tfcl_args *args, int entry, const int64_t bounds[3], int64_t axis,
-                         selection *s) {
-  int64_t size = s->sliced.dims[axis], step = tfcl_clamp(bounds[2], -size - 1, size + 1);
-  int64_t lowest = step > 0 ? 0 : -1, highest = lowest + size, ends[2];
+static int64_t reach_of(const selection *s, int64_t axis) {
+  return tfcl_most(0, (s->sliced.dims[axis] - 1) * llabs(s->steps[axis]) + 1);
+}
+
+// Counts a negative index from the end.
+static tfcl_value from_start(tfcl_builder *b, tfcl_value index, int64_t size) {
+  return tfcl_select(b, tfcl_lt(b, index, tfcl_number(b, index, 0)),
+                     tfcl_plus(b, index, (double)size), index);
+}
+
+static void select_range(tfcl_builder *b, const tfcl_args *args, int entry, int64_t stride,
+                         int64_t axis, selection *s) {
+  int64_t size = s->sliced.dims[axis],
+          step = s->steps[axis] = tfcl_clamp(stride, -size - 1, size + 1);
+  double lowest = step > 0 ? 0 : -1, highest = lowest + (double)size;
+  tfcl_value ends[2];
   for (int k = 0; k < 2; k++) {
-    bool open = tfcl_int_attr(args, k ? "end_mask" : "begin_mask") >> entry & 1;
-    ends[k] = tfcl_clamp(bounds[k] < 0 ? bounds[k] + size : bounds[k], lowest, highest);
-    if (open) ends[k] = (step > 0) == (k == 0) ? lowest : highest;
+    ends[k] =
+        tfcl_clip(b, from_start(b, tfcl_entry(b, args->in[1 + k], entry), size), lowest, highest);
+    if (tfcl_int_attr(args, k ? "end_mask" : "begin_mask") >> entry & 1)
+      ends[k] = tfcl_number(b, ends[k], (step > 0) == (k == 0) ? lowest : highest);
   }
-  int64_t span = step > 0 ? ends[1] - ends[0] : ends[0] - ends[1];
-  s->view.start[axis] = ends[0];
-  s->view.step[axis] = step;
-  s->sliced.dims[axis] = tfcl_ceil_div(tfcl_most(span, 0), step > 0 ? step : -step);
+  int64_t span = tfcl_known_int(b, tfcl_sub(b, ends[step > 0], ends[step < 0]), "a span");
+  s->sliced.dims[axis] = tfcl_ceil_div(tfcl_most(span, 0), llabs(step));
+  if (span > 0)
+    s->lows[axis] = step > 0 ? ends[0] : tfcl_plus(b, ends[0], (double)(1 - reach_of(s, axis)));
   tfcl_shape_add(&s->final, s->sliced.dims[axis]);
 }
 
-static void select_index(tfcl_builder *b, const int64_t bounds[3], int64_t axis, selection *s) {
-  int64_t size = s->sliced.dims[axis];
-  tfcl_require(b, bounds[2] > 0, "an index needs a positive stride");
-  if (!tfcl_require(b, bounds[0] >= -size && bounds[0] < size,
-                    "slice index %" PRId64 " of dimension %" PRId64 " out of bounds", bounds[0],
-                    axis))
-    return;
-  s->view.start[axis] = bounds[0] < 0 ? bounds[0] + size : bounds[0];
+static void select_index(tfcl_builder *b, tfcl_value index, int64_t axis, selection *s) {
+  s->lows[axis] = from_start(b, index, s->sliced.dims[axis]);
+  if (!tfcl_known_true(b, tfcl_within(b, s->lows[axis], s->sliced.dims[axis])))
+    tfcl_fail(b, TFCL_INVALID_ARGUMENT,
+              "slice index %" PRId64 " of dimension %" PRId64 " out of bounds",
+              tfcl_known_int(b, index, "an index"), axis);
   s->sliced.dims[axis] = 1;
 }
 
 static selection select_slice(tfcl_builder *b, const tfcl_args *args, const tfcl_shape *input) {
-  selection s = {tfcl_whole_view(input->rank), *input};
+  selection s = {*input};
+  for (int d = 0; d < input->rank; d++) s.lows[d] = tfcl_integer(b, TFCL_I64, 0), s.steps[d] = 1;
   int64_t count = tfcl_size(args->in[1]), axis = 0;
   if (!tfcl_require(b, args->in[1]->shape.rank == 1 && count < 32, "begin must be a short vector"))
     return s;
-  const int64_t *lists[3];
-  for (int k = 0; k < 3; k++)
-    lists[k] = tfcl_known_list(b, args->in[1 + k], count, "begin, end and strides");
+  tfcl_require_shape(b, args->in[2], args->in[1]->shape, "end");
+  const int64_t *strides = tfcl_known_list(b, args->in[3], count, "strides");
   uint32_t entries = (1U << count) - 1, ellipsis = tfcl_int_attr(args, "ellipsis_mask") & entries;
   uint32_t new_axes = tfcl_int_attr(args, "new_axis_mask") & entries & ~ellipsis;
   int64_t skipped = input->rank - __builtin_popcount(entries & ~ellipsis & ~new_axes);
   tfcl_require(b, __builtin_popcount(ellipsis) <= 1, "there may be only one ellipsis");
   tfcl_require(b, skipped >= 0, "there are more indices than axes");
   for (int i = 0; i < count && !b->error; i++) {
-    int64_t bounds[3] = {lists[0][i], lists[1][i], lists[2][i]};
     if (tfcl_has_bit(ellipsis, i)) {
       tfcl_shape_extend(&s.final, input, axis, axis + skipped);
       axis += skipped;
     } else if (tfcl_has_bit(new_axes, i)) {
       tfcl_shape_add(&s.final, 1);
     } else if (tfcl_int_attr(args, "shrink_axis_mask") >> i & 1) {
-      select_index(b, bounds, axis++, &s);
-    } else if (tfcl_require(b, bounds[2], "a stride is zero")) {
-      select_range(args, i, bounds, axis++, &s);
+      tfcl_require(b, strides[i] > 0, "an index needs a positive stride");
+      select_index(b, tfcl_entry(b, args->in[1], i), axis++, &s);
+    } else if (tfcl_require(b, strides[i], "a stride is zero")) {
+      select_range(b, args, i, strides[i], axis++, &s);
     }
   }
   tfcl_shape_extend(&s.final, input, axis, input->rank);
   return s;
 }
 
+// Selects along the axes that `x` has, which may be only the first few.
+static tfcl_value selected(tfcl_builder *b, tfcl_value x, const selection *s) {
+  tfcl_view_attrs view = tfcl_whole_view(x->shape.rank);
+  tfcl_shape shape = x->shape;
+  for (int d = 0; d < shape.rank && !b->error; d++) {
+    x = tfcl_slice_at(b, x, d, s->lows[d], reach_of(s, d));
+    view.start[d] = s->steps[d] < 0 ? reach_of(s, d) - 1 : 0;
+    view.step[d] = s->steps[d];
+    shape.dims[d] = s->sliced.dims[d];
+  }
+  return tfcl_view(b, x, shape, view);
+}
+
 static tfcl_value strided_slice(tfcl_builder *b, const tfcl_args *args) {
   selection s = select_slice(b, args, &args->in[0]->shape);
-  return tfcl_reshape(b, tfcl_view(b, args->in[0], s.sliced, s.view), s.final);
+  return tfcl_reshape(b, selected(b, args->in[0], &s), s.final);
 }
 
 static tfcl_value strided_slice_grad(tfcl_builder *b, const tfcl_args *args) {
@@ -137,13 +162,34 @@ static tfcl_value strided_slice_grad(tfcl_builder *b, const tfcl_args *args) {
   tfcl_pad_attrs pad = {0};
   uint32_t backward = 0;
   for (int d = 0; d < input.rank; d++) {
-    int64_t step = s.view.step[d];
-    backward |= (uint32_t)(step < 0) << d;
-    pad.low[d] = s.view.start[d] + (step < 0 ? step * (s.sliced.dims[d] - 1) : 0);
-    pad.interior[d] = (step < 0 ? -step : step) - 1;
+    backward |= (uint32_t)(s.steps[d] < 0) << d;
+    pad.interior[d] = llabs(s.steps[d]) - 1;
   }
   dy = tfcl_reverse(b, tfcl_reshape(b, dy, s.sliced), backward);
-  return tfcl_pad(b, dy, tfcl_number(b, dy, 0), input, pad);
+  return tfcl_pad_at(b, dy, tfcl_number(b, dy, 0), input, pad, s.lows);
+}
+
+// A scatter, whose rows are the last axes as far as they are taken whole.
+tfcl_value tfcl_assign_slice(tfcl_builder *b, const tfcl_args *args, tfcl_value x,
+                             tfcl_value value) {
+  selection s = select_slice(b, args, &x->shape);
+  tfcl_shape outer = x->shape;
+  while (outer.rank && s.steps[outer.rank - 1] == 1 &&
+         s.sliced.dims[outer.rank - 1] == outer.dims[outer.rank - 1])
+    outer.rank--;
+  int64_t rows = tfcl_elements(&outer), width = tfcl_extent(&x->shape, outer.rank, x->shape.rank);
+  tfcl_value positions = tfcl_reshape(b, tfcl_iota(b, TFCL_I32, TFCL_SHAPE(rows), 0), outer);
+  positions = tfcl_flatten(b, selected(b, positions, &s));
+  while (value->shape.rank > s.final.rank && value->shape.dims[0] == 1)
+    value = tfcl_part(b, value, 0, 0);
+  value =
+      tfcl_reshape(b, tfcl_broadcast(b, value, s.final), TFCL_SHAPE(tfcl_size(positions), width));
+  tfcl_value table = tfcl_reshape(b, x, TFCL_SHAPE(rows, width));
+  return tfcl_reshape(b, tfcl_put(b, TFCL_REPLACE, table, positions, value), x->shape);
+}
+
+static tfcl_value update_slice(tfcl_builder *b, const tfcl_args *args) {
+  return tfcl_assign_slice(b, args, args->in[0], args->in[4]);
 }
 
 enum { BOUNDS = TFCL_ARG(1) | TFCL_ARG(2) | TFCL_ARG(3) };
@@ -155,5 +201,6 @@ const tfcl_op_def tfcl_slice_ops[] = {
     {"Unpack", unpack, TFCL_ANY_TYPE},
     {"StridedSlice", strided_slice, TFCL_ANY_TYPE, .fixed = BOUNDS},
     {"StridedSliceGrad", strided_slice_grad, TFCL_ANY_TYPE, .fixed = TFCL_ARG(0) | BOUNDS},
+    {"TensorStridedSliceUpdate", update_slice, TFCL_ANY_TYPE, .fixed = BOUNDS},
     {0},
 };

@@ -5,7 +5,13 @@ static bool channels_first(const tfcl_args *args) {
   return tfcl_attr_is(args, "data_format", "NCHW") || tfcl_attr_is(args, "data_format", "NCDHW");
 }
 
+int64_t tfcl_channel_axis(const tfcl_args *args, tfcl_value x) {
+  return channels_first(args) ? 1 : x->shape.rank - 1;
+}
+
 tfcl_value tfcl_channels_last(tfcl_builder *b, const tfcl_args *args, tfcl_value x, int64_t rank) {
+  if (tfcl_attr_is(args, "data_format", "NCHW_VECT_C"))
+    tfcl_fail(b, TFCL_UNIMPLEMENTED, "the data format NCHW_VECT_C is not supported");
   if (!tfcl_require_rank(b, x, rank, "an image")) return x;
   return channels_first(args) ? tfcl_move_axis(b, x, 1, x->shape.rank - 1) : x;
 }
@@ -26,6 +32,16 @@ int64_t tfcl_per_axis(tfcl_builder *b, const tfcl_args *args, const char *name, 
     return 1;
   int64_t value = list.at[listed_axis(args, rank, axis)];
   return tfcl_require(b, value > 0 && value <= INT32_MAX, "%s must be positive", name) ? value : 1;
+}
+
+tfcl_args tfcl_with_list(tfcl_builder *b, const tfcl_args *args, const char *name,
+                         tfcl_numbers list) {
+  tfcl_attrs *attrs = TFCL_NEW(b->arena, tfcl_attrs, 1);
+  TFCL_PUSH(b->arena, *attrs, (tfcl_attr){name, .list = list});
+  for (int i = 0; i < args->attrs->count; i++) TFCL_PUSH(b->arena, *attrs, args->attrs->at[i]);
+  tfcl_args changed = *args;
+  changed.attrs = attrs;
+  return changed;
 }
 
 static int64_t reach(const tfcl_slide *s) { return (s->size - 1) * s->dilation + 1; }
@@ -57,8 +73,7 @@ static void choose_padding(tfcl_builder *b, const tfcl_args *args, int64_t rank,
 tfcl_window tfcl_window_of(tfcl_builder *b, const tfcl_args *args, const tfcl_shape *input,
                            const int64_t *sizes, int count) {
   tfcl_window window = {.count = count};
-  if (tfcl_attr_is(args, "data_format", "NCHW_VECT_C"))
-    tfcl_fail(b, TFCL_UNIMPLEMENTED, "the data format NCHW_VECT_C is not supported");
+
   for (int axis = 0; axis < input->rank; axis++) {
     tfcl_slide s = {.stride = tfcl_per_axis(b, args, "strides", input->rank, axis),
                     .dilation = tfcl_per_axis(b, args, "dilations", input->rank, axis),

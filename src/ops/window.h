@@ -18,6 +18,9 @@ typedef struct {
   tfcl_slide along[TFCL_MAX_RANK];
 } tfcl_window;
 
+// Where the op's data_format has the channels of `x`.
+int64_t tfcl_channel_axis(const tfcl_args *args, tfcl_value x);
+
 // Moves the channels of `x` last, or back again, if the op's data_format has them second.
 // The first also checks the rank.
 tfcl_value tfcl_channels_last(tfcl_builder *b, const tfcl_args *args, tfcl_value x, int64_t rank);
@@ -27,6 +30,10 @@ tfcl_value tfcl_channels_back(tfcl_builder *b, const tfcl_args *args, tfcl_value
 // An empty list stands for ones.
 int64_t tfcl_per_axis(tfcl_builder *b, const tfcl_args *args, const char *name, int64_t rank,
                       int64_t axis);
+
+// For an op that has a list attribute under another name, or as an input.
+tfcl_args tfcl_with_list(tfcl_builder *b, const tfcl_args *args, const char *name,
+                         tfcl_numbers list);
 
 // The window of `sizes` over `count` axes of `input`, by the op's strides, dilations and padding.
 tfcl_window tfcl_window_of(tfcl_builder *b, const tfcl_args *args, const tfcl_shape *input,
@@ -38,6 +45,11 @@ tfcl_window tfcl_backward_window(tfcl_window forward);
 
 // x [batch, inputs.., rest..] as [batch, outputs.., taps.., rest..], with `fill` as the padding.
 tfcl_value tfcl_patches(tfcl_builder *b, tfcl_value x, const tfcl_window *window, double fill);
+
+// The axes of those taps.
+static inline uint32_t tfcl_taps(const tfcl_window *window) {
+  return ((1U << window->count) - 1) << (1 + window->count);
+}
 
 // `input` with the window's output sizes.
 tfcl_shape tfcl_window_output(tfcl_shape input, const tfcl_window *window);

@@ -34,24 +34,36 @@ static bool is_compact_constant(const tfcl_tf_graph *graph, const tfcl_vertex *v
   return tensor && tfcl_is_compact(tensor);
 }
 
-// The reader takes over each constant's control inputs, which tie it to its frame and branch.
-static void inline_constants(tfcl_tf_graph *graph, tfcl_vertex *v) {
-  for (int k = 0; k < v->ports.inputs.count; k++) {
-    const tfcl_vertex *constant = v->inputs.at[k].from;
-    if (!is_compact_constant(graph, constant)) continue;
-    v->inputs.at[k].inlined = true;
-    for (int c = 0; c < constant->inputs.count; c++) {
-      TFCL_PUSH(graph->arena, v->inputs, constant->inputs.at[c]);
-      TFCL_PUSH(graph->arena, constant->inputs.at[c].from->readers, v);
+// The reader takes over a constant's control inputs, which tie it to its frame and branch. Folding
+// leaves constants that wait for others, and those are looked through.
+static void take_controls(tfcl_tf_graph *graph, tfcl_vertex *v, const tfcl_vertex *constant,
+                          int depth) {
+  for (int c = 0; c < constant->inputs.count; c++) {
+    tfcl_edge control = constant->inputs.at[c];
+    if (depth && is_compact_constant(graph, control.from)) {
+      take_controls(graph, v, control.from, depth - 1);
+    } else {
+      TFCL_PUSH(graph->arena, v->inputs, control);
+      TFCL_PUSH(graph->arena, control.from->readers, v);
     }
   }
 }
 
+static void inline_constants(tfcl_tf_graph *graph, tfcl_vertex *v) {
+  enum { DEPTH = 4 };
+  for (int k = 0; k < v->ports.inputs.count; k++) {
+    v->inputs.at[k].inlined = is_compact_constant(graph, v->inputs.at[k].from);
+    if (v->inputs.at[k].inlined) take_controls(graph, v, v->inputs.at[k].from, DEPTH);
+  }
+}
+
 static bool is_known(const tfcl_vertex *v) {
-  if (v->ports.def->flags & TFCL_SHAPE_ONLY) return true;
+  if (v->ports.def->flags & (TFCL_SHAPE_ONLY | TFCL_SEEDED))
+    return v->ports.def->flags & TFCL_SHAPE_ONLY;
   for (int k = 0; k < v->ports.inputs.count; k++) {
     const tfcl_edge *edge = &v->inputs.at[k];
-    bool from_host = !edge->from->eligible && v->ports.inputs.at[k].type == TF_INT32;
+    bool from_host =
+        !edge->from->eligible && (edge->from->on_host || v->ports.inputs.at[k].type == TF_INT32);
     if (!edge->inlined && !edge->from->known && !from_host) return false;
   }
   return true;
@@ -71,11 +83,19 @@ static bool has_plain_inputs(const tfcl_vertex *v) {
   return true;
 }
 
+// A Session gives a random node one stream for all its runs, but each run has its own clusters.
+static bool may_join(const tfcl_tf_graph *graph, const tfcl_vertex *v) {
+  const tfcl_op_def *def = v->ports.def;
+  if (!def || def->measure || def->flags & TFCL_ALONE || tfcl_op_is(v, "Const")) return false;
+  if (graph->is_function || !(def->flags & TFCL_SEEDED)) return true;
+  return !tfcl_node_attr(v->node, "seed")->integer && !tfcl_node_attr(v->node, "seed2")->integer;
+}
+
 void tfcl_find_eligible(tfcl_tf_graph *graph) {
   tfcl_map reads = {.arena = graph->arena};
   for (int i = 0; i < graph->sorted.count; i++) {
     tfcl_vertex *v = graph->sorted.at[i];
-    v->eligible = v->needed && v->ports.def && tfcl_on_device(v->node) && !tfcl_op_is(v, "Const") &&
+    v->eligible = v->needed && tfcl_on_device(v->node) && may_join(graph, v) &&
                   !may_be_fed(graph, v) && has_plain_inputs(v) && keeps_buffer(graph, &reads, i);
     if (!v->eligible) continue;
     inline_constants(graph, v);

@@ -25,7 +25,7 @@ bool tfcl_is_math(const char *op) {
 static bool runs_on_host(const tfcl_vertex *v) {
   // TensorFlow's default kernels for these take host memory on any device.
   return strstr(v->node->device, "/device:CPU:") ||
-         tfcl_op_is(v, "Unique Where ParallelDynamicStitch LinSpace");
+         (!v->ports.def && tfcl_op_is(v, "Unique ParallelDynamicStitch LinSpace"));
 }
 
 static bool is_large(const Tf__TensorProperties *tensor) {

@@ -97,9 +97,14 @@ static tfcl_status mark_preserved_and_needed(tfcl_tf_graph *graph, tfcl_vertex *
 tfcl_status tfcl_read_graph(tfcl_tf_graph *graph, const TF_Buffer *bytes) {
   graph->message = tfcl_parse(graph->arena, &tf__graph__descriptor, bytes->data, bytes->length);
   if (!graph->message) return tfcl_error(TFCL_INVALID_ARGUMENT, "the graph cannot be read");
+  return tfcl_index_graph(graph);
+}
+
+tfcl_status tfcl_index_graph(tfcl_tf_graph *graph) {
   size_t count = graph->message->n_nodes;
   tfcl_vertex *all = TFCL_NEW(graph->arena, tfcl_vertex, count);
-  graph->by_name.arena = graph->arena;
+  graph->by_name = (tfcl_map){.arena = graph->arena};
+  graph->sorted.count = 0;
   for (size_t i = 0; i < count; i++) {
     Tf__Node *node = graph->message->nodes[i];
     all[i] = (tfcl_vertex){node, .ports = tfcl_interface_of(graph->arena, node), .cluster = -1};
@@ -135,4 +140,14 @@ tfcl_inferred tfcl_infer(tfcl_tf_graph *graph, const tfcl_vertex *v, tfcl_side s
     if (one) TFCL_PUSH(graph->arena, found, one);
   }
   return found;
+}
+
+void tfcl_use_host_memory(tfcl_arena *arena, Tf__Node *node, tfcl_side side, uint32_t which) {
+  const char *name = side == TFCL_OF_INPUTS ? "_input_hostmem" : "_output_hostmem";
+  TFCL_LIST(int64_t) positions = {0};
+  for (int k = 0; which >> k; k++)
+    if (tfcl_has_bit(which, k)) TFCL_PUSH(arena, positions, k);
+  tfcl_drop_attr(node, name);
+  Tf__Value__List *list = tfcl_add_list_attr(arena, node, name);
+  list->integers = positions.at, list->n_integers = positions.count;
 }

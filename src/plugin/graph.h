@@ -20,8 +20,10 @@ typedef struct tfcl_vertex {
   bool needed;                              // It is sure to run.
   tfcl_interface ports;
 
+  bool on_host;   // It passes a counter on in host memory.
   bool eligible;  // It may be in a cluster.
   bool known;     // Its value follows from shapes and host inputs, with no device data.
+  bool alias;     // It only hands on a variable, or a tensor from outside.
   int context;    // Equal for nodes that run in the same frame and are dead together.
   int level;
   int cluster;  // Or -1.
@@ -58,11 +60,20 @@ const char *tfcl_on_device(const Tf__Node *node);
 // graph.c.
 tfcl_status tfcl_read_graph(tfcl_tf_graph *graph, const TF_Buffer *bytes);
 
+// Finds the vertices again, after the message's nodes have changed.
+tfcl_status tfcl_index_graph(tfcl_tf_graph *graph);
+
 // What TensorFlow's shape inference finds for a node's tensors. That is slow, so it is run on
 // demand.
 typedef TFCL_LIST(const Tf__TensorProperties *) tfcl_inferred;
 typedef enum { TFCL_OF_INPUTS, TFCL_OF_OUTPUTS } tfcl_side;
 tfcl_inferred tfcl_infer(tfcl_tf_graph *graph, const tfcl_vertex *v, tfcl_side side);
+
+// Overrides the node's kernel: the inputs or outputs in the bit mask are in host memory.
+void tfcl_use_host_memory(tfcl_arena *arena, Tf__Node *node, tfcl_side side, uint32_t which);
+
+// lists.c: keeps lists from being copied between host and device in each turn of a loop.
+tfcl_status tfcl_settle_lists(tfcl_tf_graph *graph);
 
 // placement.c: repairs the nodes that could not run where they are.
 void tfcl_repair_placement(tfcl_tf_graph *graph);
@@ -70,11 +81,17 @@ void tfcl_repair_placement(tfcl_tf_graph *graph);
 // fallbacks.c: sets `fallbacks`, for tfcl.explain() and TFCL_DEBUG.
 void tfcl_find_fallbacks(tfcl_tf_graph *graph);
 
+// counters.c: sets `on_host`.
+void tfcl_find_counters(tfcl_tf_graph *graph);
+
 // eligible.c: sets `eligible`, `inlined` and `known`.
 void tfcl_find_eligible(tfcl_tf_graph *graph);
 
 // contexts.c.
 void tfcl_find_contexts(tfcl_tf_graph *graph);
+
+// aliases.c: sets `alias`, and moves those to their readers' context or out of the clusters.
+void tfcl_place_aliases(tfcl_tf_graph *graph);
 
 // clusters.c.
 void tfcl_form_clusters(tfcl_tf_graph *graph);

@@ -6,7 +6,6 @@
 
 #include "base/log.h"
 #include "plugin/plugin.h"
-#include "plugin/schema.h"
 
 static struct {
   int loads;  // TensorFlow loads a plugin once for each path that leads to it.

@@ -1,40 +1,60 @@
 // kernel.c: turns a node into a function: one step for an ordinary op, or those of a cluster.
 #include <stdlib.h>
+#include <sys/random.h>
 
+#include "base/log.h"
 #include "plugin/plugin.h"
-#include "plugin/schema.h"
 
-static tfcl_step step_of(tfcl_arena *arena, const Tf__Node *node, const tfcl_interface *ports) {
-  return (tfcl_step){ports->def, node->name, tfcl_attrs_of(arena, node),
-                     .outputs = ports->outputs.count};
+// Philox's counter and key, as TensorFlow makes them from a node's seeds. Two zeros mean any seeds.
+static tfcl_tensor first_state(tfcl_arena *arena, const Tf__Node *node) {
+  int64_t *state = TFCL_NEW(arena, int64_t, 3);
+  state[1] = tfcl_node_attr(node, "seed2")->integer;
+  state[2] = tfcl_node_attr(node, "seed")->integer;
+  if (!state[1] && !state[2] && getentropy(&state[1], 2 * sizeof *state) != 0)
+    state[1] = (intptr_t)state, state[2] = (int64_t)(1e9 * tfcl_now());
+  return (tfcl_tensor){TFCL_I64, TFCL_SHAPE(3), state};
 }
 
-static void read_op(tfcl_op_kernel *kernel, const Tf__Node *node) {
+// `step` has the wires for the node's own inputs.
+static void add_step(tfcl_op_kernel *kernel, tfcl_computation *c, const Tf__Node *node,
+                     const tfcl_interface *ports, tfcl_step step) {
   tfcl_arena *arena = &kernel->arena;
-  tfcl_computation *c = &kernel->function.computation;
-  tfcl_interface ports = tfcl_interface_of(arena, node);
-  if (!ports.def) {
-    kernel->refusal = tfcl_format(
-        arena,
-        "tfcl cannot run %s%s yet, and an op on a variable cannot fall back to the CPU. Create the "
-        "variable under `with tf.device(\"CPU\"):`",
-        node->op, tfcl_find_op(node->op) ? " in this type" : "");
-    return;
+  step.def = ports->def, step.name = node->name, step.attrs = tfcl_attrs_of(arena, node);
+  if (step.measures) TFCL_PUSH(arena, step.outputs, TFCL_I64);
+  for (int k = 0; k < ports->outputs.count && !step.measures; k++) {
+    tfcl_dtype dtype;
+    tfcl_dtype_from(ports->outputs.at[k].type, &dtype);
+    if (!ports->outputs.at[k].is_reference) TFCL_PUSH(arena, step.outputs, dtype);
   }
-  tfcl_step step = step_of(arena, node, &ports);
-  for (int k = 0; k < ports.inputs.count; k++) {
-    tfcl_port port = ports.inputs.at[k];
+  bool seeded = step.def->flags & TFCL_SEEDED;
+  if (seeded) TFCL_PUSH(arena, kernel->states, first_state(arena, node));
+  if (seeded || (step.def->measure && !step.measures)) {
+    int extra = TFCL_PUSH(arena, c->inputs, seeded ? TFCL_STATE_INPUT : TFCL_FIXED_INPUT);
+    TFCL_PUSH(arena, step.inputs, (tfcl_wire){-1, extra});
+  }
+  TFCL_PUSH(arena, c->steps, step);
+}
+
+static void read_op(tfcl_op_kernel *kernel, const tfcl_interface *ports, bool measures) {
+  tfcl_arena *arena = &kernel->arena;
+  tfcl_computation *c = &(measures ? &kernel->measure : &kernel->function)->computation;
+  tfcl_step step = {.measures = measures};
+  for (int k = 0; k < ports->inputs.count; k++) {
+    tfcl_port port = ports->inputs.at[k];
+    bool is_variable = port.type == TF_RESOURCE || port.is_reference;
     TFCL_PUSH(arena, step.inputs, (tfcl_wire){-1, k});
     TFCL_PUSH(arena, c->inputs,
-              port.type == TF_RESOURCE   ? TFCL_VARIABLE_INPUT
-              : port.fixed               ? TFCL_FIXED_INPUT
-              : tfcl_input_on_host(port) ? TFCL_HOST_INPUT
-                                         : TFCL_DEVICE_INPUT);
+              is_variable || (k == 0 && ports->def->flags & TFCL_OVERWRITES) ? TFCL_VARIABLE_INPUT
+              : port.fixed                                                   ? TFCL_FIXED_INPUT
+              : tfcl_input_on_host(port)                                     ? TFCL_HOST_INPUT
+                                                                             : TFCL_DEVICE_INPUT);
   }
-  for (int k = 0; k < ports.outputs.count; k++)
+  add_step(kernel, c, kernel->node, ports, step);
+  for (int k = 0; k < c->steps.at[0].outputs.count; k++)
     TFCL_PUSH(arena, c->outputs,
-              (tfcl_output){{0, k}, tfcl_output_on_host(&ports.inputs, ports.outputs.at[k])});
-  TFCL_PUSH(arena, c->steps, step);
+              (tfcl_output){{0, k},
+                            measures || tfcl_output_on_host(&ports->inputs, ports->outputs.at[k])});
+  kernel->forwards_reference = ports->outputs.count && ports->outputs.at[0].is_reference;
 }
 
 static const Tf__Value__List *list_attr(const Tf__Node *node, const char *name) {
@@ -45,13 +65,17 @@ static const Tf__Value__List *list_attr(const Tf__Node *node, const char *name) 
 
 static bool is_connected(const tfcl_computation *c, tfcl_wire wire) {
   if (wire.step < -1 || wire.step >= c->steps.count || wire.output < 0) return false;
-  return wire.output < (wire.step < 0 ? c->inputs.count : c->steps.at[wire.step].outputs);
+  return wire.output < (wire.step < 0 ? c->inputs.count : c->steps.at[wire.step].outputs.count);
 }
 
-static bool read_step(tfcl_arena *arena, const Tf__Node *node, tfcl_computation *c) {
+static bool read_step(tfcl_op_kernel *kernel, const Tf__Node *node) {
+  tfcl_arena *arena = &kernel->arena;
+  tfcl_computation *c = &kernel->function.computation;
   tfcl_interface ports = tfcl_interface_of(arena, node);
-  if (!ports.def || ports.inputs.count != (int)node->n_inputs) return false;
-  tfcl_step step = step_of(arena, node, &ports);
+  if (!ports.def || !ports.def->lower || ports.def->measure ||
+      ports.inputs.count != (int)node->n_inputs)
+    return false;
+  tfcl_step step = {0};
   for (size_t k = 0; k < node->n_inputs; k++) {
     char *colon;
     tfcl_wire wire = {(int)strtol(node->inputs[k], &colon, 10), -1};
@@ -59,7 +83,7 @@ static bool read_step(tfcl_arena *arena, const Tf__Node *node, tfcl_computation 
     if (!is_connected(c, wire)) return false;
     TFCL_PUSH(arena, step.inputs, wire);
   }
-  TFCL_PUSH(arena, c->steps, step);
+  add_step(kernel, c, node, &ports, step);
   return true;
 }
 
@@ -80,7 +104,7 @@ static bool read_cluster(tfcl_op_kernel *kernel, const Tf__Node *node) {
   const Tf__Graph *body = tfcl_parse(arena, &tf__graph__descriptor, bytes.data, bytes.len);
   if (!body) return false;
   for (size_t i = 0; i < body->n_nodes; i++)
-    if (!read_step(arena, body->nodes[i], c)) return false;
+    if (!read_step(kernel, body->nodes[i])) return false;
 
   const Tf__Value__List *results = list_attr(node, "results");
   size_t on_device = list_attr(node, "Tdevice_out")->n_types;
@@ -107,18 +131,24 @@ static tfcl_status create(tfcl_arena *scratch, void *context) {
                         tf.OpKernelConstruction_GetNodeDef(c->construction, c->status));
   TFCL_PASS(tfcl_take_status(c->status));
   if (!node) return tfcl_error(TFCL_INTERNAL, "a node cannot be read");
-  kernel->is_cluster = tfcl_equal(node->op, TFCL_CLUSTER_OP);
-  kernel->function.name = node->name;
-  if (!kernel->is_cluster)
-    read_op(kernel, node);
-  else if (!read_cluster(kernel, node))
+  kernel->node = node;
+  kernel->function.name = kernel->measure.name = node->name;
+  kernel->function.computation.is_cluster = tfcl_equal(node->op, TFCL_CLUSTER_OP);
+  if (kernel->function.computation.is_cluster && !read_cluster(kernel, node))
     return tfcl_error(TFCL_INVALID_ARGUMENT, "the cluster %s is malformed", node->name);
-  tfcl_seal_function(scratch, &kernel->function, kernel->is_cluster);
+  tfcl_interface ports = tfcl_interface_of(&kernel->arena, node);
+  if (ports.def) read_op(kernel, &ports, false);
+  if (ports.def && ports.def->measure) {
+    read_op(kernel, &ports, true);
+    tfcl_seal_function(scratch, &kernel->measure);
+  }
+  tfcl_seal_function(scratch, &kernel->function);
   return TFCL_OK;
 }
 
 void *tfcl_create_kernel(TF_OpKernelConstruction *construction) {
   creation c = {calloc(1, sizeof(tfcl_op_kernel)), construction, tf.NewStatus()};
+  if (c.kernel) c.kernel->states_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
   tfcl_status status = c.kernel ? tfcl_guard(create, &c) : tfcl_out_of_memory();
   if (status != TFCL_OK) {
     tfcl_give_status(status, c.status);

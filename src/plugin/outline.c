@@ -45,6 +45,12 @@ static crossing *cross(boundary *b, tfcl_edge edge, int type, int kind) {
 
 static int position_of(boundary *b, tfcl_edge edge) { return cross(b, edge, 0, 0)->position; }
 
+// Between clusters, an int32 that the device computes stays there.
+static bool comes_from_host(tfcl_edge edge, tfcl_port port) {
+  return edge.from->on_host ||
+         (port.type == TF_INT32 && (edge.from->cluster < 0 || edge.from->known));
+}
+
 static void find_inputs(tfcl_tf_graph *graph, int number, boundary *inputs) {
   const tfcl_vertices *members = &graph->clusters.at[number].members;
   bool *needed = TFCL_NEW(graph->arena, bool, members->count);  // At compile time.
@@ -59,19 +65,25 @@ static void find_inputs(tfcl_tf_graph *graph, int number, boundary *inputs) {
         needed[edge.from->step] = needed[edge.from->step] || fixed;
       else if (!edge.inlined)
         cross(inputs, edge, port.type,
-              port.type == TF_RESOURCE ? TFCL_VARIABLE_INPUT
-              : fixed                  ? TFCL_FIXED_INPUT
-              : port.type == TF_INT32  ? TFCL_HOST_INPUT
-                                       : TFCL_DEVICE_INPUT);
+              port.type == TF_RESOURCE      ? TFCL_VARIABLE_INPUT
+              : fixed                       ? TFCL_FIXED_INPUT
+              : comes_from_host(edge, port) ? TFCL_HOST_INPUT
+                                            : TFCL_DEVICE_INPUT);
     }
   }
 }
 
-// A condition that the host can work out stays there, so that a loop need not wait for the device.
-static bool is_host_condition(const tfcl_vertex *reader, int k) {
-  bool decides = k == 0 ? tfcl_op_is(reader, "LoopCond Assert If StatelessIf")
-                        : k == 1 && tfcl_op_is(reader, "Switch RefSwitch");
-  return decides && reader->inputs.at[k].from->known;
+// A tensor leaves in host memory if a reader wants it there. Then what the host can work out, such
+// as conditions and shapes, need not wait for the device.
+static bool leaves_on_host(cluster *clusters, const tfcl_vertex *reader, int k, int type) {
+  tfcl_edge edge = reader->inputs.at[k];
+  if (reader->cluster >= 0)
+    return cross(&clusters[reader->cluster].inputs, edge, 0, 0)->kind >= TFCL_HOST_INPUT;
+  if (type == TF_INT32 || !edge.from->known) return type == TF_INT32;
+  if (reader->on_host || (k < reader->ports.inputs.count && reader->ports.inputs.at[k].fixed))
+    return true;
+  return k == 0 ? tfcl_op_is(reader, "LoopCond Assert If StatelessIf")
+                : k == 1 && tfcl_op_is(reader, "Switch RefSwitch");
 }
 
 static void find_outputs(const tfcl_tf_graph *graph, cluster *clusters) {
@@ -82,23 +94,10 @@ static void find_outputs(const tfcl_tf_graph *graph, cluster *clusters) {
       int from = edge.from->cluster;
       if (from < 0 || from == v->cluster || edge.output == TFCL_CONTROL) continue;
       int type = edge.from->ports.outputs.at[edge.output].type;
-      bool on_host = type == TF_INT32 || is_host_condition(v, k);
+      bool on_host = leaves_on_host(clusters, v, k, type);
       cross(&clusters[from].outputs, edge, type, on_host ? TFCL_HOST_INPUT : TFCL_DEVICE_INPUT);
     }
   }
-}
-
-static Tf__Value *add_attr(tfcl_arena *arena, Tf__Node *node, const char *name) {
-  Tf__Attr *attr = node->attrs[node->n_attrs++] = TFCL_NEW(arena, Tf__Attr, 1);
-  *attr = (Tf__Attr)TF__ATTR__INIT;
-  attr->name = (char *)name;
-  attr->value = tfcl_arena_copy(arena, &(Tf__Value)TF__VALUE__INIT, sizeof(Tf__Value));
-  return attr->value;
-}
-
-static Tf__Value__List *add_list(tfcl_arena *arena, Tf__Node *node, const char *name) {
-  return add_attr(arena, node, name)->list = tfcl_arena_copy(
-             arena, &(Tf__Value__List)TF__VALUE__LIST__INIT, sizeof(Tf__Value__List));
 }
 
 // Numbers the crossings kind by kind, and lists the types of each kind that has an attribute.
@@ -113,24 +112,17 @@ static void describe(tfcl_arena *arena, Tf__Node *node, boundary *b,
     }
     if (!attrs[kind]) continue;
     if (kind == TFCL_VARIABLE_INPUT) {
-      Tf__Value *count = add_attr(arena, node, attrs[kind]);
+      Tf__Value *count = tfcl_add_attr(arena, node, attrs[kind]);
       count->has_integer = true, count->integer = types.count;
     } else {
-      Tf__Value__List *list = add_list(arena, node, attrs[kind]);
+      Tf__Value__List *list = tfcl_add_list_attr(arena, node, attrs[kind]);
       list->n_types = types.count, list->types = types.at;
     }
   }
 }
 
-static Tf__Node *new_node(tfcl_arena *arena, const char *name, const char *op, char *device) {
-  Tf__Node *node = tfcl_arena_copy(arena, &(Tf__Node)TF__NODE__INIT, sizeof *node);
-  node->name = (char *)name, node->op = (char *)op;
-  if (device) node->device = device;
-  return node;
-}
-
 static int add_step(tfcl_arena *arena, nodes *steps, const Tf__Node *original, names inputs) {
-  Tf__Node *step = new_node(arena, original->name, original->op, NULL);
+  Tf__Node *step = tfcl_new_node(arena, original->name, original->op, NULL);
   step->n_inputs = inputs.count, step->inputs = inputs.at;
   step->attrs = TFCL_NEW(arena, Tf__Attr *, original->n_attrs);
   for (size_t i = 0; i < original->n_attrs; i++)
@@ -169,17 +161,16 @@ static ProtobufCBinaryData write_steps(tfcl_tf_graph *graph, int number, boundar
 static void make_node(tfcl_tf_graph *graph, int number, cluster *c) {
   tfcl_arena *arena = graph->arena;
   Tf__Node *node = c->node =
-      new_node(arena, "", TFCL_CLUSTER_OP, graph->clusters.at[number].device);
-  node->attrs = TFCL_NEW(arena, Tf__Attr *, 2 * KINDS + 2);
+      tfcl_new_node(arena, "", TFCL_CLUSTER_OP, graph->clusters.at[number].device);
   describe(arena, node, &c->inputs, (const char *[KINDS]){"N", "Tdevice", "Thost", "Tfixed"});
   describe(arena, node, &c->outputs, (const char *[KINDS]){NULL, "Tdevice_out", "Thost_out"});
-  Tf__Value *computation = add_attr(arena, node, "computation");
+  Tf__Value *computation = tfcl_add_attr(arena, node, "computation");
   computation->has_string = true, computation->string = write_steps(graph, number, &c->inputs);
-  Tf__Value *fallbacks = add_attr(arena, node, "fallbacks");
+  Tf__Value *fallbacks = tfcl_add_attr(arena, node, "fallbacks");
   fallbacks->has_string = true;
   fallbacks->string = (ProtobufCBinaryData){number ? 0 : graph->fallbacks.length,
                                             (uint8_t *)tfcl_string(&graph->fallbacks)};
-  Tf__Value__List *results = add_list(arena, node, "results");
+  Tf__Value__List *results = tfcl_add_list_attr(arena, node, "results");
   results->n_integers = 2L * c->outputs.list.count;
   results->integers = TFCL_NEW(arena, int64_t, results->n_integers);
   for (int i = 0; i < c->outputs.list.count; i++) {
@@ -234,7 +225,7 @@ static Tf__Node *remainder_of(tfcl_arena *arena, cluster *clusters, tfcl_vertex 
   tfcl_map seen = {.arena = arena};
   if (v->cluster >= 0) {
     if (!v->preserved) return NULL;
-    node = new_node(arena, node->name, "NoOp", node->device);
+    node = tfcl_new_node(arena, node->name, "NoOp", node->device);
     TFCL_PUSH(arena, inputs, input_name(arena, clusters, (tfcl_edge){v, TFCL_CONTROL}));
   }
   for (size_t k = 0; k < node->n_inputs; k++) {

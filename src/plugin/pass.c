@@ -31,10 +31,13 @@ static tfcl_status optimize(tfcl_arena *scratch, void *context) {
   tfcl_tf_graph *graph = &r->graph;
   graph->arena = scratch;
   TFCL_PASS(tfcl_read_graph(graph, r->input));
+  TFCL_PASS(tfcl_settle_lists(graph));
   tfcl_repair_placement(graph);
   tfcl_find_fallbacks(graph);
+  tfcl_find_counters(graph);
   tfcl_find_eligible(graph);
   tfcl_find_contexts(graph);
+  tfcl_place_aliases(graph);
   tfcl_form_clusters(graph);
   report(graph);
   tfcl_outline_clusters(graph);

@@ -40,11 +40,6 @@ static bool lacks_kernel(catalogue *c, const Tf__Node *node) {
   return true;
 }
 
-static void drop_attr(Tf__Node *node, const char *name) {
-  for (size_t i = 0; i < node->n_attrs; i++)
-    if (tfcl_equal(node->attrs[i]->name, name)) node->attrs[i] = node->attrs[--node->n_attrs];
-}
-
 void tfcl_repair_placement(tfcl_tf_graph *graph) {
   catalogue c = {.by_op = {.arena = graph->arena}, .status = graph->status};
   for (int i = 0; i < graph->sorted.count; i++) {
@@ -52,10 +47,8 @@ void tfcl_repair_placement(tfcl_tf_graph *graph) {
     Tf__Node *node = v->node;
     const char *type = tfcl_on_device(node);
     if (!type) continue;
-    drop_attr(node, "_XlaMustCompile");
-    // Short of memory, an optimizer sums into one of these, and it must be where its `Assign` is.
-    bool temporary = tfcl_op_is(v, "TemporaryVariable DestroyTemporaryVariable");
-    if (temporary || (!v->ports.def && lacks_kernel(&c, node)))
+    tfcl_drop_attr(node, "_XlaMustCompile");
+    if (!v->ports.def && lacks_kernel(&c, node))
       node->device =
           tfcl_format(graph->arena, "%.*sCPU:0", (int)(type - node->device), node->device);
   }

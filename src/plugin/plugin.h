@@ -1,7 +1,9 @@
 // plugin.h: the parts that the entry points in init.c put together.
 #pragma once
 
-#include "plugin/tf.h"
+#include <pthread.h>
+
+#include "plugin/schema.h"
 #include "runtime/function.h"
 
 #define TFCL_CLUSTER_OP "TfclCluster"
@@ -17,18 +19,43 @@ static inline tfcl_device *tfcl_device_of(SP_Stream stream) { return (tfcl_devic
 // registry.c: the cluster op, and a kernel for each op of the table in each of its types.
 tfcl_status tfcl_register_kernels(tfcl_arena *scratch, void *unused);
 
-// kernel.c and call.c: the one kernel behind all of those.
+// kernel.c: what every kernel is made into.
 typedef struct {
+  const Tf__Node *node;
   tfcl_function function;
-  bool is_cluster;
-  const char *refusal;    // If not null, the op is not built, and running it is this error.
-  const char *fallbacks;  // For the trace: the host math in this cluster's graph.
+  tfcl_function measure;    // If it has a step, it runs first and gives the function's last input.
+  bool forwards_reference;  // The node's output is the reference that is its first input.
+  const char *fallbacks;    // For the trace: the host math in this cluster's graph.
+  TFCL_LIST(tfcl_tensor) states;  // The function's state inputs.
+  pthread_mutex_t states_lock;
   tfcl_arena arena;
 } tfcl_op_kernel;
 
 void *tfcl_create_kernel(TF_OpKernelConstruction *construction);
 void tfcl_delete_kernel(void *kernel);
-void tfcl_call_kernel(void *kernel, TF_OpKernelContext *context);
+
+// The ways to call one.
+typedef void tfcl_call_fn(void *kernel, TF_OpKernelContext *context);
+tfcl_call_fn tfcl_call_function;     // call.c: the ops of the table, and clusters.
+tfcl_call_fn tfcl_call_on_host;      // detour.c: the ops on variables that have no formula.
+tfcl_call_fn tfcl_assign_reference;  // variables.c.
+tfcl_call_fn tfcl_add_variants, tfcl_zero_variant;  // variants.c.
+
+// variables.c: locks the inputs that are variables, resource or reference. Whether or not it
+// fails, call tfcl_unlock_variables() afterwards.
+typedef struct {
+  TF_OpKernelContext *context;
+  TF_Status *status;
+  tfcl_ints inputs;
+  TF_VariableInputLockHolder *holder;
+} tfcl_variables;
+
+tfcl_status tfcl_lock_variables(tfcl_variables *variables);
+void tfcl_unlock_variables(tfcl_variables *variables);
+
+// A locked variable's tensor, for the caller to delete. No earlier read shares its buffer, so it
+// may be written to, and two inputs at one address are one variable.
+tfcl_status tfcl_open_variable(const tfcl_variables *variables, int input, TF_Tensor **value);
 
 // fallbacks.c: whether the op computes, as opposed to passing on, storing or describing tensors.
 bool tfcl_is_math(const char *op);

@@ -5,7 +5,7 @@
 #include "plugin/plugin.h"
 #include "runtime/trace.h"
 
-// Each of these three is asked with rising indices until it gives null.
+// Each of these four is asked with rising indices until it gives null.
 
 TFCL_EXPORT const char *tfcl_python_counter(int index, int64_t *value) {
   if (index < 0 || index >= TFCL_COUNTER_COUNT) return NULL;
@@ -16,6 +16,19 @@ TFCL_EXPORT const char *tfcl_python_counter(int index, int64_t *value) {
 TFCL_EXPORT const char *tfcl_python_op(int index) {
   const tfcl_op_def *def = tfcl_op_at(index);
   return def ? def->name : NULL;
+}
+
+// The op's main type attribute, and then each type that this may be.
+TFCL_EXPORT const char *tfcl_python_type(int index, const char *op) {
+  tfcl_device *devices;
+  const tfcl_op_def *def = tfcl_find_op(op);
+  const Tf__Op *schema = def && tfcl_offered_devices(&devices) ? tfcl_schema_of(op) : NULL;
+  const Tf__Op__Attr *attr = schema ? tfcl_main_type_attr(schema) : NULL;
+  if (!attr || !index) return attr ? attr->name : NULL;
+  for (tfcl_dtype dtype = 0; dtype < TFCL_DTYPE_COUNT; dtype++)
+    if (tfcl_is(dtype, tfcl_allowed_types(def, schema, attr)) && --index == 0)
+      return tfcl_dtype_name(dtype);
+  return NULL;
 }
 
 TFCL_EXPORT const char *tfcl_python_device(int index) {

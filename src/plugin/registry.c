@@ -1,6 +1,5 @@
 // registry.c: tells TensorFlow which ops run on the device, and which arguments stay on the host.
 #include "plugin/plugin.h"
-#include "plugin/schema.h"
 
 typedef struct {
   tfcl_arena *arena;
@@ -10,9 +9,8 @@ typedef struct {
   int *chosen;  // Per attribute of the schema: the TF_DataType, for those that are types.
 } registration;
 
-static TF_KernelBuilder *new_kernel(const char *op) {
-  return tf.NewKernelBuilder(op, TFCL_DEVICE_TYPE, tfcl_create_kernel, tfcl_call_kernel,
-                             tfcl_delete_kernel);
+static TF_KernelBuilder *new_kernel(const char *op, tfcl_call_fn *call) {
+  return tf.NewKernelBuilder(op, TFCL_DEVICE_TYPE, tfcl_create_kernel, call, tfcl_delete_kernel);
 }
 
 static tfcl_status add_kernel(const char *op, TF_KernelBuilder *builder, TF_Status *status) {
@@ -46,7 +44,8 @@ static tfcl_status register_chosen(const registration *r) {
   tfcl_ports inputs = {0};
   for (size_t i = 0; i < schema->n_inputs; i++)
     TFCL_PUSH(r->arena, inputs, port_of(r, schema->inputs[i], tfcl_has_bit(r->def->fixed, (int)i)));
-  TF_KernelBuilder *builder = new_kernel(schema->name);
+  TF_KernelBuilder *builder =
+      new_kernel(schema->name, r->def->lower ? tfcl_call_function : tfcl_assign_reference);
   for (size_t i = 0; i < schema->n_attrs; i++)
     if (r->chosen[i])
       tf.KernelBuilder_TypeConstraint(builder, schema->attrs[i]->name, r->chosen[i], r->status);
@@ -56,7 +55,7 @@ static tfcl_status register_chosen(const registration *r) {
   for (size_t i = 0; i < schema->n_outputs; i++)
     if (tfcl_output_on_host(&inputs, port_of(r, schema->outputs[i], false)))
       tf.KernelBuilder_HostMemory(builder, schema->outputs[i]->name);
-  if (works_on_variables(schema)) tf.KernelBuilder_Priority(builder, 1);  // Above the refusal.
+  if (works_on_variables(schema)) tf.KernelBuilder_Priority(builder, 1);  // Above the detour.
   return add_kernel(schema->name, builder, r->status);
 }
 
@@ -65,12 +64,41 @@ static tfcl_status register_types(const registration *r, size_t next) {
   if (next == r->schema->n_attrs) return register_chosen(r);
   const Tf__Op__Attr *attr = r->schema->attrs[next];
   if (!tfcl_equal(attr->kind, "type")) return register_types(r, next + 1);
-  uint32_t allowed = tfcl_allowed_types(r->def, attr);
+  uint32_t allowed = tfcl_allowed_types(r->def, r->schema, attr);
   for (tfcl_dtype dtype = 0; dtype < TFCL_DTYPE_COUNT; dtype++) {
     r->chosen[next] = tfcl_tf_type(dtype);
     if (tfcl_is(dtype, allowed)) TFCL_PASS(register_types(r, next + 1));
   }
   return TFCL_OK;
+}
+
+// With `attr` null, the kernel is for every type.
+static tfcl_status register_detour(const Tf__Op *schema, const Tf__Op__Attr *attr, TF_DataType type,
+                                   TF_Status *status) {
+  if (attr && attr->allowed && !tfcl_lists_type(attr->allowed, type)) return TFCL_OK;
+  TF_KernelBuilder *builder = new_kernel(schema->name, tfcl_call_on_host);
+  if (attr) tf.KernelBuilder_TypeConstraint(builder, attr->name, type, status);
+  for (size_t i = 0; i < schema->n_inputs; i++)
+    tf.KernelBuilder_HostMemory(builder, schema->inputs[i]->name);
+  for (size_t i = 0; i < schema->n_outputs; i++)
+    tf.KernelBuilder_HostMemory(builder, schema->outputs[i]->name);
+  return add_kernel(schema->name, builder, status);
+}
+
+// Variables that hold variants are left to TensorFlow's own kernels.
+static tfcl_status register_detours(const Tf__Op *schema, TF_Status *status) {
+  const Tf__Op__Attr *attr = tfcl_main_type_attr(schema);
+  if (!attr) return register_detour(schema, NULL, 0, status);
+  for (tfcl_dtype dtype = 0; dtype < TFCL_DTYPE_COUNT; dtype++)
+    TFCL_PASS(register_detour(schema, attr, tfcl_tf_type(dtype), status));
+  TFCL_PASS(register_detour(schema, attr, TF_COMPLEX64, status));
+  return register_detour(schema, attr, TF_COMPLEX128, status);
+}
+
+static tfcl_status register_for_variants(const char *op, tfcl_call_fn *call, TF_Status *status) {
+  TF_KernelBuilder *builder = new_kernel(op, call);
+  tf.KernelBuilder_TypeConstraint(builder, "T", TF_VARIANT, status);
+  return add_kernel(op, builder, status);
 }
 
 // See outline.c for what the arguments and attributes hold.
@@ -92,7 +120,7 @@ static tfcl_status register_cluster_op(TF_Status *status) {
   tf.OpDefinitionBuilderSetShapeInferenceFunction(op, tf.ShapeInferenceContextSetUnknownShape);
   tf.RegisterOpDefinition(op, status);
   TFCL_PASS(tfcl_take_status(status));
-  TF_KernelBuilder *builder = new_kernel(TFCL_CLUSTER_OP);
+  TF_KernelBuilder *builder = new_kernel(TFCL_CLUSTER_OP, tfcl_call_function);
   for (size_t i = 0; i < TFCL_COUNT(on_host); i++) tf.KernelBuilder_HostMemory(builder, on_host[i]);
   return add_kernel(TFCL_CLUSTER_OP, builder, status);
 }
@@ -102,14 +130,15 @@ tfcl_status tfcl_register_kernels(tfcl_arena *scratch, void *unused) {
   tfcl_status status = TFCL_OK;
   TF_Status *tf_status = tf.NewStatus();
   TFCL_TRY(register_cluster_op(tf_status));
+  TFCL_TRY(register_for_variants("AddN", tfcl_add_variants, tf_status));
+  TFCL_TRY(register_for_variants("ZerosLike", tfcl_zero_variant, tf_status));
   for (size_t i = 0; i < tfcl_all_schemas()->n_ops; i++) {
     const Tf__Op *schema = tfcl_all_schemas()->ops[i];
     const tfcl_op_def *def = tfcl_find_op(schema->name);
     bool built = def && !(def->flags & TFCL_BUILT_IN);
     registration r = {scratch, tf_status, def, schema, TFCL_NEW(scratch, int, schema->n_attrs)};
     if (built) TFCL_TRY(register_types(&r, 0));
-    if (works_on_variables(schema))  // This one matches every type, and refuses to run.
-      TFCL_TRY(add_kernel(schema->name, new_kernel(schema->name), tf_status));
+    if (works_on_variables(schema)) TFCL_TRY(register_detours(schema, tf_status));
   }
 done:
   tf.DeleteStatus(tf_status);

@@ -62,11 +62,59 @@ bool tfcl_lists_type(const Tf__Value *list, int tf_type) {
   return false;
 }
 
-uint32_t tfcl_allowed_types(const tfcl_op_def *def, const Tf__Op__Attr *attr) {
-  uint32_t types = tfcl_is_one_of(attr->name, "T dtype") ? def->types : TFCL_ANY_TYPE;
+Tf__Value *tfcl_add_attr(tfcl_arena *arena, Tf__Node *node, const char *name) {
+  int count = (int)node->n_attrs;
+  TFCL_LIST(Tf__Attr *) attrs = {node->attrs, count, count};
+  Tf__Attr *attr = tfcl_arena_copy(arena, &(Tf__Attr)TF__ATTR__INIT, sizeof *attr);
+  TFCL_PUSH(arena, attrs, attr);
+  node->attrs = attrs.at, node->n_attrs = attrs.count;
+  attr->name = (char *)name;
+  return attr->value = tfcl_arena_copy(arena, &(Tf__Value)TF__VALUE__INIT, sizeof(Tf__Value));
+}
+
+Tf__Value__List *tfcl_add_list_attr(tfcl_arena *arena, Tf__Node *node, const char *name) {
+  Tf__Value *value = tfcl_add_attr(arena, node, name);
+  return value->list =
+             tfcl_arena_copy(arena, &(Tf__Value__List)TF__VALUE__LIST__INIT, sizeof *value->list);
+}
+
+void tfcl_set_type_attr(tfcl_arena *arena, Tf__Node *node, const char *name, int tf_type) {
+  tfcl_drop_attr(node, name);
+  Tf__Value *value = tfcl_add_attr(arena, node, name);
+  value->has_type = true, value->type = tf_type;
+}
+
+void tfcl_drop_attr(Tf__Node *node, const char *name) {
+  for (size_t i = 0; i < node->n_attrs; i++)
+    if (tfcl_equal(node->attrs[i]->name, name)) node->attrs[i] = node->attrs[--node->n_attrs];
+}
+
+Tf__Node *tfcl_new_node(tfcl_arena *arena, const char *name, const char *op, char *device) {
+  Tf__Node *node = tfcl_arena_copy(arena, &(Tf__Node)TF__NODE__INIT, sizeof *node);
+  node->name = (char *)name, node->op = (char *)op;
+  if (device) node->device = device;
+  return node;
+}
+
+const Tf__Op__Attr *tfcl_main_type_attr(const Tf__Op *schema) {
+  const char *names[] = {"dtype", "Tout", "T",
+                         schema->n_inputs ? schema->inputs[0]->type_attr : NULL};
+  for (size_t n = 0; n < TFCL_COUNT(names) && names[n]; n++)
+    for (size_t i = 0; i < schema->n_attrs; i++)
+      if (tfcl_equal(schema->attrs[i]->name, names[n])) return schema->attrs[i];
+  return NULL;
+}
+
+uint32_t tfcl_allowed_types(const tfcl_op_def *def, const Tf__Op *schema,
+                            const Tf__Op__Attr *attr) {
+  // TensorFlow puts a reference variable of any other type on the CPU.
+  enum { REFERABLE = TFCL_FLOATS | TFCL_BOOLS | 1 << TFCL_I64 | 1 << TFCL_U32 };
+  uint32_t types = TFCL_ANY_TYPE;
+  if (attr == tfcl_main_type_attr(schema))
+    types = def->types & (schema->n_inputs && schema->inputs[0]->is_reference ? REFERABLE : types);
   tfcl_device *devices;
   for (int i = tfcl_offered_devices(&devices); i--;)
-    if (!devices[i].has_float64) types &= ~(1U << TFCL_F64);
+    if (!devices[i].has_float64) types &= def->flags & TFCL_USES_FLOAT64 ? 0 : ~(1U << TFCL_F64);
   for (tfcl_dtype dtype = 0; dtype < TFCL_DTYPE_COUNT && attr->allowed; dtype++)
     if (!tfcl_lists_type(attr->allowed, tfcl_tf_type(dtype))) types &= ~(1U << dtype);
   return types;
@@ -82,10 +130,11 @@ static bool is_supported(const tfcl_op_def *def, const Tf__Op *schema, const Tf_
     const Tf__Op__Attr *attr = schema->attrs[i];
     const Tf__Value *value = tfcl_node_attr(node, attr->name);
     if (!value) return false;
-    if (tfcl_equal(attr->kind, "type") && !is_among(value->type, tfcl_allowed_types(def, attr)))
+    if (tfcl_equal(attr->kind, "type") &&
+        !is_among(value->type, tfcl_allowed_types(def, schema, attr)))
       return false;
     for (size_t k = 0; value->list && k < value->list->n_types; k++)
-      if (!is_among(value->list->types[k], tfcl_allowed_types(def, attr))) return false;
+      if (!is_among(value->list->types[k], tfcl_allowed_types(def, schema, attr))) return false;
   }
   return true;
 }
@@ -100,7 +149,8 @@ static void add_ports(tfcl_arena *arena, const Tf__Node *node, const Tf__Op__Arg
   }
   int type = arg->type_attr ? tfcl_node_attr(node, arg->type_attr)->type : arg->type;
   int64_t count = arg->count_attr ? tfcl_node_attr(node, arg->count_attr)->integer : 1;
-  for (int64_t k = 0; k < count; k++) TFCL_PUSH(arena, *ports, (tfcl_port){type, fixed});
+  for (int64_t k = 0; k < count; k++)
+    TFCL_PUSH(arena, *ports, (tfcl_port){type, fixed, arg->is_reference});
 }
 
 tfcl_interface tfcl_interface_of(tfcl_arena *arena, const Tf__Node *node) {
@@ -128,10 +178,11 @@ bool tfcl_output_on_host(const tfcl_ports *inputs, tfcl_port port) {
 
 static size_t listed_count(const Tf__Tensor *t) {
   return t->n_floats + t->n_doubles + t->n_ints + t->n_longs + t->n_bools + t->n_uints +
-         t->n_ulongs;
+         t->n_ulongs + t->n_halves;
 }
 
-static tfcl_scalar listed_element(const Tf__Tensor *t, size_t i) {
+static tfcl_scalar listed_element(const Tf__Tensor *t, tfcl_dtype dtype, size_t i) {
+  if (i < t->n_halves) return tfcl_load_scalar(dtype, &t->halves[i], 0);
   if (i < t->n_floats) return (tfcl_scalar){.f = t->floats[i]};
   if (i < t->n_doubles) return (tfcl_scalar){.f = t->doubles[i]};
   if (i < t->n_ints) return (tfcl_scalar){.i = t->ints[i]};
@@ -167,8 +218,9 @@ static void read_tensor(tfcl_arena *arena, const Tf__Tensor *t, tfcl_attr *attr)
   int64_t count = attr->splat ? 1 : tfcl_elements(&attr->tensor.shape);
   attr->tensor.data = tfcl_arena_alloc(arena, count, tfcl_dtype_size(attr->tensor.dtype));
   for (int64_t i = 0; i < count; i++)
-    tfcl_store_scalar(attr->tensor.dtype, attr->tensor.data, i,
-                      listed_element(t, tfcl_clamp((int64_t)listed_count(t) - 1, 0, i)));
+    tfcl_store_scalar(
+        attr->tensor.dtype, attr->tensor.data, i,
+        listed_element(t, attr->tensor.dtype, tfcl_clamp((int64_t)listed_count(t) - 1, 0, i)));
 }
 
 static tfcl_numbers read_shape(tfcl_arena *arena, const Tf__Shape *shape) {
@@ -190,6 +242,8 @@ tfcl_attrs tfcl_attrs_of(tfcl_arena *arena, const Tf__Node *node) {
       attr.string = tfcl_format(arena, "%.*s", (int)value->string.len, (char *)value->string.data);
     if (value->list)
       attr.list = (tfcl_numbers){(int64_t)value->list->n_integers, value->list->integers};
+    if (value->list && value->list->n_reals)
+      attr.tensor = (tfcl_tensor){TFCL_F32, TFCL_SHAPE(value->list->n_reals), value->list->reals};
     if (value->shape) attr.list = read_shape(arena, value->shape);
     if (value->tensor) read_tensor(arena, value->tensor, &attr);
     TFCL_PUSH(arena, attrs, attr);

@@ -27,13 +27,27 @@ const Tf__Value *tfcl_node_attr(const Tf__Node *node, const char *name);
 
 bool tfcl_lists_type(const Tf__Value *list, int tf_type);
 
+// The attribute that the table's types are for: `dtype`, `Tout`, `T` or the first input's. May be
+// null.
+const Tf__Op__Attr *tfcl_main_type_attr(const Tf__Op *schema);
+
 // The types that a type attribute of the op may have on the offered devices.
-uint32_t tfcl_allowed_types(const tfcl_op_def *def, const Tf__Op__Attr *attr);
+uint32_t tfcl_allowed_types(const tfcl_op_def *def, const Tf__Op *schema, const Tf__Op__Attr *attr);
+
+// Gives the node a new attribute, which is empty.
+Tf__Value *tfcl_add_attr(tfcl_arena *arena, Tf__Node *node, const char *name);
+Tf__Value__List *tfcl_add_list_attr(tfcl_arena *arena, Tf__Node *node, const char *name);
+void tfcl_set_type_attr(tfcl_arena *arena, Tf__Node *node, const char *name, int tf_type);
+void tfcl_drop_attr(Tf__Node *node, const char *name);
+
+// `device` may be null.
+Tf__Node *tfcl_new_node(tfcl_arena *arena, const char *name, const char *op, char *device);
 
 // One input or output tensor of a node.
 typedef struct {
-  int type;    // A TF_DataType.
-  bool fixed;  // The formula needs its value.
+  int type;           // A TF_DataType.
+  bool fixed;         // The formula needs its value.
+  bool is_reference;  // To a variable of TensorFlow 1.
 } tfcl_port;
 
 typedef TFCL_LIST(tfcl_port) tfcl_ports;

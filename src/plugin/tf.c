@@ -9,12 +9,15 @@
 tfcl_tensorflow tf;
 
 // Each returns the name of the first function that is missing, or null.
-#define LOOK_UP(name)                               \
-  *(void **)&tf.name = dlsym(library, "TF_" #name); \
-  if (!tf.name) return "TF_" #name;
+#define LOOK_UP_AS(prefix, name)                     \
+  *(void **)&tf.name = dlsym(library, prefix #name); \
+  if (!tf.name) return prefix #name;
+#define LOOK_UP(name) LOOK_UP_AS("TF_", name)
+#define LOOK_UP_EAGER(name) LOOK_UP_AS("TFE_", name)
 
 static const char *look_up_functions(void *library) {
   TFCL_TF_FUNCTIONS(LOOK_UP)
+  TFCL_TF_EAGER_FUNCTIONS(LOOK_UP_EAGER)
   return NULL;
 }
 
@@ -61,10 +64,19 @@ void tfcl_give_status(tfcl_status from, TF_Status *to) {
   tfcl_status_free(from);
 }
 
+void tfcl_fail_call(TF_OpKernelContext *context, tfcl_status status) {
+  if (status == TFCL_OK) return;
+  TF_Status *converted = tf.NewStatus();
+  tfcl_give_status(status, converted);
+  tf.OpKernelContext_Failure(context, converted);
+  tf.DeleteStatus(converted);
+}
+
 static const TF_DataType tf_types[TFCL_DTYPE_COUNT] = {
-    [TFCL_BOOL] = TF_BOOL,  [TFCL_I8] = TF_INT8,   [TFCL_I16] = TF_INT16,  [TFCL_I32] = TF_INT32,
-    [TFCL_I64] = TF_INT64,  [TFCL_U8] = TF_UINT8,  [TFCL_U16] = TF_UINT16, [TFCL_U32] = TF_UINT32,
-    [TFCL_U64] = TF_UINT64, [TFCL_F32] = TF_FLOAT, [TFCL_F64] = TF_DOUBLE,
+    [TFCL_BOOL] = TF_BOOL,  [TFCL_I8] = TF_INT8,  [TFCL_I16] = TF_INT16,     [TFCL_I32] = TF_INT32,
+    [TFCL_I64] = TF_INT64,  [TFCL_U8] = TF_UINT8, [TFCL_U16] = TF_UINT16,    [TFCL_U32] = TF_UINT32,
+    [TFCL_U64] = TF_UINT64, [TFCL_F16] = TF_HALF, [TFCL_BF16] = TF_BFLOAT16, [TFCL_F32] = TF_FLOAT,
+    [TFCL_F64] = TF_DOUBLE,
 };
 
 bool tfcl_dtype_from(int tf_type, tfcl_dtype *dtype) {

@@ -11,11 +11,16 @@ typedef struct TF_ShapeHandle TF_ShapeHandle;
 typedef struct TF_ShapeInferenceContext TF_ShapeInferenceContext;
 extern const size_t TF_InputRange_Args_STRUCT_SIZE __attribute__((weak));
 
+#include <tensorflow/c/eager/c_api.h>
 #include <tensorflow/c/experimental/grappler/grappler.h>
 #include <tensorflow/c/kernels_experimental.h>
 #include <tensorflow/c/ops.h>
 
 #include "ir/types.h"
+
+// Its own header is C++ only.
+void TFE_OpSetAttrValueProto(const TFE_Op *op, const char *name, const void *proto, size_t length,
+                             TF_Status *status);
 
 #define TFCL_DEVICE_TYPE "OCL"
 
@@ -32,18 +37,29 @@ extern const size_t TF_InputRange_Args_STRUCT_SIZE __attribute__((weak));
   X(GetStream) X(GetInput) X(AllocateOutput) X(AllocateTemp) X(GetNodesToPreserveListSize)        \
   X(GetNodesToPreserveList) X(NewGraphProperties) X(DeleteGraphProperties) X(InferStatically)     \
   X(GetInputPropertiesListSize) X(GetInputPropertiesList) X(GetOutputPropertiesListSize)          \
-  X(GetOutputPropertiesList) X(GetFetchNodesListSize) X(GetFetchNodesList)
+  X(GetOutputPropertiesList) X(GetFetchNodesListSize) X(GetFetchNodesList) X(AllocateTensor)      \
+  X(NumInputs) X(NumOutputs) X(SetOutput) X(TensorElementCount)
 
 // Releases that lack these get them from src/bridge/.
 #define TFCL_TF_VARIABLE_FUNCTIONS(X)                                                             \
-  X(MaybeLockVariableInputMutexesInOrder) X(GetInputTensorFromVariable)                           \
-  X(ReleaseVariableInputLockHolder)
+  X(MaybeLockVariableInputMutexesInOrder) X(GetInputTensorFromVariable) X(AssignRefVariable)      \
+  X(ReleaseVariableInputLockHolder) X(OpKernelContext_ForwardRefInputToRefOutput) X(AddNVariant)  \
+  X(ZerosLikeVariant)
+
+// These begin with TFE_.
+#define TFCL_TF_EAGER_FUNCTIONS(X)                                                                \
+  X(NewContextOptions) X(ContextOptionsSetConfig) X(DeleteContextOptions) X(NewContext) X(NewOp)  \
+  X(DeleteOp) X(OpAddInput) X(OpSetAttrValueProto) X(Execute) X(NewTensorHandle)                  \
+  X(DeleteTensorHandle) X(TensorHandleResolve)
 // clang-format on
 
 typedef struct {
 #define TFCL_MEMBER(name) __typeof__(TF_##name) *(name);
   TFCL_TF_FUNCTIONS(TFCL_MEMBER)
   TFCL_TF_VARIABLE_FUNCTIONS(TFCL_MEMBER)
+#undef TFCL_MEMBER
+#define TFCL_MEMBER(name) __typeof__(TFE_##name) *(name);
+  TFCL_TF_EAGER_FUNCTIONS(TFCL_MEMBER)
 #undef TFCL_MEMBER
 } tfcl_tensorflow;
 
@@ -55,6 +71,9 @@ tfcl_status tfcl_load_tensorflow(void);
 // Moves an error from one kind of status to the other. `from` is left clear.
 tfcl_status tfcl_take_status(TF_Status *from);
 void tfcl_give_status(tfcl_status from, TF_Status *to);
+
+// Makes the kernel's call fail, unless the status is TFCL_OK.
+void tfcl_fail_call(TF_OpKernelContext *context, tfcl_status status);
 
 // Whether tfcl has the type; if so, sets `dtype`.
 bool tfcl_dtype_from(int tf_type, tfcl_dtype *dtype);

@@ -4,10 +4,14 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "ir/interpret.h"
 #include "runtime/cache.h"
 
 // Most clusters see one batch size, and one more for the last batch.
 enum { LITERAL_SIGNATURES = 2 };
+
+// How many of the latest assumptions are tried for fixed values that are new.
+enum { VARIANTS = 4 };
 
 static void add_number(tfcl_text *key, int64_t number) { tfcl_append(key, &number, sizeof number); }
 
@@ -37,17 +41,17 @@ static void add_attr(tfcl_text *key, const tfcl_attr *attr) {
             t->data ? tfcl_bytes(t->dtype, attr->splat ? &TFCL_SCALAR : &t->shape) : 0);
 }
 
-void tfcl_seal_function(tfcl_arena *scratch, tfcl_function *function, bool is_cluster) {
+void tfcl_seal_function(tfcl_arena *scratch, tfcl_function *function) {
   const tfcl_computation *c = &function->computation;
   tfcl_text key = {.arena = scratch};
-  add_number(&key, is_cluster);
+  add_number(&key, c->is_cluster);
   add_bytes(&key, c->inputs.at, c->inputs.count * (int64_t)sizeof *c->inputs.at);
   add_number(&key, c->steps.count);
   for (int s = 0; s < c->steps.count; s++) {
     const tfcl_step *step = &c->steps.at[s];
     add_string(&key, step->def->name);
     add_bytes(&key, step->inputs.at, step->inputs.count * (int64_t)sizeof(tfcl_wire));
-    add_number(&key, step->outputs);
+    add_bytes(&key, step->outputs.at, step->outputs.count * (int64_t)sizeof(tfcl_dtype));
     add_number(&key, step->attrs.count);
     for (int a = 0; a < step->attrs.count; a++) add_attr(&key, &step->attrs.at[a]);
   }
@@ -56,7 +60,7 @@ void tfcl_seal_function(tfcl_arena *scratch, tfcl_function *function, bool is_cl
     add_number(&key, c->outputs.at[i].on_host);
   }
   function->fingerprint = tfcl_fingerprint_of(key.data, key.length);
-  function->literal_signatures = is_cluster ? LITERAL_SIGNATURES : 0;
+  function->literal_signatures = c->is_cluster ? LITERAL_SIGNATURES : 0;
 }
 
 tfcl_signature tfcl_signature_of(tfcl_arena *scratch, tfcl_function *function, tfcl_device *device,
@@ -74,16 +78,51 @@ tfcl_signature tfcl_signature_of(tfcl_arena *scratch, tfcl_function *function, t
     s.aliases[i] = shared ? tfcl_map_add(&variables, &t->data, sizeof t->data, i) : i;
     add_number(&key, s.aliases[i]);
     add_type(&key, t);
-    if (kind == TFCL_FIXED_INPUT) add_bytes(&key, t->data, tfcl_bytes(t->dtype, &t->shape));
   }
-  s.key = tfcl_fingerprint_of(key.data, key.length);
+  s.key = s.loose_key = tfcl_fingerprint_of(key.data, key.length);
+  tfcl_text values = {.arena = scratch};
+  for (int i = 0; i < count; i++)
+    if (function->computation.inputs.at[i] == TFCL_FIXED_INPUT)
+      add_bytes(&values, arguments[i].data, tfcl_bytes(arguments[i].dtype, &arguments[i].shape));
+  if (!values.length) return s;
+  add_bytes(&values, &s.loose_key, sizeof s.loose_key);
+  s.key = tfcl_fingerprint_of(values.data, values.length);
   return s;
+}
+
+static tfcl_fingerprint variant_key(const tfcl_signature *s, unsigned variant) {
+  return (tfcl_fingerprint){s->loose_key.low + 1 + variant % VARIANTS, s->loose_key.high};
 }
 
 typedef struct {
   const tfcl_signature *signature;
   tfcl_executable **executable;
 } request;
+
+static tfcl_status find_variant(tfcl_arena *scratch, void *context) {
+  const request *r = context;
+  const tfcl_signature *s = r->signature;
+  void **params = TFCL_NEW(scratch, void *, s->function->computation.inputs.count);
+  for (int i = 0; i < s->function->computation.inputs.count; i++) params[i] = s->arguments[i].data;
+  for (unsigned variant = 0; variant < VARIANTS; variant++) {
+    *r->executable = tfcl_cache_find(variant_key(s, variant));
+    if (!*r->executable) continue;
+    if (*(const bool *)tfcl_interpret(scratch, (*r->executable)->plan.graph.assumption, params))
+      break;
+    tfcl_release(*r->executable);
+    *r->executable = NULL;
+  }
+  return TFCL_OK;
+}
+
+tfcl_status tfcl_find_executable(const tfcl_signature *signature, tfcl_executable **executable) {
+  *executable = tfcl_cache_find(signature->key);
+  // An eager op's constants are no part of its assumption.
+  if (!*executable && signature->function->computation.is_cluster)
+    TFCL_PASS(tfcl_guard(find_variant, &(request){signature, executable}));
+  if (*executable) tfcl_count(TFCL_CACHE_HITS, 1);
+  return TFCL_OK;
+}
 
 static tfcl_status specialize(tfcl_arena *scratch, void *context) {
   const request *r = context;
@@ -92,6 +131,7 @@ static tfcl_status specialize(tfcl_arena *scratch, void *context) {
   double start = tfcl_now();
   tfcl_builder b = tfcl_new_builder(scratch);
   TFCL_PASS(tfcl_lower(&b, &function->computation, s->arguments, s->aliases));
+  if (!b.graph.assumption) b.graph.assumption = tfcl_integer(&b, TFCL_BOOL, true);
   bool literal = function->literal_signatures > 0 && function->literal_signatures-- > 0;
   tfcl_sizes sizes = literal ? TFCL_LITERAL_SIZES : TFCL_ARGUMENT_SIZES;
   TFCL_PASS(tfcl_status_note(tfcl_make_executable(s->device, &b.graph, sizes, r->executable), "%s",
@@ -108,5 +148,8 @@ tfcl_status tfcl_specialize(const tfcl_signature *signature, tfcl_executable **e
   *executable = NULL;
   TFCL_PASS(tfcl_guard(specialize, &(request){signature, executable}));
   tfcl_cache_add(signature->key, *executable);
+  if (signature->function->computation.is_cluster &&
+      !tfcl_same_fingerprint(signature->key, signature->loose_key))
+    tfcl_cache_add(variant_key(signature, signature->function->variants++), *executable);
   return TFCL_OK;
 }

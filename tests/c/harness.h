@@ -11,7 +11,7 @@
 // clang-format on
 
 #include "base/log.h"
-#include "ops/formula.h"
+#include "ops/indexing.h"
 #include "runtime/executable.h"
 
 typedef struct {

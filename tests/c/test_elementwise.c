@@ -10,6 +10,7 @@ static void every_primitive_is_right_in_every_type(void **state) {
     if (dtype == TFCL_F64 && !t->device->has_float64) continue;
     double high = dtype == TFCL_BOOL ? 1 : tfcl_is(dtype, TFCL_FLOATS) ? 4 : 120;
     double low = tfcl_is(dtype, TFCL_SIGNED | TFCL_FLOATS) ? -high : 0;
+    t->tolerance = dtype == TFCL_F16 ? 1e-3 : dtype == TFCL_BF16 ? 8e-3 : 1e-5;
     tfcl_value x = input(t, dtype, TFCL_SHAPE(19), low, high);
     tfcl_value y = input(t, dtype, TFCL_SHAPE(19), low / 30, fmax(high / 30, 1));
     for (tfcl_opcode op = TFCL_NEG; op < TFCL_SELECT; op++)
@@ -37,6 +38,28 @@ static void the_edges_of_arithmetic_are_defined(void **state) {
   want(t, tfcl_min(t->b, zero, f));
   want(t, tfcl_convert(t->b, f, TFCL_I32));
   want(t, tfcl_convert(t->b, f, TFCL_BOOL));
+  check(t);
+}
+
+// Every half widens exactly. Halfway between two, and just beside that, rounding is to even.
+static void halves_convert_to_the_last_bit(void **state) {
+  test *t = *state;
+  t->tolerance = 0;
+  int64_t step = is_simulated(t) ? 257 : 1, count = 65536 / step;
+  for (tfcl_dtype dtype = TFCL_F16; dtype <= TFCL_BF16; dtype++) {
+    uint16_t *halves = TFCL_NEW(&t->arena, uint16_t, count);
+    float *between = TFCL_NEW(&t->arena, float, 3 * count);
+    for (int64_t i = 0; i < count; i++) {
+      uint16_t pair[2] = {halves[i] = i * step, i * step + 1};
+      double low = tfcl_load_scalar(dtype, pair, 0).f, high = tfcl_load_scalar(dtype, pair, 1).f;
+      if (isinf(high)) high = ldexp(copysign(1, low), ilogb(low) + 1);
+      float middle = between[3 * i] = (float)((low + high) / 2);
+      between[3 * i + 1] = nextafterf(middle, 0),
+                      between[3 * i + 2] = nextafterf(middle, 2 * middle);
+    }
+    want(t, tfcl_convert(t->b, given(t, dtype, TFCL_SHAPE(count), halves), TFCL_F32));
+    want(t, tfcl_convert(t->b, given(t, TFCL_F32, TFCL_SHAPE(3 * count), between), dtype));
+  }
   check(t);
 }
 
@@ -80,6 +103,34 @@ static void indices_out_of_range_touch_no_other_memory(void **state) {
   want(t, tfcl_take(t->b, table, given(t, TFCL_I64, TFCL_SHAPE(3), far), 0, 0));
   want(t, tfcl_put(t->b, TFCL_ADD, table, wild, F32(t, 21, 19)));
   want(t, tfcl_put(t->b, TFCL_MAX, table, given(t, TFCL_I64, TFCL_SHAPE(3), far), F32(t, 3, 19)));
+  check(t);
+}
+
+static void a_slice_starts_where_the_data_says_and_stays_inside(void **state) {
+  test *t = *state;
+  static const int64_t starts[] = {3, -1, INT64_MAX};
+  for (size_t i = 0; i < TFCL_COUNT(starts); i++) {
+    tfcl_value start = given(t, TFCL_I64, TFCL_SCALAR, &starts[i]);
+    tfcl_value part =
+        tfcl_slice_at(t->b, tfcl_slice_at(t->b, F32(t, 9, 30), 0, start, 4), 1, start, 19);
+    want(t, part);
+    want(t, tfcl_dot(t->b, part, F32(t, 19, 3), 0, 1));
+    check(t);
+    forbid_compiles();
+  }
+}
+
+static void scatters_in_place_leave_other_readers_the_old_values(void **state) {
+  test *t = *state;
+  tfcl_builder *b = t->b;
+  tfcl_value rows = input(t, TFCL_I64, TFCL_SHAPE(7), -1, 7), u = F32(t, 7, 9), v = F32(t, 7, 9),
+             w = F32(t, 7, 9);
+  tfcl_value first = tfcl_put(b, TFCL_REPLACE, u, rows, F32(t, 7, 9));
+  update(t, u, tfcl_put(b, TFCL_SUB, first, rows, tfcl_take(b, first, rows, 0, 0)));
+  update(t, v, tfcl_put(b, TFCL_ADD, v, rows, v));
+  tfcl_value shared = tfcl_put(b, TFCL_MUL, w, rows, F32(t, 7, 9));
+  update(t, w, tfcl_put(b, TFCL_MIN, shared, rows, F32(t, 7, 9)));
+  want(t, tfcl_add(b, tfcl_add(b, shared, w), tfcl_put(b, TFCL_ADD, tfcl_neg(b, shared), rows, v)));
   check(t);
 }
 
@@ -140,7 +191,8 @@ static void random_bits_carry_into_the_high_counter(void **state) {
   for (size_t i = 0; i < TFCL_COUNT(counts); i++) {
     tfcl_value key = given(t, TFCL_U64, TFCL_SHAPE(1), (uint64_t[]){0x123456789ABCDEF0});
     tfcl_value counter = given(t, TFCL_U64, TFCL_SHAPE(2), (uint64_t[]){UINT64_MAX - 2, 7});
-    want(t, tfcl_random(t->b, key, counter, TFCL_SHAPE(counts[i])));
+    want(t, tfcl_random(t->b, key, counter, TFCL_SHAPE(counts[i]), 0));
+    want(t, tfcl_random(t->b, key, counter, TFCL_SHAPE(counts[i] / 9 + 1, 12), 256));
   }
   check(t);
 }
@@ -149,7 +201,10 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       LITERAL(every_primitive_is_right_in_every_type),
       BOTH(the_edges_of_arithmetic_are_defined),
+      ARGUMENTS(halves_convert_to_the_last_bit),
       ARGUMENTS(a_new_size_compiles_nothing),
+      BOTH(a_slice_starts_where_the_data_says_and_stays_inside),
+      ARGUMENTS(scatters_in_place_leave_other_readers_the_old_values),
       BOTH(views_are_index_arithmetic),
       BOTH(indices_out_of_range_touch_no_other_memory),
       ARGUMENTS(empty_tensors_need_no_kernel_of_their_own),

@@ -73,6 +73,28 @@ static void scratch_memory_is_reused(void **state) {
   assert_string_equal(plan.launches.at[3].name, plan.launches.at[4].name);
 }
 
+static void sparse_updates_touch_only_their_rows(void **state) {
+  test *t = *state;
+  tfcl_value table = input(t, TFCL_F16, TFCL_SHAPE(1000, 8), -1, 1), x = table;
+  tfcl_value rows = input(t, TFCL_I64, TFCL_SHAPE(3), 0, 999);
+  for (int i = 0; i < 2; i++) x = tfcl_put(t->b, TFCL_ADD, x, rows, tfcl_take(t->b, x, rows, 0, 0));
+  update(t, table, x);
+  tfcl_plan plan = plan_of(t);
+  assert_int_equal(plan.write_backs.count, 0);
+  assert_true(plan.blocks.count == 1 && plan.blocks.at[0] < 1000);
+}
+
+static void halves_are_stored_narrow(void **state) {
+  test *t = *state;
+  tfcl_value x = input(t, TFCL_F16, TFCL_SHAPE(32, 32), -1, 1), w = tfcl_convert(t->b, x, TFCL_F32);
+  for (int i = 0; i < 2; i++)
+    x = tfcl_convert(t->b, tfcl_dot(t->b, tfcl_convert(t->b, x, TFCL_F32), w, 0, 1), TFCL_F16);
+  want(t, x);
+  tfcl_plan plan = plan_of(t);
+  assert_int_equal(plan.launches.count, 2);
+  assert_int_equal(plan.blocks.at[0], tfcl_bytes(TFCL_F16, &x->shape));
+}
+
 static void small_host_values_need_no_kernel(void **state) {
   test *t = *state;
   tfcl_value i = tfcl_add_param(t->b, TFCL_I32, TFCL_SCALAR, true);
@@ -103,6 +125,8 @@ int main(void) {
       LITERAL(a_member_read_elsewhere_than_it_is_written_stays_apart),
       BOTH(a_weight_is_updated_in_its_gradients_tail_after_its_last_reader),
       LITERAL(scratch_memory_is_reused),
+      LITERAL(sparse_updates_touch_only_their_rows),
+      LITERAL(halves_are_stored_narrow),
       LITERAL(small_host_values_need_no_kernel),
       LITERAL(tensors_past_the_limits_are_refused_by_name),
   };

@@ -36,7 +36,7 @@ static void philox_gives_the_known_answer(void **state) {
   test *t = *state;
   tfcl_value key = tfcl_vector(t->b, TFCL_U64, (int64_t[]){0}, 1);
   tfcl_value counter = tfcl_vector(t->b, TFCL_U64, (int64_t[]){0, 0}, 2);
-  EXPECT(t, tfcl_random(t->b, key, counter, TFCL_SHAPE(4)), 0x6627e8d5, (int32_t)0xe169c58d,
+  EXPECT(t, tfcl_random(t->b, key, counter, TFCL_SHAPE(4), 0), 0x6627e8d5, (int32_t)0xe169c58d,
          (int32_t)0xbc57ac4c, (int32_t)0x9b00dbd8);
 }
 

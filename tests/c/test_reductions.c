@@ -1,4 +1,4 @@
-// test_reductions.c: reductions, chains of them, pooling and scans, against the interpreter.
+// test_reductions.c: reductions, chains of them, pooling, scans and sorts, against the interpreter.
 #include "harness.h"
 
 static void softmax_is_right_at_tile_edges_without_recompiling(void **state) {
@@ -98,6 +98,18 @@ static void scans_run_along_any_axis(void **state) {
   check(t);
 }
 
+static void sorts_are_right_at_any_length_without_recompiling(void **state) {
+  test *t = *state;
+  static const int64_t sizes[][3] = {
+      {3, 5, 5}, {2, 2, 1}, {2, 17, 17}, {3, 100, 3}, {2, 4099, 4099}};
+  for (size_t i = 0; i < TFCL_COUNT(sizes) - is_simulated(t); i++) {
+    tfcl_value keys = input(t, TFCL_U32, TFCL_SHAPE(sizes[i][0], sizes[i][1]), 0, 40);
+    want(t, tfcl_sort_order(t->b, keys, sizes[i][2]));
+    check(t);
+    forbid_compiles();
+  }
+}
+
 static void a_small_allocation_limit_means_more_blocks(void **state) {
   test *t = *state;
   t->device->target.max_allocation = 24 << 10;
@@ -118,6 +130,7 @@ int main(void) {
       BOTH(chains_of_reductions_are_right),
       BOTH(pooling_is_right_both_ways),
       ARGUMENTS(scans_run_along_any_axis),
+      ARGUMENTS(sorts_are_right_at_any_length_without_recompiling),
       ARGUMENTS(a_small_allocation_limit_means_more_blocks),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

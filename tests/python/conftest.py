@@ -4,6 +4,17 @@ import tensorflow as tf
 assert tf.config.list_physical_devices("OCL"), "these tests need tfcl and an OpenCL device"
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--full", action="store_true", help="also run what takes too long for `make test`"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("full"):
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
+
+
 @pytest.fixture
 def strict():
     """With soft placement off, an op under the device's scope runs there or fails."""

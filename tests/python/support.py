@@ -5,6 +5,7 @@ import subprocess
 import sys
 import textwrap
 
+import keras
 import numpy as np
 import tensorflow as tf
 import tfcl
@@ -15,7 +16,7 @@ _RNG = np.random.default_rng(0)
 
 
 def normal(*shape):
-    return _RNG.standard_normal(shape).astype(np.float32)
+    return np.asarray(_RNG.standard_normal(shape), np.float32)
 
 
 def positive(*shape):
@@ -33,7 +34,11 @@ def flags(*shape):
 def assert_same(actual, expected, tolerance=2e-5):
     for ours, theirs in zip(tf.nest.flatten(actual), tf.nest.flatten(expected), strict=True):
         ours, theirs = np.asarray(ours), np.asarray(theirs)
-        if ours.dtype.kind == "f":
+        if tf.as_dtype(ours.dtype).is_floating or ours.dtype.kind == "c":
+            assert ours.dtype == theirs.dtype
+            ours, theirs = (
+                x.astype(complex if x.dtype.kind == "c" else float) for x in (ours, theirs)
+            )
             np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance, strict=True)
         else:
             np.testing.assert_array_equal(ours, theirs, strict=True)
@@ -59,6 +64,15 @@ def compare_with_cpu(fn, *args, **options):
     report = tfcl.explain(tf.function(fn, **options), *map(tf.constant, args))
     assert_same(report.result, expected)
     return report
+
+
+def on_both(build, run):
+    """Runs on the CPU, then with default placement, from the same seed. Returns both results."""
+    with tf.device(CPU):
+        keras.utils.set_random_seed(1)
+        expected = run(build())
+    keras.utils.set_random_seed(1)
+    return run(build()), expected
 
 
 def run_python(program, **settings):

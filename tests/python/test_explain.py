@@ -24,9 +24,9 @@ def test_the_report_names_clusters_kernels_and_times():
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "function"])
-@pytest.mark.parametrize(("size", "expected"), [(64, []), (65, ["Lgamma"])])
+@pytest.mark.parametrize(("size", "expected"), [(64, []), (65, ["BesselI0e"])])
 def test_fallbacks_are_host_math_on_more_than_64_elements(wrap, size, expected):
-    fn, x = wrap(lambda x: tf.math.lgamma(x)), tf.ones([size])
+    fn, x = wrap(lambda x: tf.math.bessel_i0e(x)), tf.ones([size])
     for _ in range(2):  # The second call finds everything cached.
         assert tfcl.explain(fn, x).fallbacks == expected
 

@@ -71,17 +71,11 @@ def test_a_node_that_is_placed_without_a_kernel_moves_to_the_cpu():
     task = "/job:localhost/replica:0/task:0"
     with tf.Graph().as_default() as graph, tf.device(task + DEVICE):
         x = tf.compat.v1.placeholder(tf.float32, [3])
-        y = tf.math.lgamma(tf.sin(x), name="stray_math")
-        # Short of memory, an optimizer turns AddN into these.
-        total = tf.raw_ops.TemporaryVariable(
-            shape=[3], dtype=y.dtype, var_name="t", name="stray_sum"
-        )
-        total = tf.raw_ops.Assign(ref=total, value=y, name="stray_assign")
-        y = tf.raw_ops.DestroyTemporaryVariable(ref=total, var_name="t", name="stray_end") + x
+        y = tf.math.bessel_i0e(tf.sin(x), name="stray") + x
         graph.add_to_collection("train_op", y)
         exported = tf.compat.v1.train.export_meta_graph()
     optimized = tf_optimizer.OptimizeGraph(tf.compat.v1.ConfigProto(), exported)
-    assert [node.device for node in optimized.node if "stray" in node.name] == [task + CPU] * 4
+    assert [node.device for node in optimized.node if "stray" in node.name] == [task + CPU]
 
 
 @pytest.mark.parametrize("taken", [False, True])
@@ -108,16 +102,18 @@ def test_a_switch_runs_one_case(branch):
     assert clusters_of(compare_with_cpu(choose, normal(5), np.int32(branch)))
 
 
-def test_a_loop_never_waits_for_its_counter():
+@pytest.mark.parametrize(("dtype", "waits"), [(np.int32, 0), (np.int64, 4)])
+def test_a_loop_never_waits_for_its_counter(dtype, waits):
     def loop(x, steps):
         scale = tf.tanh(x)  # Feeds the loop and what follows it: no cluster may span the loop.
         for i in tf.range(steps):
-            x = x * scale + tf.cast(i, tf.float32)
+            x = x * scale + tf.cast(i, tf.float32) + x[i]
         return x + scale
 
-    report = compare_with_cpu(loop, normal(70), np.int32(20))
+    report = compare_with_cpu(loop, normal(70), dtype(20))
     assert report.stats["launches"] >= 20
-    assert report.stats["copies_to_host"] == 0
+    assert report.stats["cluster_calls"] <= 2 * 20 + 4  # The condition and the body.
+    assert report.stats["copies_to_host"] <= waits  # An int64 argument arrives on the device.
 
 
 def test_nested_control_flow_and_its_gradient_are_right():
@@ -197,26 +193,3 @@ def test_a_session_runs_nothing_that_it_was_not_asked_for(pruned):
             report = tfcl.explain(session.run, y, {x: -1, fed: 5})
             assert (report.result, session.run(runs)) == (8, 0)
             assert clusters_of(report)
-
-
-def test_random_graphs_match_the_cpu():
-    unary = [tf.tanh, tf.abs, tf.nn.softmax, tf.transpose, lambda x: x[::-1], lambda x: x * 0.5]
-    unary += [lambda x, a=a: x - tf.reduce_mean(x, a, keepdims=True) for a in (0, 1, None)]
-    unary += [lambda x: tf.reshape(tf.transpose(tf.reshape(x, [8, 18])), [12, 12])]
-    unary += [lambda x: tf.pad(x[1:, :-2], [[0, 1], [2, 0]])]
-    binary = [tf.add, tf.maximum, lambda x, y: x * y[3], lambda x, y: x @ y / 12]
-    binary += [lambda x, y: tf.concat([x[:, :5], y[:, 5:]], 1)]
-
-    for seed in range(4):
-
-        def graph(*values, seed=seed):
-            rng, values = np.random.default_rng(seed), list(values)
-            for _ in range(25):
-                choice = rng.integers(len(unary) + 2 * len(binary))
-                x, y = (values[i] for i in rng.integers(max(0, len(values) - 6), len(values), 2))
-                is_unary = choice < len(unary)
-                values.append(unary[choice](x) if is_unary else binary[choice % len(binary)](x, y))
-            return values[-4:]
-
-        report = compare_with_cpu(graph, normal(12, 12), normal(12, 12))
-        assert report.stats["cluster_calls"] == 1

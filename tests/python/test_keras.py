@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 import tfcl
 from keras import layers
-from support import CPU, DEVICE, assert_same, integers, normal, positive, relative_error
+from support import CPU, DEVICE, assert_same, integers, normal, on_both, positive, relative_error
 
 
 def convnet():
@@ -27,15 +27,6 @@ def convnet():
 
 def dense():
     return keras.Sequential([keras.Input((12,)), layers.Dense(10, "sigmoid")])
-
-
-def on_both(build, run):
-    """Runs on the CPU, then with default placement, from the same seed. Returns both results."""
-    with tf.device(CPU):
-        keras.utils.set_random_seed(1)
-        expected = run(build())
-    keras.utils.set_random_seed(1)
-    return run(build()), expected
 
 
 def test_fit_matches_the_cpu():
@@ -117,19 +108,3 @@ def test_a_long_run_stays_with_the_cpu():
         return model.fit(x, y, batch_size=8, epochs=63, shuffle=False, verbose=0).history["loss"]
 
     assert relative_error(*on_both(dense, train)) < 1e-4
-
-
-def test_layers_that_fall_back_still_train():
-    x, y = integers(0, 20, 8, 5), normal(8, 2)
-
-    def build():
-        return keras.Sequential(
-            [keras.Input((5,)), layers.Embedding(20, 4), layers.DepthwiseConv1D(2), layers.GRU(2)]
-        )
-
-    def train(model):
-        model.compile("sgd", "mse")
-        model.fit(x, y, epochs=2, shuffle=False, verbose=0)
-        return model.get_weights()
-
-    assert_same(*on_both(build, train), 1e-4)

@@ -1,95 +1,12 @@
-"""Every op of the table against TensorFlow's CPU kernels, eagerly and inside a cluster."""
+"""What the sweep cannot compare with the CPU op by op: layouts, sizes, indices and compiles."""
 
 import numpy as np
 import pytest
 import tensorflow as tf
 import tfcl
-from op_cases import CASES, State
-from support import CPU, DEVICE, assert_same, clusters_of, compare_with_cpu, integers, normal
+from support import CPU, DEVICE, assert_same, compare_with_cpu, normal
 
 pytestmark = pytest.mark.usefixtures("strict")
-
-# TensorFlow's own kernels do these with no device work.
-RELABELLING = [
-    "Identity",
-    "IdentityN",
-    "StopGradient",
-    "PreventGradient",
-    "EnsureShape",
-    "Reshape",
-    "Squeeze",
-    "ExpandDims",
-    "Shape",
-    "ShapeN",
-    "Size",
-    "Rank",
-    "BroadcastArgs",
-    "BroadcastGradientArgs",
-    "InvertPermutation",
-    "ConcatOffset",
-    "ReadVariableOp",
-    "AssignVariableOp",
-    "StatelessRandomGetAlg",
-]
-# Outputs after these are scratch space, whose contents differ between TensorFlow's own devices.
-MEANINGFUL_OUTPUTS = {"FusedBatchNormV3": 3, "FusedBatchNormGradV3": 3}
-
-
-def run(op, device, clustered):
-    """Returns the outputs of all the op's cases, then the final values of their variables."""
-    given = tf.nest.flatten(CASES[op])
-    with tf.device(CPU):
-        inputs = {i: tf.constant(x) for i, x in enumerate(given) if isinstance(x, np.ndarray)}
-    with tf.device(device):
-        states = {i: tf.Variable(x.value) for i, x in enumerate(given) if isinstance(x, State)}
-
-    def apply(inputs):
-        bound = inputs | {i: variable.handle for i, variable in states.items()}
-        outputs = []
-        with tf.device(device):
-            for arguments in tf.nest.pack_sequence_as(
-                CASES[op], [bound.get(i, x) for i, x in enumerate(given)]
-            ):
-                result = tf.nest.flatten(getattr(tf.raw_ops, op)(**arguments))
-                outputs += filter(tf.is_tensor, result[: MEANINGFUL_OUTPUTS.get(op)])
-            if clustered:  # Arithmetic on the result draws an op that only relabels into a cluster.
-                outputs += [x * 2 for x in outputs if op in RELABELLING]
-        return outputs + [variable.read_value() for variable in states.values()]
-
-    if clustered:  # With the sizes unknown, TensorFlow can fold nothing away.
-        specs = {i: tf.TensorSpec([None] * x.shape.rank, x.dtype) for i, x in inputs.items()}
-        apply = tf.function(apply, input_signature=[specs])
-    return apply(inputs)
-
-
-def test_every_op_has_cases():
-    assert set(CASES) | {"Const", "NoOp"} == set(tfcl.ops())
-
-
-@pytest.mark.parametrize("clustered", [False, True], ids=["eager", "cluster"])
-@pytest.mark.parametrize("op", sorted(CASES))
-def test_op_matches_the_cpu(op, clustered):
-    report = tfcl.explain(run, op, DEVICE, clustered)
-    assert_same(report.result, run(op, CPU, clustered))
-    assert report.fallbacks == []
-    if op not in RELABELLING:
-        assert report.stats["launches"] > 0
-        assert bool(clusters_of(report)) == clustered
-
-
-@pytest.mark.parametrize(
-    "dtype", ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float64"]
-)
-def test_other_types_match_the_cpu(dtype):
-    def arithmetic(x, y):
-        mixed = tf.where(x < y, x * y, tf.maximum(x - y, y)) + x // y
-        return mixed, tf.reduce_sum(mixed, 0), tf.cast(tf.transpose(mixed)[::2], tf.float32)
-
-    report = compare_with_cpu(
-        arithmetic, integers(0, 120, 5, 19, dtype=dtype), integers(1, 120, 19, dtype=dtype)
-    )
-    assert report.fallbacks == []
-    assert report.stats["launches"] > 0
 
 
 def test_channels_first_agrees_with_channels_last():
@@ -133,6 +50,8 @@ SIZED = {
     "slice": lambda n: tf.constant(normal(n + 2, n + 3))[1 : n + 1, n // 2 : -1],
     "concat": lambda n: tf.concat([normal(n, 3), normal(n, n)], 1),
     "conv": lambda n: tf.nn.conv2d(normal(2, n + 2, n + 3, 3), normal(3, 3, 3, n), 2, "SAME"),
+    "sort": lambda n: tf.sort(normal(n + 1, n + 3)),
+    "where": lambda n: tf.where(np.arange(n * n + 70).reshape(1, -1).repeat(2, 0) % n > 0),
     "pool": lambda n: tf.nn.max_pool2d(normal(2, n + 2, n + 3, n), 2, 2, "SAME"),
 }
 
@@ -145,8 +64,110 @@ def test_a_new_size_compiles_nothing(name):
     assert report.stats["launches"] >= 7
 
 
+CHANGING = {
+    "rate": lambda x, i: x * tf.cast(i, x.dtype),
+    "row": lambda x, i: x[i] * 2,
+    "backwards": lambda x, i: x[:, -i - 1] + x[0, i],
+    "window": lambda x, i: tf.tanh(x[i : i + 3, 1:]),
+    "slice": lambda x, i: tf.slice(x, [0, i], [-1, 4]) * 2,
+    "roll": lambda x, i: tf.roll(x, i - 7, 1) * 2,
+    "range": lambda x, i: tf.gather(x, tf.range(i, i + 3)),
+}
+
+
+@pytest.mark.parametrize("name", CHANGING)
+def test_a_changing_value_needs_one_executable(name):
+    def with_gradient(x, i):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = CHANGING[name](x, i)
+        return y, tf.convert_to_tensor(tape.gradient(y, x))
+
+    x, step = tf.constant(normal(16, 20)), tf.function(with_gradient)
+    for i in range(12):
+        report = tfcl.explain(step, x, tf.constant(i))
+        with tf.device(CPU):
+            assert_same(report.result, with_gradient(x, i))
+        assert report.stats["launches"] > 0
+        assert i == 0 or report.stats["executables"] == 0
+        assert tfcl.explain(with_gradient, x, tf.constant(i)).stats["compiles"] == 0 or i < 2
+
+
+def test_an_index_that_leaves_the_tensor_is_noticed():
+    x, row, window = (
+        tf.constant(normal(5, 3)),
+        tf.function(lambda x, i: -x[i]),
+        tf.function(lambda x, i: -x[i : i + 2]),
+    )
+    for i in (1, 3, 4, -2, 9, -5, 0):
+        assert_same(window(x, tf.constant(i)), -x.numpy()[i : i + 2])
+    assert_same(row(x, tf.constant(-1)), -x[4])
+    with pytest.raises(tf.errors.InvalidArgumentError, match="slice index 5 of dimension 0"):
+        row(x, tf.constant(5))
+
+
+def test_shape_arithmetic_never_waits_for_the_device():
+    @tf.function(input_signature=[tf.TensorSpec([None] * 3)])
+    def arithmetic(x):
+        size = tf.shape(x)
+        padded = tf.pad(tf.math.top_k(size, 3).values[::-1], [[0, 1]]) ** 2
+        return (
+            tf.zeros(tf.where(padded > 0, padded, 1)),
+            tf.cumsum(tf.roll(size, 1, 0)),
+            tf.unique(size).y,
+        )
+
+    report = tfcl.explain(arithmetic, tf.ones([3, 2, 3]))
+    assert [list(report.result[0].shape), *(x.numpy().tolist() for x in report.result[1:])] == [
+        [4, 9, 9, 1],
+        [3, 6, 8],
+        [3, 2],
+    ]
+    assert report.stats["copies_to_host"] == 0
+
+
+@pytest.mark.parametrize("length", [1, 15, 17, 257, 1025, 70000])
+def test_sorting_is_stable_at_any_length(length):
+    x = np.round(8 * normal(2, length))
+    report = tfcl.explain(
+        lambda: (tf.sort(x), tf.argsort(x, stable=True), tf.math.top_k(x, min(length, 5)))
+    )
+    with tf.device(CPU):
+        assert_same(
+            report.result,
+            [
+                np.sort(x),
+                np.argsort(x, kind="stable").astype("i"),
+                tf.math.top_k(x, min(length, 5)),
+            ],
+            0,
+        )
+    assert report.fallbacks == []
+
+
+def test_rows_are_stacked_in_parallel():
+    report = compare_with_cpu(tf.function(lambda x: tf.parallel_stack([x, x * 2, -x])), normal(70))
+    assert report.fallbacks == []
+
+
+def test_an_odd_number_is_reported():
+    for x, found in ((np.nan, "NaN"), (np.inf, "Inf"), ([np.nan, -np.inf], "Inf and NaN")):
+        with (
+            tf.device(DEVICE),
+            pytest.raises(
+                tf.errors.InvalidArgumentError, match=f"here : Tensor had {found} values"
+            ),
+        ):
+            tf.debugging.check_numerics(x, "here")
+
+
 def test_indices_out_of_range_behave_as_on_a_gpu():
-    rows = tf.constant([[1.0, 2.0], [3.0, 4.0]])
+    rows, far = (
+        tf.constant([[1.0, 2.0], [3.0, 4.0]]),
+        np.array([[0, 2], [1, -1], [2**32, 0], [1, 1]]),
+    )
     assert tf.gather(rows, [1, 2, -1]).numpy().tolist() == [[3, 4], [0, 0], [0, 0]]
+    assert tf.gather_nd(rows, far).numpy().tolist() == [0, 0, 0, 4]
+    assert tf.tensor_scatter_nd_add(rows, far, tf.ones([4])).numpy().tolist() == [[1, 2], [3, 5]]
     loss = tf.nn.sparse_softmax_cross_entropy_with_logits(tf.constant([0, 2]), rows)
     assert np.isnan(loss.numpy()).tolist() == [False, True]

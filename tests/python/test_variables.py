@@ -73,10 +73,22 @@ def test_threads_lose_no_update():
     assert (a.numpy(), b.numpy()) == (900, 1800)
 
 
-def test_updating_an_uninitialised_variable_is_an_error():
-    handle = tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=[], shared_name="never_assigned")
-    with pytest.raises(tf.errors.OpError, match=r"(?i)variable"):
-        tf.raw_ops.AssignAddVariableOp(resource=handle, value=1.0)
+UPDATES = {
+    "add": lambda v: tf.raw_ops.AssignAddVariableOp(resource=v, value=[1.0]),
+    "gather": lambda v: tf.raw_ops.ResourceGather(resource=v, indices=[0], dtype=tf.float32),
+    "scatter": lambda v: tf.raw_ops.ResourceScatterUpdate(resource=v, indices=[0], updates=[1.0]),
+    "apply": lambda v: tf.raw_ops.ResourceApplyGradientDescent(var=v, alpha=1.0, delta=[1.0]),
+    "read": lambda v: tf.raw_ops.ReadVariableOp(resource=v, dtype=tf.float32) * 2 + 1,
+    "complex": lambda v: tf.raw_ops.AssignAddVariableOp(resource=v, value=[1j]),
+}
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "cluster"])
+@pytest.mark.parametrize("name", UPDATES)
+def test_an_uninitialised_variable_is_an_error(name, wrap):
+    handle = tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=[1], shared_name="never_assigned")
+    with pytest.raises(tf.errors.FailedPreconditionError, match=r"(?i)uninitialized|not find"):
+        wrap(lambda v: tf.is_tensor(y := UPDATES[name](v)) and y)(handle)
 
 
 def test_a_mismatched_update_is_an_error():
@@ -86,36 +98,97 @@ def test_a_mismatched_update_is_an_error():
     assert v.numpy().tolist() == [1, 2]
 
 
+def test_threads_lose_no_sparse_update():
+    table, rows = tf.Variable(tf.zeros([5, 3])), tf.IndexedSlices(tf.ones([3, 3]), [4, 1, 4])
+    steps = [
+        lambda: table.scatter_add(rows),
+        tf.function(lambda: table.scatter_add(rows)).get_concrete_function(),
+    ]
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda i: steps[i % 2](), range(600)))
+    assert table.numpy()[:, 0].tolist() == [0, 600, 0, 0, 1200]
+
+
+SPARSE_UPDATES = {
+    "scatter": lambda v, _, rows, at: v.scatter_sub(tf.IndexedSlices(rows, at)),
+    "twice": lambda v, _, rows, at: [v.scatter_nd_add(at[:, None], rows) for _ in range(2)],
+    "gathered": lambda v, _, rows, at: v.scatter_update(
+        tf.IndexedSlices(tf.gather(v, at) + rows, at)
+    ),
+    "slice": lambda v, _, rows, at: v[5:7].assign(2 * rows),
+    "apply": lambda v, slot, rows, at: tf.raw_ops.ResourceSparseApplyAdagrad(
+        var=v.handle, accum=slot.handle, lr=rows[0, 0], grad=rows, indices=at
+    ),
+}
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "cluster"])
 @pytest.mark.parametrize(
-    ("dtype", "update"),
-    [
-        (tf.complex64, lambda v: v.assign_add(v)),
-        (tf.float16, lambda v: v.assign_sub(v)),
-        (tf.float32, lambda v: v.scatter_nd_update([[0]], [5.0])),
-        (tf.float32, lambda v: v[:1].assign([5.0])),
-    ],
+    ("name", "dtype"), [*((name, tf.float32) for name in SPARSE_UPDATES), ("twice", tf.float16)]
 )
-def test_a_resource_op_that_is_not_built_says_so(dtype, update):
-    v = tf.Variable(np.array([1, 2], dtype.as_numpy_dtype))
-    with pytest.raises(tf.errors.UnimplementedError, match=r"tfcl cannot run \w+.*CPU"):
-        update(v)
-    assert v.numpy().tolist() == [1, 2]
+def test_a_sparse_update_takes_no_copy_of_the_table(name, dtype, wrap):
+    table, slot = (tf.Variable(tf.ones([1 << 16, 16], dtype)) for _ in range(2))
+    rows, at = tf.ones([2, 16], dtype), tf.constant([5, 6], tf.int64)
+
+    def update(rows, at):
+        SPARSE_UPDATES[name](table, slot, rows, at)
+
+    update = wrap(update)
+    earlier = table.read_value()
+    update(rows, at)
+    tf.config.experimental.reset_memory_stats("OCL:0")
+    before = tf.config.experimental.get_memory_info("OCL:0")["current"]
+    report = tfcl.explain(update, rows, at)
+    assert tf.config.experimental.get_memory_info("OCL:0")["peak"] < before + (1 << 16)
+    assert report.stats["launches"] > 0
+    assert np.all(earlier.numpy() == 1)
+    assert np.flatnonzero((table.numpy() != 1).any(1)).tolist() == [5, 6]
+
+
+def test_an_update_out_of_range_is_skipped():
+    v, slot = tf.Variable([1.0, 1.0]), tf.Variable([0.0, 0.0])
+    at, ones = tf.constant([-1, 2, 2**40, 1], tf.int64), tf.ones([4])
+    v.scatter_add(tf.IndexedSlices(ones, at))
+    v.scatter_nd_add(at[:, None], ones)
+    tf.raw_ops.ResourceSparseApplyAdagrad(
+        var=v.handle, accum=slot.handle, lr=0.5, grad=ones, indices=at
+    )
+    assert (v.numpy().tolist(), slot.numpy().tolist()) == ([1, 2.5], [0, 1])
+    assert (
+        v.sparse_read(at).numpy().tolist()
+        == v.gather_nd(at[:, None]).numpy().tolist()
+        == [0, 0, 0, 2.5]
+    )
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "function"])
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_a_complex_variable_is_updated_by_way_of_the_host(dtype, wrap):
+    start = (normal(9, 8) + 1j * normal(9, 8)).astype(dtype)
+
+    def update(v):
+        v.assign_add(start)
+        v.scatter_mul(tf.IndexedSlices(start[:2], [4, 0]))
+        v[1].assign(start[0])
+        tf.raw_ops.ResourceApplyGradientDescent(var=v.handle, alpha=dtype(1j), delta=start)
+        return v.sparse_read([4, 1]), v.read_value()
+
     with tf.device(CPU):
-        v = tf.Variable(v.numpy())
-    update(v)
-    assert v.numpy().tolist() != [1, 2]
+        expected = update(tf.Variable(start))
+    v = tf.Variable(start)
+    earlier = v.read_value()
+    report = tfcl.explain(wrap(update), v)
+    assert v.device.endswith(DEVICE)
+    assert_same([earlier, report.result], [start, expected])
+    assert "ResourceScatterMul" in report.fallbacks
 
 
-def test_a_generator_gives_the_cpus_numbers():
-    def draw():
-        generator = tf.random.Generator.from_seed(7)
-        return generator.normal([70]), generator.uniform([70])
-
-    with tf.device(CPU):
-        expected = draw()
-    report = tfcl.explain(draw)
-    assert_same(report.result, expected)
-    assert report.fallbacks == []
+def test_an_error_on_the_host_leaves_the_variable_alone():
+    counter = tf.Variable(0, dtype=tf.int64)
+    assert [counter.count_up_to(2).numpy() for _ in range(2)] == [0, 1]
+    with pytest.raises(tf.errors.OutOfRangeError):
+        counter.count_up_to(2)
+    assert counter.numpy() == 2
 
 
 def test_a_checkpoint_moves_between_devices(tmp_path):

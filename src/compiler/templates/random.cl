@@ -1,10 +1,10 @@
 // random.cl: the Philox4x32-10 stream of key p0 from counter p1. A work-item turns STEPS vectors of
-// WIDTH counters into four words each.
+// WIDTH counters into four words each. OFFSET says how far a block's counter is from the first.
 const ulong key = p0[0], first = p1[0];
 for (int step = 0; step < $STEPS; step++) {
   const int counter = (get_global_id(0) * $STEPS + step) * $WIDTH;
   if (counter >= ($WORDS + 3) / 4) break;
-  const ulong$N low = first + counter + $LANES;
+  const ulong$N block = counter + $LANES, low = first + $OFFSET;
   const ulong$N high = (ulong$N)(p1[1]) + (low < first ? (ulong$N)(1) : (ulong$N)(0));
   // Each word sits in the low half of a ulong, where one multiplication gives both halves.
   ulong$N a = low, b = low >> 32, c = high, d = high >> 32;

@@ -1,0 +1,47 @@
+// bridge.h: the C functions that tfcl needs and the TensorFlow 2.20 and 2.21 wheels lack. They have
+// TensorFlow's names and signatures, so the plugin calls either, but offer only what it asks for.
+// This library is built against one release's C++ headers, and loaded only into that.
+#pragma once
+
+#include <array>
+#include <new>
+#include <tuple>
+
+#include "tensorflow/c/kernels_experimental.h"
+#include "tensorflow/c/tf_tensor_helper.h"
+#include "tensorflow/core/framework/op_kernel.h"
+
+namespace tf = tensorflow;
+
+inline tf::OpKernelContext *Unwrap(TF_OpKernelContext *context) {
+  return reinterpret_cast<tf::OpKernelContext *>(context);
+}
+
+// Calls one of the plugin's functions, which deletes the tensors and fails through the context.
+template <typename Callback, typename... Tensors>
+absl::Status CallBack(Callback callback, TF_OpKernelContext *context, const Tensors &...tensors) {
+  absl::Status status;
+  auto wrap = [&](const tf::Tensor &tensor) {
+    return status.ok() ? tf::TF_TensorFromTensor(tensor, &status) : nullptr;
+  };
+  const std::array wrapped{wrap(tensors)...};
+  if (!status.ok()) {
+    for (TF_Tensor *tensor : wrapped) TF_DeleteTensor(tensor);
+    return status;
+  }
+  std::apply([&](auto... each) { callback(context, each...); }, wrapped);
+  return Unwrap(context)->status();
+}
+
+// No exception may cross into the plugin's C.
+template <typename Work>
+absl::Status Report(TF_Status *out, Work work) {
+  absl::Status status;
+  try {
+    status = work();
+  } catch (const std::bad_alloc &) {
+    status = absl::Status(absl::StatusCode::kResourceExhausted, "");
+  }
+  TF_SetStatus(out, static_cast<TF_Code>(status.code()), absl::StatusMessageAsCStr(status));
+  return status;
+}

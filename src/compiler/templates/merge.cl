@@ -1,0 +1,26 @@
+// merge.cl: merges each two runs of p0 [lines, RUNS, WIDTH], which are positions among the keys
+// p1 [lines, LENGTH], into p2 [lines, PAIRS, KEPT]. A work-item writes STEPS entries. It finds by
+// bisection how many entries of each run come before its first, and merges on from there.
+const int end = min((int)(get_global_id(0) + 1) * $STEPS, $ENTRIES);
+for (int at = get_global_id(0) * $STEPS; at < end;) {
+  const int pair = at / $KEPT, line = pair / $PAIRS, run = pair % $PAIRS * 2, rank = at % $KEPT;
+  const int right_width = run + 1 < $RUNS ? $WIDTH : 0, stop = min(end, at - rank + $KEPT);
+  const uint length = $LENGTH;
+  __global const int *left = p0 + (line * $RUNS + run) * $WIDTH, *right = left + $WIDTH;
+  __global const $KEY *keys = p1 + line * length;
+  int i = max(0, rank - $WIDTH);
+  for (int high = min(rank, $WIDTH); i < high;) {
+    const int middle = i + (high - i) / 2, facing = rank - 1 - middle;
+    const uint a = left[middle], b = facing < right_width ? right[facing] : length;
+    if (b < length && (a >= length || keys[b] < keys[a]))
+      high = middle;
+    else
+      i = middle + 1;
+  }
+  for (int j = rank - i; at < stop; at++) {
+    const uint a = i < $WIDTH ? left[i] : length, b = j < right_width ? right[j] : length;
+    const int from_right = b < length && (a >= length || keys[b] < keys[a]);
+    p2[at] = from_right ? b : a;
+    i += !from_right, j += from_right;
+  }
+}

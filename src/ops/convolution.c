@@ -1,0 +1,209 @@
+// convolution.c: a convolution and both its gradients are each a dot with a sliding-window view;
+// its groups are the dot's batch. Where a group has one input channel, as in a depthwise one, that
+// dot would have no tile to fill, so it is a sum of products along the channels instead.
+#include "ops/window.h"
+
+// An op's `detail` is the number of spatial axes, plus this if its filter is
+// [taps.., channels, multiplier].
+enum { DEPTHWISE = 8 };
+
+static int space_of(const tfcl_args *args) { return args->def->detail % DEPTHWISE; }
+
+// With channels last: input [batch, space.., groups * in], filter [taps.., in, groups * out].
+typedef struct {
+  int space;
+  int64_t groups;
+  tfcl_window window;
+  tfcl_shape filter, output;
+  bool by_channel;  // Each group has one input channel.
+} convolution;
+
+static bool describe(tfcl_builder *b, const tfcl_args *args, const tfcl_shape *input,
+                     const tfcl_shape *filter, convolution *c) {
+  int space = space_of(args);
+  if (!tfcl_require(b, input->rank == space + 2 && filter->rank == space + 2,
+                    "the input and the filter must have rank %d", space + 2))
+    return false;
+  tfcl_shape grouped = *filter;
+  int64_t channels = input->dims[space + 1];
+  if (args->def->detail >= DEPTHWISE) {
+    tfcl_require(b, filter->dims[space] == channels,
+                 "the filter does not have the input's channels");
+    grouped.dims[space] = 1, grouped.dims[space + 1] *= channels;
+  }
+  int64_t in = grouped.dims[space], out = grouped.dims[space + 1];
+  if (!tfcl_require(b, in > 0 && channels >= in && channels % in == 0 && out % (channels / in) == 0,
+                    "%" PRId64 " input channels do not fit a filter from %" PRId64 " to %" PRId64,
+                    channels, in, out))
+    return false;
+  *c = (convolution){space, channels / in, tfcl_window_of(b, args, input, filter->dims, space)};
+  c->filter = grouped;
+  c->by_channel = args->def->detail >= DEPTHWISE || (in == 1 && channels > 1);
+  c->output = tfcl_window_output(*input, &c->window);
+  c->output.dims[space + 1] = out;
+  return !b->error;
+}
+
+// [.., groups * n] as [.., groups, n].
+static tfcl_value split_groups(tfcl_builder *b, const convolution *c, tfcl_value x) {
+  tfcl_shape shape = tfcl_with_axis(&x->shape, c->space + 1, c->groups);
+  shape.dims[c->space + 2] /= c->groups;
+  return tfcl_reshape(b, x, shape);
+}
+
+static tfcl_value groups_first(tfcl_builder *b, tfcl_value x) {
+  return tfcl_move_axis(b, x, x->shape.rank - 2, 0);
+}
+
+// [groups, .., n] as `shape`, which is [.., groups * n].
+static tfcl_value join_groups(tfcl_builder *b, tfcl_value x, tfcl_shape shape) {
+  return tfcl_reshape(b, tfcl_move_axis(b, x, 0, x->shape.rank - 2), shape);
+}
+
+// [groups, batch, outputs.., taps.., channels].
+static tfcl_value grouped_patches(tfcl_builder *b, const convolution *c, tfcl_value x,
+                                  const tfcl_window *window) {
+  return groups_first(b, tfcl_patches(b, split_groups(b, c, x), window, 0));
+}
+
+// [batch, outputs.., taps.., channels, 1].
+static tfcl_value channel_patches(tfcl_builder *b, const convolution *c, tfcl_value x) {
+  return tfcl_patches(b, split_groups(b, c, x), &c->window, 0);
+}
+
+// [taps.., channels, multiplier].
+static tfcl_value channel_filter(tfcl_builder *b, const convolution *c, tfcl_value filter) {
+  return tfcl_part(b, split_groups(b, c, tfcl_reshape(b, filter, c->filter)), c->space, 0);
+}
+
+static tfcl_value conv(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value x = tfcl_channels_last(b, args, args->in[0], space_of(args) + 2), filter = args->in[1];
+  convolution c;
+  if (!describe(b, args, &x->shape, &filter->shape, &c)) return x;
+  if (c.by_channel) {
+    tfcl_value terms = tfcl_mul(b, channel_patches(b, &c, x), channel_filter(b, &c, filter));
+    return tfcl_channels_back(
+        b, args, tfcl_reshape(b, tfcl_reduce(b, TFCL_ADD, terms, tfcl_taps(&c.window)), c.output));
+  }
+  tfcl_value lhs = grouped_patches(b, &c, x, &c.window);
+  tfcl_value y =
+      tfcl_contract(b, lhs, groups_first(b, split_groups(b, &c, filter)), 1, c.space + 1);
+  return tfcl_channels_back(b, args, join_groups(b, y, c.output));
+}
+
+// Both of these give [groups, batch, inputs.., in] from a filter [groups, taps.., in, out].
+static tfcl_value input_grad_by_spreading(tfcl_builder *b, const convolution *c, tfcl_value dy,
+                                          tfcl_value filter) {
+  tfcl_window backward = tfcl_backward_window(c->window);
+  filter = tfcl_reverse(b, filter, ((1U << c->space) - 1) << 1);
+  filter = tfcl_move_axis(b, filter, c->space + 2, c->space + 1);
+  return tfcl_contract(b, grouped_patches(b, c, dy, &backward), filter, 1, c->space + 1);
+}
+
+static tfcl_value resized(tfcl_builder *b, tfcl_value x, int64_t axis, int64_t low, int64_t size) {
+  tfcl_shape shape = x->shape;
+  tfcl_pad_attrs pad = {.axes = 1 << axis};
+  shape.dims[axis] = size, pad.low[axis] = low;
+  return tfcl_pad(b, x, tfcl_number(b, x, 0), shape, pad);
+}
+
+// With a stride s, spreading dy out would multiply mostly zeros. The input at s * q + r is reached
+// only by the taps s * t + r, from the outputs q - t. So each phase r is a convolution of dy as it
+// is, and one dot computes all phases as columns, which are then interleaved.
+static tfcl_value input_grad_by_phases(tfcl_builder *b, const convolution *c, tfcl_value dy,
+                                       tfcl_value filter) {
+  tfcl_window backward = {.count = c->space};
+  for (int d = 0; d < c->space; d++) {
+    tfcl_slide s = c->window.along[d];
+    int64_t taps = tfcl_ceil_div(s.size, s.stride), phases = tfcl_least(s.size, s.stride);
+    int64_t first = s.low / s.stride, count = tfcl_ceil_div(s.low + s.input, s.stride) - first;
+    backward.along[d] = (tfcl_slide){taps, 1, 1, taps - 1 - first, 1, s.output, count, true};
+    filter = resized(b, filter, 1 + d, 0, taps * phases);
+    tfcl_shape split = tfcl_with_axis(&filter->shape, 1 + d, taps);
+    split.dims[2 + d] = phases;
+    filter = tfcl_reverse(b, tfcl_reshape(b, filter, split), 2U << d);
+    filter = tfcl_move_axis(b, filter, 2 + d, filter->shape.rank - 3);
+  }
+  filter = tfcl_move_axis(b, filter, filter->shape.rank - 1, 1 + c->space);
+  tfcl_value dx = tfcl_contract(b, grouped_patches(b, c, dy, &backward), filter, 1, c->space + 1);
+  for (int d = 0; d < c->space && !b->error; d++) {
+    tfcl_slide s = c->window.along[d];
+    dx = resized(b, tfcl_move_axis(b, dx, 2 + c->space, 3 + d), 3 + d, 0, s.stride);
+    tfcl_shape joined = tfcl_without_axis(&dx->shape, 3 + d);
+    joined.dims[2 + d] *= s.stride;
+    dx = resized(b, tfcl_reshape(b, dx, joined), 2 + d, -(s.low % s.stride), s.input);
+  }
+  return dx;
+}
+
+static tfcl_value input_grad_by_channel(tfcl_builder *b, const convolution *c, tfcl_value dy,
+                                        tfcl_value filter) {
+  tfcl_window backward = tfcl_backward_window(c->window);
+  filter = tfcl_reverse(b, channel_filter(b, c, filter), (1U << c->space) - 1);
+  tfcl_value terms = tfcl_mul(b, tfcl_patches(b, split_groups(b, c, dy), &backward, 0), filter);
+  // With the multiplier before the channels, those stay the innermost loop.
+  terms = tfcl_move_axis(b, terms, 2 * c->space + 2, 2 * c->space + 1);
+  return tfcl_reduce(b, TFCL_ADD, terms, tfcl_taps(&backward) | 2U << 2 * c->space);
+}
+
+static tfcl_value conv_input_grad(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value filter = args->in[1],
+             dy = tfcl_channels_last(b, args, args->in[2], space_of(args) + 2);
+  tfcl_shape input = tfcl_known_shape(b, args->in[0]);
+  if (input.rank == 2 && space_of(args) == 2)  // Only the height and width are given.
+    input = TFCL_SHAPE(dy->shape.dims[0], input.dims[0], input.dims[1], filter->shape.dims[2]);
+  else if (input.rank == dy->shape.rank && !b->error)
+    input = tfcl_channels_last(b, args, tfcl_broadcast(b, tfcl_number(b, dy, 0), input), input.rank)
+                ->shape;
+  convolution c;
+  if (!describe(b, args, &input, &filter->shape, &c) ||
+      !tfcl_require_shape(b, dy, c.output, "the gradient, with channels last,"))
+    return dy;
+  if (c.by_channel) return tfcl_channels_back(b, args, input_grad_by_channel(b, &c, dy, filter));
+  bool strided = false, dilated = false;
+  for (int d = 0; d < c.space; d++) {
+    strided = strided || c.window.along[d].stride > 1;
+    dilated = dilated || c.window.along[d].dilation > 1;
+  }
+  tfcl_value dx = (strided && !dilated ? input_grad_by_phases : input_grad_by_spreading)(
+      b, &c, dy, groups_first(b, split_groups(b, &c, filter)));
+  return tfcl_channels_back(b, args, join_groups(b, dx, input));
+}
+
+static tfcl_value conv_filter_grad(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value x = tfcl_channels_last(b, args, args->in[0], space_of(args) + 2);
+  tfcl_value dy = tfcl_channels_last(b, args, args->in[2], space_of(args) + 2);
+  tfcl_shape filter = tfcl_known_shape(b, args->in[1]);
+  convolution c;
+  if (!describe(b, args, &x->shape, &filter, &c) ||
+      !tfcl_require_shape(b, dy, c.output, "the gradient, with channels last,"))
+    return dy;
+  if (c.by_channel) {
+    tfcl_shape shape = split_groups(b, &c, dy)->shape;
+    for (int d = 0; d < c.space; d++) shape = tfcl_with_axis(&shape, 1 + c.space, 1);
+    tfcl_value terms = tfcl_mul(b, channel_patches(b, &c, x), tfcl_reshape(b, dy, shape));
+    return tfcl_reshape(b, tfcl_reduce(b, TFCL_ADD, terms, (2U << c.space) - 1), filter);
+  }
+  tfcl_value lhs = grouped_patches(b, &c, x, &c.window);
+  for (int d = 0; d <= c.space; d++)  // The batch and the outputs are what is summed over.
+    lhs = tfcl_move_axis(b, lhs, 1, lhs->shape.rank - 1);
+  tfcl_value rhs = groups_first(b, split_groups(b, &c, dy));
+  return join_groups(b, tfcl_contract(b, lhs, rhs, 1, c.space + 1), filter);
+}
+
+enum { SIGNALS = TFCL_FLOATS | 1 << TFCL_I32 };
+
+const tfcl_op_def tfcl_convolution_ops[] = {
+    {"Conv2D", conv, SIGNALS, 2},
+    {"Conv2DBackpropInput", conv_input_grad, SIGNALS, 2, TFCL_ARG(0)},
+    {"Conv2DBackpropFilter", conv_filter_grad, TFCL_FLOATS, 2, TFCL_ARG(1)},
+    {"Conv3D", conv, TFCL_FLOATS, 3},
+    {"Conv3DBackpropInputV2", conv_input_grad, TFCL_FLOATS, 3, TFCL_ARG(0)},
+    {"Conv3DBackpropFilterV2", conv_filter_grad, TFCL_FLOATS, 3, TFCL_ARG(1)},
+    {"DepthwiseConv2dNative", conv, TFCL_FLOATS, 2 + DEPTHWISE},
+    {"DepthwiseConv2dNativeBackpropInput", conv_input_grad, TFCL_FLOATS, 2 + DEPTHWISE,
+     TFCL_ARG(0)},
+    {"DepthwiseConv2dNativeBackpropFilter", conv_filter_grad, TFCL_FLOATS, 2 + DEPTHWISE,
+     TFCL_ARG(1)},
+    {0},
+};

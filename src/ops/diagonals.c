@@ -1,0 +1,169 @@
+// diagonals.c: the diagonals and bands of matrices.
+#include <string.h>
+
+#include "ops/indexing.h"
+
+// The diagonals `lowest` to `highest` of a matrix, where 0 is the main one. They are stored highest
+// first, each in a row of `length`; a shorter one keeps to one end of its row.
+typedef struct {
+  int64_t lowest, highest, rows, columns, length;
+  bool upper_right, lower_right;  // Which diagonals keep to the right end.
+} band;
+
+static band band_of(tfcl_builder *b, const tfcl_args *args, int k_input) {
+  const char *align = tfcl_attr_of(args, "align")->string;
+  band d = {.upper_right = align && tfcl_starts_with(align, "RIGHT"),
+            .lower_right = align && strstr(align, "_RIGHT")};
+  if (k_input >= args->inputs) return d;
+  tfcl_numbers k = tfcl_known(b, args->in[k_input]);
+  if (!tfcl_require(b,
+                    args->in[k_input]->shape.rank <= 1 && (k.count == 1 || k.count == 2) &&
+                        k.at[0] <= k.at[k.count - 1],
+                    "k must be one diagonal, or the lowest and the highest"))
+    return d;
+  d.lowest = k.at[0], d.highest = k.at[k.count - 1];
+  return d;
+}
+
+// Sets the matrix's size from the last two axes of `shape`, and returns the shape of the diagonals.
+static tfcl_shape fit_band(tfcl_builder *b, band *d, tfcl_shape shape) {
+  if (!tfcl_require(b, shape.rank >= 2, "a matrix must have rank 2 or more")) return shape;
+  d->columns = shape.dims[--shape.rank], d->rows = shape.dims[--shape.rank];
+  tfcl_require(b, (!d->lowest || d->lowest > -d->rows) && (!d->highest || d->highest < d->columns),
+               "k lies outside the matrix");
+  d->length = tfcl_least(d->rows + tfcl_least(d->highest, 0), d->columns - tfcl_most(d->lowest, 0));
+  if (d->lowest < d->highest) tfcl_shape_add(&shape, d->highest - d->lowest + 1);
+  tfcl_shape_add(&shape, d->length);
+  return shape;
+}
+
+// How much padding comes before diagonal `k` in its row.
+static tfcl_value offset_of(tfcl_builder *b, const band *d, tfcl_value k) {
+  tfcl_value zero = tfcl_number(b, k, 0);
+  tfcl_value length = tfcl_min(b, tfcl_plus(b, tfcl_min(b, k, zero), (double)d->rows),
+                               tfcl_plus(b, tfcl_neg(b, tfcl_max(b, k, zero)), (double)d->columns));
+  tfcl_value spare = tfcl_sub(b, tfcl_integer(b, TFCL_I32, d->length), length);
+  tfcl_value upper = tfcl_only_if(b, tfcl_le(b, zero, k), tfcl_number(b, k, d->upper_right), 1);
+  tfcl_value lower = tfcl_only_if(b, tfcl_le(b, k, zero), tfcl_number(b, k, d->lower_right), 1);
+  return tfcl_mul(b, spare, tfcl_mul(b, upper, lower));
+}
+
+// Elements from the last `joined` axes of `x`, by their row-major position there.
+static tfcl_value pick(tfcl_builder *b, tfcl_value x, int64_t joined, tfcl_value positions) {
+  if (b->error) return x;
+  tfcl_shape shape = x->shape;
+  shape.rank -= joined;
+  tfcl_shape_add(&shape, tfcl_extent(&x->shape, shape.rank, x->shape.rank));
+  return tfcl_take(b, tfcl_reshape(b, x, shape), positions, shape.rank - 1, 0);
+}
+
+static tfcl_value set_band(tfcl_builder *b, band d, tfcl_value matrix, tfcl_value diagonals) {
+  tfcl_require_shape(b, diagonals, fit_band(b, &d, matrix->shape), "the diagonals");
+  tfcl_shape square = TFCL_SHAPE(d.rows, d.columns);
+  tfcl_value row = tfcl_iota(b, TFCL_I32, square, 0), column = tfcl_iota(b, TFCL_I32, square, 1);
+  tfcl_value k = tfcl_sub(b, column, row),
+             which = tfcl_sub(b, tfcl_integer(b, TFCL_I32, d.highest), k);
+  tfcl_value along = tfcl_add(b, tfcl_min(b, row, column), offset_of(b, &d, k));
+  tfcl_value values = pick(b, diagonals, 1 + (d.lowest < d.highest),
+                           tfcl_add(b, tfcl_scaled(b, which, (double)d.length), along));
+  return tfcl_select(b, tfcl_within(b, which, d.highest - d.lowest + 1), values, matrix);
+}
+
+static tfcl_value set_diagonals(tfcl_builder *b, const tfcl_args *args) {
+  return set_band(b, band_of(b, args, 2), args->in[0], args->in[1]);
+}
+
+static tfcl_value padding_of(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value last = args->in[args->inputs - 1];
+  if (args->inputs == 1) return tfcl_number(b, last, 0);
+  tfcl_require_rank(b, last, 0, "padding_value");
+  return last;
+}
+
+// A size of -1 is the least that fits; if both are, the matrix is square.
+static tfcl_value from_diagonals(tfcl_builder *b, const tfcl_args *args) {
+  band d = band_of(b, args, 1);
+  tfcl_shape shape = args->in[0]->shape;
+  if (!tfcl_require(b, shape.rank > (d.lowest < d.highest), "the diagonals have too few axes"))
+    return args->in[0];
+  int64_t length = shape.dims[shape.rank - 1], sizes[2] = {-1, -1};
+  int64_t least[2] = {length - tfcl_least(d.highest, 0), length + tfcl_most(d.lowest, 0)};
+  for (int k = 0; k < 2 && args->inputs > 1; k++)
+    sizes[k] = tfcl_known_int(b, args->in[2 + k], "a size");
+  if (sizes[0] == -1 && sizes[1] == -1) least[0] = least[1] = tfcl_most(least[0], least[1]);
+  shape.rank -= 1 + (d.lowest < d.highest);
+  for (int k = 0; k < 2; k++) tfcl_shape_add(&shape, sizes[k] == -1 ? least[k] : sizes[k]);
+  return set_band(b, d, tfcl_broadcast(b, padding_of(b, args), shape), args->in[0]);
+}
+
+static tfcl_value get_diagonals(tfcl_builder *b, const tfcl_args *args) {
+  band d = band_of(b, args, 1);
+  tfcl_shape shape = fit_band(b, &d, args->in[0]->shape),
+             stored = TFCL_SHAPE(d.highest - d.lowest + 1, d.length);
+  tfcl_value k =
+      tfcl_sub(b, tfcl_integer(b, TFCL_I32, d.highest), tfcl_iota(b, TFCL_I32, stored, 0));
+  tfcl_value along = tfcl_sub(b, tfcl_iota(b, TFCL_I32, stored, 1), offset_of(b, &d, k));
+  tfcl_value column = tfcl_add(b, along, tfcl_max(b, k, tfcl_number(b, k, 0))),
+             row = tfcl_sub(b, column, k);
+  tfcl_value inside = tfcl_and(b, tfcl_within(b, row, d.rows), tfcl_within(b, column, d.columns));
+  tfcl_value values =
+      pick(b, args->in[0], 2, tfcl_add(b, tfcl_scaled(b, row, (double)d.columns), column));
+  return tfcl_reshape(b, tfcl_select(b, inside, values, padding_of(b, args)), shape);
+}
+
+static tfcl_value band_part(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value x = args->in[0];
+  int64_t rank = x->shape.rank;
+  if (!tfcl_require(b, rank >= 2, "the input must have rank 2 or more")) return x;
+  tfcl_shape square = TFCL_SHAPE(x->shape.dims[rank - 2], x->shape.dims[rank - 1]);
+  for (int side = 0; side < 2; side++) {  // A negative width keeps the whole triangle.
+    tfcl_require_rank(b, args->in[1 + side], 0, "a band's width");
+    tfcl_value width = tfcl_convert(b, tfcl_clip(b, args->in[1 + side], -1, INT32_MAX), TFCL_I32);
+    width = tfcl_only_if(b, tfcl_le(b, tfcl_number(b, width, 0), width), width, INT32_MAX);
+    tfcl_value distance =
+        tfcl_sub(b, tfcl_iota(b, TFCL_I32, square, side), tfcl_iota(b, TFCL_I32, square, !side));
+    x = tfcl_only_if(b, tfcl_le(b, distance, width), x, 0);
+  }
+  return x;
+}
+
+// These two see the first half of the axes as the rows, and the second half as the columns.
+static tfcl_value diag(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value x = args->in[0];
+  tfcl_require(b, x->shape.rank >= 1, "the diagonal must have rank 1 or more");
+  tfcl_shape square = TFCL_SHAPE(tfcl_size(x), tfcl_size(x)), shape = x->shape;
+  tfcl_shape_extend(&shape, &x->shape, 0, x->shape.rank);
+  tfcl_value on = tfcl_eq(b, tfcl_iota(b, TFCL_I32, square, 0), tfcl_iota(b, TFCL_I32, square, 1));
+  return tfcl_reshape(b, tfcl_only_if(b, on, tfcl_flatten(b, x), 0), shape);
+}
+
+static tfcl_value diag_part(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value x = args->in[0];
+  tfcl_shape half = x->shape;
+  half.rank /= 2;
+  tfcl_shape twice = half;
+  tfcl_shape_extend(&twice, &half, 0, half.rank);
+  tfcl_require_shape(b, x, twice, "the input");
+  int64_t size = tfcl_elements(&half);
+  return tfcl_reshape(
+      b, tfcl_view(b, tfcl_flatten(b, x), TFCL_SHAPE(size), (tfcl_view_attrs){.step = {size + 1}}),
+      half);
+}
+
+enum { K_AND_SIZES = TFCL_ARG(1) | TFCL_ARG(2) | TFCL_ARG(3) };
+
+const tfcl_op_def tfcl_diagonal_ops[] = {
+    {"Diag", diag, TFCL_NUMBERS},
+    {"DiagPart", diag_part, TFCL_NUMBERS},
+    {"MatrixBandPart", band_part, TFCL_ANY_TYPE},
+    {"MatrixDiag", from_diagonals, TFCL_ANY_TYPE},
+    {"MatrixDiagV2", from_diagonals, TFCL_ANY_TYPE, .fixed = K_AND_SIZES},
+    {"MatrixDiagV3", from_diagonals, TFCL_ANY_TYPE, .fixed = K_AND_SIZES},
+    {"MatrixDiagPart", get_diagonals, TFCL_ANY_TYPE},
+    {"MatrixDiagPartV2", get_diagonals, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
+    {"MatrixDiagPartV3", get_diagonals, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
+    {"MatrixSetDiag", set_diagonals, TFCL_ANY_TYPE},
+    {"MatrixSetDiagV2", set_diagonals, TFCL_ANY_TYPE, .fixed = TFCL_ARG(2)},
+    {"MatrixSetDiagV3", set_diagonals, TFCL_ANY_TYPE, .fixed = TFCL_ARG(2)},
+    {0},
+};

@@ -1,0 +1,217 @@
+// indexing.c: gathers and scatters.
+#include "ops/indexing.h"
+
+tfcl_value tfcl_take(tfcl_builder *b, tfcl_value x, tfcl_value indices, int64_t axis,
+                     int64_t batch) {
+  const tfcl_shape *from = &x->shape, *by = &indices->shape;
+  tfcl_require(b, batch >= 0 && batch <= axis && batch <= by->rank && axis < from->rank,
+               "batch_dims and the axis do not fit the ranks");
+  for (int d = 0; d < batch && !b->error; d++)
+    tfcl_require(b, from->dims[d] == by->dims[d], "the batch sizes differ");
+  if (b->error) return x;
+  tfcl_shape shape = TFCL_SCALAR;
+  tfcl_shape_extend(&shape, from, 0, axis);
+  tfcl_shape_extend(&shape, by, batch, by->rank);
+  tfcl_shape_extend(&shape, from, axis + 1, from->rank);
+  tfcl_value zero = tfcl_number(b, x, 0);
+  if (!tfcl_size(x)) return tfcl_broadcast(b, zero, shape);
+
+  // Both become [batch, outer, the axis, inner].
+  tfcl_shape four = TFCL_SHAPE(tfcl_extent(from, 0, batch), tfcl_extent(from, batch, axis),
+                               from->dims[axis], tfcl_extent(from, axis + 1, from->rank));
+  x = tfcl_reshape(b, x, four);
+  four.dims[2] = tfcl_extent(by, batch, by->rank);
+  indices = tfcl_reshape(b, indices, TFCL_SHAPE(four.dims[0], four.dims[2]));
+  indices = tfcl_view(b, indices, four, (tfcl_view_attrs){{0, -1, 1, -1}, {1, 0, 1, 0}});
+  tfcl_value valid = tfcl_within(b, indices, from->dims[axis]);
+  return tfcl_reshape(b, tfcl_select(b, valid, tfcl_gather(b, x, indices, 2), zero), shape);
+}
+
+tfcl_value tfcl_put(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, tfcl_value indices,
+                    tfcl_value updates) {
+  if (!tfcl_require(b, x->shape.rank >= 1, "the target must have rank 1 or more")) return x;
+  tfcl_shape expected = indices->shape;
+  tfcl_shape_extend(&expected, &x->shape, 1, x->shape.rank);
+  if (updates->shape.rank) tfcl_require_shape(b, updates, expected, "the updates");
+  int64_t count = tfcl_size(indices), width = tfcl_extent(&x->shape, 1, x->shape.rank);
+  tfcl_value rows = tfcl_reshape(b, x, TFCL_SHAPE(x->shape.dims[0], width));
+  updates = tfcl_reshape(b, tfcl_broadcast(b, updates, expected), TFCL_SHAPE(count, width));
+  rows = tfcl_scatter(b, combiner, rows, tfcl_flatten(b, indices), updates);
+  return tfcl_reshape(b, rows, x->shape);
+}
+
+tfcl_value tfcl_take_grad(tfcl_builder *b, tfcl_value dy, tfcl_value indices, int64_t axis,
+                          int64_t size) {
+  dy = tfcl_move_axis(b, dy, axis, 0);
+  tfcl_value zeros = tfcl_zeros(b, dy->dtype, tfcl_with_size(dy->shape, 0, size));
+  return tfcl_move_axis(b, tfcl_put(b, TFCL_ADD, zeros, indices, dy), 0, axis);
+}
+
+// Joins the axes of `*x` that the coordinates refer to, and returns the positions along that axis.
+static tfcl_value join_coordinates(tfcl_builder *b, tfcl_value *x, tfcl_value indices) {
+  const tfcl_shape *shape = &(*x)->shape;
+  int64_t last = indices->shape.rank - 1, depth = last < 0 ? -1 : indices->shape.dims[last];
+  if (!tfcl_require(b, depth >= 0 && depth <= shape->rank,
+                    "the indices' last axis must not be longer than the tensor's rank"))
+    return indices;
+  tfcl_value position = tfcl_zeros(b, TFCL_I64, tfcl_without_axis(&indices->shape, last));
+  tfcl_value valid = tfcl_integer(b, TFCL_BOOL, true);
+  for (int64_t d = 0; d < depth; d++) {
+    tfcl_value coordinate = tfcl_convert(b, tfcl_part(b, indices, last, d), TFCL_I64);
+    position = tfcl_add(b, tfcl_scaled(b, position, (double)shape->dims[d]), coordinate);
+    valid = tfcl_and(b, valid, tfcl_within(b, coordinate, shape->dims[d]));
+  }
+  tfcl_shape joined = TFCL_SHAPE(tfcl_extent(shape, 0, depth));
+  tfcl_shape_extend(&joined, shape, depth, shape->rank);
+  *x = tfcl_reshape(b, *x, joined);
+  return tfcl_only_if(b, valid, position, -1);
+}
+
+tfcl_value tfcl_take_nd(tfcl_builder *b, tfcl_value x, tfcl_value indices) {
+  tfcl_require(b, x->shape.rank >= 1, "params must have rank 1 or more");
+  tfcl_value positions = join_coordinates(b, &x, indices);
+  return tfcl_take(b, x, positions, 0, 0);
+}
+
+tfcl_value tfcl_put_nd(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, tfcl_value indices,
+                       tfcl_value updates) {
+  if (indices->shape.rank == 1 && updates->shape.rank == x->shape.rank)  // One coordinate each.
+    return tfcl_put(b, combiner, x, indices, updates);
+  tfcl_value rows = x, positions = join_coordinates(b, &rows, indices);
+  tfcl_require(b, updates->shape.rank || (!positions->shape.rank && rows->shape.rank == 1),
+               "the updates must not be a scalar");
+  return tfcl_reshape(b, tfcl_put(b, combiner, rows, positions, updates), x->shape);
+}
+
+static tfcl_value gather(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value x = args->in[0], indices = args->in[1];
+  int64_t batch = tfcl_int_attr(args, "batch_dims");
+  int64_t axis = args->inputs > 2 ? tfcl_known_axis(b, args->in[2], x->shape.rank) : 0;
+  return tfcl_take(b, x, indices, axis, batch < 0 ? batch + indices->shape.rank : batch);
+}
+
+static tfcl_value gather_nd(tfcl_builder *b, const tfcl_args *args) {
+  return tfcl_take_nd(b, args->in[0], args->in[1]);
+}
+
+static tfcl_value one_hot(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value indices = args->in[0];
+  int64_t rank = indices->shape.rank, axis = tfcl_int_attr(args, "axis");
+  for (int k = 1; k < 4; k++) tfcl_require_rank(b, args->in[k], 0, "the depth and both values");
+  tfcl_require(b, axis >= -1, "the axis must be -1 or more");
+  axis = tfcl_axis(b, axis, rank + 1);
+  tfcl_shape shape =
+      tfcl_with_axis(&indices->shape, axis, tfcl_known_int(b, args->in[1], "the depth"));
+  indices = tfcl_reshape(b, indices, tfcl_with_axis(&indices->shape, axis, 1));
+  if (indices->dtype != TFCL_I64) indices = tfcl_convert(b, indices, TFCL_I32);
+  return tfcl_select(b, tfcl_eq(b, indices, tfcl_iota(b, indices->dtype, shape, axis)), args->in[2],
+                     args->in[3]);
+}
+
+static tfcl_value scatter_nd(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value updates = args->in[1];
+  if (tfcl_is(updates->dtype, TFCL_HALVES)) updates = tfcl_convert(b, updates, TFCL_F32);
+  tfcl_value zeros = tfcl_zeros(b, updates->dtype, tfcl_known_shape(b, args->in[2]));
+  return tfcl_put_nd(b, updates->dtype == TFCL_BOOL ? TFCL_OR : TFCL_ADD, zeros, args->in[0],
+                     updates);
+}
+
+static tfcl_value tensor_scatter(tfcl_builder *b, const tfcl_args *args) {
+  return tfcl_put_nd(b, args->def->detail, args->in[0], args->in[1], args->in[2]);
+}
+
+// The CPU also changes the input; here only the result has the update. Indices wrap around.
+static tfcl_value in_place(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value x = args->in[0], rows = args->in[1];
+  tfcl_require_rank(b, rows, 1, "i");
+  tfcl_require_rank(b, args->in[2], x->shape.rank, "v");
+  rows = tfcl_floor_mod(b, rows, tfcl_integer(b, rows->dtype, x->shape.dims[0]));
+  return tfcl_put(b, args->def->detail, x, rows, args->in[2]);
+}
+
+static tfcl_value dynamic_stitch(tfcl_builder *b, const tfcl_args *args) {
+  int count = args->inputs / 2;
+  tfcl_value *lists = TFCL_NEW(b->arena, tfcl_value, count),
+             *parts = TFCL_NEW(b->arena, tfcl_value, count);
+  for (int k = 0; k < count; k++) {
+    tfcl_value indices = args->in[k], data = args->in[count + k];
+    tfcl_shape rows = TFCL_SHAPE(tfcl_size(indices)), expected = indices->shape;
+    tfcl_shape_extend(&rows, &data->shape, indices->shape.rank, data->shape.rank);
+    tfcl_shape_extend(&expected, &rows, 1, rows.rank);
+    tfcl_require_shape(b, data, expected, "the data");
+    lists[k] = tfcl_flatten(b, indices);
+    parts[k] = tfcl_reshape(b, data, rows);
+  }
+  tfcl_value indices = tfcl_concat(b, lists, count, 0), data = tfcl_concat(b, parts, count, 0);
+  tfcl_require(b, tfcl_known_true(b, tfcl_le(b, tfcl_number(b, indices, 0), indices)),
+               "an index is negative");
+  int64_t rows =
+      1 + tfcl_most(-1, tfcl_known_int(b, tfcl_reduce(b, TFCL_MAX, indices, 1), "an index"));
+  return tfcl_put(b, TFCL_REPLACE, tfcl_zeros(b, data->dtype, tfcl_with_size(data->shape, 0, rows)),
+                  indices, data);
+}
+
+static tfcl_value count_partitions(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value zeros = tfcl_zeros(b, TFCL_I64, TFCL_SHAPE(tfcl_int_attr(args, "num_partitions")));
+  return tfcl_put(b, TFCL_ADD, zeros, args->in[1], tfcl_number(b, zeros, 1));
+}
+
+static tfcl_value dynamic_partition(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value data = args->in[0], partitions = args->in[1];
+  tfcl_shape rows = TFCL_SHAPE(tfcl_size(partitions)), expected = partitions->shape;
+  tfcl_shape_extend(&rows, &data->shape, partitions->shape.rank, data->shape.rank);
+  tfcl_shape_extend(&expected, &rows, 1, rows.rank);
+  tfcl_require_shape(b, data, expected, "the data");
+  const int64_t *sizes = tfcl_known_list(b, args->in[2], args->outputs, "the sizes");
+  tfcl_value keys =
+      tfcl_reshape(b, tfcl_bitcast(b, partitions, TFCL_U32), TFCL_SHAPE(1, rows.dims[0]));
+  tfcl_value order = tfcl_flatten(b, tfcl_argsort(b, keys, false, rows.dims[0]));
+  for (int64_t k = 0, start = 0; k < args->outputs; start += sizes[k++])
+    args->out[k] =
+        tfcl_take(b, tfcl_reshape(b, data, rows), tfcl_slice(b, order, 0, start, sizes[k]), 0, 0);
+  return args->out[0];
+}
+
+static tfcl_value ones_where_true(tfcl_builder *b, tfcl_value x) {
+  return tfcl_convert(b, tfcl_convert(b, tfcl_flatten(b, x), TFCL_BOOL), TFCL_I32);
+}
+
+static tfcl_value count_true(tfcl_builder *b, const tfcl_args *args) {
+  return tfcl_reduce(b, TFCL_ADD, ones_where_true(b, args->in[0]), 1);
+}
+
+static tfcl_value where(tfcl_builder *b, const tfcl_args *args) {
+  const tfcl_shape *shape = &args->in[0]->shape;
+  tfcl_value marks = ones_where_true(b, args->in[0]);
+  tfcl_value rows = tfcl_plus(b, tfcl_mul(b, tfcl_scan(b, TFCL_ADD, marks, 0), marks), -1);
+  tfcl_value found =
+      tfcl_zeros(b, TFCL_I32, TFCL_SHAPE(tfcl_known_int(b, args->in[1], "the count"), 1));
+  tfcl_value positions = tfcl_iota(b, TFCL_I32, TFCL_SHAPE(tfcl_size(marks), 1), 0);
+  found = tfcl_put(b, TFCL_REPLACE, found, rows, positions);
+  int64_t strides[TFCL_MAX_RANK];
+  for (int d = 0; d < shape->rank; d++) strides[d] = tfcl_extent(shape, d + 1, shape->rank);
+  found = tfcl_div(b, found, tfcl_vector(b, TFCL_I32, strides, shape->rank));
+  return tfcl_binary(b, TFCL_REM, found, tfcl_vector(b, TFCL_I32, shape->dims, shape->rank));
+}
+
+const tfcl_op_def tfcl_index_ops[] = {
+    {"Gather", gather, TFCL_ANY_TYPE},
+    {"GatherV2", gather, TFCL_ANY_TYPE, .fixed = TFCL_ARG(2)},
+    {"GatherNd", gather_nd, TFCL_ANY_TYPE},
+    {"OneHot", one_hot, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
+    {"ScatterNd", scatter_nd, TFCL_ANY_TYPE, .fixed = TFCL_ARG(2)},
+    {"ScatterNdNonAliasingAdd", tensor_scatter, TFCL_NUMBERS, TFCL_ADD},
+    {"TensorScatterUpdate", tensor_scatter, TFCL_ANY_TYPE, TFCL_REPLACE},
+    {"TensorScatterAdd", tensor_scatter, TFCL_NUMBERS, TFCL_ADD},
+    {"TensorScatterSub", tensor_scatter, TFCL_NUMBERS, TFCL_SUB},
+    {"TensorScatterMax", tensor_scatter, TFCL_NUMBERS, TFCL_MAX},
+    {"TensorScatterMin", tensor_scatter, TFCL_NUMBERS, TFCL_MIN},
+    {"InplaceUpdate", in_place, TFCL_ANY_TYPE, TFCL_REPLACE},
+    {"InplaceAdd", in_place, TFCL_NUMBERS, TFCL_ADD},
+    {"InplaceSub", in_place, TFCL_NUMBERS, TFCL_SUB},
+    {"DynamicStitch", dynamic_stitch, TFCL_ANY_TYPE, .fixed = TFCL_ARG(0)},
+    {"ParallelDynamicStitch", dynamic_stitch, TFCL_ANY_TYPE, .fixed = TFCL_ARG(0)},
+    {"DynamicPartition", dynamic_partition, TFCL_ANY_TYPE, .measure = count_partitions},
+    {"Where", where, TFCL_ANY_TYPE, .measure = count_true},
+    {0},
+};

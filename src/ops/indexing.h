@@ -1,0 +1,34 @@
+// indexing.h: reading and writing a tensor's slices by index. As on TensorFlow's GPU device, an
+// index out of range reads zeros and writes nothing.
+#pragma once
+
+#include "ops/formula.h"
+
+// The slices of `x` along `axis` that `indices` name. The first `batch` axes of both belong
+// together.
+tfcl_value tfcl_take(tfcl_builder *b, tfcl_value x, tfcl_value indices, int64_t axis,
+                     int64_t batch);
+
+// Folds the slices of `updates`, or one scalar, into those of `x` that `indices` name along its
+// first axis, in order.
+tfcl_value tfcl_put(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, tfcl_value indices,
+                    tfcl_value updates);
+
+// The same two, where the last axis of `indices` holds coordinates in the first axes of `x`.
+tfcl_value tfcl_take_nd(tfcl_builder *b, tfcl_value x, tfcl_value indices);
+tfcl_value tfcl_put_nd(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, tfcl_value indices,
+                       tfcl_value updates);
+
+// The gradient of tfcl_take() with a vector of indices along an axis of `size`.
+tfcl_value tfcl_take_grad(tfcl_builder *b, tfcl_value dy, tfcl_value indices, int64_t axis,
+                          int64_t size);
+
+// slices.c: `x` with `value` in the slice that the op's inputs 1 to 3 and its masks select.
+tfcl_value tfcl_assign_slice(tfcl_builder *b, const tfcl_args *args, tfcl_value x,
+                             tfcl_value value);
+
+// sorting.c: the positions that sort each row of the matrix `x`, the first `count` of them.
+tfcl_value tfcl_argsort(tfcl_builder *b, tfcl_value x, bool descending, int64_t count);
+
+// For each element of the vector `x`, how many before it are equal to it.
+tfcl_value tfcl_count_repeats(tfcl_builder *b, tfcl_value x);

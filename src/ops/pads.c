@@ -1,0 +1,76 @@
+// pads.c: padding with a constant or a mirror image.
+#include "ops/indexing.h"
+
+// Along an axis whose amount is not constant, `x` gets all the room on both sides and is then cut.
+tfcl_value tfcl_pad_at(tfcl_builder *b, tfcl_value x, tfcl_value fill, tfcl_shape shape,
+                       tfcl_pad_attrs pad, const tfcl_value *lows) {
+  tfcl_shape roomy = shape;
+  for (int d = 0; d < shape.rank; d++) {
+    int64_t room = shape.dims[d] - tfcl_most(0, (x->shape.dims[d] - 1) * (pad.interior[d] + 1) + 1);
+    pad.low[d] = tfcl_is_splat(lows[d]) ? lows[d]->constant.splat.i : room;
+    if (!tfcl_is_splat(lows[d])) roomy.dims[d] += room;
+  }
+  x = tfcl_pad(b, x, fill, roomy, pad);
+  for (int d = 0; d < shape.rank && !b->error; d++) {
+    tfcl_value start = tfcl_sub(b, tfcl_integer(b, lows[d]->dtype, pad.low[d]), lows[d]);
+    x = tfcl_slice_at(b, x, d, start, shape.dims[d]);
+  }
+  return x;
+}
+
+static tfcl_value pad(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value x = args->in[0], amounts = tfcl_convert(b, args->in[1], TFCL_I64), lows[TFCL_MAX_RANK];
+  tfcl_value fill = args->inputs > 2 ? args->in[2] : tfcl_number(b, x, 0);
+  tfcl_shape shape = x->shape;
+  tfcl_require_rank(b, fill, 0, "the padding value");
+  if (!tfcl_require_shape(b, amounts, TFCL_SHAPE(shape.rank, 2), "paddings") ||
+      !tfcl_require(b, tfcl_known_true(b, tfcl_within(b, amounts, INT64_MAX / 8)),
+                    "paddings must not be negative"))
+    return x;
+  const int64_t *added =
+      tfcl_known_list(b, tfcl_reduce(b, TFCL_ADD, amounts, 2), shape.rank, "paddings");
+  for (int64_t d = 0; d < shape.rank; d++) {
+    lows[d] = tfcl_entry(b, amounts, 2 * d);
+    shape.dims[d] += added[d];
+  }
+  return tfcl_pad_at(b, x, fill, shape, (tfcl_pad_attrs){0}, lows);
+}
+
+// Where each element of a padded axis comes from. REFLECT does not repeat the edge.
+static tfcl_value mirrored(tfcl_builder *b, const tfcl_args *args, int64_t size,
+                           const int64_t amounts[2]) {
+  int repeats = tfcl_attr_is(args, "mode", "SYMMETRIC");
+  tfcl_require(
+      b,
+      tfcl_least(amounts[0], amounts[1]) >= 0 && tfcl_most(amounts[0], amounts[1]) < size + repeats,
+      "paddings must be from 0 to what the axis can mirror");
+  if (b->error) return args->in[1];
+  tfcl_value at = tfcl_iota(b, TFCL_I32, TFCL_SHAPE(amounts[0] + size + amounts[1]), 0);
+  at = tfcl_plus(b, at, (double)-amounts[0]);
+  at = tfcl_max(b, at, tfcl_plus(b, tfcl_neg(b, at), -repeats));
+  return tfcl_min(b, at, tfcl_plus(b, tfcl_neg(b, at), (double)(2 * size - 2 + repeats)));
+}
+
+// With `detail`, its gradient.
+static tfcl_value mirror_pad(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value x = args->in[0];
+  tfcl_require_shape(b, args->in[1], TFCL_SHAPE(x->shape.rank, 2), "paddings");
+  const int64_t *amounts = tfcl_known_list(b, args->in[1], 2 * x->shape.rank, "paddings");
+  for (int d = 0; d < x->shape.rank && !b->error; d++, amounts += 2) {
+    if (!amounts[0] && !amounts[1]) continue;
+    int64_t size = x->shape.dims[d];
+    for (int side = 0; side < 2 && args->def->detail; side++)
+      size -= tfcl_clamp(amounts[side], 0, size);
+    tfcl_value sources = mirrored(b, args, size, amounts);
+    x = args->def->detail ? tfcl_take_grad(b, x, sources, d, size) : tfcl_take(b, x, sources, d, 0);
+  }
+  return x;
+}
+
+const tfcl_op_def tfcl_pad_ops[] = {
+    {"Pad", pad, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
+    {"PadV2", pad, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
+    {"MirrorPad", mirror_pad, TFCL_ANY_TYPE, false, TFCL_ARG(1)},
+    {"MirrorPadGrad", mirror_pad, TFCL_NUMBERS, true, TFCL_ARG(1)},
+    {0},
+};

@@ -1,0 +1,211 @@
+// resize.c: resizing images. Every method makes each output a weighted sum of a few inputs, along
+// one axis after the other. The host works out those taps, in float32 as the CPU kernels do, since
+// which pixel is read can turn on the last bit.
+#include <float.h>
+#include <math.h>
+
+#include "ops/indexing.h"
+
+enum { NEAREST, BILINEAR, BICUBIC, AREA, FILTERED, MAX_SIZE = 1 << 24 };
+
+// The taps of every output along one axis. An unused one has the index -1.
+typedef struct {
+  const tfcl_args *args;
+  int64_t inputs, outputs, width;
+  float scale, shift;  // Of FILTERED: inputs per output, and where the first output starts.
+  int64_t row, used;   // While filling: the output, and its taps so far.
+  int32_t *indices;    // Null in the first pass, which finds the width.
+  float *weights;
+} taps;
+
+static void add_tap(taps *t, int64_t index, float weight) {
+  t->width = tfcl_most(t->width, ++t->used);
+  if (!t->indices) return;
+  t->indices[t->row * t->width + t->used - 1] = (int32_t)tfcl_clamp(index, 0, t->inputs - 1);
+  t->weights[t->row * t->width + t->used - 1] = weight;
+}
+
+static void normalize(const taps *t) {
+  if (!t->weights) return;
+  float *weights = t->weights + t->row * t->width, total = 0;
+  for (int64_t k = 0; k < t->used; k++) total += weights[k];
+  for (int64_t k = 0; k < t->used; k++)
+    weights[k] = fabsf(total) < 1000 * FLT_MIN ? 0 : weights[k] / total;
+}
+
+static float step_of(const taps *t) {
+  int corners = tfcl_int_attr(t->args, "align_corners") && t->outputs > 1;
+  return (float)(t->inputs - corners) / (float)(t->outputs - corners);
+}
+
+static bool is_centred(const taps *t) { return tfcl_int_attr(t->args, "half_pixel_centers"); }
+
+static float source_of(const taps *t) {
+  return is_centred(t) ? ((float)t->row + 0.5F) * step_of(t) - 0.5F : (float)t->row * step_of(t);
+}
+
+static void nearest(taps *t) {
+  float at = ((float)t->row + (is_centred(t) ? 0.5F : 0)) * step_of(t);
+  add_tap(t, (int64_t)(tfcl_int_attr(t->args, "align_corners") ? roundf(at) : floorf(at)), 1);
+}
+
+static void bilinear(taps *t) {
+  float at = source_of(t), fraction = at - floorf(at);
+  add_tap(t, (int64_t)floorf(at), 1 - fraction);
+  add_tap(t, (int64_t)ceilf(at), fraction);
+}
+
+// Keys, "Cubic convolution interpolation for digital image processing".
+static float keys_cubic(float x, float a) {
+  return x >= 2   ? 0
+         : x >= 1 ? ((a * x - 5 * a) * x + 8 * a) * x - 4 * a
+                  : ((a + 2) * x - (a + 3)) * x * x + 1;
+}
+
+// TensorFlow looks the weights up in a table of 1024 steps.
+static void bicubic(taps *t) {
+  float at = source_of(t), fraction = rintf((at - floorf(at)) * 1024) / 1024;
+  for (int k = -1; k <= 2; k++) {
+    int64_t index = (int64_t)floorf(at) + k;
+    float weight = keys_cubic(fabsf((float)k - fraction), is_centred(t) ? -0.5F : -0.75F);
+    add_tap(t, index, is_centred(t) && (index < 0 || index >= t->inputs) ? 0 : weight);
+  }
+  if (is_centred(t)) normalize(t);
+}
+
+static void area(taps *t) {
+  float step = step_of(t), from = (float)t->row * step, to = (float)(t->row + 1) * step;
+  for (int64_t i = (int64_t)floorf(from); (float)i < to; i++)
+    add_tap(t, i, (fminf((float)(i + 1), to) - fmaxf((float)i, from)) / step);
+}
+
+static const struct {
+  const char *name;
+  float radius;
+} filters[] = {{"lanczos1", 1}, {"lanczos3", 3}, {"lanczos5", 5},  {"gaussian", 1.5F},
+               {"box", 1},      {"triangle", 1}, {"keyscubic", 2}, {"mitchellcubic", 2}};
+
+// 0 for a name that is not a filter's.
+static float radius_of(const tfcl_args *args) {
+  for (size_t i = 0; i < TFCL_COUNT(filters); i++)
+    if (tfcl_attr_is(args, "kernel_type", filters[i].name)) return filters[i].radius;
+  return 0;
+}
+
+static float filter_at(const tfcl_args *args, float radius, float x) {
+  if (x >= radius) return 0;
+  if (tfcl_attr_is(args, "kernel_type", "gaussian")) return expf(-2 * x * x);
+  if (tfcl_attr_is(args, "kernel_type", "box")) return x < 0.5F ? 1 : x == 0.5F ? 0.5F : 0;
+  if (tfcl_attr_is(args, "kernel_type", "triangle")) return 1 - x;
+  if (tfcl_attr_is(args, "kernel_type", "keyscubic")) return keys_cubic(x, -0.5F);
+  if (tfcl_attr_is(args, "kernel_type", "mitchellcubic"))  // Mitchell and Netravali, B = C = 1/3.
+    return x >= 1 ? (((-7 * x + 36) * x - 60) * x + 32) / 18 : ((21 * x - 36) * x * x + 16) / 18;
+  float angle = (float)M_PI * x;
+  return x <= 1e-3F ? 1 : radius * sinf(angle) * sinf(angle / radius) / (angle * angle);
+}
+
+static void filtered(taps *t) {
+  float at = ((float)t->row + 0.5F) * t->scale + t->shift, last = (float)(t->inputs - 1);
+  if (!(at >= 0 && at <= (float)t->inputs)) return;
+  float stretch = tfcl_int_attr(t->args, "antialias") ? fmaxf(t->scale, 1) : 1,
+        radius = radius_of(t->args);
+  int64_t from = (int64_t)fminf(fmaxf(ceilf(at - radius * stretch - 0.5F), 0), last);
+  int64_t to = (int64_t)fminf(fmaxf(floorf(at + radius * stretch - 0.5F), 0), last);
+  for (int64_t i = from; i <= to; i++)
+    add_tap(t, i, filter_at(t->args, radius, fabsf(((float)i + 0.5F - at) * (1 / stretch))));
+  normalize(t);
+}
+
+static void read_transform(tfcl_builder *b, taps *t, int64_t axis) {
+  const float *given[2];
+  for (int k = 0; k < 2; k++) {
+    tfcl_value pair = t->args->in[2 + k];
+    given[k] = tfcl_require_shape(b, pair, TFCL_SHAPE(2), "scale and translation")
+                   ? tfcl_assume(b, pair)
+                   : NULL;
+    if (!given[k]) return;
+  }
+  tfcl_require(b, given[0][axis - 1] > 0, "scale must be positive");
+  tfcl_require(b, radius_of(t->args) > 0, "kernel_type is unknown");
+  t->scale = 1 / given[0][axis - 1];
+  t->shift = -t->scale * given[1][axis - 1];
+}
+
+// Returns the indices [outputs * width], and sets `weights` to a [outputs, width] that runs along
+// `axis` and the next of a tensor of rank 5.
+static tfcl_value find_taps(tfcl_builder *b, taps t, int64_t axis, tfcl_value *weights) {
+  static void (*const methods[])(taps *) = {nearest, bilinear, bicubic, area, filtered};
+  tfcl_require(b, t.inputs > 0 && t.outputs > 0, "images must not be empty");
+  tfcl_require(b, t.inputs < MAX_SIZE && t.outputs < MAX_SIZE,
+               "an image's side must be under 2^24");
+  if (t.args->def->detail == FILTERED) read_transform(b, &t, axis);
+  if (b->error) return *weights = t.args->in[0];
+  t.width = 1;
+  for (int pass = 0; pass < 2; pass++) {
+    if (pass) {
+      t.indices = TFCL_NEW(b->arena, int32_t, t.outputs * t.width);
+      t.weights = TFCL_NEW(b->arena, float, t.outputs *t.width);
+      for (int64_t i = 0; i < t.outputs * t.width; i++) t.indices[i] = -1;
+    }
+    for (t.row = 0; t.row < t.outputs; t.row++) t.used = 0, methods[t.args->def->detail](&t);
+  }
+  tfcl_shape shape = TFCL_SHAPE(1, 1, 1, 1, 1);
+  shape.dims[axis] = t.outputs, shape.dims[axis + 1] = t.width;
+  *weights = tfcl_constant(b, TFCL_F32, shape, t.weights);
+  return tfcl_constant(b, TFCL_I32, TFCL_SHAPE(t.outputs * t.width), t.indices);
+}
+
+static const int64_t *read_size(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_require_rank(b, args->in[0], 4, "the images");
+  tfcl_require(b,
+               !tfcl_int_attr(args, "align_corners") || !tfcl_int_attr(args, "half_pixel_centers"),
+               "align_corners and half_pixel_centers exclude each other");
+  if (tfcl_has_bit(args->def->fixed, 1)) return tfcl_known_list(b, args->in[1], 2, "size");
+  tfcl_require_rank(b, args->in[1], 4, "the original images");
+  return args->in[1]->shape.dims + 1;
+}
+
+static tfcl_value resize(tfcl_builder *b, const tfcl_args *args) {
+  const int64_t *size = read_size(b, args);
+  bool blends = args->def->detail != NEAREST;
+  tfcl_value x = blends ? tfcl_convert(b, args->in[0], TFCL_F32) : args->in[0];
+  for (int64_t axis = 1; axis <= 2 && !b->error; axis++) {
+    tfcl_value weights,
+        indices = find_taps(b, (taps){args, x->shape.dims[axis], size[axis - 1]}, axis, &weights);
+    if (blends)
+      indices = tfcl_reshape(b, indices, TFCL_SHAPE(size[axis - 1], weights->shape.dims[axis + 1]));
+    x = tfcl_take(b, x, indices, axis, 0);
+    if (blends) x = tfcl_reduce(b, TFCL_ADD, tfcl_mul(b, x, weights), 2U << axis);
+  }
+  return x;
+}
+
+static tfcl_value resize_grad(tfcl_builder *b, const tfcl_args *args) {
+  const int64_t *size = read_size(b, args);
+  tfcl_value dy = args->in[0];
+  for (int64_t axis = 2; axis >= 1 && !b->error; axis--) {
+    tfcl_shape shape = dy->shape;
+    tfcl_value weights,
+        indices = find_taps(b, (taps){args, size[axis - 1], shape.dims[axis]}, axis, &weights);
+    dy = tfcl_mul(b, tfcl_reshape(b, dy, tfcl_with_axis(&shape, axis + 1, 1)),
+                  tfcl_convert(b, weights, dy->dtype));
+    dy = tfcl_reshape(b, dy, tfcl_with_size(shape, axis, tfcl_size(indices)));
+    dy = tfcl_take_grad(b, dy, indices, axis, size[axis - 1]);
+  }
+  return dy;
+}
+
+enum { SIZE = TFCL_ARG(1), TRANSFORM = TFCL_ARG(2) | TFCL_ARG(3) };
+
+const tfcl_op_def tfcl_resize_ops[] = {
+    {"ResizeNearestNeighbor", resize, TFCL_NUMBERS, NEAREST, SIZE, TFCL_NARROW},
+    {"ResizeBilinear", resize, TFCL_NUMBERS, BILINEAR, SIZE},
+    {"ResizeBicubic", resize, TFCL_NUMBERS, BICUBIC, SIZE},
+    {"ResizeArea", resize, TFCL_NUMBERS, AREA, SIZE},
+    {"ScaleAndTranslate", resize, TFCL_NUMBERS, FILTERED, SIZE | TRANSFORM},
+    {"ResizeNearestNeighborGrad", resize_grad, TFCL_NUMBERS, NEAREST, SIZE},
+    {"ResizeBilinearGrad", resize_grad, TFCL_FLOATS, BILINEAR},
+    {"ResizeBicubicGrad", resize_grad, TFCL_FLOATS, BICUBIC},
+    {"ScaleAndTranslateGrad", resize_grad, TFCL_FLOATS, FILTERED, TRANSFORM},
+    {0},
+};

@@ -1,0 +1,80 @@
+// segments.c: reductions over the rows that share an id, and counts of ids.
+#include "ir/scalar.h"
+#include "ops/indexing.h"
+
+enum { MEAN = TFCL_OPCODE_COUNT };
+
+static tfcl_value fold_segments(tfcl_builder *b, const tfcl_args *args, tfcl_opcode op,
+                                int64_t count) {
+  tfcl_value data = args->in[0], ids = args->in[1];
+  tfcl_require(b, data->shape.rank >= ids->shape.rank, "the ids have more axes than the data");
+  tfcl_shape shape = TFCL_SHAPE(count);
+  tfcl_shape_extend(&shape, &data->shape, ids->shape.rank, data->shape.rank);
+  tfcl_scalar empty = tfcl_identity(op, data->dtype);
+  if (tfcl_is(data->dtype, TFCL_FLOATS)) {  // An empty segment's extreme is finite.
+    double largest = tfcl_largest_float(tfcl_type_attr(args, "T"));
+    empty.f = op == TFCL_MAX ? -largest : op == TFCL_MIN ? largest : empty.f;
+  }
+  return tfcl_put(b, op, tfcl_splat(b, data->dtype, shape, empty), ids, data);
+}
+
+static tfcl_value unsorted(tfcl_builder *b, const tfcl_args *args) {
+  return fold_segments(b, args, args->def->detail, tfcl_known_int(b, args->in[2], "num_segments"));
+}
+
+// The number of segments, or -1 if the ids do not rise from 0 or more.
+static tfcl_value count_segments(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value ids = tfcl_convert(b, args->in[1], TFCL_I64), zero = tfcl_number(b, ids, 0);
+  if (!tfcl_require_rank(b, ids, 1, "segment_ids") || !tfcl_size(ids)) return zero;
+  tfcl_value previous = tfcl_pad(b, ids, zero, ids->shape, (tfcl_pad_attrs){.low = {1}});
+  tfcl_value rising = tfcl_reduce(b, TFCL_AND, tfcl_le(b, previous, ids), 1);
+  return tfcl_only_if(b, rising, tfcl_plus(b, tfcl_entry(b, ids, tfcl_size(ids) - 1), 1), -1);
+}
+
+// Here an empty segment's mean and extremes are 0.
+static tfcl_value sorted(tfcl_builder *b, const tfcl_args *args) {
+  int op = args->def->detail;
+  int64_t count = tfcl_known_int(b, args->in[2], "the count");
+  tfcl_require(b, count >= 0, "segment ids must be sorted, and not negative");
+  tfcl_value y = fold_segments(b, args, op == MEAN ? TFCL_ADD : op, count);
+  if (op == TFCL_ADD || op == TFCL_MUL || b->error) return y;
+  tfcl_value sizes = tfcl_zeros(b, TFCL_I32, TFCL_SHAPE(count));
+  sizes = tfcl_broadcast_along(
+      b, tfcl_put(b, TFCL_ADD, sizes, args->in[1], tfcl_number(b, sizes, 1)), y->shape, 0);
+  if (op == MEAN) y = tfcl_div(b, y, tfcl_convert(b, sizes, y->dtype));
+  return tfcl_only_if(b, tfcl_convert(b, sizes, TFCL_BOOL), y, 0);
+}
+
+// With `detail`, each row of a matrix is counted by itself.
+static tfcl_value bincount(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value ids = tfcl_convert(b, args->in[0], TFCL_I64), weights = args->in[2];
+  tfcl_require_rank(b, args->in[1], 0, "size");
+  tfcl_require(b, !args->def->detail || ids->shape.rank <= 2, "the input must have rank 2 or less");
+  tfcl_shape shape = TFCL_SHAPE(tfcl_known_int(b, args->in[1], "size"));
+  bool binary = tfcl_int_attr(args, "binary_output");
+  if (tfcl_size(weights)) tfcl_require_shape(b, weights, ids->shape, "the weights");
+  if (binary || !tfcl_size(weights)) weights = tfcl_number(b, weights, 1);
+  if (args->def->detail && ids->shape.rank == 2) {
+    tfcl_value offset =
+        tfcl_scaled(b, tfcl_iota(b, TFCL_I64, ids->shape, 0), (double)shape.dims[0]);
+    ids = tfcl_only_if(b, tfcl_within(b, ids, shape.dims[0]), tfcl_add(b, ids, offset), -1);
+    shape = tfcl_with_axis(&shape, 0, ids->shape.dims[0]);
+  }
+  tfcl_value bins = tfcl_flatten(b, tfcl_zeros(b, weights->dtype, shape));
+  return tfcl_reshape(b, tfcl_put(b, binary ? TFCL_REPLACE : TFCL_ADD, bins, ids, weights), shape);
+}
+
+const tfcl_op_def tfcl_segment_ops[] = {
+    {"UnsortedSegmentSum", unsorted, TFCL_NUMBERS, TFCL_ADD, TFCL_ARG(2)},
+    {"UnsortedSegmentProd", unsorted, TFCL_NUMBERS, TFCL_MUL, TFCL_ARG(2)},
+    {"UnsortedSegmentMax", unsorted, TFCL_NUMBERS, TFCL_MAX, TFCL_ARG(2)},
+    {"UnsortedSegmentMin", unsorted, TFCL_NUMBERS, TFCL_MIN, TFCL_ARG(2)},
+    {"SegmentSum", sorted, TFCL_NUMBERS, TFCL_ADD, .measure = count_segments},
+    {"SegmentProd", sorted, TFCL_NUMBERS, TFCL_MUL, .measure = count_segments},
+    {"SegmentMax", sorted, TFCL_NUMBERS, TFCL_MAX, .measure = count_segments},
+    {"SegmentMin", sorted, TFCL_NUMBERS, TFCL_MIN, .measure = count_segments},
+    {"SegmentMean", sorted, TFCL_NUMBERS, MEAN, .measure = count_segments},
+    {"Bincount", bincount, TFCL_NUMBERS, false, TFCL_ARG(1)},
+    {"DenseBincount", bincount, TFCL_NUMBERS, true, TFCL_ARG(1)},
+    {0},
+};

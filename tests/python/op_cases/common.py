@@ -1,0 +1,45 @@
+"""A case is the arguments of an op of tf.raw_ops.
+
+An array is an input that arrives at run time; any other value is a constant or an attribute. A
+`State` is a variable with that initial value. The sweep converts a case to each of the op's types,
+or to those among its `kinds`: f for floats, i and u for integers, and b for bool.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+from support import normal
+
+CASES = defaultdict(list)
+
+
+@dataclass
+class Case:
+    arguments: dict
+    kinds: str
+
+
+@dataclass
+class State:
+    value: np.ndarray
+
+
+def case(ops, kinds="fiub", /, **arguments):
+    for op in ops.split():
+        CASES[op].append(Case(arguments, kinds))
+
+
+def scalar(value, dtype=np.float32):
+    return np.array(value, dtype)
+
+
+def int32(*values):
+    return np.array(values, np.int32)
+
+
+ODD = np.array([np.nan, np.inf, -np.inf, 0, 1, -1, 0.5, -2.5, 1.5, 30, -30, 6, 100], np.float32)
+WIDE = np.concatenate([ODD, 3 * normal(62)]).reshape(3, 25)
+IMAGE = normal(2, 7, 6, 4)
+DEEP = normal(2, 1, 3, 2, 1, 2, 3)
+EMPTY = normal(0, 3)

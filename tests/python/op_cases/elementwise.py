@@ -1,0 +1,49 @@
+"""Arithmetic, logic, casts and activations."""
+
+import numpy as np
+import tensorflow as tf
+from support import flags, integers, normal, positive
+
+from op_cases.common import DEEP, EMPTY, ODD, WIDE, case, scalar
+
+for x in (WIDE, DEEP, EMPTY, scalar(0.7)):
+    case("Abs Neg Sign Floor Ceil Rint Round Square Sqrt Rsqrt Reciprocal Inv Exp Expm1", x=x)
+    case("Log Log1p Tanh Erfc Sin Cos Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh", x=x)
+    case("Lgamma Digamma IsNan IsInf IsFinite Sigmoid Invert PopulationCount", x=x)
+    case("Erf", x=np.asarray(np.clip(x, -1e5, 1e5)))  # In float64 the CPU gives NaN at infinity.
+    case("LogicalNot", x=x > 0)
+    case("Relu Relu6 LeakyRelu Elu Selu Softplus Softsign", features=x)
+    dy = normal(*x.shape)
+    case("SqrtGrad RsqrtGrad TanhGrad SigmoidGrad ReciprocalGrad InvGrad", y=x, dy=dy)
+    case("ReluGrad Relu6Grad LeakyReluGrad SoftplusGrad SoftsignGrad", gradients=dy, features=x)
+    case("EluGrad SeluGrad", gradients=dy, outputs=x)
+    case("AddN", inputs=[x, dy, normal(*x.shape)])
+    case("ApproximateEqual", x=x, y=dy, tolerance=1.0)
+    case("ClipByValue", t=x, clip_value_min=scalar(1), clip_value_max=scalar(2))
+    case("CheckNumerics", tensor=dy, message="fine")
+
+NONZERO = np.array([3, -7, 1, -1, 11] * 5, np.float32)
+for x, y in ((ODD[:, None], ODD), (DEEP, 1 + positive(2, 1, 1, 1)), (EMPTY, scalar(2))):
+    case("Add AddV2 Sub Mul RealDiv Maximum Minimum SquaredDifference Atan2", x=x, y=y)
+    case("DivNoNan MulNoNan Xdivy Xlogy Xlog1py BitwiseAnd BitwiseOr BitwiseXor", x=x, y=y)
+    case("Equal NotEqual Less LessEqual Greater GreaterEqual", x=x, y=y)
+    case("Div TruncateDiv FloorDiv Mod TruncateMod FloorMod Pow", "f", x=x, y=y)
+    case("LogicalAnd LogicalOr", x=x > 0, y=y > 1)
+case("Div TruncateDiv FloorDiv Mod TruncateMod FloorMod", "iu", x=9 * normal(3, 25), y=NONZERO)
+case("Pow", "iu", x=normal(3, 25), y=integers(0, 70, 25))
+case("LeftShift RightShift", x=9 * normal(3, 25), y=integers(-2, 70, 25))
+case("Equal NotEqual", x=normal(2), y=normal(3), incompatible_shape_error=False)
+case("Cross", a=normal(25, 3), b=normal(25, 3))
+case("Select", condition=flags(3), x=WIDE, y=normal(3, 25))
+case("SelectV2", condition=flags(25), t=normal(3, 1), e=scalar(2))
+
+for dtype in (tf.float16, tf.bfloat16, tf.float32, tf.float64, tf.bool):
+    case("Cast", x=WIDE, DstT=dtype)
+for dtype in (tf.int8, tf.int16, tf.int32, tf.int64):
+    case("Cast", x=9 * normal(70), DstT=dtype)
+for dtype in (tf.uint8, tf.uint16, tf.uint32, tf.uint64):
+    case("Cast", x=9 * positive(70), DstT=dtype)
+for dtype in (tf.bfloat16, tf.float32):
+    case("Cast", "f", x=WIDE.astype(np.float64) / 3, DstT=dtype, Truncate=True)
+case("Bitcast", input=normal(40, 2), type=tf.uint16)
+case("Bitcast", input=normal(70), type=tf.int8)

@@ -1,0 +1,147 @@
+"""The table has every op that Keras emits, and docs/ops.md lists the table."""
+
+import functools
+import inspect
+import re
+from pathlib import Path
+
+import keras
+import list_ops
+import pytest
+import tensorflow as tf
+import tfcl
+from keras import layers
+from support import CPU
+from tensorflow.python.framework import kernels
+from tfcl import _plugin
+
+
+@pytest.fixture(autouse=True)
+def _nothing_to_compile():
+    with tf.device(CPU):
+        yield
+
+
+def test_the_list_of_ops_is_current():
+    listed = (Path(__file__).parents[2] / "docs" / "ops.md").read_text()
+    assert listed == list_ops.page() + "\n", "run `make docs`"
+    assert [
+        line.split("`")[1] for line in listed.splitlines() if line.startswith("| `")
+    ] == tfcl.ops()
+
+
+@functools.cache
+def needs_the_host(op):
+    devices = {kernel.device_type for kernel in kernels.get_registered_kernels_for_op(op).kernel}
+    return _plugin.is_math(op) and "CPU" in devices and not devices & {"OCL", "DEFAULT"}
+
+
+def host_ops(fn, *shapes, differentiable=True):
+    """The ops of `fn` and its gradient, with an unknown batch size, that the device lacks."""
+
+    def both_ways(*inputs):
+        with tf.GradientTape() as tape:
+            tape.watch(inputs)
+            outputs = fn(*inputs)
+        return outputs, tape.gradient(
+            outputs, [inputs, tape.watched_variables()]
+        ) if differentiable else []
+
+    specs = [tf.TensorSpec([None, *shape]) for shape in shapes]
+    graph = (
+        tf.function(both_ways, autograph=False).get_concrete_function(*specs).graph.as_graph_def()
+    )
+    nodes = [
+        *graph.node,
+        *(node for function in graph.library.function for node in function.node_def),
+    ]
+    return {op for op in {node.op for node in nodes} if needs_the_host(op)}
+
+
+def subclasses(module, base):
+    return {
+        name: kind
+        for name, kind in vars(module).items()
+        if inspect.isclass(kind) and issubclass(kind, base) and kind is not base
+    }
+
+
+def build(kind, **options):
+    """Makes one, with a plausible value for each argument that has no default."""
+    values = dict.fromkeys(["units", "filters", "height", "width", "output_dim", "key_dim"], 4)
+    values |= dict.fromkeys(
+        ["kernel_size", "pool_size", "output_size", "n", "num_heads", "axes"], 2
+    )
+    values |= dict.fromkeys(["head_dim", "num_query_heads", "num_key_value_heads"], 2)
+    values |= dict.fromkeys(
+        ["factor", "height_factor", "width_factor", "rate", "stddev", "scale"], 0.2
+    )
+    values |= dict.fromkeys(["precision", "recall", "sensitivity", "specificity"], 0.5)
+    values |= {"value_range": (0, 255), "activation": "gelu", "target_class_ids": [0]}
+    values |= {"num_classes": 6, "input_dim": 9, "dims": (2, 1, 3), "target_shape": (-1,)}
+    parameters = inspect.signature(kind.__init__).parameters.values()
+    needed = [p.name for p in parameters if p.default is p.empty and p.name in values]
+    return kind(**{name: values[name] for name in needed} | options)
+
+
+def layer_ops(name, shapes, **options):
+    layer, attends = build(getattr(layers, name), **options), "Query" in name or "MultiHead" in name
+
+    def call(*inputs):
+        return layer(
+            *([list(inputs)] if len(inputs) > 1 and not attends else inputs), training=True
+        )
+
+    # Nobody takes the gradient of an augmentation.
+    return host_ops(call, *shapes, differentiable="preprocessing" not in type(layer).__module__)
+
+
+SEQUENCE, IMAGE, VOLUME = (6, 6), (6, 6, 3), (6, 6, 6, 3)
+SPECIAL = {
+    "EinsumDense": ([SEQUENCE], {"equation": "abc,cd->abd", "output_shape": (6, 2)}),
+    "GroupNormalization": ([IMAGE], {"groups": 3}),
+    "RepeatVector": ([(6,)], {}),
+    "CategoryEncoding": ([(6,)], {"num_tokens": 4, "output_mode": "count"}),
+    "Discretization": ([(6,)], {"bin_boundaries": [0.0, 1.0]}),
+    "RandomPosterization": ([IMAGE], {"factor": 4}),
+    "STFTSpectrogram": ([(64, 1)], {"frame_length": 8}),
+    "Resizing": ([IMAGE], {"interpolation": "lanczos3"}),
+}
+# These hold other layers or code, are parts of one, or work on strings, tables or spectra.
+LEFT_OUT = re.compile(
+    r"Cells?$|Lookup|Hash|Text|Mel|Wrapper|Layer$|^(Lambda|Pipeline|RNN|Bidirectional|TimeDistributed|SpectralNormalization|MaxNumBoundingBoxes)$"
+)
+FACTORIZATIONS = {"MatrixSolve", "MatrixInverse"}
+
+
+def shapes_for(name, kind):
+    space = next((int(digit) for digit in "123" if f"{digit}D" in name), 2)
+    if "attention" in kind.__module__ or "merging" in kind.__module__:
+        return [SEQUENCE] * 2
+    if "rnn" in kind.__module__:
+        return [(3, *[6] * space, 3) if "Conv" in name else SEQUENCE]
+    return [(*[6] * space, 3)]
+
+
+LAYERS = [
+    pytest.param(name, marks=[pytest.mark.full] if "Aug" in name else [])  # Slow to trace.
+    for name in subclasses(layers, layers.Layer)
+    if not LEFT_OUT.search(name)
+]
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_no_layer_needs_the_host(name):
+    shapes, options = SPECIAL.get(name, (shapes_for(name, getattr(layers, name)), {}))
+    assert layer_ops(name, shapes, **options) <= FACTORIZATIONS
+
+
+@pytest.mark.parametrize("base", [keras.losses.Loss, keras.metrics.Metric])
+def test_no_loss_or_metric_needs_the_host(base):
+    is_loss, found = base is keras.losses.Loss, {}
+    for name, kind in subclasses(keras.losses if is_loss else keras.metrics, base).items():
+        if "Wrapper" not in name:
+            shapes = [() if "Sparse" in name else (6,), SEQUENCE if name == "CTC" else (6,)]
+            found[name] = host_ops(build(kind), *shapes, differentiable=is_loss)
+    assert len(found) > 20
+    assert {name: ops for name, ops in found.items() if ops} == {}

@@ -1,0 +1,100 @@
+"""TensorLists on the device: sums and zeros of them, other element types, and saved counters."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+import tfcl
+from support import DEVICE, assert_same, compare_with_cpu, flags, integers, normal
+from tensorflow.python.ops import list_ops
+
+
+def listed(x):
+    return list_ops.tensor_list_from_tensor(x, x.shape[1:])
+
+
+@pytest.mark.usefixtures("strict")
+@pytest.mark.parametrize("dtype", [tf.float32, tf.float16, tf.int64])
+def test_lists_are_added_and_zeroed_on_the_device(dtype):
+    x = integers(-9, 9, 3, 70, dtype=dtype.name)
+    with tf.device(DEVICE):
+        whole = listed(tf.constant(x))
+        partial = list_ops.tensor_list_set_item(
+            list_ops.tensor_list_reserve([70], 3, dtype), 1, x[0]
+        )
+        report = tfcl.explain(
+            lambda: (tf.add_n([whole, partial, whole]), tf.raw_ops.ZerosLike(x=whole))
+        )
+        total, zeros = (list_ops.tensor_list_stack(result, dtype) for result in report.result)
+    assert_same([total, zeros], [2 * x + np.array([0, 1, 0], x.dtype)[:, None] * x[0], 0 * x], 0)
+    assert report.stats["launches"] >= 4
+    assert report.stats["bytes_to_host"] == 0
+
+
+def test_lists_of_lists_are_added():
+    x = tf.constant(normal(2, 5))
+    outer = list_ops.tensor_list_push_back(list_ops.empty_tensor_list([], tf.variant), listed(x))
+    total = tf.add_n([outer, tf.raw_ops.ZerosLike(x=outer), outer])
+    assert_same(
+        list_ops.tensor_list_stack(list_ops.tensor_list_pop_back(total, tf.variant)[1], x.dtype),
+        2 * x,
+    )
+
+
+def test_lists_of_other_shapes_are_not_added():
+    empty = list_ops.empty_tensor_list(None, tf.float32)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="shape"):
+        tf.add_n([list_ops.tensor_list_push_back(empty, tf.ones([n])) for n in (2, 3)])
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        flags(20, 70),
+        integers(0, 256, 20, 70, dtype=np.uint8),
+        integers(-(2**15), 2**15, 20, 70, dtype=np.int16),
+        integers(-9, 9, 20, 70).astype(np.uint64),
+    ],
+    ids=lambda x: x.dtype.name,
+)
+def test_a_loop_over_any_type_stays_on_the_device(x):
+    report = compare_with_cpu(lambda x: tf.map_fn(lambda row: row[::-1], x), x)
+    assert report.stats["launches"] >= 20
+    assert report.stats["copies_to_host"] == 0
+
+
+def test_a_loop_and_its_gradient_never_wait_for_saved_indices():
+    def gradient(x, steps):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            rows, state = tf.TensorArray(x.dtype, steps, clear_after_read=False), x[0]
+            for i in tf.range(steps):
+                state = tf.tanh(state + x[i])
+                rows = rows.write(i, state)
+            y = rows.stack()
+            loss = tf.reduce_sum(y * y) + tf.reduce_sum(rows.read(1))
+        return tape.gradient(loss, x)
+
+    report = compare_with_cpu(gradient, normal(30, 70), np.int32(30))
+    assert report.fallbacks == []
+    assert report.stats["copies_to_host"] == 0
+
+
+def test_a_loop_keeps_no_copies_of_its_weights():
+    weights = tf.Variable(normal(256, 256) / 16)
+
+    @tf.function
+    def gradient(x):
+        with tf.GradientTape() as tape:
+            for _ in tf.range(40):
+                x = tf.tanh(x @ weights)
+        return tape.gradient(x, weights)
+
+    x = tf.ones([2, 256])
+    gradient(x)
+    tf.config.experimental.reset_memory_stats("OCL:0")
+    before = tf.config.experimental.get_memory_info("OCL:0")["current"]
+    gradient(x)
+    assert (
+        tf.config.experimental.get_memory_info("OCL:0")["peak"] - before
+        < 16 * weights.numpy().nbytes
+    )
