@@ -52,7 +52,7 @@ test-python: setup
 # The tests that depend on the release, on the newest one.
 test-newest:
 	$(MAKE) test-python VENV=.venv-newest TENSORFLOW=tensorflow-cpu \
-	  PYTEST='$(addprefix tests/python/test_,variables.py graph_pass.py explain.py) tests/python/test_keras.py::test_fit_matches_the_cpu'
+	  PYTEST='$(addprefix tests/python/test_,variables.py references.py lists.py graph_pass.py explain.py) tests/python/test_keras.py::test_fit_matches_the_cpu'
 
 # Also every op in every type, on both schedules, and the tests that take minutes each.
 test-full: test-c test-newest

@@ -122,9 +122,10 @@ static tfcl_value roll(tfcl_builder *b, const tfcl_args *args) {
 static tfcl_value map_format(tfcl_builder *b, const tfcl_args *args, const char *from,
                              const char *to, const char *letters) {
   const char *source = tfcl_attr_of(args, from)->string, *target = tfcl_attr_of(args, to)->string;
-  size_t length = source ? strlen(source) : 0;
+  if (!source || !target) return tfcl_fail(b, TFCL_INVALID_ARGUMENT, "a format is empty");
+  size_t length = strlen(source);
   tfcl_shape positions = TFCL_SCALAR;
-  bool fits = (length == 4 || length == 5) && target && strlen(target) == length;
+  bool fits = (length == 4 || length == 5) && strlen(target) == length;
   if (!tfcl_require(b, fits && strspn(source, target) == length && strspn(target, source) == length,
                     "the formats must have the same 4 or 5 letters"))
     return args->in[0];

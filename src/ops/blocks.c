@@ -98,7 +98,7 @@ static tfcl_value extract_patches(tfcl_builder *b, const tfcl_args *given) {
   int space = given->def->detail;
   tfcl_args args = tfcl_with_list(b, given, "dilations", tfcl_attr_of(given, "rates")->list);
   tfcl_value x = tfcl_channels_last(b, &args, args.in[0], space + 2);
-  int64_t sizes[TFCL_MAX_RANK];
+  int64_t sizes[TFCL_MAX_RANK] = {0};
   for (int axis = 0; axis < space + 2; axis++)
     sizes[axis] = tfcl_per_axis(b, &args, "ksizes", space + 2, axis);
   if (sizes[0] != 1 || sizes[space + 1] != 1)

@@ -7,10 +7,8 @@ typedef struct {
 } color;
 
 static bool split_channels(tfcl_builder *b, tfcl_value x, tfcl_value channels[3]) {
-  int64_t last = x->shape.rank - 1;
-  if (!tfcl_require(b, last >= 0 && x->shape.dims[last] == 3, "the last axis must have 3 channels"))
-    return false;
-  for (int k = 0; k < 3; k++) channels[k] = tfcl_part(b, x, last, k);
+  if (!tfcl_require_triples(b, x, TFCL_FAILED_PRECONDITION)) return false;
+  for (int k = 0; k < 3; k++) channels[k] = tfcl_part(b, x, x->shape.rank - 1, k);
   return true;
 }
 
@@ -65,6 +63,7 @@ static tfcl_value amount_of(tfcl_builder *b, const tfcl_args *args) {
 }
 
 static tfcl_value adjust_hue(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_require_triples(b, args->in[0], TFCL_INVALID_ARGUMENT);
   color c = from_rgb(b, args->in[0]);
   c.hue = tfcl_add(b, c.hue, amount_of(b, args));
   c.hue = tfcl_sub(b, c.hue, tfcl_unary(b, TFCL_FLOOR, c.hue));
@@ -72,6 +71,7 @@ static tfcl_value adjust_hue(tfcl_builder *b, const tfcl_args *args) {
 }
 
 static tfcl_value adjust_saturation(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_require_triples(b, args->in[0], TFCL_INVALID_ARGUMENT);
   color c = from_rgb(b, args->in[0]);
   c.range = tfcl_mul(b, c.value,
                      tfcl_clip(b, tfcl_mul(b, saturation_of(b, c), amount_of(b, args)), 0, 1));

@@ -29,12 +29,15 @@ static band band_of(tfcl_builder *b, const tfcl_args *args, int k_input) {
 static tfcl_shape fit_band(tfcl_builder *b, band *d, tfcl_shape shape) {
   if (!tfcl_require(b, shape.rank >= 2, "a matrix must have rank 2 or more")) return shape;
   d->columns = shape.dims[--shape.rank], d->rows = shape.dims[--shape.rank];
-  tfcl_require(b, (!d->lowest || d->lowest > -d->rows) && (!d->highest || d->highest < d->columns),
-               "k lies outside the matrix");
   d->length = tfcl_least(d->rows + tfcl_least(d->highest, 0), d->columns - tfcl_most(d->lowest, 0));
   if (d->lowest < d->highest) tfcl_shape_add(&shape, d->highest - d->lowest + 1);
   tfcl_shape_add(&shape, d->length);
   return shape;
+}
+
+static void require_inside(tfcl_builder *b, const band *d) {
+  tfcl_require(b, (!d->lowest || d->lowest > -d->rows) && (!d->highest || d->highest < d->columns),
+               "k lies outside the matrix");
 }
 
 // How much padding comes before diagonal `k` in its row.
@@ -57,8 +60,9 @@ static tfcl_value pick(tfcl_builder *b, tfcl_value x, int64_t joined, tfcl_value
   return tfcl_take(b, tfcl_reshape(b, x, shape), positions, shape.rank - 1, 0);
 }
 
-static tfcl_value set_band(tfcl_builder *b, band d, tfcl_value matrix, tfcl_value diagonals) {
-  tfcl_require_shape(b, diagonals, fit_band(b, &d, matrix->shape), "the diagonals");
+static tfcl_value set_band(tfcl_builder *b, band *given, tfcl_value matrix, tfcl_value diagonals) {
+  tfcl_require_shape(b, diagonals, fit_band(b, given, matrix->shape), "the diagonals");
+  const band d = *given;
   tfcl_shape square = TFCL_SHAPE(d.rows, d.columns);
   tfcl_value row = tfcl_iota(b, TFCL_I32, square, 0), column = tfcl_iota(b, TFCL_I32, square, 1);
   tfcl_value k = tfcl_sub(b, column, row),
@@ -70,7 +74,10 @@ static tfcl_value set_band(tfcl_builder *b, band d, tfcl_value matrix, tfcl_valu
 }
 
 static tfcl_value set_diagonals(tfcl_builder *b, const tfcl_args *args) {
-  return set_band(b, band_of(b, args, 2), args->in[0], args->in[1]);
+  band d = band_of(b, args, 2);
+  tfcl_value y = set_band(b, &d, args->in[0], args->in[1]);
+  require_inside(b, &d);
+  return y;
 }
 
 static tfcl_value padding_of(tfcl_builder *b, const tfcl_args *args) {
@@ -93,13 +100,14 @@ static tfcl_value from_diagonals(tfcl_builder *b, const tfcl_args *args) {
   if (sizes[0] == -1 && sizes[1] == -1) least[0] = least[1] = tfcl_most(least[0], least[1]);
   shape.rank -= 1 + (d.lowest < d.highest);
   for (int k = 0; k < 2; k++) tfcl_shape_add(&shape, sizes[k] == -1 ? least[k] : sizes[k]);
-  return set_band(b, d, tfcl_broadcast(b, padding_of(b, args), shape), args->in[0]);
+  return set_band(b, &d, tfcl_broadcast(b, padding_of(b, args), shape), args->in[0]);
 }
 
 static tfcl_value get_diagonals(tfcl_builder *b, const tfcl_args *args) {
   band d = band_of(b, args, 1);
   tfcl_shape shape = fit_band(b, &d, args->in[0]->shape),
              stored = TFCL_SHAPE(d.highest - d.lowest + 1, d.length);
+  require_inside(b, &d);
   tfcl_value k =
       tfcl_sub(b, tfcl_integer(b, TFCL_I32, d.highest), tfcl_iota(b, TFCL_I32, stored, 0));
   tfcl_value along = tfcl_sub(b, tfcl_iota(b, TFCL_I32, stored, 1), offset_of(b, &d, k));

@@ -88,6 +88,13 @@ bool tfcl_require_shape(tfcl_builder *b, tfcl_value x, tfcl_shape shape, const c
   return !b->error;
 }
 
+bool tfcl_require_triples(tfcl_builder *b, tfcl_value x, tfcl_code code) {
+  if (tfcl_require(b, x->shape.rank >= 1, "the input must have rank 1 or more") &&
+      x->shape.dims[x->shape.rank - 1] != 3)
+    tfcl_fail(b, code, "the last axis must have size 3");
+  return !b->error;
+}
+
 tfcl_shape tfcl_with_axis(const tfcl_shape *shape, int64_t axis, int64_t size) {
   tfcl_shape larger = TFCL_SCALAR;
   tfcl_shape_extend(&larger, shape, 0, axis);

@@ -52,6 +52,9 @@ tfcl_value tfcl_vector(tfcl_builder *b, tfcl_dtype dtype, const int64_t *values,
 bool tfcl_require_rank(tfcl_builder *b, tfcl_value x, int64_t rank, const char *what);
 bool tfcl_require_shape(tfcl_builder *b, tfcl_value x, tfcl_shape shape, const char *what);
 
+// That the last axis has size 3. The CPU kernels differ in the error that another size is.
+bool tfcl_require_triples(tfcl_builder *b, tfcl_value x, tfcl_code code);
+
 static inline uint32_t tfcl_all_axes(tfcl_value x) { return (1U << x->shape.rank) - 1; }
 
 // `shape` with a new axis, and without one.

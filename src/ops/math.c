@@ -145,8 +145,7 @@ static tfcl_value cross(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0], y = args->in[1], parts[3];
   int64_t last = x->shape.rank - 1;
   tfcl_require_shape(b, y, x->shape, "b");
-  if (!tfcl_require(b, last >= 0 && x->shape.dims[last] == 3, "the last axis must have size 3"))
-    return x;
+  if (!tfcl_require_triples(b, x, TFCL_FAILED_PRECONDITION)) return x;
   for (int k = 0; k < 3; k++) {
     int next = (k + 1) % 3, previous = (k + 2) % 3;
     parts[k] =

@@ -54,13 +54,26 @@ static tfcl_value find_winners(tfcl_builder *b, tfcl_value x, const tfcl_window 
   return tfcl_reduce(b, TFCL_MIN, candidates, tfcl_taps(window));
 }
 
+// As on the CPU, a tie goes to the first tap in an image, and to every tap in a volume.
+static tfcl_value find_winnings(tfcl_builder *b, tfcl_value x, tfcl_value y,
+                                const tfcl_window *window) {
+  tfcl_window backward = tfcl_backward_window(*window);
+  if (x->shape.rank == 5) {
+    tfcl_shape one_tap = x->shape;
+    for (int d = 0; d < window->count; d++)
+      one_tap = tfcl_with_axis(&one_tap, 1 + window->count, 1);
+    return tfcl_eq(b, tfcl_reshape(b, x, one_tap), tfcl_patches(b, y, &backward, NAN));
+  }
+  tfcl_value winners = tfcl_patches(b, find_winners(b, x, window), &backward, -1);
+  return tfcl_eq(b, winners, number_taps(b, winners->shape, window, true));
+}
+
 static tfcl_value max_pool_grad(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = image_of(b, args, args->in[0]), dy = image_of(b, args, args->in[2]);
   tfcl_window window = pool_window(b, args, x), backward = tfcl_backward_window(window);
   tfcl_require_shape(b, args->in[1], args->in[2]->shape, "the pooled value");
   if (!tfcl_require_shape(b, dy, tfcl_window_output(x->shape, &window), "the gradient")) return dy;
-  tfcl_value winners = tfcl_patches(b, find_winners(b, x, &window), &backward, -1);
-  tfcl_value won = tfcl_eq(b, winners, number_taps(b, winners->shape, &window, true));
+  tfcl_value won = find_winnings(b, x, image_of(b, args, args->in[1]), &window);
   tfcl_value shares = tfcl_only_if(b, won, tfcl_patches(b, dy, &backward, 0), 0);
   return tfcl_channels_back(b, args, tfcl_reduce(b, TFCL_ADD, shares, tfcl_taps(&window)));
 }

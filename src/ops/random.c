@@ -2,7 +2,7 @@
 // is a distribution, and one of four ways to come by a key and a counter.
 #include "ops/distributions.h"
 
-enum { PHILOX = 1, AUTO_SELECT = 3 };  // Of tf.random.Algorithm.
+enum { PHILOX = 1, THREEFRY, AUTO_SELECT };  // Of tf.random.Algorithm.
 enum { UNIFORM, NORMAL, TRUNCATED, GAMMA, BOUNDED_INTEGERS, ANY_INTEGERS };
 
 // The bounds are the op's last two inputs.
@@ -46,7 +46,9 @@ static tfcl_value draw(tfcl_builder *b, const tfcl_args *args, tfcl_stream s, tf
 
 static void require_philox(tfcl_builder *b, tfcl_value algorithm) {
   int64_t chosen = tfcl_known_int(b, algorithm, "the algorithm");
-  tfcl_require(b, chosen == PHILOX || chosen == AUTO_SELECT, "only Philox is supported");
+  if (chosen != PHILOX && chosen != AUTO_SELECT)
+    tfcl_fail(b, chosen == THREEFRY ? TFCL_UNIMPLEMENTED : TFCL_INVALID_ARGUMENT,
+              "only Philox is supported");
 }
 
 // TensorFlow scrambles a seed with one block of Philox under a fixed key.

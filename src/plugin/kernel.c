@@ -28,6 +28,9 @@ static void add_step(tfcl_op_kernel *kernel, tfcl_computation *c, const Tf__Node
   }
   bool seeded = step.def->flags & TFCL_SEEDED;
   if (seeded) TFCL_PUSH(arena, kernel->states, first_state(arena, node));
+  // The seeds are in the state now, so other seeds can share the executable.
+  for (int i = 0; seeded && i < step.attrs.count; i++)
+    if (tfcl_starts_with(step.attrs.at[i].name, "seed")) step.attrs.at[i].integer = 0;
   if (seeded || (step.def->measure && !step.measures)) {
     int extra = TFCL_PUSH(arena, c->inputs, seeded ? TFCL_STATE_INPUT : TFCL_FIXED_INPUT);
     TFCL_PUSH(arena, step.inputs, (tfcl_wire){-1, extra});

@@ -1,5 +1,7 @@
 // variants.c: AddN and ZerosLike on lists and optionals. TensorFlow walks the variant, and calls
-// back with each tensor in it, which the callback must delete.
+// back with each tensor in it.
+#include <string.h>
+
 #include "base/log.h"
 #include "plugin/plugin.h"
 #include "runtime/trace.h"
@@ -62,20 +64,26 @@ done:
   return status;
 }
 
+// TensorFlow's header says that the callbacks own their tensors, but from 2.22 it deletes them
+// itself.
+static void release(TF_Tensor *tensor) {
+  if (strverscmp(tf.Version(), "2.22") < 0) tf.DeleteTensor(tensor);
+}
+
 static void add_tensors(TF_OpKernelContext *context, TF_Tensor *x, TF_Tensor *y, TF_Tensor *sum) {
   addition a = {context, tf.NewStatus(), {x, y}, sum};
   tfcl_fail_call(context, tfcl_guard(add, &a));
   tf.DeleteStatus(a.status);
-  tf.DeleteTensor(x);
-  tf.DeleteTensor(y);
-  tf.DeleteTensor(sum);
+  release(x);
+  release(y);
+  release(sum);
 }
 
 static void zero_tensor(TF_OpKernelContext *context, TF_Tensor *like, TF_Tensor *zeros) {
   tfcl_fail_call(context,
                  tfcl_fill(tf.TensorData(zeros), "", 1, (int64_t)tf.TensorByteSize(zeros)));
-  tf.DeleteTensor(like);
-  tf.DeleteTensor(zeros);
+  release(like);
+  release(zeros);
 }
 
 static TF_Status *begin(const tfcl_op_kernel *kernel) {

@@ -47,6 +47,19 @@ BAD = [
     ("BroadcastTo", {"input": X, "shape": [3, 3]}),
     ("GatherV2", {"params": X, "indices": [0], "axis": 2}),
     ("UnsortedSegmentSum", {"data": X, "segment_ids": [0, 1, 0], "num_segments": 2}),
+    ("SegmentSum", {"data": X, "segment_ids": [1, 0]}),
+    ("TopKV2", {"input": X, "k": 4}),
+    ("Einsum", {"inputs": [X, X], "equation": "ij,jk->ik"}),
+    ("GatherNd", {"params": X, "indices": [[0, 0, 0]]}),
+    ("TensorScatterAdd", {"tensor": X, "indices": [[0]], "updates": X}),
+    ("MirrorPad", {"input": X, "paddings": [[2, 0], [0, 0]], "mode": "REFLECT"}),
+    ("MatrixDiagPartV3", {"input": X, "k": 3, "padding_value": 0.0}),
+    ("SpaceToDepth", {"input": IMAGE, "block_size": 3}),
+    ("DepthwiseConv2dNative", {"input": IMAGE, "filter": normal(2, 2, 1, 3), **WINDOW}),
+    ("ResizeBilinear", {"images": IMAGE, "size": [0, 2]}),
+    ("Cross", {"a": normal(2), "b": normal(2)}),
+    ("AdjustHue", {"images": normal(2, 2, 4), "delta": 0.5}),
+    ("RGBToHSV", {"images": normal(2, 4)}),
 ]
 
 

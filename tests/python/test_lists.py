@@ -98,3 +98,19 @@ def test_a_loop_keeps_no_copies_of_its_weights():
         tf.config.experimental.get_memory_info("OCL:0")["peak"] - before
         < 16 * weights.numpy().nbytes
     )
+
+
+def test_lists_that_the_device_cannot_hold_still_work():
+    def loops(words, x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            pairs = (words, tf.complex(x, -x))
+            sizes, y = tf.map_fn(
+                lambda p: (tf.strings.length(p[0]), p[1] * p[1]),
+                pairs,
+                fn_output_signature=(tf.int32, tf.complex64),
+            )
+            loss = tf.abs(y[0]) + tf.abs(y)
+        return sizes, tape.gradient(loss, x)
+
+    compare_with_cpu(loops, np.array(["a", "bcd", ""]), normal(3, 4))

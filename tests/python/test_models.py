@@ -134,10 +134,13 @@ def test_efficientnet_is_fine_tuned():
     def build():
         base = keras.applications.EfficientNetB0(weights=None, include_top=False, pooling="avg")
         # Untrained statistics would let the signal die out, so they are taken from the images.
+        rates = {layer: layer.rate for layer in base.layers if isinstance(layer, layers.Dropout)}
         for layer in base.layers:
-            layer.momentum = 0.0
+            layer.momentum = layer.rate = 0.0
         with tf.device(CPU):
             base(images, training=True)
+        for layer in base.layers:
+            layer.momentum, layer.rate = 0.99, rates.get(layer)
         augment = [
             layers.RandomFlip(),
             layers.RandomRotation(0.1),
@@ -174,8 +177,8 @@ def test_efficientnet_is_fine_tuned():
     ):
         assert ours.fallbacks == []
         assert ours.stats["launches"] > 0
-        print(ours.result, theirs.result, relative_error(change, expected))
-        assert_same(ours.result, theirs.result, 1e-2)
+
+        assert_same(ours.result, theirs.result, 1e-3)
         assert relative_error(change, expected) < 2e-2
 
 

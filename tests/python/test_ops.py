@@ -9,35 +9,79 @@ from support import CPU, DEVICE, assert_same, compare_with_cpu, normal
 pytestmark = pytest.mark.usefixtures("strict")
 
 
-def test_channels_first_agrees_with_channels_last():
-    def network(x, weights, layout):
+def network_2d(x, weights, layout):
+    y = tf.nn.conv2d(x, weights, [2, 1], "SAME", layout)
+    y = tf.nn.depthwise_conv2d(y, weights[:, :2, :, :2], [1] * 4, "SAME", layout)
+    y = tf.nn.depth_to_space(
+        tf.nn.space_to_depth(y, 2, data_format=layout) + 1, 2, data_format=layout
+    )
+    return tf.nn.avg_pool2d(tf.nn.max_pool2d(y, 2, 1, "SAME", layout), 2, 2, "VALID", layout)
+
+
+def network_3d(x, weights, layout):
+    y = tf.nn.convolution(x, weights, [2, 1, 1], "SAME", layout)
+    return tf.nn.avg_pool3d(tf.nn.max_pool3d(y, 2, 1, "SAME", layout), 2, 2, "VALID", layout)
+
+
+@pytest.mark.parametrize(("network", "layout"), [(network_2d, "HW"), (network_3d, "DHW")])
+def test_channels_first_agrees_with_channels_last(network, layout):
+    space = len(layout)
+
+    def both_ways(x, weights, first):
         with tf.GradientTape() as tape:
             tape.watch([x, weights])
-            y = tf.transpose(x, [0, 3, 1, 2]) if layout == "NCHW" else x
-            y = tf.nn.conv2d(y, weights, [2, 1], "SAME", layout)
-            y = tf.nn.avg_pool2d(tf.nn.max_pool2d(y, 2, 1, "SAME", layout), 2, 2, "VALID", layout)
-            loss = tf.reduce_sum(y * y)
+            y = tf.transpose(x, [0, space + 1, *range(1, space + 1)]) if first else x
+            loss = tf.reduce_sum(
+                network(y, weights, f"NC{layout}" if first else f"N{layout}C") ** 2
+            )
         return loss, tape.gradient(loss, [x, weights])
 
-    x, weights = tf.constant(normal(2, 7, 6, 3)), tf.constant(normal(3, 3, 3, 4))
+    x, weights = (
+        tf.constant(normal(2, *(7, 6, 4)[:space], 3)),
+        tf.constant(normal(*[3] * space, 3, 3) / 4),
+    )
     with tf.device(CPU):
-        expected = network(x, weights, "NHWC")
-    assert_same(tf.function(network)(x, weights, "NCHW"), expected, 1e-4)
+        expected = both_ways(x, weights, False)
+    report = tfcl.explain(tf.function(both_ways), x, weights, True)
+    assert_same(report.result, expected, 1e-3)
+    assert report.stats["cluster_calls"] == 1
 
 
-def test_grouped_gradients_are_those_of_the_groups():
-    x, weights = tf.constant(normal(2, 5, 5, 4)), tf.constant(normal(3, 3, 2, 6))
+@pytest.mark.parametrize(
+    ("space", "groups", "stride", "dilation"),
+    [(2, 2, 2, 1), (2, 4, 2, 1), (2, 2, 1, 2), (3, 2, 2, 1), (3, 4, 1, 2)],
+)
+def test_grouped_and_dilated_gradients_are_those_of_plain_convolutions(
+    space, groups, stride, dilation
+):
+    x, weights = (
+        tf.constant(normal(2, *[5] * space, 4)),
+        tf.constant(normal(*[2] * space, 4 // groups, 8)),
+    )
+    conv = {2: tf.raw_ops.Conv2D, 3: tf.raw_ops.Conv3D}[space]
+    window = {"strides": [1, *[stride] * space, 1], "padding": "SAME"}
 
-    def gradients(groups):
+    def whole(x, weights):
+        return conv(input=x, filter=weights, dilations=[1, *[dilation] * space, 1], **window)
+
+    def in_parts(x, weights):
+        for axis in range(space * (dilation - 1)):  # Zeros go between the taps.
+            first, second = tf.split(weights, 2, axis)
+            weights = tf.concat([first, 0 * first, second], axis)
+        parts = zip(tf.split(x, groups, -1), tf.split(weights, groups, -1), strict=True)
+        return tf.concat([conv(input=a, filter=b, **window) for a, b in parts], -1)
+
+    def both_ways(form):
         with tf.GradientTape() as tape:
             tape.watch([x, weights])
-            parts = zip(tf.split(x, groups, -1), tf.split(weights, groups, -1), strict=True)
-            y = tf.concat([tf.nn.conv2d(*part, 2, "SAME") for part in parts], -1) ** 2
-        return tape.gradient(y, [x, weights])
+            y = form(x, weights) ** 2
+        return y, tape.gradient(y, [x, weights])
 
     with tf.device(CPU):
-        expected = gradients(2)
-    assert_same(gradients(1), expected, 1e-4)
+        expected = both_ways(in_parts)
+    report = tfcl.explain(both_ways, whole)
+    assert_same(report.result, expected, 1e-3)
+    assert report.fallbacks == []
 
 
 SIZED = {

@@ -41,17 +41,23 @@ def test_without_a_seed_no_two_draws_are_equal(wrap):
 
 @WRAPS
 def test_reseeding_replays_the_cpus_numbers(wrap):
-    def sequence(device):
-        tf.random.set_seed(3)
-        with tf.device(device):
-            draw = wrap(lambda n: draws(n))
-            return [draw(tf.constant(n)) for n in (70, 3, 70)]
+    def sequences(device):
+        draw = wrap(lambda n: draws(n))
+        for _ in range(2):
+            tf.random.set_seed(3)
+            with tf.device(device):
+                yield [draw(tf.constant(n)) for n in (70, 3, 70)]
 
-    first = sequence(DEVICE)
+    first, second = sequences(DEVICE)
     assert first[0][0].device.endswith(DEVICE)
     assert not np.array_equal(first[0][0], first[2][0])
-    assert_same(first, sequence(DEVICE), 0)
-    assert_same(first, sequence(CPU))
+    assert_same(first, second, 0)
+    assert_same([first, second], list(sequences(CPU)))
+
+
+def test_another_seed_needs_no_other_executable():
+    tf.random.uniform([70], seed=1)
+    assert tfcl.explain(tf.random.uniform, [70], seed=2).stats["executables"] == 0
 
 
 def test_a_loop_draws_anew_in_each_turn():

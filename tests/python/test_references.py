@@ -7,9 +7,12 @@ import tfcl
 from support import CPU, DEVICE, assert_same, normal
 
 
+STRICT = tf.ConfigProto(allow_soft_placement=False)
+
+
 @pytest.fixture
 def session():
-    with tf.Graph().as_default(), tf.device(DEVICE), tf.Session() as session:
+    with tf.Graph().as_default(), tf.device(DEVICE), tf.Session(config=STRICT) as session:
         yield session
 
 
@@ -22,7 +25,7 @@ def test_an_optimizer_trains_dense_and_gathered_variables(name):
     table, weights = normal(9, 4), normal(4, 3)
 
     def train(device):
-        with tf.Graph().as_default(), tf.device(device), tf.Session() as session:
+        with tf.Graph().as_default(), tf.device(device), tf.Session(config=STRICT) as session:
             rows = tf.placeholder(tf.int64, [None])
             variables = [variable(table), variable(weights)]
             loss = tf.reduce_sum(tf.tanh(tf.gather(variables[0], rows) @ variables[1]) ** 2)
@@ -50,7 +53,7 @@ def test_assign_checks_the_shape_only_if_asked(session):
 def test_an_assignment_does_not_share_a_buffer(session):
     first, second = variable([1.0, 2.0]), variable([0.0, 0.0])
     session.run(tf.global_variables_initializer())
-    session.run(tf.assign(second, first))
+    session.run([tf.assign(second, first), tf.assign(first, first)])
     session.run(tf.assign_add(tf.assign_add(second, [1.0, 1.0]), [1.0, 1.0]))
     assert [x.tolist() for x in session.run([first, second])] == [[1, 2], [3, 4]]
 
@@ -76,7 +79,8 @@ def test_a_temporary_variable_sums_on_the_device(session):
 
 def test_a_saver_restores_onto_the_device(session, tmp_path):
     v = variable([1.0, 2.0])
-    saver = tf.train.Saver()
+    with tf.device(None):
+        saver = tf.train.Saver()
     session.run(v.initializer)
     path = saver.save(session, str(tmp_path / "model"))
     session.run(tf.assign_add(v, v))

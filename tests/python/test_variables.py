@@ -87,7 +87,9 @@ UPDATES = {
 @pytest.mark.parametrize("name", UPDATES)
 def test_an_uninitialised_variable_is_an_error(name, wrap):
     handle = tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=[1], shared_name="never_assigned")
-    with pytest.raises(tf.errors.FailedPreconditionError, match=r"(?i)uninitialized|not find"):
+    # Without the bridge, TensorFlow reports it before tfcl can.
+    expected = tf.errors.FailedPreconditionError if tf.__version__ < "2.22" else tf.errors.OpError
+    with pytest.raises(expected, match=r"uninitialized|not find|Invalid variable"):
         wrap(lambda v: tf.is_tensor(y := UPDATES[name](v)) and y)(handle)
 
 

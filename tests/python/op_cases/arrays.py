@@ -140,6 +140,15 @@ for version, k, stored, options in (
     case(f"MatrixDiagPart{version}", input=IMAGE, **padded)
     case(f"MatrixSetDiag{version}", input=IMAGE, diagonal=diagonal, k=k, **options)
 
+case(
+    "MatrixDiagV3",
+    diagonal=normal(70, 2, 1),
+    k=[0, 1],
+    num_rows=-1,
+    num_cols=-1,
+    padding_value=scalar(9),
+)
+
 # Blocks.
 case("SpaceToBatch", input=IMAGE, paddings=[[1, 0], [0, 2]], block_size=2)
 case("SpaceToBatchND", input=IMAGE, block_shape=[3, 2], paddings=[[1, 1], [0, 0]])

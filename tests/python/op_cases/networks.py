@@ -171,7 +171,7 @@ PAIRS = {"ksize": [1, 1, 2, 1], "strides": [1, 1, 2, 1], "padding": "VALID"}
 PEAKS = np.maximum(IMAGE[:, :, ::2], IMAGE[:, :, 1::2])
 case("MaxPoolGradGrad", orig_input=IMAGE, orig_output=PEAKS, grad=normal(*IMAGE.shape), **PAIRS)
 
-VOLUME = np.random.default_rng(0).permutation(240).reshape(1, 5, 4, 4, 3).astype("f") / 64 - 2
+VOLUME = np.round(4 * normal(1, 5, 4, 4, 3)) / 4
 for window, output in (
     ({"strides": [1, 2, 1, 2, 1], "padding": "SAME"}, (3, 4, 2)),
     ({"strides": [1, 1, 1, 1, 1], "padding": "VALID"}, (3, 3, 3)),
