@@ -13,7 +13,10 @@ set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-add_compile_definitions(_GNU_SOURCE)
+file(STRINGS pyproject.toml version REGEX "^version = ")
+string(REPLACE "version = " "" version "${version}")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS pyproject.toml)
+add_compile_definitions(_GNU_SOURCE "TFCL_VERSION=${version}")
 # Tables and structs leave their trailing members to be zero.
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 if(TFCL_SANITIZE)
@@ -24,6 +27,7 @@ endif()
 find_package(Threads REQUIRED)
 find_path(OPENCL_HEADERS CL/cl.h REQUIRED)
 find_path(XXHASH_HEADERS xxhash.h REQUIRED)
+find_library(SQLITE libsqlite3.a REQUIRED)
 
 # Everything below TensorFlow.
 file(GLOB core_sources CONFIGURE_DEPENDS
@@ -40,7 +44,13 @@ endforeach()
 add_library(tfcl_core STATIC ${core_sources})
 target_include_directories(tfcl_core PUBLIC src)
 target_include_directories(tfcl_core SYSTEM PRIVATE "${OPENCL_HEADERS}" "${XXHASH_HEADERS}")
-target_link_libraries(tfcl_core PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
+target_link_libraries(tfcl_core PUBLIC "${SQLITE}" Threads::Threads ${CMAKE_DL_LIBS} m)
+
+# The build tree has the layout of an installation, in which src/base/install.c looks for files.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/tfcl")
+add_executable(tfcl-build src/builder/main.c)
+target_link_libraries(tfcl-build PRIVATE tfcl_core)
+install(TARGETS tfcl-build RUNTIME DESTINATION tfcl)
 
 if(TFCL_PLUGIN)
   include(cmake/plugin.cmake)

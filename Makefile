@@ -18,7 +18,7 @@ setup: $(VENV)/tfcl.stamp
 
 packages:
 	@$(INSTALL) build-essential cmake ninja-build python3-venv opencl-c-headers ocl-icd-libopencl1 \
-	  libprotobuf-c-dev protobuf-c-compiler libxxhash-dev opencl-device
+	  libprotobuf-c-dev protobuf-c-compiler libsqlite3-dev libxxhash-dev opencl-device
 
 $(VENV)/requirements.stamp: requirements-dev.txt | packages
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
@@ -35,6 +35,7 @@ demo: setup
 
 bench: setup
 	$(BIN)/python bench/compare.py
+	$(BIN)/python bench/first_step.py
 
 test: test-c test-python test-newest
 
@@ -67,7 +68,7 @@ lint: setup build/tests/build.ninja
 	clang-format --dry-run --Werror $(C_FILES)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/mypy python tools examples bench/compare.py
+	$(BIN)/mypy python tools examples bench/compare.py bench/first_step.py
 	$(BIN)/python tools/check_includes.py
 	find src -name '*.c' -o -name '*.cc' | sort | xargs -P $(JOBS) -n 4 clang-tidy --quiet -p $(BUILD)
 	find tests/c -name '*.c' | xargs -P $(JOBS) -n 2 clang-tidy --quiet -p build/tests

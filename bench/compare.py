@@ -25,12 +25,12 @@ CONTENDERS = {
     "oneDNN": {**STOCK, "TF_ENABLE_ONEDNN_OPTS": "1"},
     "XLA": STOCK,
 }
-WARM_UP_STEPS = 4
+WARM_UP_STEPS = 5
 TURN_SECONDS = 0.5
 
 
-def prepare(workload: str, xla: bool) -> tuple[Callable[[], float], str]:
-    """Returns a function that times one step as workloads.py does, and the step's device."""
+def ready_step(workload: str, xla: bool) -> Callable[[], float]:
+    """Builds the model, and returns a function that times one step as workloads.py does."""
     import keras
     import tensorflow as tf
     from workloads import WORKLOADS
@@ -45,18 +45,21 @@ def prepare(workload: str, xla: bool) -> tuple[Callable[[], float], str]:
         (tf.reshape(result, [-1])[-1] if result.shape.rank else result).numpy()
         return time.perf_counter() - start
 
-    device = step(*inputs).device
-    for _ in range(WARM_UP_STEPS):
-        timed()
-    return timed, device
+    return timed
 
 
 def serve(contender: str) -> None:
-    """Answers a workload's name with its device, and "turn" with a time in ms."""
+    """Answers a workload's name with a step's launches, and "turn" with a time in ms."""
     for line in sys.stdin:
-        answer: str | float
+        answer: float
         if line.strip() != "turn":
-            timed, answer = prepare(line.strip(), xla=contender == "XLA")
+            import tfcl
+
+            timed = ready_step(line.strip(), xla=contender == "XLA")
+            for _ in range(WARM_UP_STEPS):
+                launches = tfcl.stats()["launches"]
+                timed()
+            answer = tfcl.stats()["launches"] - launches
         else:
             times = [timed()]
             while sum(times) < TURN_SECONDS:
@@ -90,9 +93,8 @@ class Contender:
 
 def measure(contenders: list[Contender], workload: str, turns: int) -> list[float]:
     for contender in contenders:
-        device = contender.ask(workload)
-        if ("OCL" in device) != (contender.name == "tfcl"):
-            sys.exit(f"{contender.name} ran on {device}")
+        if (contender.ask(workload) > 0) != (contender.name == "tfcl"):
+            sys.exit(f"{contender.name} ran on the wrong device")
     times: list[list[float]] = [[] for _ in contenders]
     for turn in range(turns):
         for place in range(len(contenders)):

@@ -7,8 +7,6 @@ from typing import Any
 
 from tfcl import _plugin
 
-_SMALL = 64  # Math on this many elements or fewer is no fallback.
-
 
 @dataclass
 class Kernel:
@@ -75,7 +73,7 @@ def _eager_fallbacks() -> Iterator[set[str]]:
 
     def is_large(x: Any) -> bool:
         numeric = tf.is_tensor(x) and x.dtype not in (tf.string, tf.resource, tf.variant)
-        return bool(numeric and (x.shape.num_elements() or 0) > _SMALL)
+        return bool(numeric and (x.shape.num_elements() or 0) > _plugin.SMALL)
 
     def note(
         op: str | bytes,

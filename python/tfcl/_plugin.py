@@ -7,14 +7,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+SMALL = 64  # TFCL_SMALL: math on this many elements or fewer is worth doing on the host.
+_PATH = str(Path(__file__).parent.parent / "tensorflow-plugins" / "libtfcl.so")
 _Receiver = ctypes.CFUNCTYPE(None, ctypes.c_char_p)
 
 
 @functools.cache
-def _library() -> ctypes.CDLL:
+def loaded() -> ctypes.CDLL:
     import tensorflow  # noqa: F401  (It loads and starts the plugin.)
 
-    library = ctypes.CDLL(str(Path(__file__).parent.parent / "tensorflow-plugins" / "libtfcl.so"))
+    library = ctypes.CDLL(_PATH)
     for listing in (
         library.tfcl_python_counter,
         library.tfcl_python_op,
@@ -39,30 +41,38 @@ def stats() -> dict[str, int]:
     """Returns this process's counters, such as `compiles`, `launches` and `bytes_to_host`."""
     value = ctypes.c_int64()
     counters = {}
-    for name in _names(_library().tfcl_python_counter, ctypes.byref(value)):
+    for name in _names(loaded().tfcl_python_counter, ctypes.byref(value)):
         counters[name] = value.value  # Asking for the name has just set it.
     return counters
 
 
 def ops() -> list[str]:
     """Returns the names of the ops that run on the device, sorted."""
-    return sorted(_names(_library().tfcl_python_op))
+    return sorted(_names(loaded().tfcl_python_op))
 
 
 def types(op: str) -> tuple[str | None, list[str]]:
     """Returns an op's main type attribute, if it has one, and the types that this may be."""
-    names = list(_names(_library().tfcl_python_type, op.encode()))
+    names = list(_names(loaded().tfcl_python_type, op.encode()))
     return names[0] if names else None, names[1:]
 
 
 def devices() -> list[str]:
     """Returns the drivers' names for `/device:OCL:0`, `/device:OCL:1` and so on."""
-    return list(_names(_library().tfcl_python_device))
+    return list(_names(loaded().tfcl_python_device))
 
 
 def is_math(op: str) -> bool:
     """Returns whether the op computes, as opposed to passing on, storing or describing tensors."""
-    return bool(_library().tfcl_python_is_math(op.encode()))
+    return bool(loaded().tfcl_python_is_math(op.encode()))
+
+
+def cache(clear: bool) -> tuple[bool, str]:
+    """Clears or describes the disk cache. Returns whether that worked, and what to print."""
+    texts: list[bytes] = []
+    call = ctypes.CDLL(_PATH).tfcl_python_cache
+    call.restype = ctypes.c_bool
+    return call(clear, _Receiver(texts.append)), b"".join(texts).decode(errors="replace")
 
 
 @contextmanager
@@ -73,9 +83,9 @@ def trace() -> Iterator[list[list[str]]]:
     def receive(text: bytes) -> None:
         records.extend(line.split("\t", 3) for line in text.decode(errors="replace").splitlines())
 
-    if not _library().tfcl_python_start_trace():
+    if not loaded().tfcl_python_start_trace():
         raise RuntimeError("tfcl.explain() is already running")
     try:
         yield records
     finally:
-        _library().tfcl_python_stop_trace(_Receiver(receive))
+        loaded().tfcl_python_stop_trace(_Receiver(receive))

@@ -58,6 +58,12 @@ void tfcl_arena_release(tfcl_arena *arena) {
   arena->chunk = NULL;
 }
 
+size_t tfcl_arena_bytes(const tfcl_arena *arena) {
+  size_t bytes = 0;
+  for (const struct tfcl_chunk *chunk = arena->chunk; chunk; chunk = chunk->older) bytes += chunk->size;
+  return bytes;
+}
+
 // Apart from tfcl_guard so that the arena is no local of the function that calls setjmp.
 static tfcl_status attempt(tfcl_status (*work)(tfcl_arena *, void *), tfcl_arena *scratch,
                            void *context, jmp_buf *target) {

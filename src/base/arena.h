@@ -16,6 +16,9 @@ __attribute__((returns_nonnull)) void *tfcl_arena_alloc(tfcl_arena *arena, size_
 void *tfcl_arena_copy(tfcl_arena *arena, const void *data, size_t size);
 void tfcl_arena_release(tfcl_arena *arena);
 
+// How much of the host's memory it holds.
+size_t tfcl_arena_bytes(const tfcl_arena *arena);
+
 // Runs `work(scratch, context)` with a fresh arena, and releases that afterwards. An allocation
 // that fails in any arena meanwhile ends the work with RESOURCE_EXHAUSTED.
 tfcl_status tfcl_guard(tfcl_status (*work)(tfcl_arena *scratch, void *context), void *context);

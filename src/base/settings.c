@@ -6,11 +6,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "base/text.h"
 
-static tfcl_settings settings;
+static tfcl_settings settings = {.cache_size = 1 << 30};
 
 static bool parse_disable(const char *value) {
   settings.disable = tfcl_is_one_of(value, "1 true yes on");
@@ -33,45 +34,75 @@ static bool parse_debug(const char *value) {
   return true;
 }
 
-static bool parse_memory_limit(const char *value) {
+// Negative if the value is no size.
+static int64_t size_in(const char *value) {
   static const char *const units[] = {"b", "k kb kib", "m mb mib", "g gb gib"};
   char *unit;
   long long number = strtoll(value, &unit, 10);
+  if (unit == value || number < 0) return -1;
   unit += strspn(unit, " ");
-  for (size_t i = 0; i < TFCL_COUNT(units); i++) {
-    if (number > 0 && number < (INT64_MAX >> 10 * i) &&
-        tfcl_is_one_of(*unit ? unit : "b", units[i]))
-      settings.memory_limit = number << 10 * i;
-  }
+  for (size_t i = 0; i < TFCL_COUNT(units); i++)
+    if (number < (INT64_MAX >> 10 * i) && tfcl_is_one_of(*unit ? unit : "b", units[i]))
+      return number << 10 * i;
+  return -1;
+}
+
+static bool parse_memory_limit(const char *value) {
+  settings.memory_limit = tfcl_most(size_in(value), 0);
   return settings.memory_limit > 0;
+}
+
+static bool parse_cache_size(const char *value) {
+  int64_t size = size_in(value);
+  if (size >= 0) settings.cache_size = size;
+  return size >= 0;
+}
+
+static bool set_cache_dir(const char *parent, const char *rest) {
+  enum { ROOM = PATH_MAX - NAME_MAX };  // The files in the folder need the rest.
+  if (!parent || *parent != '/' || strlen(parent) + 1 + strlen(rest) >= ROOM) return false;
+  return snprintf(settings.cache_dir, ROOM, "%s%s%s", parent, *rest ? "/" : "", rest) > 0;
+}
+
+// The working directory may change later, and a script that sets the value has no shell to read `~`.
+static bool parse_cache_dir(const char *value) {
+  char here[PATH_MAX];
+  if (*value == '/') return set_cache_dir(value, "");
+  if (tfcl_starts_with(value, "~/")) return set_cache_dir(getenv("HOME"), value + 2);
+  return set_cache_dir(getcwd(here, sizeof here), value);
 }
 
 static const struct {
   const char *name;
   bool (*parse)(const char *value);
   const char *valid;
+  bool keeps_case;
 } table[] = {
     {"TFCL_DISABLE", parse_disable, "0 or 1"},
     {"TFCL_DEVICES", parse_devices, "indices or parts of names, separated by commas"},
     {"TFCL_SCHEDULE", parse_schedule, "cpu or gpu"},
     {"TFCL_DEBUG", parse_debug, "0, 1, 2 or 3"},
     {"TFCL_MEMORY_LIMIT", parse_memory_limit, "a size such as 512M or 4G"},
+{"TFCL_CACHE_DIR", parse_cache_dir, "the path of a folder", true},
+{"TFCL_CACHE_SIZE", parse_cache_size, "a size such as 512M or 4G, or 0"},
 };
 
-void tfcl_normalize_setting(const char *text, size_t length, char *out, size_t room) {
+void tfcl_trim_setting(const char *text, size_t length, char *out, size_t room) {
   for (; length && isspace((unsigned char)*text); text++) length--;
   while (length && isspace((unsigned char)text[length - 1])) length--;
   if (length >= room) length = room - 1;
-  for (size_t i = 0; i < length; i++) out[i] = (char)tolower((unsigned char)text[i]);
+  memcpy(out, text, length);
   out[length] = '\0';
 }
 
 static void read_settings(void) {
+  if (!set_cache_dir(getenv("XDG_CACHE_HOME"), "tfcl")) set_cache_dir(getenv("HOME"), ".cache/tfcl");
   for (size_t i = 0; i < TFCL_COUNT(table) && !settings.disable; i++) {
     const char *given = getenv(table[i].name);
     if (!given) continue;
-    char value[sizeof settings.devices];
-    tfcl_normalize_setting(given, strlen(given), value, sizeof value);
+    char value[PATH_MAX];
+    tfcl_trim_setting(given, strlen(given), value, sizeof value);
+    for (char *c = value; *c && !table[i].keeps_case; c++) *c = (char)tolower((unsigned char)*c);
     if (*value && !table[i].parse(value))
       tfcl_warn("ignoring %s=%s: expected %s", table[i].name, given, table[i].valid);
   }

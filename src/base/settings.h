@@ -1,6 +1,8 @@
 // settings.h: every environment setting, read once. Any thread may call.
 #pragma once
 
+#include <limits.h>
+
 #include "base/base.h"
 
 typedef enum { TFCL_SCHEDULE_AUTO, TFCL_SCHEDULE_CPU, TFCL_SCHEDULE_GPU } tfcl_schedule;
@@ -11,10 +13,12 @@ typedef struct {
   tfcl_schedule schedule;  // TFCL_SCHEDULE
   int debug;               // TFCL_DEBUG
   int64_t memory_limit;    // TFCL_MEMORY_LIMIT in bytes; 0 for the default.
+char cache_dir[PATH_MAX];  // TFCL_CACHE_DIR or its default, as a full path; empty if there is none.
+  int64_t cache_size;  // TFCL_CACHE_SIZE in bytes; 0 for no disk cache.
 } tfcl_settings;
 
 // A value that makes no sense costs a warning, and the default is used.
 const tfcl_settings *tfcl_get_settings(void);
 
-// Copies `length` bytes of `text` to `out`, in lower case and with no spaces around them.
-void tfcl_normalize_setting(const char *text, size_t length, char *out, size_t room);
+// Copies `length` bytes of `text` to `out`, with no spaces around them.
+void tfcl_trim_setting(const char *text, size_t length, char *out, size_t room);

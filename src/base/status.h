@@ -8,6 +8,7 @@
 
 // The numbers are TensorFlow's, so that an error becomes the Python class of the same name.
 typedef enum {
+  TFCL_CANCELLED = 1,
   TFCL_INVALID_ARGUMENT = 3,
   TFCL_NOT_FOUND = 5,
   TFCL_RESOURCE_EXHAUSTED = 8,

@@ -175,7 +175,8 @@ static void add_member(walk *w, tfcl_value x, bool stored) {
   if (tfcl_is_fold(x)) {
     tfcl_instr total = {TFCL_DO_TOTAL, x->dtype, x->fold.combiner, .in = {-1, -1, -1}};
     total.in[0] = element(w, x->in[0], over(w, POINTS));
-    if (x->op == TFCL_DOT) total.in[1] = element(w, x->in[1], over(w, RHS));
+    // The schedule reads a packed operand itself, and needs only to know where that begins.
+    if (x->op == TFCL_DOT) total.in[1] = element(w, x->in[1], over(w, x->fold.panel ? 0 : RHS));
     value = tfcl_add_instr(body, total);
   } else {
     value = compute(w, x, at);

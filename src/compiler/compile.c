@@ -5,12 +5,14 @@
 #include "ir/interpret.h"
 
 // A flag per node: whether it and everything before it is small and known to the host.
-static bool *find_host_values(tfcl_arena *arena, const tfcl_graph *graph) {
-  bool *on_host = TFCL_NEW(arena, bool, graph->nodes.count);
+static bool *find_host_values(const tfcl_unit *unit, const tfcl_graph *graph) {
+  // Where sizes vary, small means no longer than a shape. Then what grows needs its kernel early.
+  int64_t small = unit->literal ? TFCL_SMALL : TFCL_MAX_RANK;
+  bool *on_host = TFCL_NEW(unit->arena, bool, graph->nodes.count);
   for (int i = 0; i < graph->nodes.count; i++) {
     tfcl_value x = graph->nodes.at[i];
     on_host[i] =
-        tfcl_size(x) <= TFCL_SMALL && (x->op != TFCL_PARAM || graph->params.at[x->param].on_host);
+        tfcl_size(x) <= small && (x->op != TFCL_PARAM || graph->params.at[x->param].on_host);
     for (int k = 0; k < tfcl_operands(x); k++) on_host[i] = on_host[i] && on_host[x->in[k]->id];
   }
   return on_host;
@@ -44,37 +46,51 @@ static void claim_results(tfcl_unit *unit, const tfcl_plan *plan) {
   for (int i = 0; i < graph->nodes.count; i++) unit->facts[i].live = live[i];
 }
 
+// Plans are kept by the thousand, so they have no more of the graph than the host will need.
+static void keep_graph(const tfcl_unit *unit, tfcl_builder *b, tfcl_arena *arena, tfcl_plan *plan) {
+  const bool *on_host = find_host_values(unit, &b->graph);
+  tfcl_graph whole = b->graph;
+  b->graph.results.at = TFCL_NEW(b->arena, tfcl_result, whole.results.count);
+  for (int i = 0; i < whole.results.count; i++) {
+    tfcl_result result = whole.results.at[i];
+    if (result.to == TFCL_TO_HOST && on_host[result.value->id])
+      TFCL_PUSH(arena, plan->interpreted, i);
+    else if (result.to == TFCL_TO_PARAM)
+      result.value = whole.params.at[result.param].value;
+    else
+      result.value = tfcl_splat(b, result.value->dtype, result.value->shape, (tfcl_scalar){0});
+    b->graph.results.at[i] = result;
+  }
+  tfcl_builder kept = tfcl_new_builder(arena);
+  kept.known.arena = b->arena;
+  tfcl_rewrite(&kept, &b->graph, NULL, unit);
+  plan->graph = kept.graph;
+}
+
 tfcl_status tfcl_compile(tfcl_arena *arena, tfcl_arena *scratch, const tfcl_graph *graph,
-                         const tfcl_target *target, tfcl_sizes sizes, tfcl_plan *plan) {
+                         const tfcl_target *target, tfcl_sizes sizes, tfcl_plan *plan,
+                         tfcl_listing *listing) {
   tfcl_unit unit = {.arena = scratch, .target = target, .literal = sizes == TFCL_LITERAL_SIZES};
   tfcl_builder simple = tfcl_new_builder(scratch), split = tfcl_new_builder(scratch);
-  tfcl_builder kept = tfcl_new_builder(arena);
-  kept.known.arena = scratch;
   TFCL_PASS(tfcl_verify(scratch, graph));
   tfcl_rewrite(&simple, graph, tfcl_simplify, &unit);
   TFCL_PASS(tfcl_builder_status(&simple));
-  tfcl_rewrite(&kept, &simple.graph, NULL, &unit);
   tfcl_rewrite(&split, &simple.graph, tfcl_split, &unit);
   TFCL_PASS(tfcl_builder_status(&split));
   unit.graph = split.graph;
-
-  *plan = (tfcl_plan){.graph = kept.graph};
-  const bool *on_host = find_host_values(scratch, &plan->graph);
-  for (int i = 0; i < plan->graph.results.count; i++) {
-    const tfcl_result *result = &plan->graph.results.at[i];
-    if (result->to == TFCL_TO_HOST && on_host[result->value->id])
-      TFCL_PUSH(arena, plan->interpreted, i);
-  }
+  *listing = (tfcl_listing){simple.graph};
+  *plan = (tfcl_plan){0};
+  keep_graph(&unit, &simple, arena, plan);
 
   claim_results(&unit, plan);
   tfcl_choose_roots(&unit);
   tfcl_fuse(&unit);
   tfcl_order(&unit);
   TFCL_PASS(tfcl_plan_memory(&unit, arena, plan));
-  for (int i = 0; i < unit.groups.count; i++) {
-    tfcl_launch launch = {0};
-    TFCL_PASS(tfcl_emit(&unit, &unit.groups.at[i], arena, &launch));
-    TFCL_PUSH(arena, plan->launches, launch);
-  }
+  listing->sources = TFCL_NEW(scratch, tfcl_source, unit.groups.count);
+  plan->launches.at = TFCL_NEW(arena, tfcl_launch, unit.groups.count);
+  plan->launches.count = unit.groups.count;
+  for (int i = 0; i < unit.groups.count; i++)
+    TFCL_PASS(tfcl_emit(&unit, &unit.groups.at[i], arena, &plan->launches.at[i], &listing->sources[i]));
   return TFCL_OK;
 }

@@ -31,9 +31,13 @@ typedef struct {
 enum { TFCL_MAX_OPERANDS = 32, TFCL_ARGUMENT_BYTES = 1024 };
 
 typedef struct {
-  const char *name;    // Derived from the text: equal names are equal kernels.
-  const char *source;  // Complete, and safe to join with the source of other kernels.
-  const char *label;   // The ops fused in it, for people.
+  const char *name;   // Derived from the text: equal names are equal kernels.
+  const char *text;   // Complete, and safe to join with that of other kernels.
+  const char *label;  // The ops fused in it, for people.
+} tfcl_source;
+
+typedef struct {
+  const char *label;
   int64_t groups, group_size;
   TFCL_LIST(tfcl_place) operands;
   TFCL_LIST(int32_t) words;
@@ -48,7 +52,9 @@ typedef struct {
 } tfcl_transfer;
 
 typedef struct {
-  tfcl_graph graph;           // Simplified, with the parameters and results that were given.
+  // The parameters and results that were given. Only the assumption and the interpreted results
+  // are whole; of the others it has just the types.
+  tfcl_graph graph;
   TFCL_LIST(int64_t) blocks;  // The sizes of the scratch blocks that a run borrows.
 
   // A run does these in order.
@@ -61,6 +67,12 @@ typedef struct {
   tfcl_ints interpreted;                 // Host results that are small and need no device data.
 } tfcl_plan;
 
-// The plan lives in `arena`, and refers to neither `graph` nor `scratch`.
+// What is needed to build a plan's kernels or to show it, but not to run it.
+typedef struct {
+  tfcl_graph graph;      // Simplified.
+  tfcl_source *sources;  // Per launch.
+} tfcl_listing;
+
+// The plan lives in `arena`, and refers to neither `graph` nor `scratch`, which has the listing.
 tfcl_status tfcl_compile(tfcl_arena *arena, tfcl_arena *scratch, const tfcl_graph *graph,
-                         const tfcl_target *target, tfcl_sizes sizes, tfcl_plan *plan);
+                         const tfcl_target *target, tfcl_sizes sizes, tfcl_plan *plan, tfcl_listing *listing);

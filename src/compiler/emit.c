@@ -217,6 +217,7 @@ typedef struct {
   const tfcl_group *group;
   tfcl_arena *plan_arena;
   tfcl_launch *launch;
+  tfcl_source *source;
 } request;
 
 static void fill_launch(tfcl_emitter *e, const request *r, const char *statements) {
@@ -224,14 +225,16 @@ static void fill_launch(tfcl_emitter *e, const request *r, const char *statement
   const char *text = wrap(e, r->unit, statements);
   tfcl_fingerprint print = tfcl_fingerprint_of(text, strlen(text));
   tfcl_launch *launch = r->launch;
-  launch->name = tfcl_format(r->plan_arena, "k%016" PRIx64 "%016" PRIx64, print.high, print.low);
-  launch->source = tfcl_format(r->plan_arena, "%s", TFCL_EXPAND(e, text, {"NAME", launch->name}));
-  launch->label = tfcl_format(r->plan_arena, "%s", label_of(r->unit, r->group, e->arena));
+  tfcl_source *source = r->source;
+  source->name = tfcl_format(r->unit->arena, "k%016" PRIx64 "%016" PRIx64, print.high, print.low);
+  source->text = tfcl_format(r->unit->arena, "%s", TFCL_EXPAND(e, text, {"NAME", source->name}));
+  source->label = launch->label = tfcl_format(r->plan_arena, "%s", label_of(r->unit, r->group, e->arena));
   launch->groups = e->groups;
   launch->group_size = e->group_size;
   for (int i = 0; i < e->body->operands.count; i++)
     TFCL_PUSH(r->plan_arena, launch->operands, r->unit->facts[e->body->operands.at[i]].place);
-  for (int i = 0; i < e->words.count; i++) TFCL_PUSH(r->plan_arena, launch->words, e->words.at[i]);
+  launch->words.at = tfcl_arena_copy(r->plan_arena, e->words.at, e->words.count * sizeof(int32_t));
+  launch->words.count = e->words.count;
 }
 
 static tfcl_status emit(tfcl_arena *arena, void *context) {
@@ -266,6 +269,6 @@ static tfcl_status emit(tfcl_arena *arena, void *context) {
 }
 
 tfcl_status tfcl_emit(const tfcl_unit *unit, const tfcl_group *group, tfcl_arena *plan_arena,
-                      tfcl_launch *launch) {
-  return tfcl_guard(emit, &(request){unit, group, plan_arena, launch});
+                      tfcl_launch *launch, tfcl_source *source) {
+  return tfcl_guard(emit, &(request){unit, group, plan_arena, launch, source});
 }

@@ -85,9 +85,10 @@ static tfcl_ints find_candidates(fuser *f, tfcl_value x, const tfcl_ints *inputs
     if (unit->facts[inputs->at[i]].root)
       tfcl_ints_add(unit->arena, &groups, unit->facts[inputs->at[i]].group);
   int64_t work = tfcl_size(x->op == TFCL_REDUCE ? x->in[0] : x);
+  int64_t large = unit->literal ? work / 4 : work;  // A ratio would let sizes shape the kernels.
   for (int i = 0; i < inputs->count; i++) {
     const tfcl_ints *readers = &f->readers[inputs->at[i]];
-    if (tfcl_size(unit->graph.nodes.at[inputs->at[i]]) < work / 4) continue;
+    if (tfcl_size(unit->graph.nodes.at[inputs->at[i]]) < large) continue;
     for (int r = readers->count - 1; r >= 0 && r >= readers->count - SIBLINGS_TRIED; r--)
       if (!is_product(unit, readers->at[r])) tfcl_ints_add(unit->arena, &groups, readers->at[r]);
   }

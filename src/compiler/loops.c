@@ -63,11 +63,12 @@ bool tfcl_choose_loops(tfcl_body *body, const tfcl_unit *unit, const tfcl_ints *
 
   if (body->fold && x->fold.chunk) add_loop(body, TFCL_CHUNK, x->shape.dims[0]);
   if (x->op == TFCL_DOT) {
-    tfcl_value lhs = x->in[0], rhs = x->in[1];
+    tfcl_value lhs = x->in[0];
+    int64_t rows_end = lhs->shape.rank - x->fold.depth;
     add_loops(body, TFCL_BATCH, lhs, 0, x->fold.batch);
-    add_loops(body, TFCL_KEPT, lhs, x->fold.batch, lhs->shape.rank - x->fold.depth);
-    add_loops(body, TFCL_FOLDED, rhs, x->fold.batch, x->fold.batch + x->fold.depth);
-    add_loops(body, TFCL_COLUMN, rhs, x->fold.batch + x->fold.depth, rhs->shape.rank);
+    add_loops(body, TFCL_KEPT, lhs, x->fold.batch, rows_end);
+    add_loops(body, TFCL_FOLDED, lhs, rows_end, lhs->shape.rank);
+    add_loops(body, TFCL_COLUMN, x, tfcl_first_column(x), x->shape.rank);
   } else if (x->op == TFCL_REDUCE) {
     for (int d = 0; d < x->in[0]->shape.rank; d++)
       add_loop(body, tfcl_has_bit(x->fold.axes, d) ? TFCL_FOLDED : TFCL_KEPT,

@@ -68,4 +68,4 @@ void tfcl_order(tfcl_unit *unit);
 tfcl_status tfcl_plan_memory(tfcl_unit *unit, tfcl_arena *plan_arena, tfcl_plan *plan);
 
 tfcl_status tfcl_emit(const tfcl_unit *unit, const tfcl_group *group, tfcl_arena *plan_arena,
-                      tfcl_launch *launch);
+                      tfcl_launch *launch, tfcl_source *source);

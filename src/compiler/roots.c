@@ -1,5 +1,7 @@
 // roots.c: decides which nodes are computed once. Every other node is recomputed inside each kernel
 // that uses it, which is right when that is cheaper than a trip through memory.
+//
+// Sizes that are arguments must not decide, so then any padding or broadcast counts as a large one.
 #include "compiler/passes.h"
 
 enum {
@@ -25,9 +27,15 @@ static bool is_transparent(tfcl_value x) {
   return tfcl_is_view(x->op) || (x->op == TFCL_CONVERT && !tfcl_is(x->dtype, TFCL_HALVES));
 }
 
-static bool rereads(tfcl_value user, tfcl_value operand) {
-  if (user->op == TFCL_DOT) return true;
-  if (user->op == TFCL_PAD) return tfcl_size(user) / 2 >= tfcl_size(operand);
+static bool broadcasts(tfcl_value x) {
+  for (int d = 0; x->op == TFCL_VIEW && d < x->shape.rank; d++)
+    if (x->view.axis[d] < 0 && x->shape.dims[d] > 1) return true;
+  return false;
+}
+
+static bool rereads(const tfcl_unit *unit, tfcl_value user, tfcl_value operand) {
+  if (user->op == TFCL_DOT || (!unit->literal && broadcasts(user))) return true;
+  if (user->op == TFCL_PAD) return !unit->literal || tfcl_size(user) / 2 >= tfcl_size(operand);
   return (user->op == TFCL_VIEW || user->op == TFCL_GATHER) && tfcl_size(user) > tfcl_size(operand);
 }
 
@@ -44,7 +52,7 @@ static demand *find_demands(tfcl_unit *unit) {
       if (k && x->op == TFCL_SLICE) passed = (demand){.users = 1};  // Its start is read once.
       demand *operand = &demands[x->in[k]->id];
       operand->users = (int)tfcl_least(2, operand->users + passed.users);
-      operand->reread = operand->reread || passed.reread || rereads(x, x->in[k]);
+      operand->reread = operand->reread || passed.reread || rereads(unit, x, x->in[k]);
       tfcl_value source = tfcl_unshaped(x->in[k]);
       if (tfcl_stands_alone(x) && !tfcl_is_given(source)) unit->facts[source->id].root = true;
     }
@@ -68,6 +76,8 @@ static burden burden_of(const tfcl_unit *unit, const burden *burdens, tfcl_value
   // A slice reads only its share.
   if ((x->op == TFCL_VIEW || x->op == TFCL_SLICE) && tfcl_size(x) < tfcl_size(x->in[0]))
     total.bytes *= (double)tfcl_size(x) / (double)tfcl_size(x->in[0]);
+  
+  if (!unit->literal && broadcasts(x)) total.bytes = 0;
   return total;
 }
 

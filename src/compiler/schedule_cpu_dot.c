@@ -40,6 +40,7 @@ static void choose_tile(const tfcl_emitter *e, const extents *whole, blocking *b
   b->width = e->target->vector_width * 4 / tfcl_dtype_size(body->fold->dtype);
   // Twelve sums, two vectors and one broadcast fill sixteen registers.
   b->tile_vectors = body->literal && whole->columns <= b->width ? 1 : 2;
+  if (body->fold->fold.panel) b->tile_vectors = (int)body->fold->fold.panel / b->width;
   b->tile_rows = 12 / b->tile_vectors;
   if (body->literal && whole->rows < b->tile_rows) b->tile_rows = (int)whole->rows;
   b->depth_major = tfcl_lies_along(body, 0, TFCL_KEPT, TFCL_FOLDED);
@@ -160,6 +161,16 @@ static int column_width(const tfcl_body *body, const blocking *b) {
   return aligned ? b->width : 1;
 }
 
+// Where the tile's columns begin, at the first step of the current depth.
+static const char *panel_text(tfcl_emitter *e, const blocking *b) {
+  const tfcl_body *body = e->body;
+  if (!body->fold->fold.panel)
+    return tfcl_format(e->arena, "rhs + column * %d", (int)b->room.depth);
+  int operand = (int)body->instrs.at[body->instrs.at[tfcl_dot_total(body)].in[1]].number;
+  return tfcl_format(e->arena, "p%d + (column_from + column) * %s + depth_from * %d", operand,
+                     tfcl_size_text(e, tfcl_role_extent(body, TFCL_FOLDED)), (int)panel_columns(b));
+}
+
 void tfcl_schedule_cpu_dot(tfcl_emitter *e) {
   const tfcl_body *body = e->body;
   extents whole = {tfcl_role_extent(body, TFCL_KEPT), tfcl_role_extent(body, TFCL_COLUMN),
@@ -179,6 +190,7 @@ void tfcl_schedule_cpu_dot(tfcl_emitter *e) {
   copy rhs = {&b, b.depth, b.columns, column_width(body, &b), pack_rhs};
   if (tfcl_lies_along(body, 1, TFCL_FOLDED, TFCL_COLUMN))
     rhs = (copy){&b, b.columns, b.depth, 1, pack_rhs};
+  bool packed = body->fold->fold.panel;
   copy tail = {&b, b.rows, b.columns, b.width, finish};
   tfcl_lines(e,
              TFCL_EXPAND(e, tfcl_dot_cpu_cl, {"T", tfcl_type(e, body->fold->dtype, 1)},
@@ -191,7 +203,7 @@ void tfcl_schedule_cpu_dot(tfcl_emitter *e) {
                          {"LHS_ROW_STRIDE", tfcl_number_text(e, b.depth_major ? 1 : b.room.depth)},
                          {"LHS_DEPTH_STRIDE", tfcl_number_text(e, b.depth_major ? b.strip : 1)},
                          {"RHS_SIZE", tfcl_number_text(e, b.room.depth * b.room.columns)},
-                         {"RHS_DEPTH", tfcl_number_text(e, b.room.depth)},
+                         {"PANEL_SPACE", packed ? "__global" : "__local"}, {"PANEL", panel_text(e, &b)},
                          {"SUMS_SIZE", tfcl_number_text(e, b.room.rows * b.room.columns)},
                          {"SUMS_STRIDE", tfcl_number_text(e, b.room.columns)},
                          {"ROWS", tfcl_size_text(e, whole.rows)},
@@ -203,6 +215,6 @@ void tfcl_schedule_cpu_dot(tfcl_emitter *e) {
                          {"COLUMN_BLOCKS", tfcl_size_text(e, column_blocks)},
                          {"ENTER_SLAB", tfcl_capture(e, tfcl_enter_slab, NULL)},
                          {"PACK_LHS", tfcl_capture(e, write_copy, &lhs)},
-                         {"PACK_RHS", tfcl_capture(e, write_copy, &rhs)},
+                         {"PACK_RHS", packed ? "" : tfcl_capture(e, write_copy, &rhs)},
                          {"TAIL", tfcl_capture(e, write_copy, &tail)}));
 }

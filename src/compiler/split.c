@@ -27,10 +27,8 @@ static int64_t reduce_chunks(tfcl_value x, const tfcl_target *target) {
 }
 
 static int64_t dot_chunks(tfcl_value x, const tfcl_target *target) {
-  const tfcl_shape *rhs = &x->in[1]->shape;
   int64_t depth = tfcl_fold_length(x), tasks = (int64_t)TASKS_PER_UNIT * target->units;
-  int64_t columns = tfcl_extent(rhs, x->fold.batch + x->fold.depth, rhs->rank);
-  int64_t rows = tfcl_size(x) / columns;
+  int64_t columns = tfcl_columns(x), rows = tfcl_size(x) / columns;
   if (target->schedule == TFCL_SCHEDULE_GPU) {
     int64_t tiles = tfcl_ceil_div(rows, GPU_TILE) * tfcl_ceil_div(columns, GPU_TILE);
     return tfcl_least(tasks / tiles, depth / 256);

@@ -2,13 +2,22 @@
 // Any thread may call. Devices last as long as the process.
 #pragma once
 
+#include "base/map.h"
 #include "compiler/compile.h"
 
+// All that decides the binary for a source. Devices with equal compilers can share binaries.
 typedef struct {
+  char device[512], driver[512], options[128], tfcl[32];  // The last is tfcl's version.
+  tfcl_fingerprint fingerprint;                           // Of the above.
+} tfcl_compiler;
+
+typedef struct {
+  int number;  // Its place in tfcl_list_devices().
   char name[256], vendor[256];
   bool has_float64;
   int64_t memory;  // The most that tfcl will allocate.
   tfcl_target target;
+  tfcl_compiler compiler;
   struct tfcl_driver *driver;
 } tfcl_device;
 
@@ -45,12 +54,28 @@ tfcl_status tfcl_fill(void *address, const void *pattern, int pattern_bytes, int
 // Waits for all that has been queued.
 tfcl_status tfcl_finish(tfcl_device *device);
 
+typedef struct tfcl_program *tfcl_program;
 typedef struct tfcl_kernel *tfcl_kernel;
 
-// Finds the kernel for each launch. Those that the device has not met are built, as one program,
-// and kept. Sets `built` to their number.
-tfcl_status tfcl_build(tfcl_device *device, const tfcl_launch *launches, int count,
-                       tfcl_kernel *kernels, int *built);
+typedef struct {
+  void *bytes;
+  size_t length;
+} tfcl_blob;
+
+// Builds in this process; see also builders.h.
+tfcl_status tfcl_build_program(tfcl_device *device, const char *source, tfcl_program *program);
+
+// Drivers trust a binary, and crash on a damaged one.
+tfcl_status tfcl_load_program(tfcl_device *device, tfcl_blob binary, tfcl_program *program);
+
+// Empty if the driver gives none.
+tfcl_blob tfcl_binary_of(tfcl_arena *arena, tfcl_program program);
+
+// A kernel keeps its program alive, and queued work its kernel. Either may be null when released.
+tfcl_status tfcl_make_kernel(tfcl_program program, const char *name, tfcl_kernel *kernel);
+tfcl_program tfcl_program_of(tfcl_kernel kernel);
+void tfcl_release_program(tfcl_program program);
+void tfcl_release_kernel(const tfcl_device *device, tfcl_kernel kernel);
 
 // Queues a kernel with its operands at these addresses. It may not start before tfcl_flush().
 tfcl_status tfcl_enqueue(tfcl_device *device, tfcl_kernel kernel, const tfcl_launch *launch,

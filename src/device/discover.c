@@ -56,6 +56,23 @@ static tfcl_target target_of(cl_device_id id) {
   return target;
 }
 
+static tfcl_compiler compiler_of(const tfcl_device *device, cl_device_id id) {
+  cl_platform_id platform = NULL;
+  char release[256] = "", driver[256] = "";
+  tfcl_cl.clGetDeviceInfo(id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), &platform, NULL);
+  tfcl_cl.clGetPlatformInfo(platform, CL_PLATFORM_VERSION, sizeof release - 2, release, NULL);
+  tfcl_cl.clGetDeviceInfo(id, CL_DRIVER_VERSION, sizeof driver - 2, driver, NULL);
+  bool divides = query(id, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
+  tfcl_compiler c = {.tfcl = TFCL_VERSION};
+  (void)snprintf(c.device, sizeof c.device, "%s %s", device->vendor, device->name);
+  (void)snprintf(c.driver, sizeof c.driver, "%s %s", driver, release);
+  // Subnormal numbers are flushed on TensorFlow's CPU device too. Without -w, drivers print.
+  (void)snprintf(c.options, sizeof c.options, "-w -cl-std=CL1.2 -cl-denorms-are-zero%s",
+                 divides ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
+  c.fingerprint = tfcl_fingerprint_of(&c, offsetof(tfcl_compiler, fingerprint));
+  return c;
+}
+
 static void add_device(cl_device_id id) {
   tfcl_device *device = &found.all[found.count];
   struct tfcl_driver *driver = device->driver = &found.drivers[found.count];
@@ -64,6 +81,7 @@ static void add_device(cl_device_id id) {
   tfcl_cl.clGetDeviceInfo(id, CL_DEVICE_VENDOR, sizeof device->vendor - 1, device->vendor, NULL);
   device->has_float64 = query(id, CL_DEVICE_DOUBLE_FP_CONFIG);
   device->target = target_of(id);
+  device->compiler = compiler_of(device, id);
   // Memory that is shared must leave room for the host.
   int64_t total = query(id, CL_DEVICE_GLOBAL_MEM_SIZE), limit = tfcl_get_settings()->memory_limit;
   device->memory = kind_of(id) == DISCRETE_GPU ? total : total / 4 * 3;
@@ -72,11 +90,7 @@ static void add_device(cl_device_id id) {
   driver->id = id;
   driver->is_processor = kind_of(id) == PROCESSOR;
   driver->process = found.process;
-  driver->exact_division =
-      query(id, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
-  driver->known.arena = &driver->arena;
   pthread_mutex_init(&driver->queue_lock, NULL);
-  pthread_mutex_init(&driver->build_lock, NULL);
 }
 
 static tfcl_status find_all(void) {
@@ -104,6 +118,7 @@ static tfcl_status find_all(void) {
 static void choose(int index) {
   for (int i = 0; i < found.chosen_count; i++)
     if (found.chosen[i].driver == found.all[index].driver) return;
+  found.all[index].number = found.chosen_count;
   found.chosen[found.chosen_count++] = found.all[index];
 }
 
@@ -129,7 +144,7 @@ static tfcl_status choose_devices(void) {
   for (size_t length; *listed; listed += length + (listed[length] == ',')) {
     char wanted[sizeof found.all->name];
     length = strcspn(listed, ",");
-    tfcl_normalize_setting(listed, length, wanted, sizeof wanted);
+    tfcl_trim_setting(listed, length, wanted, sizeof wanted);
     bool matched = !*wanted;
     for (int i = 0; i < found.count && *wanted; i++)
       if (matches(i, wanted)) choose(i), matched = true;

@@ -5,7 +5,6 @@
 #include <stdatomic.h>
 #include <sys/types.h>
 
-#include "base/map.h"
 #include "device/device.h"
 #include "device/opencl.h"
 
@@ -14,17 +13,12 @@ struct tfcl_driver {
   cl_context context;
   cl_command_queue queue;
   pid_t process;  // Drivers do not survive a fork.
-  bool exact_division, is_processor;
+  bool is_processor;
   _Atomic int64_t allocated;
 
   pthread_mutex_t queue_lock;  // Covers kernel arguments and these two; never held while waiting.
   int64_t backlog;             // Commands queued since `milestone`.
   cl_event milestone;
-
-  pthread_mutex_t build_lock;  // Drivers build one program at a time anyway.
-  tfcl_arena arena;
-  tfcl_map known;  // From a kernel's name to its place in `kernels`.
-  TFCL_LIST(cl_kernel) kernels;
 };
 
 // Where an address points.

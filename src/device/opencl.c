@@ -71,6 +71,8 @@ tfcl_status tfcl_load_opencl(void) {
   if (!tfcl_cl.name) return tfcl_error(TFCL_NOT_FOUND, "the OpenCL loader lacks %s", #name);
   TFCL_OPENCL_FUNCTIONS(LOOK_UP)
 #undef LOOK_UP
+  // PoCL compiles each kernel for its binary, and without this once more at its first launch.
+  setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", false);
   // RTLD_DEEPBIND also bypasses a replaced malloc, so it is used only if there is an LLVM to avoid.
   if (dlsym(RTLD_DEFAULT, "_ZN4llvm11LLVMContextC1Ev")) shield_drivers();
   return TFCL_OK;

@@ -8,11 +8,12 @@
 
 // clang-format off
 #define TFCL_OPENCL_FUNCTIONS(X)                                                                 \
-  X(clGetPlatformIDs) X(clGetDeviceIDs) X(clGetDeviceInfo) X(clCreateContext)                    \
-  X(clCreateCommandQueue) X(clCreateBuffer) X(clReleaseMemObject)            \
-  X(clCreateProgramWithSource) X(clBuildProgram) X(clGetProgramBuildInfo) X(clReleaseProgram)    \
-  X(clCreateKernel) X(clSetKernelArg) X(clEnqueueNDRangeKernel) X(clEnqueueReadBuffer)           \
-  X(clEnqueueWriteBuffer) X(clEnqueueCopyBuffer) X(clEnqueueFillBuffer)                          \
+  X(clGetPlatformIDs) X(clGetPlatformInfo) X(clGetDeviceIDs) X(clGetDeviceInfo)                  \
+  X(clCreateContext) X(clCreateCommandQueue) X(clCreateBuffer) X(clReleaseMemObject)             \
+  X(clCreateProgramWithSource) X(clCreateProgramWithBinary) X(clBuildProgram)                    \
+  X(clGetProgramInfo) X(clGetProgramBuildInfo) X(clReleaseProgram) X(clCreateKernel)             \
+  X(clGetKernelInfo) X(clReleaseKernel) X(clSetKernelArg) X(clEnqueueNDRangeKernel)              \
+  X(clEnqueueReadBuffer) X(clEnqueueWriteBuffer) X(clEnqueueCopyBuffer) X(clEnqueueFillBuffer)   \
   X(clEnqueueMarkerWithWaitList) X(clSetEventCallback) X(clWaitForEvents) X(clReleaseEvent)      \
   X(clSetMemObjectDestructorCallback) X(clFlush) X(clFinish)
 // clang-format on

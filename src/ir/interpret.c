@@ -67,13 +67,13 @@ static tfcl_scalar reduce_term(tfcl_value x, const void *const *in, int64_t i, i
 }
 
 static tfcl_scalar dot_term(tfcl_value x, const void *const *in, int64_t i, int64_t j) {
-  const tfcl_shape *lhs = &x->in[0]->shape, *rhs = &x->in[1]->shape;
-  int64_t depth = tfcl_fold_length(x);
+  const tfcl_shape *lhs = &x->in[0]->shape;
+  int64_t depth = tfcl_fold_length(x), columns = tfcl_columns(x), column = i % columns;
   int64_t rows = tfcl_extent(lhs, x->fold.batch, lhs->rank - x->fold.depth);
-  int64_t columns = tfcl_extent(rhs, x->fold.batch + x->fold.depth, rhs->rank);
-  int64_t row = i / columns, batch = row / rows;
+  int64_t row = i / columns, panel = x->fold.panel ? x->fold.panel : columns;
+  int64_t slab = row / rows + column / panel;  // A batch or a panel: there are never both.
   tfcl_scalar a = tfcl_load_scalar(x->dtype, in[0], row * depth + j);
-  tfcl_scalar b = tfcl_load_scalar(x->dtype, in[1], (batch * depth + j) * columns + i % columns);
+  tfcl_scalar b = tfcl_load_scalar(x->dtype, in[1], (slab * depth + j) * panel + column % panel);
   return (tfcl_scalar){.f = a.f * b.f};
 }
 

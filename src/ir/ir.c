@@ -1,6 +1,8 @@
 // ir.c: the table of primitives, and simple questions about graphs.
 #include "ir/ir.h"
 
+#include "base/key.h"
+
 // Halves are widened before they are folded, since every step would round.
 enum { BITS = TFCL_INTEGERS | TFCL_BOOLS, FOLDABLE = TFCL_ANY_TYPE & ~TFCL_HALVES };
 
@@ -84,4 +86,36 @@ void tfcl_mark_operands(const tfcl_graph *graph, bool *needed) {
     tfcl_value x = graph->nodes.at[i];
     for (int k = 0; needed[i] && k < tfcl_operands(x); k++) needed[x->in[k]->id] = true;
   }
+}
+
+int64_t tfcl_first_column(tfcl_value x) {
+  return (x->fold.chunk != 0) + x->in[0]->shape.rank - x->fold.depth;
+}
+
+int64_t tfcl_columns(tfcl_value x) {
+  return tfcl_extent(&x->shape, tfcl_first_column(x), x->shape.rank);
+}
+
+tfcl_fingerprint tfcl_graph_fingerprint(tfcl_arena *scratch, const tfcl_graph *graph) {
+  tfcl_text key = {.arena = scratch};
+  for (int i = 0; i < graph->nodes.count; i++) {
+    tfcl_node x = *graph->nodes.at[i];
+    for (int k = 0; k < tfcl_operands(&x); k++) {
+      tfcl_key_number(&key, x.in[k]->id);
+      x.in[k] = NULL;
+    }
+    if (x.op == TFCL_CONST && x.constant.data) {
+      tfcl_key_bytes(&key, x.constant.data, tfcl_bytes(x.dtype, &x.shape));
+      x.constant.data = NULL;
+    }
+    tfcl_key_bytes(&key, &x, sizeof x);
+  }
+  for (int i = 0; i < graph->params.count; i++)
+    tfcl_key_number(&key, graph->params.at[i].on_host + 2 * graph->params.at[i].constant);
+  for (int i = 0; i < graph->results.count; i++) {
+    const tfcl_result *r = &graph->results.at[i];
+    tfcl_key_bytes(&key, (int64_t[]){r->value->id, r->to, r->param}, 3 * sizeof(int64_t));
+  }
+  tfcl_key_number(&key, graph->assumption ? graph->assumption->id : -1);
+  return tfcl_key_fingerprint(&key);
 }

@@ -4,6 +4,7 @@
 // they were made, so operands come before their users. The graph's arena owns everything.
 #pragma once
 
+#include "base/map.h"
 #include "ir/types.h"
 
 typedef enum {
@@ -126,6 +127,9 @@ typedef struct {
   // REDUCE and DOT: if not 0, the folded elements are taken in row-major order, `chunk` at a time,
   // and the result has a new first axis with one entry per chunk.
   int64_t chunk;
+  // DOT: if not 0, it has no batch, and `rhs` has been packed: it is [panels, depth, panel], where
+  // each panel has that many of the result's columns.
+  int64_t panel;
 } tfcl_fold_attrs;
 
 typedef const struct tfcl_node *tfcl_value;
@@ -156,9 +160,14 @@ static inline bool tfcl_is_splat(tfcl_value x) { return x->op == TFCL_CONST && !
 // How many elements a REDUCE or DOT folds for one result element, before any chunking.
 int64_t tfcl_fold_length(tfcl_value x);
 
+// The first of a DOT's column axes, and how many columns it has.
+int64_t tfcl_first_column(tfcl_value x);
+int64_t tfcl_columns(tfcl_value x);
+
 typedef struct {
   tfcl_value value;
   bool on_host;
+  bool constant;  // Its buffer is expected to come again with the same elements.
 } tfcl_param;
 
 typedef enum {
@@ -191,6 +200,9 @@ tfcl_status tfcl_verify(tfcl_arena *scratch, const tfcl_graph *graph);
 
 // "float32[2,3]".
 const char *tfcl_type_text(tfcl_arena *arena, tfcl_value x);
+
+// Covers all but the origins.
+tfcl_fingerprint tfcl_graph_fingerprint(tfcl_arena *scratch, const tfcl_graph *graph);
 
 // A line per node, then the results.
 const char *tfcl_graph_text(tfcl_arena *arena, const tfcl_graph *graph);

@@ -52,6 +52,7 @@ static void print_attributes(tfcl_text *out, tfcl_value x) {
     print_list(out, "axes", axes.dims, axes.rank);
   }
   if (x->op == TFCL_DOT) tfcl_print(out, " batch=%d depth=%d", x->fold.batch, x->fold.depth);
+  if (x->op == TFCL_DOT && x->fold.panel) tfcl_print(out, " panel=%" PRId64, x->fold.panel);
   if ((x->op == TFCL_REDUCE || x->op == TFCL_DOT) && x->fold.chunk)
     tfcl_print(out, " chunk=%" PRId64, x->fold.chunk);
 }

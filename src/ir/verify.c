@@ -78,6 +78,20 @@ static bool reduce_fits(tfcl_value x) {
          tfcl_same_shape(&x->shape, &expected);
 }
 
+static bool packed_dot_fits(tfcl_value x) {
+  const tfcl_shape *lhs = &x->in[0]->shape;
+  int64_t panel = x->fold.panel, first_column = tfcl_first_column(x);
+  if (x->fold.batch || panel < 0 || x->fold.depth < 0 || x->fold.depth > lhs->rank ||
+      first_column > x->shape.rank)
+    return false;
+  tfcl_shape expected = chunks_of(x);
+  tfcl_shape_extend(&expected, lhs, 0, lhs->rank - x->fold.depth);
+  tfcl_shape_extend(&expected, &x->shape, first_column, x->shape.rank);
+  tfcl_shape packed = TFCL_SHAPE(tfcl_ceil_div(tfcl_columns(x), panel), tfcl_fold_length(x), panel);
+  return x->in[1]->dtype == x->dtype && tfcl_same_shape(&x->shape, &expected) &&
+         tfcl_same_shape(&x->in[1]->shape, &packed);
+}
+
 static bool dot_fits(tfcl_value x) {
   const tfcl_shape *lhs = &x->in[0]->shape, *rhs = &x->in[1]->shape;
   int batch = x->fold.batch, depth = x->fold.depth;
@@ -128,7 +142,7 @@ static bool fits(tfcl_value x) {
     case TFCL_PAD: return pad_fits(x);
     case TFCL_GATHER: return gather_fits(x);
     case TFCL_REDUCE: return reduce_fits(x);
-    case TFCL_DOT: return dot_fits(x);
+    case TFCL_DOT: return x->fold.panel ? packed_dot_fits(x) : dot_fits(x);
     case TFCL_SCAN:
       return combiner_fits(x) && x->shape.rank == 3 && tfcl_same_shape(&x->shape, &x->in[0]->shape);
     case TFCL_SCATTER: return scatter_fits(x);

@@ -54,6 +54,22 @@ static tfcl_status lower_step(tfcl_builder *b, const tfcl_step *step, wiring *w,
   return TFCL_OK;
 }
 
+void tfcl_find_constants(tfcl_arena *arena, tfcl_computation *computation) {
+  const tfcl_step *steps = computation->steps.at;
+  for (int s = 0; s < computation->steps.count && computation->is_cluster; s++) {
+    if (!tfcl_equal(steps[s].def->name, "GuaranteeConst")) continue;
+    tfcl_wire wire = steps[s].inputs.at[0];
+    while (wire.step >= 0 && tfcl_equal(steps[wire.step].def->name, "Identity"))
+      wire = steps[wire.step].inputs.at[0];
+    if (wire.step < 0) tfcl_ints_add(arena, &computation->constants, wire.output);
+  }
+}
+
+bool tfcl_is_folded(const tfcl_computation *computation, int input, const tfcl_tensor *argument) {
+  return tfcl_ints_find(&computation->constants, input) >= 0 &&
+         tfcl_elements(&argument->shape) <= TFCL_SMALL;
+}
+
 tfcl_status tfcl_lower(tfcl_builder *b, const tfcl_computation *computation,
                        const tfcl_tensor *arguments, const int *aliases) {
   wiring w = {aliases, TFCL_NEW(b->arena, tfcl_value, computation->inputs.count),
@@ -62,10 +78,15 @@ tfcl_status tfcl_lower(tfcl_builder *b, const tfcl_computation *computation,
     const tfcl_tensor *given = &arguments[i];
     tfcl_input_kind kind = computation->inputs.at[i];
     w.inputs[i] = tfcl_add_param(b, given->dtype, given->shape, kind >= TFCL_HOST_INPUT);
-    if (kind != TFCL_FIXED_INPUT) continue;
-    b->settled.at[i] = given->data;
-    if (!computation->is_cluster && tfcl_elements(&given->shape) <= TFCL_SMALL)
+    bool folded = tfcl_is_folded(computation, i, given);
+    if (kind == TFCL_FIXED_INPUT) {
+      b->settled.at[i] = given->data;
+      folded = folded || (!computation->is_cluster && tfcl_elements(&given->shape) <= TFCL_SMALL);
+    }
+    if (folded)
       w.inputs[i] = tfcl_constant(b, given->dtype, given->shape, given->data);
+    else if (kind == TFCL_DEVICE_INPUT)
+      b->graph.params.at[i].constant = tfcl_ints_find(&computation->constants, i) >= 0;
   }
   TFCL_PASS(tfcl_builder_status(b));
   for (int s = 0; s < computation->steps.count; s++)

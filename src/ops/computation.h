@@ -35,9 +35,16 @@ typedef struct {
   TFCL_LIST(tfcl_step) steps;  // In an order that respects data and control edges.
   TFCL_LIST(tfcl_output) outputs;
   bool is_cluster;
+  tfcl_ints constants;  // The inputs that are guaranteed to be constants.
 } tfcl_computation;
 
-// Writes the computation's graph for these arguments, of which only fixed ones need data. The
+// Sets `constants`, from the steps.
+void tfcl_find_constants(tfcl_arena *arena, tfcl_computation *computation);
+
+// Whether the argument is a constant whose elements are compiled in. Its data must be on the host.
+bool tfcl_is_folded(const tfcl_computation *computation, int input, const tfcl_tensor *argument);
+
+// Writes the computation's graph for these arguments, of which only fixed and folded ones need data. The
 // graph has a parameter per input; its results are the outputs, the states, and the
 // variables assigned. What formulas learn of fixed inputs becomes its assumption, except that an
 // eager op's small ones are simply constants.

@@ -196,6 +196,7 @@ const tfcl_op_def tfcl_shape_ops[] = {
     {"StopGradient", identity, TFCL_ANY_TYPE, .flags = TFCL_BUILT_IN},
     {"PreventGradient", identity, TFCL_ANY_TYPE & ~(1 << TFCL_I32), .flags = TFCL_BUILT_IN},
     {"Snapshot", identity, TFCL_ANY_TYPE},
+    {"GuaranteeConst", identity, TFCL_ANY_TYPE},
     {"DeepCopy", identity, TFCL_ANY_TYPE},
     {"EnsureShape", ensure_shape, TFCL_ANY_TYPE, .flags = TFCL_BUILT_IN},
     {"Reshape", reshape, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1), .flags = TFCL_BUILT_IN},

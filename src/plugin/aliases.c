@@ -22,7 +22,8 @@ static void follow_readers(tfcl_vertex *v) {
 static bool is_read_outside(const tfcl_vertex *v) {
   for (int r = 0; r < v->readers.count; r++) {
     const tfcl_vertex *reader = v->readers.at[r];
-    if (reader->eligible && reader->context == v->context) continue;
+    // A guaranteed constant is known by the buffer in which it enters its cluster.
+    if (reader->eligible && reader->context == v->context && !tfcl_op_is(reader, "GuaranteeConst")) continue;
     for (int k = 0; k < reader->inputs.count; k++)
       if (reader->inputs.at[k].from == v && reader->inputs.at[k].output != TFCL_CONTROL)
         return true;

@@ -1,22 +1,12 @@
 // call.c: one call of a kernel: read the inputs, lock the variables, find the executable, allocate,
 // and queue the work.
+#include "plugin/call.h"
+
 #include "base/log.h"
-#include "plugin/plugin.h"
 #include "runtime/trace.h"
 
-typedef struct {
-  tfcl_op_kernel *kernel;
-  TF_OpKernelContext *context;
-  TF_Status *status;
-  tfcl_device *device;
-  tfcl_tensor *arguments;
-  tfcl_variables variables;
-  bool holds_states;
-  tfcl_executable *executable;
-} call;
-
 // The kernel's context, or a locked variable, keeps the data alive once `source` is deleted.
-static tfcl_status consume_tensor(const call *c, TF_Tensor *source, tfcl_tensor *out) {
+static tfcl_status consume_tensor(const tfcl_call *c, TF_Tensor *source, tfcl_tensor *out) {
   *out = (tfcl_tensor){.data = tf.TensorData(source)};
   bool known = tfcl_dtype_from(tf.TensorType(source), &out->dtype);
   int rank = tf.NumDims(source);
@@ -30,14 +20,14 @@ static tfcl_status consume_tensor(const call *c, TF_Tensor *source, tfcl_tensor 
 }
 
 // The node's own inputs come first, and then the states or what was measured.
-static tfcl_status read_inputs(tfcl_arena *scratch, call *c) {
+static tfcl_status read_inputs(tfcl_call *c) {
   const tfcl_computation *computation = &c->kernel->function.computation;
   int given = tf.NumInputs(c->context);
-  c->arguments = TFCL_NEW(scratch, tfcl_tensor, computation->inputs.count);
+  c->arguments = TFCL_NEW(c->arena, tfcl_tensor, computation->inputs.count);
   for (int i = 0; i < given; i++) {
     if (computation->inputs.at[i] == TFCL_VARIABLE_INPUT &&
         !(computation->steps.at[0].def->flags & TFCL_OVERWRITES)) {
-      TFCL_PUSH(scratch, c->variables.inputs, i);
+      TFCL_PUSH(c->arena, c->variables.inputs, i);
       continue;
     }
     TF_Tensor *input = NULL;
@@ -50,7 +40,7 @@ static tfcl_status read_inputs(tfcl_arena *scratch, call *c) {
   return TFCL_OK;
 }
 
-static tfcl_status read_variables(call *c) {
+static tfcl_status read_variables(tfcl_call *c) {
   TFCL_PASS(tfcl_lock_variables(&c->variables));
   for (int i = 0; i < c->variables.inputs.count; i++) {
     TF_Tensor *value;
@@ -61,64 +51,72 @@ static tfcl_status read_variables(call *c) {
 }
 
 // Leaves the variables locked. They are not while compiling, and may change shape meanwhile.
-static tfcl_status find_executable(tfcl_arena *scratch, call *c, tfcl_function *function) {
+static tfcl_status find_executable(tfcl_call *c, tfcl_function *function) {
   for (tfcl_fingerprint compiled = {0};;) {
     TFCL_PASS(read_variables(c));
-    tfcl_signature signature = tfcl_signature_of(scratch, function, c->device, c->arguments);
-    if (c->executable && tfcl_same_fingerprint(signature.key, compiled)) return TFCL_OK;
+    tfcl_signature signature = tfcl_signature_of(c->arena, function, c->device, c->arguments);
+    if (c->executable && tfcl_same_fingerprint(signature.fingerprint, compiled)) return TFCL_OK;
     tfcl_release(c->executable);
     TFCL_PASS(tfcl_find_executable(&signature, &c->executable));
     if (c->executable) return TFCL_OK;
     tfcl_unlock_variables(&c->variables);
     TFCL_PASS(tfcl_specialize(&signature, &c->executable));
-    compiled = signature.key;
+    compiled = signature.fingerprint;
   }
 }
 
-static tfcl_status execute(tfcl_arena *scratch, call *c, void *const *results) {
-  const tfcl_plan *plan = &c->executable->plan;
-  void **params = TFCL_NEW(scratch, void *, plan->graph.params.count);
-  void **blocks = TFCL_NEW(scratch, void *, plan->blocks.count);
-  TF_Tensor **borrowed = TFCL_NEW(scratch, TF_Tensor *, plan->blocks.count);
-  for (int i = 0; i < plan->graph.params.count; i++) params[i] = c->arguments[i].data;
+tfcl_status tfcl_allocate(const tfcl_call *c, int64_t bytes, TF_Tensor **tensor) {
+  TF_AllocatorAttributes on_device = {TF_ALLOCATOR_ATTRIBUTES_STRUCT_SIZE, false};
+  *tensor = tf.AllocateTemp(c->context, TF_UINT8, &bytes, 1, &on_device, c->status);
+  return tfcl_take_status(c->status);
+}
 
-  tfcl_status status = TFCL_OK;
-  tfcl_bindings bindings = {params, results, blocks};
+tfcl_status tfcl_queue(tfcl_call *c, tfcl_executable *executable, tfcl_bindings *bindings) {
+  const tfcl_plan *plan = &executable->plan;
+  void **blocks = TFCL_NEW(c->arena, void *, plan->blocks.count);
   for (int i = 0; i < plan->blocks.count; i++) {
-    TF_AllocatorAttributes on_device = {TF_ALLOCATOR_ATTRIBUTES_STRUCT_SIZE, false};
-    borrowed[i] =
-        tf.AllocateTemp(c->context, TF_UINT8, &plan->blocks.at[i], 1, &on_device, c->status);
-    TFCL_TRY(tfcl_take_status(c->status));
-    blocks[i] = tf.TensorData(borrowed[i]);
+    int at = TFCL_PUSH(c->arena, c->borrowed, NULL);
+    TFCL_PASS(tfcl_allocate(c, plan->blocks.at[i], &c->borrowed.at[at]));
+    blocks[i] = tf.TensorData(c->borrowed.at[at]);
   }
-  TFCL_TRY(tfcl_run(c->executable, &bindings));
-  tfcl_unlock_variables(&c->variables);
-  TFCL_TRY(tfcl_collect(c->executable, &bindings));
-done:
-  for (int i = 0; i < plan->blocks.count && borrowed[i]; i++) tf.DeleteTensor(borrowed[i]);
-  return status;
+  bindings->blocks = blocks;
+  return tfcl_run(executable, bindings);
 }
 
-static tfcl_status measure(tfcl_arena *scratch, call *c) {
-  TFCL_PASS(find_executable(scratch, c, &c->kernel->measure));
+static tfcl_status execute(tfcl_call *c, const tfcl_function *function, void *const *results) {
+  int inputs = function->computation.inputs.count;
+  void **params = TFCL_NEW(c->arena, void *, c->executable->plan.graph.params.count);
+  for (int i = 0; i < inputs; i++) params[i] = c->arguments[i].data;
+  tfcl_bindings bindings = {params, results};
+  TFCL_PASS(tfcl_pack_constants(c, params + inputs));
+  TFCL_PASS(tfcl_queue(c, c->executable, &bindings));
+  tfcl_unlock_packs(c);
+  tfcl_unlock_variables(&c->variables);
+  return tfcl_collect(c->executable, &bindings);
+}
+
+static tfcl_status measure(tfcl_call *c) {
+  TFCL_PASS(find_executable(c, &c->kernel->measure));
   tfcl_value x = c->executable->plan.graph.results.at[0].value;
   tfcl_tensor *measured = &c->arguments[c->kernel->measure.computation.inputs.count];
-  *measured = (tfcl_tensor){TFCL_I64, x->shape, TFCL_NEW(scratch, int64_t, tfcl_size(x))};
-  return execute(scratch, c, &measured->data);
+  *measured = (tfcl_tensor){TFCL_I64, x->shape, TFCL_NEW(c->arena, int64_t, tfcl_size(x))};
+  return execute(c, &c->kernel->measure, &measured->data);
 }
 
-static tfcl_status run(tfcl_arena *scratch, void *context) {
-  call *c = context;
+static tfcl_status run(tfcl_arena *unused, void *context) {
+  (void)unused;
+  tfcl_call *c = context;
   tfcl_op_kernel *kernel = c->kernel;
   c->device = tfcl_device_of(tf.GetStream(c->context, c->status));
   TFCL_PASS(tfcl_take_status(c->status));
-  TFCL_PASS(read_inputs(scratch, c));
-  if (kernel->measure.computation.steps.count) TFCL_PASS(measure(scratch, c));
-  TFCL_PASS(find_executable(scratch, c, &kernel->function));
+  TFCL_PASS(read_inputs(c));
+  TFCL_PASS(tfcl_fetch_folded(c));
+  if (kernel->measure.computation.steps.count) TFCL_PASS(measure(c));
+  TFCL_PASS(find_executable(c, &kernel->function));
 
   const tfcl_graph *graph = &c->executable->plan.graph;
   int outputs = kernel->function.computation.outputs.count;
-  void **results = TFCL_NEW(scratch, void *, graph->results.count);
+  void **results = TFCL_NEW(c->arena, void *, graph->results.count);
   for (int i = 0; i < outputs; i++) {
     tfcl_value x = graph->results.at[i].value;
     TF_Tensor *output =
@@ -131,7 +129,7 @@ static tfcl_status run(tfcl_arena *scratch, void *context) {
   // The host computes each state's next value last, and from that state alone.
   for (int i = 0; i < kernel->states.count; i++) results[outputs + i] = kernel->states.at[i].data;
   c->holds_states = kernel->states.count && pthread_mutex_lock(&kernel->states_lock) == 0;
-  return execute(scratch, c, results);
+  return execute(c, &kernel->function, results);
 }
 
 void tfcl_call_function(void *kernel, TF_OpKernelContext *context) {
@@ -139,12 +137,16 @@ void tfcl_call_function(void *kernel, TF_OpKernelContext *context) {
   const tfcl_computation *computation = &self->function.computation;
   tfcl_count(computation->is_cluster ? TFCL_CLUSTER_CALLS : TFCL_OP_CALLS, 1);
   tfcl_trace_call(self->function.name, computation->steps.count, self->fallbacks);
-  call c = {self, context, tf.NewStatus()};
+  tfcl_arena arena = {0};
+  tfcl_call c = {self, context, tf.NewStatus(), &arena};
   c.variables = (tfcl_variables){context, c.status};
   tfcl_status status = tfcl_guard(run, &c);
+  tfcl_unlock_packs(&c);
   tfcl_unlock_variables(&c.variables);
   if (c.holds_states) pthread_mutex_unlock(&self->states_lock);
   if (self->forwards_reference) tf.OpKernelContext_ForwardRefInputToRefOutput(context, 0, 0);
+  for (int i = 0; i < c.borrowed.count; i++) tf.DeleteTensor(c.borrowed.at[i]);
+  tfcl_arena_release(&arena);
   tfcl_release(c.executable);
   tf.DeleteStatus(c.status);
   tfcl_fail_call(context, status);

@@ -87,6 +87,8 @@ static bool has_plain_inputs(const tfcl_vertex *v) {
 static bool may_join(const tfcl_tf_graph *graph, const tfcl_vertex *v) {
   const tfcl_op_def *def = v->ports.def;
   if (!def || def->measure || def->flags & TFCL_ALONE || tfcl_op_is(v, "Const")) return false;
+  // Updates of a reference variable change the buffer of an earlier read.
+  if (graph->has_references && tfcl_op_is(v, "GuaranteeConst")) return false;
   if (graph->is_function || !(def->flags & TFCL_SEEDED)) return true;
   return !tfcl_node_attr(v->node, "seed")->integer && !tfcl_node_attr(v->node, "seed2")->integer;
 }

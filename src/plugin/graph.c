@@ -110,6 +110,7 @@ tfcl_status tfcl_index_graph(tfcl_tf_graph *graph) {
     all[i] = (tfcl_vertex){node, .ports = tfcl_interface_of(graph->arena, node), .cluster = -1};
     tfcl_map_add(&graph->by_name, node->name, strlen(node->name), (int)i);
     graph->is_function = graph->is_function || tfcl_op_is(&all[i], "_Arg _Retval");
+    graph->has_references = graph->has_references || tfcl_op_is(&all[i], "Variable VariableV2");
   }
   for (size_t i = 0; i < count; i++)
     for (size_t k = 0; k < all[i].node->n_inputs; k++)

@@ -108,6 +108,8 @@ static bool read_cluster(tfcl_op_kernel *kernel, const Tf__Node *node) {
   if (!body) return false;
   for (size_t i = 0; i < body->n_nodes; i++)
     if (!read_step(kernel, body->nodes[i])) return false;
+  tfcl_find_constants(arena, c);
+  kernel->function.dynamic = tfcl_node_attr(node, "dynamic")->flag;
 
   const Tf__Value__List *results = list_attr(node, "results");
   size_t on_device = list_attr(node, "Tdevice_out")->n_types;
@@ -122,20 +124,19 @@ static bool read_cluster(tfcl_op_kernel *kernel, const Tf__Node *node) {
 
 typedef struct {
   tfcl_op_kernel *kernel;
-  TF_OpKernelConstruction *construction;
-  TF_Status *status;
+  const void *node;
+  size_t length;
 } creation;
 
 static tfcl_status create(tfcl_arena *scratch, void *context) {
   const creation *c = context;
   tfcl_op_kernel *kernel = c->kernel;
-  const Tf__Node *node =
-      tfcl_parse_buffer(&kernel->arena, &tf__node__descriptor,
-                        tf.OpKernelConstruction_GetNodeDef(c->construction, c->status));
-  TFCL_PASS(tfcl_take_status(c->status));
+  const Tf__Node *node = tfcl_parse(&kernel->arena, &tf__node__descriptor, c->node, c->length);
   if (!node) return tfcl_error(TFCL_INTERNAL, "a node cannot be read");
   kernel->node = node;
   kernel->function.name = kernel->measure.name = node->name;
+  // An eager op is named after its type. TensorFlow deletes such kernels whenever a seed is set.
+  kernel->function.lasting = kernel->measure.lasting = tfcl_equal(node->name, node->op);
   kernel->function.computation.is_cluster = tfcl_equal(node->op, TFCL_CLUSTER_OP);
   if (kernel->function.computation.is_cluster && !read_cluster(kernel, node))
     return tfcl_error(TFCL_INVALID_ARGUMENT, "the cluster %s is malformed", node->name);
@@ -149,19 +150,32 @@ static tfcl_status create(tfcl_arena *scratch, void *context) {
   return TFCL_OK;
 }
 
+tfcl_status tfcl_read_kernel(const void *node, size_t length, tfcl_op_kernel **kernel) {
+  *kernel = calloc(1, sizeof **kernel);
+  if (!*kernel) return tfcl_out_of_memory();
+  (*kernel)->states_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+  (*kernel)->packs_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+  return tfcl_guard(create, &(creation){*kernel, node, length});
+}
+
 void *tfcl_create_kernel(TF_OpKernelConstruction *construction) {
-  creation c = {calloc(1, sizeof(tfcl_op_kernel)), construction, tf.NewStatus()};
-  if (c.kernel) c.kernel->states_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-  tfcl_status status = c.kernel ? tfcl_guard(create, &c) : tfcl_out_of_memory();
-  if (status != TFCL_OK) {
-    tfcl_give_status(status, c.status);
-    tf.OpKernelConstruction_Failure(construction, c.status);
-  }
-  tf.DeleteStatus(c.status);
-  return c.kernel;
+  tfcl_op_kernel *kernel = NULL;
+  TF_Status *status = tf.NewStatus();
+  TF_Buffer *node = tf.OpKernelConstruction_GetNodeDef(construction, status);
+  if (tf.GetCode(status) == TF_OK)
+    tfcl_give_status(tfcl_read_kernel(node->data, node->length, &kernel), status);
+  if (tf.GetCode(status) != TF_OK) tf.OpKernelConstruction_Failure(construction, status);
+  tf.DeleteBuffer(node);
+  tf.DeleteStatus(status);
+  return kernel;
 }
 
 void tfcl_delete_kernel(void *kernel) {
-  if (kernel) tfcl_arena_release(&((tfcl_op_kernel *)kernel)->arena);
-  free(kernel);
+  tfcl_op_kernel *self = kernel;
+  if (!self) return;
+  tfcl_discard_packs(self);
+  tfcl_retire_function(&self->function);
+  tfcl_retire_function(&self->measure);
+  tfcl_arena_release(&self->arena);
+  free(self);
 }

@@ -4,7 +4,8 @@
 // and then host tensors. Its attribute `computation` is a serialized graph of the steps, in order,
 // whose inputs are written "step:output", with step -1 for the node's own inputs. `results` holds a
 // step and an output for each of the node's outputs. The first cluster's `fallbacks` names the
-// graph's host math. All this is made anew in each process, and never saved.
+// graph's host math. tfcl.compile() sets `dynamic` if sizes will change. All this is made anew in
+// each process, and never saved.
 #include <inttypes.h>
 #include <string.h>
 

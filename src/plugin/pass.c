@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "base/progress.h"
 #include "plugin/graph.h"
 #include "plugin/plugin.h"
 
@@ -50,6 +51,7 @@ static tfcl_status optimize(tfcl_arena *scratch, void *context) {
 void tfcl_optimize_graph(void *unused, const TF_Buffer *input, const TF_GrapplerItem *item,
                          TF_Buffer *output, TF_Status *status) {
   (void)unused;
+  tfcl_watch_for_interrupts();
   request r = {input, output, {.item = item, .status = status}};
   tfcl_give_status(tfcl_guard(optimize, &r), status);
   if (r.graph.properties) tf.DeleteGraphProperties(r.graph.properties);

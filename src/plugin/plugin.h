@@ -28,11 +28,19 @@ typedef struct {
   const char *fallbacks;    // For the trace: the host math in this cluster's graph.
   TFCL_LIST(tfcl_tensor) states;  // The function's state inputs.
   pthread_mutex_t states_lock;
+  struct tfcl_pack *packs;  // Newest first.
+  pthread_mutex_t packs_lock;
   tfcl_arena arena;
 } tfcl_op_kernel;
 
 void *tfcl_create_kernel(TF_OpKernelConstruction *construction);
 void tfcl_delete_kernel(void *kernel);
+
+// Makes one from a serialized node. Whether or not this fails, delete it.
+tfcl_status tfcl_read_kernel(const void *node, size_t length, tfcl_op_kernel **kernel);
+
+// constants.c.
+void tfcl_discard_packs(tfcl_op_kernel *kernel);
 
 // The ways to call one.
 typedef void tfcl_call_fn(void *kernel, TF_OpKernelContext *context);

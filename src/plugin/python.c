@@ -2,7 +2,10 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "base/progress.h"
 #include "plugin/plugin.h"
+#include "runtime/database.h"
+#include "runtime/store.h"
 #include "runtime/trace.h"
 
 // Each of these four is asked with rising indices until it gives null.
@@ -45,4 +48,39 @@ TFCL_EXPORT void tfcl_python_stop_trace(void (*receive)(const char *)) {
   char *record = tfcl_stop_trace();
   if (record) receive(record);
   free(record);
+}
+
+static tfcl_status describe_cache(tfcl_arena *scratch, void *context) {
+  void (**receive)(const char *) = context;
+  tfcl_text text = {.arena = scratch};
+  TFCL_PASS(tfcl_store_describe(&text));
+  (*receive)(text.data);
+  return TFCL_OK;
+}
+
+// Describes or clears the disk cache, with no need for TensorFlow. `receive` gets any description,
+// or the error if the answer is false.
+TFCL_EXPORT bool tfcl_python_cache(bool clear, void (*receive)(const char *)) {
+  tfcl_status status = clear ? tfcl_remove_database() : tfcl_guard(describe_cache, &receive);
+  bool done = status == TFCL_OK;
+  if (!done) receive(status->message);
+  tfcl_status_free(status);
+  return done;
+}
+
+// For the attendant in python/_tfcl_hook.py.
+
+TFCL_EXPORT void tfcl_python_attend(void) { tfcl_attend(); }
+
+TFCL_EXPORT bool tfcl_python_await_news(int *built, int *kernels, double *seconds) {
+  tfcl_news news;
+  tfcl_await_news(&news);
+  *built = news.built, *kernels = news.kernels, *seconds = news.seconds;
+  return news.signalled;
+}
+
+// It has the signature of a pending call.
+TFCL_EXPORT int tfcl_python_set_interrupted(void *interrupted) {
+  tfcl_set_interrupted(interrupted);
+  return 0;
 }

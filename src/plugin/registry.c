@@ -107,7 +107,7 @@ static tfcl_status register_cluster_op(TF_Status *status) {
                                       "fallbacks: string",         "N: int >= 0",
                                       "Tdevice: list(type) >= 0",  "Thost: list(type) >= 0",
                                       "Tfixed: list(type) >= 0",   "Tdevice_out: list(type) >= 0",
-                                      "Thost_out: list(type) >= 0"};
+                                      "Thost_out: list(type) >= 0", "dynamic: bool = false"};
   static const char *const inputs[] = {"variables: N * resource", "device: Tdevice", "host: Thost",
                                        "fixed: Tfixed"};
   static const char *const on_host[] = {"variables", "host", "fixed", "host_out"};

@@ -2,9 +2,9 @@
 #include "plugin/tf.h"
 
 #include <dlfcn.h>
-#include <limits.h>
 #include <stdio.h>
-#include <string.h>
+
+#include "base/install.h"
 
 tfcl_tensorflow tf;
 
@@ -26,15 +26,10 @@ static const char *look_up_variable_functions(void *library) {
   return NULL;
 }
 
-// The plugin is installed in tensorflow-plugins/, and the bridges in tfcl/ beside that.
 static void *open_bridge(void) {
-  Dl_info self;
-  char path[PATH_MAX];
-  if (!dladdr(&tf, &self) || !strrchr(self.dli_fname, '/')) return NULL;
-  int folder = (int)(strrchr(self.dli_fname, '/') - self.dli_fname);
-  int length = snprintf(path, sizeof path, "%.*s/../tfcl/bridge-%s.so", folder, self.dli_fname,
-                        tf.Version());
-  return length < (int)sizeof path ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
+  char name[NAME_MAX], path[PATH_MAX];
+  (void)snprintf(name, sizeof name, "bridge-%s.so", tf.Version());
+  return tfcl_installed_path(name, path) ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
 }
 
 tfcl_status tfcl_load_tensorflow(void) {

@@ -38,7 +38,7 @@ void TFE_OpSetAttrValueProto(const TFE_Op *op, const char *name, const void *pro
   X(GetNodesToPreserveList) X(NewGraphProperties) X(DeleteGraphProperties) X(InferStatically)     \
   X(GetInputPropertiesListSize) X(GetInputPropertiesList) X(GetOutputPropertiesListSize)          \
   X(GetOutputPropertiesList) X(GetFetchNodesListSize) X(GetFetchNodesList) X(AllocateTensor)      \
-  X(NumInputs) X(NumOutputs) X(SetOutput) X(TensorElementCount)
+  X(NumInputs) X(NumOutputs) X(SetOutput) X(TensorElementCount) X(TensorMaybeMove)
 
 // Releases that lack these get them from src/bridge/.
 #define TFCL_TF_VARIABLE_FUNCTIONS(X)                                                             \

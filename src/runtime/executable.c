@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "compiler/hoist.h"
 #include "ir/interpret.h"
 #include "runtime/trace.h"
 
@@ -17,11 +18,32 @@ typedef struct {
 static tfcl_status make(tfcl_arena *scratch, void *context) {
   const recipe *r = context;
   tfcl_executable *e = r->executable;
-  TFCL_PASS(tfcl_compile(&e->arena, scratch, r->graph, &e->device->target, r->sizes, &e->plan));
+  tfcl_hoisted parts;
+  TFCL_PASS(tfcl_hoist(scratch, r->graph, &e->device->target, &parts));
+  if (parts.once.results.count) {
+    for (int i = 0; i < parts.constants.count; i++)
+      TFCL_PUSH(&e->arena, e->constants, parts.constants.at[i]);
+    e->packing_key = tfcl_graph_fingerprint(scratch, &parts.once);
+    TFCL_PASS(tfcl_make_executable(e->device, &parts.once, TFCL_ARGUMENT_SIZES, &e->packing));
+    e->bytes = e->packing->bytes;
+  }
+  tfcl_listing listing;
+  TFCL_PASS(tfcl_compile(&e->arena, scratch, &parts.always, &e->device->target, r->sizes, &e->plan,
+                         &listing));
   if (tfcl_logging(TFCL_LOG_SOURCE))
-    tfcl_log(TFCL_LOG_SOURCE, "the graph:\n%s", tfcl_graph_text(scratch, &e->plan.graph));
-  e->kernels = TFCL_NEW(&e->arena, tfcl_kernel, e->plan.launches.count);
-  return tfcl_build(e->device, e->plan.launches.at, e->plan.launches.count, e->kernels, &e->built);
+    tfcl_log(TFCL_LOG_SOURCE, "the graph:\n%s", tfcl_graph_text(scratch, &listing.graph));
+  e->kernels = TFCL_NEW(&e->arena, tfcl_shared_kernel *, e->plan.launches.count);
+  e->bytes += sizeof *e + tfcl_arena_bytes(&e->arena);
+  return tfcl_get_kernels(e->device, listing.sources, e->plan.launches.count, e->kernels,
+                          &e->supply);
+}
+
+static void destroy(tfcl_executable *executable) {
+  for (int i = 0; executable->kernels && i < executable->plan.launches.count; i++)
+    tfcl_drop_kernel(executable->kernels[i]);
+  tfcl_release(executable->packing);
+  tfcl_arena_release(&executable->arena);
+  free(executable);
 }
 
 tfcl_status tfcl_make_executable(tfcl_device *device, const tfcl_graph *graph, tfcl_sizes sizes,
@@ -30,14 +52,13 @@ tfcl_status tfcl_make_executable(tfcl_device *device, const tfcl_graph *graph, t
   *made = NULL;
   if (!executable) return tfcl_out_of_memory();
   executable->device = device;
-  tfcl_retain(executable);
   tfcl_status status = tfcl_guard(make, &(recipe){executable, graph, sizes});
   if (status != TFCL_OK) {
-    tfcl_release(executable);
+    destroy(executable);
     return status;
   }
   tfcl_count(TFCL_EXECUTABLES, 1);
-  *made = executable;
+  *made = tfcl_retain(executable);
   return TFCL_OK;
 }
 
@@ -48,8 +69,8 @@ tfcl_executable *tfcl_retain(tfcl_executable *executable) {
 
 void tfcl_release(tfcl_executable *executable) {
   if (!executable || --executable->references) return;
-  tfcl_arena_release(&executable->arena);
-  free(executable);
+  tfcl_count(TFCL_EXECUTABLES_RELEASED, 1);
+  destroy(executable);
 }
 
 static char *address_of(const tfcl_bindings *bindings, tfcl_place place) {
@@ -79,7 +100,8 @@ static tfcl_status launch(tfcl_executable *executable, int index, const tfcl_bin
   const tfcl_launch *l = &executable->plan.launches.at[index];
   void *operands[TFCL_MAX_OPERANDS];
   for (int i = 0; i < l->operands.count; i++) operands[i] = address_of(bindings, l->operands.at[i]);
-  return tfcl_enqueue(executable->device, executable->kernels[index], l, operands);
+  tfcl_kernel kernel = tfcl_kernel_on(executable->kernels[index], executable->device);
+  return tfcl_enqueue(executable->device, kernel, l, operands);
 }
 
 static tfcl_status launch_timed(tfcl_executable *executable, int index,
@@ -120,8 +142,8 @@ static tfcl_status interpret_results(tfcl_arena *scratch, void *context) {
 tfcl_status tfcl_collect(tfcl_executable *executable, const tfcl_bindings *bindings) {
   const tfcl_plan *plan = &executable->plan;
   if (plan->launches.count) TFCL_PASS(tfcl_flush(executable->device));
-  // PoCL finishes compiling a kernel at its first launch, and crashes if the process exits then.
-  if (executable->built && !atomic_exchange(&executable->has_run, true))
+  // A driver may finish compiling a kernel at its first launch, and crash if the process exits then.
+  if ((executable->supply.built || executable->supply.loaded) && !atomic_exchange(&executable->has_run, true))
     TFCL_PASS(tfcl_finish(executable->device));
   for (int i = 0; i < plan->downloads.count; i++) {
     const tfcl_transfer *t = &plan->downloads.at[i];

@@ -3,13 +3,21 @@
 
 #include <stdatomic.h>
 
-#include "device/device.h"
+#include "runtime/kernels.h"
 
-typedef struct {
+typedef struct tfcl_executable {
   tfcl_device *device;
   tfcl_plan plan;
-  tfcl_kernel *kernels;  // Per launch.
-  int built;             // How many of them were new to the device.
+  tfcl_shared_kernel **kernels;  // Per launch.
+  tfcl_supply supply;
+
+  // If not null, the work that depends on constant parameters alone. Its parameters are those in
+  // `constants`, and its results are this one's parameters after those of the given graph.
+  struct tfcl_executable *packing;
+  tfcl_ints constants;
+  tfcl_fingerprint packing_key;  // Equal for equal work.
+
+  size_t bytes;  // Of the host's memory.
   atomic_bool has_run;
   atomic_int references;
   tfcl_arena arena;

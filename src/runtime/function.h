@@ -3,31 +3,49 @@
 #pragma once
 
 #include "ops/computation.h"
-#include "runtime/executable.h"
+#include "runtime/cache.h"
+#include "runtime/sizes.h"
+
+// The parts of a signature's key.
+typedef enum {
+  TFCL_KEY_COMPUTATION,
+  TFCL_KEY_DEVICE,  // With its driver, the options, and tfcl's version.
+  TFCL_KEY_SHAPES,
+  TFCL_KEY_ALIASES,
+  TFCL_KEY_CONSTANTS,
+  TFCL_KEY_FIXED,  // Last, since an executable may also suit other fixed values.
+  TFCL_KEY_PARTS,
+} tfcl_key_part;
 
 typedef struct {
   const char *name;
   tfcl_computation computation;
+  bool dynamic;  // Its shapes are known to change, so it never gets literal sizes.
+  bool lasting;  // Its executables outlast it, as an eager op's should.
+
   tfcl_fingerprint fingerprint;  // Of the computation, without its names.
-  // How many more signatures get kernels with literal sizes.
-  atomic_int literal_signatures;
+  tfcl_family *family;
+  tfcl_size_history sizes;
   atomic_uint variants;  // How many executables it has had for some fixed values.
+  tfcl_fingerprint last_missed[TFCL_KEY_PARTS];
 } tfcl_function;
 
-// Call once the computation is complete. Eager ops meet ever new sizes, so they never get literals.
+// Call the first once the members above the gap are set, and the second in any case.
 void tfcl_seal_function(tfcl_arena *scratch, tfcl_function *function);
+void tfcl_retire_function(tfcl_function *function);
 
 // All that decides an executable: the computation, the device, the arguments' types and shapes,
-// the values of fixed ones, and which variables are one and the same.
+// which variables are one and the same, and the values of small constants and of fixed arguments.
 typedef struct {
   tfcl_function *function;
   tfcl_device *device;
   const tfcl_tensor *arguments;
   int *aliases;
-  tfcl_fingerprint key;
-  tfcl_fingerprint loose_key;  // Of all but the fixed values.
+  tfcl_fingerprint parts[TFCL_KEY_PARTS];
+  tfcl_fingerprint fingerprint;  // Of the parts. It is the same in every process.
 } tfcl_signature;
 
+// Of the arguments' data, this and all below read only what tfcl_lower() does.
 tfcl_signature tfcl_signature_of(tfcl_arena *scratch, tfcl_function *function, tfcl_device *device,
                                  const tfcl_tensor *arguments);
 
@@ -35,6 +53,10 @@ tfcl_signature tfcl_signature_of(tfcl_arena *scratch, tfcl_function *function, t
 // made for other fixed values, if all that it assumed of them holds.
 tfcl_status tfcl_find_executable(const tfcl_signature *signature, tfcl_executable **executable);
 
-// Lowers and compiles for the signature, and adds the executable to the cache. Of the arguments'
-// data it reads only that of the fixed ones. The caller gets a reference.
+// Lowers and compiles for the signature, and adds the executable to the cache. The caller gets a
+// reference.
 tfcl_status tfcl_specialize(const tfcl_signature *signature, tfcl_executable **executable);
+
+// The graph for the signature, and how its sizes are to be written.
+tfcl_status tfcl_lower_signature(tfcl_builder *b, const tfcl_signature *signature,
+                                 tfcl_sizes *sizes);

@@ -5,13 +5,14 @@ target_link_libraries(harness PUBLIC tfcl_core "${CMOCKA}")
 function(add_c_test name)
   add_executable(${name} ${name}.c)
   target_link_libraries(${name} PRIVATE harness)
+  add_dependencies(${name} tfcl-build)
 endfunction()
 
 # The leak checker crashes on the thread-local storage of libraries that were opened late.
 set(sanitizer_options "ASAN_OPTIONS=intercept_tls_get_addr=0"
   "LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/driver-leaks.txt:print_suppressions=0")
 
-foreach(name test_base test_ir test_fusion test_device test_math)
+foreach(name test_base test_ir test_fusion test_device test_math test_cache test_store)
   add_c_test(${name})
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${sanitizer_options}")

@@ -19,6 +19,7 @@ static void start_graph(test *t) {
 }
 
 static int set_up(void **state, tfcl_sizes sizes) {
+  setenv("TFCL_CACHE_SIZE", "0", false);  // The disk cache is the user's, and would hide builds.
   tfcl_device *devices;
   int count;
   const char *problem = tfcl_list_devices(&devices, &count);
@@ -39,6 +40,7 @@ int set_up_arguments(void **state) { return set_up(state, TFCL_ARGUMENT_SIZES); 
 int tear_down(void **state) {
   test *t = *state;
   t->device->target = t->original;
+  for (int i = 0; i < t->made.count; i++) tfcl_release(t->made.at[i]);
   tfcl_arena_release(&t->arena);
   free(t);
   return 0;
@@ -85,6 +87,11 @@ tfcl_value apply_op(test *t, const char *name, const tfcl_attr *attrs, const tfc
   return def->lower(t->b, &(tfcl_args){def, &list, in.count, 1, in.at, out});
 }
 
+tfcl_value guaranteed(test *t, tfcl_value param) {
+  t->b->graph.params.at[param->param].constant = true;
+  return param;
+}
+
 tfcl_value shape_of(test *t, tfcl_value x) {
   return tfcl_vector(t->b, TFCL_I32, x->shape.dims, x->shape.rank);
 }
@@ -125,7 +132,7 @@ static void check_and_free(test *t, buffer used) {
 
 static int64_t bytes_of(tfcl_value x) { return tfcl_bytes(x->dtype, &x->shape); }
 
-void **execute(test *t, tfcl_executable *executable) {
+static void **run(test *t, tfcl_executable *executable, void *const *data) {
   const tfcl_plan *plan = &executable->plan;
   const tfcl_graph *graph = &plan->graph;
   buffers all = {0};
@@ -135,8 +142,8 @@ void **execute(test *t, tfcl_executable *executable) {
   void **blocks = TFCL_NEW(&t->arena, void *, plan->blocks.count);
   for (int i = 0; i < graph->params.count; i++)
     params[i] = graph->params.at[i].on_host
-                    ? t->data.at[i]
-                    : guarded(t, &all, bytes_of(graph->params.at[i].value), t->data.at[i]);
+                    ? data[i]
+                    : guarded(t, &all, bytes_of(graph->params.at[i].value), data[i]);
   for (int i = 0; i < plan->blocks.count; i++)
     blocks[i] = guarded(t, &all, plan->blocks.at[i], NULL);
   for (int i = 0; i < graph->results.count; i++) {
@@ -157,6 +164,17 @@ void **execute(test *t, tfcl_executable *executable) {
   return answers;
 }
 
+void **execute(test *t, tfcl_executable *executable) {
+  void **data = TFCL_NEW(&t->arena, void *, executable->plan.graph.params.count);
+  for (int i = 0; i < t->data.count; i++) data[i] = t->data.at[i];
+  if (!executable->packing) return run(t, executable, data);
+  void **constants = TFCL_NEW(&t->arena, void *, executable->constants.count);
+  for (int i = 0; i < executable->constants.count; i++) constants[i] = data[executable->constants.at[i]];
+  void **packed = run(t, executable->packing, constants);
+  for (int i = 0; i < executable->packing->plan.graph.results.count; i++) data[t->data.count + i] = packed[i];
+  return run(t, executable, data);
+}
+
 static void compare(test *t, int result, const void *actual) {
   tfcl_value x = t->b->graph.results.at[result].value;
   const void *expected =
@@ -174,22 +192,28 @@ static void compare(test *t, int result, const void *actual) {
   }
 }
 
-void check(test *t) {
+tfcl_executable *make(test *t) {
   tfcl_executable *executable;
   assert_ok(tfcl_builder_status(t->b));
   assert_ok(tfcl_make_executable(t->device, &t->b->graph, t->sizes, &executable));
+  TFCL_PUSH(&t->arena, t->made, executable);
+  return executable;
+}
+
+void check(test *t) {
+  tfcl_executable *executable = make(t);
   assert_true(executable->plan.launches.count > 0);
   assert_true(tfcl_counter_value(TFCL_COMPILES) <= allowed_compiles);
   void **answers = execute(t, executable);
-  tfcl_release(executable);
   for (int i = 0; i < t->b->graph.results.count; i++) compare(t, i, answers[i]);
   start_graph(t);
 }
 
 tfcl_plan plan_of(test *t) {
   tfcl_plan plan;
+
   assert_ok(tfcl_builder_status(t->b));
-  assert_ok(tfcl_compile(&t->arena, &t->arena, &t->b->graph, &t->device->target, t->sizes, &plan));
+  assert_ok(tfcl_compile(&t->arena, &t->arena, &t->b->graph, &t->device->target, t->sizes, &plan, &t->listing));
   start_graph(t);
   return plan;
 }

@@ -21,6 +21,8 @@ typedef struct {
   tfcl_sizes sizes;
   tfcl_builder builder, *b;
   TFCL_LIST(void *) data;  // Per parameter.
+  tfcl_listing listing;  // Of the latest plan_of().
+  TFCL_LIST(tfcl_executable *) made;  // Kept, and so their kernels, until the test ends.
   uint64_t seed;
   double tolerance;  // Relative to the larger of 1 and the expected value.
 } test;
@@ -50,11 +52,17 @@ tfcl_value given(test *t, tfcl_dtype dtype, tfcl_shape shape, const void *data);
 // The first output of an op of the table. `attrs` may be null; both lists end with a zero.
 tfcl_value apply_op(test *t, const char *name, const tfcl_attr *attrs, const tfcl_value *inputs);
 
+// Marks a parameter as a guaranteed constant.
+tfcl_value guaranteed(test *t, tfcl_value param);
+
 // The shape of `x` as a constant.
 tfcl_value shape_of(test *t, tfcl_value x);
 
 void want(test *t, tfcl_value x);
 void update(test *t, tfcl_value param, tfcl_value x);
+
+// Compiles the graph. The executable lasts as long as the test.
+tfcl_executable *make(test *t);
 
 // Runs the graph, and returns the elements of each result.
 void **execute(test *t, tfcl_executable *executable);

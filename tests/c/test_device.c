@@ -1,10 +1,10 @@
-// test_device.c: memory, copies, builds and the cache of executables.
+// test_device.c: memory, copies and builds.
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "harness.h"
-#include "runtime/cache.h"
+
 
 static void addresses_take_offsets_and_cannot_be_read(void **state) {
   test *t = *state;
@@ -36,10 +36,11 @@ static void too_large_an_allocation_names_the_sizes(void **state) {
 
 static void a_build_error_carries_the_drivers_log(void **state) {
   test *t = *state;
-  tfcl_launch broken = {"broken", "__kernel void broken(void) { no_such_thing = 1; }", "broken"};
-  tfcl_kernel kernel;
-  int built;
-  assert_fails(tfcl_build(t->device, &broken, 1, &kernel, &built), TFCL_INTERNAL, "no_such_thing");
+  tfcl_source broken = {"broken", "__kernel void broken(void) { no_such_thing = 1; }", "broken"};
+  tfcl_shared_kernel *kernel = NULL;
+  assert_fails(tfcl_get_kernels(t->device, &broken, 1, &kernel, &(tfcl_supply){0}), TFCL_INTERNAL,
+               "no_such_thing");
+  tfcl_drop_kernel(kernel);
 }
 
 static void a_forked_child_gets_an_error(void **state) {
@@ -54,28 +55,13 @@ static void a_forked_child_gets_an_error(void **state) {
   assert_int_equal(outcome, 0);
 }
 
-static void the_cache_drops_what_was_used_least_recently(void **state) {
-  test *t = *state;
-  tfcl_executable *executable;
-  assert_ok(tfcl_make_executable(t->device, &t->b->graph, t->sizes, &executable));
-  for (uint64_t i = 0; i < 1000; i++) {  // One set, since the low halves are equal.
-    tfcl_cache_add((tfcl_fingerprint){0, i}, executable);
-    tfcl_executable *oldest = tfcl_cache_find((tfcl_fingerprint){0, 0});
-    assert_ptr_equal(oldest, executable);
-    tfcl_release(oldest);
-  }
-  assert_null(tfcl_cache_find((tfcl_fingerprint){0, 1}));
-  assert_in_range(executable->references, 2, 100);
-  tfcl_release(executable);
-}
-
 int main(void) {
   const struct CMUnitTest tests[] = {
       LITERAL(addresses_take_offsets_and_cannot_be_read),
       LITERAL(too_large_an_allocation_names_the_sizes),
       LITERAL(a_build_error_carries_the_drivers_log),
       LITERAL(a_forked_child_gets_an_error),
-      LITERAL(the_cache_drops_what_was_used_least_recently),
+      
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

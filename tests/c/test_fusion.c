@@ -70,7 +70,7 @@ static void scratch_memory_is_reused(void **state) {
   tfcl_plan plan = plan_of(t);
   assert_int_equal(plan.blocks.count, 1);
   assert_int_equal(plan.blocks.at[0], 2 * tfcl_bytes(x->dtype, &x->shape));
-  assert_string_equal(plan.launches.at[3].name, plan.launches.at[4].name);
+  assert_string_equal(t->listing.sources[3].name, t->listing.sources[4].name);
 }
 
 static void sparse_updates_touch_only_their_rows(void **state) {
@@ -108,10 +108,10 @@ static void tensors_past_the_limits_are_refused_by_name(void **state) {
   want(t, tfcl_broadcast(t->b, input(t, TFCL_U8, TFCL_SCALAR, 0, 1), TFCL_SHAPE(1 << 16, 1 << 16)));
   tfcl_target target = t->device->target;
   target.max_allocation = 1 << 20;
-  assert_fails(tfcl_compile(&t->arena, &t->arena, &t->b->graph, &target, t->sizes, &plan),
+  assert_fails(tfcl_compile(&t->arena, &t->arena, &t->b->graph, &target, t->sizes, &plan, &t->listing),
                TFCL_RESOURCE_EXHAUSTED, "uint8[65536,65536] takes 4294967296 bytes");
   target.max_allocation = INT64_MAX;
-  assert_fails(tfcl_compile(&t->arena, &t->arena, &t->b->graph, &target, t->sizes, &plan),
+  assert_fails(tfcl_compile(&t->arena, &t->arena, &t->b->graph, &target, t->sizes, &plan, &t->listing),
                TFCL_UNIMPLEMENTED, "uint8[65536,65536] has more than");
 }
 

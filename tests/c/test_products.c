@@ -37,6 +37,23 @@ static void products_with_tails_are_right_at_tile_edges(void **state) {
   check(t);
 }
 
+static void products_with_packed_constants_are_right(void **state) {
+  test *t = *state;
+  t->tolerance = 5e-5;
+  for (size_t i = 0; i < edge_count(t); i++) {
+    int64_t m = edges[i][0], k = edges[i][1], n = edges[i][2];
+    tfcl_value w = guaranteed(t, F32(t, n, k)), bias = guaranteed(t, F32(t, n));
+    tfcl_value y = OP(t, "MatMul", ATTRS({"transpose_b", 1}), F32(t, m, k), tfcl_mul(t->b, w, w));
+    want(t, tfcl_add(t->b, y, tfcl_unary(t->b, TFCL_EXP, bias)));
+  }
+  want(t, OP(t, "Conv2D", ATTRS(LIST("strides", 1, 1, 1, 1), {"padding", .string = "SAME"}),
+             F32(t, 1, 5, 4, 3), guaranteed(t, F32(t, 3, 3, 3, 5))));
+  if (!is_simulated(t)) want(t, OP(t, "MatMul", NULL, F32(t, 2, 5000), guaranteed(t, F32(t, 5000, 3))));
+  const tfcl_executable *executable = make(t);
+  assert_true(executable->packing->plan.graph.results.count >= 2 * (int)edge_count(t));
+  check(t);
+}
+
 static void degenerate_and_batched_products_are_right(void **state) {
   test *t = *state;
   want(t, OP(t, "MatMul", NULL, F32(t, 1, 20), F32(t, 20, 19)));
@@ -117,6 +134,7 @@ int main(void) {
       BOTH(degenerate_and_batched_products_are_right),
       BOTH(convolutions_and_their_gradients_are_right),
       ARGUMENTS(a_new_image_size_compiles_nothing),
+      BOTH(products_with_packed_constants_are_right),
       BOTH(a_long_filter_gradient_is_split),
       LITERAL(other_devices_limits_are_respected),
   };

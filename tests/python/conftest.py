@@ -1,4 +1,13 @@
+import os
+import tempfile
+
 import pytest
+
+# The run's workers and child processes share one disk cache, which is not the user's.
+if "TFCL_CACHE_DIR" not in os.environ:
+    _cache = tempfile.TemporaryDirectory(prefix="tfcl-tests-")
+    os.environ["TFCL_CACHE_DIR"] = _cache.name
+
 import tensorflow as tf
 
 assert tf.config.list_physical_devices("OCL"), "these tests need tfcl and an OpenCL device"

@@ -57,6 +57,11 @@ def clusters_of(report):
     return [cluster for cluster in report.clusters if cluster.name.startswith("cluster_")]
 
 
+def new_kernels(stats):
+    """Unlike `compiles`, this does not depend on what other tests have left in the disk cache."""
+    return stats["kernels_built"] + stats["kernels_loaded"]
+
+
 def compare_with_cpu(fn, *args, **options):
     """Checks `fn` as a tf.function against its eager run on the CPU, and returns the report."""
     with tf.device(CPU):
@@ -75,10 +80,10 @@ def on_both(build, run):
     return run(build()), expected
 
 
-def run_python(program, **settings):
+def run_python(program, wrapper=(), **settings):
     """Runs a program in a new process. Returns its output, and the lines that tfcl printed."""
     child = subprocess.run(
-        [sys.executable, "-c", textwrap.dedent(program)],
+        [*wrapper, sys.executable, "-c", textwrap.dedent(program)],
         env={**os.environ, **settings},
         capture_output=True,
         text=True,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tfcl
-from support import CPU, DEVICE, assert_same, clusters_of, compare_with_cpu, integers, normal
+from support import new_kernels, CPU, DEVICE, assert_same, clusters_of, compare_with_cpu, integers, normal
 from tensorflow.python.grappler import tf_optimizer
 
 
@@ -33,7 +33,7 @@ def test_shape_arithmetic_folds_and_later_sizes_compile_nothing():
         assert_same(report.result, np.tanh(x).sum((1, 2)) / np.float32(3 * n))
         assert report.stats["cluster_calls"] == 1
         assert report.stats["bytes_to_host"] == 0
-        assert n < 5 or report.stats["compiles"] == 0
+        assert n < 5 or new_kernels(report.stats) == 0
 
 
 def test_a_cluster_ends_where_a_shape_depends_on_data():

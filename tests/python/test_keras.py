@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 import tfcl
 from keras import layers
-from support import CPU, DEVICE, assert_same, integers, normal, on_both, positive, relative_error
+from support import new_kernels, CPU, DEVICE, assert_same, integers, normal, on_both, positive, relative_error
 
 
 def convnet():
@@ -49,7 +49,7 @@ def test_fit_matches_the_cpu():
     report = tfcl.explain(model.fit, batches, shuffle=False, verbose=0)
     assert report.fallbacks == []
     assert report.stats["cluster_calls"] == 3
-    assert report.stats["compiles"] == 0
+    assert new_kernels(report.stats) == 0
     # Two logs for each of three steps, and once more for the epoch.
     assert report.stats["bytes_to_host"] <= 4 * 2 * (3 + 1)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tfcl
-from support import CPU, DEVICE, assert_same, compare_with_cpu, normal
+from support import new_kernels, CPU, DEVICE, assert_same, compare_with_cpu, normal
 
 pytestmark = pytest.mark.usefixtures("strict")
 
@@ -104,7 +104,7 @@ SIZED = {
 def test_a_new_size_compiles_nothing(name):
     SIZED[name](5)
     report = tfcl.explain(lambda: [SIZED[name](n) for n in (2, 3, 8, 16, 17, 64, 130)])
-    assert report.stats["compiles"] == 0
+    assert new_kernels(report.stats) == 0
     assert report.stats["launches"] >= 7
 
 
@@ -134,7 +134,7 @@ def test_a_changing_value_needs_one_executable(name):
             assert_same(report.result, with_gradient(x, i))
         assert report.stats["launches"] > 0
         assert i == 0 or report.stats["executables"] == 0
-        assert tfcl.explain(with_gradient, x, tf.constant(i)).stats["compiles"] == 0 or i < 2
+        assert new_kernels(tfcl.explain(with_gradient, x, tf.constant(i)).stats) == 0 or i < 2
 
 
 def test_an_index_that_leaves_the_tensor_is_noticed():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tfcl
-from support import CPU, DEVICE, assert_same, clusters_of
+from support import new_kernels, CPU, DEVICE, assert_same, clusters_of
 
 WRAPS = pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "cluster"])
 
@@ -35,7 +35,7 @@ def test_without_a_seed_no_two_draws_are_equal(wrap):
     report = tfcl.explain(lambda: [x.numpy().tobytes() for _ in range(10) for x in draw()])
     assert len(set(report.result)) == 50
     assert report.fallbacks == []
-    assert report.stats["compiles"] == 0
+    assert new_kernels(report.stats) == 0
     assert bool(clusters_of(report)) == (wrap is tf.function)
 
 

@@ -2,6 +2,7 @@
 // the result. It packs pieces of both operands into scratch memory that stays in its caches,
 // multiplies those in a tile of registers, and runs the fused tail on each finished strip of rows.
 // The packing is where views, padding and windows are resolved, so the inner loop never sees them.
+// A right operand that is constant comes packed already.
 //
 // Tiles at the block's edges also compute on stale scratch; nothing reads those sums.
 __local $T lhs[$LHS_SIZE] __attribute__((aligned(64)));
@@ -26,7 +27,7 @@ for (int depth_from = fold_from; depth_from < fold_to; depth_from += $BLOCK_DEPT
     for (int column = 0; column < column_to - column_from; column += $TILE_VECTORS * $WIDTH) {
       for (int row = 0; row < row_to - row_from; row += $TILE_ROWS) {
         __local const $T *a = lhs + row * $LHS_ROW_STRIDE;
-        __local const $VECTOR *b = (__local const $VECTOR *)(rhs + column * $RHS_DEPTH);
+        $PANEL_SPACE const $VECTOR *b = ($PANEL_SPACE const $VECTOR *)($PANEL);
         __local $VECTOR *c = (__local $VECTOR *)(strip + row * $SUMS_STRIDE + column);
         $VECTOR tile[$TILE_ROWS * $TILE_VECTORS];
 #pragma unroll

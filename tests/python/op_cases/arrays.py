@@ -5,7 +5,7 @@ from support import integers, normal
 
 from op_cases.common import DEEP, EMPTY, IMAGE, WIDE, case, int32, scalar
 
-case("Identity StopGradient PreventGradient Snapshot Shape Size Rank", input=IMAGE)
+case("Identity StopGradient PreventGradient Snapshot GuaranteeConst Shape Size Rank", input=IMAGE)
 case("IdentityN ShapeN", input=[IMAGE, WIDE])
 case("EnsureShape", input=WIDE, shape=[None, 25])
 case("Reshape", tensor=IMAGE, shape=[6, -1, 2])

@@ -1,0 +1,89 @@
+"""Times each workload's first step, which traces and compiles, in a new process every time.
+
+"cold" is tfcl with its disk cache and the driver's both empty. "warm" has the disk cache that the
+cold run left, and again an empty driver's cache. Run nothing else meanwhile.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from typing import Any
+
+from compare import CONTENDERS, ready_step
+
+ALL = [
+    "mlp_train",
+    "resnet20_train",
+    "transformer_train",
+    "lstm_train",
+    "resnet50_infer",
+    "mobilenet_infer",
+    "layernorm_gelu",
+    "matmul_1024",
+]
+RUNS = {"cold": "tfcl", "warm": "tfcl", "stock": "stock", "XLA": "XLA"}
+DRIVER_CACHES = ["POCL_CACHE_DIR", "CUDA_CACHE_PATH", "MESA_SHADER_CACHE_DIR", "NEO_CACHE_DIR"]
+
+
+def serve(workload: str, contender: str) -> None:
+    import keras  # noqa: F401  (Importing is not timed.)
+    import tfcl
+
+    start = time.perf_counter()
+    timed = ready_step(workload, xla=contender == "XLA")
+    built = time.perf_counter() - start
+    print(json.dumps({"build": built, "first": timed(), **tfcl.stats()}))
+
+
+def measure(workload: str, contender: str, cache: str) -> Any:
+    with tempfile.TemporaryDirectory() as empty:
+        settings = {"TFCL_CACHE_DIR": cache, **dict.fromkeys(DRIVER_CACHES, empty)}
+        child = subprocess.run(
+            [sys.executable, __file__, "--serve", contender, workload],
+            env={**os.environ, **CONTENDERS[contender], **settings},
+            capture_output=True,
+            text=True,
+        )
+    if child.returncode:
+        sys.exit(f"{contender} failed:\n{child.stderr}")
+    result = json.loads(child.stdout)
+    if (result["launches"] > 0) != (contender == "tfcl"):
+        sys.exit(f"{contender} ran on the wrong device")
+    return result
+
+
+def print_row(name: str, seconds: list[float], rest: str) -> None:
+    print(f"{name:20}{''.join(f'{s:10.2f}' for s in seconds)}  {rest}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", default=ALL, metavar="WORKLOAD")
+    parser.add_argument("--serve", help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.serve:
+        serve(args.workloads[0], args.serve)
+        return
+
+    print(f"{'first step in s':20}{''.join(f'{run:>10}' for run in RUNS)}  compiles: cold, warm")
+    rows = []
+    for workload in args.workloads:
+        with tempfile.TemporaryDirectory() as cache:
+            row = [measure(workload, contender, cache) for contender in RUNS.values()]
+        rows.append(row)
+        compiles = f"{row[0]['compiles']}, {row[1]['compiles']}"
+        print_row(workload, [result["first"] for result in row], compiles)
+    for name, parts in {"sum": ["first"], "with model building": ["first", "build"]}.items():
+        cold, warm, stock, xla = sums = [
+            sum(result[part] for result in column for part in parts)
+            for column in zip(*rows, strict=True)
+        ]
+        print_row(name, sums, f"warm / stock {warm / stock:.2f}, cold / XLA {cold / xla:.2f}")
+
+
+if __name__ == "__main__":
+    main()

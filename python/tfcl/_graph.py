@@ -1,0 +1,105 @@
+"""Takes a traced function through the graph pass, and runs what comes out."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, cast
+
+import tensorflow as tf
+from tensorflow.core.protobuf import device_properties_pb2
+from tensorflow.python.eager import context
+from tensorflow.python.grappler import cluster, tf_optimizer
+
+CLUSTER_OP = "TfclCluster"
+
+
+@tf.custom_gradient  # type: ignore[untyped-decorator]
+def guarantee(x: Any) -> Any:
+    """`tf.guarantee_const`, with a gradient."""
+    return tf.raw_ops.GuaranteeConst(input=x), lambda gradient: gradient
+
+
+def _full_name(device: str, default: Any) -> str:
+    spec = default.make_merged_spec(tf.DeviceSpec.from_string(device))
+    if "device:" in device.lower() and tf.DeviceSpec.from_string(device).device_index is None:
+        spec = spec.replace(device_index=0)
+    return str(spec.to_string())
+
+
+def _default_device() -> Any:
+    scope = tf.DeviceSpec.from_string(context.context().device_name)
+    index = scope.device_index if scope.device_type == "OCL" else None
+    return tf.DeviceSpec("localhost", 0, 0, "OCL", index or 0)
+
+
+def _optimize(graph: Any, fetches: list[str], optimizer: str, with_pass: bool) -> Any:
+    meta_graph = tf.compat.v1.MetaGraphDef(graph_def=graph)
+    meta_graph.collection_def["train_op"].node_list.value.extend(fetches)
+    config = tf.compat.v1.ConfigProto()
+    options = config.graph_options.rewrite_options
+    options.optimizers.append(optimizer)
+    options.min_graph_nodes = -1
+    options.meta_optimizer_iterations = options.ONE
+    options.use_plugin_optimizers = options.ON if with_pass else options.OFF
+    options.fail_on_optimizer_errors = True
+    config.graph_options.optimizer_options.opt_level = -1
+    devices = [
+        device_properties_pb2.NamedDevice(
+            name=f"/job:localhost/replica:0/task:0{device.name}",
+            properties={"type": device.device_type},
+        )
+        for device in tf.config.list_logical_devices()
+    ]
+    return tf_optimizer.OptimizeGraph(config, meta_graph, cluster=cluster.Cluster(devices=devices))
+
+
+class ClusteredGraph:
+    """A function's nodes after the graph pass. `inputs` and `outputs` name tensors in them.
+
+    The inputs are the function's arguments, and then what it captures.
+    """
+
+    def __init__(self, traced: Any, dynamic: bool) -> None:
+        self.captured = list(traced.captured_inputs)
+        self.variables = {id(variable.handle): variable for variable in traced.variables}
+        arguments = traced.inputs[: len(traced.inputs) - len(self.captured)]
+        self.input_specs = [tf.TensorSpec(x.shape, x.dtype) for x in arguments]
+        self.inputs = [x.op.name for x in traced.inputs]
+
+        graph = traced.graph.as_graph_def(add_shapes=True)
+        # These also tell the pass that this is a function, in which nothing but arguments is fed.
+        results = traced.outputs or traced.inputs[:1]
+        fetches = [op.name for op in traced.graph.control_outputs]
+        for i, x in enumerate(results):
+            attrs = {"T": {"type": x.dtype.as_datatype_enum}, "index": {"i": i}}
+            graph.node.add(name=f"tfcl_result/{i}", op="_Retval", input=[x.name], attr=attrs)
+            fetches.append(graph.node[-1].name)
+        default = _default_device()
+        for optimizer in ("function", "dependency"):
+            for node in graph.node:
+                node.device = _full_name(node.device, default)
+                node.attr.pop("_XlaMustCompile", None)
+            graph = _optimize(graph, fetches, optimizer, with_pass=optimizer != "function")
+
+        ends = {node.name: node.input[0] for node in graph.node if node.op == "_Retval"}
+        self.outputs = [ends[f"tfcl_result/{i}"] for i in range(len(traced.outputs))]
+        self.nodes = [node for node in graph.node if node.op != "_Retval"]
+        for node in self.nodes:
+            if node.op == CLUSTER_OP:
+                node.attr["dynamic"].b = dynamic
+        self._versions = graph.versions
+
+    @functools.cached_property
+    def run(self) -> Callable[..., list[Any]]:
+        """Takes the arguments, and gives the outputs."""
+        graph = tf.compat.v1.GraphDef(node=self.nodes, versions=self._versions)
+        kept = {node.name for node in self.nodes}
+        inputs, captured = self.inputs, self.captured
+        outputs = [name if ":" in name else f"{name}:0" for name in self.outputs]
+
+        def imported(*arguments: Any) -> Any:
+            given = zip(inputs, [*arguments, *captured], strict=True)
+            input_map = {f"{name}:0": tf.convert_to_tensor(x) for name, x in given if name in kept}
+            return tf.graph_util.import_graph_def(graph, input_map, outputs, name="program") or []
+
+        function = tf.function(imported, autograph=False).get_concrete_function(*self.input_specs)
+        return cast(Callable[..., list[Any]], function)

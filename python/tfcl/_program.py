@@ -1,0 +1,222 @@
+"""tfcl.compile(), and the programs that it gives."""
+
+import hashlib
+import inspect
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from tfcl import _plugin
+
+if TYPE_CHECKING:
+    from tfcl._ahead import Compiled
+
+# Tried in turn for the sizes that are None. A prime is least likely to be a special case; the others
+# are for functions that divide the size.
+_STAND_INS = (101, 96, 720, 1)
+
+
+@dataclass(frozen=True, repr=False)
+class Listing:
+    """What was compiled for one device, or for all."""
+
+    fingerprint: str
+    """Covers the computation, shapes, constants, device, driver and tfcl's version, but no names."""
+    ir: str
+    source: str
+    """The OpenCL C of the kernels."""
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.blake2b(repr(parts).encode(), digest_size=16).hexdigest()
+
+
+def _spec_of(x: Any) -> Any:
+    import tensorflow as tf
+
+    spec = x if isinstance(x, tf.TensorSpec) else tf.convert_to_tensor(x)
+    if spec.shape.rank is None:
+        raise ValueError(f"tfcl.compile needs the number of axes, and {spec} has none")
+    return tf.TensorSpec(spec.shape, spec.dtype)
+
+
+def _position_of(key: int | str, fn: Callable[..., Any], count: int) -> int:
+    names = list(inspect.signature(fn).parameters)[:count] if isinstance(key, str) else []
+    if key in names:
+        return names.index(str(key))
+    if isinstance(key, int) and -count <= key < count:
+        return key % count
+    raise ValueError(f"constants= names {key!r}, which is none of the {count} arguments in specs")
+
+
+def _converted(spec: Any, argument: Any, position: int) -> Any:
+    import tensorflow as tf
+
+    def convert(leaf: Any, x: Any) -> Any:
+        tensor = tf.convert_to_tensor(x, dtype_hint=leaf.dtype)
+        if not leaf.is_compatible_with(tensor):
+            raise ValueError(
+                f"argument {position} is {tensor.dtype.name}{tensor.shape}, "
+                f"but the program is for {leaf.dtype.name}{leaf.shape}"
+            )
+        return tensor
+
+    return tf.__internal__.nest.map_structure_up_to(spec, convert, spec, argument)
+
+
+class Program:
+    """A compiled function. Call it with one argument for each spec."""
+
+    input_specs: tuple[Any, ...]
+    output_specs: Any
+    """A `tf.TensorSpec` for each result, nested as the results are."""
+
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        specs: Sequence[Any],
+        constants: Collection[int],
+        values: Mapping[int, Any],
+    ) -> None:
+        import tensorflow as tf
+
+        from tfcl import _ahead, _graph
+
+        def marked(*args: Any) -> Any:
+            return fn(
+                *(
+                    tf.nest.map_structure(_graph.guarantee, arg) if i in constants else arg
+                    for i, arg in enumerate(args)
+                )
+            )
+
+        self.input_specs = tuple(specs)
+        self._values = {i: _converted(specs[i], value, i) for i, value in values.items()}
+        self._traced = tf.function(marked).get_concrete_function(*specs)
+        shapes = [spec.shape for spec in tf.nest.flatten(specs)]
+        dynamic = not all(shape.is_fully_defined() for shape in shapes)
+        self._graph = _graph.ClusteredGraph(self._traced, dynamic)
+        self._compiler = _ahead.Compiler(self._graph)
+        self._failure: Exception | None = None
+        self._compiled = self._compile(dynamic)
+        self.output_specs = self._infer_outputs(dynamic)
+
+    def _compile(self, dynamic: bool) -> "Compiled | None":
+        """Gives None if only real arguments will do: the first call then compiles."""
+        import tensorflow as tf
+
+        from tfcl._ahead import NeedsValuesError, Value
+
+        for size in _STAND_INS if dynamic else _STAND_INS[:1]:
+            arguments = []
+            for i, spec in enumerate(self.input_specs):
+                if i in self._values:
+                    arguments += map(Value.of, tf.nest.flatten(self._values[i]))
+                    continue
+                for leaf in tf.nest.flatten(spec):
+                    shape = tuple(size if known is None else known for known in leaf.shape)
+                    arguments.append(Value(leaf.dtype, shape))
+            try:
+                return self._compiler.compile(arguments)
+            except (tf.errors.InvalidArgumentError, NeedsValuesError) as error:
+                if not dynamic and not isinstance(error, NeedsValuesError):
+                    raise
+                self._failure = self._failure or error
+        return None
+
+    def _infer_outputs(self, dynamic: bool) -> Any:
+        import tensorflow as tf
+
+        shapes = [tensor.shape for tensor in self._traced.outputs]
+        if self._compiled and not self._compiled.guessed and not dynamic:
+            shapes = [value.shape for value in self._compiled.outputs]
+        return self._nested(map(tf.TensorSpec, shapes, (x.dtype for x in self._traced.outputs)))
+
+    def _nested(self, results: Iterable[Any]) -> Any:
+        import tensorflow as tf
+
+        remaining = iter(results)
+        return tf.nest.map_structure(
+            lambda x: None if x is None else next(remaining), self._traced.structured_outputs
+        )
+
+    @property
+    def per_device(self) -> dict[str, Listing]:
+        """The program of each device that the function is placed on, such as `"OCL:0"`."""
+        if self._compiled is None:
+            raise ValueError(
+                "this program is compiled only when it is called: give the sizes in specs, and the "
+                f"values that decide shapes in constants=. With guesses for them: {self._failure}"
+            )
+        sizes = [tuple(spec.shape) for spec in self._graph.input_specs]
+        return {
+            device: Listing(
+                _digest(part.fingerprints, sizes),
+                "\n".join(part.irs),
+                "\n".join(dict.fromkeys(part.sources)),
+            )
+            for device, part in sorted(self._compiled.parts.items())
+        }
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for programs that compute the same, in any process."""
+        listings = [listing.fingerprint for listing in self.per_device.values()]
+        assert self._compiled
+        return _digest(listings, [value.origin for value in self._compiled.outputs])
+
+    @property
+    def ir(self) -> str:
+        """The compiler's graphs, as text."""
+        return "\n".join(listing.ir for listing in self.per_device.values())
+
+    @property
+    def source(self) -> str:
+        """The OpenCL C of the kernels."""
+        return "\n".join(dict.fromkeys(listing.source for listing in self.per_device.values()))
+
+    def __call__(self, *args: Any) -> Any:
+        import tensorflow as tf
+        from tensorflow.python.eager import record
+
+        count = len(self.input_specs)
+        if len(args) == count - len(self._values):
+            rest = iter(args)
+            args = tuple(self._values[i] if i in self._values else next(rest) for i in range(count))
+        if len(args) != count:
+            raise TypeError(f"the program takes {count} arguments, and was given {len(args)}")
+        args = tuple(map(_converted, self.input_specs, args, range(count)))
+        # As ordinary ops it can be differentiated, saved, and fused with its neighbours.
+        if not tf.executing_eagerly() or record.could_possibly_record():
+            return self._traced(*args)
+        return self._nested(self._graph.run(*tf.nest.flatten(args)))
+
+
+def compile(
+    fn: Callable[..., Any],
+    specs: Any = (),
+    constants: Iterable[int | str] | Mapping[int | str, Any] = (),
+) -> Program:
+    """Compiles `fn` for the device now, without running it.
+
+    `specs` has a `tf.TensorSpec`, an example tensor, or a nest of those for each argument. A size of
+    `None` may differ from call to call.
+
+    `constants` lists arguments, by position or name, that are compiled in. As a dict it also gives
+    their values, and calls may then leave them out.
+
+    Raises `tf.errors.UnimplementedError` if an op cannot be compiled.
+    """
+    import tensorflow as tf
+
+    if not _plugin.devices():
+        raise RuntimeError("tfcl.compile needs an OpenCL device, and TensorFlow has none")
+    given = list(specs) if isinstance(specs, list | tuple) else [specs]
+    keys = [constants] if isinstance(constants, int | str) else constants
+    positions = {key: _position_of(key, fn, len(given)) for key in keys}
+    values = {}
+    if isinstance(constants, Mapping):
+        values = {position: constants[key] for key, position in positions.items()}
+    with tf.init_scope():
+        specs = [tf.nest.map_structure(_spec_of, spec) for spec in given]
+        return Program(fn, specs, set(positions.values()), values)

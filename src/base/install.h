@@ -1,0 +1,10 @@
+// install.h: finds the files that are installed with tfcl.
+#pragma once
+
+#include <limits.h>
+
+#include "base/base.h"
+
+// The path of a file in the folder tfcl/, which lies beside the folder of this library or program.
+// Returns false if that cannot be told.
+bool tfcl_installed_path(const char *name, char path[PATH_MAX]);

@@ -1,0 +1,26 @@
+// key.h: fingerprints of several values. Each is written with its length, so that no two lists of
+// values give the same bytes.
+#pragma once
+
+#include <string.h>
+
+#include "base/map.h"
+#include "base/text.h"
+
+static inline void tfcl_key_number(tfcl_text *key, int64_t number) {
+  tfcl_append(key, &number, sizeof number);
+}
+
+static inline void tfcl_key_bytes(tfcl_text *key, const void *bytes, size_t length) {
+  tfcl_key_number(key, (int64_t)length);
+  tfcl_append(key, bytes, length);
+}
+
+// A null string counts as an empty one.
+static inline void tfcl_key_string(tfcl_text *key, const char *string) {
+  tfcl_key_bytes(key, string, string ? strlen(string) : 0);
+}
+
+static inline tfcl_fingerprint tfcl_key_fingerprint(const tfcl_text *key) {
+  return tfcl_fingerprint_of(key->data, key->length);
+}

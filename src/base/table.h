@@ -1,0 +1,22 @@
+// table.h: a table from fingerprints to objects that carry their own link. It never allocates, so
+// it may be used under a lock. One thread at a time.
+#pragma once
+
+#include "base/map.h"
+
+// The first member of each object, so that a pointer to one is a pointer to the other.
+typedef struct tfcl_link {
+  tfcl_fingerprint key;
+  struct tfcl_link *next;
+} tfcl_link;
+
+typedef struct {
+  tfcl_link *buckets[4096];
+} tfcl_table;  // Start from {0}.
+
+// The object with the key, or null.
+void *tfcl_table_find(tfcl_table *table, tfcl_fingerprint key);
+
+// No other object in the table may have its key.
+void tfcl_table_add(tfcl_table *table, tfcl_link *link);
+void tfcl_table_remove(tfcl_table *table, const tfcl_link *link);

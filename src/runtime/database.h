@@ -1,0 +1,39 @@
+// database.h: the SQLite file behind the disk cache. Any thread or process may use it at any time.
+// It is open only during a transaction, so it may be removed, and the process may fork.
+#pragma once
+
+#include <limits.h>
+#include <sqlite3.h>
+
+#include "base/arena.h"
+
+// Keeps the first error and ignores later calls, so that a transaction's work need not check.
+typedef struct tfcl_database tfcl_database;
+
+typedef enum {
+  TFCL_READ,   // Does no work if there is no cache yet.
+  TFCL_TOUCH,  // Writes, but neither makes the cache nor waits for other writers.
+  TFCL_WRITE,
+} tfcl_access;
+
+typedef void tfcl_database_work(tfcl_database *d, void *context);
+
+// Runs `work`, under tfcl_guard(), as one transaction. Fails if the file cannot be trusted or used.
+// A damaged one is then set aside, so that the next write starts afresh.
+tfcl_status tfcl_transact(tfcl_access access, tfcl_database_work *work, void *context);
+
+// Prepares a statement, which lasts for the transaction. `types` has a letter per parameter: s for
+// a string, i for an int64_t, and b for a pointer and a size_t.
+sqlite3_stmt *tfcl_query(tfcl_database *d, const char *sql, const char *types, ...);
+
+// Runs the statement up to its next row. Returns whether there is one.
+bool tfcl_next_row(tfcl_database *d, sqlite3_stmt *statement);
+
+// The first value of a statement without parameters; 0 if there is none.
+int64_t tfcl_query_number(tfcl_database *d, const char *sql);
+
+// Empty if there is no folder for it.
+void tfcl_database_path(char path[PATH_MAX]);
+
+// Removes the file, and what belongs to it, whatever state it is in.
+tfcl_status tfcl_remove_database(void);

@@ -1,0 +1,24 @@
+// store.h: the disk cache: drivers' binaries, found by the name of any kernel in them. Any thread
+// may call. Trouble with the cache costs one warning per process, and is otherwise a miss.
+#pragma once
+
+#include "device/device.h"
+
+typedef struct {
+  const char *names;  // Of its kernels, separated by spaces.
+  tfcl_blob binary;
+} tfcl_stored;
+
+// Looks for a program that this compiler made and that has the kernel. Its checksum has been checked.
+bool tfcl_store_find(tfcl_arena *arena, const tfcl_compiler *compiler, const char *name,
+                     tfcl_stored *found);
+
+// Makes room by dropping the programs that were used least recently.
+void tfcl_store_add(const tfcl_compiler *compiler, tfcl_stored program);
+
+// Why the kernel is not to be found, as the end of a sentence.
+const char *tfcl_store_explain_miss(tfcl_arena *arena, const tfcl_compiler *compiler,
+                                    const char *name);
+
+// What the cache holds, in lines for people.
+tfcl_status tfcl_store_describe(tfcl_text *out);

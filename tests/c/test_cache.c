@@ -1,0 +1,150 @@
+// test_cache.c: the memory cache of executables, and the kernels that they share.
+#include <pthread.h>
+#include <semaphore.h>
+
+#include "base/progress.h"
+#include "harness.h"
+#include "runtime/cache.h"
+
+enum { THREADS = 8 };
+
+static tfcl_fingerprint key(uint64_t number) { return (tfcl_fingerprint){number, number}; }
+
+static bool has(uint64_t number) {
+  tfcl_executable *found = tfcl_cache_find(key(number));
+  tfcl_release(found);
+  return found;
+}
+
+static void what_was_used_least_recently_goes_first(void **state) {
+  tfcl_executable *executable = make(*state);
+  tfcl_family *family = tfcl_join_family(key(0));
+  executable->bytes = 1;
+  for (uint64_t i = 0; i < TFCL_CACHE_ENTRIES + 2; i++) {
+    tfcl_cache_put(family, key(i), executable);
+    assert_true(has(0));
+  }
+  assert_false(has(1) || has(2));
+  assert_true(has(3));
+  assert_int_equal(executable->references, 1 + TFCL_CACHE_ENTRIES);
+  tfcl_leave_family(family);
+}
+
+static void large_executables_count_by_their_bytes(void **state) {
+  tfcl_executable *executable = make(*state);
+  tfcl_family *family = tfcl_join_family(key(0));
+  executable->bytes = TFCL_CACHE_BYTES / 3;
+  for (uint64_t i = 0; i < 10; i++) tfcl_cache_put(family, key(i), executable);
+  assert_int_equal(executable->references, 1 + 3);
+  tfcl_leave_family(family);
+}
+
+static void entries_go_with_the_last_of_their_family(void **state) {
+  tfcl_executable *executable = make(*state);
+  tfcl_family *first = tfcl_join_family(key(1)), *second = tfcl_join_family(key(1));
+  tfcl_family *other = tfcl_join_family(key(2));
+  tfcl_cache_put(first, key(1), executable);
+  tfcl_cache_put(other, key(2), executable);
+  tfcl_leave_family(first);
+  assert_true(has(1));
+  tfcl_leave_family(second);
+  assert_true(!has(1) && has(2));
+  tfcl_leave_family(other);
+  assert_int_equal(executable->references, 1);
+}
+
+typedef struct {
+  test *t;
+  tfcl_family *family;
+  sem_t started, may_finish;
+  atomic_int makings;
+} race;
+
+static tfcl_status make_when_allowed(void *context, tfcl_executable **made) {
+  race *r = context;
+  r->makings++;
+  sem_post(&r->started);
+  sem_wait(&r->may_finish);
+  return tfcl_make_executable(r->t->device, &r->t->b->graph, r->t->sizes, made);
+}
+
+static void *obtain(void *context) {
+  race *r = context;
+  tfcl_executable *executable = NULL;
+  tfcl_status_free(tfcl_cache_obtain(r->family, key(1), make_when_allowed, r, &executable));
+  return executable;
+}
+
+static void one_thread_makes_an_executable_and_holds_no_lock_meanwhile(void **state) {
+  race r = {*state, tfcl_join_family(key(0))};
+  pthread_t threads[THREADS];
+  sem_init(&r.started, 0, 0);
+  sem_init(&r.may_finish, 0, 0);
+  for (int i = 0; i < THREADS; i++) pthread_create(&threads[i], NULL, obtain, &r);
+  sem_wait(&r.started);
+  tfcl_cache_put(r.family, key(2), make(r.t));
+  assert_true(has(2) && !has(1));
+  for (int i = 0; i < THREADS; i++) sem_post(&r.may_finish);
+  void *executables[THREADS];
+  for (int i = 0; i < THREADS; i++) {
+    pthread_join(threads[i], &executables[i]);
+    assert_true(executables[i] && executables[i] == executables[0]);
+    tfcl_release(executables[i]);
+  }
+  assert_int_equal(r.makings, 1);
+  tfcl_leave_family(r.family);
+}
+
+static void *make_uncached(void *context) {
+  test *t = context;
+  tfcl_executable *executable;
+  tfcl_status_free(tfcl_make_executable(t->device, &t->b->graph, t->sizes, &executable));
+  return executable;
+}
+
+static void a_kernel_is_built_once_and_goes_with_its_last_user(void **state) {
+  test *t = *state;
+  want(t, tfcl_unary(t->b, TFCL_NEG, F32(t, 9)));
+  int64_t built = tfcl_counter_value(TFCL_KERNELS_BUILT);
+  pthread_t threads[THREADS];
+  void *executables[THREADS];
+  for (int i = 0; i < THREADS; i++) pthread_create(&threads[i], NULL, make_uncached, t);
+  for (int i = 0; i < THREADS; i++) pthread_join(threads[i], &executables[i]);
+  assert_int_equal(tfcl_counter_value(TFCL_KERNELS_BUILT), built + 1);
+  for (int i = 0; i < THREADS; i++) tfcl_release(executables[i]);
+  check(t);
+  assert_int_equal(tfcl_counter_value(TFCL_KERNELS_BUILT), built + 2);
+}
+
+static void an_interrupted_build_can_be_tried_again(void **state) {
+  test *t = *state;
+  tfcl_executable *executable;
+  want(t, tfcl_unary(t->b, TFCL_ABS, F32(t, 9)));
+  tfcl_set_interrupted(true);
+  assert_fails(tfcl_make_executable(t->device, &t->b->graph, t->sizes, &executable), TFCL_CANCELLED,
+               "interrupted");
+  tfcl_set_interrupted(false);
+  check(t);
+}
+
+static void many_kernels_share_a_program(void **state) {
+  test *t = *state;
+  int64_t compiles = tfcl_counter_value(TFCL_COMPILES);
+  for (int i = 0; i < 24; i++) want(t, tfcl_unary(t->b, TFCL_NEG, F32(t, 2 + i)));
+  assert_int_equal(make(t)->supply.built, 24);
+  assert_in_range(tfcl_counter_value(TFCL_COMPILES) - compiles, 1, 8);
+  check(t);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      LITERAL(what_was_used_least_recently_goes_first),
+      LITERAL(large_executables_count_by_their_bytes),
+      LITERAL(entries_go_with_the_last_of_their_family),
+      LITERAL(one_thread_makes_an_executable_and_holds_no_lock_meanwhile),
+      LITERAL(a_kernel_is_built_once_and_goes_with_its_last_user),
+      LITERAL(an_interrupted_build_can_be_tried_again),
+      LITERAL(many_kernels_share_a_program),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}

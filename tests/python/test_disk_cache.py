@@ -1,0 +1,155 @@
+"""The disk cache as processes meet it. tests/c/test_store.c abuses the file in more ways."""
+
+import contextlib
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+import workloads
+from support import run_python
+
+PROGRAM = """
+    import json
+    import tensorflow as tf
+    import tfcl
+
+    y = tf.function(lambda x: tf.reduce_sum(tf.nn.relu(x @ x)))(tf.constant([[1.0] * 9] * 9))
+    assert y.numpy() == 729 and tfcl.stats()["launches"]
+    print(json.dumps(tfcl.stats()))
+"""
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "cache" / "tfcl-programs.sqlite"
+
+
+def run(file, program=PROGRAM, **settings):
+    output, lines = run_python(program, TFCL_CACHE_DIR=str(file.parent), **settings)
+    return json.loads(output)["compiles"], lines
+
+
+def sql(file, statement):
+    with contextlib.closing(sqlite3.connect(file, isolation_level=None)) as connection:
+        return connection.execute(statement).fetchall()
+
+
+def command(file, *words):
+    return subprocess.run(
+        [sys.executable, "-m", "tfcl", *words],
+        env={**os.environ, "TFCL_CACHE_DIR": str(file.parent)},
+        capture_output=True,
+        text=True,
+    )
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[] if name in ("mlp_train", "lstm_train") else pytest.mark.full)
+        for name in workloads.WORKLOADS
+    ],
+)
+def test_a_second_process_compiles_nothing(name, file, tmp_path):
+    program = f"""
+        import json, sys
+        sys.path.insert(0, {str(Path(workloads.__file__).parent)!r})
+        import tensorflow as tf
+        import tfcl, workloads
+
+        step, inputs = workloads.{name}()
+        tf.function(step)(*inputs).numpy()
+        print(json.dumps(tfcl.stats()))
+    """
+    assert run(file, program)[0] > 0
+    assert run(file, program, POCL_CACHE_DIR=str(tmp_path / "driver")) == (0, [])
+    # PoCL leaves the preprocessed source, or temporary files, of anything that it compiles.
+    assert not list((tmp_path / "driver").rglob("*.cl"))
+
+
+def test_eight_processes_fill_one_cache(file):
+    with ThreadPoolExecutor(8) as pool:
+        assert [lines for _, lines in pool.map(run, [file] * 8)] == [[]] * 8
+    assert sql(file, "PRAGMA integrity_check") == [("ok",)]
+    assert run(file, POCL_KERNEL_CACHE="0") == (0, [])
+
+
+def test_damage_costs_one_warning_and_one_compile(file):
+    run(file)
+    contents = bytearray(file.read_bytes())
+    contents[-2000] ^= 1
+    for damaged in (contents, contents[:9000], b"no database" * 100):
+        file.write_bytes(damaged)
+        compiles, (warning,) = run(file)
+        assert compiles == 1
+        assert "damaged" in warning
+    assert run(file) == (0, [])
+
+
+def test_a_changed_driver_is_a_miss_that_debug_explains(file):
+    run(file)
+    sql(file, "UPDATE programs SET driver = 'an older one'")
+    compiles, lines = run(file, TFCL_DEBUG="1")
+    assert compiles == 1
+    assert any('has it for the driver "an older one"' in line for line in lines)
+
+
+def test_a_foreign_file_is_left_alone_until_it_is_cleared(file):
+    file.parent.mkdir()
+    sql(file, "CREATE TABLE recipes (name)")
+    before = file.read_bytes()
+    compiles, (warning,) = run(file)
+    assert (compiles, file.read_bytes()) == (1, before)
+    assert "some other program's database" in warning
+    assert "some other program's database" in command(file, "cache", "info").stderr
+    assert command(file, "cache", "clear").returncode == 0
+    assert run(file) == (1, [])
+    assert "programs: 1\n" in command(file, "cache", "info").stdout
+    assert command(file, "cache", "clear").returncode == 0
+    assert "programs: 0\n" in command(file, "cache", "info").stdout
+
+
+def test_a_locked_cache_costs_one_warning(file):
+    run(file)
+    with contextlib.closing(sqlite3.connect(file, isolation_level=None)) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        compiles, (warning,) = run(file)
+    assert compiles == 1
+    assert "locked" in warning
+
+
+def run_mounted(mount, file, **settings):
+    """Runs with a file system of its own over the cache's folder, which holds for root too."""
+    wrapper = ["unshare", "-rm", "sh", "-c", f'mount {mount} "$0" && exec "$@"', str(file.parent)]
+    if subprocess.run([*wrapper, "true"], capture_output=True).returncode:
+        pytest.skip("this system allows no private mounts")
+    return run(file, wrapper=wrapper, **settings)
+
+
+def test_a_read_only_cache_gives_what_it_has(file):
+    run(file)
+    mount = f"--bind -o ro {file.parent}"
+    assert run_mounted(mount, file) == (0, [])
+    compiles, (warning,) = run_mounted(mount, file, TFCL_SCHEDULE="gpu")
+    assert compiles == 1
+    assert "readonly" in warning
+
+
+def test_a_full_disk_costs_one_warning(file):
+    file.parent.mkdir()
+    compiles, (warning,) = run_mounted("-t tmpfs -o size=32k,mode=700 tmpfs", file)
+    assert compiles == 1
+    assert "full" in warning
+
+
+def test_the_default_is_in_the_users_cache_folder_and_size_zero_turns_it_off(tmp_path):
+    settings = {"TFCL_CACHE_DIR": "", "XDG_CACHE_HOME": str(tmp_path)}
+    assert run_python(PROGRAM, TFCL_CACHE_SIZE="0", **settings)[1] == []
+    assert not (tmp_path / "tfcl").exists()
+    run_python(PROGRAM, **settings)
+    assert (tmp_path / "tfcl" / "tfcl-programs.sqlite").exists()

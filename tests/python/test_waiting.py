@@ -1,0 +1,175 @@
+"""What happens during a long compile: progress, signals, and builders that fail.
+
+The processes here build with a driver's cache of their own, so that building does take long.
+"""
+
+import contextlib
+import os
+import pty
+import signal
+import sqlite3
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import pytest
+from support import run_python
+
+PRELUDE = """
+    import os, signal, sys
+    import numpy as np, tensorflow as tf, tfcl
+
+    def slow(kernels):
+        xs = [tf.constant(np.ones((20 + i, 20 + i), "f")) for i in range(kernels)]
+        f = tf.function(lambda xs: [x @ x for x in xs])
+        return lambda: float(f(xs)[0].numpy()[0, 0])
+"""
+
+
+def builders_of(tmp_path):
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            ours = f"TFCL_CACHE_DIR={tmp_path}\0".encode() in (process / "environ").read_bytes()
+            if ours and (process / "comm").read_text() == "tfcl-build\n":
+                found.append(int(process.name))
+    return found
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def is_building(tmp_path):
+    return any((tmp_path / "driver").rglob("*.so"))
+
+
+@pytest.fixture
+def start(tmp_path):
+    children = []
+
+    def start(program, **streams):
+        settings = {"TFCL_CACHE_DIR": str(tmp_path), "POCL_CACHE_DIR": str(tmp_path / "driver")}
+        children.append(
+            subprocess.Popen(
+                [sys.executable, "-c", textwrap.dedent(PRELUDE) + textwrap.dedent(program)],
+                env={**os.environ, **settings},
+                text=True,
+                start_new_session=True,
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+                **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **streams},
+            )
+        )
+        wait_until(lambda: is_building(tmp_path) or children[-1].poll() is not None)
+        return children[-1]
+
+    yield start
+    for child in children:
+        child.kill()
+
+
+def test_ctrl_c_raises_keyboard_interrupt_and_leaves_the_process_usable(start):
+    child = start("""
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # As a notebook does for each cell.
+        try:
+            slow(400)()
+        except KeyboardInterrupt:
+            print(tfcl.stats()["kernels_built"] < 200, slow(2)())
+    """)
+    os.killpg(child.pid, signal.SIGINT)
+    assert child.communicate()[0] == "True 20.0\n"
+    assert child.returncode == 0
+
+
+def test_a_programs_own_handler_lets_the_step_finish(start):
+    child = start("""
+        signal.signal(signal.SIGINT, lambda *_: print("asked to stop"))
+        print(slow(12)())
+    """)
+    os.killpg(child.pid, signal.SIGINT)
+    assert child.communicate()[0] == "asked to stop\n20.0\n"
+
+
+def test_a_ctrl_c_that_is_over_stops_no_later_build(start):
+    child = start("""
+        import time
+        slow(1)()
+        try:
+            os.kill(os.getpid(), signal.SIGINT)
+            time.sleep(60)
+        except KeyboardInterrupt:
+            print(slow(3)())
+    """)
+    assert child.communicate()[0] == "20.0\n"
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL, signal.SIGINT])
+def test_a_signal_ends_the_process_and_its_builders_and_the_cache_stays_whole(
+    number, start, tmp_path
+):
+    child = start("slow(400)()")
+    file = tmp_path / "tfcl-programs.sqlite"
+    wait_until(file.exists)
+    assert builders_of(tmp_path)
+    child.send_signal(number)
+    child.communicate()
+    assert child.returncode == -number
+    wait_until(lambda: not builders_of(tmp_path))
+    with contextlib.closing(sqlite3.connect(file)) as cache:
+        assert cache.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+def test_a_builder_that_dies_costs_an_error_only_if_it_was_at_work(start, tmp_path):
+    child = start(
+        """
+        try:
+            slow(400)()
+        except tf.errors.InternalError as error:
+            print("crashed or was killed" in error.message, slow(1)(), flush=True)
+        input()
+        print(slow(2)())
+        """,
+        stdin=subprocess.PIPE,
+    )
+    os.kill(builders_of(tmp_path)[0], signal.SIGKILL)
+    assert child.stdout.readline() == "True 20.0\n"
+    for builder in builders_of(tmp_path):
+        os.kill(builder, signal.SIGKILL)
+    wait_until(lambda: not builders_of(tmp_path))
+    assert child.communicate("\n")[0] == "20.0\n"
+
+
+def test_the_process_builds_for_itself_if_no_builder_reaches_the_device(tmp_path):
+    program = f"""{PRELUDE}
+    os.environ["OCL_ICD_VENDORS"] = {str(tmp_path)!r}
+    print(slow(1)(), tfcl.stats()["compiles"])
+    """
+    output, lines = run_python(program, TFCL_CACHE_DIR=str(tmp_path), TFCL_DEBUG="1")
+    assert output == "20.0 1\n"
+    assert any("building in this process" in line for line in lines)
+    assert run_python(program, TFCL_CACHE_DIR=str(tmp_path))[0] == "20.0 0\n"
+
+
+@pytest.mark.parametrize("where", ["terminal", "notebook", "pipe"])
+def test_progress_shows_only_where_a_person_is_watching(where, start, tmp_path):
+    reader, writer = pty.openpty() if where == "terminal" else os.pipe()
+    notebook = "sys.modules['ipykernel'] = sys" if where == "notebook" else ""
+    child = start(f"{notebook}\nslow(12)()", stderr=writer)
+    os.close(writer)
+    builders = builders_of(tmp_path)
+    for number, pause in ((signal.SIGSTOP, 2.5), (signal.SIGCONT, 0)):
+        for builder in builders:
+            os.kill(builder, number)
+        time.sleep(pause)
+    shown = b""
+    with contextlib.suppress(OSError), open(reader, "rb", buffering=0) as stream:
+        while chunk := stream.read(4096):
+            shown += chunk
+    assert child.wait() == 0
+    assert (b"\rtfcl: compiling, 0 of 12 kernels done, 2 s" in shown) == (where != "pipe")
+    assert shown.endswith(b" \r") == (where != "pipe")
