@@ -74,7 +74,7 @@ lint: setup build/tests/build.ninja
 	find tests/c -name '*.c' | xargs -P $(JOBS) -n 2 clang-tidy --quiet -p build/tests
 
 format: setup
-	clang-format -i $(C_FILES)
+	@clang-format -i $(C_FILES)
 	$(BIN)/ruff format
 
 clean:

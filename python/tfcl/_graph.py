@@ -31,6 +31,19 @@ def _default_device() -> Any:
     return tf.DeviceSpec("localhost", 0, 0, "OCL", index or 0)
 
 
+def _prepare(graph: Any, default: Any) -> None:
+    """Places the nodes, and keeps control flow whole so that an error can name it."""
+    devices: dict[str, str] = {}
+    for node in graph.node:
+        if not node.device and node.op in ("Identity", "_Retval"):
+            node.device = devices.get(node.input[0].partition(":")[0], "")
+        node.device = devices[node.name] = _full_name(node.device, default)
+    for nodes in (graph.node, *(function.node_def for function in graph.library.function)):
+        for node in nodes:
+            node.attr.pop("_XlaMustCompile", None)
+            node.attr.pop("_lower_using_switch_merge", None)
+
+
 def _optimize(graph: Any, fetches: list[str], optimizer: str, with_pass: bool) -> Any:
     meta_graph = tf.compat.v1.MetaGraphDef(graph_def=graph)
     meta_graph.collection_def["train_op"].node_list.value.extend(fetches)
@@ -75,9 +88,7 @@ class ClusteredGraph:
             fetches.append(graph.node[-1].name)
         default = _default_device()
         for optimizer in ("function", "dependency"):
-            for node in graph.node:
-                node.device = _full_name(node.device, default)
-                node.attr.pop("_XlaMustCompile", None)
+            _prepare(graph, default)
             graph = _optimize(graph, fetches, optimizer, with_pass=optimizer != "function")
 
         ends = {node.name: node.input[0] for node in graph.node if node.op == "_Retval"}

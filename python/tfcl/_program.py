@@ -11,8 +11,8 @@ from tfcl import _plugin
 if TYPE_CHECKING:
     from tfcl._ahead import Compiled
 
-# Tried in turn for the sizes that are None. A prime is least likely to be a special case; the others
-# are for functions that divide the size.
+# Tried in turn for the sizes that are None. A prime is least likely to be a special case; the
+# others are for functions that divide the size.
 _STAND_INS = (101, 96, 720, 1)
 
 
@@ -21,7 +21,7 @@ class Listing:
     """What was compiled for one device, or for all."""
 
     fingerprint: str
-    """Covers the computation, shapes, constants, device, driver and tfcl's version, but no names."""
+    """Covers the computation, shapes, constants, device, driver and tfcl's version; no names."""
     ir: str
     source: str
     """The OpenCL C of the kernels."""
@@ -91,7 +91,7 @@ class Program:
             )
 
         self.input_specs = tuple(specs)
-        self._values = {i: _converted(specs[i], value, i) for i, value in values.items()}
+        self._values = values
         self._traced = tf.function(marked).get_concrete_function(*specs)
         shapes = [spec.shape for spec in tf.nest.flatten(specs)]
         dynamic = not all(shape.is_fully_defined() for shape in shapes)
@@ -199,8 +199,8 @@ def compile(
 ) -> Program:
     """Compiles `fn` for the device now, without running it.
 
-    `specs` has a `tf.TensorSpec`, an example tensor, or a nest of those for each argument. A size of
-    `None` may differ from call to call.
+    `specs` has a `tf.TensorSpec`, an example tensor, or a nest of those for each argument. A size
+    of `None` may differ from call to call.
 
     `constants` lists arguments, by position or name, that are compiled in. As a dict it also gives
     their values, and calls may then leave them out.
@@ -219,4 +219,5 @@ def compile(
         values = {position: constants[key] for key, position in positions.items()}
     with tf.init_scope():
         specs = [tf.nest.map_structure(_spec_of, spec) for spec in given]
-        return Program(fn, specs, set(positions.values()), values)
+        values = {i: _converted(specs[i], value, i) for i, value in values.items()}
+    return Program(fn, specs, set(positions.values()), values)

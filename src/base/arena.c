@@ -60,7 +60,8 @@ void tfcl_arena_release(tfcl_arena *arena) {
 
 size_t tfcl_arena_bytes(const tfcl_arena *arena) {
   size_t bytes = 0;
-  for (const struct tfcl_chunk *chunk = arena->chunk; chunk; chunk = chunk->older) bytes += chunk->size;
+  for (const struct tfcl_chunk *chunk = arena->chunk; chunk; chunk = chunk->older)
+    bytes += chunk->size;
   return bytes;
 }
 

@@ -64,7 +64,8 @@ static bool set_cache_dir(const char *parent, const char *rest) {
   return snprintf(settings.cache_dir, ROOM, "%s%s%s", parent, *rest ? "/" : "", rest) > 0;
 }
 
-// The working directory may change later, and a script that sets the value has no shell to read `~`.
+// The working directory may change later, and a script that sets the value has no shell to read
+// `~`.
 static bool parse_cache_dir(const char *value) {
   char here[PATH_MAX];
   if (*value == '/') return set_cache_dir(value, "");
@@ -83,8 +84,8 @@ static const struct {
     {"TFCL_SCHEDULE", parse_schedule, "cpu or gpu"},
     {"TFCL_DEBUG", parse_debug, "0, 1, 2 or 3"},
     {"TFCL_MEMORY_LIMIT", parse_memory_limit, "a size such as 512M or 4G"},
-{"TFCL_CACHE_DIR", parse_cache_dir, "the path of a folder", true},
-{"TFCL_CACHE_SIZE", parse_cache_size, "a size such as 512M or 4G, or 0"},
+    {"TFCL_CACHE_DIR", parse_cache_dir, "the path of a folder", true},
+    {"TFCL_CACHE_SIZE", parse_cache_size, "a size such as 512M or 4G, or 0"},
 };
 
 void tfcl_trim_setting(const char *text, size_t length, char *out, size_t room) {
@@ -96,7 +97,8 @@ void tfcl_trim_setting(const char *text, size_t length, char *out, size_t room) 
 }
 
 static void read_settings(void) {
-  if (!set_cache_dir(getenv("XDG_CACHE_HOME"), "tfcl")) set_cache_dir(getenv("HOME"), ".cache/tfcl");
+  if (!set_cache_dir(getenv("XDG_CACHE_HOME"), "tfcl"))
+    set_cache_dir(getenv("HOME"), ".cache/tfcl");
   for (size_t i = 0; i < TFCL_COUNT(table) && !settings.disable; i++) {
     const char *given = getenv(table[i].name);
     if (!given) continue;

@@ -91,6 +91,7 @@ tfcl_status tfcl_compile(tfcl_arena *arena, tfcl_arena *scratch, const tfcl_grap
   plan->launches.at = TFCL_NEW(arena, tfcl_launch, unit.groups.count);
   plan->launches.count = unit.groups.count;
   for (int i = 0; i < unit.groups.count; i++)
-    TFCL_PASS(tfcl_emit(&unit, &unit.groups.at[i], arena, &plan->launches.at[i], &listing->sources[i]));
+    TFCL_PASS(
+        tfcl_emit(&unit, &unit.groups.at[i], arena, &plan->launches.at[i], &listing->sources[i]));
   return TFCL_OK;
 }

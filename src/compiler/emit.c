@@ -228,7 +228,8 @@ static void fill_launch(tfcl_emitter *e, const request *r, const char *statement
   tfcl_source *source = r->source;
   source->name = tfcl_format(r->unit->arena, "k%016" PRIx64 "%016" PRIx64, print.high, print.low);
   source->text = tfcl_format(r->unit->arena, "%s", TFCL_EXPAND(e, text, {"NAME", source->name}));
-  source->label = launch->label = tfcl_format(r->plan_arena, "%s", label_of(r->unit, r->group, e->arena));
+  source->label = launch->label =
+      tfcl_format(r->plan_arena, "%s", label_of(r->unit, r->group, e->arena));
   launch->groups = e->groups;
   launch->group_size = e->group_size;
   for (int i = 0; i < e->body->operands.count; i++)

@@ -21,7 +21,8 @@ typedef struct {
 static void find_dependences(hoister *h) {
   for (int i = 0; i < h->graph->nodes.count; i++) {
     tfcl_value x = h->graph->nodes.at[i];
-    if (x->op == TFCL_PARAM) h->depends[i] = h->graph->params.at[x->param].constant ? CONSTANTS : THE_CALL;
+    if (x->op == TFCL_PARAM)
+      h->depends[i] = h->graph->params.at[x->param].constant ? CONSTANTS : THE_CALL;
     for (int k = 0; k < tfcl_operands(x); k++)
       h->depends[i] = tfcl_most(h->depends[i], h->depends[x->in[k]->id]);
   }
@@ -30,7 +31,8 @@ static void find_dependences(hoister *h) {
 // The columns in a panel of the product's right operand, or 0 if that is not to be packed.
 static int64_t panel_of(const hoister *h, tfcl_value x) {
   if (x->op != TFCL_DOT || x->fold.batch || h->target->schedule != TFCL_SCHEDULE_CPU ||
-      h->depends[x->id] != THE_CALL || h->depends[x->in[1]->id] != CONSTANTS || !tfcl_size(x->in[1]))
+      h->depends[x->id] != THE_CALL || h->depends[x->in[1]->id] != CONSTANTS ||
+      !tfcl_size(x->in[1]))
     return 0;
   tfcl_value source = x->in[1];
   while (tfcl_is_view(source->op)) source = source->in[0];
@@ -107,7 +109,8 @@ static void copy_graph(hoister *h, tfcl_arena *arena) {
   divide(h, for_once, for_always);
   for (int i = 0; i < graph->params.count; i++) {
     tfcl_value x = graph->params.at[i].value;
-    h->in_always[x->id] = tfcl_add_param(&h->always, x->dtype, x->shape, graph->params.at[i].on_host);
+    h->in_always[x->id] =
+        tfcl_add_param(&h->always, x->dtype, x->shape, graph->params.at[i].on_host);
   }
   for (int i = 0; i < graph->nodes.count; i++) {
     h->once.origin = h->always.origin = graph->origins.at[i];

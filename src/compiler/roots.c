@@ -76,7 +76,7 @@ static burden burden_of(const tfcl_unit *unit, const burden *burdens, tfcl_value
   // A slice reads only its share.
   if ((x->op == TFCL_VIEW || x->op == TFCL_SLICE) && tfcl_size(x) < tfcl_size(x->in[0]))
     total.bytes *= (double)tfcl_size(x) / (double)tfcl_size(x->in[0]);
-  
+
   if (!unit->literal && broadcasts(x)) total.bytes = 0;
   return total;
 }

@@ -16,8 +16,8 @@ typedef struct {
 // could reach the device; then the program must be built in this process.
 typedef tfcl_status tfcl_job_done(void *context, int job, tfcl_blob binary);
 
-// Builds the jobs side by side, and calls `done` on this thread as each finishes. Stops at the first
-// error, or with CANCELLED when the user interrupts.
+// Builds the jobs side by side, and calls `done` on this thread as each finishes. Stops at the
+// first error, or with CANCELLED when the user interrupts.
 tfcl_status tfcl_build_apart(tfcl_device *device, const tfcl_job *jobs, int count,
                              tfcl_job_done *done, void *context);
 

@@ -1,4 +1,5 @@
 // discover.c: lists the OpenCL devices, chooses among them, and opens them.
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -156,12 +157,23 @@ static tfcl_status choose_devices(void) {
   return TFCL_OK;
 }
 
+// A driver's LLVM puts its own handlers over the host's for signals that are none of its business.
+static tfcl_status find_all_keeping_signals(void) {
+  static const int signals[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGPIPE, SIGTERM,
+                                SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ};
+  struct sigaction actions[TFCL_COUNT(signals)];
+  for (size_t i = 0; i < TFCL_COUNT(signals); i++) sigaction(signals[i], NULL, &actions[i]);
+  tfcl_status status = find_all();
+  for (size_t i = 0; i < TFCL_COUNT(signals); i++) sigaction(signals[i], &actions[i], NULL);
+  return status;
+}
+
 static void note_process(void) { found.process = getpid(); }
 
 static void discover(void) {
   note_process();
   pthread_atfork(NULL, NULL, note_process);
-  tfcl_status status = find_all();
+  tfcl_status status = find_all_keeping_signals();
   if (status == TFCL_OK) {
     found.failure = choose_devices();
     return;

@@ -1,14 +1,14 @@
 // wire.h: the messages between tfcl and a builder, over a socket. Both ends are from one build.
 //
-// A request is a DEVICE and a SOURCE. A builder that can serve it says ACCEPTED, and later BINARY or
-// FAILED; one that cannot hangs up.
+// A request is a DEVICE and a SOURCE. A builder that can serve it says ACCEPTED, and later BINARY
+// or FAILED; one that cannot hangs up.
 #pragma once
 
 #include "base/arena.h"
 
 typedef enum {
-  TFCL_HUNG_UP,   // No message: the other end has gone.
-  TFCL_DEVICE,    // The fingerprint of the device's compiler.
+  TFCL_HUNG_UP,  // No message: the other end has gone.
+  TFCL_DEVICE,   // The fingerprint of the device's compiler.
   TFCL_SOURCE,
   TFCL_ACCEPTED,
   TFCL_BINARY,

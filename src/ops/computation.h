@@ -44,8 +44,8 @@ void tfcl_find_constants(tfcl_arena *arena, tfcl_computation *computation);
 // Whether the argument is a constant whose elements are compiled in. Its data must be on the host.
 bool tfcl_is_folded(const tfcl_computation *computation, int input, const tfcl_tensor *argument);
 
-// Writes the computation's graph for these arguments, of which only fixed and folded ones need data. The
-// graph has a parameter per input; its results are the outputs, the states, and the
+// Writes the computation's graph for these arguments, of which only fixed and folded ones need
+// data. The graph has a parameter per input; its results are the outputs, the states, and the
 // variables assigned. What formulas learn of fixed inputs becomes its assumption, except that an
 // eager op's small ones are simply constants.
 // `aliases` gives for each input the first input that is the same variable, or the input itself.

@@ -110,9 +110,10 @@ static tfcl_status compile(tfcl_arena *scratch, void *context) {
   tfcl_sizes sizes;
   TFCL_PASS(tfcl_lower_signature(&b, &s, &sizes));
   send_outputs(scratch, r, &b.graph, arguments);
-  r->receive("fingerprint",
-             tfcl_format(scratch, "%016" PRIx64 "%016" PRIx64, s.fingerprint.high, s.fingerprint.low),
-             NULL);
+  r->receive(
+      "fingerprint",
+      tfcl_format(scratch, "%016" PRIx64 "%016" PRIx64, s.fingerprint.high, s.fingerprint.low),
+      NULL);
   if (!function->computation.is_cluster) return TFCL_OK;
 
   tfcl_hoisted parts;

@@ -23,7 +23,8 @@ static bool is_read_outside(const tfcl_vertex *v) {
   for (int r = 0; r < v->readers.count; r++) {
     const tfcl_vertex *reader = v->readers.at[r];
     // A guaranteed constant is known by the buffer in which it enters its cluster.
-    if (reader->eligible && reader->context == v->context && !tfcl_op_is(reader, "GuaranteeConst")) continue;
+    if (reader->eligible && reader->context == v->context && !tfcl_op_is(reader, "GuaranteeConst"))
+      continue;
     for (int k = 0; k < reader->inputs.count; k++)
       if (reader->inputs.at[k].from == v && reader->inputs.at[k].output != TFCL_CONTROL)
         return true;

@@ -155,7 +155,8 @@ tfcl_status tfcl_fetch_folded(tfcl_call *c) {
         !tfcl_is_folded(computation, input, t))
       continue;
     TFCL_PASS(bring_forward((request){c, {0}, {&input, 1}, download}));
-    t->data = tfcl_arena_copy(c->arena, c->kernel->packs->elements, tfcl_bytes(t->dtype, &t->shape));
+    t->data =
+        tfcl_arena_copy(c->arena, c->kernel->packs->elements, tfcl_bytes(t->dtype, &t->shape));
     tfcl_unlock_packs(c);
   }
   return TFCL_OK;

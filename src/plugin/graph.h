@@ -45,7 +45,7 @@ typedef struct {
   Tf__Graph *message;
   tfcl_vertices sorted;  // Every node after its inputs, back edges aside.
   tfcl_map by_name;
-  bool is_function;  // Otherwise it is a Session's, and any preserved node may be fed.
+  bool is_function;     // Otherwise it is a Session's, and any preserved node may be fed.
   bool has_references;  // To variables of TensorFlow 1.
   TFCL_LIST(tfcl_cluster) clusters;
   tfcl_text fallbacks;  // The ops that do tensor math on the host, with a space after each.

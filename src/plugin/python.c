@@ -79,8 +79,6 @@ TFCL_EXPORT bool tfcl_python_await_news(int *built, int *kernels, double *second
   return news.signalled;
 }
 
-// It has the signature of a pending call.
-TFCL_EXPORT int tfcl_python_set_interrupted(void *interrupted) {
+TFCL_EXPORT void tfcl_python_set_interrupted(bool interrupted) {
   tfcl_set_interrupted(interrupted);
-  return 0;
 }

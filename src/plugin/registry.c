@@ -103,10 +103,10 @@ static tfcl_status register_for_variants(const char *op, tfcl_call_fn *call, TF_
 
 // See outline.c for what the arguments and attributes hold.
 static tfcl_status register_cluster_op(TF_Status *status) {
-  static const char *const attrs[] = {"computation: string",       "results: list(int)",
-                                      "fallbacks: string",         "N: int >= 0",
-                                      "Tdevice: list(type) >= 0",  "Thost: list(type) >= 0",
-                                      "Tfixed: list(type) >= 0",   "Tdevice_out: list(type) >= 0",
+  static const char *const attrs[] = {"computation: string",        "results: list(int)",
+                                      "fallbacks: string",          "N: int >= 0",
+                                      "Tdevice: list(type) >= 0",   "Thost: list(type) >= 0",
+                                      "Tfixed: list(type) >= 0",    "Tdevice_out: list(type) >= 0",
                                       "Thost_out: list(type) >= 0", "dynamic: bool = false"};
   static const char *const inputs[] = {"variables: N * resource", "device: Tdevice", "host: Thost",
                                        "fixed: Tfixed"};

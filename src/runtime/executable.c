@@ -142,8 +142,10 @@ static tfcl_status interpret_results(tfcl_arena *scratch, void *context) {
 tfcl_status tfcl_collect(tfcl_executable *executable, const tfcl_bindings *bindings) {
   const tfcl_plan *plan = &executable->plan;
   if (plan->launches.count) TFCL_PASS(tfcl_flush(executable->device));
-  // A driver may finish compiling a kernel at its first launch, and crash if the process exits then.
-  if ((executable->supply.built || executable->supply.loaded) && !atomic_exchange(&executable->has_run, true))
+  // A driver may finish compiling a kernel at its first launch, and crash if the process exits
+  // then.
+  if ((executable->supply.built || executable->supply.loaded) &&
+      !atomic_exchange(&executable->has_run, true))
     TFCL_PASS(tfcl_finish(executable->device));
   for (int i = 0; i < plan->downloads.count; i++) {
     const tfcl_transfer *t = &plan->downloads.at[i];

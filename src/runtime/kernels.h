@@ -10,9 +10,10 @@ typedef struct {
   int built, loaded;
 } tfcl_supply;
 
-// Sets each of `kernels`, which start as null, to a reference that is ready on the device. A missing
-// kernel comes from an identical device or the disk cache, or else is built and stored there. If
-// several threads want it, one does that. Whether or not this fails, release the references.
+// Sets each of `kernels`, which start as null, to a reference that is ready on the device. A
+// missing kernel comes from an identical device or the disk cache, or else is built and stored
+// there. If several threads want it, one does that. Whether or not this fails, release the
+// references.
 tfcl_status tfcl_get_kernels(tfcl_device *device, const tfcl_source *sources, int count,
                              tfcl_shared_kernel **kernels, tfcl_supply *supply);
 

@@ -9,7 +9,8 @@ enum { TFCL_LITERAL_SIGNATURES = 2 };
 
 // What is remembered of one cluster. Start from zeros, and set `skeleton`.
 typedef struct {
-  tfcl_fingerprint skeleton;  // Of its ops and their types: the same if it is traced for other shapes.
+  tfcl_fingerprint
+      skeleton;  // Of its ops and their types: the same if it is traced for other shapes.
   tfcl_fingerprint literal[TFCL_LITERAL_SIGNATURES];
 } tfcl_size_history;
 

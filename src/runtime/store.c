@@ -97,10 +97,11 @@ static void add(tfcl_database *d, void *context) {
   const char *names = r->program.names;
   tfcl_fingerprint checksum = checksum_of(r->compiler, r->program);
   // Another process may have built the same program meanwhile.
-  tfcl_next_row(d, tfcl_query(d,
-                              "DELETE FROM programs WHERE names = ? AND " SAME_COMPILER
-                              " AND id IN (SELECT program FROM kernels WHERE name = CAST(? AS TEXT))",
-                              "sssssb", names, COMPILER(r->compiler), names, strcspn(names, " ")));
+  tfcl_next_row(d,
+                tfcl_query(d,
+                           "DELETE FROM programs WHERE names = ? AND " SAME_COMPILER
+                           " AND id IN (SELECT program FROM kernels WHERE name = CAST(? AS TEXT))",
+                           "sssssb", names, COMPILER(r->compiler), names, strcspn(names, " ")));
   tfcl_next_row(d, tfcl_query(d, "INSERT INTO programs VALUES (NULL, ?, ?, ?, ?, ?, ?)", "sssssi",
                               COMPILER(r->compiler), names, microseconds()));
   int64_t id = tfcl_query_number(d, "SELECT last_insert_rowid()");

@@ -9,7 +9,8 @@ typedef struct {
   tfcl_blob binary;
 } tfcl_stored;
 
-// Looks for a program that this compiler made and that has the kernel. Its checksum has been checked.
+// Looks for a program that this compiler made and that has the kernel. Its checksum has been
+// checked.
 bool tfcl_store_find(tfcl_arena *arena, const tfcl_compiler *compiler, const char *name,
                      tfcl_stored *found);
 

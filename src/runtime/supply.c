@@ -19,8 +19,8 @@ typedef struct {
   const tfcl_need *current;
 
   tfcl_job *jobs;
-  tfcl_text *names;  // Per job.
-  int job;           // The one that has just finished,
+  tfcl_text *names;      // Per job.
+  int job;               // The one that has just finished,
   tfcl_program program;  // and what it has become.
 } request;
 

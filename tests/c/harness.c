@@ -169,9 +169,11 @@ void **execute(test *t, tfcl_executable *executable) {
   for (int i = 0; i < t->data.count; i++) data[i] = t->data.at[i];
   if (!executable->packing) return run(t, executable, data);
   void **constants = TFCL_NEW(&t->arena, void *, executable->constants.count);
-  for (int i = 0; i < executable->constants.count; i++) constants[i] = data[executable->constants.at[i]];
+  for (int i = 0; i < executable->constants.count; i++)
+    constants[i] = data[executable->constants.at[i]];
   void **packed = run(t, executable->packing, constants);
-  for (int i = 0; i < executable->packing->plan.graph.results.count; i++) data[t->data.count + i] = packed[i];
+  for (int i = 0; i < executable->packing->plan.graph.results.count; i++)
+    data[t->data.count + i] = packed[i];
   return run(t, executable, data);
 }
 
@@ -213,7 +215,8 @@ tfcl_plan plan_of(test *t) {
   tfcl_plan plan;
 
   assert_ok(tfcl_builder_status(t->b));
-  assert_ok(tfcl_compile(&t->arena, &t->arena, &t->b->graph, &t->device->target, t->sizes, &plan, &t->listing));
+  assert_ok(tfcl_compile(&t->arena, &t->arena, &t->b->graph, &t->device->target, t->sizes, &plan,
+                         &t->listing));
   start_graph(t);
   return plan;
 }

@@ -20,8 +20,8 @@ typedef struct {
   tfcl_target original;  // A test may change the device's target; it is put back afterwards.
   tfcl_sizes sizes;
   tfcl_builder builder, *b;
-  TFCL_LIST(void *) data;  // Per parameter.
-  tfcl_listing listing;  // Of the latest plan_of().
+  TFCL_LIST(void *) data;             // Per parameter.
+  tfcl_listing listing;               // Of the latest plan_of().
   TFCL_LIST(tfcl_executable *) made;  // Kept, and so their kernels, until the test ends.
   uint64_t seed;
   double tolerance;  // Relative to the larger of 1 and the expected value.

@@ -5,7 +5,6 @@
 
 #include "harness.h"
 
-
 static void addresses_take_offsets_and_cannot_be_read(void **state) {
   test *t = *state;
   char *block, text[] = "abcdefgh", back[sizeof text] = {0};
@@ -61,7 +60,7 @@ int main(void) {
       LITERAL(too_large_an_allocation_names_the_sizes),
       LITERAL(a_build_error_carries_the_drivers_log),
       LITERAL(a_forked_child_gets_an_error),
-      
+
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

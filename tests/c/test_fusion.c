@@ -108,11 +108,13 @@ static void tensors_past_the_limits_are_refused_by_name(void **state) {
   want(t, tfcl_broadcast(t->b, input(t, TFCL_U8, TFCL_SCALAR, 0, 1), TFCL_SHAPE(1 << 16, 1 << 16)));
   tfcl_target target = t->device->target;
   target.max_allocation = 1 << 20;
-  assert_fails(tfcl_compile(&t->arena, &t->arena, &t->b->graph, &target, t->sizes, &plan, &t->listing),
-               TFCL_RESOURCE_EXHAUSTED, "uint8[65536,65536] takes 4294967296 bytes");
+  assert_fails(
+      tfcl_compile(&t->arena, &t->arena, &t->b->graph, &target, t->sizes, &plan, &t->listing),
+      TFCL_RESOURCE_EXHAUSTED, "uint8[65536,65536] takes 4294967296 bytes");
   target.max_allocation = INT64_MAX;
-  assert_fails(tfcl_compile(&t->arena, &t->arena, &t->b->graph, &target, t->sizes, &plan, &t->listing),
-               TFCL_UNIMPLEMENTED, "uint8[65536,65536] has more than");
+  assert_fails(
+      tfcl_compile(&t->arena, &t->arena, &t->b->graph, &target, t->sizes, &plan, &t->listing),
+      TFCL_UNIMPLEMENTED, "uint8[65536,65536] has more than");
 }
 
 int main(void) {

@@ -48,7 +48,8 @@ static void products_with_packed_constants_are_right(void **state) {
   }
   want(t, OP(t, "Conv2D", ATTRS(LIST("strides", 1, 1, 1, 1), {"padding", .string = "SAME"}),
              F32(t, 1, 5, 4, 3), guaranteed(t, F32(t, 3, 3, 3, 5))));
-  if (!is_simulated(t)) want(t, OP(t, "MatMul", NULL, F32(t, 2, 5000), guaranteed(t, F32(t, 5000, 3))));
+  if (!is_simulated(t))
+    want(t, OP(t, "MatMul", NULL, F32(t, 2, 5000), guaranteed(t, F32(t, 5000, 3))));
   const tfcl_executable *executable = make(t);
   assert_true(executable->packing->plan.graph.results.count >= 2 * (int)edge_count(t));
   check(t);

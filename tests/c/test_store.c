@@ -29,12 +29,14 @@ static tfcl_status try_program(tfcl_arena *scratch, void *context) {
   attempt *a = context;
   unsigned char *bytes = tfcl_arena_alloc(scratch, a->length, 1);
   for (size_t i = 0; i < a->length; i++) bytes[i] = (unsigned char)(i * 7 + a->number);
-  tfcl_stored program = {tfcl_format(scratch, "a%d b%d ", a->number, a->number), {bytes, a->length}};
+  tfcl_stored program = {tfcl_format(scratch, "a%d b%d ", a->number, a->number),
+                         {bytes, a->length}};
   if (a->adds) tfcl_store_add(&compiler, program);
   tfcl_stored found;
   a->found = tfcl_store_find(scratch, &compiler, tfcl_format(scratch, "b%d", a->number), &found);
-  a->right = !a->found || (tfcl_equal(found.names, program.names) && found.binary.length == a->length &&
-                           memcmp(found.binary.bytes, bytes, a->length) == 0);
+  a->right =
+      !a->found || (tfcl_equal(found.names, program.names) && found.binary.length == a->length &&
+                    memcmp(found.binary.bytes, bytes, a->length) == 0);
   return TFCL_OK;
 }
 
@@ -188,7 +190,8 @@ static void a_full_disk_loses_nothing(void **state) {
   if (!fork()) {
     rlim_t room = status_of(path).st_size + 8192;
     (void)signal(SIGXFSZ, SIG_IGN);
-    _exit(setrlimit(RLIMIT_FSIZE, &(struct rlimit){room, room}) || add(2, 100000) || !has(1, SMALL));
+    _exit(setrlimit(RLIMIT_FSIZE, &(struct rlimit){room, room}) || add(2, 100000) ||
+          !has(1, SMALL));
   }
   assert_child_succeeds();
   assert_whole();

@@ -7,12 +7,18 @@ import textwrap
 
 import keras
 import numpy as np
+import pytest
 import tensorflow as tf
 import tfcl
 
 DEVICE = "/device:OCL:0"
 CPU = "/device:CPU:0"
 _RNG = np.random.default_rng(0)
+
+
+def in_full(*values):
+    """Parameters that only `make test-full` runs."""
+    return [pytest.param(value, marks=pytest.mark.full) for value in values]
 
 
 def normal(*shape):

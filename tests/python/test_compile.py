@@ -89,7 +89,9 @@ def test_arguments_and_results_may_nest():
 def test_a_training_step_compiles_with_its_variables_and_nested_functions():
     def build():
         keras.utils.set_random_seed(0)
-        model = keras.Sequential([keras.Input([6]), keras.layers.Dropout(0.5), keras.layers.Dense(3)])
+        model = keras.Sequential(
+            [keras.Input([6]), keras.layers.Dropout(0.5), keras.layers.Dense(3)]
+        )
         optimizer, forward = keras.optimizers.Adam(0.1), tf.function(model, jit_compile=True)
         optimizer.build(model.trainable_variables)
 

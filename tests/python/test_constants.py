@@ -79,7 +79,7 @@ def test_small_constants_are_folded_and_fingerprinted():
         return x ** tf.guarantee_const(exponent) + 0.5
 
     f, x = tf.function(power), tf.constant(np.abs(normal(90)))
-    one, other, equal = map(tf.constant, (2.0, 3.0, 2.0))
+    one, other, equal = map(tf.constant, np.float32([2, 3, 2]))
     reports = [check(f, power, x, exponent) for exponent in (one, other, equal, one)]
     assert [report.stats["executables"] for report in reports] == [1, 1, 0, 0]
     assert [report.stats["bytes_to_host"] for report in reports] == [4, 4, 4, 0]

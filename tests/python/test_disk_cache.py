@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 import workloads
-from support import run_python
+from support import in_full, run_python
 
 PROGRAM = """
     import json
@@ -49,11 +49,7 @@ def command(file, *words):
 
 
 @pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param(name, marks=[] if name in ("mlp_train", "lstm_train") else pytest.mark.full)
-        for name in workloads.WORKLOADS
-    ],
+    "name", ["mlp_train", *in_full(*(name for name in workloads.WORKLOADS if name != "mlp_train"))]
 )
 def test_a_second_process_compiles_nothing(name, file, tmp_path):
     program = f"""
@@ -72,6 +68,7 @@ def test_a_second_process_compiles_nothing(name, file, tmp_path):
     assert not list((tmp_path / "driver").rglob("*.cl"))
 
 
+@pytest.mark.full
 def test_eight_processes_fill_one_cache(file):
     with ThreadPoolExecutor(8) as pool:
         assert [lines for _, lines in pool.map(run, [file] * 8)] == [[]] * 8
@@ -79,6 +76,7 @@ def test_eight_processes_fill_one_cache(file):
     assert run(file, POCL_KERNEL_CACHE="0") == (0, [])
 
 
+@pytest.mark.full
 def test_damage_costs_one_warning_and_one_compile(file):
     run(file)
     contents = bytearray(file.read_bytes())
@@ -114,6 +112,7 @@ def test_a_foreign_file_is_left_alone_until_it_is_cleared(file):
     assert "programs: 0\n" in command(file, "cache", "info").stdout
 
 
+@pytest.mark.full
 def test_a_locked_cache_costs_one_warning(file):
     run(file)
     with contextlib.closing(sqlite3.connect(file, isolation_level=None)) as other:

@@ -4,7 +4,16 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tfcl
-from support import new_kernels, CPU, DEVICE, assert_same, clusters_of, compare_with_cpu, integers, normal
+from support import (
+    CPU,
+    DEVICE,
+    assert_same,
+    clusters_of,
+    compare_with_cpu,
+    integers,
+    new_kernels,
+    normal,
+)
 from tensorflow.python.grappler import tf_optimizer
 
 

@@ -6,7 +6,17 @@ import pytest
 import tensorflow as tf
 import tfcl
 from keras import layers
-from support import new_kernels, CPU, DEVICE, assert_same, integers, normal, on_both, positive, relative_error
+from support import (
+    CPU,
+    DEVICE,
+    assert_same,
+    integers,
+    new_kernels,
+    normal,
+    on_both,
+    positive,
+    relative_error,
+)
 
 
 def convnet():

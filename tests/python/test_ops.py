@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tfcl
-from support import new_kernels, CPU, DEVICE, assert_same, compare_with_cpu, normal
+from support import CPU, DEVICE, assert_same, compare_with_cpu, new_kernels, normal
 
 pytestmark = pytest.mark.usefixtures("strict")
 

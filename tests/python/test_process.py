@@ -152,3 +152,14 @@ def test_running_out_of_memory_is_an_error_and_the_process_goes_on():
             print("104857600" in error.message, tf.reduce_sum(tf.ones([1000])).numpy())
     """
     assert run_python(program, TFCL_MEMORY_LIMIT="256M")[0] == "True 1000.0\n"
+
+
+def test_loading_the_drivers_leaves_the_programs_signal_handlers_alone():
+    program = """
+        import os, signal
+        signal.signal(signal.SIGUSR1, lambda *_: print("handled"))
+        import tensorflow as tf
+        tf.exp(tf.ones(99)).numpy()
+        os.kill(os.getpid(), signal.SIGUSR1)
+    """
+    assert run_python(program) == ("handled\n", [])

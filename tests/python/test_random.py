@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tfcl
-from support import new_kernels, CPU, DEVICE, assert_same, clusters_of
+from support import CPU, DEVICE, assert_same, clusters_of, new_kernels
 
 WRAPS = pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "cluster"])
 

@@ -6,7 +6,6 @@ import tensorflow.compat.v1 as tf
 import tfcl
 from support import CPU, DEVICE, assert_same, normal
 
-
 STRICT = tf.ConfigProto(allow_soft_placement=False)
 
 

@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support import run_python
+from support import in_full, run_python
 
 PRELUDE = """
     import os, signal, sys
@@ -75,15 +75,40 @@ def start(tmp_path):
 
 def test_ctrl_c_raises_keyboard_interrupt_and_leaves_the_process_usable(start):
     child = start("""
-        signal.signal(signal.SIGINT, signal.default_int_handler)  # As a notebook does for each cell.
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # As notebooks do for each cell.
         try:
-            slow(400)()
+            slow(100)()
         except KeyboardInterrupt:
-            print(tfcl.stats()["kernels_built"] < 200, slow(2)())
+            print(tfcl.stats()["kernels_built"] < 50, slow(2)(), tf.errors.CancelledError.__name__)
     """)
     os.killpg(child.pid, signal.SIGINT)
-    assert child.communicate()[0] == "True 20.0\n"
+    assert child.communicate()[0] == "True 20.0 CancelledError\n"
     assert child.returncode == 0
+
+
+@pytest.mark.full
+def test_ctrl_c_stops_an_eager_ops_build(start, tmp_path):
+    child = start(
+        """
+        x = tf.exp(tf.constant([[0.0] * 9] * 9))
+        print(flush=True)
+        input()
+        try:
+            x @ x
+        except KeyboardInterrupt:
+            print((x @ x).numpy()[0, 0])
+        """,
+        stdin=subprocess.PIPE,
+    )
+    child.stdout.readline()
+    for builder in builders_of(tmp_path):
+        os.kill(builder, signal.SIGSTOP)
+    print(file=child.stdin, flush=True)
+    time.sleep(2)
+    child.send_signal(signal.SIGINT)
+    assert child.stdout.readline() == "9.0\n"
+    for builder in builders_of(tmp_path):
+        os.kill(builder, signal.SIGKILL)
 
 
 def test_a_programs_own_handler_lets_the_step_finish(start):
@@ -95,6 +120,7 @@ def test_a_programs_own_handler_lets_the_step_finish(start):
     assert child.communicate()[0] == "asked to stop\n20.0\n"
 
 
+@pytest.mark.full
 def test_a_ctrl_c_that_is_over_stops_no_later_build(start):
     child = start("""
         import time
@@ -108,11 +134,11 @@ def test_a_ctrl_c_that_is_over_stops_no_later_build(start):
     assert child.communicate()[0] == "20.0\n"
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize("number", [signal.SIGTERM, *in_full(signal.SIGKILL, signal.SIGINT)])
 def test_a_signal_ends_the_process_and_its_builders_and_the_cache_stays_whole(
     number, start, tmp_path
 ):
-    child = start("slow(400)()")
+    child = start("slow(100)()")
     file = tmp_path / "tfcl-programs.sqlite"
     wait_until(file.exists)
     assert builders_of(tmp_path)
@@ -128,7 +154,7 @@ def test_a_builder_that_dies_costs_an_error_only_if_it_was_at_work(start, tmp_pa
     child = start(
         """
         try:
-            slow(400)()
+            slow(100)()
         except tf.errors.InternalError as error:
             print("crashed or was killed" in error.message, slow(1)(), flush=True)
         input()
@@ -155,7 +181,7 @@ def test_the_process_builds_for_itself_if_no_builder_reaches_the_device(tmp_path
     assert run_python(program, TFCL_CACHE_DIR=str(tmp_path))[0] == "20.0 0\n"
 
 
-@pytest.mark.parametrize("where", ["terminal", "notebook", "pipe"])
+@pytest.mark.parametrize("where", ["terminal", *in_full("notebook", "pipe")])
 def test_progress_shows_only_where_a_person_is_watching(where, start, tmp_path):
     reader, writer = pty.openpty() if where == "terminal" else os.pipe()
     notebook = "sys.modules['ipykernel'] = sys" if where == "notebook" else ""
