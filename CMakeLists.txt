@@ -42,7 +42,7 @@ foreach(template IN LISTS templates)
   list(APPEND core_sources "${embedded}")
 endforeach()
 add_library(tfcl_core STATIC ${core_sources})
-target_include_directories(tfcl_core PUBLIC src)
+target_include_directories(tfcl_core PUBLIC src include)
 target_include_directories(tfcl_core SYSTEM PRIVATE "${OPENCL_HEADERS}" "${XXHASH_HEADERS}")
 target_link_libraries(tfcl_core PUBLIC "${SQLITE}" Threads::Threads ${CMAKE_DL_LIBS} m)
 
@@ -51,6 +51,10 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/tfcl")
 add_executable(tfcl-build src/builder/main.c)
 target_link_libraries(tfcl-build PRIVATE tfcl_core)
 install(TARGETS tfcl-build RUNTIME DESTINATION tfcl)
+
+# The CMake package for kernel libraries.
+install(DIRECTORY include DESTINATION tfcl)
+install(FILES cmake/tfclConfig.cmake DESTINATION tfcl/cmake)
 
 if(TFCL_PLUGIN)
   include(cmake/plugin.cmake)

@@ -8,8 +8,8 @@ JOBS ?= $(shell nproc)
 BIN := $(VENV)/bin
 BUILD := build/$(notdir $(VENV))
 INSTALL := tools/install-packages.sh
-C_FILES = $(shell find src tests/c -name '*.[ch]' -o -name '*.cc')
-SOURCES := $(shell find src python cmake -type f ! -name '*.pyc') CMakeLists.txt pyproject.toml
+C_FILES = $(shell find src include examples tests -name '*.[ch]' -o -name '*.cc')
+SOURCES := $(shell find src include python cmake -type f ! -name '*.pyc') CMakeLists.txt pyproject.toml
 
 .PHONY: setup packages demo bench test test-c test-python test-newest test-full docs lint format clean
 .NOTPARALLEL:
@@ -35,6 +35,7 @@ demo: setup
 
 bench: setup
 	$(BIN)/python bench/compare.py
+	$(BIN)/python bench/compare.py grid_sample_train
 	$(BIN)/python bench/first_step.py
 
 test: test-c test-python test-newest
@@ -53,7 +54,7 @@ test-python: setup
 # The tests that depend on the release, on the newest one.
 test-newest:
 	$(MAKE) test-python VENV=.venv-newest TENSORFLOW=tensorflow-cpu \
-	  PYTEST='$(addprefix tests/python/test_,variables.py references.py lists.py graph_pass.py explain.py) tests/python/test_keras.py::test_fit_matches_the_cpu'
+	  PYTEST='$(addprefix tests/python/test_,variables.py references.py lists.py graph_pass.py explain.py custom_elementwise.py) tests/python/test_keras.py::test_fit_matches_the_cpu'
 
 # Also every op in every type, on both schedules, and the tests that take minutes each.
 test-full: test-c test-newest
@@ -68,7 +69,7 @@ lint: setup build/tests/build.ninja
 	clang-format --dry-run --Werror $(C_FILES)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/mypy python tools examples bench/compare.py bench/first_step.py
+	$(BIN)/mypy python tools examples/*.py bench/compare.py bench/custom_op.py bench/first_step.py
 	$(BIN)/python tools/check_includes.py
 	find src -name '*.c' -o -name '*.cc' | sort | xargs -P $(JOBS) -n 4 clang-tidy --quiet -p $(BUILD)
 	find tests/c -name '*.c' | xargs -P $(JOBS) -n 2 clang-tidy --quiet -p build/tests

@@ -33,10 +33,11 @@ def ready_step(workload: str, xla: bool) -> Callable[[], float]:
     """Builds the model, and returns a function that times one step as workloads.py does."""
     import keras
     import tensorflow as tf
+    from custom_op import grid_sample_train
     from workloads import WORKLOADS
 
     keras.utils.set_random_seed(0)
-    step, inputs = WORKLOADS[workload]()
+    step, inputs = {**WORKLOADS, "grid_sample_train": grid_sample_train}[workload]()
     step = tf.function(step, jit_compile=xla)
 
     def timed() -> float:

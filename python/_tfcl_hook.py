@@ -72,12 +72,13 @@ def _attend(plugin: "CDLL") -> None:
     import signal
 
     built, kernels, seconds = ctypes.c_int(), ctypes.c_int(), ctypes.c_double()
+    places = ctypes.byref(built), ctypes.byref(kernels), ctypes.byref(seconds)
     plugin.tfcl_python_await_news.restype = ctypes.c_bool
     pending_call = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
     resume = pending_call(lambda _: _set_interrupted(plugin, False))
     line = ""
     while True:
-        signalled = plugin.tfcl_python_await_news(*map(ctypes.byref, (built, kernels, seconds)))
+        signalled = plugin.tfcl_python_await_news(*places)
         # A program with a handler of its own expects its step to finish.
         if signalled and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
             # This lasts until the main thread is back in Python, and so has had its exception.
@@ -122,6 +123,7 @@ class _Finder:
         patch = _PATCHES.get(name)
         if patch is None:
             return None
+        apply = patch
         from importlib.machinery import PathFinder, SourceFileLoader
 
         spec = PathFinder.find_spec(name, path, target)
@@ -131,7 +133,7 @@ class _Finder:
         class Loader(SourceFileLoader):
             def exec_module(self, module: "ModuleType") -> None:
                 super().exec_module(module)
-                patch(module)
+                apply(module)
 
         spec.loader = Loader(name, spec.origin)
         return spec

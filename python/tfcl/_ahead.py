@@ -12,25 +12,11 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.framework.errors_impl import exception_type_from_error_code
 
-from tfcl import _plugin
-from tfcl._graph import CLUSTER_OP, ClusteredGraph
+from tfcl import _calls, _plugin
+from tfcl._graph import CLUSTER_OP, ClusteredGraph, source_of
 
-_MAX_RANK = 16
 _PASSING_ON = ("Identity", "IdentityN", "NoOp")
-
-
-class _Tensor(ctypes.Structure):
-    _fields_ = (
-        ("dtype", ctypes.c_int),
-        ("rank", ctypes.c_int64),
-        ("dims", ctypes.c_int64 * _MAX_RANK),
-        ("data", ctypes.c_void_p),
-    )
-
-
-_Receiver = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p, ctypes.POINTER(_Tensor))
 
 
 class NeedsValuesError(Exception):
@@ -55,17 +41,9 @@ class Value:
         elements = np.asarray(tensor).tobytes() if known else None
         return Value(tensor.dtype, tuple(tensor.shape), elements)
 
-    def as_c(self) -> _Tensor:
-        if len(self.shape) > _MAX_RANK:
-            raise tf.errors.UnimplementedError(None, None, f"tfcl takes at most {_MAX_RANK} axes")
-        data = self.variable or ctypes.cast(self.elements or 0, ctypes.c_void_p)
-        return _Tensor(self.dtype.as_datatype_enum, len(self.shape), self.shape, data)
-
-    @staticmethod
-    def from_c(tensor: _Tensor) -> "Value":
-        dtype, shape = tf.as_dtype(tensor.dtype), tuple(tensor.dims[: tensor.rank])
-        length = dtype.size * math.prod(shape)
-        return Value(dtype, shape, ctypes.string_at(tensor.data, length) if tensor.data else None)
+    def as_c(self) -> _calls.Described:
+        elements = ctypes.cast(ctypes.c_char_p(self.elements), ctypes.c_void_p)
+        return _calls.describe(self.dtype, self.shape, self.variable or elements)
 
 
 @dataclass
@@ -83,11 +61,6 @@ class Compiled:
     parts: dict[str, Part] = field(default_factory=dict)
     guessed: bool = False
     """Whether some shape may depend on a value that had to be guessed."""
-
-
-def _source_of(tensor: str) -> tuple[str, int]:
-    node, _, output = tensor.lstrip("^").partition(":")
-    return node, int(output or 0)
 
 
 def _digest(*parts: str | bytes) -> str:
@@ -109,8 +82,8 @@ class Compiler:
                 self._kernels[node.name] = self._open(node)
 
     def _open(self, node: Any) -> ctypes.c_void_p:
-        text = node.SerializeToString()
-        kernel = ctypes.c_void_p(self._library.tfcl_python_open(text, ctypes.c_size_t(len(text))))
+        text = _calls.measured(node.SerializeToString())
+        kernel = ctypes.c_void_p(self._library.tfcl_python_open(*text))
         weakref.finalize(self, self._library.tfcl_python_close, kernel).atexit = False
         if kernel and "OCL" in node.device:
             return kernel
@@ -138,11 +111,11 @@ class Compiler:
         }
 
         def value_of(tensor: str) -> Value:
-            node, output = _source_of(tensor)
+            node, output = source_of(tensor)
             return values[node][output]
 
         compiled = Compiled()
-        edges = {name: [_source_of(x)[0] for x in node.input] for name, node in self._nodes.items()}
+        edges = {name: [source_of(x)[0] for x in node.input] for name, node in self._nodes.items()}
         for name in graphlib.TopologicalSorter(edges).static_order():
             node = self._nodes[name]
             inputs = [value_of(tensor) for tensor in node.input if not tensor.startswith("^")]
@@ -159,28 +132,20 @@ class Compiler:
         return compiled
 
     def _compile_node(self, node: Any, inputs: list[Value], compiled: Compiled) -> list[Value]:
-        outputs: list[Value] = []
-        texts: dict[bytes, list[str]] = {b"ir": [], b"source": []}
-
-        def receive(what: bytes, text: bytes, tensor: Any) -> None:
-            texts.setdefault(what, []).append(text.decode(errors="replace"))
-            if tensor:
-                outputs.append(Value.from_c(tensor.contents))
-
         index = tf.DeviceSpec.from_string(node.device).device_index
-        arguments = (_Tensor * len(inputs))(*(value.as_c() for value in inputs))
-        code = self._library.tfcl_python_compile(
-            self._kernels[node.name], index, arguments, len(inputs), _Receiver(receive)
-        )
-        compiled.guessed |= b"guessed" in texts
-        if code == tf.errors.INVALID_ARGUMENT and compiled.guessed:
-            raise NeedsValuesError(*texts[b"error"])
-        if code:
-            raise exception_type_from_error_code(code)(None, None, *texts[b"error"])
-        origin = _digest(*texts[b"fingerprint"], *(value.origin for value in inputs))
+        arguments = _calls.counted([value.as_c() for value in inputs])
+        answer = _calls.ask("compile", self._kernels[node.name], index, *arguments)
+        compiled.guessed |= "guessed" in answer.texts
+        if answer.code == tf.errors.INVALID_ARGUMENT and compiled.guessed:
+            raise NeedsValuesError(*answer.texts["error"])
+        texts = answer.checked().texts
+        origin = _digest(*texts["fingerprint"], *(value.origin for value in inputs))
         if node.op == CLUSTER_OP:
             part = compiled.parts.setdefault(f"OCL:{index}", Part())
             part.fingerprints.append(origin)
-            part.irs += texts[b"ir"]
-            part.sources += texts[b"source"]
-        return [replace(value, origin=f"{origin}:{i}") for i, value in enumerate(outputs)]
+            part.irs += texts["ir"]
+            part.sources += texts["source"]
+        return [
+            Value(spec.dtype, tuple(spec.shape), elements, origin=f"{origin}:{i}")
+            for i, (spec, elements) in enumerate(answer.tensors)
+        ]

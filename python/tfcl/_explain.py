@@ -67,7 +67,7 @@ class Report:
 def _eager_fallbacks() -> Iterator[set[str]]:
     """Collects this thread's eager fallbacks, which never reach the plugin."""
     import tensorflow as tf
-    from tensorflow.python.eager import context
+    from tensorflow.python.framework import op_callbacks
 
     found: set[str] = set()
 
@@ -86,16 +86,16 @@ def _eager_fallbacks() -> Iterator[set[str]]:
         name = op.decode() if isinstance(op, bytes) else op
         if info.get("graph") is not None or not outputs or not _plugin.is_math(name):
             return
-        on_host = "CPU" in outputs[0].device or name not in on_device
+        on_host = "CPU" in outputs[0].device or not (name in on_device or _plugin.is_added(name))
         if on_host and any(map(is_large, tf.nest.flatten([inputs, outputs]))):
             found.add(name)
 
     on_device = set(_plugin.ops())
-    context.context().add_op_callback(note)
+    op_callbacks.add_op_callback(note)
     try:
         yield found
     finally:
-        context.context().remove_op_callback(note)
+        op_callbacks.remove_op_callback(note)
 
 
 def _clusters(records: list[list[str]]) -> list[Cluster]:

@@ -18,6 +18,12 @@ def guarantee(x: Any) -> Any:
     return tf.raw_ops.GuaranteeConst(input=x), lambda gradient: gradient
 
 
+def source_of(tensor: str) -> tuple[str, int]:
+    """The node and the output that an input names."""
+    node, _, output = tensor.lstrip("^").partition(":")
+    return node, int(output or 0)
+
+
 def _full_name(device: str, default: Any) -> str:
     spec = default.make_merged_spec(tf.DeviceSpec.from_string(device))
     if "device:" in device.lower() and tf.DeviceSpec.from_string(device).device_index is None:
@@ -54,6 +60,7 @@ def _optimize(graph: Any, fetches: list[str], optimizer: str, with_pass: bool) -
     options.meta_optimizer_iterations = options.ONE
     options.use_plugin_optimizers = options.ON if with_pass else options.OFF
     options.fail_on_optimizer_errors = True
+    options.disable_tfg_optimizer = True  # It would rewrite the calls that carry custom ops.
     config.graph_options.optimizer_options.opt_level = -1
     devices = [
         device_properties_pb2.NamedDevice(
@@ -63,6 +70,11 @@ def _optimize(graph: Any, fetches: list[str], optimizer: str, with_pass: bool) -
         for device in tf.config.list_logical_devices()
     ]
     return tf_optimizer.OptimizeGraph(config, meta_graph, cluster=cluster.Cluster(devices=devices))
+
+
+def inline_calls(graph: Any, fetches: list[str]) -> Any:
+    _prepare(graph, _default_device())
+    return _optimize(graph, fetches, "function", with_pass=False)
 
 
 class ClusteredGraph:
@@ -86,10 +98,9 @@ class ClusteredGraph:
             attrs = {"T": {"type": x.dtype.as_datatype_enum}, "index": {"i": i}}
             graph.node.add(name=f"tfcl_result/{i}", op="_Retval", input=[x.name], attr=attrs)
             fetches.append(graph.node[-1].name)
-        default = _default_device()
-        for optimizer in ("function", "dependency"):
-            _prepare(graph, default)
-            graph = _optimize(graph, fetches, optimizer, with_pass=optimizer != "function")
+        graph = inline_calls(graph, fetches)
+        _prepare(graph, _default_device())
+        graph = _optimize(graph, fetches, "dependency", with_pass=True)
 
         ends = {node.name: node.input[0] for node in graph.node if node.op == "_Retval"}
         self.outputs = [ends[f"tfcl_result/{i}"] for i in range(len(traced.outputs))]

@@ -24,6 +24,7 @@ def loaded() -> ctypes.CDLL:
         library.tfcl_python_device,
     ):
         listing.restype = ctypes.c_char_p
+    library.tfcl_python_is_added.restype = ctypes.c_bool
     library.tfcl_python_is_math.restype = ctypes.c_bool
     library.tfcl_python_start_trace.restype = ctypes.c_bool
     return library
@@ -60,6 +61,11 @@ def types(op: str) -> tuple[str | None, list[str]]:
 def devices() -> list[str]:
     """Returns the drivers' names for `/device:OCL:0`, `/device:OCL:1` and so on."""
     return list(_names(loaded().tfcl_python_device))
+
+
+def is_added(op: str) -> bool:
+    """Returns whether the op stands for custom ops, or was given to `implement`."""
+    return bool(loaded().tfcl_python_is_added(op.encode()))
 
 
 def is_math(op: str) -> bool:

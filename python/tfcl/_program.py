@@ -108,7 +108,7 @@ class Program:
         from tfcl._ahead import NeedsValuesError, Value
 
         for size in _STAND_INS if dynamic else _STAND_INS[:1]:
-            arguments = []
+            arguments: list[Value] = []
             for i, spec in enumerate(self.input_specs):
                 if i in self._values:
                     arguments += map(Value.of, tf.nest.flatten(self._values[i]))

@@ -50,6 +50,7 @@ const char *tfcl_counter_name(tfcl_counter counter) {
       [TFCL_EXECUTABLES_RELEASED] = "executables_released",
       [TFCL_CACHE_HITS] = "cache_hits",
       [TFCL_PACKINGS] = "packings",
+      [TFCL_TUNINGS] = "tunings",
       [TFCL_CLUSTER_CALLS] = "cluster_calls",
       [TFCL_OP_CALLS] = "op_calls",
       [TFCL_LAUNCHES] = "launches",

@@ -11,11 +11,26 @@
 #include "base/log.h"
 #include "base/text.h"
 
-static tfcl_settings settings = {.cache_size = 1 << 30};
+static tfcl_settings settings = {.cache_size = 1 << 30, .graph_kernels = true};
 
-static bool parse_disable(const char *value) {
-  settings.disable = tfcl_is_one_of(value, "1 true yes on");
-  return settings.disable || tfcl_is_one_of(value, "0 false no off");
+static bool parse_flag(const char *value, bool *flag) {
+  bool on = tfcl_is_one_of(value, "1 true yes on"), off = tfcl_is_one_of(value, "0 false no off");
+  if (on || off) *flag = on;
+  return on || off;
+}
+
+static bool parse_disable(const char *value) { return parse_flag(value, &settings.disable); }
+
+// A misspelt refusal must not let kernels in.
+static bool parse_graph_kernels(const char *value) {
+  settings.graph_kernels = false;
+  if (!parse_flag(value, &settings.graph_kernels))
+    tfcl_warn("taking TFCL_GRAPH_KERNELS=%s for 0: expected 0 or 1", value);
+  return true;
+}
+
+static bool parse_kernel_path(const char *value) {
+  return snprintf(settings.kernel_path, sizeof settings.kernel_path, "%s", value) > 0;
 }
 
 static bool parse_devices(const char *value) {
@@ -86,6 +101,8 @@ static const struct {
     {"TFCL_MEMORY_LIMIT", parse_memory_limit, "a size such as 512M or 4G"},
     {"TFCL_CACHE_DIR", parse_cache_dir, "the path of a folder", true},
     {"TFCL_CACHE_SIZE", parse_cache_size, "a size such as 512M or 4G, or 0"},
+    {"TFCL_KERNEL_PATH", parse_kernel_path, "paths, separated by colons", true},
+    {"TFCL_GRAPH_KERNELS", parse_graph_kernels, "0 or 1"},
 };
 
 void tfcl_trim_setting(const char *text, size_t length, char *out, size_t room) {

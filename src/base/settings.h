@@ -8,14 +8,16 @@
 typedef enum { TFCL_SCHEDULE_AUTO, TFCL_SCHEDULE_CPU, TFCL_SCHEDULE_GPU } tfcl_schedule;
 
 typedef struct {
-  bool disable;              // TFCL_DISABLE
-  char devices[512];         // TFCL_DEVICES; empty for the default choice.
-  tfcl_schedule schedule;    // TFCL_SCHEDULE
-  int debug;                 // TFCL_DEBUG
-  int64_t memory_limit;      // TFCL_MEMORY_LIMIT in bytes; 0 for the default.
-  char cache_dir[PATH_MAX];  // TFCL_CACHE_DIR or its default, as a full path; empty if there is
-                             // none.
-  int64_t cache_size;        // TFCL_CACHE_SIZE in bytes; 0 for no disk cache.
+  bool disable;                // TFCL_DISABLE
+  char devices[512];           // TFCL_DEVICES; empty for the default choice.
+  tfcl_schedule schedule;      // TFCL_SCHEDULE
+  int debug;                   // TFCL_DEBUG
+  int64_t memory_limit;        // TFCL_MEMORY_LIMIT in bytes; 0 for the default.
+  char cache_dir[PATH_MAX];    // TFCL_CACHE_DIR or its default, as a full path; empty if there is
+                               // none.
+  int64_t cache_size;          // TFCL_CACHE_SIZE in bytes; 0 for no disk cache.
+  char kernel_path[PATH_MAX];  // TFCL_KERNEL_PATH
+  bool graph_kernels;          // TFCL_GRAPH_KERNELS
 } tfcl_settings;
 
 // A value that makes no sense costs a warning, and the default is used.

@@ -109,6 +109,14 @@ static int gather(walk *w, tfcl_value x, position at) {
   return element(w, x->in[0], at);
 }
 
+static int custom(walk *w, tfcl_value x, position at) {
+  _Static_assert((int)TFCL_MAX_INPUTS <= TFCL_MAX_TERMS, "each input needs a term");
+  tfcl_instr instr = tfcl_instruction(TFCL_DO_CUSTOM, x->dtype, -1, x->id);
+  instr.term_count = tfcl_operands(x);
+  for (int k = 0; k < instr.term_count; k++) instr.terms[k].of = element(w, x->in[k], at);
+  return tfcl_add_instr(w->body, instr);
+}
+
 static int compute(walk *w, tfcl_value x, position at) {
   switch (x->op) {
     case TFCL_CONST:
@@ -124,6 +132,7 @@ static int compute(walk *w, tfcl_value x, position at) {
     case TFCL_SLICE: return slice(w, x, by_axes(w, x, at));
     case TFCL_PAD: return pad(w, x, by_axes(w, x, at));
     case TFCL_GATHER: return gather(w, x, by_axes(w, x, at));
+    case TFCL_CUSTOM: return custom(w, x, at);
     default: {
       int in[3] = {-1, -1, -1};
       for (int k = 0; k < tfcl_operands(x); k++) in[k] = element(w, x->in[k], at);
@@ -220,7 +229,7 @@ static void find_dependencies(tfcl_body *body) {
 
 bool tfcl_build_body(tfcl_arena *arena, const tfcl_unit *unit, const tfcl_ints *members,
                      tfcl_storing storing, tfcl_body *body) {
-  *body = (tfcl_body){.arena = arena, .literal = unit->literal};
+  *body = (tfcl_body){.arena = arena, .literal = unit->literal, .nodes = unit->graph.nodes.at};
   if (!tfcl_choose_loops(body, unit, members)) return false;
   walk w;
   do {

@@ -42,9 +42,10 @@ typedef enum {
   TFCL_DO_WITHIN,     // 0 <= in[0] < number.
   TFCL_DO_CLAMP,      // in[0], of any integer type, as an int from 0 to `number`.
   TFCL_DO_CONSTANT,   // The tfcl_scalar with the bits of `number`.
-  TFCL_DO_LOAD,   // Element in[0] of operand `number`; 0 if there is a guard in[1] and it fails.
-  TFCL_DO_APPLY,  // Elementwise `op`.
-  TFCL_DO_TOTAL,  // in[0], or in[0] * in[1], folded with `op` over the folded loops.
+  TFCL_DO_LOAD,    // Element in[0] of operand `number`; 0 if there is a guard in[1] and it fails.
+  TFCL_DO_APPLY,   // Elementwise `op`.
+  TFCL_DO_CUSTOM,  // The CUSTOM node `number`, with the terms as its operands.
+  TFCL_DO_TOTAL,   // in[0], or in[0] * in[1], folded with `op` over the folded loops.
 } tfcl_action;
 
 typedef struct {
@@ -74,7 +75,8 @@ typedef struct {
 typedef struct {
   tfcl_arena *arena;
   bool literal;
-  tfcl_value fold;  // The dot, the first reduction, or null.
+  const tfcl_value *nodes;  // Of the graph.
+  tfcl_value fold;          // The dot, the first reduction, or null.
   int loop_count;
   tfcl_loop loops[TFCL_MAX_LOOPS];  // Outermost first. Every role has at least one.
   TFCL_LIST(tfcl_instr) instrs;

@@ -11,8 +11,8 @@ static bool *find_host_values(const tfcl_unit *unit, const tfcl_graph *graph) {
   bool *on_host = TFCL_NEW(unit->arena, bool, graph->nodes.count);
   for (int i = 0; i < graph->nodes.count; i++) {
     tfcl_value x = graph->nodes.at[i];
-    on_host[i] =
-        tfcl_size(x) <= small && (x->op != TFCL_PARAM || graph->params.at[x->param].on_host);
+    on_host[i] = tfcl_size(x) <= small && !tfcl_is_custom(x->op) &&
+                 (x->op != TFCL_PARAM || graph->params.at[x->param].on_host);
     for (int k = 0; k < tfcl_operands(x); k++) on_host[i] = on_host[i] && on_host[x->in[k]->id];
   }
   return on_host;
@@ -87,11 +87,7 @@ tfcl_status tfcl_compile(tfcl_arena *arena, tfcl_arena *scratch, const tfcl_grap
   tfcl_fuse(&unit);
   tfcl_order(&unit);
   TFCL_PASS(tfcl_plan_memory(&unit, arena, plan));
-  listing->sources = TFCL_NEW(scratch, tfcl_source, unit.groups.count);
-  plan->launches.at = TFCL_NEW(arena, tfcl_launch, unit.groups.count);
-  plan->launches.count = unit.groups.count;
   for (int i = 0; i < unit.groups.count; i++)
-    TFCL_PASS(
-        tfcl_emit(&unit, &unit.groups.at[i], arena, &plan->launches.at[i], &listing->sources[i]));
+    TFCL_PASS(tfcl_emit(&unit, &unit.groups.at[i], arena, plan, listing));
   return TFCL_OK;
 }

@@ -10,7 +10,7 @@ typedef struct {
   tfcl_schedule schedule;  // CPU or GPU.
   int units;               // Cores or compute units.
   int vector_width;        // Floats in a register: 4, 8 or 16. Only the cpu schedule uses it.
-  int group_size;          // Work-items in a group, a power of two. Only the gpu schedule uses it.
+  int group_size;          // Work-items in a group, a power of two. The cpu schedule has one.
   int64_t local_bytes, max_allocation;
 } tfcl_target;
 
@@ -32,15 +32,25 @@ enum { TFCL_MAX_OPERANDS = 32, TFCL_ARGUMENT_BYTES = 1024 };
 
 typedef struct {
   const char *name;   // Derived from the text: equal names are equal kernels.
-  const char *text;   // Complete, and safe to join with that of other kernels.
+  const char *text;   // Complete, and safe to join with that of other kernels, unless:
   const char *label;  // The ops fused in it, for people.
+  bool custom;        // It has a user's text, which is not safe to join.
 } tfcl_source;
+
+// Bytes of an operand that are set before a launch.
+typedef struct {
+  int operand, byte;
+  int64_t offset, bytes;
+} tfcl_filling;
 
 typedef struct {
   const char *label;
-  int64_t groups, group_size;
+  tfcl_grid grid;  // In whole groups.
   TFCL_LIST(tfcl_place) operands;
   TFCL_LIST(int32_t) words;
+  TFCL_LIST(tfcl_filling) fills;
+  int rivals;  // So many of the next launches do the same work as this. A run uses one of them all.
+  tfcl_fingerprint tuning_key;
 } tfcl_launch;
 
 // Bytes to move before or after the kernels.
@@ -69,8 +79,8 @@ typedef struct {
 
 // What is needed to build a plan's kernels or to show it, but not to run it.
 typedef struct {
-  tfcl_graph graph;      // Simplified.
-  tfcl_source *sources;  // Per launch.
+  tfcl_graph graph;                // Simplified.
+  TFCL_LIST(tfcl_source) sources;  // Per launch.
 } tfcl_listing;
 
 // The plan lives in `arena`, and refers to neither `graph` nor `scratch`, which has the listing.

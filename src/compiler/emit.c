@@ -111,7 +111,7 @@ static bool has_room_for(const tfcl_emitter *e, int words) {
 
 const char *tfcl_size_text(tfcl_emitter *e, int64_t size) {
   if (!has_room_for(e, 1)) return tfcl_number_text(e, (int32_t)size);
-  return tfcl_format(e->arena, "args.word[%d]", TFCL_PUSH(e->arena, e->words, (int32_t)size));
+  return tfcl_format(e->arena, "tfcl_args.word[%d]", TFCL_PUSH(e->arena, e->words, (int32_t)size));
 }
 
 const char *tfcl_constant_text(tfcl_emitter *e, tfcl_dtype dtype, tfcl_scalar value, bool as_size) {
@@ -126,7 +126,11 @@ const char *tfcl_constant_text(tfcl_emitter *e, tfcl_dtype dtype, tfcl_scalar va
       word =
           tfcl_format(e->arena, "(int2)(%s, %s)", word, tfcl_size_text(e, (int32_t)(bits >> 32)));
   } else if (real && isfinite(value.f)) {
-    return tfcl_format(e->arena, "(%a%s)", value.f, wide ? "" : "f");
+    int exponent;  // With no point in it, the text does not depend on the process's locale.
+    uint64_t digits = (uint64_t)ldexp(frexp(fabs(value.f), &exponent), 53);
+    int zeros = digits ? __builtin_ctzll(digits) : 53;
+    return tfcl_format(e->arena, "(%s0x%" PRIx64 "p%d%s)", signbit(value.f) ? "-" : "",
+                       digits >> zeros, exponent - 53 + zeros, wide ? "" : "f");
   }
   return tfcl_format(e->arena, wide || real ? "as_%s(%s)" : "(%s)%s", type, word);
 }
@@ -181,73 +185,88 @@ static const char *label_of(const tfcl_unit *unit, const tfcl_group *group, tfcl
   for (int i = 0; i < group->members.count; i++)
     find_origins(unit, unit->graph.nodes.at[group->members.at[i]], &seen, &label);
   tfcl_value last = unit->graph.nodes.at[group->members.at[group->members.count - 1]];
+  if (last->op == TFCL_OUTPUT) last = unit->graph.nodes.at[group->members.at[1]];  // No scratch.
   tfcl_print(&label, " %s", tfcl_type_text(arena, last));
   return label.data;
 }
 
-// The whole kernel, with `$NAME` for its name.
-static const char *wrap(tfcl_emitter *e, const tfcl_unit *unit, const char *statements) {
+// The whole kernel. A user's kernel names its own pointers.
+static const char *wrap(tfcl_emitter *e, const tfcl_unit *unit, const char *name, bool pointers) {
   const tfcl_ints *operands = &e->body->operands;
+  const int64_t *group = e->grid.group;
   tfcl_text out = {.arena = e->arena};
   // Fusing a multiply and an add at will could round two copies of one value differently.
-  tfcl_print(&out, "#pragma OPENCL FP_CONTRACT OFF\n");
+  if (pointers) tfcl_print(&out, "#pragma OPENCL FP_CONTRACT OFF\n");
   for (int width = 1; width <= 16; width *= 2) {
     tfcl_binding suffix = {"N", tfcl_width_suffix(e, width)};
     if (e->math_widths & width) tfcl_print(&out, "%s", TFCL_EXPAND(e, tfcl_math_cl, suffix));
     if (e->half_widths & width) tfcl_print(&out, "%s", TFCL_EXPAND(e, tfcl_half_cl, suffix));
   }
-  tfcl_print(&out, "typedef struct { ulong offset[%d]; ", operands->count);
+  tfcl_print(&out, "%stypedef struct { ulong offset[%d]; ", tfcl_string(&e->preamble),
+             operands->count);
   if (e->words.count) tfcl_print(&out, "int word[%d]; ", e->words.count);
-  tfcl_print(&out, "} $NAME_args;\n__kernel __attribute__((reqd_work_group_size(%d, 1, 1)))\n",
-             (int)e->group_size);
-  tfcl_print(&out, "void $NAME(");
-  for (int i = 0; i < operands->count; i++) tfcl_print(&out, "__global char *m%d, ", i);
-  tfcl_print(&out, "$NAME_args args) {\n");
-  for (int i = 0; i < operands->count; i++) {
+  tfcl_print(&out, "} %s_args;\n__kernel", name);
+  if (!e->any_group)
+    tfcl_print(&out, " __attribute__((reqd_work_group_size(%d, %d, %d)))", (int)group[0],
+               (int)group[1], (int)group[2]);
+  tfcl_print(&out, "\nvoid %s(", name);
+  for (int i = 0; i < operands->count; i++) tfcl_print(&out, "__global char *tfcl_memory%d, ", i);
+  tfcl_print(&out, "%s_args tfcl_args) {\n", name);
+  for (int i = 0; pointers && i < operands->count; i++) {
     const char *type = tfcl_memory_type(unit->graph.nodes.at[operands->at[i]]->dtype);
-    tfcl_print(&out, "  __global %s *p%d = (__global %s *)(m%d + args.offset[%d]);\n", type, i,
-               type, i, i);
+    tfcl_print(&out,
+               "  __global %s *p%d = (__global %s *)(tfcl_memory%d + tfcl_args.offset[%d]);\n",
+               type, i, type, i, i);
   }
-  tfcl_print(&out, "%s}\n", statements);
+  tfcl_print(&out, "%s}\n", tfcl_string(e->out));
   return out.data;
 }
 
 typedef struct {
   const tfcl_unit *unit;
   const tfcl_group *group;
+  tfcl_value first;
+  int configuration;
   tfcl_arena *plan_arena;
   tfcl_launch *launch;
   tfcl_source *source;
 } request;
 
-static void fill_launch(tfcl_emitter *e, const request *r, const char *statements) {
+static void fill_launch(tfcl_emitter *e, const request *r) {
   if (e->words.count % 2) TFCL_PUSH(e->arena, e->words, 0);  // The struct has no hidden padding.
-  const char *text = wrap(e, r->unit, statements);
+  bool whole = r->first->op == TFCL_KERNEL;
+  if (!whole) e->grid = (tfcl_grid){{e->groups * e->group_size, 1, 1}, {e->group_size, 1, 1}};
+  const char *text = wrap(e, r->unit, "", !whole);
   tfcl_fingerprint print = tfcl_fingerprint_of(text, strlen(text));
   tfcl_launch *launch = r->launch;
   tfcl_source *source = r->source;
   source->name = tfcl_format(r->unit->arena, "k%016" PRIx64 "%016" PRIx64, print.high, print.low);
-  source->text = tfcl_format(r->unit->arena, "%s", TFCL_EXPAND(e, text, {"NAME", source->name}));
+  source->text = tfcl_format(r->unit->arena, "%s", wrap(e, r->unit, source->name, !whole));
   source->label = launch->label =
       tfcl_format(r->plan_arena, "%s", label_of(r->unit, r->group, e->arena));
-  launch->groups = e->groups;
-  launch->group_size = e->group_size;
+  source->custom = whole || e->customs.count;
+  launch->grid = e->grid;
+  for (int d = 0; d < 3; d++)
+    launch->grid.items[d] = tfcl_round_up(e->grid.items[d], e->grid.group[d]);
   for (int i = 0; i < e->body->operands.count; i++)
     TFCL_PUSH(r->plan_arena, launch->operands, r->unit->facts[e->body->operands.at[i]].place);
+  for (int i = 0; i < e->fills.count; i++) TFCL_PUSH(r->plan_arena, launch->fills, e->fills.at[i]);
   launch->words.at = tfcl_arena_copy(r->plan_arena, e->words.at, e->words.count * sizeof(int32_t));
   launch->words.count = e->words.count;
 }
 
 static tfcl_status emit(tfcl_arena *arena, void *context) {
   const request *r = context;
-  tfcl_value first = r->unit->graph.nodes.at[r->group->members.at[0]];
-  // These gain nothing from literal sizes, and the steps of a sort share one kernel without them.
-  tfcl_body body = {.literal = false};
+  tfcl_value first = r->first;
+  const tfcl_ints *members = &r->group->members;
+  // Templates gain nothing from literal sizes, and a sort's steps share one kernel without them.
+  tfcl_body body = {.literal = first->op == TFCL_KERNEL && r->unit->literal};
   if (tfcl_stands_alone(first)) {
     for (int k = 0; k < tfcl_operands(first); k++)
       TFCL_PUSH(arena, body.operands, (int)tfcl_unshaped(first->in[k])->id);
-    TFCL_PUSH(arena, body.operands, (int)first->id);
-  } else if (!tfcl_build_body(arena, r->unit, &r->group->members, TFCL_STORE_NEEDED, &body) ||
+    for (int i = first->op == TFCL_KERNEL; i < members->count; i++)
+      TFCL_PUSH(arena, body.operands, members->at[i]);
+  } else if (!tfcl_build_body(arena, r->unit, members, TFCL_STORE_NEEDED, &body) ||
              !fits_in_int(&body)) {
     return tfcl_error(TFCL_UNIMPLEMENTED, "%s has too many axes, or over %d elements to visit",
                       label_of(r->unit, r->group, arena), TFCL_MAX_INDEX);
@@ -255,9 +274,12 @@ static tfcl_status emit(tfcl_arena *arena, void *context) {
 
   tfcl_text statements = {.arena = arena};
   tfcl_emitter e = {arena, r->unit->target, &body, .out = &statements, .depth = 1, .width = 1};
+  e.preamble.arena = arena;
   e.names = TFCL_NEW(arena, const char *, body.instrs.count);
   e.numbers = TFCL_NEW(arena, const char *, (size_t)body.instrs.count *(TFCL_MAX_TERMS + 1));
-  if (tfcl_stands_alone(first))
+  if (first->op == TFCL_KERNEL)
+    tfcl_schedule_custom(&e, r->unit, first, r->configuration);
+  else if (tfcl_stands_alone(first))
     tfcl_schedule_alone(&e, r->unit, first);
   else if (e.target->schedule == TFCL_SCHEDULE_GPU)
     tfcl_schedule_gpu(&e);
@@ -265,11 +287,22 @@ static tfcl_status emit(tfcl_arena *arena, void *context) {
     tfcl_schedule_cpu_dot(&e);
   else
     tfcl_schedule_cpu(&e);
-  fill_launch(&e, r, statements.data);
+  fill_launch(&e, r);
   return TFCL_OK;
 }
 
 tfcl_status tfcl_emit(const tfcl_unit *unit, const tfcl_group *group, tfcl_arena *plan_arena,
-                      tfcl_launch *launch, tfcl_source *source) {
-  return tfcl_guard(emit, &(request){unit, group, plan_arena, launch, source});
+                      tfcl_plan *plan, tfcl_listing *listing) {
+  tfcl_value first = unit->graph.nodes.at[group->members.at[0]];
+  int count = first->op == TFCL_KERNEL ? first->custom.source->configurations.count : 1;
+  for (int c = 0; c < count; c++) {
+    tfcl_launch launch = {.rivals = c ? 0 : count - 1};
+    tfcl_source source;
+    if (launch.rivals)
+      launch.tuning_key = tfcl_custom_fingerprint(unit->arena, first->custom.source, true);
+    TFCL_PASS(tfcl_guard(emit, &(request){unit, group, first, c, plan_arena, &launch, &source}));
+    TFCL_PUSH(plan_arena, plan->launches, launch);
+    TFCL_PUSH(unit->arena, listing->sources, source);
+  }
+  return TFCL_OK;
 }

@@ -12,6 +12,13 @@ typedef struct {
   const tfcl_body *body;       // A kernel that stands alone has only `literal` and `operands`.
   int64_t groups, group_size;  // For the schedule to set.
 
+  // For users' source.
+  tfcl_text preamble;  // What comes before the kernel.
+  tfcl_ints customs;   // The nodes that have a function there.
+  tfcl_grid grid;      // If set, it stands for `groups` and `group_size`.
+  bool any_group;      // The text is for groups of any size.
+  TFCL_LIST(tfcl_filling) fills;
+
   tfcl_text *out;  // Where lines go.
   int depth;       // Of indentation.
   // While `width` is above 1, whatever depends on `vector_loop` is a vector of that many steps.
@@ -31,6 +38,12 @@ void tfcl_schedule_cpu(tfcl_emitter *e);
 void tfcl_schedule_cpu_dot(tfcl_emitter *e);
 void tfcl_schedule_gpu(tfcl_emitter *e);
 void tfcl_schedule_alone(tfcl_emitter *e, const tfcl_unit *unit, tfcl_value x);
+
+// custom.c: users' source. The first is the schedule for a KERNEL. The second is the expression for
+// a CUSTOM; `vectors` is the set of its operands that are no scalars.
+void tfcl_schedule_custom(tfcl_emitter *e, const tfcl_unit *unit, tfcl_value x, int configuration);
+const char *tfcl_custom_text(tfcl_emitter *e, tfcl_value x, int width, const char *const *in,
+                             uint32_t vectors);
 
 // emit.c: text.
 
@@ -61,8 +74,9 @@ typedef struct {
   const char *name, *text;
 } tfcl_binding;
 
-extern const char tfcl_math_cl[], tfcl_half_cl[], tfcl_dot_cpu_cl[], tfcl_dot_gpu_cl[],
-    tfcl_fold_gpu_cl[], tfcl_merge_cl[], tfcl_random_cl[], tfcl_scan_cl[], tfcl_scatter_cl[];
+extern const char tfcl_atomic_cl[], tfcl_math_cl[], tfcl_half_cl[], tfcl_dot_cpu_cl[],
+    tfcl_dot_gpu_cl[], tfcl_fold_gpu_cl[], tfcl_merge_cl[], tfcl_random_cl[], tfcl_scan_cl[],
+    tfcl_scatter_cl[];
 
 // `bindings` ends with {0}. Lines that are only a comment are left out.
 const char *tfcl_expand(tfcl_emitter *e, const char *template, const tfcl_binding *bindings);

@@ -103,7 +103,7 @@ static void place_root(fuser *f, int root) {
   find_inputs(f, x, &inputs);
 
   tfcl_ints candidates = find_candidates(f, x, &inputs);
-  int chosen = -1;
+  int chosen = x->op == TFCL_OUTPUT ? unit->facts[x->in[0]->id].group : -1;
   for (int i = 0; i < candidates.count && chosen < 0; i++)
     if (may_join(f, root, &inputs, candidates.at[i])) chosen = candidates.at[i];
   if (chosen < 0) chosen = TFCL_PUSH(unit->arena, unit->groups, (tfcl_group){0});
@@ -111,7 +111,7 @@ static void place_root(fuser *f, int root) {
   tfcl_group *group = &unit->groups.at[chosen];
   TFCL_PUSH(unit->arena, group->members, root);
   unit->facts[root].group = chosen;
-  unit->facts[root].stored = unit->facts[root].result >= 0;
+  unit->facts[root].stored = unit->facts[root].result >= 0 || x->op == TFCL_OUTPUT;
   for (int i = 0; i < inputs.count; i++) {
     tfcl_fact *input = &unit->facts[inputs.at[i]];
     if (input->root && input->group == chosen) continue;

@@ -91,7 +91,7 @@ bool tfcl_split_loop(tfcl_body *body) {
 }
 
 static int64_t scale_of(const tfcl_instr *sum, int loop) {
-  for (int k = 0; k < sum->term_count; k++)
+  for (int k = 0; sum->action == TFCL_DO_SUM && k < sum->term_count; k++)
     if (sum->terms[k].of == loop) return sum->terms[k].scale;
   return 0;
 }
@@ -104,6 +104,7 @@ static void merge_if_alike(tfcl_body *body, int outer, int inner) {
   }
   for (int i = 0; i < body->instrs.count; i++) {
     tfcl_instr *sum = &body->instrs.at[i];
+    if (sum->action != TFCL_DO_SUM) continue;
     int64_t count = 0;
     for (int k = 0; k < sum->term_count; k++)
       if (sum->terms[k].of != outer) sum->terms[count++] = sum->terms[k];

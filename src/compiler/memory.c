@@ -180,7 +180,8 @@ tfcl_status tfcl_plan_memory(tfcl_unit *unit, tfcl_arena *plan_arena, tfcl_plan 
     } else if (!place_result(unit, last_used, x)) {
       int born = unit->facts[first_writer(unit, last_used, x)->id].group;
       TFCL_PUSH(unit->arena, all,
-                (tenant){bytes, born, fact->result >= 0 ? end : last_used[i], &fact->place});
+                (tenant){bytes, born, fact->result >= 0 ? end : (int)tfcl_most(last_used[i], born),
+                         &fact->place});
     }
   }
   if (plan->upload_bytes)

@@ -38,7 +38,7 @@ static inline bool tfcl_is_fold(tfcl_value x) { return x->op == TFCL_REDUCE || x
 
 // These have a kernel each, which fuses with nothing and reads its operands from memory.
 static inline bool tfcl_stands_alone(tfcl_value x) {
-  return x->op >= TFCL_SCAN && x->op <= TFCL_RANDOM;
+  return x->op >= TFCL_SCAN && x->op <= TFCL_OUTPUT;
 }
 
 // The node that has the same elements in the same order.
@@ -67,5 +67,7 @@ void tfcl_order(tfcl_unit *unit);
 // Gives each tensor its place, and fills in the plan's blocks and transfers.
 tfcl_status tfcl_plan_memory(tfcl_unit *unit, tfcl_arena *plan_arena, tfcl_plan *plan);
 
+// Appends the group's launch to the plan, and its source to the listing. A user's kernel has one
+// for each configuration.
 tfcl_status tfcl_emit(const tfcl_unit *unit, const tfcl_group *group, tfcl_arena *plan_arena,
-                      tfcl_launch *launch, tfcl_source *source);
+                      tfcl_plan *plan, tfcl_listing *listing);

@@ -106,7 +106,9 @@ void tfcl_choose_roots(tfcl_unit *unit) {
     if (!unit->facts[i].live) continue;
     burdens[i] = burden_of(unit, burdens, x);
     while (burdens[i].tensors > MAX_TENSORS || burdens[i].nodes > MAX_NODES) {
-      unit->facts[heaviest_operand(unit, burdens, x)->id].root = true;
+      tfcl_value heaviest = heaviest_operand(unit, burdens, x);
+      if (!heaviest) break;  // A user's op may read that many by itself.
+      unit->facts[heaviest->id].root = true;
       burdens[i] = burden_of(unit, burdens, x);
     }
     if (worth_keeping(x, demands[i], burdens[i])) unit->facts[i].root = true;

@@ -115,11 +115,23 @@ static const char *lanes_text(tfcl_emitter *e, int loop) {
   return text.data;
 }
 
+static const char *call_text(tfcl_emitter *e, const tfcl_instr *call, int width) {
+  const char *in[TFCL_MAX_TERMS];
+  uint32_t vectors = 0;
+  for (int k = 0; k < call->term_count; k++) {
+    int operand = (int)call->terms[k].of;
+    in[k] = tfcl_value_text(e, operand, width_of(e, operand));
+    vectors |= (uint32_t)(width_of(e, operand) > 1) << k;
+  }
+  return tfcl_custom_text(e, e->body->nodes[call->number], width, in, vectors);
+}
+
 static const char *definition(tfcl_emitter *e, int id, int width) {
   const tfcl_instr *instr = instr_at(e, id);
   if (instr->action == TFCL_DO_LOOP) return lanes_text(e, id);
   if (instr->action == TFCL_DO_SUM) return sum_text(e, id, width);
   if (instr->action == TFCL_DO_LOAD) return load_text(e, id);
+  if (instr->action == TFCL_DO_CUSTOM) return call_text(e, instr, width);
 
   const char *in[3] = {0};
   tfcl_dtype source = instr->dtype;
@@ -220,7 +232,7 @@ void tfcl_begin_pass(tfcl_emitter *e, int pass) {
   mark_inputs(body, needed);
   for (int i = 0; i < body->instrs.count; i++) {
     const tfcl_instr *instr = instr_at(e, i);
-    bool computes = instr->action == TFCL_DO_LOAD || instr->action == TFCL_DO_APPLY;
+    bool computes = instr->action >= TFCL_DO_LOAD && instr->action <= TFCL_DO_CUSTOM;
     if (needed[i] && computes && !(instr->loops & tfcl_role_loops(body, TFCL_FOLDED)))
       name_of(e, i);
     if (!tfcl_is_total_of(body, i, pass)) continue;

@@ -1,30 +1,51 @@
 // build.c: programs from source or from a binary, and the kernels in them.
-#include <stdlib.h>
+#include <inttypes.h>
+#include <string.h>
 
 #include "device/driver.h"
 
-static tfcl_status explain_failure(const tfcl_device *device, cl_program program) {
+typedef struct {
+  const tfcl_device *device;
+  cl_program program;
+  const char *source;
+} failure;
+
+// Quotes each line of a user's text that the log mentions: see compiler/custom.c.
+static void quote_lines(tfcl_text *out, const char *source, const char *log) {
+  static const char mark[] = "#line 1 \"";
+  const char *name = NULL;
+  int number = 0;
+  for (size_t length; *source; source += length + (source[length] == '\n'), number++) {
+    length = strcspn(source, "\n");
+    if (tfcl_starts_with(source, mark)) name = source + strlen(mark), number = 0;
+    if (!name || !number) continue;
+    const char *place = tfcl_format(out->arena, "%.*s:%d:", (int)strcspn(name, "\""), name, number);
+    if (strstr(log, place)) tfcl_print(out, "\n%s %.*s", place, (int)length, source);
+  }
+}
+
+static tfcl_status explain_failure(tfcl_arena *scratch, void *context) {
+  const failure *f = context;
   size_t length = 0;
-  cl_device_id id = device->driver->id;
-  tfcl_cl.clGetProgramBuildInfo(program, id, CL_PROGRAM_BUILD_LOG, 0, NULL, &length);
-  char *log = calloc(length + 1, 1);
-  if (!log) return tfcl_out_of_memory();
-  tfcl_cl.clGetProgramBuildInfo(program, id, CL_PROGRAM_BUILD_LOG, length, log, NULL);
-  tfcl_status status =
-      tfcl_error(TFCL_INTERNAL, "%s could not build a kernel (TFCL_DEBUG=3 shows its source): %s",
-                 device->name, log);
-  free(log);
-  return status;
+  cl_device_id id = f->device->driver->id;
+  tfcl_cl.clGetProgramBuildInfo(f->program, id, CL_PROGRAM_BUILD_LOG, 0, NULL, &length);
+  char *log = TFCL_NEW(scratch, char, length + 1);
+  tfcl_cl.clGetProgramBuildInfo(f->program, id, CL_PROGRAM_BUILD_LOG, length, log, NULL);
+  tfcl_text quotes = {.arena = scratch};
+  quote_lines(&quotes, f->source, log);
+  return tfcl_error(TFCL_INTERNAL,
+                    "%s could not build a kernel (TFCL_DEBUG=3 shows its source):\n%s%s",
+                    f->device->name, log, tfcl_string(&quotes));
 }
 
 // `code` is that of creating the program.
 static tfcl_status finish(const tfcl_device *device, cl_program program, cl_int code,
-                          tfcl_program *finished) {
+                          const char *source, tfcl_program *finished) {
   TFCL_PASS(tfcl_cl_status(code, "reading a program"));
   code =
       tfcl_cl.clBuildProgram(program, 1, &device->driver->id, device->compiler.options, NULL, NULL);
   tfcl_status status = code == CL_BUILD_PROGRAM_FAILURE
-                           ? explain_failure(device, program)
+                           ? tfcl_guard(explain_failure, &(failure){device, program, source})
                            : tfcl_cl_status(code, "building a program");
   if (status == TFCL_OK)
     *finished = (tfcl_program)program;
@@ -41,7 +62,7 @@ tfcl_status tfcl_build_program(tfcl_device *device, const char *source, tfcl_pro
       device->has_float64 ? "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n" : "\n", source};
   cl_program made =
       tfcl_cl.clCreateProgramWithSource(device->driver->context, 2, parts, NULL, &code);
-  return finish(device, made, code, program);
+  return finish(device, made, code, source, program);
 }
 
 tfcl_status tfcl_load_program(tfcl_device *device, tfcl_blob binary, tfcl_program *program) {
@@ -51,7 +72,7 @@ tfcl_status tfcl_load_program(tfcl_device *device, tfcl_blob binary, tfcl_progra
   const unsigned char *bytes = binary.bytes;
   cl_program made = tfcl_cl.clCreateProgramWithBinary(
       device->driver->context, 1, &device->driver->id, &binary.length, &bytes, NULL, &code);
-  return finish(device, made, code, program);
+  return finish(device, made, code, "", program);
 }
 
 tfcl_blob tfcl_binary_of(tfcl_arena *arena, tfcl_program program) {
@@ -73,6 +94,33 @@ tfcl_status tfcl_make_kernel(tfcl_program program, const char *name, tfcl_kernel
   cl_int code;
   *kernel = (tfcl_kernel)tfcl_cl.clCreateKernel((cl_program)program, name, &code);
   return tfcl_cl_status(code, "making a kernel");
+}
+
+tfcl_status tfcl_check_launch(const tfcl_device *device, tfcl_kernel kernel,
+                              const tfcl_launch *launch) {
+  cl_device_id id = device->driver->id;
+  size_t most = SIZE_MAX, widths[16] = {SIZE_MAX, SIZE_MAX, SIZE_MAX};
+  cl_ulong local = 0, room = UINT64_MAX;
+  tfcl_cl.clGetKernelWorkGroupInfo((cl_kernel)kernel, id, CL_KERNEL_WORK_GROUP_SIZE, sizeof most,
+                                   &most, NULL);
+  tfcl_cl.clGetKernelWorkGroupInfo((cl_kernel)kernel, id, CL_KERNEL_LOCAL_MEM_SIZE, sizeof local,
+                                   &local, NULL);
+  tfcl_cl.clGetDeviceInfo(id, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof widths, widths, NULL);
+  tfcl_cl.clGetDeviceInfo(id, CL_DEVICE_LOCAL_MEM_SIZE, sizeof room, &room, NULL);
+  const int64_t *group = launch->grid.group;
+  bool fits = (size_t)tfcl_elements(&TFCL_SHAPE(group[0], group[1], group[2])) <= most;
+  for (int d = 0; d < 3; d++) fits = fits && (size_t)group[d] <= widths[d];
+  if (!fits)
+    return tfcl_error(TFCL_INVALID_ARGUMENT,
+                      "%s has groups of %" PRId64 " x %" PRId64 " x %" PRId64
+                      " work-items, and %s allows it %zu, within %zu x %zu x %zu",
+                      launch->label, group[0], group[1], group[2], device->name, most, widths[0],
+                      widths[1], widths[2]);
+  if (local > room)
+    return tfcl_error(TFCL_RESOURCE_EXHAUSTED,
+                      "%s needs %" PRIu64 " bytes of local memory, and %s has %" PRIu64,
+                      launch->label, local, device->name, room);
+  return TFCL_OK;
 }
 
 tfcl_program tfcl_program_of(tfcl_kernel kernel) {

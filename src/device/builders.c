@@ -131,7 +131,9 @@ static tfcl_status read_answer(tfcl_arena *scratch, void *context) {
   switch (answer.kind) {
     case TFCL_ACCEPTED: s->accepted = true; return TFCL_OK;
     case TFCL_BINARY: return finish_job(b, (tfcl_blob){answer.bytes, answer.length});
-    case TFCL_FAILED: return tfcl_error(TFCL_INTERNAL, "%s", answer.bytes);
+    case TFCL_FAILED:
+      return tfcl_error(b->jobs[s->job].custom ? TFCL_INVALID_ARGUMENT : TFCL_INTERNAL, "%s",
+                        answer.bytes);
     default: hang_up(s);
   }
   if (s->accepted)

@@ -10,6 +10,7 @@
 typedef struct {
   const char *source;
   int kernels;  // How many it has, for the progress line.
+  bool custom;  // It has a user's text, so that a failure is bad input and no fault of ours.
 } tfcl_job;
 
 // Gets a job's binary, which lasts for the call. It is empty if no builder could be started or

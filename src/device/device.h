@@ -77,6 +77,10 @@ tfcl_program tfcl_program_of(tfcl_kernel kernel);
 void tfcl_release_program(tfcl_program program);
 void tfcl_release_kernel(const tfcl_device *device, tfcl_kernel kernel);
 
+// Whether the device has room for the kernel's groups and local memory. Drivers may crash if not.
+tfcl_status tfcl_check_launch(const tfcl_device *device, tfcl_kernel kernel,
+                              const tfcl_launch *launch);
+
 // Queues a kernel with its operands at these addresses. It may not start before tfcl_flush().
 tfcl_status tfcl_enqueue(tfcl_device *device, tfcl_kernel kernel, const tfcl_launch *launch,
                          void *const *operands);

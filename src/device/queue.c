@@ -130,9 +130,16 @@ tfcl_status tfcl_enqueue(tfcl_device *device, tfcl_kernel kernel, const tfcl_lau
     buffers[i] = at.buffer;
     args[i] = at.offset;
   }
+  for (int i = 0; i < launch->fills.count; i++) {
+    const tfcl_filling *f = &launch->fills.at[i];
+    uint32_t pattern = f->byte * 0x01010101U;
+    int step = (f->offset | f->bytes) % 4 ? 1 : 4;
+    TFCL_PASS(tfcl_fill((char *)operands[f->operand] + f->offset, &pattern, step, f->bytes));
+  }
   size_t word_bytes = launch->words.count * sizeof(int32_t);
   if (word_bytes) memcpy(args + count, launch->words.at, word_bytes);
-  size_t local = launch->group_size, global = launch->groups * local;
+  size_t local[3], global[3];
+  for (int d = 0; d < 3; d++) local[d] = launch->grid.group[d], global[d] = launch->grid.items[d];
 
   cl_kernel handle = (cl_kernel)kernel;
   pthread_mutex_lock(&driver->queue_lock);
@@ -140,7 +147,7 @@ tfcl_status tfcl_enqueue(tfcl_device *device, tfcl_kernel kernel, const tfcl_lau
   for (int i = 0; i < count && code == CL_SUCCESS; i++)
     code = tfcl_cl.clSetKernelArg(handle, i, sizeof(cl_mem), &buffers[i]);
   if (code == CL_SUCCESS)
-    code = tfcl_cl.clEnqueueNDRangeKernel(driver->queue, handle, 1, NULL, &global, &local, 0, NULL,
+    code = tfcl_cl.clEnqueueNDRangeKernel(driver->queue, handle, 3, NULL, global, local, 0, NULL,
                                           NULL);
   driver->backlog++;
   pthread_mutex_unlock(&driver->queue_lock);

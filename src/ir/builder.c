@@ -33,6 +33,12 @@ tfcl_value tfcl_fail(tfcl_builder *b, tfcl_code code, const char *format, ...) {
   return &harmless;
 }
 
+bool tfcl_adopt(tfcl_builder *b, tfcl_status status) {
+  if (status) tfcl_fail(b, status->code, "%s", status->message);
+  tfcl_status_free(status);
+  return !b->error;
+}
+
 bool tfcl_require(tfcl_builder *b, bool condition, const char *format, ...) {
   va_list args;
   va_start(args, format);
@@ -44,7 +50,7 @@ bool tfcl_require(tfcl_builder *b, bool condition, const char *format, ...) {
 // The constant that `x` comes to if it is small and has only small constants as operands.
 static tfcl_value fold_constants(tfcl_builder *b, tfcl_value x) {
   const void *operands[3] = {0};
-  if (!tfcl_operands(x) || tfcl_size(x) > TFCL_SMALL) return NULL;
+  if (!tfcl_operands(x) || tfcl_is_custom(x->op) || tfcl_size(x) > TFCL_SMALL) return NULL;
   for (int k = 0; k < 3 && x->in[k]; k++)
     if (x->in[k]->op != TFCL_CONST || tfcl_size(x->in[k]) > TFCL_SMALL) return NULL;
   for (int k = 0; k < tfcl_operands(x); k++)
@@ -66,6 +72,16 @@ static int find_or_number(tfcl_builder *b, tfcl_node *node) {
   return tfcl_map_add(&b->known, &key, sizeof key, b->graph.nodes.count);
 }
 
+static void add_outputs(tfcl_builder *b, tfcl_value kernel) {
+  const tfcl_custom *source = kernel->custom.source;
+  for (int k = 0; k < tfcl_outputs_of(source)->count; k++) {
+    tfcl_node output = {
+        TFCL_OUTPUT, tfcl_outputs_of(source)->at[k].dtype, tfcl_buffer_shape(source, k), {kernel}};
+    output.custom.source = source, output.custom.output = k;
+    tfcl_add_node(b, output);
+  }
+}
+
 tfcl_value tfcl_add_node(tfcl_builder *b, tfcl_node node) {
   if (b->error) return &harmless;
   tfcl_status status = tfcl_verify_node(b->arena, &node);
@@ -83,8 +99,9 @@ tfcl_value tfcl_add_node(tfcl_builder *b, tfcl_node node) {
           tfcl_arena_copy(b->arena, node.constant.data, tfcl_bytes(node.dtype, &node.shape));
     TFCL_PUSH(b->arena, b->graph.nodes, tfcl_arena_copy(b->arena, &node, sizeof node));
     TFCL_PUSH(b->arena, b->graph.origins, b->origin);
+    if (node.op == TFCL_KERNEL) add_outputs(b, b->graph.nodes.at[node.id]);
   }
-  return b->graph.nodes.at[node.id];
+  return b->error ? &harmless : b->graph.nodes.at[node.id];
 }
 
 // Attributes are set by assignment, since naming one in an initializer may leave the rest of the

@@ -12,6 +12,7 @@ typedef struct {
   tfcl_arena *arena;
   tfcl_graph graph;
   const char *origin;  // Recorded with each new node.
+  int depth;           // How many formulas are lowering others.
   tfcl_code code;      // Of the first error.
   const char *error;   // Its message, or null.
   tfcl_map known;
@@ -22,6 +23,9 @@ tfcl_builder tfcl_new_builder(tfcl_arena *arena);
 
 // The first error, or TFCL_OK.
 tfcl_status tfcl_builder_status(const tfcl_builder *b);
+
+// Records the status's error, if it is one, and frees it. Returns whether all is well so far.
+bool tfcl_adopt(tfcl_builder *b, tfcl_status status);
 
 // Records an error, unless there is one, and returns the harmless scalar.
 tfcl_value tfcl_fail(tfcl_builder *b, tfcl_code code, const char *format, ...) TFCL_PRINTF(3, 4);

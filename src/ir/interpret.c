@@ -192,6 +192,7 @@ const void *tfcl_interpret(tfcl_arena *arena, tfcl_value x, void *const *params)
   while (stack.count) {
     int waiting = stack.count;
     tfcl_value top = stack.at[waiting - 1];
+    if (tfcl_is_custom(top->op)) return NULL;
     const void *operands[3] = {0};
     for (int k = 0; k < tfcl_operands(top); k++) {
       int found = tfcl_map_get(&known, &top->in[k]->id, sizeof top->id);

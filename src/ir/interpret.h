@@ -11,5 +11,5 @@ enum { TFCL_SMALL = 64 };
 const void *tfcl_interpret_node(tfcl_arena *arena, tfcl_value x, const void *const *operands);
 
 // The elements of `x`, given those of the graph's parameters. Only the parameters that `x` depends
-// on are read. If one of those is null, so is the answer.
+// on are read. If one of those is null, or a user's source is involved, the answer is null.
 const void *tfcl_interpret(tfcl_arena *arena, tfcl_value x, void *const *params);

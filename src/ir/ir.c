@@ -21,6 +21,9 @@ const tfcl_primitive tfcl_primitives[TFCL_OPCODE_COUNT] = {
     [TFCL_SCATTER] = {"scatter", 3, TFCL_ANY_TYPE, 0},
     [TFCL_MERGE] = {"merge", 2, TFCL_UNSIGNED, 0},
     [TFCL_RANDOM] = {"random", 2, 1 << TFCL_U64, 0},
+    [TFCL_KERNEL] = {"kernel", 0, TFCL_ANY_TYPE, 0},
+    [TFCL_OUTPUT] = {"output", 1, TFCL_ANY_TYPE, 0},
+    [TFCL_CUSTOM] = {"custom", 0, TFCL_ANY_TYPE, 40},
     [TFCL_CONVERT] = {"convert", 1, TFCL_ANY_TYPE, 1},
     [TFCL_BITCAST] = {"bitcast", 1, TFCL_NUMBERS, 0},
     [TFCL_NEG] = {"neg", 1, TFCL_NUMBERS, 1},
@@ -85,6 +88,9 @@ void tfcl_mark_operands(const tfcl_graph *graph, bool *needed) {
   for (int i = graph->nodes.count - 1; i >= 0; i--) {
     tfcl_value x = graph->nodes.at[i];
     for (int k = 0; needed[i] && k < tfcl_operands(x); k++) needed[x->in[k]->id] = true;
+    for (int k = 0;
+         needed[i] && x->op == TFCL_KERNEL && k < tfcl_outputs_of(x->custom.source)->count; k++)
+      needed[i + 1 + k] = true;
   }
 }
 
@@ -100,13 +106,18 @@ tfcl_fingerprint tfcl_graph_fingerprint(tfcl_arena *scratch, const tfcl_graph *g
   tfcl_text key = {.arena = scratch};
   for (int i = 0; i < graph->nodes.count; i++) {
     tfcl_node x = *graph->nodes.at[i];
-    for (int k = 0; k < tfcl_operands(&x); k++) {
+    for (int k = tfcl_operands(&x); k--;) {
       tfcl_key_number(&key, x.in[k]->id);
       x.in[k] = NULL;
     }
     if (x.op == TFCL_CONST && x.constant.data) {
       tfcl_key_bytes(&key, x.constant.data, tfcl_bytes(x.dtype, &x.shape));
       x.constant.data = NULL;
+    }
+    if (tfcl_is_custom(x.op)) {
+      tfcl_fingerprint source = tfcl_custom_fingerprint(scratch, x.custom.source, false);
+      tfcl_key_bytes(&key, &source, sizeof source);
+      x.custom.source = NULL;
     }
     tfcl_key_bytes(&key, &x, sizeof x);
   }

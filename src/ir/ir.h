@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "ir/types.h"
+#include "ir/custom.h"
 
 typedef enum {
   TFCL_PARAM,
@@ -39,6 +39,11 @@ typedef enum {
   // (key uint64 [1], counter uint64 [2]) -> uint32: the Philox4x32-10 stream. With a `spacing` the
   // result is a matrix, each row of which starts that many counters after the one before.
   TFCL_RANDOM,
+
+  // A user's source, which the interpreter cannot run. It has an operand for each of its inputs.
+  TFCL_KERNEL,  // One launch. Its value means nothing; the next nodes are its OUTPUTs, in order.
+  TFCL_OUTPUT,  // (kernel): an output or a scratch buffer.
+  TFCL_CUSTOM,  // One output of elementwise source, on operands of one shape.
 
   // Elementwise, on operands of one shape. Conversions to a half type go by way of float32.
   TFCL_CONVERT,  // Floats to integers: towards zero, saturating, and NaN gives 0.
@@ -104,6 +109,7 @@ extern const tfcl_primitive tfcl_primitives[TFCL_OPCODE_COUNT];
 
 static inline bool tfcl_is_elementwise(tfcl_opcode op) { return op >= TFCL_CONVERT; }
 static inline bool tfcl_is_comparison(tfcl_opcode op) { return op >= TFCL_EQ && op <= TFCL_LE; }
+static inline bool tfcl_is_custom(tfcl_opcode op) { return op >= TFCL_KERNEL && op <= TFCL_CUSTOM; }
 static inline bool tfcl_is_view(tfcl_opcode op) { return op >= TFCL_RESHAPE && op <= TFCL_PAD; }
 
 // The operand is read at `start`, and moves by step[d] along its axis axis[d] for each move along
@@ -132,14 +138,12 @@ typedef struct {
   int64_t panel;
 } tfcl_fold_attrs;
 
-typedef const struct tfcl_node *tfcl_value;
-
 // What a node computes. Equal definitions are one node, so unused bytes must be zero.
 typedef struct tfcl_node {
   tfcl_opcode op;
   tfcl_dtype dtype;
   tfcl_shape shape;
-  tfcl_value in[3];
+  tfcl_value in[TFCL_MAX_INPUTS];
   union {
     tfcl_view_attrs view;  // First and largest: an initializer without attributes zeroes it all.
     tfcl_pad_attrs pad;
@@ -149,11 +153,19 @@ typedef struct tfcl_node {
       const void *data;  // Null if every element is `splat`.
       tfcl_scalar splat;
     } constant;
+    struct {
+      const tfcl_custom *source;
+      int64_t output;
+    } custom;
   };
   int64_t id;
 } tfcl_node;
 
-static inline int tfcl_operands(tfcl_value x) { return tfcl_primitives[x->op].operands; }
+static inline int tfcl_operands(tfcl_value x) {
+  bool varies = x->op == TFCL_KERNEL || x->op == TFCL_CUSTOM;
+  return varies ? x->custom.source->inputs.count : tfcl_primitives[x->op].operands;
+}
+
 static inline int64_t tfcl_size(tfcl_value x) { return tfcl_elements(&x->shape); }
 static inline bool tfcl_is_splat(tfcl_value x) { return x->op == TFCL_CONST && !x->constant.data; }
 
@@ -191,7 +203,8 @@ typedef struct {
   tfcl_value assumption;
 } tfcl_graph;
 
-// Extends `needed`, a flag per node, to everything that the flagged nodes are computed from.
+// Extends `needed`, a flag per node, to everything that the flagged nodes are computed from or
+// with.
 void tfcl_mark_operands(const tfcl_graph *graph, bool *needed);
 
 // Whether the types, shapes and attributes of a node, or of a whole graph, obey the rules above.

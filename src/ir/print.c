@@ -34,6 +34,9 @@ static void print_attributes(tfcl_text *out, tfcl_value x) {
   if (x->op == TFCL_IOTA || x->op == TFCL_GATHER || x->op == TFCL_SLICE)
     tfcl_print(out, " axis=%" PRId64, x->axis);
   if (x->op == TFCL_RANDOM && x->spacing) tfcl_print(out, " spacing=%" PRId64, x->spacing);
+  if (tfcl_is_custom(x->op)) tfcl_print(out, " %s", x->custom.source->name);
+  if (tfcl_is_custom(x->op) && x->op != TFCL_KERNEL)
+    tfcl_print(out, ".%s", tfcl_outputs_of(x->custom.source)->at[x->custom.output].name);
   if (x->op == TFCL_VIEW) {
     print_list(out, "axis", x->view.axis, x->shape.rank);
     print_list(out, "step", x->view.step, x->shape.rank);

@@ -1,36 +1,8 @@
-// types.h: element types, shapes, scalars and tensors.
+// types.h: functions on the public types and shapes, and scalars.
 #pragma once
 
 #include "base/text.h"
-
-typedef enum {
-  TFCL_BOOL,
-  TFCL_I8,
-  TFCL_I16,
-  TFCL_I32,
-  TFCL_I64,
-  TFCL_U8,
-  TFCL_U16,
-  TFCL_U32,
-  TFCL_U64,
-  TFCL_F16,
-  TFCL_BF16,
-  TFCL_F32,
-  TFCL_F64,
-  TFCL_DTYPE_COUNT,
-} tfcl_dtype;
-
-// Sets of element types.
-enum {
-  TFCL_BOOLS = 1 << TFCL_BOOL,
-  TFCL_SIGNED = 1 << TFCL_I8 | 1 << TFCL_I16 | 1 << TFCL_I32 | 1 << TFCL_I64,
-  TFCL_UNSIGNED = 1 << TFCL_U8 | 1 << TFCL_U16 | 1 << TFCL_U32 | 1 << TFCL_U64,
-  TFCL_INTEGERS = TFCL_SIGNED | TFCL_UNSIGNED,
-  TFCL_HALVES = 1 << TFCL_F16 | 1 << TFCL_BF16,  // Computed in float32, and rounded afterwards.
-  TFCL_FLOATS = TFCL_HALVES | 1 << TFCL_F32 | 1 << TFCL_F64,
-  TFCL_NUMBERS = TFCL_INTEGERS | TFCL_FLOATS,
-  TFCL_ANY_TYPE = TFCL_NUMBERS | TFCL_BOOLS,
-};
+#include "tfcl/types.h"
 
 static inline bool tfcl_is(tfcl_dtype dtype, uint32_t set) { return set >> dtype & 1; }
 const char *tfcl_dtype_name(tfcl_dtype dtype);
@@ -43,13 +15,6 @@ static inline tfcl_dtype tfcl_unsigned_type(int size) { return TFCL_U8 + __built
 // How many bits of a float's significand are stored, and its largest finite value.
 int tfcl_fraction_bits(tfcl_dtype dtype);
 double tfcl_largest_float(tfcl_dtype dtype);
-
-enum { TFCL_MAX_RANK = 16 };
-
-typedef struct {
-  int64_t rank;  // As wide as the rest, so that shapes have no padding and compare as bytes.
-  int64_t dims[TFCL_MAX_RANK];
-} tfcl_shape;
 
 #define TFCL_SCALAR ((tfcl_shape){0})
 #define TFCL_SHAPE(...) \
@@ -79,13 +44,6 @@ typedef union {
 
 tfcl_scalar tfcl_load_scalar(tfcl_dtype dtype, const void *data, int64_t index);
 void tfcl_store_scalar(tfcl_dtype dtype, void *data, int64_t index, tfcl_scalar value);
-
-// Row-major elements that the tensor does not own, on the host or at a device address.
-typedef struct {
-  tfcl_dtype dtype;
-  tfcl_shape shape;
-  void *data;
-} tfcl_tensor;
 
 // Saturates at INT64_MAX.
 int64_t tfcl_bytes(tfcl_dtype dtype, const tfcl_shape *shape);

@@ -128,11 +128,21 @@ static bool random_fits(tfcl_value x) {
          tfcl_size(x->in[1]) == 2;
 }
 
+static bool custom_fits(tfcl_value x) {
+  if (x->op == TFCL_OUTPUT) return x->in[0]->op == TFCL_KERNEL;
+  for (int k = 0; k < tfcl_operands(x); k++)
+    if (x->in[k]->dtype != x->custom.source->inputs.at[k].dtype ||
+        (x->op == TFCL_CUSTOM && !tfcl_same_shape(&x->in[k]->shape, &x->shape)))
+      return false;
+  return true;
+}
+
 static bool fits(tfcl_value x) {
   int count = tfcl_operands(x);
   if (!tfcl_is(count ? x->in[count - 1]->dtype : x->dtype, tfcl_primitives[x->op].types))
     return false;
   if (tfcl_is_elementwise(x->op)) return elementwise_fits(x);
+  if (tfcl_is_custom(x->op)) return custom_fits(x);
   if (count && x->op != TFCL_RANDOM && x->dtype != x->in[0]->dtype) return false;
   switch (x->op) {
     case TFCL_IOTA: return x->axis >= 0 && x->axis < x->shape.rank;

@@ -20,8 +20,8 @@ static tfcl_status explain(tfcl_builder *b, const tfcl_step *step, const wiring 
     tfcl_print(&shapes, "%s%s", k ? ", " : "",
                tfcl_type_text(b->arena, *end_of(w, step->inputs.at[k])));
   bool named = !tfcl_equal(step->name, step->def->name);
-  return tfcl_status_note(tfcl_builder_status(b), "%s(%s)%s%s", step->def->name,
-                          tfcl_string(&shapes), named ? " at node " : "", named ? step->name : "");
+  return tfcl_status_note(tfcl_builder_status(b), "%s(%s)%s%s", b->origin, tfcl_string(&shapes),
+                          named ? " at node " : "", named ? step->name : "");
 }
 
 // An op that takes bools does no arithmetic.
@@ -41,7 +41,8 @@ static tfcl_status lower_step(tfcl_builder *b, const tfcl_step *step, wiring *w,
                     count,
                     step->outputs.count,
                     tfcl_arena_copy(b->arena, before, count * sizeof(tfcl_value)),
-                    TFCL_NEW(b->arena, tfcl_value, step->outputs.count + SPARE_OUTPUTS)};
+                    TFCL_NEW(b->arena, tfcl_value, step->outputs.count + SPARE_OUTPUTS),
+                    step->outputs.at};
   args.out[0] = (step->measures ? step->def->measure : step->def->lower)(b, &args);
   if (b->error) return explain(b, step, w);
   for (int k = 0; k < args.outputs; k++)
@@ -52,6 +53,24 @@ static tfcl_status lower_step(tfcl_builder *b, const tfcl_step *step, wiring *w,
     if (args.in[k] != before[k]) *variable = tfcl_convert(b, args.in[k], (*variable)->dtype);
   }
   return TFCL_OK;
+}
+
+void tfcl_inline(tfcl_builder *b, const tfcl_computation *computation, const tfcl_value *inputs,
+                 tfcl_value *outputs) {
+  int count = computation->inputs.count, *aliases = TFCL_NEW(b->arena, int, count);
+  for (int i = 0; i < count; i++) aliases[i] = i;
+  const char *origin = b->origin;
+  tfcl_require(b, ++b->depth <= 8, "formulas are nested too deeply; does one use its own op?");
+  wiring w = {aliases, tfcl_arena_copy(b->arena, inputs, count * sizeof(tfcl_value)),
+              TFCL_NEW(b->arena, tfcl_value *, computation->steps.count)};
+  for (int s = 0; s < computation->steps.count && !b->error; s++) {
+    tfcl_status status = lower_step(b, &computation->steps.at[s], &w, s);
+    if (status) b->error = tfcl_format(b->arena, "%s", status->message);
+    tfcl_status_free(status);
+  }
+  b->origin = origin, b->depth--;
+  for (int i = 0; i < computation->outputs.count && !b->error; i++)
+    outputs[i] = *end_of(&w, computation->outputs.at[i].wire);
 }
 
 void tfcl_find_constants(tfcl_arena *arena, tfcl_computation *computation) {

@@ -51,3 +51,7 @@ bool tfcl_is_folded(const tfcl_computation *computation, int input, const tfcl_t
 // `aliases` gives for each input the first input that is the same variable, or the input itself.
 tfcl_status tfcl_lower(tfcl_builder *b, const tfcl_computation *computation,
                        const tfcl_tensor *arguments, const int *aliases);
+
+// Lowers the steps on values of the builder's graph, as part of a formula.
+void tfcl_inline(tfcl_builder *b, const tfcl_computation *computation, const tfcl_value *inputs,
+                 tfcl_value *outputs);

@@ -30,7 +30,8 @@ typedef struct {
   // A variable is given as its current value; to assign to it, replace that entry. Halves are given
   // as float32, and results are rounded afterwards, unless the op takes bools or is TFCL_NARROW.
   tfcl_value *in;
-  tfcl_value *out;  // For outputs after the first, which the formula returns.
+  tfcl_value *out;          // For outputs after the first, which the formula returns.
+  const tfcl_dtype *types;  // What the outputs are converted to.
 } tfcl_args;
 
 typedef tfcl_value tfcl_formula_fn(tfcl_builder *b, const tfcl_args *args);
@@ -44,6 +45,7 @@ enum {
   TFCL_SEEDED = 16,
   TFCL_OVERWRITES = 32,  // It treats its first input as a variable, though that is a plain tensor.
   TFCL_USES_FLOAT64 = 64,  // Whatever its types, so it is left to the CPU if a device lacks that.
+  TFCL_OPAQUE = 128,       // It is a user's, so the host may be unable to work out its value.
 };
 
 #define TFCL_ARG(position) (1U << (position))
@@ -58,6 +60,7 @@ typedef struct tfcl_op_def {
   // For an op whose shapes or errors depend on device data: gives int64s that the host waits for,
   // and that `lower` then has as one more fixed input. Such an op never joins a cluster.
   tfcl_formula_fn *measure;
+  const char *identity;  // For a user's formula: tells it from others for the same op.
 } tfcl_op_def;
 
 // Null if tfcl has no formula for the op.

@@ -5,21 +5,14 @@
 #include "compiler/hoist.h"
 #include "ir/interpret.h"
 #include "ir/scalar.h"
-#include "plugin/plugin.h"
-
-// A tensor whose `dtype` is a TF_DataType, and whose data is null if that is not known. A variable
-// has any number there that tells it from the others.
-typedef tfcl_tensor described;
-
-// Gets "output" and a tensor, or "fingerprint", "ir", "source", "guessed" or "error" and a text.
-typedef void receiver(const char *what, const char *text, const described *tensor);
+#include "plugin/python.h"
 
 typedef struct {
   tfcl_op_kernel *kernel;
   int device;
-  const described *given;
+  const tfcl_described *given;
   int count;
-  receiver *receive;
+  tfcl_receiver *receive;
 } request;
 
 // Null if the node cannot be compiled. Its executables stay in the cache until it is closed.
@@ -80,8 +73,8 @@ static void send_outputs(tfcl_arena *arena, const request *r, const tfcl_graph *
     tfcl_value x = graph->results.at[i].value;
     bool wanted = tfcl_size(x) <= TFCL_SMALL && (c->outputs.at[i].on_host || !c->is_cluster);
     r->receive("output", "",
-               &(described){(tfcl_dtype)tfcl_tf_type(x->dtype), x->shape,
-                            wanted ? (void *)tfcl_interpret(arena, x, known) : NULL});
+               &(tfcl_described){(tfcl_dtype)tfcl_tf_type(x->dtype), x->shape,
+                                 wanted ? (void *)tfcl_interpret(arena, x, known) : NULL});
   }
 }
 
@@ -91,7 +84,8 @@ static tfcl_status send_listing(tfcl_arena *arena, const request *r, const tfcl_
   tfcl_listing listing;
   TFCL_PASS(tfcl_compile(arena, arena, graph, target, sizes, &plan, &listing));
   r->receive("ir", tfcl_graph_text(arena, &listing.graph), NULL);
-  for (int i = 0; i < plan.launches.count; i++) r->receive("source", listing.sources[i].text, NULL);
+  for (int i = 0; i < plan.launches.count; i++)
+    r->receive("source", listing.sources.at[i].text, NULL);
   return TFCL_OK;
 }
 
@@ -127,12 +121,10 @@ static tfcl_status compile(tfcl_arena *scratch, void *context) {
   return TFCL_OK;
 }
 
-// Returns 0, or the code of the error that `receive` has been given.
-TFCL_EXPORT int tfcl_python_compile(void *kernel, int device, const described *arguments, int count,
-                                    receiver *receive) {
-  tfcl_status status = tfcl_guard(compile, &(request){kernel, device, arguments, count, receive});
-  int code = status ? (int)status->code : 0;
-  if (status) receive("error", status->message, NULL);
-  tfcl_status_free(status);
-  return code;
+// A variable's data is any number that tells it from the others. Sends each "output", and
+// "fingerprint", "ir", "source" and "guessed".
+TFCL_EXPORT int tfcl_python_compile(void *kernel, int device, const tfcl_described *arguments,
+                                    int count, tfcl_receiver *receive) {
+  return tfcl_report(tfcl_guard(compile, &(request){kernel, device, arguments, count, receive}),
+                     receive);
 }

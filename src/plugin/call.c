@@ -3,21 +3,8 @@
 #include "plugin/call.h"
 
 #include "base/log.h"
+#include "plugin/extensions.h"
 #include "runtime/trace.h"
-
-// The kernel's context, or a locked variable, keeps the data alive once `source` is deleted.
-static tfcl_status consume_tensor(const tfcl_call *c, TF_Tensor *source, tfcl_tensor *out) {
-  *out = (tfcl_tensor){.data = tf.TensorData(source)};
-  bool known = tfcl_dtype_from(tf.TensorType(source), &out->dtype);
-  int rank = tf.NumDims(source);
-  for (int d = 0; d < rank; d++) tfcl_shape_add(&out->shape, tf.Dim(source, d));
-  tf.DeleteTensor(source);
-  if (!known) return tfcl_error(TFCL_INVALID_ARGUMENT, "a variable has the wrong type for its op");
-  if (rank > TFCL_MAX_RANK)
-    return tfcl_error(TFCL_UNIMPLEMENTED, "%s: tfcl takes at most %d axes, and an input has %d",
-                      c->kernel->function.name, TFCL_MAX_RANK, rank);
-  return TFCL_OK;
-}
 
 // The node's own inputs come first, and then the states or what was measured.
 static tfcl_status read_inputs(tfcl_call *c) {
@@ -33,7 +20,7 @@ static tfcl_status read_inputs(tfcl_call *c) {
     TF_Tensor *input = NULL;
     tf.GetInput(c->context, i, &input, c->status);
     TFCL_PASS(tfcl_take_status(c->status));
-    TFCL_PASS(consume_tensor(c, input, &c->arguments[i]));
+    TFCL_PASS(tfcl_consume_tensor(c->kernel->function.name, input, &c->arguments[i]));
   }
   for (int i = 0; i < c->kernel->states.count; i++)
     c->arguments[given + i] = c->kernel->states.at[i];
@@ -45,7 +32,8 @@ static tfcl_status read_variables(tfcl_call *c) {
   for (int i = 0; i < c->variables.inputs.count; i++) {
     TF_Tensor *value;
     TFCL_PASS(tfcl_open_variable(&c->variables, c->variables.inputs.at[i], &value));
-    TFCL_PASS(consume_tensor(c, value, &c->arguments[c->variables.inputs.at[i]]));
+    TFCL_PASS(tfcl_consume_tensor(c->kernel->function.name, value,
+                                  &c->arguments[c->variables.inputs.at[i]]));
   }
   return TFCL_OK;
 }
@@ -103,10 +91,11 @@ static tfcl_status measure(tfcl_call *c) {
   return execute(c, &c->kernel->measure, &measured->data);
 }
 
-static tfcl_status run(tfcl_arena *unused, void *context) {
-  (void)unused;
+static tfcl_status run(tfcl_arena *scratch, void *context) {
   tfcl_call *c = context;
   tfcl_op_kernel *kernel = c->kernel;
+  if (!kernel->function.computation.steps.count && !kernel->function.computation.is_cluster)
+    return tfcl_explain_refusal(scratch, kernel->node);
   c->device = tfcl_device_of(tf.GetStream(c->context, c->status));
   TFCL_PASS(tfcl_take_status(c->status));
   TFCL_PASS(read_inputs(c));

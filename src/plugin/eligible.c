@@ -58,7 +58,7 @@ static void inline_constants(tfcl_tf_graph *graph, tfcl_vertex *v) {
 }
 
 static bool is_known(const tfcl_vertex *v) {
-  if (v->ports.def->flags & (TFCL_SHAPE_ONLY | TFCL_SEEDED))
+  if (v->ports.def->flags & (TFCL_SHAPE_ONLY | TFCL_SEEDED | TFCL_OPAQUE))
     return v->ports.def->flags & TFCL_SHAPE_ONLY;
   for (int k = 0; k < v->ports.inputs.count; k++) {
     const tfcl_edge *edge = &v->inputs.at[k];

@@ -73,6 +73,9 @@ tfcl_inferred tfcl_infer(tfcl_tf_graph *graph, const tfcl_vertex *v, tfcl_side s
 // Overrides the node's kernel: the inputs or outputs in the bit mask are in host memory.
 void tfcl_use_host_memory(tfcl_arena *arena, Tf__Node *node, tfcl_side side, uint32_t which);
 
+// swaps.c: puts custom ops in the place of the calls to their fallbacks, where they can run.
+tfcl_status tfcl_swap_in_kernels(tfcl_tf_graph *graph);
+
 // lists.c: keeps lists from being copied between host and device in each turn of a loop.
 tfcl_status tfcl_settle_lists(tfcl_tf_graph *graph);
 

@@ -1,16 +1,17 @@
 // init.c: the entry points that TensorFlow calls, in this order, when it loads the plugin.
 //
 // An error from any of them would abort the process. So whatever goes wrong costs one line, and the
-// plugin then stays idle: it registers a platform of another name with no devices and no kernels.
+// plugin then stays idle: it registers a platform of another name with no devices.
 #include <string.h>
 
 #include "base/log.h"
-#include "plugin/plugin.h"
+#include "plugin/extensions.h"
 
 static struct {
   int loads;  // TensorFlow loads a plugin once for each path that leads to it.
   tfcl_device *devices;
   int device_count;
+  bool has_ops;  // Custom ops run on the CPU even if there is no device.
   char idle_names[26][sizeof "TFCL_IDLE_A"];
   const char *name;  // Of this load's platform and device type.
 } plugin;
@@ -23,7 +24,10 @@ int tfcl_offered_devices(tfcl_device **devices) {
 static void start(void) {
   if (tfcl_get_settings()->disable) return;
   tfcl_status status = tfcl_load_tensorflow();
+  if (status == TFCL_OK) status = tfcl_define_ops();
   if (status == TFCL_OK) status = tfcl_guard(tfcl_load_schemas, NULL);
+  plugin.has_ops = status == TFCL_OK;
+  if (plugin.has_ops) tfcl_load_kernel_path(), tfcl_check_replacements();
   const char *problem =
       status ? status->message : tfcl_list_devices(&plugin.devices, &plugin.device_count);
   if (problem) tfcl_warn("%s. TensorFlow will run without an OpenCL device.", problem);
@@ -56,7 +60,7 @@ TFCL_EXPORT void SE_InitPlugin(SE_PlatformRegistrationParams *params, TF_Status 
 }
 
 TFCL_EXPORT void TF_InitKernel(void) {
-  if (!is_active()) return;
+  if (plugin.loads != 1 || !plugin.has_ops) return;
   tfcl_status status = tfcl_guard(tfcl_register_kernels, NULL);
   if (status == TFCL_OK) return;
   tfcl_warn("%s. TensorFlow will run without an OpenCL device.", status->message);

@@ -32,6 +32,7 @@ static tfcl_status optimize(tfcl_arena *scratch, void *context) {
   tfcl_tf_graph *graph = &r->graph;
   graph->arena = scratch;
   TFCL_PASS(tfcl_read_graph(graph, r->input));
+  TFCL_PASS(tfcl_swap_in_kernels(graph));
   TFCL_PASS(tfcl_settle_lists(graph));
   tfcl_repair_placement(graph);
   tfcl_find_fallbacks(graph);

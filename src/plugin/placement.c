@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "plugin/graph.h"
+#include "plugin/plugin.h"
 
 static bool matches(const Tf__Kernel *kernel, const Tf__Node *node) {
   if (!tfcl_is_one_of(kernel->device_type, TFCL_DEVICE_TYPE " DEFAULT")) return false;
@@ -48,7 +49,7 @@ void tfcl_repair_placement(tfcl_tf_graph *graph) {
     const char *type = tfcl_on_device(node);
     if (!type) continue;
     tfcl_drop_attr(node, "_XlaMustCompile");
-    if (!v->ports.def && lacks_kernel(&c, node))
+    if (!v->ports.def && (tfcl_op_is(v, TFCL_CUSTOM_OP) || lacks_kernel(&c, node)))
       node->device =
           tfcl_format(graph->arena, "%.*sCPU:0", (int)(type - node->device), node->device);
   }

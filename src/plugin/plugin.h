@@ -3,10 +3,11 @@
 
 #include <pthread.h>
 
-#include "plugin/schema.h"
+#include "plugin/steps.h"
 #include "runtime/function.h"
 
 #define TFCL_CLUSTER_OP "TfclCluster"
+#define TFCL_CUSTOM_OP "TfclCustom"
 
 // The devices that TensorFlow is offered: none until the plugin has loaded, or if it cannot work.
 int tfcl_offered_devices(tfcl_device **devices);
@@ -16,8 +17,14 @@ void tfcl_fill_platform(SP_PlatformFns *functions);
 
 static inline tfcl_device *tfcl_device_of(SP_Stream stream) { return (tfcl_device *)stream; }
 
-// registry.c: the cluster op, and a kernel for each op of the table in each of its types.
+// registry.c. The first defines tfcl's two ops. The second gives the custom op its CPU kernel and,
+// if there is a device, registers a kernel for both and for each op of the table in each type.
+tfcl_status tfcl_define_ops(void);
 tfcl_status tfcl_register_kernels(tfcl_arena *scratch, void *unused);
+
+// The kernels of one op. For a node that several kernels match, the highest priority counts.
+tfcl_status tfcl_register_op(tfcl_arena *scratch, const tfcl_op_def *def, const Tf__Op *schema,
+                             int priority);
 
 // kernel.c: what every kernel is made into.
 typedef struct {
@@ -26,7 +33,7 @@ typedef struct {
   tfcl_function measure;    // If it has a step, it runs first and gives the function's last input.
   bool forwards_reference;  // The node's output is the reference that is its first input.
   const char *fallbacks;    // For the trace: the host math in this cluster's graph.
-  TFCL_LIST(tfcl_tensor) states;  // The function's state inputs.
+  tfcl_states states;       // The function's state inputs.
   pthread_mutex_t states_lock;
   struct tfcl_pack *packs;  // Newest first.
   pthread_mutex_t packs_lock;
@@ -46,6 +53,7 @@ void tfcl_discard_packs(tfcl_op_kernel *kernel);
 typedef void tfcl_call_fn(void *kernel, TF_OpKernelContext *context);
 tfcl_call_fn tfcl_call_function;     // call.c: the ops of the table, and clusters.
 tfcl_call_fn tfcl_call_on_host;      // detour.c: the ops on variables that have no formula.
+tfcl_call_fn tfcl_call_library;      // library_cpu.c: custom ops on the CPU device.
 tfcl_call_fn tfcl_assign_reference;  // variables.c.
 tfcl_call_fn tfcl_add_variants, tfcl_zero_variant;  // variants.c.
 

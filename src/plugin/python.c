@@ -3,10 +3,18 @@
 
 #include "base/log.h"
 #include "base/progress.h"
-#include "plugin/plugin.h"
+#include "plugin/extensions.h"
+#include "plugin/python.h"
 #include "runtime/database.h"
 #include "runtime/store.h"
 #include "runtime/trace.h"
+
+int tfcl_report(tfcl_status status, tfcl_receiver *receive) {
+  int code = status ? (int)status->code : 0;
+  if (status) receive("error", status->message, NULL);
+  tfcl_status_free(status);
+  return code;
+}
 
 // Each of these four is asked with rising indices until it gives null.
 
@@ -37,6 +45,11 @@ TFCL_EXPORT const char *tfcl_python_type(int index, const char *op) {
 TFCL_EXPORT const char *tfcl_python_device(int index) {
   tfcl_device *devices;
   return index >= 0 && index < tfcl_offered_devices(&devices) ? devices[index].name : NULL;
+}
+
+// Whether the op has a formula that the table does not list.
+TFCL_EXPORT bool tfcl_python_is_added(const char *op) {
+  return tfcl_equal(op, TFCL_CUSTOM_OP) || tfcl_implemented_schema(op);
 }
 
 TFCL_EXPORT bool tfcl_python_is_math(const char *op) { return tfcl_is_math(op); }

@@ -6,6 +6,7 @@ typedef struct {
   TF_Status *status;
   const tfcl_op_def *def;
   const Tf__Op *schema;
+  int priority;
   int *chosen;  // Per attribute of the schema: the TF_DataType, for those that are types.
 } registration;
 
@@ -55,7 +56,7 @@ static tfcl_status register_chosen(const registration *r) {
   for (size_t i = 0; i < schema->n_outputs; i++)
     if (tfcl_output_on_host(&inputs, port_of(r, schema->outputs[i], false)))
       tf.KernelBuilder_HostMemory(builder, schema->outputs[i]->name);
-  if (works_on_variables(schema)) tf.KernelBuilder_Priority(builder, 1);  // Above the detour.
+  if (r->priority) tf.KernelBuilder_Priority(builder, r->priority);
   return add_kernel(schema->name, builder, r->status);
 }
 
@@ -70,6 +71,15 @@ static tfcl_status register_types(const registration *r, size_t next) {
     if (tfcl_is(dtype, allowed)) TFCL_PASS(register_types(r, next + 1));
   }
   return TFCL_OK;
+}
+
+tfcl_status tfcl_register_op(tfcl_arena *scratch, const tfcl_op_def *def, const Tf__Op *schema,
+                             int priority) {
+  int *chosen = TFCL_NEW(scratch, int, schema->n_attrs);
+  registration r = {scratch, tf.NewStatus(), def, schema, priority, chosen};
+  tfcl_status status = register_types(&r, 0);
+  tf.DeleteStatus(r.status);
+  return status;
 }
 
 // With `attr` null, the kernel is for every type.
@@ -101,46 +111,78 @@ static tfcl_status register_for_variants(const char *op, tfcl_call_fn *call, TF_
   return add_kernel(op, builder, status);
 }
 
-// See outline.c for what the arguments and attributes hold.
-static tfcl_status register_cluster_op(TF_Status *status) {
-  static const char *const attrs[] = {"computation: string",        "results: list(int)",
-                                      "fallbacks: string",          "N: int >= 0",
-                                      "Tdevice: list(type) >= 0",   "Thost: list(type) >= 0",
-                                      "Tfixed: list(type) >= 0",    "Tdevice_out: list(type) >= 0",
-                                      "Thost_out: list(type) >= 0", "dynamic: bool = false"};
-  static const char *const inputs[] = {"variables: N * resource", "device: Tdevice", "host: Thost",
-                                       "fixed: Tfixed"};
-  static const char *const on_host[] = {"variables", "host", "fixed", "host_out"};
-  TF_OpDefinitionBuilder *op = tf.NewOpDefinitionBuilder(TFCL_CLUSTER_OP);
-  for (size_t i = 0; i < TFCL_COUNT(attrs); i++) tf.OpDefinitionBuilderAddAttr(op, attrs[i]);
-  for (size_t i = 0; i < TFCL_COUNT(inputs); i++) tf.OpDefinitionBuilderAddInput(op, inputs[i]);
-  tf.OpDefinitionBuilderAddOutput(op, "device_out: Tdevice_out");
-  tf.OpDefinitionBuilderAddOutput(op, "host_out: Thost_out");
-  tf.OpDefinitionBuilderSetIsStateful(op, true);
-  tf.OpDefinitionBuilderSetShapeInferenceFunction(op, tf.ShapeInferenceContextSetUnknownShape);
-  tf.RegisterOpDefinition(op, status);
-  TFCL_PASS(tfcl_take_status(status));
-  TF_KernelBuilder *builder = new_kernel(TFCL_CLUSTER_OP, tfcl_call_function);
-  for (size_t i = 0; i < TFCL_COUNT(on_host); i++) tf.KernelBuilder_HostMemory(builder, on_host[i]);
-  return add_kernel(TFCL_CLUSTER_OP, builder, status);
+// Each list ends with null.
+typedef struct {
+  const char *name, *inputs[5], *outputs[3], *attrs[14], *on_host[5];
+  bool stateful;
+} own_op;
+
+// See outline.c and custom.c for what the arguments and attributes hold.
+static const own_op own_ops[] = {
+    {TFCL_CLUSTER_OP,
+     {"variables: N * resource", "device: Tdevice", "host: Thost", "fixed: Tfixed"},
+     {"device_out: Tdevice_out", "host_out: Thost_out"},
+     {"computation: string", "results: list(int)", "fallbacks: string", "N: int >= 0",
+      "Tdevice: list(type) >= 0", "Thost: list(type) >= 0", "Tfixed: list(type) >= 0",
+      "Tdevice_out: list(type) >= 0", "Thost_out: list(type) >= 0", "dynamic: bool = false"},
+     {"variables", "host", "fixed", "host_out"},
+     .stateful = true},
+    {TFCL_CUSTOM_OP,
+     {"operands: Tin", "sizes: int32"},
+     {"results: Tout"},
+     {"format: int", "op: string", "Tin: list(type)", "Tout: list(type)", "inputs: string = ''",
+      "outputs: string = ''", "scratch: string = ''", "zeroed: string = ''",
+      "attributes: string = ''", "header: string = ''", "elementwise: string = ''",
+      "kernel: string = ''", "guarded: bool = false"},
+     {"sizes"}},
+};
+
+tfcl_status tfcl_define_ops(void) {
+  TF_Status *tf_status = tf.NewStatus();
+  for (const own_op *op = own_ops; op < own_ops + TFCL_COUNT(own_ops); op++) {
+    TF_OpDefinitionBuilder *builder = tf.NewOpDefinitionBuilder(op->name);
+    for (int i = 0; op->attrs[i]; i++) tf.OpDefinitionBuilderAddAttr(builder, op->attrs[i]);
+    for (int i = 0; op->inputs[i]; i++) tf.OpDefinitionBuilderAddInput(builder, op->inputs[i]);
+    for (int i = 0; op->outputs[i]; i++) tf.OpDefinitionBuilderAddOutput(builder, op->outputs[i]);
+    tf.OpDefinitionBuilderSetIsStateful(builder, op->stateful);
+    tf.OpDefinitionBuilderSetShapeInferenceFunction(builder,
+                                                    tf.ShapeInferenceContextSetUnknownShape);
+    tf.RegisterOpDefinition(builder, tf_status);
+    if (tf.GetCode(tf_status) != TF_OK) break;
+  }
+  tfcl_status status = tfcl_take_status(tf_status);
+  tf.DeleteStatus(tf_status);
+  return status;
+}
+
+static tfcl_status register_for_device(tfcl_arena *scratch, TF_Status *status) {
+  for (const own_op *op = own_ops; op < own_ops + TFCL_COUNT(own_ops); op++) {
+    TF_KernelBuilder *builder = new_kernel(op->name, tfcl_call_function);
+    for (int i = 0; op->on_host[i]; i++) tf.KernelBuilder_HostMemory(builder, op->on_host[i]);
+    TFCL_PASS(add_kernel(op->name, builder, status));
+  }
+  TFCL_PASS(register_for_variants("AddN", tfcl_add_variants, status));
+  TFCL_PASS(register_for_variants("ZerosLike", tfcl_zero_variant, status));
+  for (size_t i = 0; i < tfcl_all_schemas()->n_ops; i++) {
+    const Tf__Op *schema = tfcl_all_schemas()->ops[i];
+    const tfcl_op_def *def = tfcl_find_op(schema->name);
+    bool has_detour = works_on_variables(schema);  // A formula ranks above that.
+    if (def && !(def->flags & TFCL_BUILT_IN))
+      TFCL_PASS(tfcl_register_op(scratch, def, schema, has_detour));
+    if (has_detour) TFCL_PASS(register_detours(schema, status));
+  }
+  return TFCL_OK;
 }
 
 tfcl_status tfcl_register_kernels(tfcl_arena *scratch, void *unused) {
   (void)unused;
-  tfcl_status status = TFCL_OK;
+  tfcl_device *devices;
   TF_Status *tf_status = tf.NewStatus();
-  TFCL_TRY(register_cluster_op(tf_status));
-  TFCL_TRY(register_for_variants("AddN", tfcl_add_variants, tf_status));
-  TFCL_TRY(register_for_variants("ZerosLike", tfcl_zero_variant, tf_status));
-  for (size_t i = 0; i < tfcl_all_schemas()->n_ops; i++) {
-    const Tf__Op *schema = tfcl_all_schemas()->ops[i];
-    const tfcl_op_def *def = tfcl_find_op(schema->name);
-    bool built = def && !(def->flags & TFCL_BUILT_IN);
-    registration r = {scratch, tf_status, def, schema, TFCL_NEW(scratch, int, schema->n_attrs)};
-    if (built) TFCL_TRY(register_types(&r, 0));
-    if (works_on_variables(schema)) TFCL_TRY(register_detours(schema, tf_status));
-  }
-done:
+  TF_KernelBuilder *on_cpu = tf.NewKernelBuilder(TFCL_CUSTOM_OP, "CPU", tfcl_create_kernel,
+                                                 tfcl_call_library, tfcl_delete_kernel);
+  tfcl_status status = add_kernel(TFCL_CUSTOM_OP, on_cpu, tf_status);
+  if (status == TFCL_OK && tfcl_offered_devices(&devices))
+    status = register_for_device(scratch, tf_status);
   tf.DeleteStatus(tf_status);
   return status;
 }

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "ir/interpret.h"
-#include "plugin/plugin.h"
+#include "plugin/extensions.h"
 
 static struct {
   tfcl_arena arena;  // Kept for the life of the process.
@@ -44,7 +44,7 @@ const Tf__Ops *tfcl_all_schemas(void) { return schemas.all; }
 
 const Tf__Op *tfcl_schema_of(const char *op) {
   int found = tfcl_map_get(&schemas.by_name, op, strlen(op));
-  return found < 0 ? NULL : schemas.all->ops[found];
+  return found < 0 ? tfcl_implemented_schema(op) : schemas.all->ops[found];
 }
 
 const Tf__Value *tfcl_node_attr(const Tf__Node *node, const char *name) {
@@ -54,6 +54,12 @@ const Tf__Value *tfcl_node_attr(const Tf__Node *node, const char *name) {
   for (size_t i = 0; schema && i < schema->n_attrs; i++)
     if (tfcl_equal(schema->attrs[i]->name, name)) return schema->attrs[i]->preset;
   return NULL;
+}
+
+const char *tfcl_string_attr(tfcl_arena *arena, const Tf__Node *node, const char *name) {
+  const Tf__Value *value = tfcl_node_attr(node, name);
+  if (!value || !value->string.len) return NULL;
+  return tfcl_format(arena, "%.*s", (int)value->string.len, (char *)value->string.data);
 }
 
 bool tfcl_lists_type(const Tf__Value *list, int tf_type) {
@@ -144,7 +150,9 @@ static void add_ports(tfcl_arena *arena, const Tf__Node *node, const Tf__Op__Arg
   if (arg->types_attr) {
     const Tf__Value__List *list = tfcl_node_attr(node, arg->types_attr)->list;
     for (size_t k = 0; list && k < list->n_types; k++)
-      TFCL_PUSH(arena, *ports, (tfcl_port){list->types[k], fixed});
+      TFCL_PUSH(arena, *ports,
+                (tfcl_port){list->types[k], fixed,
+                            .on_device = !fixed && tfcl_equal(node->op, TFCL_CUSTOM_OP)});
     return;
   }
   int type = arg->type_attr ? tfcl_node_attr(node, arg->type_attr)->type : arg->type;
@@ -153,10 +161,11 @@ static void add_ports(tfcl_arena *arena, const Tf__Node *node, const Tf__Op__Arg
     TFCL_PUSH(arena, *ports, (tfcl_port){type, fixed, arg->is_reference});
 }
 
-tfcl_interface tfcl_interface_of(tfcl_arena *arena, const Tf__Node *node) {
-  tfcl_interface found = {tfcl_find_op(node->op)};
-  const Tf__Op *schema = tfcl_schema_of(node->op);
-  if (!found.def || !schema || !is_supported(found.def, schema, node)) return (tfcl_interface){0};
+tfcl_interface tfcl_interface_with(tfcl_arena *arena, const Tf__Node *node,
+                                   const tfcl_op_def *def) {
+  tfcl_interface found = {def};
+  const Tf__Op *schema = def ? tfcl_schema_of(node->op) : NULL;
+  if (!schema || !is_supported(found.def, schema, node)) return (tfcl_interface){0};
   for (size_t i = 0; i < schema->n_inputs; i++)
     add_ports(arena, node, schema->inputs[i], tfcl_has_bit(found.def->fixed, (int)i),
               &found.inputs);
@@ -165,11 +174,21 @@ tfcl_interface tfcl_interface_of(tfcl_arena *arena, const Tf__Node *node) {
   return found;
 }
 
+tfcl_interface tfcl_interface_of(tfcl_arena *arena, const Tf__Node *node) {
+  if (tfcl_equal(node->op, TFCL_CUSTOM_OP)) return tfcl_custom_interface(arena, node);
+  const tfcl_op_def *def = tfcl_find_op(node->op);
+  if (!def) return tfcl_implemented_interface(arena, node);
+  tfcl_interface found = tfcl_interface_with(arena, node, def);
+  if (found.def) tfcl_replace_formula(arena, node, &found);
+  return found;
+}
+
 bool tfcl_input_on_host(tfcl_port port) {
-  return port.fixed || port.type == TF_INT32 || port.type == TF_RESOURCE;
+  return port.fixed || (port.type == TF_INT32 && !port.on_device) || port.type == TF_RESOURCE;
 }
 
 bool tfcl_output_on_host(const tfcl_ports *inputs, tfcl_port port) {
+  if (port.on_device) return false;
   if (port.type != TF_BOOL) return port.type == TF_INT32;
   for (int k = 0; k < inputs->count; k++)
     if (inputs->at[k].type != TF_INT32) return false;
@@ -238,8 +257,7 @@ tfcl_attrs tfcl_attrs_of(tfcl_arena *arena, const Tf__Node *node) {
                       value->real};
     tfcl_dtype dtype;
     if (value->has_type && tfcl_dtype_from(value->type, &dtype)) attr.integer = dtype;
-    if (value->string.len)
-      attr.string = tfcl_format(arena, "%.*s", (int)value->string.len, (char *)value->string.data);
+    attr.string = tfcl_string_attr(arena, node, attr.name);
     if (value->list)
       attr.list = (tfcl_numbers){(int64_t)value->list->n_integers, value->list->integers};
     if (value->list && value->list->n_reals)

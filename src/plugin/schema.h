@@ -11,7 +11,8 @@ tfcl_status tfcl_load_schemas(tfcl_arena *scratch, void *unused);
 
 const Tf__Ops *tfcl_all_schemas(void);
 
-// Null for a function, or an op that was registered after the plugin loaded.
+// Null for a function, and for an op that was registered after the plugin loaded, unless it has
+// been given to tfcl.implement().
 const Tf__Op *tfcl_schema_of(const char *op);
 
 // Parses a message into the arena. Null if the bytes are malformed.
@@ -24,6 +25,9 @@ void *tfcl_parse_buffer(tfcl_arena *arena, const ProtobufCMessageDescriptor *typ
 
 // The node's attribute, else the op's default for it, else null.
 const Tf__Value *tfcl_node_attr(const Tf__Node *node, const char *name);
+
+// Null if it is empty.
+const char *tfcl_string_attr(tfcl_arena *arena, const Tf__Node *node, const char *name);
 
 bool tfcl_lists_type(const Tf__Value *list, int tf_type);
 
@@ -48,16 +52,21 @@ typedef struct {
   int type;           // A TF_DataType.
   bool fixed;         // The formula needs its value.
   bool is_reference;  // To a variable of TensorFlow 1.
+  bool on_device;     // Whatever its type: it is in a list of mixed types, which has one kind of
+                      // memory.
 } tfcl_port;
 
 typedef TFCL_LIST(tfcl_port) tfcl_ports;
 
 typedef struct {
-  const tfcl_op_def *def;  // Null unless the table has the op in the node's types.
+  const tfcl_op_def *def;  // Null unless the device can run the op in the node's types.
   tfcl_ports inputs, outputs;
 } tfcl_interface;
 
+// The first finds the node's formula, in the table or among what users have added. The second is
+// given one, or null. The answer may point to the node.
 tfcl_interface tfcl_interface_of(tfcl_arena *arena, const Tf__Node *node);
+tfcl_interface tfcl_interface_with(tfcl_arena *arena, const Tf__Node *node, const tfcl_op_def *def);
 
 // Whether a kernel for one op takes a tensor in host memory. int32 is there, as TensorFlow expects.
 // So is a bool that is computed from int32 alone, since it is usually a loop's condition.

@@ -82,3 +82,16 @@ bool tfcl_dtype_from(int tf_type, tfcl_dtype *dtype) {
 }
 
 TF_DataType tfcl_tf_type(tfcl_dtype dtype) { return tf_types[dtype]; }
+
+tfcl_status tfcl_consume_tensor(const char *reader, TF_Tensor *source, tfcl_tensor *out) {
+  *out = (tfcl_tensor){.data = tf.TensorData(source)};
+  bool known = tfcl_dtype_from(tf.TensorType(source), &out->dtype);
+  int rank = tf.NumDims(source);
+  for (int d = 0; d < rank; d++) tfcl_shape_add(&out->shape, tf.Dim(source, d));
+  tf.DeleteTensor(source);
+  if (!known) return tfcl_error(TFCL_INVALID_ARGUMENT, "a variable has the wrong type for its op");
+  if (rank > TFCL_MAX_RANK)
+    return tfcl_error(TFCL_UNIMPLEMENTED, "%s: tfcl takes at most %d axes, and an input has %d",
+                      reader, TFCL_MAX_RANK, rank);
+  return TFCL_OK;
+}

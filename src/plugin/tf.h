@@ -75,6 +75,10 @@ void tfcl_give_status(tfcl_status from, TF_Status *to);
 // Makes the kernel's call fail, unless the status is TFCL_OK.
 void tfcl_fail_call(TF_OpKernelContext *context, tfcl_status status);
 
+// Describes a tensor and deletes it. A kernel's context, or a locked variable, keeps the data
+// alive.
+tfcl_status tfcl_consume_tensor(const char *reader, TF_Tensor *source, tfcl_tensor *out);
+
 // Whether tfcl has the type; if so, sets `dtype`.
 bool tfcl_dtype_from(int tf_type, tfcl_dtype *dtype);
 TF_DataType tfcl_tf_type(tfcl_dtype dtype);

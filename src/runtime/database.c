@@ -25,7 +25,9 @@ static const char schema[] =
     "  checksum BLOB, bytes BLOB);"
     "CREATE TABLE kernels (program INTEGER REFERENCES programs ON DELETE CASCADE, name TEXT,"
     "  PRIMARY KEY (program, name)) WITHOUT ROWID;"
-    "CREATE INDEX kernels_by_name ON kernels (name);";
+    "CREATE INDEX kernels_by_name ON kernels (name);"
+    "CREATE TABLE tunings (device TEXT, driver TEXT, key BLOB, winner INTEGER,"
+    "  PRIMARY KEY (device, driver, key)) WITHOUT ROWID;";
 
 struct tfcl_database {
   sqlite3 *connection;

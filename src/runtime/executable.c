@@ -8,12 +8,38 @@
 #include "compiler/hoist.h"
 #include "ir/interpret.h"
 #include "runtime/trace.h"
+#include "runtime/tuning.h"
 
 typedef struct {
   tfcl_executable *executable;
   const tfcl_graph *graph;
   tfcl_sizes sizes;
 } recipe;
+
+// All but rivals are built together.
+static tfcl_status get_kernels(tfcl_arena *scratch, tfcl_executable *e,
+                               const tfcl_source *sources) {
+  const tfcl_launch *launches = e->plan.launches.at;
+  tfcl_ints sure = {0};
+  TFCL_LIST(tfcl_source) batch = {0};
+  for (int i = 0; i < e->plan.launches.count; i += 1 + launches[i].rivals) {
+    if (launches[i].rivals) {
+      TFCL_PASS(tfcl_ready_rivals(e, sources, i));
+      continue;
+    }
+    TFCL_PUSH(scratch, sure, i);
+    TFCL_PUSH(scratch, batch, sources[i]);
+  }
+  tfcl_shared_kernel **kernels = TFCL_NEW(scratch, tfcl_shared_kernel *, sure.count);
+  tfcl_status status = tfcl_get_kernels(e->device, batch.at, batch.count, kernels, &e->supply);
+  for (int i = 0; i < sure.count; i++) {
+    e->kernels[sure.at[i]] = kernels[i];
+    if (status == TFCL_OK && batch.at[i].custom)
+      status = tfcl_check_launch(e->device, tfcl_kernel_on(kernels[i], e->device),
+                                 &launches[sure.at[i]]);
+  }
+  return status;
+}
 
 static tfcl_status make(tfcl_arena *scratch, void *context) {
   const recipe *r = context;
@@ -33,9 +59,9 @@ static tfcl_status make(tfcl_arena *scratch, void *context) {
   if (tfcl_logging(TFCL_LOG_SOURCE))
     tfcl_log(TFCL_LOG_SOURCE, "the graph:\n%s", tfcl_graph_text(scratch, &listing.graph));
   e->kernels = TFCL_NEW(&e->arena, tfcl_shared_kernel *, e->plan.launches.count);
+  e->winners = TFCL_NEW(&e->arena, atomic_int, e->plan.launches.count);
   e->bytes += sizeof *e + tfcl_arena_bytes(&e->arena);
-  return tfcl_get_kernels(e->device, listing.sources, e->plan.launches.count, e->kernels,
-                          &e->supply);
+  return get_kernels(scratch, e, listing.sources.at);
 }
 
 static void destroy(tfcl_executable *executable) {
@@ -104,13 +130,21 @@ static tfcl_status launch(tfcl_executable *executable, int index, const tfcl_bin
   return tfcl_enqueue(executable->device, kernel, l, operands);
 }
 
-static tfcl_status launch_timed(tfcl_executable *executable, int index,
-                                const tfcl_bindings *bindings) {
+tfcl_status tfcl_time_launch(tfcl_executable *executable, int index, const tfcl_bindings *bindings,
+                             double *seconds) {
   TFCL_PASS(tfcl_finish(executable->device));
   double start = tfcl_now();
   TFCL_PASS(launch(executable, index, bindings));
   TFCL_PASS(tfcl_finish(executable->device));
-  tfcl_trace_kernel(executable->plan.launches.at[index].label, tfcl_now() - start);
+  *seconds = tfcl_now() - start;
+  return TFCL_OK;
+}
+
+static tfcl_status launch_timed(tfcl_executable *executable, int index,
+                                const tfcl_bindings *bindings) {
+  double seconds;
+  TFCL_PASS(tfcl_time_launch(executable, index, bindings, &seconds));
+  tfcl_trace_kernel(executable->plan.launches.at[index].label, seconds);
   return TFCL_OK;
 }
 
@@ -118,8 +152,10 @@ tfcl_status tfcl_run(tfcl_executable *executable, const tfcl_bindings *bindings)
   const tfcl_plan *plan = &executable->plan;
   if (plan->upload_bytes) TFCL_PASS(tfcl_guard(upload_inputs, &(run){plan, bindings}));
   bool timed = tfcl_tracing();
-  for (int i = 0; i < plan->launches.count; i++)
-    TFCL_PASS((timed ? launch_timed : launch)(executable, i, bindings));
+  for (int i = 0, winner; i < plan->launches.count; i += 1 + plan->launches.at[i].rivals) {
+    TFCL_PASS(tfcl_find_winner(executable, i, bindings, &winner));
+    TFCL_PASS((timed ? launch_timed : launch)(executable, winner, bindings));
+  }
   for (int i = 0; i < plan->write_backs.count; i++) {
     const tfcl_transfer *t = &plan->write_backs.at[i];
     TFCL_PASS(tfcl_copy(bindings->params[t->index], address_of(bindings, t->place), t->bytes));

@@ -8,7 +8,8 @@
 typedef struct tfcl_executable {
   tfcl_device *device;
   tfcl_plan plan;
-  tfcl_shared_kernel **kernels;  // Per launch.
+  tfcl_shared_kernel **kernels;  // Per launch; null for a rival that is out of the race.
+  atomic_int *winners;  // Per launch that has rivals: the launch to use, or -1 before the race.
   tfcl_supply supply;
 
   // If not null, the work that depends on constant parameters alone. Its parameters are those in
@@ -38,6 +39,10 @@ typedef struct {
 
 // Queues the work. Host parameters have been read when it returns.
 tfcl_status tfcl_run(tfcl_executable *executable, const tfcl_bindings *bindings);
+
+// Runs one launch by itself.
+tfcl_status tfcl_time_launch(tfcl_executable *executable, int index, const tfcl_bindings *bindings,
+                             double *seconds);
 
 // After tfcl_run(): fills in the host results, waiting for the device only if they need it.
 tfcl_status tfcl_collect(tfcl_executable *executable, const tfcl_bindings *bindings);

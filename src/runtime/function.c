@@ -54,6 +54,7 @@ void tfcl_seal_function(tfcl_arena *scratch, tfcl_function *function) {
   for (int s = 0; s < c->steps.count; s++) {
     const tfcl_step *step = &c->steps.at[s];
     tfcl_key_string(&key, step->def->name);
+    tfcl_key_string(&key, step->def->identity);
     tfcl_key_number(&key, step->measures);
     tfcl_key_bytes(&key, step->inputs.at, step->inputs.count * sizeof(tfcl_wire));
     tfcl_key_bytes(&key, step->outputs.at, step->outputs.count * sizeof(tfcl_dtype));

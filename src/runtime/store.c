@@ -153,7 +153,39 @@ const char *tfcl_store_explain_miss(tfcl_arena *arena, const tfcl_compiler *comp
 }
 
 typedef struct {
-  int64_t bytes, programs, kernels;
+  const tfcl_compiler *compiler;
+  tfcl_fingerprint key;
+  int64_t winner;
+} tuning;
+
+static void find_winner(tfcl_database *d, void *context) {
+  tuning *t = context;
+  sqlite3_stmt *row =
+      tfcl_query(d, "SELECT winner FROM tunings WHERE device = ? AND driver = ? AND key = ?", "ssb",
+                 t->compiler->device, t->compiler->driver, &t->key, sizeof t->key);
+  if (tfcl_next_row(d, row)) t->winner = sqlite3_column_int64(row, 0);
+}
+
+int64_t tfcl_store_find_winner(const tfcl_compiler *compiler, tfcl_fingerprint key) {
+  tuning t = {compiler, key, -1};
+  if (tfcl_get_settings()->cache_size) warn_once(tfcl_transact(TFCL_READ, find_winner, &t));
+  return t.winner;
+}
+
+static void add_winner(tfcl_database *d, void *context) {
+  const tuning *t = context;
+  tfcl_next_row(
+      d, tfcl_query(d, "REPLACE INTO tunings VALUES (?, ?, ?, ?)", "ssbi", t->compiler->device,
+                    t->compiler->driver, &t->key, sizeof t->key, t->winner));
+}
+
+void tfcl_store_add_winner(const tfcl_compiler *compiler, tfcl_fingerprint key, int64_t winner) {
+  if (tfcl_get_settings()->cache_size)
+    warn_once(tfcl_transact(TFCL_WRITE, add_winner, &(tuning){compiler, key, winner}));
+}
+
+typedef struct {
+  int64_t bytes, programs, kernels, tunings;
   tfcl_text compilers;
 } summary;
 
@@ -162,6 +194,7 @@ static void summarize(tfcl_database *d, void *context) {
   s->bytes = bytes_in_use(d);
   s->programs = tfcl_query_number(d, "SELECT count(*) FROM programs");
   s->kernels = tfcl_query_number(d, "SELECT count(*) FROM kernels");
+  s->tunings = tfcl_query_number(d, "SELECT count(*) FROM tunings");
   sqlite3_stmt *row =
       tfcl_query(d, "SELECT count(*), device, driver, tfcl FROM programs GROUP BY 2, 3, 4", "");
   while (tfcl_next_row(d, row))
@@ -178,6 +211,7 @@ tfcl_status tfcl_store_describe(tfcl_text *out) {
   tfcl_print(out, "file:     %s\n", path);
   tfcl_print(out, "size:     %.1f MiB of %.1f MiB%s\n", (double)s.bytes / (1 << 20),
              (double)limit / (1 << 20), limit ? "" : " (off)");
+  tfcl_print(out, "tunings:  %" PRId64 "\n", s.tunings);
   tfcl_print(out, "kernels:  %" PRId64 "\nprograms: %" PRId64 "\n%s", s.kernels, s.programs,
              tfcl_string(&s.compilers));
   return TFCL_OK;

@@ -21,5 +21,10 @@ void tfcl_store_add(const tfcl_compiler *compiler, tfcl_stored program);
 const char *tfcl_store_explain_miss(tfcl_arena *arena, const tfcl_compiler *compiler,
                                     const char *name);
 
+// Tuning results, which outlast tfcl's versions and are never dropped to make room. The first gives
+// -1 if there is none; its answer has no checksum, so any must do no harm.
+int64_t tfcl_store_find_winner(const tfcl_compiler *compiler, tfcl_fingerprint key);
+void tfcl_store_add_winner(const tfcl_compiler *compiler, tfcl_fingerprint key, int64_t winner);
+
 // What the cache holds, in lines for people.
 tfcl_status tfcl_store_describe(tfcl_text *out);

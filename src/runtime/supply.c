@@ -77,6 +77,8 @@ static tfcl_status take_job(void *context, int job, tfcl_blob binary) {
   } else {
     tfcl_log(TFCL_LOG_COMPILES, "building in this process, since tfcl-build gave no usable binary");
     tfcl_status status = tfcl_guard(build_here, r);
+    if (status && status->code == TFCL_INTERNAL && r->jobs[job].custom)
+      status->code = TFCL_INVALID_ARGUMENT;
     if (!r->program) return status;
     tfcl_status_free(status);
   }
@@ -97,25 +99,26 @@ static void log_misses(tfcl_arena *arena, const request *r) {
   }
 }
 
-// Each kernel joins the program that is shortest so far.
+// Each kernel joins the program that is shortest so far. One with a user's text gets its own.
 static int form_jobs(tfcl_arena *arena, request *r) {
   int missing = 0, builders = tfcl_builder_count(r->device);
-  for (int i = 0; i < r->count; i++) missing += !r->needs[i].kernel;
-  int count = (int)tfcl_least(tfcl_round_up(tfcl_ceil_div(missing, MOST_KERNELS), builders),
-                              tfcl_ceil_div(missing, FEWEST_KERNELS));
-  tfcl_text *sources = TFCL_NEW(arena, tfcl_text, count);
-  r->jobs = TFCL_NEW(arena, tfcl_job, count);
-  r->names = TFCL_NEW(arena, tfcl_text, count);
+  for (int i = 0; i < r->count; i++) missing += !r->needs[i].kernel && !r->needs[i].source.custom;
+  int shared = (int)tfcl_least(tfcl_round_up(tfcl_ceil_div(missing, MOST_KERNELS), builders),
+                               tfcl_ceil_div(missing, FEWEST_KERNELS));
+  int count = shared;
+  tfcl_text *sources = TFCL_NEW(arena, tfcl_text, r->count);
+  r->jobs = TFCL_NEW(arena, tfcl_job, r->count);
+  r->names = TFCL_NEW(arena, tfcl_text, r->count);
   for (int i = 0; i < r->count; i++) {
     const tfcl_source *source = &r->needs[i].source;
     if (r->needs[i].kernel) continue;
-    int job = 0;
-    for (int j = 1; j < count; j++)
+    int job = source->custom ? count++ : 0;
+    for (int j = 1; j < shared && !source->custom; j++)
       if (sources[j].length < sources[job].length) job = j;
     sources[job].arena = r->names[job].arena = arena;
     tfcl_append(&sources[job], source->text, strlen(source->text));
     tfcl_print(&r->names[job], "%s ", source->name);
-    r->jobs[job] = (tfcl_job){sources[job].data, r->jobs[job].kernels + 1};
+    r->jobs[job] = (tfcl_job){sources[job].data, r->jobs[job].kernels + 1, source->custom};
   }
   return count;
 }

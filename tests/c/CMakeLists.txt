@@ -23,7 +23,7 @@ find_library(OCLGRIND oclgrind-rt-icd PATH_SUFFIXES oclgrind REQUIRED)
 # It allocates at every step, so there the sanitizer is spared recording who did.
 file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/oclgrind/oclgrind.icd" "${OCLGRIND}\n")
 
-foreach(name test_elementwise test_reductions test_products)
+foreach(name test_elementwise test_reductions test_products test_custom)
   add_c_test(${name})
   foreach(schedule cpu gpu)
     add_test(NAME ${name}.${schedule} COMMAND ${name})

@@ -70,7 +70,7 @@ static void scratch_memory_is_reused(void **state) {
   tfcl_plan plan = plan_of(t);
   assert_int_equal(plan.blocks.count, 1);
   assert_int_equal(plan.blocks.at[0], 2 * tfcl_bytes(x->dtype, &x->shape));
-  assert_string_equal(t->listing.sources[3].name, t->listing.sources[4].name);
+  assert_string_equal(t->listing.sources.at[3].name, t->listing.sources.at[4].name);
 }
 
 static void sparse_updates_touch_only_their_rows(void **state) {

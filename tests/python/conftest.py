@@ -8,6 +8,10 @@ if "TFCL_CACHE_DIR" not in os.environ:
     _cache = tempfile.TemporaryDirectory(prefix="tfcl-tests-")
     os.environ["TFCL_CACHE_DIR"] = _cache.name
 
+# The reference is TensorFlow's own CPU kernels. On some processors it would take oneDNN's, which
+# differ on empty tensors, NaN and bad input.
+os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
+
 import tensorflow as tf
 
 assert tf.config.list_physical_devices("OCL"), "these tests need tfcl and an OpenCL device"

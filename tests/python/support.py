@@ -63,6 +63,10 @@ def clusters_of(report):
     return [cluster for cluster in report.clusters if cluster.name.startswith("cluster_")]
 
 
+def labels_of(report):
+    return [kernel.label for cluster in report.clusters for kernel in cluster.kernels]
+
+
 def new_kernels(stats):
     """Unlike `compiles`, this does not depend on what other tests have left in the disk cache."""
     return stats["kernels_built"] + stats["kernels_loaded"]

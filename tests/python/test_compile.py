@@ -214,10 +214,10 @@ def test_each_device_gets_a_program_and_identical_ones_share_the_compile():
 
         program = tfcl.compile(towers, [tf.TensorSpec([99])] * 2)
         first, second = program.per_device.values()
-        results = program(np.zeros(99), np.zeros(99))
+        report = tfcl.explain(program, np.zeros(99), np.zeros(99))
         print(*program.per_device, first.source == second.source, tfcl.stats()["compiles"])
-        print(*(f"{y.device[-5:]} {y.numpy().sum()}" for y in results))
+        print(len(report.clusters), *(y.numpy().sum() for y in report.result))
     """
     settings = {"OCL_ICD_VENDORS": "pocl.icd", "POCL_DEVICES": "pthread pthread"}
     output, _ = run_python(program, TFCL_CACHE_SIZE="0", **settings)
-    assert output == "OCL:0 OCL:1 True 1\nOCL:0 198.0 OCL:1 198.0\n"
+    assert output == "OCL:0 OCL:1 True 1\n2 198.0 198.0\n"

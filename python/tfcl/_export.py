@@ -1,0 +1,30 @@
+"""Copies a SavedModel without its kernels."""
+
+import os
+import shutil
+from pathlib import Path
+
+from tensorflow.core.protobuf import saved_model_pb2
+
+from tfcl import _node
+
+
+def export_fallbacks(source: str | os.PathLike[str], destination: str | os.PathLike[str]) -> None:
+    """Copies a SavedModel to a new folder, with each custom op's fallback and no OpenCL C.
+
+    Raises ValueError, and writes nothing, if an op has no fallback.
+    """
+    model = saved_model_pb2.SavedModel.FromString(Path(source, "saved_model.pb").read_bytes())
+    lacking = set()
+    for meta_graph in model.meta_graphs:
+        graph = meta_graph.graph_def
+        for nodes in (graph.node, *(function.node_def for function in graph.library.function)):
+            for node in nodes:
+                node.attr.pop(_node.CARRIER, None)
+                if node.op == _node.OP:
+                    lacking.add(node.attr["op"].s.decode(errors="replace"))
+    if lacking:
+        raise ValueError(f"these ops were saved with no fallback: {', '.join(sorted(lacking))}")
+    # The fingerprint is that of the original.
+    shutil.copytree(source, destination, ignore=shutil.ignore_patterns("fingerprint.pb"))
+    Path(destination, "saved_model.pb").write_bytes(model.SerializeToString(deterministic=True))

@@ -1,0 +1,119 @@
+"""One TfclCustom node: runs it eagerly, or adds it to a graph. See docs/custom-ops.md."""
+
+import functools
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, fields
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.python.eager import context, execute
+from tensorflow.python.framework import op_def_library
+
+from tfcl import _calls
+
+OP = "TfclCustom"
+CARRIER = "_tfcl"
+"""The attribute in which a call of the fallback carries the node."""
+_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Node:
+    """The attributes."""
+
+    op: str
+    Tin: tuple[Any, ...]
+    Tout: tuple[Any, ...]
+    attributes: str
+    inputs: str = ""
+    outputs: str = ""
+    scratch: str = ""
+    zeroed: str = ""
+    header: str = ""
+    elementwise: str = ""
+    kernel: str = ""
+    guarded: bool = False
+
+
+@functools.lru_cache(1024)
+def _attrs(node: Node) -> dict[str, Any]:
+    attrs = {"format": _FORMAT} | {f.name: getattr(node, f.name) for f in fields(node)}
+    return attrs | {
+        key: [t.as_datatype_enum for t in getattr(node, key)] for key in ("Tin", "Tout")
+    }
+
+
+@functools.lru_cache(1024)
+def serialized(node: Node) -> bytes:
+    message = tf.compat.v1.NodeDef(op=OP)
+    for key, value in _attrs(node).items():
+        if isinstance(value, list):
+            message.attr[key].list.type.extend(value)
+        elif isinstance(value, str):
+            message.attr[key].s = value.encode()
+        else:
+            setattr(message.attr[key], "b" if isinstance(value, bool) else "i", value)
+    return bytes(message.SerializeToString(deterministic=True))
+
+
+@functools.lru_cache(1024)
+def places(node: Node) -> frozenset[str]:
+    """Has "device" and "cpu" for where the node can run, and "known" if TensorFlow has its op."""
+    return frozenset(_calls.ask("admit", *_calls.measured(serialized(node))).checked().texts)
+
+
+@functools.cache
+def _has_device() -> bool:
+    return bool(tf.config.list_logical_devices("OCL"))
+
+
+def runs_on_device(node: Node) -> bool:
+    """For an eager call in the current device scope."""
+    in_scope = context.context().device_spec.device_type != "CPU"
+    return in_scope and "device" in places(node) and _has_device()
+
+
+def apply(node: Node, inputs: Sequence[Any], sizes: Any) -> list[Any]:
+    if "known" not in places(node):
+        raise RuntimeError(f"{node.op} has no fallback, and tfcl is disabled or could not start")
+    attrs = _attrs(node)
+    if not tf.executing_eagerly():
+        given = {key: value for key, value in attrs.items() if key != "Tin"}
+        made = op_def_library.apply_op(
+            OP, node.op.strip("_"), operands=inputs, sizes=sizes, **given
+        )
+        return list(made)
+    flat = tuple(item for pair in attrs.items() for item in pair)
+    with nullcontext() if runs_on_device(node) else tf.device("/device:CPU:0"):
+        return list(execute.execute(OP, len(node.Tout), [*inputs, sizes], flat, context.context()))
+
+
+def apply_or_call(node: Node, inputs: Sequence[Any], sizes: Any, fallback: Any) -> list[Any]:
+    """Adds a call of the traced fallback, which the graph pass may swap for the node.
+
+    It is a Case with one branch, since TensorFlow would inline a plain call before the pass, or
+    take arguments and results out of it.
+    """
+    places(node)
+    outputs = tf.raw_ops.StatelessCase(
+        branch_index=0,
+        input=[*inputs, sizes, *fallback.captured_inputs],
+        Tout=node.Tout,
+        branches=[fallback],
+        output_shapes=[y.shape for y in fallback.outputs],
+        name=node.op.strip("_"),
+    )
+    call = outputs[0].op
+    call._set_attr(CARRIER, tf.compat.v1.AttrValue(s=serialized(node)))
+    call._set_attr(f"{CARRIER}_captures", tf.compat.v1.AttrValue(i=len(fallback.captured_inputs)))
+    return list(outputs)
+
+
+def carried_by(call: Any) -> Any:
+    """The NodeDef that stands for one from apply_or_call(). Any other stands for itself."""
+    if CARRIER not in call.attr:
+        return call
+    node = tf.compat.v1.NodeDef.FromString(call.attr[CARRIER].s)
+    node.input.extend(call.input[1 : 2 + len(node.attr["Tin"].list.type)])
+    return node

@@ -1,0 +1,76 @@
+// python_custom.c: what Python asks about custom ops and kernel libraries. Each call returns 0, or
+// the code of the error that `receive` has been given.
+#include "plugin/extensions.h"
+#include "plugin/python.h"
+
+typedef struct {
+  const char *bytes;  // A path, or a serialized node.
+  size_t length;
+  const tfcl_described *inputs;
+  int count;
+  tfcl_receiver *receive;
+  tfcl_status (*work)(tfcl_arena *scratch, const Tf__Node *node, const void *request);
+} request;
+
+static tfcl_status load(tfcl_arena *scratch, void *context) {
+  const request *r = context;
+  const tfcl_loaded *library;
+  TFCL_PASS(tfcl_load_library(r->bytes, &library));
+  for (const tfcl_op *op = library->ops; op < library->ops + library->count; op++) {
+#define SEND(member) r->receive(#member, op->member ? op->member : "", NULL)
+    SEND(name), SEND(inputs), SEND(outputs), SEND(attributes), SEND(gradient);
+#undef SEND
+    r->receive("types", tfcl_format(scratch, "%u", op->types), NULL);
+  }
+  return TFCL_OK;
+}
+
+// Sends the declarations of each entry.
+TFCL_EXPORT int tfcl_python_load(const char *path, tfcl_receiver *receive) {
+  return tfcl_report(tfcl_guard(load, &(request){path, .receive = receive}), receive);
+}
+
+static tfcl_status with_node(tfcl_arena *scratch, void *context) {
+  const request *r = context;
+  if (!tfcl_all_schemas()) return TFCL_OK;  // The plugin is idle.
+  const Tf__Node *node = tfcl_parse(scratch, &tf__node__descriptor, r->bytes, r->length);
+  return node ? r->work(scratch, node, r) : tfcl_error(TFCL_INTERNAL, "a node cannot be read");
+}
+
+static tfcl_status admit(tfcl_arena *scratch, const Tf__Node *node, const void *context) {
+  const request *r = context;
+  tfcl_device *devices;
+  TFCL_PASS(tfcl_trust(scratch, node));
+  r->receive("known", "", NULL);
+  if (tfcl_offered_devices(&devices) && tfcl_interface_of(scratch, node).def)
+    r->receive("device", "", NULL);
+  if (tfcl_library_op_of(scratch, node, TFCL_FOR_CPU, NULL)) r->receive("cpu", "", NULL);
+  return TFCL_OK;
+}
+
+// For a node that this process has made. Sends "known" if TensorFlow has tfcl's ops, and "device"
+// and "cpu" for where the node can run.
+TFCL_EXPORT int tfcl_python_admit(const char *node, size_t length, tfcl_receiver *receive) {
+  return tfcl_report(tfcl_guard(with_node, &(request){node, length, .receive = receive, admit}),
+                     receive);
+}
+
+static tfcl_status infer(tfcl_arena *scratch, const Tf__Node *node, const void *context) {
+  const request *r = context;
+  tfcl_tensor *inputs = tfcl_arena_copy(scratch, r->inputs, r->count * sizeof *inputs);
+  for (int k = 0; k < r->count; k++) tfcl_dtype_from((int)r->inputs[k].dtype, &inputs[k].dtype);
+  tfcl_builder b = tfcl_new_builder(scratch);
+  tfcl_use use = tfcl_infer_library_op(&b, node, inputs, r->count).use;
+  for (int k = 0; k < use.output_count && !b.error; k++)
+    r->receive(
+        "output", "",
+        &(tfcl_described){(tfcl_dtype)tfcl_tf_type(use.outputs[k].dtype), use.outputs[k].shape});
+  return tfcl_builder_status(&b);
+}
+
+// Sends each "output" of a library's op.
+TFCL_EXPORT int tfcl_python_infer(const char *node, size_t length, const tfcl_described *inputs,
+                                  int count, tfcl_receiver *receive) {
+  return tfcl_report(tfcl_guard(with_node, &(request){node, length, inputs, count, receive, infer}),
+                     receive);
+}

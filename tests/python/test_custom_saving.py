@@ -1,0 +1,180 @@
+"""Models with custom ops, in other processes."""
+
+import keras
+import pytest
+import tensorflow as tf
+import tfcl
+from support import assert_same, labels_of, normal, run_python
+from tensorflow.core.protobuf import saved_model_pb2
+
+# Each kernel is off by 0.001, which shows whether it or the fallback ran.
+backward = tfcl.elementwise(
+    "square_backward",
+    "T x, T dy",
+    "T dx",
+    "dx = 2 * x * dy + 0.001f;",
+    fallback=lambda x, dy: 2 * x * dy,
+)
+square = tfcl.kernel(
+    "square",
+    "T x",
+    "T y",
+    "int i = get_global_id(0); y[i] = x[i] * x[i] + 0.001f;",
+    gradient=lambda inputs, outputs, grads: backward(*inputs, *grads),
+    fallback=tf.square,
+)
+bare = tfcl.elementwise("bare", "T x", "T y", "y = -x;")
+
+TRAIN = """
+    import tensorflow as tf
+
+    model = tf.saved_model.load({path!r})
+    with tf.GradientTape() as tape:
+        y = model.run(tf.ones([1]))
+    model.w.assign_sub(tape.gradient(y, model.w) / 4)
+    print(f"{{y[0]:.3f}} {{4 * model.w:.3f}} {{model.run(tf.ones([70])).shape}}")
+"""
+BY_KERNEL, BY_FALLBACK = "9.001 5.999 (70,)\n", "9.000 6.000 (70,)\n"
+
+
+def save(op, path):
+    model = tf.Module()
+    model.w = tf.Variable(3.0)
+    model.run = tf.function(lambda x: op(x * model.w), input_signature=[tf.TensorSpec([None])])
+    tf.saved_model.save(model, path)
+    return str(path)
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    return save(square, tmp_path_factory.mktemp("model"))
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({}, BY_KERNEL),
+        ({"OCL_ICD_VENDORS": "/nonexistent"}, BY_FALLBACK),
+        ({"TFCL_GRAPH_KERNELS": "0"}, BY_FALLBACK),
+    ],
+    ids=["device", "no device", "kernels refused"],
+)
+def test_a_saved_model_trains_without_the_defining_code(saved, settings, expected):
+    assert run_python(TRAIN.format(path=saved), **settings)[0] == expected
+
+
+def test_an_export_has_no_kernels_and_trains_on_stock_tensorflow(saved, tmp_path):
+    tfcl.export_fallbacks(saved, tmp_path / "plain")
+    contents = (tmp_path / "plain" / "saved_model.pb").read_bytes()
+    assert b"get_global_id" not in contents
+    assert b"TfclCustom" not in contents
+    assert (
+        run_python(TRAIN.format(path=str(tmp_path / "plain")), TFCL_DISABLE="1")[0] == BY_FALLBACK
+    )
+    with pytest.raises(ValueError, match="no fallback: bare"):
+        tfcl.export_fallbacks(save(bare, tmp_path / "bare"), tmp_path / "none")
+    assert not (tmp_path / "none").exists()
+
+
+def test_a_loaded_model_can_be_saved_again(saved, tmp_path):
+    tf.saved_model.save(tf.saved_model.load(saved), tmp_path)
+    assert_same(tf.saved_model.load(tmp_path).run(tf.ones([1])), tf.constant([9.001]), 1e-6)
+
+
+def test_the_gradient_may_come_from_the_fallback_or_use_the_outputs(tmp_path):
+    source = "grow", "T x", "T y", "y = exp(x);"
+    from_output = tfcl.elementwise(*source, lambda xs, ys, dys: ys[0] * dys[0])
+    for i, op in enumerate([from_output, tfcl.elementwise(*source, fallback=tf.exp)]):
+        model = tf.saved_model.load(save(op, tmp_path / str(i)))
+        with tf.GradientTape() as tape:
+            y = model.run(tf.constant([0.5]))
+        assert_same(tape.gradient(y, model.w), 0.5 * tf.exp(1.5))
+
+
+def test_the_setting_refuses_only_kernels_from_graphs(tmp_path):
+    program = f"""
+        import tensorflow as tf, tfcl
+
+        own = tfcl.elementwise("own", "T x", "T y", "y = x + 1;")
+        print(own(1.0).numpy(), tf.function(own)(1.0).numpy())
+        model = tf.saved_model.load({save(bare, tmp_path)!r})
+        try:
+            model.run(tf.ones([1]))
+        except tf.errors.PermissionDeniedError as error:
+            print("TFCL_GRAPH_KERNELS=0 refuses" in error.message)
+    """
+    assert run_python(program, TFCL_GRAPH_KERNELS="0")[0] == "2.0 2.0\nTrue\n"
+
+
+def test_a_later_format_takes_the_fallback_or_is_refused(tmp_path):
+    def in_a_later_format(op):
+        path = tmp_path / op.name / "saved_model.pb"
+        save(op, path.parent)
+        model = saved_model_pb2.SavedModel.FromString(path.read_bytes())
+        for function in model.meta_graphs[0].graph_def.library.function:
+            for node in function.node_def:
+                if "format" in node.attr:
+                    node.attr["format"].i = 2
+                if "_tfcl" in node.attr:
+                    carried = tf.compat.v1.NodeDef.FromString(node.attr["_tfcl"].s)
+                    carried.attr["format"].i = 2
+                    node.attr["_tfcl"].s = carried.SerializeToString()
+        path.write_bytes(model.SerializeToString())
+        return tf.saved_model.load(path.parent)
+
+    with_fallback, without = in_a_later_format(square), in_a_later_format(bare)
+    assert with_fallback.run(tf.ones([1])) == 9
+    with pytest.raises(tf.errors.UnimplementedError, match="later release"):
+        without.run(tf.ones([1]))
+
+
+def test_a_node_of_format_1_runs():
+    """Written out in full, so that no change to the format goes unnoticed."""
+    node = {
+        "format": {"i": 1},
+        "op": {"s": b"pad"},
+        "Tin": {"list": {"type": [1]}},
+        "Tout": {"list": {"type": [1]}},
+        "inputs": {"s": b"T x"},
+        "outputs": {"s": b"T y"},
+        "scratch": {"s": b"int32 spare"},
+        "zeroed": {"s": b"y"},
+        "attributes": {"s": b"float[] k = [2.0], int G = 1\nfloat[] k = [2.0], int G = 2"},
+        "header": {"s": b"#define I get_global_id(0)"},
+        "kernel": {"s": b"y[I + 1] = k[0] * x[I];"},
+    }
+    graph = tf.compat.v1.GraphDef()
+    for name, dtype in ("x", 1), ("sizes", 3):
+        graph.node.add(name=name, op="Placeholder", attr={"dtype": {"type": dtype}})
+    graph.node.add(name="y", op="TfclCustom", input=["x", "sizes"], attr=node)
+    sizes = [1, 3, 0, 2, 1, 1, 0, 0, 0, 1, 3, 1, 5, 2, 1, 1, 2, 1, 1]
+
+    @tf.function
+    def run(x, sizes):
+        return tf.graph_util.import_graph_def(graph, {"x": x, "sizes": sizes}, ["y:0"])[0]
+
+    assert run(tf.constant([3.0, 4.0]), tf.constant(sizes)).numpy().tolist() == [0, 6, 8]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="too short"):
+        run(tf.constant([3.0, 4.0]), tf.constant(sizes[:-1]))
+
+
+@keras.saving.register_keras_serializable("tests")
+class Square(keras.layers.Layer):
+    def call(self, x):
+        return square(x)
+
+
+def test_keras_files_round_trip(tmp_path):
+    layers = (
+        keras.layers.Dense(4, bare),
+        Square(),
+        keras.layers.Lambda(square),
+        keras.layers.Activation(bare),
+    )
+    model, x = keras.Sequential([keras.Input([3]), *layers]), normal(40, 3)
+    model.save(tmp_path / "model.keras")
+    report = tfcl.explain(keras.models.load_model(tmp_path / "model.keras").predict, x, verbose=0)
+    assert_same(report.result, model(x))
+    assert any(label.startswith("square") for label in labels_of(report))
+    with pytest.raises(ValueError, match="define or load the custom op absent"):
+        tfcl.Op.from_config({"name": "absent"})
