@@ -78,7 +78,8 @@ def test_an_export_has_no_kernels_and_trains_on_stock_tensorflow(saved, tmp_path
 
 def test_a_loaded_model_can_be_saved_again(saved, tmp_path):
     tf.saved_model.save(tf.saved_model.load(saved), tmp_path)
-    assert_same(tf.saved_model.load(tmp_path).run(tf.ones([1])), tf.constant([9.001]), 1e-6)
+    model = tf.saved_model.load(tmp_path)
+    assert_same(model.run(tf.ones([1])), tf.constant([9.001]), 1e-6)
 
 
 def test_the_gradient_may_come_from_the_fallback_or_use_the_outputs(tmp_path):
