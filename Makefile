@@ -51,13 +51,18 @@ test-c: build/tests/build.ninja
 test-python: setup
 	$(BIN)/pytest --numprocesses $(JOBS) --dist worksteal $(PYTEST)
 
-# The tests that depend on the release, on the newest one.
+# The tests that depend on the release or the wheel, on the newest wheel with CUDA's kernels.
+NEWEST := variables.py references.py lists.py graph_pass.py explain.py custom_elementwise.py \
+  profiler.py keras.py::test_fit_matches_the_cpu jit.py::test_every_patch_has_its_target \
+  alias.py::test_listings_scopes_and_tf1_graphs_reach_the_devices
 test-newest:
-	$(MAKE) test-python VENV=.venv-newest TENSORFLOW=tensorflow-cpu \
-	  PYTEST='$(addprefix tests/python/test_,variables.py references.py lists.py graph_pass.py explain.py custom_elementwise.py) tests/python/test_keras.py::test_fit_matches_the_cpu'
+	$(MAKE) test-python VENV=.venv-newest TENSORFLOW=tensorflow \
+	  PYTEST='$(addprefix tests/python/test_,$(NEWEST))'
 
 # Also every op in every type, on both schedules, and the tests that take minutes each.
-test-full: test-c test-newest
+test-full: test-c test-newest setup
+	$(BIN)/pip install --quiet --no-deps 'tf-keras==2.21.*'
+	$(MAKE) test-python VENV=.venv-newest TENSORFLOW=tensorflow PYTEST=tests/python/test_alias.py
 	$(MAKE) test-python PYTEST=--full
 	TFCL_SCHEDULE=gpu $(MAKE) test-python PYTEST='--full tests/python/test_sweep.py tests/python/test_random_graphs.py'
 

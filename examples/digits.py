@@ -2,6 +2,8 @@
 
 `train` is an ordinary Keras program that knows nothing of tfcl. The digits are scikit-learn's copy
 of "Optical Recognition of Handwritten Digits" (E. Alpaydin and C. Kaynak, UCI): 1797 images of 8x8.
+
+With `--profile FOLDER` it trains with tfcl alone, and then profiles one more epoch.
 """
 
 import itertools
@@ -18,7 +20,7 @@ BATCH = 64
 GOAL = 0.95
 
 
-def train() -> dict[str, Any]:
+def train(profile: str | None = None) -> dict[str, Any]:
     import keras
     import tensorflow as tf
     from keras import layers
@@ -50,6 +52,10 @@ def train() -> dict[str, Any]:
     clock = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: ends.append(time.perf_counter()))
     model.fit(x, y, batch_size=BATCH, epochs=EPOCHS, callbacks=[clock], verbose=0)
     epochs = [end - start for start, end in itertools.pairwise(ends)]
+
+    if profile:
+        with tf.profiler.experimental.Profile(profile):
+            model.fit(x, y, batch_size=BATCH, verbose=0)
 
     where = model.weights[0].value.device.split("/device:")[-1]
     return {
@@ -97,5 +103,7 @@ if __name__ == "__main__":
         import tfcl
 
         print(json.dumps({**train(), "names": tfcl.devices()}))
+    elif len(sys.argv) == 3 and sys.argv[1] == "--profile":
+        train(profile=sys.argv[2])
     else:
         main()

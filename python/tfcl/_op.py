@@ -2,6 +2,7 @@
 
 import functools
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import Any, Protocol, TypeVar
 
 import tensorflow as tf
 
-from tfcl import _gradients, _node
+from tfcl import _gradients, _node, _plugin
 from tfcl._gradients import Tensors
 from tfcl._signature import Attributes, Signature, as_text, taking_attributes
 
@@ -45,6 +46,16 @@ def apply(plan: Plan, inputs: Tensors) -> Tensors:
 runner: ContextVar[Callable[[Plan, Tensors], Tensors]] = ContextVar("runner", default=apply)
 
 _latest: dict[str, "Op"] = {}
+
+
+@functools.cache
+def _warn_if_withdrawn() -> None:
+    if _plugin.loaded().tfcl_python_has_withdrawn():
+        warnings.warn(
+            "tfcl's custom ops run their fallbacks, since TensorFlow has a GPU of its own. "
+            "Set TFCL_DEVICES to use an OpenCL device.",
+            stacklevel=1,
+        )
 
 
 def _specs(inputs: Tensors) -> list[Any]:
@@ -142,6 +153,8 @@ class Op:
         if objection:
             return self._fall_back(inputs, attributes)
         plan = self._plan(inputs, attributes)
+        if self._fallback:
+            _warn_if_withdrawn()
         if tf.executing_eagerly():
             if _node.runs_on_device(plan.node):
                 return runner.get()(plan, inputs)

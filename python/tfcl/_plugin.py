@@ -24,9 +24,8 @@ def loaded() -> ctypes.CDLL:
         library.tfcl_python_device,
     ):
         listing.restype = ctypes.c_char_p
-    library.tfcl_python_is_added.restype = ctypes.c_bool
-    library.tfcl_python_is_math.restype = ctypes.c_bool
-    library.tfcl_python_start_trace.restype = ctypes.c_bool
+    for question in "is_added", "is_gpu", "is_math", "has_withdrawn", "withdraw", "start_trace":
+        getattr(library, f"tfcl_python_{question}").restype = ctypes.c_bool
     return library
 
 

@@ -29,6 +29,12 @@ static bool parse_graph_kernels(const char *value) {
   return true;
 }
 
+static bool parse_device_type(const char *value) {
+  if (tfcl_equal(value, "gpu")) settings.naming = TFCL_NAMED_GPU;
+  if (tfcl_equal(value, "ocl")) settings.naming = TFCL_NAMED_OCL;
+  return settings.naming != TFCL_NAMED_BY_KIND;
+}
+
 static bool parse_kernel_path(const char *value) {
   return snprintf(settings.kernel_path, sizeof settings.kernel_path, "%s", value) > 0;
 }
@@ -99,6 +105,7 @@ static const struct {
     {"TFCL_SCHEDULE", parse_schedule, "cpu or gpu"},
     {"TFCL_DEBUG", parse_debug, "0, 1, 2 or 3"},
     {"TFCL_MEMORY_LIMIT", parse_memory_limit, "a size such as 512M or 4G"},
+    {"TFCL_DEVICE_TYPE", parse_device_type, "GPU or OCL"},
     {"TFCL_CACHE_DIR", parse_cache_dir, "the path of a folder", true},
     {"TFCL_CACHE_SIZE", parse_cache_size, "a size such as 512M or 4G, or 0"},
     {"TFCL_KERNEL_PATH", parse_kernel_path, "paths, separated by colons", true},

@@ -7,6 +7,8 @@
 
 typedef enum { TFCL_SCHEDULE_AUTO, TFCL_SCHEDULE_CPU, TFCL_SCHEDULE_GPU } tfcl_schedule;
 
+typedef enum { TFCL_NAMED_BY_KIND, TFCL_NAMED_GPU, TFCL_NAMED_OCL } tfcl_naming;
+
 typedef struct {
   bool disable;                // TFCL_DISABLE
   char devices[512];           // TFCL_DEVICES; empty for the default choice.
@@ -17,6 +19,7 @@ typedef struct {
                                // none.
   int64_t cache_size;          // TFCL_CACHE_SIZE in bytes; 0 for no disk cache.
   char kernel_path[PATH_MAX];  // TFCL_KERNEL_PATH
+  tfcl_naming naming;          // TFCL_DEVICE_TYPE
   bool graph_kernels;          // TFCL_GRAPH_KERNELS
 } tfcl_settings;
 

@@ -14,7 +14,7 @@ typedef struct {
 typedef struct {
   int number;  // Its place in tfcl_list_devices().
   char name[256], vendor[256];
-  bool has_float64;
+  bool is_gpu, has_float64;
   int64_t memory;  // The most that tfcl will allocate.
   tfcl_target target;
   tfcl_compiler compiler;

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/install.h"
 #include "device/driver.h"
 
 enum { MAX_PLATFORMS = 16, MAX_DEVICES = 64 };
@@ -80,6 +81,7 @@ static void add_device(cl_device_id id) {
   found.kinds[found.count++] = kind_of(id);
   tfcl_cl.clGetDeviceInfo(id, CL_DEVICE_NAME, sizeof device->name - 1, device->name, NULL);
   tfcl_cl.clGetDeviceInfo(id, CL_DEVICE_VENDOR, sizeof device->vendor - 1, device->vendor, NULL);
+  device->is_gpu = kind_of(id) <= INTEGRATED_GPU;
   device->has_float64 = query(id, CL_DEVICE_DOUBLE_FP_CONFIG);
   device->target = target_of(id);
   device->compiler = compiler_of(device, id);
@@ -178,8 +180,15 @@ static void discover(void) {
     found.failure = choose_devices();
     return;
   }
-  found.failure = tfcl_error(
-      status->code, "%s; install your GPU's OpenCL driver, or pocl-opencl-icd", status->message);
+  char node[PATH_MAX];
+  found.failure =
+      tfcl_find_forbidden("/dev/dri/renderD*", node)
+          ? tfcl_error(
+                status->code,
+                "%s, and this user may not open %s; join that file's group, and log in again",
+                status->message, node)
+          : tfcl_error(status->code, "%s; install your GPU's OpenCL driver, or pocl-opencl-icd",
+                       status->message);
   tfcl_status_free(status);
 }
 

@@ -5,20 +5,33 @@
 #include <stdatomic.h>
 #include <sys/types.h>
 
-#include "device/device.h"
 #include "device/opencl.h"
+#include "device/timeline.h"
+
+typedef struct {
+  tfcl_span *spans;
+  cl_event *events;
+  int count, room;
+} tfcl_record;
+
+// Keeps a copy of the span's name and a reference to the event, if there is room.
+void tfcl_record_command(tfcl_record *record, tfcl_span span, cl_event event);
 
 struct tfcl_driver {
   cl_device_id id;
   cl_context context;
-  cl_command_queue queue;
+  _Atomic(cl_command_queue) queue;
   pid_t process;  // Drivers do not survive a fork.
   bool is_processor;
   _Atomic int64_t allocated;
 
-  pthread_mutex_t queue_lock;  // Covers kernel arguments and these two; never held while waiting.
-  int64_t backlog;             // Commands queued since `milestone`.
+  // Covers queueing, kernel arguments and the rest. Only a profiler holds it while waiting.
+  pthread_mutex_t queue_lock;
+  int64_t backlog;  // Commands queued since `milestone`.
   cl_event milestone;
+  cl_command_queue other_queue;  // It changes places with `queue` for a recording.
+  bool recording;
+  tfcl_record record;
 };
 
 // Where an address points.

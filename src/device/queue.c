@@ -14,6 +14,34 @@ enum {
   BYTES_PER_COMMAND = 64 << 10,
 };
 
+// From begin() to end() a command has the queue to itself.
+typedef struct {
+  struct tfcl_driver *driver;
+  cl_command_queue queue;
+  tfcl_span span;
+  cl_event event;
+} command;
+
+static command begin(const tfcl_device *device, const char *name, int64_t bytes) {
+  struct tfcl_driver *driver = device->driver;
+  pthread_mutex_lock(&driver->queue_lock);
+  return (command){driver,
+                   driver->queue,
+                   {(char *)name, driver->recording ? tfcl_wall_nanoseconds() : 0, .bytes = bytes}};
+}
+
+// For a command that needs its event only to be recorded.
+static cl_event *event_if_recorded(command *c) { return c->driver->recording ? &c->event : NULL; }
+
+// Passes `code` on. With `wait` it does that, and gives the command's own result.
+static cl_int end(command *c, cl_int code, bool wait) {
+  if (c->event && c->driver->recording) tfcl_record_command(&c->driver->record, c->span, c->event);
+  pthread_mutex_unlock(&c->driver->queue_lock);
+  if (c->event && wait) code = tfcl_cl.clWaitForEvents(1, &c->event);
+  if (c->event) tfcl_cl.clReleaseEvent(c->event);
+  return code;
+}
+
 static tfcl_status flush(tfcl_device *device, int64_t commands) {
   struct tfcl_driver *driver = device->driver;
   cl_event overdue = NULL;
@@ -56,17 +84,15 @@ tfcl_status tfcl_upload(void *address, const void *source, int64_t bytes) {
   tfcl_count(TFCL_COPIES_TO_DEVICE, 1);
   tfcl_count(TFCL_BYTES_TO_DEVICE, bytes);
   void *staging = source && bytes <= STAGING_LIMIT ? malloc(bytes) : NULL;
-  cl_event written = NULL;
-  cl_int code = tfcl_cl.clEnqueueWriteBuffer(
-      to.device->driver->queue, to.buffer, !staging, to.offset, bytes,
-      staging ? memcpy(staging, source, bytes) : source, 0, NULL, staging ? &written : NULL);
-  if (written &&
-      tfcl_cl.clSetEventCallback(written, CL_COMPLETE, free_staging, staging) == CL_SUCCESS)
-    staging = NULL;
-  else if (written)
-    code = tfcl_cl.clWaitForEvents(1, &written);
-  if (written) tfcl_cl.clReleaseEvent(written);
-  free(staging);
+  if (staging) source = memcpy(staging, source, bytes);
+  command c = begin(to.device, "MemcpyH2D", bytes);
+  cl_int code = tfcl_cl.clEnqueueWriteBuffer(c.queue, to.buffer, CL_FALSE, to.offset, bytes, source,
+                                             0, NULL, &c.event);
+  bool handed_over =
+      staging && c.event &&
+      tfcl_cl.clSetEventCallback(c.event, CL_COMPLETE, free_staging, staging) == CL_SUCCESS;
+  code = end(&c, code, !handed_over);
+  if (!handed_over) free(staging);
   TFCL_PASS(tfcl_cl_status(code, "copying to the device"));
   return flush(to.device, 1 + tfcl_least(bytes, STAGING_LIMIT) / BYTES_PER_COMMAND);
 }
@@ -77,10 +103,10 @@ tfcl_status tfcl_download(void *destination, const void *address, int64_t bytes)
   TFCL_PASS(tfcl_locate(address, bytes, &from));
   tfcl_count(TFCL_COPIES_TO_HOST, 1);
   tfcl_count(TFCL_BYTES_TO_HOST, bytes);
-  return tfcl_cl_status(
-      tfcl_cl.clEnqueueReadBuffer(from.device->driver->queue, from.buffer, CL_TRUE, from.offset,
-                                  bytes, destination, 0, NULL, NULL),
-      "copying to the host");
+  command c = begin(from.device, "MemcpyD2H", bytes);
+  cl_int code = tfcl_cl.clEnqueueReadBuffer(c.queue, from.buffer, CL_FALSE, from.offset, bytes,
+                                            destination, 0, NULL, &c.event);
+  return tfcl_cl_status(end(&c, code, true), "copying to the host");
 }
 
 static tfcl_status copy_through_host(void *destination, const void *source, int64_t bytes) {
@@ -98,10 +124,10 @@ tfcl_status tfcl_copy(void *destination, const void *source, int64_t bytes) {
   TFCL_PASS(tfcl_locate(destination, bytes, &to));
   if (from.device->driver != to.device->driver)
     return copy_through_host(destination, source, bytes);
-  TFCL_PASS(
-      tfcl_cl_status(tfcl_cl.clEnqueueCopyBuffer(to.device->driver->queue, from.buffer, to.buffer,
-                                                 from.offset, to.offset, bytes, 0, NULL, NULL),
-                     "copying on the device"));
+  command c = begin(to.device, "MemcpyD2D", bytes);
+  cl_int code = tfcl_cl.clEnqueueCopyBuffer(c.queue, from.buffer, to.buffer, from.offset, to.offset,
+                                            bytes, 0, NULL, event_if_recorded(&c));
+  TFCL_PASS(tfcl_cl_status(end(&c, code, false), "copying on the device"));
   return flush(to.device, 1);
 }
 
@@ -109,10 +135,10 @@ tfcl_status tfcl_fill(void *address, const void *pattern, int pattern_bytes, int
   tfcl_location to;
   if (!bytes) return TFCL_OK;
   TFCL_PASS(tfcl_locate(address, bytes, &to));
-  TFCL_PASS(
-      tfcl_cl_status(tfcl_cl.clEnqueueFillBuffer(to.device->driver->queue, to.buffer, pattern,
-                                                 pattern_bytes, to.offset, bytes, 0, NULL, NULL),
-                     "filling memory"));
+  command c = begin(to.device, "Memset", bytes);
+  cl_int code = tfcl_cl.clEnqueueFillBuffer(c.queue, to.buffer, pattern, pattern_bytes, to.offset,
+                                            bytes, 0, NULL, event_if_recorded(&c));
+  TFCL_PASS(tfcl_cl_status(end(&c, code, false), "filling memory"));
   return flush(to.device, 1);
 }
 
@@ -142,15 +168,15 @@ tfcl_status tfcl_enqueue(tfcl_device *device, tfcl_kernel kernel, const tfcl_lau
   for (int d = 0; d < 3; d++) local[d] = launch->grid.group[d], global[d] = launch->grid.items[d];
 
   cl_kernel handle = (cl_kernel)kernel;
-  pthread_mutex_lock(&driver->queue_lock);
+  command c = begin(device, launch->label, 0);
+  c.span.grid = launch->grid;
   cl_int code = tfcl_cl.clSetKernelArg(handle, count, count * sizeof *args + word_bytes, args);
   for (int i = 0; i < count && code == CL_SUCCESS; i++)
     code = tfcl_cl.clSetKernelArg(handle, i, sizeof(cl_mem), &buffers[i]);
   if (code == CL_SUCCESS)
-    code = tfcl_cl.clEnqueueNDRangeKernel(driver->queue, handle, 3, NULL, global, local, 0, NULL,
-                                          NULL);
+    code = tfcl_cl.clEnqueueNDRangeKernel(c.queue, handle, 3, NULL, global, local, 0, NULL,
+                                          event_if_recorded(&c));
   driver->backlog++;
-  pthread_mutex_unlock(&driver->queue_lock);
   tfcl_count(TFCL_LAUNCHES, 1);
-  return tfcl_cl_status(code, "launching a kernel");
+  return tfcl_cl_status(end(&c, code, false), "launching a kernel");
 }

@@ -23,9 +23,10 @@ static void bind_type(tfcl_builder *b, tfcl_custom *custom, tfcl_declaration *d,
   if (bound) {
     d->dtype = bound->dtype;
   } else if (!tfcl_parse_dtype(d->type, &d->dtype)) {
-    if (!tfcl_require(b, actual && isupper(*d->type), "%s has the unknown type %s", d->name,
-                      d->type))
+    if (!actual || !isupper(*d->type)) {
+      tfcl_fail(b, TFCL_INVALID_ARGUMENT, "%s has the unknown type %s", d->name, d->type);
       return;
+    }
     d->dtype = *actual;
     TFCL_PUSH(b->arena, custom->templates, (tfcl_declaration){.name = d->type, .dtype = *actual});
   }
@@ -49,7 +50,7 @@ tfcl_custom *tfcl_declare_custom(tfcl_builder *b, const tfcl_op *op, const tfcl_
                TFCL_MAX_INPUTS);
   tfcl_require(b, args->outputs && outputs.count <= TFCL_MAX_OUTPUTS,
                "an op has from 1 to %d outputs and scratch buffers", TFCL_MAX_OUTPUTS);
-  for (int k = 0; k < args->inputs && !b->error; k++) {
+  for (int k = 0; k < custom->inputs.count && !b->error; k++) {
     bind_type(b, custom, &custom->inputs.at[k], &args->in[k]->dtype);
     custom->inputs.at[k].shape = args->in[k]->shape;
   }

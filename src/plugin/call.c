@@ -59,14 +59,17 @@ tfcl_status tfcl_allocate(const tfcl_call *c, int64_t bytes, TF_Tensor **tensor)
   return tfcl_take_status(c->status);
 }
 
+static tfcl_status borrow(tfcl_call *c, int64_t bytes, void **address) {
+  int at = TFCL_PUSH(c->arena, c->borrowed, NULL);
+  TFCL_PASS(tfcl_allocate(c, bytes, &c->borrowed.at[at]));
+  *address = tf.TensorData(c->borrowed.at[at]);
+  return TFCL_OK;
+}
+
 tfcl_status tfcl_queue(tfcl_call *c, tfcl_executable *executable, tfcl_bindings *bindings) {
   const tfcl_plan *plan = &executable->plan;
   void **blocks = TFCL_NEW(c->arena, void *, plan->blocks.count);
-  for (int i = 0; i < plan->blocks.count; i++) {
-    int at = TFCL_PUSH(c->arena, c->borrowed, NULL);
-    TFCL_PASS(tfcl_allocate(c, plan->blocks.at[i], &c->borrowed.at[at]));
-    blocks[i] = tf.TensorData(c->borrowed.at[at]);
-  }
+  for (int i = 0; i < plan->blocks.count; i++) TFCL_PASS(borrow(c, plan->blocks.at[i], &blocks[i]));
   bindings->blocks = blocks;
   return tfcl_run(executable, bindings);
 }
@@ -91,6 +94,26 @@ static tfcl_status measure(tfcl_call *c) {
   return execute(c, &c->kernel->measure, &measured->data);
 }
 
+// A collective's arithmetic may allocate no output, and must leave it in the first input's buffer.
+// A kernel cannot write where it reads, so then the result is copied there.
+static tfcl_status make_output(tfcl_call *c, int index, void **result) {
+  tfcl_value x = c->executable->plan.graph.results.at[index].value;
+  int64_t bytes = tfcl_bytes(x->dtype, &x->shape);
+  TF_Tensor *output = tf.AllocateOutput(c->context, index, tfcl_tf_type(x->dtype), x->shape.dims,
+                                        (int)x->shape.rank, bytes, c->status);
+  bool forwards = tf.GetCode(c->status) == TF_INTERNAL && index == 0 &&
+                  !c->kernel->function.computation.outputs.at[0].on_host;
+  if (forwards)
+    output = tf.ForwardInputOrAllocateOutput(c->context, &index, 1, index, x->shape.dims,
+                                             (int)x->shape.rank, NULL, c->status);
+  TFCL_PASS(tfcl_take_status(c->status));
+  *result = tf.TensorData(output);
+  tf.DeleteTensor(output);
+  if (!forwards) return TFCL_OK;
+  c->forwarded = (tfcl_tensor){x->dtype, x->shape, *result};
+  return borrow(c, bytes, result);
+}
+
 static tfcl_status run(tfcl_arena *scratch, void *context) {
   tfcl_call *c = context;
   tfcl_op_kernel *kernel = c->kernel;
@@ -106,19 +129,14 @@ static tfcl_status run(tfcl_arena *scratch, void *context) {
   const tfcl_graph *graph = &c->executable->plan.graph;
   int outputs = kernel->function.computation.outputs.count;
   void **results = TFCL_NEW(c->arena, void *, graph->results.count);
-  for (int i = 0; i < outputs; i++) {
-    tfcl_value x = graph->results.at[i].value;
-    TF_Tensor *output =
-        tf.AllocateOutput(c->context, i, tfcl_tf_type(x->dtype), x->shape.dims, (int)x->shape.rank,
-                          tfcl_bytes(x->dtype, &x->shape), c->status);
-    TFCL_PASS(tfcl_take_status(c->status));
-    results[i] = tf.TensorData(output);
-    tf.DeleteTensor(output);
-  }
+  for (int i = 0; i < outputs; i++) TFCL_PASS(make_output(c, i, &results[i]));
   // The host computes each state's next value last, and from that state alone.
   for (int i = 0; i < kernel->states.count; i++) results[outputs + i] = kernel->states.at[i].data;
   c->holds_states = kernel->states.count && pthread_mutex_lock(&kernel->states_lock) == 0;
-  return execute(c, &kernel->function, results);
+  TFCL_PASS(execute(c, &kernel->function, results));
+  if (!c->forwarded.data) return TFCL_OK;
+  return tfcl_copy(c->forwarded.data, results[0],
+                   tfcl_bytes(c->forwarded.dtype, &c->forwarded.shape));
 }
 
 void tfcl_call_function(void *kernel, TF_OpKernelContext *context) {

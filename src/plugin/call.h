@@ -14,6 +14,7 @@ typedef struct {
   TFCL_LIST(TF_Tensor *) borrowed;  // Given back when the call ends,
   tfcl_variables variables;         // as are these locks.
   bool holds_states, holds_packs;
+  tfcl_tensor forwarded;  // If it has data: the input that is also the first output.
 } tfcl_call;
 
 // call.c.

@@ -11,6 +11,7 @@ static struct {
   int loads;  // TensorFlow loads a plugin once for each path that leads to it.
   tfcl_device *devices;
   int device_count;
+  bool withdrawn;
   bool has_ops;  // Custom ops run on the CPU even if there is no device.
   char idle_names[26][sizeof "TFCL_IDLE_A"];
   const char *name;  // Of this load's platform and device type.
@@ -19,6 +20,13 @@ static struct {
 int tfcl_offered_devices(tfcl_device **devices) {
   *devices = plugin.devices;
   return plugin.device_count;
+}
+
+bool tfcl_has_withdrawn(void) { return plugin.withdrawn; }
+
+void tfcl_withdraw(void) {
+  tfcl_log(TFCL_LOG_COMPILES, "offering no device, since TensorFlow has a GPU of its own");
+  plugin.withdrawn = true, plugin.device_count = 0;
 }
 
 static void start(void) {
@@ -75,4 +83,17 @@ TFCL_EXPORT void TF_InitGraph(TP_OptimizerRegistrationParams *params, TF_Status 
   params->optimizer->struct_size = TP_OPTIMIZER_STRUCT_SIZE;
   params->device_type = plugin.name;
   params->optimizer->optimize_func = tfcl_optimize_graph;
+}
+
+static void keep_profiler(TP_Profiler *profiler) { (void)profiler; }
+static void keep_profiler_functions(TP_ProfilerFns *functions) { (void)functions; }
+
+TFCL_EXPORT void TF_InitProfiler(TF_ProfilerRegistrationParams *params, TF_Status *status) {
+  (void)status;
+  params->struct_size = TF_PROFILER_REGISTRATION_PARAMS_STRUCT_SIZE;
+  params->profiler->struct_size = TP_PROFILER_STRUCT_SIZE;
+  params->profiler->device_type = plugin.name;
+  tfcl_fill_profiler(params->profiler_fns);
+  params->destroy_profiler = keep_profiler;
+  params->destroy_profiler_fns = keep_profiler_functions;
 }

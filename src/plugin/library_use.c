@@ -96,9 +96,10 @@ const tfcl_value *tfcl_lower_builtin(const tfcl_library_use *u, const char *op,
   tfcl_builder *b = u->b;
   const tfcl_op_def *def = tfcl_find_op(op);
   const Tf__Op *schema = tfcl_schema_of(op);
-  if (!tfcl_require(b, def && schema && tfcl_is_plain(def, schema),
-                    "tfcl has no built-in op %s that a library can use", op))
+  if (!def || !schema || !tfcl_is_plain(def, schema)) {
+    tfcl_fail(b, TFCL_INVALID_ARGUMENT, "tfcl has no built-in op %s that a library can use", op);
     return NULL;
+  }
   const Tf__Node *node = builtin_node(u, schema, inputs, count);
   tfcl_interface ports = tfcl_interface_with(b->arena, node, def);
   bool fits = ports.def && ports.inputs.count == count && ports.outputs.count >= at_least;

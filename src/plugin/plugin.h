@@ -12,6 +12,13 @@
 // The devices that TensorFlow is offered: none until the plugin has loaded, or if it cannot work.
 int tfcl_offered_devices(tfcl_device **devices);
 
+// Takes the offer back, which is possible until TensorFlow has run an op.
+void tfcl_withdraw(void);
+bool tfcl_has_withdrawn(void);
+
+// profiler.c.
+void tfcl_fill_profiler(TP_ProfilerFns *functions);
+
 // stream.c. A stream is simply its device, which has one queue for all of them.
 void tfcl_fill_platform(SP_PlatformFns *functions);
 

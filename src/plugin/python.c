@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "base/progress.h"
+#include "base/settings.h"
 #include "plugin/extensions.h"
 #include "plugin/python.h"
 #include "runtime/database.h"
@@ -81,7 +82,29 @@ TFCL_EXPORT bool tfcl_python_cache(bool clear, void (*receive)(const char *)) {
   return done;
 }
 
-// For the attendant in python/_tfcl_hook.py.
+// For a TensorFlow that has a GPU of its own. Returns false if the user has asked for a device.
+TFCL_EXPORT bool tfcl_python_withdraw(void) {
+  if (!*tfcl_get_settings()->devices) tfcl_withdraw();
+  return tfcl_has_withdrawn();
+}
+
+TFCL_EXPORT bool tfcl_python_has_withdrawn(void) { return tfcl_has_withdrawn(); }
+
+// Whether the devices answer to the name "GPU", which may be `taken`.
+TFCL_EXPORT bool tfcl_python_is_gpu(bool taken) {
+  tfcl_device *devices;
+  tfcl_naming naming = tfcl_get_settings()->naming;
+  if (naming != TFCL_NAMED_BY_KIND) return naming == TFCL_NAMED_GPU;
+  return !taken && tfcl_offered_devices(&devices) && devices[0].is_gpu;
+}
+
+TFCL_EXPORT void tfcl_python_limit_memory(int index, int64_t bytes) {
+  tfcl_device *devices;
+  if (index < tfcl_offered_devices(&devices))
+    devices[index].memory = tfcl_clamp(bytes, 0, devices[index].memory);
+}
+
+// For python/tfcl/_attendant.py.
 
 TFCL_EXPORT void tfcl_python_attend(void) { tfcl_attend(); }
 

@@ -13,6 +13,7 @@ extern const size_t TF_InputRange_Args_STRUCT_SIZE __attribute__((weak));
 
 #include <tensorflow/c/eager/c_api.h>
 #include <tensorflow/c/experimental/grappler/grappler.h>
+#include <tensorflow/c/experimental/pluggable_profiler/pluggable_profiler.h>
 #include <tensorflow/c/kernels_experimental.h>
 #include <tensorflow/c/ops.h>
 
@@ -38,7 +39,8 @@ void TFE_OpSetAttrValueProto(const TFE_Op *op, const char *name, const void *pro
   X(GetNodesToPreserveList) X(NewGraphProperties) X(DeleteGraphProperties) X(InferStatically)     \
   X(GetInputPropertiesListSize) X(GetInputPropertiesList) X(GetOutputPropertiesListSize)          \
   X(GetOutputPropertiesList) X(GetFetchNodesListSize) X(GetFetchNodesList) X(AllocateTensor)      \
-  X(NumInputs) X(NumOutputs) X(SetOutput) X(TensorElementCount) X(TensorMaybeMove)
+  X(NumInputs) X(NumOutputs) X(SetOutput) X(TensorElementCount) X(TensorMaybeMove)                 \
+  X(ForwardInputOrAllocateOutput)
 
 // Releases that lack these get them from src/bridge/.
 #define TFCL_TF_VARIABLE_FUNCTIONS(X)                                                             \

@@ -51,7 +51,7 @@ static tfcl_status make(tfcl_arena *scratch, void *context) {
       TFCL_PUSH(&e->arena, e->constants, parts.constants.at[i]);
     e->packing_key = tfcl_graph_fingerprint(scratch, &parts.once);
     TFCL_PASS(tfcl_make_executable(e->device, &parts.once, TFCL_ARGUMENT_SIZES, &e->packing));
-    e->bytes = e->packing->bytes;
+    e->bytes = e->packing ? e->packing->bytes : 0;
   }
   tfcl_listing listing;
   TFCL_PASS(tfcl_compile(&e->arena, scratch, &parts.always, &e->device->target, r->sizes, &e->plan,

@@ -137,7 +137,8 @@ static tfcl_status load(tfcl_arena *scratch, void *context) {
   }
   TFCL_PASS(copy_ops(library, dlsym(library->handle, "tfcl_this_library")));
   for (int i = 0; i < library->count; i++) TFCL_PASS(check_op(scratch, library, &library->ops[i]));
-  r->answer = *end = library;
+  r->answer = library;
+  *end = library;
   return TFCL_OK;
 }
 

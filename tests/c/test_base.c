@@ -1,6 +1,9 @@
 // test_base.c: statuses, arenas, maps and settings.
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include "base/install.h"
 #include "base/map.h"
 #include "harness.h"
 
@@ -39,11 +42,27 @@ static void settings_ignore_case_and_spaces(void **state) {
   assert_int_equal(tfcl_get_settings()->debug, 0);
 }
 
+static void a_file_without_permission_is_named(void **state) {
+  (void)state;
+  enum { NOBODY = 65534 };
+  char node[] = "/tmp/tfcl-node-XXXXXX", named[PATH_MAX];
+  close(mkstemp(node));
+  assert_false(tfcl_find_forbidden(node, named));
+  chmod(node, 0);
+  bool as_root = getuid() == 0 && setreuid(NOBODY, -1) == 0;  // access() goes by the real user.
+  bool found = tfcl_find_forbidden(node, named);
+  assert_true(!as_root || setreuid(0, -1) == 0);
+  unlink(node);
+  assert_true(found);
+  assert_string_equal(named, node);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(running_out_of_memory_is_an_error),
       cmocka_unit_test(a_map_keeps_the_first_value_as_it_grows),
       cmocka_unit_test(settings_ignore_case_and_spaces),
+      cmocka_unit_test(a_file_without_permission_is_named),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

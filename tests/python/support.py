@@ -13,6 +13,7 @@ import tfcl
 
 DEVICE = "/device:OCL:0"
 CPU = "/device:CPU:0"
+TWO_DEVICES = {"OCL_ICD_VENDORS": "pocl.icd", "POCL_DEVICES": "pthread pthread"}
 _RNG = np.random.default_rng(0)
 
 

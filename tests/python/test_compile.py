@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tfcl
-from support import CPU, assert_same, new_kernels, normal, run_python
+from support import CPU, TWO_DEVICES, assert_same, new_kernels, normal, run_python
 
 Spec = tf.TensorSpec
 
@@ -218,6 +218,5 @@ def test_each_device_gets_a_program_and_identical_ones_share_the_compile():
         print(*program.per_device, first.source == second.source, tfcl.stats()["compiles"])
         print(len(report.clusters), *(y.numpy().sum() for y in report.result))
     """
-    settings = {"OCL_ICD_VENDORS": "pocl.icd", "POCL_DEVICES": "pthread pthread"}
-    output, _ = run_python(program, TFCL_CACHE_SIZE="0", **settings)
+    output, _ = run_python(program, TFCL_CACHE_SIZE="0", **TWO_DEVICES)
     assert output == "OCL:0 OCL:1 True 1\n2 198.0 198.0\n"

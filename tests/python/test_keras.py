@@ -48,7 +48,7 @@ def test_fit_matches_the_cpu():
         return model, losses, model.evaluate(x, y, batch_size=40, verbose=0), model.get_weights()
 
     (model, *ours), (_, *theirs) = on_both(convnet, train)
-    assert model.jit_compile
+    assert not model.jit_compile
     assert all(w.value.device.endswith(DEVICE) for w in model.weights)
     assert_same(ours, theirs, 1e-3)
     assert_same(model.predict(x, batch_size=40, verbose=0), model(x))

@@ -185,6 +185,21 @@ def test_a_complex_variable_is_updated_by_way_of_the_host(dtype, wrap):
     assert "ResourceScatterMul" in report.fallbacks
 
 
+@pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "traced"])
+def test_a_variable_trains_through_an_op_that_only_the_cpu_has(wrap):
+    v = tf.Variable(2 * tf.eye(9))
+
+    def step():
+        with tf.GradientTape() as tape:
+            loss = tf.linalg.trace(tf.linalg.inv(v))
+        v.assign_sub(tape.gradient(loss, v))
+
+    report = tfcl.explain(wrap(step))
+    assert report.fallbacks == ["MatrixInverse"]
+    assert v.device.endswith(DEVICE)
+    assert_same(v, 2.25 * tf.eye(9))
+
+
 def test_an_error_on_the_host_leaves_the_variable_alone():
     counter = tf.Variable(0, dtype=tf.int64)
     assert [counter.count_up_to(2).numpy() for _ in range(2)] == [0, 1]

@@ -1,0 +1,176 @@
+"""Makes the OpenCL devices answer to the name "GPU". python/_tfcl_hook.py applies these patches.
+
+A name that goes into TensorFlow has "GPU" turned into "OCL", and listings are renamed on their way
+out. TensorFlow's runtime never sees the name, so nothing there takes the devices for CUDA's.
+"""
+
+import ctypes
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from tfcl import _plugin
+
+Function = Callable[..., Any]
+_GPU = re.compile(r"(?<![^/])((?:physical_)?device:)?GPU(?![^:/])", re.IGNORECASE)
+
+
+def _inward(x: Any) -> Any:
+    """For a device's name or type, a device, or a list of those. Anything else passes through."""
+    if isinstance(x, str):
+        return _GPU.sub(r"\1OCL", x)
+    if isinstance(x, list):
+        return list(map(_inward, x))
+    if hasattr(x, "_replace") and getattr(x, "device_type", None) == "GPU":
+        return x._replace(name=_inward(x.name), device_type="OCL")
+    return x
+
+
+def _outward(name: str) -> str:
+    return name.replace("device:OCL:", "device:GPU:")
+
+
+def _mapping_arguments(original: Function, *args: Any, **kwargs: Any) -> Any:
+    return original(*map(_inward, args), **{key: _inward(x) for key, x in kwargs.items()})
+
+
+def _mapping_result(original: Function, *args: Any) -> Any:
+    return _inward(original(*args))
+
+
+def _list_devices(original: Function, context: Any, device_type: str | None = None) -> Any:
+    if device_type not in (None, "GPU"):
+        return original(context, device_type)
+    return [
+        d._replace(name=_outward(d.name), device_type="GPU") if d.device_type == "OCL" else d
+        for d in original(context, _inward(device_type))
+        if d.device_type != "GPU"
+    ]
+
+
+def _list_local_devices(original: Function, session_config: Any = None) -> Any:
+    devices = [d for d in original(_mapped_config(session_config)) if d.device_type != "GPU"]
+    for device in devices:
+        if device.device_type == "OCL":
+            device.name, device.device_type = _outward(device.name), "GPU"
+    return devices
+
+
+def _count_gpus(_original: Function, context: Any) -> int:
+    context.ensure_initialized()
+    return len(context.get_visible_devices("OCL"))
+
+
+def _index_of(device: Any) -> int:
+    return int(device.name.rpartition(":")[2])
+
+
+def _describe_device(original: Function, context: Any, device: Any) -> Any:
+    details = original(context, device := _inward(device))
+    if device.device_type == "OCL":
+        details["device_name"] = _plugin.devices()[_index_of(device)]
+    return details
+
+
+def _configure_device(original: Function, context: Any, device: Any, parts: Any) -> None:
+    """One logical device with a memory limit is how scripts cap a GPU's memory."""
+    device = _inward(device)
+    if device not in context.list_physical_devices("OCL"):
+        return original(context, device, parts)  # type: ignore[no-any-return]
+    if len(parts) != 1 or parts[0].memory_limit is None:
+        raise ValueError("An OpenCL device can be given one memory limit, but cannot be divided")
+    if context._context_handle is not None and context._virtual_device_map.get(device) != parts:
+        raise RuntimeError("Virtual devices cannot be modified after being initialized")
+    context._virtual_device_map[device] = parts
+    limit = ctypes.c_int64(int(parts[0].memory_limit * 2**20))
+    _plugin.loaded().tfcl_python_limit_memory(_index_of(device), limit)
+
+
+def _mapped_config(config: Any) -> Any:
+    if not hasattr(config, "gpu_options") or "OCL" in config.device_count:
+        return config
+    mapped = type(config)()
+    mapped.CopyFrom(config)
+    if "GPU" in config.device_count:
+        mapped.device_count["OCL"] = config.device_count["GPU"]
+    if config.HasField("gpu_options") and hasattr(config, "pluggable_device_options"):
+        listed = re.findall(r"\d+", config.gpu_options.visible_device_list)
+        mapped.pluggable_device_options.CopyFrom(config.gpu_options)
+        mapped.pluggable_device_options.visible_device_list = ",".join(f"OCL:{i}" for i in listed)
+        mapped.ClearField("gpu_options")
+    return mapped
+
+
+def _start_session(
+    original: Function, session: Any, target: Any = "", graph: Any = None, config: Any = None
+) -> Any:
+    return original(session, target, graph, _mapped_config(config))
+
+
+def _read_graph(original: Function, given: Any) -> Any:
+    def pinned(graph: Any) -> Iterator[Any]:
+        for nodes in (graph.node, *(function.node_def for function in graph.library.function)):
+            yield from (node for node in nodes if _GPU.search(node.device))
+
+    graph = original(given)
+    if any(pinned(graph)):
+        graph = type(graph).FromString(graph.SerializeToString())
+        for node in pinned(graph):
+            node.device = _inward(node.device)
+    return graph
+
+
+def _parse_device(original: Function, *args: Any) -> Any:
+    job, replica, task, device_type, index = original(*args)
+    return job, replica, task, _inward(device_type), index
+
+
+def _sum_without_nccl(_original: Function, tensors: Any) -> Any:
+    import tensorflow as tf
+
+    with tf.device(tensors[0].device):
+        total = tf.add_n(tensors)
+    copies = []
+    for x in tensors:
+        with tf.device(x.device):
+            copies.append(tf.identity(total))
+    return copies
+
+
+def _scope_or_device(original: Function) -> Any:
+    return original() or "OCL"
+
+
+# Each wrapper gets the original function, and then its arguments.
+WRAPPERS: dict[str, dict[str, Function]] = {
+    "tensorflow.python.framework.device_spec": {
+        "_as_device_str_or_none": _mapping_result,
+        "DeviceSpecV2._string_to_components": _parse_device,
+    },
+    "tensorflow.python.framework.ops": {
+        "_UserDeviceSpec.string_merge": _mapping_result,
+        "_EagerTensorBase._copy_nograd": _mapping_arguments,
+    },
+    "tensorflow.python.framework.importer": {"_ProcessGraphDefParam": _read_graph},
+    "tensorflow.python.eager.context": {
+        "Context.list_physical_devices": _list_devices,
+        "Context.list_logical_devices": _list_devices,
+        "Context.get_visible_devices": _list_devices,
+        "Context.num_gpus": _count_gpus,
+        "Context.set_logical_device_configuration": _configure_device,
+        "Context.get_logical_device_configuration": _mapping_arguments,
+        "Context.set_visible_devices": _mapping_arguments,
+        "Context.get_memory_growth": _mapping_arguments,
+        "Context.set_memory_growth": _mapping_arguments,
+        "Context.get_device_details": _describe_device,
+        "Context.get_memory_info": _mapping_arguments,
+        "Context.reset_memory_stats": _mapping_arguments,
+    },
+    "tensorflow.python.client.device_lib": {"list_local_devices": _list_local_devices},
+    "tensorflow.python.client.session": {"BaseSession.__init__": _start_session},
+    # These would take the name to mean that NCCL or cuDNN is there.
+    "tensorflow.python.ops.nccl_ops": {"all_sum": _sum_without_nccl},
+    "tensorflow.python.ops.ctc_ops": {"_get_context_device_type": _scope_or_device},
+    "tf_keras.src.layers.rnn.gru_lstm_utils": {"get_context_device_type": _scope_or_device},
+    "keras.src.backend.tensorflow.rnn": {"_is_gpu_available": lambda _original: False},
+}

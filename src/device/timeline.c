@@ -1,0 +1,101 @@
+// timeline.c: keeps each command's event, and reads their times at the end.
+#include "device/timeline.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "device/driver.h"
+
+int64_t tfcl_wall_nanoseconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_REALTIME, &now);
+  return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+// The caller holds the queue's lock, so nothing is queued meanwhile and order is kept.
+static cl_int switch_queues(struct tfcl_driver *driver, bool recording) {
+  if (driver->recording == recording) return CL_SUCCESS;
+  cl_command_queue former = driver->queue;
+  cl_int code = tfcl_cl.clFinish(former);
+  driver->queue = driver->other_queue;
+  driver->other_queue = former;
+  driver->recording = recording;
+  return code;
+}
+
+tfcl_status tfcl_start_timeline(tfcl_device *device) {
+  struct tfcl_driver *driver = device->driver;
+  TFCL_PASS(tfcl_open_device(device));
+  cl_int code = CL_SUCCESS;
+  pthread_mutex_lock(&driver->queue_lock);
+  if (!driver->other_queue)
+    driver->other_queue =
+        tfcl_cl.clCreateCommandQueue(driver->context, driver->id, CL_QUEUE_PROFILING_ENABLE, &code);
+  if (driver->other_queue) code = switch_queues(driver, true);
+  pthread_mutex_unlock(&driver->queue_lock);
+  return tfcl_cl_status(code, "starting to profile");
+}
+
+static bool make_room(tfcl_record *r) {
+  if (r->count < r->room) return true;
+  int room = r->room ? 2 * r->room : 1024;
+  if (room > TFCL_MAX_SPANS) return false;
+  tfcl_span *spans = realloc(r->spans, room * sizeof *spans);
+  if (spans) r->spans = spans;
+  cl_event *events = realloc(r->events, room * sizeof(cl_event));
+  if (events) r->events = events;
+  if (spans && events) r->room = room;
+  return spans && events;
+}
+
+void tfcl_record_command(tfcl_record *record, tfcl_span span, cl_event event) {
+  if (!make_room(record) || !(span.name = strdup(span.name))) return;
+  tfcl_cl.clRetainEvent(event);
+  record->events[record->count] = event;
+  record->spans[record->count++] = span;
+}
+
+static int64_t time_of(cl_event event, cl_profiling_info which) {
+  cl_ulong time = 0;
+  tfcl_cl.clGetEventProfilingInfo(event, which, sizeof time, &time, NULL);
+  return (int64_t)time;
+}
+
+// Until now a span's start is the host's time just before it was queued. Each of those bounds the
+// difference between the clocks from below.
+static void read_times(const tfcl_record *r) {
+  int64_t difference = INT64_MIN;
+  for (int i = 0; i < r->count; i++) {
+    int64_t queued = time_of(r->events[i], CL_PROFILING_COMMAND_QUEUED);
+    if (queued) difference = tfcl_most(difference, r->spans[i].start - queued);
+  }
+  for (int i = 0; i < r->count; i++) {
+    int64_t start = time_of(r->events[i], CL_PROFILING_COMMAND_START);
+    int64_t end = time_of(r->events[i], CL_PROFILING_COMMAND_END);
+    bool timed = start && end >= start && difference != INT64_MIN;
+    if (timed) r->spans[i].start = start + difference;
+    r->spans[i].end = r->spans[i].start + (timed ? end - start : 0);
+    tfcl_cl.clReleaseEvent(r->events[i]);
+  }
+}
+
+tfcl_status tfcl_stop_timeline(tfcl_device *device, tfcl_span **spans, int *count) {
+  struct tfcl_driver *driver = device->driver;
+  *spans = NULL, *count = 0;
+  TFCL_PASS(tfcl_check_process(device));
+  pthread_mutex_lock(&driver->queue_lock);
+  cl_int code = switch_queues(driver, false);
+  tfcl_record record = driver->record;
+  driver->record = (tfcl_record){0};
+  pthread_mutex_unlock(&driver->queue_lock);
+  read_times(&record);
+  free(record.events);
+  *spans = record.spans, *count = record.count;
+  return tfcl_cl_status(code, "running queued work");
+}
+
+void tfcl_free_spans(tfcl_span *spans, int count) {
+  for (int i = 0; i < count; i++) free(spans[i].name);
+  free(spans);
+}

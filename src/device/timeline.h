@@ -1,0 +1,23 @@
+// timeline.h: records when each command runs, by the device's own clock. While it is off, commands
+// go to a queue that takes no times. Any thread may call.
+#pragma once
+
+#include "device/device.h"
+
+typedef struct {
+  char *name;
+  int64_t start, end;  // In nanoseconds of the host's CLOCK_REALTIME.
+  int64_t bytes;       // Of a copy or fill; 0 for a kernel.
+  tfcl_grid grid;      // Of a kernel.
+} tfcl_span;
+
+// A recording keeps its first commands, up to this many.
+enum { TFCL_MAX_SPANS = 1 << 19 };
+
+int64_t tfcl_wall_nanoseconds(void);
+
+tfcl_status tfcl_start_timeline(tfcl_device *device);
+
+// Waits for the commands. The caller gives the spans to tfcl_free_spans(), even after a failure.
+tfcl_status tfcl_stop_timeline(tfcl_device *device, tfcl_span **spans, int *count);
+void tfcl_free_spans(tfcl_span *spans, int count);

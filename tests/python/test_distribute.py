@@ -1,0 +1,88 @@
+"""tf.distribute on two devices and on two workers, under the name "GPU"."""
+
+import json
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from support import TWO_DEVICES, run_python
+
+# Prints the weights after some steps at a global batch of 32, and the devices that launched products.
+TRAINING = """
+import json, os, tempfile
+import keras, numpy as np, tensorflow as tf, tfcl
+from tensorflow.tsl.profiler.protobuf import xplane_pb2
+
+def train(strategy, with_fit):
+    random = np.random.default_rng(0)
+    x, y = (random.standard_normal((128, width), np.float32) for width in (10, 1))
+    data = tf.data.Dataset.from_tensor_slices((x, y)).batch(32)
+    with strategy.scope():
+        layers = keras.layers.Dense(20, "tanh"), keras.layers.Dense(1)
+        model = keras.Sequential([keras.Input([10]), *layers])
+        model.set_weights([random.standard_normal(w.shape) / 3 for w in model.weights])
+        model.compile(keras.optimizers.SGD(0.05, momentum=0.9), "mse")
+        model.optimizer.build(model.trainable_variables)
+
+    def step(x, y):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum((model(x) - y) ** 2) / 32
+        weights = model.trainable_variables
+        model.optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights))
+
+    run = tf.function(lambda batch: strategy.run(step, batch))
+    with tempfile.TemporaryDirectory() as folder:
+        # With the host traced too, TensorFlow now and then crashes on the events of its RPCs.
+        options = tf.profiler.experimental.ProfilerOptions(host_tracer_level=0)
+        with tf.profiler.experimental.Profile(folder, options):
+            if with_fit:
+                model.fit(data, verbose=0)
+            else:
+                for batch in strategy.experimental_distribute_dataset(data):
+                    run(batch)
+        [path] = tf.io.gfile.glob(f"{folder}/plugins/profile/*/*.xplane.pb")
+        planes = xplane_pb2.XSpace.FromString(open(path, "rb").read()).planes
+    working = [p.name for p in planes if any("MatMul" in e.name for e in p.event_metadata.values())]
+    weights = np.concatenate([w.ravel() for w in model.get_weights()]).tolist()
+    print(json.dumps([strategy.num_replicas_in_sync, sorted(working), weights]))
+"""
+
+
+def train(program, **settings):
+    output, _ = run_python(TRAINING + program, TFCL_DEVICE_TYPE="GPU", **settings)
+    return [json.loads(line) for line in output.splitlines()]
+
+
+def test_two_devices_give_the_weights_of_one_with_the_doubled_batch():
+    program = """
+train(tf.distribute.get_strategy(), True)
+train(tf.distribute.MirroredStrategy(), True)
+train(tf.distribute.MirroredStrategy(), False)
+train(tf.distribute.MirroredStrategy(["/gpu:0", "/gpu:1"], tf.distribute.NcclAllReduce()), False)
+"""
+    (_, working, expected), *mirrored = train(program, **TWO_DEVICES)
+    assert (working, len(mirrored)) == (["/device:GPU:0"], 3)
+    for replicas, working, weights in mirrored:
+        assert (replicas, working) == (2, ["/device:GPU:0", "/device:GPU:1"])
+        np.testing.assert_allclose(weights, expected, atol=1e-5)
+
+
+def test_two_workers_give_the_weights_of_one_with_the_doubled_batch():
+    with (
+        socket.create_server(("127.0.0.1", 0)) as first,
+        socket.create_server(("127.0.0.1", 0)) as second,
+    ):
+        addresses = [f"127.0.0.1:{each.getsockname()[1]}" for each in (first, second)]
+    program = """
+train(tf.distribute.MultiWorkerMirroredStrategy(), False)
+train(tf.distribute.get_strategy(), False)
+"""
+
+    def work(index):
+        config = {"cluster": {"worker": addresses}, "task": {"type": "worker", "index": index}}
+        return train(program, TF_CONFIG=json.dumps(config), no_proxy="127.0.0.1")
+
+    with ThreadPoolExecutor(2) as pool:
+        for (replicas, working, weights), (_, _, expected) in pool.map(work, range(2)):
+            assert (replicas, working) == (2, ["/device:GPU:0"])
+            np.testing.assert_allclose(weights, expected, atol=1e-5)
