@@ -76,6 +76,8 @@ static const char *choose(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype source, tf
     return width > 1 && computed_size(source) != 4 ? "convert_$MASK($A) ? $B : $C" : "$A ? $B : $C";
   if (op == TFCL_BITCAST) return "as_$RESULT($A)";
   if (op == TFCL_NOT && source == TFCL_BOOL) return "!$A";
+  // For AVX-512, LLVM 15 pairs up scalar `&`s of conditions, and then takes both for false.
+  if (op == TFCL_AND && source == TFCL_BOOL && width == 1) return "$A && $B";
   if (op == TFCL_CONVERT) {
     if (result == TFCL_BOOL) return "$A != ($T)(0)";
     if (source == TFCL_BOOL) return "convert_$RESULT($A & 1)";

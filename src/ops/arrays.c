@@ -24,7 +24,7 @@ static tfcl_value reverse(tfcl_builder *b, const tfcl_args *args) {
   uint32_t axes = 0;
   for (int64_t i = 0; i < listed.count; i++) {
     int axis = (int)tfcl_axis(b, listed.at[i], args->in[0]->shape.rank);
-    tfcl_require(b, !tfcl_has_bit(axes, axis), "axis %d is listed twice", axis);
+    tfcl_require(b, !tfcl_has_bit(axes, axis), "axis %d was repeated", axis);
     axes |= 1U << axis;
   }
   return tfcl_reverse(b, args->in[0], axes);
@@ -64,9 +64,8 @@ static tfcl_value concat(tfcl_builder *b, const tfcl_args *args) {
 // Nothing reads their outputs.
 static tfcl_value fill_in_row(tfcl_builder *b, const tfcl_args *args) {
   int64_t row = tfcl_int_attr(args, "loc");
-  args->in[0] =
-      tfcl_put(b, TFCL_REPLACE, args->in[0], tfcl_vector(b, TFCL_I64, &row, 1), args->in[1]);
-  return args->in[1];
+  return args->in[0] =
+             tfcl_put(b, TFCL_REPLACE, args->in[0], tfcl_vector(b, TFCL_I64, &row, 1), args->in[1]);
 }
 
 static tfcl_value start_rows(tfcl_builder *b, const tfcl_args *args) {
@@ -153,9 +152,6 @@ static tfcl_value permute_list(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_take(b, x, map, 0, 0);
 }
 
-// The host has int32 tensors, and cannot share one to be filled in.
-enum { ON_DEVICE = TFCL_ANY_TYPE & ~(1 << TFCL_I32) };
-
 const tfcl_op_def tfcl_array_ops[] = {
     {"Transpose", transpose, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
     {"ConjugateTranspose", transpose, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
@@ -167,9 +163,9 @@ const tfcl_op_def tfcl_array_ops[] = {
     {"Tile", tile, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
     {"Concat", concat, TFCL_ANY_TYPE, AXIS_FIRST, TFCL_ARG(0)},
     {"ConcatV2", concat, TFCL_ANY_TYPE, AXIS_LAST, TFCL_ARG(1)},
-    {"ParallelConcat", concat, ON_DEVICE, NO_AXIS},
-    {"_ParallelConcatStart", start_rows, ON_DEVICE, .flags = TFCL_ALONE},
-    {"_ParallelConcatUpdate", fill_in_row, ON_DEVICE, .flags = TFCL_ALONE | TFCL_OVERWRITES},
+    {"ParallelConcat", concat, TFCL_ON_DEVICE, NO_AXIS},
+    {"_ParallelConcatStart", start_rows, TFCL_ON_DEVICE, .flags = TFCL_ALONE},
+    {"_ParallelConcatUpdate", fill_in_row, TFCL_ON_DEVICE, .flags = TFCL_ALONE | TFCL_OVERWRITES},
     {"Pack", pack, TFCL_ANY_TYPE},
     {"DataFormatDimMap", map_axes, TFCL_INTEGERS},
     {"DataFormatVecPermute", permute_list, TFCL_INTEGERS},

@@ -78,7 +78,7 @@ tfcl_value tfcl_vector(tfcl_builder *b, tfcl_dtype dtype, const int64_t *values,
 }
 
 bool tfcl_require_rank(tfcl_builder *b, tfcl_value x, int64_t rank, const char *what) {
-  return tfcl_require(b, x->shape.rank == rank, "%s must have rank %" PRId64, what, rank);
+  return tfcl_require(b, x->shape.rank == rank, "%s must be rank %" PRId64, what, rank);
 }
 
 bool tfcl_require_shape(tfcl_builder *b, tfcl_value x, tfcl_shape shape, const char *what) {

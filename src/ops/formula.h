@@ -13,6 +13,9 @@ extern const tfcl_op_def tfcl_math_ops[], tfcl_cast_ops[], tfcl_activation_ops[]
     tfcl_diagonal_ops[], tfcl_block_ops[], tfcl_resize_ops[], tfcl_warp_ops[], tfcl_color_ops[],
     tfcl_recurrent_ops[], tfcl_variable_ops[], tfcl_optimizer_ops[], tfcl_random_ops[];
 
+// TensorFlow keeps int32 on the host, where a kernel cannot write to it in place.
+enum { TFCL_ON_DEVICE = TFCL_ANY_TYPE & ~(1 << TFCL_I32) };
+
 // An attribute that the op does not have reads as zero, "" or an empty list.
 const tfcl_attr *tfcl_attr_of(const tfcl_args *args, const char *name);
 int64_t tfcl_int_attr(const tfcl_args *args, const char *name);

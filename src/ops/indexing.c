@@ -69,12 +69,15 @@ static tfcl_value join_coordinates(tfcl_builder *b, tfcl_value *x, tfcl_value in
 
 tfcl_value tfcl_take_nd(tfcl_builder *b, tfcl_value x, tfcl_value indices) {
   tfcl_require(b, x->shape.rank >= 1, "params must have rank 1 or more");
+  tfcl_require(b, tfcl_size(x) || !tfcl_size(indices), "params is empty, and there are indices");
   tfcl_value positions = join_coordinates(b, &x, indices);
   return tfcl_take(b, x, positions, 0, 0);
 }
 
 tfcl_value tfcl_put_nd(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, tfcl_value indices,
                        tfcl_value updates) {
+  tfcl_require(b, tfcl_size(x) || (!tfcl_size(indices) && !tfcl_size(updates)),
+               "Indices and updates specified for empty output");
   if (indices->shape.rank == 1 && updates->shape.rank == x->shape.rank)  // One coordinate each.
     return tfcl_put(b, combiner, x, indices, updates);
   tfcl_value rows = x, positions = join_coordinates(b, &rows, indices);
@@ -112,6 +115,9 @@ static tfcl_value scatter_nd(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value updates = args->in[1];
   if (tfcl_is(updates->dtype, TFCL_HALVES)) updates = tfcl_convert(b, updates, TFCL_F32);
   tfcl_value zeros = tfcl_zeros(b, updates->dtype, tfcl_known_shape(b, args->in[2]));
+  const tfcl_shape *indices = &args->in[0]->shape;
+  tfcl_require(b, indices->rank != 1 || indices->dims[0] + updates->shape.rank == zeros->shape.rank,
+               "a vector of indices is one coordinate, and the updates do not fit it");
   return tfcl_put_nd(b, updates->dtype == TFCL_BOOL ? TFCL_OR : TFCL_ADD, zeros, args->in[0],
                      updates);
 }
@@ -126,7 +132,7 @@ static tfcl_value in_place(tfcl_builder *b, const tfcl_args *args) {
   tfcl_require_rank(b, rows, 1, "i");
   tfcl_require_rank(b, args->in[2], x->shape.rank, "v");
   rows = tfcl_floor_mod(b, rows, tfcl_integer(b, rows->dtype, x->shape.dims[0]));
-  return tfcl_put(b, args->def->detail, x, rows, args->in[2]);
+  return args->in[0] = tfcl_put(b, args->def->detail, x, rows, args->in[2]);
 }
 
 static tfcl_value dynamic_stitch(tfcl_builder *b, const tfcl_args *args) {
@@ -206,9 +212,12 @@ const tfcl_op_def tfcl_index_ops[] = {
     {"TensorScatterSub", tensor_scatter, TFCL_NUMBERS, TFCL_SUB},
     {"TensorScatterMax", tensor_scatter, TFCL_NUMBERS, TFCL_MAX},
     {"TensorScatterMin", tensor_scatter, TFCL_NUMBERS, TFCL_MIN},
-    {"InplaceUpdate", in_place, TFCL_ANY_TYPE, TFCL_REPLACE},
-    {"InplaceAdd", in_place, TFCL_NUMBERS, TFCL_ADD},
-    {"InplaceSub", in_place, TFCL_NUMBERS, TFCL_SUB},
+    {"InplaceUpdate", in_place, TFCL_ANY_TYPE &TFCL_ON_DEVICE, TFCL_REPLACE,
+     .flags = TFCL_ALONE | TFCL_OVERWRITES},
+    {"InplaceAdd", in_place, TFCL_NUMBERS &TFCL_ON_DEVICE, TFCL_ADD,
+     .flags = TFCL_ALONE | TFCL_OVERWRITES},
+    {"InplaceSub", in_place, TFCL_NUMBERS &TFCL_ON_DEVICE, TFCL_SUB,
+     .flags = TFCL_ALONE | TFCL_OVERWRITES},
     {"DynamicStitch", dynamic_stitch, TFCL_ANY_TYPE, .fixed = TFCL_ARG(0)},
     {"ParallelDynamicStitch", dynamic_stitch, TFCL_ANY_TYPE, .fixed = TFCL_ARG(0)},
     {"DynamicPartition", dynamic_partition, TFCL_ANY_TYPE, .measure = count_partitions},

@@ -192,7 +192,10 @@ static tfcl_value xdivy(tfcl_builder *b, const tfcl_args *args) {
 
 static tfcl_value x_times(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
-  return zero_where_zero(b, x, tfcl_mul(b, x, tfcl_unary(b, args->def->detail, args->in[1])));
+  // A half's logarithm is rounded, so that this equals the product of the two ops.
+  tfcl_value logarithm =
+      tfcl_convert(b, tfcl_unary(b, args->def->detail, args->in[1]), args->types[0]);
+  return zero_where_zero(b, x, tfcl_mul(b, x, tfcl_convert(b, logarithm, x->dtype)));
 }
 
 static tfcl_value shift(tfcl_builder *b, const tfcl_args *args) {

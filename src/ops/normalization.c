@@ -62,7 +62,8 @@ static tfcl_value batch_norm_grad(tfcl_builder *b, const tfcl_args *args) {
   tfcl_require_shape(b, scale, args->in[4]->shape, "the scale");
   tfcl_value centred = tfcl_sub(b, x, spread(b, &c, args->in[3]));
   tfcl_value inverse = inverse_deviation(b, args, args->in[4]), moment = tfcl_mul(b, dy, centred);
-  args->out[1] = tfcl_mul(b, tfcl_reduce(b, TFCL_ADD, moment, c.others), inverse);
+  args->out[1] = tfcl_reduce(b, TFCL_ADD, moment, c.others);
+  if (tfcl_size(x)) args->out[1] = tfcl_mul(b, args->out[1], inverse);  // Else the variance is NaN.
   args->out[2] = tfcl_reduce(b, TFCL_ADD, dy, c.others);
   args->out[3] = args->out[4] = tfcl_zeros(b, x->dtype, TFCL_SHAPE(0));
   if (tfcl_int_attr(args, "is_training")) {

@@ -43,7 +43,8 @@ enum {
   TFCL_ALONE = 8,       // It never joins a cluster.
   // It has one more input, which it assigns to: the node's own state of Philox, as an int64 [3].
   TFCL_SEEDED = 16,
-  TFCL_OVERWRITES = 32,  // It treats its first input as a variable, though that is a plain tensor.
+  // It treats its first input as a variable, though that is a plain tensor, and gives that tensor.
+  TFCL_OVERWRITES = 32,
   TFCL_USES_FLOAT64 = 64,  // Whatever its types, so it is left to the CPU if a device lacks that.
   TFCL_OPAQUE = 128,       // It is a user's, so the host may be unable to work out its value.
 };

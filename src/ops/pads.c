@@ -23,9 +23,12 @@ static tfcl_value pad(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value fill = args->inputs > 2 ? args->in[2] : tfcl_number(b, x, 0);
   tfcl_shape shape = x->shape;
   tfcl_require_rank(b, fill, 0, "the padding value");
-  if (!tfcl_require_shape(b, amounts, TFCL_SHAPE(shape.rank, 2), "paddings") ||
+  tfcl_require(b, amounts->shape.rank == 2 && amounts->shape.dims[1] == 2,
+               "paddings must be a matrix with 2 columns");
+  if (!tfcl_require(b, amounts->shape.dims[0] == shape.rank,
+                    "the number of paddings must be the rank of inputs") ||
       !tfcl_require(b, tfcl_known_true(b, tfcl_within(b, amounts, INT64_MAX / 8)),
-                    "paddings must not be negative"))
+                    "paddings must be non-negative"))
     return x;
   const int64_t *added =
       tfcl_known_list(b, tfcl_reduce(b, TFCL_ADD, amounts, 2), shape.rank, "paddings");

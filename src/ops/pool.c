@@ -21,7 +21,13 @@ static tfcl_window pool_window(tfcl_builder *b, const tfcl_args *given, tfcl_val
   for (int axis = 0; axis < rank; axis++)
     sizes[axis] = tfcl_per_axis(b, &args, "ksize", rank, axis);
   if (sizes[0] != 1) tfcl_fail(b, TFCL_UNIMPLEMENTED, "the batch cannot be pooled");
-  return tfcl_window_of(b, &args, &x->shape, sizes + 1, sizes[rank - 1] > 1 ? rank - 1 : rank - 2);
+  tfcl_window window =
+      tfcl_window_of(b, &args, &x->shape, sizes + 1, sizes[rank - 1] > 1 ? rank - 1 : rank - 2);
+  tfcl_numbers paddings = tfcl_attr_of(given, "explicit_paddings")->list;
+  const int64_t *ksize = tfcl_attr_of(&args, "ksize")->list.at;
+  for (int i = 0; i < paddings.count && !b->error && paddings.count == 2L * rank; i++)
+    tfcl_require(b, paddings.at[i] < ksize[i / 2], "the padding must be smaller than the window");
+  return window;
 }
 
 static tfcl_value max_pool(tfcl_builder *b, const tfcl_args *args) {
@@ -44,11 +50,12 @@ static tfcl_value number_taps(tfcl_builder *b, tfcl_shape patches, const tfcl_wi
   return tfcl_view(b, tfcl_reshape(b, tfcl_reverse(b, numbers, backward), sizes), patches, view);
 }
 
-// For each output, the number of the first tap that holds its maximum.
+// For each output, the number of the first tap that holds its maximum, which may be NaN.
 static tfcl_value find_winners(tfcl_builder *b, tfcl_value x, const tfcl_window *window) {
-  tfcl_value peak =
-      tfcl_reduce_keep(b, TFCL_MAX, tfcl_patches(b, x, window, -INFINITY), tfcl_taps(window));
+  tfcl_value patches = tfcl_patches(b, x, window, -INFINITY);
+  tfcl_value peak = tfcl_reduce_keep(b, TFCL_MAX, patches, tfcl_taps(window));
   tfcl_value is_peak = tfcl_eq(b, tfcl_patches(b, x, window, NAN), peak);  // Padding never is.
+  is_peak = tfcl_binary(b, TFCL_OR, is_peak, tfcl_ne(b, patches, patches));
   tfcl_value candidates =
       tfcl_only_if(b, is_peak, number_taps(b, is_peak->shape, window, false), INT32_MAX);
   return tfcl_reduce(b, TFCL_MIN, candidates, tfcl_taps(window));

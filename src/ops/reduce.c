@@ -23,7 +23,7 @@ static tfcl_value reduction(tfcl_builder *b, const tfcl_args *args) {
   uint32_t axes = 0;
   for (int64_t i = 0; i < listed.count; i++) {
     int axis = (int)tfcl_axis(b, listed.at[i], x->shape.rank);
-    tfcl_require(b, !tfcl_has_bit(axes, axis), "axis %d is listed twice", axis);
+    tfcl_require(b, !tfcl_has_bit(axes, axis), "axis %d was repeated", axis);
     axes |= 1U << axis;
     kept.dims[axis] = 1;
   }

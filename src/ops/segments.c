@@ -7,7 +7,8 @@ enum { MEAN = TFCL_OPCODE_COUNT };
 static tfcl_value fold_segments(tfcl_builder *b, const tfcl_args *args, tfcl_opcode op,
                                 int64_t count) {
   tfcl_value data = args->in[0], ids = args->in[1];
-  tfcl_require(b, data->shape.rank >= ids->shape.rank, "the ids have more axes than the data");
+  tfcl_require(b, data->shape.rank >= ids->shape.rank,
+               "the data must be at least rank %d, as the ids are", (int)ids->shape.rank);
   tfcl_shape shape = TFCL_SHAPE(count);
   tfcl_shape_extend(&shape, &data->shape, ids->shape.rank, data->shape.rank);
   tfcl_scalar empty = tfcl_identity(op, data->dtype);

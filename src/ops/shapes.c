@@ -122,7 +122,8 @@ static tfcl_value count_steps(tfcl_builder *b, tfcl_value start, tfcl_value limi
 static tfcl_value range(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value given[3];
   for (int k = 0; k < 3; k++) {
-    tfcl_require(b, tfcl_size(args->in[k]) == 1, "start, limit and delta must be scalars");
+    tfcl_require(b, tfcl_size(args->in[k]) == 1 && args->in[k]->shape.rank <= 1,
+                 "start, limit and delta must be scalars");
     given[k] = tfcl_reshape(b, args->in[k], TFCL_SCALAR);
   }
   int64_t steps = tfcl_known_int(b, count_steps(b, given[0], given[1], given[2]), "the count");

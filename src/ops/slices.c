@@ -118,7 +118,7 @@ static selection select_slice(tfcl_builder *b, const tfcl_args *args, const tfcl
   uint32_t new_axes = tfcl_int_attr(args, "new_axis_mask") & entries & ~ellipsis;
   int64_t skipped = input->rank - __builtin_popcount(entries & ~ellipsis & ~new_axes);
   tfcl_require(b, __builtin_popcount(ellipsis) <= 1, "there may be only one ellipsis");
-  tfcl_require(b, skipped >= 0, "there are more indices than axes");
+  tfcl_require(b, skipped >= 0, "an index is out of range of the axes");
   for (int i = 0; i < count && !b->error; i++) {
     if (tfcl_has_bit(ellipsis, i)) {
       tfcl_shape_extend(&s.final, input, axis, axis + skipped);

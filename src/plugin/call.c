@@ -20,6 +20,8 @@ static tfcl_status read_inputs(tfcl_call *c) {
     TF_Tensor *input = NULL;
     tf.GetInput(c->context, i, &input, c->status);
     TFCL_PASS(tfcl_take_status(c->status));
+    if (computation->inputs.at[i] == TFCL_VARIABLE_INPUT)
+      tf.SetOutput(c->context, 0, input, c->status);
     TFCL_PASS(tfcl_consume_tensor(c->kernel->function.name, input, &c->arguments[i]));
   }
   for (int i = 0; i < c->kernel->states.count; i++)

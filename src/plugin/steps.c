@@ -26,7 +26,8 @@ static void add_step(const tfcl_step_reader *r, const Tf__Node *node, const tfcl
   for (int k = 0; k < ports->outputs.count && !step.measures; k++) {
     tfcl_dtype dtype;
     tfcl_dtype_from(ports->outputs.at[k].type, &dtype);
-    if (!ports->outputs.at[k].is_reference) TFCL_PUSH(arena, step.outputs, dtype);
+    if (!ports->outputs.at[k].is_reference && !(step.def->flags & TFCL_OVERWRITES))
+      TFCL_PUSH(arena, step.outputs, dtype);
   }
   bool seeded = step.def->flags & TFCL_SEEDED;
   if (seeded) TFCL_PUSH(arena, *r->states, first_state(arena, node));

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from support import TWO_DEVICES, run_python
 
-# Prints the weights after some steps at a global batch of 32, and the devices that launched products.
+# Prints the weights after some steps at a batch of 32, and the devices that launched products.
 TRAINING = """
 import json, os, tempfile
 import keras, numpy as np, tensorflow as tf, tfcl

@@ -58,6 +58,20 @@ BAD = [
     ("DepthwiseConv2dNative", {"input": IMAGE, "filter": normal(2, 2, 1, 3), **WINDOW}),
     ("ResizeBilinear", {"images": IMAGE, "size": [0, 2]}),
     ("Cross", {"a": normal(2), "b": normal(2)}),
+    ("GatherNd", {"params": normal(0, 3), "indices": [[0, 0]]}),
+    ("ScatterNd", {"updates": normal(1), "indices": [[0, 0]], "shape": [0, 3]}),
+    ("ScatterNd", {"updates": normal(1), "indices": [0], "shape": [1]}),
+    ("Range", {"start": normal(1, 1), "limit": np.float32(9), "delta": np.float32(1)}),
+    (
+        "MaxPool",
+        {
+            "input": IMAGE,
+            "ksize": [1, 2, 2, 1],
+            "strides": ONES,
+            "padding": "EXPLICIT",
+            "explicit_paddings": [0, 0, 0, 1, 0, 2, 0, 0],
+        },
+    ),
     ("AdjustHue", {"images": normal(2, 2, 4), "delta": 0.5}),
     ("RGBToHSV", {"images": normal(2, 4)}),
 ]

@@ -215,3 +215,19 @@ def test_indices_out_of_range_behave_as_on_a_gpu():
     assert tf.tensor_scatter_nd_add(rows, far, tf.ones([4])).numpy().tolist() == [[1, 2], [3, 5]]
     loss = tf.nn.sparse_softmax_cross_entropy_with_logits(tf.constant([0, 2]), rows)
     assert np.isnan(loss.numpy()).tolist() == [False, True]
+
+
+def test_an_empty_batch_has_gradients_of_zero():
+    x, scale = tf.zeros([0, 2, 2, 3]), tf.ones([3])
+    with tf.GradientTape() as tape:
+        tape.watch(scale)
+        y = tf.compat.v1.nn.fused_batch_norm(x, scale, scale)[0]
+    assert_same(tape.gradient(y, scale), tf.zeros([3]))
+
+
+def test_an_inplace_op_changes_its_input():
+    x = tf.exp(tf.zeros([2, 50]))
+    report = tfcl.explain(tf.raw_ops.InplaceAdd, x=x, i=[1], v=tf.ones([1, 50]))
+    assert report.stats["launches"]
+    for result in x, report.result:
+        assert_same(tf.reduce_sum(result, 1), tf.constant([50.0, 100.0]))

@@ -78,6 +78,9 @@ for size, method in (([5, 3], "bilinear"), ([5, 3], "nearest"), ([1, 9], "biline
     if method == "bilinear":
         case("CropAndResizeGradBoxes", grads=dy, image=IMAGE, **BOXES)
 
+# With one channel, the conditions of two corners are scalars that LLVM pairs up.
+case("CropAndResizeGradBoxes", grads=normal(3, 1, 2, 1), image=IMAGE[..., :1], **BOXES)
+
 COLORS = np.minimum(positive(2, 5, 7, 3) / 2, 1)
 COLORS[0, 0, :3] = [[0, 0, 0], [0.5, 0.5, 0.5], [1, 1, 0]]
 case("RGBToHSV HSVToRGB", images=COLORS)

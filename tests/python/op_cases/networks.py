@@ -146,6 +146,7 @@ for window, output in (
     case("AvgPool", value=IMAGE, **window)
     case("MaxPoolGrad MaxPoolGradV2", orig_input=ties, orig_output=dy, grad=dy, **window)
     case("AvgPoolGrad", orig_input_shape=IMAGE.shape, grad=dy, **window)
+case("MaxPoolGrad", orig_input=IMAGE * np.nan, orig_output=dy, grad=dy, **window)
 convolution("Conv2D", "", IMAGE, normal(3, 2, 4, 5), (4, 6, 5), strides=[1, 2, 1, 1], **EXPLICIT)
 convolution(
     "DepthwiseConv2dNative",
