@@ -17,7 +17,16 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-DEFAULT = ["mlp_train", "resnet20_train", "resnet50_infer", "matmul_1024"]
+ALL = [
+    "mlp_train",
+    "resnet20_train",
+    "transformer_train",
+    "lstm_train",
+    "resnet50_infer",
+    "mobilenet_infer",
+    "layernorm_gelu",
+    "matmul_1024",
+]
 STOCK = {"TFCL_DISABLE": "1", "TF_ENABLE_ONEDNN_OPTS": "0"}
 CONTENDERS = {
     "tfcl": {"TFCL_DISABLE": "0"},
@@ -106,8 +115,8 @@ def measure(contenders: list[Contender], workload: str, turns: int) -> list[floa
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=DEFAULT, metavar="WORKLOAD")
-    parser.add_argument("--turns", type=int, default=12)
+    parser.add_argument("workloads", nargs="*", default=ALL, metavar="WORKLOAD")
+    parser.add_argument("--turns", type=int, default=8)
     parser.add_argument("--serve", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.serve:

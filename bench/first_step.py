@@ -13,18 +13,8 @@ import tempfile
 import time
 from typing import Any
 
-from compare import CONTENDERS, ready_step
+from compare import ALL, CONTENDERS, ready_step
 
-ALL = [
-    "mlp_train",
-    "resnet20_train",
-    "transformer_train",
-    "lstm_train",
-    "resnet50_infer",
-    "mobilenet_infer",
-    "layernorm_gelu",
-    "matmul_1024",
-]
 RUNS = {"cold": "tfcl", "warm": "tfcl", "stock": "stock", "XLA": "XLA"}
 DRIVER_CACHES = ["POCL_CACHE_DIR", "CUDA_CACHE_PATH", "MESA_SHADER_CACHE_DIR", "NEO_CACHE_DIR"]
 
