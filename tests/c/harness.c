@@ -84,7 +84,8 @@ tfcl_value apply_op(test *t, const char *name, const tfcl_attr *attrs, const tfc
   tfcl_value out[8];
   const tfcl_op_def *def = tfcl_find_op(name);
   assert_non_null(def);
-  return def->lower(t->b, &(tfcl_args){def, &list, in.count, 1, in.at, out, &in.at[0]->dtype});
+  return def->lower(t->b,
+                    &(tfcl_args){def, &list, in.count, 1, in.at, out, (tfcl_dtype[]){TFCL_F32}});
 }
 
 tfcl_value guaranteed(test *t, tfcl_value param) {
