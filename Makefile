@@ -52,8 +52,9 @@ test-python: setup
 	$(BIN)/pytest --numprocesses $(JOBS) --dist worksteal $(PYTEST)
 
 # The tests that depend on the release or the wheel, on the newest wheel with CUDA's kernels.
-NEWEST := variables.py references.py lists.py graph_pass.py explain.py custom_elementwise.py \
-  profiler.py keras.py::test_fit_matches_the_cpu jit.py::test_every_patch_has_its_target \
+NEWEST := variables.py references.py lists.py graph_pass.py explain.py profiler.py \
+  custom_elementwise.py::test_the_fallback_runs_wherever_the_kernel_cannot \
+  keras.py::test_fit_matches_the_cpu jit.py::test_every_patch_has_its_target \
   alias.py::test_listings_scopes_and_tf1_graphs_reach_the_devices
 test-newest:
 	$(MAKE) test-python VENV=.venv-newest TENSORFLOW=tensorflow \

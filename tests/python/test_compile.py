@@ -53,6 +53,7 @@ def test_the_fingerprint_covers_computation_shapes_and_constants_but_not_names()
     assert fingerprint(name="b") == fingerprint()
 
 
+@pytest.mark.full
 def test_the_fingerprint_is_the_same_in_another_process_but_not_with_other_options():
     program = "import tensorflow as tf, tfcl; print(tfcl.compile(tf.exp, tf.ones(9)).fingerprint)"
     ours = tfcl.compile(tf.exp, [Spec([9])]).fingerprint
@@ -87,12 +88,12 @@ def test_arguments_and_results_may_nest():
 
 
 def test_a_training_step_compiles_with_its_variables_and_nested_functions():
-    def build():
+    def build(jit_compile):
         keras.utils.set_random_seed(0)
         model = keras.Sequential(
             [keras.Input([6]), keras.layers.Dropout(0.5), keras.layers.Dense(3)]
         )
-        optimizer, forward = keras.optimizers.Adam(0.1), tf.function(model, jit_compile=True)
+        optimizer, forward = keras.optimizers.Adam(0.1), tf.function(model, jit_compile=jit_compile)
         optimizer.build(model.trainable_variables)
 
         def step(x):
@@ -105,9 +106,9 @@ def test_a_training_step_compiles_with_its_variables_and_nested_functions():
 
     x = normal(4, 6)
     with tf.device(CPU):
-        step, expected, _ = build()
+        step, expected, _ = build(False)  # XLA has other random numbers.
         step(x), step(x)
-    step, model, optimizer = build()
+    step, model, optimizer = build(True)
     program = tfcl.compile(step, [x])
     assert optimizer.iterations.numpy() == 0
     assert [run_ready(program, x), run_ready(program, x)] == [None, None]

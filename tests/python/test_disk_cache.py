@@ -97,6 +97,7 @@ def test_a_changed_driver_is_a_miss_that_debug_explains(file):
     assert any('has it for the driver "an older one"' in line for line in lines)
 
 
+@pytest.mark.full
 def test_a_foreign_file_is_left_alone_until_it_is_cleared(file):
     file.parent.mkdir()
     sql(file, "CREATE TABLE recipes (name)")
@@ -130,6 +131,7 @@ def run_mounted(mount, file, **settings):
     return run(file, wrapper=wrapper, **settings)
 
 
+@pytest.mark.full
 def test_a_read_only_cache_gives_what_it_has(file):
     run(file)
     mount = f"--bind -o ro {file.parent}"
@@ -146,6 +148,7 @@ def test_a_full_disk_costs_one_warning(file):
     assert "full" in warning
 
 
+@pytest.mark.full
 def test_the_default_is_in_the_users_cache_folder_and_size_zero_turns_it_off(tmp_path):
     settings = {"TFCL_CACHE_DIR": "", "XDG_CACHE_HOME": str(tmp_path)}
     assert run_python(PROGRAM, TFCL_CACHE_SIZE="0", **settings)[1] == []

@@ -109,6 +109,7 @@ def test_the_usual_losses_and_metrics_run_on_the_device(name):
     assert ours.stats["cluster_calls"] >= 1
 
 
+@pytest.mark.full
 def test_a_long_run_stays_with_the_cpu():
     x = normal(64, 12)
     y = (x[:, :10] > 0).astype("float32")

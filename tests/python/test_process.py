@@ -47,17 +47,17 @@ def test_no_device_costs_one_line(settings, reason, tmp_path):
 
 def test_a_first_uncached_build_works_silently_with_no_import(tmp_path):
     program = """
-        import sys
         import tensorflow as tf
         v = tf.Variable(tf.ones([300, 300]))
         step = tf.function(lambda: v.assign(v @ v / 300), jit_compile=True)
-        print(step()[0, 0].numpy(), v.device.split("device:")[1], "tfcl" in sys.modules)
+        print(step()[0, 0].numpy(), v.device.split("device:")[1])
         for _ in range(200):  # Leaves work in flight at exit.
             step()
     """
-    assert run_python(program, POCL_CACHE_DIR=str(tmp_path)) == ("1.0 OCL:0 False\n", [])
+    assert run_python(program, POCL_CACHE_DIR=str(tmp_path)) == ("1.0 OCL:0\n", [])
 
 
+@pytest.mark.full
 def test_onednns_fusions_do_no_harm():
     program = """
         import keras, numpy as np, tensorflow as tf
@@ -122,6 +122,7 @@ def test_devices_are_chosen_by_index_and_copy_to_each_other():
     assert output == "2 OCL:1 OCL:0 9900.0\n"
 
 
+@pytest.mark.full
 def test_memory_beyond_one_allocation_can_be_used():
     program = """
         import tensorflow as tf

@@ -1,6 +1,6 @@
 """Every op of the table against TensorFlow's CPU kernels, eagerly and inside a cluster.
 
-Each op runs in its most usual type. With --full it runs in all of them.
+Each op runs in its most usual type, and eagerly only on its first and last case. --full runs all.
 """
 
 import numpy as np
@@ -47,7 +47,10 @@ def relabel(x):
 @pytest.mark.parametrize("op", sorted(CASES))
 def test_alone(op, request, subtests):
     for dtype in chosen_types(op, request):
-        for number, arguments in enumerate(sweep.cases_in(op, dtype)):
+        cases = list(enumerate(sweep.cases_in(op, dtype)))
+        if not request.config.getoption("full"):
+            del cases[1:-1]
+        for number, arguments in cases:
             with subtests.test(dtype=dtype, case=number):
                 before = tfcl.stats()["launches"]
                 (results,) = sweep.run(op, [arguments], DEVICE)

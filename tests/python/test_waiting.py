@@ -170,6 +170,7 @@ def test_a_builder_that_dies_costs_an_error_only_if_it_was_at_work(start, tmp_pa
     assert child.communicate("\n")[0] == "20.0\n"
 
 
+@pytest.mark.full
 def test_the_process_builds_for_itself_if_no_builder_reaches_the_device(tmp_path):
     program = f"""{PRELUDE}
     os.environ["OCL_ICD_VENDORS"] = {str(tmp_path)!r}
