@@ -66,10 +66,9 @@ def _index_of(device: Any) -> int:
 
 
 def _describe_device(original: Function, context: Any, device: Any) -> Any:
-    details = original(context, device := _inward(device))
-    if device.device_type == "OCL":
-        details["device_name"] = _plugin.devices()[_index_of(device)]
-    return details
+    if (device := _inward(device)) in context.list_physical_devices("OCL"):
+        return {"device_name": _plugin.devices()[_index_of(device)]}
+    return original(context, device)
 
 
 def _configure_device(original: Function, context: Any, device: Any, parts: Any) -> None:
