@@ -52,6 +52,10 @@ add_executable(tfcl-build src/builder/main.c)
 target_link_libraries(tfcl-build PRIVATE tfcl_core)
 install(TARGETS tfcl-build RUNTIME DESTINATION tfcl)
 
+file(GLOB bench_sources CONFIGURE_DEPENDS bench/kernels/*.c)
+add_executable(tfcl-bench ${bench_sources})
+target_link_libraries(tfcl-bench PRIVATE tfcl_core)
+
 # The CMake package for kernel libraries.
 install(DIRECTORY include DESTINATION tfcl)
 install(FILES cmake/tfclConfig.cmake DESTINATION tfcl/cmake)

@@ -8,7 +8,7 @@ JOBS ?= $(shell nproc)
 BIN := $(VENV)/bin
 BUILD := build/$(notdir $(VENV))
 INSTALL := tools/install-packages.sh
-C_FILES = $(shell find src include examples tests -name '*.[ch]' -o -name '*.cc')
+C_FILES = $(shell find src include examples tests bench -name '*.[ch]' -o -name '*.cc')
 SOURCES := $(shell find src include python cmake -type f ! -name '*.pyc') CMakeLists.txt pyproject.toml
 
 .PHONY: setup packages demo bench test test-c test-python test-newest test-full docs lint format clean

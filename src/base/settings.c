@@ -11,7 +11,7 @@
 #include "base/log.h"
 #include "base/text.h"
 
-static tfcl_settings settings = {.cache_size = 1 << 30, .graph_kernels = true};
+static tfcl_settings settings = {.cache_size = 1 << 30, .graph_kernels = true, .winograd = true};
 
 static bool parse_flag(const char *value, bool *flag) {
   bool on = tfcl_is_one_of(value, "1 true yes on"), off = tfcl_is_one_of(value, "0 false no off");
@@ -20,6 +20,8 @@ static bool parse_flag(const char *value, bool *flag) {
 }
 
 static bool parse_disable(const char *value) { return parse_flag(value, &settings.disable); }
+
+static bool parse_winograd(const char *value) { return parse_flag(value, &settings.winograd); }
 
 // A misspelt refusal must not let kernels in.
 static bool parse_graph_kernels(const char *value) {
@@ -110,6 +112,7 @@ static const struct {
     {"TFCL_CACHE_SIZE", parse_cache_size, "a size such as 512M or 4G, or 0"},
     {"TFCL_KERNEL_PATH", parse_kernel_path, "paths, separated by colons", true},
     {"TFCL_GRAPH_KERNELS", parse_graph_kernels, "0 or 1"},
+    {"TFCL_WINOGRAD", parse_winograd, "0 or 1"},
 };
 
 void tfcl_trim_setting(const char *text, size_t length, char *out, size_t room) {

@@ -21,6 +21,7 @@ typedef struct {
   char kernel_path[PATH_MAX];  // TFCL_KERNEL_PATH
   tfcl_naming naming;          // TFCL_DEVICE_TYPE
   bool graph_kernels;          // TFCL_GRAPH_KERNELS
+  bool winograd;               // TFCL_WINOGRAD
 } tfcl_settings;
 
 // A value that makes no sense costs a warning, and the default is used.

@@ -71,11 +71,13 @@ tfcl_status tfcl_compile(tfcl_arena *arena, tfcl_arena *scratch, const tfcl_grap
                          const tfcl_target *target, tfcl_sizes sizes, tfcl_plan *plan,
                          tfcl_listing *listing) {
   tfcl_unit unit = {.arena = scratch, .target = target, .literal = sizes == TFCL_LITERAL_SIZES};
-  tfcl_builder simple = tfcl_new_builder(scratch), split = tfcl_new_builder(scratch);
+  tfcl_builder simple = tfcl_new_builder(scratch), tiled = simple, split = simple;
   TFCL_PASS(tfcl_verify(scratch, graph));
   tfcl_rewrite(&simple, graph, tfcl_simplify, &unit);
   TFCL_PASS(tfcl_builder_status(&simple));
-  tfcl_rewrite(&split, &simple.graph, tfcl_split, &unit);
+  tfcl_rewrite(&tiled, &simple.graph, tfcl_tile, &unit);
+  TFCL_PASS(tfcl_builder_status(&tiled));
+  tfcl_rewrite(&split, &tiled.graph, tfcl_split, &unit);
   TFCL_PASS(tfcl_builder_status(&split));
   unit.graph = split.graph;
   *listing = (tfcl_listing){simple.graph};

@@ -12,6 +12,7 @@ typedef struct {
   int vector_width;        // Floats in a register: 4, 8 or 16. Only the cpu schedule uses it.
   int group_size;          // Work-items in a group, a power of two. The cpu schedule has one.
   int64_t local_bytes, max_allocation;
+  int64_t winograd;  // Whether that method may be used. A bool would leave padding in the key.
 } tfcl_target;
 
 typedef enum {

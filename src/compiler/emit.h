@@ -76,7 +76,7 @@ typedef struct {
 
 extern const char tfcl_atomic_cl[], tfcl_math_cl[], tfcl_half_cl[], tfcl_dot_cpu_cl[],
     tfcl_dot_gpu_cl[], tfcl_fold_gpu_cl[], tfcl_merge_cl[], tfcl_random_cl[], tfcl_scan_cl[],
-    tfcl_scatter_cl[];
+    tfcl_scatter_cl[], tfcl_tile_cpu_cl[], tfcl_tiles_cl[], tfcl_turn_cpu_cl[];
 
 // `bindings` ends with {0}. Lines that are only a comment are left out.
 const char *tfcl_expand(tfcl_emitter *e, const char *template, const tfcl_binding *bindings);
@@ -111,6 +111,12 @@ const char *tfcl_memory_text(tfcl_emitter *e, const char *space, tfcl_dtype dtyp
 
 const char *tfcl_extent_text(tfcl_emitter *e, int loop);
 
+// The parts of an index that is a sum of loop counters: its constant, what the loops in the bit
+// mask add, and one loop's factor.
+const char *tfcl_start_text(tfcl_emitter *e, int index);
+const char *tfcl_offset_text(tfcl_emitter *e, int index, uint32_t loops);
+const char *tfcl_stride_text(tfcl_emitter *e, int index, int loop);
+
 // Declares the loops in the bit mask from their row-major position.
 void tfcl_unravel(tfcl_emitter *e, uint32_t loops, const char *position);
 
@@ -129,6 +135,10 @@ void tfcl_continue_pass(tfcl_emitter *e, int pass, const char *prefix);
 
 // After all passes: computes and stores the values that there is one of per result.
 void tfcl_store_results(tfcl_emitter *e);
+
+// Asks the processor to fetch what `instr` loads at this point, but `ahead` steps of `loop` later.
+// With an `instr` of -1: what tfcl_store_results() will load and store.
+void tfcl_prefetch(tfcl_emitter *e, int instr, int loop, int ahead);
 
 // A dot's total, and whether its operand `side` lies in memory along the loops of `role` and not
 // along those of `other`.

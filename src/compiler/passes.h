@@ -53,6 +53,9 @@ void tfcl_rewrite(tfcl_builder *b, const tfcl_graph *graph, tfcl_rule *rule, con
 // Removes empty tensors and idle arithmetic, joins views, and computes before broadcasting.
 tfcl_rule tfcl_simplify;
 
+// Gives large 3x3 convolutions to Winograd's method.
+tfcl_rule tfcl_tile;
+
 // Cuts a long fold with few results into chunks, and a second fold over those.
 tfcl_rule tfcl_split;
 

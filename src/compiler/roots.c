@@ -39,6 +39,17 @@ static bool rereads(const tfcl_unit *unit, tfcl_value user, tfcl_value operand) 
   return (user->op == TFCL_VIEW || user->op == TFCL_GATHER) && tfcl_size(user) > tfcl_size(operand);
 }
 
+// The padded tensor under a convolution's windows, if that is better made once. A processor's tile
+// then reads it in place, and need not copy each element for every tap.
+static tfcl_value padded_image(const tfcl_unit *unit, tfcl_value x) {
+  if (x->op != TFCL_DOT || !unit->literal || unit->target->schedule != TFCL_SCHEDULE_CPU ||
+      x->in[0]->op != TFCL_VIEW)
+    return NULL;
+  tfcl_value image = tfcl_unshaped(x->in[0]->in[0]);
+  while (image->op == TFCL_VIEW) image = tfcl_unshaped(image->in[0]);
+  return image->op == TFCL_PAD && tfcl_size(x->in[0]) > 3 * tfcl_size(image) / 2 ? image : NULL;
+}
+
 static demand *find_demands(tfcl_unit *unit) {
   demand *demands = TFCL_NEW(unit->arena, demand, unit->graph.nodes.count);
   for (int i = unit->graph.nodes.count - 1; i >= 0; i--) {
@@ -46,6 +57,7 @@ static demand *find_demands(tfcl_unit *unit) {
     tfcl_fact *fact = &unit->facts[i];
     if (!fact->live) continue;
     fact->root = fact->root || fact->result >= 0 || tfcl_is_fold(x) || tfcl_stands_alone(x);
+    if (padded_image(unit, x)) unit->facts[padded_image(unit, x)->id].root = true;
     demand passed = is_transparent(x) && !fact->root ? demands[i] : (demand){.users = 1};
     for (int k = 0; k < tfcl_operands(x); k++) {
       if (k && x->in[k] == x->in[k - 1]) continue;

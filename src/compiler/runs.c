@@ -8,6 +8,12 @@ static bool has_whole_runs(const tfcl_body *body, tfcl_range range) {
   return !range.granule || (body->literal && range.granule % extent == 0);
 }
 
+void tfcl_declare_tasks(tfcl_emitter *e, int64_t count) {
+  e->groups = count;
+  e->group_size = 1;
+  tfcl_line(e, "const int task = get_global_id(0);");
+}
+
 void tfcl_open_runs(tfcl_emitter *e, tfcl_range range) {
   int inner = tfcl_innermost(e->body, range.role);
   uint32_t outer = tfcl_role_loops(e->body, range.role) & ~(1U << inner);

@@ -65,12 +65,11 @@ void tfcl_schedule_cpu(tfcl_emitter *e) {
   int64_t share =
       tfcl_range_length(body, TFCL_KEPT, tfcl_least(wanted, results), rows ? 1 : CACHE_LINE_FLOATS);
   int64_t shares = tfcl_ceil_div(results, share);
-  e->groups = chunks * shares;
-  e->group_size = 1;
+  tfcl_declare_tasks(e, chunks * shares);
 
   tfcl_lines(e,
              TFCL_EXPAND(e,
-                         "const int task = get_global_id(0), chunk = task / $SHARES;\n"
+                         "const int chunk = task / $SHARES;\n"
                          "const int kept_from = task % $SHARES * $SHARE;\n"
                          "const int kept_to = kept_from + min($SHARE, $RESULTS - kept_from);",
                          {"SHARES", tfcl_size_text(e, shares)}, {"SHARE", tfcl_size_text(e, share)},

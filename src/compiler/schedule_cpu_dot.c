@@ -1,112 +1,77 @@
-// schedule_cpu_dot.c: chooses the blocks for templates/dot_cpu.cl, and writes its packing and tail.
+// schedule_cpu_dot.c: fills in templates/dot_cpu.cl: its packing, its tile's addresses and its
+// tail.
+#include "compiler/blocking.h"
 #include "compiler/runs.h"
 
-enum {
-  SCRATCH_BYTES = 448 << 10,  // What a core's second-level cache is trusted to hold.
-  MAX_DEPTH = 256,
-  MAX_COLUMNS = 128,
-  MAX_ROWS = 384,
-  DEPTH_MAJOR_STRIP = 48,  // A multiple of every tile height and vector width.
-  TASKS_PER_UNIT = 4,
-};
-
 typedef struct {
-  int64_t rows, columns, depth;
-} extents;
-
-typedef struct {
-  int width, tile_rows, tile_vectors;
-  bool depth_major;  // The left operand lies along its rows, and is packed that way.
-  int64_t strip;     // Rows packed at a time.
-  extents room;      // What the scratch arrays hold; it never depends on sizes that are arguments.
-  extents block;     // What one work-item takes, and the depth of one step.
+  tfcl_blocking b;
   tfcl_range rows, columns, depth;
-} blocking;
+  const char *sizes[2];  // The text of all rows and all columns.
+} product;
 
-static int64_t panel_columns(const blocking *b) { return (int64_t)b->tile_vectors * b->width; }
-
-static int64_t scratch_elements(const blocking *b) {
-  return (b->strip + b->room.columns) * b->room.depth + b->room.rows * b->room.columns;
+// Expands a template with the given bindings, and with those that every part shares.
+static const char *fill_in(tfcl_emitter *e, const product *p, const char *template,
+                           const tfcl_binding *own) {
+  const tfcl_blocking *b = &p->b;
+  const tfcl_binding shared[] = {
+      {"T", tfcl_type(e, e->body->fold->dtype, 1)},
+      {"VECTOR", tfcl_type(e, e->body->fold->dtype, b->width)},
+      {"WIDTH", tfcl_number_text(e, b->width)},
+      {"TILE_ROWS", tfcl_number_text(e, b->tile_rows)},
+      {"TILE_VECTORS", tfcl_number_text(e, b->tile_vectors)},
+      {"PANEL", tfcl_number_text(e, tfcl_panel(b))},
+      {"STRIP_ROWS", tfcl_number_text(e, b->strip)},
+      {"ROOM_DEPTH", tfcl_number_text(e, b->room.depth)},
+      {"SUMS_STRIDE", tfcl_number_text(e, b->room.columns)},
+      {"ROWS", p->sizes[0]},
+      {"COLUMNS", p->sizes[1]},
+      {"AT_ROW", tfcl_range_offset(e, p->rows)},
+      {"AT_COLUMN", tfcl_range_offset(e, p->columns)},
+      {"AT_DEPTH", tfcl_range_offset(e, p->depth)},
+      {0},
+  };
+  TFCL_LIST(tfcl_binding) all = {0};
+  for (; own && own->name; own++) TFCL_PUSH(e->arena, all, *own);
+  for (size_t i = 0; i < TFCL_COUNT(shared); i++) TFCL_PUSH(e->arena, all, shared[i]);
+  return tfcl_expand(e, template, all.at);
 }
 
-// The equal pieces, each at most `most` and a multiple of `multiple`, that cover `total`.
-static int64_t even_share(int64_t total, int64_t most, int64_t multiple) {
-  most = tfcl_most(most / multiple, 1) * multiple;
-  return tfcl_round_up(tfcl_ceil_div(total, tfcl_ceil_div(total, most)), multiple);
+#define FILL_IN(e, p, template, ...) fill_in(e, p, template, (tfcl_binding[]){__VA_ARGS__, {0}})
+
+static int operand_of(const tfcl_emitter *e, int side) {
+  return e->body->instrs.at[tfcl_dot_total(e->body)].in[side];
 }
 
-static void choose_tile(const tfcl_emitter *e, const extents *whole, blocking *b) {
-  const tfcl_body *body = e->body;
-  b->width = e->target->vector_width * 4 / tfcl_dtype_size(body->fold->dtype);
-  // Twelve sums, two vectors and one broadcast fill sixteen registers.
-  b->tile_vectors = body->literal && whole->columns <= b->width ? 1 : 2;
-  if (body->fold->fold.panel) b->tile_vectors = (int)body->fold->fold.panel / b->width;
-  b->tile_rows = 12 / b->tile_vectors;
-  if (body->literal && whole->rows < b->tile_rows) b->tile_rows = (int)whole->rows;
-  b->depth_major = tfcl_lies_along(body, 0, TFCL_KEPT, TFCL_FOLDED);
-  b->strip = b->depth_major ? tfcl_round_up(DEPTH_MAJOR_STRIP, b->tile_rows) : b->tile_rows;
-}
-
-static void choose_room(const tfcl_emitter *e, const extents *whole, blocking *b) {
-  b->room = (extents){MAX_ROWS, MAX_COLUMNS, MAX_DEPTH};
-  if (e->body->literal) {
-    b->room.columns = even_share(whole->columns, MAX_COLUMNS, panel_columns(b));
-    // A narrow result leaves room for more depth.
-    if (!b->depth_major)
-      b->room.depth = tfcl_least(3L * MAX_DEPTH, MAX_DEPTH * 160L / b->room.columns);
-    b->room.depth = tfcl_least(b->room.depth, tfcl_round_up(whole->depth, 16));
-  }
-  int64_t budget = tfcl_least(e->target->local_bytes - 256, SCRATCH_BYTES) /
-                   tfcl_dtype_size(e->body->fold->dtype);
-  b->room.rows = tfcl_round_up(b->room.rows, b->strip);
-  while (scratch_elements(b) > budget) {
-    extents before = b->room;
-    b->room.rows = tfcl_round_up(before.rows / 2, b->strip);
-    b->room.columns = tfcl_round_up(before.columns / 2, panel_columns(b));
-    b->room.depth = tfcl_most(before.depth / 2, 1);
-    if (before.depth == 1) break;
-  }
-}
-
-static void choose_block(const tfcl_emitter *e, const extents *whole, int64_t slabs, blocking *b) {
-  const tfcl_body *body = e->body;
-  int64_t run = body->loops[tfcl_innermost(body, TFCL_FOLDED)].extent;
-  int64_t multiple = run <= b->room.depth ? run : tfcl_least(16, b->room.depth);
-  b->block.depth = even_share(whole->depth, b->room.depth, multiple);
-  b->block.columns = even_share(whole->columns, b->room.columns, panel_columns(b));
-
-  // Tall blocks pack the right operand least often, but every core needs the same share.
-  int64_t others = slabs * tfcl_ceil_div(whole->columns, b->block.columns);
-  int64_t units = e->target->units;
-  int64_t blocks =
-      tfcl_most(tfcl_ceil_div(units, others),
-                tfcl_least(tfcl_ceil_div(TASKS_PER_UNIT * units, others), whole->rows / MAX_ROWS));
-  if (whole->depth > b->block.depth)
-    blocks = tfcl_most(blocks, tfcl_ceil_div(whole->rows, b->room.rows));
-  while (blocks * others % units && blocks * others < 2L * TASKS_PER_UNIT * units) blocks++;
-  b->block.rows = tfcl_round_up(tfcl_ceil_div(whole->rows, blocks), b->strip);
-
-  int64_t step = b->block.depth, chunk = body->fold->fold.chunk;
-  while (chunk) {  // Ranges of depth start at multiples of both.
-    int64_t rest = step % chunk;
-    step = chunk, chunk = rest;
-  }
-  b->rows = (tfcl_range){TFCL_KEPT, "row", b->strip};
-  b->columns = (tfcl_range){TFCL_COLUMN, "column", b->block.columns};
-  b->depth = (tfcl_range){TFCL_FOLDED, "depth", step};
-}
-
-// One of the three copies between a block and scratch memory.
+// A sweep over a part of the block, and its place in scratch memory.
 typedef struct {
-  const blocking *b;
+  const product *p;
   tfcl_range outer, inner;
   int width;
-  void (*visit)(tfcl_emitter *, const void *);
+  enum { LHS, RHS, FORESIGHT, TAIL } part;
+  const char *place;
 } copy;
+
+static void visit(tfcl_emitter *e, const void *context) {
+  const copy *c = context;
+  tfcl_dtype dtype = e->body->fold->dtype;
+  const char *place = tfcl_memory_text(e, "__local", dtype, e->width, c->place);
+  int outer = tfcl_innermost(e->body, c->outer.role);
+  if (c->part == TAIL) {
+    tfcl_line(e, "const %s sum = %s;", tfcl_type(e, dtype, e->width), place);
+    tfcl_name(e, tfcl_dot_total(e->body), "sum");
+    tfcl_store_results(e);
+  } else if (c->part == FORESIGHT) {
+    if (e->width > 1) tfcl_prefetch(e, -1, outer, 0);
+  } else {
+    int operand = operand_of(e, c->part);
+    if (e->width > 1) tfcl_prefetch(e, operand, outer, c->outer.role == TFCL_FOLDED ? 8 : 2);
+    tfcl_line(e, "%s = %s;", place, tfcl_value_text(e, operand, e->width));
+  }
+}
 
 static void sweep_inner(tfcl_emitter *e, const void *context) {
   const copy *c = context;
-  tfcl_sweep_run(e, c->inner, tfcl_sweep_width(e, c->inner.role, c->width), c->visit, c->b);
+  tfcl_sweep_run(e, c->inner, tfcl_sweep_width(e, c->inner.role, c->width), visit, c);
 }
 
 static void write_copy(tfcl_emitter *e, const void *context) {
@@ -118,103 +83,169 @@ static void write_copy(tfcl_emitter *e, const void *context) {
   tfcl_close(e);
 }
 
-// The current element or vector of a scratch array.
-static const char *scratch_at(tfcl_emitter *e, const blocking *b, const char *template) {
-  const char *pointer = TFCL_EXPAND(
-      e, template, {"ROW", tfcl_range_offset(e, b->rows)},
-      {"COLUMN", tfcl_range_offset(e, b->columns)}, {"DEPTH", tfcl_range_offset(e, b->depth)},
-      {"STRIP", tfcl_number_text(e, b->strip)}, {"PANEL", tfcl_number_text(e, panel_columns(b))},
-      {"ROOM_DEPTH", tfcl_number_text(e, b->room.depth)},
-      {"ROOM_COLUMNS", tfcl_number_text(e, b->room.columns)});
-  return tfcl_memory_text(e, "__local", e->body->fold->dtype, e->width, pointer);
+static const char *copy_text(tfcl_emitter *e, copy c) {
+  c.place = fill_in(e, c.p, c.place, NULL);
+  return tfcl_capture(e, write_copy, &c);
 }
 
-static void pack(tfcl_emitter *e, const blocking *b, int side, const char *where) {
-  int operand = e->body->instrs.at[tfcl_dot_total(e->body)].in[side];
-  const char *value = tfcl_value_text(e, operand, e->width);
-  tfcl_line(e, "%s = %s;", scratch_at(e, b, where), value);
-}
-
-static void pack_lhs(tfcl_emitter *e, const void *context) {
-  const blocking *b = context;
-  pack(e, b, 0,
-       b->depth_major ? "lhs + $DEPTH * $STRIP + $ROW" : "lhs + $ROW * $ROOM_DEPTH + $DEPTH");
-}
-
-static void pack_rhs(tfcl_emitter *e, const void *b) {
-  pack(e, b, 1,
-       "rhs + ($COLUMN & -$PANEL) * $ROOM_DEPTH + $DEPTH * $PANEL + ($COLUMN & ($PANEL - 1))");
-}
-
-static void finish(tfcl_emitter *e, const void *b) {
-  tfcl_line(e, "const %s sum = %s;", tfcl_type(e, e->body->fold->dtype, e->width),
-            scratch_at(e, b, "strip + $ROW * $ROOM_COLUMNS + $COLUMN"));
-  tfcl_name(e, tfcl_dot_total(e->body), "sum");
-  tfcl_store_results(e);
+static const char *pack_lhs(tfcl_emitter *e, const product *p) {
+  int width = p->b.width;
+  if (p->b.lhs == TFCL_IN_PLACE) return "";
+  if (p->b.lhs == TFCL_CROSSWISE)
+    return copy_text(
+        e, (copy){p, p->depth, p->rows, width, LHS, "lhs + $AT_DEPTH * $STRIP_ROWS + $AT_ROW"});
+  return copy_text(
+      e, (copy){p, p->rows, p->depth, width, LHS, "lhs + $AT_ROW * $ROOM_DEPTH + $AT_DEPTH"});
 }
 
 // A vector must not straddle two panels.
-static int column_width(const tfcl_body *body, const blocking *b) {
+static int column_width(const tfcl_body *body, int width) {
   int inner = tfcl_innermost(body, TFCL_COLUMN);
   bool aligned = tfcl_role_loops(body, TFCL_COLUMN) == 1U << inner ||
-                 (body->literal && body->loops[inner].extent % b->width == 0);
-  return aligned ? b->width : 1;
+                 (body->literal && body->loops[inner].extent % width == 0);
+  return aligned ? width : 1;
 }
 
-// Where the tile's columns begin, at the first step of the current depth.
-static const char *panel_text(tfcl_emitter *e, const blocking *b) {
-  const tfcl_body *body = e->body;
-  if (!body->fold->fold.panel)
-    return tfcl_format(e->arena, "rhs + column * %d", (int)b->room.depth);
-  int operand = (int)body->instrs.at[body->instrs.at[tfcl_dot_total(body)].in[1]].number;
-  return tfcl_format(e->arena, "p%d + (column_from + column) * %s + depth_from * %d", operand,
-                     tfcl_size_text(e, tfcl_role_extent(body, TFCL_FOLDED)), (int)panel_columns(b));
+static const char *pack_rhs(tfcl_emitter *e, const product *p) {
+  int width = p->b.width;
+  if (p->b.rhs == TFCL_PACKED)
+    return copy_text(e, (copy){p, p->depth, p->columns, column_width(e->body, width), RHS,
+                               "rhs + (uint)$AT_COLUMN / $PANEL * $PANEL * $ROOM_DEPTH + "
+                               "$AT_DEPTH * $PANEL + (uint)$AT_COLUMN % $PANEL"});
+  if (p->b.rhs != TFCL_CROSSWISE) return "";
+  tfcl_range group = {TFCL_COLUMN, "group", width};
+  const char *place =
+      tfcl_format(e->arena, "staged + %s * $ROOM_DEPTH + $AT_DEPTH", tfcl_range_offset(e, group));
+  return FILL_IN(e, p, tfcl_turn_cpu_cl,
+                 {"STAGE", copy_text(e, (copy){p, group, p->depth, width, RHS, place})});
 }
+
+// For an operand that is read in place: what the loops of some roles add to its index.
+static const char *offset_text(tfcl_emitter *e, int side, uint32_t roles) {
+  uint32_t loops = 0;
+  for (tfcl_role role = 0; role < TFCL_ROLE_COUNT; role++)
+    if (tfcl_has_bit(roles, role)) loops |= tfcl_role_loops(e->body, role);
+  return tfcl_offset_text(e, e->body->instrs.at[operand_of(e, side)].in[0], loops);
+}
+
+static const char *stride_text(tfcl_emitter *e, int side, tfcl_role role) {
+  int index = e->body->instrs.at[operand_of(e, side)].in[0];
+  return tfcl_stride_text(e, index, tfcl_innermost(e->body, role));
+}
+
+// Its address at the first step of the current run, with `rest` for the row or the column.
+static const char *address_text(tfcl_emitter *e, int side, const char *rest) {
+  const tfcl_instr *load = &e->body->instrs.at[operand_of(e, side)];
+  return tfcl_format(e->arena, "p%d + (%s + %s + %s)", (int)load->number,
+                     tfcl_start_text(e, load->in[0]),
+                     offset_text(e, side, 1 << TFCL_BATCH | 1 << TFCL_FOLDED), rest);
+}
+
+// Rows past the last one repeat it.
+static void find_rows(tfcl_emitter *e, const void *context) {
+  const product *p = context;
+  if (p->b.lhs != TFCL_IN_PLACE) return;
+  int count = p->b.even_rows ? 1 : p->b.tile_rows;
+  tfcl_line(e, "int starts[%d];", count);
+  tfcl_line(e, "#pragma unroll");
+  tfcl_open(e, "for (int r = 0; r < %d; r++)", count);
+  tfcl_unravel(e, tfcl_role_loops(e->body, TFCL_KEPT), "min(row_from + row + r, row_to - 1)");
+  tfcl_line(e, "starts[r] = %s;", offset_text(e, 0, 1 << TFCL_KEPT));
+  tfcl_close(e);
+}
+
+// How the tile reads an operand.
+typedef struct {
+  const char *space, *start, *step, *offset;
+} reading;
+
+static reading lhs_reading(tfcl_emitter *e, const product *p) {
+  if (p->b.lhs == TFCL_PACKED)
+    return (reading){"__local", "lhs + row * $ROOM_DEPTH + $AT_DEPTH", "1", "r * $ROOM_DEPTH"};
+  if (p->b.lhs == TFCL_CROSSWISE)
+    return (reading){"__local", "lhs + $AT_DEPTH * $STRIP_ROWS + row", "$STRIP_ROWS", "r"};
+  bool even = p->b.even_rows;
+  return (reading){
+      "__global", address_text(e, 0, even ? "starts[0]" : "0"), stride_text(e, 0, TFCL_FOLDED),
+      even ? tfcl_format(e->arena, "r * %s", stride_text(e, 0, TFCL_KEPT)) : "starts[r]"};
+}
+
+// In place, a vector that would reach past the last column is moved back to end there.
+static reading rhs_reading(tfcl_emitter *e, const product *p) {
+  if (p->b.rhs == TFCL_IN_PLACE)
+    return (reading){"__global", address_text(e, 1, "column_from + column"),
+                     stride_text(e, 1, TFCL_FOLDED),
+                     p->b.whole.columns % tfcl_panel(&p->b)
+                         ? "min(v * $WIDTH, $COLUMNS - $WIDTH - column_from - column)"
+                         : "v * $WIDTH"};
+  if (p->b.rhs != TFCL_PREPACKED)
+    return (reading){"__local", "rhs + column * $ROOM_DEPTH + $AT_DEPTH * $PANEL", "$PANEL",
+                     "v * $WIDTH"};
+  return (reading){
+      "__global",
+      tfcl_format(e->arena, "p%d + (column_from + column) * %s + (depth_from + $AT_DEPTH) * $PANEL",
+                  (int)e->body->instrs.at[operand_of(e, 1)].number,
+                  tfcl_size_text(e, tfcl_role_extent(e->body, TFCL_FOLDED))),
+      "$PANEL", "v * $WIDTH"};
+}
+
+static void multiply(tfcl_emitter *e, const void *context) {
+  const product *p = context;
+  tfcl_open_runs(e, p->depth);
+  tfcl_line(e, "const int l%d = depth_low;", tfcl_innermost(e->body, TFCL_FOLDED));
+  reading a = lhs_reading(e, p), b = rhs_reading(e, p);
+  const char *vector = tfcl_memory_text(e, b.space, e->body->fold->dtype, p->b.width,
+                                        tfcl_format(e->arena, "b + %s", b.offset));
+  const char *text = FILL_IN(e, p, tfcl_tile_cpu_cl, {"A_SPACE", a.space}, {"A", a.start},
+                             {"A_STEP", a.step}, {"ROW", a.offset}, {"B_SPACE", b.space},
+                             {"B", b.start}, {"B_STEP", b.step}, {"VECTOR_AT", vector});
+  tfcl_lines(e, fill_in(e, p, text, NULL));  // The readings have names in them too.
+  tfcl_close(e);
+}
+
+// The sums of a vector that was moved back are as far ahead of their columns.
+static const char *tail_text(tfcl_emitter *e, const product *p) {
+  int64_t columns = p->b.whole.columns, rest = columns % p->b.width;
+  const char *place = "strip + $AT_ROW * $SUMS_STRIDE + $AT_COLUMN";
+  if (p->b.rhs == TFCL_IN_PLACE && rest)
+    place = tfcl_format(e->arena, "%s + (column_from + $AT_COLUMN < %d ? 0 : %d)", place,
+                        (int)(columns - rest), (int)(p->b.width - rest));
+  return copy_text(e, (copy){p, p->rows, p->columns, p->b.width, TAIL, place});
+}
+
+static const char *foresight_text(tfcl_emitter *e, const product *p) {
+  tfcl_range rows = {TFCL_KEPT, "high", p->b.tile_rows};
+  tfcl_range columns = {TFCL_COLUMN, "wide", tfcl_panel(&p->b)};
+  return copy_text(e, (copy){p, rows, columns, p->b.width, FORESIGHT, ""});
+}
+
+static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
 
 void tfcl_schedule_cpu_dot(tfcl_emitter *e) {
-  const tfcl_body *body = e->body;
-  extents whole = {tfcl_role_extent(body, TFCL_KEPT), tfcl_role_extent(body, TFCL_COLUMN),
-                   tfcl_chunk_length(body)};
-  int64_t slabs = tfcl_role_extent(body, TFCL_CHUNK) * tfcl_role_extent(body, TFCL_BATCH);
-  blocking b;
-  choose_tile(e, &whole, &b);
-  choose_room(e, &whole, &b);
-  choose_block(e, &whole, slabs, &b);
-  int64_t row_blocks = tfcl_ceil_div(whole.rows, b.block.rows);
-  int64_t column_blocks = tfcl_ceil_div(whole.columns, b.block.columns);
-  e->groups = slabs * row_blocks * column_blocks;
-  e->group_size = 1;
-
-  copy lhs = {&b, b.rows, b.depth, b.width, pack_lhs};
-  if (b.depth_major) lhs.outer = b.depth, lhs.inner = b.rows;
-  copy rhs = {&b, b.depth, b.columns, column_width(body, &b), pack_rhs};
-  if (tfcl_lies_along(body, 1, TFCL_FOLDED, TFCL_COLUMN))
-    rhs = (copy){&b, b.columns, b.depth, 1, pack_rhs};
-  bool packed = body->fold->fold.panel;
-  copy tail = {&b, b.rows, b.columns, b.width, finish};
+  const tfcl_blocking b = tfcl_choose_blocking(e->body, e->target);
+  product p = {b,
+               {TFCL_KEPT, "row", b.strip},
+               {TFCL_COLUMN, "column", b.block.columns},
+               {TFCL_FOLDED, "depth", common_divisor(b.block.depth, e->body->fold->fold.chunk)}};
+  p.sizes[0] = tfcl_size_text(e, b.whole.rows);
+  p.sizes[1] = tfcl_size_text(e, b.whole.columns);
+  int64_t row_blocks = tfcl_ceil_div(b.whole.rows, b.block.rows);
+  int64_t column_blocks = tfcl_ceil_div(b.whole.columns, b.block.columns);
+  tfcl_declare_tasks(e, b.slabs * row_blocks * column_blocks);
+  tfcl_scratch scratch = tfcl_scratch_of(&b);
   tfcl_lines(
-      e, TFCL_EXPAND(e, tfcl_dot_cpu_cl, {"T", tfcl_type(e, body->fold->dtype, 1)},
-                     {"VECTOR", tfcl_type(e, body->fold->dtype, b.width)},
-                     {"WIDTH", tfcl_number_text(e, b.width)},
-                     {"TILE_ROWS", tfcl_number_text(e, b.tile_rows)},
-                     {"TILE_VECTORS", tfcl_number_text(e, b.tile_vectors)},
-                     {"STRIP_ROWS", tfcl_number_text(e, b.strip)},
-                     {"LHS_SIZE", tfcl_number_text(e, b.strip * b.room.depth)},
-                     {"LHS_ROW_STRIDE", tfcl_number_text(e, b.depth_major ? 1 : b.room.depth)},
-                     {"LHS_DEPTH_STRIDE", tfcl_number_text(e, b.depth_major ? b.strip : 1)},
-                     {"RHS_SIZE", tfcl_number_text(e, b.room.depth * b.room.columns)},
-                     {"PANEL_SPACE", packed ? "__global" : "__local"}, {"PANEL", panel_text(e, &b)},
-                     {"SUMS_SIZE", tfcl_number_text(e, b.room.rows * b.room.columns)},
-                     {"SUMS_STRIDE", tfcl_number_text(e, b.room.columns)},
-                     {"ROWS", tfcl_size_text(e, whole.rows)},
-                     {"COLUMNS", tfcl_size_text(e, whole.columns)},
-                     {"BLOCK_ROWS", tfcl_size_text(e, b.block.rows)},
-                     {"BLOCK_COLUMNS", tfcl_size_text(e, b.block.columns)},
-                     {"BLOCK_DEPTH", tfcl_size_text(e, b.block.depth)},
-                     {"ROW_BLOCKS", tfcl_size_text(e, row_blocks)},
-                     {"COLUMN_BLOCKS", tfcl_size_text(e, column_blocks)},
-                     {"ENTER_SLAB", tfcl_capture(e, tfcl_enter_slab, NULL)},
-                     {"PACK_LHS", tfcl_capture(e, write_copy, &lhs)},
-                     {"PACK_RHS", packed ? "" : tfcl_capture(e, write_copy, &rhs)},
-                     {"TAIL", tfcl_capture(e, write_copy, &tail)}));
+      e,
+      FILL_IN(e, &p, tfcl_dot_cpu_cl, {"LHS_SIZE", tfcl_number_text(e, tfcl_most(scratch.lhs, 1))},
+              {"RHS_SIZE", tfcl_number_text(e, tfcl_most(scratch.rhs, 1))},
+              {"STAGED_SIZE", tfcl_number_text(e, tfcl_most(scratch.staged, 1))},
+              {"SUMS_SIZE", tfcl_number_text(e, scratch.sums)},
+              {"BLOCK_ROWS", tfcl_size_text(e, b.block.rows)},
+              {"BLOCK_COLUMNS", tfcl_size_text(e, b.block.columns)},
+              {"BLOCK_DEPTH", tfcl_size_text(e, b.block.depth)},
+              {"ROW_BLOCKS", tfcl_size_text(e, row_blocks)},
+              {"COLUMN_BLOCKS", tfcl_size_text(e, column_blocks)},
+              {"ENTER_SLAB", tfcl_capture(e, tfcl_enter_slab, NULL)}, {"PACK_LHS", pack_lhs(e, &p)},
+              {"PACK_RHS", pack_rhs(e, &p)}, {"FIND_ROWS", tfcl_capture(e, find_rows, &p)},
+              {"MULTIPLY", tfcl_capture(e, multiply, &p)}, {"TAIL", tail_text(e, &p)},
+              {"FORESEE", foresight_text(e, &p)}));
 }

@@ -53,6 +53,20 @@ static tfcl_value view_of(tfcl_builder *b, tfcl_value x, tfcl_shape shape, tfcl_
   return tfcl_view(b, x->in[0], shape, joined);
 }
 
+// Whether it only adds, drops or moves axes of size 1.
+static bool keeps_order(tfcl_value x) {
+  if (x->op != TFCL_VIEW || tfcl_size(x) != tfcl_size(x->in[0])) return false;
+  int64_t last = -1;
+  for (int d = 0; d < x->shape.rank; d++) {
+    int64_t axis = x->view.axis[d];
+    if (x->shape.dims[d] == 1) continue;
+    if (axis <= last || x->view.step[d] != 1 || x->shape.dims[d] != x->in[0]->shape.dims[axis])
+      return false;
+    last = axis;
+  }
+  return true;
+}
+
 static bool is_number(tfcl_value x, double number) {
   return tfcl_is_splat(x) && x->constant.splat.i == tfcl_scalar_of(x->dtype, number).i;
 }
@@ -97,10 +111,13 @@ static tfcl_value before_broadcast(tfcl_builder *b, tfcl_node node) {
 }
 
 tfcl_value tfcl_simplify(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit) {
-  (void)unit;
   tfcl_value simpler = without_empty_tensors(b, &node);
   if (simpler) return simpler;
-  if (node.op == TFCL_VIEW) return view_of(b, node.in[0], node.shape, node.view);
+  if (node.op == TFCL_VIEW) {
+    simpler = view_of(b, node.in[0], node.shape, node.view);
+    return unit->literal && keeps_order(simpler) ? tfcl_reshape(b, simpler->in[0], node.shape)
+                                                 : simpler;
+  }
   if (node.op == TFCL_RESHAPE && tfcl_is_splat(node.in[0]))
     return tfcl_splat(b, node.dtype, node.shape, node.in[0]->constant.splat);
   if (node.op == TFCL_RESHAPE) return tfcl_reshape(b, node.in[0], node.shape);

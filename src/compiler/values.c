@@ -41,6 +41,35 @@ void tfcl_unravel(tfcl_emitter *e, uint32_t loops, const char *position) {
   }
 }
 
+// A stride of 1 along the last loop is a fact of the layout, whatever the sizes.
+static const char *scale_text(tfcl_emitter *e, int id, int k) {
+  const tfcl_instr *sum = instr_at(e, id);
+  bool unit = sum->terms[k].scale == 1 && (e->body->literal || k + 1 == sum->term_count);
+  return unit ? NULL : size_in(e, id, k + 1, sum->terms[k].scale);
+}
+
+const char *tfcl_start_text(tfcl_emitter *e, int index) {
+  return size_in(e, index, 0, instr_at(e, index)->number);
+}
+
+const char *tfcl_stride_text(tfcl_emitter *e, int index, int loop) {
+  for (int k = 0; k < instr_at(e, index)->term_count; k++)
+    if (instr_at(e, index)->terms[k].of == loop)
+      return scale_text(e, index, k) ? scale_text(e, index, k) : "1";
+  return "0";
+}
+
+const char *tfcl_offset_text(tfcl_emitter *e, int index, uint32_t loops) {
+  tfcl_text text = {.arena = e->arena};
+  for (int k = 0; k < instr_at(e, index)->term_count; k++) {
+    int loop = (int)instr_at(e, index)->terms[k].of;
+    if (tfcl_has_bit(loops, loop))
+      tfcl_print(&text, "%sl%d * %s", text.length ? " + " : "", loop,
+                 tfcl_stride_text(e, index, loop));
+  }
+  return text.length ? text.data : "0";
+}
+
 // With a `width` of 1 in a vector loop, this is the index of the first lane.
 static const char *sum_text(tfcl_emitter *e, int id, int width) {
   const tfcl_instr *sum = instr_at(e, id);
@@ -51,9 +80,7 @@ static const char *sum_text(tfcl_emitter *e, int id, int width) {
     tfcl_print(
         &text, "%s%s", k ? " + " : "",
         counter ? tfcl_format(e->arena, "l%d", of) : tfcl_value_text(e, of, width_of(e, of)));
-    // A stride of 1 along the last loop is a fact of the layout, whatever the sizes.
-    if (sum->terms[k].scale != 1 || (!e->body->literal && k + 1 < sum->term_count))
-      tfcl_print(&text, " * %s", size_in(e, id, k + 1, sum->terms[k].scale));
+    if (scale_text(e, id, k)) tfcl_print(&text, " * %s", scale_text(e, id, k));
   }
   if (sum->number || !sum->term_count || !e->body->literal)
     tfcl_print(&text, "%s%s", text.length ? " + " : "", size_in(e, id, 0, sum->number));
@@ -251,6 +278,29 @@ void tfcl_continue_pass(tfcl_emitter *e, int pass, const char *prefix) {
     tfcl_line(e, "%s = %s;", name, tfcl_combine(e, total->op, total->dtype, e->width, name, term));
   }
   store_due(e, pass);
+}
+
+static void prefetch_at(tfcl_emitter *e, int operand, int index, int loop, int ahead) {
+  const tfcl_instr *sum = instr_at(e, index);
+  for (int k = 0; k < sum->term_count; k++)
+    if (sum->terms[k].of >= e->body->loop_count) return;
+  if (!tfcl_has_bit(sum->loops, loop)) return;
+  tfcl_line(e, "TFCL_PREFETCH(p%d + (%s) + %d * %s);", operand, sum_text(e, index, 1), ahead,
+            tfcl_stride_text(e, index, loop));
+}
+
+void tfcl_prefetch(tfcl_emitter *e, int instr, int loop, int ahead) {
+  const tfcl_body *body = e->body;
+  bool *needed = TFCL_NEW(e->arena, bool, body->instrs.count);
+  if (instr >= 0) needed[instr] = true;
+  for (int i = 0; i < body->stores.count && instr < 0; i++) {
+    needed[body->stores.at[i].value] = true;
+    prefetch_at(e, body->stores.at[i].operand, body->stores.at[i].index, loop, ahead);
+  }
+  mark_inputs(body, needed);
+  for (int i = 0; i < body->instrs.count; i++)
+    if (needed[i] && instr_at(e, i)->action == TFCL_DO_LOAD)
+      prefetch_at(e, (int)instr_at(e, i)->number, instr_at(e, i)->in[0], loop, ahead);
 }
 
 int tfcl_dot_total(const tfcl_body *body) {

@@ -51,6 +51,7 @@ static tfcl_target target_of(cl_device_id id) {
       .group_size = 256,
       .local_bytes = query(id, CL_DEVICE_LOCAL_MEM_SIZE),
       .max_allocation = query(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
+      .winograd = tfcl_get_settings()->winograd,
   };
   while (target.group_size > tfcl_most(group_limit, 1)) target.group_size /= 2;
   if (target.schedule == TFCL_SCHEDULE_AUTO)

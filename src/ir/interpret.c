@@ -3,6 +3,7 @@
 
 #include "base/map.h"
 #include "ir/scalar.h"
+#include "ir/winograd.h"
 
 static tfcl_shape unravel(const tfcl_shape *shape, int64_t flat) {
   tfcl_shape index = {.rank = shape->rank};
@@ -11,10 +12,22 @@ static tfcl_shape unravel(const tfcl_shape *shape, int64_t flat) {
   return index;
 }
 
-static tfcl_scalar element_at(tfcl_value x, const void *data, const tfcl_shape *index) {
+// A node's operands are listed in `data`, or else computed from `params` an element at a time.
+typedef struct {
+  const void *const *data;
+  void *const *params;
+} operands;
+
+static tfcl_scalar operand(tfcl_value x, const operands *in, int k, int64_t i) {
+  if (in->data) return tfcl_load_scalar(x->in[k]->dtype, in->data[k], i);
+  return tfcl_interpret_element(x->in[k], i, in->params);
+}
+
+static tfcl_scalar first_at(tfcl_value x, const operands *in, const tfcl_shape *index) {
+  const tfcl_shape *shape = &x->in[0]->shape;
   int64_t flat = 0;
-  for (int d = 0; d < x->shape.rank; d++) flat = flat * x->shape.dims[d] + index->dims[d];
-  return tfcl_load_scalar(x->dtype, data, flat);
+  for (int d = 0; d < shape->rank; d++) flat = flat * shape->dims[d] + index->dims[d];
+  return operand(x, in, 0, flat);
 }
 
 static tfcl_scalar combine(tfcl_opcode op, tfcl_dtype dtype, tfcl_scalar a, tfcl_scalar b) {
@@ -22,62 +35,62 @@ static tfcl_scalar combine(tfcl_opcode op, tfcl_dtype dtype, tfcl_scalar a, tfcl
   return tfcl_apply_scalar(op, dtype, dtype, (tfcl_scalar[]){a, b});
 }
 
-static tfcl_scalar view(tfcl_value x, const void *const *in, int64_t i) {
+static tfcl_scalar view(tfcl_value x, const operands *in, int64_t i) {
   tfcl_shape index = unravel(&x->shape, i), source = TFCL_SCALAR;
   for (int d = 0; d < x->in[0]->shape.rank; d++) source.dims[d] = x->view.start[d];
   for (int d = 0; d < x->shape.rank; d++)
     if (x->view.axis[d] >= 0) source.dims[x->view.axis[d]] += x->view.step[d] * index.dims[d];
-  return element_at(x->in[0], in[0], &source);
+  return first_at(x, in, &source);
 }
 
-static tfcl_scalar pad(tfcl_value x, const void *const *in, int64_t i) {
+static tfcl_scalar pad(tfcl_value x, const operands *in, int64_t i) {
   tfcl_shape index = unravel(&x->shape, i);
   for (int d = 0; d < x->shape.rank; d++) {
     int64_t spread = index.dims[d] - x->pad.low[d], period = x->pad.interior[d] + 1;
     index.dims[d] = spread / period;
     if (spread < 0 || spread % period || index.dims[d] >= x->in[0]->shape.dims[d])
-      return tfcl_load_scalar(x->dtype, in[1], 0);
+      return operand(x, in, 1, 0);
   }
-  return element_at(x->in[0], in[0], &index);
+  return first_at(x, in, &index);
 }
 
-static tfcl_scalar slice(tfcl_value x, const void *const *in, int64_t i) {
+static tfcl_scalar slice(tfcl_value x, const operands *in, int64_t i) {
   tfcl_shape index = unravel(&x->shape, i);
   int64_t room = x->in[0]->shape.dims[x->axis] - x->shape.dims[x->axis];
-  index.dims[x->axis] += tfcl_clamp(tfcl_load_scalar(x->in[1]->dtype, in[1], 0).i, 0, room);
-  return element_at(x->in[0], in[0], &index);
+  index.dims[x->axis] += tfcl_clamp(operand(x, in, 1, 0).i, 0, room);
+  return first_at(x, in, &index);
 }
 
-static tfcl_scalar gather(tfcl_value x, const void *const *in, int64_t i) {
+static tfcl_scalar gather(tfcl_value x, const operands *in, int64_t i) {
   tfcl_shape index = unravel(&x->shape, i);
-  int64_t wanted = tfcl_load_scalar(x->in[1]->dtype, in[1], i).i;
+  int64_t wanted = operand(x, in, 1, i).i;
   index.dims[x->axis] = tfcl_clamp(wanted, 0, x->in[0]->shape.dims[x->axis] - 1);
-  return element_at(x->in[0], in[0], &index);
+  return first_at(x, in, &index);
 }
 
 // The j-th of the elements that a reduction folds into its i-th result.
-static tfcl_scalar reduce_term(tfcl_value x, const void *const *in, int64_t i, int64_t j) {
+static tfcl_scalar reduce_term(tfcl_value x, const operands *in, int64_t i, int64_t j) {
   tfcl_shape index = x->in[0]->shape;
   for (int d = (int)index.rank - 1; d >= 0; d--) {
     int64_t *rest = tfcl_has_bit(x->fold.axes, d) ? &j : &i, size = index.dims[d];
     index.dims[d] = *rest % size;
     *rest /= size;
   }
-  return element_at(x->in[0], in[0], &index);
+  return first_at(x, in, &index);
 }
 
-static tfcl_scalar dot_term(tfcl_value x, const void *const *in, int64_t i, int64_t j) {
+static tfcl_scalar dot_term(tfcl_value x, const operands *in, int64_t i, int64_t j) {
   const tfcl_shape *lhs = &x->in[0]->shape;
   int64_t depth = tfcl_fold_length(x), columns = tfcl_columns(x), column = i % columns;
   int64_t rows = tfcl_extent(lhs, x->fold.batch, lhs->rank - x->fold.depth);
   int64_t row = i / columns, panel = x->fold.panel ? x->fold.panel : columns;
   int64_t slab = row / rows + column / panel;  // A batch or a panel: there are never both.
-  tfcl_scalar a = tfcl_load_scalar(x->dtype, in[0], row * depth + j);
-  tfcl_scalar b = tfcl_load_scalar(x->dtype, in[1], (slab * depth + j) * panel + column % panel);
+  tfcl_scalar a = operand(x, in, 0, row * depth + j);
+  tfcl_scalar b = operand(x, in, 1, (slab * depth + j) * panel + column % panel);
   return (tfcl_scalar){.f = a.f * b.f};
 }
 
-static tfcl_scalar fold(tfcl_value x, const void *const *in, int64_t i) {
+static tfcl_scalar fold(tfcl_value x, const operands *in, int64_t i) {
   int64_t from = 0, to = tfcl_fold_length(x);
   if (x->fold.chunk) {
     int64_t per_chunk = tfcl_extent(&x->shape, 1, x->shape.rank);
@@ -93,19 +106,21 @@ static tfcl_scalar fold(tfcl_value x, const void *const *in, int64_t i) {
   return total;
 }
 
-static tfcl_scalar scan(tfcl_value x, const void *const *in, int64_t i, const void *so_far) {
+static tfcl_scalar scan(tfcl_value x, const operands *in, int64_t i, const void *so_far) {
   int64_t inner = x->shape.dims[2];
-  tfcl_scalar term = tfcl_load_scalar(x->dtype, in[0], i);
+  tfcl_scalar term = operand(x, in, 0, i);
   if (i / inner % x->shape.dims[1] == 0) return term;
-  return combine(x->fold.combiner, x->dtype, tfcl_load_scalar(x->dtype, so_far, i - inner), term);
+  tfcl_scalar before =
+      so_far ? tfcl_load_scalar(x->dtype, so_far, i - inner) : scan(x, in, i - inner, NULL);
+  return combine(x->fold.combiner, x->dtype, before, term);
 }
 
-static tfcl_scalar scatter(tfcl_value x, const void *const *in, int64_t i) {
+static tfcl_scalar scatter(tfcl_value x, const operands *in, int64_t i) {
   int64_t width = x->shape.dims[1];
-  tfcl_scalar total = tfcl_load_scalar(x->dtype, in[0], i);
+  tfcl_scalar total = operand(x, in, 0, i);
   for (int64_t j = 0; j < tfcl_size(x->in[1]); j++) {
-    if (tfcl_load_scalar(TFCL_I64, in[1], j).i != i / width) continue;
-    tfcl_scalar update = tfcl_load_scalar(x->dtype, in[2], j * width + i % width);
+    if (operand(x, in, 1, j).i != i / width) continue;
+    tfcl_scalar update = operand(x, in, 2, j * width + i % width);
     total = combine(x->fold.combiner, x->dtype, total, update);
   }
   return total;
@@ -133,11 +148,11 @@ static void merge(tfcl_value x, const void *const *in, void *merged) {
 }
 
 // Salmon et al., "Parallel random numbers: as easy as 1, 2, 3". Each counter gives four words.
-static tfcl_scalar philox(tfcl_value x, const void *const *in, int64_t i) {
+static tfcl_scalar philox(tfcl_value x, const operands *in, int64_t i) {
   if (x->spacing) i = i / x->shape.dims[1] * x->spacing * 4 + i % x->shape.dims[1];
-  uint64_t key = tfcl_load_scalar(TFCL_U64, in[0], 0).i;
-  uint64_t first = tfcl_load_scalar(TFCL_U64, in[1], 0).i, low = first + i / 4;
-  uint64_t high = (uint64_t)tfcl_load_scalar(TFCL_U64, in[1], 1).i + (low < first);
+  uint64_t key = operand(x, in, 0, 0).i;
+  uint64_t first = operand(x, in, 1, 0).i, low = first + i / 4;
+  uint64_t high = (uint64_t)operand(x, in, 1, 1).i + (low < first);
   uint32_t word[4] = {low, low >> 32, high, high >> 32}, k0 = key, k1 = key >> 32;
   for (int round = 0; round < 10; round++, k0 += 0x9E3779B9U, k1 += 0xBB67AE85U) {
     uint64_t p = UINT64_C(0xD2511F53) * word[0], q = UINT64_C(0xCD9E8D57) * word[2];
@@ -149,14 +164,44 @@ static tfcl_scalar philox(tfcl_value x, const void *const *in, int64_t i) {
   return (tfcl_scalar){.i = word[i % 4]};
 }
 
-static tfcl_scalar elementwise(tfcl_value x, const void *const *in, int64_t i) {
-  tfcl_scalar operands[3];
-  int count = tfcl_operands(x);
-  for (int k = 0; k < count; k++) operands[k] = tfcl_load_scalar(x->in[k]->dtype, in[k], i);
-  return tfcl_apply_scalar(x->op, x->in[count - 1]->dtype, x->dtype, operands);
+static tfcl_scalar to_tiles(tfcl_value x, const operands *in, int64_t i) {
+  const tfcl_tile_attrs *t = &x->tile;
+  const int64_t *image = x->in[0]->shape.dims;
+  tfcl_shape whole = TFCL_SHAPE(t->points, t->points, image[0], t->count[0], t->count[1], image[3]);
+  tfcl_shape at = unravel(&whole, i);
+  double sum = 0;
+  for (int64_t j = 0; j < t->side * t->side; j++) {
+    int64_t row = at.dims[3] * (t->points - 2) - t->low[0] + j / t->side;
+    int64_t column = at.dims[4] * (t->points - 2) - t->low[1] + j % t->side;
+    if (row < 0 || row >= image[1] || column < 0 || column >= image[2]) continue;
+    sum += tfcl_tile_weight(t, at.dims[0], j / t->side) *
+           tfcl_tile_weight(t, at.dims[1], j % t->side) *
+           first_at(x, in, &TFCL_SHAPE(at.dims[2], row, column, at.dims[5])).f;
+  }
+  return (tfcl_scalar){.f = sum};
 }
 
-static tfcl_scalar element(tfcl_value x, const void *const *in, int64_t i, const void *so_far) {
+static tfcl_scalar from_tiles(tfcl_value x, const operands *in, int64_t i) {
+  const tfcl_tile_attrs *t = &x->tile;
+  tfcl_shape at = unravel(&x->shape, i);
+  int64_t row = at.dims[1], column = at.dims[2];
+  int64_t tile = (at.dims[0] * t->count[0] + row / t->side) * t->count[1] + column / t->side;
+  double sum = 0;
+  for (int64_t j = 0; j < t->points * t->points; j++)
+    sum += tfcl_tile_weight(t, j / t->points, row % t->side) *
+           tfcl_tile_weight(t, j % t->points, column % t->side) *
+           first_at(x, in, &TFCL_SHAPE(j, tile, at.dims[3])).f;
+  return (tfcl_scalar){.f = sum};
+}
+
+static tfcl_scalar elementwise(tfcl_value x, const operands *in, int64_t i) {
+  tfcl_scalar values[3];
+  int count = tfcl_operands(x);
+  for (int k = 0; k < count; k++) values[k] = operand(x, in, k, i);
+  return tfcl_apply_scalar(x->op, x->in[count - 1]->dtype, x->dtype, values);
+}
+
+static tfcl_scalar element(tfcl_value x, const operands *in, int64_t i, const void *so_far) {
   switch (x->op) {
     case TFCL_CONST: return x->constant.splat;
     case TFCL_IOTA: return tfcl_scalar_of(x->dtype, (double)unravel(&x->shape, i).dims[x->axis]);
@@ -169,18 +214,29 @@ static tfcl_scalar element(tfcl_value x, const void *const *in, int64_t i, const
     case TFCL_SCAN: return scan(x, in, i, so_far);
     case TFCL_SCATTER: return scatter(x, in, i);
     case TFCL_RANDOM: return philox(x, in, i);
+    case TFCL_TO_TILES: return to_tiles(x, in, i);
+    case TFCL_FROM_TILES: return from_tiles(x, in, i);
     default: return elementwise(x, in, i);
   }
 }
 
-const void *tfcl_interpret_node(tfcl_arena *arena, tfcl_value x, const void *const *operands) {
-  if (x->op == TFCL_RESHAPE) return operands[0];
+tfcl_scalar tfcl_interpret_element(tfcl_value x, int64_t index, void *const *params) {
+  const void *listed = x->op == TFCL_PARAM   ? params[x->param]
+                       : x->op == TFCL_CONST ? x->constant.data
+                                             : NULL;
+  if (listed) return tfcl_load_scalar(x->dtype, listed, index);
+  if (x->op == TFCL_RESHAPE) return tfcl_interpret_element(x->in[0], index, params);
+  return element(x, &(operands){.params = params}, index, NULL);
+}
+
+const void *tfcl_interpret_node(tfcl_arena *arena, tfcl_value x, const void *const *given) {
+  if (x->op == TFCL_RESHAPE) return given[0];
   if (x->op == TFCL_CONST && x->constant.data) return x->constant.data;
   int64_t count = tfcl_size(x);
   void *data = tfcl_arena_alloc(arena, count, tfcl_dtype_size(x->dtype));
-  if (x->op == TFCL_MERGE) merge(x, operands, data);
+  if (x->op == TFCL_MERGE) merge(x, given, data);
   for (int64_t i = 0; i < count && x->op != TFCL_MERGE; i++)
-    tfcl_store_scalar(x->dtype, data, i, element(x, operands, i, data));
+    tfcl_store_scalar(x->dtype, data, i, element(x, &(operands){given}, i, data));
   return data;
 }
 
@@ -193,20 +249,20 @@ const void *tfcl_interpret(tfcl_arena *arena, tfcl_value x, void *const *params)
     int waiting = stack.count;
     tfcl_value top = stack.at[waiting - 1];
     if (tfcl_is_custom(top->op)) return NULL;
-    const void *operands[3] = {0};
+    const void *given[3] = {0};
     for (int k = 0; k < tfcl_operands(top); k++) {
       int found = tfcl_map_get(&known, &top->in[k]->id, sizeof top->id);
       if (found < 0)
         TFCL_PUSH(arena, stack, top->in[k]);
       else
-        operands[k] = values.at[found];
+        given[k] = values.at[found];
     }
     if (stack.count > waiting) continue;
     stack.count--;
     if (tfcl_map_add(&known, &top->id, sizeof top->id, values.count) < values.count) continue;
-    bool given = top->op == TFCL_PARAM;
-    if (given && !params[top->param] && tfcl_size(top)) return NULL;
-    const void *value = given ? params[top->param] : tfcl_interpret_node(arena, top, operands);
+    bool is_param = top->op == TFCL_PARAM;
+    if (is_param && !params[top->param] && tfcl_size(top)) return NULL;
+    const void *value = is_param ? params[top->param] : tfcl_interpret_node(arena, top, given);
     TFCL_PUSH(arena, values, value ? value : "");
   }
   return values.at[values.count - 1];

@@ -13,3 +13,7 @@ const void *tfcl_interpret_node(tfcl_arena *arena, tfcl_value x, const void *con
 // The elements of `x`, given those of the graph's parameters. Only the parameters that `x` depends
 // on are read. If one of those is null, or a user's source is involved, the answer is null.
 const void *tfcl_interpret(tfcl_arena *arena, tfcl_value x, void *const *params);
+
+// One element of `x`, for checking samples of a large result. Nothing is remembered, so this suits
+// shallow graphs alone. They must have no MERGE and no user's source.
+tfcl_scalar tfcl_interpret_element(tfcl_value x, int64_t index, void *const *params);

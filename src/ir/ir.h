@@ -40,6 +40,10 @@ typedef enum {
   // result is a matrix, each row of which starts that many counters after the one before.
   TFCL_RANDOM,
 
+  // The two halves of Winograd's method for a 3x3 convolution: see winograd.h.
+  TFCL_TO_TILES,    // [images, height, width, channels] -> [points * points, tiles, channels].
+  TFCL_FROM_TILES,  // The transpose of that.
+
   // A user's source, which the interpreter cannot run. It has an operand for each of its inputs.
   TFCL_KERNEL,  // One launch. Its value means nothing; the next nodes are its OUTPUTs, in order.
   TFCL_OUTPUT,  // (kernel): an output or a scratch buffer.
@@ -138,6 +142,13 @@ typedef struct {
   int64_t panel;
 } tfcl_fold_attrs;
 
+typedef struct {
+  int64_t points;    // Along each side of a transformed tile.
+  int64_t side;      // Of the square of the image that it is made from.
+  int64_t low[2];    // How far above and to the left of the image the first square begins.
+  int64_t count[2];  // Tiles down and across an image.
+} tfcl_tile_attrs;
+
 // What a node computes. Equal definitions are one node, so unused bytes must be zero.
 typedef struct tfcl_node {
   tfcl_opcode op;
@@ -148,6 +159,7 @@ typedef struct tfcl_node {
     tfcl_view_attrs view;  // First and largest: an initializer without attributes zeroes it all.
     tfcl_pad_attrs pad;
     tfcl_fold_attrs fold;
+    tfcl_tile_attrs tile;
     int64_t param, axis, spacing;
     struct {
       const void *data;  // Null if every element is `splat`.

@@ -46,6 +46,10 @@ static void print_attributes(tfcl_text *out, tfcl_value x) {
     print_list(out, "low", x->pad.low, x->shape.rank);
     print_list(out, "interior", x->pad.interior, x->shape.rank);
   }
+  if (x->op == TFCL_TO_TILES || x->op == TFCL_FROM_TILES) {
+    tfcl_print(out, " side=%" PRId64, x->tile.side);
+    print_list(out, "low", x->tile.low, 2);
+  }
   if (x->op == TFCL_REDUCE || x->op == TFCL_SCAN || x->op == TFCL_SCATTER)
     tfcl_print(out, " %s", tfcl_primitives[x->fold.combiner].name);
   if (x->op == TFCL_REDUCE) {

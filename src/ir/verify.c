@@ -1,6 +1,6 @@
 // verify.c: the type and shape rules of the primitives. The builder checks each node as it is
 // made, so a formula that overlooks bad input ends in an error and never in a stray access.
-#include "ir/ir.h"
+#include "ir/winograd.h"
 
 static bool elementwise_fits(tfcl_value x) {
   int last = tfcl_operands(x) - 1;
@@ -128,6 +128,20 @@ static bool random_fits(tfcl_value x) {
          tfcl_size(x->in[1]) == 2;
 }
 
+// Squares that are written must cover the image, and not overlap.
+static bool tiles_fit(tfcl_value x) {
+  const tfcl_tile_attrs *t = &x->tile;
+  const tfcl_shape *image = tfcl_image_of(x);
+  bool fits = image->rank == 4 &&
+              (t->points == TFCL_FEWEST_POINTS || t->points == TFCL_MOST_POINTS) &&
+              (t->side == 3 || t->side == t->points || t->side == t->points - 2);
+  for (int d = 0; d < 2 && fits && x->op == TFCL_FROM_TILES; d++)
+    fits = !t->low[d] && t->count[d] * t->side >= image->dims[1 + d] &&
+           (t->count[d] == 1 || t->side == t->points - 2);
+  tfcl_shape tiled = tfcl_tiled_shape(t, image);
+  return fits && tfcl_same_shape(&tiled, x->op == TFCL_TO_TILES ? &x->shape : &x->in[0]->shape);
+}
+
 static bool custom_fits(tfcl_value x) {
   if (x->op == TFCL_OUTPUT) return x->in[0]->op == TFCL_KERNEL;
   for (int k = 0; k < tfcl_operands(x); k++)
@@ -158,6 +172,8 @@ static bool fits(tfcl_value x) {
     case TFCL_SCATTER: return scatter_fits(x);
     case TFCL_MERGE: return merge_fits(x);
     case TFCL_RANDOM: return random_fits(x);
+    case TFCL_TO_TILES:
+    case TFCL_FROM_TILES: return tiles_fit(x);
     default: return true;
   }
 }

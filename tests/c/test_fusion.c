@@ -24,11 +24,13 @@ static void softmax_is_one_kernel(void **state) {
 
 static void a_convolution_takes_its_padding_and_tail(void **state) {
   test *t = *state;
+  bool reads_in_place =
+      t->sizes == TFCL_LITERAL_SIZES && t->device->target.schedule == TFCL_SCHEDULE_CPU;
   tfcl_value y =
       OP(t, "Conv2D", ATTRS({"padding", .string = "SAME"}), F32(t, 2, 8, 8, 4), F32(t, 3, 3, 4, 8));
   want(t, OP(t, "Relu", NULL,
              tfcl_add(t->b, OP(t, "BiasAdd", NULL, y, F32(t, 8)), F32(t, 2, 8, 8, 8))));
-  expect_kernels(t, 1, false);
+  expect_kernels(t, 1 + reads_in_place, reads_in_place);  // Then the padding is made first.
 }
 
 static void what_a_product_rereads_is_computed_once(void **state) {

@@ -1,5 +1,10 @@
 // test_products.c: matrix products and convolutions, against the interpreter.
+#include <string.h>
+
 #include "harness.h"
+#include "ir/winograd.h"
+#include "runtime/problems.h"
+#include "runtime/trial.h"
 
 // Rows, depth and columns on both sides of the tiles, strips and blocks of both schedules.
 static const int64_t edges[][3] = {{5, 3, 7},    {6, 16, 16},  {7, 17, 17},
@@ -91,6 +96,68 @@ static void convolutions_and_their_gradients_are_right(void **state) {
   check(t);
 }
 
+static int count_in_plan(test *t, const char *words) {
+  tfcl_plan plan;
+  assert_ok(tfcl_compile(&t->arena, &t->arena, &t->b->graph, &t->device->target, t->sizes, &plan,
+                         &t->listing));
+  int count = 0;
+  for (int i = 0; i < t->listing.sources.count; i++)
+    count += strstr(t->listing.sources.at[i].text, words) != NULL;
+  return count;
+}
+
+static void winograds_transforms_are_right_at_the_images_edges(void **state) {
+  test *t = *state;
+  t->tolerance = 1e-4;
+  for (int64_t points = 4; points <= 6; points += 2) {
+    tfcl_node to = {TFCL_TO_TILES, TFCL_F32, .in = {F32(t, 2, 5, 7, 19)}};
+    to.tile = (tfcl_tile_attrs){points, points, {1, 0}, {3, 4}};
+    to.shape = tfcl_tiled_shape(&to.tile, &to.in[0]->shape);
+    tfcl_node from = {TFCL_FROM_TILES, TFCL_F32, to.in[0]->shape, {tfcl_add_node(t->b, to)}};
+    from.tile = (tfcl_tile_attrs){points, points - 2, .count = {3, 4}};
+    want(t, from.in[0]);
+    want(t, tfcl_add_node(t->b, from));
+  }
+  check(t);
+}
+
+// The interpreter would take minutes for every element.
+static void check_samples(test *t) {
+  tfcl_trial trial = {&t->arena, &t->b->graph, t->data.at};
+  assert_ok(tfcl_begin_trial(&trial, t->device));
+  assert_ok(tfcl_check_trial(&trial, 1e-5));
+  tfcl_end_trial(&trial);
+}
+
+static void large_convolutions_use_winograds_method_and_are_right(void **state) {
+  test *t = *state;
+  if (is_simulated(t)) skip();
+  want_convolution(t, ATTRS(SAME), F32(t, 4, 23, 30, 130), F32(t, 3, 3, 130, 150));
+  want_convolution(t, ATTRS(VALID), F32(t, 90, 4, 4, 200), F32(t, 3, 3, 200, 210));
+  int transforms = count_in_plan(t, "matrix[");
+  assert_true(transforms >= 5);
+  check_samples(t);
+  t->device->target.winograd = false;
+  assert_int_equal(count_in_plan(t, "matrix["), 0);
+}
+
+static void large_products_are_right_however_they_are_read(void **state) {
+  test *t = *state;
+  if (is_simulated(t)) skip();
+  static const char *const lines[] = {"product 3 700 1001",        "product 301 2500 203",
+                                      "product-tn 300 900 530",    "product-tn 50 600 40",
+                                      "product-nt 77 2300 150",    "conv 2 37 3 20 7 2",
+                                      "conv-filter 9 20 5 16 5 1", "conv-input 2 19 24 40 3 2"};
+  for (int width = 8; width <= 16; width *= 2) {
+    t->device->target.vector_width = width;
+    tfcl_builder b = tfcl_new_builder(&t->arena);
+    for (size_t i = 0; i < TFCL_COUNT(lines); i++) tfcl_pose(&b, lines[i]);
+    t->builder = b;
+    t->data.at = tfcl_random_inputs(&t->arena, &b.graph);
+    check_samples(t);
+  }
+}
+
 static void a_new_image_size_compiles_nothing(void **state) {
   test *t = *state;
   t->tolerance = 5e-5;
@@ -134,6 +201,9 @@ int main(void) {
       LITERAL(products_with_tails_are_right_at_tile_edges),
       BOTH(degenerate_and_batched_products_are_right),
       BOTH(convolutions_and_their_gradients_are_right),
+      LITERAL(winograds_transforms_are_right_at_the_images_edges),
+      LITERAL(large_convolutions_use_winograds_method_and_are_right),
+      LITERAL(large_products_are_right_however_they_are_read),
       ARGUMENTS(a_new_image_size_compiles_nothing),
       BOTH(products_with_packed_constants_are_right),
       BOTH(a_long_filter_gradient_is_split),

@@ -1,15 +1,20 @@
 // dot_cpu.cl: a matrix product or convolution for processors. Each work-item computes one block of
-// the result. It packs pieces of both operands into scratch memory that stays in its caches,
-// multiplies those in a tile of registers, and runs the fused tail on each finished strip of rows.
-// The packing is where views, padding and windows are resolved, so the inner loop never sees them.
-// A right operand that is constant comes packed already.
+// the result in a tile of registers, and runs the fused tail on each finished strip of rows. The
+// tile reads an operand in place, or from a copy in scratch memory that stays in the caches.
+// Arithmetic and padding in an operand are resolved by that packing, so the tile never sees them.
 //
-// Tiles at the block's edges also compute on stale scratch; nothing reads those sums.
+// Tiles at the block's edges also compute on stale or repeated elements; nothing reads those sums.
+#if defined(__x86_64__) || defined(__aarch64__)
+#define TFCL_PREFETCH(address) __builtin_prefetch((void *)(ulong)(address), 0, 2)
+#else
+#define TFCL_PREFETCH(address)
+#endif
 __local $T lhs[$LHS_SIZE] __attribute__((aligned(64)));
 __local $T rhs[$RHS_SIZE] __attribute__((aligned(64)));
+__local $T staged[$STAGED_SIZE] __attribute__((aligned(64)));
 __local $T sums[$SUMS_SIZE] __attribute__((aligned(64)));
 
-const int task = get_global_id(0), block = task / $COLUMN_BLOCKS, slab = block / $ROW_BLOCKS;
+const int block = task / $COLUMN_BLOCKS, slab = block / $ROW_BLOCKS;
 const int column_from = task % $COLUMN_BLOCKS * $BLOCK_COLUMNS;
 const int column_to = min(column_from + $BLOCK_COLUMNS, $COLUMNS);
 const int block_from = block % $ROW_BLOCKS * $BLOCK_ROWS;
@@ -24,22 +29,20 @@ for (int depth_from = fold_from; depth_from < fold_to; depth_from += $BLOCK_DEPT
     // Sums are kept for the whole block only if there is more than one step of depth.
     __local $T *strip = sums + (fold_to - fold_from > $BLOCK_DEPTH ? row_from - block_from : 0) * $SUMS_STRIDE;
     $PACK_LHS;
-    for (int column = 0; column < column_to - column_from; column += $TILE_VECTORS * $WIDTH) {
-      for (int row = 0; row < row_to - row_from; row += $TILE_ROWS) {
-        __local const $T *a = lhs + row * $LHS_ROW_STRIDE;
-        $PANEL_SPACE const $VECTOR *b = ($PANEL_SPACE const $VECTOR *)($PANEL);
+    for (int row = 0; row < row_to - row_from; row += $TILE_ROWS) {
+      $FIND_ROWS;
+      for (int column = 0; column < column_to - column_from; column += $TILE_VECTORS * $WIDTH) {
         __local $VECTOR *c = (__local $VECTOR *)(strip + row * $SUMS_STRIDE + column);
+        // What the tail needs arrives while the tile is busy.
+        if (depth_to == fold_to) {
+          const int high_from = row_from + row, high_to = min(high_from + $TILE_ROWS, row_to);
+          const int wide_from = column_from + column, wide_to = min(wide_from + $PANEL, column_to);
+          $FORESEE;
+        }
         $VECTOR tile[$TILE_ROWS * $TILE_VECTORS];
 #pragma unroll
         for (int i = 0; i < $TILE_ROWS * $TILE_VECTORS; i++) tile[i] = 0;
-#pragma unroll 2
-        for (int k = depth_from; k < depth_to; k++, a += $LHS_DEPTH_STRIDE, b += $TILE_VECTORS) {
-#pragma unroll
-          for (int i = 0; i < $TILE_ROWS * $TILE_VECTORS; i++) {
-#pragma OPENCL FP_CONTRACT ON
-            tile[i] = a[i / $TILE_VECTORS * $LHS_ROW_STRIDE] * b[i % $TILE_VECTORS] + tile[i];
-          }
-        }
+        $MULTIPLY;
         if (depth_from > fold_from) {
 #pragma unroll
           for (int i = 0; i < $TILE_ROWS * $TILE_VECTORS; i++)

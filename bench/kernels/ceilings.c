@@ -1,0 +1,75 @@
+// ceilings.c: a kernel that only multiplies and adds in registers, and one that only copies.
+#include "kernels.h"
+
+enum { CHAINS = 12, TURNS = 4096, CACHED_BYTES = 8 << 20, UNCACHED_BYTES = 512 << 20 };
+
+static const char source[] =
+    "typedef struct { ulong offset[1]; } args;\n"
+    "__kernel void arithmetic(__global VECTOR *p, args unused) {\n"
+    "  VECTOR x = p[0], y = p[1], sums[CHAINS];\n"
+    "  for (int i = 0; i < CHAINS; i++) sums[i] = p[2 + i];\n"
+    "  for (int turn = 0; turn < TURNS; turn++) {\n"
+    "#pragma unroll\n"
+    "    for (int i = 0; i < CHAINS; i++) sums[i] = sums[i] * x + y;\n"
+    "  }\n"
+    "  for (int i = 1; i < CHAINS; i++) sums[0] += sums[i];\n"
+    "  p[2 + CHAINS + get_global_id(0)] = sums[0];\n"
+    "}\n"
+    "__kernel void copy(__global VECTOR *p, args unused) {\n"
+    "  __global VECTOR *from = p + get_global_id(0) * STEPS, *to = from + get_global_size(0) * "
+    "STEPS;\n"
+    "  for (int i = 0; i < STEPS; i++) to[i] = from[i] + 1;\n"
+    "}\n";
+
+typedef struct {
+  tfcl_device *device;
+  tfcl_program program;
+  void *buffer;
+  double budget;
+  tfcl_kernel kernel;
+  tfcl_launch launch;
+} probe;
+
+static tfcl_status launch(void *context) {
+  const probe *p = context;
+  return tfcl_enqueue(p->device, p->kernel, &p->launch, &p->buffer);
+}
+
+// How many work-items of the kernel finish in a second.
+static tfcl_status rate_of(probe *p, const char *name, int64_t items, double *rate) {
+  int64_t group = p->device->is_gpu ? p->device->target.group_size : 1;
+  p->launch = (tfcl_launch){name, {{items, 1, 1}, {group, 1, 1}}, .operands.count = 1};
+  double seconds = 1;
+  TFCL_PASS(tfcl_make_kernel(p->program, name, &p->kernel));
+  tfcl_status status = tfcl_time_work(p->device, launch, p, p->budget, &seconds);
+  tfcl_release_kernel(p->device, p->kernel);
+  *rate = (double)items / seconds;
+  return status;
+}
+
+tfcl_status measure_ceilings(tfcl_arena *arena, tfcl_device *device, double budget,
+                             ceilings *found) {
+  const tfcl_target *target = &device->target;
+  int64_t width = device->is_gpu ? 4 : target->vector_width, steps = device->is_gpu ? 1 : 1024;
+  int64_t items = target->units * (device->is_gpu ? 16L * target->group_size : 64);
+  int64_t item_bytes = 2 * steps * width * 4, bytes = UNCACHED_BYTES;
+  while (bytes > tfcl_least(target->max_allocation, device->memory / 2)) bytes /= 2;
+  const char *text = tfcl_format(
+      arena, "#define VECTOR float%d\n#define STEPS %d\n#define CHAINS %d\n#define TURNS %d\n%s",
+      (int)width, (int)steps, CHAINS, TURNS, source);
+  probe p = {device, .budget = budget};
+  tfcl_status status = TFCL_OK;
+  TFCL_TRY(tfcl_alloc(device, bytes, &p.buffer));
+  TFCL_TRY(tfcl_fill(p.buffer, &(float){0.5F}, sizeof(float), bytes));
+  TFCL_TRY(tfcl_build_program(device, text, &p.program));
+  TFCL_TRY(rate_of(&p, "arithmetic", items, &found->operations));
+  TFCL_TRY(rate_of(&p, "copy", tfcl_least(bytes, CACHED_BYTES) / item_bytes, &found->cached_bytes));
+  TFCL_TRY(rate_of(&p, "copy", bytes / item_bytes, &found->bytes));
+  found->operations *= (double)(2L * CHAINS * TURNS * width);
+  found->cached_bytes *= (double)item_bytes;
+  found->bytes *= (double)item_bytes;
+done:
+  tfcl_release_program(p.program);
+  tfcl_free(p.buffer);
+  return status;
+}

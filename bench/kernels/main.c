@@ -1,0 +1,135 @@
+// main.c: tfcl-bench checks and times single kernels on the first OpenCL device that the settings
+// select. It needs no TensorFlow and no file beside it.
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "kernels.h"
+
+static const char usage[] =
+    "usage: tfcl-bench [--seconds S] [--alone] [--ceilings] [PROBLEM ...]\n"
+    "  --seconds S  how long to time each kernel (0.3)\n"
+    "  --alone      leave CLBlast out\n"
+    "  --ceilings   only measure the device's ceilings\n"
+    "  PROBLEM      such as \"product 512 64 512\"; without one, a list of usual ones\n";
+
+static const char *const usual[] = {
+    "product 1024 1024 1024",
+    "product-tn 1024 1024 1024",
+    "product-nt 1024 1024 1024",
+    "product 1000 333 777",
+    "product 128 784 512",
+    "product-nt 32 512 128",
+    "product 1 2048 1000",
+    "product 12544 64 64",
+    "conv 4 224 3 64 7 2",
+    "conv 64 32 16 16 3 1",
+    "conv-input 64 32 16 16 3 1",
+    "conv-filter 64 32 16 16 3 1",
+    "conv 64 16 32 64 3 2",
+    "conv 4 28 128 128 3 1",
+    "conv-input 4 28 128 128 3 1",
+    "conv-filter 4 28 128 128 3 1",
+    "conv 4 7 512 512 3 1",
+    "conv 4 14 1024 256 1 1",
+    "depthwise 4 56 144 1 3 1",
+    "sum-rows 4096 1024",
+    "sum-columns 65536 64",
+    "softmax 4096 1024",
+    "add 4096 1024",
+    "tanh 4096 1024",
+    "transpose 2048 2048",
+};
+
+static const double tolerance = 1e-4;
+
+typedef struct {
+  tfcl_device *device;
+  double budget;
+  bool alone;
+  ceilings most;
+  const char *line;
+} bench;
+
+// What a kernel must read and write at the least.
+static double bytes_of(const tfcl_graph *graph) {
+  int64_t elements = tfcl_size(graph->results.at[0].value);
+  for (int i = 0; i < graph->params.count; i++) elements += tfcl_size(graph->params.at[i].value);
+  return (double)elements * sizeof(float);
+}
+
+static void print_row(const bench *b, const tfcl_problem *problem, double bytes, double seconds,
+                      double peer) {
+  double operations = (double)problem->operations;
+  double arithmetic = operations / b->most.operations, traffic = bytes / b->most.bytes;
+  bool computes = arithmetic > traffic;
+  printf("%-30s %9.3f %9.1f %-7s %7.0f%%", b->line, 1e3 * seconds,
+         1e-9 * (computes ? operations : bytes) / seconds, computes ? "GFLOP/s" : "GB/s",
+         100 * (computes ? arithmetic : traffic) / seconds);
+  if (peer > 0) printf(" %11.3f %7.1f", 1e3 * peer, peer / seconds);
+  printf("\n");
+}
+
+static tfcl_status run_problem(tfcl_arena *arena, void *context) {
+  const bench *b = context;
+  tfcl_builder builder = tfcl_new_builder(arena);
+  tfcl_problem problem = tfcl_pose(&builder, b->line);
+  TFCL_PASS(tfcl_builder_status(&builder));
+  tfcl_trial trial = {arena, &builder.graph, tfcl_random_inputs(arena, &builder.graph)};
+  tfcl_status status = TFCL_OK;
+  double seconds, peer = 0;
+  TFCL_TRY(tfcl_begin_trial(&trial, b->device));
+  TFCL_TRY(tfcl_check_trial(&trial, tolerance));
+  TFCL_TRY(tfcl_time_trial(&trial, b->budget, &seconds));
+  if (!b->alone) TFCL_TRY(time_clblast(&problem, &trial, b->budget, &peer));
+  if (peer > 0) TFCL_TRY(tfcl_status_note(tfcl_check_trial(&trial, tolerance), "CLBlast"));
+  print_row(b, &problem, bytes_of(&builder.graph), seconds, peer);
+done:
+  tfcl_end_trial(&trial);
+  return status;
+}
+
+static tfcl_status introduce(tfcl_arena *arena, void *context) {
+  bench *b = context;
+  int count;
+  const char *problem = tfcl_list_devices(&b->device, &count);
+  if (problem) return tfcl_error(TFCL_NOT_FOUND, "%s", problem);
+  printf("%s, %d units, the %s schedule\n", b->device->name, b->device->target.units,
+         b->device->target.schedule == TFCL_SCHEDULE_CPU ? "cpu" : "gpu");
+  if (!getenv("NOC")) TFCL_PASS(measure_ceilings(arena, b->device, b->budget, &b->most));
+  printf("ceilings: %.1f GFLOP/s, %.1f GB/s from memory, %.1f GB/s within 8 MiB\n",
+         1e-9 * b->most.operations, 1e-9 * b->most.bytes, 1e-9 * b->most.cached_bytes);
+  return TFCL_OK;
+}
+
+static bool succeeds(tfcl_status (*work)(tfcl_arena *, void *), bench *b) {
+  tfcl_status status = tfcl_guard(work, b);
+  bool succeeded = status == TFCL_OK;
+  (void)fflush(stdout);
+  if (!succeeded) (void)fprintf(stderr, "%s: %s\n", b->line, status->message);
+  tfcl_status_free(status);
+  return succeeded;
+}
+
+int main(int argc, char **argv) {
+  bench b = {.budget = 0.3, .line = "tfcl-bench"};
+  bool only_ceilings = false;
+  int at = 1;
+  for (; at < argc && argv[at][0] == '-'; at++) {
+    if (tfcl_equal(argv[at], "--alone"))
+      b.alone = true;
+    else if (tfcl_equal(argv[at], "--ceilings"))
+      only_ceilings = true;
+    else if (!tfcl_equal(argv[at], "--seconds") || ++at == argc ||
+             !((b.budget = strtod(argv[at], NULL)) > 0))
+      return (void)fputs(usage, stderr), 2;
+  }
+  if (!succeeds(introduce, &b)) return 1;
+  if (only_ceilings) return 0;
+  printf("%-30s %9s %17s %8s %11s %7s\n", "", "ms", "rate", "ceiling", "CLBlast ms", "/ tfcl");
+  int failures = 0, count = at < argc ? argc - at : (int)TFCL_COUNT(usual);
+  for (int i = 0; i < count; i++) {
+    b.line = at < argc ? argv[at + i] : usual[i];
+    failures += !succeeds(run_problem, &b);
+  }
+  return failures > 0;
+}
