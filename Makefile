@@ -8,10 +8,12 @@ JOBS ?= $(shell nproc)
 BIN := $(VENV)/bin
 BUILD := build/$(notdir $(VENV))
 INSTALL := tools/install-packages.sh
+KERNEL_BENCH := build/bench/tfcl/tfcl-bench
+LARGE := --batches 10 mlp_train resnet20_train lstm_train
 C_FILES = $(shell find src include examples tests bench -name '*.[ch]' -o -name '*.cc')
 SOURCES := $(shell find src include python cmake -type f ! -name '*.pyc') CMakeLists.txt pyproject.toml
 
-.PHONY: setup packages demo bench test test-c test-python test-newest test-full docs lint format clean
+.PHONY: setup packages demo bench bench-kernels test test-c test-python test-newest test-full docs lint format clean
 .NOTPARALLEL:
 
 setup: $(VENV)/tfcl.stamp
@@ -33,10 +35,19 @@ $(VENV)/tfcl.stamp: $(VENV)/requirements.stamp $(SOURCES) | packages
 demo: setup
 	$(BIN)/python examples/digits.py
 
-bench: setup
-	$(BIN)/python bench/compare.py
-	$(BIN)/python bench/compare.py grid_sample_train
+build/bench/build.ninja: | packages
+	cmake -S . -B build/bench -G Ninja -DTFCL_PLUGIN=OFF
+
+bench-kernels: build/bench/build.ninja
+	cmake --build build/bench
+	$(KERNEL_BENCH)
+
+bench: setup bench-kernels
+	$(BIN)/python bench/compare.py --floor $(KERNEL_BENCH) --chart build/speed.svg
 	$(BIN)/python bench/first_step.py
+	$(BIN)/python bench/compare.py --turns 4 $(LARGE)
+	$(BIN)/python bench/first_step.py $(LARGE)
+	$(BIN)/python bench/compare.py grid_sample_train eager_1000_ops fit_200_batches
 
 test: test-c test-python test-newest
 
@@ -75,10 +86,10 @@ lint: setup build/tests/build.ninja
 	clang-format --dry-run --Werror $(C_FILES)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/mypy python tools examples/*.py bench/compare.py bench/custom_op.py bench/first_step.py
+	$(BIN)/mypy python tools examples/*.py $(filter-out %/workloads.py,$(wildcard bench/*.py))
 	$(BIN)/python tools/check_includes.py
 	find src -name '*.c' -o -name '*.cc' | sort | xargs -P $(JOBS) -n 4 clang-tidy --quiet -p $(BUILD)
-	find tests/c -name '*.c' | xargs -P $(JOBS) -n 2 clang-tidy --quiet -p build/tests
+	find tests/c bench -name '*.c' | xargs -P $(JOBS) -n 2 clang-tidy --quiet -p build/tests
 
 format: setup
 	@clang-format -i $(C_FILES)

@@ -1,5 +1,7 @@
 """Times each workload's first step, which traces and compiles, in a new process every time.
 
+It also gives the process's peak of resident memory, after a few more steps.
+
 "cold" is tfcl with its disk cache and the driver's both empty. "warm" has the disk cache that the
 cold run left, and again an empty driver's cache. Run nothing else meanwhile.
 """
@@ -7,33 +9,36 @@ cold run left, and again an empty driver's cache. Run nothing else meanwhile.
 import argparse
 import json
 import os
+import resource
 import subprocess
 import sys
 import tempfile
 import time
 from typing import Any
 
-from compare import ALL, CONTENDERS, ready_step
+from compare import ALL, CONTENDERS, WARM_UP_STEPS, ready_step
 
 RUNS = {"cold": "tfcl", "warm": "tfcl", "stock": "stock", "XLA": "XLA"}
 DRIVER_CACHES = ["POCL_CACHE_DIR", "CUDA_CACHE_PATH", "MESA_SHADER_CACHE_DIR", "NEO_CACHE_DIR"]
 
 
-def serve(workload: str, contender: str) -> None:
+def serve(workload: str, contender: str, batches: int) -> None:
     import keras  # noqa: F401  (Importing is not timed.)
     import tfcl
 
     start = time.perf_counter()
-    timed = ready_step(workload, xla=contender == "XLA")
+    timed = ready_step(workload, contender == "XLA", batches)
     built = time.perf_counter() - start
-    print(json.dumps({"build": built, "first": timed(), **tfcl.stats()}))
+    first, *_ = (timed() for _ in range(WARM_UP_STEPS))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    print(json.dumps({"build": built, "first": first, "peak": peak, **tfcl.stats()}))
 
 
-def measure(workload: str, contender: str, cache: str) -> Any:
+def measure(workload: str, contender: str, cache: str, batches: int) -> Any:
     with tempfile.TemporaryDirectory() as empty:
         settings = {"TFCL_CACHE_DIR": cache, **dict.fromkeys(DRIVER_CACHES, empty)}
         child = subprocess.run(
-            [sys.executable, __file__, "--serve", contender, workload],
+            [sys.executable, __file__, "--serve", contender, f"--batches={batches}", workload],
             env={**os.environ, **CONTENDERS[contender], **settings},
             capture_output=True,
             text=True,
@@ -52,18 +57,19 @@ def print_row(name: str, seconds: list[float], rest: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=ALL, metavar="WORKLOAD")
+    parser.add_argument("workloads", nargs="*", default=list(ALL), metavar="WORKLOAD")
+    parser.add_argument("--batches", type=int, default=1, help="how many to join into one")
     parser.add_argument("--serve", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.serve:
-        serve(args.workloads[0], args.serve)
+        serve(args.workloads[0], args.serve, args.batches)
         return
 
     print(f"{'first step in s':20}{''.join(f'{run:>10}' for run in RUNS)}  compiles: cold, warm")
     rows = []
     for workload in args.workloads:
         with tempfile.TemporaryDirectory() as cache:
-            row = [measure(workload, contender, cache) for contender in RUNS.values()]
+            row = [measure(workload, contender, cache, args.batches) for contender in RUNS.values()]
         rows.append(row)
         compiles = f"{row[0]['compiles']}, {row[1]['compiles']}"
         print_row(workload, [result["first"] for result in row], compiles)
@@ -73,6 +79,10 @@ def main() -> None:
             for column in zip(*rows, strict=True)
         ]
         print_row(name, sums, f"warm / stock {warm / stock:.2f}, cold / XLA {cold / xla:.2f}")
+    print(f"{'peak memory in MiB':20}{''.join(f'{run:>10}' for run in RUNS)}  warm / stock")
+    for workload, row in zip(args.workloads, rows, strict=True):
+        peaks = [result["peak"] for result in row]
+        print(f"{workload:20}{''.join(f'{p:10.0f}' for p in peaks)}{peaks[1] / peaks[2]:14.2f}")
 
 
 if __name__ == "__main__":

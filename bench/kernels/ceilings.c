@@ -38,7 +38,8 @@ static tfcl_status launch(void *context) {
 // How many work-items of the kernel finish in a second.
 static tfcl_status rate_of(probe *p, const char *name, int64_t items, double *rate) {
   int64_t group = p->device->is_gpu ? p->device->target.group_size : 1;
-  p->launch = (tfcl_launch){name, {{items, 1, 1}, {group, 1, 1}}, .operands.count = 1};
+  p->launch =
+      (tfcl_launch){name, {{items, 1, 1}, {group, 1, 1}}, .effort = INT32_MAX, .operands.count = 1};
   double seconds = 1;
   TFCL_PASS(tfcl_make_kernel(p->program, name, &p->kernel));
   tfcl_status status = tfcl_time_work(p->device, launch, p, p->budget, &seconds);

@@ -123,8 +123,9 @@ static double block_cost(const tfcl_blocking *b, int units) {
   double task = (double)whole->depth * step + steps * rows * columns * 3 / b->width + 200;
   int64_t tasks = b->slabs * tfcl_ceil_div(whole->rows, b->block.rows) *
                   tfcl_ceil_div(whole->columns, b->block.columns);
-  // Cores are not equally fast, so some wait for a part of the last task.
-  return task * ((double)tfcl_ceil_div(tasks, units) + 0.05);
+  // Cores are not equally fast, so some wait for a part of the last task; and all but one start
+  // late.
+  return task * ((double)tfcl_ceil_div(tasks, units) + 0.05) + (tasks > 1 ? 10000 : 0);
 }
 
 // The next smaller of the equal pieces that cover `total`, each a multiple of `multiple`; or 0.

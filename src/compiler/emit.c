@@ -232,6 +232,17 @@ typedef struct {
   tfcl_source *source;
 } request;
 
+static int64_t effort_of(const tfcl_emitter *e, tfcl_value first) {
+  enum { POINTS_PER_EFFORT = 2, PRODUCTS_PER_EFFORT = 40, UNKNOWN = INT32_MAX };
+  if (first->op == TFCL_KERNEL) return UNKNOWN;
+  if (tfcl_stands_alone(first))
+    return tfcl_size(first) + tfcl_size(first->in[tfcl_operands(first) - 1]);
+  tfcl_value x = e->body->fold;
+  if (!x) return tfcl_size(first) / POINTS_PER_EFFORT;
+  return tfcl_size(x) * tfcl_chunk_length(e->body) /
+         (x->op == TFCL_DOT ? PRODUCTS_PER_EFFORT : POINTS_PER_EFFORT);
+}
+
 static void fill_launch(tfcl_emitter *e, const request *r) {
   if (e->words.count % 2) TFCL_PUSH(e->arena, e->words, 0);  // The struct has no hidden padding.
   bool whole = r->first->op == TFCL_KERNEL;
@@ -245,6 +256,7 @@ static void fill_launch(tfcl_emitter *e, const request *r) {
   source->label = launch->label =
       tfcl_format(r->plan_arena, "%s", label_of(r->unit, r->group, e->arena));
   source->custom = whole || e->customs.count;
+  launch->effort = effort_of(e, r->first);
   launch->grid = e->grid;
   for (int d = 0; d < 3; d++)
     launch->grid.items[d] = tfcl_round_up(e->grid.items[d], e->grid.group[d]);

@@ -85,5 +85,6 @@ tfcl_status tfcl_check_launch(const tfcl_device *device, tfcl_kernel kernel,
 tfcl_status tfcl_enqueue(tfcl_device *device, tfcl_kernel kernel, const tfcl_launch *launch,
                          void *const *operands);
 
-// Starts what has been queued, and waits if the host is too far ahead of the device.
+// Starts what has been queued, unless that is too little to wake a processor for, and waits if the
+// host is too far ahead of the device.
 tfcl_status tfcl_flush(tfcl_device *device);

@@ -29,10 +29,15 @@ struct tfcl_driver {
   pthread_mutex_t queue_lock;
   int64_t backlog;  // Commands queued since `milestone`.
   cl_event milestone;
+  cl_event gate;                 // If not null, queued commands wait for it,
+  int64_t gathered;              // and this is their effort.
   cl_command_queue other_queue;  // It changes places with `queue` for a recording.
   bool recording;
   tfcl_record record;
 };
+
+// Lets the commands behind the gate start. The caller holds `queue_lock`.
+cl_int tfcl_open_gate(struct tfcl_driver *driver);
 
 // Where an address points.
 typedef struct {

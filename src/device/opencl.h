@@ -15,7 +15,7 @@
   X(clGetKernelInfo) X(clReleaseKernel) X(clSetKernelArg) X(clEnqueueNDRangeKernel)              \
   X(clEnqueueReadBuffer) X(clEnqueueWriteBuffer) X(clEnqueueCopyBuffer) X(clEnqueueFillBuffer)   \
   X(clEnqueueMarkerWithWaitList) X(clSetEventCallback) X(clWaitForEvents) X(clReleaseEvent)      \
-  X(clSetMemObjectDestructorCallback) X(clFlush) X(clFinish) X(clGetKernelWorkGroupInfo)       \
+  X(clSetMemObjectDestructorCallback) X(clFlush) X(clCreateUserEvent) X(clSetUserEventStatus) X(clFinish) X(clGetKernelWorkGroupInfo)       \
   X(clGetEventProfilingInfo) X(clRetainEvent)
 // clang-format on
 

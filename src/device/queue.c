@@ -1,4 +1,8 @@
 // queue.c: copies and launches, on each device's one in-order queue.
+//
+// Waking a processor's worker threads costs the host more than a small kernel does. So small
+// commands gather behind a gate, an event that is set once they are worth a waking or anything
+// waits.
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,6 +16,10 @@ enum {
   // Staged bytes count as commands too.
   MAX_BACKLOG = 1024,
   BYTES_PER_COMMAND = 64 << 10,
+  // Efforts: roughly nanoseconds on one core.
+  COMMAND_EFFORT = 3000,
+  WORTH_A_WAKING = 200000,
+  BYTES_PER_EFFORT = 8,
 };
 
 // From begin() to end() a command has the queue to itself.
@@ -20,14 +28,34 @@ typedef struct {
   cl_command_queue queue;
   tfcl_span span;
   cl_event event;
+  cl_uint gates;  // 1 if it is the first behind the driver's gate.
 } command;
 
-static command begin(const tfcl_device *device, const char *name, int64_t bytes) {
+static command begin(const tfcl_device *device, const char *name, int64_t bytes, int64_t effort) {
   struct tfcl_driver *driver = device->driver;
   pthread_mutex_lock(&driver->queue_lock);
-  return (command){driver,
-                   driver->queue,
-                   {(char *)name, driver->recording ? tfcl_wall_nanoseconds() : 0, .bytes = bytes}};
+  command c = {driver,
+               driver->queue,
+               {(char *)name, driver->recording ? tfcl_wall_nanoseconds() : 0, .bytes = bytes}};
+  driver->gathered += COMMAND_EFFORT + effort + bytes / BYTES_PER_EFFORT;
+  if (driver->is_processor && !driver->recording && !driver->gate &&
+      driver->gathered < WORTH_A_WAKING) {
+    driver->gate = tfcl_cl.clCreateUserEvent(driver->context, NULL);
+    c.gates = driver->gate != NULL;
+  }
+  return c;
+}
+
+static const cl_event *gate_of(const command *c) { return c->gates ? &c->driver->gate : NULL; }
+
+cl_int tfcl_open_gate(struct tfcl_driver *driver) {
+  driver->gathered = 0;
+  if (!driver->gate) return CL_SUCCESS;
+  cl_int code = tfcl_cl.clSetUserEventStatus(driver->gate, CL_COMPLETE);
+  if (code != CL_SUCCESS) return code;
+  tfcl_cl.clReleaseEvent(driver->gate);
+  driver->gate = NULL;
+  return CL_SUCCESS;
 }
 
 // For a command that needs its event only to be recorded.
@@ -35,9 +63,13 @@ static cl_event *event_if_recorded(command *c) { return c->driver->recording ? &
 
 // Passes `code` on. With `wait` it does that, and gives the command's own result.
 static cl_int end(command *c, cl_int code, bool wait) {
-  if (c->event && c->driver->recording) tfcl_record_command(&c->driver->record, c->span, c->event);
+  if (c->event && c->span.name && c->driver->recording)
+    tfcl_record_command(&c->driver->record, c->span, c->event);
+  cl_int opened =
+      wait || c->driver->gathered >= WORTH_A_WAKING ? tfcl_open_gate(c->driver) : CL_SUCCESS;
   pthread_mutex_unlock(&c->driver->queue_lock);
-  if (c->event && wait) code = tfcl_cl.clWaitForEvents(1, &c->event);
+  if (code == CL_SUCCESS) code = opened;
+  if (c->event && wait && opened == CL_SUCCESS) code = tfcl_cl.clWaitForEvents(1, &c->event);
   if (c->event) tfcl_cl.clReleaseEvent(c->event);
   return code;
 }
@@ -52,7 +84,9 @@ static tfcl_status flush(tfcl_device *device, int64_t commands) {
     overdue = driver->milestone;
     driver->milestone = NULL;
     driver->backlog = 0;
-    code = tfcl_cl.clEnqueueMarkerWithWaitList(driver->queue, 0, NULL, &driver->milestone);
+    code = tfcl_open_gate(driver);
+    if (code == CL_SUCCESS)
+      code = tfcl_cl.clEnqueueMarkerWithWaitList(driver->queue, 0, NULL, &driver->milestone);
   }
   pthread_mutex_unlock(&driver->queue_lock);
   if (code == CL_SUCCESS) code = tfcl_cl.clFlush(driver->queue);
@@ -68,8 +102,11 @@ tfcl_status tfcl_flush(tfcl_device *device) {
 
 tfcl_status tfcl_finish(tfcl_device *device) {
   TFCL_PASS(tfcl_check_process(device));
-  cl_command_queue queue = device->driver->queue;
-  return tfcl_cl_status(queue ? tfcl_cl.clFinish(queue) : CL_SUCCESS, "running queued work");
+  if (!device->driver->queue) return TFCL_OK;
+  // clFinish() might also wait for what another thread has since put behind a gate.
+  command c = begin(device, NULL, 0, WORTH_A_WAKING);
+  cl_int code = tfcl_cl.clEnqueueMarkerWithWaitList(c.queue, 0, NULL, &c.event);
+  return tfcl_cl_status(end(&c, code, true), "running queued work");
 }
 
 static void CL_CALLBACK free_staging(cl_event event, cl_int status, void *staging) {
@@ -85,9 +122,9 @@ tfcl_status tfcl_upload(void *address, const void *source, int64_t bytes) {
   tfcl_count(TFCL_BYTES_TO_DEVICE, bytes);
   void *staging = source && bytes <= STAGING_LIMIT ? malloc(bytes) : NULL;
   if (staging) source = memcpy(staging, source, bytes);
-  command c = begin(to.device, "MemcpyH2D", bytes);
+  command c = begin(to.device, "MemcpyH2D", bytes, 0);
   cl_int code = tfcl_cl.clEnqueueWriteBuffer(c.queue, to.buffer, CL_FALSE, to.offset, bytes, source,
-                                             0, NULL, &c.event);
+                                             c.gates, gate_of(&c), &c.event);
   bool handed_over =
       staging && c.event &&
       tfcl_cl.clSetEventCallback(c.event, CL_COMPLETE, free_staging, staging) == CL_SUCCESS;
@@ -103,7 +140,7 @@ tfcl_status tfcl_download(void *destination, const void *address, int64_t bytes)
   TFCL_PASS(tfcl_locate(address, bytes, &from));
   tfcl_count(TFCL_COPIES_TO_HOST, 1);
   tfcl_count(TFCL_BYTES_TO_HOST, bytes);
-  command c = begin(from.device, "MemcpyD2H", bytes);
+  command c = begin(from.device, "MemcpyD2H", bytes, WORTH_A_WAKING);
   cl_int code = tfcl_cl.clEnqueueReadBuffer(c.queue, from.buffer, CL_FALSE, from.offset, bytes,
                                             destination, 0, NULL, &c.event);
   return tfcl_cl_status(end(&c, code, true), "copying to the host");
@@ -124,9 +161,9 @@ tfcl_status tfcl_copy(void *destination, const void *source, int64_t bytes) {
   TFCL_PASS(tfcl_locate(destination, bytes, &to));
   if (from.device->driver != to.device->driver)
     return copy_through_host(destination, source, bytes);
-  command c = begin(to.device, "MemcpyD2D", bytes);
+  command c = begin(to.device, "MemcpyD2D", bytes, 0);
   cl_int code = tfcl_cl.clEnqueueCopyBuffer(c.queue, from.buffer, to.buffer, from.offset, to.offset,
-                                            bytes, 0, NULL, event_if_recorded(&c));
+                                            bytes, c.gates, gate_of(&c), event_if_recorded(&c));
   TFCL_PASS(tfcl_cl_status(end(&c, code, false), "copying on the device"));
   return flush(to.device, 1);
 }
@@ -135,9 +172,9 @@ tfcl_status tfcl_fill(void *address, const void *pattern, int pattern_bytes, int
   tfcl_location to;
   if (!bytes) return TFCL_OK;
   TFCL_PASS(tfcl_locate(address, bytes, &to));
-  command c = begin(to.device, "Memset", bytes);
+  command c = begin(to.device, "Memset", bytes, 0);
   cl_int code = tfcl_cl.clEnqueueFillBuffer(c.queue, to.buffer, pattern, pattern_bytes, to.offset,
-                                            bytes, 0, NULL, event_if_recorded(&c));
+                                            bytes, c.gates, gate_of(&c), event_if_recorded(&c));
   TFCL_PASS(tfcl_cl_status(end(&c, code, false), "filling memory"));
   return flush(to.device, 1);
 }
@@ -168,14 +205,14 @@ tfcl_status tfcl_enqueue(tfcl_device *device, tfcl_kernel kernel, const tfcl_lau
   for (int d = 0; d < 3; d++) local[d] = launch->grid.group[d], global[d] = launch->grid.items[d];
 
   cl_kernel handle = (cl_kernel)kernel;
-  command c = begin(device, launch->label, 0);
+  command c = begin(device, launch->label, 0, launch->effort);
   c.span.grid = launch->grid;
   cl_int code = tfcl_cl.clSetKernelArg(handle, count, count * sizeof *args + word_bytes, args);
   for (int i = 0; i < count && code == CL_SUCCESS; i++)
     code = tfcl_cl.clSetKernelArg(handle, i, sizeof(cl_mem), &buffers[i]);
   if (code == CL_SUCCESS)
-    code = tfcl_cl.clEnqueueNDRangeKernel(c.queue, handle, 3, NULL, global, local, 0, NULL,
-                                          event_if_recorded(&c));
+    code = tfcl_cl.clEnqueueNDRangeKernel(c.queue, handle, 3, NULL, global, local, c.gates,
+                                          gate_of(&c), event_if_recorded(&c));
   driver->backlog++;
   tfcl_count(TFCL_LAUNCHES, 1);
   return tfcl_cl_status(end(&c, code, false), "launching a kernel");

@@ -17,7 +17,8 @@ int64_t tfcl_wall_nanoseconds(void) {
 static cl_int switch_queues(struct tfcl_driver *driver, bool recording) {
   if (driver->recording == recording) return CL_SUCCESS;
   cl_command_queue former = driver->queue;
-  cl_int code = tfcl_cl.clFinish(former);
+  cl_int code = tfcl_open_gate(driver);
+ if (code == CL_SUCCESS) code = tfcl_cl.clFinish(former);
   driver->queue = driver->other_queue;
   driver->other_queue = former;
   driver->recording = recording;
