@@ -1,7 +1,7 @@
 // compile.c: runs the passes, and decides which results the host computes.
 #include "compiler/compile.h"
 
-#include "compiler/passes.h"
+#include "compiler/draft.h"
 #include "ir/interpret.h"
 
 // A flag per node: whether it and everything before it is small and known to the host.
@@ -89,7 +89,12 @@ tfcl_status tfcl_compile(tfcl_arena *arena, tfcl_arena *scratch, const tfcl_grap
   tfcl_fuse(&unit);
   tfcl_order(&unit);
   TFCL_PASS(tfcl_plan_memory(&unit, arena, plan));
+  tfcl_drafts drafts = {0};
   for (int i = 0; i < unit.groups.count; i++)
-    TFCL_PASS(tfcl_emit(&unit, &unit.groups.at[i], arena, plan, listing));
+    TFCL_PASS(tfcl_add_drafts(&unit, &unit.groups.at[i], &drafts));
+  for (int first = 0, count; first < drafts.count; first += count) {
+    count = tfcl_bundle(&unit, &drafts, first);
+    tfcl_add_launch(&unit, &drafts.at[first], count, arena, plan, listing);
+  }
   return TFCL_OK;
 }

@@ -48,6 +48,7 @@ typedef struct {
   const char *label;
   tfcl_grid grid;  // In whole groups.
   int64_t effort;  // Roughly the nanoseconds that it takes one core.
+  int kernels;     // How many fused kernels share it.
   TFCL_LIST(tfcl_place) operands;
   TFCL_LIST(int32_t) words;
   TFCL_LIST(tfcl_filling) fills;

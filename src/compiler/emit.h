@@ -9,8 +9,11 @@
 typedef struct {
   tfcl_arena *arena;
   const tfcl_target *target;
-  const tfcl_body *body;       // A kernel that stands alone has only `literal` and `operands`.
-  int64_t groups, group_size;  // For the schedule to set.
+  const tfcl_body *body;  // A kernel that stands alone has only `literal` and `operands`.
+  // For the schedule to set.
+  int64_t groups, group_size;
+  bool in_tasks;          // A group is one item, which knows its number only as `task`.
+  int64_t scratch_bytes;  // Of local memory, which it has as `scratch`.
 
   // For users' source.
   tfcl_text preamble;  // What comes before the kernel.

@@ -70,7 +70,4 @@ void tfcl_order(tfcl_unit *unit);
 // Gives each tensor its place, and fills in the plan's blocks and transfers.
 tfcl_status tfcl_plan_memory(tfcl_unit *unit, tfcl_arena *plan_arena, tfcl_plan *plan);
 
-// Appends the group's launch to the plan, and its source to the listing. A user's kernel has one
-// for each configuration.
-tfcl_status tfcl_emit(const tfcl_unit *unit, const tfcl_group *group, tfcl_arena *plan_arena,
-                      tfcl_plan *plan, tfcl_listing *listing);
+// The passes that write the kernels are in draft.h.

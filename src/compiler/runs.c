@@ -11,7 +11,7 @@ static bool has_whole_runs(const tfcl_body *body, tfcl_range range) {
 void tfcl_declare_tasks(tfcl_emitter *e, int64_t count) {
   e->groups = count;
   e->group_size = 1;
-  tfcl_line(e, "const int task = get_global_id(0);");
+  e->in_tasks = true;
 }
 
 void tfcl_open_runs(tfcl_emitter *e, tfcl_range range) {

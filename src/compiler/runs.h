@@ -12,7 +12,7 @@ typedef struct {
   int64_t granule;   // Both are multiples of this, or the end of the loops. 0: the range is whole.
 } tfcl_range;
 
-// Makes the kernel one of `count` tasks, each a work-group of one item, and declares `task`.
+// Makes the kernel one of `count` tasks, each a work-group of one item.
 void tfcl_declare_tasks(tfcl_emitter *e, int64_t count);
 
 // Opens the loop over the runs, for tfcl_close() to end.

@@ -233,19 +233,19 @@ void tfcl_schedule_cpu_dot(tfcl_emitter *e) {
   int64_t column_blocks = tfcl_ceil_div(b.whole.columns, b.block.columns);
   tfcl_declare_tasks(e, b.slabs * row_blocks * column_blocks);
   tfcl_scratch scratch = tfcl_scratch_of(&b);
-  tfcl_lines(
-      e,
-      FILL_IN(e, &p, tfcl_dot_cpu_cl, {"LHS_SIZE", tfcl_number_text(e, tfcl_most(scratch.lhs, 1))},
-              {"RHS_SIZE", tfcl_number_text(e, tfcl_most(scratch.rhs, 1))},
-              {"STAGED_SIZE", tfcl_number_text(e, tfcl_most(scratch.staged, 1))},
-              {"SUMS_SIZE", tfcl_number_text(e, scratch.sums)},
-              {"BLOCK_ROWS", tfcl_size_text(e, b.block.rows)},
-              {"BLOCK_COLUMNS", tfcl_size_text(e, b.block.columns)},
-              {"BLOCK_DEPTH", tfcl_size_text(e, b.block.depth)},
-              {"ROW_BLOCKS", tfcl_size_text(e, row_blocks)},
-              {"COLUMN_BLOCKS", tfcl_size_text(e, column_blocks)},
-              {"ENTER_SLAB", tfcl_capture(e, tfcl_enter_slab, NULL)}, {"PACK_LHS", pack_lhs(e, &p)},
-              {"PACK_RHS", pack_rhs(e, &p)}, {"FIND_ROWS", tfcl_capture(e, find_rows, &p)},
-              {"MULTIPLY", tfcl_capture(e, multiply, &p)}, {"TAIL", tail_text(e, &p)},
-              {"FORESEE", foresight_text(e, &p)}));
+  e->scratch_bytes = (scratch.lhs + scratch.rhs + scratch.staged + scratch.sums) *
+                     tfcl_dtype_size(e->body->fold->dtype);
+  tfcl_lines(e, FILL_IN(e, &p, tfcl_dot_cpu_cl, {"RHS_SIZE", tfcl_number_text(e, scratch.rhs)},
+                        {"STAGED_SIZE", tfcl_number_text(e, scratch.staged)},
+                        {"SUMS_SIZE", tfcl_number_text(e, scratch.sums)},
+                        {"BLOCK_ROWS", tfcl_size_text(e, b.block.rows)},
+                        {"BLOCK_COLUMNS", tfcl_size_text(e, b.block.columns)},
+                        {"BLOCK_DEPTH", tfcl_size_text(e, b.block.depth)},
+                        {"ROW_BLOCKS", tfcl_size_text(e, row_blocks)},
+                        {"COLUMN_BLOCKS", tfcl_size_text(e, column_blocks)},
+                        {"ENTER_SLAB", tfcl_capture(e, tfcl_enter_slab, NULL)},
+                        {"PACK_LHS", pack_lhs(e, &p)}, {"PACK_RHS", pack_rhs(e, &p)},
+                        {"FIND_ROWS", tfcl_capture(e, find_rows, &p)},
+                        {"MULTIPLY", tfcl_capture(e, multiply, &p)}, {"TAIL", tail_text(e, &p)},
+                        {"FORESEE", foresight_text(e, &p)}));
 }

@@ -214,6 +214,6 @@ tfcl_status tfcl_enqueue(tfcl_device *device, tfcl_kernel kernel, const tfcl_lau
     code = tfcl_cl.clEnqueueNDRangeKernel(c.queue, handle, 3, NULL, global, local, c.gates,
                                           gate_of(&c), event_if_recorded(&c));
   driver->backlog++;
-  tfcl_count(TFCL_LAUNCHES, 1);
+  tfcl_count(TFCL_LAUNCHES, launch->kernels);
   return tfcl_cl_status(end(&c, code, false), "launching a kernel");
 }

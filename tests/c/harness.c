@@ -133,6 +133,12 @@ static void check_and_free(test *t, buffer used) {
 
 static int64_t bytes_of(tfcl_value x) { return tfcl_bytes(x->dtype, &x->shape); }
 
+int kernels_in(const tfcl_plan *plan) {
+  int count = 0;
+  for (int i = 0; i < plan->launches.count; i++) count += plan->launches.at[i].kernels;
+  return count;
+}
+
 static void **run(test *t, tfcl_executable *executable, void *const *data) {
   const tfcl_plan *plan = &executable->plan;
   const tfcl_graph *graph = &plan->graph;
@@ -157,7 +163,7 @@ static void **run(test *t, tfcl_executable *executable, void *const *data) {
   int64_t launches = tfcl_counter_value(TFCL_LAUNCHES);
   assert_ok(tfcl_run(executable, &(tfcl_bindings){params, results, blocks}));
   assert_ok(tfcl_collect(executable, &(tfcl_bindings){params, results, blocks}));
-  assert_int_equal(tfcl_counter_value(TFCL_LAUNCHES) - launches, plan->launches.count);
+  assert_int_equal(tfcl_counter_value(TFCL_LAUNCHES) - launches, kernels_in(plan));
   for (int i = 0; i < graph->results.count; i++)
     if (graph->results.at[i].to != TFCL_TO_HOST)
       assert_ok(tfcl_download(answers[i], results[i], bytes_of(graph->results.at[i].value)));

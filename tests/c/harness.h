@@ -73,6 +73,9 @@ void check(test *t);
 // Only compiles the graph, and starts a new one. The plan lasts as long as the test.
 tfcl_plan plan_of(test *t);
 
+// Kernels that only share a launch have not been fused, and count as several.
+int kernels_in(const tfcl_plan *plan);
+
 // From here on, the test fails if it builds a kernel.
 void forbid_compiles(void);
 

@@ -3,7 +3,7 @@
 
 static void expect_kernels(test *t, int count, bool with_scratch) {
   tfcl_plan plan = plan_of(t);
-  assert_int_equal(plan.launches.count, count);
+  assert_int_equal(kernels_in(&plan), count);
   assert_int_equal(plan.blocks.count > 0, with_scratch);
 }
 
@@ -64,10 +64,26 @@ static void a_weight_is_updated_in_its_gradients_tail_after_its_last_reader(void
   expect_kernels(t, 2, false);
 }
 
+static void small_kernels_share_a_launch_unless_one_waits_for_several_tasks(void **state) {
+  test *t = *state;
+  t->device->target.schedule = TFCL_SCHEDULE_CPU;
+  t->device->target.units = 4;
+  t->tolerance = 1e-4;
+  tfcl_value w = F32(t, 9, 9);
+  want(t, tfcl_dot(t->b, tfcl_dot(t->b, F32(t, 5, 9), w, 0, 1), w, 0, 1));
+  tfcl_value large = tfcl_dot(t->b, F32(t, 200, 100), F32(t, 100, 200), 0, 1);
+  want(t, large);
+  want(t, tfcl_dot(t->b, F32(t, 3, 200), large, 0, 1));
+  const tfcl_plan *plan = &make(t)->plan;
+  assert_int_equal(plan->launches.count, 2);
+  assert_int_equal(plan->launches.at[0].kernels, 3);
+  check(t);
+}
+
 static void scratch_memory_is_reused(void **state) {
   test *t = *state;
   tfcl_value x = F32(t, 32, 32), w = F32(t, 32, 32);
-  for (int i = 0; i < 20; i++) x = tfcl_dot(t->b, x, w, 0, 1);
+  for (int i = 0; i < 60; i++) x = tfcl_dot(t->b, x, w, 0, 1);
   want(t, x);
   tfcl_plan plan = plan_of(t);
   assert_int_equal(plan.blocks.count, 1);
@@ -93,7 +109,7 @@ static void halves_are_stored_narrow(void **state) {
     x = tfcl_convert(t->b, tfcl_dot(t->b, tfcl_convert(t->b, x, TFCL_F32), w, 0, 1), TFCL_F16);
   want(t, x);
   tfcl_plan plan = plan_of(t);
-  assert_int_equal(plan.launches.count, 2);
+  assert_int_equal(kernels_in(&plan), 2);
   assert_int_equal(plan.blocks.at[0], tfcl_bytes(TFCL_F16, &x->shape));
 }
 
@@ -128,6 +144,7 @@ int main(void) {
       LITERAL(sibling_sums_share_a_pass),
       LITERAL(a_member_read_elsewhere_than_it_is_written_stays_apart),
       BOTH(a_weight_is_updated_in_its_gradients_tail_after_its_last_reader),
+      LITERAL(small_kernels_share_a_launch_unless_one_waits_for_several_tasks),
       LITERAL(scratch_memory_is_reused),
       LITERAL(sparse_updates_touch_only_their_rows),
       LITERAL(halves_are_stored_narrow),

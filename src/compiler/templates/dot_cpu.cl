@@ -9,10 +9,8 @@
 #else
 #define TFCL_PREFETCH(address)
 #endif
-__local $T lhs[$LHS_SIZE] __attribute__((aligned(64)));
-__local $T rhs[$RHS_SIZE] __attribute__((aligned(64)));
-__local $T staged[$STAGED_SIZE] __attribute__((aligned(64)));
-__local $T sums[$SUMS_SIZE] __attribute__((aligned(64)));
+__local $T *sums = (__local $T *)scratch, *rhs = sums + $SUMS_SIZE, *staged = rhs + $RHS_SIZE;
+__local $T *lhs = staged + $STAGED_SIZE;
 
 const int block = task / $COLUMN_BLOCKS, slab = block / $ROW_BLOCKS;
 const int column_from = task % $COLUMN_BLOCKS * $BLOCK_COLUMNS;
