@@ -46,6 +46,10 @@ static tfcl_status serve(tfcl_arena *scratch, void *unused) {
   }
   tfcl_blob binary = tfcl_binary_of(scratch, program);
   tfcl_release_program(program);  // First, since a driver may remove the program's files with it.
+  // PoCL gives a damaged binary if another process writes the same program to its cache meanwhile,
+  // and aborts whoever loads that. Let it be this process.
+  if (binary.length) tfcl_status_free(tfcl_load_program(device, binary, &program));
+  if (binary.length) tfcl_release_program(program);
   tfcl_send(CALLER, TFCL_BINARY, binary.bytes, binary.length);
   return TFCL_OK;
 }

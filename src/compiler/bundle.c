@@ -31,6 +31,10 @@ static bool must_follow(const tfcl_unit *unit, const tfcl_draft *later, const tf
   return false;
 }
 
+static bool may_share(const tfcl_draft *d) {
+  return d->in_tasks && !d->custom && !d->launch.words.count;
+}
+
 static int64_t tasks_of(const tfcl_draft *d) { return d->launch.grid.items[0]; }
 
 // The first task of parts[count], or -1 if it needs a launch to wait for the others.
@@ -52,7 +56,7 @@ int tfcl_bundle(const tfcl_unit *unit, const tfcl_drafts *drafts, int first) {
   tfcl_draft *parts = &drafts->at[first];
   tfcl_ints operands = {0};
   int count = 0;
-  for (; first + count < drafts->count && parts[count].in_tasks && !parts[count].custom; count++) {
+  for (; first + count < drafts->count && may_share(&parts[count]); count++) {
     for (int i = 0; i < parts[count].operands.count; i++)
       tfcl_ints_add(unit->arena, &operands, parts[count].operands.at[i]);
     int64_t task = find_task(unit, parts, count);

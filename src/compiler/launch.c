@@ -30,29 +30,62 @@ static tfcl_draft join(tfcl_arena *arena, const tfcl_draft *parts, int count) {
   return all;
 }
 
-static void write_part(tfcl_emitter *e, const kernel *k, const tfcl_draft *part) {
+static const char *type_of(const kernel *k, const tfcl_draft *part, int operand) {
+  return tfcl_memory_type(k->unit->graph.nodes.at[part->operands.at[operand]]->dtype);
+}
+
+static const char *pointer_text(tfcl_arena *arena, const kernel *k, const tfcl_draft *part,
+                                int operand) {
+  int at = k->count > 1 ? tfcl_ints_find(&k->all.operands, part->operands.at[operand]) : operand;
+  return tfcl_format(arena, "(__global %s *)(tfcl_memory%d + tfcl_args.offset[%d])",
+                     type_of(k, part, operand), at, at);
+}
+
+// PoCL compiles three copies of whatever is inlined in a kernel, and crashes if this is static.
+static void define_task(tfcl_text *out, const kernel *k, int p, const char *name) {
+  const tfcl_draft *part = &k->parts[p];
+  tfcl_print(out, "__attribute__((noinline)) void %s_%d(const int task", name, p);
+  for (int i = 0; i < part->operands.count; i++)
+    tfcl_print(out, ", __global %s *p%d", type_of(k, part, i), i);
+  if (part->scratch_bytes) tfcl_print(out, ", __local char *scratch");
+  if (part->launch.words.count) tfcl_print(out, ", %s_args tfcl_args", name);
+  tfcl_print(out, ") {\n%s}\n", part->statements);
+}
+
+static void call_task(tfcl_text *out, const kernel *k, int p, const char *name) {
+  const tfcl_draft *part = &k->parts[p];
+  int first = (int)part->first_task;
   if (k->count > 1)
-    tfcl_open(e, "if (get_global_id(0) - %d < %d)", (int)part->first_task,
-              (int)part->launch.grid.items[0]);
-  if (part->in_tasks)
-    tfcl_line(e, "const int task = get_global_id(0) - %d;", (int)part->first_task);
-  for (int i = 0; !part->whole && i < part->operands.count; i++) {
-    const char *type = tfcl_memory_type(k->unit->graph.nodes.at[part->operands.at[i]]->dtype);
-    int at = k->count > 1 ? tfcl_ints_find(&k->all.operands, part->operands.at[i]) : i;
-    tfcl_line(e, "__global %s *p%d = (__global %s *)(tfcl_memory%d + tfcl_args.offset[%d]);", type,
-              i, type, at, at);
-  }
-  tfcl_append(e->out, part->statements, strlen(part->statements));
-  if (k->count > 1) tfcl_close(e);
+    tfcl_print(out, "  if (get_global_id(0) - %d < %d)\n  ", first,
+               (int)part->launch.grid.items[0]);
+  tfcl_print(out, "  %s_%d(get_global_id(0) - %d", name, p, first);
+  for (int i = 0; i < part->operands.count; i++)
+    tfcl_print(out, ", %s", pointer_text(out->arena, k, part, i));
+  tfcl_print(out, "%s%s);\n", part->scratch_bytes ? ", scratch" : "",
+             part->launch.words.count ? ", tfcl_args" : "");
+}
+
+static void write_statements(tfcl_text *out, const kernel *k, const char *name) {
+  const tfcl_draft *all = &k->all;
+  if (all->scratch_bytes)
+    tfcl_print(out, "  __local char scratch[%d] __attribute__((aligned(64)));\n",
+               (int)all->scratch_bytes);
+  for (int p = 0; p < k->count && all->in_tasks; p++) call_task(out, k, p, name);
+  if (all->in_tasks) return;
+  for (int i = 0; !all->whole && i < all->operands.count; i++)
+    tfcl_print(out, "  __global %s *p%d = %s;\n", type_of(k, all, i), i,
+               pointer_text(out->arena, k, all, i));
+  tfcl_print(out, "%s", all->statements);
 }
 
 static const char *text_of(tfcl_arena *arena, const kernel *k, const char *name) {
   const tfcl_draft *all = &k->all;
   const int64_t *group = all->launch.grid.group;
   tfcl_text out = {.arena = arena};
-  tfcl_emitter e = {arena, .out = &out, .depth = 1};
+  tfcl_emitter e = {arena};
   // Fusing a multiply and an add at will could round two copies of one value differently.
   if (!all->whole) tfcl_print(&out, "#pragma OPENCL FP_CONTRACT OFF\n");
+  if (all->in_tasks) tfcl_print(&out, "%s", TFCL_EXPAND(&e, tfcl_prefetch_cl, {0}));
   for (int width = 1; width <= 16; width *= 2) {
     tfcl_binding suffix = {"N", tfcl_width_suffix(&e, width)};
     if (all->math_widths & width) tfcl_print(&out, "%s", TFCL_EXPAND(&e, tfcl_math_cl, suffix));
@@ -60,7 +93,9 @@ static const char *text_of(tfcl_arena *arena, const kernel *k, const char *name)
   }
   tfcl_print(&out, "%stypedef struct { ulong offset[%d]; ", all->preamble, all->operands.count);
   if (all->launch.words.count) tfcl_print(&out, "int word[%d]; ", all->launch.words.count);
-  tfcl_print(&out, "} %s_args;\n__kernel", name);
+  tfcl_print(&out, "} %s_args;\n", name);
+  for (int p = 0; p < k->count && all->in_tasks; p++) define_task(&out, k, p, name);
+  tfcl_print(&out, "__kernel");
   if (!all->any_group)
     tfcl_print(&out, " __attribute__((reqd_work_group_size(%d, %d, %d)))", (int)group[0],
                (int)group[1], (int)group[2]);
@@ -68,10 +103,7 @@ static const char *text_of(tfcl_arena *arena, const kernel *k, const char *name)
   for (int i = 0; i < all->operands.count; i++)
     tfcl_print(&out, "__global char *tfcl_memory%d, ", i);
   tfcl_print(&out, "%s_args tfcl_args) {\n", name);
-  if (all->scratch_bytes)
-    tfcl_line(&e, "__local char scratch[%d] __attribute__((aligned(64)));",
-              (int)all->scratch_bytes);
-  for (int p = 0; p < k->count; p++) write_part(&e, k, &k->parts[p]);
+  write_statements(&out, k, name);
   tfcl_print(&out, "}\n");
   return out.data;
 }

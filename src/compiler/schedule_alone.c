@@ -10,6 +10,8 @@ static bool on_cpu(const tfcl_emitter *e) { return e->target->schedule == TFCL_S
 static void launch_items(tfcl_emitter *e, int64_t items) {
   e->group_size = on_cpu(e) ? 1 : e->target->group_size;
   e->groups = tfcl_ceil_div(items, e->group_size);
+  e->in_tasks = on_cpu(e);
+  if (!on_cpu(e)) tfcl_line(e, "const int task = get_global_id(0);");
 }
 
 static const char *random_text(tfcl_emitter *e, tfcl_value x) {

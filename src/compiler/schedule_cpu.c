@@ -11,6 +11,9 @@ enum {
 
 static void visit_point(tfcl_emitter *e, const void *pass) {
   bool along_row = e->width > 1 && e->body->loops[e->vector_loop].role == TFCL_FOLDED;
+  // Only the first pass over a row waits for memory, so the last fetches the next row meanwhile.
+  if (along_row && *(const int *)pass && *(const int *)pass == e->body->passes - 1)
+    tfcl_prefetch(e, -1, tfcl_innermost(e->body, TFCL_KEPT), 1);
   tfcl_continue_pass(e, *(const int *)pass, along_row ? "lanes" : "v");
 }
 

@@ -110,6 +110,24 @@ static tfcl_value before_broadcast(tfcl_builder *b, tfcl_node node) {
   return view_of(b, tfcl_add_node(b, node), spread->shape, spread->view);
 }
 
+static tfcl_value simplified(tfcl_builder *b, tfcl_value x, const tfcl_unit *unit) {
+  return x->op == TFCL_VIEW ? tfcl_simplify(b, *x, unit) : x;
+}
+
+// A sum over a product's whole batch, as in the gradient of a weight that all of it shares, is one
+// product with more depth.
+static tfcl_value summed_product(tfcl_builder *b, tfcl_value sum, const tfcl_unit *unit) {
+  tfcl_value dot = sum->in[0];
+  int batch = dot->fold.batch, depth = dot->fold.depth;
+  if (sum->fold.combiner != TFCL_ADD || dot->op != TFCL_DOT || !batch ||
+      sum->fold.axes != (1U << batch) - 1)
+    return NULL;
+  tfcl_value lhs = dot->in[0];
+  for (int d = 0; d < batch; d++)
+    lhs = simplified(b, tfcl_move_axis(b, lhs, 0, lhs->shape.rank - depth - 1), unit);
+  return tfcl_dot(b, lhs, dot->in[1], 0, batch + depth);
+}
+
 tfcl_value tfcl_simplify(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit) {
   tfcl_value simpler = without_empty_tensors(b, &node);
   if (simpler) return simpler;
@@ -121,6 +139,7 @@ tfcl_value tfcl_simplify(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit)
   if (node.op == TFCL_RESHAPE && tfcl_is_splat(node.in[0]))
     return tfcl_splat(b, node.dtype, node.shape, node.in[0]->constant.splat);
   if (node.op == TFCL_RESHAPE) return tfcl_reshape(b, node.in[0], node.shape);
+  if (node.op == TFCL_REDUCE) simpler = summed_product(b, &node, unit);
   if (tfcl_is_elementwise(node.op)) {
     simpler = without_idle_arithmetic(b, &node);
     if (!simpler) simpler = before_broadcast(b, node);

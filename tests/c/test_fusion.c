@@ -33,6 +33,12 @@ static void a_convolution_takes_its_padding_and_tail(void **state) {
   expect_kernels(t, 1 + reads_in_place, reads_in_place);  // Then the padding is made first.
 }
 
+static void a_sum_over_a_products_batch_is_more_depth(void **state) {
+  test *t = *state;
+  want(t, tfcl_reduce(t->b, TFCL_ADD, tfcl_dot(t->b, F32(t, 3, 4, 5), F32(t, 3, 5, 6), 1, 1), 1));
+  expect_kernels(t, 1, false);
+}
+
 static void what_a_product_rereads_is_computed_once(void **state) {
   test *t = *state;
   want(t, tfcl_dot(t->b, tfcl_unary(t->b, TFCL_EXP, F32(t, 20, 20)), F32(t, 20, 20), 0, 1));
@@ -140,6 +146,7 @@ int main(void) {
       BOTH(elementwise_chains_and_views_are_one_kernel),
       BOTH(softmax_is_one_kernel),
       BOTH(a_convolution_takes_its_padding_and_tail),
+      LITERAL(a_sum_over_a_products_batch_is_more_depth),
       LITERAL(what_a_product_rereads_is_computed_once),
       LITERAL(sibling_sums_share_a_pass),
       LITERAL(a_member_read_elsewhere_than_it_is_written_stays_apart),

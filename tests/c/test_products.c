@@ -67,6 +67,8 @@ static void degenerate_and_batched_products_are_right(void **state) {
   want(t, OP(t, "MatMul", NULL, F32(t, 9, 1), F32(t, 1, 19)));
   want(t, OP(t, "BatchMatMulV2", NULL, F32(t, 2, 1, 7, 5), F32(t, 3, 5, 9)));
   want(t, tfcl_dot(t->b, F32(t, 7, 5), tfcl_move_axis(t->b, F32(t, 3, 5, 10), 0, 1), 0, 1));
+  want(t, tfcl_reduce(t->b, TFCL_ADD, tfcl_dot(t->b, F32(t, 2, 3, 4, 5), F32(t, 2, 3, 5, 6), 2, 1),
+                      3));
   if (t->device->has_float64)
     want(t, tfcl_dot(t->b, input(t, TFCL_F64, TFCL_SHAPE(7, 11), -1, 1),
                      input(t, TFCL_F64, TFCL_SHAPE(11, 13), -1, 1), 0, 1));

@@ -4,11 +4,6 @@
 // Arithmetic and padding in an operand are resolved by that packing, so the tile never sees them.
 //
 // Tiles at the block's edges also compute on stale or repeated elements; nothing reads those sums.
-#if defined(__x86_64__) || defined(__aarch64__)
-#define TFCL_PREFETCH(address) __builtin_prefetch((void *)(ulong)(address), 0, 2)
-#else
-#define TFCL_PREFETCH(address)
-#endif
 __local $T *sums = (__local $T *)scratch, *rhs = sums + $SUMS_SIZE, *staged = rhs + $RHS_SIZE;
 __local $T *lhs = staged + $STAGED_SIZE;
 

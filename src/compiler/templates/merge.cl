@@ -1,8 +1,8 @@
 // merge.cl: merges each two runs of p0 [lines, RUNS, WIDTH], which are positions among the keys
 // p1 [lines, LENGTH], into p2 [lines, PAIRS, KEPT]. A work-item writes STEPS entries. It finds by
 // bisection how many entries of each run come before its first, and merges on from there.
-const int end = min((int)(get_global_id(0) + 1) * $STEPS, $ENTRIES);
-for (int at = get_global_id(0) * $STEPS; at < end;) {
+const int end = min((int)(task + 1) * $STEPS, $ENTRIES);
+for (int at = task * $STEPS; at < end;) {
   const int pair = at / $KEPT, line = pair / $PAIRS, run = pair % $PAIRS * 2, rank = at % $KEPT;
   const int right_width = run + 1 < $RUNS ? $WIDTH : 0, stop = min(end, at - rank + $KEPT);
   const uint length = $LENGTH;

@@ -2,7 +2,7 @@
 // WIDTH counters into four words each. OFFSET says how far a block's counter is from the first.
 const ulong key = p0[0], first = p1[0];
 for (int step = 0; step < $STEPS; step++) {
-  const int counter = (get_global_id(0) * $STEPS + step) * $WIDTH;
+  const int counter = (task * $STEPS + step) * $WIDTH;
   if (counter >= ($WORDS + 3) / 4) break;
   const ulong$N block = counter + $LANES, low = first + $OFFSET;
   const ulong$N high = (ulong$N)(p1[1]) + (low < first ? (ulong$N)(1) : (ulong$N)(0));

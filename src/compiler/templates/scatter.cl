@@ -1,7 +1,7 @@
 // scatter.cl: copies p0 [ROWS, WIDTH] to p3, unless they are one, and folds row j of p2 into row
 // p1[j] of that. Each work-item owns a rectangle of the result and looks at every index, so there is
 // no race and repeated indices are folded in order.
-const int task = get_global_id(0), band = task / $COLUMN_SHARES;
+const int band = task / $COLUMN_SHARES;
 const int column_from = task % $COLUMN_SHARES * $SHARE_COLUMNS;
 const int column_to = min(column_from + $SHARE_COLUMNS, $WIDTH);
 if (band < $BANDS) {

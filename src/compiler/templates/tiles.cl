@@ -4,7 +4,7 @@
 const float matrix[$TO][$FROM] = {$MATRIX};
 const int height = $HEIGHT, width = $WIDTH, channels = $CHANNELS, down = $DOWN, across = $ACROSS;
 const int vectors = (channels + $LANES - 1) / $LANES, tiles = $TILES, steps = $STEPS;
-const int first = get_global_id(0) * steps, last = min(first + steps, tiles * vectors);
+const int first = task * steps, last = min(first + steps, tiles * vectors);
 for (int unit = first; unit < last; unit++) {
   const int tile = unit / vectors, channel = min(unit % vectors * $LANES, channels - $LANES);
   const int top = tile / across % down * ($POINTS - 2) - $ABOVE, left = tile % across * ($POINTS - 2) - $BESIDE;
