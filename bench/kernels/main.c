@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "kernels.h"
+#include "runtime/tilings.h"
 
 static const char usage[] =
     "usage: tfcl-bench [--seconds S] [--alone] [--ceilings] [PROBLEM ...]\n"
@@ -91,7 +92,7 @@ done:
 static tfcl_status introduce(tfcl_arena *arena, void *context) {
   bench *b = context;
   int count;
-  const char *problem = tfcl_list_devices(&b->device, &count);
+  const char *problem = tfcl_list_tuned_devices(&b->device, &count);
   if (problem) return tfcl_error(TFCL_NOT_FOUND, "%s", problem);
   printf("%s, %d units, the %s schedule\n", b->device->name, b->device->target.units,
          b->device->target.schedule == TFCL_SCHEDULE_CPU ? "cpu" : "gpu");

@@ -1,10 +1,45 @@
 """The `tfcl` command."""
 
 import argparse
+import shutil
+import signal
 import sys
 from pathlib import Path
 
 from tfcl import _plugin
+
+
+def _cache(args: argparse.Namespace) -> None:
+    done, text = _plugin.cache(clear=args.action == "clear")
+    if not done:
+        sys.exit(f"tfcl: the disk cache: {text}")
+    print(text, end="")
+
+
+def _cmake_dir(args: argparse.Namespace) -> None:
+    print(Path(__file__).resolve().with_name("cmake"))
+
+
+def _show(line: str, passing: bool) -> None:
+    if not sys.stdout.isatty():
+        print(line, flush=True)
+    elif passing:
+        print(f"\x1b[K{line[: shutil.get_terminal_size().columns - 1]}", end="\r", flush=True)
+    else:
+        print(f"\x1b[K{line}", flush=True)
+
+
+def _tune(args: argparse.Namespace) -> None:
+    # Python would not see Ctrl-C until the end. Each winner is stored as soon as it is known.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if error := _plugin.tune(60 * args.minutes, _show):
+        sys.exit(f"tfcl: {error}")
+
+
+def positive(text: str) -> float:
+    if not float(text) > 0:
+        raise ValueError(text)
+    return float(text)
 
 
 def main() -> None:
@@ -12,17 +47,14 @@ def main() -> None:
     commands = parser.add_subparsers(dest="command", required=True)
     cache = commands.add_parser("cache", help="the disk cache of compiled programs")
     cache.add_argument("action", choices=["info", "clear"], help="describe it, or empty it")
-    commands.add_parser("cmake-dir", help="print tfcl_DIR, for building a kernel library")
+    cache.set_defaults(run=_cache)
+    tune = commands.add_parser("tune", help="find and store the fastest tiles for each GPU")
+    tune.add_argument("--minutes", type=positive, default=15, help="about the longest to take (15)")
+    tune.set_defaults(run=_tune)
+    cmake_dir = commands.add_parser("cmake-dir", help="print tfcl_DIR, for a kernel library")
+    cmake_dir.set_defaults(run=_cmake_dir)
     args = parser.parse_args()
-
-    if args.command == "cmake-dir":
-        print(Path(__file__).resolve().with_name("cmake"))
-        return
-
-    done, text = _plugin.cache(clear=args.action == "clear")
-    if not done:
-        sys.exit(f"tfcl: the disk cache: {text}")
-    print(text, end="")
+    args.run(args)
 
 
 if __name__ == "__main__":

@@ -80,6 +80,24 @@ def cache(clear: bool) -> tuple[bool, str]:
     return call(clear, _Receiver(texts.append)), b"".join(texts).decode(errors="replace")
 
 
+def tune(seconds: float, show: Callable[[str, bool], None]) -> str | None:
+    """Tunes the devices; `show` gets each line, and whether it is passing. Returns any error."""
+    errors: list[str] = []
+
+    def pass_on(line: bytes, passing: bool) -> None:
+        show(line.decode(errors="replace"), passing)
+
+    def receive(what: bytes, text: bytes, tensor: object) -> None:
+        errors.append(text.decode(errors="replace"))
+
+    ctypes.CDLL(_PATH).tfcl_python_tune(
+        ctypes.c_double(seconds),
+        ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_bool)(pass_on),
+        ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p)(receive),
+    )
+    return errors[0] if errors else None
+
+
 @contextmanager
 def trace() -> Iterator[list[list[str]]]:
     """Yields a list that afterwards holds the records of src/runtime/trace.h, split into fields."""

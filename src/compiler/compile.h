@@ -3,17 +3,18 @@
 #pragma once
 
 #include "base/settings.h"
-#include "ir/ir.h"
+#include "compiler/tiling.h"
 
 // What the compiler knows of a device.
-typedef struct {
+struct tfcl_target {
   tfcl_schedule schedule;  // CPU or GPU.
   int units;               // Cores or compute units.
   int vector_width;        // Floats in a register: 4, 8 or 16. Only the cpu schedule uses it.
-  int group_size;          // Work-items in a group, a power of two. The cpu schedule has one.
+  int group_size;          // The most work-items in a group, a power of two.
   int64_t local_bytes, max_allocation;
   int64_t winograd;  // Whether that method may be used. A bool would leave padding in the key.
-} tfcl_target;
+  tfcl_tiling tilings[TFCL_KIND_COUNT];
+};
 
 typedef enum {
   TFCL_LITERAL_SIZES,  // The fastest kernels, for these shapes alone.

@@ -1,5 +1,5 @@
-// schedule_gpu.c: kernels for graphics cards. Everything is scalar, and neighbouring work-items
-// take neighbouring addresses.
+// schedule_gpu.c: kernels for graphics cards. Neighbouring work-items take neighbouring
+// addresses, in groups and vectors that the tiling gives.
 #include "compiler/emit.h"
 
 enum {
@@ -7,12 +7,15 @@ enum {
   POINTS_PER_LANE = 8,  // A reduction gives each work-item at least this many points.
 };
 
-static void schedule_elementwise(tfcl_emitter *e) {
-  int64_t elements = tfcl_role_extent(e->body, TFCL_KEPT);
-  e->groups = tfcl_ceil_div(elements, e->group_size);
-  tfcl_line(e, "const int element = get_global_id(0);");
-  tfcl_open(e, "if (element < %s)", tfcl_size_text(e, elements));
-  tfcl_unravel(e, tfcl_role_loops(e->body, TFCL_KEPT), "element");
+static void schedule_elementwise(tfcl_emitter *e, int width) {
+  int loop = tfcl_innermost(e->body, TFCL_KEPT);
+  while (width > 1 && (!e->body->literal || e->body->loops[loop].extent % width)) width /= 2;
+  int64_t vectors = tfcl_role_extent(e->body, TFCL_KEPT) / width;
+  e->groups = tfcl_ceil_div(vectors, e->group_size);
+  tfcl_line(e, "const int item = get_global_id(0);");
+  tfcl_open(e, "if (item < %s)", tfcl_size_text(e, vectors));
+  tfcl_unravel(e, tfcl_role_loops(e->body, TFCL_KEPT), tfcl_format(e->arena, "item * %d", width));
+  e->width = width, e->vector_loop = loop;
   tfcl_store_results(e);
   tfcl_close(e);
 }
@@ -87,30 +90,36 @@ static void finish(tfcl_emitter *e, const void *unused) {
   (void)unused;
   tfcl_unravel(e, tfcl_role_loops(e->body, TFCL_KEPT), "row_from + row");
   tfcl_unravel(e, tfcl_role_loops(e->body, TFCL_COLUMN), "column_from + column");
-  tfcl_name(e, tfcl_dot_total(e->body), "sums[i][j]");
+  tfcl_name(e, tfcl_dot_total(e->body), "sums[i].each[j]");
   tfcl_store_results(e);
 }
 
-static void schedule_dot(tfcl_emitter *e) {
+static void schedule_dot(tfcl_emitter *e, tfcl_tiling tiling) {
   static const int left = 0, right = 1;
   const tfcl_body *body = e->body;
+  const uint8_t *knobs = tiling.knobs;
+  tfcl_dtype dtype = body->fold->dtype;
   int64_t rows = tfcl_role_extent(body, TFCL_KEPT), columns = tfcl_role_extent(body, TFCL_COLUMN);
-  int64_t side = 1, depth = 64 / tfcl_dtype_size(body->fold->dtype);
-  while (4 * side * side <= e->group_size) side *= 2;
-  int64_t item_rows = body->literal ? tfcl_least(4, tfcl_ceil_div(rows, side)) : 4;
-  int64_t item_columns = body->literal ? tfcl_least(4, tfcl_ceil_div(columns, side)) : 4;
-  int64_t row_tiles = tfcl_ceil_div(rows, item_rows * side);
-  int64_t column_tiles = tfcl_ceil_div(columns, item_columns * side);
-  e->group_size = side * side;
+  int64_t depth = knobs[TFCL_STAGED_DEPTH] / (tfcl_dtype_size(dtype) == 8 ? 2 : 1);
+  int column_vector = knobs[TFCL_VECTOR],
+      row_vector = (int)tfcl_least(column_vector, knobs[TFCL_ITEM_ROWS]);
+  int64_t row_tiles = tfcl_ceil_div(rows, tfcl_tile_rows(tiling));
+  int64_t column_tiles = tfcl_ceil_div(columns, tfcl_tile_columns(tiling));
   e->groups = tfcl_role_extent(body, TFCL_CHUNK) * tfcl_role_extent(body, TFCL_BATCH) * row_tiles *
               column_tiles;
   bool lhs_along_depth = !tfcl_lies_along(body, left, TFCL_KEPT, TFCL_FOLDED);
   bool rhs_along_depth = tfcl_lies_along(body, right, TFCL_FOLDED, TFCL_COLUMN);
   tfcl_lines(e,
-             TFCL_EXPAND(e, tfcl_dot_gpu_cl, {"T", tfcl_type(e, body->fold->dtype, 1)},
-                         {"SIDE", tfcl_number_text(e, side)}, {"DEPTH", tfcl_number_text(e, depth)},
-                         {"ITEM_ROWS", tfcl_number_text(e, item_rows)},
-                         {"ITEM_COLUMNS", tfcl_number_text(e, item_columns)},
+             TFCL_EXPAND(e, tfcl_dot_gpu_cl, {"T", tfcl_type(e, dtype, 1)},
+                         {"ROW_VECTOR", tfcl_type(e, dtype, row_vector)},
+                         {"COLUMN_VECTOR", tfcl_type(e, dtype, column_vector)},
+                         {"ROW_LANES", tfcl_number_text(e, row_vector)},
+                         {"COLUMN_LANES", tfcl_number_text(e, column_vector)},
+                         {"GROUP_ROWS", tfcl_number_text(e, knobs[TFCL_GROUP_ROWS])},
+                         {"GROUP_COLUMNS", tfcl_number_text(e, knobs[TFCL_GROUP_COLUMNS])},
+                         {"ITEM_ROWS", tfcl_number_text(e, knobs[TFCL_ITEM_ROWS])},
+                         {"ITEM_COLUMNS", tfcl_number_text(e, knobs[TFCL_ITEM_COLUMNS])},
+                         {"DEPTH", tfcl_number_text(e, depth)},
                          {"LHS_ALONG_DEPTH", tfcl_number_text(e, lhs_along_depth)},
                          {"RHS_ALONG_DEPTH", tfcl_number_text(e, rhs_along_depth)},
                          {"ROWS", tfcl_size_text(e, rows)}, {"COLUMNS", tfcl_size_text(e, columns)},
@@ -123,11 +132,12 @@ static void schedule_dot(tfcl_emitter *e) {
 }
 
 void tfcl_schedule_gpu(tfcl_emitter *e) {
-  e->group_size = e->target->group_size;
+  tfcl_tiling tiling = tfcl_choose_tiling(e->target, e->body->fold, e->body->literal);
+  e->group_size = tfcl_group_items(tiling);
   if (!e->body->fold)
-    schedule_elementwise(e);
+    schedule_elementwise(e, tiling.knobs[TFCL_VECTOR]);
   else if (e->body->fold->op == TFCL_DOT)
-    schedule_dot(e);
+    schedule_dot(e, tiling);
   else
     schedule_reduction(e);
 }

@@ -3,7 +3,7 @@
 // needs no atomics and so gives the same bits every time.
 #include "compiler/passes.h"
 
-enum { TASKS_PER_UNIT = 4, CPU_CHUNK_ELEMENTS = 8192, GPU_TILE = 64, GPU_COLUMNS = 32 };
+enum { TASKS_PER_UNIT = 4, CPU_CHUNK_ELEMENTS = 8192, GPU_COLUMNS = 32 };
 
 // How many results lie side by side in memory with the folded axes outside them.
 static int64_t adjacent_results(tfcl_value x) {
@@ -13,27 +13,26 @@ static int64_t adjacent_results(tfcl_value x) {
   return tfcl_extent(source, first, source->rank);
 }
 
-static int64_t reduce_chunks(tfcl_value x, const tfcl_target *target) {
-  int64_t length = tfcl_fold_length(x), adjacent = adjacent_results(x);
-  int64_t tasks = (int64_t)TASKS_PER_UNIT * target->units;
-  if (target->schedule == TFCL_SCHEDULE_GPU) {
-    int64_t side_by_side = tfcl_least(adjacent, GPU_COLUMNS);
-    int64_t groups = tfcl_ceil_div(tfcl_size(x), side_by_side);
-    return tfcl_least(tasks / groups, length * side_by_side / 16 / target->group_size);
+static int64_t gpu_chunks(tfcl_value x, const tfcl_unit *unit) {
+  tfcl_tiling tiling = tfcl_choose_tiling(unit->target, x, unit->literal);
+  int64_t length = tfcl_fold_length(x),
+          wanted = (int64_t)tiling.knobs[TFCL_WAVES] * unit->target->units;
+  if (x->op == TFCL_DOT) return tfcl_least(wanted / tfcl_tile_count(x, tiling), length / 256);
+  int64_t side_by_side = tfcl_least(adjacent_results(x), GPU_COLUMNS);
+  int64_t groups = tfcl_ceil_div(tfcl_size(x), side_by_side);
+  return tfcl_least(wanted / groups, length * side_by_side / 16 / tfcl_group_items(tiling));
+}
+
+static int64_t cpu_chunks(tfcl_value x, const tfcl_unit *unit) {
+  int64_t length = tfcl_fold_length(x), tasks = (int64_t)TASKS_PER_UNIT * unit->target->units;
+  if (x->op == TFCL_DOT) {
+    int64_t columns = tfcl_columns(x), rows = tfcl_size(x) / columns;
+    return length >= 16 * tfcl_most(rows, columns) ? tfcl_least(tasks, length / 1024) : 1;
   }
+  int64_t adjacent = adjacent_results(x);
   if (adjacent == 1 && tfcl_size(x) >= tasks) return 1;
   int64_t chunks = length / tfcl_most(32, CPU_CHUNK_ELEMENTS / adjacent);
   return chunks > 4 ? chunks : 1;
-}
-
-static int64_t dot_chunks(tfcl_value x, const tfcl_target *target) {
-  int64_t depth = tfcl_fold_length(x), tasks = (int64_t)TASKS_PER_UNIT * target->units;
-  int64_t columns = tfcl_columns(x), rows = tfcl_size(x) / columns;
-  if (target->schedule == TFCL_SCHEDULE_GPU) {
-    int64_t tiles = tfcl_ceil_div(rows, GPU_TILE) * tfcl_ceil_div(columns, GPU_TILE);
-    return tfcl_least(tasks / tiles, depth / 256);
-  }
-  return depth >= 16 * tfcl_most(rows, columns) ? tfcl_least(tasks, depth / 1024) : 1;
 }
 
 // Whether the fold runs over its operand's first axis, the batch, as the sums and convolutions in
@@ -48,7 +47,8 @@ static bool folds_the_batch(tfcl_value x) {
 tfcl_value tfcl_split(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit) {
   if (!tfcl_is_fold(&node) || node.fold.chunk || node.shape.rank == TFCL_MAX_RANK)
     return tfcl_add_node(b, node);
-  int64_t chunks = (node.op == TFCL_DOT ? dot_chunks : reduce_chunks)(&node, unit->target);
+  int64_t chunks =
+      (unit->target->schedule == TFCL_SCHEDULE_GPU ? gpu_chunks : cpu_chunks)(&node, unit);
   if (unit->literal ? chunks < 2 : !folds_the_batch(&node)) return tfcl_add_node(b, node);
 
   int64_t length = tfcl_fold_length(&node);

@@ -91,8 +91,9 @@ static const char *sum_text(tfcl_emitter *e, int id, int width) {
 const char *tfcl_memory_text(tfcl_emitter *e, const char *space, tfcl_dtype dtype, int width,
                              const char *pointer) {
   if (width == 1) return tfcl_format(e->arena, "*(%s)", pointer);
-  return tfcl_format(e->arena, "((%s struct __attribute__((packed)) { %s%d v; } *)(%s))->v", space,
-                     tfcl_memory_type(dtype), width, pointer);
+  return tfcl_format(e->arena,
+                     "((%s struct __attribute__((packed, aligned(%d))) { %s%d v; } *)(%s))->v",
+                     space, (int)tfcl_dtype_size(dtype), tfcl_memory_type(dtype), width, pointer);
 }
 
 // A vector put together lane by lane. Lanes whose `guard` fails read element 0.

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "plugin/extensions.h"
+#include "runtime/tilings.h"
 
 static struct {
   int loads;  // TensorFlow loads a plugin once for each path that leads to it.
@@ -37,7 +38,7 @@ static void start(void) {
   plugin.has_ops = status == TFCL_OK;
   if (plugin.has_ops) tfcl_load_kernel_path(), tfcl_check_replacements();
   const char *problem =
-      status ? status->message : tfcl_list_devices(&plugin.devices, &plugin.device_count);
+      status ? status->message : tfcl_list_tuned_devices(&plugin.devices, &plugin.device_count);
   if (problem) tfcl_warn("%s. TensorFlow will run without an OpenCL device.", problem);
   tfcl_status_free(status);
   for (int i = 0; i < plugin.device_count; i++)

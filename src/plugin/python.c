@@ -8,6 +8,7 @@
 #include "plugin/python.h"
 #include "runtime/database.h"
 #include "runtime/store.h"
+#include "runtime/tilings.h"
 #include "runtime/trace.h"
 
 int tfcl_report(tfcl_status status, tfcl_receiver *receive) {
@@ -80,6 +81,23 @@ TFCL_EXPORT bool tfcl_python_cache(bool clear, void (*receive)(const char *)) {
   if (!done) receive(status->message);
   tfcl_status_free(status);
   return done;
+}
+
+// Tunes each device that has the gpu schedule, with no need for TensorFlow. Returns an error code.
+TFCL_EXPORT int tfcl_python_tune(double seconds, void (*show)(const char *, bool),
+                                 tfcl_receiver *receive) {
+  tfcl_device *devices;
+  int count;
+  const char *problem = tfcl_list_tuned_devices(&devices, &count);
+  tfcl_status status = problem ? tfcl_error(TFCL_NOT_FOUND, "%s", problem) : TFCL_OK;
+  for (int i = 0; i < count && status == TFCL_OK; i++) {
+    show(devices[i].name, false);
+    if (devices[i].target.schedule == TFCL_SCHEDULE_GPU)
+      status = tfcl_tune(&devices[i], &(tfcl_search){seconds / count, show});
+    else
+      show("has the cpu schedule, which needs no tuning", false);
+  }
+  return tfcl_report(status, receive);
 }
 
 // For a TensorFlow that has a GPU of its own. Returns false if the user has asked for a device.

@@ -130,6 +130,7 @@ static void an_interrupted_build_can_be_tried_again(void **state) {
 static void many_kernels_share_a_program(void **state) {
   test *t = *state;
   int64_t compiles = tfcl_counter_value(TFCL_COMPILES);
+  t->device->target.schedule = TFCL_SCHEDULE_GPU;  // The other would bundle them.
   for (int i = 0; i < 24; i++) want(t, tfcl_unary(t->b, TFCL_NEG, F32(t, 2 + i)));
   assert_int_equal(make(t)->supply.built, 24);
   assert_in_range(tfcl_counter_value(TFCL_COMPILES) - compiles, 1, 8);

@@ -82,7 +82,7 @@ static void small_kernels_share_a_launch_unless_one_waits_for_several_tasks(void
   want(t, tfcl_dot(t->b, F32(t, 3, 200), large, 0, 1));
   const tfcl_plan *plan = &make(t)->plan;
   assert_int_equal(plan->launches.count, 2);
-  assert_int_equal(plan->launches.at[0].kernels, 3);
+  assert_int_equal(kernels_in(plan), 4);
   check(t);
 }
 

@@ -134,10 +134,10 @@ static void check_samples(test *t) {
 static void large_convolutions_use_winograds_method_and_are_right(void **state) {
   test *t = *state;
   if (is_simulated(t)) skip();
-  want_convolution(t, ATTRS(SAME), F32(t, 4, 23, 30, 130), F32(t, 3, 3, 130, 150));
+  int64_t images = t->device->target.schedule == TFCL_SCHEDULE_CPU ? 4 : 16;
+  want_convolution(t, ATTRS(SAME), F32(t, images, 23, 30, 130), F32(t, 3, 3, 130, 150));
   want_convolution(t, ATTRS(VALID), F32(t, 90, 4, 4, 200), F32(t, 3, 3, 200, 210));
-  int transforms = count_in_plan(t, "matrix[");
-  assert_true(transforms >= 5);
+  assert_in_range(count_in_plan(t, "matrix["), 5, 18);
   check_samples(t);
   t->device->target.winograd = false;
   assert_int_equal(count_in_plan(t, "matrix["), 0);
@@ -197,6 +197,31 @@ static void other_devices_limits_are_respected(void **state) {
   }
 }
 
+static void every_extreme_of_the_gpu_tilings_is_right(void **state) {
+  static const tfcl_tiling tilings[] = {{{1, 1, 1, 1, 2, 1, 1}},
+                                        {{2, 4, 16, 4, 4, 2, 64}},
+                                        {{4, 1, 2, 16, 64, 16, 2}},
+                                        {{2, 32, 8, 2, 8, 2, 8}}};
+  test *t = *state;
+  tfcl_target *target = &t->device->target;
+  t->tolerance = 5e-5;
+  if (target->schedule != TFCL_SCHEDULE_GPU) skip();
+  for (size_t i = 0; i < TFCL_COUNT(tilings); i++) {
+    for (tfcl_kind kind = 0; kind < TFCL_KIND_COUNT; kind++) {
+      assert_true(tfcl_tiling_fits(target, kind, tilings[i]));
+      target->tilings[kind] = tilings[i];
+    }
+    want(t, OP(t, "MatMul", ATTRS({"transpose_a", i % 2}), F32(t, 37, 37), F32(t, 37, 35)));
+    want(t, OP(t, "MatMul", NULL, F32(t, 2, 600), F32(t, 600, 3)));
+    want(t, OP(t, "Softmax", NULL, F32(t, 3, 70)));
+    want(t, tfcl_max(t->b, F32(t, 5, 1), tfcl_move_axis(t->b, F32(t, 48, 5), 0, 1)));
+    if (t->device->has_float64)
+      want(t, tfcl_dot(t->b, input(t, TFCL_F64, TFCL_SHAPE(7, 11), -1, 1),
+                       input(t, TFCL_F64, TFCL_SHAPE(11, 13), -1, 1), 0, 1));
+    check(t);
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       ARGUMENTS(products_are_right_at_tile_edges_without_recompiling),
@@ -210,6 +235,7 @@ int main(void) {
       BOTH(products_with_packed_constants_are_right),
       BOTH(a_long_filter_gradient_is_split),
       LITERAL(other_devices_limits_are_respected),
+      LITERAL(every_extreme_of_the_gpu_tilings_is_right),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -34,3 +34,9 @@ def strict():
     tf.config.set_soft_device_placement(False)
     yield
     tf.config.set_soft_device_placement(True)
+
+
+@pytest.fixture
+def file(tmp_path):
+    """A disk cache of the test's own."""
+    return tmp_path / "cache" / "tfcl-programs.sqlite"

@@ -1,6 +1,8 @@
 """What the tests share: seeded data, comparisons with the CPU, and fresh processes."""
 
+import contextlib
 import os
+import sqlite3
 import subprocess
 import sys
 import textwrap
@@ -102,3 +104,18 @@ def run_python(program, wrapper=(), **settings):
     )
     assert child.returncode == 0, child.stderr
     return child.stdout, [line for line in child.stderr.splitlines() if line.startswith("tfcl:")]
+
+
+def sql(file, statement):
+    with contextlib.closing(sqlite3.connect(file, isolation_level=None)) as connection:
+        return connection.execute(statement).fetchall()
+
+
+def command(file, *words, **settings):
+    """Runs the `tfcl` command with `file` as its disk cache."""
+    return subprocess.run(
+        [sys.executable, "-m", "tfcl", *words],
+        env={**os.environ, "TFCL_CACHE_DIR": str(file.parent), **settings},
+        capture_output=True,
+        text=True,
+    )

@@ -2,16 +2,14 @@
 
 import contextlib
 import json
-import os
 import sqlite3
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 import workloads
-from support import in_full, run_python
+from support import command, in_full, run_python, sql
 
 PROGRAM = """
     import json
@@ -24,28 +22,9 @@ PROGRAM = """
 """
 
 
-@pytest.fixture
-def file(tmp_path):
-    return tmp_path / "cache" / "tfcl-programs.sqlite"
-
-
 def run(file, program=PROGRAM, **settings):
     output, lines = run_python(program, TFCL_CACHE_DIR=str(file.parent), **settings)
     return json.loads(output)["compiles"], lines
-
-
-def sql(file, statement):
-    with contextlib.closing(sqlite3.connect(file, isolation_level=None)) as connection:
-        return connection.execute(statement).fetchall()
-
-
-def command(file, *words):
-    return subprocess.run(
-        [sys.executable, "-m", "tfcl", *words],
-        env={**os.environ, "TFCL_CACHE_DIR": str(file.parent)},
-        capture_output=True,
-        text=True,
-    )
 
 
 @pytest.mark.parametrize(
