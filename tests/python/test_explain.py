@@ -8,18 +8,18 @@ from support import CPU, normal
 
 def test_the_report_names_clusters_kernels_and_times():
     step = tf.function(lambda x: tf.nn.softmax(x @ x))
-    x = tf.constant(normal(20, 20))
+    x = tf.constant(normal(300, 300))
     step(x)
     report = tfcl.explain(lambda: [step(x), step(x)])
     (cluster,) = report.clusters
     assert cluster.calls == 2
     assert [(k.label, k.launches) for k in cluster.kernels] == [
-        ("MatMul float32[20,20]", 2),
-        ("Softmax float32[20,20]", 2),
+        ("MatMul float32[300,300]", 2),
+        ("Softmax float32[300,300]", 2),
     ]
     assert cluster.seconds > 0
     assert (report.stats["compiles"], report.stats["cache_hits"]) == (0, 2)
-    assert "2 x Softmax float32[20,20]" in str(report)
+    assert "2 x Softmax float32[300,300]" in str(report)
     assert str(report).endswith("fallbacks: none")
 
 

@@ -39,5 +39,5 @@ def test_tuning_that_would_be_useless_or_lost_says_so(file):
     lost = command(file, "tune", TFCL_SCHEDULE="gpu", TFCL_CACHE_SIZE="0")
     assert lost.returncode == 1
     assert "cannot be stored" in lost.stderr
-    assert "no OpenCL device" in command(file, "tune", TFCL_DEVICES="nonesuch").stderr
+    assert "matches none" in command(file, "tune", TFCL_DEVICES="nonesuch").stderr
     assert command(file, "tune", "--minutes", "0").returncode == 2

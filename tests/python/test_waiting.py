@@ -22,8 +22,9 @@ PRELUDE = """
     import numpy as np, tensorflow as tf, tfcl
 
     def slow(kernels):
-        xs = [tf.constant(np.ones((20 + i, 20 + i), "f")) for i in range(kernels)]
-        f = tf.function(lambda xs: [x @ x for x in xs])
+        # Too large to share a launch.
+        xs = [tf.constant(np.ones((700 + i, 20), "f")) for i in range(kernels)]
+        f = tf.function(lambda xs: [tf.matmul(x, x, transpose_b=True) for x in xs])
         return lambda: float(f(xs)[0].numpy()[0, 0])
 """
 
