@@ -42,9 +42,11 @@ static const char *pointer_text(tfcl_arena *arena, const kernel *k, const tfcl_d
 }
 
 // PoCL compiles three copies of whatever is inlined in a kernel, and crashes if this is static.
+// Unless it is told the registers' width, Clang uses only half of AVX-512's.
 static void define_task(tfcl_text *out, const kernel *k, int p, const char *name) {
   const tfcl_draft *part = &k->parts[p];
-  tfcl_print(out, "__attribute__((noinline)) void %s_%d(const int task", name, p);
+  tfcl_print(out, "__attribute__((noinline, min_vector_width(%d)))\nvoid %s_%d(const int task",
+             32 * k->unit->target->vector_width, name, p);
   for (int i = 0; i < part->operands.count; i++)
     tfcl_print(out, ", __global %s *p%d", type_of(k, part, i), i);
   if (part->scratch_bytes) tfcl_print(out, ", __local char *scratch");
