@@ -31,7 +31,8 @@ find_library(SQLITE libsqlite3.a REQUIRED)
 
 # Everything below TensorFlow.
 file(GLOB core_sources CONFIGURE_DEPENDS
-  src/base/*.c src/ir/*.c src/ops/*.c src/compiler/*.c src/device/*.c src/runtime/*.c)
+  src/base/*.c src/ir/*.c src/ops/*.c src/stablehlo/*.c src/compiler/*.c src/device/*.c
+  src/runtime/*.c)
 file(GLOB templates CONFIGURE_DEPENDS src/compiler/templates/*.cl)
 foreach(template IN LISTS templates)
   get_filename_component(name "${template}" NAME)
@@ -51,6 +52,11 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/tfcl")
 add_executable(tfcl-build src/builder/main.c)
 target_link_libraries(tfcl-build PRIVATE tfcl_core)
 install(TARGETS tfcl-build RUNTIME DESTINATION tfcl)
+
+file(GLOB run_sources CONFIGURE_DEPENDS tools/run/*.c)
+add_executable(tfcl-run ${run_sources})
+target_link_libraries(tfcl-run PRIVATE tfcl_core)
+install(TARGETS tfcl-run RUNTIME DESTINATION tfcl)
 
 file(GLOB bench_sources CONFIGURE_DEPENDS bench/kernels/*.c)
 add_executable(tfcl-bench ${bench_sources})

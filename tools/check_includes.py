@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-LAYERS = ["base", "ir", "ops", "compiler", "device", "runtime", "builder", "plugin", "bridge"]
+LAYERS = "base ir ops stablehlo compiler device runtime builder plugin bridge".split()  # noqa: SIM905
 # Headers that only some layers may include, by the start of their path.
 PRIVATE = {
     "CL/": {"device"},

@@ -1,6 +1,7 @@
-"""The `tfcl` command."""
+"""The `tfcl` command, and the way to the program `tfcl-run`."""
 
 import argparse
+import os
 import shutil
 import signal
 import sys
@@ -55,6 +56,11 @@ def main() -> None:
     cmake_dir.set_defaults(run=_cmake_dir)
     args = parser.parse_args()
     args.run(args)
+
+
+def run() -> None:
+    program = Path(__file__).with_name("tfcl-run")
+    os.execv(program, [program.name, *sys.argv[1:]])
 
 
 if __name__ == "__main__":

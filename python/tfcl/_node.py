@@ -33,6 +33,7 @@ class Node:
     header: str = ""
     elementwise: str = ""
     kernel: str = ""
+    module: str = ""
     guarded: bool = False
 
 

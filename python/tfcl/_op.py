@@ -65,12 +65,22 @@ def _specs(inputs: Tensors) -> list[Any]:
 class Op:
     """Call it with the inputs, and any attributes by name. Several outputs come as a tuple."""
 
-    def __init__(self, signature: Signature, plan: Planner) -> None:
+    def __init__(
+        self,
+        signature: Signature,
+        plan: Planner,
+        gradient: Callable[..., Any] | None = None,
+        fallback: Callable[..., Any] | None = None,
+    ) -> None:
         self.__name__ = self.name = signature.name
         self._signature = signature
         self._plan = plan
         self._gradient: Callable[[Sequence[Any], Attributes], Any] | None = None
         self._fallback: Callable[[Sequence[Any], Attributes], Any] | None = None
+        if gradient is not None:
+            self.set_gradient(gradient)
+        if fallback is not None:
+            self.set_fallback(fallback)
         _latest[self.name] = self
         if keras := sys.modules.get("keras"):
             keras.utils.register_keras_serializable("tfcl")(Op)

@@ -40,8 +40,12 @@ def _spec_of(x: Any) -> Any:
     return tf.TensorSpec(spec.shape, spec.dtype)
 
 
-def _position_of(key: int | str, fn: Callable[..., Any], count: int) -> int:
-    names = list(inspect.signature(fn).parameters)[:count] if isinstance(key, str) else []
+def _position_of(key: int | str, fn: object, count: int) -> int:
+    names = (
+        list(inspect.signature(fn).parameters)[:count]
+        if isinstance(key, str) and callable(fn)
+        else []
+    )
     if key in names:
         return names.index(str(key))
     if isinstance(key, int) and -count <= key < count:
@@ -176,26 +180,46 @@ class Program:
         return "\n".join(dict.fromkeys(listing.source for listing in self.per_device.values()))
 
     def __call__(self, *args: Any) -> Any:
-        import tensorflow as tf
-        from tensorflow.python.eager import record
-
         count = len(self.input_specs)
         if len(args) == count - len(self._values):
             rest = iter(args)
             args = tuple(self._values[i] if i in self._values else next(rest) for i in range(count))
         if len(args) != count:
             raise TypeError(f"the program takes {count} arguments, and was given {len(args)}")
-        args = tuple(map(_converted, self.input_specs, args, range(count)))
+        return self._run(tuple(map(_converted, self.input_specs, args, range(count))))
+
+    def _run(self, args: Sequence[Any]) -> Any:
+        import tensorflow as tf
+        from tensorflow.python.eager import record
+
         # As ordinary ops it can be differentiated, saved, and fused with its neighbours.
         if not tf.executing_eagerly() or record.could_possibly_record():
             return self._traced(*args)
         return self._nested(self._graph.run(*tf.nest.flatten(args)))
 
 
+def _read_constants(
+    constants: Iterable[int | str], fn: object, specs: Sequence[Any]
+) -> tuple[set[int], dict[int, Any]]:
+    """Their positions, and the values that are given."""
+    import tensorflow as tf
+
+    keys = [constants] if isinstance(constants, int | str) else constants
+    positions = {key: _position_of(key, fn, len(specs)) for key in keys}
+    values = {}
+    if isinstance(constants, Mapping):
+        with tf.init_scope():
+            values = {i: _converted(specs[i], constants[key], i) for key, i in positions.items()}
+    return set(positions.values()), values
+
+
 def compile(
-    fn: Callable[..., Any],
+    fn: Callable[..., Any] | str | bytes,
     specs: Any = (),
     constants: Iterable[int | str] | Mapping[int | str, Any] = (),
+    *,
+    gradient: Callable[..., Any] | None = None,
+    fallback: Callable[..., Any] | None = None,
 ) -> Program:
     """Compiles `fn` for the device now, without running it.
 
@@ -205,19 +229,26 @@ def compile(
     `constants` lists arguments, by position or name, that are compiled in. As a dict it also gives
     their values, and calls may then leave them out.
 
+    `fn` may also be the text of a StableHLO module. That needs no specs, and like a custom op it
+    takes a `gradient` and a `fallback`, here or through `set_gradient` and `set_fallback`.
+
     Raises `tf.errors.UnimplementedError` if an op cannot be compiled.
     """
     import tensorflow as tf
 
+    given = list(specs) if isinstance(specs, list | tuple) else [specs]
+    if isinstance(fn, str | bytes):
+        from tfcl import _stablehlo
+
+        if given:
+            raise TypeError("a StableHLO module states its own types, and takes no specs")
+        module = _stablehlo.read(fn)
+        chosen = _read_constants(constants, fn, module.inputs)
+        return _stablehlo.ModuleProgram(module, *chosen, gradient, fallback)
+    if gradient or fallback:
+        raise TypeError("gradient= and fallback= are for StableHLO text; a function has its own")
     if not _plugin.devices():
         raise RuntimeError("tfcl.compile needs an OpenCL device, and TensorFlow has none")
-    given = list(specs) if isinstance(specs, list | tuple) else [specs]
-    keys = [constants] if isinstance(constants, int | str) else constants
-    positions = {key: _position_of(key, fn, len(given)) for key in keys}
-    values = {}
-    if isinstance(constants, Mapping):
-        values = {position: constants[key] for key, position in positions.items()}
     with tf.init_scope():
         specs = [tf.nest.map_structure(_spec_of, spec) for spec in given]
-        values = {i: _converted(specs[i], value, i) for i, value in values.items()}
-    return Program(fn, specs, set(positions.values()), values)
+    return Program(fn, specs, *_read_constants(constants, fn, specs))

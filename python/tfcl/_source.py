@@ -12,7 +12,7 @@ import tensorflow as tf
 from tfcl import _node
 from tfcl._calls import DTYPES
 from tfcl._gradients import Tensors
-from tfcl._op import Op, Plan, Planner
+from tfcl._op import Op, Plan
 from tfcl._signature import (
     Attributes,
     Declaration,
@@ -48,17 +48,6 @@ def _node_for(signature: Signature, inputs: Tensors, attributes: str, **source: 
     return _node.Node(signature.name, *types, attributes, *declared, **source)
 
 
-def _finished(
-    signature: Signature, plan: Planner, gradient: Function | None, fallback: Function | None
-) -> Op:
-    op = Op(signature, plan)
-    if gradient is not None:
-        op.set_gradient(gradient)
-    if fallback is not None:
-        op.set_fallback(fallback)
-    return op
-
-
 def elementwise(
     name: str,
     inputs: str,
@@ -89,7 +78,7 @@ def elementwise(
         shape = functools.reduce(tf.broadcast_static_shape, (x.shape for x in tensors))
         return Plan(node, shapes=[shape] * len(node.Tout))
 
-    return _finished(signature, plan, gradient, fallback)
+    return Op(signature, plan, gradient, fallback)
 
 
 def _shape_of(x: Any) -> tuple[Any, ...]:
@@ -232,4 +221,4 @@ def kernel(
     plan = _KernelPlanner(
         signature, buffers, configurations, source, *map(_of_shapes, (shapes, grid, group))
     )
-    return _finished(signature, plan, gradient, fallback)
+    return Op(signature, plan, gradient, fallback)

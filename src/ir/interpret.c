@@ -267,3 +267,22 @@ const void *tfcl_interpret(tfcl_arena *arena, tfcl_value x, void *const *params)
   }
   return values.at[values.count - 1];
 }
+
+const void **tfcl_interpret_results(tfcl_arena *arena, const tfcl_graph *graph,
+                                    void *const *params) {
+  bool *needed = TFCL_NEW(arena, bool, graph->nodes.count);
+  for (int i = 0; i < graph->results.count; i++) needed[graph->results.at[i].value->id] = true;
+  tfcl_mark_operands(graph, needed);
+  const void **values = TFCL_NEW(arena, const void *, graph->nodes.count);
+  for (int i = 0; i < graph->nodes.count; i++) {
+    tfcl_value x = graph->nodes.at[i];
+    const void *given[3] = {0};
+    for (int k = 0; k < tfcl_operands(x); k++) given[k] = values[x->in[k]->id];
+    if (needed[i])
+      values[i] = x->op == TFCL_PARAM ? params[x->param] : tfcl_interpret_node(arena, x, given);
+  }
+  const void **results = TFCL_NEW(arena, const void *, graph->results.count);
+  for (int i = 0; i < graph->results.count; i++)
+    results[i] = values[graph->results.at[i].value->id];
+  return results;
+}

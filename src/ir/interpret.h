@@ -14,6 +14,10 @@ const void *tfcl_interpret_node(tfcl_arena *arena, tfcl_value x, const void *con
 // on are read. If one of those is null, or a user's source is involved, the answer is null.
 const void *tfcl_interpret(tfcl_arena *arena, tfcl_value x, void *const *params);
 
+// The elements of each result, given those of all parameters. The graph has no user's source.
+const void **tfcl_interpret_results(tfcl_arena *arena, const tfcl_graph *graph,
+                                    void *const *params);
+
 // One element of `x`, for checking samples of a large result. Nothing is remembered, so this suits
 // shallow graphs alone. They must have no MERGE and no user's source.
 tfcl_scalar tfcl_interpret_element(tfcl_value x, int64_t index, void *const *params);

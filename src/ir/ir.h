@@ -225,6 +225,7 @@ tfcl_status tfcl_verify(tfcl_arena *scratch, const tfcl_graph *graph);
 
 // "float32[2,3]".
 const char *tfcl_type_text(tfcl_arena *arena, tfcl_value x);
+const char *tfcl_scalar_text(tfcl_arena *arena, tfcl_dtype dtype, tfcl_scalar value);
 
 // Covers all but the origins.
 tfcl_fingerprint tfcl_graph_fingerprint(tfcl_arena *scratch, const tfcl_graph *graph);

@@ -9,6 +9,11 @@ const char *tfcl_type_text(tfcl_arena *arena, tfcl_value x) {
   return tfcl_format(arena, "%s%s", tfcl_dtype_name(x->dtype), tfcl_shape_text(arena, &x->shape));
 }
 
+const char *tfcl_scalar_text(tfcl_arena *arena, tfcl_dtype dtype, tfcl_scalar value) {
+  if (tfcl_is(dtype, TFCL_FLOATS)) return tfcl_format(arena, "%.9g", value.f);
+  return tfcl_format(arena, dtype == TFCL_U64 ? "%" PRIu64 : "%" PRId64, value.i);
+}
+
 static void print_list(tfcl_text *out, const char *name, const int64_t *values, int64_t count) {
   tfcl_shape list = TFCL_SCALAR;
   for (int i = 0; i < count; i++) tfcl_shape_add(&list, values[i]);
@@ -20,10 +25,7 @@ static void print_constant(tfcl_text *out, tfcl_value x) {
   for (int i = 0; i < tfcl_least(count, CONSTANTS_SHOWN); i++) {
     tfcl_scalar value =
         x->constant.data ? tfcl_load_scalar(x->dtype, x->constant.data, i) : x->constant.splat;
-    if (tfcl_is(x->dtype, TFCL_FLOATS))
-      tfcl_print(out, " %.9g", value.f);
-    else
-      tfcl_print(out, x->dtype == TFCL_U64 ? " %" PRIu64 : " %" PRId64, value.i);
+    tfcl_print(out, " %s", tfcl_scalar_text(out->arena, x->dtype, value));
   }
   if (count > CONSTANTS_SHOWN) tfcl_print(out, " ...");
 }

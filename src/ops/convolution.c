@@ -18,6 +18,15 @@ typedef struct {
   bool by_channel;  // Each group has one input channel.
 } convolution;
 
+static convolution convolution_of(const tfcl_shape *input, const tfcl_shape *filter,
+                                  const tfcl_window *window) {
+  int space = window->count;
+  int64_t channels = input->dims[space + 1], in = filter->dims[space];
+  tfcl_shape output =
+      tfcl_with_size(tfcl_window_output(*input, window), space + 1, filter->dims[space + 1]);
+  return (convolution){space, channels / in, *window, *filter, output, in == 1 && channels > 1};
+}
+
 static bool describe(tfcl_builder *b, const tfcl_args *args, const tfcl_shape *input,
                      const tfcl_shape *filter, convolution *c) {
   int space = space_of(args);
@@ -36,11 +45,9 @@ static bool describe(tfcl_builder *b, const tfcl_args *args, const tfcl_shape *i
                     "%" PRId64 " input channels do not fit a filter from %" PRId64 " to %" PRId64,
                     channels, in, out))
     return false;
-  *c = (convolution){space, channels / in, tfcl_window_of(b, args, input, filter->dims, space)};
-  c->filter = grouped;
-  c->by_channel = args->def->detail >= DEPTHWISE || (in == 1 && channels > 1);
-  c->output = tfcl_window_output(*input, &c->window);
-  c->output.dims[space + 1] = out;
+  tfcl_window window = tfcl_window_of(b, args, input, filter->dims, space);
+  *c = convolution_of(input, &grouped, &window);
+  c->by_channel |= args->def->detail >= DEPTHWISE;
   return !b->error;
 }
 
@@ -76,19 +83,30 @@ static tfcl_value channel_filter(tfcl_builder *b, const convolution *c, tfcl_val
   return tfcl_part(b, split_groups(b, c, tfcl_reshape(b, filter, c->filter)), c->space, 0);
 }
 
+static tfcl_value convolve(tfcl_builder *b, const convolution *c, tfcl_value x, tfcl_value filter) {
+  if (c->by_channel) {
+    tfcl_value terms = tfcl_mul(b, channel_patches(b, c, x), channel_filter(b, c, filter));
+    return tfcl_reshape(b, tfcl_reduce(b, TFCL_ADD, terms, tfcl_taps(&c->window)), c->output);
+  }
+  tfcl_value lhs = grouped_patches(b, c, x, &c->window);
+  return join_groups(
+      b, tfcl_contract(b, lhs, groups_first(b, split_groups(b, c, filter)), 1, c->space + 1),
+      c->output);
+}
+
+tfcl_value tfcl_convolve(tfcl_builder *b, tfcl_value x, tfcl_value filter,
+                         const tfcl_window *window) {
+  if (2 * window->count + 3 > TFCL_MAX_RANK)
+    return tfcl_fail(b, TFCL_UNIMPLEMENTED, "this needs more than %d axes", TFCL_MAX_RANK);
+  convolution c = convolution_of(&x->shape, &filter->shape, window);
+  return convolve(b, &c, x, filter);
+}
+
 static tfcl_value conv(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = tfcl_channels_last(b, args, args->in[0], space_of(args) + 2), filter = args->in[1];
   convolution c;
   if (!describe(b, args, &x->shape, &filter->shape, &c)) return x;
-  if (c.by_channel) {
-    tfcl_value terms = tfcl_mul(b, channel_patches(b, &c, x), channel_filter(b, &c, filter));
-    return tfcl_channels_back(
-        b, args, tfcl_reshape(b, tfcl_reduce(b, TFCL_ADD, terms, tfcl_taps(&c.window)), c.output));
-  }
-  tfcl_value lhs = grouped_patches(b, &c, x, &c.window);
-  tfcl_value y =
-      tfcl_contract(b, lhs, groups_first(b, split_groups(b, &c, filter)), 1, c.space + 1);
-  return tfcl_channels_back(b, args, join_groups(b, y, c.output));
+  return tfcl_channels_back(b, args, convolve(b, &c, x, filter));
 }
 
 // Both of these give [groups, batch, inputs.., in] from a filter [groups, taps.., in, out].

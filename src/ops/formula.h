@@ -129,6 +129,7 @@ tfcl_value tfcl_stack(tfcl_builder *b, const tfcl_value *parts, int count, int64
 
 tfcl_value tfcl_sign(tfcl_builder *b, tfcl_value x);
 tfcl_value tfcl_sigmoid(tfcl_builder *b, tfcl_value x);
+tfcl_value tfcl_power(tfcl_builder *b, tfcl_value x, tfcl_value y);
 
 // The remainder with the sign of the divisor.
 tfcl_value tfcl_floor_mod(tfcl_builder *b, tfcl_value x, tfcl_value y);

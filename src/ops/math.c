@@ -123,16 +123,21 @@ static tfcl_value truncate_div(tfcl_builder *b, const tfcl_args *args) {
 }
 
 // Integers go by repeated squaring. As on TensorFlow's GPU device, a negative power is truncated.
-static tfcl_value power(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value x = args->in[0], y = args->in[1], one = tfcl_number(b, x, 1), product = one;
+tfcl_value tfcl_power(tfcl_builder *b, tfcl_value x, tfcl_value y) {
+  tfcl_value one = tfcl_number(b, x, 1), product = one;
   if (tfcl_is(x->dtype, TFCL_FLOATS)) return tfcl_binary(b, TFCL_POW, x, y);
   tfcl_value whole =
       tfcl_or(b, tfcl_le(b, tfcl_number(b, y, 0), y), tfcl_eq(b, tfcl_abs(b, x), one));
-  for (int bit = 0; bit < 8 * tfcl_dtype_size(x->dtype) - 1; bit++, x = tfcl_square(b, x)) {
-    tfcl_value set = tfcl_and(b, y, tfcl_integer(b, y->dtype, INT64_C(1) << bit));
+  int bits = 8 * tfcl_dtype_size(x->dtype) - tfcl_is(x->dtype, TFCL_SIGNED);
+  for (int bit = 0; bit < bits; bit++, x = tfcl_square(b, x)) {
+    tfcl_value set = tfcl_and(b, y, tfcl_integer(b, y->dtype, (int64_t)(UINT64_C(1) << bit)));
     product = tfcl_mul(b, product, tfcl_select(b, tfcl_convert(b, set, TFCL_BOOL), x, one));
   }
   return tfcl_only_if(b, whole, product, 0);
+}
+
+static tfcl_value power(tfcl_builder *b, const tfcl_args *args) {
+  return tfcl_power(b, args->in[0], args->in[1]);
 }
 
 static tfcl_value approximately_equal(tfcl_builder *b, const tfcl_args *args) {

@@ -37,19 +37,6 @@ static tfcl_value max_pool(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_channels_back(b, args, tfcl_reduce(b, TFCL_MAX, patches, tfcl_taps(&window)));
 }
 
-// The row-major number of each tap, counted from the first or from the last.
-static tfcl_value number_taps(tfcl_builder *b, tfcl_shape patches, const tfcl_window *window,
-                              bool backward) {
-  tfcl_shape sizes = TFCL_SCALAR;
-  tfcl_view_attrs view = tfcl_whole_view(patches.rank);
-  for (int d = 0; d < patches.rank; d++) {
-    view.axis[d] = tfcl_has_bit(tfcl_taps(window), d) ? sizes.rank : -1;
-    if (view.axis[d] >= 0) tfcl_shape_add(&sizes, patches.dims[d]);
-  }
-  tfcl_value numbers = tfcl_iota(b, TFCL_I32, TFCL_SHAPE(tfcl_elements(&sizes)), 0);
-  return tfcl_view(b, tfcl_reshape(b, tfcl_reverse(b, numbers, backward), sizes), patches, view);
-}
-
 // For each output, the number of the first tap that holds its maximum, which may be NaN.
 static tfcl_value find_winners(tfcl_builder *b, tfcl_value x, const tfcl_window *window) {
   tfcl_value patches = tfcl_patches(b, x, window, -INFINITY);
@@ -57,7 +44,7 @@ static tfcl_value find_winners(tfcl_builder *b, tfcl_value x, const tfcl_window 
   tfcl_value is_peak = tfcl_eq(b, tfcl_patches(b, x, window, NAN), peak);  // Padding never is.
   is_peak = tfcl_binary(b, TFCL_OR, is_peak, tfcl_ne(b, patches, patches));
   tfcl_value candidates =
-      tfcl_only_if(b, is_peak, number_taps(b, is_peak->shape, window, false), INT32_MAX);
+      tfcl_only_if(b, is_peak, tfcl_number_taps(b, is_peak->shape, window, false), INT32_MAX);
   return tfcl_reduce(b, TFCL_MIN, candidates, tfcl_taps(window));
 }
 
@@ -72,7 +59,7 @@ static tfcl_value find_winnings(tfcl_builder *b, tfcl_value x, tfcl_value y,
     return tfcl_eq(b, tfcl_reshape(b, x, one_tap), tfcl_patches(b, y, &backward, NAN));
   }
   tfcl_value winners = tfcl_patches(b, find_winners(b, x, window), &backward, -1);
-  return tfcl_eq(b, winners, number_taps(b, winners->shape, window, true));
+  return tfcl_eq(b, winners, tfcl_number_taps(b, winners->shape, window, true));
 }
 
 static tfcl_value max_pool_grad(tfcl_builder *b, const tfcl_args *args) {
@@ -92,8 +79,8 @@ static tfcl_value max_pool_grad_grad(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value patches = tfcl_patches(b, ddx, &window, 0), winners = find_winners(b, x, &window);
   tfcl_shape one_tap = patches->shape;
   for (int d = 0; d < window.count; d++) one_tap.dims[1 + window.count + d] = 1;
-  tfcl_value won =
-      tfcl_eq(b, tfcl_reshape(b, winners, one_tap), number_taps(b, patches->shape, &window, false));
+  tfcl_value won = tfcl_eq(b, tfcl_reshape(b, winners, one_tap),
+                           tfcl_number_taps(b, patches->shape, &window, false));
   return tfcl_channels_back(
       b, args, tfcl_reduce(b, TFCL_ADD, tfcl_only_if(b, won, patches, 0), tfcl_taps(&window)));
 }

@@ -112,7 +112,8 @@ tfcl_shape tfcl_window_output(tfcl_shape input, const tfcl_window *window) {
   return input;
 }
 
-tfcl_value tfcl_patches(tfcl_builder *b, tfcl_value x, const tfcl_window *window, double fill) {
+tfcl_value tfcl_filled_patches(tfcl_builder *b, tfcl_value x, const tfcl_window *window,
+                               tfcl_value fill) {
   int count = window->count;
   tfcl_shape padded = x->shape, shape = tfcl_window_output(x->shape, window);
   tfcl_pad_attrs pad = {0};
@@ -129,5 +130,17 @@ tfcl_value tfcl_patches(tfcl_builder *b, tfcl_value x, const tfcl_window *window
     view.step[1 + count + d] = s->dilation;
   }
   for (int d = 1 + 2 * count; d < shape.rank; d++) view.axis[d] = d - count, view.step[d] = 1;
-  return tfcl_view(b, tfcl_pad(b, x, tfcl_number(b, x, fill), padded, pad), shape, view);
+  return tfcl_view(b, tfcl_pad(b, x, fill, padded, pad), shape, view);
+}
+
+tfcl_value tfcl_number_taps(tfcl_builder *b, tfcl_shape patches, const tfcl_window *window,
+                            bool backward) {
+  tfcl_shape sizes = TFCL_SCALAR;
+  tfcl_view_attrs view = tfcl_whole_view(patches.rank);
+  for (int d = 0; d < patches.rank; d++) {
+    view.axis[d] = tfcl_has_bit(tfcl_taps(window), d) ? sizes.rank : -1;
+    if (view.axis[d] >= 0) tfcl_shape_add(&sizes, patches.dims[d]);
+  }
+  tfcl_value numbers = tfcl_iota(b, TFCL_I32, TFCL_SHAPE(tfcl_elements(&sizes)), 0);
+  return tfcl_view(b, tfcl_reshape(b, tfcl_reverse(b, numbers, backward), sizes), patches, view);
 }

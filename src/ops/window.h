@@ -44,7 +44,17 @@ tfcl_window tfcl_window_of(tfcl_builder *b, const tfcl_args *args, const tfcl_sh
 tfcl_window tfcl_backward_window(tfcl_window forward);
 
 // x [batch, inputs.., rest..] as [batch, outputs.., taps.., rest..], with `fill` as the padding.
-tfcl_value tfcl_patches(tfcl_builder *b, tfcl_value x, const tfcl_window *window, double fill);
+tfcl_value tfcl_filled_patches(tfcl_builder *b, tfcl_value x, const tfcl_window *window,
+                               tfcl_value fill);
+
+static inline tfcl_value tfcl_patches(tfcl_builder *b, tfcl_value x, const tfcl_window *window,
+                                      double fill) {
+  return tfcl_filled_patches(b, x, window, tfcl_number(b, x, fill));
+}
+
+// In patches of this shape: the row-major number of each tap, counted from the first or the last.
+tfcl_value tfcl_number_taps(tfcl_builder *b, tfcl_shape patches, const tfcl_window *window,
+                            bool backward);
 
 // The axes of those taps.
 static inline uint32_t tfcl_taps(const tfcl_window *window) {
@@ -53,3 +63,7 @@ static inline uint32_t tfcl_taps(const tfcl_window *window) {
 
 // `input` with the window's output sizes.
 tfcl_shape tfcl_window_output(tfcl_shape input, const tfcl_window *window);
+
+// convolution.c: of x [batch, space.., groups * in] with a filter [taps.., in, groups * out].
+tfcl_value tfcl_convolve(tfcl_builder *b, tfcl_value x, tfcl_value filter,
+                         const tfcl_window *window);

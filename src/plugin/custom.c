@@ -7,6 +7,7 @@
 #include "base/table.h"
 #include "ops/formula.h"
 #include "plugin/extensions.h"
+#include "stablehlo/module.h"
 
 enum { FORMAT = 1 };
 
@@ -95,12 +96,32 @@ static void lower_source(tfcl_builder *b, const tfcl_args *args, bool guarded) {
     tfcl_lower_elementwise(b, custom, args);
 }
 
+// A module can only use the primitives, so unlike a kernel it needs no trust.
+static bool has_module(const Tf__Node *node) {
+  const Tf__Value *module = tfcl_node_attr(node, "module");
+  return module && module->string.len;
+}
+
+static void lower_module(tfcl_builder *b, const tfcl_args *args) {
+  const Tf__Node *node = tfcl_extension_of(args)->node;
+  const char *text = tfcl_string_attr(b->arena, node, "module");
+  tfcl_module module;
+  if (!tfcl_adopt(b, tfcl_read_module(b->arena, text, strlen(text), &module))) return;
+  if (tfcl_require(b, module.inputs.count == args->inputs && module.outputs.count == args->outputs,
+                   "its module has other inputs or outputs"))
+    tfcl_lower_module(b, &module, args->in, args->out, NULL);
+}
+
 static tfcl_value lower(tfcl_builder *b, const tfcl_args *args) {
   bool guarded = tfcl_int_attr(args, "guarded");
   tfcl_args own = *args;  // Without the sizes and the overruns.
   own.inputs--, own.outputs -= guarded;
   args->out[own.outputs] = tfcl_zeros(b, TFCL_BOOL, TFCL_SHAPE(0));
-  (tfcl_extension_of(args)->source ? tfcl_lower_library_op : lower_source)(b, &own, guarded);
+  const tfcl_extension *extension = tfcl_extension_of(args);
+  if (has_module(extension->node))
+    lower_module(b, &own);
+  else
+    (extension->source ? tfcl_lower_library_op : lower_source)(b, &own, guarded);
   return args->out[0];
 }
 
@@ -111,7 +132,7 @@ const tfcl_op *tfcl_library_op_of(tfcl_arena *arena, const Tf__Node *node, tfcl_
   tfcl_dtype dtype;
   bool typed = types && types->list && types->list->n_types &&
                tfcl_dtype_from(types->list->types[0], &dtype);
-  if (!typed || has_source(&op) || !has_known_format(node)) return NULL;
+  if (!typed || has_source(&op) || has_module(node) || !has_known_format(node)) return NULL;
   return tfcl_find_library_op(op.name, dtype, purpose, library);
 }
 
@@ -119,8 +140,8 @@ tfcl_interface tfcl_custom_interface(tfcl_arena *arena, const Tf__Node *node) {
   tfcl_op op = read_op(arena, node);
   const tfcl_loaded *library = NULL;
   const tfcl_op *entry = tfcl_library_op_of(arena, node, TFCL_FOR_DEVICE, &library);
-  if (!entry && !(has_known_format(node) && has_source(&op) && is_trusted(arena, &op)))
-    return (tfcl_interface){0};
+  bool own = has_module(node) || (has_source(&op) && is_trusted(arena, &op));
+  if (!entry && !(has_known_format(node) && own)) return (tfcl_interface){0};
   tfcl_extension *made = TFCL_NEW(arena, tfcl_extension, 1);
   *made = (tfcl_extension){
       {op.name, lower, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1), .flags = TFCL_NARROW | TFCL_OPAQUE,
@@ -128,7 +149,8 @@ tfcl_interface tfcl_custom_interface(tfcl_arena *arena, const Tf__Node *node) {
       node,
       entry};
   tfcl_interface found = tfcl_interface_with(arena, node, &made->def);
-  return found.inputs.count > 1 && found.outputs.count ? found : (tfcl_interface){0};
+  return (found.inputs.count > 1 || has_module(node)) && found.outputs.count ? found
+                                                                             : (tfcl_interface){0};
 }
 
 tfcl_status tfcl_explain_refusal(tfcl_arena *scratch, const Tf__Node *node) {
@@ -148,7 +170,7 @@ tfcl_status tfcl_explain_refusal(tfcl_arena *scratch, const Tf__Node *node) {
                       "%s runs only on an OpenCL device. To run it here, give it a fallback: "
                       "fallback=, or set_fallback()",
                       op.name);
-  if (has_source(&op))
+  if (has_source(&op) || has_module(node))
     return tfcl_error(TFCL_UNIMPLEMENTED,
                       "the device lacks a type that %s is used in, and it has no fallback",
                       op.name);

@@ -2,9 +2,10 @@
 // the code of the error that `receive` has been given.
 #include "plugin/extensions.h"
 #include "plugin/python.h"
+#include "stablehlo/module.h"
 
 typedef struct {
-  const char *bytes;  // A path, or a serialized node.
+  const char *bytes;  // A path, a module, or a serialized node.
   size_t length;
   const tfcl_described *inputs;
   int count;
@@ -28,6 +29,27 @@ static tfcl_status load(tfcl_arena *scratch, void *context) {
 // Sends the declarations of each entry.
 TFCL_EXPORT int tfcl_python_load(const char *path, tfcl_receiver *receive) {
   return tfcl_report(tfcl_guard(load, &(request){path, .receive = receive}), receive);
+}
+
+static tfcl_status describe_module(tfcl_arena *scratch, void *context) {
+  const request *r = context;
+  tfcl_module module;
+  TFCL_PASS(tfcl_read_module(scratch, r->bytes, r->length, &module));
+  tfcl_builder b = tfcl_new_builder(scratch);
+  tfcl_value *outputs = TFCL_NEW(scratch, tfcl_value, module.outputs.count);
+  tfcl_lower_module(&b, &module, tfcl_add_module_params(&b, &module), outputs, NULL);
+  for (int k = 0, inputs = module.inputs.count; k < inputs + module.outputs.count; k++) {
+    const tfcl_tensor *t = k < inputs ? &module.inputs.at[k] : &module.outputs.at[k - inputs];
+    r->receive(k < inputs ? "input" : "output", "",
+               &(tfcl_described){(tfcl_dtype)tfcl_tf_type(t->dtype), t->shape});
+  }
+  return tfcl_builder_status(&b);
+}
+
+// Checks StableHLO text, and sends each "input" and then each "output".
+TFCL_EXPORT int tfcl_python_module(const char *text, size_t length, tfcl_receiver *receive) {
+  return tfcl_report(tfcl_guard(describe_module, &(request){text, length, .receive = receive}),
+                     receive);
 }
 
 static tfcl_status with_node(tfcl_arena *scratch, void *context) {

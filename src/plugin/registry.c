@@ -113,7 +113,7 @@ static tfcl_status register_for_variants(const char *op, tfcl_call_fn *call, TF_
 
 // Each list ends with null.
 typedef struct {
-  const char *name, *inputs[5], *outputs[3], *attrs[14], *on_host[5];
+  const char *name, *inputs[5], *outputs[3], *attrs[15], *on_host[5];
   bool stateful;
 } own_op;
 
@@ -130,10 +130,10 @@ static const own_op own_ops[] = {
     {TFCL_CUSTOM_OP,
      {"operands: Tin", "sizes: int32"},
      {"results: Tout"},
-     {"format: int", "op: string", "Tin: list(type)", "Tout: list(type)", "inputs: string = ''",
-      "outputs: string = ''", "scratch: string = ''", "zeroed: string = ''",
+     {"format: int", "op: string", "Tin: list(type) >= 0", "Tout: list(type)",
+      "inputs: string = ''", "outputs: string = ''", "scratch: string = ''", "zeroed: string = ''",
       "attributes: string = ''", "header: string = ''", "elementwise: string = ''",
-      "kernel: string = ''", "guarded: bool = false"},
+      "kernel: string = ''", "module: string = ''", "guarded: bool = false"},
      {"sizes"}},
 };
 

@@ -2,7 +2,6 @@
 #include "runtime/tilings.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "base/log.h"
 #include "runtime/problems.h"
@@ -86,7 +85,7 @@ typedef struct {
   tfcl_arena *arena;
   tfcl_builder builders[PROBLEMS];
   void **inputs[PROBLEMS];
-  float *expected[PROBLEMS];  // The first right results.
+  void *expected[PROBLEMS];  // The first right results.
   tfcl_map tried;
   tfcl_tiling best;
   double best_seconds, seconds;  // Geometric means: of the best, and of the latest candidate.
@@ -94,18 +93,13 @@ typedef struct {
 
 // Samples show that the first results are right; after that, every element counts.
 static tfcl_status check(race *r, int p, const tfcl_trial *trial) {
-  int64_t count = tfcl_size(trial->graph->results.at[0].value);
   if (!r->expected[p]) TFCL_PASS(tfcl_check_trial(trial, tolerance));
-  void *elements;
-  TFCL_PASS(tfcl_trial_result(trial, 0, &elements));
-  if (!r->expected[p]) r->expected[p] = tfcl_arena_copy(r->arena, elements, count * sizeof(float));
-  const float *actual = elements, *expected = r->expected[p];
-  float largest = 0;
-  for (int64_t i = 0; i < count; i++) largest = fmaxf(largest, fabsf(expected[i]));
-  for (int64_t i = 0; i < count; i++)
-    if (!(fabsf(actual[i] - expected[i]) <= tolerance * largest))
-      return tfcl_error(TFCL_INTERNAL, "it gives %g in place of %g", actual[i], expected[i]);
-  return TFCL_OK;
+  tfcl_tensor result;
+  TFCL_PASS(tfcl_trial_result(trial, 0, &result));
+  if (!r->expected[p])
+    r->expected[p] =
+        tfcl_arena_copy(r->arena, result.data, tfcl_bytes(result.dtype, &result.shape));
+  return tfcl_compare(trial->arena, &result, r->expected[p], tolerance);
 }
 
 static tfcl_status measure(tfcl_arena *scratch, void *context) {

@@ -81,29 +81,47 @@ void tfcl_end_trial(tfcl_trial *trial) {
   trial->executable = NULL;
 }
 
-tfcl_status tfcl_trial_result(const tfcl_trial *trial, int index, void **elements) {
-  int64_t bytes = bytes_of(trial->graph->results.at[index].value);
-  *elements = tfcl_arena_alloc(trial->arena, bytes, 1);
-  return tfcl_download(*elements, trial->bindings.results[index], bytes);
+tfcl_status tfcl_trial_result(const tfcl_trial *trial, int index, tfcl_tensor *result) {
+  tfcl_value x = trial->graph->results.at[index].value;
+  *result = (tfcl_tensor){x->dtype, x->shape, tfcl_arena_alloc(trial->arena, bytes_of(x), 1)};
+  return tfcl_download(result->data, trial->bindings.results[index], bytes_of(x));
+}
+
+tfcl_status tfcl_compare(tfcl_arena *scratch, const tfcl_tensor *actual, const void *expected,
+                         double tolerance) {
+  tfcl_dtype dtype = actual->dtype;
+  int64_t count = tfcl_elements(&actual->shape);
+  bool real = tfcl_is(dtype, TFCL_FLOATS);
+  double largest = 0;
+  for (int64_t i = 0; i < count && real; i++) {
+    double size = fabs(tfcl_load_scalar(dtype, expected, i).f);
+    if (isfinite(size) && size > largest) largest = size;
+  }
+  for (int64_t i = 0; i < count; i++) {
+    tfcl_scalar x = tfcl_load_scalar(dtype, actual->data, i),
+                y = tfcl_load_scalar(dtype, expected, i);
+    if (x.i == y.i ||
+        (real && (fabs(x.f - y.f) <= tolerance * largest || (isnan(x.f) && isnan(y.f)))))
+      continue;
+    return tfcl_error(TFCL_INTERNAL, "an element is %s, and should be %s",
+                      tfcl_scalar_text(scratch, dtype, x), tfcl_scalar_text(scratch, dtype, y));
+  }
+  return TFCL_OK;
 }
 
 static tfcl_status check_result(const tfcl_trial *trial, int index, double tolerance) {
   tfcl_value x = trial->graph->results.at[index].value;
   int64_t count = tfcl_size(x), size = tfcl_dtype_size(x->dtype);
-  double largest = 0, worst = 0;
-  uint64_t state = 1;
-  for (int s = 0; s < tfcl_least(SAMPLES, count); s++) {
+  uint64_t state = 1, actual[SAMPLES], expected[SAMPLES];
+  tfcl_tensor samples = {x->dtype, TFCL_SHAPE(tfcl_least(SAMPLES, count)), actual};
+  for (int64_t s = 0; s < samples.shape.dims[0]; s++) {
     int64_t i = s < 2 ? s * (count - 1) : (int64_t)(next_random(&state) * (double)count);
-    uint64_t actual;
-    TFCL_PASS(tfcl_download(&actual, (char *)trial->bindings.results[index] + i * size, size));
-    double expected = tfcl_interpret_element(x, i, trial->inputs).f;
-    double error = fabs(tfcl_load_scalar(x->dtype, &actual, 0).f - expected);
-    largest = fmax(largest, fabs(expected));
-    worst = isnan(error) ? INFINITY : fmax(worst, error);
+    TFCL_PASS(tfcl_download((char *)actual + s * size,
+                            (char *)trial->bindings.results[index] + i * size, size));
+    tfcl_store_scalar(x->dtype, expected, s, tfcl_interpret_element(x, i, trial->inputs));
   }
-  if (worst <= tolerance * largest) return TFCL_OK;
-  return tfcl_error(TFCL_INTERNAL, "result %d is wrong by %g, among values up to %g", index, worst,
-                    largest);
+  return tfcl_status_note(tfcl_compare(trial->arena, &samples, expected, tolerance), "result %d",
+                          index);
 }
 
 tfcl_status tfcl_check_trial(const tfcl_trial *trial, double tolerance) {

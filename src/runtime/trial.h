@@ -21,11 +21,14 @@ void **tfcl_random_inputs(tfcl_arena *arena, const tfcl_graph *graph);
 tfcl_status tfcl_begin_trial(tfcl_trial *trial, tfcl_device *device);
 void tfcl_end_trial(tfcl_trial *trial);
 
-// The elements of a result.
-tfcl_status tfcl_trial_result(const tfcl_trial *trial, int index, void **elements);
+// A result, with its elements in the trial's arena.
+tfcl_status tfcl_trial_result(const tfcl_trial *trial, int index, tfcl_tensor *result);
 
-// Compares samples of each result, which must be floats, with tfcl_interpret_element(). Fails with
-// INTERNAL if one is off by more than `tolerance` times the largest.
+// Fails with INTERNAL if an element differs. A finite float may, by `tolerance` times the largest.
+tfcl_status tfcl_compare(tfcl_arena *scratch, const tfcl_tensor *actual, const void *expected,
+                         double tolerance);
+
+// Compares samples of each result with tfcl_interpret_element().
 tfcl_status tfcl_check_trial(const tfcl_trial *trial, double tolerance);
 
 // Calls `run` for about `budget` seconds, and gives the least time that its work takes the device.

@@ -1,0 +1,81 @@
+"""The program that tfcl.compile() makes of StableHLO text: one custom op that holds the module."""
+
+import hashlib
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import tensorflow as tf
+
+from tfcl import _calls, _node, _plugin
+from tfcl._op import Op, Plan
+from tfcl._program import Program
+from tfcl._signature import Declaration, Signature
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+@dataclass
+class Module:
+    node: _node.Node
+    inputs: Sequence[Any]
+    outputs: Sequence[Any]
+
+
+def read(text: str | bytes) -> Module:
+    data = text.encode(errors="replace") if isinstance(text, str) else text
+    answer = _calls.ask("module", *_calls.measured(data)).checked()
+    specs, count = [spec for spec, _ in answer.tensors], len(answer.texts["input"])
+    if len(specs) == count:
+        raise tf.errors.InvalidArgumentError(None, None, "the module has no result")
+    name = f"stablehlo_{hashlib.blake2b(data, digest_size=4).hexdigest()}"
+    types = tuple(spec.dtype for spec in specs)
+    node = _node.Node(name, types[:count], types[count:], "", module=data.decode(errors="replace"))
+    return Module(node, specs[:count], specs[count:])
+
+
+def _declared(prefix: str, specs: Sequence[Any]) -> list[Declaration]:
+    return [Declaration(spec.dtype.name, f"{prefix}{k}") for k, spec in enumerate(specs)]
+
+
+class ModuleProgram(Program):
+    """Like any custom op, it needs no device if it has a fallback."""
+
+    def __init__(
+        self,
+        module: Module,
+        constants: Collection[int],
+        values: Mapping[int, Any],
+        gradient: Callable[..., Any] | None,
+        fallback: Callable[..., Any] | None,
+    ) -> None:
+        inputs, outputs = _declared("x", module.inputs), _declared("y", module.outputs)
+        plan = Plan(module.node, shapes=[spec.shape for spec in module.outputs])
+        signature = Signature(module.node.op, inputs, outputs, ())
+        self._op = Op(signature, lambda *_: plan, gradient, fallback)
+        self._module, self._constants, self._values = module, constants, values
+        self.input_specs = tuple(module.inputs)
+        self.output_specs = tuple(module.outputs) if len(outputs) > 1 else module.outputs[0]
+        self._compiled, self._failure = None, RuntimeError("TensorFlow has no OpenCL device")
+        self._trace()
+
+    def _trace(self) -> None:
+        if _plugin.devices():
+            super().__init__(self._op, self.input_specs, self._constants, self._values)
+
+    def set_gradient(self, fn: _Function) -> _Function:
+        """As for `Op`."""
+        self._op.set_gradient(fn)
+        self._trace()
+        return fn
+
+    def set_fallback(self, fn: _Function) -> _Function:
+        """As for `Op`."""
+        self._op.set_fallback(fn)
+        self._trace()
+        return fn
+
+    def _run(self, args: Sequence[Any]) -> Any:
+        if self._compiled and _node.runs_on_device(self._module.node):
+            return super()._run(args)
+        return self._op(*args)

@@ -1,0 +1,104 @@
+// files.c: see files.h.
+#include "files.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static const char magic[] = "\x93NUMPY";
+
+// NumPy has no bfloat16, and saves that of ml_dtypes as two raw bytes.
+static const char *const codes[TFCL_DTYPE_COUNT] = {
+    [TFCL_BOOL] = "b1", [TFCL_I8] = "i1",  [TFCL_I16] = "i2", [TFCL_I32] = "i4", [TFCL_I64] = "i8",
+    [TFCL_U8] = "u1",   [TFCL_U16] = "u2", [TFCL_U32] = "u4", [TFCL_U64] = "u8", [TFCL_F16] = "f2",
+    [TFCL_BF16] = "V2", [TFCL_F32] = "f4", [TFCL_F64] = "f8",
+};
+
+static tfcl_status system_error(const char *path) {
+  return tfcl_error(TFCL_NOT_FOUND, "%s: %s", path, strerror(errno));
+}
+
+tfcl_status read_file(const char *path, int64_t limit, tfcl_text *contents) {
+  FILE *file = fopen(path, "rb");
+  if (!file) return system_error(path);
+  struct stat facts = {0};
+  bool fits = fstat(fileno(file), &facts) != 0 || facts.st_size <= limit;
+  char piece[1 << 16];
+  while (fits && !feof(file) && !ferror(file)) {
+    tfcl_append(contents, piece, fread(piece, 1, sizeof piece, file));
+    fits = (int64_t)contents->length <= limit;
+  }
+  tfcl_status status = ferror(file) ? system_error(path) : TFCL_OK;
+  (void)fclose(file);
+  return status || fits
+             ? status
+             : tfcl_error(TFCL_UNIMPLEMENTED, "%s has over %" PRId64 " bytes", path, limit);
+}
+
+// What follows the key in the header, which is a Python dict.
+static const char *value_of(const char *header, const char *key) {
+  const char *at = strstr(header, key);
+  return at ? at + strlen(key) + strspn(at + strlen(key), "'\": (") : "";
+}
+
+static bool has_type(const char *header, const tfcl_tensor *tensor) {
+  const char *descr = value_of(header, "descr");
+  char *sizes = (char *)value_of(header, "shape");
+  bool same = *descr && strchr("<|=", *descr) && strncmp(descr + 1, codes[tensor->dtype], 2) == 0;
+  for (int d = 0; d < tensor->shape.rank && same; d++, sizes += strspn(sizes, ", "))
+    same = *sizes != ')' && strtoll(sizes, &sizes, 10) == tensor->shape.dims[d];
+  return same && *sizes == ')';
+}
+
+static void copy_from_fortran_order(const tfcl_tensor *to, const char *from) {
+  const tfcl_shape *shape = &to->shape;
+  int64_t size = tfcl_dtype_size(to->dtype);
+  for (int64_t i = 0, count = tfcl_elements(shape); i < count; i++) {
+    int64_t source = 0;
+    for (int64_t d = shape->rank - 1, rest = i; d >= 0; rest /= shape->dims[d--])
+      source = source * shape->dims[d] + rest % shape->dims[d];
+    memcpy((char *)to->data + i * size, from + source * size, size);
+  }
+}
+
+tfcl_status read_npy(tfcl_arena *arena, const char *path, tfcl_tensor *tensor) {
+  tfcl_text file = {.arena = arena};
+  TFCL_PASS(read_file(path, INT64_MAX, &file));
+  bool known = file.length >= 12 && tfcl_starts_with(file.data, magic);
+  size_t start = known && file.data[6] == 1 ? 10 : 12, length = 0;
+  if (known) memcpy(&length, file.data + 8, start - 8);
+  if (!known || length > file.length - start)
+    return tfcl_error(TFCL_INVALID_ARGUMENT, "%s is no .npy file", path);
+  const char *header =
+      tfcl_format(arena, "%.*s", (int)tfcl_least((int64_t)length, 1000), file.data + start);
+  if (!has_type(header, tensor))
+    return tfcl_error(TFCL_INVALID_ARGUMENT, "%s must be %s%s, and has %.*s", path,
+                      tfcl_dtype_name(tensor->dtype), tfcl_shape_text(arena, &tensor->shape),
+                      (int)strcspn(header, "}") + 1, header);
+  size_t bytes = tfcl_bytes(tensor->dtype, &tensor->shape);
+  if (file.length - start - length < bytes)
+    return tfcl_error(TFCL_INVALID_ARGUMENT, "%s is cut short", path);
+  tensor->data = tfcl_arena_copy(arena, file.data + start + length, bytes);
+  if (*value_of(header, "fortran_order") == 'T')
+    copy_from_fortran_order(tensor, file.data + start + length);
+  return TFCL_OK;
+}
+
+tfcl_status write_npy(tfcl_arena *arena, const char *path, const tfcl_tensor *tensor) {
+  tfcl_text header = {.arena = arena};
+  tfcl_print(&header, "{'descr': '<%s', 'fortran_order': False, 'shape': (", codes[tensor->dtype]);
+  for (int d = 0; d < tensor->shape.rank; d++)
+    tfcl_print(&header, "%" PRId64 ",", tensor->shape.dims[d]);
+  tfcl_print(&header, ")}%*s\n", (int)(63 - (header.length + 12) % 64),
+             "");  // The data is aligned.
+  size_t bytes = tfcl_bytes(tensor->dtype, &tensor->shape);
+  FILE *file = fopen(path, "wb");
+  if (!file) return system_error(path);
+  bool written = fprintf(file, "%s%c%c%c%c%s", magic, 1, 0, (int)(header.length & 255),
+                         (int)(header.length >> 8), header.data) > 0 &&
+                 fwrite(tensor->data, 1, bytes, file) == bytes;
+  return fclose(file) == 0 && written ? TFCL_OK : system_error(path);
+}

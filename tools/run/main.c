@@ -1,0 +1,192 @@
+// main.c: tfcl-run runs, checks and times a StableHLO module on the first OpenCL device that the
+// settings select. It needs no TensorFlow.
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "files.h"
+#include "ir/interpret.h"
+#include "runtime/tilings.h"
+#include "runtime/trial.h"
+#include "stablehlo/module.h"
+
+static const char usage[] =
+    "usage: tfcl-run MODULE.mlir [INPUT.npy ...] [OPTION ...]\n"
+    "Runs a StableHLO module. Give a file for each of its inputs, or none for random ones.\n"
+    "  --output FOLDER  save the results there, as 0.npy, 1.npy and so on\n"
+    "  --check          compare the results with the reference interpreter's\n"
+    "  --tolerance T    how far floats may differ, relative to the largest (1e-4; halves 2e-2)\n"
+    "  --bench          time the module, and each of its kernels\n";
+
+enum { SHOWN_ELEMENTS = 6, KERNEL_RUNS = 5 };
+
+static const double bench_seconds = 2;
+
+typedef struct {
+  char **files;  // The module, and then the inputs.
+  int file_count;
+  const char *output;
+  bool check, bench;
+  double tolerance;  // Or 0.
+
+  tfcl_arena *arena;
+  tfcl_module module;
+  tfcl_builder b;
+  tfcl_expectations expectations;  // Each is two more results.
+  tfcl_trial trial;
+} job;
+
+static tfcl_status lower(job *j) {
+  tfcl_text text = {.arena = j->arena};
+  TFCL_PASS(read_file(j->files[0], TFCL_HLO_MAX_TEXT, &text));
+  TFCL_PASS(tfcl_status_note(
+      tfcl_read_module(j->arena, tfcl_string(&text), text.length, &j->module), "%s", j->files[0]));
+  tfcl_builder *b = &j->b;
+  *b = tfcl_new_builder(j->arena);
+  tfcl_value *outputs = TFCL_NEW(j->arena, tfcl_value, j->module.outputs.count);
+  tfcl_lower_module(b, &j->module, tfcl_add_module_params(b, &j->module), outputs,
+                    &j->expectations);
+  for (int k = 0; k < j->module.outputs.count; k++)
+    tfcl_add_result(b, outputs[k], TFCL_TO_DEVICE, 0);
+  for (int k = 0; k < j->expectations.count; k++) {
+    tfcl_add_result(b, j->expectations.at[k].actual, TFCL_TO_DEVICE, 0);
+    tfcl_add_result(b, j->expectations.at[k].expected, TFCL_TO_DEVICE, 0);
+  }
+  return tfcl_status_note(tfcl_builder_status(b), "%s", j->files[0]);
+}
+
+static tfcl_status read_inputs(job *j) {
+  int count = j->module.inputs.count;
+  if (j->file_count > 1 && j->file_count != 1 + count)
+    return tfcl_error(TFCL_INVALID_ARGUMENT, "the module has %d inputs, and %d were given", count,
+                      j->file_count - 1);
+  void **inputs = j->file_count > 1 ? TFCL_NEW(j->arena, void *, count)
+                                    : tfcl_random_inputs(j->arena, &j->b.graph);
+  for (int k = 0; k + 1 < j->file_count; k++) {
+    tfcl_tensor input = j->module.inputs.at[k];
+    TFCL_PASS(read_npy(j->arena, j->files[1 + k], &input));
+    inputs[k] = input.data;
+  }
+  j->trial = (tfcl_trial){j->arena, &j->b.graph, inputs};
+  return TFCL_OK;
+}
+
+static void show(const job *j, int index, const tfcl_tensor *t) {
+  printf("result %d: %s%s =", index, tfcl_dtype_name(t->dtype),
+         tfcl_shape_text(j->arena, &t->shape));
+  for (int i = 0; i < tfcl_least(tfcl_elements(&t->shape), SHOWN_ELEMENTS); i++)
+    printf(" %s", tfcl_scalar_text(j->arena, t->dtype, tfcl_load_scalar(t->dtype, t->data, i)));
+  printf("%s\n", tfcl_elements(&t->shape) > SHOWN_ELEMENTS ? " ..." : "");
+}
+
+static tfcl_status give_results(const job *j) {
+  if (j->output) (void)mkdir(j->output, 0777);  // If that matters, writing will say why it failed.
+  for (int k = 0; k < j->module.outputs.count; k++) {
+    tfcl_tensor result;
+    TFCL_PASS(tfcl_trial_result(&j->trial, k, &result));
+    show(j, k, &result);
+    if (j->output)
+      TFCL_PASS(write_npy(j->arena, tfcl_format(j->arena, "%s/%d.npy", j->output, k), &result));
+  }
+  return TFCL_OK;
+}
+
+static double tolerance_for(const job *j, tfcl_dtype dtype) {
+  return j->tolerance ? j->tolerance : tfcl_is(dtype, TFCL_HALVES) ? 2e-2 : 1e-4;
+}
+
+static tfcl_status check_expectations(const job *j) {
+  for (int k = 0; k < j->expectations.count; k++) {
+    tfcl_tensor actual, expected;
+    TFCL_PASS(tfcl_trial_result(&j->trial, j->module.outputs.count + 2 * k, &actual));
+    TFCL_PASS(tfcl_trial_result(&j->trial, j->module.outputs.count + 2 * k + 1, &expected));
+    double tolerance = j->expectations.at[k].exact ? 0 : tolerance_for(j, actual.dtype);
+    TFCL_PASS(tfcl_status_note(tfcl_compare(j->arena, &actual, expected.data, tolerance),
+                               "the module's check %d", k));
+  }
+  if (j->expectations.count) printf("the module's own checks pass\n");
+  return TFCL_OK;
+}
+
+static tfcl_status check(const job *j) {
+  const void **expected = tfcl_interpret_results(j->arena, &j->b.graph, j->trial.inputs);
+  for (int k = 0; k < j->module.outputs.count; k++) {
+    tfcl_tensor result;
+    TFCL_PASS(tfcl_trial_result(&j->trial, k, &result));
+    TFCL_PASS(tfcl_status_note(
+        tfcl_compare(j->arena, &result, expected[k], tolerance_for(j, result.dtype)), "result %d",
+        k));
+  }
+  printf("the results agree with the interpreter's\n");
+  return TFCL_OK;
+}
+
+// Each kernel is timed in its turn, so that it finds the caches as a run leaves them.
+static tfcl_status bench(job *j) {
+  const tfcl_plan *plan = &j->trial.executable->plan;
+  double whole, seconds, *least = TFCL_NEW(j->arena, double, plan->launches.count);
+  TFCL_PASS(tfcl_time_trial(&j->trial, bench_seconds, &whole));
+  for (int run = 0; run < KERNEL_RUNS; run++) {
+    for (int i = 0; i < plan->launches.count; i++) {
+      TFCL_PASS(tfcl_time_launch(j->trial.executable, i, &j->trial.bindings, &seconds));
+      least[i] = run ? fmin(least[i], seconds) : seconds;
+    }
+  }
+  for (int i = 0; i < plan->launches.count; i++)
+    printf("%10.3f ms  %s\n", 1e3 * least[i], plan->launches.at[i].label);
+  printf("%10.3f ms  the whole module, on %s\n", 1e3 * whole, j->trial.executable->device->name);
+  return TFCL_OK;
+}
+
+static tfcl_status run(tfcl_arena *arena, void *context) {
+  job *j = context;
+  j->arena = arena;
+  TFCL_PASS(lower(j));
+  TFCL_PASS(read_inputs(j));
+  tfcl_device *devices;
+  int count;
+  const char *problem = tfcl_list_tuned_devices(&devices, &count);
+  if (problem) return tfcl_error(TFCL_NOT_FOUND, "%s", problem);
+  tfcl_status status = TFCL_OK;
+  TFCL_TRY(tfcl_begin_trial(&j->trial, devices));
+  TFCL_TRY(give_results(j));
+  TFCL_TRY(check_expectations(j));
+  if (j->check) TFCL_TRY(check(j));
+  if (j->bench) TFCL_TRY(bench(j));
+done:
+  tfcl_end_trial(&j->trial);
+  return status;
+}
+
+// The files are gathered at the front of `argv`.
+static bool read_options(int argc, char **argv, job *j) {
+  j->files = argv;
+  for (int at = 1; at < argc; at++) {
+    const char *word = argv[at];
+    if (tfcl_equal(word, "--check"))
+      j->check = true;
+    else if (tfcl_equal(word, "--bench"))
+      j->bench = true;
+    else if (tfcl_equal(word, "--output") && at + 1 < argc)
+      j->output = argv[++at];
+    else if (word[0] != '-')
+      j->files[j->file_count++] = argv[at];
+    else if (!tfcl_equal(word, "--tolerance") || ++at == argc ||
+             !((j->tolerance = strtod(argv[at], NULL)) > 0))
+      return false;
+  }
+  return j->file_count > 0;
+}
+
+int main(int argc, char **argv) {
+  job j = {0};
+  if (argc == 2 && tfcl_is_one_of(argv[1], "-h --help")) return fputs(usage, stdout) < 0;
+  if (!read_options(argc, argv, &j)) return (void)fputs(usage, stderr), 2;
+  tfcl_status status = tfcl_guard(run, &j);
+  bool failed = status != TFCL_OK;
+  (void)fflush(stdout);
+  if (failed) (void)fprintf(stderr, "tfcl-run: %s\n", status->message);
+  tfcl_status_free(status);
+  return failed;
+}
