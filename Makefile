@@ -10,10 +10,11 @@ BUILD := build/$(notdir $(VENV))
 INSTALL := tools/install-packages.sh
 KERNEL_BENCH := build/bench/tfcl/tfcl-bench
 LARGE := --batches 10 mlp_train resnet20_train lstm_train
-C_FILES = $(shell find src include examples tests bench -name '*.[ch]' -o -name '*.cc')
+C_FILES = $(shell find src include examples tests bench tools -name '*.[ch]' -o -name '*.cc')
 SOURCES := $(shell find src include python cmake -type f ! -name '*.pyc') CMakeLists.txt pyproject.toml
 
-.PHONY: setup packages demo bench bench-kernels test test-c test-python test-newest test-full docs lint format clean
+.PHONY: setup packages demo bench bench-kernels test test-c test-fuzz test-python test-newest \
+  test-full docs lint format clean
 .NOTPARALLEL:
 
 setup: $(VENV)/tfcl.stamp
@@ -49,7 +50,7 @@ bench: setup bench-kernels
 	$(BIN)/python bench/first_step.py $(LARGE)
 	$(BIN)/python bench/compare.py grid_sample_train eager_1000_ops fit_200_batches
 
-test: test-c test-python test-newest
+test: test-c test-fuzz test-python test-newest
 
 build/tests/build.ninja: | packages
 	@$(INSTALL) libcmocka-dev oclgrind
@@ -59,7 +60,23 @@ test-c: build/tests/build.ninja
 	cmake --build build/tests
 	ctest --test-dir build/tests --parallel $(JOBS) --output-on-failure
 
-test-python: setup
+build/fuzz/build.ninja: | packages
+	@$(INSTALL) clang libclang-rt-dev
+	CC=clang CXX=clang++ cmake -S . -B build/fuzz -G Ninja -DTFCL_PLUGIN=OFF -DTFCL_SANITIZE=ON -DTFCL_FUZZ=ON
+
+# To go on for ten minutes: make test-fuzz FUZZ=-max_total_time=600
+FUZZ ?= -seed=1 -runs=30000
+test-fuzz: build/fuzz/build.ninja
+	cmake --build build/fuzz --target fuzz-stablehlo
+	rm -rf build/fuzz/corpus && mkdir build/fuzz/corpus
+	build/fuzz/tfcl/fuzz-stablehlo -verbosity=0 -timeout=60 -artifact_prefix=build/fuzz/ $(FUZZ) \
+	  build/fuzz/corpus tests/stablehlo
+
+# Apart from TensorFlow, where Keras would import it.
+build/jax:
+	$(BIN)/pip install --quiet --disable-pip-version-check --target $@ jax
+
+test-python: setup | build/jax
 	$(BIN)/pytest --numprocesses $(JOBS) --dist worksteal $(PYTEST)
 
 # The tests that depend on the release or the wheel, on the newest wheel with CUDA's kernels.
@@ -72,7 +89,7 @@ test-newest:
 	  PYTEST='$(addprefix tests/python/test_,$(NEWEST))'
 
 # Also every op in every type, on both schedules, and the tests that take minutes each.
-test-full: test-c test-newest setup
+test-full: test-c test-fuzz test-newest setup
 	$(BIN)/pip install --quiet --no-deps 'tf-keras==2.21.*'
 	$(MAKE) test-python VENV=.venv-newest TENSORFLOW=tensorflow PYTEST=tests/python/test_alias.py
 	$(MAKE) test-python PYTEST=--full
@@ -89,7 +106,7 @@ lint: setup build/tests/build.ninja
 	$(BIN)/mypy python tools examples/*.py $(filter-out %/workloads.py,$(wildcard bench/*.py))
 	$(BIN)/python tools/check_includes.py
 	find src -name '*.c' -o -name '*.cc' | sort | xargs -P $(JOBS) -n 4 clang-tidy --quiet -p $(BUILD)
-	find tests/c bench -name '*.c' | xargs -P $(JOBS) -n 2 clang-tidy --quiet -p build/tests
+	find tests/c bench tools -name '*.c' | xargs -P $(JOBS) -n 2 clang-tidy --quiet -p build/tests
 
 format: setup
 	@clang-format -i $(C_FILES)

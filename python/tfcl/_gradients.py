@@ -38,7 +38,7 @@ def _fitted(grad: Any, x: Any) -> Any:
         return tf.zeros_like(x)
     grad = tf.cast(tf.convert_to_tensor(grad, dtype_hint=x.dtype), x.dtype)
     if x.shape.is_fully_defined() and grad.shape == x.shape:
-        return grad
+        return tf.identity(grad)  # It may be a tensor of the forward graph, which this captures.
     axes = tf.raw_ops.BroadcastGradientArgs(s0=tf.shape(x), s1=tf.shape(grad))[0]
     return tf.reshape(tf.reduce_sum(grad, axes), tf.shape(x))
 

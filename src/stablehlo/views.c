@@ -19,6 +19,12 @@ static tfcl_value dimension_size(tfcl_builder *b, const tfcl_hlo_use *u) {
   return tfcl_integer(b, TFCL_I32, shape->dims[tfcl_hlo_number(b, u, "dimension", shape->rank)]);
 }
 
+// TensorFlow writes this even where the size stays as it is.
+static tfcl_value set_dimension_size(tfcl_builder *b, const tfcl_hlo_use *u) {
+  if (u->args.in[1] == dimension_size(b, u)) return u->args.in[0];
+  return tfcl_fail(b, TFCL_UNIMPLEMENTED, "dynamic shapes are not supported");
+}
+
 static tfcl_value reshape(tfcl_builder *b, const tfcl_hlo_use *u) {
   return tfcl_reshape(b, u->args.in[0], u->types->shape);
 }
@@ -137,6 +143,7 @@ const tfcl_hlo_def tfcl_hlo_view_ops[] = {
     {"stablehlo.transpose", transpose, 1, 1},
     {"stablehlo.iota", iota, 0, 1},
     {"stablehlo.get_dimension_size", dimension_size, 1, 1},
+    {"stablehlo.set_dimension_size", set_dimension_size, 2, 1},
     {"stablehlo.reverse", reverse, 1, 1},
     {"stablehlo.slice", slice, 1, 1},
     {"stablehlo.pad", pad, 2, 1, 0, TFCL_HLO_KEEPS},

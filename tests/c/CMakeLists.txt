@@ -35,3 +35,11 @@ foreach(name test_elementwise test_reductions test_products test_custom)
     ENVIRONMENT "TFCL_SCHEDULE=gpu;TFCL_DEVICES=oclgrind;OCLGRIND_DATA_RACES=1;OCL_ICD_VENDORS=${CMAKE_CURRENT_BINARY_DIR}/oclgrind;ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0:quarantine_size_mb=0"
     FAIL_REGULAR_EXPRESSION "data race;Invalid (read|write);divergence;OCLGRIND FATAL;Kernel: k")
 endforeach()
+
+# Each module states its own results.
+file(GLOB modules CONFIGURE_DEPENDS ../stablehlo/*.mlir)
+foreach(module IN LISTS modules)
+  get_filename_component(name "${module}" NAME)
+  add_test(NAME ${name} COMMAND tfcl-run "${module}" --check)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "TFCL_CACHE_SIZE=0;${sanitizer_options}")
+endforeach()
