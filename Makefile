@@ -69,7 +69,7 @@ FUZZ ?= -seed=1 -runs=30000
 test-fuzz: build/fuzz/build.ninja
 	cmake --build build/fuzz --target fuzz-stablehlo
 	rm -rf build/fuzz/corpus && mkdir build/fuzz/corpus
-	build/fuzz/tfcl/fuzz-stablehlo -verbosity=0 -timeout=60 -artifact_prefix=build/fuzz/ $(FUZZ) \
+	build/fuzz/tfcl/fuzz-stablehlo -verbosity=0 -timeout=60 -max_len=8192 -artifact_prefix=build/fuzz/ $(FUZZ) \
 	  build/fuzz/corpus tests/stablehlo
 
 # Apart from TensorFlow, where Keras would import it.

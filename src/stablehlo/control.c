@@ -96,6 +96,7 @@ const tfcl_hlo_def tfcl_hlo_control_ops[] = {
     {"stablehlo.composite", call, ANY, ANY, .like = "decomposition"},
     {"stablehlo.custom_call", custom_call, ANY, ANY},
     {"stablehlo.optimization_barrier", pass_on, ANY, ANY},
+    {"mhlo.copy", pass_on, 1, 1},
     {"stablehlo.if", branch, 1, ANY, 2, .detail = TFCL_BOOL},
     {"stablehlo.case", branch, 1, ANY, ANY, .detail = TFCL_I32},
     {"stablehlo.while", loop, ANY, ANY, 2},
