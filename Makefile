@@ -14,7 +14,7 @@ C_FILES = $(shell find src include examples tests bench tools -name '*.[ch]' -o 
 SOURCES := $(shell find src include python cmake -type f ! -name '*.pyc') CMakeLists.txt pyproject.toml
 
 .PHONY: setup packages demo bench bench-kernels test test-c test-fuzz test-python test-newest \
-  test-full docs lint format clean
+  test-threads test-intel test-matrix test-full wheel soak docs lint format clean
 .NOTPARALLEL:
 
 setup: $(VENV)/tfcl.stamp
@@ -94,6 +94,46 @@ test-full: test-c test-fuzz test-newest setup
 	$(MAKE) test-python VENV=.venv-newest TENSORFLOW=tensorflow PYTEST=tests/python/test_alias.py
 	$(MAKE) test-python PYTEST=--full
 	TFCL_SCHEDULE=gpu $(MAKE) test-python PYTEST='--full tests/python/test_sweep.py tests/python/test_random_graphs.py'
+
+build/threads/build.ninja: build/tests/build.ninja
+	cmake -S . -B build/threads -G Ninja -DTFCL_PLUGIN=OFF -DTFCL_TESTS=ON -DCMAKE_C_FLAGS=-fsanitize=thread
+
+test-threads: build/threads/build.ninja
+	cmake --build build/threads --target test_cache test_device test_store
+	ctest --test-dir build/threads --output-on-failure -R 'test_(cache|device|store)'
+
+# The kernel tests on a second implementation of OpenCL.
+build/intel: | setup
+	$(BIN)/pip install --quiet --disable-pip-version-check --prefix $@ --ignore-installed intel-opencl-rt
+
+test-intel: build/plain/build.ninja | build/intel
+	cmake --build build/plain
+	LD_LIBRARY_PATH=$(CURDIR)/build/intel/lib OCL_ICD_FILENAMES=$(CURDIR)/build/intel/lib/libintelocl.so \
+	  OCL_ICD_VENDORS=$(CURDIR)/build/intel/lib/libintelocl.so TFCL_DEVICES=intel \
+	  ctest --test-dir build/plain --parallel $(JOBS) --output-on-failure -R '\.(cpu|gpu|mlir)|test_math'
+
+build/plain/build.ninja: build/tests/build.ninja
+	cmake -S . -B build/plain -G Ninja -DTFCL_PLUGIN=OFF -DTFCL_TESTS=ON
+
+# The wheel has a bridge for each of these. Other releases need none.
+BRIDGED := $(addprefix $(CURDIR)/build/tensorflow-,2.21.0 2.20.0)
+$(BRIDGED): | $(VENV)/requirements.stamp
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --target $@ tensorflow-cpu==$(lastword $(subst -, ,$@))
+
+wheel: $(VENV)/requirements.stamp | $(BRIDGED)
+	$(BIN)/pip install --quiet --disable-pip-version-check auditwheel patchelf
+	rm -rf dist build/wheel/*.whl
+	$(BIN)/pip wheel --quiet --disable-pip-version-check --no-build-isolation --wheel-dir build/wheel \
+	  --config-settings=build-dir=build/wheel/cmake \
+	  '--config-settings=cmake.define.TFCL_TENSORFLOWS=$(subst $() ,;,$(addsuffix /tensorflow,$(BRIDGED)))' .
+	PATH=$(CURDIR)/$(BIN):$$PATH auditwheel repair --exclude libtensorflow_framework.so.2 --wheel-dir dist build/wheel/*.whl
+
+MATRIX ?= tensorflow-cpu==2.19.1 tensorflow==2.20.0 tensorflow-cpu==2.20.0 tensorflow==2.21.0 tensorflow-cpu
+test-matrix: wheel
+	for release in $(MATRIX); do PYTHON=$(PYTHON) tools/try-release.sh $$release dist/*.whl || exit 1; done
+
+soak: setup
+	$(BIN)/python bench/soak.py
 
 docs: setup
 	$(BIN)/python tools/list_ops.py > docs/ops.md

@@ -7,7 +7,7 @@ import signal
 import sys
 from pathlib import Path
 
-from tfcl import _plugin
+from tfcl import _doctor, _plugin
 
 
 def _cache(args: argparse.Namespace) -> None:
@@ -46,6 +46,8 @@ def positive(text: str) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="tfcl", description="TensorFlow on OpenCL devices.")
     commands = parser.add_subparsers(dest="command", required=True)
+    doctor = commands.add_parser("doctor", help="say whether tfcl works, and if not, why")
+    doctor.set_defaults(run=lambda _: sys.exit(0 if _doctor.examine() else 1))
     cache = commands.add_parser("cache", help="the disk cache of compiled programs")
     cache.add_argument("action", choices=["info", "clear"], help="describe it, or empty it")
     cache.set_defaults(run=_cache)

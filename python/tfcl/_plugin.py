@@ -62,6 +62,16 @@ def devices() -> list[str]:
     return list(_names(loaded().tfcl_python_device))
 
 
+def describe_memory() -> str:
+    """Returns a sentence for each device."""
+    sizes = (ctypes.c_int64 * 3)()
+    return " ".join(
+        f"OCL:{index} has taken {sizes[0]} of {sizes[1]} bytes, and can take {sizes[2]} at once."
+        for index in range(len(devices()))
+        if loaded().tfcl_python_memory(index, sizes)
+    )
+
+
 def is_added(op: str) -> bool:
     """Returns whether the op stands for custom ops, or was given to `implement`."""
     return bool(loaded().tfcl_python_is_added(op.encode()))
@@ -80,22 +90,31 @@ def cache(clear: bool) -> tuple[bool, str]:
     return call(clear, _Receiver(texts.append)), b"".join(texts).decode(errors="replace")
 
 
+def _ask_alone(function: str, *args: object) -> list[tuple[str, str]]:
+    """Calls a function that needs no TensorFlow. Returns the name and text of each part sent."""
+    parts = []
+
+    def receive(what: bytes, text: bytes, tensor: object) -> None:
+        parts.append((what.decode(), text.decode(errors="replace")))
+
+    receiver = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p)
+    getattr(ctypes.CDLL(_PATH), f"tfcl_python_{function}")(*args, receiver(receive))
+    return parts
+
+
+def survey() -> list[tuple[str, str]]:
+    """Lists the devices, in parts that src/plugin/python.c describes."""
+    return _ask_alone("survey")
+
+
 def tune(seconds: float, show: Callable[[str, bool], None]) -> str | None:
     """Tunes the devices; `show` gets each line, and whether it is passing. Returns any error."""
-    errors: list[str] = []
 
     def pass_on(line: bytes, passing: bool) -> None:
         show(line.decode(errors="replace"), passing)
 
-    def receive(what: bytes, text: bytes, tensor: object) -> None:
-        errors.append(text.decode(errors="replace"))
-
-    ctypes.CDLL(_PATH).tfcl_python_tune(
-        ctypes.c_double(seconds),
-        ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_bool)(pass_on),
-        ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p)(receive),
-    )
-    return errors[0] if errors else None
+    shower = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_bool)(pass_on)
+    return dict(_ask_alone("tune", ctypes.c_double(seconds), shower)).get("error")
 
 
 @contextmanager

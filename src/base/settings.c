@@ -123,6 +123,18 @@ void tfcl_trim_setting(const char *text, size_t length, char *out, size_t room) 
   out[length] = '\0';
 }
 
+static void warn_of_unknown_names(void) {
+  char names[512] = "";
+  for (size_t i = 0, used = 0; i < TFCL_COUNT(table); i++)
+    used += snprintf(names + used, sizeof names - used, " %s", table[i].name);
+  for (char **entry = environ; entry && *entry; entry++) {
+    char name[64];
+    tfcl_trim_setting(*entry, strcspn(*entry, "="), name, sizeof name);
+    if (tfcl_starts_with(name, "TFCL_") && !tfcl_is_one_of(name, names))
+      tfcl_warn("ignoring %s: the settings are%s", name, names);
+  }
+}
+
 static void read_settings(void) {
   if (!set_cache_dir(getenv("XDG_CACHE_HOME"), "tfcl"))
     set_cache_dir(getenv("HOME"), ".cache/tfcl");
@@ -135,6 +147,7 @@ static void read_settings(void) {
     if (*value && !table[i].parse(value))
       tfcl_warn("ignoring %s=%s: expected %s", table[i].name, given, table[i].valid);
   }
+  if (!settings.disable) warn_of_unknown_names();
 }
 
 const tfcl_settings *tfcl_get_settings(void) {

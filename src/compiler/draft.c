@@ -18,7 +18,8 @@ static bool fits_in_int(const tfcl_body *body) {
 // Collects the ops that went into `x`, down to the tensors in memory.
 static void find_origins(const tfcl_unit *unit, tfcl_value x, tfcl_map *seen, tfcl_text *label) {
   for (int k = 0; k < tfcl_operands(x); k++)
-    if (!tfcl_is_in_memory(unit, x->in[k])) find_origins(unit, x->in[k], seen, label);
+    if (!tfcl_is_in_memory(unit, x->in[k]) && (!k || x->in[k] != x->in[k - 1]))
+      find_origins(unit, x->in[k], seen, label);
   const char *origin = unit->graph.origins.at[x->id];
   int known = (int)seen->count;
   // The views that an op puts on its result are read by others, but are no work of that op.

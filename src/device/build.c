@@ -130,7 +130,5 @@ tfcl_program tfcl_program_of(tfcl_kernel kernel) {
 }
 
 void tfcl_release_kernel(const tfcl_device *device, tfcl_kernel kernel) {
-  tfcl_status forked = tfcl_check_process(device);
-  if (kernel && forked == TFCL_OK) tfcl_cl.clReleaseKernel((cl_kernel)kernel);
-  tfcl_status_free(forked);
+  if (kernel && !tfcl_is_forked(device)) tfcl_cl.clReleaseKernel((cl_kernel)kernel);
 }

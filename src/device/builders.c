@@ -156,7 +156,7 @@ static tfcl_status await_answers(batch *b) {
 
 tfcl_status tfcl_build_apart(tfcl_device *device, const tfcl_job *jobs, int count,
                              tfcl_job_done *done, void *context) {
-  TFCL_PASS(tfcl_check_process(device));
+  TFCL_PASS(tfcl_check_device(device));
   tfcl_status status = TFCL_OK;
   batch b = {device, jobs, done, context};
   for (int i = 0; i < count; i++) b.kernels_left += jobs[i].kernels;

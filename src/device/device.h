@@ -12,7 +12,7 @@ typedef struct {
 } tfcl_compiler;
 
 typedef struct {
-  int number;  // Its place in tfcl_list_devices().
+  int number;  // Its place in tfcl_list_devices(), or -1.
   char name[256], vendor[256];
   bool is_gpu, has_float64;
   int64_t memory;  // The most that tfcl will allocate.
@@ -24,6 +24,9 @@ typedef struct {
 // The devices that the settings select, in their order. The first call looks for them. If there are
 // none, `count` is 0 and the answer is the reason, with its cure; otherwise the answer is null.
 const char *tfcl_list_devices(tfcl_device **devices, int *count);
+
+// After that: each device that was found, selected or not, only to be described. Then null.
+const tfcl_device *tfcl_any_device(int index);
 
 // Makes the device ready for everything below. It may be called again.
 tfcl_status tfcl_open_device(tfcl_device *device);
@@ -39,7 +42,8 @@ void tfcl_free(void *address);
 
 int64_t tfcl_allocated_bytes(const tfcl_device *device);
 
-// Each device has one queue, which runs in order.
+// Each device has one queue, which runs in order. A driver may report the failure of a command at
+// any later call, so after such an error the device is lost, and everything here fails.
 
 // Has read `source` when it returns; the device may get the bytes later.
 tfcl_status tfcl_upload(void *address, const void *source, int64_t bytes);

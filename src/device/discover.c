@@ -49,7 +49,8 @@ static tfcl_target target_of(cl_device_id id) {
                       : width >= 8 ? 8
                                    : 4,
       .group_size = 256,
-      .local_bytes = query(id, CL_DEVICE_LOCAL_MEM_SIZE),
+      .local_bytes =
+          tfcl_most(query(id, CL_DEVICE_LOCAL_MEM_SIZE), 1024),  // Every device has that.
       .max_allocation = query(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
       .winograd = tfcl_get_settings()->winograd,
   };
@@ -82,6 +83,7 @@ static void add_device(cl_device_id id) {
   found.kinds[found.count++] = kind_of(id);
   tfcl_cl.clGetDeviceInfo(id, CL_DEVICE_NAME, sizeof device->name - 1, device->name, NULL);
   tfcl_cl.clGetDeviceInfo(id, CL_DEVICE_VENDOR, sizeof device->vendor - 1, device->vendor, NULL);
+  device->number = -1;
   device->is_gpu = kind_of(id) <= INTEGRATED_GPU;
   device->has_float64 = query(id, CL_DEVICE_DOUBLE_FP_CONFIG);
   device->target = target_of(id);
@@ -201,17 +203,28 @@ const char *tfcl_list_devices(tfcl_device **devices, int *count) {
   return found.failure ? found.failure->message : NULL;
 }
 
-tfcl_status tfcl_check_process(const tfcl_device *device) {
-  if (device->driver->process == found.process) return TFCL_OK;
-  return tfcl_error(TFCL_FAILED_PRECONDITION,
-                    "OpenCL devices cannot be used after a fork; start the child process with "
-                    "\"spawn\", or keep its work under tf.device(\"CPU\")");
+const tfcl_device *tfcl_any_device(int index) {
+  return index < found.count ? &found.all[index] : NULL;
+}
+
+bool tfcl_is_forked(const tfcl_device *device) { return device->driver->process != found.process; }
+
+tfcl_status tfcl_check_device(const tfcl_device *device) {
+  if (tfcl_is_forked(device))
+    return tfcl_error(TFCL_FAILED_PRECONDITION,
+                      "OpenCL devices cannot be used after a fork; start the child process with "
+                      "\"spawn\", or keep its work under tf.device(\"CPU\")");
+  if (!device->driver->lost) return TFCL_OK;
+  return tfcl_error(
+      TFCL_INTERNAL,
+      "%s is lost to this process, with all its tensors, since its driver reported error %d",
+      device->name, device->driver->lost);
 }
 
 tfcl_status tfcl_open_device(tfcl_device *device) {
   struct tfcl_driver *driver = device->driver;
   cl_int code = CL_SUCCESS;
-  TFCL_PASS(tfcl_check_process(device));
+  TFCL_PASS(tfcl_check_device(device));
   pthread_mutex_lock(&driver->queue_lock);
   if (!driver->context)
     driver->context = tfcl_cl.clCreateContext(NULL, 1, &driver->id, NULL, NULL, &code);

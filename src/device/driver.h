@@ -24,6 +24,7 @@ struct tfcl_driver {
   pid_t process;  // Drivers do not survive a fork.
   bool is_processor;
   _Atomic int64_t allocated;
+  _Atomic cl_int lost;  // The error after which no value on the device can be trusted, or 0.
 
   // Covers queueing, kernel arguments and the rest. Only a profiler holds it while waiting.
   pthread_mutex_t queue_lock;
@@ -49,5 +50,8 @@ typedef struct {
 // Fails unless all `bytes` from the address lie in one allocation.
 tfcl_status tfcl_locate(const void *address, int64_t bytes, tfcl_location *location);
 
-// Fails in a forked child, where any call to the driver could hang.
-tfcl_status tfcl_check_process(const tfcl_device *device);
+// In a forked child, any call to the driver could hang.
+bool tfcl_is_forked(const tfcl_device *device);
+
+// Fails then, and once the device is lost.
+tfcl_status tfcl_check_device(const tfcl_device *device);

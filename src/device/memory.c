@@ -93,6 +93,12 @@ tfcl_status tfcl_alloc(tfcl_device *device, int64_t bytes, void **address) {
       mmap(NULL, r.bytes + GAP, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (r.start == MAP_FAILED || !remember(r)) TFCL_TRY(tfcl_out_of_memory());
   *address = r.start;
+  // Some drivers find out only at a buffer's first use that they have no room for it.
+  if (!device->driver->is_processor && (status = tfcl_fill(r.start, "", 1, 1)) != TFCL_OK) {
+    tfcl_free(r.start);
+    *address = NULL;
+    return status;
+  }
 done:
   if (status != TFCL_OK) release(r);
   return status;
@@ -107,10 +113,7 @@ void tfcl_free(void *address) {
     memmove(regions.at + after - 1, regions.at + after, (regions.count-- - after) * sizeof r);
   }
   pthread_rwlock_unlock(&regions.lock);
-  if (!r.device) return;
-  tfcl_status forked = tfcl_check_process(r.device);
-  if (forked == TFCL_OK) release(r);
-  tfcl_status_free(forked);
+  if (r.device && !tfcl_is_forked(r.device)) release(r);
 }
 
 int64_t tfcl_allocated_bytes(const tfcl_device *device) { return device->driver->allocated; }
@@ -124,5 +127,5 @@ tfcl_status tfcl_locate(const void *address, int64_t bytes, tfcl_location *locat
   if (!r.device || location->offset + bytes > (size_t)r.bytes)
     return tfcl_error(TFCL_INTERNAL, "%" PRId64 " bytes at %p are not device memory", bytes,
                       address);
-  return tfcl_check_process(r.device);
+  return tfcl_check_device(r.device);
 }

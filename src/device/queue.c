@@ -48,11 +48,19 @@ static command begin(const tfcl_device *device, const char *name, int64_t bytes,
 
 static const cl_event *gate_of(const command *c) { return c->gates ? &c->driver->gate : NULL; }
 
+// Passes `code` on.
+static cl_int lose_on_error(struct tfcl_driver *driver, cl_int code) {
+  atomic_compare_exchange_strong(&driver->lost, &(cl_int){CL_SUCCESS}, code);
+  return code;
+}
+
 cl_int tfcl_open_gate(struct tfcl_driver *driver) {
   driver->gathered = 0;
   if (!driver->gate) return CL_SUCCESS;
-  cl_int code = tfcl_cl.clSetUserEventStatus(driver->gate, CL_COMPLETE);
-  if (code != CL_SUCCESS) return code;
+  // Once that has failed the gate stays shut, since the commands behind it have been given up.
+  if (driver->lost ||
+      lose_on_error(driver, tfcl_cl.clSetUserEventStatus(driver->gate, CL_COMPLETE)))
+    return driver->lost;
   tfcl_cl.clReleaseEvent(driver->gate);
   driver->gate = NULL;
   return CL_SUCCESS;
@@ -61,17 +69,27 @@ cl_int tfcl_open_gate(struct tfcl_driver *driver) {
 // For a command that needs its event only to be recorded.
 static cl_event *event_if_recorded(command *c) { return c->driver->recording ? &c->event : NULL; }
 
+// Whether an error from queueing a command can only be about that command.
+static bool is_refusal(cl_int code) {
+  return code == CL_MEM_OBJECT_ALLOCATION_FAILURE || code == CL_OUT_OF_HOST_MEMORY ||
+         (code <= CL_INVALID_KERNEL_ARGS && code >= CL_INVALID_GLOBAL_OFFSET) ||
+         code == CL_INVALID_GLOBAL_WORK_SIZE;
+}
+
 // Passes `code` on. With `wait` it does that, and gives the command's own result.
 static cl_int end(command *c, cl_int code, bool wait) {
-  if (c->event && c->span.name && c->driver->recording)
-    tfcl_record_command(&c->driver->record, c->span, c->event);
-  cl_int opened =
-      wait || c->driver->gathered >= WORTH_A_WAKING ? tfcl_open_gate(c->driver) : CL_SUCCESS;
-  pthread_mutex_unlock(&c->driver->queue_lock);
-  if (code == CL_SUCCESS) code = opened;
-  if (c->event && wait && opened == CL_SUCCESS) code = tfcl_cl.clWaitForEvents(1, &c->event);
+  struct tfcl_driver *driver = c->driver;
+  if (c->event && c->span.name && driver->recording)
+    tfcl_record_command(&driver->record, c->span, c->event);
+  if (code != CL_SUCCESS && !is_refusal(code)) lose_on_error(driver, code);
+  if (wait || driver->gathered >= WORTH_A_WAKING) tfcl_open_gate(driver);
+  bool started = !driver->gate;
+  pthread_mutex_unlock(&driver->queue_lock);
+  // Even after an error, the driver must be done with the host's memory.
+  if (c->event && wait && started && lose_on_error(driver, tfcl_cl.clWaitForEvents(1, &c->event)))
+    tfcl_cl.clFinish(c->queue);
   if (c->event) tfcl_cl.clReleaseEvent(c->event);
-  return code;
+  return code != CL_SUCCESS ? code : driver->lost;
 }
 
 static tfcl_status flush(tfcl_device *device, int64_t commands) {
@@ -92,16 +110,16 @@ static tfcl_status flush(tfcl_device *device, int64_t commands) {
   if (code == CL_SUCCESS) code = tfcl_cl.clFlush(driver->queue);
   if (code == CL_SUCCESS && overdue) code = tfcl_cl.clWaitForEvents(1, &overdue);
   if (overdue) tfcl_cl.clReleaseEvent(overdue);
-  return tfcl_cl_status(code, "running queued work");
+  return tfcl_cl_status(lose_on_error(driver, code), "running queued work");
 }
 
 tfcl_status tfcl_flush(tfcl_device *device) {
-  TFCL_PASS(tfcl_check_process(device));
+  TFCL_PASS(tfcl_check_device(device));
   return flush(device, 0);
 }
 
 tfcl_status tfcl_finish(tfcl_device *device) {
-  TFCL_PASS(tfcl_check_process(device));
+  TFCL_PASS(tfcl_check_device(device));
   if (!device->driver->queue) return TFCL_OK;
   // clFinish() might also wait for what another thread has since put behind a gate.
   command c = begin(device, NULL, 0, WORTH_A_WAKING);

@@ -18,7 +18,7 @@ static cl_int switch_queues(struct tfcl_driver *driver, bool recording) {
   if (driver->recording == recording) return CL_SUCCESS;
   cl_command_queue former = driver->queue;
   cl_int code = tfcl_open_gate(driver);
- if (code == CL_SUCCESS) code = tfcl_cl.clFinish(former);
+  if (code == CL_SUCCESS) code = tfcl_cl.clFinish(former);
   driver->queue = driver->other_queue;
   driver->other_queue = former;
   driver->recording = recording;
@@ -84,7 +84,7 @@ static void read_times(const tfcl_record *r) {
 tfcl_status tfcl_stop_timeline(tfcl_device *device, tfcl_span **spans, int *count) {
   struct tfcl_driver *driver = device->driver;
   *spans = NULL, *count = 0;
-  TFCL_PASS(tfcl_check_process(device));
+  TFCL_PASS(tfcl_check_device(device));
   pthread_mutex_lock(&driver->queue_lock);
   cl_int code = switch_queues(driver, false);
   tfcl_record record = driver->record;

@@ -49,6 +49,15 @@ TFCL_EXPORT const char *tfcl_python_device(int index) {
   return index >= 0 && index < tfcl_offered_devices(&devices) ? devices[index].name : NULL;
 }
 
+// Sets the bytes that are allocated, the limit, and the limit for one allocation.
+TFCL_EXPORT int tfcl_python_memory(int index, int64_t sizes[3]) {
+  tfcl_device *devices;
+  if (index < 0 || index >= tfcl_offered_devices(&devices)) return false;
+  sizes[0] = tfcl_allocated_bytes(&devices[index]), sizes[1] = devices[index].memory;
+  sizes[2] = devices[index].target.max_allocation;
+  return true;
+}
+
 // Whether the op has a formula that the table does not list.
 TFCL_EXPORT bool tfcl_python_is_added(const char *op) {
   return tfcl_equal(op, TFCL_CUSTOM_OP) || tfcl_implemented_schema(op);
@@ -81,6 +90,21 @@ TFCL_EXPORT bool tfcl_python_cache(bool clear, void (*receive)(const char *)) {
   if (!done) receive(status->message);
   tfcl_status_free(status);
   return done;
+}
+
+// With no need for TensorFlow: sends a "gpu" or a "processor" for each device that the drivers
+// have, then a "driver", and a "chosen" if the settings select it.
+TFCL_EXPORT int tfcl_python_survey(tfcl_receiver *receive) {
+  tfcl_device *devices;
+  int count;
+  const char *problem = tfcl_list_devices(&devices, &count);
+  for (int i = 0; tfcl_any_device(i); i++) {
+    const tfcl_device *device = tfcl_any_device(i);
+    receive(device->is_gpu ? "gpu" : "processor", device->name, NULL);
+    receive("driver", device->compiler.driver, NULL);
+    if (count && device->number >= 0) receive("chosen", device->name, NULL);
+  }
+  return tfcl_report(problem ? tfcl_error(TFCL_NOT_FOUND, "%s", problem) : TFCL_OK, receive);
 }
 
 // Tunes each device that has the gpu schedule, with no need for TensorFlow. Returns an error code.

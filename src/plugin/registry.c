@@ -155,12 +155,25 @@ tfcl_status tfcl_define_ops(void) {
   return status;
 }
 
+// For tf.test.experimental.sync_devices(). TensorFlow's default kernel does nothing.
+static void wait_for_device(void *unused, TF_OpKernelContext *context) {
+  (void)unused;
+  TF_Status *tf_status = tf.NewStatus();
+  tfcl_device *device = tfcl_device_of(tf.GetStream(context, tf_status));
+  tfcl_status status = tfcl_take_status(tf_status);
+  tf.DeleteStatus(tf_status);
+  tfcl_fail_call(context, status ? status : tfcl_finish(device));
+}
+
 static tfcl_status register_for_device(tfcl_arena *scratch, TF_Status *status) {
   for (const own_op *op = own_ops; op < own_ops + TFCL_COUNT(own_ops); op++) {
     TF_KernelBuilder *builder = new_kernel(op->name, tfcl_call_function);
     for (int i = 0; op->on_host[i]; i++) tf.KernelBuilder_HostMemory(builder, op->on_host[i]);
     TFCL_PASS(add_kernel(op->name, builder, status));
   }
+  TFCL_PASS(add_kernel(
+      "SyncDevice",
+      tf.NewKernelBuilder("SyncDevice", TFCL_DEVICE_TYPE, NULL, wait_for_device, NULL), status));
   TFCL_PASS(register_for_variants("AddN", tfcl_add_variants, status));
   TFCL_PASS(register_for_variants("ZerosLike", tfcl_zero_variant, status));
   for (size_t i = 0; i < tfcl_all_schemas()->n_ops; i++) {

@@ -33,6 +33,14 @@ static void a_convolution_takes_its_padding_and_tail(void **state) {
   expect_kernels(t, 1 + reads_in_place, reads_in_place);  // Then the padding is made first.
 }
 
+static void a_chain_that_reads_each_link_twice_compiles_at_once(void **state) {
+  test *t = *state;
+  tfcl_value x = F32(t, 99);
+  for (int i = 0; i < 100; i++) x = tfcl_mul(t->b, x, x);
+  want(t, x);
+  expect_kernels(t, 1, false);
+}
+
 static void a_sum_over_a_products_batch_is_more_depth(void **state) {
   test *t = *state;
   want(t, tfcl_reduce(t->b, TFCL_ADD, tfcl_dot(t->b, F32(t, 3, 4, 5), F32(t, 3, 5, 6), 1, 1), 1));
@@ -146,6 +154,7 @@ int main(void) {
       BOTH(elementwise_chains_and_views_are_one_kernel),
       BOTH(softmax_is_one_kernel),
       BOTH(a_convolution_takes_its_padding_and_tail),
+      LITERAL(a_chain_that_reads_each_link_twice_compiles_at_once),
       LITERAL(a_sum_over_a_products_batch_is_more_depth),
       LITERAL(what_a_product_rereads_is_computed_once),
       LITERAL(sibling_sums_share_a_pass),

@@ -1,5 +1,7 @@
 import os
+import subprocess
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -40,3 +42,13 @@ def strict():
 def file(tmp_path):
     """A disk cache of the test's own."""
     return tmp_path / "cache" / "tfcl-programs.sqlite"
+
+
+@pytest.fixture(scope="session")
+def shim(tmp_path_factory):
+    """The settings that put tests/shim/shim.c in the place of the OpenCL loader."""
+    folder, source = tmp_path_factory.mktemp("shim"), Path(__file__).parents[1] / "shim" / "shim.c"
+    loader = subprocess.check_output(["cc", "-print-file-name=libOpenCL.so.1"], text=True).strip()
+    flags = "-shared", "-fPIC", "-Wl,-Bsymbolic", "-D_GNU_SOURCE", f'-DREAL_LOADER="{loader}"'
+    subprocess.run(["cc", *flags, source, "-o", folder / "libOpenCL.so.1"], check=True)
+    return {"LD_LIBRARY_PATH": str(folder)}

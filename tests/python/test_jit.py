@@ -11,7 +11,7 @@ import pytest
 import tensorflow as tf
 import tfcl
 from support import CPU, assert_same, clusters_of, in_full, normal, run_python
-from tfcl import _alias, _jit, _visible
+from tfcl import _alias, _jit, _memory, _visible
 
 
 def needs_no_xla(x):
@@ -126,7 +126,9 @@ def test_the_hook_leaves_out_a_patch_whose_target_has_gone():
 
 
 def test_every_patch_has_its_target():
-    for name, paths in (item for m in (_alias, _jit, _visible) for item in m.WRAPPERS.items()):
+    for name, paths in (
+        item for m in (_alias, _jit, _memory, _visible) for item in m.WRAPPERS.items()
+    ):
         if importlib.util.find_spec(name.partition(".")[0]):
             for path in paths.keys() - {"Trainer._resolve_auto_jit_compile"}:
                 assert functools.reduce(getattr, path.split("."), importlib.import_module(name))

@@ -90,10 +90,12 @@ def test_debug_shows_compiles_timings_and_source_for_the_chosen_schedule():
         TFCL_SCHEDULE=" GPU ",
         TFCL_DEVICES=tfcl.devices()[0][:6].upper(),
         TFCL_MEMORY_LIMIT="lots",
+        TFCL_DEVICE="0",
     )
     assert output.startswith("729.0 OCL:0")
     for expected in (
         "ignoring TFCL_MEMORY_LIMIT=lots: expected a size",
+        "ignoring TFCL_DEVICE: the settings are TFCL_DISABLE TFCL_DEVICES ",
         "with the gpu schedule",
         "compiled cluster_",
         " ms  MatMul",

@@ -1,0 +1,50 @@
+"""A training step on each device, against the CPU. It exits with 0 if they agree."""
+
+import sys
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+import tfcl
+
+_TOLERANCE = 1e-4
+
+
+def _trained_weights(device: str) -> Any:
+    rng = np.random.default_rng(0)
+    x, first, second = (
+        rng.standard_normal(shape, np.float32) / 4
+        for shape in ((8, 12, 12, 3), (3, 3, 3, 8), (288, 10))
+    )
+    with tf.device(device):
+        weights = [tf.Variable(first), tf.Variable(second)]
+
+        def step(x: Any) -> None:
+            with tf.GradientTape() as tape:
+                features = tf.nn.max_pool2d(
+                    tf.tanh(tf.nn.conv2d(x, weights[0], 1, "SAME")), 2, 2, "VALID"
+                )
+                loss = -tf.reduce_mean(
+                    tf.nn.log_softmax(tf.reshape(features, [8, -1]) @ weights[1])
+                )
+            for weight, gradient in zip(weights, tape.gradient(loss, weights), strict=True):
+                weight.assign_sub(gradient)
+
+        tf.function(step, autograph=False)(tf.constant(x))
+        return np.concatenate([weight.numpy().ravel() for weight in weights])
+
+
+def main() -> int:
+    expected = _trained_weights("CPU")
+    passed = []
+    for index, name in enumerate(tfcl.devices()):
+        launches = tfcl.stats()["launches"]
+        error = np.abs(_trained_weights(f"OCL:{index}") - expected).max()
+        passed.append(error < _TOLERANCE and tfcl.stats()["launches"] > launches)
+        print(f"OCL:{index}, {name}: a training step differs from the CPU's by {error:.1e}")
+    return 0 if passed and all(passed) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,141 @@
+"""Drivers that fail or have little room, forks, and sizes beyond the limits."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import tensorflow as tf
+from support import in_full, run_python
+
+DEVICES = 48
+
+# A failure may cost a device, so each case has one of its own, on which everything is new.
+FAILING_STEPS = """
+    import ctypes, json, numpy as np, tensorflow as tf
+    shim = ctypes.CDLL("libOpenCL.so.1")
+    shim.shim_failed.restype = ctypes.c_char_p
+    x, start = np.linspace(-1, 1, 2 * 81, dtype="f").reshape(2, 9, 9)
+
+    def train(device, kept):
+        with tf.device(device):
+            w = tf.Variable(start)
+            def step(x):
+                with tf.GradientTape() as tape:
+                    y = tf.tanh(x @ w)
+                w.assign_sub(tape.gradient(y, w))
+                return y
+            kept += [tf.function(step, autograph=False)(tf.constant(x)), w]
+            for tensor in kept:
+                tensor.numpy()
+
+    expected = []
+    train("CPU", expected)
+    train("OCL:0", [])
+    for device in range(1, {devices}):
+        kept, raised = [], False
+        shim.shim_fail(ctypes.c_long({first} + device), {late})
+        try:
+            train(f"OCL:{{device}}", kept)
+        except tf.errors.OpError:
+            raised = True
+        failed = shim.shim_failed()
+        shim.shim_fail(ctypes.c_long(0), False)
+        for tensor, right in zip(kept, expected):  # Not even a second try may give a wrong value.
+            try:
+                np.testing.assert_allclose(tensor.numpy(), right.numpy(), atol=1e-5)
+            except tf.errors.OpError:
+                assert raised
+        print(json.dumps([failed and failed.decode(), raised]))
+        if not failed:
+            break
+"""
+
+
+def fail_each_call(late, **settings):
+    """Returns the name of each call that was failed, and whether that raised an exception."""
+    cases = []
+    while not cases or cases[-1][0]:
+        program = FAILING_STEPS.format(devices=DEVICES, first=len(cases), late=late)
+        output, _ = run_python(program, SHIM_DEVICES=str(DEVICES), **settings)
+        cases += map(json.loads, output.splitlines())
+    return cases[:-1]
+
+
+@pytest.mark.parametrize("limits", ["0", *in_full("1")], ids=["processor", "gpu"])
+def test_any_call_may_fail_during_a_training_step(limits, shim):
+    cases = fail_each_call(False, SHIM_LIMITS=limits, **shim)
+    raising = {name for name, raised in cases if raised}
+    assert {"clEnqueueNDRangeKernel", "clEnqueueWriteBuffer", "clWaitForEvents"} <= raising
+    assert {"clCreateContext", "clCreateBuffer", "clBuildProgram"} <= {name for name, _ in cases}
+
+
+def test_an_error_that_is_reported_late_spoils_no_value_unnoticed(shim):
+    cases = fail_each_call(True, **shim)
+    assert cases
+    assert all(raised for _, raised in cases)
+
+
+@pytest.mark.full
+def test_any_call_may_fail_from_the_start(shim):
+    module = Path(__file__).parents[1] / "stablehlo" / "control.mlir"
+    command = [Path(sys.executable).with_name("tfcl-run"), module, "--check"]
+    outcomes = set()
+    for call in range(1, 80):
+        settings = {**os.environ, **shim, "SHIM_FAIL": str(call)}
+        done = subprocess.run(command, env=settings, capture_output=True, text=True, timeout=120)
+        assert "should be" not in done.stderr
+        outcomes.add(done.returncode)
+    assert (outcomes, done.returncode) == ({0, 1}, 0)
+
+
+def test_a_small_gpu_without_float64_trains_and_refuses_what_it_has_no_room_for(shim):
+    program = """
+        import keras, numpy as np, tensorflow as tf, tfcl
+        x = np.random.default_rng(0).random((32, 12, 12, 3), "f")
+
+        def fit(x=x):
+            keras.utils.set_random_seed(0)
+            layers = keras.layers.Conv2D(8, 3), keras.layers.Flatten(), keras.layers.Dense(3)
+            model = keras.Sequential(layers)
+            model.compile("sgd", "mse")
+            return model.fit(x, x[:, 0, 0], 16, verbose=0).history["loss"]
+
+        with tf.device("CPU"):
+            expected = fit()
+        print(np.allclose(fit(), expected, 1e-4), tfcl.stats()["launches"] > 0)
+        print(tf.exp(tf.zeros(99, tf.float64)).device[-5:])
+        held = [tf.ones([7 << 20]) for _ in range(2)]  # Together, more than one allocation.
+        try:
+            fit(np.ones((24000, 12, 12, 3), "f"))
+        except tf.errors.OpError as error:
+            print(type(error).__name__, "41472000" in error.message and "33554432" in error.message)
+        print(tf.reduce_sum(held[0][:99] + held[1][:99]).numpy())
+    """
+    output, _ = run_python(program, SHIM_LIMITS="1", **shim)
+    assert output.split() == ["True", "True", "CPU:0", "ResourceExhaustedError", "True", "198.0"]
+
+
+def test_forked_children_work_without_the_device_and_get_an_error_with_it():
+    program = """
+        import multiprocessing, tensorflow as tf
+        x = tf.exp(tf.zeros(99))
+
+        def on_device(_):
+            try:
+                return float(tf.reduce_sum(x + x))
+            except tf.errors.OpError as error:
+                return "after a fork" in error.message
+
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            print(pool.map(abs, [-1, -2]), pool.map(on_device, [0]), on_device(0))
+    """
+    assert run_python(program)[0] == "[1, 2] [True] 198.0\n"
+
+
+def test_more_elements_than_an_int_counts_are_refused_by_name():
+    total = tf.function(lambda x: tf.reduce_sum(tf.abs(x[:, None] - x)))
+    with pytest.raises(tf.errors.UnimplementedError, match=r"Sum.* over \d+ elements"):
+        total(tf.range(50000.0))

@@ -1,0 +1,45 @@
+"""The plugin without Python, and loaded more than once."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import tensorflow as tf
+import tfcl
+from support import run_python
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "serve_c"
+PLUGIN = Path(tfcl.__file__).parents[1] / "tensorflow-plugins" / "libtfcl.so"
+
+
+def test_a_c_program_serves_a_custom_op_from_a_read_only_cache(file, tmp_path):
+    build, model = tmp_path / "build", tmp_path / "model"
+    folder = f"-DTENSORFLOW={Path(tf.__file__).parent}"
+    subprocess.run(["cmake", "-S", EXAMPLE, "-B", build, folder], check=True)
+    subprocess.run(["cmake", "--build", build], check=True)
+    subprocess.run([sys.executable, EXAMPLE / "export.py", model], check=True)
+    settings = {**os.environ, "TFCL_CACHE_DIR": str(file.parent), "TFCL_DEBUG": "1"}
+    for first in True, False:
+        done = subprocess.run(
+            [build / "serve", PLUGIN, model], env=settings, capture_output=True, text=True
+        )
+        assert done.stdout == "1602 of 1602 answers were right\n", done.stderr
+        assert done.returncode == 0
+        assert "compiled cluster_" in done.stderr
+        assert ("building the kernel" in done.stderr) == first
+        file.chmod(0o400)
+        file.parent.chmod(0o500)
+    file.parent.chmod(0o700)
+
+
+def test_loading_it_again_through_a_symlink_is_harmless(tmp_path):
+    (tmp_path / "site-packages").mkdir()
+    (tmp_path / "site-packages" / "tensorflow-plugins").symlink_to(PLUGIN.parent)
+    program = """
+        import tensorflow as tf
+        y = tf.function(lambda x: tf.reduce_sum(x @ x + 1))(tf.ones([9, 9]))
+        print(y.numpy(), y.device[-5:], *(d.device_type for d in tf.config.list_physical_devices()))
+    """
+    settings = {"PYTHONPATH": str(tmp_path / "site-packages")}
+    assert run_python(program, **settings) == ("810.0 OCL:0 CPU OCL\n", [])
