@@ -50,7 +50,7 @@ bench: setup bench-kernels
 	$(BIN)/python bench/first_step.py $(LARGE)
 	$(BIN)/python bench/compare.py grid_sample_train eager_1000_ops fit_200_batches
 
-test: test-c test-fuzz test-python test-newest
+test: test-c test-fuzz test-threads test-python test-newest
 
 build/tests/build.ninja: | packages
 	@$(INSTALL) libcmocka-dev oclgrind
@@ -89,7 +89,7 @@ test-newest:
 	  PYTEST='$(addprefix tests/python/test_,$(NEWEST))'
 
 # Also every op in every type, on both schedules, and the tests that take minutes each.
-test-full: test-c test-fuzz test-newest setup
+test-full: test-c test-fuzz test-threads test-intel test-newest setup
 	$(BIN)/pip install --quiet --no-deps 'tf-keras==2.21.*'
 	$(MAKE) test-python VENV=.venv-newest TENSORFLOW=tensorflow PYTEST=tests/python/test_alias.py
 	$(MAKE) test-python PYTEST=--full
