@@ -52,7 +52,7 @@ target_include_directories(tfcl_core PUBLIC src include)
 target_include_directories(tfcl_core SYSTEM PRIVATE "${OPENCL_HEADERS}" "${XXHASH_HEADERS}")
 target_link_libraries(tfcl_core PUBLIC "${SQLITE}" Threads::Threads ${CMAKE_DL_LIBS} m)
 
-# The build tree has the layout of an installation, in which src/base/install.c looks for files.
+# The build tree has the layout of an installation, in which src/base/system.c looks for files.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/tfcl")
 add_executable(tfcl-build src/builder/main.c)
 target_link_libraries(tfcl-build PRIVATE tfcl_core)

@@ -14,6 +14,9 @@ PRIVATE = {
     "tensorflow/": {"plugin", "bridge"},
 }
 
+# Those of the operating system belong in src/base/system.c.
+SYSTEM = re.compile(r"sys/|(dlfcn|fcntl|glob|poll|sched|semaphore|signal|spawn|unistd)\.h")
+
 
 def faults(source: Path) -> Iterator[str]:
     for path in sorted(source.rglob("*")):
@@ -29,6 +32,7 @@ def faults(source: Path) -> Iterator[str]:
             folder = header.split("/")[0]
             below = folder in LAYERS[LAYERS.index(layer) + 1 :] or folder == ".."
             private = any(header.startswith(s) and layer not in who for s, who in PRIVATE.items())
+            private |= bool(SYSTEM.match(header)) and path.name != "system.c"
             if below or private:
                 yield f"{path}: src/{layer} may not include {header}"
 

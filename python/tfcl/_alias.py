@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tfcl import _plugin
+from tfcl._graph import all_nodes
 
 Function = Callable[..., Any]
 _GPU = re.compile(r"(?<![^/])((?:physical_)?device:)?GPU(?![^:/])", re.IGNORECASE)
@@ -108,8 +109,7 @@ def _start_session(
 
 def _read_graph(original: Function, given: Any) -> Any:
     def pinned(graph: Any) -> Iterator[Any]:
-        for nodes in (graph.node, *(function.node_def for function in graph.library.function)):
-            yield from (node for node in nodes if _GPU.search(node.device))
+        return (node for node in all_nodes(graph) if _GPU.search(node.device))
 
     graph = original(given)
     if any(pinned(graph)):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tensorflow.core.protobuf import saved_model_pb2
 
-from tfcl import _node
+from tfcl import _graph, _node
 
 
 def export_fallbacks(source: str | os.PathLike[str], destination: str | os.PathLike[str]) -> None:
@@ -17,12 +17,10 @@ def export_fallbacks(source: str | os.PathLike[str], destination: str | os.PathL
     model = saved_model_pb2.SavedModel.FromString(Path(source, "saved_model.pb").read_bytes())
     lacking = set()
     for meta_graph in model.meta_graphs:
-        graph = meta_graph.graph_def
-        for nodes in (graph.node, *(function.node_def for function in graph.library.function)):
-            for node in nodes:
-                node.attr.pop(_node.CARRIER, None)
-                if node.op == _node.OP:
-                    lacking.add(node.attr["op"].s.decode(errors="replace"))
+        for node in _graph.all_nodes(meta_graph.graph_def):
+            node.attr.pop(_node.CARRIER, None)
+            if node.op == _node.OP:
+                lacking.add(node.attr["op"].s.decode(errors="replace"))
     if lacking:
         raise ValueError(f"these ops were saved with no fallback: {', '.join(sorted(lacking))}")
     # The fingerprint is that of the original.

@@ -1,7 +1,7 @@
 """Takes a traced function through the graph pass, and runs what comes out."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, cast
 
 import tensorflow as tf
@@ -24,6 +24,13 @@ def source_of(tensor: str) -> tuple[str, int]:
     return node, int(output or 0)
 
 
+def all_nodes(graph: Any) -> Iterator[Any]:
+    """Those of a GraphDef, and of its functions."""
+    yield from graph.node
+    for function in graph.library.function:
+        yield from function.node_def
+
+
 def _full_name(device: str, default: Any) -> str:
     spec = default.make_merged_spec(tf.DeviceSpec.from_string(device))
     if "device:" in device.lower() and tf.DeviceSpec.from_string(device).device_index is None:
@@ -44,10 +51,9 @@ def _prepare(graph: Any, default: Any) -> None:
         if not node.device and node.op in ("Identity", "_Retval"):
             node.device = devices.get(node.input[0].partition(":")[0], "")
         node.device = devices[node.name] = _full_name(node.device, default)
-    for nodes in (graph.node, *(function.node_def for function in graph.library.function)):
-        for node in nodes:
-            node.attr.pop("_XlaMustCompile", None)
-            node.attr.pop("_lower_using_switch_merge", None)
+    for node in all_nodes(graph):
+        node.attr.pop("_XlaMustCompile", None)
+        node.attr.pop("_lower_using_switch_merge", None)
 
 
 def _optimize(graph: Any, fetches: list[str], optimizer: str, with_pass: bool) -> Any:

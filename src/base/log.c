@@ -4,7 +4,6 @@
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <time.h>
 
 #include "base/settings.h"
 
@@ -60,10 +59,4 @@ const char *tfcl_counter_name(tfcl_counter counter) {
       [TFCL_BYTES_TO_DEVICE] = "bytes_to_device",
   };
   return names[counter];
-}
-
-double tfcl_now(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }

@@ -1,4 +1,4 @@
-// log.h: lines on standard error, counters and a clock. Any thread may call.
+// log.h: lines on standard error, and counters. Any thread may call.
 #pragma once
 
 #include "base/base.h"
@@ -34,6 +34,3 @@ typedef enum {
 void tfcl_count(tfcl_counter counter, int64_t amount);
 int64_t tfcl_counter_value(tfcl_counter counter);
 const char *tfcl_counter_name(tfcl_counter counter);
-
-// Seconds since some fixed moment.
-double tfcl_now(void);

@@ -6,9 +6,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/log.h"
+#include "base/system.h"
 #include "base/text.h"
 
 static tfcl_settings settings = {.cache_size = 1 << 30, .graph_kernels = true, .winograd = true};
@@ -93,7 +93,7 @@ static bool parse_cache_dir(const char *value) {
   char here[PATH_MAX];
   if (*value == '/') return set_cache_dir(value, "");
   if (tfcl_starts_with(value, "~/")) return set_cache_dir(getenv("HOME"), value + 2);
-  return set_cache_dir(getcwd(here, sizeof here), value);
+  return set_cache_dir(tfcl_working_folder(here), value);
 }
 
 static const struct {
@@ -127,9 +127,10 @@ static void warn_of_unknown_names(void) {
   char names[512] = "";
   for (size_t i = 0, used = 0; i < TFCL_COUNT(table); i++)
     used += snprintf(names + used, sizeof names - used, " %s", table[i].name);
-  for (char **entry = environ; entry && *entry; entry++) {
+  const char *entry;
+  for (int i = 0; (entry = tfcl_environment_entry(i)); i++) {
     char name[64];
-    tfcl_trim_setting(*entry, strcspn(*entry, "="), name, sizeof name);
+    tfcl_trim_setting(entry, strcspn(entry, "="), name, sizeof name);
     if (tfcl_starts_with(name, "TFCL_") && !tfcl_is_one_of(name, names))
       tfcl_warn("ignoring %s: the settings are%s", name, names);
   }

@@ -1,24 +1,12 @@
 // main.c: tfcl-build, which turns OpenCL C into a driver's binaries for the process that started
 // it. Its standard input is a socket: see device/wire.h and device/builders.h.
-#include <poll.h>
-#include <pthread.h>
-#include <signal.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
+#include "base/system.h"
 #include "device/device.h"
 #include "device/wire.h"
 
-enum { CALLER = STDIN_FILENO, IDLE_MS = 30 * 1000 };
-
-// A driver cannot be told to stop, so this ends the process group, with any linker in it.
-static void *end_with_caller(void *unused) {
-  struct pollfd caller = {CALLER, POLLRDHUP};
-  while (poll(&caller, 1, -1) != 1) continue;
-  kill(0, SIGKILL);
-  return unused;
-}
+enum { CALLER = TFCL_CALLERS_SOCKET, IDLE_MS = 30 * 1000 };
 
 static tfcl_device *find_device(tfcl_message wanted) {
   tfcl_device *devices;
@@ -54,20 +42,8 @@ static tfcl_status serve(tfcl_arena *scratch, void *unused) {
   return TFCL_OK;
 }
 
-// Takes nothing along from the caller: its children, terminal, files and ignored signals are its
-// own affair. Returns false in the process that should exit.
-static bool detach(void) {
-  sigset_t none;
-  if (fork() != 0 || setsid() < 0) return false;
-  closefrom(STDERR_FILENO + 1);
-  sigemptyset(&none);
-  return pthread_sigmask(SIG_SETMASK, &none, NULL) == 0 && signal(SIGCHLD, SIG_DFL) != SIG_ERR;
+static void serve_until_idle(void) {
+  while (tfcl_await_sockets((int[]){CALLER}, 1, IDLE_MS) && !tfcl_guard(serve, NULL)) continue;
 }
 
-int main(void) {
-  pthread_t watcher;
-  if (!detach() || pthread_create(&watcher, NULL, end_with_caller, NULL) != 0) _exit(0);
-  while (poll(&(struct pollfd){CALLER, POLLIN}, 1, IDLE_MS) == 1 && !tfcl_guard(serve, NULL))
-    continue;
-  _exit(0);
-}
+int main(void) { tfcl_be_helper(serve_until_idle); }

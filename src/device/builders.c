@@ -2,27 +2,19 @@
 // this process and is known only by its socket: hanging up ends it.
 #include "device/builders.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
-#include <sched.h>
-#include <spawn.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include "base/install.h"
 #include "base/log.h"
 #include "base/progress.h"
+#include "base/system.h"
 #include "device/driver.h"
 #include "device/wire.h"
 
 enum {
-  MAX_BUILDERS = 8,
+  MAX_BUILDERS = TFCL_MAX_SOCKETS,
   MAX_GPU_BUILDERS = 2,  // Each opens the device, which takes some of its memory.
   TICK_MS = 50,
-  NONE = -1,
+  NONE = TFCL_NO_SOCKET,
 };
 
 static struct {
@@ -32,31 +24,14 @@ static struct {
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 int tfcl_builder_count(const tfcl_device *device) {
-  cpu_set_t cores;
-  int count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : MAX_BUILDERS;
+  int count = tfcl_core_count() ? tfcl_core_count() : MAX_BUILDERS;
   return (int)tfcl_clamp(count, 1, device->driver->is_processor ? MAX_BUILDERS : MAX_GPU_BUILDERS);
 }
 
 // Returns the socket of a new builder, or NONE.
 static int start_builder(void) {
   char path[PATH_MAX];
-  int ends[2];
-  posix_spawn_file_actions_t files;
-  if (!tfcl_installed_path("tfcl-build", path) ||
-      socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
-    return NONE;
-  pid_t starter;
-  posix_spawn_file_actions_init(&files);
-  bool started =
-      !posix_spawn_file_actions_adddup2(&files, ends[1], STDIN_FILENO) &&
-      !posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0) &&
-      !posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO) &&
-      !posix_spawn(&starter, path, &files, NULL, (char *[]){path, NULL}, environ);
-  posix_spawn_file_actions_destroy(&files);
-  close(ends[1]);
-  while (started && waitpid(starter, NULL, 0) < 0 && errno == EINTR) continue;
-  if (!started) close(ends[0]);
-  return started ? ends[0] : NONE;
+  return tfcl_installed_path("tfcl-build", path) ? tfcl_start_helper(path) : NONE;
 }
 
 // A place in the pool, and the job that it is taken for.
@@ -77,9 +52,7 @@ static bool take_seat(const tfcl_device *device, int job, seat *s) {
 }
 
 static void hang_up(seat *s) {
-  if (s->socket == NONE) return;
-  shutdown(s->socket, SHUT_RDWR);  // A forked child may have a copy.
-  close(s->socket);
+  if (s->socket != NONE) tfcl_hang_up(s->socket);
   s->socket = NONE;
 }
 
@@ -145,12 +118,12 @@ static tfcl_status read_answer(tfcl_arena *scratch, void *context) {
 }
 
 static tfcl_status await_answers(batch *b) {
-  struct pollfd sockets[MAX_BUILDERS];
-  for (int i = 0; i < b->seated; i++) sockets[i] = (struct pollfd){b->seats[i].socket, POLLIN};
-  poll(sockets, b->seated, TICK_MS);
+  int sockets[MAX_BUILDERS];
+  for (int i = 0; i < b->seated; i++) sockets[i] = b->seats[i].socket;
+  uint32_t ready = tfcl_await_sockets(sockets, b->seated, TICK_MS);
   tfcl_note_progress(0, 0);
   for (b->current = b->seated - 1; b->current >= 0; b->current--)
-    if (sockets[b->current].revents) TFCL_PASS(tfcl_guard(read_answer, b));
+    if (tfcl_has_bit(ready, b->current)) TFCL_PASS(tfcl_guard(read_answer, b));
   return TFCL_OK;
 }
 

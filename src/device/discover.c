@@ -1,11 +1,8 @@
 // discover.c: lists the OpenCL devices, chooses among them, and opens them.
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "base/install.h"
 #include "device/driver.h"
 
 enum { MAX_PLATFORMS = 16, MAX_DEVICES = 64 };
@@ -19,7 +16,6 @@ static struct {
   kind kinds[MAX_DEVICES];
   int count, chosen_count;
   tfcl_status failure;
-  pid_t process;  // The current one: a fork updates it.
 } found;
 
 // A number of at most 64 bits; 0 if the driver does not say.
@@ -95,7 +91,7 @@ static void add_device(cl_device_id id) {
 
   driver->id = id;
   driver->is_processor = kind_of(id) == PROCESSOR;
-  driver->process = found.process;
+  driver->fork_generation = tfcl_fork_generation();
   pthread_mutex_init(&driver->queue_lock, NULL);
 }
 
@@ -162,23 +158,10 @@ static tfcl_status choose_devices(void) {
   return TFCL_OK;
 }
 
-// A driver's LLVM puts its own handlers over the host's for signals that are none of its business.
-static tfcl_status find_all_keeping_signals(void) {
-  static const int signals[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGPIPE, SIGTERM,
-                                SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ};
-  struct sigaction actions[TFCL_COUNT(signals)];
-  for (size_t i = 0; i < TFCL_COUNT(signals); i++) sigaction(signals[i], NULL, &actions[i]);
-  tfcl_status status = find_all();
-  for (size_t i = 0; i < TFCL_COUNT(signals); i++) sigaction(signals[i], &actions[i], NULL);
-  return status;
-}
-
-static void note_process(void) { found.process = getpid(); }
-
 static void discover(void) {
-  note_process();
-  pthread_atfork(NULL, NULL, note_process);
-  tfcl_status status = find_all_keeping_signals();
+  // A driver's LLVM puts its own handlers over the host's for signals that are none of its
+  // business.
+  tfcl_status status = tfcl_keep_signal_handlers(find_all);
   if (status == TFCL_OK) {
     found.failure = choose_devices();
     return;
@@ -207,7 +190,9 @@ const tfcl_device *tfcl_any_device(int index) {
   return index < found.count ? &found.all[index] : NULL;
 }
 
-bool tfcl_is_forked(const tfcl_device *device) { return device->driver->process != found.process; }
+bool tfcl_is_forked(const tfcl_device *device) {
+  return device->driver->fork_generation != tfcl_fork_generation();
+}
 
 tfcl_status tfcl_check_device(const tfcl_device *device) {
   if (tfcl_is_forked(device))

@@ -3,8 +3,8 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
-#include <sys/types.h>
 
+#include "base/system.h"
 #include "device/opencl.h"
 #include "device/timeline.h"
 
@@ -21,7 +21,7 @@ struct tfcl_driver {
   cl_device_id id;
   cl_context context;
   _Atomic(cl_command_queue) queue;
-  pid_t process;  // Drivers do not survive a fork.
+  int fork_generation;  // Drivers do not survive a fork.
   bool is_processor;
   _Atomic int64_t allocated;
   _Atomic cl_int lost;  // The error after which no value on the device can be trusted, or 0.

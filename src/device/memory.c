@@ -4,14 +4,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "device/driver.h"
 
-enum {
-  GAP = 4096,  // Keeps one range's end from being the next one's start.
-  HUGE_PAGE = 2 << 20,
-};
+enum { GAP = 4096 };  // Keeps one range's end from being the next one's start.
 
 typedef struct {
   char *start;
@@ -53,7 +49,7 @@ static bool remember(region added) {
 }
 
 static void release(region r) {
-  if (r.start != MAP_FAILED) munmap(r.start, r.bytes + GAP);
+  if (r.start) tfcl_release_addresses(r.start, r.bytes + GAP);
   if (r.buffer) tfcl_cl.clReleaseMemObject(r.buffer);
   r.device->driver->allocated -= r.bytes;
 }
@@ -65,10 +61,8 @@ static void CL_CALLBACK free_pages(cl_mem buffer, void *pages) {
 
 // A processor's large buffers get huge pages, which kernels that stride through memory gain from.
 static tfcl_status create_buffer(const struct tfcl_driver *driver, int64_t bytes, cl_mem *buffer) {
-  int64_t rounded = tfcl_round_up(bytes, HUGE_PAGE);
   void *pages =
-      driver->is_processor && bytes >= HUGE_PAGE ? aligned_alloc(HUGE_PAGE, rounded) : NULL;
-  if (pages) madvise(pages, rounded, MADV_HUGEPAGE);
+      driver->is_processor && bytes >= TFCL_HUGE_PAGE ? tfcl_alloc_huge_pages(bytes) : NULL;
   cl_int code;
   *buffer = tfcl_cl.clCreateBuffer(
       driver->context, CL_MEM_READ_WRITE | (pages ? CL_MEM_USE_HOST_PTR : 0), bytes, pages, &code);
@@ -80,7 +74,7 @@ static tfcl_status create_buffer(const struct tfcl_driver *driver, int64_t bytes
 tfcl_status tfcl_alloc(tfcl_device *device, int64_t bytes, void **address) {
   *address = NULL;
   TFCL_PASS(tfcl_open_device(device));
-  region r = {MAP_FAILED, tfcl_most(bytes, 1), device, NULL};
+  region r = {NULL, tfcl_most(bytes, 1), device, NULL};
   int64_t available = device->memory - atomic_fetch_add(&device->driver->allocated, r.bytes);
   tfcl_status status = TFCL_OK;
   if (r.bytes > tfcl_least(available, device->target.max_allocation))
@@ -89,9 +83,8 @@ tfcl_status tfcl_alloc(tfcl_device *device, int64_t bytes, void **address) {
                         "allocation may take %" PRId64,
                         bytes, device->name, available, device->target.max_allocation));
   TFCL_TRY(create_buffer(device->driver, r.bytes, &r.buffer));
-  r.start =
-      mmap(NULL, r.bytes + GAP, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (r.start == MAP_FAILED || !remember(r)) TFCL_TRY(tfcl_out_of_memory());
+  r.start = tfcl_reserve_addresses(r.bytes + GAP);
+  if (!r.start || !remember(r)) TFCL_TRY(tfcl_out_of_memory());
   *address = r.start;
   // Some drivers find out only at a buffer's first use that they have no room for it.
   if (!device->driver->is_processor && (status = tfcl_fill(r.start, "", 1, 1)) != TFCL_OK) {

@@ -5,38 +5,36 @@
 // with RTLD_DEEPBIND, which makes it prefer its own libraries; the loader later gets that copy.
 #include "device/opencl.h"
 
-#include <dlfcn.h>
-#include <glob.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "base/system.h"
 
 tfcl_opencl tfcl_cl;
 
 static void shield_library(const char *name) {
   // A driver that does not load is the loader's to report. One that does stays for good.
-  if (*name) (void)dlopen(name, RTLD_NOW | RTLD_LOCAL | RTLD_DEEPBIND);
+  if (*name) tfcl_open_library(name, TFCL_OPEN_SHIELDED);
+}
+
+static void shield_vendor_file(const char *path, void *unused) {
+  (void)unused;
+  char library[PATH_MAX];
+  FILE *file = fopen(path, "re");
+  if (!file) return;
+  if (fgets(library, sizeof library, file)) {
+    library[strcspn(library, "\r\n")] = '\0';
+    shield_library(library);
+  }
+  (void)fclose(file);
 }
 
 // Shields the libraries that the vendor files matching `pattern` name. Returns whether any match.
 static bool shield_vendor_files(const char *folder, const char *pattern) {
-  char path[PATH_MAX], library[PATH_MAX];
-  glob_t found;
-  if (snprintf(path, sizeof path, "%s%s", folder, pattern) >= (int)sizeof path ||
-      glob(path, 0, NULL, &found) != 0)
-    return false;
-  for (size_t i = 0; i < found.gl_pathc; i++) {
-    FILE *file = fopen(found.gl_pathv[i], "re");
-    if (!file) continue;
-    if (fgets(library, sizeof library, file)) {
-      library[strcspn(library, "\r\n")] = '\0';
-      shield_library(library);
-    }
-    (void)fclose(file);
-  }
-  globfree(&found);
-  return true;
+  char path[PATH_MAX];
+  return snprintf(path, sizeof path, "%s%s", folder, pattern) < (int)sizeof path &&
+         tfcl_visit_files(path, shield_vendor_file, NULL);
 }
 
 // Looks wherever the two loaders in use, ocl-icd and that of Khronos, look.
@@ -64,17 +62,17 @@ static void shield_drivers(void) {
 }
 
 tfcl_status tfcl_load_opencl(void) {
-  void *loader = dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_LOCAL);
+  void *loader = tfcl_open_library("libOpenCL.so.1", TFCL_OPEN_PLAIN);
   if (!loader) return tfcl_error(TFCL_NOT_FOUND, "no OpenCL loader (libOpenCL.so.1) is installed");
-#define LOOK_UP(name)                             \
-  *(void **)&tfcl_cl.name = dlsym(loader, #name); \
+#define LOOK_UP(name)                                        \
+  *(void **)&tfcl_cl.name = tfcl_find_symbol(loader, #name); \
   if (!tfcl_cl.name) return tfcl_error(TFCL_NOT_FOUND, "the OpenCL loader lacks %s", #name);
   TFCL_OPENCL_FUNCTIONS(LOOK_UP)
 #undef LOOK_UP
   // PoCL compiles each kernel for its binary, and without this once more at its first launch.
-  setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", false);
+  tfcl_set_default_variable("POCL_WORK_GROUP_SPECIALIZATION", "0");
   // RTLD_DEEPBIND also bypasses a replaced malloc, so it is used only if there is an LLVM to avoid.
-  if (dlsym(RTLD_DEFAULT, "_ZN4llvm11LLVMContextC1Ev")) shield_drivers();
+  if (tfcl_find_symbol(NULL, "_ZN4llvm11LLVMContextC1Ev")) shield_drivers();
   return TFCL_OK;
 }
 

@@ -3,15 +3,8 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "device/driver.h"
-
-int64_t tfcl_wall_nanoseconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_REALTIME, &now);
-  return now.tv_sec * 1000000000 + now.tv_nsec;
-}
 
 // The caller holds the queue's lock, so nothing is queued meanwhile and order is kept.
 static cl_int switch_queues(struct tfcl_driver *driver, bool recording) {

@@ -6,15 +6,13 @@
 
 typedef struct {
   char *name;
-  int64_t start, end;  // In nanoseconds of the host's CLOCK_REALTIME.
+  int64_t start, end;  // On the clock of tfcl_wall_nanoseconds().
   int64_t bytes;       // Of a copy or fill; 0 for a kernel.
   tfcl_grid grid;      // Of a kernel.
 } tfcl_span;
 
 // A recording keeps its first commands, up to this many.
 enum { TFCL_MAX_SPANS = 1 << 19 };
-
-int64_t tfcl_wall_nanoseconds(void);
 
 tfcl_status tfcl_start_timeline(tfcl_device *device);
 

@@ -138,7 +138,7 @@ tfcl_value tfcl_number_taps(tfcl_builder *b, tfcl_shape patches, const tfcl_wind
   tfcl_shape sizes = TFCL_SCALAR;
   tfcl_view_attrs view = tfcl_whole_view(patches.rank);
   for (int d = 0; d < patches.rank; d++) {
-    view.axis[d] = tfcl_has_bit(tfcl_taps(window), d) ? sizes.rank : -1;
+    view.axis[d] = d > window->count && d <= 2 * window->count ? sizes.rank : -1;
     if (view.axis[d] >= 0) tfcl_shape_add(&sizes, patches.dims[d]);
   }
   tfcl_value numbers = tfcl_iota(b, TFCL_I32, TFCL_SHAPE(tfcl_elements(&sizes)), 0);

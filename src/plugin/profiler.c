@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/system.h"
 #include "device/timeline.h"
 #include "plugin/plugin.h"
 

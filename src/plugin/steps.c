@@ -2,16 +2,16 @@
 #include "plugin/steps.h"
 
 #include <stdlib.h>
-#include <sys/random.h>
 
 #include "base/log.h"
+#include "base/system.h"
 
 // Philox's counter and key, as TensorFlow makes them from a node's seeds. Two zeros mean any seeds.
 static tfcl_tensor first_state(tfcl_arena *arena, const Tf__Node *node) {
   int64_t *state = TFCL_NEW(arena, int64_t, 3);
   state[1] = tfcl_node_attr(node, "seed2")->integer;
   state[2] = tfcl_node_attr(node, "seed")->integer;
-  if (!state[1] && !state[2] && getentropy(&state[1], 2 * sizeof *state) != 0)
+  if (!state[1] && !state[2] && !tfcl_get_entropy(&state[1], 2 * sizeof *state))
     state[1] = (intptr_t)state, state[2] = (int64_t)(1e9 * tfcl_now());
   return (tfcl_tensor){TFCL_I64, TFCL_SHAPE(3), state};
 }

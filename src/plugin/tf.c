@@ -1,16 +1,15 @@
 // tf.c: finds TensorFlow's functions and the bridge, and converts statuses and types.
 #include "plugin/tf.h"
 
-#include <dlfcn.h>
 #include <stdio.h>
 
-#include "base/install.h"
+#include "base/system.h"
 
 tfcl_tensorflow tf;
 
 // Each returns the name of the first function that is missing, or null.
-#define LOOK_UP_AS(prefix, name)                     \
-  *(void **)&tf.name = dlsym(library, prefix #name); \
+#define LOOK_UP_AS(prefix, name)                                \
+  *(void **)&tf.name = tfcl_find_symbol(library, prefix #name); \
   if (!tf.name) return prefix #name;
 #define LOOK_UP(name) LOOK_UP_AS("TF_", name)
 #define LOOK_UP_EAGER(name) LOOK_UP_AS("TFE_", name)
@@ -29,13 +28,12 @@ static const char *look_up_variable_functions(void *library) {
 static void *open_bridge(void) {
   char name[NAME_MAX], path[PATH_MAX];
   (void)snprintf(name, sizeof name, "bridge-%s.so", tf.Version());
-  return tfcl_installed_path(name, path) ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
+  return tfcl_installed_path(name, path) ? tfcl_open_library(path, TFCL_OPEN_PLAIN) : NULL;
 }
 
 tfcl_status tfcl_load_tensorflow(void) {
-  // A handle to the first also finds what is in libtensorflow_framework.
-  void *library = dlopen("libtensorflow_cc.so.2", RTLD_NOW | RTLD_NOLOAD);
-  if (!library) library = RTLD_DEFAULT;
+  // A handle to the first also finds what is in libtensorflow_framework. Null is the whole process.
+  void *library = tfcl_open_library("libtensorflow_cc.so.2", TFCL_OPEN_IF_LOADED);
   const char *missing = look_up_functions(library);
   if (missing) return tfcl_error(TFCL_NOT_FOUND, "this TensorFlow lacks %s", missing);
   if (!look_up_variable_functions(library)) return TFCL_OK;

@@ -2,14 +2,11 @@
 #include "runtime/database.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/settings.h"
+#include "base/system.h"
 
 enum {
   APPLICATION = 0x7466636c,  // "tfcl".
@@ -87,31 +84,11 @@ static void path_of(const char *suffix, char path[PATH_MAX]) {
 
 void tfcl_database_path(char path[PATH_MAX]) { path_of("", path); }
 
-static tfcl_status system_error(void) {
-  char text[128];
-  return tfcl_error(TFCL_FAILED_PRECONDITION, "%s", strerror_r(errno, text, sizeof text));
-}
-
-// SQLite would make the file readable to others. Opening and closing it here would drop the locks
-// that this process's other threads hold on it, which mknod() does not.
-static tfcl_status make_file(char *path) {
-  for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
-    *slash = '\0';
-    mkdir(path, 0700);
-  }
-  if (mknod(path, S_IFREG | 0600, 0) == 0 || errno == EEXIST) return TFCL_OK;
-  int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);  // Some systems lack mknod.
-  if (file >= 0) close(file);
-  return file >= 0 || errno == EEXIST ? TFCL_OK : system_error();
-}
-
 // The cache holds code that will run in this process.
-static tfcl_status check_private(const char *path, struct stat *file) {
-  if (stat(path, file) != 0) return system_error();
-  if ((file->st_uid != geteuid() && file->st_uid != 0) || file->st_mode & S_IWOTH ||
-      (file->st_mode & S_IWGRP && file->st_gid != getegid()))
-    return tfcl_error(TFCL_FAILED_PRECONDITION, "another user could write to %s", path);
-  return TFCL_OK;
+static tfcl_status check_private(const char *path, tfcl_file_facts *file) {
+  TFCL_PASS(tfcl_examine_file(path, file));
+  if (file->is_private || !file->exists) return TFCL_OK;
+  return tfcl_error(TFCL_FAILED_PRECONDITION, "another user could write to %s", path);
 }
 
 static tfcl_status check_format_and_work(tfcl_arena *scratch, void *context) {
@@ -168,16 +145,16 @@ static tfcl_status transact(tfcl_database *d, const char *path, bool is_new) {
 
 tfcl_status tfcl_transact(tfcl_access access, tfcl_database_work *work, void *context) {
   char path[PATH_MAX];
-  struct stat file;
+  tfcl_file_facts file;
   tfcl_database_path(path);
   if (!*path) return tfcl_error(TFCL_FAILED_PRECONDITION, "set HOME or TFCL_CACHE_DIR");
-  bool exists = stat(path, &file) == 0;
-  if (!exists && access != TFCL_WRITE) return errno == ENOENT ? TFCL_OK : system_error();
-  if (!exists) TFCL_PASS(make_file(path));
+  TFCL_PASS(tfcl_examine_file(path, &file));
+  if (!file.exists && access != TFCL_WRITE) return TFCL_OK;
+  if (!file.exists) TFCL_PASS(tfcl_make_private_file(path));  // SQLite would let others read it.
   TFCL_PASS(check_private(tfcl_get_settings()->cache_dir, &file));
   TFCL_PASS(check_private(path, &file));
-  if (!S_ISREG(file.st_mode)) return tfcl_error(TFCL_FAILED_PRECONDITION, "it is no plain file");
-  return transact(&(tfcl_database){.access = access, work, context}, path, file.st_size == 0);
+  if (!file.is_plain) return tfcl_error(TFCL_FAILED_PRECONDITION, "it is no plain file");
+  return transact(&(tfcl_database){.access = access, work, context}, path, file.is_empty);
 }
 
 tfcl_status tfcl_remove_database(void) {
@@ -185,7 +162,7 @@ tfcl_status tfcl_remove_database(void) {
   for (size_t i = 0; i < TFCL_COUNT(suffixes); i++) {
     char path[PATH_MAX];
     path_of(suffixes[i], path);
-    if (unlink(path) != 0 && errno != ENOENT) return system_error();
+    if (remove(path) != 0 && errno != ENOENT) return tfcl_system_error(TFCL_FAILED_PRECONDITION);
   }
   return TFCL_OK;
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "base/system.h"
 #include "compiler/hoist.h"
 #include "ir/interpret.h"
 #include "runtime/trace.h"

@@ -7,6 +7,7 @@
 #include "base/key.h"
 #include "base/log.h"
 #include "base/progress.h"
+#include "base/system.h"
 #include "ir/interpret.h"
 
 // How many of the latest assumptions are tried for fixed values that are new.

@@ -2,8 +2,6 @@
 #include "runtime/libraries.h"
 
 #include <ctype.h>
-#include <dlfcn.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -12,6 +10,7 @@
 
 #include "base/log.h"
 #include "base/settings.h"
+#include "base/system.h"
 #include "ops/declarations.h"
 
 static tfcl_loaded *_Atomic first;
@@ -85,7 +84,7 @@ static tfcl_status hash_file(tfcl_arena *scratch, tfcl_loaded *library) {
   enum { BLOCK = 1 << 16 };
   tfcl_fingerprint *block = tfcl_arena_alloc(scratch, sizeof *block + BLOCK, 1);
   FILE *file = fopen(library->path, "re");
-  if (!file) return tfcl_error(TFCL_NOT_FOUND, "%s", strerror_r(errno, (char *)block, BLOCK));
+  if (!file) return tfcl_system_error(TFCL_NOT_FOUND);
   for (size_t length; (length = fread(block + 1, 1, BLOCK, file));)
     *block = tfcl_fingerprint_of(block, sizeof *block + length);
   (void)fclose(file);
@@ -122,11 +121,11 @@ typedef struct {
 static tfcl_status load(tfcl_arena *scratch, void *context) {
   request *r = context;
   tfcl_loaded *library = r->fresh, *_Atomic *end = &first;
-  // Without a slash, dlopen() would search the system's folders.
+  // Without a slash, the loader would search the system's folders.
   library->path = tfcl_format(&library->arena, "%s%s", strchr(r->path, '/') ? "" : "./", r->path);
   TFCL_PASS(hash_file(scratch, library));
-  library->handle = dlopen(library->path, RTLD_NOW | RTLD_LOCAL);
-  if (!library->handle) return tfcl_error(TFCL_INVALID_ARGUMENT, "%s", dlerror());
+  library->handle = tfcl_open_library(library->path, TFCL_OPEN_PLAIN);
+  if (!library->handle) return tfcl_error(TFCL_INVALID_ARGUMENT, "%s", tfcl_library_error());
   for (; *end; end = &(*end)->next) {
     if ((*end)->handle != library->handle) continue;
     if (!tfcl_equal((*end)->identity, library->identity))
@@ -135,7 +134,7 @@ static tfcl_status load(tfcl_arena *scratch, void *context) {
     r->answer = *end;
     return TFCL_OK;
   }
-  TFCL_PASS(copy_ops(library, dlsym(library->handle, "tfcl_this_library")));
+  TFCL_PASS(copy_ops(library, tfcl_find_symbol(library->handle, "tfcl_this_library")));
   for (int i = 0; i < library->count; i++) TFCL_PASS(check_op(scratch, library, &library->ops[i]));
   r->answer = library;
   *end = library;
@@ -151,7 +150,7 @@ static tfcl_status load_library(const char *path, bool on_path, const tfcl_loade
   pthread_mutex_unlock(&loading);
   *library = r.answer;
   if (r.answer != r.fresh) {
-    if (r.fresh->handle) dlclose(r.fresh->handle);
+    if (r.fresh->handle) tfcl_close_library(r.fresh->handle);
     tfcl_arena_release(&r.fresh->arena);
     free(r.fresh);
   }

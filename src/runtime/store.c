@@ -4,9 +4,9 @@
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <time.h>
 
 #include "base/log.h"
+#include "base/system.h"
 #include "runtime/database.h"
 
 #define SAME_COMPILER "device = ? AND driver = ? AND options = ? AND tfcl = ?"
@@ -39,11 +39,7 @@ static tfcl_fingerprint checksum_of(const tfcl_compiler *compiler, tfcl_stored p
   return tfcl_fingerprint_of(parts, sizeof parts);
 }
 
-static int64_t microseconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_REALTIME, &now);
-  return now.tv_sec * 1000000 + now.tv_nsec / 1000;
-}
+static int64_t microseconds(void) { return tfcl_wall_nanoseconds() / 1000; }
 
 static const char *text_at(sqlite3_stmt *row, int column) {
   const unsigned char *text = sqlite3_column_text(row, column);

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/log.h"
+#include "base/system.h"
 #include "runtime/problems.h"
 #include "runtime/store.h"
 #include "runtime/trial.h"

@@ -3,8 +3,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/install.h"
 #include "base/map.h"
+#include "base/system.h"
 #include "harness.h"
 
 static tfcl_status ask_too_much(tfcl_arena *scratch, void *reached) {

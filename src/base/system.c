@@ -1,0 +1,262 @@
+// system.c: system.h for Linux.
+#include "base/system.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sched.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+static int64_t nanoseconds_on(clockid_t clock) {
+  struct timespec now;
+  clock_gettime(clock, &now);
+  return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+double tfcl_now(void) { return 1e-9 * (double)nanoseconds_on(CLOCK_MONOTONIC); }
+int64_t tfcl_wall_nanoseconds(void) { return nanoseconds_on(CLOCK_REALTIME); }
+
+bool tfcl_get_entropy(void *bytes, size_t length) { return getentropy(bytes, length) == 0; }
+
+tfcl_status tfcl_system_error(tfcl_code code) {
+  char text[128];
+  return tfcl_error(code, "%s", strerror_r(errno, text, sizeof text));
+}
+
+static char own_folder[PATH_MAX];
+
+// At load time, since the loader's path may be relative to a working directory that changes. For a
+// program, that path may be only the name that it was called by.
+__attribute__((constructor)) static void find_own_folder(void) {
+  Dl_info self;
+  bool found =
+      dladdr(own_folder, &self) &&
+      realpath(strchr(self.dli_fname, '/') ? self.dli_fname : "/proc/self/exe", own_folder);
+  *(found ? strrchr(own_folder, '/') : own_folder) = '\0';
+}
+
+bool tfcl_installed_path(const char *name, char path[PATH_MAX]) {
+  return *own_folder && snprintf(path, PATH_MAX, "%s/../tfcl/%s", own_folder, name) < PATH_MAX;
+}
+
+const char *tfcl_working_folder(char path[PATH_MAX]) { return getcwd(path, PATH_MAX); }
+
+bool tfcl_visit_files(const char *pattern, void (*visit)(const char *path, void *context),
+                      void *context) {
+  glob_t found = {0};
+  bool matched = glob(pattern, 0, NULL, &found) == 0;
+  for (size_t i = 0; matched && i < found.gl_pathc; i++) visit(found.gl_pathv[i], context);
+  globfree(&found);
+  return matched;
+}
+
+static void note_if_forbidden(const char *path, void *first) {
+  if (!*(char *)first && access(path, R_OK | W_OK) != 0 && errno == EACCES)
+    (void)snprintf(first, PATH_MAX, "%s", path);
+}
+
+bool tfcl_find_forbidden(const char *pattern, char path[PATH_MAX]) {
+  *path = '\0';
+  return tfcl_visit_files(pattern, note_if_forbidden, path) && *path;
+}
+
+tfcl_status tfcl_examine_file(const char *path, tfcl_file_facts *facts) {
+  struct stat file;
+  *facts = (tfcl_file_facts){0};
+  if (stat(path, &file) != 0)
+    return errno == ENOENT ? TFCL_OK : tfcl_system_error(TFCL_FAILED_PRECONDITION);
+  bool shared = (file.st_uid != geteuid() && file.st_uid != 0) || file.st_mode & S_IWOTH ||
+                (file.st_mode & S_IWGRP && file.st_gid != getegid());
+  *facts = (tfcl_file_facts){true, S_ISREG(file.st_mode), !file.st_size, !shared};
+  return TFCL_OK;
+}
+
+// Opening and closing the file would drop the locks that this process's other threads hold on it,
+// which mknod() does not.
+tfcl_status tfcl_make_private_file(const char *path) {
+  char folder[PATH_MAX];
+  for (const char *slash = path; (slash = strchr(slash + 1, '/'));)
+    if (snprintf(folder, sizeof folder, "%.*s", (int)(slash - path), path) > 0) mkdir(folder, 0700);
+  if (mknod(path, S_IFREG | 0600, 0) == 0 || errno == EEXIST) return TFCL_OK;
+  int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);  // Some systems lack mknod.
+  if (file >= 0) close(file);
+  return file >= 0 || errno == EEXIST ? TFCL_OK : tfcl_system_error(TFCL_FAILED_PRECONDITION);
+}
+
+const char *tfcl_environment_entry(int index) { return environ ? environ[index] : NULL; }
+void tfcl_set_default_variable(const char *name, const char *value) { setenv(name, value, false); }
+
+void *tfcl_open_library(const char *name, tfcl_opening how) {
+  static const int flags[] = {
+      [TFCL_OPEN_SHIELDED] = RTLD_DEEPBIND, [TFCL_OPEN_IF_LOADED] = RTLD_NOLOAD};
+  return dlopen(name, RTLD_NOW | RTLD_LOCAL | flags[how]);
+}
+
+const char *tfcl_library_error(void) { return dlerror(); }
+void tfcl_close_library(void *library) { dlclose(library); }
+
+void *tfcl_find_symbol(void *library, const char *name) {
+  return dlsym(library ? library : RTLD_DEFAULT, name);
+}
+
+void *tfcl_reserve_addresses(size_t bytes) {
+  void *start = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  return start == MAP_FAILED ? NULL : start;
+}
+
+void tfcl_release_addresses(void *start, size_t bytes) { munmap(start, bytes); }
+
+void *tfcl_alloc_huge_pages(size_t bytes) {
+  bytes = tfcl_round_up((int64_t)bytes, TFCL_HUGE_PAGE);
+  void *pages = aligned_alloc(TFCL_HUGE_PAGE, bytes);
+  if (pages) madvise(pages, bytes, MADV_HUGEPAGE);
+  return pages;
+}
+
+int tfcl_core_count(void) {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 0;
+}
+
+static int forks;
+static void count_fork(void) { forks++; }
+static void watch_forks(void) { pthread_atfork(NULL, NULL, count_fork); }
+
+int tfcl_fork_generation(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, watch_forks);
+  return forks;
+}
+
+int tfcl_start_helper(const char *path) {
+  int ends[2];
+  posix_spawn_file_actions_t files;
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return TFCL_NO_SOCKET;
+  pid_t starter;
+  posix_spawn_file_actions_init(&files);
+  bool started =
+      !posix_spawn_file_actions_adddup2(&files, ends[1], TFCL_CALLERS_SOCKET) &&
+      !posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0) &&
+      !posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO) &&
+      !posix_spawn(&starter, path, &files, NULL, (char *[]){(char *)path, NULL}, environ);
+  posix_spawn_file_actions_destroy(&files);
+  close(ends[1]);
+  while (started && waitpid(starter, NULL, 0) < 0 && errno == EINTR) continue;
+  if (!started) close(ends[0]);
+  return started ? ends[0] : TFCL_NO_SOCKET;
+}
+
+// A driver cannot be told to stop, so this ends the process group, with any linker in it.
+static void *end_with_caller(void *unused) {
+  struct pollfd caller = {TFCL_CALLERS_SOCKET, POLLRDHUP};
+  while (poll(&caller, 1, -1) != 1) continue;
+  kill(0, SIGKILL);
+  return unused;
+}
+
+// Takes nothing along from the caller: its children, terminal, files and ignored signals are its
+// own affair. Returns false in the process that should exit.
+static bool detach(void) {
+  sigset_t none;
+  if (fork() != 0 || setsid() < 0) return false;
+  closefrom(STDERR_FILENO + 1);
+  sigemptyset(&none);
+  return pthread_sigmask(SIG_SETMASK, &none, NULL) == 0 && signal(SIGCHLD, SIG_DFL) != SIG_ERR;
+}
+
+_Noreturn void tfcl_be_helper(void (*serve)(void)) {
+  pthread_t watcher;
+  if (detach() && pthread_create(&watcher, NULL, end_with_caller, NULL) == 0) serve();
+  _exit(0);
+}
+
+static bool transfer(int socket, bool sending, char *bytes, size_t length) {
+  while (length) {
+    ssize_t moved =
+        sending ? send(socket, bytes, length, MSG_NOSIGNAL) : recv(socket, bytes, length, 0);
+    if (moved < 0 && errno == EINTR) continue;
+    if (moved <= 0) return false;
+    bytes += moved, length -= moved;
+  }
+  return true;
+}
+
+bool tfcl_send_bytes(int socket, const void *bytes, size_t length) {
+  return transfer(socket, true, (char *)bytes, length);
+}
+bool tfcl_receive_bytes(int socket, void *bytes, size_t length) {
+  return transfer(socket, false, bytes, length);
+}
+
+void tfcl_hang_up(int socket) {
+  shutdown(socket, SHUT_RDWR);  // A forked child may have a copy.
+  close(socket);
+}
+
+uint32_t tfcl_await_sockets(const int *sockets, int count, int milliseconds) {
+  struct pollfd polled[TFCL_MAX_SOCKETS];
+  for (int i = 0; i < count; i++) polled[i] = (struct pollfd){sockets[i], POLLIN};
+  poll(polled, count, milliseconds);
+  uint32_t ready = 0;
+  for (int i = 0; i < count; i++) ready |= (uint32_t)(polled[i].revents != 0) << i;
+  return ready;
+}
+
+tfcl_status tfcl_keep_signal_handlers(tfcl_status (*work)(void)) {
+  static const int signals[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGPIPE, SIGTERM,
+                                SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ};
+  struct sigaction actions[TFCL_COUNT(signals)];
+  for (size_t i = 0; i < TFCL_COUNT(signals); i++) sigaction(signals[i], NULL, &actions[i]);
+  tfcl_status status = work();
+  for (size_t i = 0; i < TFCL_COUNT(signals); i++) sigaction(signals[i], &actions[i], NULL);
+  return status;
+}
+
+static sem_t bell;  // A signal handler may post to a semaphore.
+static struct sigaction hosts_action;
+static atomic_bool interrupted;
+
+bool tfcl_set_up_bell(void) {
+  return sem_init(&bell, 0, 0) == 0 && sigaction(SIGINT, NULL, &hosts_action) == 0;
+}
+void tfcl_ring_bell(void) { sem_post(&bell); }
+
+static void on_interrupt(int number) {
+  int saved = errno;
+  hosts_action.sa_handler(number);
+  interrupted = true;
+  sem_post(&bell);
+  errno = saved;
+}
+
+// Any handler but the host's own might itself pass the signal on to this one, which would make a
+// loop.
+void tfcl_ring_on_interrupt(void) {
+  struct sigaction action;
+  if (sigaction(SIGINT, NULL, &action) != 0 || action.sa_handler != hosts_action.sa_handler ||
+      action.sa_flags & SA_SIGINFO || action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN)
+    return;
+  action.sa_handler = on_interrupt;
+  sigaction(SIGINT, &action, NULL);
+}
+
+bool tfcl_await_bell(void) {
+  while (sem_wait(&bell) != 0) continue;  // A signal has ended the wait.
+  return atomic_exchange(&interrupted, false);
+}
