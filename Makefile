@@ -103,20 +103,20 @@ test-threads: build/threads/build.ninja
 	ctest --test-dir build/threads --output-on-failure -R 'test_(cache|device|store)'
 
 # The kernel tests on a second implementation of OpenCL.
-build/intel: | setup
-	$(BIN)/pip install --quiet --disable-pip-version-check --prefix $@ --ignore-installed intel-opencl-rt
+build/intel: | $(VENV)/requirements.stamp
+	$(BIN)/pip install --quiet --disable-pip-version-check --prefix $@ --ignore-installed \
+	  intel-opencl-rt intel-cmplr-lib-rt
 
 test-intel: build/plain/build.ninja | build/intel
 	cmake --build build/plain
-	LD_LIBRARY_PATH=$(CURDIR)/build/intel/lib OCL_ICD_FILENAMES=$(CURDIR)/build/intel/lib/libintelocl.so \
-	  OCL_ICD_VENDORS=$(CURDIR)/build/intel/lib/libintelocl.so TFCL_DEVICES=intel \
+	LD_LIBRARY_PATH=$(CURDIR)/build/intel/lib OCL_ICD_FILENAMES=libintelocl.so TFCL_DEVICES='Intel(R) Corporation' \
 	  ctest --test-dir build/plain --parallel $(JOBS) --output-on-failure -R '\.(cpu|gpu|mlir)|test_math'
 
 build/plain/build.ninja: build/tests/build.ninja
 	cmake -S . -B build/plain -G Ninja -DTFCL_PLUGIN=OFF -DTFCL_TESTS=ON
 
 # The wheel has a bridge for each of these. Other releases need none.
-BRIDGED := $(addprefix $(CURDIR)/build/tensorflow-,2.21.0 2.20.0)
+BRIDGED := $(addprefix $(CURDIR)/build/tensorflow-,2.21.0 2.20.0 2.19.1 2.19.0)
 $(BRIDGED): | $(VENV)/requirements.stamp
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --target $@ tensorflow-cpu==$(lastword $(subst -, ,$@))
 

@@ -29,7 +29,7 @@ install(TARGETS tfcl LIBRARY DESTINATION tensorflow-plugins)
 foreach(folder IN LISTS tensorflows)
   # Importing TensorFlow to ask its version would load the plugin that is being replaced.
   file(GLOB metadata "${folder}/../tensorflow-[0-9]*.dist-info" "${folder}/../tensorflow_cpu-[0-9]*.dist-info")
-  if(NOT metadata MATCHES "-(2\\.2[01]\\.[^-/]*)\\.dist-info")
+  if(NOT metadata MATCHES "-(2\\.(19|20|21)\\.[^-/]*)\\.dist-info")
     continue()
   endif()
   set(bridge "bridge-${CMAKE_MATCH_1}")
@@ -47,3 +47,8 @@ endforeach()
 if(SKBUILD)
   install(FILES python/tfcl.pth python/_tfcl_hook.py DESTINATION .)
 endif()
+
+# These libraries are linked in, so their notices go along.
+foreach(name protobuf-c xxhash sqlite3)
+  install(FILES /usr/share/doc/lib${name}-dev/copyright DESTINATION tfcl/licenses RENAME ${name} OPTIONAL)
+endforeach()

@@ -16,9 +16,10 @@ pip install --no-compile "$1" pytest scikit-learn
 before=$(files)
 pip install "$2"
 cd "$place"
-"$place/venv/bin/tfcl" doctor | tail -n 2
-"$python" -m pytest -q -p no:cacheprovider "$checkout"/tests/python/test_{variables,references,lists}.py \
+"$place/venv/bin/tfcl" doctor | sed -n "/^Self-test/,\$p"
+"$python" -m pytest -q -p no:cacheprovider "$checkout"/tests/python/test_{variables,references,lists,explain}.py \
   "$checkout/tests/python/test_keras.py::test_fit_matches_the_cpu" \
+  "$checkout/tests/python/test_compile.py::test_all_is_known_and_built_before_anything_runs" \
   "$checkout/tests/python/test_jit.py::test_every_patch_has_its_target" 2>&1 | tail -n 25
 [[ -z ${DEMO:-} ]] || "$python" "$checkout/examples/digits.py"
 

@@ -101,9 +101,9 @@ class ClusteredGraph:
         results = traced.outputs or traced.inputs[:1]
         fetches = [op.name for op in traced.graph.control_outputs]
         for i, x in enumerate(results):
-            attrs = {"T": {"type": x.dtype.as_datatype_enum}, "index": {"i": i}}
-            graph.node.add(name=f"tfcl_result/{i}", op="_Retval", input=[x.name], attr=attrs)
-            fetches.append(graph.node[-1].name)
+            end = graph.node.add(name=f"tfcl_result/{i}", op="_Retval", input=[x.name])
+            end.attr["T"].type, end.attr["index"].i = x.dtype.as_datatype_enum, i
+            fetches.append(end.name)
         graph = inline_calls(graph, fetches)
         _prepare(graph, _default_device())
         graph = _optimize(graph, fetches, "dependency", with_pass=True)

@@ -1,4 +1,4 @@
-// bridge.h: the C functions that tfcl needs and the TensorFlow 2.20 and 2.21 wheels lack. They have
+// bridge.h: the C functions that tfcl needs and the TensorFlow 2.19 to 2.21 wheels lack. They have
 // TensorFlow's names and signatures, so the plugin calls either, but offer only what it asks for.
 // This library is built against one release's C++ headers, and loaded only into that.
 #pragma once

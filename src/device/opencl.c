@@ -1,6 +1,6 @@
 // opencl.c: loads the ICD loader, and shields the drivers from TensorFlow's LLVM.
 //
-// From 2.20 TensorFlow puts its own LLVM in the global symbol scope. A driver built on another LLVM
+// TensorFlow puts its own LLVM in the global symbol scope. A driver built on another LLVM
 // then binds to a mixture of both, and crashes in its first build. So each driver is opened first
 // with RTLD_DEEPBIND, which makes it prefer its own libraries; the loader later gets that copy.
 #include "device/opencl.h"
@@ -63,7 +63,8 @@ static void shield_drivers(void) {
 
 tfcl_status tfcl_load_opencl(void) {
   void *loader = tfcl_open_library("libOpenCL.so.1", TFCL_OPEN_PLAIN);
-  if (!loader) return tfcl_error(TFCL_NOT_FOUND, "no OpenCL loader (libOpenCL.so.1) is installed");
+  if (!loader)
+    return tfcl_error(TFCL_NOT_FOUND, "no OpenCL loader is installed (%s)", tfcl_library_error());
 #define LOOK_UP(name)                                        \
   *(void **)&tfcl_cl.name = tfcl_find_symbol(loader, #name); \
   if (!tfcl_cl.name) return tfcl_error(TFCL_NOT_FOUND, "the OpenCL loader lacks %s", #name);
@@ -72,7 +73,10 @@ tfcl_status tfcl_load_opencl(void) {
   // PoCL compiles each kernel for its binary, and without this once more at its first launch.
   tfcl_set_default_variable("POCL_WORK_GROUP_SPECIALIZATION", "0");
   // RTLD_DEEPBIND also bypasses a replaced malloc, so it is used only if there is an LLVM to avoid.
-  if (tfcl_find_symbol(NULL, "_ZN4llvm11LLVMContextC1Ev")) shield_drivers();
+  // Some releases of TensorFlow expose only its command-line options.
+  if (tfcl_find_symbol(NULL, "_ZN4llvm11LLVMContextC1Ev") ||
+      tfcl_find_symbol(NULL, "_ZN4llvm2cl6Option11addArgumentEv"))
+    shield_drivers();
   return TFCL_OK;
 }
 
