@@ -42,7 +42,7 @@ const tfcl_hlo_def *tfcl_hlo_find(const char *name) {
 static tfcl_value value_in(walk *w, int number) {
   slot *s = &w->slots[number];
   tfcl_value x = s->value;
-  if (s->owner == w->tracing) return x;
+  if (!w->tracing || s->owner == w->tracing) return x;
   if (x->shape.rank)
     return tfcl_fail(w->b, TFCL_UNIMPLEMENTED, "its region uses a tensor from outside");
   if (tfcl_is_splat(x)) return tfcl_splat(w->b, x->dtype, x->shape, x->constant.splat);
@@ -88,7 +88,7 @@ static bool read_operands(walk *w, const tfcl_hlo_use *u) {
     tfcl_value x = value_in(w, op->operands.at[k]);
     if (def->flags & TFCL_HLO_ALIKE)
       require_type(b, x, &w->syntax->types.at[op->operands.at[0]], "operand", k);
-    if (def->flags & TFCL_HLO_KEEPS && k == op->operands.count - 1)
+    if (def->flags & TFCL_HLO_KEEPS && u->types && k == op->operands.count - 1)
       tfcl_require(b, x->dtype == u->types->dtype, "the result has another element type");
     u->args.in[k] = def->flags & TFCL_HLO_COMPUTES ? tfcl_widen(b, x) : x;
   }

@@ -193,7 +193,7 @@ static tfcl_hlo_types read_while(tfcl_reader *r, tfcl_hlo_op *op) {
   }
   if (tfcl_accept(r, ":")) types = read_bare_types(r);
   tfcl_check_types(r, op->place, &op->operands, &types);
-  for (int i = 0; i < carried.count && !r->error; i++) carried.at[i].type = types.at[i];
+  for (int i = 0; i < carried.count && i < types.count; i++) carried.at[i].type = types.at[i];
   if (tfcl_accept(r, "attributes")) tfcl_read_dictionary(r, &op->attrs);
   for (int k = 0; k < 2; k++) {
     tfcl_expect(r, k ? "do" : "cond");

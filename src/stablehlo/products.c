@@ -73,9 +73,10 @@ static void read_layout(tfcl_builder *b, const tfcl_hlo_use *u, const char *name
     int64_t role = layout[d], place = role >= 0 && role < rank - 2 ? role + !kernel : -1;
     if (role == (kernel ? TFCL_HLO_INPUT : TFCL_HLO_BATCH)) place = kernel ? rank - 2 : 0;
     if (role == (kernel ? TFCL_HLO_OUTPUT : TFCL_HLO_FEATURE)) place = rank - 1;
-    if (!tfcl_require(b, place >= 0 && !tfcl_has_bit(seen, (int)place),
-                      "its dimension numbers must name each axis once"))
+    if (place < 0 || place >= TFCL_MAX_RANK || tfcl_has_bit(seen, (int)place)) {
+      tfcl_fail(b, TFCL_INVALID_ARGUMENT, "its dimension numbers must name each axis once");
       return;
+    }
     seen |= 1U << place, places[d] = place;
   }
 }
