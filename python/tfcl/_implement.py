@@ -13,7 +13,7 @@ from tensorflow.python.eager import context
 from tensorflow.python.framework import op_def_registry
 
 from tfcl import _calls, _graph, _node, _plugin
-from tfcl._signature import taking_attributes
+from tfcl._signature import parse_types, taking_attributes
 
 _Tracer = ctypes.CFUNCTYPE(
     None,
@@ -152,7 +152,7 @@ def implement(
     limits the op's main type; `constants` names the inputs whose values decide shapes.
     """
     schema, wrapped = _schema_of(op_name), taking_attributes(fn)
-    allowed = _calls.DTYPES if types is None else list(map(tf.as_dtype, tf.nest.flatten(types)))
+    allowed = parse_types(types)
     names = [arg.name for arg in schema.input_arg]
     fixed = {constants} if isinstance(constants, str) else set(constants)
     for unknown in fixed - set(names):

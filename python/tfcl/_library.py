@@ -40,8 +40,8 @@ def _infer(node: _node.Node, inputs: Tensors) -> Sequence[Any]:
 
 
 def _plan(signature: Signature, inputs: Tensors, attributes: Attributes) -> Plan:
-    types = tuple(x.dtype.base_dtype for x in inputs), signature.output_types(inputs)
-    node = _node.Node(signature.name, *types, signature.attribute_text(attributes))
+    text = signature.attribute_text(attributes)
+    node = _node.Node(signature.name, *signature.types_for(inputs), text)
     return Plan(node, shapes=() if tf.executing_eagerly() else _infer(node, inputs))
 
 

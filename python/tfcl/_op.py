@@ -140,7 +140,7 @@ class Op:
 
     def _as_outputs(self, results: Any, inputs: Tensors) -> Tensors:
         listed = list(results) if isinstance(results, list | tuple) else [results]
-        types = self._signature.output_types(inputs)
+        _, types = self._signature.types_for(inputs)
         if len(listed) != len(types):
             raise ValueError(
                 f"the fallback of {self.name} gave {len(listed)} of {len(types)} outputs"

@@ -98,6 +98,13 @@ def parse_tensors(text: str) -> list[Declaration]:
     return found
 
 
+def parse_types(types: Any) -> tuple[Any, ...]:
+    allowed = DTYPES if types is None else tuple(map(tf.as_dtype, tf.nest.flatten(types)))
+    for dtype in set(allowed) - set(DTYPES):
+        raise TypeError(f"a kernel cannot have the type {dtype.name}")
+    return allowed
+
+
 def parse_attributes(text: str) -> list[Declaration]:
     found = _parse(text, "float rate = 0.5, bool exact, int[] sizes = [1, 2]")
     for d in found:
@@ -196,9 +203,13 @@ class Signature:
                 return f"{self.name}: {d.name} must be {listed}, not {x.dtype.name}"
         return None
 
-    def output_types(self, inputs: Sequence[Any]) -> tuple[Any, ...]:
-        bound = {d.type: x.dtype.base_dtype for d, x in zip(self.inputs, inputs, strict=True)}
-        return tuple(bound[d.type] if d.is_template else _TYPES[d.type] for d in self.outputs)
+    def types_for(self, inputs: Sequence[Any]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        """Those of the inputs, and those of the outputs."""
+        given = tuple(x.dtype.base_dtype for x in inputs)
+        bound = {d.type: dtype for d, dtype in zip(self.inputs, given, strict=True)}
+        return given, tuple(
+            bound[d.type] if d.is_template else _TYPES[d.type] for d in self.outputs
+        )
 
     def attribute_text(self, attributes: Attributes) -> str:
         return ", ".join(d.text(attributes[d.name]) for d in self.attributes)

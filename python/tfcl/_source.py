@@ -10,7 +10,6 @@ from typing import Any
 import tensorflow as tf
 
 from tfcl import _node
-from tfcl._calls import DTYPES
 from tfcl._gradients import Tensors
 from tfcl._op import Op, Plan
 from tfcl._signature import (
@@ -20,6 +19,7 @@ from tfcl._signature import (
     as_text,
     parse_attributes,
     parse_tensors,
+    parse_types,
     taking_attributes,
 )
 
@@ -27,11 +27,8 @@ Function = Callable[..., Any]
 
 
 def _signature(name: str, inputs: str, outputs: str, attrs: str, types: Any) -> Signature:
-    allowed = DTYPES if types is None else tuple(map(tf.as_dtype, tf.nest.flatten(types)))
-    for dtype in set(allowed) - set(DTYPES):
-        raise TypeError(f"a kernel cannot have the type {dtype.name}")
     tensors = parse_tensors(inputs), parse_tensors(outputs)
-    return Signature(name, *tensors, parse_attributes(attrs), allowed)
+    return Signature(name, *tensors, parse_attributes(attrs), parse_types(types))
 
 
 def _checked_source(body: str, header: str) -> tuple[str, str]:
@@ -43,9 +40,8 @@ def _checked_source(body: str, header: str) -> tuple[str, str]:
 
 
 def _node_for(signature: Signature, inputs: Tensors, attributes: str, **source: Any) -> _node.Node:
-    types = tuple(x.dtype.base_dtype for x in inputs), signature.output_types(inputs)
     declared = as_text(signature.inputs), as_text(signature.outputs)
-    return _node.Node(signature.name, *types, attributes, *declared, **source)
+    return _node.Node(signature.name, *signature.types_for(inputs), attributes, *declared, **source)
 
 
 def elementwise(

@@ -128,10 +128,9 @@ static tfcl_value lower(tfcl_builder *b, const tfcl_args *args) {
 const tfcl_op *tfcl_library_op_of(tfcl_arena *arena, const Tf__Node *node, tfcl_purpose purpose,
                                   const tfcl_loaded **library) {
   tfcl_op op = read_op(arena, node);
-  const Tf__Value *types = tfcl_node_attr(node, "Tin");
+  const Tf__Value__List *inputs = tfcl_list_attr(node, "Tin");
   tfcl_dtype dtype;
-  bool typed = types && types->list && types->list->n_types &&
-               tfcl_dtype_from(types->list->types[0], &dtype);
+  bool typed = inputs->n_types && tfcl_dtype_from(inputs->types[0], &dtype);
   if (!typed || has_source(&op) || has_module(node) || !has_known_format(node)) return NULL;
   return tfcl_find_library_op(op.name, dtype, purpose, library);
 }

@@ -68,12 +68,12 @@ tfcl_library_use tfcl_infer_library_op(tfcl_builder *b, const Tf__Node *node,
                                        const tfcl_tensor *inputs, int count) {
   const tfcl_op *on_device = tfcl_library_op_of(b->arena, node, TFCL_FOR_DEVICE, NULL);
   const tfcl_op *on_cpu = tfcl_library_op_of(b->arena, node, TFCL_FOR_CPU, NULL);
-  const Tf__Value *types = tfcl_node_attr(node, "Tout");
-  if ((!on_device && !on_cpu) || !types || !types->list) {
+  const Tf__Value__List *list = tfcl_list_attr(node, "Tout");
+  if ((!on_device && !on_cpu) || !list->n_types) {
     tfcl_adopt(b, tfcl_explain_refusal(b->arena, node));
     return (tfcl_library_use){0};
   }
-  int outputs = (int)types->list->n_types;
+  int outputs = (int)list->n_types;
   tfcl_dtype *dtypes = TFCL_NEW(b->arena, tfcl_dtype, outputs);
   tfcl_args args = {.inputs = count,
                     outputs,
@@ -83,7 +83,7 @@ tfcl_library_use tfcl_infer_library_op(tfcl_builder *b, const Tf__Node *node,
   for (int k = 0; k < count; k++)
     args.in[k] = tfcl_add_param(b, inputs[k].dtype, inputs[k].shape, false);
   for (int k = 0; k < outputs; k++)
-    tfcl_require(b, tfcl_dtype_from(types->list->types[k], &dtypes[k]),
+    tfcl_require(b, tfcl_dtype_from(list->types[k], &dtypes[k]),
                  "an output has a type that tfcl lacks");
   const tfcl_op *op = on_cpu ? on_cpu : on_device;
   tfcl_library_use u = tfcl_begin_use(b, op, node, &args);

@@ -62,6 +62,12 @@ const char *tfcl_string_attr(tfcl_arena *arena, const Tf__Node *node, const char
   return tfcl_format(arena, "%.*s", (int)value->string.len, (char *)value->string.data);
 }
 
+const Tf__Value__List *tfcl_list_attr(const Tf__Node *node, const char *name) {
+  static const Tf__Value__List empty = TF__VALUE__LIST__INIT;
+  const Tf__Value *value = tfcl_node_attr(node, name);
+  return value && value->list ? value->list : &empty;
+}
+
 bool tfcl_lists_type(const Tf__Value *list, int tf_type) {
   for (size_t i = 0; list && list->list && i < list->list->n_types; i++)
     if (list->list->types[i] == tf_type) return true;
@@ -148,8 +154,8 @@ static bool is_supported(const tfcl_op_def *def, const Tf__Op *schema, const Tf_
 static void add_ports(tfcl_arena *arena, const Tf__Node *node, const Tf__Op__Arg *arg, bool fixed,
                       tfcl_ports *ports) {
   if (arg->types_attr) {
-    const Tf__Value__List *list = tfcl_node_attr(node, arg->types_attr)->list;
-    for (size_t k = 0; list && k < list->n_types; k++)
+    const Tf__Value__List *list = tfcl_list_attr(node, arg->types_attr);
+    for (size_t k = 0; k < list->n_types; k++)
       TFCL_PUSH(arena, *ports,
                 (tfcl_port){list->types[k], fixed,
                             .on_device = !fixed && tfcl_equal(node->op, TFCL_CUSTOM_OP)});

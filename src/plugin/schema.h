@@ -26,6 +26,9 @@ void *tfcl_parse_buffer(tfcl_arena *arena, const ProtobufCMessageDescriptor *typ
 // The node's attribute, else the op's default for it, else null.
 const Tf__Value *tfcl_node_attr(const Tf__Node *node, const char *name);
 
+// Empty if the attribute is no list.
+const Tf__Value__List *tfcl_list_attr(const Tf__Node *node, const char *name);
+
 // Null if it is empty.
 const char *tfcl_string_attr(tfcl_arena *arena, const Tf__Node *node, const char *name);
 

@@ -63,12 +63,6 @@ void tfcl_read_op(const tfcl_step_reader *r, const Tf__Node *node, const tfcl_in
                             measures || tfcl_output_on_host(&ports->inputs, ports->outputs.at[k])});
 }
 
-static const Tf__Value__List *list_attr(const Tf__Node *node, const char *name) {
-  static const Tf__Value__List empty = TF__VALUE__LIST__INIT;
-  const Tf__Value *value = tfcl_node_attr(node, name);
-  return value && value->list ? value->list : &empty;
-}
-
 static bool is_connected(const tfcl_computation *c, tfcl_wire wire) {
   if (wire.step < -1 || wire.step >= c->steps.count || wire.output < 0) return false;
   return wire.output < (wire.step < 0 ? c->inputs.count : c->steps.at[wire.step].outputs.count);
@@ -90,9 +84,10 @@ static bool read_step(const tfcl_step_reader *r, const Tf__Node *node,
 }
 
 static bool read_results(const tfcl_step_reader *r, const Tf__Node *node) {
-  const Tf__Value__List *results = list_attr(node, "results");
-  size_t on_device = list_attr(node, "Tdevice_out")->n_types;
-  if (results->n_integers != 2 * (on_device + list_attr(node, "Thost_out")->n_types)) return false;
+  const Tf__Value__List *results = tfcl_list_attr(node, "results");
+  size_t on_device = tfcl_list_attr(node, "Tdevice_out")->n_types;
+  if (results->n_integers != 2 * (on_device + tfcl_list_attr(node, "Thost_out")->n_types))
+    return false;
   for (size_t i = 0; i < results->n_integers / 2; i++) {
     tfcl_wire wire = {(int)results->integers[2 * i], (int)results->integers[2 * i + 1]};
     if (!is_connected(r->computation, wire)) return false;
@@ -110,7 +105,8 @@ tfcl_status tfcl_read_cluster(const tfcl_step_reader *r, const Tf__Node *node) {
   while (c->inputs.count < tfcl_node_attr(node, "N")->integer)
     TFCL_PUSH(arena, c->inputs, TFCL_VARIABLE_INPUT);
   for (tfcl_input_kind kind = TFCL_DEVICE_INPUT; kind <= TFCL_FIXED_INPUT; kind++)
-    for (size_t k = list_attr(node, lists[kind])->n_types; k--;) TFCL_PUSH(arena, c->inputs, kind);
+    for (size_t k = tfcl_list_attr(node, lists[kind])->n_types; k--;)
+      TFCL_PUSH(arena, c->inputs, kind);
 
   ProtobufCBinaryData bytes = tfcl_node_attr(node, "computation")->string;
   const Tf__Graph *body = tfcl_parse(arena, &tf__graph__descriptor, bytes.data, bytes.len);

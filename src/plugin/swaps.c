@@ -7,10 +7,10 @@
 // has rewritten the call has also dropped `sizes`, which no fallback uses.
 static bool has_types(const Tf__Node *call, const char *attr, const tfcl_ports *ports,
                       const Tf__Value *more) {
-  const Tf__Value *types = tfcl_node_attr(call, attr);
-  int64_t count = types && types->list ? (int64_t)types->list->n_types : 0;
+  const Tf__Value__List *list = tfcl_list_attr(call, attr);
+  int64_t count = (int64_t)list->n_types;
   bool same = count >= ports->count && count - ports->count == (more ? more->integer : 0);
-  for (int k = 0; same && k < ports->count; k++) same = types->list->types[k] == ports->at[k].type;
+  for (int k = 0; same && k < ports->count; k++) same = list->types[k] == ports->at[k].type;
   return same;
 }
 
