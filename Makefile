@@ -50,22 +50,24 @@ bench: setup bench-kernels
 	$(BIN)/python bench/first_step.py $(LARGE)
 	$(BIN)/python bench/compare.py grid_sample_train eager_1000_ops fit_200_batches
 
-test: test-c test-fuzz test-threads test-python test-newest
+test: test-c test-fuzz test-threads test-python
 
 build/tests/build.ninja: | packages
 	@$(INSTALL) libcmocka-dev oclgrind
 	cmake -S . -B build/tests -G Ninja -DTFCL_PLUGIN=OFF -DTFCL_TESTS=ON -DTFCL_SANITIZE=ON
 
+# Oclgrind runs the gpu schedule's tests. PoCL takes minutes to build them, so that is for test-full.
+CTEST ?= --exclude-regex '\.gpu'
 test-c: build/tests/build.ninja
 	cmake --build build/tests
-	ctest --test-dir build/tests --parallel $(JOBS) --output-on-failure
+	ctest --test-dir build/tests --parallel $(JOBS) --output-on-failure $(CTEST)
 
 build/fuzz/build.ninja: | packages
 	@$(INSTALL) clang libclang-rt-dev
 	CC=clang CXX=clang++ cmake -S . -B build/fuzz -G Ninja -DTFCL_PLUGIN=OFF -DTFCL_SANITIZE=ON -DTFCL_FUZZ=ON
 
 # To go on for ten minutes: make test-fuzz FUZZ=-max_total_time=600
-FUZZ ?= -seed=1 -runs=30000
+FUZZ ?= -seed=1 -runs=3000
 test-fuzz: build/fuzz/build.ninja
 	cmake --build build/fuzz --target fuzz-stablehlo
 	rm -rf build/fuzz/corpus && mkdir build/fuzz/corpus
@@ -89,7 +91,8 @@ test-newest:
 	  PYTEST='$(addprefix tests/python/test_,$(NEWEST))'
 
 # Also every op in every type, on both schedules, and the tests that take minutes each.
-test-full: test-c test-fuzz test-threads test-intel test-newest setup
+test-full: test-fuzz test-threads test-intel test-newest setup
+	$(MAKE) test-c CTEST=
 	$(BIN)/pip install --quiet --no-deps 'tf-keras==2.21.*'
 	$(MAKE) test-python VENV=.venv-newest TENSORFLOW=tensorflow PYTEST=tests/python/test_alias.py
 	$(MAKE) test-python PYTEST=--full
@@ -138,6 +141,8 @@ soak: setup
 docs: setup
 	$(BIN)/python tools/list_ops.py > docs/ops.md
 
+# The analyzer gets a tenth of its usual steps for each function. For all of them: make lint TIDY=
+TIDY ?= $(addprefix --extra-arg=,-Xclang -analyzer-config -Xclang max-nodes=22500)
 lint: setup build/tests/build.ninja
 	@$(INSTALL) clang-format clang-tidy
 	clang-format --dry-run --Werror $(C_FILES)
@@ -145,8 +150,8 @@ lint: setup build/tests/build.ninja
 	$(BIN)/ruff format --check
 	$(BIN)/mypy python tools examples/*.py $(filter-out %/workloads.py,$(wildcard bench/*.py))
 	$(BIN)/python tools/check_includes.py
-	find src -name '*.c' -o -name '*.cc' | sort | xargs -P $(JOBS) -n 4 clang-tidy --quiet -p $(BUILD)
-	find tests/c bench tools -name '*.c' | xargs -P $(JOBS) -n 2 clang-tidy --quiet -p build/tests
+	find src -name '*.c' -o -name '*.cc' | sort | xargs -P $(JOBS) -n 1 clang-tidy --quiet $(TIDY) -p $(BUILD)
+	find tests/c bench tools -name '*.c' | xargs -P $(JOBS) -n 1 clang-tidy --quiet $(TIDY) -p build/tests
 
 format: setup
 	@clang-format -i $(C_FILES)

@@ -44,5 +44,5 @@ foreach(module IN LISTS modules)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "TFCL_CACHE_SIZE=0;${sanitizer_options}")
 endforeach()
 
-add_test(NAME tfcl-bench COMMAND tfcl-bench --seconds 0.01 "product-nt 33 70 20" "conv 1 9 3 8 3 2")
+add_test(NAME tfcl-bench COMMAND tfcl-bench --alone --seconds 0.01 "product-nt 33 70 20" "conv 1 9 3 8 3 2")
 set_tests_properties(tfcl-bench PROPERTIES ENVIRONMENT "TFCL_CACHE_SIZE=0;${sanitizer_options}")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import tensorflow as tf
-from support import TWO_DEVICES, in_full, run_python
+from support import TWO_DEVICES, run_python
 
 PRELUDE = """
 import numpy as np, tensorflow as tf, tfcl
@@ -153,8 +153,9 @@ def test_real_gpus_have_the_name_and_discrete_ones_come_first(settings, expected
     assert run_python(program, OCL_ICD_VENDORS=str(driver), **settings) == (expected, [])
 
 
-@pytest.mark.parametrize("library", ["keras", *in_full("tf_keras")])
-@pytest.mark.parametrize("masked", [True, *in_full(False)])
+@pytest.mark.full
+@pytest.mark.parametrize("library", ["keras", "tf_keras"])
+@pytest.mark.parametrize("masked", [True, False])
 def test_default_models_train_with_nothing_of_cuda(library, masked):
     if not importlib.util.find_spec(library):
         pytest.skip(f"{library} is not installed")

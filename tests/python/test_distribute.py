@@ -5,6 +5,7 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 from support import TWO_DEVICES, run_python
 
 # Prints the weights after some steps at a batch of 32, and the devices that launched products.
@@ -67,6 +68,7 @@ train(tf.distribute.MirroredStrategy(["/gpu:0", "/gpu:1"], tf.distribute.NcclAll
         np.testing.assert_allclose(weights, expected, atol=1e-5)
 
 
+@pytest.mark.full
 def test_two_workers_give_the_weights_of_one_with_the_doubled_batch():
     with (
         socket.create_server(("127.0.0.1", 0)) as first,

@@ -38,6 +38,7 @@ def library(path):
     return tfcl.load_library(path)
 
 
+@pytest.mark.full
 def test_the_example_builds_outside_the_repository_and_passes_its_tests(tmp_path):
     project = shutil.copytree(ROOT / "examples" / "custom_div", tmp_path / "project")
     done = subprocess.run(

@@ -117,9 +117,11 @@ def with_gradients(block, weights):
 @pytest.mark.parametrize(
     ("eager", "training"),
     [
-        (True, False),
         (False, False),
-        *(pytest.param(e, True, marks=pytest.mark.full) for e in (0, 1)),
+        *(
+            pytest.param(*p, marks=pytest.mark.full)
+            for p in [(True, False), (False, True), (True, True)]
+        ),
     ],
 )
 def test_the_last_150_of_200_lengths_compile_nothing(eager, training):

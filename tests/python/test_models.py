@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 import tfcl
 from keras import layers
-from support import CPU, assert_same, integers, normal, on_both, relative_error, run_python
+from support import CPU, assert_same, in_full, integers, normal, on_both, relative_error, run_python
 
 
 def batches(x, y, size):
@@ -38,7 +38,7 @@ RECURRENT = {
 }
 
 
-@pytest.mark.parametrize("name", RECURRENT)
+@pytest.mark.parametrize("name", ["lstm", *in_full("gru", "bidirectional")])
 def test_a_masked_recurrent_layer_copies_no_more_for_a_longer_sequence(name):
     data = [batches(padded_tokens(96, length), normal(96, 8), 80) for length in (5, 15)]
 

@@ -1,6 +1,6 @@
 """Every op of the table against TensorFlow's CPU kernels, eagerly and inside a cluster.
 
-Each op runs in its most usual type, and eagerly only on its first and last case. --full runs all.
+Each op runs in its most usual type, and eagerly only on its first case. --full runs all.
 """
 
 import numpy as np
@@ -49,7 +49,7 @@ def test_alone(op, request, subtests):
     for dtype in chosen_types(op, request):
         cases = list(enumerate(sweep.cases_in(op, dtype)))
         if not request.config.getoption("full"):
-            del cases[1:-1]
+            del cases[1:]
         for number, arguments in cases:
             with subtests.test(dtype=dtype, case=number):
                 before = tfcl.stats()["launches"]

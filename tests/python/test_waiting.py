@@ -112,6 +112,7 @@ def test_ctrl_c_stops_an_eager_ops_build(start, tmp_path):
         os.kill(builder, signal.SIGKILL)
 
 
+@pytest.mark.full
 def test_a_programs_own_handler_lets_the_step_finish(start):
     child = start("""
         signal.signal(signal.SIGINT, lambda *_: print("asked to stop"))
