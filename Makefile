@@ -49,6 +49,7 @@ bench: setup bench-kernels
 	$(BIN)/python bench/compare.py --turns 4 $(LARGE)
 	$(BIN)/python bench/first_step.py $(LARGE)
 	$(BIN)/python bench/compare.py grid_sample_train eager_1000_ops fit_200_batches
+	$(BIN)/python bench/stablehlo.py
 
 test: test-c test-fuzz test-threads test-python
 
