@@ -1,7 +1,9 @@
 // ceilings.c: a kernel that only multiplies and adds in registers, and one that only copies.
+#include <math.h>
+
 #include "kernels.h"
 
-enum { CHAINS = 12, TURNS = 4096, CACHED_BYTES = 8 << 20, UNCACHED_BYTES = 512 << 20 };
+enum { ROUNDS = 3, CHAINS = 12, TURNS = 4096, CACHED_BYTES = 8 << 20, UNCACHED_BYTES = 512 << 20 };
 
 static const char source[] =
     "typedef struct { ulong offset[1]; } args;\n"
@@ -35,8 +37,8 @@ static tfcl_status launch(void *context) {
   return tfcl_enqueue(p->device, p->kernel, &p->launch, &p->buffer);
 }
 
-// How many work-items of the kernel finish in a second.
-static tfcl_status rate_of(probe *p, const char *name, int64_t items, double *rate) {
+// Keeps the most work-items of the kernel that have finished in a second.
+static tfcl_status raise_rate(probe *p, const char *name, int64_t items, double *rate) {
   int64_t group = p->device->is_gpu ? p->device->target.group_size : 1;
   p->launch =
       (tfcl_launch){name, {{items, 1, 1}, {group, 1, 1}}, .effort = INT32_MAX, .operands.count = 1};
@@ -44,7 +46,7 @@ static tfcl_status rate_of(probe *p, const char *name, int64_t items, double *ra
   TFCL_PASS(tfcl_make_kernel(p->program, name, &p->kernel));
   tfcl_status status = tfcl_time_work(p->device, launch, p, p->budget, &seconds);
   tfcl_release_kernel(p->device, p->kernel);
-  *rate = (double)items / seconds;
+  *rate = fmax(*rate, (double)items / seconds);
   return status;
 }
 
@@ -63,9 +65,13 @@ tfcl_status measure_ceilings(tfcl_arena *arena, tfcl_device *device, double budg
   TFCL_TRY(tfcl_alloc(device, bytes, &p.buffer));
   TFCL_TRY(tfcl_fill(p.buffer, &(float){0.5F}, sizeof(float), bytes));
   TFCL_TRY(tfcl_build_program(device, text, &p.program));
-  TFCL_TRY(rate_of(&p, "arithmetic", items, &found->operations));
-  TFCL_TRY(rate_of(&p, "copy", tfcl_least(bytes, CACHED_BYTES) / item_bytes, &found->cached_bytes));
-  TFCL_TRY(rate_of(&p, "copy", bytes / item_bytes, &found->bytes));
+  *found = (ceilings){0};
+  for (int round = 0; round < ROUNDS; round++) {  // A shared machine has slow spells.
+    TFCL_TRY(raise_rate(&p, "arithmetic", items, &found->operations));
+    TFCL_TRY(
+        raise_rate(&p, "copy", tfcl_least(bytes, CACHED_BYTES) / item_bytes, &found->cached_bytes));
+    TFCL_TRY(raise_rate(&p, "copy", bytes / item_bytes, &found->bytes));
+  }
   found->operations *= (double)(2L * CHAINS * TURNS * width);
   found->cached_bytes *= (double)item_bytes;
   found->bytes *= (double)item_bytes;

@@ -20,7 +20,12 @@ void tfcl_open_runs(tfcl_emitter *e, tfcl_range range) {
   tfcl_binding bindings[] = {{"R", range.name}, {"EXTENT", tfcl_extent_text(e, inner)}, {0}};
   const char *loop = "for (int $R_run = $R_from / $EXTENT; $R_run * $EXTENT < $R_to; $R_run++)";
   const char *bounds = "const int $R_low = $R_from - $R_base, $R_high = $R_to - $R_base;";
-  if (has_whole_runs(e->body, range))
+  if (range.strip) {
+    tfcl_line(e, "for (int strip = 0; strip < %s; strip += %d)", tfcl_extent_text(e, inner),
+              range.strip);
+    bounds = tfcl_format(e->arena, "const int $R_low = strip, $R_high = min(strip + %d, $EXTENT);",
+                         range.strip);
+  } else if (has_whole_runs(e->body, range))
     bounds = "const int $R_low = 0, $R_high = $EXTENT;";
   else if (outer)
     bounds =

@@ -10,6 +10,7 @@ typedef struct {
   tfcl_role role;
   const char *name;  // The range is from `<name>_from` to `<name>_to`, which the caller declares.
   int64_t granule;   // Both are multiples of this, or the end of the loops. 0: the range is whole.
+  int strip;         // If set, the range has whole runs, and visits this much of each in turn.
 } tfcl_range;
 
 // Makes the kernel one of `count` tasks, each a work-group of one item.

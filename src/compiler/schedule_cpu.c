@@ -7,6 +7,7 @@ enum {
   TASKS_PER_UNIT = 8,
   MIN_TASK_POINTS = 8192,  // Less work than this costs more to hand out than to do.
   CACHE_LINE_FLOATS = 16,
+  STRIP = 32,
 };
 
 static void visit_point(tfcl_emitter *e, const void *pass) {
@@ -58,6 +59,25 @@ static void visit_result(tfcl_emitter *e, const void *unused) {
   tfcl_store_results(e);
 }
 
+// A transpose takes one element from each cache line that it reads. If it goes down a narrow strip
+// of its result, it comes back for the others while they are still near.
+static bool wants_strips(const tfcl_emitter *e) {
+  const tfcl_body *body = e->body;
+  int inner = tfcl_innermost(body, TFCL_KEPT), outer = inner - 1;
+  while (outer >= 0 && body->loops[outer].role != TFCL_KEPT) outer--;
+  int64_t run = body->loops[inner].extent;
+  if (!body->literal || body->fold || outer < 0 || run <= 2L * STRIP ||
+      tfcl_role_extent(body, TFCL_KEPT) / run / CACHE_LINE_FLOATS < e->target->units)
+    return false;
+  for (int i = 0; i < body->instrs.count; i++) {
+    const tfcl_instr *load = &body->instrs.at[i];
+    if (load->live && load->action == TFCL_DO_LOAD && tfcl_stride(body, load->in[0], outer) == 1 &&
+        tfcl_stride(body, load->in[0], inner) >= CACHE_LINE_FLOATS)
+      return true;
+  }
+  return false;
+}
+
 void tfcl_schedule_cpu(tfcl_emitter *e) {
   const tfcl_body *body = e->body;
   int64_t results = tfcl_role_extent(body, TFCL_KEPT), chunks = tfcl_role_extent(body, TFCL_CHUNK);
@@ -67,6 +87,10 @@ void tfcl_schedule_cpu(tfcl_emitter *e) {
                              results * chunks / TASKS_PER_UNIT / e->target->units);
   int64_t share =
       tfcl_range_length(body, TFCL_KEPT, tfcl_least(wanted, results), rows ? 1 : CACHE_LINE_FLOATS);
+  int strip = wants_strips(e) ? STRIP : 0;
+  if (strip)
+    share = tfcl_round_up(share,
+                          CACHE_LINE_FLOATS * body->loops[tfcl_innermost(body, TFCL_KEPT)].extent);
   int64_t shares = tfcl_ceil_div(results, share);
   tfcl_declare_tasks(e, chunks * shares);
 
@@ -78,6 +102,6 @@ void tfcl_schedule_cpu(tfcl_emitter *e) {
                          {"SHARES", tfcl_size_text(e, shares)}, {"SHARE", tfcl_size_text(e, share)},
                          {"RESULTS", tfcl_size_text(e, results)}));
   if (body->fold) tfcl_declare_chunk(e, "chunk");
-  tfcl_sweep(e, (tfcl_range){TFCL_KEPT, "kept", share}, rows ? 1 : width_along(e, TFCL_KEPT),
+  tfcl_sweep(e, (tfcl_range){TFCL_KEPT, "kept", share, strip}, rows ? 1 : width_along(e, TFCL_KEPT),
              visit_result, NULL);
 }

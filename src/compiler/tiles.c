@@ -7,6 +7,13 @@
 // What an element of a tile costs to make, to store and to read again, in multiplications.
 enum { CPU_TILE_COST = 16, GPU_TILE_COST = 80 };
 
+// An image's tiles are strewn over more memory than a filter's, and many outgrow a processor's
+// cache.
+static double image_tile_cost(const tfcl_target *target, double elements) {
+  if (target->schedule != TFCL_SCHEDULE_CPU) return GPU_TILE_COST;
+  return CPU_TILE_COST * (4 * elements > (16 << 20) ? 2.5 : 1.5);
+}
+
 typedef struct {
   bool of_filter;    // The product is the gradient for the filter.
   tfcl_value image;  // Without its padding.
@@ -73,8 +80,9 @@ static int64_t choose_points(const convolution *c, const tfcl_target *target) {
     double tiles = (double)tiled.dims[1], area = (double)tiled.dims[0];
     double largest = area * (tiles * (in > out ? in : out) + in * out);
     // The filter's tiles are used too seldom to stay in a cache, and four launches are not free.
-    double cost =
-        area * (tiles * in * out + traffic * (tiles * (in + out) + 3 * in * out)) + 1e5 * traffic;
+    double cost = area * in * out * (tiles + 3 * traffic) + 1e5 * traffic;
+    double of_images = area * tiles * (in + out);
+    cost += of_images * image_tile_cost(target, of_images);
     if (cost < least && 4 * largest <= (double)tfcl_least(target->max_allocation / 2, 1 << 30))
       least = cost, best = points;
   }

@@ -94,6 +94,14 @@ static void views_are_index_arithmetic(void **state) {
   check(t);
 }
 
+static void wide_transposes_are_right_at_the_edges_of_strips(void **state) {
+  test *t = *state;
+  t->device->target.units = 2;
+  want(t, tfcl_move_axis(t->b, F32(t, 96, 32), 0, 1));
+  want(t, tfcl_add(t->b, tfcl_move_axis(t->b, F32(t, 3, 101, 37), 1, 2), F32(t, 37, 101)));
+  check(t);
+}
+
 static void indices_out_of_range_touch_no_other_memory(void **state) {
   test *t = *state;
   tfcl_value table = F32(t, 7, 19), wild = input(t, TFCL_I64, TFCL_SHAPE(21), -3, 22);
@@ -206,6 +214,7 @@ int main(void) {
       BOTH(a_slice_starts_where_the_data_says_and_stays_inside),
       ARGUMENTS(scatters_in_place_leave_other_readers_the_old_values),
       BOTH(views_are_index_arithmetic),
+      LITERAL(wide_transposes_are_right_at_the_edges_of_strips),
       BOTH(indices_out_of_range_touch_no_other_memory),
       ARGUMENTS(empty_tensors_need_no_kernel_of_their_own),
       BOTH(updates_see_the_old_values),
