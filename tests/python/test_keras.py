@@ -1,5 +1,7 @@
 """Unchanged Keras programs, against the same programs on the CPU."""
 
+import gc
+
 import keras
 import numpy as np
 import pytest
@@ -119,3 +121,21 @@ def test_a_long_run_stays_with_the_cpu():
         return model.fit(x, y, batch_size=8, epochs=63, shuffle=False, verbose=0).history["loss"]
 
     assert relative_error(*on_both(dense, train)) < 1e-4
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_a_deleted_model_gives_its_device_memory_back(sparse):
+    def in_use_after_a_model():
+        first = layers.Embedding(2000, 8) if sparse else layers.Dense(2000)
+        model = keras.Sequential([first, layers.Flatten(), layers.Dense(1)])
+        model.compile("sgd", "mse")
+        model.fit(integers(0, 9, 4, 8), normal(4, 1), verbose=0)
+        during = tf.config.experimental.get_memory_info(DEVICE)["current"]
+        del model, first
+        keras.backend.clear_session()
+        gc.collect()
+        after = tf.config.experimental.get_memory_info(DEVICE)["current"]
+        assert during - after >= 2000 * 8 * 4
+        return after
+
+    assert in_use_after_a_model() >= in_use_after_a_model()
