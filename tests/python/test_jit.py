@@ -130,5 +130,7 @@ def test_every_patch_has_its_target():
         item for m in (_alias, _jit, _memory, _visible) for item in m.WRAPPERS.items()
     ):
         if importlib.util.find_spec(name.partition(".")[0]):
-            for path in paths.keys() - {"Trainer._resolve_auto_jit_compile"}:
-                assert functools.reduce(getattr, path.split("."), importlib.import_module(name))
+            module = importlib.import_module(name)
+            other_keras = "Trainer." if hasattr(module, "BaseTrainer") else "BaseTrainer."
+            for path in (p for p in paths if not p.startswith(other_keras)):
+                assert functools.reduce(getattr, path.split("."), module)
