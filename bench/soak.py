@@ -1,6 +1,7 @@
 """Shows whether memory stays flat: over many training steps, and over many short-lived models.
 
-It prints resident and device memory in MiB, at five even points after a warm-up.
+It prints resident and device memory in MiB, at five even points after a warm-up. Resident pages
+of files are left out, since the system drops them when it likes.
 """
 
 import gc
@@ -24,8 +25,8 @@ def watch(name: str, work: Callable[[], object], times: int) -> None:
         for _ in range(times // POINTS):
             work()
         gc.collect()
-        pages = int(Path("/proc/self/statm").read_text().split()[1])
-        resident.append(pages * os.sysconf("SC_PAGE_SIZE") / 2**20)
+        _, pages, of_files, *_ = map(int, Path("/proc/self/statm").read_text().split())
+        resident.append((pages - of_files) * os.sysconf("SC_PAGE_SIZE") / 2**20)
         if tf.config.list_physical_devices("OCL"):
             device.append(tf.config.experimental.get_memory_info("OCL:0")["current"] / 2**20)
     for kind, sizes in ("resident", resident), ("device", device):
