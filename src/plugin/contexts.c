@@ -79,7 +79,7 @@ static int around_cond(contexts *c, int first, int second) {
   const tfcl_vertex *predicate = (const tfcl_vertex *)left.subject;  // NOLINT(*-int-to-ptr)
   bool opposite = left.subject == right.subject && left.output == right.output && left.which >= 0 &&
                   right.which >= 0 && left.which + right.which == 1;
-  for (int r = 0; opposite && r < predicate->readers.count; r++)
+  for (int r = 0; opposite && predicate && r < predicate->readers.count; r++)
     opposite = !tfcl_op_is(predicate->readers.at[r], "_SwitchN");  // It has more than two arms.
   return opposite ? intern(c, shared) : -1;
 }
