@@ -106,6 +106,7 @@ static tfcl_status read_answer(tfcl_arena *scratch, void *context) {
     case TFCL_ACCEPTED: s->accepted = true; return TFCL_OK;
     case TFCL_BINARY: return finish_job(b, (tfcl_blob){answer.bytes, answer.length});
     case TFCL_FAILED:
+      if (!s->repeated) break;
       return tfcl_error(b->jobs[s->job].custom ? TFCL_INVALID_ARGUMENT : TFCL_INTERNAL, "%s",
                         answer.bytes);
     default: hang_up(s);
@@ -116,7 +117,7 @@ static tfcl_status read_answer(tfcl_arena *scratch, void *context) {
     return tfcl_error(TFCL_INTERNAL,
                       "the compiler of %s crashed or was killed (TFCL_DEBUG=3 shows its source)",
                       b->device->name);
-  // A driver may crash only because another process was writing this program to its cache.
+  // A driver may crash or fail only because another process was writing this program to its cache.
   s->accepted = false, s->repeated = true;
   return send_job(b);
 }

@@ -40,11 +40,12 @@ static tfcl_status take_kernels(const request *r, tfcl_program program, const ch
 
 static tfcl_stored from_twin(tfcl_arena *arena, const request *r) {
   tfcl_program program = tfcl_program_of(r->current->twin);
+  if (!program) return (tfcl_stored){0};
   tfcl_text names = {.arena = arena};
   for (int i = 0; i < r->count; i++)
     if (r->needs[i].twin && tfcl_program_of(r->needs[i].twin) == program)
       tfcl_print(&names, "%s ", r->needs[i].source.name);
-  return (tfcl_stored){names.data, tfcl_binary_of(arena, program)};
+  return (tfcl_stored){tfcl_string(&names), tfcl_binary_of(arena, program)};
 }
 
 static tfcl_status load_current(tfcl_arena *scratch, void *context) {
@@ -54,6 +55,7 @@ static tfcl_status load_current(tfcl_arena *scratch, void *context) {
     found = from_twin(scratch, r);
   else if (!tfcl_store_find(scratch, &r->device->compiler, r->current->source.name, &found))
     return TFCL_OK;
+  if (!found.binary.length) return TFCL_OK;  // The driver would not say.
   tfcl_program program;
   TFCL_PASS(tfcl_load_program(r->device, found.binary, &program));
   return take_kernels(r, program, found.names, &r->supply->loaded);

@@ -3,6 +3,7 @@
 //   SHIM_DEVICES=N  lists the first device N times
 //   SHIM_LIMITS=1   makes it a small GPU, and holds kernels to that
 //   SHIM_FAIL=N     is shim_fail(N, false) from the start
+//   SHIM_RACE=1     fails each builder's first program, as a race for the driver's cache may
 //   SHIM_CRASH=1    crashes when the platforms are listed
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
@@ -74,7 +75,6 @@ PASS(clSetUserEventStatus, (cl_event e, cl_int status), e, status)
 PASS(clSetKernelArg, (cl_kernel k, cl_uint i, size_t size, const void *value), k, i, size, value)
 PASS(clSetEventCallback, (cl_event e, cl_int when, void (*f)(cl_event, cl_int, void *), void *data), e, when, f, data)
 PASS(clSetMemObjectDestructorCallback, (cl_mem m, void (*f)(cl_mem, void *), void *data), m, f, data)
-PASS(clBuildProgram, (cl_program p, cl_uint n, const cl_device_id *d, const char *options, void (*f)(cl_program, void *), void *data), p, n, d, options, f, data)
 PASS(clEnqueueMarkerWithWaitList, (cl_command_queue q, AFTER), q, count, after, event)
 PASS(clEnqueueReadBuffer, (cl_command_queue q, cl_mem m, cl_bool block, size_t at, size_t size, void *to, AFTER), q, m, block, at, size, to, count, after, event)
 PASS(clEnqueueWriteBuffer, (cl_command_queue q, cl_mem m, cl_bool block, size_t at, size_t size, const void *from, AFTER), q, m, block, at, size, from, count, after, event)
@@ -129,6 +129,16 @@ cl_program clCreateProgramWithSource(cl_context c, cl_uint count, const char **p
                                            code);
   *code = CL_OUT_OF_RESOURCES;
   return NULL;
+}
+
+cl_int clBuildProgram(cl_program p, cl_uint count, const cl_device_id *ids, const char *options,
+                      void (*notify)(cl_program, void *), void *data) {
+  static atomic_bool has_built;
+  if (setting("SHIM_RACE") && strstr(program_invocation_name, "tfcl-build") &&
+      !atomic_exchange(&has_built, true))
+    return CL_BUILD_PROGRAM_FAILURE;
+  return fails(__func__) ? CL_OUT_OF_RESOURCES
+                         : REAL(clBuildProgram)(p, count, ids, options, notify, data);
 }
 
 cl_int clEnqueueNDRangeKernel(cl_command_queue q, cl_kernel k, cl_uint rank, const size_t *offset,
