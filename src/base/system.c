@@ -134,6 +134,16 @@ int tfcl_core_count(void) {
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 0;
 }
 
+// A new thread inherits its maker's policy. One that the user has chosen is left alone.
+tfcl_status tfcl_start_threads_patient(tfcl_status (*work)(void)) {
+  const struct sched_param plain = {0};
+  bool changed =
+      sched_getscheduler(0) == SCHED_OTHER && sched_setscheduler(0, SCHED_BATCH, &plain) == 0;
+  tfcl_status status = work();
+  if (changed) sched_setscheduler(0, SCHED_OTHER, &plain);
+  return status;
+}
+
 static int forks;
 static void count_fork(void) { forks++; }
 static void watch_forks(void) { pthread_atfork(NULL, NULL, count_fork); }

@@ -80,6 +80,10 @@ void *tfcl_alloc_huge_pages(size_t bytes);
 // The cores that this process may use, or 0 if that is not known.
 int tfcl_core_count(void);
 
+// Runs `work`. Any thread that it starts has its full share of the cores, but on waking does not
+// push a running thread off one.
+tfcl_status tfcl_start_threads_patient(tfcl_status (*work)(void));
+
 // Changes in the child at each fork, once it has been called.
 int tfcl_fork_generation(void);
 

@@ -93,5 +93,5 @@ tfcl_status tfcl_enqueue(tfcl_device *device, tfcl_kernel kernel, const tfcl_lau
                          void *const *operands);
 
 // Starts what has been queued, unless that is too little to wake a processor for, and waits if the
-// host is too far ahead of the device.
-tfcl_status tfcl_flush(tfcl_device *device);
+// host is too far ahead of the device. It ends a piece of work that had that many launches.
+tfcl_status tfcl_flush(tfcl_device *device, int launches);

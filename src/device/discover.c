@@ -158,10 +158,13 @@ static tfcl_status choose_devices(void) {
   return TFCL_OK;
 }
 
+// PoCL starts its workers here. They should not hold up the thread that is still queueing for them.
+static tfcl_status start_drivers(void) { return tfcl_start_threads_patient(find_all); }
+
 static void discover(void) {
   // A driver's LLVM puts its own handlers over the host's for signals that are none of its
   // business.
-  tfcl_status status = tfcl_keep_signal_handlers(find_all);
+  tfcl_status status = tfcl_keep_signal_handlers(start_drivers);
   if (status == TFCL_OK) {
     found.failure = choose_devices();
     return;

@@ -24,6 +24,7 @@ struct tfcl_driver {
   _Atomic(cl_command_queue) queue;
   int fork_generation;  // Drivers do not survive a fork.
   bool is_processor;
+  atomic_bool has_tried_pages, uses_pages;  // Whether it works in the host's pages, with no copy.
   _Atomic int64_t allocated;
   _Atomic cl_int lost;  // The error after which no value on the device can be trusted, or 0.
 
@@ -35,7 +36,7 @@ struct tfcl_driver {
   cl_event gate;                 // If not null, queued commands wait for it,
   int64_t gathered;              // and this is their effort.
   cl_command_queue other_queue;  // It changes places with `queue` for a recording.
-  bool recording;
+  atomic_bool recording;
   tfcl_record record;
 };
 
@@ -47,6 +48,7 @@ typedef struct {
   tfcl_device *device;
   cl_mem buffer;
   size_t offset;
+  char *on_host;  // If not null, the same bytes, which the host may touch while no command does.
 } tfcl_location;
 
 // Fails unless all `bytes` from the address lie in one allocation.

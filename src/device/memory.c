@@ -14,6 +14,7 @@ typedef struct {
   int64_t bytes;
   tfcl_device *device;
   cl_mem buffer;  // Null while it is only promised.
+  char *pages;    // The host's memory that the driver was given for it, or null.
 } region;
 
 static struct {
@@ -60,15 +61,39 @@ static void CL_CALLBACK free_pages(cl_mem buffer, void *pages) {
 }
 
 // A processor's large buffers get huge pages, which kernels that stride through memory gain from.
-static tfcl_status create_buffer(const struct tfcl_driver *driver, int64_t bytes, cl_mem *buffer) {
+static tfcl_status create_buffer(region *r) {
+  const struct tfcl_driver *driver = r->device->driver;
   void *pages =
-      driver->is_processor && bytes >= TFCL_HUGE_PAGE ? tfcl_alloc_huge_pages(bytes) : NULL;
+      driver->is_processor && r->bytes >= TFCL_HUGE_PAGE ? tfcl_alloc_huge_pages(r->bytes) : NULL;
+  cl_mem_flags flags = CL_MEM_READ_WRITE | (pages ? CL_MEM_USE_HOST_PTR : 0);
   cl_int code;
-  *buffer = tfcl_cl.clCreateBuffer(
-      driver->context, CL_MEM_READ_WRITE | (pages ? CL_MEM_USE_HOST_PTR : 0), bytes, pages, &code);
-  if (*buffer && pages) code = tfcl_cl.clSetMemObjectDestructorCallback(*buffer, free_pages, pages);
-  if (code != CL_SUCCESS) free(pages);
+  r->buffer = tfcl_cl.clCreateBuffer(driver->context, flags, r->bytes, pages, &code);
+  if (r->buffer && pages)
+    code = tfcl_cl.clSetMemObjectDestructorCallback(r->buffer, free_pages, pages);
+  if (code == CL_SUCCESS)
+    r->pages = pages;
+  else
+    free(pages);
   return tfcl_cl_status(code, "allocating memory");
+}
+
+// A driver may keep a copy of the pages that it is given. It does not if it sees what the host
+// writes there, and the host sees what it writes.
+static tfcl_status try_pages(region r) {
+  TFCL_PASS(tfcl_fill(r.start, "", 1, 2));
+  TFCL_PASS(tfcl_finish(r.device));
+  r.pages[0] = 1, r.pages[1] = 0;
+  TFCL_PASS(tfcl_copy(r.start + 1, r.start, 1));
+  TFCL_PASS(tfcl_finish(r.device));
+  r.device->driver->uses_pages = r.pages[1];
+  return TFCL_OK;
+}
+
+static tfcl_status use_first(region r) {
+  // Some drivers find out only at a buffer's first use that they have no room for it.
+  if (!r.device->driver->is_processor) return tfcl_fill(r.start, "", 1, 1);
+  bool tries = r.pages && !atomic_exchange(&r.device->driver->has_tried_pages, true);
+  return tries ? try_pages(r) : TFCL_OK;
 }
 
 tfcl_status tfcl_alloc(tfcl_device *device, int64_t bytes, void **address) {
@@ -82,12 +107,11 @@ tfcl_status tfcl_alloc(tfcl_device *device, int64_t bytes, void **address) {
                         "cannot allocate %" PRId64 " bytes on %s: %" PRId64 " are free, and one "
                         "allocation may take %" PRId64,
                         bytes, device->name, available, device->target.max_allocation));
-  TFCL_TRY(create_buffer(device->driver, r.bytes, &r.buffer));
+  TFCL_TRY(create_buffer(&r));
   r.start = tfcl_reserve_addresses(r.bytes + GAP);
   if (!r.start || !remember(r)) TFCL_TRY(tfcl_out_of_memory());
   *address = r.start;
-  // Some drivers find out only at a buffer's first use that they have no room for it.
-  if (!device->driver->is_processor && (status = tfcl_fill(r.start, "", 1, 1)) != TFCL_OK) {
+  if ((status = use_first(r)) != TFCL_OK) {
     tfcl_free(r.start);
     *address = NULL;
     return status;
@@ -108,9 +132,9 @@ void *tfcl_promise(tfcl_device *device, int64_t bytes) {
 static tfcl_status keep_promise(region *r) {
   TFCL_PASS(tfcl_open_device(r->device));
   pthread_rwlock_wrlock(&regions.lock);
-  cl_mem *buffer = &regions.at[count_up_to(r->start) - 1].buffer;
-  tfcl_status status = *buffer ? TFCL_OK : create_buffer(r->device->driver, r->bytes, buffer);
-  r->buffer = *buffer;
+  region *kept = &regions.at[count_up_to(r->start) - 1];
+  tfcl_status status = kept->buffer ? TFCL_OK : create_buffer(kept);
+  *r = *kept;
   pthread_rwlock_unlock(&regions.lock);
   return status;
 }
@@ -140,5 +164,8 @@ tfcl_status tfcl_locate(const void *address, int64_t bytes, tfcl_location *locat
                       address);
   if (!r.buffer) TFCL_PASS(keep_promise(&r));
   location->buffer = r.buffer;
+  // A profile shows copies, so while one is recorded they are commands.
+  if (r.pages && r.device->driver->uses_pages && !r.device->driver->recording)
+    location->on_host = r.pages + location->offset;
   return tfcl_check_device(r.device);
 }

@@ -2,7 +2,7 @@
 //
 // Waking a processor's worker threads costs the host more than a small kernel does. So small
 // commands gather behind a gate, an event that is set once they are worth a waking or anything
-// waits.
+// waits. For the same reason the host does a copy itself, if it can reach the memory.
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,6 +19,7 @@ enum {
   // Efforts: roughly nanoseconds on one core.
   COMMAND_EFFORT = 3000,
   WORTH_A_WAKING = 200000,
+  WORTH_A_HEAD_START = 30000,
   BYTES_PER_EFFORT = 8,
 };
 
@@ -116,15 +117,27 @@ static tfcl_status flush(tfcl_device *device, int64_t commands) {
   return tfcl_cl_status(lose_on_error(driver, code), "running queued work");
 }
 
-tfcl_status tfcl_flush(tfcl_device *device) {
+static bool is_idle(const tfcl_device *device) {
+  return device->driver->ended == device->driver->begun;
+}
+
+// After many launches at once, the host has work of its own to do meanwhile, and then often waits.
+tfcl_status tfcl_flush(tfcl_device *device, int launches) {
+  struct tfcl_driver *driver = device->driver;
   TFCL_PASS(tfcl_check_device(device));
+  if (launches > 1) {
+    pthread_mutex_lock(&driver->queue_lock);
+    if (driver->gathered >= WORTH_A_HEAD_START) tfcl_open_gate(driver);
+    pthread_mutex_unlock(&driver->queue_lock);
+    TFCL_PASS(tfcl_check_device(device));
+  }
   return flush(device, 0);
 }
 
 tfcl_status tfcl_finish(tfcl_device *device) {
   TFCL_PASS(tfcl_check_device(device));
   // TensorFlow asks before each copy to the host, and asking the driver costs as much as the copy.
-  if (device->driver->ended == device->driver->begun) return TFCL_OK;
+  if (is_idle(device)) return TFCL_OK;
   // clFinish() might also wait for what another thread has since put behind a gate.
   command c = begin(device, NULL, 0, WORTH_A_WAKING);
   cl_int code = tfcl_cl.clEnqueueMarkerWithWaitList(c.queue, 0, NULL, &c.event);
@@ -142,6 +155,10 @@ tfcl_status tfcl_upload(void *address, const void *source, int64_t bytes) {
   TFCL_PASS(tfcl_locate(address, bytes, &to));
   tfcl_count(TFCL_COPIES_TO_DEVICE, 1);
   tfcl_count(TFCL_BYTES_TO_DEVICE, bytes);
+  if (to.on_host && source && is_idle(to.device)) {
+    memcpy(to.on_host, source, bytes);
+    return TFCL_OK;
+  }
   void *staging = source && bytes <= STAGING_LIMIT ? malloc(bytes) : NULL;
   if (staging) source = memcpy(staging, source, bytes);
   command c = begin(to.device, "MemcpyH2D", bytes, 0);
@@ -162,6 +179,11 @@ tfcl_status tfcl_download(void *destination, const void *address, int64_t bytes)
   TFCL_PASS(tfcl_locate(address, bytes, &from));
   tfcl_count(TFCL_COPIES_TO_HOST, 1);
   tfcl_count(TFCL_BYTES_TO_HOST, bytes);
+  if (from.on_host && destination) {
+    TFCL_PASS(tfcl_finish(from.device));
+    memcpy(destination, from.on_host, bytes);
+    return TFCL_OK;
+  }
   command c = begin(from.device, "MemcpyD2H", bytes, WORTH_A_WAKING);
   cl_int code = tfcl_cl.clEnqueueReadBuffer(c.queue, from.buffer, CL_FALSE, from.offset, bytes,
                                             destination, 0, NULL, &c.event);

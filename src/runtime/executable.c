@@ -194,7 +194,7 @@ static tfcl_status interpret_results(tfcl_arena *scratch, void *context) {
 
 tfcl_status tfcl_collect(tfcl_executable *executable, const tfcl_bindings *bindings) {
   const tfcl_plan *plan = &executable->plan;
-  if (plan->launches.count) TFCL_PASS(tfcl_flush(executable->device));
+  if (plan->launches.count) TFCL_PASS(tfcl_flush(executable->device, plan->launches.count));
   // A driver may finish compiling a kernel at its first launch, and crash if the process exits
   // then.
   if ((executable->supply.built || executable->supply.loaded) &&

@@ -1,8 +1,10 @@
 // test_device.c: memory, copies and builds.
+#include <sched.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "device/driver.h"
 #include "harness.h"
 
 static void addresses_take_offsets_and_cannot_be_read(void **state) {
@@ -23,6 +25,30 @@ static void addresses_take_offsets_and_cannot_be_read(void **state) {
   close(ends[0]), close(ends[1]);
   tfcl_free(block);
   assert_int_equal(tfcl_allocated_bytes(t->device), 0);
+}
+
+static void copies_that_the_host_does_keep_their_place_in_the_queue(void **state) {
+  test *t = *state;
+  char *block, back[5] = {0};
+  assert_ok(tfcl_alloc(t->device, TFCL_HUGE_PAGE, (void **)&block));
+  assert_ok(tfcl_finish(t->device));
+  int64_t commands = t->device->driver->begun;
+  assert_ok(tfcl_upload(block, "abcd", 4));
+  assert_ok(tfcl_download(back, block, 4));
+  assert_string_equal(back, "abcd");
+  if (t->device->driver->is_processor) assert_int_equal(t->device->driver->begun, commands);
+
+  assert_ok(tfcl_copy(block + 100, block, 4));  // It is too small to start by itself.
+  assert_ok(tfcl_upload(block, "wxyz", 4));
+  assert_ok(tfcl_copy(block + 102, block + 2, 2));
+  assert_ok(tfcl_download(back, block + 100, 4));
+  assert_string_equal(back, "abyz");
+  tfcl_free(block);
+}
+
+static void starting_the_drivers_leaves_the_callers_scheduling_policy(void **state) {
+  (void)state;
+  assert_int_not_equal(sched_getscheduler(0), SCHED_BATCH);
 }
 
 static void too_large_an_allocation_names_the_sizes(void **state) {
@@ -69,10 +95,11 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       LITERAL(promised_memory_is_taken_at_its_first_use),
       LITERAL(addresses_take_offsets_and_cannot_be_read),
+      LITERAL(copies_that_the_host_does_keep_their_place_in_the_queue),
+      LITERAL(starting_the_drivers_leaves_the_callers_scheduling_policy),
       LITERAL(too_large_an_allocation_names_the_sizes),
       LITERAL(a_build_error_carries_the_drivers_log),
       LITERAL(a_forked_child_gets_an_error),
-
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

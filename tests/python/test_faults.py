@@ -16,7 +16,7 @@ FAILING_STEPS = """
 
     def train(device, kept):
         with tf.device(device):
-            w = tf.Variable(start)
+            w = tf.Variable(-tf.negative(start))  # The next upload has to queue behind this.
             def step(x):
                 with tf.GradientTape() as tape:
                     y = tf.tanh(x @ w)
@@ -87,6 +87,12 @@ def test_an_error_that_is_reported_late_spoils_no_value_unnoticed(shim):
     cases = fail_each_call(True, **shim)
     assert cases
     assert all(raised for _, raised in cases)
+
+
+def test_a_build_that_fails_once_is_tried_again(shim):
+    module = Path(__file__).parents[1] / "stablehlo" / "control.mlir"
+    done = tfcl_run(module, "--check", SHIM_RACE="1", TFCL_CACHE_SIZE="0", **shim)
+    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.full
