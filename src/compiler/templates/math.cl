@@ -7,24 +7,27 @@ static inline float$N tfcl_horner$N(float$N x, float$N so_far, float coefficient
   return fma(so_far, x, (float$N)(coefficient));
 }
 
-// x = n ln 2 + r with |r| <= ln 2 / 2, and this is e^r. Adding 1.5 * 2^23 + 127 rounds n, and leaves it
-// in the low bits of `shifted` as a float's exponent would be written.
-static inline float$N tfcl_reduced_exp$N(float$N x, float$N *shifted) {
-  *shifted = tfcl_horner$N(x, 1.44269504f, 12583039.0f);
-  const float$N n = *shifted - 12583039.0f;
-  const float$N r = fma(n, (float$N)(1.90465421e-9f), fma(n, (float$N)(-0.693147182f), x));
-  float$N p = tfcl_horner$N(r, 0.00138146104f, 0.00836871006f);
-  p = tfcl_horner$N(r, tfcl_horner$N(r, p, 0.041668389f), 0.166665211f);
-  return tfcl_horner$N(r, tfcl_horner$N(r, tfcl_horner$N(r, p, 0.49999994f), 1.0f), 1.0f);
+// Adding this to a number rounds it, and leaves it in the low bits as a float's exponent would be
+// written. It is 1.5 * 2^23 + 127.
+#define TFCL_SHIFT 12583039.0f
+
+// e^r - 1 for |r| <= ln 2 / 2. The terms are taken in pairs, since one long chain of steps would
+// leave the core waiting.
+static inline float$N tfcl_reduced_expm1$N(float$N r) {
+  const float$N z = r * r, low = tfcl_horner$N(r, 0.166665211f, 0.49999994f);
+  const float$N high = fma(z, (float$N)(0.00138146104f), tfcl_horner$N(r, 0.00836871006f, 0.041668389f));
+  return fma(z, fma(z, high, low), r);
 }
 
-// 2^n is applied in two halves, so that overflow and underflow come out right.
+// x = n ln 2 + r. 2^n is applied in two halves, so that overflow and underflow come out right.
 static inline float$N tfcl_exp$N(float$N x) {
   x = x < -104.0f ? (float$N)(-104.0f) : x;
-  float$N shifted;
-  const float$N p = tfcl_reduced_exp$N(x > 89.0f ? (float$N)(89.0f) : x, &shifted);
+  x = x > 89.0f ? (float$N)(89.0f) : x;
+  const float$N shifted = tfcl_horner$N(x, 1.44269504f, TFCL_SHIFT), n = shifted - TFCL_SHIFT;
+  const float$N r = fma(n, (float$N)(1.90465421e-9f), fma(n, (float$N)(-0.693147182f), x));
   const uint$N both = as_uint$N(shifted) + 127, part = both >> 1;
-  return p * as_float$N(part << 23) * as_float$N((both - part) << 23);
+  const float$N first = as_float$N(part << 23);
+  return fma(tfcl_reduced_expm1$N(r), first, first) * as_float$N((both - part) << 23);
 }
 
 // x = 2^n m with m within a factor of sqrt 2 of 1, and ln m = 2 atanh((m - 1) / (m + 1)).
@@ -48,18 +51,18 @@ static inline float$N tfcl_tanh$N(float$N x) {
 }
 
 // erfc a = t P(t) exp(-a^2) with t = 2 / (2 + a), for a from 0 to where the power of two is 0. P is
-// taken in two halves, since one long chain of steps would leave the core waiting.
+// taken in two halves. The first part of ln 2 is so short that n times it is exact, so a^2 is never
+// rounded.
 static inline float$N tfcl_erfc$N(float$N x) {
-  const float$N a = fabs(x) > 9.38f ? (float$N)(9.38f) : fabs(x), t = 2.0f / (2.0f + a), z = a * a;
+  const float$N a = fabs(x) > 9.38f ? (float$N)(9.38f) : fabs(x), t = 2.0f / (2.0f + a);
+  const float$N shifted = tfcl_horner$N(a * -1.44269504f, a, TFCL_SHIFT), n = shifted - TFCL_SHIFT;
+  const float$N r = fma(n, (float$N)(-1.42860677e-6f), fma(-a, a, n * -0.693145752f));
   float$N low = tfcl_horner$N(t, tfcl_horner$N(t, -0.0963500142f, 0.224893704f), 0.238776088f);
   low = tfcl_horner$N(t, tfcl_horner$N(t, low, 0.282842249f), 0.282065213f);
   float$N high = tfcl_horner$N(t, tfcl_horner$N(t, 0.0119822482f, -0.121651955f), 0.425254375f);
   high = tfcl_horner$N(t, tfcl_horner$N(t, high, -0.665266693f), 0.417454809f);
-  float$N shifted;
-  const float$N rest = tfcl_reduced_exp$N(-z, &shifted), square = t * t;
-  // This puts back what rounding took from a * a.
-  const float$N factor = fma(fma(-a, a, z), t, t) * as_float$N(as_uint$N(shifted) << 23);
-  const float$N y = fma(square * square * t, high, low) * rest * factor;
+  const float$N square = t * t, factor = fma(tfcl_reduced_expm1$N(r), t, t) * as_float$N(as_uint$N(shifted) << 23);
+  const float$N y = fma(square * square * t, high, low) * factor;
   return x < 0.0f ? 2.0f - y : y;
 }
 
