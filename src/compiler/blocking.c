@@ -63,28 +63,33 @@ static bool has_even_rows(const tfcl_body *body, int rows) {
   return body->literal && run_of(body, TFCL_KEPT) % rows == 0;
 }
 
-// A step of depth waits for the sums of the step before, and for its vectors from the second cache.
-static double tile_cost(const tfcl_blocking *b, int rows, int vectors) {
-  double step =
-      fmax(rows * vectors, fmax(8, 6 * vectors)) + 0.2 + (vectors == 1 ? 0.1 : 0.02) * rows;
-  return step * (double)tfcl_ceil_div(b->whole.rows, rows) *
+// It waits for the sums of the step before, and for its vectors from the second cache. Without
+// AVX-512, each row takes an instruction to load, and three vectors leave no register to spare.
+double tfcl_step_cycles(const tfcl_target *target, int rows, int vectors) {
+  bool wide = target->vector_width == 16;
+  double each_row = vectors > 1 ? 0.02 : wide ? 0.1 : 0.3;
+  return fmax(rows * vectors, fmax(8, (wide ? 6 : 4) * vectors)) + each_row * rows +
+         (vectors > 2 && !wide ? 0.7 : 0.2);
+}
+
+static double tile_cost(const tfcl_blocking *b, const tfcl_target *target, int rows, int vectors) {
+  return tfcl_step_cycles(target, rows, vectors) * (double)tfcl_ceil_div(b->whole.rows, rows) *
          (double)tfcl_ceil_div(b->whole.columns, (int64_t)vectors * b->width);
 }
 
 static void choose_tile(const tfcl_body *body, const tfcl_target *target, tfcl_blocking *b) {
-  // Sums take three quarters of the registers, of which AVX-512 has 32.
-  int sums = target->vector_width == 16 ? 24 : 12, panel = (int)body->fold->fold.panel;
+  int sums = tfcl_sum_registers(target), panel = (int)body->fold->fold.panel;
   b->tile_vectors = panel ? panel / b->width : 2;
   b->tile_rows = (int)tfcl_least(sums / b->tile_vectors, SCATTERED_ROWS);
   double least = INFINITY;
-  for (int vectors = 1; vectors <= sums / 6 && body->literal; vectors++) {
+  for (int vectors = 1; vectors <= tfcl_most_vectors(target) && body->literal; vectors++) {
     for (int rows = 1; rows <= tfcl_least(sums / vectors, 16); rows++) {
       if ((panel && vectors * b->width != panel) || (vectors > 1 && rows > SCATTERED_ROWS) ||
           (b->lhs == TFCL_CROSSWISE && CROSSWISE_STRIP % rows) ||
           (b->lhs == TFCL_IN_PLACE && rows > SCATTERED_ROWS && !has_even_rows(body, rows)))
         continue;
-      if (tile_cost(b, rows, vectors) >= least) continue;
-      least = tile_cost(b, rows, vectors);
+      if (tile_cost(b, target, rows, vectors) >= least) continue;
+      least = tile_cost(b, target, rows, vectors);
       b->tile_rows = rows, b->tile_vectors = vectors;
     }
   }
@@ -125,7 +130,8 @@ static double block_cost(const tfcl_blocking *b, int units) {
                   tfcl_ceil_div(whole->columns, b->block.columns);
   // Cores are not equally fast, so some wait for a part of the last task; and all but one start
   // late.
-  return task * ((double)tfcl_ceil_div(tasks, units) + 0.05) + (tasks > 1 ? 10000 : 0);
+  double turns = (double)tfcl_ceil_div(tasks, units) + (units > 1 ? 0.2 : 0);
+  return task * turns + (tasks > 1 ? 30000 : 0);
 }
 
 // The next smaller of the equal pieces that cover `total`, each a multiple of `multiple`; or 0.
@@ -158,9 +164,7 @@ static int64_t deepest_step(const tfcl_body *body, const tfcl_blocking *b) {
 }
 
 static void choose_block(const tfcl_body *body, const tfcl_target *target, tfcl_blocking *b) {
-  // Drivers for processors give the size of the second cache as that of local memory.
-  int64_t budget =
-      tfcl_least(target->local_bytes, 1 << 20) * 3 / 5 / tfcl_dtype_size(body->fold->dtype);
+  int64_t budget = tfcl_cache_budget(target) / tfcl_dtype_size(body->fold->dtype);
   shrink_room(b, budget);
   const tfcl_extents whole = b->whole, room = b->room;
   int64_t run = run_of(body, TFCL_FOLDED), panel = tfcl_panel(b);

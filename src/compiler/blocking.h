@@ -40,3 +40,21 @@ typedef struct {
 tfcl_scratch tfcl_scratch_of(const tfcl_blocking *b);
 
 tfcl_blocking tfcl_choose_blocking(const tfcl_body *body, const tfcl_target *target);
+
+// Sums take three quarters of the registers, of which AVX-512 has 32.
+static inline int tfcl_sum_registers(const tfcl_target *target) {
+  return target->vector_width == 16 ? 24 : 12;
+}
+
+static inline int tfcl_most_vectors(const tfcl_target *target) {
+  return target->vector_width == 16 ? 4 : 3;
+}
+
+// The bytes that a task may expect to find again in its second cache. Drivers for processors give
+// the size of that cache as that of local memory.
+static inline int64_t tfcl_cache_budget(const tfcl_target *target) {
+  return tfcl_least(target->local_bytes, 1 << 20) * 3 / 5;
+}
+
+// What one step of depth takes, in a tile of registers of that size.
+double tfcl_step_cycles(const tfcl_target *target, int rows, int vectors);

@@ -90,8 +90,9 @@ static tfcl_status write_draft(tfcl_arena *arena, void *context) {
   const request *r = context;
   tfcl_value first = r->first;
   const tfcl_ints *members = &r->group->members;
-  // Templates gain nothing from literal sizes, and a sort's steps share one kernel without them.
-  tfcl_body body = {.literal = first->op == TFCL_KERNEL && r->unit->literal};
+  // Most templates gain nothing from literal sizes, and a sort's steps share one kernel without.
+  bool sized = first->op == TFCL_KERNEL || first->op == TFCL_TILED_DOT;
+  tfcl_body body = {.literal = sized && r->unit->literal};
   if (tfcl_stands_alone(first)) {
     for (int k = 0; k < tfcl_operands(first); k++)
       TFCL_PUSH(arena, body.operands, (int)tfcl_unshaped(first->in[k])->id);

@@ -26,6 +26,7 @@ typedef struct {
   int depth;       // Of indentation.
   // While `width` is above 1, whatever depends on `vector_loop` is a vector of that many steps.
   int width, vector_loop;
+  bool aligned;  // Then: whether each vector starts at a multiple of its width.
 
   const char **names;    // Per instruction: how to refer to it in this scope, or null.
   tfcl_ints named;       // The instructions with names, and -1 where each open scope begins.
@@ -41,6 +42,21 @@ void tfcl_schedule_cpu(tfcl_emitter *e);
 void tfcl_schedule_cpu_dot(tfcl_emitter *e);
 void tfcl_schedule_gpu(tfcl_emitter *e);
 void tfcl_schedule_alone(tfcl_emitter *e, const tfcl_unit *unit, tfcl_value x);
+
+// For a kernel that stands alone: makes that many work-items, each with its number in `task`.
+void tfcl_launch_items(tfcl_emitter *e, int64_t items);
+
+// schedule_tiles.c: the statements for either of Winograd's transforms, and for a TILED_DOT.
+const char *tfcl_tiles_text(tfcl_emitter *e, tfcl_value x);
+const char *tfcl_tiled_dot_text(tfcl_emitter *e, tfcl_value x);
+
+// How a processor's tile of registers reads an operand: see tile_cpu.cl.
+typedef struct {
+  const char *space, *start, *step, *offset;
+} tfcl_reading;
+
+const char *tfcl_register_tile_text(tfcl_emitter *e, tfcl_dtype dtype, int width, int rows,
+                                    int vectors, tfcl_reading a, tfcl_reading b);
 
 // custom.c: users' source. The first is the schedule for a KERNEL. The second is the expression for
 // a CUSTOM; `vectors` is the set of its operands that are no scalars.
@@ -80,7 +96,8 @@ typedef struct {
 extern const char tfcl_atomic_cl[], tfcl_math_cl[], tfcl_half_cl[], tfcl_deal_cl[],
     tfcl_dot_cpu_cl[], tfcl_dot_gpu_cl[], tfcl_fold_gpu_cl[], tfcl_merge_cl[], tfcl_prefetch_cl[],
     tfcl_random_cl[], tfcl_scan_cl[], tfcl_scatter_cl[], tfcl_tile_cpu_cl[], tfcl_tiles_cl[],
-    tfcl_turn_cpu_cl[];
+    tfcl_turn_cpu_cl[], tfcl_line_cl[], tfcl_stage_cpu_cl[], tfcl_transform_cl[],
+    tfcl_winograd_cpu_cl[];
 
 // `bindings` ends with {0}. Lines that are only a comment are left out.
 const char *tfcl_expand(tfcl_emitter *e, const char *template, const tfcl_binding *bindings);

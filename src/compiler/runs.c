@@ -44,16 +44,17 @@ void tfcl_sweep_run(tfcl_emitter *e, tfcl_range range, int width,
   int outer_width = e->width, outer_loop = e->vector_loop;
   tfcl_line(e, "int l%d = %s_low;", loop, range.name);
   if (width > 1) {
-    e->width = width, e->vector_loop = loop;
+    bool aligned =
+        e->body->literal && e->body->loops[loop].extent % width == 0 && range.granule % width == 0;
+    e->width = width, e->vector_loop = loop, e->aligned = aligned;
     if (e->body->literal && has_whole_runs(e->body, range) &&
         e->body->loops[loop].extent <= (int64_t)UNROLLED_VECTORS * width)
       tfcl_line(e, "#pragma unroll");
     tfcl_open(e, "for (; l%d + %d <= %s_high; l%d += %d)", loop, width, range.name, loop, width);
     visit(e, context);
     tfcl_close(e);
-    e->width = outer_width, e->vector_loop = outer_loop;
-    if (e->body->literal && e->body->loops[loop].extent % width == 0 && range.granule % width == 0)
-      return;
+    e->width = outer_width, e->vector_loop = outer_loop, e->aligned = false;
+    if (aligned) return;
     tfcl_line(e, "#pragma clang loop vectorize(disable) unroll(disable)");
   }
   tfcl_open(e, "for (; l%d < %s_high; l%d++)", loop, range.name, loop);

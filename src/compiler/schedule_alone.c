@@ -1,13 +1,12 @@
 // schedule_alone.c: the primitives that have a template each and fuse with nothing. One template
 // serves both schedules: a processor gets few work-items with much work, a card many with little.
 #include "compiler/emit.h"
-#include "ir/winograd.h"
 
 enum { CPU_STEPS = 256, ITEMS_PER_GPU_UNIT = 1024 };
 
 static bool on_cpu(const tfcl_emitter *e) { return e->target->schedule == TFCL_SCHEDULE_CPU; }
 
-static void launch_items(tfcl_emitter *e, int64_t items) {
+void tfcl_launch_items(tfcl_emitter *e, int64_t items) {
   e->group_size = on_cpu(e) ? 1 : e->target->group_size;
   e->groups = tfcl_ceil_div(items, e->group_size);
   e->in_tasks = on_cpu(e);
@@ -16,7 +15,7 @@ static void launch_items(tfcl_emitter *e, int64_t items) {
 
 static const char *random_text(tfcl_emitter *e, tfcl_value x) {
   int width = on_cpu(e) ? 8 : 1, steps = on_cpu(e) ? CPU_STEPS : 1;
-  launch_items(e, tfcl_ceil_div(tfcl_size(x), 4L * width * steps));
+  tfcl_launch_items(e, tfcl_ceil_div(tfcl_size(x), 4L * width * steps));
   const char *offset = "block";
   if (x->spacing)
     offset = TFCL_EXPAND(e, "block / $ROW * $SPACING + block % $ROW",
@@ -30,7 +29,7 @@ static const char *random_text(tfcl_emitter *e, tfcl_value x) {
 
 static const char *scan_text(tfcl_emitter *e, tfcl_value x) {
   int64_t lines = x->shape.dims[0] * x->shape.dims[2], steps = on_cpu(e) ? 16 : 1;
-  launch_items(e, tfcl_ceil_div(lines, steps));
+  tfcl_launch_items(e, tfcl_ceil_div(lines, steps));
   return TFCL_EXPAND(e, tfcl_scan_cl, {"T", tfcl_type(e, x->dtype, 1)},
                      {"COMBINE", tfcl_combine(e, x->fold.combiner, x->dtype, 1, "total", "term")},
                      {"STEPS", tfcl_number_text(e, steps)}, {"LINES", tfcl_size_text(e, lines)},
@@ -40,7 +39,7 @@ static const char *scan_text(tfcl_emitter *e, tfcl_value x) {
 
 static const char *merge_text(tfcl_emitter *e, tfcl_value x) {
   int64_t steps = on_cpu(e) ? 16 * CPU_STEPS : 4;
-  launch_items(e, tfcl_ceil_div(tfcl_size(x), steps));
+  tfcl_launch_items(e, tfcl_ceil_div(tfcl_size(x), steps));
   return TFCL_EXPAND(
       e, tfcl_merge_cl, {"KEY", tfcl_type(e, x->in[1]->dtype, 1)},
       {"STEPS", tfcl_number_text(e, steps)}, {"ENTRIES", tfcl_size_text(e, tfcl_size(x))},
@@ -58,7 +57,7 @@ static const char *scatter_text(tfcl_emitter *e, const tfcl_unit *unit, tfcl_val
   int64_t items = (int64_t)e->target->units * (on_cpu(e) ? 1 : ITEMS_PER_GPU_UNIT);
   int64_t share_rows = tfcl_ceil_div(rows, tfcl_ceil_div(items, column_shares));
   int64_t bands = tfcl_ceil_div(rows, share_rows);
-  launch_items(e, bands * column_shares);
+  tfcl_launch_items(e, bands * column_shares);
   return TFCL_EXPAND(
       e, tfcl_scatter_cl, {"T", tfcl_type(e, x->dtype, 1)},
       {"COMBINE", tfcl_combine(e, x->fold.combiner, x->dtype, 1, "total", "term")},
@@ -69,50 +68,11 @@ static const char *scatter_text(tfcl_emitter *e, const tfcl_unit *unit, tfcl_val
       {"COLUMN_SHARES", tfcl_size_text(e, column_shares)});
 }
 
-static const char *matrix_text(tfcl_emitter *e, tfcl_value x, int64_t to, int64_t from) {
-  tfcl_text text = {.arena = e->arena};
-  for (int64_t i = 0; i < to * from; i++) {
-    float weight = (float)(x->op == TFCL_TO_TILES ? tfcl_tile_weight(&x->tile, i / from, i % from)
-                                                  : tfcl_tile_weight(&x->tile, i % from, i / from));
-    tfcl_print(&text, "%s, ", tfcl_constant_text(e, TFCL_F32, (tfcl_scalar){.f = weight}, false));
-  }
-  return text.data;
-}
-
-static const char *tiles_text(tfcl_emitter *e, tfcl_value x) {
-  const tfcl_tile_attrs *t = &x->tile;
-  const int64_t *image = tfcl_image_of(x)->dims;
-  bool spreads = x->op == TFCL_TO_TILES;
-  int width = on_cpu(e) && image[3] >= e->target->vector_width ? e->target->vector_width : 1;
-  int64_t from = spreads ? t->side : t->points, to = spreads ? t->points : t->side;
-  int64_t tiles = image[0] * t->count[0] * t->count[1],
-          units = tiles * tfcl_ceil_div(image[3], width);
-  int64_t steps = on_cpu(e) ? tfcl_ceil_div(units, 8L * e->target->units) : 1;
-  launch_items(e, tfcl_ceil_div(units, steps));
-  const char *inside = "(uint)(top + i) < height && (uint)(left + j) < width";
-  const char *in_image = "(corner + (i * width + j) * channels)";
-  const char *in_tiles =
-      tfcl_format(e->arena, "(((i * %d + j) * tiles + tile) * channels + channel)", (int)t->points);
-  const char *source = tfcl_format(e->arena, "p0 + %s", spreads ? in_image : in_tiles);
-  const char *destination = tfcl_format(e->arena, "p1 + %s", spreads ? in_tiles : in_image);
-  return TFCL_EXPAND(
-      e, tfcl_tiles_cl, {"FROM", tfcl_number_text(e, from)}, {"TO", tfcl_number_text(e, to)},
-      {"POINTS", tfcl_number_text(e, t->points)}, {"MATRIX", matrix_text(e, x, to, from)},
-      {"N", tfcl_width_suffix(e, width)}, {"LANES", tfcl_number_text(e, width)},
-      {"READS", spreads ? inside : "1"}, {"WRITES", spreads ? "1" : inside},
-      {"SOURCE", tfcl_memory_text(e, "__global", TFCL_F32, width, source)},
-      {"DESTINATION", tfcl_memory_text(e, "__global", TFCL_F32, width, destination)},
-      {"HEIGHT", tfcl_size_text(e, image[1])}, {"WIDTH", tfcl_size_text(e, image[2])},
-      {"CHANNELS", tfcl_size_text(e, image[3])}, {"DOWN", tfcl_size_text(e, t->count[0])},
-      {"ACROSS", tfcl_size_text(e, t->count[1])}, {"ABOVE", tfcl_size_text(e, t->low[0])},
-      {"BESIDE", tfcl_size_text(e, t->low[1])}, {"TILES", tfcl_size_text(e, tiles)},
-      {"STEPS", tfcl_size_text(e, steps)});
-}
-
 void tfcl_schedule_alone(tfcl_emitter *e, const tfcl_unit *unit, tfcl_value x) {
-  tfcl_lines(e, x->op == TFCL_RANDOM    ? random_text(e, x)
-                : x->op == TFCL_SCAN    ? scan_text(e, x)
-                : x->op == TFCL_MERGE   ? merge_text(e, x)
-                : x->op == TFCL_SCATTER ? scatter_text(e, unit, x)
-                                        : tiles_text(e, x));
+  tfcl_lines(e, x->op == TFCL_RANDOM      ? random_text(e, x)
+                : x->op == TFCL_SCAN      ? scan_text(e, x)
+                : x->op == TFCL_MERGE     ? merge_text(e, x)
+                : x->op == TFCL_SCATTER   ? scatter_text(e, unit, x)
+                : x->op == TFCL_TILED_DOT ? tfcl_tiled_dot_text(e, x)
+                                          : tfcl_tiles_text(e, x));
 }

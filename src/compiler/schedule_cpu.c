@@ -5,7 +5,9 @@
 
 enum {
   TASKS_PER_UNIT = 8,
-  MIN_TASK_POINTS = 8192,  // Less work than this costs more to hand out than to do.
+  // With fewer points than this and less arithmetic, a task costs more to hand out than to do.
+  MIN_TASK_POINTS = 32768,
+  MIN_TASK_COST = 160000,
   CACHE_LINE_FLOATS = 16,
   STRIP = 32,
 };
@@ -78,12 +80,20 @@ static bool wants_strips(const tfcl_emitter *e) {
   return false;
 }
 
+static int64_t fewest_points(const tfcl_body *body) {
+  int64_t cost = 1;
+  for (int i = 0; i < body->instrs.count; i++)
+    if (body->instrs.at[i].live && body->instrs.at[i].action == TFCL_DO_APPLY)
+      cost += tfcl_primitives[body->instrs.at[i].op].cost;
+  return tfcl_least(MIN_TASK_POINTS, tfcl_ceil_div(MIN_TASK_COST, cost));
+}
+
 void tfcl_schedule_cpu(tfcl_emitter *e) {
   const tfcl_body *body = e->body;
   int64_t results = tfcl_role_extent(body, TFCL_KEPT), chunks = tfcl_role_extent(body, TFCL_CHUNK);
   int64_t chunk = tfcl_chunk_length(body);
   bool rows = tfcl_folds_rows(body);
-  int64_t wanted = tfcl_most(tfcl_ceil_div(MIN_TASK_POINTS, chunk),
+  int64_t wanted = tfcl_most(tfcl_ceil_div(fewest_points(body), chunk),
                              results * chunks / TASKS_PER_UNIT / e->target->units);
   int64_t share =
       tfcl_range_length(body, TFCL_KEPT, tfcl_least(wanted, results), rows ? 1 : CACHE_LINE_FLOATS);

@@ -105,11 +105,12 @@ static int column_width(const tfcl_body *body, int width) {
 
 static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
 
-// Lanes of `a` and `b` in turn, to fill a vector.
-static const char *interleaving_text(tfcl_emitter *e, int first, int width) {
+// Lanes of `a` and `b` in turn, from the first or the second half of each part.
+static const char *interleaving_text(tfcl_emitter *e, int half, int part, int width) {
   tfcl_text lanes = {.arena = e->arena};
-  for (int lane = first; lane < first + width / 2; lane++)
-    tfcl_print(&lanes, "%sa.s%x, b.s%x", lane > first ? ", " : "", lane, lane);
+  for (int lane = 0; lane < width; lane++)
+    if (lane % part * 2 / part == half)
+      tfcl_print(&lanes, "%sa.s%x, b.s%x", lanes.length ? ", " : "", lane, lane);
   return lanes.data;
 }
 
@@ -124,10 +125,14 @@ static const char *pack_rhs(tfcl_emitter *e, const product *p) {
   tfcl_range piece = {TFCL_FOLDED, "piece", common_divisor(p->depth.granule, width)};
   const char *place = tfcl_format(e->arena, "staged + %s * $WIDTH + %s",
                                   tfcl_range_offset(e, group), tfcl_range_offset(e, piece));
-  return FILL_IN(e, p, tfcl_turn_cpu_cl,
+  int part = 16 / tfcl_dtype_size(e->body->fold->dtype);
+  tfcl_text parts = {.arena = e->arena};
+  for (int i = 0; i < width / part; i++)
+    tfcl_print(&parts, "%sparts[%d]", i ? ", " : "", i * width);
+  return FILL_IN(e, p, tfcl_turn_cpu_cl, {"PART", tfcl_number_text(e, part)}, {"PARTS", parts.data},
                  {"STAGE", copy_text(e, (copy){p, group, piece, width, RHS, place})},
-                 {"LOW_LANES", interleaving_text(e, 0, width)},
-                 {"HIGH_LANES", interleaving_text(e, width / 2, width)});
+                 {"LOW_LANES", interleaving_text(e, 0, part, width)},
+                 {"HIGH_LANES", interleaving_text(e, 1, part, width)});
 }
 
 // For an operand that is read in place: what the loops of some roles add to its index.
@@ -164,34 +169,29 @@ static void find_rows(tfcl_emitter *e, const void *context) {
   tfcl_close(e);
 }
 
-// How the tile reads an operand.
-typedef struct {
-  const char *space, *start, *step, *offset;
-} reading;
-
-static reading lhs_reading(tfcl_emitter *e, const product *p) {
+static tfcl_reading lhs_reading(tfcl_emitter *e, const product *p) {
   if (p->b.lhs == TFCL_PACKED)
-    return (reading){"__local", "lhs + row * $ROOM_DEPTH + $AT_DEPTH", "1", "r * $ROOM_DEPTH"};
+    return (tfcl_reading){"__local", "lhs + row * $ROOM_DEPTH + $AT_DEPTH", "1", "r * $ROOM_DEPTH"};
   if (p->b.lhs == TFCL_CROSSWISE)
-    return (reading){"__local", "lhs + $AT_DEPTH * $STRIP_ROWS + row", "$STRIP_ROWS", "r"};
+    return (tfcl_reading){"__local", "lhs + $AT_DEPTH * $STRIP_ROWS + row", "$STRIP_ROWS", "r"};
   bool even = p->b.even_rows;
-  return (reading){
+  return (tfcl_reading){
       "__global", address_text(e, 0, even ? "starts[0]" : "0"), stride_text(e, 0, TFCL_FOLDED),
       even ? tfcl_format(e->arena, "r * %s", stride_text(e, 0, TFCL_KEPT)) : "starts[r]"};
 }
 
 // In place, a vector that would reach past the last column is moved back to end there.
-static reading rhs_reading(tfcl_emitter *e, const product *p) {
+static tfcl_reading rhs_reading(tfcl_emitter *e, const product *p) {
   if (p->b.rhs == TFCL_IN_PLACE)
-    return (reading){"__global", address_text(e, 1, "column_from + column"),
-                     stride_text(e, 1, TFCL_FOLDED),
-                     p->b.whole.columns % tfcl_panel(&p->b)
-                         ? "min(v * $WIDTH, $COLUMNS - $WIDTH - column_from - column)"
-                         : "v * $WIDTH"};
+    return (tfcl_reading){"__global", address_text(e, 1, "column_from + column"),
+                          stride_text(e, 1, TFCL_FOLDED),
+                          p->b.whole.columns % tfcl_panel(&p->b)
+                              ? "min(v * $WIDTH, $COLUMNS - $WIDTH - column_from - column)"
+                              : "v * $WIDTH"};
   if (p->b.rhs != TFCL_PREPACKED)
-    return (reading){"__local", "rhs + column * $ROOM_DEPTH + $AT_DEPTH * $PANEL", "$PANEL",
-                     "v * $WIDTH"};
-  return (reading){
+    return (tfcl_reading){"__local", "rhs + column * $ROOM_DEPTH + $AT_DEPTH * $PANEL", "$PANEL",
+                          "v * $WIDTH"};
+  return (tfcl_reading){
       "__global",
       tfcl_format(e->arena, "p%d + (column_from + column) * %s + (depth_from + $AT_DEPTH) * $PANEL",
                   (int)e->body->instrs.at[tfcl_dot_operand(e->body, 1)].number,
@@ -199,16 +199,24 @@ static reading rhs_reading(tfcl_emitter *e, const product *p) {
       "$PANEL", "v * $WIDTH"};
 }
 
+const char *tfcl_register_tile_text(tfcl_emitter *e, tfcl_dtype dtype, int width, int rows,
+                                    int vectors, tfcl_reading a, tfcl_reading b) {
+  const char *vector =
+      tfcl_memory_text(e, b.space, dtype, width, tfcl_format(e->arena, "b + %s", b.offset));
+  return TFCL_EXPAND(e, tfcl_tile_cpu_cl, {"T", tfcl_type(e, dtype, 1)},
+                     {"TILE_ROWS", tfcl_number_text(e, rows)},
+                     {"TILE_VECTORS", tfcl_number_text(e, vectors)}, {"A_SPACE", a.space},
+                     {"A", a.start}, {"A_STEP", a.step}, {"ROW", a.offset}, {"B_SPACE", b.space},
+                     {"B", b.start}, {"B_STEP", b.step}, {"VECTOR_AT", vector});
+}
+
 static void multiply(tfcl_emitter *e, const void *context) {
   const product *p = context;
   tfcl_open_runs(e, p->depth);
   tfcl_line(e, "const int l%d = depth_low;", tfcl_innermost(e->body, TFCL_FOLDED));
-  reading a = lhs_reading(e, p), b = rhs_reading(e, p);
-  const char *vector = tfcl_memory_text(e, b.space, e->body->fold->dtype, p->b.width,
-                                        tfcl_format(e->arena, "b + %s", b.offset));
-  const char *text = FILL_IN(e, p, tfcl_tile_cpu_cl, {"A_SPACE", a.space}, {"A", a.start},
-                             {"A_STEP", a.step}, {"ROW", a.offset}, {"B_SPACE", b.space},
-                             {"B", b.start}, {"B_STEP", b.step}, {"VECTOR_AT", vector});
+  tfcl_reading a = lhs_reading(e, p), b = rhs_reading(e, p);
+  const char *text = tfcl_register_tile_text(e, e->body->fold->dtype, p->b.width, p->b.tile_rows,
+                                             p->b.tile_vectors, a, b);
   tfcl_lines(e, fill_in(e, p, text, NULL));  // The readings have names in them too.
   tfcl_close(e);
 }

@@ -4,8 +4,19 @@
 
 static const tfcl_instr *instr_at(const tfcl_emitter *e, int id) { return &e->body->instrs.at[id]; }
 
+// Whether a test of bounds has one answer for all lanes, as in a concatenation of whole vectors.
+static bool cuts_no_vector(const tfcl_emitter *e, const tfcl_instr *test) {
+  if (!e->aligned || test->action != TFCL_DO_WITHIN) return false;
+  const tfcl_instr *sum = instr_at(e, test->in[0]);
+  for (int k = 0; k < sum->term_count; k++)
+    if (sum->terms[k].of != e->vector_loop && sum->terms[k].scale % e->width) return false;
+  return tfcl_stride(e->body, test->in[0], e->vector_loop) == 1 && sum->number % e->width == 0 &&
+         test->number % e->width == 0;
+}
+
 static int width_of(const tfcl_emitter *e, int id) {
-  return id >= 0 && tfcl_has_bit(instr_at(e, id)->loops, e->vector_loop) ? e->width : 1;
+  bool varies = id >= 0 && tfcl_has_bit(instr_at(e, id)->loops, e->vector_loop);
+  return varies && !cuts_no_vector(e, instr_at(e, id)) ? e->width : 1;
 }
 
 void tfcl_name(tfcl_emitter *e, int instr, const char *name) {
@@ -165,7 +176,9 @@ static const char *definition(tfcl_emitter *e, int id, int width) {
   tfcl_dtype source = instr->dtype;
   bool all_or_nothing = instr->op == TFCL_SELECT && width_of(e, instr->in[0]) == 1;
   for (int k = 0; k < 3 && instr->in[k] >= 0; k++) {
-    in[k] = tfcl_value_text(e, instr->in[k], all_or_nothing && k == 0 ? 1 : width);
+    in[k] = cuts_no_vector(e, instr)
+                ? sum_text(e, instr->in[k], 1)
+                : tfcl_value_text(e, instr->in[k], all_or_nothing && k == 0 ? 1 : width);
     source = instr_at(e, instr->in[k])->dtype;
   }
   if (all_or_nothing) return tfcl_formula(e, instr->op, source, instr->dtype, 1, in);

@@ -23,6 +23,7 @@ const tfcl_primitive tfcl_primitives[TFCL_OPCODE_COUNT] = {
     [TFCL_RANDOM] = {"random", 2, 1 << TFCL_U64, 0},
     [TFCL_TO_TILES] = {"to_tiles", 1, 1 << TFCL_F32, 0},
     [TFCL_FROM_TILES] = {"from_tiles", 1, 1 << TFCL_F32, 0},
+    [TFCL_TILED_DOT] = {"tiled_dot", 2, 1 << TFCL_F32, 0},
     [TFCL_KERNEL] = {"kernel", 0, TFCL_ANY_TYPE, 0},
     [TFCL_OUTPUT] = {"output", 1, TFCL_ANY_TYPE, 0},
     [TFCL_CUSTOM] = {"custom", 0, TFCL_ANY_TYPE, 40},

@@ -43,6 +43,11 @@ typedef enum {
   // The two halves of Winograd's method for a 3x3 convolution: see winograd.h.
   TFCL_TO_TILES,    // [images, height, width, channels] -> [points * points, tiles, channels].
   TFCL_FROM_TILES,  // The transpose of that.
+  // All of that method in one, which the interpreter cannot run; `tile` is that of the image.
+  // (image, filter [3, 3, channels, filters]) -> the convolution. Either may be given as its tiles.
+  // (image, the convolution's gradient) -> [chunks, 3, 3, channels, filters], whose sum over the
+  // chunks is the filter's gradient.
+  TFCL_TILED_DOT,
 
   // A user's source, which the interpreter cannot run. It has an operand for each of its inputs.
   TFCL_KERNEL,  // One launch. Its value means nothing; the next nodes are its OUTPUTs, in order.

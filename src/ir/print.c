@@ -48,7 +48,7 @@ static void print_attributes(tfcl_text *out, tfcl_value x) {
     print_list(out, "low", x->pad.low, x->shape.rank);
     print_list(out, "interior", x->pad.interior, x->shape.rank);
   }
-  if (x->op == TFCL_TO_TILES || x->op == TFCL_FROM_TILES) {
+  if (x->op >= TFCL_TO_TILES && x->op <= TFCL_TILED_DOT) {
     tfcl_print(out, " side=%" PRId64, x->tile.side);
     print_list(out, "low", x->tile.low, 2);
   }

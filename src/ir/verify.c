@@ -141,6 +141,27 @@ static bool tiles_fit(tfcl_value x) {
   return fits && tfcl_same_shape(&tiled, x->op == TFCL_TO_TILES ? &x->shape : &x->in[0]->shape);
 }
 
+// An operand of a TILED_DOT is either an image or filter of this shape, or its tiles.
+static bool is_or_tiles(tfcl_value x, tfcl_shape whole, int64_t area, int64_t tiles) {
+  return tfcl_same_shape(&x->shape, &whole) ||
+         tfcl_same_shape(&x->shape, &TFCL_SHAPE(area, tiles, whole.dims[3]));
+}
+
+static bool tiled_dot_fits(tfcl_value x) {
+  const tfcl_tile_attrs *t = &x->tile;
+  const tfcl_shape *lhs = &x->in[0]->shape, *rhs = &x->in[1]->shape;
+  if (lhs->rank < 3 || x->shape.rank < 4 || t->side != t->points) return false;
+  int64_t channels = lhs->dims[lhs->rank - 1], filters = x->shape.dims[x->shape.rank - 1];
+  if (x->shape.rank > 4)
+    return lhs->rank == 4 && rhs->rank == 4 && lhs->dims[0] == rhs->dims[0] &&
+           rhs->dims[3] == filters &&
+           tfcl_same_shape(&x->shape, &TFCL_SHAPE(x->shape.dims[0], 3, 3, channels, filters));
+  tfcl_shape tiled = tfcl_tiled_shape(t, &x->shape);
+  return is_or_tiles(x->in[0], TFCL_SHAPE(x->shape.dims[0], lhs->dims[1], lhs->dims[2], channels),
+                     tiled.dims[0], tiled.dims[1]) &&
+         is_or_tiles(x->in[1], TFCL_SHAPE(3, 3, channels, filters), tiled.dims[0], channels);
+}
+
 static bool custom_fits(tfcl_value x) {
   if (x->op == TFCL_OUTPUT) return x->in[0]->op == TFCL_KERNEL;
   for (int k = 0; k < tfcl_operands(x); k++)
@@ -173,6 +194,7 @@ static bool fits(tfcl_value x) {
     case TFCL_RANDOM: return random_fits(x);
     case TFCL_TO_TILES:
     case TFCL_FROM_TILES: return tiles_fit(x);
+    case TFCL_TILED_DOT: return tiled_dot_fits(x);
     default: return true;
   }
 }

@@ -96,6 +96,24 @@ static void views_are_index_arithmetic(void **state) {
   check(t);
 }
 
+static void want_concatenation(test *t, int64_t second) {
+  tfcl_value parts[] = {F32(t, 3, 32), F32(t, 3, second), F32(t, 3, 64 - second)};
+  tfcl_value joined = tfcl_concat(t->b, parts, 3, 1);
+  want(t, joined);
+  want(t, tfcl_reduce(t->b, TFCL_ADD, joined, 1));
+}
+
+static void a_concatenation_of_whole_vectors_tests_no_lanes(void **state) {
+  test *t = *state;
+  want_concatenation(t, 16);
+  want_concatenation(t, 15);
+  check(t);
+  if (t->device->target.schedule != TFCL_SCHEDULE_CPU) return;
+  want_concatenation(t, 16);
+  plan_of(t);
+  assert_null(strstr(t->listing.sources.at[0].text, "any("));
+}
+
 static void wide_transposes_are_right_at_the_edges_of_strips(void **state) {
   test *t = *state;
   t->device->target.units = 2;
@@ -232,6 +250,7 @@ int main(void) {
       BOTH(a_slice_starts_where_the_data_says_and_stays_inside),
       ARGUMENTS(scatters_in_place_leave_other_readers_the_old_values),
       BOTH(views_are_index_arithmetic),
+      LITERAL(a_concatenation_of_whole_vectors_tests_no_lanes),
       LITERAL(wide_transposes_are_right_at_the_edges_of_strips),
       BOTH(indices_out_of_range_touch_no_other_memory),
       ARGUMENTS(empty_tensors_need_no_kernel_of_their_own),
