@@ -73,6 +73,47 @@ static tfcl_value grouped_patches(tfcl_builder *b, const convolution *c, tfcl_va
   return groups_first(b, tfcl_patches(b, split_groups(b, c, x), window, 0));
 }
 
+static tfcl_value resized(tfcl_builder *b, tfcl_value x, int64_t axis, int64_t low, int64_t size) {
+  tfcl_shape shape = x->shape;
+  tfcl_pad_attrs pad = {.axes = 1 << axis};
+  shape.dims[axis] = size, pad.low[axis] = low;
+  return tfcl_pad(b, x, tfcl_number(b, x, 0), shape, pad);
+}
+
+// Whether a dot with so few columns would leave most lanes of its vectors empty, and is deep enough
+// for that to matter.
+static bool is_narrow(int64_t columns, int64_t depth) { return columns <= 4 && depth >= 16; }
+
+// The taps along the last axis become columns too. Each gives an image, and those are shifted and
+// added.
+static tfcl_value slide_by_shifting(tfcl_builder *b, const convolution *c, tfcl_value x,
+                                    tfcl_window window, tfcl_value filter) {
+  tfcl_slide s = window.along[c->space - 1];
+  window.along[c->space - 1] = (tfcl_slide){1, 1, 1, 0, 1, s.input, s.input, false};
+  filter = tfcl_move_axis(b, filter, c->space, c->space + 1);
+  filter = tfcl_reshape(b, filter, tfcl_with_axis(&filter->shape, c->space, 1));
+  tfcl_value images = tfcl_contract(b, grouped_patches(b, c, x, &window), filter, 1, c->space + 1);
+  tfcl_value sum = tfcl_number(b, x, 0);
+  for (int64_t tap = 0; tap < s.size && !b->error; tap++) {
+    tfcl_value image = tfcl_part(b, images, c->space + 2, tap);
+    sum = tfcl_add(b, sum, resized(b, image, c->space + 1, s.low - tap * s.dilation, s.output));
+  }
+  return sum;
+}
+
+// [groups, batch, outputs.., n] from a filter [groups, taps.., channels, n].
+static tfcl_value slide(tfcl_builder *b, const convolution *c, tfcl_value x,
+                        const tfcl_window *window, tfcl_value filter) {
+  enum { MOST_SHIFTS = 16 };
+  const int64_t *channels = filter->shape.dims + c->space + 1;
+  if (c->space && is_narrow(channels[1], channels[0])) {
+    tfcl_slide s = window->along[c->space - 1];
+    if (s.size > 1 && s.size <= MOST_SHIFTS && s.stride == 1 && s.spread == 1)
+      return slide_by_shifting(b, c, x, *window, filter);
+  }
+  return tfcl_contract(b, grouped_patches(b, c, x, window), filter, 1, c->space + 1);
+}
+
 // [batch, outputs.., taps.., channels, 1].
 static tfcl_value channel_patches(tfcl_builder *b, const convolution *c, tfcl_value x) {
   return tfcl_patches(b, split_groups(b, c, x), &c->window, 0);
@@ -88,10 +129,8 @@ static tfcl_value convolve(tfcl_builder *b, const convolution *c, tfcl_value x, 
     tfcl_value terms = tfcl_mul(b, channel_patches(b, c, x), channel_filter(b, c, filter));
     return tfcl_reshape(b, tfcl_reduce(b, TFCL_ADD, terms, tfcl_taps(&c->window)), c->output);
   }
-  tfcl_value lhs = grouped_patches(b, c, x, &c->window);
-  return join_groups(
-      b, tfcl_contract(b, lhs, groups_first(b, split_groups(b, c, filter)), 1, c->space + 1),
-      c->output);
+  filter = groups_first(b, split_groups(b, c, filter));
+  return join_groups(b, slide(b, c, x, &c->window, filter), c->output);
 }
 
 tfcl_value tfcl_convolve(tfcl_builder *b, tfcl_value x, tfcl_value filter,
@@ -109,20 +148,17 @@ static tfcl_value conv(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_channels_back(b, args, convolve(b, &c, x, filter));
 }
 
+// [groups, taps.., m, n] as [groups, taps.., n, m], with the taps in reverse order.
+static tfcl_value turned(tfcl_builder *b, const convolution *c, tfcl_value filter) {
+  filter = tfcl_reverse(b, filter, ((1U << c->space) - 1) << 1);
+  return tfcl_move_axis(b, filter, c->space + 2, c->space + 1);
+}
+
 // Both of these give [groups, batch, inputs.., in] from a filter [groups, taps.., in, out].
 static tfcl_value input_grad_by_spreading(tfcl_builder *b, const convolution *c, tfcl_value dy,
                                           tfcl_value filter) {
   tfcl_window backward = tfcl_backward_window(c->window);
-  filter = tfcl_reverse(b, filter, ((1U << c->space) - 1) << 1);
-  filter = tfcl_move_axis(b, filter, c->space + 2, c->space + 1);
-  return tfcl_contract(b, grouped_patches(b, c, dy, &backward), filter, 1, c->space + 1);
-}
-
-static tfcl_value resized(tfcl_builder *b, tfcl_value x, int64_t axis, int64_t low, int64_t size) {
-  tfcl_shape shape = x->shape;
-  tfcl_pad_attrs pad = {.axes = 1 << axis};
-  shape.dims[axis] = size, pad.low[axis] = low;
-  return tfcl_pad(b, x, tfcl_number(b, x, 0), shape, pad);
+  return slide(b, c, dy, &backward, turned(b, c, filter));
 }
 
 // With a stride s, spreading dy out would multiply mostly zeros. The input at s * q + r is reached
@@ -188,6 +224,14 @@ static tfcl_value conv_input_grad(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_channels_back(b, args, join_groups(b, dx, input));
 }
 
+// [groups, taps.., channels of x, channels of y]: each window of x times its place in y, summed.
+static tfcl_value correlate(tfcl_builder *b, const convolution *c, tfcl_value x,
+                            const tfcl_window *window, tfcl_value y) {
+  tfcl_value lhs = grouped_patches(b, c, x, window);
+  for (int d = 0; d <= c->space; d++) lhs = tfcl_move_axis(b, lhs, 1, lhs->shape.rank - 1);
+  return tfcl_contract(b, lhs, groups_first(b, split_groups(b, c, y)), 1, c->space + 1);
+}
+
 static tfcl_value conv_filter_grad(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = tfcl_channels_last(b, args, args->in[0], space_of(args) + 2);
   tfcl_value dy = tfcl_channels_last(b, args, args->in[2], space_of(args) + 2);
@@ -202,11 +246,12 @@ static tfcl_value conv_filter_grad(tfcl_builder *b, const tfcl_args *args) {
     tfcl_value terms = tfcl_mul(b, channel_patches(b, &c, x), tfcl_reshape(b, dy, shape));
     return tfcl_reshape(b, tfcl_reduce(b, TFCL_ADD, terms, (2U << c.space) - 1), filter);
   }
-  tfcl_value lhs = grouped_patches(b, &c, x, &c.window);
-  for (int d = 0; d <= c.space; d++)  // The batch and the outputs are what is summed over.
-    lhs = tfcl_move_axis(b, lhs, 1, lhs->shape.rank - 1);
-  tfcl_value rhs = groups_first(b, split_groups(b, &c, dy));
-  return join_groups(b, tfcl_contract(b, lhs, rhs, 1, c.space + 1), filter);
+  bool swapped = is_narrow(c.filter.dims[c.space + 1] / c.groups, c.filter.dims[c.space]);
+  for (int d = 0; d < c.space; d++) swapped = swapped && c.window.along[d].stride == 1;
+  if (!swapped) return join_groups(b, correlate(b, &c, x, &c.window, dy), filter);
+  // With the windows over dy, the many input channels are the columns.
+  tfcl_window backward = tfcl_backward_window(c.window);
+  return join_groups(b, turned(b, &c, correlate(b, &c, dy, &backward, x)), filter);
 }
 
 enum { SIGNALS = TFCL_FLOATS | 1 << TFCL_I32 };

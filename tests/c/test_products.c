@@ -98,6 +98,23 @@ static void convolutions_and_their_gradients_are_right(void **state) {
   check(t);
 }
 
+static void few_channels_do_not_make_a_product_narrow(void **state) {
+  test *t = *state;
+  t->tolerance = 5e-5;
+  want_convolution(t, ATTRS(SAME), F32(t, 1, 4, 6, 16), F32(t, 2, 5, 16, 3));
+  want_convolution(t, ATTRS(VALID), F32(t, 1, 4, 6, 3), F32(t, 2, 5, 3, 16));
+  int dots = 0;
+  for (int i = 0; i < t->b->graph.nodes.count; i++) {
+    tfcl_value dot = t->b->graph.nodes.at[i];
+    if (dot->op != TFCL_DOT) continue;
+    const tfcl_shape *rhs = &dot->in[1]->shape;
+    assert_in_range(tfcl_extent(rhs, dot->fold.batch + dot->fold.depth, rhs->rank), 15, 16);
+    dots++;
+  }
+  assert_int_equal(dots, 6);
+  check(t);
+}
+
 static int count_in_plan(test *t, const char *words) {
   tfcl_plan plan;
   assert_ok(tfcl_compile(&t->arena, &t->arena, &t->b->graph, &t->device->target, t->sizes, &plan,
@@ -137,10 +154,50 @@ static void large_convolutions_use_winograds_method_and_are_right(void **state) 
   int64_t images = t->device->target.schedule == TFCL_SCHEDULE_CPU ? 4 : 16;
   want_convolution(t, ATTRS(SAME), F32(t, images, 23, 30, 130), F32(t, 3, 3, 130, 150));
   want_convolution(t, ATTRS(VALID), F32(t, 90, 4, 4, 200), F32(t, 3, 3, 200, 210));
-  assert_in_range(count_in_plan(t, "matrix["), 5, 18);
+  assert_in_range(count_in_plan(t, "matrix["), 3, 18);
   check_samples(t);
   t->device->target.winograd = false;
   assert_int_equal(count_in_plan(t, "matrix["), 0);
+}
+
+static tfcl_tensor first_result(test *t) {
+  tfcl_trial trial = {&t->arena, &t->b->graph, t->data.at};
+  tfcl_tensor result;
+  assert_ok(tfcl_begin_trial(&trial, t->device));
+  assert_ok(tfcl_trial_result(&trial, 0, &result));
+  tfcl_end_trial(&trial);
+  return result;
+}
+
+// Channels fill no whole vectors, and the images' edges cut tiles. A second kernel transforms an
+// operand beforehand or sums the chunks, and a third transposes the filter.
+static void a_processor_does_all_of_winograds_method_in_one_kernel(void **state) {
+  test *t = *state;
+  tfcl_target *target = &t->device->target;
+  if (target->schedule != TFCL_SCHEDULE_CPU || target->local_bytes < 512 << 10) skip();
+  static const struct {
+    const char *line;
+    int width, kernels;
+  } cases[] = {{"conv 5 45 21 32 3 1", 16, 2},
+               {"conv 3 50 37 30 3 1", 8, 1},
+               {"conv 3 7 304 275 3 1", 8, 2},
+               {"conv-input 2 61 48 19 3 1", 4, 3},
+               {"conv-filter 7 39 21 37 3 1", 16, 2}};
+  target->local_bytes = 512 << 10;
+  target->units = 2;
+  for (size_t i = 0; i < TFCL_COUNT(cases); i++) {
+    t->builder = tfcl_new_builder(&t->arena);
+    tfcl_pose(t->b, cases[i].line);
+    t->data.at = tfcl_random_inputs(&t->arena, &t->b->graph);
+    target->vector_width = cases[i].width;
+    target->winograd = true;
+    if (count_in_plan(t, "for (int point") != 1 || count_in_plan(t, "__kernel") != cases[i].kernels)
+      fail_msg("%s has %d kernels, or none with all steps", cases[i].line,
+               t->listing.sources.count);
+    tfcl_tensor fused = first_result(t);
+    target->winograd = false;
+    assert_ok(tfcl_compare(&t->arena, &fused, first_result(t).data, 1e-5));
+  }
 }
 
 static void large_products_are_right_however_they_are_read(void **state) {
@@ -175,16 +232,25 @@ static void the_last_block_of_a_long_product_is_several_tasks(void **state) {
   check(t);
 }
 
-static void a_new_image_size_compiles_nothing(void **state) {
-  test *t = *state;
+// Each size is the batch, the height, and the channels in and out.
+static void check_that_only_the_first_compiles(test *t, const int64_t sizes[][4], size_t count) {
   t->tolerance = 5e-5;
-  static const int64_t sizes[][4] = {{2, 5, 3, 4}, {3, 8, 9, 2}, {2, 4, 33, 5}, {4, 6, 2, 17}};
-  for (size_t i = 0; i < (is_simulated(t) ? 2 : TFCL_COUNT(sizes)); i++) {
+  for (size_t i = 0; i < (is_simulated(t) ? 2 : count); i++) {
     const int64_t *s = sizes[i];
     want_convolution(t, ATTRS(SAME), F32(t, s[0], s[1], s[1] + 1, s[2]), F32(t, 3, 3, s[2], s[3]));
     check(t);
     forbid_compiles();
   }
+}
+
+static void a_new_image_size_compiles_nothing(void **state) {
+  static const int64_t sizes[][4] = {{2, 5, 3, 4}, {3, 8, 9, 2}, {2, 4, 33, 5}, {4, 6, 5, 17}};
+  check_that_only_the_first_compiles(*state, sizes, TFCL_COUNT(sizes));
+}
+
+static void a_new_size_with_few_channels_compiles_nothing(void **state) {
+  static const int64_t sizes[][4] = {{2, 3, 3, 16}, {4, 6, 2, 17}};
+  check_that_only_the_first_compiles(*state, sizes, TFCL_COUNT(sizes));
 }
 
 static void a_long_filter_gradient_is_split(void **state) {
@@ -243,11 +309,14 @@ int main(void) {
       LITERAL(products_with_tails_are_right_at_tile_edges),
       BOTH(degenerate_and_batched_products_are_right),
       BOTH(convolutions_and_their_gradients_are_right),
+      BOTH(few_channels_do_not_make_a_product_narrow),
       LITERAL(winograds_transforms_are_right_at_the_images_edges),
       LITERAL(large_convolutions_use_winograds_method_and_are_right),
+      LITERAL(a_processor_does_all_of_winograds_method_in_one_kernel),
       LITERAL(large_products_are_right_however_they_are_read),
       BOTH(the_last_block_of_a_long_product_is_several_tasks),
       ARGUMENTS(a_new_image_size_compiles_nothing),
+      ARGUMENTS(a_new_size_with_few_channels_compiles_nothing),
       BOTH(products_with_packed_constants_are_right),
       BOTH(a_long_filter_gradient_is_split),
       LITERAL(other_devices_limits_are_respected),

@@ -41,7 +41,9 @@ def convolutions(x, w):
     grouped = lax.conv_general_dilated(x, w[:, :, :2], (2, 1), "SAME", None, (1, 2), layout, 2)
     depthwise = lax.conv_general_dilated(x, w[:, :, :1], (1, 1), "VALID", None, None, layout, 4)
     spread = lax.conv_transpose(x, w, (2, 2), "SAME")
-    return jnp.concatenate([y.ravel() for y in (grouped, depthwise, spread)])
+    many, few = jnp.tile(x, 4) / 4, jnp.tile(w, (1, 1, 4, 1))
+    cropped = lax.conv_general_dilated(many, few, (1, 1), ((1, 0), (-2, 3)), None, (1, 2), layout)
+    return jnp.concatenate([y.ravel() for y in (grouped, depthwise, spread, cropped)])
 
 
 def pools(x):

@@ -48,15 +48,24 @@ def test_channels_first_agrees_with_channels_last(network, layout):
 
 
 @pytest.mark.parametrize(
-    ("space", "groups", "stride", "dilation"),
-    [(2, 2, 2, 1), (2, 4, 2, 1), (2, 2, 1, 2), (3, 2, 2, 1), (3, 4, 1, 2)],
+    ("space", "groups", "stride", "dilation", "channels"),
+    [
+        (2, 2, 2, 1, (4, 8)),
+        (2, 4, 2, 1, (4, 8)),
+        (2, 2, 1, 2, (4, 8)),
+        (3, 2, 2, 1, (4, 8)),
+        (3, 4, 1, 2, (4, 8)),
+        (2, 2, 1, 2, (32, 6)),
+        (3, 2, 1, 2, (32, 2)),
+        (2, 2, 1, 2, (4, 32)),
+    ],
 )
 def test_grouped_and_dilated_gradients_are_those_of_plain_convolutions(
-    space, groups, stride, dilation
+    space, groups, stride, dilation, channels
 ):
     x, weights = (
-        tf.constant(normal(2, *[5] * space, 4)),
-        tf.constant(normal(*[2] * space, 4 // groups, 8)),
+        tf.constant(normal(2, *[5] * space, channels[0])),
+        tf.constant(normal(*[2] * space, channels[0] // groups, channels[1])),
     )
     conv = {2: tf.raw_ops.Conv2D, 3: tf.raw_ops.Conv3D}[space]
     window = {"strides": [1, *[stride] * space, 1], "padding": "SAME"}

@@ -166,6 +166,15 @@ case(
     padding="SAME",
     dilations=[1, 2, 3, 1],
 )
+# Many channels on one side and few on the other have formulas of their own.
+for window, output in (
+    ({"strides": [1, 1, 1, 1], "padding": "SAME"}, (5, 6)),
+    ({"strides": [1, 2, 1, 1], "padding": "VALID"}, (2, 3)),
+    ({"strides": [1, 1, 1, 1], **EXPLICIT}, (6, 4)),
+):
+    for inputs, outputs in ((16, 3), (2, 17)):
+        x, weights = normal(2, 5, 6, inputs) / 4, normal(3, 4, inputs, outputs)
+        convolution("Conv2D", "", x, weights, (*output, outputs), **window)
 case("Conv2D", "f", input=IMAGE, filter=normal(2, 2, 1, 8), strides=[1] * 4, padding="VALID")
 case("MaxPool", input=IMAGE, ksize=[1, 1, 1, 2], strides=[1, 1, 1, 2], padding="VALID")
 PAIRS = {"ksize": [1, 1, 2, 1], "strides": [1, 1, 2, 1], "padding": "VALID"}
