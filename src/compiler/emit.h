@@ -97,7 +97,7 @@ extern const char tfcl_atomic_cl[], tfcl_math_cl[], tfcl_half_cl[], tfcl_deal_cl
     tfcl_dot_cpu_cl[], tfcl_dot_gpu_cl[], tfcl_fold_gpu_cl[], tfcl_merge_cl[], tfcl_prefetch_cl[],
     tfcl_random_cl[], tfcl_scan_cl[], tfcl_scatter_cl[], tfcl_tile_cpu_cl[], tfcl_tiles_cl[],
     tfcl_turn_cpu_cl[], tfcl_line_cl[], tfcl_stage_cpu_cl[], tfcl_transform_cl[],
-    tfcl_winograd_cpu_cl[];
+    tfcl_sums_cpu_cl[], tfcl_winograd_cpu_cl[];
 
 // `bindings` ends with {0}. Lines that are only a comment are left out.
 const char *tfcl_expand(tfcl_emitter *e, const char *template, const tfcl_binding *bindings);

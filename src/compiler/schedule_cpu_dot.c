@@ -221,6 +221,10 @@ static void multiply(tfcl_emitter *e, const void *context) {
   tfcl_close(e);
 }
 
+static const char *sum_text(tfcl_emitter *e, const product *p) {
+  return FILL_IN(e, p, tfcl_sums_cpu_cl, {"MULTIPLY", tfcl_capture(e, multiply, p)});
+}
+
 // The sums of a vector that was moved back are as far ahead of their columns.
 static const char *tail_text(tfcl_emitter *e, const product *p) {
   int64_t columns = p->b.whole.columns, rest = columns % p->b.width;
@@ -254,20 +258,19 @@ void tfcl_schedule_cpu_dot(tfcl_emitter *e) {
   tfcl_scratch scratch = tfcl_scratch_of(&b);
   e->scratch_bytes = (scratch.lhs + scratch.rhs + scratch.staged + scratch.sums) *
                      tfcl_dtype_size(e->body->fold->dtype);
-  tfcl_lines(
-      e,
-      FILL_IN(e, &p, tfcl_dot_cpu_cl, {"RHS_SIZE", tfcl_number_text(e, scratch.rhs)},
-              {"STAGED_SIZE", tfcl_number_text(e, scratch.staged)},
-              {"SUMS_SIZE", tfcl_number_text(e, scratch.sums)},
-              {"BLOCK_ROWS", tfcl_size_text(e, b.block.rows)},
-              {"BLOCK_COLUMNS", tfcl_size_text(e, b.block.columns)},
-              {"BLOCK_DEPTH", tfcl_size_text(e, b.block.depth)},
-              {"ROW_BLOCKS", tfcl_size_text(e, row_blocks)},
-              {"COLUMN_BLOCKS", tfcl_size_text(e, column_blocks)},
-              {"UNCUT", tfcl_size_text(e, blocks - cut)}, {"SLICES", tfcl_size_text(e, b.slices)},
-              {"SLICE_ROWS", tfcl_size_text(e, slice_rows)},
-              {"ENTER_SLAB", tfcl_capture(e, tfcl_enter_slab, NULL)}, {"PACK_LHS", pack_lhs(e, &p)},
-              {"PACK_RHS", pack_rhs(e, &p)}, {"FIND_ROWS", tfcl_capture(e, find_rows, &p)},
-              {"MULTIPLY", tfcl_capture(e, multiply, &p)}, {"TAIL", tail_text(e, &p)},
-              {"FORESEE", foresight_text(e, &p)}));
+  tfcl_lines(e, FILL_IN(e, &p, tfcl_dot_cpu_cl, {"RHS_SIZE", tfcl_number_text(e, scratch.rhs)},
+                        {"STAGED_SIZE", tfcl_number_text(e, scratch.staged)},
+                        {"SUMS_SIZE", tfcl_number_text(e, scratch.sums)},
+                        {"BLOCK_ROWS", tfcl_size_text(e, b.block.rows)},
+                        {"BLOCK_COLUMNS", tfcl_size_text(e, b.block.columns)},
+                        {"BLOCK_DEPTH", tfcl_size_text(e, b.block.depth)},
+                        {"ROW_BLOCKS", tfcl_size_text(e, row_blocks)},
+                        {"COLUMN_BLOCKS", tfcl_size_text(e, column_blocks)},
+                        {"UNCUT", tfcl_size_text(e, blocks - cut)},
+                        {"SLICES", tfcl_size_text(e, b.slices)},
+                        {"SLICE_ROWS", tfcl_size_text(e, slice_rows)},
+                        {"ENTER_SLAB", tfcl_capture(e, tfcl_enter_slab, NULL)},
+                        {"PACK_LHS", pack_lhs(e, &p)}, {"PACK_RHS", pack_rhs(e, &p)},
+                        {"FIND_ROWS", tfcl_capture(e, find_rows, &p)}, {"SUM", sum_text(e, &p)},
+                        {"TAIL", tail_text(e, &p)}, {"FORESEE", foresight_text(e, &p)}));
 }

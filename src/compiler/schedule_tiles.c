@@ -188,6 +188,7 @@ const char *tfcl_tiled_dot_text(tfcl_emitter *e, tfcl_value x) {
   stages parts = stages_of(e, x, &s);
   tfcl_binding bindings[] = {
       {"MULTIPLY", ""},
+      {"SUM", ""},
       {"STAGE_LHS", parts.lhs},
       {"STAGE_RHS", parts.rhs},
       {"UNSTAGE", parts.sums},
@@ -199,6 +200,7 @@ const char *tfcl_tiled_dot_text(tfcl_emitter *e, tfcl_value x) {
       {"LHS_POINT", tfcl_number_text(e, sizes.lhs)},
       {"RHS_POINT", tfcl_number_text(e, sizes.rhs)},
       {"SUMS_POINT", tfcl_number_text(e, sizes.sums)},
+      {"SUMS_STRIDE", tfcl_number_text(e, s.block.columns)},
       {"ROWS", tfcl_number_text(e, s.whole.rows)},
       {"COLUMNS", tfcl_number_text(e, s.whole.columns)},
       {"DEPTH", tfcl_number_text(e, s.whole.depth)},
@@ -211,5 +213,6 @@ const char *tfcl_tiled_dot_text(tfcl_emitter *e, tfcl_value x) {
       {0},
   };
   bindings[0].text = tfcl_expand(e, multiply_text(e, &s), bindings);
+  bindings[1].text = tfcl_expand(e, tfcl_sums_cpu_cl, bindings);
   return tfcl_expand(e, tfcl_winograd_cpu_cl, bindings);
 }

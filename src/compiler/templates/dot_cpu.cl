@@ -35,18 +35,7 @@ for (int depth_from = fold_from; depth_from < fold_to; depth_from += $BLOCK_DEPT
           const int wide_from = column_from + column, wide_to = min(wide_from + $PANEL, column_to);
           $FORESEE;
         }
-        $VECTOR tile[$TILE_ROWS * $TILE_VECTORS];
-#pragma unroll
-        for (int i = 0; i < $TILE_ROWS * $TILE_VECTORS; i++) tile[i] = 0;
-        $MULTIPLY;
-        if (depth_from > fold_from) {
-#pragma unroll
-          for (int i = 0; i < $TILE_ROWS * $TILE_VECTORS; i++)
-            tile[i] += c[i / $TILE_VECTORS * ($SUMS_STRIDE / $WIDTH) + i % $TILE_VECTORS];
-        }
-#pragma unroll
-        for (int i = 0; i < $TILE_ROWS * $TILE_VECTORS; i++)
-          c[i / $TILE_VECTORS * ($SUMS_STRIDE / $WIDTH) + i % $TILE_VECTORS] = tile[i];
+        $SUM;
       }
     }
     if (depth_to == fold_to) {

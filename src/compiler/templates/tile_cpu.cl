@@ -1,4 +1,4 @@
-// tile_cpu.cl: adds one run of depth to the tile of dot_cpu.cl. ROW is how far row `r` of the left
+// tile_cpu.cl: adds one run of depth to the tile of sums_cpu.cl. ROW is how far row `r` of the left
 // operand is from `a`, and VECTOR_AT is vector `v` of the right one.
 $A_SPACE const $T *a = $A;
 $B_SPACE const $T *b = $B;

@@ -24,20 +24,8 @@ for (int depth_from = fold_from; depth_from < fold_to; depth_from += $BLOCK_DEPT
     for (int column = 0; column < column_to - column_from; column += $TILE_VECTORS * $WIDTH) {
 #pragma nounroll
       for (int row = 0; row < row_to - row_from; row += $TILE_ROWS) {
-        __local $VECTOR *c = (__local $VECTOR *)(sums + point * $SUMS_POINT + row * $BLOCK_COLUMNS + column);
-        $VECTOR tile[$TILE_ROWS * $TILE_VECTORS];
-#pragma unroll
-        for (int i = 0; i < $TILE_ROWS * $TILE_VECTORS; i++) tile[i] = 0;
-        $MULTIPLY;
-        // Adding each step as a whole rounds less than one long sum would.
-        if (depth_from > fold_from) {
-#pragma unroll
-          for (int i = 0; i < $TILE_ROWS * $TILE_VECTORS; i++)
-            tile[i] += c[i / $TILE_VECTORS * ($BLOCK_COLUMNS / $WIDTH) + i % $TILE_VECTORS];
-        }
-#pragma unroll
-        for (int i = 0; i < $TILE_ROWS * $TILE_VECTORS; i++)
-          c[i / $TILE_VECTORS * ($BLOCK_COLUMNS / $WIDTH) + i % $TILE_VECTORS] = tile[i];
+        __local $VECTOR *c = (__local $VECTOR *)(sums + point * $SUMS_POINT + row * $SUMS_STRIDE + column);
+        $SUM;
       }
     }
   }
