@@ -13,45 +13,16 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tfcl
+from tfcl._sweep.data import assert_same, flags, integers, normal, positive  # noqa: F401
 
 DEVICE = "/device:OCL:0"
 CPU = "/device:CPU:0"
 TWO_DEVICES = {"OCL_ICD_VENDORS": "pocl.icd", "POCL_DEVICES": "pthread pthread"}
-_RNG = np.random.default_rng(0)
 
 
 def in_full(*values):
     """Parameters that only `make test-full` runs."""
     return [pytest.param(value, marks=pytest.mark.full) for value in values]
-
-
-def normal(*shape):
-    return np.asarray(_RNG.standard_normal(shape), np.float32)
-
-
-def positive(*shape):
-    return np.abs(normal(*shape)) + np.float32(0.1)
-
-
-def integers(low, high, *shape, dtype=np.int64):
-    return _RNG.integers(low, high, shape).astype(dtype)
-
-
-def flags(*shape):
-    return _RNG.random(shape) < 0.5
-
-
-def assert_same(actual, expected, tolerance=2e-5):
-    for ours, theirs in zip(tf.nest.flatten(actual), tf.nest.flatten(expected), strict=True):
-        ours, theirs = np.asarray(ours), np.asarray(theirs)
-        if tf.as_dtype(ours.dtype).is_floating or ours.dtype.kind == "c":
-            assert ours.dtype == theirs.dtype
-            ours, theirs = (
-                x.astype(complex if x.dtype.kind == "c" else float) for x in (ours, theirs)
-            )
-            np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance, strict=True)
-        else:
-            np.testing.assert_array_equal(ours, theirs, strict=True)
 
 
 def relative_error(actual, expected):

@@ -5,12 +5,12 @@ Each op runs in its most usual type, and eagerly only on its first case. --full 
 
 import numpy as np
 import pytest
-import sweep
 import tensorflow as tf
 import tfcl
-from op_cases import CASES, State
 from support import DEVICE, clusters_of
 from tfcl import _plugin
+from tfcl import _sweep as sweep
+from tfcl._sweep.cases import CASES, State
 
 pytestmark = pytest.mark.usefixtures("strict")
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import tensorflow as tf
-from support import flags, integers, normal, positive
 
-from op_cases.common import DEEP, EMPTY, ODD, WIDE, case, scalar
+from tfcl._sweep.cases.common import DEEP, EMPTY, ODD, WIDE, case, scalar
+from tfcl._sweep.data import flags, integers, normal, positive
 
 for x in (WIDE, DEEP, EMPTY, scalar(0.7)):
     case("Abs Neg Sign Floor Ceil Rint Round Square Sqrt Rsqrt Reciprocal Inv Exp Expm1", x=x)

@@ -7,34 +7,36 @@ or to those among its `kinds`: f for floats, i and u for integers, and b for boo
 
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from support import normal
 
-CASES = defaultdict(list)
+from tfcl._sweep.data import normal
+
+CASES: defaultdict[str, list["Case"]] = defaultdict(list)
 
 
 @dataclass
 class Case:
-    arguments: dict
+    arguments: dict[str, Any]
     kinds: str
 
 
 @dataclass
 class State:
-    value: np.ndarray
+    value: Any
 
 
-def case(ops, kinds="fiub", /, **arguments):
+def case(ops: str, kinds: str = "fiub", /, **arguments: Any) -> None:
     for op in ops.split():
         CASES[op].append(Case(arguments, kinds))
 
 
-def scalar(value, dtype=np.float32):
+def scalar(value: float, dtype: Any = np.float32) -> Any:
     return np.array(value, dtype)
 
 
-def int32(*values):
+def int32(*values: Any) -> Any:
     return np.array(values, np.int32)
 
 

@@ -1,9 +1,9 @@
 """Shapes, and ops that move elements about."""
 
 import numpy as np
-from support import integers, normal
 
-from op_cases.common import DEEP, EMPTY, IMAGE, WIDE, case, int32, scalar
+from tfcl._sweep.cases.common import DEEP, EMPTY, IMAGE, WIDE, case, int32, scalar
+from tfcl._sweep.data import integers, normal
 
 case("Identity StopGradient PreventGradient Snapshot GuaranteeConst Shape Size Rank", input=IMAGE)
 case("IdentityN ShapeN", input=[IMAGE, WIDE])

@@ -1,32 +1,43 @@
 """Runs an op's cases in a given type, on the device and on the CPU."""
 
 import inspect
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from op_cases import CASES, State
-from support import CPU, assert_same
 from tensorflow.python.framework import op_def_registry
+
 from tfcl import _plugin
+from tfcl._sweep.cases import CASES, State
+from tfcl._sweep.data import assert_same
+
+Arguments = dict[str, Any]
+CPU = "/device:CPU:0"
 
 # Outputs after these are scratch space, whose contents differ between TensorFlow's own devices.
 MEANINGFUL_OUTPUTS = {op: 3 for op in CASES if op.startswith("FusedBatchNorm")}
-TOLERANCES = {"float16": 2e-3, "bfloat16": 2e-2, "float32": 3e-5, "float64": 1e-11}
+TOLERANCES: dict[str | None, float] = {
+    "float16": 2e-3,
+    "bfloat16": 2e-2,
+    "float32": 3e-5,
+    "float64": 1e-11,
+}
 
 
-def kind_of(dtype):
+def kind_of(dtype: Any) -> str:
     dtype = tf.as_dtype(dtype)
     return "f" if dtype.is_floating else np.dtype(dtype.as_numpy_dtype).kind
 
 
-def types_of(op):
+def types_of(op: str) -> list[str | None]:
     """The op's types, the most usual first. An op with no type attribute has the one type None."""
     usual = ["float32", "int64"]
-    listed = _plugin.types(op)[1] or [None]
+    listed: list[str | None] = [*_plugin.types(op)[1]] or [None]
     return sorted(listed, key=lambda name: usual.index(name) if name in usual else len(usual))
 
 
-def convert(x, dtype):
+def convert(x: Any, dtype: str) -> Any:
     """Floats are spread over a small range of whole numbers, so that most still differ."""
     if x.dtype.kind == "f" and kind_of(dtype) != "f":
         x = np.round(np.clip(np.nan_to_num(3 * x), -100, 100))
@@ -35,7 +46,9 @@ def convert(x, dtype):
     return np.asarray(x).astype(tf.as_dtype(dtype).as_numpy_dtype)
 
 
-def retype(op, arguments, dtype, change=convert):
+def retype(
+    op: str, arguments: Arguments, dtype: str | None, change: Callable[[Any, str], Any] = convert
+) -> Arguments:
     """Returns the arguments with the op's main type attribute set to `dtype`."""
     if dtype is None:
         return arguments
@@ -47,31 +60,31 @@ def retype(op, arguments, dtype, change=convert):
             arguments[name] = State(change(value.value, dtype))
         elif attribute in (argument.type_attr, argument.type_list_attr):
             arguments[name] = tf.nest.map_structure(lambda x: change(x, dtype), value)
-    if attribute in names:
+    if attribute and attribute in names:
         arguments[attribute] = tf.as_dtype(dtype)
     return arguments
 
 
-def cases_in(op, dtype):
+def cases_in(op: str, dtype: str | None) -> list[Arguments]:
     cases = [case for case in CASES[op] if dtype is None or kind_of(dtype) in case.kinds]
     assert cases, f"{op} has no case for {dtype}"
     return [retype(op, case.arguments, dtype) for case in cases]
 
 
-def takes_references(op):
+def takes_references(op: str) -> bool:
     return any(argument.is_ref for argument in op_def_registry.get(op).input_arg)
 
 
-def call(op, arguments):
+def call(op: str, arguments: Arguments) -> list[Any]:
     result = tf.nest.flatten(getattr(tf.raw_ops, op)(**arguments))
     return list(filter(tf.is_tensor, result[: MEANINGFUL_OUTPUTS.get(op)]))
 
 
-def states_of(arguments):
+def states_of(arguments: Arguments) -> Arguments:
     return {name: x.value for name, x in arguments.items() if isinstance(x, State)}
 
 
-def run_in_session(op, arguments, device):
+def run_in_session(op: str, arguments: Arguments, device: str) -> Any:
     """Returns the outputs of a case, then the final values of its reference variables."""
     with tf.Graph().as_default(), tf.device(device):
         states = states_of(arguments)
@@ -91,7 +104,9 @@ def run_in_session(op, arguments, device):
             return results + session.run(list(variables.values()))
 
 
-def run(op, cases, device, wrap=None):
+def run(
+    op: str, cases: list[Arguments], device: str, wrap: Callable[[Any], Any] | None = None
+) -> list[Any]:
     """Returns for each case its outputs, then the final values of its variables.
 
     With `wrap`, which is applied to each output, they all run in one tf.function.
@@ -110,7 +125,7 @@ def run(op, cases, device, wrap=None):
     if "seed2" in cases[0]:
         tf.random.set_seed(None)  # Forgets the kernels, and so how far their streams have come.
 
-    def apply(inputs):
+    def apply(inputs: dict[int, Any]) -> Any:
         bound = tf.nest.pack_sequence_as(cases, [inputs.get(i, x) for i, x in enumerate(given)])
         with tf.device(device):
             outputs = [
@@ -128,7 +143,7 @@ def run(op, cases, device, wrap=None):
     ]
 
 
-def run_on_cpu(op, arguments, dtype):
+def run_on_cpu(op: str, arguments: Arguments, dtype: str | None) -> Any:
     """Returns a case's results in `dtype`, or None if the CPU lacks that type."""
     same_values = retype(
         op, arguments, dtype, lambda x, to: x.astype(tf.as_dtype(to).as_numpy_dtype)
@@ -139,7 +154,7 @@ def run_on_cpu(op, arguments, dtype):
         return None
 
 
-def check(op, arguments, dtype, actual):
+def check(op: str, arguments: Arguments, dtype: str | None, actual: list[Any]) -> None:
     """Compares a case's results with the CPU's, or else with the CPU's in a wider type.
 
     That will do where the CPU lacks `dtype`, and for halves, which it may round at each step.

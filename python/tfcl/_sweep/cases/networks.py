@@ -1,10 +1,12 @@
 """Reductions, products, windows, normalisations and recurrent cells."""
 
+from typing import Any
+
 import numpy as np
 import tensorflow as tf
-from support import flags, integers, normal, positive
 
-from op_cases.common import DEEP, EMPTY, IMAGE, WIDE, case, int32, scalar
+from tfcl._sweep.cases.common import DEEP, EMPTY, IMAGE, WIDE, case, int32, scalar
+from tfcl._sweep.data import flags, integers, normal, positive
 
 case("BiasAdd BiasAddV1", value=normal(2, 3, 17), bias=normal(17))
 case("BiasAdd", value=normal(2, 3, 4, 5), bias=normal(3), data_format="NCHW")
@@ -105,7 +107,7 @@ for equation, *shapes in (
     case("Einsum", inputs=[normal(*shape) for shape in shapes], equation=equation)
 
 
-def convolution(op, version, x, weights, outputs, **window):
+def convolution(op: str, version: str, x: Any, weights: Any, outputs: Any, **window: Any) -> None:
     dy = normal(len(x), *outputs)
     case(op, input=x, filter=weights, **window)
     case(

@@ -1,9 +1,9 @@
 """Resizing, warping and colour."""
 
 import numpy as np
-from support import normal, positive
 
-from op_cases.common import IMAGE, case, int32, scalar
+from tfcl._sweep.cases.common import IMAGE, case, int32, scalar
+from tfcl._sweep.data import normal, positive
 
 for size, mode in (
     ([11, 4], {}),

@@ -1,14 +1,16 @@
 """Variables, optimizers and random numbers."""
 
+from typing import Any
+
 import numpy as np
-from support import integers, normal, positive
 from tensorflow.python.framework import op_def_registry
 
-from op_cases.arrays import PLACES, SELECTIONS
-from op_cases.common import IMAGE, State, case, int32, scalar
+from tfcl._sweep.cases.arrays import PLACES, SELECTIONS
+from tfcl._sweep.cases.common import IMAGE, State, case, int32, scalar
+from tfcl._sweep.data import integers, normal, positive
 
 
-def in_order(ops, *inputs, **attributes):
+def in_order(ops: str, *inputs: Any, **attributes: Any) -> None:
     """Cases for ops that differ only in the names of their inputs."""
     for op in ops.split():
         names = [argument.name for argument in op_def_registry.get(op).input_arg]
@@ -57,7 +59,7 @@ GIVEN = {name: scalar(rate) for name, rate in RATES.items()}
 GIVEN |= {"var": TABLE, "mg": State(normal(9, 8) / 8), "global_step": scalar(3, np.int64)}
 
 
-def optimizer(name, **attributes):
+def optimizer(name: str, **attributes: Any) -> None:
     for prefix in ("ResourceApply", "Apply", "ResourceSparseApply", "SparseApply"):
         definition = op_def_registry.get(prefix + name)
         if definition:
