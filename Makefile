@@ -85,7 +85,7 @@ test-python: setup | build/jax
 # The tests that depend on the release or the wheel, on the newest wheel with CUDA's kernels.
 NEWEST := variables.py references.py lists.py graph_pass.py explain.py profiler.py \
   custom_elementwise.py::test_the_fallback_runs_wherever_the_kernel_cannot \
-  keras.py::test_fit_matches_the_cpu jit.py::test_every_patch_has_its_target \
+  keras.py::test_fit_matches_the_cpu patches.py \
   alias.py::test_listings_scopes_and_tf1_graphs_reach_the_devices
 test-newest:
 	$(MAKE) test-python VENV=.venv-newest TENSORFLOW=tensorflow \

@@ -1,7 +1,7 @@
 """The one place where tfcl reaches into TensorFlow's Python, with no import of tfcl by the program.
 
 tfcl.pth imports this at start-up. It imports nothing itself, and acts only once TensorFlow has been
-imported and has an OpenCL device. A patch whose target has gone is left out.
+imported and has an OpenCL device. The patches are in tfcl/_patches/.
 """
 
 import sys
@@ -14,42 +14,22 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def _patch(module: "ModuleType", path: str, wrapper: "Any") -> None:
-    import functools
-    import inspect
-
-    *owners, name = path.split(".")
-    owner = functools.reduce(lambda parent, child: getattr(parent, child, None), owners, module)  # type: ignore
-    if owner is not None and isinstance(wrapper, property):
-        setattr(owner, name, wrapper)
-    elif isinstance(original := getattr(owner, name, None), property):
-        setattr(owner, name, original.getter(functools.partial(wrapper, original.fget)))
-    elif callable(original):
-        wrapped = functools.wraps(original)(lambda *a, **k: wrapper(original, *a, **k))
-        is_static = isinstance(inspect.getattr_static(owner, name), staticmethod)
-        setattr(owner, name, staticmethod(wrapped) if is_static else wrapped)
+_awaited: "dict[str, list[Callable[[ModuleType], None]]]" = {}
 
 
-def _patch_all(wrappers: "dict[str, dict[str, Any]]") -> None:
-    for name, paths in wrappers.items():
-
-        def apply(module: "ModuleType", paths: "dict[str, Any]" = paths) -> None:
-            for path, wrapper in paths.items():
-                _patch(module, path, wrapper)
-
-        if name in sys.modules:
-            apply(sys.modules[name])
-        else:
-            _awaited[name] = apply
+def after_import(name: str, action: "Callable[[ModuleType], None]") -> None:
+    """Calls `action`, which must not raise, once a module that is yet to be imported has run."""
+    _awaited.setdefault(name, []).append(action)
 
 
 def _start(tf: "Any") -> None:
     import _thread
-    import importlib
 
     try:
-        from tfcl import _attendant, _plugin
-
+        from tfcl import _attendant, _patches, _plugin
+    except ImportError:
+        return  # The program has a module of that name, or has taken tfcl off its path.
+    try:
         if not tf.config.list_physical_devices("OCL"):
             return
         plugin = _plugin.loaded()
@@ -57,16 +37,13 @@ def _start(tf: "Any") -> None:
         if has_gpu and plugin.tfcl_python_withdraw():
             sys.modules["tensorflow.python.eager.context"].context().reinitialize_physical_devices()
             return
-        aliasing = ["_alias"] if plugin.tfcl_python_is_gpu(has_gpu) else []
-        for part in "_jit", "_visible", "_memory", *aliasing:
-            _patch_all(importlib.import_module(f"tfcl.{part}").WRAPPERS)
+        aliasing = ["alias"] if plugin.tfcl_python_is_gpu(has_gpu) else []
+        for part in "jit", "visible", "memory", *aliasing:
+            _patches.apply(part)
         plugin.tfcl_python_attend()
         _thread.start_new_thread(_attendant.attend, (plugin,))
-    except (AttributeError, ImportError, KeyError, OSError, RuntimeError):
-        pass  # TensorFlow's internals have changed, or no thread can start.
-
-
-_awaited: "dict[str, Callable[[ModuleType], None]]" = {"tensorflow": _start}
+    except Exception as error:  # TensorFlow's internals have changed, or no thread can start.
+        _patches.report_failure("start-up", error)
 
 
 class _Finder:
@@ -86,11 +63,12 @@ class _Finder:
         class Loader(SourceFileLoader):
             def exec_module(self, module: "ModuleType") -> None:
                 super().exec_module(module)
-                if name in _awaited:
-                    _awaited.pop(name)(module)
+                for action in _awaited.pop(name, ()):
+                    action(module)
 
         spec.loader = Loader(name, spec.origin)
         return spec
 
 
+after_import("tensorflow", _start)
 sys.meta_path.insert(0, _Finder())

@@ -1,17 +1,11 @@
 """jit_compile=True, which means tfcl's compiler on the device and XLA elsewhere."""
 
-import functools
-import importlib.util
-import types
-
-import _tfcl_hook
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 import tfcl
 from support import CPU, assert_same, clusters_of, in_full, normal, run_python
-from tfcl import _alias, _jit, _memory, _visible
 
 
 def needs_no_xla(x):
@@ -116,21 +110,3 @@ def test_a_stock_application_takes_a_step_with_default_settings(name):
     assert np.isfinite(report.result)
     assert clusters_of(report)
     assert not report.fallbacks
-
-
-def test_the_hook_leaves_out_a_patch_whose_target_has_gone():
-    module = types.SimpleNamespace(present=lambda: 1, Class=None)
-    for path in "absent", "Absent.method", "Class.method", "present":
-        _tfcl_hook._patch(module, path, lambda original: original() + 1)
-    assert (list(vars(module)), module.present()) == (["present", "Class"], 2)
-
-
-def test_every_patch_has_its_target():
-    for name, paths in (
-        item for m in (_alias, _jit, _memory, _visible) for item in m.WRAPPERS.items()
-    ):
-        if importlib.util.find_spec(name.partition(".")[0]):
-            module = importlib.import_module(name)
-            other_keras = "Trainer." if hasattr(module, "BaseTrainer") else "BaseTrainer."
-            for path in (p for p in paths if not p.startswith(other_keras)):
-                assert functools.reduce(getattr, path.split("."), module)

@@ -1,4 +1,4 @@
-"""Makes the OpenCL devices answer to the name "GPU". python/_tfcl_hook.py applies these patches.
+"""Makes the OpenCL devices answer to the name "GPU".
 
 A name that goes into TensorFlow has "GPU" turned into "OCL", and listings are renamed on their way
 out. TensorFlow's runtime never sees the name, so nothing there takes the devices for CUDA's.
@@ -6,13 +6,13 @@ out. TensorFlow's runtime never sees the name, so nothing there takes the device
 
 import ctypes
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from tfcl import _plugin
 from tfcl._graph import all_nodes
+from tfcl._patches import Function, Group
 
-Function = Callable[..., Any]
 _GPU = re.compile(r"(?<![^/])((?:physical_)?device:)?GPU(?![^:/])", re.IGNORECASE)
 
 
@@ -140,8 +140,7 @@ def _scope_or_device(original: Function) -> Any:
     return original() or "OCL"
 
 
-# Each wrapper gets the original function, and then its arguments.
-WRAPPERS: dict[str, dict[str, Function]] = {
+_NAMES: Group = {
     "tensorflow.python.framework.device_spec": {
         "_as_device_str_or_none": _mapping_result,
         "DeviceSpecV2._string_to_components": _parse_device,
@@ -170,6 +169,12 @@ WRAPPERS: dict[str, dict[str, Function]] = {
     # These would take the name to mean that NCCL or cuDNN is there.
     "tensorflow.python.ops.nccl_ops": {"all_sum": _sum_without_nccl},
     "tensorflow.python.ops.ctc_ops": {"_get_context_device_type": _scope_or_device},
-    "tf_keras.src.layers.rnn.gru_lstm_utils": {"get_context_device_type": _scope_or_device},
-    "keras.src.backend.tensorflow.rnn": {"_is_gpu_available": lambda _original: False},
+}
+
+GROUPS: dict[str, Group] = {
+    "gpu-name": _NAMES,
+    "keras-cudnn": {"keras.src.backend.tensorflow.rnn": {"_is_gpu_available": lambda _: False}},
+    "tf-keras-cudnn": {
+        "tf_keras.src.layers.rnn.gru_lstm_utils": {"get_context_device_type": _scope_or_device}
+    },
 }

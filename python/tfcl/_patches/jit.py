@@ -1,16 +1,15 @@
-"""Makes `jit_compile=True` mean tfcl's compiler. python/_tfcl_hook.py applies these patches.
+"""Makes `jit_compile=True` mean tfcl's compiler.
 
 XLA knows no OpenCL device. The graph pass repairs a nested call, but a top-level one fails before
 any plugin sees it, and a function that is traced for XLA hides its loops from the pass.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.distribute import device_util
 
-Function = Callable[..., Any]
+from tfcl._patches import Function, Group
 
 
 class _Declined(int):
@@ -82,8 +81,7 @@ def _choose_jit(original: Function, trainer: Any) -> Any:
     return original(trainer) and not tf.config.list_physical_devices("OCL")
 
 
-# Each wrapper gets the original function, and then its arguments.
-WRAPPERS: dict[str, dict[str, Any]] = {
+_JIT: Group = {
     "tensorflow.python.eager.polymorphic_function.polymorphic_function": {
         "Function._jit_compile": property(_read_request, _write_request),
         "Function.__call__": _call,
@@ -92,8 +90,12 @@ WRAPPERS: dict[str, dict[str, Any]] = {
     "tensorflow.python.saved_model.function_deserialization": {
         "load_function_def_library": _load_functions
     },
-    "keras.src.trainers.trainer": {
-        "Trainer._resolve_auto_jit_compile": _choose_jit,  # Up to Keras 3.15.
-        "BaseTrainer._resolve_auto_jit_compile": _choose_jit,
+}
+
+GROUPS: dict[str, Group] = {
+    "jit-compile": _JIT,
+    "keras-jit-compile": {
+        # The class is Trainer up to Keras 3.15.
+        "keras.src.trainers.trainer": {"BaseTrainer|Trainer._resolve_auto_jit_compile": _choose_jit}
     },
 }

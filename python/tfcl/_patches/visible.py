@@ -1,0 +1,17 @@
+"""Lets `tf.config.set_visible_devices` hide all the devices."""
+
+from typing import Any
+
+from tfcl._patches import Function, Group
+
+
+def _count_devices(original: Function, context: Any) -> Any:
+    """TensorFlow gives no count for a plugin with no visible device, which then means them all."""
+    config = original(context)
+    config.device_count["OCL"] += 0
+    return config
+
+
+GROUPS: dict[str, Group] = {
+    "visible-devices": {"tensorflow.python.eager.context": {"Context.config": _count_devices}}
+}
