@@ -57,16 +57,18 @@ static bool parse_debug(const char *value) {
   return true;
 }
 
-// Negative if the value is no size.
+// Negative if the value is no size. Every unit is a power of 1024.
 static int64_t size_in(const char *value) {
-  static const char *const units[] = {"b", "k kb kib", "m mb mib", "g gb gib"};
+  static const char *const units[] = {"b", "k ki kb kib", "m mi mb mib", "g gi gb gib",
+                                      "t ti tb tib"};
   char *unit;
-  long long number = strtoll(value, &unit, 10);
-  if (unit == value || number < 0) return -1;
+  double number = tfcl_parse_real(value, &unit);
+  if (unit == value || !(number >= 0)) return -1;
   unit += strspn(unit, " ");
-  for (size_t i = 0; i < TFCL_COUNT(units); i++)
-    if (number < (INT64_MAX >> 10 * i) && tfcl_is_one_of(*unit ? unit : "b", units[i]))
-      return number << 10 * i;
+  for (size_t i = 0; i < TFCL_COUNT(units); i++) {
+    double bytes = number * (double)(INT64_C(1) << 10 * i);
+    if (bytes < 0x1p63 && tfcl_is_one_of(*unit ? unit : "b", units[i])) return (int64_t)bytes;
+  }
   return -1;
 }
 
@@ -106,10 +108,10 @@ static const struct {
     {"TFCL_DEVICES", parse_devices, "indices or parts of names, separated by commas"},
     {"TFCL_SCHEDULE", parse_schedule, "cpu or gpu"},
     {"TFCL_DEBUG", parse_debug, "0, 1, 2 or 3"},
-    {"TFCL_MEMORY_LIMIT", parse_memory_limit, "a size such as 512M or 4G"},
+    {"TFCL_MEMORY_LIMIT", parse_memory_limit, "a size such as 512M or 1.5G"},
     {"TFCL_DEVICE_TYPE", parse_device_type, "GPU or OCL"},
     {"TFCL_CACHE_DIR", parse_cache_dir, "the path of a folder", true},
-    {"TFCL_CACHE_SIZE", parse_cache_size, "a size such as 512M or 4G, or 0"},
+    {"TFCL_CACHE_SIZE", parse_cache_size, "a size such as 512M or 1.5G, or 0"},
     {"TFCL_KERNEL_PATH", parse_kernel_path, "paths, separated by colons", true},
     {"TFCL_GRAPH_KERNELS", parse_graph_kernels, "0 or 1"},
     {"TFCL_WINOGRAD", parse_winograd, "0 or 1"},
@@ -144,7 +146,8 @@ static void read_settings(void) {
     if (!given) continue;
     char value[PATH_MAX];
     tfcl_trim_setting(given, strlen(given), value, sizeof value);
-    for (char *c = value; *c && !table[i].keeps_case; c++) *c = (char)tolower((unsigned char)*c);
+    for (char *c = value; *c && !table[i].keeps_case; c++)
+      if (*c >= 'A' && *c <= 'Z') *c += 'a' - 'A';  // In Turkish, tolower('I') is no 'i'.
     if (*value && !table[i].parse(value))
       tfcl_warn("ignoring %s=%s: expected %s", table[i].name, given, table[i].valid);
   }

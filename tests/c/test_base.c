@@ -35,10 +35,12 @@ static void a_map_keeps_the_first_value_as_it_grows(void **state) {
 static void settings_ignore_case_and_spaces(void **state) {
   (void)state;
   setenv("TFCL_SCHEDULE", " GPU\t", true);
-  setenv("TFCL_MEMORY_LIMIT", "3 GiB", true);
+  setenv("TFCL_MEMORY_LIMIT", "1.5 GiB", true);
+  setenv("TFCL_CACHE_SIZE", "2Gi", true);
   setenv("TFCL_DEBUG", "loud", true);
   assert_int_equal(tfcl_get_settings()->schedule, TFCL_SCHEDULE_GPU);
-  assert_int_equal(tfcl_get_settings()->memory_limit, INT64_C(3) << 30);
+  assert_int_equal(tfcl_get_settings()->memory_limit, INT64_C(3) << 29);
+  assert_int_equal(tfcl_get_settings()->cache_size, INT64_C(2) << 30);
   assert_int_equal(tfcl_get_settings()->debug, 0);
 }
 
