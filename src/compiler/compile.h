@@ -8,11 +8,14 @@
 // What the compiler knows of a device.
 struct tfcl_target {
   tfcl_schedule schedule;  // CPU or GPU.
-  int units;               // Cores or compute units.
+  int units;               // Cores; on a GPU, the parts that each hold whole work-groups.
   int vector_width;        // Floats in a register: 4, 8 or 16. Only the cpu schedule uses it.
   int group_size;          // The most work-items in a group, a power of two.
   int64_t local_bytes, max_allocation;
-  int64_t winograd;  // Whether that method may be used. A bool would leave padding in the key.
+  int64_t winograd;    // Whether that method may be used. A bool would leave padding in the key.
+  int rough_division;  // Whether float32 quotients and square roots may be off by a few last
+                       // places.
+  int slow_fma;        // Whether fma() may be a routine of many instructions.
   tfcl_tiling tilings[TFCL_KIND_COUNT];
 };
 

@@ -8,6 +8,12 @@
 #define SAFE_DIVISOR "($B == ($T)(0) || $B == ($T)(-1) ? ($T)(1) : $B)"
 #define SHIFT_COUNT "($B & ($T)($BITS - 1))"
 
+// One step of Newton's method, from the exact residual. A result that float32 can hold then comes
+// out exactly, so that rounding it down or comparing it gives what it does on the CPU.
+#define CORRECTED(guess, step) "isnormal(" step ") ? " guess " + " step " : " guess
+#define CORRECTED_QUOTIENT CORRECTED("$A / $B", "fma(-($A / $B), $B, $A) / $B")
+#define CORRECTED_ROOT CORRECTED("sqrt($A)", "fma(-sqrt($A), sqrt($A), $A) / (2.0f * sqrt($A))")
+
 static const struct {
   const char *real;      // For floats, and for other types with no text of their own.
   const char *whole;     // For integers.
@@ -15,7 +21,8 @@ static const struct {
   const char *vectored;  // For float32 in the cpu schedule: a routine of math.cl.
 } formulas[TFCL_OPCODE_COUNT] = {
     [TFCL_NEG] = {"-$A", NEGATED},
-    [TFCL_ABS] = {"fabs($A)", "as_$T(abs($A))"},
+    // Compilers take it that abs() never gets the least integer.
+    [TFCL_ABS] = {"fabs($A)", "$A < ($T)(0) ? " NEGATED " : $A", "$A"},
     [TFCL_NOT] = {"~$A"},
     [TFCL_FLOOR] = {"floor($A)"},
     [TFCL_CEIL] = {"ceil($A)"},
@@ -57,7 +64,7 @@ static const struct {
     [TFCL_AND] = {"$A & $B"},
     [TFCL_OR] = {"$A | $B"},
     [TFCL_XOR] = {"$A ^ $B"},
-    [TFCL_SHL] = {"$A << " SHIFT_COUNT},
+    [TFCL_SHL] = {"as_$T(($U)(as_$U($A) << as_$U(($T)" SHIFT_COUNT ")))"},
     [TFCL_SHR] = {"$A >> " SHIFT_COUNT},
     [TFCL_EQ] = {"$A == $B"},
     [TFCL_NE] = {"$A != $B"},
@@ -84,7 +91,14 @@ static const char *choose(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype source, tf
     bool truncates = tfcl_is(source, TFCL_FLOATS) && !tfcl_is(result, TFCL_FLOATS);
     return truncates ? "convert_$RESULT_sat($A == $A ? $A : ($T)(0))" : "convert_$RESULT($A)";
   }
-  if (source == TFCL_F32 && formulas[op].vectored && e->target->schedule == TFCL_SCHEDULE_CPU) {
+  // C would multiply these scalars as ints, which can overflow.
+  if (op == TFCL_MUL && width == 1 && computed_size(source) == 2)
+    return "as_$T(($U)((uint)as_$U($A) * as_$U($B)))";
+  if (source == TFCL_F32 && e->target->rough_division && (op == TFCL_DIV || op == TFCL_SQRT))
+    return op == TFCL_DIV ? CORRECTED_QUOTIENT : CORRECTED_ROOT;
+  // The routines of math.cl owe their accuracy to fma().
+  if (source == TFCL_F32 && formulas[op].vectored && e->target->schedule == TFCL_SCHEDULE_CPU &&
+      !e->target->slow_fma) {
     e->math_widths |= width;
     return formulas[op].vectored;
   }

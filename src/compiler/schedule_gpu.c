@@ -110,6 +110,7 @@ static void schedule_dot(tfcl_emitter *e, tfcl_tiling tiling) {
   bool rhs_along_depth = tfcl_lies_along(body, right, TFCL_FOLDED, TFCL_COLUMN);
   tfcl_lines(e,
              TFCL_EXPAND(e, tfcl_dot_gpu_cl, {"T", tfcl_type(e, dtype, 1)},
+                         {"MULTIPLY_ADD", e->target->slow_fma ? "mad" : "fma"},
                          {"ROW_VECTOR", tfcl_type(e, dtype, row_vector)},
                          {"COLUMN_VECTOR", tfcl_type(e, dtype, column_vector)},
                          {"ROW_LANES", tfcl_number_text(e, row_vector)},

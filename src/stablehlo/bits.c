@@ -83,7 +83,8 @@ static tfcl_value reduce_precision(tfcl_builder *b, const tfcl_hlo_use *u) {
     size = tfcl_select(b, with(b, TFCL_LT, size, (bias - reach + 1) << fraction),
                        tfcl_number(b, size, 0), size);
   }
-  return tfcl_select(b, is_nan(b, x), x, tfcl_bitcast(b, tfcl_or(b, sign, size), x->dtype));
+  tfcl_value for_nan = kept ? x : tfcl_number(b, x, INFINITY);  // A NaN needs a bit of mantissa.
+  return tfcl_select(b, is_nan(b, x), for_nan, tfcl_bitcast(b, tfcl_or(b, sign, size), x->dtype));
 }
 
 // A float as a signed integer that counts the floats from zero.

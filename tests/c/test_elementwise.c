@@ -43,6 +43,41 @@ static void the_edges_of_arithmetic_are_defined(void **state) {
   check(t);
 }
 
+// A compiler that takes an overflow to be impossible would settle these comparisons in advance.
+static void results_that_wrap_can_be_compared(void **state) {
+  test *t = *state;
+  for (int size = 1; size <= 8; size *= 2) {
+    tfcl_dtype dtype = tfcl_signed_type(size);
+    tfcl_value odd =
+        tfcl_or(t->b, input(t, dtype, TFCL_SHAPE(19), -9, 9), tfcl_integer(t->b, dtype, 1));
+    tfcl_value count = input(t, dtype, TFCL_SHAPE(19), 8 * size - 2, 8 * size - 1);
+    tfcl_value x = tfcl_binary(t->b, TFCL_SHL, odd, count), zero = tfcl_number(t->b, x, 0);
+    want(t, tfcl_lt(t->b, tfcl_unary(t->b, TFCL_ABS, x), zero));
+    want(t, tfcl_eq(t->b, tfcl_unary(t->b, TFCL_NEG, x), x));
+    want(t, tfcl_lt(t->b, tfcl_mul(t->b, tfcl_add(t->b, x, odd), tfcl_add(t->b, x, odd)), zero));
+  }
+  check(t);
+}
+
+// The drivers that need these forms are tried by tests/python/test_drivers.py.
+static void the_forms_for_rough_division_and_slow_fma_are_right(void **state) {
+  test *t = *state;
+  const float top[] = {41, -0.0F, 1, 0, INFINITY, NAN, 3e38F, 1, 49, -1};
+  const float bottom[] = {41, 3, 0, 0, 2, 1, 0.25F, INFINITY, 7, 3};
+  t->device->target.rough_division = t->device->target.slow_fma = true;
+  want(t, tfcl_unary(t->b, TFCL_EXP, tfcl_dot(t->b, F32(t, 5, 3), F32(t, 3, 9), 0, 1)));
+  tfcl_plan plan = plan_of(t);
+  for (int i = 0; i < plan.launches.count; i++) {
+    assert_null(strstr(t->listing.sources.at[i].text, "] = fma("));
+    assert_null(strstr(t->listing.sources.at[i].text, "tfcl_exp"));
+  }
+  t->tolerance = 0;
+  tfcl_value x = given(t, TFCL_F32, TFCL_SHAPE(10), top);
+  want(t, tfcl_div(t->b, x, given(t, TFCL_F32, TFCL_SHAPE(10), bottom)));
+  want(t, tfcl_unary(t->b, TFCL_SQRT, x));
+  check(t);
+}
+
 // Every half widens exactly. Halfway between two, and just beside that, rounding is to even.
 static void halves_convert_to_the_last_bit(void **state) {
   test *t = *state;
@@ -245,6 +280,8 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       LITERAL(every_primitive_is_right_in_every_type),
       BOTH(the_edges_of_arithmetic_are_defined),
+      LITERAL(results_that_wrap_can_be_compared),
+      LITERAL(the_forms_for_rough_division_and_slow_fma_are_right),
       ARGUMENTS(halves_convert_to_the_last_bit),
       ARGUMENTS(a_new_size_compiles_nothing),
       BOTH(a_slice_starts_where_the_data_says_and_stays_inside),

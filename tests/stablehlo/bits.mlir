@@ -24,6 +24,10 @@ func.func @main() {
   %short = stablehlo.reduce_precision %f, format = e5m10 : tensor<4xf32>
   %short_is = stablehlo.constant dense<[0.5, -2.5, 0x7F800000, 1.001953125]> : tensor<4xf32>
   stablehlo.custom_call @check.expect_eq(%short, %short_is) : (tensor<4xf32>, tensor<4xf32>) -> ()
+  %odd = stablehlo.constant dense<[0x7FC00000, 0xFFC00000, 5.0]> : tensor<3xf32>
+  %bare = stablehlo.reduce_precision %odd, format = e8m0 : tensor<3xf32>
+  %bare_is = stablehlo.constant dense<[0x7F800000, 0x7F800000, 4.0]> : tensor<3xf32>
+  stablehlo.custom_call @check.expect_eq(%bare, %bare_is) : (tensor<3xf32>, tensor<3xf32>) -> ()
   %base = stablehlo.constant dense<[3, 1]> : tensor<2xui8>
   %power = stablehlo.constant dense<[129, 200]> : tensor<2xui8>
   %raised = stablehlo.power %base, %power : tensor<2xui8>

@@ -45,7 +45,7 @@ for (int depth_from = fold_from; depth_from < fold_to; depth_from += $DEPTH) {
       const $COLUMN_VECTOR right = rhs[k][x + j * $GROUP_COLUMNS];
 #pragma unroll
       for (int i = 0; i < $ITEM_ROWS; i++)
-        sums[i].vectors[j] = fma(($COLUMN_VECTOR)(factors.each[i]), right, sums[i].vectors[j]);
+        sums[i].vectors[j] = $MULTIPLY_ADD(($COLUMN_VECTOR)(factors.each[i]), right, sums[i].vectors[j]);
     }
   }
   barrier(CLK_LOCAL_MEM_FENCE);
