@@ -96,13 +96,18 @@ tfcl_status tfcl_make_kernel(tfcl_program program, const char *name, tfcl_kernel
   return tfcl_cl_status(code, "making a kernel");
 }
 
+int64_t tfcl_group_limit(const tfcl_device *device, tfcl_kernel kernel) {
+  size_t most = INT32_MAX;
+  tfcl_cl.clGetKernelWorkGroupInfo((cl_kernel)kernel, device->driver->id, CL_KERNEL_WORK_GROUP_SIZE,
+                                   sizeof most, &most, NULL);
+  return (int64_t)most;
+}
+
 tfcl_status tfcl_check_launch(const tfcl_device *device, tfcl_kernel kernel,
                               const tfcl_launch *launch) {
   cl_device_id id = device->driver->id;
-  size_t most = SIZE_MAX, widths[16] = {SIZE_MAX, SIZE_MAX, SIZE_MAX};
+  size_t most = tfcl_group_limit(device, kernel), widths[16] = {SIZE_MAX, SIZE_MAX, SIZE_MAX};
   cl_ulong local = 0, room = UINT64_MAX;
-  tfcl_cl.clGetKernelWorkGroupInfo((cl_kernel)kernel, id, CL_KERNEL_WORK_GROUP_SIZE, sizeof most,
-                                   &most, NULL);
   tfcl_cl.clGetKernelWorkGroupInfo((cl_kernel)kernel, id, CL_KERNEL_LOCAL_MEM_SIZE, sizeof local,
                                    &local, NULL);
   tfcl_cl.clGetDeviceInfo(id, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof widths, widths, NULL);

@@ -84,6 +84,9 @@ tfcl_program tfcl_program_of(tfcl_kernel kernel);
 void tfcl_release_program(tfcl_program program);
 void tfcl_release_kernel(const tfcl_device *device, tfcl_kernel kernel);
 
+// The most work-items that a group of this kernel may have, which may be fewer than the device's.
+int64_t tfcl_group_limit(const tfcl_device *device, tfcl_kernel kernel);
+
 // Whether the device has room for the kernel's groups and local memory. Drivers may crash if not.
 tfcl_status tfcl_check_launch(const tfcl_device *device, tfcl_kernel kernel,
                               const tfcl_launch *launch);

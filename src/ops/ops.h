@@ -45,7 +45,7 @@ enum {
   TFCL_SEEDED = 16,
   // It treats its first input as a variable, though that is a plain tensor, and gives that tensor.
   TFCL_OVERWRITES = 32,
-  TFCL_USES_FLOAT64 = 64,  // Whatever its types, so it is left to the CPU if a device lacks that.
+  TFCL_USES_FLOAT64 = 64,  // Whatever its types, so it is left to the CPU if no device has that.
   TFCL_OPAQUE = 128,       // It is a user's, so the host may be unable to work out its value.
 };
 

@@ -5,6 +5,7 @@
 
 #include "ir/interpret.h"
 #include "plugin/extensions.h"
+#include "runtime/elsewhere.h"
 
 static struct {
   tfcl_arena arena;  // Kept for the life of the process.
@@ -125,8 +126,8 @@ uint32_t tfcl_allowed_types(const tfcl_op_def *def, const Tf__Op *schema,
   if (attr == tfcl_main_type_attr(schema))
     types = def->types & (schema->n_inputs && schema->inputs[0]->is_reference ? REFERABLE : types);
   tfcl_device *devices;
-  for (int i = tfcl_offered_devices(&devices); i--;)
-    if (!devices[i].has_float64) types &= def->flags & TFCL_USES_FLOAT64 ? 0 : ~(1U << TFCL_F64);
+  if (tfcl_offered_devices(&devices) && !tfcl_device_with_float64())
+    types &= def->flags & TFCL_USES_FLOAT64 ? 0 : ~(1U << TFCL_F64);
   for (tfcl_dtype dtype = 0; dtype < TFCL_DTYPE_COUNT && attr->allowed; dtype++)
     if (!tfcl_lists_type(attr->allowed, tfcl_tf_type(dtype))) types &= ~(1U << dtype);
   return types;

@@ -8,6 +8,7 @@
 #include "base/system.h"
 #include "compiler/hoist.h"
 #include "ir/interpret.h"
+#include "runtime/elsewhere.h"
 #include "runtime/trace.h"
 #include "runtime/tuning.h"
 
@@ -33,20 +34,62 @@ static tfcl_status get_kernels(tfcl_arena *scratch, tfcl_executable *e,
   }
   tfcl_shared_kernel **kernels = TFCL_NEW(scratch, tfcl_shared_kernel *, sure.count);
   tfcl_status status = tfcl_get_kernels(e->device, batch.at, batch.count, kernels, &e->supply);
-  for (int i = 0; i < sure.count; i++) {
-    e->kernels[sure.at[i]] = kernels[i];
-    if (status == TFCL_OK && batch.at[i].custom)
-      status = tfcl_check_launch(e->device, tfcl_kernel_on(kernels[i], e->device),
-                                 &launches[sure.at[i]]);
-  }
+  for (int i = 0; i < sure.count; i++) e->kernels[sure.at[i]] = kernels[i];
   return status;
 }
 
-// TensorFlow keeps float64 ops off a device that lacks the type, but cannot see into a module.
-static tfcl_status check_types(const tfcl_device *device, const tfcl_graph *graph) {
+static void drop_kernels(tfcl_executable *e) {
+  for (int i = 0; e->kernels && i < e->plan.launches.count; i++) tfcl_drop_kernel(e->kernels[i]);
+  e->kernels = NULL;
+}
+
+// A kernel that needs many registers is allowed smaller groups than the device is, which shows only
+// once it is built. Lowers the target's limit to that, and returns whether it had to.
+static bool shrink_groups(const tfcl_executable *e, tfcl_target *target) {
+  const tfcl_launch *launches = e->plan.launches.at;
+  int before = target->group_size;
+  for (int i = 0; i < e->plan.launches.count; i += 1 + launches[i].rivals) {
+    const int64_t *group = launches[i].grid.group;
+    int64_t items = group[0] * group[1] * group[2];
+    if (launches[i].rivals || items == 1) continue;
+    int64_t limit = tfcl_group_limit(e->device, tfcl_kernel_on(e->kernels[i], e->device));
+    while (items > limit && target->group_size > tfcl_most(limit, 1)) target->group_size /= 2;
+  }
+  return target->group_size < before;
+}
+
+// A user may have chosen groups or local memory that the device has no room for.
+static tfcl_status check_custom_launches(const tfcl_executable *e, const tfcl_source *sources) {
+  const tfcl_launch *launches = e->plan.launches.at;
+  for (int i = 0; i < e->plan.launches.count; i += 1 + launches[i].rivals)
+    if (!launches[i].rivals && sources[i].custom)
+      TFCL_PASS(
+          tfcl_check_launch(e->device, tfcl_kernel_on(e->kernels[i], e->device), &launches[i]));
+  return TFCL_OK;
+}
+
+static bool lacks_a_type(const tfcl_device *device, const tfcl_graph *graph) {
   for (int i = 0; i < graph->nodes.count && !device->has_float64; i++)
-    if (graph->nodes.at[i]->dtype == TFCL_F64)
-      return tfcl_error(TFCL_UNIMPLEMENTED, "%s cannot compute in float64", device->name);
+    if (graph->nodes.at[i]->dtype == TFCL_F64) return true;
+  return false;
+}
+
+// If no device has float64, TensorFlow keeps such ops on the CPU, but it cannot see into a module.
+static tfcl_status make_elsewhere(tfcl_arena *scratch, const recipe *r) {
+  tfcl_executable *e = r->executable;
+  tfcl_device *other = tfcl_device_with_float64();
+  if (!other)
+    return tfcl_error(TFCL_UNIMPLEMENTED, "%s cannot compute in float64", e->device->name);
+  tfcl_release(e->packing);
+  e->packing = NULL, e->constants.count = 0;
+  tfcl_graph plain = *r->graph;
+  plain.params.at =
+      tfcl_arena_copy(scratch, plain.params.at, plain.params.count * sizeof(tfcl_param));
+  for (int i = 0; i < plain.params.count; i++) plain.params.at[i].constant = false;
+  TFCL_PASS(tfcl_make_executable(other, &plain, r->sizes, &e->elsewhere));
+  e->plan = (tfcl_plan){e->elsewhere->plan.graph, .spares = e->elsewhere->plan.spares};
+  e->supply = e->elsewhere->supply;
+  e->bytes = sizeof *e + tfcl_arena_bytes(&e->arena) + e->elsewhere->bytes;
   return TFCL_OK;
 }
 
@@ -63,20 +106,26 @@ static tfcl_status make(tfcl_arena *scratch, void *context) {
     e->bytes = e->packing ? e->packing->bytes : 0;
   }
   tfcl_listing listing;
-  TFCL_PASS(tfcl_compile(&e->arena, scratch, &parts.always, &e->device->target, r->sizes, &e->plan,
-                         &listing));
-  if (e->plan.launches.count) TFCL_PASS(check_types(e->device, &listing.graph));
-  if (tfcl_logging(TFCL_LOG_SOURCE))
-    tfcl_log(TFCL_LOG_SOURCE, "the graph:\n%s", tfcl_graph_text(scratch, &listing.graph));
-  e->kernels = TFCL_NEW(&e->arena, tfcl_shared_kernel *, e->plan.launches.count);
-  e->winners = TFCL_NEW(&e->arena, atomic_int, e->plan.launches.count);
+  tfcl_target target = e->device->target;
+  do {
+    drop_kernels(e);
+    TFCL_PASS(
+        tfcl_compile(&e->arena, scratch, &parts.always, &target, r->sizes, &e->plan, &listing));
+    if (e->plan.launches.count && lacks_a_type(e->device, &listing.graph))
+      return make_elsewhere(scratch, r);
+    if (tfcl_logging(TFCL_LOG_SOURCE))
+      tfcl_log(TFCL_LOG_SOURCE, "the graph:\n%s", tfcl_graph_text(scratch, &listing.graph));
+    e->kernels = TFCL_NEW(&e->arena, tfcl_shared_kernel *, e->plan.launches.count);
+    e->winners = TFCL_NEW(&e->arena, atomic_int, e->plan.launches.count);
+    TFCL_PASS(get_kernels(scratch, e, listing.sources.at));
+  } while (shrink_groups(e, &target));
   e->bytes += sizeof *e + tfcl_arena_bytes(&e->arena);
-  return get_kernels(scratch, e, listing.sources.at);
+  return check_custom_launches(e, listing.sources.at);
 }
 
 static void destroy(tfcl_executable *executable) {
-  for (int i = 0; executable->kernels && i < executable->plan.launches.count; i++)
-    tfcl_drop_kernel(executable->kernels[i]);
+  drop_kernels(executable);
+  tfcl_release(executable->elsewhere);
   tfcl_release(executable->packing);
   tfcl_arena_release(&executable->arena);
   free(executable);
@@ -162,6 +211,7 @@ static tfcl_status launch_timed(tfcl_executable *executable, int index,
 }
 
 tfcl_status tfcl_run(tfcl_executable *executable, const tfcl_bindings *bindings) {
+  if (executable->elsewhere) return tfcl_run_elsewhere(executable->elsewhere, bindings);
   const tfcl_plan *plan = &executable->plan;
   for (int i = 0; i < plan->uploads.count; i++) {
     const tfcl_transfer *t = &plan->uploads.at[i];

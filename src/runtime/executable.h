@@ -18,6 +18,9 @@ typedef struct tfcl_executable {
   tfcl_ints constants;
   tfcl_fingerprint packing_key;  // Equal for equal work.
 
+  // If not null, it does all the work, on a device that has a type which this one lacks.
+  struct tfcl_executable *elsewhere;
+
   size_t bytes;  // Of the host's memory.
   atomic_bool has_run;
   atomic_int references;
