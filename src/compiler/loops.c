@@ -81,8 +81,12 @@ bool tfcl_choose_loops(tfcl_body *body, const tfcl_unit *unit, const tfcl_ints *
   return true;
 }
 
+// A store's index must stay one sum, with a term for each loop.
 bool tfcl_split_loop(tfcl_body *body) {
-  if (body->split_loop < 0 || body->loop_count == TFCL_MAX_LOOPS) return false;
+  _Static_assert(TFCL_MAX_TERMS + TFCL_ROLE_COUNT <= TFCL_MAX_LOOPS, "a split must find room");
+  int terms = 0;
+  for (int l = 0; l < body->loop_count; l++) terms += !body->loops[l].silent;
+  if (body->split_loop < 0 || terms >= TFCL_MAX_TERMS) return false;
   tfcl_loop *loop = &body->loops[body->split_loop];
   memmove(loop + 1, loop, (body->loop_count++ - body->split_loop) * sizeof *loop);
   loop[0].extent /= body->split_extent;

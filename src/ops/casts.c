@@ -1,5 +1,28 @@
 // casts.c: changes of type, by value and by bits.
+#include <math.h>
+
 #include "ops/formula.h"
+
+// What does not fit, and NaN, gives the least integer.
+static tfcl_value to_signed(tfcl_builder *b, tfcl_value x, int size) {
+  tfcl_dtype dtype = tfcl_signed_type(size);
+  tfcl_value fits = tfcl_lt(b, tfcl_abs(b, x), tfcl_number(b, x, ldexp(1, 8 * size - 1)));
+  return tfcl_select(b, fits, tfcl_convert(b, x, dtype),
+                     tfcl_integer(b, dtype, size == 4 ? INT32_MIN : INT64_MIN));
+}
+
+// TensorFlow promises nothing for a value out of range, but programs rely on what its CPU kernel
+// does in whole vectors on x86-64: a pixel that overshoots stays white.
+static tfcl_value to_integer(tfcl_builder *b, tfcl_value x, tfcl_dtype dtype) {
+  int size = tfcl_dtype_size(dtype);
+  double half = ldexp(1, 8 * size - 1), least = tfcl_is(dtype, TFCL_SIGNED) ? -half : 0;
+  if (size < 4) return tfcl_clip(b, to_signed(b, x, 4), least, least + 2 * half - 1);
+  if (least) return to_signed(b, x, size);
+  tfcl_value upper = tfcl_convert(b, to_signed(b, tfcl_plus(b, x, -half), size), dtype);
+  return tfcl_select(b, tfcl_le(b, tfcl_number(b, x, half), x),
+                     tfcl_or(b, upper, tfcl_number(b, upper, half)),
+                     tfcl_convert(b, to_signed(b, x, size), dtype));
+}
 
 static tfcl_value cast(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
@@ -11,9 +34,8 @@ static tfcl_value cast(tfcl_builder *b, const tfcl_args *args) {
     tfcl_value cut = tfcl_bitcast(b, tfcl_and(b, bits, kept), x->dtype);
     x = tfcl_select(b, tfcl_eq(b, x, x), cut, x);
   }
-  // A float goes to a narrow integer by way of int32, and wraps, as on the CPU.
-  if (tfcl_is(x->dtype, TFCL_FLOATS) && tfcl_is(dtype, TFCL_INTEGERS) && tfcl_dtype_size(dtype) < 4)
-    x = tfcl_convert(b, x, TFCL_I32);
+  if (tfcl_is(x->dtype, TFCL_FLOATS) && tfcl_is(dtype, TFCL_INTEGERS))
+    x = to_integer(b, tfcl_widen(b, x), dtype);
   return tfcl_convert(b, x, dtype);
 }
 

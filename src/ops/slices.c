@@ -173,6 +173,7 @@ static tfcl_value strided_slice_grad(tfcl_builder *b, const tfcl_args *args) {
 tfcl_value tfcl_assign_slice(tfcl_builder *b, const tfcl_args *args, tfcl_value x,
                              tfcl_value value) {
   selection s = select_slice(b, args, &x->shape);
+  if (!tfcl_elements(&s.final)) return x;  // The CPU then takes a value of any shape.
   tfcl_shape outer = x->shape;
   while (outer.rank && s.steps[outer.rank - 1] == 1 &&
          s.sliced.dims[outer.rank - 1] == outer.dims[outer.rank - 1])
