@@ -38,7 +38,7 @@ def _start(tf: "Any") -> None:
             sys.modules["tensorflow.python.eager.context"].context().reinitialize_physical_devices()
             return
         aliasing = ["alias"] if plugin.tfcl_python_is_gpu(has_gpu) else []
-        for part in "jit", "visible", "memory", *aliasing:
+        for part in "eager", "jit", "visible", "memory", *aliasing:
             _patches.apply(part)
         plugin.tfcl_python_attend()
         _thread.start_new_thread(_attendant.attend, (plugin,))

@@ -117,6 +117,12 @@ static int custom(walk *w, tfcl_value x, position at) {
   return tfcl_add_instr(w->body, instr);
 }
 
+static int conditional(walk *w, tfcl_value x, position at) {
+  int condition = element(w, x->in[2], (position){.flat = -1, .guard = -1});
+  int replacement = element(w, x->in[1], at);
+  return apply(w, TFCL_SELECT, x->dtype, condition, replacement, element(w, x->in[0], at));
+}
+
 static int compute(walk *w, tfcl_value x, position at) {
   switch (x->op) {
     case TFCL_CONST:
@@ -132,6 +138,7 @@ static int compute(walk *w, tfcl_value x, position at) {
     case TFCL_SLICE: return slice(w, x, by_axes(w, x, at));
     case TFCL_PAD: return pad(w, x, by_axes(w, x, at));
     case TFCL_GATHER: return gather(w, x, by_axes(w, x, at));
+    case TFCL_CONDITIONAL: return conditional(w, x, at);
     case TFCL_CUSTOM: return custom(w, x, at);
     default: {
       int in[3] = {-1, -1, -1};
@@ -229,7 +236,9 @@ static void find_dependencies(tfcl_body *body) {
 
 bool tfcl_build_body(tfcl_arena *arena, const tfcl_unit *unit, const tfcl_ints *members,
                      tfcl_storing storing, tfcl_body *body) {
-  *body = (tfcl_body){.arena = arena, .literal = unit->literal, .nodes = unit->graph.nodes.at};
+  // A kernel that seldom runs is not worth compiling for each shape.
+  bool literal = unit->literal && !tfcl_predicate_of(unit, members);
+  *body = (tfcl_body){.arena = arena, .literal = literal, .nodes = unit->graph.nodes.at};
   if (!tfcl_choose_loops(body, unit, members)) return false;
   walk w;
   do {
@@ -243,7 +252,8 @@ bool tfcl_build_body(tfcl_arena *arena, const tfcl_unit *unit, const tfcl_ints *
       add_member(&w, unit->graph.nodes.at[members->at[i]],
                  storing == TFCL_STORE_ALL || unit->facts[members->at[i]].stored);
   } while (tfcl_split_loop(body));
-  if (w.failed || body->operands.count > TFCL_MAX_OPERANDS) return false;
+  if (w.failed || body->operands.count + !!tfcl_predicate_of(unit, members) > TFCL_MAX_OPERANDS)
+    return false;
   find_live_instrs(body);
   tfcl_merge_loops(body);
   find_dependencies(body);

@@ -4,20 +4,6 @@
 #include "compiler/draft.h"
 #include "ir/interpret.h"
 
-// A flag per node: whether it and everything before it is small and known to the host.
-static bool *find_host_values(const tfcl_unit *unit, const tfcl_graph *graph) {
-  // Where sizes vary, small means no longer than a shape. Then what grows needs its kernel early.
-  int64_t small = unit->literal ? TFCL_SMALL : TFCL_MAX_RANK;
-  bool *on_host = TFCL_NEW(unit->arena, bool, graph->nodes.count);
-  for (int i = 0; i < graph->nodes.count; i++) {
-    tfcl_value x = graph->nodes.at[i];
-    on_host[i] = tfcl_size(x) <= small && !tfcl_is_custom(x->op) &&
-                 (x->op != TFCL_PARAM || graph->params.at[x->param].on_host);
-    for (int k = 0; k < tfcl_operands(x); k++) on_host[i] = on_host[i] && on_host[x->in[k]->id];
-  }
-  return on_host;
-}
-
 // A second node with the value of `x`, which the builder would not make.
 static tfcl_value add_copy(tfcl_unit *unit, tfcl_value x) {
   tfcl_node copy = {TFCL_RESHAPE, x->dtype, x->shape, .in = {x}, .id = unit->graph.nodes.count};
@@ -48,7 +34,9 @@ static void claim_results(tfcl_unit *unit, const tfcl_plan *plan) {
 
 // Plans are kept by the thousand, so they have no more of the graph than the host will need.
 static void keep_graph(const tfcl_unit *unit, tfcl_builder *b, tfcl_arena *arena, tfcl_plan *plan) {
-  const bool *on_host = find_host_values(unit, &b->graph);
+  // Where sizes vary, small means no longer than a shape. Then what grows needs its kernel early.
+  const bool *on_host =
+      tfcl_find_host_values(unit->arena, &b->graph, unit->literal ? TFCL_SMALL : TFCL_MAX_RANK);
   tfcl_graph whole = b->graph;
   b->graph.results.at = TFCL_NEW(b->arena, tfcl_result, whole.results.count);
   for (int i = 0; i < whole.results.count; i++) {
@@ -85,6 +73,7 @@ tfcl_status tfcl_compile(tfcl_arena *arena, tfcl_arena *scratch, const tfcl_grap
   keep_graph(&unit, &simple, arena, plan);
 
   claim_results(&unit, plan);
+  tfcl_find_predicates(&unit);
   tfcl_choose_roots(&unit);
   tfcl_fuse(&unit);
   tfcl_order(&unit);

@@ -53,6 +53,15 @@ static int64_t effort_of(const tfcl_emitter *e, tfcl_value first) {
          (x->op == TFCL_DOT ? PRODUCTS_PER_EFFORT : POINTS_PER_EFFORT);
 }
 
+// The group's predicate, unless the kernel has a conditional's operand to copy when that fails.
+static tfcl_value exit_test(const tfcl_unit *unit, const tfcl_ints *members) {
+  for (int i = 0; i < members->count; i++) {
+    tfcl_value x = unit->graph.nodes.at[members->at[i]];
+    if (x->op == TFCL_CONDITIONAL && !tfcl_is_in_place(unit, x)) return NULL;
+  }
+  return tfcl_predicate_of(unit, members);
+}
+
 typedef struct {
   const tfcl_unit *unit;
   const tfcl_group *group;
@@ -77,9 +86,10 @@ static void keep(tfcl_emitter *e, const request *r) {
   d->custom = d->whole || e->customs.count;
   if (!d->whole)
     d->launch.grid = (tfcl_grid){{e->groups * e->group_size, 1, 1}, {e->group_size, 1, 1}};
-  for (int i = 0; i < e->body->operands.count; i++)
+  for (int i = 0; i < e->body->operands.count; i++) {
     TFCL_PUSH(arena, d->operands, e->body->operands.at[i]);
-  for (int i = 0; i < e->body->stores.count; i++) d->written |= 1U << e->body->stores.at[i].operand;
+    if (tfcl_ints_find(&r->group->members, d->operands.at[i]) >= 0) d->written |= 1U << i;
+  }
   for (int i = 0; i < e->fills.count; i++) TFCL_PUSH(arena, d->launch.fills, e->fills.at[i]);
   for (int i = 0; i < e->words.count; i++) TFCL_PUSH(arena, d->launch.words, e->words.at[i]);
   if (e->words.count % 2)
@@ -109,6 +119,9 @@ static tfcl_status write_draft(tfcl_arena *arena, void *context) {
   e.preamble.arena = arena;
   e.names = TFCL_NEW(arena, const char *, body.instrs.count);
   e.numbers = TFCL_NEW(arena, const char *, (size_t)body.instrs.count *(TFCL_MAX_TERMS + 1));
+  tfcl_value predicate = exit_test(r->unit, members);
+  if (predicate)
+    tfcl_line(&e, "if (!*p%d) return;", tfcl_ints_add(arena, &body.operands, (int)predicate->id));
   if (first->op == TFCL_KERNEL)
     tfcl_schedule_custom(&e, r->unit, first, r->configuration);
   else if (tfcl_stands_alone(first))
@@ -120,6 +133,7 @@ static tfcl_status write_draft(tfcl_arena *arena, void *context) {
   else
     tfcl_schedule_cpu(&e);
   keep(&e, r);
+  if (predicate) r->draft->launch.effort = 0;
   return TFCL_OK;
 }
 

@@ -57,6 +57,7 @@ static tfcl_status judge(tfcl_arena *scratch, void *context) {
   const tfcl_ints *members = &unit->groups.at[p->group].members;
   if (members->count == MAX_MEMBERS || tfcl_stands_alone(unit->graph.nodes.at[members->at[0]]))
     return TFCL_OK;
+  if (tfcl_predicate_of(unit, members) != unit->facts[p->root].predicate) return TFCL_OK;
   tfcl_ints larger = {0};
   for (int i = 0; i < members->count; i++) TFCL_PUSH(scratch, larger, members->at[i]);
   TFCL_PUSH(scratch, larger, p->root);
@@ -127,4 +128,10 @@ void tfcl_fuse(tfcl_unit *unit) {
              TFCL_NEW(unit->arena, int, count), 0};
   for (int i = 0; i < count; i++)
     if (unit->facts[i].root) place_root(&f, i);
+  // Only now, since a predicate may come later in the graph than the nodes that it decides on.
+  for (int g = 0; g < unit->groups.count; g++) {
+    tfcl_group *group = &unit->groups.at[g];
+    tfcl_value predicate = tfcl_predicate_of(unit, &group->members);
+    if (predicate) tfcl_ints_add(unit->arena, &group->inputs, (int)predicate->id);
+  }
 }

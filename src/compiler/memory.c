@@ -66,13 +66,23 @@ static bool scatters_into(tfcl_value x, tfcl_value old) {
          tfcl_unshaped(x->in[1]) != old && tfcl_unshaped(x->in[2]) != old;
 }
 
-// The temporary that `x` takes its memory from, as a scatter that is its last reader, or null.
+// Whether the kernel of `x` reads each element of `old` only where it writes it.
+static bool works_over(const tfcl_unit *unit, tfcl_value x, tfcl_value old) {
+  if (tfcl_stands_alone(x)) return scatters_into(x, old);
+  const tfcl_group *group = &unit->groups.at[unit->facts[x->id].group];
+  tfcl_body body;
+  return tfcl_build_body(unit->arena, unit, &group->members, TFCL_STORE_NEEDED, &body) &&
+         tfcl_can_store_over(&body, x, old);
+}
+
+// The temporary that `x` takes its memory from, as a scatter or a conditional that is its last
+// reader, or null.
 static tfcl_value donor_of(const tfcl_unit *unit, const int *last_used, tfcl_value x) {
-  if (x->op != TFCL_SCATTER || !unit->facts[x->id].root) return NULL;
+  if ((x->op != TFCL_SCATTER && x->op != TFCL_CONDITIONAL) || !unit->facts[x->id].root) return NULL;
   tfcl_value old = tfcl_unshaped(x->in[0]);
   bool temporary = unit->facts[old->id].root && unit->facts[old->id].result < 0;
   bool finished = last_used[old->id] == unit->facts[x->id].group;
-  return temporary && finished && scatters_into(x, old) ? old : NULL;
+  return temporary && finished && works_over(unit, x, old) ? old : NULL;
 }
 
 // The node that first writes to the memory of `x`.
@@ -81,18 +91,12 @@ static tfcl_value first_writer(const tfcl_unit *unit, const int *last_used, tfcl
   return x;
 }
 
-// Whether `x` can be written over `old`: nothing reads that later, and the kernel of `x` reads
-// each element only where it writes it.
+// Whether `x` can be written over `old`, which nothing may read later.
 static bool can_overwrite(const tfcl_unit *unit, const int *last_used, tfcl_value x,
                           tfcl_value old) {
   x = first_writer(unit, last_used, x);
   int step = unit->facts[x->id].group;
-  if (last_used[old->id] != step) return last_used[old->id] < step;
-  if (tfcl_stands_alone(x)) return scatters_into(x, old);
-  tfcl_body body;
-  return tfcl_build_body(unit->arena, unit, &unit->groups.at[step].members, TFCL_STORE_NEEDED,
-                         &body) &&
-         tfcl_can_store_over(&body, x, old);
+  return last_used[old->id] == step ? works_over(unit, x, old) : last_used[old->id] < step;
 }
 
 // Places a stored root if it is written straight to its destination.

@@ -11,6 +11,7 @@ typedef struct {
   bool stored;  // A root that something outside its group reads.
   int group;    // Of a root.
   int result;   // The result that it is written for, or -1.
+  tfcl_value predicate;  // If not null, a bool scalar: only where that holds is the node needed.
   tfcl_place place;
 } tfcl_fact;
 
@@ -29,6 +30,11 @@ typedef struct {
   TFCL_LIST(tfcl_group) groups;
 } tfcl_unit;
 
+// A group's members all have one predicate.
+static inline tfcl_value tfcl_predicate_of(const tfcl_unit *unit, const tfcl_ints *members) {
+  return unit->facts[members->at[0]].predicate;
+}
+
 // Parameters and listed constants are in memory from the start.
 static inline bool tfcl_is_given(tfcl_value x) {
   return x->op == TFCL_PARAM || (x->op == TFCL_CONST && x->constant.data);
@@ -46,6 +52,12 @@ static inline tfcl_value tfcl_unshaped(tfcl_value x) {
   return x->op == TFCL_RESHAPE ? x->in[0] : x;
 }
 
+// Once memory is planned: whether `x` lies where its first operand did.
+static inline bool tfcl_is_in_place(const tfcl_unit *unit, tfcl_value x) {
+  tfcl_place from = unit->facts[tfcl_unshaped(x->in[0])->id].place, to = unit->facts[x->id].place;
+  return from.in == to.in && from.index == to.index && from.offset == to.offset;
+}
+
 // Copies the live part of `graph` into `b`. `rule` makes each node, given its copied operands.
 typedef tfcl_value tfcl_rule(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit);
 void tfcl_rewrite(tfcl_builder *b, const tfcl_graph *graph, tfcl_rule *rule, const tfcl_unit *unit);
@@ -59,6 +71,7 @@ tfcl_rule tfcl_tile;
 // Cuts a long fold with few results into chunks, and a second fold over those.
 tfcl_rule tfcl_split;
 
+void tfcl_find_predicates(tfcl_unit *unit);
 void tfcl_choose_roots(tfcl_unit *unit);
 
 // Groups the roots into kernels, and finds which are stored.

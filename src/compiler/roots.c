@@ -43,7 +43,7 @@ static bool rereads(const tfcl_unit *unit, tfcl_value user, tfcl_value operand) 
 // then reads it in place, and need not copy each element for every tap.
 static tfcl_value padded_image(const tfcl_unit *unit, tfcl_value x) {
   if (x->op != TFCL_DOT || !unit->literal || unit->target->schedule != TFCL_SCHEDULE_CPU ||
-      x->in[0]->op != TFCL_VIEW)
+      x->in[0]->op != TFCL_VIEW || unit->facts[x->id].predicate)
     return NULL;
   tfcl_value image = tfcl_unshaped(x->in[0]->in[0]);
   while (image->op == TFCL_VIEW) image = tfcl_unshaped(image->in[0]);
@@ -56,7 +56,8 @@ static demand *find_demands(tfcl_unit *unit) {
     tfcl_value x = unit->graph.nodes.at[i];
     tfcl_fact *fact = &unit->facts[i];
     if (!fact->live) continue;
-    fact->root = fact->root || fact->result >= 0 || tfcl_is_fold(x) || tfcl_stands_alone(x);
+    fact->root = fact->root || fact->result >= 0 || tfcl_is_fold(x) || tfcl_stands_alone(x) ||
+                 x->op == TFCL_CONDITIONAL;
     if (padded_image(unit, x)) unit->facts[padded_image(unit, x)->id].root = true;
     demand passed = is_transparent(x) && !fact->root ? demands[i] : (demand){.users = 1};
     for (int k = 0; k < tfcl_operands(x); k++) {
@@ -66,7 +67,8 @@ static demand *find_demands(tfcl_unit *unit) {
       operand->users = (int)tfcl_least(2, operand->users + passed.users);
       operand->reread = operand->reread || passed.reread || rereads(unit, x, x->in[k]);
       tfcl_value source = tfcl_unshaped(x->in[k]);
-      if (tfcl_stands_alone(x) && !tfcl_is_given(source)) unit->facts[source->id].root = true;
+      bool in_memory = tfcl_stands_alone(x) || (x->op == TFCL_CONDITIONAL && k != 1);
+      if (in_memory && !tfcl_is_given(source)) unit->facts[source->id].root = true;
     }
   }
   return demands;

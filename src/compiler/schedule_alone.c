@@ -50,8 +50,7 @@ static const char *merge_text(tfcl_emitter *e, tfcl_value x) {
 }
 
 static const char *scatter_text(tfcl_emitter *e, const tfcl_unit *unit, tfcl_value x) {
-  tfcl_place from = unit->facts[tfcl_unshaped(x->in[0])->id].place, to = unit->facts[x->id].place;
-  bool in_place = from.in == to.in && from.index == to.index && from.offset == to.offset;
+  bool in_place = tfcl_is_in_place(unit, x);
   int64_t rows = x->shape.dims[0], width = x->shape.dims[1];
   int64_t share_columns = on_cpu(e) ? width : 1, column_shares = width / share_columns;
   int64_t items = (int64_t)e->target->units * (on_cpu(e) ? 1 : ITEMS_PER_GPU_UNIT);

@@ -139,6 +139,8 @@ tfcl_value tfcl_simplify(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit)
   if (node.op == TFCL_RESHAPE && tfcl_is_splat(node.in[0]))
     return tfcl_splat(b, node.dtype, node.shape, node.in[0]->constant.splat);
   if (node.op == TFCL_RESHAPE) return tfcl_reshape(b, node.in[0], node.shape);
+  if (node.op == TFCL_CONDITIONAL && tfcl_is_splat(node.in[2]))
+    return node.in[node.in[2]->constant.splat.i];
   if (node.op == TFCL_REDUCE) simpler = summed_product(b, &node, unit);
   if (tfcl_is_elementwise(node.op)) {
     simpler = without_idle_arithmetic(b, &node);

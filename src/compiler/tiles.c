@@ -1,6 +1,7 @@
 // tiles.c: turns a 3x3 convolution with a stride of 1, or its filter's gradient, into transforms
 // and a batch of products by Winograd's method, where that is estimated to be clearly faster. The
 // gradient for its input is such a convolution itself. A processor may do all the steps in one.
+// The method mixes all of a tile's pixels, so data with an outlier is done again directly.
 #include <math.h>
 
 #include "compiler/staging.h"
@@ -203,6 +204,27 @@ static tfcl_value in_one(tfcl_builder *b, const convolution *c, tfcl_value rhs, 
   return w.chunks > 1 ? tfcl_reduce(b, TFCL_ADD, parts, 1) : parts;
 }
 
+// Whether the images [.., channels] have a value that would spoil the outputs which share a tile
+// with it and do not read it: a NaN, an infinity, or a pixel that dwarfs another. Below HUGE_BITS
+// none does, since gradients are small and of all magnitudes. The bits of floats sort as their
+// magnitudes do, with NaN last.
+static tfcl_value has_outlier(tfcl_builder *b, tfcl_value images) {
+  enum {
+    DOUBLING = 1 << 23,
+    HUGE_BITS = (127 + 8) * DOUBLING,           // 256.
+    OVERFLOWING_BITS = (127 + 100) * DOUBLING,  // A transform's sums might overflow.
+    DWARFING = 10 * DOUBLING,
+  };
+  tfcl_value bits =
+      tfcl_and(b, tfcl_bitcast(b, images, TFCL_I32), tfcl_integer(b, TFCL_I32, INT32_MAX));
+  tfcl_value pixels = tfcl_reduce(b, TFCL_MAX, bits, 8);
+  tfcl_value least = tfcl_min(b, tfcl_reduce(b, TFCL_MIN, pixels, 7),
+                              tfcl_integer(b, TFCL_I32, OVERFLOWING_BITS - DWARFING));
+  tfcl_value limit = tfcl_max(b, tfcl_add(b, least, tfcl_integer(b, TFCL_I32, DWARFING)),
+                              tfcl_integer(b, TFCL_I32, HUGE_BITS));
+  return tfcl_le(b, limit, tfcl_reduce(b, TFCL_MAX, pixels, 7));
+}
+
 tfcl_value tfcl_tile(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit) {
   if (node.op == TFCL_RESHAPE) return tfcl_reshape(b, node.in[0], node.shape);  // Joins it to ours.
   convolution c;
@@ -210,7 +232,9 @@ tfcl_value tfcl_tile(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit) {
                find_windows(&node, &c) && take_padding(&c);
   way w = suits ? choose_way(&c, unit->target) : (way){0};
   if (!w.points) return tfcl_add_node(b, node);
-  return tfcl_reshape(
-      b, w.fused ? in_one(b, &c, node.in[1], w) : in_steps(b, &c, node.in[1], w.points, unit),
-      node.shape);
+  tfcl_value rhs = node.in[1];
+  tfcl_value spoiled = has_outlier(b, tfcl_reshape(b, c.image, image_shape(&c)));
+  if (c.of_filter) spoiled = tfcl_or(b, spoiled, has_outlier(b, tfcl_reshape(b, rhs, c.output)));
+  tfcl_value y = w.fused ? in_one(b, &c, rhs, w) : in_steps(b, &c, rhs, w.points, unit);
+  return tfcl_conditional(b, spoiled, tfcl_add_node(b, node), tfcl_reshape(b, y, node.shape));
 }

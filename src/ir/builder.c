@@ -234,6 +234,13 @@ tfcl_value tfcl_scatter(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, tfc
   return tfcl_add_node(b, node);
 }
 
+tfcl_value tfcl_conditional(tfcl_builder *b, tfcl_value condition, tfcl_value replacement,
+                            tfcl_value x) {
+  tfcl_node node = define(TFCL_CONDITIONAL, x->dtype, x->shape, x, replacement);
+  node.in[2] = condition;
+  return tfcl_add_node(b, node);
+}
+
 tfcl_value tfcl_gather(tfcl_builder *b, tfcl_value x, tfcl_value indices, int64_t axis) {
   tfcl_node node = define(TFCL_GATHER, x->dtype, indices->shape, x, indices);
   node.axis = axis;

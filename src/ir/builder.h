@@ -8,6 +8,16 @@
 #include "base/map.h"
 #include "ir/ir.h"
 
+// See assertions.h.
+typedef struct {
+  int id;
+  tfcl_code code;
+  const char *message;
+  tfcl_value failure;
+} tfcl_assertion;
+
+typedef TFCL_LIST(tfcl_assertion) tfcl_assertions;
+
 typedef struct {
   tfcl_arena *arena;
   tfcl_graph graph;
@@ -17,6 +27,7 @@ typedef struct {
   const char *error;   // Its message, or null.
   tfcl_map known;
   TFCL_LIST(void *) settled;  // Per parameter: its elements, if tfcl_assume() may use them.
+  tfcl_assertions assertions;
 } tfcl_builder;
 
 tfcl_builder tfcl_new_builder(tfcl_arena *arena);
@@ -83,6 +94,8 @@ tfcl_value tfcl_scan(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, int64_
 tfcl_value tfcl_scatter(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, tfcl_value indices,
                         tfcl_value updates);
 
+tfcl_value tfcl_conditional(tfcl_builder *b, tfcl_value condition, tfcl_value replacement,
+                            tfcl_value x);
 tfcl_value tfcl_gather(tfcl_builder *b, tfcl_value x, tfcl_value indices, int64_t axis);
 tfcl_value tfcl_random(tfcl_builder *b, tfcl_value key, tfcl_value counter, tfcl_shape shape,
                        int64_t spacing);

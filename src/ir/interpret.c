@@ -211,6 +211,7 @@ static tfcl_scalar element(tfcl_value x, const operands *in, int64_t i, const vo
     case TFCL_GATHER: return gather(x, in, i);
     case TFCL_REDUCE:
     case TFCL_DOT: return fold(x, in, i);
+    case TFCL_CONDITIONAL: return operand(x, in, (int)operand(x, in, 2, 0).i, i);
     case TFCL_SCAN: return scan(x, in, i, so_far);
     case TFCL_SCATTER: return scatter(x, in, i);
     case TFCL_RANDOM: return philox(x, in, i);
@@ -285,4 +286,15 @@ const void **tfcl_interpret_results(tfcl_arena *arena, const tfcl_graph *graph,
   for (int i = 0; i < graph->results.count; i++)
     results[i] = values[graph->results.at[i].value->id];
   return results;
+}
+
+bool *tfcl_find_host_values(tfcl_arena *arena, const tfcl_graph *graph, int64_t small) {
+  bool *on_host = TFCL_NEW(arena, bool, graph->nodes.count);
+  for (int i = 0; i < graph->nodes.count; i++) {
+    tfcl_value x = graph->nodes.at[i];
+    on_host[i] = tfcl_size(x) <= small && !tfcl_is_custom(x->op) &&
+                 (x->op != TFCL_PARAM || graph->params.at[x->param].on_host);
+    for (int k = 0; k < tfcl_operands(x); k++) on_host[i] = on_host[i] && on_host[x->in[k]->id];
+  }
+  return on_host;
 }

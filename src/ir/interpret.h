@@ -7,6 +7,9 @@
 // A value is small, and worth computing on the host, with at most this many elements.
 enum { TFCL_SMALL = 64 };
 
+// A flag per node: whether it and all before it have at most `small` elements that the host knows.
+bool *tfcl_find_host_values(tfcl_arena *arena, const tfcl_graph *graph, int64_t small);
+
 // The elements of `x`, given those of its operands. `x` is no parameter.
 const void *tfcl_interpret_node(tfcl_arena *arena, tfcl_value x, const void *const *operands);
 

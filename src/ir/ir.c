@@ -17,6 +17,7 @@ const tfcl_primitive tfcl_primitives[TFCL_OPCODE_COUNT] = {
     [TFCL_GATHER] = {"gather", 2, TFCL_INTEGERS, 4},
     [TFCL_REDUCE] = {"reduce", 1, FOLDABLE, 0},
     [TFCL_DOT] = {"dot", 2, TFCL_FLOATS &FOLDABLE, 0},
+    [TFCL_CONDITIONAL] = {"conditional", 3, TFCL_BOOLS, 1},
     [TFCL_SCAN] = {"scan", 1, TFCL_NUMBERS &FOLDABLE, 0},
     [TFCL_SCATTER] = {"scatter", 3, TFCL_ANY_TYPE, 0},
     [TFCL_MERGE] = {"merge", 2, TFCL_UNSIGNED, 0},

@@ -26,6 +26,9 @@ typedef enum {
   // (lhs [batch.., rows.., depth..], rhs [batch.., depth.., columns..]) -> [batch.., rows..,
   // columns..]. With a sliding-window view as `lhs`, this is a convolution.
   TFCL_DOT,
+  // (x, replacement, condition): the replacement if the bool scalar holds, and else x. It is for
+  // rare cases: the device computes x always, and the replacement only when that is needed.
+  TFCL_CONDITIONAL,
   // [outer, length, inner]: the inclusive running fold along the middle axis.
   TFCL_SCAN,
   // (x [rows, width], indices int64 [n], updates [n, width]): folds each row of updates into the

@@ -187,6 +187,9 @@ static bool fits(tfcl_value x) {
     case TFCL_GATHER: return gather_fits(x);
     case TFCL_REDUCE: return reduce_fits(x);
     case TFCL_DOT: return x->fold.panel ? packed_dot_fits(x) : dot_fits(x);
+    case TFCL_CONDITIONAL:
+      return x->in[1]->dtype == x->dtype && tfcl_same_shape(&x->shape, &x->in[0]->shape) &&
+             tfcl_same_shape(&x->shape, &x->in[1]->shape) && !x->in[2]->shape.rank;
     case TFCL_SCAN:
       return combiner_fits(x) && x->shape.rank == 3 && tfcl_same_shape(&x->shape, &x->in[0]->shape);
     case TFCL_SCATTER: return scatter_fits(x);

@@ -28,19 +28,36 @@ static tfcl_value broadcast_to(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_broadcast(b, args->in[0], tfcl_known_shape(b, args->in[1]));
 }
 
+enum { AXES_AT_ONCE = TFCL_MAX_RANK / 2 - 1 };
+
+static tfcl_value tile_axes(tfcl_builder *b, tfcl_value x, const int64_t *multiples, int from,
+                            int to) {
+  tfcl_shape single = TFCL_SCALAR, shape = x->shape;
+  if (from) tfcl_shape_add(&single, tfcl_extent(&shape, 0, from));
+  tfcl_shape repeated = single;
+  for (int d = from; d < to; d++) {
+    if (multiples[d] != 1) tfcl_shape_add(&single, 1), tfcl_shape_add(&repeated, multiples[d]);
+    if (x->shape.dims[d] != 1)
+      tfcl_shape_add(&single, x->shape.dims[d]), tfcl_shape_add(&repeated, x->shape.dims[d]);
+    shape.dims[d] = tfcl_elements(&TFCL_SHAPE(multiples[d], x->shape.dims[d]));
+  }
+  if (to < shape.rank) {
+    int64_t rest = tfcl_extent(&x->shape, to, shape.rank);
+    tfcl_shape_add(&single, rest), tfcl_shape_add(&repeated, rest);
+  }
+  return tfcl_reshape(b, tfcl_broadcast(b, tfcl_reshape(b, x, single), repeated), shape);
+}
+
 static tfcl_value tile(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
   tfcl_require_rank(b, args->in[1], 1, "multiples");
   const int64_t *multiples = tfcl_known_list(b, args->in[1], x->shape.rank, "multiples");
-  tfcl_shape single = TFCL_SCALAR, repeated = TFCL_SCALAR, shape = TFCL_SCALAR;
-  for (int d = 0; d < x->shape.rank; d++) {
+  for (int d = 0; d < x->shape.rank; d++)
     tfcl_require(b, multiples[d] >= 0, "multiples must not be negative");
-    if (multiples[d] != 1) tfcl_shape_add(&single, 1), tfcl_shape_add(&repeated, multiples[d]);
-    if (x->shape.dims[d] != 1)
-      tfcl_shape_add(&single, x->shape.dims[d]), tfcl_shape_add(&repeated, x->shape.dims[d]);
-    tfcl_shape_add(&shape, tfcl_elements(&TFCL_SHAPE(multiples[d], x->shape.dims[d])));
-  }
-  return tfcl_reshape(b, tfcl_broadcast(b, tfcl_reshape(b, x, single), repeated), shape);
+  // Each axis takes two in the broadcast, so a high rank needs several.
+  for (int first = 0, rank = (int)x->shape.rank; first < rank && !b->error; first += AXES_AT_ONCE)
+    x = tile_axes(b, x, multiples, first, (int)tfcl_least(first + AXES_AT_ONCE, rank));
+  return x;
 }
 
 // `detail` says where the axis is among the inputs.
@@ -88,6 +105,7 @@ static tfcl_value reverse_sequence(tfcl_builder *b, const tfcl_args *args) {
   int64_t along = tfcl_axis(b, tfcl_int_attr(args, "seq_dim"), x->shape.rank);
   int64_t batch = tfcl_axis(b, tfcl_int_attr(args, "batch_dim"), x->shape.rank);
   if (!tfcl_require(b, along != batch, "seq_dim and batch_dim must differ")) return x;
+  tfcl_assert_within(b, args->in[1], x->shape.dims[along] + 1, "length");
   tfcl_value length =
       tfcl_convert(b, tfcl_clip(b, args->in[1], 0, (double)x->shape.dims[along]), TFCL_I32);
   length = tfcl_broadcast_along(b, length, x->shape, batch);

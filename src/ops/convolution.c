@@ -1,6 +1,8 @@
 // convolution.c: a convolution and both its gradients are each a dot with a sliding-window view;
 // its groups are the dot's batch. Where a group has one input channel, as in a depthwise one, that
 // dot would have no tile to fill, so it is a sum of products along the channels instead.
+#include <math.h>
+
 #include "ops/window.h"
 
 // An op's `detail` is the number of spatial axes, plus this if its filter is
@@ -161,25 +163,47 @@ static tfcl_value input_grad_by_spreading(tfcl_builder *b, const convolution *c,
   return slide(b, c, dy, &backward, turned(b, c, filter));
 }
 
-// With a stride s, spreading dy out would multiply mostly zeros. The input at s * q + r is reached
-// only by the taps s * t + r, from the outputs q - t. So each phase r is a convolution of dy as it
-// is, and one dot computes all phases as columns, which are then interleaved.
-static tfcl_value input_grad_by_phases(tfcl_builder *b, const convolution *c, tfcl_value dy,
-                                       tfcl_value filter) {
-  tfcl_window backward = {.count = c->space};
+static tfcl_value has_non_finite(tfcl_builder *b, tfcl_value x) {
+  tfcl_value finite = tfcl_lt(b, tfcl_abs(b, x), tfcl_number(b, x, INFINITY));
+  return tfcl_unary(b, TFCL_NOT, tfcl_reduce(b, TFCL_AND, finite, tfcl_all_axes(x)));
+}
+
+// [groups, taps.., out, phases.., in], with zeros where a phase has fewer taps than another.
+static tfcl_value phase_filter(tfcl_builder *b, const convolution *c, tfcl_value filter) {
   for (int d = 0; d < c->space; d++) {
     tfcl_slide s = c->window.along[d];
     int64_t taps = tfcl_ceil_div(s.size, s.stride), phases = tfcl_least(s.size, s.stride);
-    int64_t first = s.low / s.stride, count = tfcl_ceil_div(s.low + s.input, s.stride) - first;
-    backward.along[d] = (tfcl_slide){taps, 1, 1, taps - 1 - first, 1, s.output, count, true};
     filter = resized(b, filter, 1 + d, 0, taps * phases);
     tfcl_shape split = tfcl_with_axis(&filter->shape, 1 + d, taps);
     split.dims[2 + d] = phases;
     filter = tfcl_reverse(b, tfcl_reshape(b, filter, split), 2U << d);
     filter = tfcl_move_axis(b, filter, 2 + d, filter->shape.rank - 3);
   }
-  filter = tfcl_move_axis(b, filter, filter->shape.rank - 1, 1 + c->space);
-  tfcl_value dx = tfcl_contract(b, grouped_patches(b, c, dy, &backward), filter, 1, c->space + 1);
+  return tfcl_move_axis(b, filter, filter->shape.rank - 1, 1 + c->space);
+}
+
+// With a stride s, spreading dy out would multiply mostly zeros. The input at s * q + r is reached
+// only by the taps s * t + r, from the outputs q - t. So each phase r is a convolution of dy as it
+// is, and one dot computes all phases as columns, which are then interleaved.
+static tfcl_value input_grad_by_phases(tfcl_builder *b, const convolution *c, tfcl_value dy,
+                                       tfcl_value filter) {
+  tfcl_window backward = {.count = c->space};
+  bool padded = false;
+  for (int d = 0; d < c->space; d++) {
+    tfcl_slide s = c->window.along[d];
+    int64_t taps = tfcl_ceil_div(s.size, s.stride);
+    int64_t first = s.low / s.stride, count = tfcl_ceil_div(s.low + s.input, s.stride) - first;
+    backward.along[d] = (tfcl_slide){taps, 1, 1, taps - 1 - first, 1, s.output, count, true};
+    padded = padded || (taps > 1 && s.size % s.stride);
+  }
+  tfcl_value patches = grouped_patches(b, c, dy, &backward), phases = phase_filter(b, c, filter);
+  tfcl_value dx = tfcl_contract(b, patches, phases, 1, c->space + 1);
+  if (padded && tfcl_is(dy->dtype, TFCL_FLOATS)) {  // The zeros would spread a NaN or an infinity.
+    tfcl_value real =
+        phase_filter(b, c, tfcl_splat(b, TFCL_BOOL, filter->shape, (tfcl_scalar){.i = 1}));
+    dx = tfcl_conditional(b, has_non_finite(b, dy),
+                          tfcl_sum_products(b, patches, phases, real, 1, c->space + 1), dx);
+  }
   for (int d = 0; d < c->space && !b->error; d++) {
     tfcl_slide s = c->window.along[d];
     dx = resized(b, tfcl_move_axis(b, dx, 2 + c->space, 3 + d), 3 + d, 0, s.stride);
@@ -248,10 +272,13 @@ static tfcl_value conv_filter_grad(tfcl_builder *b, const tfcl_args *args) {
   }
   bool swapped = is_narrow(c.filter.dims[c.space + 1] / c.groups, c.filter.dims[c.space]);
   for (int d = 0; d < c.space; d++) swapped = swapped && c.window.along[d].stride == 1;
-  if (!swapped) return join_groups(b, correlate(b, &c, x, &c.window, dy), filter);
-  // With the windows over dy, the many input channels are the columns.
+  tfcl_value plain = correlate(b, &c, x, &c.window, dy);
+  if (!swapped) return join_groups(b, plain, filter);
+  // With the windows over dy, the many input channels are the columns. But then dy has the padding,
+  // which would spread a NaN or an infinity of x to more taps.
   tfcl_window backward = tfcl_backward_window(c.window);
-  return join_groups(b, turned(b, &c, correlate(b, &c, dy, &backward, x)), filter);
+  tfcl_value dw = turned(b, &c, correlate(b, &c, dy, &backward, x));
+  return join_groups(b, tfcl_conditional(b, has_non_finite(b, dw), plain, dw), filter);
 }
 
 enum { SIGNALS = TFCL_FLOATS | 1 << TFCL_I32 };

@@ -126,6 +126,10 @@ static tfcl_value band_part(tfcl_builder *b, const tfcl_args *args) {
   tfcl_shape square = TFCL_SHAPE(x->shape.dims[rank - 2], x->shape.dims[rank - 1]);
   for (int side = 0; side < 2; side++) {  // A negative width keeps the whole triangle.
     tfcl_require_rank(b, args->in[1 + side], 0, "a band's width");
+    tfcl_value given = tfcl_convert(b, args->in[1 + side], TFCL_I64);
+    tfcl_assert(b, tfcl_le(b, given, tfcl_integer(b, TFCL_I64, square.dims[side])), given,
+                TFCL_INVALID_ARGUMENT, "%s is {}, and must be at most %" PRId64,
+                side ? "num_upper" : "num_lower", square.dims[side]);
     tfcl_value width = tfcl_convert(b, tfcl_clip(b, args->in[1 + side], -1, INT32_MAX), TFCL_I32);
     width = tfcl_only_if(b, tfcl_le(b, tfcl_number(b, width, 0), width), width, INT32_MAX);
     tfcl_value distance =

@@ -126,6 +126,18 @@ tfcl_value tfcl_within(tfcl_builder *b, tfcl_value x, int64_t size) {
                   tfcl_lt(b, x, tfcl_integer(b, x->dtype, size)));
 }
 
+void tfcl_assert_within(tfcl_builder *b, tfcl_value x, int64_t size, const char *what) {
+  tfcl_assert(b, tfcl_within(b, x, size), x, TFCL_INVALID_ARGUMENT,
+              "%s {} is not in [0, %" PRId64 ")", what, size);
+}
+
+void tfcl_assert_divisors(tfcl_builder *b, tfcl_value divisors) {
+  if (!tfcl_is(divisors->dtype, TFCL_INTEGERS)) return;
+  tfcl_value zero = tfcl_number(b, divisors, 0);
+  tfcl_assert(b, tfcl_ne(b, divisors, zero), zero, TFCL_INVALID_ARGUMENT,
+              "Integer division by zero");
+}
+
 tfcl_value tfcl_part(tfcl_builder *b, tfcl_value x, int64_t axis, int64_t position) {
   return tfcl_reshape(b, tfcl_slice(b, x, axis, position, 1), tfcl_without_axis(&x->shape, axis));
 }

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "ir/assertions.h"
 #include "ops/ops.h"
 
 // Each ends with {0}.
@@ -127,6 +128,12 @@ static inline tfcl_value tfcl_flatten(tfcl_builder *b, tfcl_value x) {
 // Whether 0 <= x < size.
 tfcl_value tfcl_within(tfcl_builder *b, tfcl_value x, int64_t size);
 
+// Asserts that, of values such as an "index".
+void tfcl_assert_within(tfcl_builder *b, tfcl_value x, int64_t size, const char *what);
+
+// Asserts that no divisor is zero, if they are integers.
+void tfcl_assert_divisors(tfcl_builder *b, tfcl_value divisors);
+
 // The slice at `position` along `axis`, without that axis.
 tfcl_value tfcl_part(tfcl_builder *b, tfcl_value x, int64_t axis, int64_t position);
 
@@ -157,6 +164,11 @@ tfcl_value tfcl_mean(tfcl_builder *b, tfcl_value x, uint32_t axes);
 
 // Like tfcl_dot(), for integers too.
 tfcl_value tfcl_contract(tfcl_builder *b, tfcl_value lhs, tfcl_value rhs, int batch, int depth);
+
+// The same without the terms for which `mask`, of the shape of `rhs`, is false. It is no dot, and
+// so is slow. The mask may be null.
+tfcl_value tfcl_sum_products(tfcl_builder *b, tfcl_value lhs, tfcl_value rhs, tfcl_value mask,
+                             int batch, int depth);
 
 // Like tfcl_pad(), with an integer scalar per axis in place of `pad.low`. All of `x` lands inside.
 tfcl_value tfcl_pad_at(tfcl_builder *b, tfcl_value x, tfcl_value fill, tfcl_shape shape,

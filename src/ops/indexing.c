@@ -27,6 +27,14 @@ tfcl_value tfcl_take(tfcl_builder *b, tfcl_value x, tfcl_value indices, int64_t 
   return tfcl_reshape(b, tfcl_select(b, valid, tfcl_gather(b, x, indices, 2), zero), shape);
 }
 
+// The CPU does not look at the indices if there is nothing to read.
+tfcl_value tfcl_take_checked(tfcl_builder *b, tfcl_value x, tfcl_value indices, int64_t axis,
+                             int64_t batch) {
+  tfcl_value taken = tfcl_take(b, x, indices, axis, batch);
+  if (!b->error && tfcl_size(taken)) tfcl_assert_within(b, indices, x->shape.dims[axis], "index");
+  return taken;
+}
+
 tfcl_value tfcl_put(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, tfcl_value indices,
                     tfcl_value updates) {
   if (!tfcl_require(b, x->shape.rank >= 1, "the target must have rank 1 or more")) return x;
@@ -47,8 +55,13 @@ tfcl_value tfcl_take_grad(tfcl_builder *b, tfcl_value dy, tfcl_value indices, in
   return tfcl_move_axis(b, tfcl_put(b, TFCL_ADD, zeros, indices, dy), 0, axis);
 }
 
+static bool ignores_bad_indices(const tfcl_args *args) {
+  return tfcl_attr_is(args, "bad_indices_policy", "IGNORE");
+}
+
 // Joins the axes of `*x` that the coordinates refer to, and returns the positions along that axis.
-static tfcl_value join_coordinates(tfcl_builder *b, tfcl_value *x, tfcl_value indices) {
+static tfcl_value join_coordinates(tfcl_builder *b, const tfcl_args *args, tfcl_value *x,
+                                   tfcl_value indices) {
   const tfcl_shape *shape = &(*x)->shape;
   int64_t last = indices->shape.rank - 1, depth = last < 0 ? -1 : indices->shape.dims[last];
   if (!tfcl_require(b, depth >= 0 && depth <= shape->rank,
@@ -56,31 +69,38 @@ static tfcl_value join_coordinates(tfcl_builder *b, tfcl_value *x, tfcl_value in
     return indices;
   tfcl_value position = tfcl_zeros(b, TFCL_I64, tfcl_without_axis(&indices->shape, last));
   tfcl_value valid = tfcl_integer(b, TFCL_BOOL, true);
+  tfcl_value culprit = position;
   for (int64_t d = 0; d < depth; d++) {
     tfcl_value coordinate = tfcl_convert(b, tfcl_part(b, indices, last, d), TFCL_I64);
     position = tfcl_add(b, tfcl_scaled(b, position, (double)shape->dims[d]), coordinate);
+    culprit = tfcl_select(b, valid, coordinate, culprit);
     valid = tfcl_and(b, valid, tfcl_within(b, coordinate, shape->dims[d]));
   }
+  if (!ignores_bad_indices(args))
+    tfcl_assert(b, valid, culprit, TFCL_INVALID_ARGUMENT, "coordinate {} does not index into %s",
+                tfcl_shape_text(b->arena, shape));
   tfcl_shape joined = TFCL_SHAPE(tfcl_extent(shape, 0, depth));
   tfcl_shape_extend(&joined, shape, depth, shape->rank);
   *x = tfcl_reshape(b, *x, joined);
   return tfcl_only_if(b, valid, position, -1);
 }
 
-tfcl_value tfcl_take_nd(tfcl_builder *b, tfcl_value x, tfcl_value indices) {
+tfcl_value tfcl_take_nd(tfcl_builder *b, const tfcl_args *args, tfcl_value x, tfcl_value indices) {
   tfcl_require(b, x->shape.rank >= 1, "params must have rank 1 or more");
   tfcl_require(b, tfcl_size(x) || !tfcl_size(indices), "params is empty, and there are indices");
-  tfcl_value positions = join_coordinates(b, &x, indices);
+  tfcl_value positions = join_coordinates(b, args, &x, indices);
   return tfcl_take(b, x, positions, 0, 0);
 }
 
-tfcl_value tfcl_put_nd(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, tfcl_value indices,
-                       tfcl_value updates) {
+tfcl_value tfcl_put_nd(tfcl_builder *b, const tfcl_args *args, tfcl_opcode combiner, tfcl_value x,
+                       tfcl_value indices, tfcl_value updates) {
   tfcl_require(b, tfcl_size(x) || (!tfcl_size(indices) && !tfcl_size(updates)),
                "Indices and updates specified for empty output");
-  if (indices->shape.rank == 1 && updates->shape.rank == x->shape.rank)  // One coordinate each.
+  if (indices->shape.rank == 1 && updates->shape.rank == x->shape.rank) {  // One coordinate each.
+    if (!ignores_bad_indices(args)) tfcl_assert_within(b, indices, x->shape.dims[0], "index");
     return tfcl_put(b, combiner, x, indices, updates);
-  tfcl_value rows = x, positions = join_coordinates(b, &rows, indices);
+  }
+  tfcl_value rows = x, positions = join_coordinates(b, args, &rows, indices);
   tfcl_require(b, updates->shape.rank || (!positions->shape.rank && rows->shape.rank == 1),
                "the updates must not be a scalar");
   return tfcl_reshape(b, tfcl_put(b, combiner, rows, positions, updates), x->shape);
@@ -90,11 +110,11 @@ static tfcl_value gather(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0], indices = args->in[1];
   int64_t batch = tfcl_int_attr(args, "batch_dims");
   int64_t axis = args->inputs > 2 ? tfcl_known_axis(b, args->in[2], x->shape.rank) : 0;
-  return tfcl_take(b, x, indices, axis, batch < 0 ? batch + indices->shape.rank : batch);
+  return tfcl_take_checked(b, x, indices, axis, batch < 0 ? batch + indices->shape.rank : batch);
 }
 
 static tfcl_value gather_nd(tfcl_builder *b, const tfcl_args *args) {
-  return tfcl_take_nd(b, args->in[0], args->in[1]);
+  return tfcl_take_nd(b, args, args->in[0], args->in[1]);
 }
 
 static tfcl_value one_hot(tfcl_builder *b, const tfcl_args *args) {
@@ -117,12 +137,12 @@ static tfcl_value scatter_nd(tfcl_builder *b, const tfcl_args *args) {
   const tfcl_shape *indices = &args->in[0]->shape;
   tfcl_require(b, indices->rank != 1 || indices->dims[0] + updates->shape.rank == zeros->shape.rank,
                "a vector of indices is one coordinate, and the updates do not fit it");
-  return tfcl_put_nd(b, updates->dtype == TFCL_BOOL ? TFCL_OR : TFCL_ADD, zeros, args->in[0],
+  return tfcl_put_nd(b, args, updates->dtype == TFCL_BOOL ? TFCL_OR : TFCL_ADD, zeros, args->in[0],
                      updates);
 }
 
 static tfcl_value tensor_scatter(tfcl_builder *b, const tfcl_args *args) {
-  return tfcl_put_nd(b, args->def->detail, args->in[0], args->in[1], args->in[2]);
+  return tfcl_put_nd(b, args, args->def->detail, args->in[0], args->in[1], args->in[2]);
 }
 
 // The CPU also changes the input; here only the result has the update. Indices wrap around.
@@ -158,6 +178,7 @@ static tfcl_value dynamic_stitch(tfcl_builder *b, const tfcl_args *args) {
 
 static tfcl_value count_partitions(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value zeros = tfcl_zeros(b, TFCL_I64, TFCL_SHAPE(tfcl_int_attr(args, "num_partitions")));
+  tfcl_assert_within(b, args->in[1], tfcl_size(zeros), "partition");
   return tfcl_put(b, TFCL_ADD, zeros, args->in[1], tfcl_number(b, zeros, 1));
 }
 

@@ -1,5 +1,5 @@
-// indexing.h: reading and writing a tensor's slices by index. As on TensorFlow's GPU device, an
-// index out of range reads zeros and writes nothing.
+// indexing.h: reading and writing a tensor's slices by index. An index out of range reads zeros and
+// writes nothing; where that is an error, the op asserts it.
 #pragma once
 
 #include "ops/formula.h"
@@ -14,10 +14,15 @@ tfcl_value tfcl_take(tfcl_builder *b, tfcl_value x, tfcl_value indices, int64_t 
 tfcl_value tfcl_put(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, tfcl_value indices,
                     tfcl_value updates);
 
-// The same two, where the last axis of `indices` holds coordinates in the first axes of `x`.
-tfcl_value tfcl_take_nd(tfcl_builder *b, tfcl_value x, tfcl_value indices);
-tfcl_value tfcl_put_nd(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, tfcl_value indices,
-                       tfcl_value updates);
+// tfcl_take() for an op that asserts its indices.
+tfcl_value tfcl_take_checked(tfcl_builder *b, tfcl_value x, tfcl_value indices, int64_t axis,
+                             int64_t batch);
+
+// The same two, where the last axis of the op's `indices` holds coordinates in the first axes of
+// `x`. These assert the coordinates, unless the op's `bad_indices_policy` says not to.
+tfcl_value tfcl_take_nd(tfcl_builder *b, const tfcl_args *args, tfcl_value x, tfcl_value indices);
+tfcl_value tfcl_put_nd(tfcl_builder *b, const tfcl_args *args, tfcl_opcode combiner, tfcl_value x,
+                       tfcl_value indices, tfcl_value updates);
 
 // The gradient of tfcl_take() with a vector of indices along an axis of `size`.
 tfcl_value tfcl_take_grad(tfcl_builder *b, tfcl_value dy, tfcl_value indices, int64_t axis,

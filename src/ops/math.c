@@ -11,6 +11,12 @@ static tfcl_value binary(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_binary(b, args->def->detail, args->in[0], args->in[1]);
 }
 
+static tfcl_value divide(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value y = binary(b, args);
+  if (tfcl_size(y)) tfcl_assert_divisors(b, args->in[1]);
+  return y;
+}
+
 static tfcl_value swapped(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_binary(b, args->def->detail, args->in[1], args->in[0]);
 }
@@ -107,7 +113,7 @@ static tfcl_value rounded_up(tfcl_builder *b, tfcl_value remainder, tfcl_value d
 }
 
 static tfcl_value floor_div(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value x = args->in[0], y = args->in[1], quotient = tfcl_div(b, x, y);
+  tfcl_value x = args->in[0], y = args->in[1], quotient = divide(b, args);
   if (tfcl_is(x->dtype, TFCL_FLOATS)) return tfcl_unary(b, TFCL_FLOOR, quotient);
   tfcl_value excess = rounded_up(b, tfcl_binary(b, TFCL_REM, x, y), y);
   return tfcl_sub(b, quotient, tfcl_convert(b, excess, x->dtype));
@@ -119,17 +125,19 @@ tfcl_value tfcl_floor_mod(tfcl_builder *b, tfcl_value x, tfcl_value y) {
 }
 
 static tfcl_value floor_mod(tfcl_builder *b, const tfcl_args *args) {
-  return tfcl_floor_mod(b, args->in[0], args->in[1]);
+  tfcl_value y = tfcl_floor_mod(b, args->in[0], args->in[1]);
+  if (tfcl_size(y)) tfcl_assert_divisors(b, args->in[1]);
+  return y;
 }
 
 static tfcl_value truncate_div(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value quotient = tfcl_div(b, args->in[0], args->in[1]);
+  tfcl_value quotient = divide(b, args);
   if (!tfcl_is(quotient->dtype, TFCL_FLOATS)) return quotient;
   return tfcl_select(b, tfcl_lt(b, quotient, tfcl_number(b, quotient, 0)),
                      tfcl_unary(b, TFCL_CEIL, quotient), tfcl_unary(b, TFCL_FLOOR, quotient));
 }
 
-// Integers go by repeated squaring. As on TensorFlow's GPU device, a negative power is truncated.
+// Integers go by repeated squaring. A negative power is truncated.
 tfcl_value tfcl_power(tfcl_builder *b, tfcl_value x, tfcl_value y) {
   tfcl_value one = tfcl_number(b, x, 1), product = one;
   if (tfcl_is(x->dtype, TFCL_FLOATS)) return tfcl_binary(b, TFCL_POW, x, y);
@@ -144,7 +152,11 @@ tfcl_value tfcl_power(tfcl_builder *b, tfcl_value x, tfcl_value y) {
 }
 
 static tfcl_value power(tfcl_builder *b, const tfcl_args *args) {
-  return tfcl_power(b, args->in[0], args->in[1]);
+  tfcl_value exponent = args->in[1], y = tfcl_power(b, args->in[0], exponent);
+  if (tfcl_is(y->dtype, TFCL_INTEGERS) && tfcl_size(y))
+    tfcl_assert(b, tfcl_le(b, tfcl_number(b, y, 0), exponent), exponent, TFCL_INVALID_ARGUMENT,
+                "Integers to negative integer powers are not allowed, and one is {}");
+  return y;
 }
 
 static tfcl_value approximately_equal(tfcl_builder *b, const tfcl_args *args) {
@@ -292,13 +304,13 @@ const tfcl_op_def tfcl_math_ops[] = {
     {"AddN", add_n, TFCL_NUMBERS},
     {"Sub", binary, TFCL_NUMBERS, TFCL_SUB},
     {"Mul", binary, TFCL_NUMBERS, TFCL_MUL},
-    {"Div", binary, TFCL_NUMBERS, TFCL_DIV},
+    {"Div", divide, TFCL_NUMBERS, TFCL_DIV},
     {"RealDiv", binary, TFCL_FLOATS, TFCL_DIV},
-    {"TruncateDiv", truncate_div, TFCL_NUMBERS},
-    {"FloorDiv", floor_div, TFCL_NUMBERS},
+    {"TruncateDiv", truncate_div, TFCL_NUMBERS, TFCL_DIV},
+    {"FloorDiv", floor_div, TFCL_NUMBERS, TFCL_DIV},
     {"FloorMod", floor_mod, TFCL_NUMBERS},
-    {"Mod", binary, TFCL_NUMBERS, TFCL_REM},
-    {"TruncateMod", binary, TFCL_NUMBERS, TFCL_REM},
+    {"Mod", divide, TFCL_NUMBERS, TFCL_REM},
+    {"TruncateMod", divide, TFCL_NUMBERS, TFCL_REM},
     {"Pow", power, TFCL_FLOATS | TFCL_SIGNED},
     {"Atan2", binary, TFCL_FLOATS, TFCL_ATAN2},
     {"Cross", cross, TFCL_NUMBERS},

@@ -238,6 +238,7 @@ static tfcl_value indices_of(const tfcl_args *args) {
 static tfcl_value most_repeats(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value indices = indices_of(args),
              valid = tfcl_within(b, indices, args->in[0]->shape.dims[0]);
+  tfcl_assert_within(b, indices, args->in[0]->shape.dims[0], "index");
   return tfcl_reduce(b, TFCL_MAX, tfcl_only_if(b, valid, tfcl_count_repeats(b, indices), 0), 1);
 }
 

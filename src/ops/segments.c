@@ -19,8 +19,14 @@ static tfcl_value fold_segments(tfcl_builder *b, const tfcl_args *args, tfcl_opc
   return tfcl_put(b, op, tfcl_splat(b, data->dtype, shape, empty), ids, data);
 }
 
+// A negative id drops its row.
 static tfcl_value unsorted(tfcl_builder *b, const tfcl_args *args) {
-  return fold_segments(b, args, args->def->detail, tfcl_known_int(b, args->in[2], "num_segments"));
+  int64_t count = tfcl_known_int(b, args->in[2], "num_segments");
+  tfcl_value ids = tfcl_convert(b, args->in[1], TFCL_I64);
+  if (tfcl_size(args->in[0]))
+    tfcl_assert(b, tfcl_lt(b, ids, tfcl_integer(b, TFCL_I64, count)), ids, TFCL_INVALID_ARGUMENT,
+                "segment id {} is not in [0, %" PRId64 ")", count);
+  return fold_segments(b, args, args->def->detail, count);
 }
 
 // The number of segments, or -1 if the ids do not rise from 0 or more.
@@ -54,6 +60,8 @@ static tfcl_value bincount(tfcl_builder *b, const tfcl_args *args) {
   tfcl_shape shape = TFCL_SHAPE(tfcl_known_int(b, args->in[1], "size"));
   bool binary = tfcl_int_attr(args, "binary_output");
   if (tfcl_size(weights)) tfcl_require_shape(b, weights, ids->shape, "the weights");
+  tfcl_assert(b, tfcl_le(b, tfcl_number(b, ids, 0), ids), ids, TFCL_INVALID_ARGUMENT,
+              "the input must not be negative, and has {}");
   if (binary || !tfcl_size(weights)) weights = tfcl_number(b, weights, 1);
   if (args->def->detail && ids->shape.rank == 2) {
     tfcl_value offset =

@@ -23,21 +23,23 @@ static tfcl_value assign_slice(tfcl_builder *b, const tfcl_args *args) {
 
 static tfcl_value gather(tfcl_builder *b, const tfcl_args *args) {
   int64_t batch = tfcl_int_attr(args, "batch_dims");
-  return tfcl_take(b, variable_of(b, args), args->in[1], batch, batch);
+  return tfcl_take_checked(b, variable_of(b, args), args->in[1], batch, batch);
 }
 
 static tfcl_value gather_nd(tfcl_builder *b, const tfcl_args *args) {
-  return tfcl_take_nd(b, variable_of(b, args), args->in[1]);
+  return tfcl_take_nd(b, args, variable_of(b, args), args->in[1]);
 }
 
 static tfcl_value scatter(tfcl_builder *b, const tfcl_args *args) {
+  if (args->def->detail == TFCL_DIV && tfcl_size(args->in[1])) tfcl_assert_divisors(b, args->in[2]);
+  tfcl_assert_within(b, args->in[1], args->in[0]->shape.dims[0], "index");
   return args->in[0] =
              tfcl_put(b, args->def->detail, variable_of(b, args), args->in[1], args->in[2]);
 }
 
 static tfcl_value scatter_nd(tfcl_builder *b, const tfcl_args *args) {
-  return args->in[0] =
-             tfcl_put_nd(b, args->def->detail, variable_of(b, args), args->in[1], args->in[2]);
+  return args->in[0] = tfcl_put_nd(b, args, args->def->detail, variable_of(b, args), args->in[1],
+                                   args->in[2]);
 }
 
 // Widening a variable would cost all its rows.

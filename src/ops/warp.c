@@ -150,6 +150,8 @@ static places places_in_boxes(tfcl_builder *b, const tfcl_shape *images, tfcl_sh
                "the images must have rank 4, and not be empty");
   if (!grid.dims[0] && !tfcl_size(boxes)) boxes = tfcl_zeros(b, TFCL_F32, TFCL_SHAPE(0, 4));
   tfcl_require_shape(b, boxes, TFCL_SHAPE(grid.dims[0], 4), "the boxes");
+  tfcl_assert(b, tfcl_within(b, owners, images->dims[0]), owners, TFCL_OUT_OF_RANGE,
+              "box index {} is not in [0, %" PRId64 ")", images->dims[0]);
   places p = {tfcl_broadcast_along(b, owners, grid, 0), .wanted = tfcl_integer(b, TFCL_BOOL, true)};
   for (int k = 0; k < 2; k++) {
     double last = (double)images->dims[1 + k] - 1, steps = (double)grid.dims[1 + k] - 1;

@@ -102,7 +102,7 @@ static tfcl_status compile(tfcl_arena *scratch, void *context) {
   tfcl_signature s = tfcl_signature_of(scratch, function, device, arguments);
   tfcl_builder b = tfcl_new_builder(scratch);
   tfcl_sizes sizes;
-  TFCL_PASS(tfcl_lower_signature(&b, &s, &sizes));
+  TFCL_PASS(tfcl_lower_signature(&b, &s, &sizes, &(tfcl_reporting){0}));
   send_outputs(scratch, r, &b.graph, arguments);
   r->receive(
       "fingerprint",

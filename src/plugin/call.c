@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "plugin/extensions.h"
+#include "runtime/failures.h"
 #include "runtime/trace.h"
 
 // The node's own inputs come first, and then the states or what was measured.
@@ -76,16 +77,42 @@ tfcl_status tfcl_queue(tfcl_call *c, tfcl_executable *executable, tfcl_bindings 
   return tfcl_run(executable, bindings);
 }
 
-static tfcl_status execute(tfcl_call *c, const tfcl_function *function, void *const *results) {
+// Passes the flags of a run's inputs, and its own, on to what it has written. Returns them all.
+static tfcl_flags track(const tfcl_graph *graph, int inputs, const tfcl_bindings *bindings,
+                        tfcl_flags flags) {
+  for (int i = 0; i < inputs; i++)
+    if (!graph->params.at[i].on_host)
+      flags |= tfcl_flags_of(bindings->params[i], tfcl_bytes_of(graph->params.at[i].value));
+  for (int i = 0; i < graph->results.count; i++) {
+    const tfcl_result *r = &graph->results.at[i];
+    if (r->to == TFCL_TO_DEVICE) tfcl_track(bindings->results[i], tfcl_bytes_of(r->value), flags);
+    if (r->to == TFCL_TO_PARAM && r->param < inputs)
+      tfcl_track_variable(bindings->params[r->param], tfcl_bytes_of(r->value), flags);
+  }
+  return flags;
+}
+
+static tfcl_status execute(tfcl_call *c, const tfcl_function *function, void **results) {
+  const tfcl_plan *plan = &c->executable->plan;
+  const tfcl_reporting *reporting = &c->executable->reporting;
   int inputs = function->computation.inputs.count;
-  void **params = TFCL_NEW(c->arena, void *, c->executable->plan.graph.params.count);
+  void **params = TFCL_NEW(c->arena, void *, plan->graph.params.count);
   for (int i = 0; i < inputs; i++) params[i] = c->arguments[i].data;
+  int64_t *failure = TFCL_NEW(c->arena, int64_t, 1);
+  tfcl_flags flags = 0;
+  if (reporting->host_result >= 0) results[reporting->host_result] = failure;
+  if (reporting->device_param >= 0)
+    TFCL_PASS(tfcl_choose_flag(c->device, &flags, &params[reporting->device_param]));
   tfcl_bindings bindings = {params, results};
-  TFCL_PASS(tfcl_pack_constants(c, params + inputs));
+  TFCL_PASS(tfcl_pack_constants(c, params + inputs + (flags != 0)));
   TFCL_PASS(tfcl_queue(c, c->executable, &bindings));
+  if (flags) TFCL_PASS(tfcl_watch_flag(c->device, flags, &reporting->all));
+  if (tfcl_is_tracking()) flags = track(&plan->graph, inputs, &bindings, flags);
   tfcl_unlock_packs(c);
   tfcl_unlock_variables(&c->variables);
-  return tfcl_collect(c->executable, &bindings);
+  TFCL_PASS(tfcl_collect(c->executable, &bindings));
+  if (plan->downloads.count || c->executable->elsewhere) TFCL_PASS(tfcl_take_failure(flags));
+  return *failure ? tfcl_failure_status(&reporting->all, *failure) : TFCL_OK;
 }
 
 static tfcl_status measure(tfcl_call *c) {
@@ -93,7 +120,9 @@ static tfcl_status measure(tfcl_call *c) {
   tfcl_value x = c->executable->plan.graph.results.at[0].value;
   tfcl_tensor *measured = &c->arguments[c->kernel->measure.computation.inputs.count];
   *measured = (tfcl_tensor){TFCL_I64, x->shape, TFCL_NEW(c->arena, int64_t, tfcl_size(x))};
-  return execute(c, &c->kernel->measure, &measured->data);
+  void **results = TFCL_NEW(c->arena, void *, c->executable->plan.graph.results.count);
+  results[0] = measured->data;
+  return execute(c, &c->kernel->measure, results);
 }
 
 // TensorFlow gives it the buffer of `input`, unless that is negative or has another owner.
@@ -144,8 +173,9 @@ static tfcl_status run(tfcl_arena *scratch, void *context) {
   c->holds_states = kernel->states.count && pthread_mutex_lock(&kernel->states_lock) == 0;
   TFCL_PASS(execute(c, &kernel->function, results));
   if (!c->forwarded.data) return TFCL_OK;
-  return tfcl_copy(c->forwarded.data, results[0],
-                   tfcl_bytes(c->forwarded.dtype, &c->forwarded.shape));
+  int64_t bytes = tfcl_bytes(c->forwarded.dtype, &c->forwarded.shape);
+  tfcl_track(c->forwarded.data, bytes, tfcl_flags_of(results[0], bytes));
+  return tfcl_copy(c->forwarded.data, results[0], bytes);
 }
 
 void tfcl_call_function(void *kernel, TF_OpKernelContext *context) {

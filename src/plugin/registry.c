@@ -1,5 +1,6 @@
 // registry.c: tells TensorFlow which ops run on the device, and which arguments stay on the host.
 #include "plugin/plugin.h"
+#include "runtime/failures.h"
 
 typedef struct {
   tfcl_arena *arena;
@@ -162,7 +163,8 @@ static void wait_for_device(void *unused, TF_OpKernelContext *context) {
   tfcl_device *device = tfcl_device_of(tf.GetStream(context, tf_status));
   tfcl_status status = tfcl_take_status(tf_status);
   tf.DeleteStatus(tf_status);
-  tfcl_fail_call(context, status ? status : tfcl_finish(device));
+  if (status == TFCL_OK) status = tfcl_finish(device);
+  tfcl_fail_call(context, status ? status : tfcl_take_failure(0));
 }
 
 static tfcl_status register_for_device(tfcl_arena *scratch, TF_Status *status) {

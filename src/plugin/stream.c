@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "plugin/plugin.h"
+#include "runtime/failures.h"
 
 enum {
   HOST_ALIGNMENT = 256,    // From 2.22, TensorFlow aborts on less.
@@ -60,23 +61,34 @@ static void create_event(const SP_Device *device, SP_Event *event, TF_Status *st
 static void download(const SP_Device *device, void *destination, const SP_DeviceMemoryBase *source,
                      uint64_t size, TF_Status *status) {
   (void)device;
-  tfcl_give_status(tfcl_download(destination, source->opaque, (int64_t)size), status);
+  tfcl_status failure = tfcl_take_failure(tfcl_flags_of(source->opaque, (int64_t)size));
+  tfcl_give_status(failure ? failure : tfcl_download(destination, source->opaque, (int64_t)size),
+                   status);
 }
 
 static void upload(const SP_Device *device, SP_DeviceMemoryBase *destination, const void *source,
                    uint64_t size, TF_Status *status) {
   (void)device;
+  tfcl_track(destination->opaque, (int64_t)size, 0);
   tfcl_give_status(tfcl_upload(destination->opaque, source, (int64_t)size), status);
 }
 
 static void copy(const SP_Device *device, SP_DeviceMemoryBase *destination,
                  const SP_DeviceMemoryBase *source, uint64_t size, TF_Status *status) {
   (void)device;
+  tfcl_track(destination->opaque, (int64_t)size, tfcl_flags_of(source->opaque, (int64_t)size));
   tfcl_give_status(tfcl_copy(destination->opaque, source->opaque, (int64_t)size), status);
 }
 
 static void finish(const SP_Device *device, TF_Status *status) {
   tfcl_give_status(tfcl_finish(device_of(device)), status);
+}
+
+// TensorFlow calls this before it reads a tensor for Python, and would drop an error's message. So
+// failed assertions are left to that read.
+static void synchronize(const SP_Device *device, TF_Status *status) {
+  tfcl_status failure = tfcl_collect_failures();
+  tfcl_give_status(failure ? failure : tfcl_finish(device_of(device)), status);
 }
 
 // The rest of the interface has many parameters that one queue has no use for.
@@ -101,11 +113,13 @@ static void queue_copy(const SP_Device *device, SP_Stream stream, SP_DeviceMemor
 
 static void fill_bytes(const SP_Device *device, SP_Stream stream, SP_DeviceMemoryBase *memory,
                        uint8_t pattern, uint64_t size, TF_Status *status) {
+  tfcl_track(memory->opaque, (int64_t)size, 0);
   tfcl_give_status(tfcl_fill(memory->opaque, &pattern, sizeof pattern, (int64_t)size), status);
 }
 
 static void fill_words(const SP_Device *device, SP_Stream stream, SP_DeviceMemoryBase *memory,
                        uint32_t pattern, uint64_t size, TF_Status *status) {
+  tfcl_track(memory->opaque, (int64_t)size, 0);
   tfcl_give_status(tfcl_fill(memory->opaque, &pattern, sizeof pattern, (int64_t)size), status);
 }
 
@@ -181,7 +195,7 @@ static void create_executor(const SP_Platform *platform, SE_CreateStreamExecutor
   e->sync_memcpy_dtod = copy;
   e->block_host_for_event = finish_event;
   e->block_host_until_done = finish_stream;
-  e->synchronize_all_activity = finish;
+  e->synchronize_all_activity = synchronize;
   e->mem_zero = fill_zeros;
   e->memset = fill_bytes;
   e->memset32 = fill_words;

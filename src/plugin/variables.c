@@ -1,12 +1,15 @@
 // variables.c: access to the buffers of resource and reference variables.
 #include "base/log.h"
 #include "plugin/plugin.h"
+#include "runtime/failures.h"
 
 // TensorFlow calls this to give a variable a buffer of its own, and to assign to a reference, which
 // may be given its own value.
 static void copy_tensor(TF_OpKernelContext *context, TF_Tensor *source, TF_Tensor *destination) {
-  tfcl_fail_call(context, tfcl_copy(tf.TensorData(destination), tf.TensorData(source),
-                                    (int64_t)tf.TensorByteSize(source)));
+  int64_t bytes = (int64_t)tf.TensorByteSize(source);
+  tfcl_track_variable(tf.TensorData(destination), bytes,
+                      tfcl_flags_of(tf.TensorData(source), bytes));
+  tfcl_fail_call(context, tfcl_copy(tf.TensorData(destination), tf.TensorData(source), bytes));
   tf.DeleteTensor(source);
   tf.DeleteTensor(destination);
 }

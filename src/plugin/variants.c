@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "plugin/plugin.h"
+#include "runtime/failures.h"
 #include "runtime/trace.h"
 
 typedef struct {
@@ -53,6 +54,9 @@ static tfcl_status add(tfcl_arena *scratch, void *context) {
   tfcl_signature signature = tfcl_signature_of(scratch, &function, device, terms);
   tfcl_bindings bindings = {(void *[]){terms[0].data, terms[1].data},
                             (void *[]){tf.TensorData(a->sum)}};
+  int64_t bytes = (int64_t)tf.TensorByteSize(a->sum);
+  tfcl_track(tf.TensorData(a->sum), bytes,
+             tfcl_flags_of(terms[0].data, bytes) | tfcl_flags_of(terms[1].data, bytes));
   tfcl_executable *executable = NULL;
   tfcl_status status = TFCL_OK;
   TFCL_TRY(tfcl_find_executable(&signature, &executable));
@@ -80,8 +84,9 @@ static void add_tensors(TF_OpKernelContext *context, TF_Tensor *x, TF_Tensor *y,
 }
 
 static void zero_tensor(TF_OpKernelContext *context, TF_Tensor *like, TF_Tensor *zeros) {
-  tfcl_fail_call(context,
-                 tfcl_fill(tf.TensorData(zeros), "", 1, (int64_t)tf.TensorByteSize(zeros)));
+  int64_t bytes = (int64_t)tf.TensorByteSize(zeros);
+  tfcl_track(tf.TensorData(zeros), bytes, 0);
+  tfcl_fail_call(context, tfcl_fill(tf.TensorData(zeros), "", 1, bytes));
   release(like);
   release(zeros);
 }

@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 
+#include "ir/assertions.h"
 #include "runtime/kernels.h"
 
 typedef struct tfcl_executable {
@@ -11,6 +12,7 @@ typedef struct tfcl_executable {
   tfcl_shared_kernel **kernels;  // Per launch; null for a rival that is out of the race.
   atomic_int *winners;  // Per launch that has rivals: the launch to use, or -1 before the race.
   tfcl_supply supply;
+  tfcl_reporting reporting;  // Set for a function's executable.
 
   // If not null, the work that depends on constant parameters alone. Its parameters are those in
   // `constants`, and its results are this one's parameters after those of the given graph.

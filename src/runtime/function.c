@@ -149,9 +149,10 @@ tfcl_status tfcl_find_executable(const tfcl_signature *signature, tfcl_executabl
 }
 
 tfcl_status tfcl_lower_signature(tfcl_builder *b, const tfcl_signature *signature,
-                                 tfcl_sizes *sizes) {
+                                 tfcl_sizes *sizes, tfcl_reporting *reporting) {
   tfcl_function *function = signature->function;
   TFCL_PASS(tfcl_lower(b, &function->computation, signature->arguments, signature->aliases));
+  *reporting = tfcl_report_assertions(b);
   if (!b->graph.assumption) b->graph.assumption = tfcl_integer(b, TFCL_BOOL, true);
   // Eager ops meet ever new sizes.
   *sizes = function->dynamic || !function->computation.is_cluster
@@ -181,6 +182,14 @@ static const char *explain_miss(const tfcl_signature *s) {
   return reasons[part];
 }
 
+static void keep_reporting(tfcl_executable *e, const tfcl_reporting *given) {
+  e->reporting = (tfcl_reporting){given->host_result, given->device_param};
+  for (const tfcl_assertion *a = given->all.at; a < given->all.at + given->all.count; a++) {
+    tfcl_assertion kept = {a->id, a->code, tfcl_format(&e->arena, "%s", a->message)};
+    TFCL_PUSH(&e->arena, e->reporting.all, kept);
+  }
+}
+
 static tfcl_status specialize(tfcl_arena *scratch, void *context) {
   const request *r = context;
   const tfcl_signature *s = r->signature;
@@ -188,10 +197,12 @@ static tfcl_status specialize(tfcl_arena *scratch, void *context) {
   double start = tfcl_now();
   tfcl_builder b = tfcl_new_builder(scratch);
   tfcl_sizes sizes;
-  TFCL_PASS(tfcl_lower_signature(&b, s, &sizes));
+  tfcl_reporting reporting;
+  TFCL_PASS(tfcl_lower_signature(&b, s, &sizes, &reporting));
   TFCL_PASS(tfcl_status_note(tfcl_make_executable(s->device, &b.graph, sizes, r->executable), "%s",
                              function->name));
   tfcl_executable *made = *r->executable;
+  keep_reporting(made, &reporting);
   if (has_variants(s)) tfcl_cache_put(function->family, variant_key(s, function->variants++), made);
   const char *reason = explain_miss(s);
   if (function->computation.is_cluster || made->supply.built || made->supply.loaded)

@@ -57,6 +57,6 @@ tfcl_status tfcl_find_executable(const tfcl_signature *signature, tfcl_executabl
 // reference.
 tfcl_status tfcl_specialize(const tfcl_signature *signature, tfcl_executable **executable);
 
-// The graph for the signature, and how its sizes are to be written.
+// The graph for the signature, how its sizes are to be written, and how it reports failures.
 tfcl_status tfcl_lower_signature(tfcl_builder *b, const tfcl_signature *signature,
-                                 tfcl_sizes *sizes);
+                                 tfcl_sizes *sizes, tfcl_reporting *reporting);

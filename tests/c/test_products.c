@@ -106,7 +106,11 @@ static void few_channels_do_not_make_a_product_narrow(void **state) {
   int dots = 0;
   for (int i = 0; i < t->b->graph.nodes.count; i++) {
     tfcl_value dot = t->b->graph.nodes.at[i];
-    if (dot->op != TFCL_DOT) continue;
+    bool replaces = false;
+    for (int k = i; k < t->b->graph.nodes.count; k++)
+      replaces |=
+          t->b->graph.nodes.at[k]->op == TFCL_CONDITIONAL && t->b->graph.nodes.at[k]->in[1] == dot;
+    if (dot->op != TFCL_DOT || replaces) continue;
     const tfcl_shape *rhs = &dot->in[1]->shape;
     assert_in_range(tfcl_extent(rhs, dot->fold.batch + dot->fold.depth, rhs->rank), 15, 16);
     dots++;
@@ -160,6 +164,22 @@ static void large_convolutions_use_winograds_method_and_are_right(void **state) 
   assert_int_equal(count_in_plan(t, "matrix["), 0);
 }
 
+// The first conditional works in place. The second cannot, since its first operand is a parameter.
+static void a_conditional_computes_its_replacement_only_when_that_is_needed(void **state) {
+  test *t = *state;
+  t->tolerance = 5e-5;
+  for (int holds = 0; holds < 2; holds++) {
+    tfcl_value x = F32(t, 9, 70), usual = OP(t, "MatMul", NULL, x, F32(t, 70, 20));
+    tfcl_value rare = OP(t, "MatMul", NULL, OP(t, "Softmax", NULL, x), F32(t, 70, 20));
+    tfcl_value condition = tfcl_lt(t->b, tfcl_reduce(t->b, TFCL_MAX, usual, 3),
+                                   tfcl_number(t->b, x, holds ? 1e9 : -1e9));
+    want(t, tfcl_conditional(t->b, condition, rare, usual));
+    want(t, tfcl_conditional(t->b, tfcl_unary(t->b, TFCL_NOT, condition), tfcl_neg(t->b, x), x));
+    assert_int_equal(count_in_plan(t, "  if (!*p"), 2);
+    check(t);
+  }
+}
+
 static tfcl_tensor first_result(test *t) {
   tfcl_trial trial = {&t->arena, &t->b->graph, t->data.at};
   tfcl_tensor result;
@@ -169,8 +189,8 @@ static tfcl_tensor first_result(test *t) {
   return result;
 }
 
-// Channels fill no whole vectors, and the images' edges cut tiles. A second kernel transforms an
-// operand beforehand or sums the chunks, and a third transposes the filter.
+// Channels fill no whole vectors, and the images' edges cut tiles. A second kernel may transform
+// an operand beforehand.
 static void a_processor_does_all_of_winograds_method_in_one_kernel(void **state) {
   test *t = *state;
   tfcl_target *target = &t->device->target;
@@ -181,8 +201,8 @@ static void a_processor_does_all_of_winograds_method_in_one_kernel(void **state)
   } cases[] = {{"conv 5 45 21 32 3 1", 16, 2},
                {"conv 3 50 37 30 3 1", 8, 1},
                {"conv 3 7 304 275 3 1", 8, 2},
-               {"conv-input 2 61 48 19 3 1", 4, 3},
-               {"conv-filter 7 39 21 37 3 1", 16, 2}};
+               {"conv-input 2 61 48 19 3 1", 4, 2},
+               {"conv-filter 7 39 21 37 3 1", 16, 1}};
   target->local_bytes = 512 << 10;
   target->units = 2;
   for (size_t i = 0; i < TFCL_COUNT(cases); i++) {
@@ -191,9 +211,9 @@ static void a_processor_does_all_of_winograds_method_in_one_kernel(void **state)
     t->data.at = tfcl_random_inputs(&t->arena, &t->b->graph);
     target->vector_width = cases[i].width;
     target->winograd = true;
-    if (count_in_plan(t, "for (int point") != 1 || count_in_plan(t, "__kernel") != cases[i].kernels)
-      fail_msg("%s has %d kernels, or none with all steps", cases[i].line,
-               t->listing.sources.count);
+    int kernels = count_in_plan(t, "matrix[");
+    if (count_in_plan(t, "for (int point") != 1 || kernels != cases[i].kernels)
+      fail_msg("%s has %d kernels with transforms, or none with all steps", cases[i].line, kernels);
     tfcl_tensor fused = first_result(t);
     target->winograd = false;
     assert_ok(tfcl_compare(&t->arena, &fused, first_result(t).data, 1e-5));
@@ -311,6 +331,7 @@ int main(void) {
       BOTH(convolutions_and_their_gradients_are_right),
       BOTH(few_channels_do_not_make_a_product_narrow),
       LITERAL(winograds_transforms_are_right_at_the_images_edges),
+      BOTH(a_conditional_computes_its_replacement_only_when_that_is_needed),
       LITERAL(large_convolutions_use_winograds_method_and_are_right),
       LITERAL(a_processor_does_all_of_winograds_method_in_one_kernel),
       LITERAL(large_products_are_right_however_they_are_read),

@@ -214,16 +214,29 @@ def test_an_odd_number_is_reported():
             tf.debugging.check_numerics(x, "here")
 
 
-def test_indices_out_of_range_behave_as_on_a_gpu():
-    rows, far = (
-        tf.constant([[1.0, 2.0], [3.0, 4.0]]),
-        np.array([[0, 2], [1, -1], [2**32, 0], [1, 1]]),
-    )
-    assert tf.gather(rows, [1, 2, -1]).numpy().tolist() == [[3, 4], [0, 0], [0, 0]]
-    assert tf.gather_nd(rows, far).numpy().tolist() == [0, 0, 0, 4]
-    assert tf.tensor_scatter_nd_add(rows, far, tf.ones([4])).numpy().tolist() == [[1, 2], [3, 5]]
-    loss = tf.nn.sparse_softmax_cross_entropy_with_logits(tf.constant([0, 2]), rows)
-    assert np.isnan(loss.numpy()).tolist() == [False, True]
+@pytest.mark.parametrize("source", [tf.float16, tf.bfloat16, tf.float32, tf.float64])
+def test_a_cast_out_of_range_gives_what_the_cpu_gives_in_whole_vectors(source):
+    odd = [np.nan, np.inf, -np.inf, -1, -1.5, -200, 200, 260, 3e4, -4e4, 3e9, -3e9, 5e9, 1e19, 3e19]
+    with np.errstate(over="ignore"):
+        x = np.repeat(odd, 64).astype(source.as_numpy_dtype)
+    types = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+    assert compare_with_cpu(lambda x: [tf.cast(x, t) for t in types], x).stats["launches"]
+
+
+@pytest.mark.parametrize("rank", [9, 16])
+def test_a_tensor_of_high_rank_is_tiled_along_every_axis(rank):
+    x, multiples = normal(*[2] * 9, *[1] * (rank - 9)), [2] * 9 + [1, 2] * 4
+    with tf.device(DEVICE):
+        assert_same(tf.tile(x, multiples[:rank]), np.tile(x, multiples[:rank]))
+
+
+def test_an_empty_slice_takes_a_value_of_any_shape():
+    x = normal(4, 3)
+    with tf.device(DEVICE):
+        y = tf.raw_ops.TensorStridedSliceUpdate(
+            input=x, begin=[2], end=[2], strides=[1], value=normal(5)
+        )
+    assert_same(y, x)
 
 
 def test_an_empty_batch_has_gradients_of_zero():

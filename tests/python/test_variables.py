@@ -147,20 +147,13 @@ def test_a_sparse_update_takes_no_copy_of_the_table(name, dtype, wrap):
     assert np.flatnonzero((table.numpy() != 1).any(1)).tolist() == [5, 6]
 
 
-def test_an_update_out_of_range_is_skipped():
-    v, slot = tf.Variable([1.0, 1.0]), tf.Variable([0.0, 0.0])
-    at, ones = tf.constant([-1, 2, 2**40, 1], tf.int64), tf.ones([4])
-    v.scatter_add(tf.IndexedSlices(ones, at))
-    v.scatter_nd_add(at[:, None], ones)
-    tf.raw_ops.ResourceSparseApplyAdagrad(
-        var=v.handle, accum=slot.handle, lr=0.5, grad=ones, indices=at
-    )
-    assert (v.numpy().tolist(), slot.numpy().tolist()) == ([1, 2.5], [0, 1])
-    assert (
-        v.sparse_read(at).numpy().tolist()
-        == v.gather_nd(at[:, None]).numpy().tolist()
-        == [0, 0, 0, 2.5]
-    )
+def test_an_update_out_of_range_is_an_error_and_touches_no_other_row():
+    v, at = tf.Variable([1.0, 1.0]), tf.constant([-1, 2, 2**40, 1], tf.int64)
+    v.scatter_add(tf.IndexedSlices(tf.ones([4]), at))
+    v.scatter_nd_add(at[:, None], tf.ones([4]))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="ResourceScatterAdd: index"):
+        v.numpy()
+    assert v.numpy().tolist() == [1, 3]
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "function"])

@@ -1,0 +1,108 @@
+"""Threads that run ops at once each get their own results and their own errors."""
+
+import concurrent.futures
+import sys
+import threading
+
+import numpy as np
+import pytest
+import tensorflow as tf
+import tfcl
+from support import CPU, DEVICE, assert_same, normal
+from tfcl import _sweep as sweep
+from tfcl._sweep.cases import CASES
+
+THREADS = 6
+
+
+def in_threads(work, times):
+    """Calls work(thread's number) that many times in each thread."""
+    start, interval = threading.Barrier(THREADS), sys.getswitchinterval()
+
+    def repeat(number):
+        start.wait()
+        for _ in range(times):
+            work(number)
+
+    sys.setswitchinterval(1e-5)
+    try:
+        with concurrent.futures.ThreadPoolExecutor(THREADS) as pool:
+            list(pool.map(repeat, range(THREADS)))
+    finally:
+        sys.setswitchinterval(interval)
+
+
+def on_host(x):
+    with tf.device(CPU):
+        return tf.constant(x)
+
+
+# Each takes a matrix and the thread's number, which travels as an operand in host memory.
+KINDS = {
+    "slice": lambda x, n: x[n : n + 2],
+    "reshape": lambda x, n: tf.reshape(x, [[1, 2, 3, 4, 6, 8][n], -1]),
+    "reduction": lambda x, n: tf.reduce_sum(x, n % 2),
+    "gather": lambda x, n: tf.gather(x, [n, 0]),
+    "fill": lambda x, n: tf.fill([n + 1], 2.0),
+    "random": lambda x, n: tf.random.stateless_uniform([3], [n, 1]),
+    "int32": lambda x, n: tf.range(n + 1) * n,
+    "host tensor": lambda x, n: x + on_host(float(n)),
+    "dynamic shape": lambda x, n: tf.where(tf.range(8.0) < n),
+    "fallback": lambda x, n: tf.math.bessel_i0e(x[n]),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_thread_gets_its_own_operands(kind):
+    x = normal(8, 3)
+    with tf.device(CPU):
+        expected = [KINDS[kind](tf.constant(x), n).numpy() for n in range(THREADS)]
+    x, calls = tf.constant(x), tfcl.stats()["op_calls"]
+
+    def work(n):
+        actual = KINDS[kind](x, n).numpy()
+        assert actual.shape == expected[n].shape
+        assert np.abs(actual - expected[n]).max(initial=0) < 1e-5
+
+    in_threads(work, 400)
+    assert tfcl.stats()["op_calls"] > calls or kind == "reshape"
+
+
+def shareable(op):
+    arguments = CASES[op][0].arguments
+    return not sweep.takes_references(op) and "seed2" not in arguments and op != "Empty"
+
+
+@pytest.mark.full
+def test_every_op_gives_in_threads_what_it_gives_alone(subtests):
+    def varied(x, n):
+        return np.roll(x, n) if isinstance(x, np.ndarray) and x.dtype.kind == "f" else x
+
+    for op in filter(shareable, sorted(CASES)):
+        case = sweep.cases_in(op, sweep.types_of(op)[0])[0]
+        cases = [{name: varied(x, n) for name, x in case.items()} for n in range(THREADS)]
+        alone = [sweep.run(op, [own], DEVICE) for own in cases]
+
+        def work(n, op=op, cases=cases, alone=alone):
+            assert_same(sweep.run(op, [cases[n]], DEVICE), alone[n], 0)
+
+        with subtests.test(op):
+            in_threads(work, 2)
+
+
+@pytest.mark.parametrize("wrap", [lambda fn: fn, tf.function], ids=["eager", "cluster"])
+def test_each_thread_gets_its_own_errors(wrap):
+    table = tf.Variable(np.arange(THREADS, dtype=np.float32))
+    embed = wrap(lambda ids: tf.gather(table, ids) * 2)
+
+    def work(n):
+        if n % 3 == 0:
+            assert (embed(tf.constant([n], tf.int64)) + 1)[0].numpy() == 2 * n + 1
+        elif n % 3 == 1:
+            with pytest.raises(tf.errors.InvalidArgumentError, match=f"index {100 + n} "):
+                (embed(tf.constant([100 + n], tf.int64)) + 1)[0].numpy()
+        else:
+            with pytest.raises(tf.errors.InvalidArgumentError, match=f"shape has {100 + n}"):
+                tf.reshape(table, [100 + n])
+
+    in_threads(work, 200)
