@@ -24,7 +24,7 @@ void tfcl_assert(tfcl_builder *b, tfcl_value holds, tfcl_value witness, tfcl_cod
   va_end(args);
   int id = 1 + (int)(tfcl_fingerprint_of(message.data, message.length).low % (1 << ID_BITS));
 
-  tfcl_value value = tfcl_convert(b, witness, TFCL_I64);
+  tfcl_value value = witness ? tfcl_convert(b, witness, TFCL_I64) : int64(b, 0);
   value = tfcl_min(b, tfcl_max(b, value, int64(b, -LIMIT)), int64(b, LIMIT - 1));
   value = tfcl_add(b, value, int64(b, ((int64_t)id << VALUE_BITS) + LIMIT));
   tfcl_value failures = tfcl_select(b, holds, int64(b, 0), value);

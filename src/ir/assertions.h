@@ -8,7 +8,8 @@
 #include "ir/builder.h"
 
 // Asserts that `holds` is true everywhere. `witness` is an integer tensor that broadcasts to it,
-// and "{}" in the message stands for its value at a place where the assertion fails.
+// and "{}" in the message stands for its value at a place where the assertion fails. A message
+// without that needs no witness.
 void tfcl_assert(tfcl_builder *b, tfcl_value holds, tfcl_value witness, tfcl_code code,
                  const char *format, ...) TFCL_PRINTF(5, 6);
 

@@ -133,8 +133,7 @@ void tfcl_assert_within(tfcl_builder *b, tfcl_value x, int64_t size, const char 
 
 void tfcl_assert_divisors(tfcl_builder *b, tfcl_value divisors) {
   if (!tfcl_is(divisors->dtype, TFCL_INTEGERS)) return;
-  tfcl_value zero = tfcl_number(b, divisors, 0);
-  tfcl_assert(b, tfcl_ne(b, divisors, zero), zero, TFCL_INVALID_ARGUMENT,
+  tfcl_assert(b, tfcl_convert(b, divisors, TFCL_BOOL), NULL, TFCL_INVALID_ARGUMENT,
               "Integer division by zero");
 }
 

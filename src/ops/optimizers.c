@@ -15,6 +15,15 @@ static tfcl_value descend(tfcl_builder *b, tfcl_value x, tfcl_value rate, tfcl_v
   return tfcl_sub(b, x, tfcl_mul(b, rate, direction));
 }
 
+// The CPU checks the rate and the penalties of a few ops. `order` is LT, or LE if the rate may be
+// 0.
+static void assert_rates(tfcl_builder *b, tfcl_opcode order, const tfcl_value *rates, int count) {
+  tfcl_value zero = tfcl_number(b, rates[0], 0), valid = tfcl_binary(b, order, zero, rates[0]);
+  for (int k = 1; k < count; k++) valid = tfcl_and(b, valid, tfcl_le(b, zero, rates[k]));
+  tfcl_assert(b, valid, NULL, TFCL_INVALID_ARGUMENT,
+              "lr must be positive, and no penalty negative");
+}
+
 // Moves `x` towards zero by `amount`, and no further.
 static tfcl_value shrink(tfcl_builder *b, tfcl_value x, tfcl_value amount) {
   tfcl_value zero = tfcl_number(b, x, 0),
@@ -106,6 +115,7 @@ static void proximal(tfcl_builder *b, const tfcl_args *args, tfcl_value *in) {
   enum { VAR, RATE, L1, L2, G, INPUTS };
   tfcl_value *rest = in + (args->inputs - INPUTS), rate = rest[RATE];
   if (rest != in) {
+    assert_rates(b, TFCL_LT, rest + RATE, 3);
     in[1] = tfcl_add(b, in[1], tfcl_square(b, rest[G]));
     rate = tfcl_div(b, rate, tfcl_sqrt(b, in[1]));
   }
@@ -138,6 +148,11 @@ static void ftrl(tfcl_builder *b, const tfcl_args *args, tfcl_value *in) {
   if (args->inputs == INPUTS_WITH_SHRINKAGE)
     g = tfcl_add(b, g, tfcl_mul(b, tfcl_scaled(b, in[SHRINKAGE], 2), in[VAR]));
   bool scaled = tfcl_int_attr(args, "multiply_linear_by_lr");
+  if (args->def->measure) {  // Only the sparse ops check.
+    assert_rates(b, scaled ? TFCL_LE : TFCL_LT, in + RATE, args->inputs - 1 - RATE);
+    tfcl_assert(b, tfcl_le(b, tfcl_number(b, power, 0), power), NULL, TFCL_INVALID_ARGUMENT,
+                "lr_power must not be positive");
+  }
   tfcl_value times = scaled ? in[RATE] : one, over = scaled ? one : in[RATE];
   in[LINEAR] = tfcl_add(
       b, in[LINEAR],

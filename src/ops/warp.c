@@ -1,4 +1,6 @@
 // warp.c: sampling images at places that are data: projective transforms, and crops of boxes.
+#include <math.h>
+
 #include "ops/indexing.h"
 
 // Where to sample images [batch, height, width, channels]. Each member broadcasts to
@@ -170,6 +172,9 @@ static tfcl_value crop(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value images = tfcl_convert(b, args->in[0], TFCL_F32);
   places p = places_in_boxes(b, &images->shape, read_grid(b, tfcl_size(args->in[2]), args->in[3]),
                              args->in + 1);
+  tfcl_value boxes = args->in[1];
+  tfcl_assert(b, tfcl_lt(b, tfcl_abs(b, boxes), tfcl_number(b, boxes, INFINITY)), NULL,
+              TFCL_INVALID_ARGUMENT, "the boxes must be finite");
   return sample(b, images, &p, tfcl_attr_is(args, "method", "nearest"), true,
                 tfcl_real_attr(b, args, "extrapolation_value", images));
 }

@@ -61,6 +61,16 @@ BAD = [
         {"image": IMAGE, "boxes": BOXES, "box_ind": ints(0, 2), "crop_size": [2, 2]},
         "box index 2 ",
     ),
+    (
+        "CropAndResize",
+        {"image": IMAGE, "boxes": BOXES * np.nan, "box_ind": ints(0, 1), "crop_size": [2, 2]},
+        "finite",
+    ),
+    (
+        "ResourceApplyProximalAdagrad",
+        {"var": VARIABLE, "accum": VARIABLE, "lr": 0.5, "l1": -1.0, "l2": 0.0, "grad": TABLE},
+        "no penalty negative",
+    ),
     ("ReverseSequence", {"input": ROWS, "seq_lengths": longs(3, 4), "seq_dim": 1}, "length 4 "),
     ("MatrixBandPart", {"input": ROWS, "num_lower": np.int64(3), "num_upper": np.int64(3)}, "3"),
 ]
