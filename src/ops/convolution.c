@@ -168,6 +168,10 @@ static tfcl_value has_non_finite(tfcl_builder *b, tfcl_value x) {
   return tfcl_unary(b, TFCL_NOT, tfcl_reduce(b, TFCL_AND, finite, tfcl_all_axes(x)));
 }
 
+static tfcl_value all_true(tfcl_builder *b, tfcl_value like) {
+  return tfcl_splat(b, TFCL_BOOL, like->shape, (tfcl_scalar){.i = 1});
+}
+
 // [groups, taps.., out, phases.., in], with zeros where a phase has fewer taps than another.
 static tfcl_value phase_filter(tfcl_builder *b, const convolution *c, tfcl_value filter) {
   for (int d = 0; d < c->space; d++) {
@@ -199,10 +203,10 @@ static tfcl_value input_grad_by_phases(tfcl_builder *b, const convolution *c, tf
   tfcl_value patches = grouped_patches(b, c, dy, &backward), phases = phase_filter(b, c, filter);
   tfcl_value dx = tfcl_contract(b, patches, phases, 1, c->space + 1);
   if (padded && tfcl_is(dy->dtype, TFCL_FLOATS)) {  // The zeros would spread a NaN or an infinity.
-    tfcl_value real =
-        phase_filter(b, c, tfcl_splat(b, TFCL_BOOL, filter->shape, (tfcl_scalar){.i = 1}));
-    dx = tfcl_conditional(b, has_non_finite(b, dy),
-                          tfcl_sum_products(b, patches, phases, real, 1, c->space + 1), dx);
+    tfcl_value real = phase_filter(b, c, all_true(b, filter));
+    dx =
+        tfcl_conditional(b, has_non_finite(b, dy),
+                         tfcl_masked_contract(b, patches, NULL, phases, real, 1, c->space + 1), dx);
   }
   for (int d = 0; d < c->space && !b->error; d++) {
     tfcl_slide s = c->window.along[d];
@@ -248,12 +252,22 @@ static tfcl_value conv_input_grad(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_channels_back(b, args, join_groups(b, dx, input));
 }
 
+// [groups, taps.., channels, batch, outputs..].
+static tfcl_value taps_first(tfcl_builder *b, const convolution *c, tfcl_value x,
+                             const tfcl_window *window) {
+  x = grouped_patches(b, c, x, window);
+  for (int d = 0; d <= c->space; d++) x = tfcl_move_axis(b, x, 1, x->shape.rank - 1);
+  return x;
+}
+
 // [groups, taps.., channels of x, channels of y]: each window of x times its place in y, summed.
+// With `masked`, the padding is left out and not multiplied as zeros.
 static tfcl_value correlate(tfcl_builder *b, const convolution *c, tfcl_value x,
-                            const tfcl_window *window, tfcl_value y) {
-  tfcl_value lhs = grouped_patches(b, c, x, window);
-  for (int d = 0; d <= c->space; d++) lhs = tfcl_move_axis(b, lhs, 1, lhs->shape.rank - 1);
-  return tfcl_contract(b, lhs, groups_first(b, split_groups(b, c, y)), 1, c->space + 1);
+                            const tfcl_window *window, tfcl_value y, bool masked) {
+  tfcl_value lhs = taps_first(b, c, x, window), rhs = groups_first(b, split_groups(b, c, y));
+  if (!masked) return tfcl_contract(b, lhs, rhs, 1, c->space + 1);
+  return tfcl_masked_contract(b, lhs, taps_first(b, c, all_true(b, x), window), rhs, NULL, 1,
+                              c->space + 1);
 }
 
 static tfcl_value conv_filter_grad(tfcl_builder *b, const tfcl_args *args) {
@@ -272,13 +286,16 @@ static tfcl_value conv_filter_grad(tfcl_builder *b, const tfcl_args *args) {
   }
   bool swapped = is_narrow(c.filter.dims[c.space + 1] / c.groups, c.filter.dims[c.space]);
   for (int d = 0; d < c.space; d++) swapped = swapped && c.window.along[d].stride == 1;
-  tfcl_value plain = correlate(b, &c, x, &c.window, dy);
-  if (!swapped) return join_groups(b, plain, filter);
-  // With the windows over dy, the many input channels are the columns. But then dy has the padding,
-  // which would spread a NaN or an infinity of x to more taps.
+  // With the windows over dy, the many input channels are the columns.
   tfcl_window backward = tfcl_backward_window(c.window);
-  tfcl_value dw = turned(b, &c, correlate(b, &c, dy, &backward, x));
-  return join_groups(b, tfcl_conditional(b, has_non_finite(b, dw), plain, dw), filter);
+  tfcl_value dw = swapped ? turned(b, &c, correlate(b, &c, dy, &backward, x, false))
+                          : correlate(b, &c, x, &c.window, dy, false);
+  // Padding spreads the other operand's NaN or infinity to more taps. The CPU does that too, but
+  // only with the padding of x, and in two dimensions.
+  if (swapped || (c.space == 3 && !tfcl_attr_is(args, "padding", "VALID")))
+    dw = tfcl_conditional(b, has_non_finite(b, dw),
+                          correlate(b, &c, x, &c.window, dy, c.space == 3), dw);
+  return join_groups(b, dw, filter);
 }
 
 enum { SIGNALS = TFCL_FLOATS | 1 << TFCL_I32 };

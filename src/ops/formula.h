@@ -165,10 +165,10 @@ tfcl_value tfcl_mean(tfcl_builder *b, tfcl_value x, uint32_t axes);
 // Like tfcl_dot(), for integers too.
 tfcl_value tfcl_contract(tfcl_builder *b, tfcl_value lhs, tfcl_value rhs, int batch, int depth);
 
-// The same without the terms for which `mask`, of the shape of `rhs`, is false. It is no dot, and
-// so is slow. The mask may be null.
-tfcl_value tfcl_sum_products(tfcl_builder *b, tfcl_value lhs, tfcl_value rhs, tfcl_value mask,
-                             int batch, int depth);
+// The same without the terms for which either mask is false. A mask has its operand's shape, or is
+// null. This is no dot, and so is slow.
+tfcl_value tfcl_masked_contract(tfcl_builder *b, tfcl_value lhs, tfcl_value lhs_mask,
+                                tfcl_value rhs, tfcl_value rhs_mask, int batch, int depth);
 
 // Like tfcl_pad(), with an integer scalar per axis in place of `pad.low`. All of `x` lands inside.
 tfcl_value tfcl_pad_at(tfcl_builder *b, tfcl_value x, tfcl_value fill, tfcl_shape shape,

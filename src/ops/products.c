@@ -2,20 +2,21 @@
 #include "ops/formula.h"
 
 // The templates for a dot are for floats, and gain nothing where there is no sum.
-tfcl_value tfcl_sum_products(tfcl_builder *b, tfcl_value lhs, tfcl_value rhs, tfcl_value mask,
-                             int batch, int depth) {
+tfcl_value tfcl_masked_contract(tfcl_builder *b, tfcl_value lhs, tfcl_value lhs_mask,
+                                tfcl_value rhs, tfcl_value rhs_mask, int batch, int depth) {
   int64_t rows = lhs->shape.rank - batch - depth;
   tfcl_shape left = lhs->shape, right = rhs->shape;
   for (int64_t d = 0; d < rows; d++) right = tfcl_with_axis(&right, batch, 1);
   for (int64_t d = batch + depth; d < rhs->shape.rank; d++) tfcl_shape_add(&left, 1);
   tfcl_value terms = tfcl_mul(b, tfcl_reshape(b, lhs, left), tfcl_reshape(b, rhs, right));
-  if (mask) terms = tfcl_only_if(b, tfcl_reshape(b, mask, right), terms, 0);
+  if (lhs_mask) terms = tfcl_only_if(b, tfcl_reshape(b, lhs_mask, left), terms, 0);
+  if (rhs_mask) terms = tfcl_only_if(b, tfcl_reshape(b, rhs_mask, right), terms, 0);
   return b->error ? terms : tfcl_reduce(b, TFCL_ADD, terms, ((1U << depth) - 1) << (batch + rows));
 }
 
 tfcl_value tfcl_contract(tfcl_builder *b, tfcl_value lhs, tfcl_value rhs, int batch, int depth) {
   if (depth && tfcl_is(lhs->dtype, TFCL_FLOATS)) return tfcl_dot(b, lhs, rhs, batch, depth);
-  return tfcl_sum_products(b, lhs, rhs, NULL, batch, depth);
+  return tfcl_masked_contract(b, lhs, NULL, rhs, NULL, batch, depth);
 }
 
 static tfcl_value transposed_if(tfcl_builder *b, int64_t condition, tfcl_value x) {

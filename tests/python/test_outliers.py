@@ -93,3 +93,19 @@ def test_padding_does_not_spread_an_outlier_in_a_gradient(fn, spoiled, shape, wr
             changed = [x.copy() for x in arrays]
             changed[spoiled][place] = value
             compare(fn, changed, stride, compiled)
+
+
+def test_padding_does_not_spread_a_nan_in_three_dimensions():
+    x, dy = normal(1, 5, 5, 5, 3), normal(1, 5, 5, 5, 2)
+    dy[0, 0, 0, 0, 1] = np.nan
+
+    def gradient():
+        return tf.raw_ops.Conv3DBackpropFilterV2(
+            input=x, filter_sizes=[3, 3, 3, 3, 2], out_backprop=dy, strides=[1] * 5, padding="SAME"
+        )
+
+    with tf.device(CPU):
+        expected = gradient()
+    report = tfcl.explain(gradient)
+    assert labels_of(report)
+    assert_alike(report.result, expected)
