@@ -178,6 +178,22 @@ static tfcl_status run(tfcl_arena *scratch, void *context) {
   return tfcl_copy(c->forwarded.data, results[0], bytes);
 }
 
+// TensorFlow's CPU kernels have fewer limits, as on the number of axes. But they cannot run users'
+// source, nor reach a reference or a plain tensor that an op overwrites.
+static tfcl_status retry_on_host(const tfcl_op_kernel *kernel, TF_OpKernelContext *context,
+                                 tfcl_status refusal) {
+  const tfcl_computation *c = &kernel->function.computation;
+  bool possible = c->steps.count && !kernel->forwards_reference;
+  for (int s = 0; s < c->steps.count; s++)
+    possible = possible && !(c->steps.at[s].def->flags & (TFCL_OPAQUE | TFCL_OVERWRITES));
+  if (!possible) return refusal;
+  tfcl_status status = tfcl_run_on_host(kernel, context);
+  bool also_refused =
+      status && (status->code == TFCL_UNIMPLEMENTED || status->code == TFCL_NOT_FOUND);
+  tfcl_status_free(also_refused ? status : refusal);
+  return also_refused ? refusal : status;
+}
+
 void tfcl_call_function(void *kernel, TF_OpKernelContext *context) {
   tfcl_op_kernel *self = kernel;
   const tfcl_computation *computation = &self->function.computation;
@@ -195,5 +211,6 @@ void tfcl_call_function(void *kernel, TF_OpKernelContext *context) {
   tfcl_arena_release(&arena);
   tfcl_release(c.executable);
   tf.DeleteStatus(c.status);
+  if (status && status->code == TFCL_UNIMPLEMENTED) status = retry_on_host(self, context, status);
   tfcl_fail_call(context, status);
 }

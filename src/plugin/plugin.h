@@ -64,6 +64,9 @@ tfcl_call_fn tfcl_call_library;      // library_cpu.c: custom ops on the CPU dev
 tfcl_call_fn tfcl_assign_reference;  // variables.c.
 tfcl_call_fn tfcl_add_variants, tfcl_zero_variant;  // variants.c.
 
+// detour.c: the call itself, for any kernel whose variables are resources.
+tfcl_status tfcl_run_on_host(const tfcl_op_kernel *kernel, TF_OpKernelContext *context);
+
 // variables.c: locks the inputs that are variables, resource or reference. Whether or not it
 // fails, call tfcl_unlock_variables() afterwards.
 typedef struct {

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import CPU, DEVICE, normal
+import tfcl
+from support import CPU, DEVICE, assert_same, normal
 
 X, IMAGE = normal(2, 3), normal(1, 4, 4, 3)
 ONES = [1, 1, 1, 1]
@@ -103,6 +104,28 @@ def test_an_error_in_a_cluster_names_the_node_and_changes_no_variable():
     assert square(np.eye(2, dtype="float32")).numpy().tolist() == [[1, 0], [0, 1]]
 
 
-def test_too_many_axes_are_refused_by_name():
-    with pytest.raises(tf.errors.UnimplementedError, match="16 axes"):
-        tf.negative(np.zeros([1] * 17, np.float32))
+@pytest.mark.parametrize("wrap", [lambda fn: fn, tf.function], ids=["eager", "cluster"])
+def test_more_axes_than_a_kernel_takes_fall_back_to_the_cpu(wrap):
+    def evolve(state, phase):
+        turned = tf.transpose(state) * phase
+        state.assign_sub(turned + tf.fill(tf.shape(state), 2.0))
+        return tf.reshape(turned, [2, -1]) + 1, tf.rank(turned), state.read_value()
+
+    start = normal(*[2] * 4, *[1] * 9, *[2] * 4)
+    with tf.device(CPU):
+        expected = evolve(tf.Variable(start), tf.constant(0.5))
+    report = tfcl.explain(wrap(evolve), tf.Variable(start), tf.constant(0.5))
+    assert_same(report.result, expected)
+    assert report.fallbacks
+
+
+def test_bad_input_with_many_axes_is_the_cpus_error():
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        tf.add_n([np.zeros([1] * 17, np.float32), np.zeros([2], np.float32)])
+
+
+def test_more_elements_than_an_int_counts_fall_back_to_the_cpu():
+    has_greater = tf.function(lambda x: tf.reduce_any(x[:, None] < x, 1))
+    report = tfcl.explain(has_greater, tf.range(46400.0))
+    assert report.result.numpy().tolist() == [True] * 46399 + [False]
+    assert report.fallbacks

@@ -164,9 +164,3 @@ def test_forked_children_work_without_the_device_and_get_an_error_with_it():
             print(pool.map(abs, [-1, -2]), pool.map(on_device, [0]), on_device(0))
     """
     assert run_python(program)[0] == "[1, 2] [True] 198.0\n"
-
-
-def test_more_elements_than_an_int_counts_are_refused_by_name():
-    total = tf.function(lambda x: tf.reduce_sum(tf.abs(x[:, None] - x)))
-    with pytest.raises(tf.errors.UnimplementedError, match=r"Sum.* over \d+ elements"):
-        total(tf.range(50000.0))
