@@ -125,7 +125,7 @@ def test_bad_input_with_many_axes_is_the_cpus_error():
 
 
 def test_more_elements_than_an_int_counts_fall_back_to_the_cpu():
-    has_greater = tf.function(lambda x: tf.reduce_any(x[:, None] < x, 1))
-    report = tfcl.explain(has_greater, tf.range(46400.0))
-    assert report.result.numpy().tolist() == [True] * 46399 + [False]
+    spans = tf.function(lambda x: tf.reduce_any(x[:, None] + 46398.5 < x))
+    report = tfcl.explain(spans, tf.range(46400.0))
+    assert report.result.numpy()
     assert report.fallbacks

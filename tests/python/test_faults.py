@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 import pytest
-import tensorflow as tf
 from support import run_python, tfcl_run
 
 # A failure may cost a device, so each case has one of its own, on which everything is new.
