@@ -66,6 +66,7 @@ install(TARGETS tfcl-run RUNTIME DESTINATION tfcl)
 file(GLOB bench_sources CONFIGURE_DEPENDS bench/kernels/*.c)
 add_executable(tfcl-bench ${bench_sources})
 target_link_libraries(tfcl-bench PRIVATE tfcl_core)
+install(TARGETS tfcl-bench RUNTIME DESTINATION tfcl)
 
 # The CMake package for kernel libraries.
 install(DIRECTORY include DESTINATION tfcl)

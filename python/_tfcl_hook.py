@@ -26,7 +26,7 @@ def _start(tf: "Any") -> None:
     import _thread
 
     try:
-        from tfcl import _attendant, _patches, _plugin
+        from tfcl import _attendant, _fork, _patches, _plugin
     except ImportError:
         return  # The program has a module of that name, or has taken tfcl off its path.
     try:
@@ -40,6 +40,7 @@ def _start(tf: "Any") -> None:
         aliasing = ["alias"] if plugin.tfcl_python_is_gpu(has_gpu) else []
         for part in "eager", "jit", "visible", "memory", *aliasing:
             _patches.apply(part)
+        _fork.watch()
         plugin.tfcl_python_attend()
         _thread.start_new_thread(_attendant.attend, (plugin,))
     except Exception as error:  # TensorFlow's internals have changed, or no thread can start.

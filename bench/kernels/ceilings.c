@@ -45,7 +45,7 @@ static tfcl_status raise_rate(probe *p, const char *name, int64_t items, double 
   double seconds = 1;
   TFCL_PASS(tfcl_make_kernel(p->program, name, &p->kernel));
   tfcl_status status = tfcl_time_work(p->device, launch, p, p->budget, &seconds);
-  tfcl_release_kernel(p->device, p->kernel);
+  tfcl_release_kernel(p->kernel);
   *rate = fmax(*rate, (double)items / seconds);
   return status;
 }

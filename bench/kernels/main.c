@@ -96,6 +96,7 @@ static tfcl_status introduce(tfcl_arena *arena, void *context) {
   if (problem) return tfcl_error(TFCL_NOT_FOUND, "%s", problem);
   printf("%s, %d units, the %s schedule\n", b->device->name, b->device->target.units,
          b->device->target.schedule == TFCL_SCHEDULE_CPU ? "cpu" : "gpu");
+  (void)fflush(stdout);
   TFCL_PASS(measure_ceilings(arena, b->device, b->budget, &b->most));
   printf("ceilings: %.1f GFLOP/s, %.1f GB/s from memory, %.1f GB/s within 8 MiB\n",
          1e-9 * b->most.operations, 1e-9 * b->most.bytes, 1e-9 * b->most.cached_bytes);

@@ -30,6 +30,10 @@ def _show(line: str, passing: bool) -> None:
         print(f"\x1b[K{line}", flush=True)
 
 
+def _examine(args: argparse.Namespace) -> None:
+    sys.exit(0 if _doctor.examine(args.full, lambda line: _show(line, passing=True)) else 1)
+
+
 def _tune(args: argparse.Namespace) -> None:
     # Python would not see Ctrl-C until the end. Each winner is stored as soon as it is known.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -47,7 +51,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="tfcl", description="TensorFlow on OpenCL devices.")
     commands = parser.add_subparsers(dest="command", required=True)
     doctor = commands.add_parser("doctor", help="say whether tfcl works, and if not, why")
-    doctor.set_defaults(run=lambda _: sys.exit(0 if _doctor.examine() else 1))
+    doctor.add_argument(
+        "--full", action="store_true", help="also check every op and time kernels, for a bug report"
+    )
+    doctor.set_defaults(run=_examine)
     cache = commands.add_parser("cache", help="the disk cache of compiled programs")
     cache.add_argument("action", choices=["info", "clear"], help="describe it, or empty it")
     cache.set_defaults(run=_cache)

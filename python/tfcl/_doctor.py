@@ -5,20 +5,21 @@ import os
 import platform
 import subprocess
 import sys
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 
-from tfcl import _plugin
+from tfcl import _full_report, _plugin
 
 _SURVEY = "import json, tfcl._plugin as p; print(json.dumps(p.survey()))"
+_SETTINGS = "TFCL_", "OCL_ICD_", "OPENCL_", "POCL_", "RUSTICL_"
 _PATIENCE = 300  # Seconds.
 
 # By PCI vendor.
 _DRIVERS = {
     "0x10de": ("An NVIDIA", "install NVIDIA's driver with its OpenCL part (nvidia-opencl-icd)"),
-    "0x1002": ("An AMD", "install ROCm's OpenCL runtime, or mesa-opencl-icd"),
+    "0x1002": ("An AMD", "install ROCm's OpenCL runtime, or mesa-opencl-icd 23.1 or later"),
     "0x8086": ("An Intel", "install intel-opencl-icd"),
 }
 
@@ -33,12 +34,18 @@ Findings = Iterator[str | Problem]
 
 
 @dataclass
-class _Survey:
-    parts: list[tuple[str, str]]
-    crash: str | None = None
+class _Device:
+    name: str
+    is_gpu: bool
+    details: str = ""
+    state: str = ""  # "chosen", empty, or why it is declined.
 
-    def all(self, what: str) -> list[str]:
-        return [text for name, text in self.parts if name == what]
+
+@dataclass
+class _Survey:
+    drivers: dict[str, str] = field(default_factory=dict)  # A number of devices, or a problem.
+    devices: list[_Device] = field(default_factory=list)
+    error: str = ""
 
 
 def _run(*arguments: str, **settings: str) -> tuple[subprocess.CompletedProcess[str], str | None]:
@@ -61,8 +68,15 @@ def _run(*arguments: str, **settings: str) -> tuple[subprocess.CompletedProcess[
 def _survey(**settings: str) -> _Survey:
     child, crash = _run("-c", _SURVEY, **settings)
     if child.returncode:
-        return _Survey([], crash or f"fails ({child.stderr.strip()[-200:]})")
-    return _Survey(json.loads(child.stdout.splitlines()[-1]))
+        return _Survey(error=f"Listing {crash or f'fails ({child.stderr.strip()[-200:]})'}")
+    parts = json.loads(child.stdout.splitlines()[-1])
+    found = _Survey(error=dict(parts).get("error", ""))
+    for i, (what, text) in enumerate(parts):
+        if what == "driver":
+            found.drivers[text] = parts[i + 1][1]
+        elif what in ("gpu", "processor"):
+            found.devices.append(_Device(text, what == "gpu", parts[i + 1][1], parts[i + 2][1]))
+    return found
 
 
 def _versions() -> Findings:
@@ -71,55 +85,45 @@ def _versions() -> Findings:
     names = "tensorflow", "tensorflow-cpu", "tf-nightly", "tf-nightly-cpu", "keras"
     for name in names:
         yield from (f"{name} {found.version}" for found in metadata.distributions(name=name))
-    yield from (f"{name}={value}" for name, value in os.environ.items() if "TFCL_" in name)
-
-
-def _vendor_files() -> list[Path]:
-    folder = Path(os.environ.get("OPENCL_VENDOR_PATH") or "/etc/OpenCL/vendors")
-    chosen = os.environ.get("OCL_ICD_VENDORS", "")
-    if chosen.endswith(".icd"):
-        return [path for path in (folder / chosen, Path(chosen)) if path.exists()][:1]
-    return sorted((Path(chosen) if chosen else folder).glob("*.icd"))
+    yield from (
+        f"{name}={value}" for name, value in os.environ.items() if name.startswith(_SETTINGS)
+    )
 
 
 def _drivers(whole: _Survey) -> Findings:
-    if any("OpenCL loader" in error for error in whole.all("error")):
-        yield Problem("No usable OpenCL loader is installed", "install ocl-icd-libopencl1")
-        return
-    files = _vendor_files()
-    if not files and not whole.all("driver"):
+    if set(whole.drivers) <= {"libOpenCL.so.1"} and not whole.devices:
         yield Problem("No OpenCL driver is installed", "install your GPU's, or pocl-opencl-icd")
-    for file in files:
-        alone = _survey(OCL_ICD_VENDORS=str(file.absolute()), TFCL_DEVICES="")
-        versions = alone.all("driver")
-        if alone.crash:
-            yield Problem(
-                f"The driver in {file} {alone.crash} when it is listed",
-                "update or remove it, or name the others in OCL_ICD_VENDORS",
-            )
-        elif versions:
-            yield f"{file}: {versions[0][:70]}"
-        elif "rusticl" in file.name and not os.environ.get("RUSTICL_ENABLE"):
+        return
+    for source, listing in whole.drivers.items():
+        if not listing.isdigit():
+            yield Problem(f"The driver in {source} {listing}", "update or remove it")
+        elif listing == "0" and "rusticl" in source and not os.environ.get("RUSTICL_ENABLE"):
             yield Problem(
                 "Mesa's rusticl is installed, but not enabled",
                 "to use it, set RUSTICL_ENABLE to radeonsi for AMD, or to iris for Intel",
             )
         else:
-            yield f"{file}: offers no device"
+            yield f"{source}: {listing} device{'s' * (listing != '1')}"
 
 
 def _devices(whole: _Survey, root: Path) -> Findings:
-    chosen, gpus = whole.all("chosen"), whole.all("gpu")
-    for index, name in enumerate(gpus + whole.all("processor")):
-        kind = "GPU" if name in gpus else "processor"
-        yield f"{index}: {name}, a {kind}{', chosen' * (name in chosen)}"
-    for error in whole.all("error"):
-        if "TFCL_DEVICES" in error:
-            yield Problem(error, "correct TFCL_DEVICES, or unset it")
-    if set(gpus) & set(chosen):
+    for index, device in enumerate(whole.devices):
+        passed = ", chosen; it passes the conformance check" * (device.state == "chosen")
+        yield f"{index}: {device.name}, a {'GPU' if device.is_gpu else 'processor'}{passed}"
+        yield from (f"   {line}" for line in device.details.splitlines())
+        if device.state and not passed:
+            yield Problem(device.state, "update its driver, or install another for that device")
+    if "TFCL_DEVICES" in whole.error:
+        yield Problem(whole.error, "correct TFCL_DEVICES, or unset it")
+    elif whole.error.startswith("Listing"):
+        yield Problem(whole.error, "install tfcl again")
+    gpus = [device for device in whole.devices if device.is_gpu]
+    if any(gpu.state == "chosen" for gpu in gpus):
         return
-    if gpus and chosen:
-        yield Problem(f"{gpus[0]} is present, but a processor was chosen", "unset TFCL_DEVICES")
+    if gpus and not whole.error and not any(gpu.state for gpu in gpus):
+        yield Problem(
+            f"{gpus[0].name} is present, but a processor was chosen", "unset TFCL_DEVICES"
+        )
     for node in sorted(root.glob("dev/dri/renderD*")):
         if not os.access(node, os.R_OK | os.W_OK):
             yield Problem(
@@ -153,7 +157,7 @@ def _self_test() -> tuple[bool, list[str | Problem]]:
             "tfcl cannot serve this TensorFlow",
             "install TensorFlow 2.19 or later, and the newest tfcl",
         )
-    elif crash or "Traceback" in child.stderr or child.stdout:
+    elif crash or "Traceback" in child.stderr or "differs" in child.stdout:
         last = (
             (child.stderr.splitlines() or [""])[-1]
             if "Traceback" in child.stderr
@@ -171,25 +175,45 @@ def _self_test() -> tuple[bool, list[str | Problem]]:
     return False, [*findings, problem]
 
 
-def _show(title: str, findings: Findings) -> None:
-    print(title, flush=True)
-    for found in findings:
-        text = (
-            found
-            if isinstance(found, str)
-            else f"PROBLEM: {found.cause}.\n     CURE: {found.cure}."
-        )
-        print(f"  {text}", flush=True)
+def _section(title: str, findings: Iterable[str | Problem]) -> str:
+    lines = (
+        found if isinstance(found, str) else f"PROBLEM: {found.cause}.\n     CURE: {found.cure}."
+        for found in findings
+    )
+    return "\n  ".join([title, *lines])
 
 
-def examine(root: Path = Path("/")) -> bool:
-    """Prints its findings. Returns whether tfcl works, on whatever device."""
+def _examine(full: bool, progress: _full_report.Progress, show: Callable[[str], None]) -> bool:
     whole = _survey()
-    _show("Versions and settings", _versions())
-    _show("Drivers", _drivers(whole))
-    _show("Devices", _devices(whole, root))
-    _show("Disk cache", _cache())
-    works, findings = _self_test()
-    _show("Self-test", iter(findings))
-    print("tfcl works." if works else "tfcl does not work.")
+    show(_section("Versions and settings", _versions()))
+    show(_section("Drivers", _drivers(whole)))
+    show(_section("Devices", _devices(whole, Path("/"))))
+    show(_section("Disk cache", _cache()))
+    starts, findings = _self_test()
+    show(_section("Self-test", findings))
+    # That another device serves in its place does not make up for one that is wrong.
+    works = starts and not any("computes wrongly" in device.state for device in whole.devices)
+    parts: dict[str, Callable[[int, _full_report.Progress], tuple[bool, list[str]]]] = {
+        "Op sweep": _full_report.sweep,
+        "Kernel benchmark": _full_report.benchmark,
+    }
+    for index, device in enumerate(whole.devices):
+        for title, part in parts.items() if full and starts and device.state == "chosen" else ():
+            passed, lines = part(index, progress)
+            show(_section(f"{title} on {device.name}", lines))
+            works &= passed
+    show("tfcl works." if works else "tfcl does not work.")
+    return works
+
+
+def examine(full: bool, progress: _full_report.Progress) -> bool:
+    """Prints its findings. Returns whether tfcl works, on whatever device."""
+    if not full:
+        return _examine(full, progress, lambda text: print(text, flush=True))
+    sections: list[str] = []
+    progress("checking the drivers and TensorFlow")
+    works = _examine(full, progress, sections.append)
+    progress("")
+    report = "\n".join(sections).replace(f"{Path.home()}/", "~/")
+    print(f"Paste this into a bug report:\n\n```text\n{report}\n```")
     return works

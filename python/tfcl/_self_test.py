@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 import tfcl
+from tfcl import _patches
 
 _TOLERANCE = 1e-4
 
@@ -43,6 +44,8 @@ def main() -> int:
         error = np.abs(_trained_weights(f"OCL:{index}") - expected).max()
         passed.append(error < _TOLERANCE and tfcl.stats()["launches"] > launches)
         print(f"OCL:{index}, {name}: a training step differs from the CPU's by {error:.1e}")
+    for group, state in _patches.states().items():
+        print(f"patch group {group}: {state}")
     return 0 if passed and all(passed) else 1
 
 

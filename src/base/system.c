@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
+#include <link.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sched.h>
@@ -115,6 +116,28 @@ void *tfcl_find_symbol(void *library, const char *name) {
   return dlsym(library ? library : RTLD_DEFAULT, name);
 }
 
+static bool needs(const struct link_map *library, const char *name) {
+  const char *strings = NULL;
+  for (const ElfW(Dyn) *entry = library->l_ld; entry->d_tag != DT_NULL; entry++)
+    if (entry->d_tag == DT_STRTAB)
+      strings = (const char *)entry->d_un.d_ptr;  // NOLINT(*int-to-ptr)
+  for (const ElfW(Dyn) *entry = library->l_ld; strings && entry->d_tag != DT_NULL; entry++)
+    if (entry->d_tag == DT_NEEDED && !strcmp(basename(strings + entry->d_un.d_val), name))
+      return true;
+  return false;
+}
+
+const char *tfcl_opened_library(int index) {
+  const struct link_map *first = _r_debug.r_map;
+  for (const struct link_map *library = first; library; library = library->l_next) {
+    bool opened = strchr(library->l_name, '/') && library->l_addr != _r_debug.r_ldbase;
+    for (const struct link_map *other = first; opened && other != library; other = other->l_next)
+      opened = !needs(other, basename(library->l_name));
+    if (opened && !index--) return library->l_name;
+  }
+  return NULL;
+}
+
 void *tfcl_reserve_addresses(size_t bytes) {
   void *start = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   return start == MAP_FAILED ? NULL : start;
@@ -135,11 +158,11 @@ int tfcl_core_count(void) {
 }
 
 // A new thread inherits its maker's policy. One that the user has chosen is left alone.
-tfcl_status tfcl_start_threads_patient(tfcl_status (*work)(void)) {
+tfcl_status tfcl_start_threads_patient(tfcl_status (*work)(void *), void *context) {
   const struct sched_param plain = {0};
   bool changed =
       sched_getscheduler(0) == SCHED_OTHER && sched_setscheduler(0, SCHED_BATCH, &plain) == 0;
-  tfcl_status status = work();
+  tfcl_status status = work(context);
   if (changed) sched_setscheduler(0, SCHED_OTHER, &plain);
   return status;
 }
@@ -180,18 +203,28 @@ static void *end_with_caller(void *unused) {
   return unused;
 }
 
+static void close_if_inherited(const char *path, void *unused) {
+  (void)unused;
+  long file = strtol(basename(path), NULL, 10);
+  if (file > STDERR_FILENO) close((int)file);
+}
+
 // Takes nothing along from the caller: its children, terminal, files and ignored signals are its
 // own affair. Returns false in the process that should exit.
 static bool detach(void) {
   sigset_t none;
   if (fork() != 0 || setsid() < 0) return false;
-  closefrom(STDERR_FILENO + 1);
+  tfcl_visit_files("/proc/self/fd/*", close_if_inherited, NULL);  // closefrom() needs glibc 2.34.
   sigemptyset(&none);
   return pthread_sigmask(SIG_SETMASK, &none, NULL) == 0 && signal(SIGCHLD, SIG_DFL) != SIG_ERR;
 }
 
+static bool is_helper;
+bool tfcl_is_helper(void) { return is_helper; }
+
 _Noreturn void tfcl_be_helper(void (*serve)(void)) {
   pthread_t watcher;
+  is_helper = true;
   if (detach() && pthread_create(&watcher, NULL, end_with_caller, NULL) == 0) serve();
   _exit(0);
 }
@@ -228,12 +261,12 @@ uint32_t tfcl_await_sockets(const int *sockets, int count, int milliseconds) {
   return ready;
 }
 
-tfcl_status tfcl_keep_signal_handlers(tfcl_status (*work)(void)) {
+tfcl_status tfcl_keep_signal_handlers(tfcl_status (*work)(void *), void *context) {
   static const int signals[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGPIPE, SIGTERM,
                                 SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ};
   struct sigaction actions[TFCL_COUNT(signals)];
   for (size_t i = 0; i < TFCL_COUNT(signals); i++) sigaction(signals[i], NULL, &actions[i]);
-  tfcl_status status = work();
+  tfcl_status status = work(context);
   for (size_t i = 0; i < TFCL_COUNT(signals); i++) sigaction(signals[i], &actions[i], NULL);
   return status;
 }

@@ -65,6 +65,10 @@ void tfcl_close_library(void *library);
 // With a null library, from the process's global scope.
 void *tfcl_find_symbol(void *library, const char *name);
 
+// The path of each library that was opened at run time, and not just needed by another, in order.
+// Then null. No other thread may be closing one.
+const char *tfcl_opened_library(int index);
+
 // Memory. What cannot be had is null.
 
 // Addresses that nothing else will get, and that cannot be read.
@@ -82,7 +86,7 @@ int tfcl_core_count(void);
 
 // Runs `work`. Any thread that it starts has its full share of the cores, but on waking does not
 // push a running thread off one.
-tfcl_status tfcl_start_threads_patient(tfcl_status (*work)(void));
+tfcl_status tfcl_start_threads_patient(tfcl_status (*work)(void *), void *context);
 
 // Changes in the child at each fork, once it has been called.
 int tfcl_fork_generation(void);
@@ -94,6 +98,7 @@ int tfcl_start_helper(const char *path);
 // For a helper's main(): runs `serve` apart from all else of the caller's, and then exits. It is
 // killed, with its children, when the caller hangs up.
 _Noreturn void tfcl_be_helper(void (*serve)(void));
+bool tfcl_is_helper(void);
 
 // Moves all the bytes. Returns false if the other end has gone.
 bool tfcl_send_bytes(int socket, const void *bytes, size_t length);
@@ -106,7 +111,7 @@ uint32_t tfcl_await_sockets(const int *sockets, int count, int milliseconds);
 // Signals.
 
 // Runs `work`, and puts back any handler that it has replaced for a signal from outside.
-tfcl_status tfcl_keep_signal_handlers(tfcl_status (*work)(void));
+tfcl_status tfcl_keep_signal_handlers(tfcl_status (*work)(void *), void *context);
 
 // Takes the present handler for SIGINT as the host's own, and sets up the one bell. Returns false
 // if it cannot, and then the rest must not be called.

@@ -34,7 +34,7 @@ typedef struct {
   tfcl_ints mentioned;   // The instructions in the order that the text first names them.
   TFCL_LIST(int32_t) words;
   uint32_t math_widths,
-      half_widths;  // The widths at which math.cl and half.cl are needed, as sums.
+      half_widths;  // The widths at which routines for math and halves are needed, as sums.
 } tfcl_emitter;
 
 // The schedules. Each writes a kernel's statements, and sets `groups` and `group_size`.
@@ -94,9 +94,9 @@ typedef struct {
 } tfcl_binding;
 
 extern const char tfcl_atomic_cl[], tfcl_math_cl[], tfcl_half_cl[], tfcl_deal_cl[],
-    tfcl_dot_cpu_cl[], tfcl_dot_gpu_cl[], tfcl_fold_gpu_cl[], tfcl_merge_cl[], tfcl_prefetch_cl[],
-    tfcl_random_cl[], tfcl_scan_cl[], tfcl_scatter_cl[], tfcl_tile_cpu_cl[], tfcl_tiles_cl[],
-    tfcl_turn_cpu_cl[], tfcl_line_cl[], tfcl_stage_cpu_cl[], tfcl_transform_cl[],
+    tfcl_division_cl[], tfcl_dot_cpu_cl[], tfcl_dot_gpu_cl[], tfcl_fold_gpu_cl[], tfcl_merge_cl[],
+    tfcl_prefetch_cl[], tfcl_random_cl[], tfcl_scan_cl[], tfcl_scatter_cl[], tfcl_tile_cpu_cl[],
+    tfcl_tiles_cl[], tfcl_turn_cpu_cl[], tfcl_line_cl[], tfcl_stage_cpu_cl[], tfcl_transform_cl[],
     tfcl_sums_cpu_cl[], tfcl_winograd_cpu_cl[];
 
 // `bindings` ends with {0}. Lines that are only a comment are left out.
@@ -109,6 +109,11 @@ void tfcl_lines(tfcl_emitter *e, const char *text);
 // The text that `write` makes, for use as a binding.
 const char *tfcl_capture(tfcl_emitter *e, void (*write)(tfcl_emitter *, const void *),
                          const void *context);
+
+// Whether math.cl stands in for the driver's built-ins. Its routines owe their accuracy to fma().
+static inline bool tfcl_has_own_math(const tfcl_target *target) {
+  return target->schedule == TFCL_SCHEDULE_CPU && !target->slow_fma;
+}
 
 // formulas.c: the expression for elementwise `op` on `in`, whose last entry has type `source`.
 const char *tfcl_formula(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype source, tfcl_dtype result,

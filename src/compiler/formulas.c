@@ -8,12 +8,6 @@
 #define SAFE_DIVISOR "($B == ($T)(0) || $B == ($T)(-1) ? ($T)(1) : $B)"
 #define SHIFT_COUNT "($B & ($T)($BITS - 1))"
 
-// One step of Newton's method, from the exact residual. A result that float32 can hold then comes
-// out exactly, so that rounding it down or comparing it gives what it does on the CPU.
-#define CORRECTED(guess, step) "isnormal(" step ") ? " guess " + " step " : " guess
-#define CORRECTED_QUOTIENT CORRECTED("$A / $B", "fma(-($A / $B), $B, $A) / $B")
-#define CORRECTED_ROOT CORRECTED("sqrt($A)", "fma(-sqrt($A), sqrt($A), $A) / (2.0f * sqrt($A))")
-
 static const struct {
   const char *real;      // For floats, and for other types with no text of their own.
   const char *whole;     // For integers.
@@ -46,7 +40,8 @@ static const struct {
     [TFCL_ASINH] = {"asinh($A)"},
     [TFCL_ACOSH] = {"acosh($A)"},
     [TFCL_ATANH] = {"atanh($A)"},
-    [TFCL_LGAMMA] = {"lgamma($A)"},
+    // libclc gives the wrong sign for -INFINITY.
+    [TFCL_LGAMMA] = {"fabs($A) == INFINITY ? fabs($A) : lgamma($A)"},
     [TFCL_POPCOUNT] = {"popcount($A)"},
     [TFCL_REPLACE] = {"$B"},
     [TFCL_ATAN2] = {"atan2($A, $B)"},
@@ -94,11 +89,11 @@ static const char *choose(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype source, tf
   // C would multiply these scalars as ints, which can overflow.
   if (op == TFCL_MUL && width == 1 && computed_size(source) == 2)
     return "as_$T(($U)((uint)as_$U($A) * as_$U($B)))";
-  if (source == TFCL_F32 && e->target->rough_division && (op == TFCL_DIV || op == TFCL_SQRT))
-    return op == TFCL_DIV ? CORRECTED_QUOTIENT : CORRECTED_ROOT;
-  // The routines of math.cl owe their accuracy to fma().
-  if (source == TFCL_F32 && formulas[op].vectored && e->target->schedule == TFCL_SCHEDULE_CPU &&
-      !e->target->slow_fma) {
+  if (source == TFCL_F32 && e->target->rough_division && (op == TFCL_DIV || op == TFCL_SQRT)) {
+    e->math_widths |= width;
+    return op == TFCL_DIV ? "tfcl_divide$N($A, $B)" : "tfcl_sqrt$N($A)";
+  }
+  if (source == TFCL_F32 && formulas[op].vectored && tfcl_has_own_math(e->target)) {
     e->math_widths |= width;
     return formulas[op].vectored;
   }

@@ -93,7 +93,10 @@ static const char *text_of(tfcl_arena *arena, const kernel *k, const char *name)
   if (all->in_tasks) tfcl_print(&out, "%s", TFCL_EXPAND(&e, tfcl_prefetch_cl, {0}));
   for (int width = 1; width <= 16; width *= 2) {
     tfcl_binding suffix = {"N", tfcl_width_suffix(&e, width)};
-    if (all->math_widths & width) tfcl_print(&out, "%s", TFCL_EXPAND(&e, tfcl_math_cl, suffix));
+    if (all->math_widths & width && k->unit->target->rough_division)
+      tfcl_print(&out, "%s", TFCL_EXPAND(&e, tfcl_division_cl, suffix));
+    if (all->math_widths & width && tfcl_has_own_math(k->unit->target))
+      tfcl_print(&out, "%s", TFCL_EXPAND(&e, tfcl_math_cl, suffix));
     if (all->half_widths & width) tfcl_print(&out, "%s", TFCL_EXPAND(&e, tfcl_half_cl, suffix));
   }
   tfcl_print(&out, "%stypedef struct { ulong offset[%d]; ", all->preamble, all->operands.count);

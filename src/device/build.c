@@ -28,9 +28,9 @@ static tfcl_status explain_failure(tfcl_arena *scratch, void *context) {
   const failure *f = context;
   size_t length = 0;
   cl_device_id id = f->device->driver->id;
-  tfcl_cl.clGetProgramBuildInfo(f->program, id, CL_PROGRAM_BUILD_LOG, 0, NULL, &length);
+  TFCL_CL(clGetProgramBuildInfo, f->program, id, CL_PROGRAM_BUILD_LOG, 0, NULL, &length);
   char *log = TFCL_NEW(scratch, char, length + 1);
-  tfcl_cl.clGetProgramBuildInfo(f->program, id, CL_PROGRAM_BUILD_LOG, length, log, NULL);
+  TFCL_CL(clGetProgramBuildInfo, f->program, id, CL_PROGRAM_BUILD_LOG, length, log, NULL);
   tfcl_text quotes = {.arena = scratch};
   quote_lines(&quotes, f->source, log);
   return tfcl_error(TFCL_INTERNAL,
@@ -42,26 +42,32 @@ static tfcl_status explain_failure(tfcl_arena *scratch, void *context) {
 static tfcl_status finish(const tfcl_device *device, cl_program program, cl_int code,
                           const char *source, tfcl_program *finished) {
   TFCL_PASS(tfcl_cl_status(code, "reading a program"));
-  code =
-      tfcl_cl.clBuildProgram(program, 1, &device->driver->id, device->compiler.options, NULL, NULL);
+  code = TFCL_CL(clBuildProgram, program, 1, &device->driver->id, device->compiler.options, NULL,
+                 NULL);
   tfcl_status status = code == CL_BUILD_PROGRAM_FAILURE
                            ? tfcl_guard(explain_failure, &(failure){device, program, source})
                            : tfcl_cl_status(code, "building a program");
   if (status == TFCL_OK)
     *finished = (tfcl_program)program;
   else
-    tfcl_cl.clReleaseProgram(program);
+    TFCL_CL(clReleaseProgram, program);
   return status;
 }
+
+// LLVM 22's libclc calls this from fma(), sin(), cos() and tan(), but does not define it for Mesa.
+static const char for_mesa[] =
+    "float __attribute__((overloadable)) __clc_flush_denormal_if_not_supported(float x) { "
+    "return as_uint(x) & 0x7F800000U ? x : as_float(as_uint(x) & 0x80000000U); } ";
 
 tfcl_status tfcl_build_program(tfcl_device *device, const char *source, tfcl_program *program) {
   *program = NULL;
   TFCL_PASS(tfcl_open_device(device));
   cl_int code;
   const char *parts[] = {
+      device->is_mesa ? for_mesa : " ",
       device->has_float64 ? "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n" : "\n", source};
-  cl_program made =
-      tfcl_cl.clCreateProgramWithSource(device->driver->context, 2, parts, NULL, &code);
+  cl_program made = TFCL_CL(clCreateProgramWithSource, device->driver->context, TFCL_COUNT(parts),
+                            parts, NULL, &code);
   return finish(device, made, code, source, program);
 }
 
@@ -70,36 +76,36 @@ tfcl_status tfcl_load_program(tfcl_device *device, tfcl_blob binary, tfcl_progra
   TFCL_PASS(tfcl_open_device(device));
   cl_int code;
   const unsigned char *bytes = binary.bytes;
-  cl_program made = tfcl_cl.clCreateProgramWithBinary(
-      device->driver->context, 1, &device->driver->id, &binary.length, &bytes, NULL, &code);
+  cl_program made = TFCL_CL(clCreateProgramWithBinary, device->driver->context, 1,
+                            &device->driver->id, &binary.length, &bytes, NULL, &code);
   return finish(device, made, code, "", program);
 }
 
 tfcl_blob tfcl_binary_of(tfcl_arena *arena, tfcl_program program) {
   tfcl_blob binary = {0};
-  if (tfcl_cl.clGetProgramInfo((cl_program)program, CL_PROGRAM_BINARY_SIZES, sizeof binary.length,
-                               &binary.length, NULL) != CL_SUCCESS)
+  if (TFCL_CL(clGetProgramInfo, (cl_program)program, CL_PROGRAM_BINARY_SIZES, sizeof binary.length,
+              &binary.length, NULL) != CL_SUCCESS)
     return (tfcl_blob){0};
   binary.bytes = tfcl_arena_alloc(arena, binary.length, 1);
-  cl_int code = tfcl_cl.clGetProgramInfo((cl_program)program, CL_PROGRAM_BINARIES,
-                                         sizeof binary.bytes, &binary.bytes, NULL);
+  cl_int code = TFCL_CL(clGetProgramInfo, (cl_program)program, CL_PROGRAM_BINARIES,
+                        sizeof binary.bytes, &binary.bytes, NULL);
   return code == CL_SUCCESS ? binary : (tfcl_blob){0};
 }
 
 void tfcl_release_program(tfcl_program program) {
-  if (program) tfcl_cl.clReleaseProgram((cl_program)program);
+  if (program) TFCL_CL(clReleaseProgram, (cl_program)program);
 }
 
 tfcl_status tfcl_make_kernel(tfcl_program program, const char *name, tfcl_kernel *kernel) {
   cl_int code;
-  *kernel = (tfcl_kernel)tfcl_cl.clCreateKernel((cl_program)program, name, &code);
+  *kernel = (tfcl_kernel)TFCL_CL(clCreateKernel, (cl_program)program, name, &code);
   return tfcl_cl_status(code, "making a kernel");
 }
 
 int64_t tfcl_group_limit(const tfcl_device *device, tfcl_kernel kernel) {
   size_t most = INT32_MAX;
-  tfcl_cl.clGetKernelWorkGroupInfo((cl_kernel)kernel, device->driver->id, CL_KERNEL_WORK_GROUP_SIZE,
-                                   sizeof most, &most, NULL);
+  TFCL_CL(clGetKernelWorkGroupInfo, (cl_kernel)kernel, device->driver->id,
+          CL_KERNEL_WORK_GROUP_SIZE, sizeof most, &most, NULL);
   return (int64_t)most;
 }
 
@@ -108,10 +114,10 @@ tfcl_status tfcl_check_launch(const tfcl_device *device, tfcl_kernel kernel,
   cl_device_id id = device->driver->id;
   size_t most = tfcl_group_limit(device, kernel), widths[16] = {SIZE_MAX, SIZE_MAX, SIZE_MAX};
   cl_ulong local = 0, room = UINT64_MAX;
-  tfcl_cl.clGetKernelWorkGroupInfo((cl_kernel)kernel, id, CL_KERNEL_LOCAL_MEM_SIZE, sizeof local,
-                                   &local, NULL);
-  tfcl_cl.clGetDeviceInfo(id, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof widths, widths, NULL);
-  tfcl_cl.clGetDeviceInfo(id, CL_DEVICE_LOCAL_MEM_SIZE, sizeof room, &room, NULL);
+  TFCL_CL(clGetKernelWorkGroupInfo, (cl_kernel)kernel, id, CL_KERNEL_LOCAL_MEM_SIZE, sizeof local,
+          &local, NULL);
+  TFCL_CL(clGetDeviceInfo, id, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof widths, widths, NULL);
+  TFCL_CL(clGetDeviceInfo, id, CL_DEVICE_LOCAL_MEM_SIZE, sizeof room, &room, NULL);
   const int64_t *group = launch->grid.group;
   bool fits = (size_t)tfcl_elements(&TFCL_SHAPE(group[0], group[1], group[2])) <= most;
   for (int d = 0; d < 3; d++) fits = fits && (size_t)group[d] <= widths[d];
@@ -130,10 +136,11 @@ tfcl_status tfcl_check_launch(const tfcl_device *device, tfcl_kernel kernel,
 
 tfcl_program tfcl_program_of(tfcl_kernel kernel) {
   cl_program program = NULL;
-  tfcl_cl.clGetKernelInfo((cl_kernel)kernel, CL_KERNEL_PROGRAM, sizeof(cl_program), &program, NULL);
+  TFCL_CL(clGetKernelInfo, (cl_kernel)kernel, CL_KERNEL_PROGRAM, sizeof(cl_program), &program,
+          NULL);
   return (tfcl_program)program;
 }
 
-void tfcl_release_kernel(const tfcl_device *device, tfcl_kernel kernel) {
-  if (kernel && !tfcl_is_forked(device)) tfcl_cl.clReleaseKernel((cl_kernel)kernel);
+void tfcl_release_kernel(tfcl_kernel kernel) {
+  if (kernel && !tfcl_is_forked()) TFCL_CL(clReleaseKernel, (cl_kernel)kernel);
 }

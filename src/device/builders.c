@@ -24,14 +24,9 @@ static struct {
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 int tfcl_builder_count(const tfcl_device *device) {
+  if (tfcl_is_helper()) return 1;  // It has none of its own, and builds by itself.
   int count = tfcl_core_count() ? tfcl_core_count() : MAX_BUILDERS;
   return (int)tfcl_clamp(count, 1, device->driver->is_processor ? MAX_BUILDERS : MAX_GPU_BUILDERS);
-}
-
-// Returns the socket of a new builder, or NONE.
-static int start_builder(void) {
-  char path[PATH_MAX];
-  return tfcl_installed_path("tfcl-build", path) ? tfcl_start_helper(path) : NONE;
 }
 
 // A place in the pool, and the job that it is taken for.
@@ -89,11 +84,10 @@ static tfcl_status finish_job(batch *b, tfcl_blob binary) {
 static tfcl_status send_job(batch *b) {
   seat *s = &b->seats[b->current];
   s->fresh = s->socket == NONE;
-  if (s->fresh) s->socket = start_builder();
+  if (s->fresh) s->socket = tfcl_start_builder();
   if (s->socket == NONE) return finish_job(b, (tfcl_blob){0});
-  const tfcl_fingerprint *compiler = &b->device->compiler.fingerprint;
   const char *source = b->jobs[s->job].source;
-  if (tfcl_send(s->socket, TFCL_DEVICE, compiler, sizeof *compiler))
+  if (tfcl_send(s->socket, TFCL_BUILD_FOR, b->device, sizeof *b->device))
     tfcl_send(s->socket, TFCL_SOURCE, source, strlen(source));
   return TFCL_OK;
 }

@@ -11,22 +11,62 @@ typedef struct {
   tfcl_fingerprint fingerprint;                           // Of the above.
 } tfcl_compiler;
 
+enum { TFCL_MAX_DEVICES = 64, TFCL_LIBRARIES_LENGTH = 4096 };
+enum { TFCL_AMD = 0x1002, TFCL_INTEL = 0x8086, TFCL_NVIDIA = 0x10de };  // PCI's numbers for them.
+
+// In the order of preference.
+typedef enum {
+  TFCL_DISCRETE_GPU,
+  TFCL_INTEGRATED_GPU,
+  TFCL_PROCESSOR,
+  TFCL_OTHER_DEVICE
+} tfcl_device_kind;
+
+// What any process needs to open the device.
+typedef struct {
+  char driver[PATH_MAX];                  // Its library.
+  char libraries[TFCL_LIBRARIES_LENGTH];  // That and those that it opens, a path on each line.
+  int index;                              // Among that driver's devices.
+  int64_t address;                        // On the PCI bus, or 0 if that is not known.
+} tfcl_origin;
+
+// All but the last two members may be sent to another process.
 typedef struct {
   int number;  // Its place in tfcl_list_devices(), or -1.
-  char name[256], vendor[256];
-  bool is_gpu, has_float64;
+  char name[256], vendor[256], platform[256];
+  char board[256];  // AMD's own driver has the product's name here, and only the chip's in `name`.
+  int64_t vendor_id;
+  tfcl_device_kind kind;
+  int language;  // Its version of OpenCL C, times ten.
+  bool is_gpu, is_mesa, has_float64;
   int64_t memory;  // The most that tfcl will allocate.
   tfcl_target target;
   tfcl_compiler compiler;
+  tfcl_origin origin;
+  tfcl_status declined;  // Why it is not used, although it would have been chosen; or null.
   struct tfcl_driver *driver;
 } tfcl_device;
 
-// The devices that the settings select, in their order. The first call looks for them. If there are
-// none, `count` is 0 and the answer is the reason, with its cure; otherwise the answer is null.
+// The devices that the settings select, in their order. The first call looks for them, but opens no
+// driver in this process. If there are none, `count` is 0 and the answer is the reason, with its
+// cure; otherwise the answer is null. Each other driver or device that is left out costs a warning.
 const char *tfcl_list_devices(tfcl_device **devices, int *count);
+
+// The same. If this is the first call, a device is chosen only if it passes the check.
+typedef tfcl_status tfcl_device_check(tfcl_device *device);
+const char *tfcl_list_checked_devices(tfcl_device_check *check, tfcl_device **devices, int *count);
 
 // After that: each device that was found, selected or not, only to be described. Then null.
 const tfcl_device *tfcl_any_device(int index);
+
+// For a helper, in place of listing: makes a device that its caller has sent one of its own.
+tfcl_device *tfcl_adopt_device(tfcl_device *described);
+
+// For a helper that has opened one driver: sets `libraries` to what has been opened so far.
+void tfcl_note_opened_libraries(tfcl_origin *origin);
+
+// Whether this process was forked from one that had opened a device. Then it can use none.
+bool tfcl_is_forked(void);
 
 // Makes the device ready for everything below. It may be called again.
 tfcl_status tfcl_open_device(tfcl_device *device);
@@ -82,7 +122,7 @@ tfcl_blob tfcl_binary_of(tfcl_arena *arena, tfcl_program program);
 tfcl_status tfcl_make_kernel(tfcl_program program, const char *name, tfcl_kernel *kernel);
 tfcl_program tfcl_program_of(tfcl_kernel kernel);
 void tfcl_release_program(tfcl_program program);
-void tfcl_release_kernel(const tfcl_device *device, tfcl_kernel kernel);
+void tfcl_release_kernel(tfcl_kernel kernel);
 
 // The most work-items that a group of this kernel may have, which may be fewer than the device's.
 int64_t tfcl_group_limit(const tfcl_device *device, tfcl_kernel kernel);

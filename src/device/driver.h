@@ -22,13 +22,13 @@ struct tfcl_driver {
   cl_context context;
   cl_mem draws;  // The counter of tasks, which is 0 between launches.
   _Atomic(cl_command_queue) queue;
-  int fork_generation;  // Drivers do not survive a fork.
   bool is_processor;
   atomic_bool has_tried_pages, uses_pages;  // Whether it works in the host's pages, with no copy.
   _Atomic int64_t allocated;
   _Atomic cl_int lost;  // The error after which no value on the device can be trusted, or 0.
 
-  // Covers queueing, kernel arguments and the rest. Only a profiler holds it while waiting.
+  // Covers queueing, kernel arguments and the rest. It is held while waiting only by a profiler,
+  // and after an error.
   pthread_mutex_t queue_lock;
   int64_t backlog;  // Commands queued since `milestone`.
   cl_event milestone;
@@ -54,8 +54,5 @@ typedef struct {
 // Fails unless all `bytes` from the address lie in one allocation.
 tfcl_status tfcl_locate(const void *address, int64_t bytes, tfcl_location *location);
 
-// In a forked child, any call to the driver could hang.
-bool tfcl_is_forked(const tfcl_device *device);
-
-// Fails then, and once the device is lost.
+// Fails in a forked child, where any call to the driver could hang, and once the device is lost.
 tfcl_status tfcl_check_device(const tfcl_device *device);

@@ -51,7 +51,7 @@ static bool remember(region added) {
 
 static void release(region r) {
   if (r.start) tfcl_release_addresses(r.start, r.bytes + GAP);
-  if (r.buffer) tfcl_cl.clReleaseMemObject(r.buffer);
+  if (r.buffer) TFCL_CL(clReleaseMemObject, r.buffer);
   r.device->driver->allocated -= r.bytes;
 }
 
@@ -67,9 +67,9 @@ static tfcl_status create_buffer(region *r) {
       driver->is_processor && r->bytes >= TFCL_HUGE_PAGE ? tfcl_alloc_huge_pages(r->bytes) : NULL;
   cl_mem_flags flags = CL_MEM_READ_WRITE | (pages ? CL_MEM_USE_HOST_PTR : 0);
   cl_int code;
-  r->buffer = tfcl_cl.clCreateBuffer(driver->context, flags, r->bytes, pages, &code);
+  r->buffer = TFCL_CL(clCreateBuffer, driver->context, flags, r->bytes, pages, &code);
   if (r->buffer && pages)
-    code = tfcl_cl.clSetMemObjectDestructorCallback(r->buffer, free_pages, pages);
+    code = TFCL_CL(clSetMemObjectDestructorCallback, r->buffer, free_pages, pages);
   if (code == CL_SUCCESS)
     r->pages = pages;
   else
@@ -148,7 +148,7 @@ void tfcl_free(void *address) {
     memmove(regions.at + after - 1, regions.at + after, (regions.count-- - after) * sizeof r);
   }
   pthread_rwlock_unlock(&regions.lock);
-  if (r.device && !tfcl_is_forked(r.device)) release(r);
+  if (r.device && !tfcl_is_forked()) release(r);
 }
 
 int64_t tfcl_allocated_bytes(const tfcl_device *device) { return device->driver->allocated; }

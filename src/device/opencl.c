@@ -1,83 +1,112 @@
-// opencl.c: loads the ICD loader, and shields the drivers from TensorFlow's LLVM.
+// opencl.c: opens a driver, and shields it from TensorFlow's LLVM.
 //
-// TensorFlow puts its own LLVM in the global symbol scope. A driver built on another LLVM
-// then binds to a mixture of both, and crashes in its first build. So each driver is opened first
-// with RTLD_DEEPBIND, which makes it prefer its own libraries; the loader later gets that copy.
+// TensorFlow puts its own LLVM in the global symbol scope. A library built on another LLVM then
+// binds to a mixture of both, and crashes. RTLD_DEEPBIND makes a library prefer its own, but is not
+// passed on to those that it opens in turn, as AMD's and Intel's drivers open their compilers. So a
+// helper, which has no LLVM to avoid, notes what the driver opens there, and here those are opened
+// first. The driver later gets these copies.
 #include "device/opencl.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/system.h"
 
-tfcl_opencl tfcl_cl;
+enum { MAX_PLATFORMS = 16, NEVER = -1 };
 
-static void shield_library(const char *name) {
-  // A driver that does not load is the loader's to report. One that does stays for good.
-  if (*name) tfcl_open_library(name, TFCL_OPEN_SHIELDED);
+static atomic_int opening_generation = NEVER;
+static int opened_with_driver;  // In a helper: the driver, and what its constructors have opened.
+
+// RTLD_DEEPBIND also bypasses a replaced malloc, so it is used only if there is an LLVM to avoid.
+// Some releases of TensorFlow expose only its command-line options.
+static bool needs_shield(void) {
+  return tfcl_find_symbol(NULL, "_ZN4llvm11LLVMContextC1Ev") ||
+         tfcl_find_symbol(NULL, "_ZN4llvm2cl6Option11addArgumentEv");
 }
 
-static void shield_vendor_file(const char *path, void *unused) {
-  (void)unused;
-  char library[PATH_MAX];
-  FILE *file = fopen(path, "re");
-  if (!file) return;
-  if (fgets(library, sizeof library, file)) {
-    library[strcspn(library, "\r\n")] = '\0';
-    shield_library(library);
-  }
-  (void)fclose(file);
-}
-
-// Shields the libraries that the vendor files matching `pattern` name. Returns whether any match.
-static bool shield_vendor_files(const char *folder, const char *pattern) {
-  char path[PATH_MAX];
-  return snprintf(path, sizeof path, "%s%s", folder, pattern) < (int)sizeof path &&
-         tfcl_visit_files(path, shield_vendor_file, NULL);
-}
-
-// Looks wherever the two loaders in use, ocl-icd and that of Khronos, look.
-static void shield_drivers(void) {
-  const char *listed = getenv("OCL_ICD_FILENAMES"), *chosen = getenv("OCL_ICD_VENDORS");
-  const char *folder = getenv("OPENCL_VENDOR_PATH"), *conda = getenv("CONDA_PREFIX");
-  for (size_t length; listed && *listed; listed += length + (listed[length] == ':')) {
-    char name[PATH_MAX];
-    length = strcspn(listed, ":");
-    if (snprintf(name, sizeof name, "%.*s", (int)length, listed) > 0) shield_library(name);
-  }
-  if (!folder || !*folder) folder = "/etc/OpenCL/vendors";
-  if (!chosen || !*chosen) {
-    shield_vendor_files(folder, "/*.icd");
-    if (conda) shield_vendor_files(conda, "/etc/OpenCL/vendors/*.icd");
-  } else if (!shield_vendor_files(chosen, "/*.icd")) {
-    const char *suffix = strrchr(chosen, '.');
-    char relative[PATH_MAX];
-    if (!suffix || strcmp(suffix, ".icd") != 0)
-      shield_library(chosen);
-    else if (snprintf(relative, sizeof relative, "/%s", chosen) > 0 &&
-             !shield_vendor_files(folder, relative))
-      shield_vendor_files("", chosen);
+// One that does not load is the driver's to miss.
+static void shield_libraries(const char *paths) {
+  for (size_t length; *paths; paths += length + (paths[length] == '\n')) {
+    char path[PATH_MAX];
+    length = strcspn(paths, "\n");
+    if (snprintf(path, sizeof path, "%.*s", (int)length, paths) > 0)
+      tfcl_open_library(path, TFCL_OPEN_SHIELDED);
   }
 }
 
-tfcl_status tfcl_load_opencl(void) {
-  void *loader = tfcl_open_library("libOpenCL.so.1", TFCL_OPEN_PLAIN);
-  if (!loader)
-    return tfcl_error(TFCL_NOT_FOUND, "no OpenCL loader is installed (%s)", tfcl_library_error());
-#define LOOK_UP(name)                                        \
-  *(void **)&tfcl_cl.name = tfcl_find_symbol(loader, #name); \
-  if (!tfcl_cl.name) return tfcl_error(TFCL_NOT_FOUND, "the OpenCL loader lacks %s", #name);
-  TFCL_OPENCL_FUNCTIONS(LOOK_UP)
-#undef LOOK_UP
-  // PoCL compiles each kernel for its binary, and without this once more at its first launch.
-  tfcl_set_default_variable("POCL_WORK_GROUP_SPECIALIZATION", "0");
-  // RTLD_DEEPBIND also bypasses a replaced malloc, so it is used only if there is an LLVM to avoid.
-  // Some releases of TensorFlow expose only its command-line options.
-  if (tfcl_find_symbol(NULL, "_ZN4llvm11LLVMContextC1Ev") ||
-      tfcl_find_symbol(NULL, "_ZN4llvm2cl6Option11addArgumentEv"))
-    shield_drivers();
+static void append_line(char *lines, size_t room, const char *line) {
+  size_t used = strlen(lines);
+  if (used + strlen(line) + 1 < room) (void)snprintf(lines + used, room - used, "%s\n", line);
+}
+
+void tfcl_note_opened_libraries(tfcl_origin *origin) {
+  memset(origin->libraries, 0, sizeof origin->libraries);
+  for (int i = 1; i <= opened_with_driver || tfcl_opened_library(i - 1); i++) {
+    // The driver was the first to be mapped, but must follow what its constructors open.
+    const char *path = tfcl_opened_library(i == opened_with_driver ? 0 : i);
+    const char *name = path ? strrchr(path, '/') : NULL;
+    // PoCL also opens each kernel as a library.
+    if (name && (i == opened_with_driver || tfcl_starts_with(name, "/lib")))
+      append_line(origin->libraries, sizeof origin->libraries, path);
+  }
+}
+
+typedef cl_int list_platforms(cl_uint room, cl_platform_id *ids, cl_uint *count);
+
+static list_platforms *entry_of(void *library) {
+  void *(*look_up)(const char *name);
+  list_platforms *entry = NULL;
+  *(void **)&look_up = tfcl_find_symbol(library, "clGetExtensionFunctionAddress");
+  if (look_up) *(void **)&entry = look_up("clIcdGetPlatformIDsKHR");
+  if (!entry) *(void **)&entry = tfcl_find_symbol(library, "clGetPlatformIDs");  // A loader's.
+  return entry;
+}
+
+typedef struct {
+  const tfcl_origin *origin;
+  cl_device_id *ids;
+  int *count;
+} opening;
+
+static tfcl_status open_and_list(void *context) {
+  const opening *o = context;
+  bool shields = needs_shield();
+  if (shields) shield_libraries(o->origin->libraries);
+  void *library =
+      tfcl_open_library(o->origin->driver, shields ? TFCL_OPEN_SHIELDED : TFCL_OPEN_PLAIN);
+  if (!library) return tfcl_error(TFCL_NOT_FOUND, "%s", tfcl_library_error());
+  while (tfcl_is_helper() && tfcl_opened_library(opened_with_driver)) opened_with_driver++;
+  list_platforms *entry = entry_of(library);
+  if (!entry) return tfcl_error(TFCL_NOT_FOUND, "%s is no OpenCL driver", o->origin->driver);
+  cl_platform_id platforms[MAX_PLATFORMS];
+  cl_uint platform_count = 0;
+  if (entry(MAX_PLATFORMS, platforms, &platform_count) != CL_SUCCESS) return TFCL_OK;
+  for (int p = 0; p < tfcl_least(platform_count, MAX_PLATFORMS); p++) {
+    cl_uint more = 0, room = TFCL_MAX_DEVICES - *o->count;
+    if (room && TFCL_CL(clGetDeviceIDs, platforms[p], CL_DEVICE_TYPE_ALL, room, o->ids + *o->count,
+                        &more) == CL_SUCCESS)
+      *o->count += (int)tfcl_least(more, room);
+  }
   return TFCL_OK;
+}
+
+// PoCL starts its workers here. They should not hold up the thread that is still queueing for them.
+static tfcl_status start_driver(void *context) {
+  return tfcl_start_threads_patient(open_and_list, context);
+}
+
+tfcl_status tfcl_open_driver(const tfcl_origin *origin, cl_device_id ids[TFCL_MAX_DEVICES],
+                             int *count) {
+  *count = 0;
+  opening_generation = tfcl_fork_generation();
+  // A driver's LLVM puts its own handlers over the host's for signals that are none of its
+  // business.
+  return tfcl_keep_signal_handlers(start_driver, &(opening){origin, ids, count});
+}
+
+bool tfcl_is_forked(void) {
+  return opening_generation != NEVER && opening_generation != tfcl_fork_generation();
 }
 
 tfcl_status tfcl_cl_status(cl_int code, const char *doing) {

@@ -1,34 +1,30 @@
-// opencl.h: the OpenCL functions, looked up in the system's ICD loader. Private to this folder.
+// opencl.h: opens one OpenCL driver, and calls it. Private to this folder.
+//
+// The system's loader would open every driver, and one that crashes would take the process along.
+// It is not needed either, since each of a driver's objects begins with its table of functions.
 #pragma once
 
 #define CL_TARGET_OPENCL_VERSION 120
-#include <CL/cl.h>
+#include <CL/cl_icd.h>
 
-#include "base/status.h"
+#include "device/device.h"
 
-// clang-format off
-#define TFCL_OPENCL_FUNCTIONS(X)                                                                 \
-  X(clGetPlatformIDs) X(clGetPlatformInfo) X(clGetDeviceIDs) X(clGetDeviceInfo)                  \
-  X(clCreateContext) X(clCreateCommandQueue) X(clCreateBuffer) X(clReleaseMemObject)             \
-  X(clCreateProgramWithSource) X(clCreateProgramWithBinary) X(clBuildProgram)                    \
-  X(clGetProgramInfo) X(clGetProgramBuildInfo) X(clReleaseProgram) X(clCreateKernel)             \
-  X(clGetKernelInfo) X(clReleaseKernel) X(clSetKernelArg) X(clEnqueueNDRangeKernel)              \
-  X(clEnqueueReadBuffer) X(clEnqueueWriteBuffer) X(clEnqueueCopyBuffer) X(clEnqueueFillBuffer)   \
-  X(clEnqueueMarkerWithWaitList) X(clSetEventCallback) X(clWaitForEvents) X(clReleaseEvent)      \
-  X(clSetMemObjectDestructorCallback) X(clFlush) X(clCreateUserEvent) X(clSetUserEventStatus) X(clFinish) X(clGetKernelWorkGroupInfo)       \
-  X(clGetEventProfilingInfo) X(clRetainEvent)
-// clang-format on
+// The table of functions for an object, which is not null.
+static inline const cl_icd_dispatch *tfcl_cl(const void *object) {
+  return *(const cl_icd_dispatch *const *)object;
+}
 
-typedef struct {
-#define TFCL_MEMBER(name) __typeof__(name) *(name);
-  TFCL_OPENCL_FUNCTIONS(TFCL_MEMBER)
-#undef TFCL_MEMBER
-} tfcl_opencl;
+// Calls the function on the object that is its first argument.
+#define TFCL_CL(name, ...) tfcl_cl(TFCL_FIRST(__VA_ARGS__, 0))->name(__VA_ARGS__)
+#define TFCL_FIRST(first, ...) first
 
-extern tfcl_opencl tfcl_cl;
-
-// Fills tfcl_cl. Call it once, before anything else here.
-tfcl_status tfcl_load_opencl(void);
+// Opens the origin's driver for good, and gives its devices.
+tfcl_status tfcl_open_driver(const tfcl_origin *origin, cl_device_id ids[TFCL_MAX_DEVICES],
+                             int *count);
 
 // TFCL_OK for CL_SUCCESS, or an error that says what was being done.
 tfcl_status tfcl_cl_status(cl_int code, const char *doing);
+
+// describe.c: all that the driver says of a device, with the known faults allowed for. The origin
+// is `from`, with the device's own address. Returns false for a device that can run no source.
+bool tfcl_describe_device(cl_device_id id, const tfcl_origin *from, tfcl_device *device);

@@ -41,7 +41,7 @@ static command begin(const tfcl_device *device, const char *name, int64_t bytes,
   driver->gathered += COMMAND_EFFORT + effort + bytes / BYTES_PER_EFFORT;
   if (driver->is_processor && !driver->recording && !driver->gate &&
       driver->gathered < WORTH_A_WAKING) {
-    driver->gate = tfcl_cl.clCreateUserEvent(driver->context, NULL);
+    driver->gate = TFCL_CL(clCreateUserEvent, driver->context, NULL);
     c.gates = driver->gate != NULL;
   }
   return c;
@@ -60,9 +60,9 @@ cl_int tfcl_open_gate(struct tfcl_driver *driver) {
   if (!driver->gate) return CL_SUCCESS;
   // Once that has failed the gate stays shut, since the commands behind it have been given up.
   if (driver->lost ||
-      lose_on_error(driver, tfcl_cl.clSetUserEventStatus(driver->gate, CL_COMPLETE)))
+      lose_on_error(driver, TFCL_CL(clSetUserEventStatus, driver->gate, CL_COMPLETE)))
     return driver->lost;
-  tfcl_cl.clReleaseEvent(driver->gate);
+  TFCL_CL(clReleaseEvent, driver->gate);
   driver->gate = NULL;
   return CL_SUCCESS;
 }
@@ -77,11 +77,21 @@ static bool is_refusal(cl_int code) {
          code == CL_INVALID_GLOBAL_WORK_SIZE;
 }
 
+// Intel's and NVIDIA's drivers say CL_OUT_OF_RESOURCES both when memory is full and when a kernel
+// has hung or faulted. After the latter the queue does no more work. The caller holds the lock.
+static bool still_works(struct tfcl_driver *driver) {
+  cl_uint draws;
+  return tfcl_open_gate(driver) == CL_SUCCESS && TFCL_CL(clFinish, driver->queue) == CL_SUCCESS &&
+         TFCL_CL(clEnqueueReadBuffer, driver->queue, driver->draws, CL_TRUE, 0, sizeof draws,
+                 &draws, 0, NULL, NULL) == CL_SUCCESS;
+}
+
 // Passes `code` on. With `wait` it does that, and gives the command's own result.
 static cl_int end(command *c, cl_int code, bool wait) {
   struct tfcl_driver *driver = c->driver;
   if (c->event && c->span.name && driver->recording)
     tfcl_record_command(&driver->record, c->span, c->event);
+  if (code == CL_OUT_OF_RESOURCES && still_works(driver)) code = CL_MEM_OBJECT_ALLOCATION_FAILURE;
   if (code != CL_SUCCESS && !is_refusal(code)) lose_on_error(driver, code);
   if (wait || driver->gathered >= WORTH_A_WAKING) tfcl_open_gate(driver);
   bool started = !driver->gate;
@@ -89,10 +99,11 @@ static cl_int end(command *c, cl_int code, bool wait) {
   pthread_mutex_unlock(&driver->queue_lock);
   if (c->event && wait && started) {
     // Even after an error, the driver must be done with the host's memory.
-    if (lose_on_error(driver, tfcl_cl.clWaitForEvents(1, &c->event))) tfcl_cl.clFinish(c->queue);
+    if (lose_on_error(driver, tfcl_cl(c->event)->clWaitForEvents(1, &c->event)))
+      TFCL_CL(clFinish, c->queue);
     driver->ended = number;
   }
-  if (c->event) tfcl_cl.clReleaseEvent(c->event);
+  if (c->event) TFCL_CL(clReleaseEvent, c->event);
   return code != CL_SUCCESS ? code : driver->lost;
 }
 
@@ -108,12 +119,12 @@ static tfcl_status flush(tfcl_device *device, int64_t commands) {
     driver->backlog = 0;
     code = tfcl_open_gate(driver);
     if (code == CL_SUCCESS)
-      code = tfcl_cl.clEnqueueMarkerWithWaitList(driver->queue, 0, NULL, &driver->milestone);
+      code = TFCL_CL(clEnqueueMarkerWithWaitList, driver->queue, 0, NULL, &driver->milestone);
   }
   pthread_mutex_unlock(&driver->queue_lock);
-  if (code == CL_SUCCESS) code = tfcl_cl.clFlush(driver->queue);
-  if (code == CL_SUCCESS && overdue) code = tfcl_cl.clWaitForEvents(1, &overdue);
-  if (overdue) tfcl_cl.clReleaseEvent(overdue);
+  if (code == CL_SUCCESS) code = TFCL_CL(clFlush, driver->queue);
+  if (code == CL_SUCCESS && overdue) code = tfcl_cl(overdue)->clWaitForEvents(1, &overdue);
+  if (overdue) TFCL_CL(clReleaseEvent, overdue);
   return tfcl_cl_status(lose_on_error(driver, code), "running queued work");
 }
 
@@ -125,6 +136,7 @@ static bool is_idle(const tfcl_device *device) {
 tfcl_status tfcl_flush(tfcl_device *device, int launches) {
   struct tfcl_driver *driver = device->driver;
   TFCL_PASS(tfcl_check_device(device));
+  if (!driver->queue) return TFCL_OK;
   if (launches > 1) {
     pthread_mutex_lock(&driver->queue_lock);
     if (driver->gathered >= WORTH_A_HEAD_START) tfcl_open_gate(driver);
@@ -140,7 +152,7 @@ tfcl_status tfcl_finish(tfcl_device *device) {
   if (is_idle(device)) return TFCL_OK;
   // clFinish() might also wait for what another thread has since put behind a gate.
   command c = begin(device, NULL, 0, WORTH_A_WAKING);
-  cl_int code = tfcl_cl.clEnqueueMarkerWithWaitList(c.queue, 0, NULL, &c.event);
+  cl_int code = TFCL_CL(clEnqueueMarkerWithWaitList, c.queue, 0, NULL, &c.event);
   return tfcl_cl_status(end(&c, code, true), "running queued work");
 }
 
@@ -162,11 +174,11 @@ tfcl_status tfcl_upload(void *address, const void *source, int64_t bytes) {
   void *staging = source && bytes <= STAGING_LIMIT ? malloc(bytes) : NULL;
   if (staging) source = memcpy(staging, source, bytes);
   command c = begin(to.device, "MemcpyH2D", bytes, 0);
-  cl_int code = tfcl_cl.clEnqueueWriteBuffer(c.queue, to.buffer, CL_FALSE, to.offset, bytes, source,
-                                             c.gates, gate_of(&c), &c.event);
+  cl_int code = TFCL_CL(clEnqueueWriteBuffer, c.queue, to.buffer, CL_FALSE, to.offset, bytes,
+                        source, c.gates, gate_of(&c), &c.event);
   bool handed_over =
       staging && c.event &&
-      tfcl_cl.clSetEventCallback(c.event, CL_COMPLETE, free_staging, staging) == CL_SUCCESS;
+      TFCL_CL(clSetEventCallback, c.event, CL_COMPLETE, free_staging, staging) == CL_SUCCESS;
   code = end(&c, code, !handed_over);
   if (!handed_over) free(staging);
   TFCL_PASS(tfcl_cl_status(code, "copying to the device"));
@@ -185,8 +197,8 @@ tfcl_status tfcl_download(void *destination, const void *address, int64_t bytes)
     return TFCL_OK;
   }
   command c = begin(from.device, "MemcpyD2H", bytes, WORTH_A_WAKING);
-  cl_int code = tfcl_cl.clEnqueueReadBuffer(c.queue, from.buffer, CL_FALSE, from.offset, bytes,
-                                            destination, 0, NULL, &c.event);
+  cl_int code = TFCL_CL(clEnqueueReadBuffer, c.queue, from.buffer, CL_FALSE, from.offset, bytes,
+                        destination, 0, NULL, &c.event);
   return tfcl_cl_status(end(&c, code, true), "copying to the host");
 }
 
@@ -206,8 +218,8 @@ tfcl_status tfcl_copy(void *destination, const void *source, int64_t bytes) {
   if (from.device->driver != to.device->driver)
     return copy_through_host(destination, source, bytes);
   command c = begin(to.device, "MemcpyD2D", bytes, 0);
-  cl_int code = tfcl_cl.clEnqueueCopyBuffer(c.queue, from.buffer, to.buffer, from.offset, to.offset,
-                                            bytes, c.gates, gate_of(&c), event_if_recorded(&c));
+  cl_int code = TFCL_CL(clEnqueueCopyBuffer, c.queue, from.buffer, to.buffer, from.offset,
+                        to.offset, bytes, c.gates, gate_of(&c), event_if_recorded(&c));
   TFCL_PASS(tfcl_cl_status(end(&c, code, false), "copying on the device"));
   return flush(to.device, 1);
 }
@@ -217,8 +229,8 @@ tfcl_status tfcl_fill(void *address, const void *pattern, int pattern_bytes, int
   if (!bytes) return TFCL_OK;
   TFCL_PASS(tfcl_locate(address, bytes, &to));
   command c = begin(to.device, "Memset", bytes, 0);
-  cl_int code = tfcl_cl.clEnqueueFillBuffer(c.queue, to.buffer, pattern, pattern_bytes, to.offset,
-                                            bytes, c.gates, gate_of(&c), event_if_recorded(&c));
+  cl_int code = TFCL_CL(clEnqueueFillBuffer, c.queue, to.buffer, pattern, pattern_bytes, to.offset,
+                        bytes, c.gates, gate_of(&c), event_if_recorded(&c));
   TFCL_PASS(tfcl_cl_status(end(&c, code, false), "filling memory"));
   return flush(to.device, 1);
 }
@@ -251,14 +263,14 @@ tfcl_status tfcl_enqueue(tfcl_device *device, tfcl_kernel kernel, const tfcl_lau
   cl_kernel handle = (cl_kernel)kernel;
   command c = begin(device, launch->label, 0, launch->effort);
   c.span.grid = launch->grid;
-  cl_int code = tfcl_cl.clSetKernelArg(handle, count, count * sizeof *args + word_bytes, args);
+  cl_int code = TFCL_CL(clSetKernelArg, handle, count, count * sizeof *args + word_bytes, args);
   for (int i = 0; i < count && code == CL_SUCCESS; i++)
-    code = tfcl_cl.clSetKernelArg(handle, i, sizeof(cl_mem), &buffers[i]);
+    code = TFCL_CL(clSetKernelArg, handle, i, sizeof(cl_mem), &buffers[i]);
   if (code == CL_SUCCESS && launch->deals)
-    code = tfcl_cl.clSetKernelArg(handle, count + 1, sizeof(cl_mem), &driver->draws);
+    code = TFCL_CL(clSetKernelArg, handle, count + 1, sizeof(cl_mem), &driver->draws);
   if (code == CL_SUCCESS)
-    code = tfcl_cl.clEnqueueNDRangeKernel(c.queue, handle, 3, NULL, global, local, c.gates,
-                                          gate_of(&c), event_if_recorded(&c));
+    code = TFCL_CL(clEnqueueNDRangeKernel, c.queue, handle, 3, NULL, global, local, c.gates,
+                   gate_of(&c), event_if_recorded(&c));
   driver->backlog++;
   tfcl_count(TFCL_LAUNCHES, launch->kernels);
   return tfcl_cl_status(end(&c, code, false), "launching a kernel");

@@ -11,7 +11,7 @@ static cl_int switch_queues(struct tfcl_driver *driver, bool recording) {
   if (driver->recording == recording) return CL_SUCCESS;
   cl_command_queue former = driver->queue;
   cl_int code = tfcl_open_gate(driver);
-  if (code == CL_SUCCESS) code = tfcl_cl.clFinish(former);
+  if (code == CL_SUCCESS) code = TFCL_CL(clFinish, former);
   driver->queue = driver->other_queue;
   driver->other_queue = former;
   driver->recording = recording;
@@ -24,8 +24,8 @@ tfcl_status tfcl_start_timeline(tfcl_device *device) {
   cl_int code = CL_SUCCESS;
   pthread_mutex_lock(&driver->queue_lock);
   if (!driver->other_queue)
-    driver->other_queue =
-        tfcl_cl.clCreateCommandQueue(driver->context, driver->id, CL_QUEUE_PROFILING_ENABLE, &code);
+    driver->other_queue = TFCL_CL(clCreateCommandQueue, driver->context, driver->id,
+                                  CL_QUEUE_PROFILING_ENABLE, &code);
   if (driver->other_queue) code = switch_queues(driver, true);
   pthread_mutex_unlock(&driver->queue_lock);
   return tfcl_cl_status(code, "starting to profile");
@@ -45,14 +45,14 @@ static bool make_room(tfcl_record *r) {
 
 void tfcl_record_command(tfcl_record *record, tfcl_span span, cl_event event) {
   if (!make_room(record) || !(span.name = strdup(span.name))) return;
-  tfcl_cl.clRetainEvent(event);
+  TFCL_CL(clRetainEvent, event);
   record->events[record->count] = event;
   record->spans[record->count++] = span;
 }
 
 static int64_t time_of(cl_event event, cl_profiling_info which) {
   cl_ulong time = 0;
-  tfcl_cl.clGetEventProfilingInfo(event, which, sizeof time, &time, NULL);
+  TFCL_CL(clGetEventProfilingInfo, event, which, sizeof time, &time, NULL);
   return (int64_t)time;
 }
 
@@ -70,7 +70,7 @@ static void read_times(const tfcl_record *r) {
     bool timed = start && end >= start && difference != INT64_MIN;
     if (timed) r->spans[i].start = start + difference;
     r->spans[i].end = r->spans[i].start + (timed ? end - start : 0);
-    tfcl_cl.clReleaseEvent(r->events[i]);
+    TFCL_CL(clReleaseEvent, r->events[i]);
   }
 }
 

@@ -15,3 +15,16 @@ tfcl_message tfcl_receive(int socket, tfcl_arena *arena) {
   return tfcl_receive_bytes(socket, message.bytes, message.length) ? message
                                                                    : (tfcl_message){TFCL_HUNG_UP};
 }
+
+tfcl_message tfcl_receive_by(int socket, tfcl_arena *arena, double deadline) {
+  enum { TICK_MS = 100 };
+  while (socket != TFCL_NO_SOCKET && !tfcl_await_sockets(&socket, 1, TICK_MS))
+    if (tfcl_now() > deadline) return (tfcl_message){TFCL_SILENT};
+  return tfcl_receive(socket, arena);
+}
+
+int tfcl_start_builder(void) {
+  char path[PATH_MAX];
+  bool found = !tfcl_is_helper() && tfcl_installed_path("tfcl-build", path);
+  return found ? tfcl_start_helper(path) : TFCL_NO_SOCKET;
+}

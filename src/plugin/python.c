@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/progress.h"
 #include "base/settings.h"
+#include "device/listing.h"
 #include "plugin/extensions.h"
 #include "plugin/python.h"
 #include "runtime/database.h"
@@ -89,19 +90,48 @@ TFCL_EXPORT int tfcl_python_cache(bool clear, tfcl_receiver *receive) {
                      receive);
 }
 
-// With no need for TensorFlow: sends a "gpu" or a "processor" for each device that the drivers
-// have, then a "driver", and a "chosen" if the settings select it.
-TFCL_EXPORT int tfcl_python_survey(tfcl_receiver *receive) {
+static void send_device(tfcl_arena *arena, const tfcl_device *d, bool chosen,
+                        tfcl_receiver *receive) {
+  const tfcl_target *t = &d->target;
+  receive(d->is_gpu ? "gpu" : "processor", d->name, NULL);
+  receive(
+      "details",
+      tfcl_format(
+          arena,
+          "%s%s%s, driver %s, OpenCL C %d.%d\n"
+          "%d units, groups of %d, %d KiB of local memory, %d MiB of memory, %d MiB at once\n"
+          "the %s schedule%s%s%s",
+          d->board, *d->board ? ", " : "", d->platform, d->compiler.driver, d->language / 10,
+          d->language % 10, t->units, t->group_size, (int)(t->local_bytes >> 10),
+          (int)(d->memory >> 20), (int)(t->max_allocation >> 20),
+          t->schedule == TFCL_SCHEDULE_CPU ? "cpu" : "gpu", d->has_float64 ? "" : ", no float64",
+          t->rough_division ? ", corrected division" : "", t->slow_fma ? ", mad for fma" : ""),
+      NULL);
+  receive("state", d->declined ? d->declined->message : chosen ? "chosen" : "", NULL);
+}
+
+static tfcl_status survey(tfcl_arena *scratch, void *context) {
+  tfcl_receiver *receive = *(tfcl_receiver **)context;
   tfcl_device *devices;
   int count;
-  const char *problem = tfcl_list_devices(&devices, &count);
-  for (int i = 0; tfcl_any_device(i); i++) {
-    const tfcl_device *device = tfcl_any_device(i);
-    receive(device->is_gpu ? "gpu" : "processor", device->name, NULL);
-    receive("driver", device->compiler.driver, NULL);
-    if (count && device->number >= 0) receive("chosen", device->name, NULL);
+  const char *problem = tfcl_list_checked_devices(tfcl_check_afresh, &devices, &count);
+  const tfcl_installed_driver *driver;
+  for (int i = 0; (driver = tfcl_any_driver(i)); i++) {
+    receive("driver", driver->source, NULL);
+    receive("listing",
+            *driver->problem ? driver->problem : tfcl_format(scratch, "%d", driver->devices), NULL);
   }
-  return tfcl_report(problem ? tfcl_error(TFCL_NOT_FOUND, "%s", problem) : TFCL_OK, receive);
+  const tfcl_device *device;
+  for (int i = 0; (device = tfcl_any_device(i)); i++)
+    send_device(scratch, device, count && device->number >= 0, receive);
+  return problem ? tfcl_error(TFCL_NOT_FOUND, "%s", problem) : TFCL_OK;
+}
+
+// With no need for TensorFlow: checks the devices afresh. For each "driver" it sends a "listing",
+// which is a number of devices or a problem. For each "gpu" or "processor" it sends "details", and
+// a "state": "chosen", empty, or why it is declined.
+TFCL_EXPORT int tfcl_python_survey(tfcl_receiver *receive) {
+  return tfcl_report(tfcl_guard(survey, &receive), receive);
 }
 
 // Tunes each device that has the gpu schedule, with no need for TensorFlow. Returns an error code.

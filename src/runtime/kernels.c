@@ -111,9 +111,6 @@ void tfcl_drop_kernel(tfcl_shared_kernel *kernel) {
   if (last) tfcl_table_remove(&table, &kernel->link);
   pthread_mutex_unlock(&lock);
   if (!last) return;
-  tfcl_device *devices;
-  int count;
-  tfcl_list_devices(&devices, &count);
-  for (int d = 0; d < count; d++) tfcl_release_kernel(&devices[d], kernel->on[d]);
+  for (int d = device_count(); d--;) tfcl_release_kernel(kernel->on[d]);
   free(kernel);
 }

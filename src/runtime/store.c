@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/log.h"
@@ -108,11 +109,12 @@ static void add(tfcl_database *d, void *context) {
     tfcl_next_row(d, tfcl_query(d, "INSERT INTO kernels VALUES (?, CAST(? AS TEXT))", "ib", id,
                                 names, length));
   }
-  while (bytes_in_use(d) > tfcl_get_settings()->cache_size)
-    if (!tfcl_query_number(d,
-                           "DELETE FROM programs WHERE id = "
-                           "(SELECT id FROM programs ORDER BY used LIMIT 1) RETURNING 1"))
-      break;
+  while (bytes_in_use(d) > tfcl_get_settings()->cache_size) {
+    tfcl_query_number(d,
+                      "DELETE FROM programs WHERE id = "
+                      "(SELECT id FROM programs ORDER BY used LIMIT 1)");
+    if (!tfcl_query_number(d, "SELECT changes()")) break;
+  }
 }
 
 void tfcl_store_add(const tfcl_compiler *compiler, tfcl_stored program) {
@@ -178,6 +180,44 @@ static void add_winner(tfcl_database *d, void *context) {
 void tfcl_store_add_winner(const tfcl_compiler *compiler, tfcl_fingerprint key, int64_t winner) {
   if (tfcl_get_settings()->cache_size)
     warn_once(tfcl_transact(TFCL_WRITE, add_winner, &(tuning){compiler, key, winner}));
+}
+
+typedef struct {
+  tfcl_fingerprint key;
+  tfcl_verdict verdict;
+  bool found;
+} check;
+
+static void find_verdict(tfcl_database *d, void *context) {
+  check *c = context;
+  if (!tfcl_query_number(d, "SELECT count(*) FROM sqlite_master WHERE name = 'verdicts'")) return;
+  sqlite3_stmt *row = tfcl_query(d, "SELECT fault, libraries FROM verdicts WHERE key = ?", "b",
+                                 &c->key, sizeof c->key);
+  if (!(c->found = tfcl_next_row(d, row))) return;
+  (void)snprintf(c->verdict.fault, sizeof c->verdict.fault, "%s", text_at(row, 0));
+  (void)snprintf(c->verdict.libraries, sizeof c->verdict.libraries, "%s", text_at(row, 1));
+}
+
+bool tfcl_store_find_verdict(tfcl_fingerprint key, tfcl_verdict *verdict) {
+  check c = {key};
+  if (tfcl_get_settings()->cache_size) warn_once(tfcl_transact(TFCL_READ, find_verdict, &c));
+  *verdict = c.verdict;
+  return c.found;
+}
+
+// A file of format 1 need not have this table, and a release that does not know it leaves it be.
+static void add_verdict(tfcl_database *d, void *context) {
+  const check *c = context;
+  tfcl_query_number(d,
+                    "CREATE TABLE IF NOT EXISTS verdicts "
+                    "(key BLOB PRIMARY KEY, fault TEXT, libraries TEXT) WITHOUT ROWID");
+  tfcl_next_row(d, tfcl_query(d, "REPLACE INTO verdicts VALUES (?, ?, ?)", "bss", &c->key,
+                              sizeof c->key, c->verdict.fault, c->verdict.libraries));
+}
+
+void tfcl_store_add_verdict(tfcl_fingerprint key, const tfcl_verdict *verdict) {
+  if (tfcl_get_settings()->cache_size)
+    tfcl_status_free(tfcl_transact(TFCL_WRITE, add_verdict, &(check){key, *verdict}));
 }
 
 typedef struct {

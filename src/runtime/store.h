@@ -2,7 +2,7 @@
 // may call. Trouble with the cache costs one warning per process, and is otherwise a miss.
 #pragma once
 
-#include "device/device.h"
+#include "runtime/conformance.h"
 
 typedef struct {
   const char *names;  // Of its kernels, separated by spaces.
@@ -25,6 +25,11 @@ const char *tfcl_store_explain_miss(tfcl_arena *arena, const tfcl_compiler *comp
 // -1 if there is none; its answer has no checksum, so any must do no harm.
 int64_t tfcl_store_find_winner(const tfcl_compiler *compiler, tfcl_fingerprint key);
 void tfcl_store_add_winner(const tfcl_compiler *compiler, tfcl_fingerprint key, int64_t winner);
+
+// Verdicts of the conformance check, which are never dropped to make room either. One that cannot
+// be stored costs no warning, since a server's cache may well be read-only.
+bool tfcl_store_find_verdict(tfcl_fingerprint key, tfcl_verdict *verdict);
+void tfcl_store_add_verdict(tfcl_fingerprint key, const tfcl_verdict *verdict);
 
 // What the cache holds, in lines for people.
 tfcl_status tfcl_store_describe(tfcl_text *out);

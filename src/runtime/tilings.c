@@ -63,7 +63,7 @@ static int64_t packed(tfcl_tiling tiling) {
 }
 
 const char *tfcl_list_tuned_devices(tfcl_device **devices, int *count) {
-  const char *problem = tfcl_list_devices(devices, count);
+  const char *problem = tfcl_list_checked_devices(tfcl_check_once, devices, count);
   for (int i = 0; i < *count; i++) {
     tfcl_target *target = &(*devices)[i].target;
     for (tfcl_kind kind = 0; kind < TFCL_KIND_COUNT && target->schedule == TFCL_SCHEDULE_GPU;

@@ -4,7 +4,8 @@
 
 #include "device/device.h"
 
-// tfcl_list_devices(), with the tilings that were stored for each. Call it once, at the start.
+// The devices that pass the conformance check, with the tilings that were stored for each. Call it
+// once, at the start.
 const char *tfcl_list_tuned_devices(tfcl_device **devices, int *count);
 
 typedef struct {

@@ -51,7 +51,7 @@ static tfcl_status run_trial(void *context) {
 
 tfcl_status tfcl_begin_trial(tfcl_trial *trial, tfcl_device *device) {
   const tfcl_graph *graph = trial->graph;
-  TFCL_PASS(tfcl_make_executable(device, graph, TFCL_LITERAL_SIZES, &trial->executable));
+  TFCL_PASS(tfcl_make_executable(device, graph, trial->sizes, &trial->executable));
   const tfcl_plan *plan = &trial->executable->plan;
   void **params = TFCL_NEW(trial->arena, void *, graph->params.count);
   void **results = TFCL_NEW(trial->arena, void *, graph->results.count);

@@ -8,6 +8,7 @@ typedef struct {
   tfcl_arena *arena;
   const tfcl_graph *graph;  // Its parameters and results are all on the device.
   void *const *inputs;      // The parameters' elements, on the host.
+  tfcl_sizes sizes;
   tfcl_executable *executable;
   tfcl_bindings bindings;
   TFCL_LIST(void *) allocations;
@@ -16,7 +17,7 @@ typedef struct {
 // Seeded elements for each parameter: floats from -1 to 1, and whole numbers from 0 to 9.
 void **tfcl_random_inputs(tfcl_arena *arena, const tfcl_graph *graph);
 
-// Compiles the graph with literal sizes, and runs it once. Set the first three members before, and
+// Compiles the graph, and runs it once. Set the first four members before, and
 // call tfcl_end_trial() afterwards in any case.
 tfcl_status tfcl_begin_trial(tfcl_trial *trial, tfcl_device *device);
 void tfcl_end_trial(tfcl_trial *trial);

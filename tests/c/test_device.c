@@ -47,7 +47,7 @@ static void copies_that_the_host_does_keep_their_place_in_the_queue(void **state
 }
 
 static void starting_the_drivers_leaves_the_callers_scheduling_policy(void **state) {
-  (void)state;
+  assert_ok(tfcl_open_device(((test *)*state)->device));
   assert_int_not_equal(sched_getscheduler(0), SCHED_BATCH);
 }
 
@@ -70,6 +70,7 @@ static void a_build_error_carries_the_drivers_log(void **state) {
 
 static void a_forked_child_gets_an_error(void **state) {
   test *t = *state;
+  assert_ok(tfcl_open_device(t->device));
   pid_t child = fork();
   if (child == 0) {
     tfcl_status status = tfcl_finish(t->device);

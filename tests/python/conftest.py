@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -46,9 +47,30 @@ def file(tmp_path):
 
 @pytest.fixture(scope="session")
 def shim(tmp_path_factory):
-    """The settings that put tests/shim/shim.c in the place of the OpenCL loader."""
-    folder, source = tmp_path_factory.mktemp("shim"), Path(__file__).parents[1] / "shim" / "shim.c"
-    loader = subprocess.check_output(["cc", "-print-file-name=libOpenCL.so.1"], text=True).strip()
-    flags = "-shared", "-fPIC", "-Wl,-Bsymbolic", "-D_GNU_SOURCE", f'-DREAL_LOADER="{loader}"'
-    subprocess.run(["cc", *flags, source, "-o", folder / "libOpenCL.so.1"], check=True)
-    return {"LD_LIBRARY_PATH": str(folder)}
+    """The settings that make tests/shim/shim.c the only driver."""
+    library = tmp_path_factory.mktemp("shim") / "shim.so"
+    source = Path(__file__).parents[1] / "shim" / "shim.c"
+    flags = "-shared", "-fPIC", "-Wl,-Bsymbolic", "-D_GNU_SOURCE", f'-DREAL_DRIVER="{_pocl()}"'
+    subprocess.run(["cc", *flags, source, "-o", library], check=True)
+    return {"OCL_ICD_VENDORS": str(library)}
+
+
+@pytest.fixture(scope="session")
+def drivers(shim, tmp_path_factory):
+    """Gives the settings for a system with these drivers: "pocl", or a copy of the shim."""
+    copies = Path(shim["OCL_ICD_VENDORS"]).parent
+
+    def install(*names):
+        folder = tmp_path_factory.mktemp("vendors")
+        for name in names:
+            library = _pocl() if name == "pocl" else copies / f"{name}.so"
+            if name != "pocl":
+                shutil.copy(shim["OCL_ICD_VENDORS"], library)
+            (folder / f"{name}.icd").write_text(str(library))
+        return {"OCL_ICD_VENDORS": str(folder)}
+
+    return install
+
+
+def _pocl():
+    return Path("/etc/OpenCL/vendors/pocl.icd").read_text().strip()

@@ -140,21 +140,19 @@ def test_a_processor_is_no_gpu_by_default():
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [
-        ({}, "3 Radeon B, Radeon A, Iris"),
-        pytest.param({"TFCL_DEVICES": "radeon"}, "2 Radeon B, Radeon A", marks=pytest.mark.full),
+        ({}, "2 gfx1100, Iris Xe"),
+        pytest.param({"TFCL_DEVICES": "radeon"}, "1 gfx1100", marks=pytest.mark.full),
         pytest.param(
-            {"TFCL_DEVICE_TYPE": "OCL", "TFCL_DEVICES": "iris"}, "0 Iris", marks=pytest.mark.full
+            {"TFCL_DEVICE_TYPE": "OCL", "TFCL_DEVICES": "iris"}, "0 Iris Xe", marks=pytest.mark.full
         ),
     ],
 )
-def test_real_gpus_have_the_name_and_discrete_ones_come_first(settings, expected, tmp_path):
-    source, driver = Path(__file__).with_name("listing_driver.c"), tmp_path / "driver.so"
-    subprocess.run(["cc", "-shared", "-fPIC", "-Wl,-Bsymbolic", source, "-o", driver], check=True)
+def test_real_gpus_have_the_name_and_discrete_ones_come_first(settings, expected, drivers):
     program = """
         import tensorflow as tf, tfcl
         print(len(tf.config.list_physical_devices("GPU")), ", ".join(tfcl.devices()), end="")
     """
-    assert run_python(program, OCL_ICD_VENDORS=str(driver), **settings) == (expected, [])
+    assert run_python(program, **drivers("iris", "pocl", "rocm"), **settings) == (expected, [])
 
 
 @pytest.mark.full

@@ -8,8 +8,8 @@ from support import run_python, tfcl_run
 
 # A failure may cost a device, so each case has one of its own, on which everything is new.
 FAILING_STEPS = """
-    import ctypes, json, numpy as np, tensorflow as tf
-    shim = ctypes.CDLL("libOpenCL.so.1")
+    import ctypes, json, os, numpy as np, tensorflow as tf
+    shim = ctypes.CDLL(os.environ["OCL_ICD_VENDORS"])
     shim.shim_failed.restype = ctypes.c_char_p
     x, start = np.linspace(-1, 1, 2 * 81, dtype="f").reshape(2, 9, 9)
 
@@ -68,18 +68,18 @@ def test_any_call_may_fail_during_a_training_step(limits, shim):
 
 def test_a_small_tensor_on_a_device_that_gives_no_memory_is_an_error(shim):
     program = """
-        import ctypes, tensorflow as tf
-        shim = ctypes.CDLL("libOpenCL.so.1")
+        import ctypes, os, tensorflow as tf
+        shim = ctypes.CDLL(os.environ["OCL_ICD_VENDORS"])
         with tf.device("CPU"):
             tf.constant(0.0) + 1
-        shim.shim_fail(ctypes.c_long(5), False)
+        shim.shim_exhaust(False, True)
         for _ in range(2):
             try:
                 tf.constant([1.0, 2.0]) + 1
             except tf.errors.InternalError as error:
-                print(shim.shim_failed() != 0, "is lost to this process" in error.message)
+                print("is lost to this process" in error.message)
     """
-    assert run_python(program, SHIM_LIMITS="1", **shim)[0] == "True True\n" * 2
+    assert run_python(program, SHIM_LIMITS="1", **shim)[0] == "True\n" * 2
 
 
 def test_an_error_that_is_reported_late_spoils_no_value_unnoticed(shim):
@@ -88,9 +88,11 @@ def test_an_error_that_is_reported_late_spoils_no_value_unnoticed(shim):
     assert all(raised for _, raised in cases)
 
 
-def test_a_build_that_fails_once_is_tried_again(shim):
+def test_a_build_that_fails_once_is_tried_again(shim, file):
     module = Path(__file__).parents[1] / "stablehlo" / "control.mlir"
-    done = tfcl_run(module, "--check", SHIM_RACE="1", TFCL_CACHE_SIZE="0", **shim)
+    settings = shim | {"TFCL_CACHE_DIR": str(file.parent)}
+    tfcl_run(module.with_name("views.mlir"), **settings)  # The device passes its check.
+    done = tfcl_run(module, "--check", SHIM_RACE="1", **settings)
     assert done.returncode == 0, done.stderr
 
 
@@ -105,7 +107,6 @@ def test_any_call_may_fail_from_the_start(shim):
     assert (outcomes, done.returncode) == ({0, 1}, 0)
 
 
-@pytest.mark.full
 def test_a_small_gpu_without_float64_trains_and_refuses_what_it_has_no_room_for(shim):
     program = """
         import keras, numpy as np, tensorflow as tf, tfcl
@@ -148,18 +149,26 @@ def test_a_module_in_float64_is_refused_by_name_where_the_device_lacks_the_type(
     assert tfcl_run(module, "--check", **shim).returncode == 0
 
 
-def test_forked_children_work_without_the_device_and_get_an_error_with_it():
+def test_forked_children_run_ops_whatever_their_parent_has_done():
     program = """
         import multiprocessing, tensorflow as tf
-        x = tf.exp(tf.zeros(99))
 
-        def on_device(_):
+        def fresh(_):
+            y = tf.reduce_sum(tf.exp(tf.zeros(99)))
+            return float(y), y.device[-5:]
+
+        def inherited(_):
             try:
                 return float(tf.reduce_sum(x + x))
             except tf.errors.OpError as error:
                 return "after a fork" in error.message
 
-        with multiprocessing.get_context("fork").Pool(2) as pool:
-            print(pool.map(abs, [-1, -2]), pool.map(on_device, [0]), on_device(0))
+        def in_child(work):
+            with multiprocessing.get_context("fork").Pool(1) as pool:
+                return pool.apply_async(work, [0]).get(100)
+
+        print(*in_child(fresh))
+        x = tf.exp(tf.zeros(99))
+        print(*in_child(fresh), in_child(inherited), inherited(0))
     """
-    assert run_python(program)[0] == "[1, 2] [True] 198.0\n"
+    assert run_python(program)[0] == "99.0 OCL:0\n99.0 CPU:0 True 198.0\n"

@@ -126,7 +126,6 @@ def test_devices_are_chosen_by_index_and_copy_to_each_other():
     assert output == "2 OCL:1 OCL:0 9900.0\n"
 
 
-@pytest.mark.full
 def test_memory_beyond_one_allocation_can_be_used():
     program = """
         import tensorflow as tf
@@ -148,7 +147,6 @@ def test_memory_beyond_one_allocation_can_be_used():
     )
 
 
-@pytest.mark.full
 def test_running_out_of_memory_is_an_error_and_the_process_goes_on():
     program = """
         import tensorflow as tf

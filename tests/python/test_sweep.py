@@ -28,6 +28,8 @@ def chosen_types(op, request):
     types = [
         name for name in sweep.types_of(op) if name != "int32" or not stateful or "Stateful" in op
     ]
+    if not types:
+        pytest.skip("it needs float64, which the device lacks")
     return types if request.config.getoption("full") else types[:1]
 
 
@@ -37,11 +39,6 @@ def needs_launch(op, arguments, results):
     on_host = all(x.dtype in (np.int32, bool) and x.size <= 64 for x in results)
     empty = any(not x.size for x in arrays) or not any(x.size for x in results)
     return _plugin.is_math(op) and op != "Assign" and not on_host and not empty
-
-
-def relabel(x):
-    """Draws an op that only relabels into a cluster."""
-    return tf.raw_ops.DeepCopy(x=x)
 
 
 @pytest.mark.parametrize("op", sorted(CASES))
@@ -66,7 +63,9 @@ def test_in_a_cluster(op, request, subtests):
         for dtype in chosen_types(op, request)
         for arguments in sweep.cases_in(op, dtype)
     ]
-    report = tfcl.explain(sweep.run, op, [arguments for _, arguments in typed], DEVICE, relabel)
+    report = tfcl.explain(
+        sweep.run, op, [arguments for _, arguments in typed], DEVICE, sweep.relabel
+    )
     assert report.fallbacks == []
     for number, ((dtype, arguments), results) in enumerate(zip(typed, report.result, strict=True)):
         with subtests.test(dtype=dtype, case=number):

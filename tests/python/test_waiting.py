@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support import run_python
+from support import run_python, tfcl_run
 
 PRELUDE = """
     import os, signal, sys
@@ -54,6 +54,9 @@ def is_building(tmp_path):
 @pytest.fixture
 def start(tmp_path):
     children = []
+    # The device passes its check first, so that the next build is the program's own.
+    module = Path(__file__).parents[1] / "stablehlo" / "views.mlir"
+    tfcl_run(module, TFCL_CACHE_DIR=str(tmp_path))
 
     def start(program, **streams):
         settings = {"TFCL_CACHE_DIR": str(tmp_path), "POCL_CACHE_DIR": str(tmp_path / "driver")}

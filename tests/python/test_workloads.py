@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 import tfcl
 import workloads
-from support import CPU, in_full, relative_error
+from support import CPU, relative_error
 
 BETA_1 = 0.9
 
@@ -40,12 +40,7 @@ def first_step(name, monkeypatch):
     return report, [(v.path, v.numpy() / (1 - BETA_1)) for v in moments]
 
 
-SLOW = "resnet20_train", "transformer_train", "resnet50_infer", "mobilenet_infer"
-
-
-@pytest.mark.parametrize(
-    "name", [*(n for n in workloads.WORKLOADS if n not in SLOW), *in_full(*SLOW)]
-)
+@pytest.mark.parametrize("name", workloads.WORKLOADS)
 def test_workload_runs_on_the_device_and_agrees_with_the_cpu(name, monkeypatch):
     with tf.device(CPU):
         expected, expected_gradients = first_step(name, monkeypatch)

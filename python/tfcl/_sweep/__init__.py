@@ -31,9 +31,13 @@ def kind_of(dtype: Any) -> str:
 
 
 def types_of(op: str) -> list[str | None]:
-    """The op's types, the most usual first. An op with no type attribute has the one type None."""
+    """The op's types, the most usual first. An op with no type attribute has the one type None.
+
+    One that needs float64 whatever its type has none, if no device has that.
+    """
     usual = ["float32", "int64"]
-    listed: list[str | None] = [*_plugin.types(op)[1]] or [None]
+    attribute, types = _plugin.types(op)
+    listed: list[str | None] = [*types] if attribute else [None]
     return sorted(listed, key=lambda name: usual.index(name) if name in usual else len(usual))
 
 
@@ -68,7 +72,12 @@ def retype(
 def cases_in(op: str, dtype: str | None) -> list[Arguments]:
     cases = [case for case in CASES[op] if dtype is None or kind_of(dtype) in case.kinds]
     assert cases, f"{op} has no case for {dtype}"
-    return [retype(op, case.arguments, dtype) for case in cases]
+    typed = [retype(op, case.arguments, dtype) for case in cases]
+    if "float64" in _plugin.types("Abs")[1]:
+        return typed
+    return [
+        arguments for arguments in typed if not any(x is tf.float64 for x in arguments.values())
+    ]
 
 
 def takes_references(op: str) -> bool:
@@ -141,6 +150,11 @@ def run(
         [np.asarray(x.numpy()) for x in (*outputs, *own.values())]
         for outputs, own in zip(apply(inputs), variables, strict=True)
     ]
+
+
+def relabel(x: Any) -> Any:
+    """Draws an op that only relabels into a cluster."""
+    return tf.raw_ops.DeepCopy(x=x)
 
 
 def run_on_cpu(op: str, arguments: Arguments, dtype: str | None) -> Any:

@@ -1,0 +1,61 @@
+// open.c: opens a device at its first use, and tells whether it can still be used.
+#include "device/driver.h"
+
+tfcl_status tfcl_check_device(const tfcl_device *device) {
+  if (tfcl_is_forked())
+    return tfcl_error(
+        TFCL_FAILED_PRECONDITION,
+        "OpenCL devices cannot be used after a fork from a process that has used them; "
+        "start the child process with \"spawn\", or keep its tensors under "
+        "tf.device(\"CPU\")");
+  if (!device->driver->lost) return TFCL_OK;
+  return tfcl_error(
+      TFCL_INTERNAL,
+      "%s is lost to this process, with all its tensors, since its driver reported error %d",
+      device->name, device->driver->lost);
+}
+
+// A setting such as CUDA_VISIBLE_DEVICES may have changed the driver's list since the helper's
+// look.
+static tfcl_status find_again(const tfcl_device *device) {
+  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  cl_device_id ids[TFCL_MAX_DEVICES];
+  int count;
+  pthread_mutex_lock(&lock);
+  tfcl_status status = tfcl_open_driver(&device->origin, ids, &count);
+  pthread_mutex_unlock(&lock);
+  TFCL_PASS(status);
+  for (int i = 0; i < count; i++) {
+    cl_device_id id = ids[(device->origin.index + i) % count];
+    tfcl_device seen;
+    tfcl_describe_device(id, &device->origin, &seen);
+    if (seen.origin.address != device->origin.address ||
+        !tfcl_same_fingerprint(seen.compiler.fingerprint, device->compiler.fingerprint))
+      continue;
+    device->driver->id = id;
+    return TFCL_OK;
+  }
+  return tfcl_error(TFCL_NOT_FOUND, "its driver no longer offers %s", device->name);
+}
+
+static tfcl_status make_queue(struct tfcl_driver *driver) {
+  cl_int code = CL_SUCCESS;
+  if (!driver->context)
+    driver->context = tfcl_cl(driver->id)->clCreateContext(NULL, 1, &driver->id, NULL, NULL, &code);
+  if (driver->context && !driver->draws)
+    driver->draws = TFCL_CL(clCreateBuffer, driver->context, CL_MEM_COPY_HOST_PTR, sizeof(cl_uint),
+                            &(cl_uint){0}, &code);
+  if (driver->draws && !driver->queue)
+    driver->queue = TFCL_CL(clCreateCommandQueue, driver->context, driver->id, 0, &code);
+  return tfcl_cl_status(code, "opening the device");
+}
+
+tfcl_status tfcl_open_device(tfcl_device *device) {
+  struct tfcl_driver *driver = device->driver;
+  TFCL_PASS(tfcl_check_device(device));
+  pthread_mutex_lock(&driver->queue_lock);
+  tfcl_status status = driver->id ? TFCL_OK : find_again(device);
+  if (status == TFCL_OK) status = make_queue(driver);
+  pthread_mutex_unlock(&driver->queue_lock);
+  return status;
+}
