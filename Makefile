@@ -14,13 +14,13 @@ C_FILES = $(shell find src include examples tests bench tools -name '*.[ch]' -o 
 SOURCES := $(shell find src include python cmake -type f ! -name '*.pyc') CMakeLists.txt pyproject.toml
 
 .PHONY: setup packages demo bench bench-kernels test test-c test-fuzz test-python test-newest \
-  test-threads test-intel test-matrix test-full wheel soak docs lint format clean
+  test-threads test-intel test-vendors test-rusticl test-demos test-matrix test-full wheel soak docs lint format clean
 .NOTPARALLEL:
 
 setup: $(VENV)/tfcl.stamp
 
 packages:
-	@$(INSTALL) build-essential cmake ninja-build python3-venv opencl-c-headers ocl-icd-libopencl1 \
+	@$(INSTALL) build-essential cmake ninja-build python3-venv opencl-c-headers \
 	  libprotobuf-c-dev protobuf-c-compiler libsqlite3-dev libxxhash-dev opencl-device
 
 $(VENV)/requirements.stamp: requirements-dev.txt | packages
@@ -51,14 +51,12 @@ bench: setup bench-kernels
 	$(BIN)/python bench/compare.py grid_sample_train eager_1000_ops fit_200_batches
 	$(BIN)/python bench/stablehlo.py
 
-test: test-c test-fuzz test-threads test-python
+test: test-c test-fuzz test-threads test-python test-newest test-vendors test-rusticl
 
 build/tests/build.ninja: | packages
 	@$(INSTALL) libcmocka-dev oclgrind
 	cmake -S . -B build/tests -G Ninja -DTFCL_PLUGIN=OFF -DTFCL_TESTS=ON -DTFCL_SANITIZE=ON
 
-# Oclgrind runs the gpu schedule's tests. PoCL takes minutes to build them, so that is for test-full.
-CTEST ?= --exclude-regex '\.gpu'
 test-c: build/tests/build.ninja
 	cmake --build build/tests
 	ctest --test-dir build/tests --parallel $(JOBS) --output-on-failure $(CTEST)
@@ -86,18 +84,38 @@ test-python: setup | build/jax
 NEWEST := variables.py references.py lists.py graph_pass.py explain.py profiler.py \
   custom_elementwise.py::test_the_fallback_runs_wherever_the_kernel_cannot \
   keras.py::test_fit_matches_the_cpu patches.py \
-  alias.py::test_listings_scopes_and_tf1_graphs_reach_the_devices
+  $(or $(ALIAS),alias.py::test_listings_scopes_and_tf1_graphs_reach_the_devices)
 test-newest:
 	$(MAKE) test-python VENV=.venv-newest TENSORFLOW=tensorflow \
 	  PYTEST='$(addprefix tests/python/test_,$(NEWEST))'
 
-# Also every op in every type, on both schedules, and the slow tests.
-test-full: test-fuzz test-threads test-intel test-newest setup
-	$(MAKE) test-c CTEST=
+# Real drivers, from Debian's releases and apart from the system's. Fetching them takes root.
+DRIVERS ?= build/drivers
+RELEASES ?= bookworm sid
+ON_SID = tools/with-drivers.sh $(DRIVERS)/sid
+$(DRIVERS)/%/fetched:
+	tools/fetch-drivers.sh $(@D)
+
+test-vendors: setup | $(RELEASES:%=$(DRIVERS)/%/fetched)
+	DRIVERS='$(abspath $(RELEASES:%=$(DRIVERS)/%))' $(BIN)/pytest --numprocesses $(JOBS) tests/python/test_vendors.py
+
+test-rusticl: setup | $(DRIVERS)/sid/fetched
+	TFCL_DEVICES=rusticl $(ON_SID) $(BIN)/pytest --numprocesses $(JOBS) --dist worksteal tests/python/test_sweep.py
+
+test-demos: setup | $(DRIVERS)/sid/fetched
+	TFCL_DEVICES=rusticl $(ON_SID) $(BIN)/python examples/digits.py
+	TFCL_DEVICES=pocl $(ON_SID) $(BIN)/python examples/digits.py
+	TFCL_SCHEDULE=gpu $(BIN)/python examples/digits.py
+
+# Also every op in every type on both schedules, the slowest tests, more drivers and the oldest
+# TensorFlow. Each step is a wider form of one in `make test`, and takes its place.
+test-full: setup test-c test-fuzz test-threads test-intel test-rusticl test-demos
 	$(BIN)/pip install --quiet --no-deps 'tf-keras==2.21.*'
-	$(MAKE) test-python VENV=.venv-newest TENSORFLOW=tensorflow PYTEST=tests/python/test_alias.py
 	$(MAKE) test-python PYTEST=--full
 	TFCL_SCHEDULE=gpu $(MAKE) test-python PYTEST='--full tests/python/test_sweep.py tests/python/test_random_graphs.py'
+	$(MAKE) test-newest ALIAS=alias.py
+	$(MAKE) test-vendors RELEASES='bookworm trixie sid'
+	$(MAKE) test-vendors RELEASES='bookworm trixie sid' VENV=.venv-oldest TENSORFLOW=tensorflow-cpu==2.19.1
 
 build/threads/build.ninja: build/tests/build.ninja
 	cmake -S . -B build/threads -G Ninja -DTFCL_PLUGIN=OFF -DTFCL_TESTS=ON -DCMAKE_C_FLAGS=-fsanitize=thread
@@ -124,13 +142,23 @@ BRIDGED := $(addprefix $(CURDIR)/build/tensorflow-,2.21.0 2.20.0 2.19.1 2.19.0)
 $(BRIDGED): | $(VENV)/requirements.stamp
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --target $@ tensorflow-cpu==$(lastword $(subst -, ,$@))
 
-wheel: $(VENV)/requirements.stamp | $(BRIDGED)
+# A compiler whose C and C++ libraries are as old as the wheel allows. This needs micromamba.
+OLD_COMPILER := $(CURDIR)/build/manylinux/bin/x86_64-conda-linux-gnu
+$(OLD_COMPILER)-g++:
+	micromamba create --quiet --yes --prefix $(CURDIR)/build/manylinux --override-channels \
+	  --channel conda-forge gxx_impl_linux-64=10 sysroot_linux-64=2.28
+
+# The system gives only the libraries that are linked in, and their headers.
+wheel: $(VENV)/requirements.stamp | $(BRIDGED) $(OLD_COMPILER)-g++
 	$(BIN)/pip install --quiet --disable-pip-version-check auditwheel patchelf
 	rm -rf dist build/wheel/*.whl
-	$(BIN)/pip wheel --quiet --disable-pip-version-check --no-build-isolation --wheel-dir build/wheel \
-	  --config-settings=build-dir=build/wheel/cmake \
+	CC=$(OLD_COMPILER)-gcc CXX=$(OLD_COMPILER)-g++ CFLAGS='-idirafter /usr/include' \
+	  CMAKE_LIBRARY_PATH=/usr/lib/x86_64-linux-gnu \
+	  $(BIN)/pip wheel --quiet --disable-pip-version-check --no-build-isolation --wheel-dir build/wheel \
+	  --config-settings=build-dir=build/wheel/manylinux \
 	  '--config-settings=cmake.define.TFCL_TENSORFLOWS=$(subst $() ,;,$(addsuffix /tensorflow,$(BRIDGED)))' .
-	PATH=$(CURDIR)/$(BIN):$$PATH auditwheel repair --exclude libtensorflow_framework.so.2 --wheel-dir dist build/wheel/*.whl
+	PATH=$(CURDIR)/$(BIN):$$PATH auditwheel repair --plat manylinux_2_28_x86_64 --only-plat \
+	  --exclude libtensorflow_framework.so.2 --wheel-dir dist build/wheel/*.whl
 
 MATRIX ?= tensorflow-cpu==2.19.1 tensorflow==2.20.0 tensorflow-cpu==2.20.0 tensorflow==2.21.0 tensorflow-cpu
 test-matrix: wheel
@@ -159,4 +187,4 @@ format: setup
 	$(BIN)/ruff format
 
 clean:
-	rm -rf build .venv .venv-newest
+	rm -rf build .venv .venv-newest .venv-oldest

@@ -57,7 +57,7 @@ static tfcl_status finish(const tfcl_device *device, cl_program program, cl_int 
 // LLVM 22's libclc calls this from fma(), sin(), cos() and tan(), but does not define it for Mesa.
 static const char for_mesa[] =
     "float __attribute__((overloadable)) __clc_flush_denormal_if_not_supported(float x) { "
-    "return as_uint(x) & 0x7F800000U ? x : as_float(as_uint(x) & 0x80000000U); } ";
+    "return as_uint(x) & 0x7F800000U ? x : as_float(as_uint(x) & 0x80000000U); }\n";
 
 tfcl_status tfcl_build_program(tfcl_device *device, const char *source, tfcl_program *program) {
   *program = NULL;

@@ -159,7 +159,8 @@ def test_forked_children_run_ops_whatever_their_parent_has_done():
 
         def inherited(_):
             try:
-                return float(tf.reduce_sum(x + x))
+                with tf.device("OCL:0"):
+                    return float(tf.reduce_sum(x + x))
             except tf.errors.OpError as error:
                 return "after a fork" in error.message
 
