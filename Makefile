@@ -147,6 +147,7 @@ OLD_COMPILER := $(CURDIR)/build/manylinux/bin/x86_64-conda-linux-gnu
 $(OLD_COMPILER)-g++:
 	micromamba create --quiet --yes --prefix $(CURDIR)/build/manylinux --override-channels \
 	  --channel conda-forge gxx_impl_linux-64=10 sysroot_linux-64=2.28
+	sed -i 's|-rpath [^ }]*||' build/manylinux/lib/gcc/*/*/specs  # Or the wheel would search this folder.
 
 # The system gives only the libraries that are linked in, and their headers.
 wheel: $(VENV)/requirements.stamp | $(BRIDGED) $(OLD_COMPILER)-g++

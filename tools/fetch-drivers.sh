@@ -16,7 +16,7 @@ if [[ $release == bookworm ]]; then
   "${as_root[@]}" apt-get update -qq
   mkdir -p "$folder" && cd "$folder"
   apt-get download -qq mesa-opencl-icd libllvmspirvlib15 libamd-comgr2 intel-opencl-icd libigc1 \
-    libigdfcl1 libigdgmm12 libopencl-clang14 libllvmspirvlib14
+    libigdfcl1 libigdgmm12 libopencl-clang14 libllvmspirvlib14 libllvm15 libxml2 libicu72
   for package in *.deb; do dpkg -x "$package" . && rm "$package"; done
   sed -i "s|^/|$folder/|" etc/OpenCL/vendors/*.icd
   cp /etc/OpenCL/vendors/pocl.icd etc/OpenCL/vendors

@@ -44,7 +44,8 @@ void tfcl_note_opened_libraries(tfcl_origin *origin) {
   memset(origin->libraries, 0, sizeof origin->libraries);
   for (int i = 1; i <= opened_with_driver || tfcl_opened_library(i - 1); i++) {
     // The driver was the first to be mapped, but must follow what its constructors open.
-    const char *path = tfcl_opened_library(i == opened_with_driver ? 0 : i);
+    const char *path =
+        tfcl_opened_library(i == opened_with_driver ? 0 : i - (i > opened_with_driver));
     const char *name = path ? strrchr(path, '/') : NULL;
     // PoCL also opens each kernel as a library.
     if (name && (i == opened_with_driver || tfcl_starts_with(name, "/lib")))

@@ -19,6 +19,8 @@ import tensorflow as tf
 
 assert tf.config.list_physical_devices("OCL"), "these tests need tfcl and an OpenCL device"
 
+POCL = "libpocl.so.2"
+
 
 def pytest_addoption(parser):
     parser.addoption(
@@ -50,7 +52,7 @@ def shim(tmp_path_factory):
     """The settings that make tests/shim/shim.c the only driver."""
     library = tmp_path_factory.mktemp("shim") / "shim.so"
     source = Path(__file__).parents[1] / "shim" / "shim.c"
-    flags = "-shared", "-fPIC", "-Wl,-Bsymbolic", "-D_GNU_SOURCE", f'-DREAL_DRIVER="{_pocl()}"'
+    flags = "-shared", "-fPIC", "-Wl,-Bsymbolic", "-D_GNU_SOURCE", f'-DREAL_DRIVER="{POCL}"'
     subprocess.run(["cc", *flags, source, "-o", library], check=True)
     return {"OCL_ICD_VENDORS": str(library)}
 
@@ -63,14 +65,10 @@ def drivers(shim, tmp_path_factory):
     def install(*names):
         folder = tmp_path_factory.mktemp("vendors")
         for name in names:
-            library = _pocl() if name == "pocl" else copies / f"{name}.so"
+            library = POCL if name == "pocl" else copies / f"{name}.so"
             if name != "pocl":
                 shutil.copy(shim["OCL_ICD_VENDORS"], library)
             (folder / f"{name}.icd").write_text(str(library))
         return {"OCL_ICD_VENDORS": str(folder)}
 
     return install
-
-
-def _pocl():
-    return Path("/etc/OpenCL/vendors/pocl.icd").read_text().strip()

@@ -73,6 +73,8 @@ def test_a_driver_that_miscomputes_one_operation_is_declined_and_remembered(shim
     assert (first.returncode, again.returncode) == (1, 1)
     assert "is not used: it computes wrongly (in sinh of float32, an element is " in line
     assert sql(file, "PRAGMA user_version") == [(1,)]
+    ((opened,),) = sql(file, "SELECT libraries FROM verdicts")
+    assert [Path(path).name for path in opened.splitlines()[:2]] == ["shim.so", "libpocl.so.2"]
 
     doctor = command(file, "doctor", **shim, **WRONG_SINH)
     assert (doctor.returncode, "in sinh of float32" in doctor.stdout) == (1, True)
