@@ -1,6 +1,9 @@
-// variants.cc: sums and zeros of the variants that have them: lists and optionals, at any depth.
+// variants.cc: sums and zeros of lists, optionals and ragged tensors, at any depth.
 #include "bridge.h"
+#include "tensorflow/core/common_runtime/dma_helper.h"
+#include "tensorflow/core/framework/register_types.h"
 #include "tensorflow/core/kernels/data/optional_ops_util.h"
+#include "tensorflow/core/kernels/ragged_tensor_variant.h"
 #include "tensorflow/core/kernels/tensor_list.h"
 #include "tensorflow/core/kernels/tensor_list_util.h"
 #include "tensorflow/core/kernels/variant_ops_util.h"
@@ -8,6 +11,7 @@
 namespace {
 
 using Optional = tf::data::OptionalVariant;
+using Ragged = tf::RaggedTensorVariant;  // Its splits are on the host.
 
 // A variant is a C++ object, and so lives on the host.
 absl::Status AllocateLike(tf::OpKernelContext *kernel, const tf::Tensor &like, tf::Tensor *out) {
@@ -18,6 +22,48 @@ absl::Status AllocateLike(tf::OpKernelContext *kernel, const tf::Tensor &like, t
 
 absl::Status Unsupported(const tf::Variant &x) {
   return absl::UnimplementedError("tfcl cannot do this with a variant of type " + x.TypeName());
+}
+
+// TensorFlow copies a ragged tensor's values to the device only where it has lost track of its
+// type.
+bool IsOnHost(const tf::Tensor &x) {
+  auto *buffer = const_cast<tf::TensorBuffer *>(tf::DMAHelper::buffer(&x));
+  return !buffer || buffer->root_buffer()->GetMemoryType() != tf::AllocatorMemoryType::kDevice;
+}
+
+// With `b` null, this gives zeros.
+absl::Status AddOnHost(const tf::Tensor &a, const tf::Tensor *b, tf::Tensor *out) {
+  if (b && (a.dtype() != b->dtype() || a.shape() != b->shape()))
+    return absl::InvalidArgumentError("AddN: the variants' elements differ in shape or type");
+  *out = tf::Tensor(a.dtype(), a.shape());
+  if (!out->IsInitialized()) throw std::bad_alloc();
+  if (!b) {  // Strings and variants start empty.
+    if (tf::DataTypeCanUseMemcpy(a.dtype()))
+      std::fill_n(static_cast<char *>(out->data()), out->TotalBytes(), 0);
+    return absl::OkStatus();
+  }
+#define ADD(T)                                                                 \
+  if (a.dtype() == tf::DataTypeToEnum<T>::value) {                             \
+    out->unaligned_flat<T>() = a.unaligned_flat<T>() + b->unaligned_flat<T>(); \
+    return absl::OkStatus();                                                   \
+  }
+  TF_CALL_NUMBER_TYPES(ADD)
+#undef ADD
+  return absl::UnimplementedError("AddN: tfcl adds only variants that hold numbers");
+}
+
+// A new variant of this type would need symbols that libtensorflow_framework lacks. A copy does
+// not.
+tf::Tensor *ValuesOfCopy(const tf::Variant &ragged, tf::Variant *out) {
+  *out = tf::Variant(ragged);
+  return out->get<Ragged>()->mutable_values();
+}
+
+bool HaveSameSplits(const Ragged &a, const Ragged &b) {
+  bool same = a.ragged_rank() == b.ragged_rank();
+  for (int i = 0; same && i < a.ragged_rank(); i++)
+    same = a.splits(i).tensor_data() == b.splits(i).tensor_data();
+  return same;
 }
 
 // Each is called on a variant, and calls itself on the tensors inside.
@@ -33,6 +79,15 @@ struct Adder {
     if (a.get<Optional>() && b.get<Optional>())
       return tf::data::OptionalBinaryAdd(kernel, *a.get<Optional>(), *b.get<Optional>(),
                                          &out->emplace<Optional>(), *this);
+    if (a.get<Ragged>() && b.get<Ragged>()) {
+      const Ragged x = *a.get<Ragged>(), y = *b.get<Ragged>();  // Either may be `out`.
+      if (!HaveSameSplits(x, y))
+        return absl::InvalidArgumentError("AddN: the ragged tensors differ in their row splits");
+      tf::Tensor *sum = ValuesOfCopy(a, out);
+      return IsOnHost(x.values()) && IsOnHost(y.values())
+                 ? AddOnHost(x.values(), &y.values(), sum)
+                 : (*this)(kernel, x.values(), y.values(), sum);
+    }
     return Unsupported(a);
   }
 
@@ -65,6 +120,11 @@ struct Zeroer {
     if (x.get<Optional>())
       return tf::data::OptionalZerosLike(kernel, *x.get<Optional>(), &out->emplace<Optional>(),
                                          *this);
+    if (const Ragged *like = x.get<Ragged>()) {
+      tf::Tensor *zeros = ValuesOfCopy(x, out);
+      return IsOnHost(like->values()) ? AddOnHost(like->values(), nullptr, zeros)
+                                      : (*this)(kernel, like->values(), zeros);
+    }
     return Unsupported(x);
   }
 

@@ -27,11 +27,19 @@ static void free_bytes(void *data, size_t length) {
   free(data);
 }
 
+static tfcl_status write_graph(const request *r) {
+  uint8_t *bytes = malloc(tf__graph__get_packed_size(r->graph.message) + 1);
+  if (!bytes) return tfcl_out_of_memory();
+  *r->output = (TF_Buffer){bytes, tf__graph__pack(r->graph.message, bytes), free_bytes};
+  return TFCL_OK;
+}
+
 static tfcl_status optimize(tfcl_arena *scratch, void *context) {
   request *r = context;
   tfcl_tf_graph *graph = &r->graph;
   graph->arena = scratch;
   TFCL_PASS(tfcl_read_graph(graph, r->input));
+  if (tfcl_is_hidden()) return write_graph(r);
   TFCL_PASS(tfcl_swap_in_kernels(graph));
   TFCL_PASS(tfcl_settle_lists(graph));
   tfcl_repair_placement(graph);
@@ -43,10 +51,7 @@ static tfcl_status optimize(tfcl_arena *scratch, void *context) {
   tfcl_form_clusters(graph);
   report(graph);
   tfcl_outline_clusters(graph);
-  uint8_t *bytes = malloc(tf__graph__get_packed_size(graph->message) + 1);
-  if (!bytes) return tfcl_out_of_memory();
-  *r->output = (TF_Buffer){bytes, tf__graph__pack(graph->message, bytes), free_bytes};
-  return TFCL_OK;
+  return write_graph(r);
 }
 
 void tfcl_optimize_graph(void *unused, const TF_Buffer *input, const TF_GrapplerItem *item,

@@ -62,8 +62,33 @@ static char *device_of_inputs(const tfcl_vertex *v) {
   return device;
 }
 
+// XLA on the CPU cannot reach these.
+static bool takes_device_variable(const tfcl_vertex *v) {
+  const Tf__Value__List *types = tfcl_list_attr(v->node, "Tin");
+  for (int k = 0; k < v->inputs.count && (size_t)k < types->n_types; k++)
+    if (types->types[k] == TF_RESOURCE && tfcl_on_device(v->inputs.at[k].from->node)) return true;
+  return false;
+}
+
+// TensorFlow's functions for plugins add only lists and optionals, and it is not known what a
+// variant holds until it arrives.
+static bool has_other_variants(const tfcl_tf_graph *graph) {
+  for (int i = 0; i < graph->sorted.count; i++) {
+    const char *op = graph->sorted.at[i]->node->op;
+    if (strstr(op, "TensorMap") || (strstr(op, "RaggedTensor") && strstr(op, "Variant")))
+      return true;
+  }
+  return false;
+}
+
+static bool computes_on_variants(const tfcl_vertex *v) {
+  const Tf__Value *type = tfcl_op_is(v, "AddN ZerosLike") ? tfcl_node_attr(v->node, "T") : NULL;
+  return type && type->type == TF_VARIANT;
+}
+
 void tfcl_repair_placement(tfcl_tf_graph *graph) {
   catalogue c = {.by_op = {.arena = graph->arena}, .status = graph->status};
+  bool other_variants = has_other_variants(graph);
   for (int i = 0; i < graph->sorted.count; i++) {
     tfcl_vertex *v = graph->sorted.at[i];
     Tf__Node *node = v->node;
@@ -71,9 +96,10 @@ void tfcl_repair_placement(tfcl_tf_graph *graph) {
         device_of_inputs(v) && !lacks_kernel(&c, node))
       node->device = device_of_inputs(v);
     const char *type = tfcl_on_device(node);
+    if (type || takes_device_variable(v)) tfcl_drop_attr(node, "_XlaMustCompile");
     if (!type) continue;
-    tfcl_drop_attr(node, "_XlaMustCompile");
-    if (!v->ports.def && (tfcl_op_is(v, TFCL_CUSTOM_OP) || lacks_kernel(&c, node)))
+    if ((other_variants && computes_on_variants(v)) ||
+        (!v->ports.def && (tfcl_op_is(v, TFCL_CUSTOM_OP) || lacks_kernel(&c, node))))
       node->device =
           tfcl_format(graph->arena, "%.*sCPU:0", (int)(type - node->device), node->device);
   }

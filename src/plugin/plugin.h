@@ -16,6 +16,9 @@ int tfcl_offered_devices(tfcl_device **devices);
 void tfcl_withdraw(void);
 bool tfcl_has_withdrawn(void);
 
+// hiding.c: whether this thread is to see neither the devices nor the graph pass.
+bool tfcl_is_hidden(void);
+
 // profiler.c.
 void tfcl_fill_profiler(TP_ProfilerFns *functions);
 

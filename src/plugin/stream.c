@@ -204,7 +204,8 @@ static void create_executor(const SP_Platform *platform, SE_CreateStreamExecutor
 
 static void count_devices(const SP_Platform *platform, int *count, TF_Status *status) {
   tfcl_device *devices;
-  *count = tfcl_equal(platform->type, TFCL_DEVICE_TYPE) ? tfcl_offered_devices(&devices) : 0;
+  bool shown = tfcl_equal(platform->type, TFCL_DEVICE_TYPE) && !tfcl_is_hidden();
+  *count = shown ? tfcl_offered_devices(&devices) : 0;
 }
 
 // An error here would fail every op, on the CPU too. The device is opened at its first use instead.

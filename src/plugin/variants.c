@@ -1,5 +1,5 @@
-// variants.c: AddN and ZerosLike on lists and optionals. TensorFlow walks the variant, and calls
-// back with each tensor in it.
+// variants.c: AddN and ZerosLike on lists and other variants. TensorFlow walks the variant, and
+// calls back with each tensor in it.
 #include <string.h>
 
 #include "base/log.h"

@@ -1,0 +1,25 @@
+"""Exports tensors through DLPack from a copy on the host, which others can read."""
+
+from typing import Any
+
+from tensorflow.python import pywrap_tfe
+
+from tfcl import _host
+from tfcl._patches import Function, Group
+
+_CPU = 1, 0  # DLPack's type and index.
+
+
+def _export(original: Function, tensor: Any) -> Any:
+    return original(_host.copy_of(tensor))
+
+
+def _device(original: Function, tensor: Any) -> Any:
+    return _CPU if "device:OCL" in tensor.device else original(tensor)
+
+
+_WRAPPERS: dict[str, Function] = {"TFE_ToDlpackCapsule": _export}
+if hasattr(pywrap_tfe, "TFE_DlpackDevice"):  # Older tensors have no __dlpack_device__.
+    _WRAPPERS["TFE_DlpackDevice"] = _device
+
+GROUPS: dict[str, Group] = {"dlpack": {"tensorflow.python.pywrap_tfe": _WRAPPERS}}
