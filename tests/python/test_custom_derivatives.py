@@ -1,0 +1,103 @@
+"""Every way of differentiating a custom op gives what it gives for TensorFlow's own ops."""
+
+import pytest
+import tensorflow as tf
+import tfcl
+from support import assert_same, in_full
+
+X = [1.0, 2.0]
+
+
+def cube(x):
+    return x * x * x
+
+
+def forward(fn):
+    def jvp(x):
+        with tf.autodiff.ForwardAccumulator(x, tf.ones_like(x)) as accumulator:
+            y = x + fn(x)
+        return accumulator.jvp(y)
+
+    return jvp
+
+
+def reverse(fn):
+    def vjp(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = fn(x)
+        return tape.gradient(y, x)
+
+    return vjp
+
+
+def cube_with(**given):
+    return tfcl.elementwise("cube", "T x", "T y", "y = x * x * x;", **given)
+
+
+slope = tfcl.elementwise(
+    "slope", "T x, T dy", "T dx", "dx = 3 * x * x * dy;", fallback=lambda x, dy: 3 * x * x * dy
+)
+KERNEL = "int i = get_global_id(0); y[i] = x[i] * x[i] * x[i];"
+OPS = {
+    "fallback": cube_with(fallback=cube),
+    "gradient": cube_with(gradient=lambda xs, ys, dys: 3 * xs[0] ** 2 * dys[0]),
+    "op in gradient": cube_with(gradient=lambda xs, ys, dys: slope(*xs, *dys)),
+    "tape in gradient": cube_with(
+        gradient=lambda xs, ys, dys: reverse(lambda x: cube(x) * dys[0])(xs[0])
+    ),
+    "kernel": tfcl.kernel("cube", "T x", "T y", KERNEL, fallback=cube),
+}
+WAYS = {
+    "forward": forward,
+    "forward in a function": lambda fn: tf.function(forward(fn)),
+    "forward twice": lambda fn: forward(forward(fn)),
+    "forward over reverse": lambda fn: forward(reverse(fn)),
+    "reverse over forward": lambda fn: reverse(forward(fn)),
+    "reverse twice": lambda fn: reverse(reverse(fn)),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("op", [*list(OPS)[:4], *in_full("kernel")])
+def test_derivatives_are_tensorflows(op, way):
+    x = tf.constant(X)
+    report = tfcl.explain(WAYS[way](OPS[op]), x)
+    assert_same(report.result, WAYS[way](cube)(x))
+    assert any("cube" in kernel.label for c in report.clusters for kernel in c.kernels)
+
+
+def saved(op, folder):
+    module = tf.Module()
+    module.fn = tf.function(op, [tf.TensorSpec([2])])
+    tf.saved_model.save(module, folder)
+    return tf.saved_model.load(folder).fn
+
+
+def test_forward_mode_after_saving(tmp_path):
+    assert_same(forward(saved(OPS["fallback"], tmp_path))(tf.constant(X)), tf.constant([4.0, 13]))
+
+
+@pytest.mark.parametrize(
+    "given",
+    [{"fallback": lambda x: tf.stop_gradient(cube(x))}, {"gradient": lambda xs, ys, dys: None}],
+    ids=["fallback", "gradient"],
+)
+def test_no_gradient_is_none(given, tmp_path):
+    op, x = cube_with(**given), tf.constant(X)
+    for fn in reverse(op), tf.function(reverse(op)), reverse(saved(op, tmp_path)):
+        assert fn(x) is None
+    assert_same(forward(op)(x), tf.ones([2]))
+
+
+@pytest.mark.parametrize(
+    "given", [{}, {"fallback": lambda x: tf.raw_ops.PreventGradient(input=cube(x))}], ids=len
+)
+def test_a_missing_gradient_is_an_error_only_when_it_is_needed(given, tmp_path):
+    op, x = cube_with(**given), tf.constant(X)
+    loaded = saved(op, tmp_path)
+    assert_same(loaded(x), cube(x))
+    for way in forward, reverse:
+        for fn in way(op), tf.function(way(op), autograph=False), way(loaded):
+            with pytest.raises((LookupError, tf.errors.InvalidArgumentError), match="radient"):
+                fn(x)
