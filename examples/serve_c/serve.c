@@ -1,6 +1,8 @@
 // serve.c: serves the model of export.py from eight threads, through TensorFlow's C API.
 //
-//   serve PREFIX/tensorflow-plugins/libtfcl.so MODEL
+//   TFCL_GRAPH_KERNELS=1 serve PREFIX/tensorflow-plugins/libtfcl.so MODEL
+//
+// The setting trusts the model's own kernel, which is native code.
 #include <math.h>
 #include <pthread.h>
 #include <stdatomic.h>

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from tfcl._library import Library, load_library
     from tfcl._op import Op
     from tfcl._source import elementwise, kernel
+    from tfcl._trust import trust
 
 __all__ = [
     "Cluster",
@@ -37,6 +38,7 @@ __all__ = [
     "ops",
     "stats",
     "testing",
+    "trust",
 ]
 
 # These import TensorFlow, which takes seconds and fixes tfcl's settings.
@@ -48,6 +50,7 @@ _ON_DEMAND = {
     "implement": "_implement",
     "kernel": "_source",
     "load_library": "_library",
+    "trust": "_trust",
 }
 
 

@@ -11,7 +11,7 @@
 #include "base/system.h"
 #include "base/text.h"
 
-static tfcl_settings settings = {.cache_size = 1 << 30, .graph_kernels = true, .winograd = true};
+static tfcl_settings settings = {.cache_size = 1 << 30, .winograd = true};
 
 static bool parse_flag(const char *value, bool *flag) {
   bool on = tfcl_is_one_of(value, "1 true yes on"), off = tfcl_is_one_of(value, "0 false no off");
@@ -23,12 +23,8 @@ static bool parse_disable(const char *value) { return parse_flag(value, &setting
 
 static bool parse_winograd(const char *value) { return parse_flag(value, &settings.winograd); }
 
-// A misspelt refusal must not let kernels in.
 static bool parse_graph_kernels(const char *value) {
-  settings.graph_kernels = false;
-  if (!parse_flag(value, &settings.graph_kernels))
-    tfcl_warn("taking TFCL_GRAPH_KERNELS=%s for 0: expected 0 or 1", value);
-  return true;
+  return parse_flag(value, &settings.graph_kernels);
 }
 
 static bool parse_device_type(const char *value) {

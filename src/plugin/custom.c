@@ -11,6 +11,13 @@
 
 enum { FORMAT = 1 };
 
+// Trusted source is kept whole, since a fingerprint is no cryptographic hash.
+typedef struct {
+  tfcl_link link;
+  size_t length;
+  char key[];
+} source;
+
 static tfcl_table trusted;
 static pthread_mutex_t trusted_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -30,35 +37,37 @@ static bool has_known_format(const Tf__Node *node) {
   return format && format->integer == FORMAT;
 }
 
-static tfcl_fingerprint source_key(tfcl_arena *scratch, const tfcl_op *op) {
+// All of a node's text that reaches a kernel as it is. The rest gets there as names and numbers.
+static tfcl_text source_key(tfcl_arena *scratch, const tfcl_op *op) {
   const char *texts[] = {op->inputs, op->outputs,     op->scratch,
                          op->header, op->elementwise, op->kernel};
   tfcl_text key = {.arena = scratch};
   for (size_t i = 0; i < TFCL_COUNT(texts); i++) tfcl_key_string(&key, texts[i]);
-  return tfcl_key_fingerprint(&key);
+  return key;
 }
 
 static bool is_trusted(tfcl_arena *scratch, const tfcl_op *op) {
   if (tfcl_get_settings()->graph_kernels) return true;
-  tfcl_fingerprint key = source_key(scratch, op);
+  tfcl_text key = source_key(scratch, op);
   pthread_mutex_lock(&trusted_lock);
-  bool found = tfcl_table_find(&trusted, key) != NULL;
+  const source *found = (const source *)tfcl_table_find(&trusted, tfcl_key_fingerprint(&key));
   pthread_mutex_unlock(&trusted_lock);
-  return found;
+  return found && found->length == key.length && !memcmp(found->key, key.data, key.length);
 }
 
 tfcl_status tfcl_trust(tfcl_arena *scratch, const Tf__Node *node) {
   tfcl_op op = read_op(scratch, node);
   if (is_trusted(scratch, &op)) return TFCL_OK;
-  tfcl_fingerprint key = source_key(scratch, &op);
-  tfcl_link *link = malloc(sizeof *link);
-  if (!link) return tfcl_out_of_memory();
-  *link = (tfcl_link){key};
+  tfcl_text key = source_key(scratch, &op);
+  source *added = malloc(sizeof *added + key.length);
+  if (!added) return tfcl_out_of_memory();
+  *added = (source){{tfcl_key_fingerprint(&key)}, key.length};
+  memcpy(added->key, key.data, key.length);
   pthread_mutex_lock(&trusted_lock);
-  if (tfcl_table_find(&trusted, key))
-    free(link);
+  if (tfcl_table_find(&trusted, added->link.key))
+    free(added);
   else
-    tfcl_table_add(&trusted, link);
+    tfcl_table_add(&trusted, &added->link);
   pthread_mutex_unlock(&trusted_lock);
   return TFCL_OK;
 }
@@ -160,10 +169,11 @@ tfcl_status tfcl_explain_refusal(tfcl_arena *scratch, const Tf__Node *node) {
     return tfcl_error(TFCL_UNIMPLEMENTED, "the custom op %s was saved by a later release of tfcl",
                       op.name);
   if (has_source(&op) && !is_trusted(scratch, &op))
-    return tfcl_error(TFCL_PERMISSION_DENIED,
-                      "the kernel of %s came in a graph, which TFCL_GRAPH_KERNELS=0 refuses, and "
-                      "it has no fallback",
-                      op.name);
+    return tfcl_error(
+        TFCL_PERMISSION_DENIED,
+        "the kernel of %s came with a model, would run as native code, and has no fallback. If you "
+        "trust the model, call tfcl.trust(path) before you load it, or set TFCL_GRAPH_KERNELS=1",
+        op.name);
   if (tfcl_custom_interface(scratch, node).def)
     return tfcl_error(TFCL_UNIMPLEMENTED,
                       "%s runs only on an OpenCL device. To run it here, give it a fallback: "

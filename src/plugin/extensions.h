@@ -29,7 +29,7 @@ tfcl_status tfcl_explain_refusal(tfcl_arena *scratch, const Tf__Node *node);
 const tfcl_op *tfcl_library_op_of(tfcl_arena *arena, const Tf__Node *node, tfcl_purpose purpose,
                                   const tfcl_loaded **library);
 
-// Notes that this process has defined the node's source, which TFCL_GRAPH_KERNELS=0 then lets in.
+// Lets the node's source run from now on: this process has defined it, or the user trusts it.
 tfcl_status tfcl_trust(tfcl_arena *scratch, const Tf__Node *node);
 
 // library_use.c: one use of a library's op, on the device or on the CPU. Errors go to the builder.

@@ -70,8 +70,8 @@ static tfcl_status admit(tfcl_arena *scratch, const Tf__Node *node, const void *
   return TFCL_OK;
 }
 
-// For a node that this process has made. Sends "known" if TensorFlow has tfcl's ops, and "device"
-// and "cpu" for where the node can run.
+// For a node that this process has made or trusts. Sends "known" if TensorFlow has tfcl's ops, and
+// "device" and "cpu" for where the node can run.
 TFCL_EXPORT int tfcl_python_admit(const char *node, size_t length, tfcl_receiver *receive) {
   return tfcl_report(tfcl_guard(with_node, &(request){node, length, .receive = receive, admit}),
                      receive);

@@ -53,11 +53,10 @@ def saved(tmp_path_factory):
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [
-        ({}, BY_KERNEL),
+        ({"TFCL_GRAPH_KERNELS": "1"}, BY_KERNEL),
         ({"OCL_ICD_VENDORS": "/nonexistent"}, BY_FALLBACK),
-        pytest.param({"TFCL_GRAPH_KERNELS": "0"}, BY_FALLBACK, marks=pytest.mark.full),
     ],
-    ids=["device", "no device", "kernels refused"],
+    ids=["device", "no device"],
 )
 def test_a_saved_model_trains_without_the_defining_code(saved, settings, expected):
     assert run_python(TRAIN.format(path=saved), **settings)[0] == expected
@@ -92,19 +91,52 @@ def test_the_gradient_may_come_from_the_fallback_or_use_the_outputs(tmp_path):
         assert_same(tape.gradient(y, model.w), 0.5 * tf.exp(1.5))
 
 
-def test_the_setting_refuses_only_kernels_from_graphs(tmp_path):
+def test_a_models_kernels_run_only_once_it_is_trusted(saved, tmp_path):
+    """The disk cache has had the kernels since the first line, and that must not let them in."""
+    lone = save(bare, tmp_path)
+    assert [tf.saved_model.load(p).run(tf.ones([1])) > 0 for p in (saved, lone)] == [True, False]
     program = f"""
         import tensorflow as tf, tfcl
 
-        own = tfcl.elementwise("own", "T x", "T y", "y = x + 1;")
+        def train(path):
+            model = tf.saved_model.load(path)
+            with tf.GradientTape() as tape:
+                y = model.run(tf.ones([1]))
+            print(f"{{y[0]:.3f}} {{tape.gradient(y, model.w):.3f}}")
+
+        own = tfcl.elementwise("bare", "T x", "T y", "y = x + 1;")
         print(own(1.0).numpy(), tf.function(own)(1.0).numpy())
-        model = tf.saved_model.load({save(bare, tmp_path)!r})
+        train({saved!r})
+        tfcl.trust({saved!r})
+        train({saved!r})
         try:
-            model.run(tf.ones([1]))
+            tf.saved_model.load({lone!r}).run(tf.ones([1]))
         except tf.errors.PermissionDeniedError as error:
-            print("TFCL_GRAPH_KERNELS=0 refuses" in error.message)
+            print("tfcl.trust(path)" in error.message)
+        tfcl.trust({lone!r})
+        print(tf.saved_model.load({lone!r}).run(tf.ones([1])).numpy())
     """
-    assert run_python(program, TFCL_GRAPH_KERNELS="0")[0] == "2.0 2.0\nTrue\n"
+    assert run_python(program)[0] == "2.0 2.0\n9.000 6.000\n9.001 6.001\nTrue\n[-3.]\n"
+
+
+@pytest.mark.parametrize(
+    ("part", "error"),
+    [
+        ("elementwise", tf.errors.PermissionDeniedError),
+        ("header", tf.errors.PermissionDeniedError),
+        ("inputs", tf.errors.PermissionDeniedError),
+        ("op", tf.errors.InvalidArgumentError),
+        ("attributes", tf.errors.InvalidArgumentError),
+    ],
+)
+def test_a_graph_cannot_add_text_to_a_trusted_kernel(part, error):
+    graph = tf.function(bare).get_concrete_function(tf.TensorSpec([1])).graph.as_graph_def()
+    (node,) = (node for node in graph.node if node.op == "TfclCustom")
+    (x,) = (node.name for node in graph.node if node.op == "Placeholder")
+    node.attr[part].s += b"; y = 7;"
+    run = tf.function(lambda y: tf.graph_util.import_graph_def(graph, {x: y}, [f"{node.name}:0"]))
+    with pytest.raises(error):
+        run(tf.ones([1]))
 
 
 def test_a_later_format_takes_the_fallback_or_is_refused(tmp_path):
@@ -148,6 +180,7 @@ def test_a_node_of_format_1_runs():
     for name, dtype in ("x", 1), ("sizes", 3):
         graph.node.add(name=name, op="Placeholder", attr={"dtype": {"type": dtype}})
     graph.node.add(name="y", op="TfclCustom", input=["x", "sizes"], attr=node)
+    tfcl.trust(graph)
     sizes = [1, 3, 0, 2, 1, 1, 0, 0, 0, 1, 3, 1, 5, 2, 1, 1, 2, 1, 1]
 
     @tf.function

@@ -21,6 +21,7 @@ def test_a_c_program_serves_a_custom_op_from_a_read_only_cache(file, tmp_path):
     subprocess.run(["cmake", "--build", build], check=True)
     subprocess.run([sys.executable, EXAMPLE / "export.py", model], check=True)
     settings = {**os.environ, "TFCL_CACHE_DIR": str(file.parent), "TFCL_DEBUG": "1"}
+    settings["TFCL_GRAPH_KERNELS"] = "1"
     for first in True, False:
         done = subprocess.run(
             [build / "serve", PLUGIN, model], env=settings, capture_output=True, text=True

@@ -182,7 +182,7 @@ def test_a_saved_model_keeps_the_module_and_its_fallback(tmp_path):
         for y in tf.saved_model.load({str(tmp_path)!r}).f(x), defined(x, x):
             print(round(float(y[0, 0]), 3))
     """
-    assert run_python(script, TFCL_GRAPH_KERNELS="0")[0].split() == ["0.999"] * 2
+    assert run_python(script)[0].split() == ["0.999"] * 2
     assert run_python(script, TFCL_DISABLE="1")[0].split() == ["4.0"] * 2
 
 
