@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 
+_PARTS = "eager", "jit", "visible", "memory", "converters", "datasets", "dlpack", "saving"
 _awaited: "dict[str, list[Callable[[ModuleType], None]]]" = {}
 
 
@@ -38,7 +39,7 @@ def _start(tf: "Any") -> None:
             sys.modules["tensorflow.python.eager.context"].context().reinitialize_physical_devices()
             return
         aliasing = ["alias"] if plugin.tfcl_python_is_gpu(has_gpu) else []
-        for part in "eager", "jit", "visible", "memory", *aliasing:
+        for part in *_PARTS, *aliasing:
             _patches.apply(part)
         _fork.watch()
         plugin.tfcl_python_attend()

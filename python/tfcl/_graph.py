@@ -51,8 +51,11 @@ def _prepare(graph: Any, default: Any) -> None:
         if not node.device and node.op in ("Identity", "_Retval"):
             node.device = devices.get(node.input[0].partition(":")[0], "")
         node.device = devices[node.name] = _full_name(node.device, default)
+    for part in *graph.library.function, *all_nodes(graph):
+        if "_XlaMustCompile" in part.attr and part.attr["_XlaMustCompile"].b:
+            del part.attr["_XlaMustCompile"]
+            part.attr.pop("_noinline", None)
     for node in all_nodes(graph):
-        node.attr.pop("_XlaMustCompile", None)
         node.attr.pop("_lower_using_switch_merge", None)
 
 

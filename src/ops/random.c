@@ -48,7 +48,7 @@ static void require_philox(tfcl_builder *b, tfcl_value algorithm) {
   int64_t chosen = tfcl_known_int(b, algorithm, "the algorithm");
   if (chosen != PHILOX && chosen != AUTO_SELECT)
     tfcl_fail(b, chosen == THREEFRY ? TFCL_UNIMPLEMENTED : TFCL_INVALID_ARGUMENT,
-              "only Philox is supported");
+              "only Philox is supported, and ThreeFry under jit_compile=True");
 }
 
 // TensorFlow scrambles a seed with one block of Philox under a fixed key.
@@ -116,8 +116,25 @@ static tfcl_value get_key_and_counter(tfcl_builder *b, const tfcl_args *args) {
   return s.key;
 }
 
+// ThreeFry's state is a counter of one word, then the key. Returns it as it was, padded to Philox's
+// length.
+static tfcl_value skip_threefry(tfcl_builder *b, tfcl_value *state, tfcl_value count) {
+  bool fits = (*state)->dtype == TFCL_I64 && (*state)->shape.rank == 1 && tfcl_size(*state) >= 2;
+  tfcl_require(b, fits, "the state must be a vector of 2 or more int64");
+  tfcl_require_rank(b, count, 0, "delta");
+  tfcl_value old[] = {tfcl_slice(b, *state, 0, 0, 2), tfcl_zeros(b, TFCL_I64, TFCL_SHAPE(1))};
+  tfcl_value words = tfcl_bitcast(b, *state, TFCL_U64);
+  tfcl_value step = tfcl_scaled(b, tfcl_convert(b, count, TFCL_U64), TFCL_RESERVED);
+  tfcl_value next[] = {tfcl_add(b, tfcl_slice(b, words, 0, 0, 1), step),
+                       tfcl_slice(b, words, 0, 1, tfcl_size(words) - 1)};
+  *state = tfcl_bitcast(b, tfcl_concat(b, next, 2, 0), TFCL_I64);
+  return tfcl_concat(b, old, 2, 0);
+}
+
 static tfcl_value read_and_skip(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value state = args->in[0];
+  if (tfcl_known_int(b, args->in[1], "the algorithm") == THREEFRY)
+    return skip_threefry(b, &args->in[0], args->in[2]);
   require_philox(b, args->in[1]);
   advance(b, &args->in[0], args->in[2]);
   return tfcl_slice(b, state, 0, 0, 3);

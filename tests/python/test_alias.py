@@ -28,6 +28,7 @@ def run_aliased(program, **settings):
 
 def test_listings_scopes_and_tf1_graphs_reach_the_devices():
     program = """
+        import tempfile
         from tensorflow.python.client import device_lib
 
         gpus = tf.config.list_physical_devices("GPU")
@@ -61,6 +62,16 @@ def test_listings_scopes_and_tf1_graphs_reach_the_devices():
 
         assert launches(pinned, y) == 1
 
+        module = tf.Module()
+        module.pinned = pinned
+        for _ in "saved", "loaded and saved":
+            with tempfile.TemporaryDirectory() as folder:
+                tf.saved_model.save(module, folder)
+                contents = open(f"{folder}/saved_model.pb", "rb").read()
+                assert b"device:GPU:1" in contents and b"OCL" not in contents
+                module = tf.saved_model.load(folder)
+            assert module.pinned(y).device.endswith("OCL:1")
+
         v1 = tf.compat.v1
         with tf.Graph().as_default() as graph:
             with tf.device("/gpu:0"):
@@ -70,8 +81,7 @@ def test_listings_scopes_and_tf1_graphs_reach_the_devices():
             step = v1.train.AdamOptimizer(0.5).minimize(loss, name="step")
             v1.variables_initializer(v1.global_variables(), "init")
         saved = graph.as_graph_def()
-        for node in saved.node:
-            node.device = node.device.replace("OCL", "GPU")
+        assert b"OCL" not in saved.SerializeToString()
         with tf.Graph().as_default() as imported:
             tf.import_graph_def(saved, name="")
         assert any("GPU:1" in node.device for node in saved.node)

@@ -1,11 +1,17 @@
 """jit_compile=True, which means tfcl's compiler on the device and XLA elsewhere."""
 
+import gc
+import pickle
+import re
+
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 import tfcl
 from support import CPU, assert_same, clusters_of, in_full, normal, run_python
+from tensorflow.python.eager import context
+from tensorflow.python.saved_model import loader_impl
 
 
 def needs_no_xla(x):
@@ -62,30 +68,117 @@ def test_a_cpu_scope_can_use_variables_on_the_device():
         assert model.power(tf.ones([3]), 2)[0] == 4
 
 
-def test_a_saved_model_that_asks_for_xla(tmp_path):
-    program = f"""
-        import tensorflow as tf
+# Leaves a SavedModel, and the results of programs that need XLA.
+PROGRAM = """
+import pickle
+import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
 
-        model = tf.Module()
-        model.w = tf.Variable(2.0)
+model = tf.Module()
+model.w = tf.Variable(2.0)
 
-        def power(x):
-            loop = lambda i, _: i < 3, lambda i, x: (i + 1, x * model.w)
-            return tf.while_loop(*loop, (0, x), maximum_iterations=9)[1]
+def power(x):
+    loop = lambda i, _: i < 3, lambda i, x: (i + 1, x * model.w)
+    return tf.while_loop(*loop, (0, x), maximum_iterations=9)[1]
 
-        model.power = tf.function(power, [tf.TensorSpec([100])], jit_compile=True)
-        model.concrete = model.power.get_concrete_function()
-        tf.saved_model.save(model, {str(tmp_path)!r}, model.power)
-    """
-    run_python(program, TFCL_DISABLE="1")
-    model = tf.saved_model.load(tmp_path)
+model.power = tf.function(power, [tf.TensorSpec([100])], jit_compile=True)
+model.concrete = model.power.get_concrete_function()
+model.power(tf.ones([100]))
+tf.saved_model.save(model, folder, model.power)
+generators = [tf.random.Generator.from_seed(7, alg) for alg in ("threefry", "philox")]
+
+@tf.function(jit_compile=True)
+def draw(seed):
+    return [
+        [g.normal([5]) for g in generators],
+        tf.random.stateless_uniform([3], seed, alg="threefry"),
+        tf.random.stateless_uniform([3], seed, dtype=tf.float64),
+        tf.random.stateless_uniform([3], [1, 2], alg="philox"),
+        tf.random.stateless_truncated_normal([3], seed),
+        [tf.random.stateless_normal(shape, seed) for shape in ([], [3, 5], [3, 4, 2])],
+    ]
+
+@tf.function(jit_compile=True)
+def unusual(x):
+    tf.debugging.assert_negative(x)
+    x = tf.debugging.check_numerics(x * model.w, "")
+    halves = tf.linalg.cholesky(tf.cast(tf.linalg.diag(x * x), tf.float16))
+    return halves, xla.dynamic_update_slice(x, x[:1] * 5, [1])
+
+seed, x = tf.constant([1, 2]), tf.constant([1.0, 2.0])
+data = tf.data.Dataset.from_tensors(tf.ones([100])).map(model.power)
+results = [draw(seed), draw(seed), generators[0].state.numpy(), unusual(x), list(data)]
+results += tf.xla.experimental.compile(lambda x: x * model.w, [x])
+with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+    results.append(session.run(tf.function(lambda: tf.ones([2]) * 2, jit_compile=True)()))
+with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+    v = tf.Variable(3.0)
+    session.run(v.initializer)
+    results += session.run(tf.xla.experimental.compile(lambda x: x * v, [2.0]))
+with open(f"{folder}/results", "wb") as file:
+    pickle.dump(results, file)
+"""
+
+
+@pytest.fixture(scope="module")
+def stock(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stock")
+    run_python(f"folder = {str(folder)!r}{PROGRAM}", TFCL_DISABLE="1")
+    return folder
+
+
+def functions_in(folder):
+    """Without the numbers that make their names unique."""
+    library = loader_impl.parse_saved_model(folder).meta_graphs[0].graph_def.library
+    return sorted(re.sub(r"_\d+", "", str(function)) for function in library.function)
+
+
+def test_results_and_saved_functions_are_those_of_stock_tensorflow(stock, tmp_path):
+    launches = tfcl.stats()["launches"]
+    exec(PROGRAM, {"folder": str(tmp_path)})
+    assert tfcl.stats()["launches"] > launches
+    assert_same(*(pickle.loads((folder / "results").read_bytes()) for folder in (tmp_path, stock)))
+    assert functions_in(tmp_path) == functions_in(stock)
+    assert b"OCL" not in (tmp_path / "saved_model.pb").read_bytes()
+
+
+def test_a_saved_model_that_asks_for_xla(stock, tmp_path):
+    model = tf.saved_model.load(stock)
     for fn in model.power, model.concrete, model.signatures["serving_default"]:
         report = tfcl.explain(fn, tf.ones([100]))
         assert tf.nest.flatten(report.result)[0][0] == 8
         assert any(cluster.kernels for cluster in clusters_of(report))
+    tf.saved_model.save(model, tmp_path)
+    assert any("_XlaMustCompile" in function for function in functions_in(tmp_path))
     with tf.GradientTape() as tape:
         y = model.power(tf.ones([100]))
     assert tape.gradient(y, model.w) == 100 * 3 * 2**2
+
+
+def test_dropout_stays_on_the_device():
+    drop = tf.function(keras.layers.Dropout(0.5), jit_compile=True)
+    report = tfcl.explain(drop, tf.ones([1000]), training=True)
+    assert 400 < np.count_nonzero(report.result) < 600
+    assert clusters_of(report)
+    assert not report.fallbacks
+
+
+@pytest.mark.parametrize("stage", ["hlo", "optimized_hlo"])
+def test_compiler_ir_is_there_for_variables_on_the_device(stage):
+    gain = tf.Variable([2.0, 3.0])
+    scale = tf.function(lambda x: x * gain, jit_compile=True)
+    for x in tf.exp(gain), tf.TensorSpec([2]):
+        assert "multiply" in scale.experimental_get_compiler_ir(x)(stage=stage)
+
+
+def test_a_functions_copies_go_with_it():
+    double = tf.function(lambda x: 2 * x, jit_compile=True)
+    name = double.get_concrete_function(tf.TensorSpec([])).name.decode()
+    double(tf.constant(1.0))
+    assert sum(name in listed for listed in context.context().list_function_names()) == 2
+    del double
+    gc.collect()
+    assert not any(name in listed for listed in context.context().list_function_names())
 
 
 @pytest.mark.parametrize("jit_compile", [True, False])

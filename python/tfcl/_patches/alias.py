@@ -1,7 +1,7 @@
 """Makes the OpenCL devices answer to the name "GPU".
 
-A name that goes into TensorFlow has "GPU" turned into "OCL", and listings are renamed on their way
-out. TensorFlow's runtime never sees the name, so nothing there takes the devices for CUDA's.
+A name that goes into TensorFlow has "GPU" turned into "OCL", and listings and graphs are renamed on
+their way out. TensorFlow's runtime never sees the name, so it cannot take the devices for CUDA's.
 """
 
 import ctypes
@@ -28,7 +28,7 @@ def _inward(x: Any) -> Any:
 
 
 def _outward(name: str) -> str:
-    return name.replace("device:OCL:", "device:GPU:")
+    return name.replace("device:OCL", "device:GPU")
 
 
 def _mapping_arguments(original: Function, *args: Any, **kwargs: Any) -> Any:
@@ -119,6 +119,22 @@ def _read_graph(original: Function, given: Any) -> Any:
     return graph
 
 
+def _write_graph(original: Function, *args: Any, **kwargs: Any) -> Any:
+    graph, version = original(*args, **kwargs)
+    for node in all_nodes(graph):
+        if "device:OCL" in node.device:
+            node.device = _outward(node.device)
+    return graph, version
+
+
+def _write_objects(original: Function, *args: Any, **kwargs: Any) -> Any:
+    objects = original(*args, **kwargs)
+    for node in objects.nodes:
+        if node.variable.device:
+            node.variable.device = _outward(node.variable.device)
+    return objects
+
+
 def _parse_device(original: Function, *args: Any) -> Any:
     job, replica, task, device_type, index = original(*args)
     return job, replica, task, _inward(device_type), index
@@ -147,9 +163,11 @@ _NAMES: Group = {
     },
     "tensorflow.python.framework.ops": {
         "_UserDeviceSpec.string_merge": _mapping_result,
+        "Graph._as_graph_def": _write_graph,
         "_EagerTensorBase._copy_nograd": _mapping_arguments,
     },
     "tensorflow.python.framework.importer": {"_ProcessGraphDefParam": _read_graph},
+    "tensorflow.python.saved_model.save": {"_serialize_object_graph": _write_objects},
     "tensorflow.python.eager.context": {
         "Context.list_physical_devices": _list_devices,
         "Context.list_logical_devices": _list_devices,

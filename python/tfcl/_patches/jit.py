@@ -1,79 +1,89 @@
-"""Makes `jit_compile=True` mean tfcl's compiler.
+"""Makes `jit_compile=True` mean tfcl's compiler, since XLA knows no OpenCL device.
 
-XLA knows no OpenCL device. The graph pass repairs a nested call, but a top-level one fails before
-any plugin sees it, and a function that is traced for XLA hides its loops from the pass.
+A function is traced, loaded and saved exactly as without tfcl. Only when it is called does a copy
+that needs no XLA run in its place. In a Session and in tf.data, the graph pass repairs the calls.
 """
 
+import threading
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.distribute import device_util
+from tensorflow.python.eager import context as eager_context
 
+from tfcl import _host, _without_xla
 from tfcl._patches import Function, Group
 
-
-class _Declined(int):
-    """Reads as False, but a copy of the function can still tell that it asked for XLA."""
-
-
-def _has_device() -> bool:
-    return bool(tf.config.get_visible_devices("OCL"))
+# By the name of each function that has been called: its copies, of which the last is its own.
+_copies: dict[bytes, list[bytes]] = {}
+_copying = threading.RLock()
 
 
-def _read_request(function: Any) -> Any:
-    asked = vars(function).get("_jit_compile")
-    return _Declined() if asked and "_is_for_xla" not in vars(function) and _has_device() else asked
+def _copy(context: Any, name: bytes) -> list[bytes]:
+    with _copying:
+        if name not in _copies:
+            has_device = context.get_visible_devices("OCL")
+            made = (
+                _without_xla.copies(name.decode(), context.get_function_def) if has_device else []
+            )
+            for function in made:
+                context.add_function_def(function)
+            _copies[name] = [function.signature.name.encode() for function in made]
+        return _copies[name]
 
 
-def _write_request(function: Any, value: Any) -> None:
-    vars(function)["_jit_compile"] = isinstance(value, _Declined) or value
+def _xla_can_serve(context: Any, inputs: list[Any]) -> bool:
+    in_other_scope = context.device_spec.device_type not in (None, "OCL")
+    return in_other_scope and not any(map(_host.is_device_variable, inputs))
 
 
-def _for_xla(function: Any) -> Any:
-    """A twin, since TensorFlow shares a function's traces between devices."""
-    if not isinstance(function._jit_compile, _Declined):
-        return function
-    if "_xla_twin" not in vars(function):
-        twin = tf.function(
-            function.python_function, function.input_signature, function._autograph, True
-        )
-        twin._is_for_xla = True
-        function._xla_twin = twin
-    return function._xla_twin
+def _call(original: Function, context: Any, name: bytes, inputs: list[Any], count: int) -> Any:
+    copies = _copies[name] if name in _copies else _copy(context, name)
+    if copies and not _xla_can_serve(context, inputs):
+        name = copies[-1]
+    return original(context, name, inputs, count)
 
 
-def _call(original: Function, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """XLA still serves a scope of another device."""
-    scope = vars(function).get("_jit_compile") and device_util.current()
-    # In a graph it cannot be seen in time whether XLA has access to the variables.
-    if scope and "/device:" in scope and "/device:OCL" not in scope and tf.executing_eagerly():
-        try:
-            return original(_for_xla(function), *args, **kwargs)
-        except tf.errors.InvalidArgumentError as error:
-            if "Trying to access resource" not in error.message:
-                raise
-    return original(function, *args, **kwargs)
+def _remove(original: Function, context: Any, name: Any) -> Any:
+    for copy in _copies.pop(name if isinstance(name, bytes) else name.encode(), ()):
+        original(context, copy)
+    return original(context, name)
 
 
-def _get_compiler_ir(original: Function, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return original(_for_xla(function), *args, **kwargs)
+def _get_compiler_ir(original: Function, context: Any, *, device_name: str, **given: Any) -> Any:
+    """The IR is XLA's for the CPU, which may look at the arguments and variables."""
+    if "device:OCL" in device_name:
+        device_name = _host.name_for(device_name)
+    for key in "flat_args", "captured_inputs":
+        given[key] = list(map(_host.copy_of, given[key]))
+    return original(context, device_name=device_name, **given)
 
 
-def _load_functions(original: Function, library: Any, *args: Any, **kwargs: Any) -> Any:
-    """Makes a SavedModel's functions what they would be had they been traced here."""
+def _start_session(
+    original: Function, session: Any, target: Any = "", graph: Any = None, config: Any = None
+) -> Any:
+    """TensorFlow would keep a graph of under four nodes from the pass."""
+    if config is None or isinstance(config, tf.compat.v1.ConfigProto):
+        given, config = config or eager_context.context().config, tf.compat.v1.ConfigProto()
+        config.CopyFrom(given)
+        options = config.graph_options.rewrite_options
+        options.min_graph_nodes = options.min_graph_nodes or -1
+    return original(session, target, graph, config)
 
-    def asks(part: Any) -> bool:
-        return "_XlaMustCompile" in part.attr and bool(part.attr["_XlaMustCompile"].b)
 
-    if any(map(asks, library.function)) and _has_device():
-        for function in library.function:
-            for part in filter(asks, (function, *function.node_def)):
-                part.attr.pop("_XlaMustCompile")
-                part.attr.pop("_noinline", None)
-            for node in function.node_def:
-                if node.op.removeprefix("Stateless") in ("If", "While"):
-                    node.attr["_lower_using_switch_merge"].b = True
-    return original(library, *args, **kwargs)
+def _is_for_session() -> bool:
+    """A Session gives tf.xla.experimental.compile's nodes to XLA before any plugin sees them."""
+    in_function = tf.compat.v1.get_default_graph().building_function
+    return not in_function and bool(tf.config.get_visible_devices("OCL"))
+
+
+def _add_to_cluster(original: Function, cluster: Any, op: Any) -> None:
+    original(cluster, op)
+    if _is_for_session():
+        op._clear_attr(_without_xla.CLUSTER)
+
+
+def _leave_cluster(original: Function, *args: Any, **kwargs: Any) -> Any:
+    return (tf.identity if _is_for_session() else original)(*args, **kwargs)
 
 
 def _choose_jit(original: Function, trainer: Any) -> Any:
@@ -81,19 +91,21 @@ def _choose_jit(original: Function, trainer: Any) -> Any:
     return original(trainer) and not tf.config.list_physical_devices("OCL")
 
 
-_JIT: Group = {
-    "tensorflow.python.eager.polymorphic_function.polymorphic_function": {
-        "Function._jit_compile": property(_read_request, _write_request),
-        "Function.__call__": _call,
-        "Function.experimental_get_compiler_ir": _get_compiler_ir,
-    },
-    "tensorflow.python.saved_model.function_deserialization": {
-        "load_function_def_library": _load_functions
-    },
-}
-
 GROUPS: dict[str, Group] = {
-    "jit-compile": _JIT,
+    "jit-compile": {
+        "tensorflow.python.eager.context": {
+            "Context.call_function": _call,
+            "Context.remove_function": _remove,
+        }
+    },
+    "jit-compile-in-sessions": {
+        "tensorflow.python.client.session": {"BaseSession.__init__": _start_session},
+        "tensorflow.python.compiler.xla.xla": {"XLACompileContext.AddOp": _add_to_cluster},
+        "tensorflow.compiler.jit.ops.xla_ops": {"xla_cluster_output": _leave_cluster},
+    },
+    "compiler-ir": {
+        "tensorflow.python.eager.context": {"Context.get_compiler_ir": _get_compiler_ir}
+    },
     "keras-jit-compile": {
         # The class is Trainer up to Keras 3.15.
         "keras.src.trainers.trainer": {"BaseTrainer|Trainer._resolve_auto_jit_compile": _choose_jit}

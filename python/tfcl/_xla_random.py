@@ -1,0 +1,67 @@
+"""XLA's random numbers, in ops that the device has.
+
+XLA and TensorFlow's kernels draw the same bits from Philox, but make different numbers of them.
+"""
+
+import functools
+import math
+from typing import Any
+
+import tensorflow as tf
+
+_PHILOX = 1
+
+
+def _uniform(shape: Any, key: Any, counter: Any, dtype: Any) -> Any:
+    """The high bits are the fraction."""
+    word, fraction = (tf.uint32, 23) if dtype == tf.float32 else (tf.uint64, 52)
+    bits = tf.raw_ops.StatelessRandomUniformFullIntV2(
+        shape=shape, key=key, counter=counter, alg=_PHILOX, dtype=word
+    )
+    high = tf.bitwise.right_shift(bits, tf.constant(8 * word.size - fraction, word))
+    return tf.cast(high, dtype) * 2.0**-fraction
+
+
+def _normal(shape: Any, key: Any, counter: Any, dtype: Any) -> Any:
+    """Box and Muller's pairs lie along the first even axis, or else along the longest."""
+    sizes = tf.concat([tf.cast(shape, tf.int32), [1]], 0)
+    axes, count = tf.range(tf.size(sizes)), tf.size(sizes)
+    even = tf.reduce_min(tf.where(sizes % 2 == 0, axes, count))
+    longest = tf.reduce_min(tf.where(sizes == tf.reduce_max(sizes), axes, count))
+    axis = tf.where(even < count, even, longest)
+    outer, length, inner = (
+        tf.reduce_prod(tf.where(part, sizes, 1))
+        for part in (axes < axis, axes == axis, axes > axis)
+    )
+    pairs = (length + 1) // 2
+    u = _uniform(tf.stack([outer, pairs, 2, inner]), key, counter, dtype)
+    radius = tf.sqrt(-2 * tf.math.log(tf.maximum(u[:, :, 0], 1e-7)))
+    angle = 2 * math.pi * u[:, :, 1]
+    both = tf.stack([tf.sin(angle) * radius, tf.cos(angle) * radius], 2)
+    return tf.reshape(tf.reshape(both, [outer, 2 * pairs, inner])[:, :length], shape)
+
+
+def _truncated_normal(shape: Any, key: Any, counter: Any, dtype: Any) -> Any:
+    """The inverse of the distribution function, from -2 to 2."""
+    u = _uniform(shape, key, counter, dtype)
+    return math.sqrt(2) * tf.math.erfinv((2 * u - 1) * math.erf(math.sqrt(2)))
+
+
+OPS = {
+    "StatelessRandomUniformV2": _uniform,
+    "StatelessRandomNormalV2": _normal,
+    "StatelessTruncatedNormalV2": _truncated_normal,
+}
+TYPES = tf.float32, tf.float64
+
+
+@functools.cache
+def function_for(op: str, dtype: Any, shape_type: Any) -> Any:
+    """A concrete function with the op's inputs. It lives as long as the process."""
+    words = tf.TensorSpec([None], tf.uint64)
+
+    def draw(shape: Any, key: Any, counter: Any, alg: Any) -> Any:
+        return OPS[op](shape, key, counter, dtype)
+
+    specs = tf.TensorSpec([None], shape_type), words, words, tf.TensorSpec([], tf.int32)
+    return tf.function(draw, autograph=False, jit_compile=False).get_concrete_function(*specs)
