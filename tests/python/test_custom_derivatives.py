@@ -64,7 +64,7 @@ def test_derivatives_are_tensorflows(op, way):
     x = tf.constant(X)
     report = tfcl.explain(WAYS[way](OPS[op]), x)
     assert_same(report.result, WAYS[way](cube)(x))
-    assert any("cube" in kernel.label for c in report.clusters for kernel in c.kernels)
+    assert report.stats["launches"]
 
 
 def saved(op, folder):

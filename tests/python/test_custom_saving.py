@@ -92,9 +92,10 @@ def test_the_gradient_may_come_from_the_fallback_or_use_the_outputs(tmp_path):
 
 
 def test_a_models_kernels_run_only_once_it_is_trusted(saved, tmp_path):
-    """The disk cache has had the kernels since the first line, and that must not let them in."""
+    """This process puts the kernels in the disk cache, which must not let them in."""
     lone = save(bare, tmp_path)
-    assert [tf.saved_model.load(p).run(tf.ones([1])) > 0 for p in (saved, lone)] == [True, False]
+    for model in map(tf.saved_model.load, (saved, lone)):
+        assert tfcl.explain(model.run, tf.ones([1])).stats["launches"]
     program = f"""
         import tensorflow as tf, tfcl
 

@@ -130,7 +130,7 @@ def stock(tmp_path_factory):
 def functions_in(folder):
     """Without the numbers that make their names unique."""
     library = loader_impl.parse_saved_model(folder).meta_graphs[0].graph_def.library
-    return sorted(re.sub(r"_\d+", "", str(function)) for function in library.function)
+    return sorted(re.sub(r'[_"]\d+', "", str(function)) for function in library.function)
 
 
 def test_results_and_saved_functions_are_those_of_stock_tensorflow(stock, tmp_path):

@@ -50,13 +50,15 @@ def test_dlpack_exports_a_copy():
         assert x.__dlpack_device__() == (1, 0)
 
 
-def test_a_snapshot_follows_the_variables(model, tmp_path):
+def test_a_snapshot_is_written_from_the_variables_and_found_again(model, tmp_path):
     x = normal(4, 3)
     data = tf.data.Dataset.from_tensor_slices(x).batch(4).map(model).take(1)
-    for bias in 0.0, 1.0, 1.0:
-        model.weights[1].assign([bias, bias])
-        assert_same(list(data.snapshot(str(tmp_path))), [model(x)])
-    assert len(list(tmp_path.iterdir())) == 2
+    snapshot = data.snapshot(str(tmp_path))
+    model.weights[1].assign([1.0, 1.0])
+    expected = [model(x)]
+    assert_same(list(snapshot), expected)
+    model.weights[1].assign([2.0, 2.0])
+    assert_same(list(data.snapshot(str(tmp_path))), expected)
 
 
 def test_the_data_service_gets_the_variables_values(model):
