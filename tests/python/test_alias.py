@@ -70,7 +70,7 @@ def test_listings_scopes_and_tf1_graphs_reach_the_devices():
                 contents = open(f"{folder}/saved_model.pb", "rb").read()
                 assert b"device:GPU:1" in contents and b"OCL" not in contents
                 module = tf.saved_model.load(folder)
-            assert module.pinned(y).device.endswith("OCL:1")
+            assert launches(module.pinned, y) == 1
 
         v1 = tf.compat.v1
         with tf.Graph().as_default() as graph:

@@ -110,12 +110,14 @@ def test_a_models_kernels_run_only_once_it_is_trusted(saved, tmp_path):
         train({saved!r})
         tfcl.trust({saved!r})
         train({saved!r})
+        model = tf.saved_model.load({lone!r})
         try:
-            tf.saved_model.load({lone!r}).run(tf.ones([1]))
+            model.run(tf.ones([1]))
         except tf.errors.PermissionDeniedError as error:
             print("tfcl.trust(path)" in error.message)
         tfcl.trust({lone!r})
-        print(tf.saved_model.load({lone!r}).run(tf.ones([1])).numpy())
+        model = tf.saved_model.load({lone!r})
+        print(model.run(tf.ones([1])).numpy())
     """
     assert run_python(program)[0] == "2.0 2.0\n9.000 6.000\n9.001 6.001\nTrue\n[-3.]\n"
 
