@@ -31,6 +31,12 @@ def _function_attrs(op: str) -> list[str]:
     return [a.name for a in schema.attr if a.type.endswith(("func", "func)"))] if schema else []
 
 
+@functools.cache
+def _takes_indices(op: str) -> bool:
+    inputs = getattr(op_def_registry.get(op), "input_arg", ())
+    return any(arg.name in ("indices", "labels", "segment_ids") for arg in inputs)
+
+
 def _callees(node: Any) -> Iterator[Any]:
     for key in _function_attrs(node.op):
         if key in node.attr:
@@ -83,7 +89,8 @@ def _algorithm(node: Any, nodes: dict[str, Any]) -> int | None:
 
 def _is_folded(node: Any, nodes: dict[str, Any]) -> bool:
     """Whether TensorFlow's own kernels would compute it, from constants, before XLA sees it."""
-    pending, seen = [node], set()
+    pending = [node]
+    seen: set[str] = set()
     while pending:
         node = pending.pop()
         schema = node and op_def_registry.get(node.op)
@@ -227,6 +234,8 @@ class _Rewriter:
             _become_call(node, draw.function_def.signature, renamed)
         elif _needs_xla(node, nodes):
             self.made.append(_outline(node, self.new_name(node.op), renamed))
+        elif _takes_indices(node.op):  # XLA raises no error for one that is out of range.
+            node.attr["_tfcl_unchecked"].b = True
 
 
 def copies(name: str, find: Callable[[str], Any]) -> list[Any]:

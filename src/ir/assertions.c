@@ -15,7 +15,8 @@ static tfcl_value int64(tfcl_builder *b, int64_t value) { return tfcl_integer(b,
 
 void tfcl_assert(tfcl_builder *b, tfcl_value holds, tfcl_value witness, tfcl_code code,
                  const char *format, ...) {
-  if (!tfcl_size(holds) || (tfcl_is_splat(holds) && holds->constant.splat.i)) return;
+  if (b->unchecked || !tfcl_size(holds) || (tfcl_is_splat(holds) && holds->constant.splat.i))
+    return;
   tfcl_text message = {.arena = b->arena};
   va_list args;
   va_start(args, format);

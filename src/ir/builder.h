@@ -28,6 +28,7 @@ typedef struct {
   tfcl_map known;
   TFCL_LIST(void *) settled;  // Per parameter: its elements, if tfcl_assume() may use them.
   tfcl_assertions assertions;
+  bool unchecked;  // The op at hand treats bad indices as XLA does, and asserts nothing.
 } tfcl_builder;
 
 tfcl_builder tfcl_new_builder(tfcl_arena *arena);

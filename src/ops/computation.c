@@ -45,6 +45,7 @@ static tfcl_status lower_step(tfcl_builder *b, const tfcl_step *step, wiring *w,
                     tfcl_arena_copy(b->arena, before, count * sizeof(tfcl_value)),
                     TFCL_NEW(b->arena, tfcl_value, step->outputs.count + SPARE_OUTPUTS),
                     step->outputs.at};
+  b->unchecked = tfcl_int_attr(&args, TFCL_UNCHECKED_ATTR);
   args.out[0] = (step->measures ? step->def->measure : step->def->lower)(b, &args);
   if (b->error) return explain(b, step, w);
   for (int k = 0; k < args.outputs; k++)

@@ -16,6 +16,9 @@ typedef struct {
   int output;  // Which of its outputs, or which input.
 } tfcl_wire;
 
+// The flag of a node from a function with jit_compile=True, which sets the builder's `unchecked`.
+#define TFCL_UNCHECKED_ATTR "_tfcl_unchecked"
+
 typedef struct {
   const tfcl_op_def *def;
   const char *name;  // For errors.

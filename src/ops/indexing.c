@@ -27,9 +27,14 @@ tfcl_value tfcl_take(tfcl_builder *b, tfcl_value x, tfcl_value indices, int64_t 
   return tfcl_reshape(b, tfcl_select(b, valid, tfcl_gather(b, x, indices, 2), zero), shape);
 }
 
-// The CPU does not look at the indices if there is nothing to read.
+// The CPU does not look at the indices if there is nothing to read. XLA reads the nearest slice.
 tfcl_value tfcl_take_checked(tfcl_builder *b, tfcl_value x, tfcl_value indices, int64_t axis,
                              int64_t batch) {
+  if (b->unchecked && axis >= 0 && axis < x->shape.rank) {
+    indices = tfcl_convert(b, indices, TFCL_I64);
+    tfcl_value last = tfcl_integer(b, TFCL_I64, x->shape.dims[axis] - 1);
+    indices = tfcl_max(b, tfcl_min(b, indices, last), tfcl_integer(b, TFCL_I64, 0));
+  }
   tfcl_value taken = tfcl_take(b, x, indices, axis, batch);
   if (!b->error && tfcl_size(taken)) tfcl_assert_within(b, indices, x->shape.dims[axis], "index");
   return taken;

@@ -141,7 +141,9 @@ static int add_step(tfcl_arena *arena, nodes *steps, const Tf__Node *original, n
   step->n_inputs = inputs.count, step->inputs = inputs.at;
   step->attrs = TFCL_NEW(arena, Tf__Attr *, original->n_attrs);
   for (size_t i = 0; i < original->n_attrs; i++)
-    if (original->attrs[i]->name[0] != '_') step->attrs[step->n_attrs++] = original->attrs[i];
+    if (original->attrs[i]->name[0] != '_' ||
+        tfcl_equal(original->attrs[i]->name, TFCL_UNCHECKED_ATTR))
+      step->attrs[step->n_attrs++] = original->attrs[i];
   return TFCL_PUSH(arena, *steps, step);
 }
 

@@ -22,6 +22,8 @@ static void add_step(const tfcl_step_reader *r, const Tf__Node *node, const tfcl
   tfcl_arena *arena = r->arena;
   tfcl_computation *c = r->computation;
   step.def = ports->def, step.name = node->name, step.attrs = tfcl_attrs_of(arena, node);
+  if (tfcl_node_attr(node, TFCL_UNCHECKED_ATTR))
+    TFCL_PUSH(arena, step.attrs, (tfcl_attr){TFCL_UNCHECKED_ATTR, true});
   if (step.measures) TFCL_PUSH(arena, step.outputs, TFCL_I64);
   for (int k = 0; k < ports->outputs.count && !step.measures; k++) {
     tfcl_dtype dtype;

@@ -103,7 +103,8 @@ def unusual(x):
     tf.debugging.assert_negative(x)
     x = tf.debugging.check_numerics(x * model.w, "")
     halves = tf.linalg.cholesky(tf.cast(tf.linalg.diag(x * x), tf.float16))
-    return halves, xla.dynamic_update_slice(x, x[:1] * 5, [1])
+    outside = tf.gather(x, tf.cast([9 * x[0], -x[0]], tf.int64))
+    return halves, outside, xla.dynamic_update_slice(x, x[:1] * 5, [1])
 
 seed, x = tf.constant([1, 2]), tf.constant([1.0, 2.0])
 data = tf.data.Dataset.from_tensors(tf.ones([100])).map(model.power)
