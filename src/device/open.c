@@ -45,7 +45,7 @@ static tfcl_status make_queue(struct tfcl_driver *driver) {
   if (driver->context && !driver->draws)
     driver->draws = TFCL_CL(clCreateBuffer, driver->context, CL_MEM_COPY_HOST_PTR, sizeof(cl_uint),
                             &(cl_uint){0}, &code);
-  if (driver->draws && !driver->queue)
+  if (driver->context && driver->draws && !driver->queue)
     driver->queue = TFCL_CL(clCreateCommandQueue, driver->context, driver->id, 0, &code);
   return tfcl_cl_status(code, "opening the device");
 }
@@ -55,7 +55,7 @@ tfcl_status tfcl_open_device(tfcl_device *device) {
   TFCL_PASS(tfcl_check_device(device));
   pthread_mutex_lock(&driver->queue_lock);
   tfcl_status status = driver->id ? TFCL_OK : find_again(device);
-  if (status == TFCL_OK) status = make_queue(driver);
+  if (status == TFCL_OK && driver->id) status = make_queue(driver);
   pthread_mutex_unlock(&driver->queue_lock);
   return status;
 }

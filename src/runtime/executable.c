@@ -86,7 +86,8 @@ static tfcl_status make_elsewhere(tfcl_arena *scratch, const recipe *r) {
   plain.params.at =
       tfcl_arena_copy(scratch, plain.params.at, plain.params.count * sizeof(tfcl_param));
   for (int i = 0; i < plain.params.count; i++) plain.params.at[i].constant = false;
-  TFCL_PASS(tfcl_make_executable(other, &plain, r->sizes, &e->elsewhere));
+  tfcl_status status = tfcl_make_executable(other, &plain, r->sizes, &e->elsewhere);
+  if (!e->elsewhere) return status;
   e->plan = (tfcl_plan){e->elsewhere->plan.graph, .spares = e->elsewhere->plan.spares};
   e->supply = e->elsewhere->supply;
   e->bytes = sizeof *e + tfcl_arena_bytes(&e->arena) + e->elsewhere->bytes;
