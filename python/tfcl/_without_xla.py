@@ -116,6 +116,8 @@ def _needs_xla(node: Any, nodes: dict[str, Any]) -> bool:
     schema = op_def_registry.get(node.op)
     if not schema or not _kernels(node.op) or any(a.type == tf.resource for a in schema.input_arg):
         return False
+    if node.op == "StatelessMultinomial":  # Its ordinary kernel draws other numbers.
+        return not _is_folded(node, nodes)
     return not _has_ordinary_kernel(node) or _algorithm(node, nodes) == _THREEFRY
 
 

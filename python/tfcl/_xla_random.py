@@ -52,7 +52,7 @@ OPS = {
     "StatelessRandomNormalV2": _normal,
     "StatelessTruncatedNormalV2": _truncated_normal,
 }
-TYPES = tf.float32, tf.float64
+TYPES = tf.bfloat16, tf.float32, tf.float64
 
 
 @functools.cache
@@ -61,7 +61,10 @@ def function_for(op: str, dtype: Any, shape_type: Any) -> Any:
     words = tf.TensorSpec([None], tf.uint64)
 
     def draw(shape: Any, key: Any, counter: Any, alg: Any) -> Any:
-        return OPS[op](shape, key, counter, dtype)
+        if dtype != tf.bfloat16:
+            return OPS[op](shape, key, counter, dtype)
+        bits = tf.bitcast(OPS[op](shape, key, counter, tf.float32), tf.uint32)
+        return tf.cast(tf.bitcast(bits & tf.constant(0xFFFF0000, tf.uint32), tf.float32), dtype)
 
     specs = tf.TensorSpec([None], shape_type), words, words, tf.TensorSpec([], tf.int32)
     return tf.function(draw, autograph=False, jit_compile=False).get_concrete_function(*specs)

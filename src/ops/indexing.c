@@ -27,14 +27,17 @@ tfcl_value tfcl_take(tfcl_builder *b, tfcl_value x, tfcl_value indices, int64_t 
   return tfcl_reshape(b, tfcl_select(b, valid, tfcl_gather(b, x, indices, 2), zero), shape);
 }
 
-// The CPU does not look at the indices if there is nothing to read. XLA reads the nearest slice.
+// XLA reads the nearest slice.
+static tfcl_value clamped(tfcl_builder *b, tfcl_value indices, int64_t size) {
+  tfcl_value last = tfcl_integer(b, TFCL_I64, size - 1), first = tfcl_integer(b, TFCL_I64, 0);
+  return tfcl_max(b, tfcl_min(b, tfcl_convert(b, indices, TFCL_I64), last), first);
+}
+
+// The CPU does not look at the indices if there is nothing to read.
 tfcl_value tfcl_take_checked(tfcl_builder *b, tfcl_value x, tfcl_value indices, int64_t axis,
                              int64_t batch) {
-  if (b->unchecked && axis >= 0 && axis < x->shape.rank) {
-    indices = tfcl_convert(b, indices, TFCL_I64);
-    tfcl_value last = tfcl_integer(b, TFCL_I64, x->shape.dims[axis] - 1);
-    indices = tfcl_max(b, tfcl_min(b, indices, last), tfcl_integer(b, TFCL_I64, 0));
-  }
+  if (b->unchecked && axis >= 0 && axis < x->shape.rank)
+    indices = clamped(b, indices, x->shape.dims[axis]);
   tfcl_value taken = tfcl_take(b, x, indices, axis, batch);
   if (!b->error && tfcl_size(taken)) tfcl_assert_within(b, indices, x->shape.dims[axis], "index");
   return taken;
@@ -66,7 +69,7 @@ static bool ignores_bad_indices(const tfcl_args *args) {
 
 // Joins the axes of `*x` that the coordinates refer to, and returns the positions along that axis.
 static tfcl_value join_coordinates(tfcl_builder *b, const tfcl_args *args, tfcl_value *x,
-                                   tfcl_value indices) {
+                                   tfcl_value indices, bool clamps) {
   const tfcl_shape *shape = &(*x)->shape;
   int64_t last = indices->shape.rank - 1, depth = last < 0 ? -1 : indices->shape.dims[last];
   if (!tfcl_require(b, depth >= 0 && depth <= shape->rank,
@@ -77,6 +80,7 @@ static tfcl_value join_coordinates(tfcl_builder *b, const tfcl_args *args, tfcl_
   tfcl_value culprit = position;
   for (int64_t d = 0; d < depth; d++) {
     tfcl_value coordinate = tfcl_convert(b, tfcl_part(b, indices, last, d), TFCL_I64);
+    if (clamps) coordinate = clamped(b, coordinate, shape->dims[d]);
     position = tfcl_add(b, tfcl_scaled(b, position, (double)shape->dims[d]), coordinate);
     culprit = tfcl_select(b, valid, coordinate, culprit);
     valid = tfcl_and(b, valid, tfcl_within(b, coordinate, shape->dims[d]));
@@ -93,7 +97,7 @@ static tfcl_value join_coordinates(tfcl_builder *b, const tfcl_args *args, tfcl_
 tfcl_value tfcl_take_nd(tfcl_builder *b, const tfcl_args *args, tfcl_value x, tfcl_value indices) {
   tfcl_require(b, x->shape.rank >= 1, "params must have rank 1 or more");
   tfcl_require(b, tfcl_size(x) || !tfcl_size(indices), "params is empty, and there are indices");
-  tfcl_value positions = join_coordinates(b, args, &x, indices);
+  tfcl_value positions = join_coordinates(b, args, &x, indices, b->unchecked);
   return tfcl_take(b, x, positions, 0, 0);
 }
 
@@ -105,7 +109,7 @@ tfcl_value tfcl_put_nd(tfcl_builder *b, const tfcl_args *args, tfcl_opcode combi
     if (!ignores_bad_indices(args)) tfcl_assert_within(b, indices, x->shape.dims[0], "index");
     return tfcl_put(b, combiner, x, indices, updates);
   }
-  tfcl_value rows = x, positions = join_coordinates(b, args, &rows, indices);
+  tfcl_value rows = x, positions = join_coordinates(b, args, &rows, indices, false);
   tfcl_require(b, updates->shape.rank || (!positions->shape.rank && rows->shape.rank == 1),
                "the updates must not be a scalar");
   return tfcl_reshape(b, tfcl_put(b, combiner, rows, positions, updates), x->shape);

@@ -58,7 +58,8 @@ static tfcl_value mark_labels(tfcl_builder *b, tfcl_value scores, tfcl_value lab
                  tfcl_broadcast_along(b, tfcl_convert(b, labels, TFCL_I32), scores->shape, 0));
 }
 
-// A row with a bad label counts as zeros, so that the step does not ruin the weights.
+// A row with a bad label counts as zeros, so that the step does not ruin the weights. Where that is
+// no error, it is NaN, as in XLA.
 static tfcl_value sparse_cross_entropy(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value logits = args->in[0], valid, marked = mark_labels(b, logits, args->in[1], &valid);
   if (!tfcl_require(b, logits->shape.dims[1] > 0, "there must be at least one class"))
@@ -66,10 +67,11 @@ static tfcl_value sparse_cross_entropy(tfcl_builder *b, const tfcl_args *args) {
   tfcl_assert_within(b, args->in[1], logits->shape.dims[1], "label");
   distribution d = softmax_of(b, logits);
   tfcl_value zero = tfcl_number(b, logits, 0);
+  tfcl_value bad = b->unchecked ? tfcl_number(b, logits, NAN) : zero;
   tfcl_value gradient = tfcl_sub(b, d.probabilities, tfcl_convert(b, marked, logits->dtype));
-  args->out[1] = tfcl_select(b, tfcl_broadcast_along(b, valid, logits->shape, 0), gradient, zero);
+  args->out[1] = tfcl_select(b, tfcl_broadcast_along(b, valid, logits->shape, 0), gradient, bad);
   tfcl_value chosen = tfcl_reduce(b, TFCL_ADD, tfcl_select(b, marked, d.logarithms, zero), 2);
-  return tfcl_select(b, valid, tfcl_sub(b, zero, chosen), zero);
+  return tfcl_select(b, valid, tfcl_sub(b, zero, chosen), bad);
 }
 
 static tfcl_value in_top_k(tfcl_builder *b, const tfcl_args *args) {

@@ -94,6 +94,8 @@ def draw(seed):
         tf.random.stateless_uniform([3], seed, alg="threefry"),
         tf.random.stateless_uniform([3], seed, dtype=tf.float64),
         tf.random.stateless_uniform([3], [1, 2], alg="philox"),
+        tf.random.stateless_categorical([[0.0, 1.0, 0.5]], 8, seed),
+        tf.random.stateless_uniform([3], seed, dtype=tf.bfloat16),
         tf.random.stateless_truncated_normal([3], seed),
         [tf.random.stateless_normal(shape, seed) for shape in ([], [3, 5], [3, 4, 2])],
     ]
@@ -103,7 +105,9 @@ def unusual(x):
     tf.debugging.assert_negative(x)
     x = tf.debugging.check_numerics(x * model.w, "")
     halves = tf.linalg.cholesky(tf.cast(tf.linalg.diag(x * x), tf.float16))
-    outside = tf.gather(x, tf.cast([9 * x[0], -x[0]], tf.int64))
+    bad = tf.cast([9 * x[0], -x[0]], tf.int64)
+    loss = tf.nn.sparse_softmax_cross_entropy_with_logits(bad, [x, x])
+    outside = tf.gather(x, bad), tf.gather_nd(x, bad[:, None]), loss
     return halves, outside, xla.dynamic_update_slice(x, x[:1] * 5, [1])
 
 seed, x = tf.constant([1, 2]), tf.constant([1.0, 2.0])
