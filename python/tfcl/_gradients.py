@@ -110,12 +110,12 @@ def _failing(message: str, inputs: Tensors, grads: Tensors) -> list[Any]:
 
 
 def attach(
-    name: str, run: Callable[[], Tensors], inputs: Tensors, gradient: Gradient | None
+    name: str, run: Callable[[Tensors], Tensors], inputs: Tensors, gradient: Gradient | None
 ) -> Tensors:
     """Returns the results of `run`, as a function of the inputs."""
     unwatched = tf.executing_eagerly() and not record.could_possibly_record()
     if unwatched or _in_saved_gradient() or not any(map(is_differentiable, inputs)):
-        return run()
+        return run(inputs)
     advice = f"{name} has no gradient: give it gradient= or fallback=, or call its set_gradient()"
     outputs: list[Any] = []  # Those that the caller has, so that the gradient has a gradient too.
 
@@ -147,11 +147,15 @@ def attach(
         finally:
             _retrying.reset(token)
 
-    # An accumulator keeps a tensor's first tangent, so it must see only this op.
+    # An accumulator keeps a tensor's first tangent, so it must see only this op. Recording stays on
+    # for `run`, since a fallback may have tapes of its own.
+    with record.stop_recording():
+        unseen = [tf.identity(x) if is_differentiable(x) else x for x in inputs]
+    results = run(unseen)
     with record.stop_recording():
         if tf.executing_eagerly():
-            outputs[:] = map(tf.identity, run())  # A fallback may give back one of its inputs.
+            outputs[:] = map(tf.identity, results)  # A fallback may give one tensor twice.
         else:
-            outputs[:] = tf.custom_gradient(lambda *_: (list(run()), backward))(*inputs)
+            outputs[:] = tf.custom_gradient(lambda *_: (list(results), backward))(*inputs)
     record.record_operation(name, outputs, list(inputs), backward)
     return list(outputs)

@@ -127,7 +127,7 @@ class Op:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         inputs, attributes = self._signature.bind(args, kwargs)
         outputs = _gradients.attach(
-            self.name, lambda: self._run(inputs, attributes), inputs, self._backward(attributes)
+            self.name, lambda xs: self._run(xs, attributes), inputs, self._backward(attributes)
         )
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
