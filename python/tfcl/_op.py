@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
 import tensorflow as tf
 
@@ -102,7 +102,11 @@ class Op:
 
     def set_fallback(self, fn: _Function) -> _Function:
         """`fn(*inputs)` computes the op in TensorFlow, wherever the kernel cannot run."""
-        self._fallback = fallback = taking_attributes(fn)
+        # A tf.function is unwrapped, since nested accumulators lose track of a tape round its call.
+        is_traced = isinstance(fn, tf.types.experimental.PolymorphicFunction)
+        self._fallback = fallback = taking_attributes(
+            cast(Any, fn).python_function if is_traced else fn
+        )
 
         def outputs(inputs: Tensors, attributes: Attributes) -> Tensors:
             return self._as_outputs(fallback(inputs, attributes), inputs)

@@ -46,6 +46,7 @@ OPS = {
     "tape in gradient": cube_with(
         gradient=lambda xs, ys, dys: reverse(lambda x: cube(x) * dys[0])(xs[0])
     ),
+    "traced fallback": cube_with(fallback=tf.function(cube)),
     "kernel": tfcl.kernel("cube", "T x", "T y", KERNEL, fallback=cube),
 }
 WAYS = {
@@ -59,7 +60,7 @@ WAYS = {
 
 
 @pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("op", [*list(OPS)[:4], *in_full("kernel")])
+@pytest.mark.parametrize("op", [*list(OPS)[:5], *in_full("kernel")])
 def test_derivatives_are_tensorflows(op, way):
     x = tf.constant(X)
     report = tfcl.explain(WAYS[way](OPS[op]), x)
