@@ -103,6 +103,18 @@ tfcl_status tfcl_make_private_file(const char *path) {
 const char *tfcl_environment_entry(int index) { return environ ? environ[index] : NULL; }
 void tfcl_set_default_variable(const char *name, const char *value) { setenv(name, value, false); }
 
+void tfcl_swap_variable(const char *name, char **value) {
+  const char *now = getenv(name);
+  if (now && *value ? strcmp(now, *value) == 0 : now == *value) return;
+  char *old = now ? strdup(now) : NULL;
+  if (*value)
+    setenv(name, *value, true);
+  else
+    unsetenv(name);
+  free(*value);
+  *value = old;
+}
+
 void *tfcl_open_library(const char *name, tfcl_opening how) {
   static const int flags[] = {
       [TFCL_OPEN_SHIELDED] = RTLD_DEEPBIND, [TFCL_OPEN_IF_LOADED] = RTLD_NOLOAD};

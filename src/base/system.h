@@ -49,6 +49,10 @@ tfcl_status tfcl_make_private_file(const char *path);
 const char *tfcl_environment_entry(int index);
 void tfcl_set_default_variable(const char *name, const char *value);
 
+// Gives the variable the value `*value`, which is null for none, and leaves its old one there. The
+// string is from malloc(). The environment is not touched if the two are equal.
+void tfcl_swap_variable(const char *name, char **value);
+
 // Libraries.
 
 typedef enum {

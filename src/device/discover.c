@@ -168,6 +168,7 @@ static void tell_troubles(void) {
 static void discover(void) {
   // PoCL compiles each kernel for its binary, and without this once more at its first launch.
   tfcl_set_default_variable("POCL_WORK_GROUP_SPECIALIZATION", "0");
+  tfcl_keep_selectors();
   found.installed_count = tfcl_find_drivers(found.installed);
   found.count = tfcl_list_apart(found.installed, found.installed_count, found.all);
   sort_by_rank();

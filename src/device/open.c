@@ -15,8 +15,7 @@ tfcl_status tfcl_check_device(const tfcl_device *device) {
       device->name, device->driver->lost);
 }
 
-// A setting such as CUDA_VISIBLE_DEVICES may have changed the driver's list since the helper's
-// look.
+// The driver's list may have changed since the helper's look.
 static tfcl_status find_again(const tfcl_device *device) {
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
   cl_device_id ids[TFCL_MAX_DEVICES];

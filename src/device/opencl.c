@@ -9,6 +9,7 @@
 
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/system.h"
@@ -97,13 +98,39 @@ static tfcl_status start_driver(void *context) {
   return tfcl_start_threads_patient(open_and_list, context);
 }
 
+// Scripts set these after importing TensorFlow, when the devices have been offered already. So a
+// driver is opened with the values that it was listed with.
+static struct {
+  const char *name;
+  char *value;
+} selectors[] = {{"CUDA_VISIBLE_DEVICES"}, {"CUDA_DEVICE_ORDER"},  {"ROCR_VISIBLE_DEVICES"},
+                 {"HIP_VISIBLE_DEVICES"},  {"GPU_DEVICE_ORDINAL"}, {"ZE_AFFINITY_MASK"},
+                 {"RUSTICL_ENABLE"},       {"POCL_DEVICES"}};
+static bool has_selectors;
+
+void tfcl_keep_selectors(void) {
+  for (size_t i = 0; i < TFCL_COUNT(selectors); i++) {
+    const char *value = getenv(selectors[i].name);
+    selectors[i].value = value ? strdup(value) : NULL;
+  }
+  has_selectors = true;
+}
+
+static void swap_selectors(void) {
+  for (size_t i = 0; i < TFCL_COUNT(selectors) && has_selectors; i++)
+    tfcl_swap_variable(selectors[i].name, &selectors[i].value);
+}
+
 tfcl_status tfcl_open_driver(const tfcl_origin *origin, cl_device_id ids[TFCL_MAX_DEVICES],
                              int *count) {
   *count = 0;
   opening_generation = tfcl_fork_generation();
+  swap_selectors();
   // A driver's LLVM puts its own handlers over the host's for signals that are none of its
   // business.
-  return tfcl_keep_signal_handlers(start_driver, &(opening){origin, ids, count});
+  tfcl_status status = tfcl_keep_signal_handlers(start_driver, &(opening){origin, ids, count});
+  swap_selectors();
+  return status;
 }
 
 bool tfcl_is_forked(void) {

@@ -22,6 +22,9 @@ static inline const cl_icd_dispatch *tfcl_cl(const void *object) {
 tfcl_status tfcl_open_driver(const tfcl_origin *origin, cl_device_id ids[TFCL_MAX_DEVICES],
                              int *count);
 
+// Notes the environment variables that select a driver's devices, for when it is opened.
+void tfcl_keep_selectors(void);
+
 // TFCL_OK for CL_SUCCESS, or an error that says what was being done.
 tfcl_status tfcl_cl_status(cl_int code, const char *doing);
 

@@ -119,6 +119,15 @@ def test_a_device_without_float64_takes_it_from_no_other(drivers):
     assert output == ("OCL:0 True True\nOCL:1 True True\n", [])
 
 
+def test_a_selector_that_is_set_after_the_import_hides_no_device():
+    program = """
+        import os, tensorflow as tf, tfcl
+        os.environ["POCL_DEVICES"] = "none"
+        print(tf.reduce_sum(tf.ones(99) + 1).numpy(), tfcl.stats()["launches"] > 0)
+    """
+    assert run_python(program, OCL_ICD_VENDORS="pocl.icd") == ("198.0 True\n", [])
+
+
 def test_the_package_without_its_helper_lists_and_builds_by_itself(tmp_path):
     (tmp_path / "bin").mkdir()
     program = shutil.copy(Path(_doctor.__file__).with_name("tfcl-run"), tmp_path / "bin")
