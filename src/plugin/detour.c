@@ -68,7 +68,7 @@ static tfcl_status execute(detour *d, const Tf__Node *node, TFE_TensorHandle *co
     tf.OpAddInput(d->op, inputs[k], status);
     TFCL_PASS(checked(d));
   }
-  tf.Execute(d->op, outputs, &output_count, status);
+  tf.Execute(d->op, outputs, &(int){output_count}, status);
   TFCL_PASS(checked(d));
   for (int k = 0; k < output_count; k++) TFCL_PUSH(&d->arena, d->handles, outputs[k]);
   return TFCL_OK;
