@@ -277,9 +277,12 @@ tfcl_status tfcl_keep_signal_handlers(tfcl_status (*work)(void *), void *context
   static const int signals[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGPIPE, SIGTERM,
                                 SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ};
   struct sigaction actions[TFCL_COUNT(signals)];
+  stack_t stack;
   for (size_t i = 0; i < TFCL_COUNT(signals); i++) sigaction(signals[i], NULL, &actions[i]);
+  bool has_stack = sigaltstack(NULL, &stack) == 0 && !(stack.ss_flags & SS_DISABLE);
   tfcl_status status = work(context);
   for (size_t i = 0; i < TFCL_COUNT(signals); i++) sigaction(signals[i], &actions[i], NULL);
+  if (has_stack) sigaltstack(&stack, NULL);
   return status;
 }
 

@@ -114,7 +114,8 @@ uint32_t tfcl_await_sockets(const int *sockets, int count, int milliseconds);
 
 // Signals.
 
-// Runs `work`, and puts back any handler that it has replaced for a signal from outside.
+// Runs `work`, and puts back any handler that it has replaced for a signal from outside, and the
+// thread's stack for signals.
 tfcl_status tfcl_keep_signal_handlers(tfcl_status (*work)(void *), void *context);
 
 // Takes the present handler for SIGINT as the host's own, and sets up the one bell. Returns false

@@ -16,7 +16,7 @@ static const struct {
 } formulas[TFCL_OPCODE_COUNT] = {
     [TFCL_NEG] = {"-$A", NEGATED},
     // Compilers take it that abs() never gets the least integer.
-    [TFCL_ABS] = {"fabs($A)", "$A < ($T)(0) ? " NEGATED " : $A", "$A"},
+    [TFCL_ABS] = {"fabs($A)", "max($A, " NEGATED ")", "$A"},
     [TFCL_NOT] = {"~$A"},
     [TFCL_FLOOR] = {"floor($A)"},
     [TFCL_CEIL] = {"ceil($A)"},
