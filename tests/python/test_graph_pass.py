@@ -83,7 +83,9 @@ def test_a_node_that_is_placed_without_a_kernel_moves_to_the_cpu():
         y = tf.math.bessel_i0e(tf.sin(x), name="stray") + x
         graph.add_to_collection("train_op", y)
         exported = tf.compat.v1.train.export_meta_graph()
-    optimized = tf_optimizer.OptimizeGraph(tf.compat.v1.ConfigProto(), exported)
+    config = tf.compat.v1.ConfigProto()
+    config.graph_options.rewrite_options.use_plugin_optimizers = "ON"
+    optimized = tf_optimizer.OptimizeGraph(config, exported)
     assert [node.device for node in optimized.node if "stray" in node.name] == [task + CPU]
 
 
