@@ -204,7 +204,7 @@ def test_a_program_that_ends_two_builders_costs_an_error(start, tmp_path):
 @pytest.mark.full
 def test_the_process_builds_for_itself_if_no_builder_reaches_the_device(tmp_path):
     program = f"""{PRELUDE}
-    os.environ["OCL_ICD_VENDORS"] = {str(tmp_path)!r}
+    os.environ["POCL_DEVICES"] = "none"
     print(slow(1)(), tfcl.stats()["compiles"])
     """
     output, lines = run_python(program, TFCL_CACHE_DIR=str(tmp_path), TFCL_DEBUG="1")
