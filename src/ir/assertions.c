@@ -60,16 +60,28 @@ tfcl_reporting tfcl_report_assertions(tfcl_builder *b) {
   return reporting;
 }
 
+static const tfcl_assertion *find(const tfcl_assertions *assertions, int64_t id) {
+  for (int i = 0; i < assertions->count; i++)
+    if (assertions->at[i].id == id) return &assertions->at[i];
+  return NULL;
+}
+
+void tfcl_keep_assertions(tfcl_arena *arena, tfcl_assertions *kept, const tfcl_assertions *added) {
+  for (int i = 0; i < added->count; i++) {
+    const tfcl_assertion *a = &added->at[i];
+    if (find(kept, a->id)) continue;
+    tfcl_assertion copy = {a->id, a->code, tfcl_format(arena, "%s", a->message)};
+    TFCL_PUSH(arena, *kept, copy);
+  }
+}
+
 tfcl_status tfcl_failure_status(const tfcl_assertions *assertions, int64_t failure) {
   int64_t value = (failure & (2 * LIMIT - 1)) - LIMIT;
   const char *beyond = value == -LIMIT ? " or less" : value == LIMIT - 1 ? " or more" : "";
-  for (int i = 0; i < assertions->count; i++) {
-    const tfcl_assertion *a = &assertions->at[i];
-    if (a->id != failure >> VALUE_BITS) continue;
-    const char *place = strstr(a->message, "{}");
-    if (!place) return tfcl_error(a->code, "%s", a->message);
-    return tfcl_error(a->code, "%.*s%" PRId64 "%s%s", (int)(place - a->message), a->message, value,
-                      beyond, place + 2);
-  }
-  return tfcl_error(TFCL_INVALID_ARGUMENT, "an op was given the bad value %" PRId64, value);
+  const tfcl_assertion *a = find(assertions, failure >> VALUE_BITS);
+  if (!a) return tfcl_error(TFCL_INVALID_ARGUMENT, "an op was given the bad value %" PRId64, value);
+  const char *place = strstr(a->message, "{}");
+  if (!place) return tfcl_error(a->code, "%s", a->message);
+  return tfcl_error(a->code, "%.*s%" PRId64 "%s%s", (int)(place - a->message), a->message, value,
+                    beyond, place + 2);
 }

@@ -23,5 +23,8 @@ typedef struct {
 // Adds the results and the parameter for the builder's assertions, after all others.
 tfcl_reporting tfcl_report_assertions(tfcl_builder *b);
 
+// Copies those that `kept` lacks into the arena, as far as tfcl_failure_status() needs them.
+void tfcl_keep_assertions(tfcl_arena *arena, tfcl_assertions *kept, const tfcl_assertions *added);
+
 // The error for a failure that is not 0, of one of these assertions.
 tfcl_status tfcl_failure_status(const tfcl_assertions *assertions, int64_t failure);

@@ -18,7 +18,7 @@ tfcl_value tfcl_put(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, tfcl_va
 tfcl_value tfcl_take_checked(tfcl_builder *b, tfcl_value x, tfcl_value indices, int64_t axis,
                              int64_t batch);
 
-// The same two, where the last axis of the op's `indices` holds coordinates in the first axes of
+// A take and a put where the last axis of the op's `indices` holds coordinates in the first axes of
 // `x`. These assert the coordinates, unless the op's `bad_indices_policy` says not to.
 tfcl_value tfcl_take_nd(tfcl_builder *b, const tfcl_args *args, tfcl_value x, tfcl_value indices);
 tfcl_value tfcl_put_nd(tfcl_builder *b, const tfcl_args *args, tfcl_opcode combiner, tfcl_value x,

@@ -1,7 +1,6 @@
 // products.c: matrix products.
 #include "ops/formula.h"
 
-// The templates for a dot are for floats, and gain nothing where there is no sum.
 tfcl_value tfcl_masked_contract(tfcl_builder *b, tfcl_value lhs, tfcl_value lhs_mask,
                                 tfcl_value rhs, tfcl_value rhs_mask, int batch, int depth) {
   int64_t rows = lhs->shape.rank - batch - depth;
@@ -14,6 +13,7 @@ tfcl_value tfcl_masked_contract(tfcl_builder *b, tfcl_value lhs, tfcl_value lhs_
   return b->error ? terms : tfcl_reduce(b, TFCL_ADD, terms, ((1U << depth) - 1) << (batch + rows));
 }
 
+// The templates for a dot are for floats, and gain nothing where there is no sum.
 tfcl_value tfcl_contract(tfcl_builder *b, tfcl_value lhs, tfcl_value rhs, int batch, int depth) {
   if (depth && tfcl_is(lhs->dtype, TFCL_FLOATS)) return tfcl_dot(b, lhs, rhs, batch, depth);
   return tfcl_masked_contract(b, lhs, NULL, rhs, NULL, batch, depth);

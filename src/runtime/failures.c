@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FLAG_COUNT = 64, MAX_DEVICES = 64, FLAG_BYTES = FLAG_COUNT * sizeof(int64_t) };
+enum { FLAG_COUNT = 64, FLAG_BYTES = FLAG_COUNT * sizeof(int64_t) };
 
 typedef struct {
   uintptr_t start, end;
@@ -15,11 +15,11 @@ typedef struct {
 } range;
 
 static struct {
-  pthread_mutex_t lock;          // For all below. It is never held while waiting.
-  pthread_mutex_t waiting_lock;  // Taken first. One thread at a time fetches the flags.
-  int64_t *memory[MAX_DEVICES];  // Every device has all the flags.
+  pthread_mutex_t lock;               // For all below. It is never held while waiting.
+  pthread_mutex_t waiting_lock;       // Taken first. One thread at a time fetches the flags.
+  int64_t *memory[TFCL_MAX_DEVICES];  // Every device has all the flags.
   // A flag is unseen, then in transit, and if it is set, failed and at last reported.
-  tfcl_flags unseen[MAX_DEVICES], in_transit, failed, reported;
+  tfcl_flags unseen[TFCL_MAX_DEVICES], in_transit, failed, reported;
   _Atomic tfcl_flags watched;    // All of those.
   int next;                      // Flags are handed out in turn.
   int64_t failures[FLAG_COUNT];  // Of the failed and the reported.
@@ -34,7 +34,7 @@ static tfcl_flags bit(int flag) { return (tfcl_flags)1 << flag; }
 // Stops watching the flags that were clear, and the reported ones that no memory depends on.
 static void forget_settled(void) {
   tfcl_flags open = state.in_transit | state.failed, in_use = 0;
-  for (int d = 0; d < MAX_DEVICES; d++) open |= state.unseen[d];
+  for (int d = 0; d < TFCL_MAX_DEVICES; d++) open |= state.unseen[d];
   size_t count = 0;
   for (size_t i = 0; i < state.range_count; i++) {
     in_use |= state.ranges[i].flags &= open | state.reported;
@@ -74,14 +74,7 @@ tfcl_status tfcl_choose_flag(tfcl_device *device, tfcl_flags *flag, void **addre
 
 static tfcl_status keep_messages(tfcl_arena *scratch, void *context) {
   (void)scratch;
-  const tfcl_assertions *added = context;
-  for (const tfcl_assertion *a = added->at; a < added->at + added->count; a++) {
-    int at = state.assertions.count;
-    while (at && state.assertions.at[at - 1].id != a->id) at--;
-    if (at) continue;
-    tfcl_assertion kept = {a->id, a->code, tfcl_format(&state.arena, "%s", a->message)};
-    TFCL_PUSH(&state.arena, state.assertions, kept);
-  }
+  tfcl_keep_assertions(&state.arena, &state.assertions, context);
   return TFCL_OK;
 }
 

@@ -182,14 +182,6 @@ static const char *explain_miss(const tfcl_signature *s) {
   return reasons[part];
 }
 
-static void keep_reporting(tfcl_executable *e, const tfcl_reporting *given) {
-  e->reporting = (tfcl_reporting){given->host_result, given->device_param};
-  for (const tfcl_assertion *a = given->all.at; a < given->all.at + given->all.count; a++) {
-    tfcl_assertion kept = {a->id, a->code, tfcl_format(&e->arena, "%s", a->message)};
-    TFCL_PUSH(&e->arena, e->reporting.all, kept);
-  }
-}
-
 static tfcl_status specialize(tfcl_arena *scratch, void *context) {
   const request *r = context;
   const tfcl_signature *s = r->signature;
@@ -202,7 +194,8 @@ static tfcl_status specialize(tfcl_arena *scratch, void *context) {
   TFCL_PASS(tfcl_status_note(tfcl_make_executable(s->device, &b.graph, sizes, r->executable), "%s",
                              function->name));
   tfcl_executable *made = *r->executable;
-  keep_reporting(made, &reporting);
+  made->reporting = (tfcl_reporting){reporting.host_result, reporting.device_param};
+  tfcl_keep_assertions(&made->arena, &made->reporting.all, &reporting.all);
   if (has_variants(s)) tfcl_cache_put(function->family, variant_key(s, function->variants++), made);
   const char *reason = explain_miss(s);
   if (function->computation.is_cluster || made->supply.built || made->supply.loaded)
