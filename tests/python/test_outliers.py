@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tfcl
-from support import CPU, labels_of, normal
+from support import CPU, clusters_of, labels_of, normal
 
 ODD = np.nan, np.inf, -9999, -1e9, -3.4e38
 
@@ -72,8 +72,9 @@ def test_a_raster_that_is_mostly_no_data_keeps_its_island():
     arrays[0][3, 9:13, 9:13] = island
     with tf.device(CPU):
         expected = forward(*arrays, 1)
-    actual = tf.function(forward)(*map(tf.constant, arrays), 1)
-    assert_alike(actual[3, 10:12, 10:12], expected[3, 10:12, 10:12])
+    report = tfcl.explain(tf.function(lambda *x: forward(*x, 1) * 1.0), *map(tf.constant, arrays))
+    assert clusters_of(report)
+    assert_alike(report.result[3, 10:12, 10:12], expected[3, 10:12, 10:12])
 
 
 @pytest.mark.parametrize("wrap", [tf.function, lambda fn: fn], ids=["cluster", "eager"])

@@ -105,4 +105,6 @@ def test_each_thread_gets_its_own_errors(wrap):
             with pytest.raises(tf.errors.InvalidArgumentError, match=f"shape has {100 + n}"):
                 tf.reshape(table, [100 + n])
 
+    launches = tfcl.stats()["launches"]
     in_threads(work, 200)
+    assert tfcl.stats()["launches"] > launches
