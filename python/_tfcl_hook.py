@@ -11,10 +11,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from importlib.machinery import ModuleSpec
     from types import ModuleType
-    from typing import Any
 
 
-_PARTS = "eager", "jit", "visible", "memory", "converters", "datasets", "dlpack", "saving"
 _awaited: "dict[str, list[Callable[[ModuleType], None]]]" = {}
 
 
@@ -23,29 +21,12 @@ def after_import(name: str, action: "Callable[[ModuleType], None]") -> None:
     _awaited.setdefault(name, []).append(action)
 
 
-def _start(tf: "Any") -> None:
-    import _thread
-
+def _start(tf: "ModuleType") -> None:
     try:
-        from tfcl import _attendant, _fork, _patches, _plugin
+        from tfcl import _startup
     except ImportError:
         return  # The program has a module of that name, or has taken tfcl off its path.
-    try:
-        if not tf.config.list_physical_devices("OCL"):
-            return
-        plugin = _plugin.loaded()
-        has_gpu = bool(tf.config.list_physical_devices("GPU"))
-        if has_gpu and plugin.tfcl_python_withdraw():
-            sys.modules["tensorflow.python.eager.context"].context().reinitialize_physical_devices()
-            return
-        aliasing = ["alias"] if plugin.tfcl_python_is_gpu(has_gpu) else []
-        for part in *_PARTS, *aliasing:
-            _patches.apply(part)
-        _fork.watch()
-        plugin.tfcl_python_attend()
-        _thread.start_new_thread(_attendant.attend, (plugin,))
-    except Exception as error:  # TensorFlow's internals have changed, or no thread can start.
-        _patches.report_failure("start-up", error)
+    _startup.start(tf, after_import)
 
 
 class _Finder:

@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 from tfcl._explain import Cluster, Kernel, Report, explain
 from tfcl._plugin import devices, ops, stats
-from tfcl._program import Listing, Program, compile
+from tfcl._program import Listing, Program
+from tfcl._program.compile import compile
 
 if TYPE_CHECKING:
     from tfcl import testing
-    from tfcl._export import export_fallbacks
-    from tfcl._implement import implement
-    from tfcl._library import Library, load_library
     from tfcl._op import Op
-    from tfcl._source import elementwise, kernel
-    from tfcl._trust import trust
+    from tfcl._op.export import export_fallbacks
+    from tfcl._op.implement import implement
+    from tfcl._op.library import Library, load_library
+    from tfcl._op.opencl import elementwise, kernel
+    from tfcl._op.trust import trust
 
 __all__ = [
     "Cluster",
@@ -43,14 +44,14 @@ __all__ = [
 
 # These import TensorFlow, which takes seconds and fixes tfcl's settings.
 _ON_DEMAND = {
-    "Library": "_library",
+    "Library": "_op.library",
     "Op": "_op",
-    "elementwise": "_source",
-    "export_fallbacks": "_export",
-    "implement": "_implement",
-    "kernel": "_source",
-    "load_library": "_library",
-    "trust": "_trust",
+    "elementwise": "_op.opencl",
+    "export_fallbacks": "_op.export",
+    "implement": "_op.implement",
+    "kernel": "_op.opencl",
+    "load_library": "_op.library",
+    "trust": "_op.trust",
 }
 
 

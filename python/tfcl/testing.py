@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfcl import _node, _op
-from tfcl._gradients import Tensors
-from tfcl._signature import Attributes, parse_tensors
+from tfcl import _op
+from tfcl._op.gradients import Tensors
+from tfcl._op.signature import Attributes, parse_tensors
+from tfcl._plugin import custom_node
 
 __all__ = ["check"]
 
@@ -135,11 +136,11 @@ def check(op: _op.Op, *inputs: Any, tolerance: float | None = None, **attrs: Any
     if objection := op._signature.objection(tensors):
         raise TypeError(objection)
     node = op._plan(tensors, attributes).node
-    if not tf.executing_eagerly() or not _node.runs_on_device(node):
+    if not tf.executing_eagerly() or not custom_node.runs_on_device(node):
         raise RuntimeError(f"to be checked, {op.name} must run eagerly on an OpenCL device")
     with _guarding(tolerance):
         actual = tf.nest.flatten(op(*tensors, **attributes))
-    if op._fallback or "cpu" in _node.places(node):
+    if op._fallback or "cpu" in custom_node.places(node):
         with tf.device("/device:CPU:0"):
             expected = tf.nest.flatten(op(*tensors, **attributes))
         _compare_all(actual, expected, tolerance, f"{op.name} against the CPU")

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 from support import command
-from tfcl import _doctor, _full_report
+from tfcl import _doctor
+from tfcl._doctor import full_report
 
 
 def test_a_working_system_passes(file):
@@ -27,7 +28,7 @@ def test_the_sweep_names_a_wrong_op_that_the_first_check_lets_through(shim, file
     for name, value in (shim | {"SHIM_SOURCE": source, "TFCL_CACHE_DIR": file.parent}).items():
         monkeypatch.setenv(name, str(value))
     progress = []
-    passed, (count, wrong) = _full_report.sweep(0, progress.append, ["Sinh", "Cosh"])
+    passed, (count, wrong) = full_report.sweep(0, progress.append, ["Sinh", "Cosh"])
     assert (passed, count) == (False, "elementwise: 1 of 2 agree with the CPU")
     assert wrong.startswith("WRONG: Sinh: ")
     assert progress == ["op 1 of 2: Sinh", "op 2 of 2: Cosh"]

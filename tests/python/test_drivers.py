@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import tfcl
 from support import command, run_python, sql, tfcl_run
 from tfcl import _doctor
 
@@ -39,7 +40,7 @@ def test_each_card_is_chosen_once_under_its_best_driver(drivers):
     ],
 )
 def test_devices_are_chosen_by_kind_maker_board_or_platform(wanted, expected, drivers):
-    bench = Path(_doctor.__file__).with_name("tfcl-bench")
+    bench = Path(tfcl.__file__).with_name("tfcl-bench")
     settings = drivers("geforce", "iris", "mesa", "pocl", "rocm") | {"TFCL_DEVICES": wanted}
     with subprocess.Popen(
         [bench], env=os.environ | settings, stdout=subprocess.PIPE, text=True
@@ -130,5 +131,5 @@ def test_a_selector_that_is_set_after_the_import_hides_no_device():
 
 def test_the_package_without_its_helper_lists_and_builds_by_itself(tmp_path):
     (tmp_path / "bin").mkdir()
-    program = shutil.copy(Path(_doctor.__file__).with_name("tfcl-run"), tmp_path / "bin")
+    program = shutil.copy(Path(tfcl.__file__).with_name("tfcl-run"), tmp_path / "bin")
     assert os.spawnv(os.P_WAIT, program, [program, MODULE, "--check"]) == 0

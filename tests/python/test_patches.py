@@ -9,8 +9,9 @@ import weakref
 
 import keras
 import pytest
+from _tfcl_hook import after_import
 from support import normal, run_python
-from tfcl import _patches
+from tfcl import _patches, _startup
 
 
 def test_every_patch_is_applied():
@@ -68,8 +69,8 @@ def test_a_failing_group_changes_nothing_and_leaves_the_others(broken, states, m
     )
     monkeypatch.setitem(sys.modules, "target", module)
     monkeypatch.setitem(sys.modules, "tfcl._patches.sample", part)
-    _patches.apply("missing")
-    _patches.apply("sample")
+    _startup.apply_patches("missing", after_import)
+    _startup.apply_patches("sample", after_import)
     assert (module.a(), module.b()) == (1, 2)
     assert [state.split(":")[0] for state in states().values()] == ["failed", "failed", "applied"]
     assert [line.split('"')[1] for line in capsys.readouterr().err.splitlines()] == [
@@ -81,8 +82,8 @@ def test_a_failing_group_changes_nothing_and_leaves_the_others(broken, states, m
 def test_a_group_that_waits_cannot_break_the_import(states, monkeypatch, tmp_path, capsys):
     (tmp_path / "imported_later.py").write_text("def present(): return 1")
     monkeypatch.syspath_prepend(tmp_path)
-    _patches.apply_group("bad", {"imported_later": {"absent": plus_one}})
-    _patches.apply_group("good", {"imported_later": {"present": plus_one}})
+    _patches.apply_group("bad", {"imported_later": {"absent": plus_one}}, after_import)
+    _patches.apply_group("good", {"imported_later": {"present": plus_one}}, after_import)
     assert set(states().values()) == {"waiting for imported_later"}
     assert importlib.import_module("imported_later").present() == 2
     assert "absent" in states()["bad"]

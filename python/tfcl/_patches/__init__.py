@@ -13,10 +13,9 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-import _tfcl_hook
-
 Function = Callable[..., Any]
 Group = dict[str, dict[str, Any]]
+AfterImport = Callable[[str, Callable[[Any], None]], None]
 
 _states: dict[str, str] = {}
 
@@ -67,12 +66,12 @@ def _set(undo: contextlib.ExitStack, owner: Any, name: str, value: Any) -> None:
         undo.callback(delattr, owner, name)
 
 
-def apply_group(name: str, group: Group) -> None:
+def apply_group(name: str, group: Group, after_import: AfterImport) -> None:
     """Applies the group now, or once the program has imported its modules outside TensorFlow."""
     for module in group:
         if not module.startswith("tensorflow.") and module not in sys.modules:
             _states[name] = f"waiting for {module}"
-            _tfcl_hook.after_import(module, lambda _: apply_group(name, group))
+            after_import(module, lambda _: apply_group(name, group, after_import))
             return
     try:
         changes = []
@@ -87,14 +86,3 @@ def apply_group(name: str, group: Group) -> None:
         _states[name] = "applied"
     except Exception as error:
         report_failure(name, error)
-
-
-def apply(part: str) -> None:
-    """Applies the groups of one module of this package."""
-    try:
-        groups = importlib.import_module(f"{__name__}.{part}").GROUPS
-    except Exception as error:
-        report_failure(part, error)
-        return
-    for name, group in groups.items():
-        apply_group(name, group)

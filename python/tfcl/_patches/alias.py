@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from tfcl import _plugin
-from tfcl._graph import all_nodes
 from tfcl._patches import Function, Group
+from tfcl._plugin.graph_pass import all_nodes
 
 _GPU = re.compile(r"(?<![^/])((?:physical_)?device:)?GPU(?![^:/])", re.IGNORECASE)
 

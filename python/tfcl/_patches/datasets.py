@@ -11,14 +11,16 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.ops import gen_dataset_ops, gen_experimental_dataset_ops
 
-from tfcl import _host
 from tfcl._patches import Function, Group
+from tfcl._plugin import host_copy
 
 
 def _uses_device(x: Any) -> bool:
     if isinstance(x, list):
         return any(map(_uses_device, x))
-    return isinstance(x, tf.Tensor) and (hasattr(x, "_tfcl_call") or _host.is_device_variable(x))
+    return isinstance(x, tf.Tensor) and (
+        hasattr(x, "_tfcl_call") or host_copy.is_device_variable(x)
+    )
 
 
 def _make(original: Function, *args: Any, **kwargs: Any) -> Any:
@@ -38,7 +40,7 @@ def _call_on_host(call: "functools.partial[Any]", made: dict[int, Any]) -> Any:
             return list(map(on_host, x))
         if id(x) not in made:
             is_dataset = hasattr(x, "_tfcl_call")
-            made[id(x)] = _call_on_host(x._tfcl_call, made) if is_dataset else _host.copy_of(x)
+            made[id(x)] = _call_on_host(x._tfcl_call, made) if is_dataset else host_copy.copy_of(x)
         return made[id(x)]
 
     return call.func(*map(on_host, call.args), **{k: on_host(x) for k, x in call.keywords.items()})

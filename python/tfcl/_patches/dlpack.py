@@ -4,14 +4,14 @@ from typing import Any
 
 from tensorflow.python import pywrap_tfe
 
-from tfcl import _host
 from tfcl._patches import Function, Group
+from tfcl._plugin import host_copy
 
 _CPU = 1, 0  # DLPack's type and index.
 
 
 def _export(original: Function, tensor: Any) -> Any:
-    return original(_host.copy_of(tensor))
+    return original(host_copy.copy_of(tensor))
 
 
 def _device(original: Function, tensor: Any) -> Any:

@@ -10,8 +10,9 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.eager import context as eager_context
 
-from tfcl import _host, _without_xla
+from tfcl import _xla_rewrite
 from tfcl._patches import Function, Group
+from tfcl._plugin import host_copy
 
 # By the name of each function that has been called: its copies, of which the last is its own.
 _copies: dict[bytes, list[bytes]] = {}
@@ -23,7 +24,7 @@ def _copy(context: Any, name: bytes) -> list[bytes]:
         if name not in _copies:
             has_device = context.get_visible_devices("OCL")
             made = (
-                _without_xla.copies(name.decode(), context.get_function_def) if has_device else []
+                _xla_rewrite.copies(name.decode(), context.get_function_def) if has_device else []
             )
             for function in made:
                 context.add_function_def(function)
@@ -33,7 +34,7 @@ def _copy(context: Any, name: bytes) -> list[bytes]:
 
 def _xla_can_serve(context: Any, inputs: list[Any]) -> bool:
     in_other_scope = context.device_spec.device_type not in (None, "OCL")
-    return in_other_scope and not any(map(_host.is_device_variable, inputs))
+    return in_other_scope and not any(map(host_copy.is_device_variable, inputs))
 
 
 def _call(original: Function, context: Any, name: bytes, inputs: list[Any], count: int) -> Any:
@@ -52,9 +53,9 @@ def _remove(original: Function, context: Any, name: Any) -> Any:
 def _get_compiler_ir(original: Function, context: Any, *, device_name: str, **given: Any) -> Any:
     """The IR is XLA's for the CPU, which may look at the arguments and variables."""
     if "device:OCL" in device_name:
-        device_name = _host.name_for(device_name)
+        device_name = host_copy.name_for(device_name)
     for key in "flat_args", "captured_inputs":
-        given[key] = list(map(_host.copy_of, given[key]))
+        given[key] = list(map(host_copy.copy_of, given[key]))
     return original(context, device_name=device_name, **given)
 
 
@@ -79,7 +80,7 @@ def _is_for_session() -> bool:
 def _add_to_cluster(original: Function, cluster: Any, op: Any) -> None:
     original(cluster, op)
     if _is_for_session():
-        op._clear_attr(_without_xla.CLUSTER)
+        op._clear_attr(_xla_rewrite.CLUSTER)
 
 
 def _leave_cluster(original: Function, *args: Any, **kwargs: Any) -> Any:

@@ -5,9 +5,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfcl import _host
-from tfcl._graph import all_nodes
 from tfcl._patches import Function, Group
+from tfcl._plugin import host_copy
+from tfcl._plugin.graph_pass import all_nodes
 
 
 @functools.lru_cache(16)
@@ -39,7 +39,7 @@ def _build_meta_graph(original: Function, *args: Any, **kwargs: Any) -> Any:
     variables = [x.variable for x in meta_graph.object_graph_def.nodes if x.HasField("variable")]
     for placed in *all_nodes(meta_graph.graph_def), *variables:
         if placed.device.startswith("/job:"):  # A program's own pins are shorter.
-            placed.device = _host.name_for(placed.device)
+            placed.device = host_copy.name_for(placed.device)
     return results
 
 

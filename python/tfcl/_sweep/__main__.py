@@ -8,7 +8,7 @@ import sys
 
 import tensorflow as tf
 
-import tfcl
+from tfcl import _plugin
 from tfcl import _sweep as sweep
 from tfcl._sweep.cases import FAMILIES
 
@@ -26,7 +26,7 @@ def _fault_in(op: str) -> str | None:
 
 
 def main() -> None:
-    if not tfcl.devices():
+    if not _plugin.devices():
         sys.exit("TensorFlow has no OpenCL device")
     tf.config.set_soft_device_placement(False)
     ops = sys.argv[1:] or [op for op in FAMILIES if sweep.types_of(op)]

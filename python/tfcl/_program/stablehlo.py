@@ -7,30 +7,33 @@ from typing import Any, TypeVar
 
 import tensorflow as tf
 
-from tfcl import _calls, _node, _plugin
+from tfcl import _plugin
 from tfcl._op import Op, Plan
+from tfcl._op.signature import Declaration, Signature
+from tfcl._plugin import calls, custom_node
 from tfcl._program import Program
-from tfcl._signature import Declaration, Signature
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 @dataclass
 class Module:
-    node: _node.Node
+    node: custom_node.Node
     inputs: Sequence[Any]
     outputs: Sequence[Any]
 
 
 def read(text: str | bytes) -> Module:
     data = text.encode(errors="replace") if isinstance(text, str) else text
-    answer = _calls.ask("module", *_calls.measured(data)).checked()
+    answer = calls.ask("module", *calls.measured(data)).checked()
     specs, count = [spec for spec, _ in answer.tensors], len(answer.texts["input"])
     if len(specs) == count:
         raise tf.errors.InvalidArgumentError(None, None, "the module has no result")
     name = f"stablehlo_{hashlib.blake2b(data, digest_size=4).hexdigest()}"
     types = tuple(spec.dtype for spec in specs)
-    node = _node.Node(name, types[:count], types[count:], "", module=data.decode(errors="replace"))
+    node = custom_node.Node(
+        name, types[:count], types[count:], "", module=data.decode(errors="replace")
+    )
     return Module(node, specs[:count], specs[count:])
 
 
@@ -76,6 +79,6 @@ class ModuleProgram(Program):
         return fn
 
     def _run(self, args: Sequence[Any]) -> Any:
-        if self._compiled and _node.runs_on_device(self._module.node):
+        if self._compiled and custom_node.runs_on_device(self._module.node):
             return super()._run(args)
         return self._op(*args)

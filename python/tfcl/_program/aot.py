@@ -2,6 +2,7 @@
 
 import ctypes
 import graphlib
+import hashlib
 import itertools
 import math
 import weakref
@@ -12,11 +13,16 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfcl import _calls, _plugin
-from tfcl._graph import CLUSTER_OP, ClusteredGraph, source_of
-from tfcl._program import digest
+from tfcl import _plugin
+from tfcl._plugin import calls
+from tfcl._plugin.graph_pass import CLUSTER_OP, ClusteredGraph, source_of
 
 _PASSING_ON = ("Identity", "IdentityN", "NoOp")
+
+
+def digest(*parts: object) -> str:
+    each = (hashlib.blake2b(p if isinstance(p, bytes) else repr(p).encode()) for p in parts)
+    return hashlib.blake2b(b"".join(h.digest() for h in each), digest_size=16).hexdigest()
 
 
 class NeedsValuesError(Exception):
@@ -41,9 +47,9 @@ class Value:
         elements = np.asarray(tensor).tobytes() if known else None
         return Value(tensor.dtype, tuple(tensor.shape), elements)
 
-    def as_c(self) -> _calls.Described:
+    def as_c(self) -> calls.Described:
         elements = ctypes.cast(ctypes.c_char_p(self.elements), ctypes.c_void_p)
-        return _calls.describe(self.dtype, self.shape, self.variable or elements)
+        return calls.describe(self.dtype, self.shape, self.variable or elements)
 
 
 @dataclass
@@ -77,7 +83,7 @@ class Compiler:
                 self._kernels[node.name] = self._open(node)
 
     def _open(self, node: Any) -> ctypes.c_void_p:
-        text = _calls.measured(node.SerializeToString())
+        text = calls.measured(node.SerializeToString())
         kernel = ctypes.c_void_p(self._library.tfcl_python_open(*text))
         weakref.finalize(self, self._library.tfcl_python_close, kernel).atexit = False
         if kernel and "OCL" in node.device:
@@ -128,8 +134,8 @@ class Compiler:
 
     def _compile_node(self, node: Any, inputs: list[Value], compiled: Compiled) -> list[Value]:
         index = tf.DeviceSpec.from_string(node.device).device_index
-        arguments = _calls.counted([value.as_c() for value in inputs])
-        answer = _calls.ask("compile", self._kernels[node.name], index, *arguments)
+        arguments = calls.counted([value.as_c() for value in inputs])
+        answer = calls.ask("compile", self._kernels[node.name], index, *arguments)
         compiled.guessed |= "guessed" in answer.texts
         if answer.code == tf.errors.INVALID_ARGUMENT and compiled.guessed:
             raise NeedsValuesError(*answer.texts["error"])

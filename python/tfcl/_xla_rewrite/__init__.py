@@ -12,8 +12,8 @@ import tensorflow as tf
 from tensorflow.core.framework import function_pb2
 from tensorflow.python.framework import kernels, op_def_registry
 
-from tfcl import _xla_random
-from tfcl._node import CARRIER
+from tfcl._plugin.custom_node import CARRIER
+from tfcl._xla_rewrite import xla_random
 
 CLUSTER = "_xla_compile_id"
 """The attribute of the nodes that tf.xla.experimental.compile has made."""
@@ -105,8 +105,8 @@ def _is_folded(node: Any, nodes: dict[str, Any]) -> bool:
 def _draws_floats(node: Any, nodes: dict[str, Any]) -> bool:
     """Whether XLA would make floats of Philox's bits here."""
     return (
-        node.op in _xla_random.OPS
-        and _attr(node, "dtype").type in _xla_random.TYPES
+        node.op in xla_random.OPS
+        and _attr(node, "dtype").type in xla_random.TYPES
         and _algorithm(node, nodes) in (_PHILOX, _AUTO_SELECT)
         and not _is_folded(node, nodes)
     )
@@ -232,7 +232,7 @@ class _Rewriter:
             _become_identity(node, renamed)
         elif _draws_floats(node, nodes):
             types = (tf.as_dtype(_attr(node, key).type) for key in ("dtype", "Tshape"))
-            draw = _xla_random.function_for(node.op, *types)
+            draw = xla_random.function_for(node.op, *types)
             _become_call(node, draw.function_def.signature, renamed)
         elif _needs_xla(node, nodes):
             self.made.append(_outline(node, self.new_name(node.op), renamed))

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-import tfcl
-from tfcl import _patches
+from tfcl import _patches, _plugin
 
 _TOLERANCE = 1e-4
 
@@ -39,10 +38,10 @@ def _trained_weights(device: str) -> Any:
 def main() -> int:
     expected = _trained_weights("CPU")
     passed = []
-    for index, name in enumerate(tfcl.devices()):
-        launches = tfcl.stats()["launches"]
+    for index, name in enumerate(_plugin.devices()):
+        launches = _plugin.stats()["launches"]
         error = np.abs(_trained_weights(f"OCL:{index}") - expected).max()
-        passed.append(error < _TOLERANCE and tfcl.stats()["launches"] > launches)
+        passed.append(error < _TOLERANCE and _plugin.stats()["launches"] > launches)
         print(f"OCL:{index}, {name}: a training step differs from the CPU's by {error:.1e}")
     for group, state in _patches.states().items():
         print(f"patch group {group}: {state}")

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfcl._calls import DTYPES
+from tfcl._plugin.calls import DTYPES
 
 _IN_OPENCL = "bool char short int long uchar ushort uint ulong half bfloat16 float double"
 _TYPES = dict(zip(_IN_OPENCL.split(), DTYPES, strict=True)) | {t.name: t for t in DTYPES}

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 
-from tfcl import _full_report, _plugin
+from tfcl import _plugin
+from tfcl._doctor import full_report
 
 _SURVEY = "import json, tfcl._plugin as p; print(json.dumps(p.survey()))"
 _SETTINGS = "TFCL_", "OCL_ICD_", "OPENCL_", "POCL_", "RUSTICL_"
@@ -145,7 +146,7 @@ def _cache() -> Findings:
 
 
 def _self_test() -> tuple[bool, list[str | Problem]]:
-    child, crash = _run("-m", "tfcl._self_test")
+    child, crash = _run("-m", "tfcl._doctor.self_test")
     said = [line[6:] for line in child.stderr.splitlines() if line.startswith("tfcl: ")]
     findings: list[str | Problem] = [*child.stdout.splitlines(), *said]
     if not child.returncode:
@@ -183,7 +184,7 @@ def _section(title: str, findings: Iterable[str | Problem]) -> str:
     return "\n  ".join([title, *lines])
 
 
-def _examine(full: bool, progress: _full_report.Progress, show: Callable[[str], None]) -> bool:
+def _examine(full: bool, progress: full_report.Progress, show: Callable[[str], None]) -> bool:
     whole = _survey()
     show(_section("Versions and settings", _versions()))
     show(_section("Drivers", _drivers(whole)))
@@ -193,9 +194,9 @@ def _examine(full: bool, progress: _full_report.Progress, show: Callable[[str], 
     show(_section("Self-test", findings))
     # That another device serves in its place does not make up for one that is wrong.
     works = starts and not any("computes wrongly" in device.state for device in whole.devices)
-    parts: dict[str, Callable[[int, _full_report.Progress], tuple[bool, list[str]]]] = {
-        "Op sweep": _full_report.sweep,
-        "Kernel benchmark": _full_report.benchmark,
+    parts: dict[str, Callable[[int, full_report.Progress], tuple[bool, list[str]]]] = {
+        "Op sweep": full_report.sweep,
+        "Kernel benchmark": full_report.benchmark,
     }
     for index, device in enumerate(whole.devices):
         for title, part in parts.items() if full and starts and device.state == "chosen" else ():
@@ -206,7 +207,7 @@ def _examine(full: bool, progress: _full_report.Progress, show: Callable[[str], 
     return works
 
 
-def examine(full: bool, progress: _full_report.Progress) -> bool:
+def examine(full: bool, progress: full_report.Progress) -> bool:
     """Prints its findings. Returns whether tfcl works, on whatever device."""
     if not full:
         return _examine(full, progress, lambda text: print(text, flush=True))

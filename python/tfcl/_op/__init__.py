@@ -10,9 +10,11 @@ from typing import Any, Protocol, TypeVar, cast
 
 import tensorflow as tf
 
-from tfcl import _gradients, _node, _plugin
-from tfcl._gradients import Tensors
-from tfcl._signature import Attributes, Signature, as_text, taking_attributes
+from tfcl import _plugin
+from tfcl._op import gradients
+from tfcl._op.gradients import Tensors
+from tfcl._op.signature import Attributes, Signature, as_text, taking_attributes
+from tfcl._plugin import custom_node
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -21,7 +23,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 class Plan:
     """One call."""
 
-    node: _node.Node
+    node: custom_node.Node
     sizes: Sequence[Sequence[Any]] = ()
     """Per configuration of a kernel: the node's sizes, as numbers or scalar tensors."""
     shapes: Sequence[Any] = ()
@@ -39,7 +41,7 @@ class Planner(Protocol):
 
 
 def apply(plan: Plan, inputs: Tensors) -> Tensors:
-    return _node.apply(plan.node, inputs, plan.size_tensor())
+    return custom_node.apply(plan.node, inputs, plan.size_tensor())
 
 
 # What runs an eager op on the device. tfcl.testing has another way.
@@ -130,16 +132,16 @@ class Op:
     @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         inputs, attributes = self._signature.bind(args, kwargs)
-        outputs = _gradients.attach(
+        outputs = gradients.attach(
             self.name, lambda xs: self._run(xs, attributes), inputs, self._backward(attributes)
         )
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
-    def _backward(self, attributes: Attributes) -> _gradients.Gradient | None:
+    def _backward(self, attributes: Attributes) -> gradients.Gradient | None:
         if gradient := self._gradient:
             return lambda *tuples: gradient(tuples, attributes)
         if self._fallback:
-            return _gradients.through(functools.partial(self._fall_back, attributes=attributes))
+            return gradients.through(functools.partial(self._fall_back, attributes=attributes))
         return None
 
     def _as_outputs(self, results: Any, inputs: Tensors) -> Tensors:
@@ -170,7 +172,7 @@ class Op:
         if self._fallback:
             _warn_if_withdrawn()
         if tf.executing_eagerly():
-            if _node.runs_on_device(plan.node):
+            if custom_node.runs_on_device(plan.node):
                 return runner.get()(plan, inputs)
             return self._fall_back(inputs, attributes) if self._fallback else apply(plan, inputs)
         if not self._fallback:
@@ -178,7 +180,7 @@ class Op:
         else:
             sizes = tf.TensorSpec([None], tf.int32)
             traced = self._branch.get_concrete_function(_specs(inputs), sizes, attributes)
-            outputs = _node.apply_or_call(plan.node, inputs, plan.size_tensor(), traced)
+            outputs = custom_node.apply_or_call(plan.node, inputs, plan.size_tensor(), traced)
         for d, y, shape in zip(self._signature.outputs, outputs, plan.shapes, strict=False):
             if not y.shape.is_compatible_with(shape):
                 raise ValueError(

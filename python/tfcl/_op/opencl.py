@@ -9,10 +9,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfcl import _node
-from tfcl._gradients import Tensors
 from tfcl._op import Op, Plan
-from tfcl._signature import (
+from tfcl._op.gradients import Tensors
+from tfcl._op.signature import (
     Attributes,
     Declaration,
     Signature,
@@ -22,6 +21,7 @@ from tfcl._signature import (
     parse_types,
     taking_attributes,
 )
+from tfcl._plugin import custom_node
 
 Function = Callable[..., Any]
 
@@ -39,9 +39,13 @@ def _checked_source(body: str, header: str) -> tuple[str, str]:
     return body.removeprefix("\ufeff"), header.removeprefix("\ufeff")  # A file's byte-order mark.
 
 
-def _node_for(signature: Signature, inputs: Tensors, attributes: str, **source: Any) -> _node.Node:
+def _node_for(
+    signature: Signature, inputs: Tensors, attributes: str, **source: Any
+) -> custom_node.Node:
     declared = as_text(signature.inputs), as_text(signature.outputs)
-    return _node.Node(signature.name, *signature.types_for(inputs), attributes, *declared, **source)
+    return custom_node.Node(
+        signature.name, *signature.types_for(inputs), attributes, *declared, **source
+    )
 
 
 def elementwise(

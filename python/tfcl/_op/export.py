@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tensorflow.core.protobuf import saved_model_pb2
 
-from tfcl import _graph, _node
+from tfcl._plugin import custom_node, graph_pass
 
 
 def export_fallbacks(source: str | os.PathLike[str], destination: str | os.PathLike[str]) -> None:
@@ -17,9 +17,9 @@ def export_fallbacks(source: str | os.PathLike[str], destination: str | os.PathL
     model = saved_model_pb2.SavedModel.FromString(Path(source, "saved_model.pb").read_bytes())
     lacking = set()
     for meta_graph in model.meta_graphs:
-        for node in _graph.all_nodes(meta_graph.graph_def):
-            node.attr.pop(_node.CARRIER, None)
-            if node.op == _node.OP:
+        for node in graph_pass.all_nodes(meta_graph.graph_def):
+            node.attr.pop(custom_node.CARRIER, None)
+            if node.op == custom_node.OP:
                 lacking.add(node.attr["op"].s.decode(errors="replace"))
     if lacking:
         raise ValueError(f"these ops were saved with no fallback: {', '.join(sorted(lacking))}")

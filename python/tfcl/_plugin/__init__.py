@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 SMALL = 64  # TFCL_SMALL: math on this many elements or fewer is worth doing on the host.
-_PATH = str(Path(__file__).parent.parent / "tensorflow-plugins" / "libtfcl.so")
+_PATH = str(Path(__file__).parents[2] / "tensorflow-plugins" / "libtfcl.so")
 
 
 @functools.cache

@@ -12,15 +12,16 @@ import tensorflow as tf
 from tensorflow.python.eager import context
 from tensorflow.python.framework import op_def_registry
 
-from tfcl import _calls, _graph, _node, _plugin
-from tfcl._signature import parse_types, taking_attributes
+from tfcl import _plugin
+from tfcl._op.signature import parse_types, taking_attributes
+from tfcl._plugin import calls, custom_node, graph_pass
 
 _Tracer = ctypes.CFUNCTYPE(
     None,
     ctypes.c_void_p,
     ctypes.c_void_p,
     ctypes.c_size_t,
-    ctypes.POINTER(_calls.Described),
+    ctypes.POINTER(calls.Described),
     ctypes.c_int,
 )
 _tracers: list[Any] = []  # The plugin keeps them for good.
@@ -73,15 +74,17 @@ def _as_cluster(traced: Any) -> Any:
         raise ValueError("it uses a variable")
     graph = traced.graph.as_graph_def()
     if graph.library.function:
-        graph = _graph.inline_calls(graph, [x.op.name for x in (*traced.inputs, *traced.outputs)])
-    nodes = {node.name: _node.carried_by(node) for node in graph.node}
+        graph = graph_pass.inline_calls(
+            graph, [x.op.name for x in (*traced.inputs, *traced.outputs)]
+        )
+    nodes = {node.name: custom_node.carried_by(node) for node in graph.node}
     arguments = traced.inputs[: len(traced.inputs) - len(traced.captured_inputs)]
     for x, value in zip(traced.inputs[len(arguments) :], traced.captured_inputs, strict=True):
         nodes[x.op.name].op = "Const"
         nodes[x.op.name].attr["value"].tensor.CopyFrom(tf.make_tensor_proto(value.numpy()))
 
     def operands(name: str) -> list[tuple[str, int]]:
-        return [_graph.source_of(x) for x in nodes[name].input if not x.startswith("^")]
+        return [graph_pass.source_of(x) for x in nodes[name].input if not x.startswith("^")]
 
     edges: dict[str, list[str]] = {}
     pending = [y.op.name for y in traced.outputs]
@@ -101,7 +104,7 @@ def _as_cluster(traced: Any) -> Any:
             starts[name] = len(body.node), 0
             wires = ["{}:{}".format(*wire(*operand)) for operand in operands(name)]
             body.node.add(name=name, op=nodes[name].op, input=wires, attr=nodes[name].attr)
-    cluster = tf.compat.v1.NodeDef(op=_graph.CLUSTER_OP)
+    cluster = tf.compat.v1.NodeDef(op=graph_pass.CLUSTER_OP)
     cluster.attr["N"].i = 0
     cluster.attr["computation"].s = body.SerializeToString()
     cluster.attr["Tdevice"].list.type.extend(x.dtype.as_datatype_enum for x in arguments)
@@ -121,9 +124,7 @@ def _tracer(schema: Any, fn: Callable[..., Any]) -> Any:
             return _thread.interrupt_main()
         except Exception as error:
             failed, reply = True, f"{type(error).__name__}: {error}".encode(errors="replace")
-        _plugin.loaded().tfcl_python_answer(
-            ctypes.c_void_p(answer), failed, *_calls.measured(reply)
-        )
+        _plugin.loaded().tfcl_python_answer(ctypes.c_void_p(answer), failed, *calls.measured(reply))
 
     _tracers.append(_Tracer(trace))
     return _tracers[-1]
@@ -136,7 +137,7 @@ def _schema_of(op_name: str) -> Any:
     if op_name in _plugin.ops() or op_name.startswith("Tfcl"):
         raise ValueError(f"tfcl has {op_name}; a library on TFCL_KERNEL_PATH may replace it")
     for arg in (*schema.input_arg, *schema.output_arg):
-        if arg.is_ref or (arg.type and tf.as_dtype(arg.type) not in _calls.DTYPES):
+        if arg.is_ref or (arg.type and tf.as_dtype(arg.type) not in calls.DTYPES):
             raise TypeError(f"{op_name} cannot run on the device: its {arg.name} is no real tensor")
     if not schema.output_arg or not _plugin.is_math(op_name):
         raise ValueError(f"{op_name} computes no tensor")
@@ -160,11 +161,11 @@ def implement(
     if not _plugin.devices():
         return
     given = _Implementing(
-        *_calls.measured(schema.SerializeToString()),
-        sum(1 << bit for bit, dtype in enumerate(_calls.DTYPES) if dtype in allowed),
+        *calls.measured(schema.SerializeToString()),
+        sum(1 << bit for bit, dtype in enumerate(calls.DTYPES) if dtype in allowed),
         sum(1 << names.index(name) for name in fixed),
         uuid.uuid4().hex.encode(),
         _tracer(schema, wrapped),
     )
-    _calls.ask("implement", ctypes.byref(given)).checked()
+    calls.ask("implement", ctypes.byref(given)).checked()
     context.context().clear_kernel_cache()  # It remembers where the op has run.

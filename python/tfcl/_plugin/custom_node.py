@@ -10,7 +10,7 @@ import tensorflow as tf
 from tensorflow.python.eager import context, execute
 from tensorflow.python.framework import op_def_library
 
-from tfcl import _calls
+from tfcl._plugin import calls
 
 OP = "TfclCustom"
 CARRIER = "_tfcl"
@@ -61,7 +61,7 @@ def serialized(node: Node) -> bytes:
 @functools.lru_cache(1024)
 def places(node: Node) -> frozenset[str]:
     """Has "device" and "cpu" for where the node can run, and "known" if TensorFlow has its op."""
-    return frozenset(_calls.ask("admit", *_calls.measured(serialized(node))).checked().texts)
+    return frozenset(calls.ask("admit", *calls.measured(serialized(node))).checked().texts)
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""A thread that python/_tfcl_hook.py starts, to look after long builds."""
+"""A thread that looks after long builds."""
 
 import ctypes
 import signal

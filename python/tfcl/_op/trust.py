@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.saved_model import loader_impl
 
-from tfcl import _calls, _graph, _node
+from tfcl._plugin import calls, custom_node, graph_pass
 
 
 def trust(model: str | os.PathLike[str] | Any) -> None:
@@ -22,6 +22,6 @@ def trust(model: str | os.PathLike[str] | Any) -> None:
     else:
         graphs = [m.graph_def for m in loader_impl.parse_saved_model(os.fspath(model)).meta_graphs]
     for graph in graphs:
-        for node in map(_node.carried_by, _graph.all_nodes(graph)):
-            if node.op == _node.OP:
-                _calls.ask("admit", *_calls.measured(node.SerializeToString())).checked()
+        for node in map(custom_node.carried_by, graph_pass.all_nodes(graph)):
+            if node.op == custom_node.OP:
+                calls.ask("admit", *calls.measured(node.SerializeToString())).checked()

@@ -1,15 +1,11 @@
-"""tfcl.compile(), and the programs that it gives."""
+"""The programs that tfcl.compile() gives."""
 
-import hashlib
-import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from tfcl import _plugin
-
 if TYPE_CHECKING:
-    from tfcl._ahead import Compiled
+    from tfcl._program.aot import Compiled
 
 # Tried in turn for the sizes that are None. A prime is least likely to be a special case; the
 # others are for functions that divide the size.
@@ -27,34 +23,7 @@ class Listing:
     """The OpenCL C of the kernels."""
 
 
-def digest(*parts: object) -> str:
-    each = (hashlib.blake2b(p if isinstance(p, bytes) else repr(p).encode()) for p in parts)
-    return hashlib.blake2b(b"".join(h.digest() for h in each), digest_size=16).hexdigest()
-
-
-def _spec_of(x: Any) -> Any:
-    import tensorflow as tf
-
-    spec = x if isinstance(x, tf.TensorSpec) else tf.convert_to_tensor(x)
-    if spec.shape.rank is None:
-        raise ValueError(f"tfcl.compile needs the number of axes, and {spec} has none")
-    return tf.TensorSpec(spec.shape, spec.dtype)
-
-
-def _position_of(key: int | str, fn: object, count: int) -> int:
-    names = (
-        list(inspect.signature(fn).parameters)[:count]
-        if isinstance(key, str) and callable(fn)
-        else []
-    )
-    if key in names:
-        return names.index(str(key))
-    if isinstance(key, int) and -count <= key < count:
-        return key % count
-    raise ValueError(f"constants= names {key!r}, which is none of the {count} arguments in specs")
-
-
-def _converted(spec: Any, argument: Any, position: int) -> Any:
+def converted(spec: Any, argument: Any, position: int) -> Any:
     import tensorflow as tf
 
     def convert(leaf: Any, x: Any) -> Any:
@@ -85,12 +54,13 @@ class Program:
     ) -> None:
         import tensorflow as tf
 
-        from tfcl import _ahead, _graph
+        from tfcl._plugin import graph_pass
+        from tfcl._program import aot
 
         def marked(*args: Any) -> Any:
             return fn(
                 *(
-                    tf.nest.map_structure(_graph.guarantee, arg) if i in constants else arg
+                    tf.nest.map_structure(graph_pass.guarantee, arg) if i in constants else arg
                     for i, arg in enumerate(args)
                 )
             )
@@ -100,8 +70,8 @@ class Program:
         self._traced = tf.function(marked).get_concrete_function(*specs)
         shapes = [spec.shape for spec in tf.nest.flatten(specs)]
         dynamic = not all(shape.is_fully_defined() for shape in shapes)
-        self._graph = _graph.ClusteredGraph(self._traced, dynamic)
-        self._compiler = _ahead.Compiler(self._graph)
+        self._graph = graph_pass.ClusteredGraph(self._traced, dynamic)
+        self._compiler = aot.Compiler(self._graph)
         self._failure: Exception | None = None
         self._compiled = self._compile(dynamic)
         self.output_specs = self._infer_outputs(dynamic)
@@ -110,7 +80,7 @@ class Program:
         """Gives None if only real arguments will do: the first call then compiles."""
         import tensorflow as tf
 
-        from tfcl._ahead import NeedsValuesError, Value
+        from tfcl._program.aot import NeedsValuesError, Value
 
         for size in _STAND_INS if dynamic else _STAND_INS[:1]:
             arguments: list[Value] = []
@@ -148,6 +118,8 @@ class Program:
     @property
     def per_device(self) -> dict[str, Listing]:
         """The program of each device that the function is placed on, such as `"OCL:0"`."""
+        from tfcl._program.aot import digest
+
         if self._compiled is None:
             raise ValueError(
                 "this program is compiled only when it is called: give the sizes in specs, and the "
@@ -166,6 +138,8 @@ class Program:
     @property
     def fingerprint(self) -> str:
         """Equal for programs that compute the same, in any process."""
+        from tfcl._program.aot import digest
+
         listings = [listing.fingerprint for listing in self.per_device.values()]
         assert self._compiled
         return digest(listings, [value.origin for value in self._compiled.outputs])
@@ -187,7 +161,7 @@ class Program:
             args = tuple(self._values[i] if i in self._values else next(rest) for i in range(count))
         if len(args) != count:
             raise TypeError(f"the program takes {count} arguments, and was given {len(args)}")
-        return self._run(tuple(map(_converted, self.input_specs, args, range(count))))
+        return self._run(tuple(map(converted, self.input_specs, args, range(count))))
 
     def _run(self, args: Sequence[Any]) -> Any:
         import tensorflow as tf
@@ -197,59 +171,3 @@ class Program:
         if not tf.executing_eagerly() or record.could_possibly_record():
             return self._traced(*args)
         return self._nested(self._graph.run(*tf.nest.flatten(args)))
-
-
-def _read_constants(
-    constants: Iterable[int | str], fn: object, specs: Sequence[Any]
-) -> tuple[set[int], dict[int, Any]]:
-    """Their positions, and the values that are given."""
-    import tensorflow as tf
-
-    keys = [constants] if isinstance(constants, int | str) else constants
-    positions = {key: _position_of(key, fn, len(specs)) for key in keys}
-    values = {}
-    if isinstance(constants, Mapping):
-        with tf.init_scope():
-            values = {i: _converted(specs[i], constants[key], i) for key, i in positions.items()}
-    return set(positions.values()), values
-
-
-def compile(
-    fn: Callable[..., Any] | str | bytes,
-    specs: Any = (),
-    constants: Iterable[int | str] | Mapping[int | str, Any] = (),
-    *,
-    gradient: Callable[..., Any] | None = None,
-    fallback: Callable[..., Any] | None = None,
-) -> Program:
-    """Compiles `fn` for the device now, without running it.
-
-    `specs` has a `tf.TensorSpec`, an example tensor, or a nest of those for each argument. A size
-    of `None` may differ from call to call.
-
-    `constants` lists arguments, by position or name, that are compiled in. As a dict it also gives
-    their values, and calls may then leave them out.
-
-    `fn` may also be the text of a StableHLO module. That needs no specs, and like a custom op it
-    takes a `gradient` and a `fallback`, here or through `set_gradient` and `set_fallback`.
-
-    Raises `tf.errors.UnimplementedError` if an op cannot be compiled.
-    """
-    import tensorflow as tf
-
-    given = list(specs) if isinstance(specs, list | tuple) else [specs]
-    if isinstance(fn, str | bytes):
-        from tfcl import _stablehlo
-
-        if given:
-            raise TypeError("a StableHLO module states its own types, and takes no specs")
-        module = _stablehlo.read(fn)
-        chosen = _read_constants(constants, fn, module.inputs)
-        return _stablehlo.ModuleProgram(module, *chosen, gradient, fallback)
-    if gradient or fallback:
-        raise TypeError("gradient= and fallback= are for StableHLO text; a function has its own")
-    if not _plugin.devices():
-        raise RuntimeError("tfcl.compile needs an OpenCL device, and TensorFlow has none")
-    with tf.init_scope():
-        specs = [tf.nest.map_structure(_spec_of, spec) for spec in given]
-    return Program(fn, specs, *_read_constants(constants, fn, specs))

@@ -8,26 +8,26 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfcl import _calls, _node
-from tfcl._gradients import Tensors
 from tfcl._op import Op, Plan
-from tfcl._signature import Attributes, Signature, parse_attributes, parse_tensors
+from tfcl._op.gradients import Tensors
+from tfcl._op.signature import Attributes, Signature, parse_attributes, parse_tensors
+from tfcl._plugin import calls, custom_node
 
 # Tried for the sizes that are not known. A result's size is known if all that work agree on it.
 _STAND_INS = (1, 2, 96, 1021)
 _FIELDS = ("name", "inputs", "outputs", "attributes", "gradient", "types")
 
 
-def _infer(node: _node.Node, inputs: Tensors) -> Sequence[Any]:
+def _infer(node: custom_node.Node, inputs: Tensors) -> Sequence[Any]:
     if any(x.shape.rank is None for x in inputs):
         return ()
     static = all(x.shape.is_fully_defined() for x in inputs)
     found = []
     for stand_in in _STAND_INS[: 1 if static else None]:
         shapes = ([stand_in if size is None else size for size in x.shape] for x in inputs)
-        described = list(map(_calls.describe, node.Tin, shapes))
-        answer = _calls.ask(
-            "infer", *_calls.measured(_node.serialized(node)), *_calls.counted(described)
+        described = list(map(calls.describe, node.Tin, shapes))
+        answer = calls.ask(
+            "infer", *calls.measured(custom_node.serialized(node)), *calls.counted(described)
         )
         if not answer.code:
             found.append([spec.shape for spec, _ in answer.tensors])
@@ -41,7 +41,7 @@ def _infer(node: _node.Node, inputs: Tensors) -> Sequence[Any]:
 
 def _plan(signature: Signature, inputs: Tensors, attributes: Attributes) -> Plan:
     text = signature.attribute_text(attributes)
-    node = _node.Node(signature.name, *signature.types_for(inputs), text)
+    node = custom_node.Node(signature.name, *signature.types_for(inputs), text)
     return Plan(node, shapes=() if tf.executing_eagerly() else _infer(node, inputs))
 
 
@@ -53,7 +53,7 @@ def _op_of(entries: Sequence[Mapping[str, str]]) -> Op:
         parse_tensors(first["inputs"]),
         parse_tensors(first["outputs"]),
         parse_attributes(first["attributes"]),
-        [dtype for bit, dtype in enumerate(_calls.DTYPES) if any(m >> bit & 1 for m in masks)],
+        [dtype for bit, dtype in enumerate(calls.DTYPES) if any(m >> bit & 1 for m in masks)],
     )
     signature.check()
     return Op(signature, functools.partial(_plan, signature))
@@ -98,9 +98,9 @@ _loaded: dict[str, Library] = {}
 def load_library(path: str | os.PathLike[str]) -> Library:
     """Loads a kernel library, which is native code. Loading one again gives the same ops."""
     resolved = os.path.realpath(path)
-    texts = _calls.ask("load", os.fsencode(resolved)).checked().texts
+    texts = calls.ask("load", os.fsencode(resolved)).checked().texts
     if resolved not in _loaded:
-        _node.places.cache_clear()
+        custom_node.places.cache_clear()
         rows = zip(*(texts[field] for field in _FIELDS), strict=True)
         _loaded[resolved] = Library(resolved, [dict(zip(_FIELDS, r, strict=True)) for r in rows])
     return _loaded[resolved]

@@ -64,7 +64,7 @@ def benchmark(device: int, progress: Progress, *arguments: str) -> tuple[bool, l
     """Runs tfcl-bench. Returns whether its kernels were right, and its lines."""
     lines = []
     progress("measuring the device's ceilings")
-    command = [str(Path(__file__).with_name("tfcl-bench")), *arguments]
+    command = [str(Path(__file__).parents[1] / "tfcl-bench"), *arguments]
     with _start(command, device, subprocess.STDOUT) as child:
         for line in child.stdout or ():
             lines.append(line.rstrip())
