@@ -35,10 +35,10 @@ find_path(XXHASH_HEADERS xxhash.h REQUIRED)
 find_library(SQLITE libsqlite3.a REQUIRED)
 
 # Everything below TensorFlow.
-file(GLOB core_sources CONFIGURE_DEPENDS
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
   src/base/*.c src/ir/*.c src/ops/*.c src/stablehlo/*.c src/compiler/*.c src/device/*.c
   src/runtime/*.c)
-file(GLOB templates CONFIGURE_DEPENDS src/compiler/templates/*.cl)
+file(GLOB_RECURSE templates CONFIGURE_DEPENDS src/compiler/*.cl)
 foreach(template IN LISTS templates)
   get_filename_component(name "${template}" NAME)
   set(embedded "${CMAKE_BINARY_DIR}/generated/${name}.c")
@@ -54,7 +54,7 @@ target_link_libraries(tfcl_core PUBLIC "${SQLITE}" Threads::Threads ${CMAKE_DL_L
 
 # The build tree has the layout of an installation, in which src/base/system.c looks for files.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/tfcl")
-add_executable(tfcl-build src/builder/main.c)
+add_executable(tfcl-build src/worker/main.c)
 target_link_libraries(tfcl-build PRIVATE tfcl_core)
 install(TARGETS tfcl-build RUNTIME DESTINATION tfcl)
 

@@ -179,7 +179,7 @@ lint: setup build/tests/build.ninja
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy python tools examples/*.py $(filter-out %/workloads.py,$(wildcard bench/*.py))
-	$(BIN)/python tools/check_includes.py
+	$(BIN)/python tools/check_layers.py $(BUILD)
 	find src -name '*.c' -o -name '*.cc' | sort | xargs -P $(JOBS) -n 1 clang-tidy --quiet $(TIDY) -p $(BUILD)
 	find tests/c bench tools -name '*.c' | xargs -P $(JOBS) -n 1 clang-tidy --quiet $(TIDY) -p build/tests
 

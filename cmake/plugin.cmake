@@ -14,11 +14,11 @@ find_program(PROTOC_C protoc-c REQUIRED)
 find_library(PROTOBUF_C libprotobuf-c.a REQUIRED)
 set(messages "${CMAKE_BINARY_DIR}/generated/messages.pb-c")
 file(MAKE_DIRECTORY "${CMAKE_BINARY_DIR}/generated")
-add_custom_command(OUTPUT "${messages}.c" "${messages}.h" DEPENDS src/plugin/messages.proto VERBATIM
-  COMMAND "${PROTOC_C}" "--c_out=${CMAKE_BINARY_DIR}/generated" "-I${CMAKE_SOURCE_DIR}/src/plugin"
+add_custom_command(OUTPUT "${messages}.c" "${messages}.h" DEPENDS src/plugin/api/messages.proto VERBATIM
+  COMMAND "${PROTOC_C}" "--c_out=${CMAKE_BINARY_DIR}/generated" "-I${CMAKE_SOURCE_DIR}/src/plugin/api"
           messages.proto)
 
-file(GLOB plugin_sources CONFIGURE_DEPENDS src/plugin/*.c)
+file(GLOB_RECURSE plugin_sources CONFIGURE_DEPENDS src/plugin/*.c)
 add_library(tfcl MODULE ${plugin_sources} "${messages}.c")
 target_include_directories(tfcl SYSTEM PRIVATE "${first_tensorflow}/include" "${CMAKE_BINARY_DIR}/generated")
 target_link_libraries(tfcl PRIVATE tfcl_core "${PROTOBUF_C}")

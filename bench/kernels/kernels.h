@@ -1,8 +1,8 @@
 // kernels.h: what tfcl's kernels are measured against.
 #pragma once
 
-#include "runtime/problems.h"
-#include "runtime/trial.h"
+#include "runtime/bench/benchmark.h"
+#include "runtime/bench/problems.h"
 
 // ceilings.c: the most that plain kernels get out of the device, per second.
 typedef struct {

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "kernels.h"
-#include "runtime/tilings.h"
+#include "runtime/autotune/autotune.h"
 
 static const char usage[] =
     "usage: tfcl-bench [--seconds S] [--alone] [--ceilings] [PROBLEM ...]\n"

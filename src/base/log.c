@@ -1,62 +1,16 @@
-// log.c: what tfcl prints and counts.
+// log.c: writes lines to standard error.
 #include "base/log.h"
 
 #include <stdarg.h>
-#include <stdatomic.h>
 #include <stdio.h>
 
-#include "base/settings.h"
-
-static void write_line(const char *format, va_list args) {
+void tfcl_warn(const char *format, ...) {
+  va_list args;
+  va_start(args, format);
   flockfile(stderr);
   (void)fputs("tfcl: ", stderr);
   (void)vfprintf(stderr, format, args);
   (void)fputc('\n', stderr);
   funlockfile(stderr);
-}
-
-void tfcl_warn(const char *format, ...) {
-  va_list args;
-  va_start(args, format);
-  write_line(format, args);
   va_end(args);
-}
-
-bool tfcl_logging(tfcl_log_level level) { return tfcl_get_settings()->debug >= (int)level; }
-
-void tfcl_log(tfcl_log_level level, const char *format, ...) {
-  if (!tfcl_logging(level)) return;
-  va_list args;
-  va_start(args, format);
-  write_line(format, args);
-  va_end(args);
-}
-
-static _Atomic int64_t counters[TFCL_COUNTER_COUNT];
-
-void tfcl_count(tfcl_counter counter, int64_t amount) {
-  atomic_fetch_add_explicit(&counters[counter], amount, memory_order_relaxed);
-}
-
-int64_t tfcl_counter_value(tfcl_counter counter) { return atomic_load(&counters[counter]); }
-
-const char *tfcl_counter_name(tfcl_counter counter) {
-  static const char *const names[TFCL_COUNTER_COUNT] = {
-      [TFCL_COMPILES] = "compiles",
-      [TFCL_KERNELS_BUILT] = "kernels_built",
-      [TFCL_KERNELS_LOADED] = "kernels_loaded",
-      [TFCL_EXECUTABLES] = "executables",
-      [TFCL_EXECUTABLES_RELEASED] = "executables_released",
-      [TFCL_CACHE_HITS] = "cache_hits",
-      [TFCL_PACKINGS] = "packings",
-      [TFCL_TUNINGS] = "tunings",
-      [TFCL_CLUSTER_CALLS] = "cluster_calls",
-      [TFCL_OP_CALLS] = "op_calls",
-      [TFCL_LAUNCHES] = "launches",
-      [TFCL_COPIES_TO_HOST] = "copies_to_host",
-      [TFCL_BYTES_TO_HOST] = "bytes_to_host",
-      [TFCL_COPIES_TO_DEVICE] = "copies_to_device",
-      [TFCL_BYTES_TO_DEVICE] = "bytes_to_device",
-  };
-  return names[counter];
 }

@@ -155,3 +155,5 @@ const tfcl_settings *tfcl_get_settings(void) {
   pthread_once(&once, read_settings);
   return &settings;
 }
+
+bool tfcl_logging(tfcl_log_level level) { return tfcl_get_settings()->debug >= (int)level; }

@@ -1,7 +1,9 @@
 // compile.c: runs the passes, and decides which results the host computes.
 #include "compiler/compile.h"
 
-#include "compiler/draft.h"
+#include "compiler/fusion/fusion.h"
+#include "compiler/rewrite/rewrite.h"
+#include "compiler/schedule.h"
 #include "ir/interpret.h"
 
 // A second node with the value of `x`, which the builder would not make.

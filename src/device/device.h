@@ -3,7 +3,8 @@
 #pragma once
 
 #include "base/map.h"
-#include "compiler/compile.h"
+#include "plan/plan.h"
+#include "plan/target.h"
 
 // All that decides the binary for a source. Devices with equal compilers can share binaries.
 typedef struct {

@@ -43,6 +43,9 @@ struct tfcl_driver {
 // Lets the commands behind the gate start. The caller holds `queue_lock`.
 cl_int tfcl_open_gate(struct tfcl_driver *driver);
 
+// tfcl_alloc() without the first use. `pages` is the host memory behind the buffer, or null.
+tfcl_status tfcl_create_region(tfcl_device *device, int64_t bytes, void **address, char **pages);
+
 // Where an address points.
 typedef struct {
   tfcl_device *device;

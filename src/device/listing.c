@@ -6,7 +6,7 @@
 
 #include "base/system.h"
 #include "device/opencl.h"
-#include "device/wire.h"
+#include "device/protocol.h"
 
 enum { PATIENCE_SECONDS = 20 };  // A driver that has to wake several cards takes a few.
 

@@ -77,26 +77,7 @@ static tfcl_status create_buffer(region *r) {
   return tfcl_cl_status(code, "allocating memory");
 }
 
-// A driver may keep a copy of the pages that it is given. It does not if it sees what the host
-// writes there, and the host sees what it writes.
-static tfcl_status try_pages(region r) {
-  TFCL_PASS(tfcl_fill(r.start, "", 1, 2));
-  TFCL_PASS(tfcl_finish(r.device));
-  r.pages[0] = 1, r.pages[1] = 0;
-  TFCL_PASS(tfcl_copy(r.start + 1, r.start, 1));
-  TFCL_PASS(tfcl_finish(r.device));
-  r.device->driver->uses_pages = r.pages[1];
-  return TFCL_OK;
-}
-
-static tfcl_status use_first(region r) {
-  // Some drivers find out only at a buffer's first use that they have no room for it.
-  if (!r.device->driver->is_processor) return tfcl_fill(r.start, "", 1, 1);
-  bool tries = r.pages && !atomic_exchange(&r.device->driver->has_tried_pages, true);
-  return tries ? try_pages(r) : TFCL_OK;
-}
-
-tfcl_status tfcl_alloc(tfcl_device *device, int64_t bytes, void **address) {
+tfcl_status tfcl_create_region(tfcl_device *device, int64_t bytes, void **address, char **pages) {
   *address = NULL;
   TFCL_PASS(tfcl_open_device(device));
   region r = {NULL, tfcl_most(bytes, 1), device, NULL};
@@ -110,12 +91,7 @@ tfcl_status tfcl_alloc(tfcl_device *device, int64_t bytes, void **address) {
   TFCL_TRY(create_buffer(&r));
   r.start = tfcl_reserve_addresses(r.bytes + GAP);
   if (!r.start || !remember(r)) TFCL_TRY(tfcl_out_of_memory());
-  *address = r.start;
-  if ((status = use_first(r)) != TFCL_OK) {
-    tfcl_free(r.start);
-    *address = NULL;
-    return status;
-  }
+  *address = r.start, *pages = r.pages;
 done:
   if (status != TFCL_OK) release(r);
   return status;

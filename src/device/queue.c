@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/log.h"
+#include "base/counters.h"
 #include "device/driver.h"
 
 enum {

@@ -1,8 +1,7 @@
-// timeline.c: keeps each command's event, and reads their times at the end.
+// timeline.c: starts and stops a recording, and reads its events' times.
 #include "device/timeline.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "device/driver.h"
 
@@ -29,25 +28,6 @@ tfcl_status tfcl_start_timeline(tfcl_device *device) {
   if (driver->other_queue) code = switch_queues(driver, true);
   pthread_mutex_unlock(&driver->queue_lock);
   return tfcl_cl_status(code, "starting to profile");
-}
-
-static bool make_room(tfcl_record *r) {
-  if (r->count < r->room) return true;
-  int room = r->room ? 2 * r->room : 1024;
-  if (room > TFCL_MAX_SPANS) return false;
-  tfcl_span *spans = realloc(r->spans, room * sizeof *spans);
-  if (spans) r->spans = spans;
-  cl_event *events = realloc(r->events, room * sizeof(cl_event));
-  if (events) r->events = events;
-  if (spans && events) r->room = room;
-  return spans && events;
-}
-
-void tfcl_record_command(tfcl_record *record, tfcl_span span, cl_event event) {
-  if (!make_room(record) || !(span.name = strdup(span.name))) return;
-  TFCL_CL(clRetainEvent, event);
-  record->events[record->count] = event;
-  record->spans[record->count++] = span;
 }
 
 static int64_t time_of(cl_event event, cl_profiling_info which) {

@@ -45,6 +45,13 @@ tfcl_value tfcl_fail(tfcl_builder *b, tfcl_code code, const char *format, ...) T
 // Records INVALID_ARGUMENT unless `condition` holds. Returns whether all is well so far.
 bool tfcl_require(tfcl_builder *b, bool condition, const char *format, ...) TFCL_PRINTF(3, 4);
 
+// Attributes are set by assignment, since naming one in an initializer may leave the rest of the
+// union unset.
+static inline tfcl_node tfcl_define(tfcl_opcode op, tfcl_dtype dtype, tfcl_shape shape,
+                                    tfcl_value first, tfcl_value second) {
+  return (tfcl_node){.op = op, .dtype = dtype, .shape = shape, .in = {first, second}};
+}
+
 // Verifies and adds a node; the functions below all end here.
 tfcl_value tfcl_add_node(tfcl_builder *b, tfcl_node node);
 

@@ -1,9 +1,5 @@
-// views.c: the builder's constructors for views. Most are one primitive, and
-// concatenation is a choice among padded operands.
+// views.c: the builder's constructors for views.
 #include "ir/builder.h"
-
-// Each element of a concatenation tests every part, so long ones are built as a tree.
-enum { CONCAT_FAN_IN = 8 };
 
 bool tfcl_broadcast_shape(const tfcl_shape *x, const tfcl_shape *y, tfcl_shape *out) {
   *out = (tfcl_shape){.rank = tfcl_most(x->rank, y->rank)};
@@ -115,35 +111,4 @@ tfcl_value tfcl_pad(tfcl_builder *b, tfcl_value x, tfcl_value fill, tfcl_shape s
   tfcl_node node = {.op = TFCL_PAD, .dtype = x->dtype, .shape = shape, .in = {x, fill}};
   node.pad = pad;
   return pad.axes ? tfcl_add_node(b, node) : x;
-}
-
-static tfcl_value concat_few(tfcl_builder *b, const tfcl_value *parts, int count, int64_t axis) {
-  tfcl_shape shape = parts[0]->shape;
-  for (int i = 1; i < count; i++) {
-    tfcl_shape expected = shape;
-    expected.dims[axis] = parts[i]->shape.dims[axis];
-    if (!tfcl_same_shape(&parts[i]->shape, &expected))
-      return tfcl_fail(b, TFCL_INVALID_ARGUMENT, "cannot join %s and %s along axis %d",
-                       tfcl_shape_text(b->arena, &parts[0]->shape),
-                       tfcl_shape_text(b->arena, &parts[i]->shape), (int)axis);
-    shape.dims[axis] += expected.dims[axis];
-  }
-  tfcl_value joined = NULL, position = tfcl_iota(b, TFCL_I32, shape, axis);
-  tfcl_pad_attrs pad = {0};
-  for (int i = 0; i < count; pad.low[axis] += parts[i++]->shape.dims[axis]) {
-    tfcl_value part = tfcl_pad(b, parts[i], tfcl_number(b, parts[i], 0), shape, pad);
-    tfcl_value start = tfcl_integer(b, TFCL_I32, pad.low[axis]);
-    joined = joined ? tfcl_select(b, tfcl_lt(b, position, start), joined, part) : part;
-  }
-  return joined;
-}
-
-tfcl_value tfcl_concat(tfcl_builder *b, const tfcl_value *parts, int count, int64_t axis) {
-  if (count <= CONCAT_FAN_IN) return concat_few(b, parts, count, axis);
-  int groups = (int)tfcl_ceil_div(count, CONCAT_FAN_IN);
-  tfcl_value *joined = TFCL_NEW(b->arena, tfcl_value, groups);
-  for (int first = 0; first < count; first += CONCAT_FAN_IN)
-    joined[first / CONCAT_FAN_IN] =
-        concat_few(b, parts + first, (int)tfcl_least(CONCAT_FAN_IN, count - first), axis);
-  return tfcl_concat(b, joined, groups, axis);
 }

@@ -1,5 +1,5 @@
 // activations.c: the elementwise activations and their gradients.
-#include "ops/formula.h"
+#include "ops/lib/formula.h"
 
 // Klambauer et al., "Self-normalizing neural networks": lambda, and lambda times alpha.
 static const double selu_scale = 1.0507009873554805, selu_depth = 1.7580993408473768;
@@ -8,10 +8,6 @@ enum { RELU, RELU6, LEAKY_RELU, ELU, SELU, SIGMOID, SOFTPLUS, SOFTSIGN };
 
 static tfcl_value exp_of_minus(tfcl_builder *b, tfcl_value x) {
   return tfcl_unary(b, TFCL_EXP, tfcl_unary(b, TFCL_NEG, x));
-}
-
-tfcl_value tfcl_sigmoid(tfcl_builder *b, tfcl_value x) {
-  return tfcl_div(b, tfcl_number(b, x, 1), tfcl_plus(b, exp_of_minus(b, x), 1));
 }
 
 static tfcl_value activation(tfcl_builder *b, const tfcl_args *args) {

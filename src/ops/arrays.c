@@ -1,7 +1,7 @@
 // arrays.c: ops that move elements about: transposes, reversals, repeats and joins.
 #include <string.h>
 
-#include "ops/indexing.h"
+#include "ops/lib/indexing.h"
 
 static tfcl_value transpose(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];

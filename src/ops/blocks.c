@@ -1,5 +1,5 @@
 // blocks.c: ops that move blocks of an image into its batch or its channels, and back.
-#include "ops/window.h"
+#include "ops/lib/window.h"
 
 // The size of a block along each spatial axis, and what is padded or cropped at either end.
 typedef struct {

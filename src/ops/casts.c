@@ -1,7 +1,7 @@
 // casts.c: changes of type, by value and by bits.
 #include <math.h>
 
-#include "ops/formula.h"
+#include "ops/lib/formula.h"
 
 // What does not fit, and NaN, gives the least integer.
 static tfcl_value to_signed(tfcl_builder *b, tfcl_value x, int size) {
@@ -37,32 +37,6 @@ static tfcl_value cast(tfcl_builder *b, const tfcl_args *args) {
   if (tfcl_is(x->dtype, TFCL_FLOATS) && tfcl_is(dtype, TFCL_INTEGERS))
     x = to_integer(b, tfcl_widen(b, x), dtype);
   return tfcl_convert(b, x, dtype);
-}
-
-// The position in bits of each piece along the last axis of `pieces`.
-static tfcl_value bit_offsets(tfcl_builder *b, tfcl_dtype whole, tfcl_shape pieces,
-                              int piece_size) {
-  return tfcl_mul(b, tfcl_iota(b, whole, pieces, pieces.rank - 1),
-                  tfcl_integer(b, whole, 8L * piece_size));
-}
-
-tfcl_value tfcl_reinterpret(tfcl_builder *b, tfcl_value x, tfcl_dtype dtype) {
-  int from = tfcl_dtype_size(x->dtype), to = tfcl_dtype_size(dtype);
-  if (from == to) return tfcl_bitcast(b, x, dtype);
-  tfcl_dtype to_bits = tfcl_unsigned_type(to);
-  x = tfcl_bitcast(b, x, tfcl_unsigned_type(from));
-  int64_t rank = x->shape.rank;
-  if (from > to) {
-    tfcl_shape pieces = tfcl_with_axis(&x->shape, rank, from / to);
-    x = tfcl_reshape(b, x, tfcl_with_axis(&x->shape, rank, 1));
-    x = tfcl_convert(b, tfcl_binary(b, TFCL_SHR, x, bit_offsets(b, x->dtype, pieces, to)), to_bits);
-  } else if (tfcl_require(b, rank && x->shape.dims[rank - 1] == to / from,
-                          "the last axis must have size %d", to / from)) {
-    x = tfcl_binary(b, TFCL_SHL, tfcl_convert(b, x, to_bits),
-                    bit_offsets(b, to_bits, x->shape, from));
-    x = tfcl_reduce(b, TFCL_OR, x, (1U << rank) / 2);
-  }
-  return tfcl_bitcast(b, x, dtype);
 }
 
 static tfcl_value bitcast(tfcl_builder *b, const tfcl_args *args) {

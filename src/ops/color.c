@@ -1,5 +1,5 @@
 // color.c: hue, saturation and contrast.
-#include "ops/formula.h"
+#include "ops/lib/formula.h"
 
 // A colour as its hue, from 0 to 1, its brightest channel, and how far below that the darkest is.
 typedef struct {

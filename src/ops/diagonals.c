@@ -1,7 +1,7 @@
 // diagonals.c: the diagonals and bands of matrices.
 #include <string.h>
 
-#include "ops/indexing.h"
+#include "ops/lib/indexing.h"
 
 // The diagonals `lowest` to `highest` of a matrix, where 0 is the main one. They are stored highest
 // first, each in a row of `length`; a shorter one keeps to one end of its row.

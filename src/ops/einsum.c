@@ -1,7 +1,7 @@
 // einsum.c: Einsum, as transposes around one dot.
 #include <string.h>
 
-#include "ops/formula.h"
+#include "ops/lib/formula.h"
 
 // An axis's label is its letter. Those of an ellipsis count down from UNNAMED, last axis first.
 enum { UNNAMED = 255, LABELS = 256 };

@@ -1,7 +1,7 @@
 // math.c: elementwise arithmetic, comparisons, logic and choices.
 #include <math.h>
 
-#include "ops/formula.h"
+#include "ops/lib/formula.h"
 
 static tfcl_value unary(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_unary(b, args->def->detail, args->in[0]);
@@ -41,20 +41,7 @@ static tfcl_value rsqrt(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_div(b, tfcl_number(b, args->in[0], 1), tfcl_unary(b, TFCL_SQRT, args->in[0]));
 }
 
-tfcl_value tfcl_sign(tfcl_builder *b, tfcl_value x) {
-  tfcl_value zero = tfcl_number(b, x, 0);
-  return tfcl_select(b, tfcl_lt(b, zero, x), tfcl_number(b, x, 1),
-                     tfcl_select(b, tfcl_lt(b, x, zero), tfcl_number(b, x, -1), x));
-}
-
 static tfcl_value sign(tfcl_builder *b, const tfcl_args *args) { return tfcl_sign(b, args->in[0]); }
-
-// Adding a half first would round up the number just below one half.
-tfcl_value tfcl_round_away(tfcl_builder *b, tfcl_value x) {
-  tfcl_value size = tfcl_abs(b, x), whole = tfcl_unary(b, TFCL_FLOOR, size);
-  tfcl_value up = tfcl_le(b, tfcl_number(b, x, 0.5), tfcl_sub(b, size, whole));
-  return tfcl_mul(b, tfcl_sign(b, x), tfcl_add(b, whole, tfcl_convert(b, up, x->dtype)));
-}
 
 // The recurrence lifts the argument above 8, where the asymptotic series holds to float64's
 // precision. Negative arguments are reflected first.
@@ -105,23 +92,11 @@ static tfcl_value gradient_from_result(tfcl_builder *b, const tfcl_args *args) {
   }
 }
 
-// Whether the truncated remainder has the wrong sign for a division that rounds down.
-static tfcl_value rounded_up(tfcl_builder *b, tfcl_value remainder, tfcl_value divisor) {
-  tfcl_value zero = tfcl_number(b, divisor, 0);
-  return tfcl_and(b, tfcl_ne(b, remainder, zero),
-                  tfcl_ne(b, tfcl_lt(b, remainder, zero), tfcl_lt(b, divisor, zero)));
-}
-
 static tfcl_value floor_div(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0], y = args->in[1], quotient = divide(b, args);
   if (tfcl_is(x->dtype, TFCL_FLOATS)) return tfcl_unary(b, TFCL_FLOOR, quotient);
-  tfcl_value excess = rounded_up(b, tfcl_binary(b, TFCL_REM, x, y), y);
+  tfcl_value excess = tfcl_rounded_up(b, tfcl_binary(b, TFCL_REM, x, y), y);
   return tfcl_sub(b, quotient, tfcl_convert(b, excess, x->dtype));
-}
-
-tfcl_value tfcl_floor_mod(tfcl_builder *b, tfcl_value x, tfcl_value y) {
-  tfcl_value remainder = tfcl_binary(b, TFCL_REM, x, y);
-  return tfcl_select(b, rounded_up(b, remainder, y), tfcl_add(b, remainder, y), remainder);
 }
 
 static tfcl_value floor_mod(tfcl_builder *b, const tfcl_args *args) {
@@ -135,20 +110,6 @@ static tfcl_value truncate_div(tfcl_builder *b, const tfcl_args *args) {
   if (!tfcl_is(quotient->dtype, TFCL_FLOATS)) return quotient;
   return tfcl_select(b, tfcl_lt(b, quotient, tfcl_number(b, quotient, 0)),
                      tfcl_unary(b, TFCL_CEIL, quotient), tfcl_unary(b, TFCL_FLOOR, quotient));
-}
-
-// Integers go by repeated squaring. A negative power is truncated.
-tfcl_value tfcl_power(tfcl_builder *b, tfcl_value x, tfcl_value y) {
-  tfcl_value one = tfcl_number(b, x, 1), product = one;
-  if (tfcl_is(x->dtype, TFCL_FLOATS)) return tfcl_binary(b, TFCL_POW, x, y);
-  tfcl_value whole =
-      tfcl_or(b, tfcl_le(b, tfcl_number(b, y, 0), y), tfcl_eq(b, tfcl_abs(b, x), one));
-  int bits = 8 * tfcl_dtype_size(x->dtype) - tfcl_is(x->dtype, TFCL_SIGNED);
-  for (int bit = 0; bit < bits; bit++, x = tfcl_square(b, x)) {
-    tfcl_value set = tfcl_and(b, y, tfcl_integer(b, y->dtype, (int64_t)(UINT64_C(1) << bit)));
-    product = tfcl_mul(b, product, tfcl_select(b, tfcl_convert(b, set, TFCL_BOOL), x, one));
-  }
-  return tfcl_only_if(b, whole, product, 0);
 }
 
 static tfcl_value power(tfcl_builder *b, const tfcl_args *args) {

@@ -1,7 +1,7 @@
 // nn.c: biases, softmax and losses.
 #include <math.h>
 
-#include "ops/window.h"
+#include "ops/lib/window.h"
 
 static tfcl_value bias_add(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];

@@ -1,22 +1,5 @@
 // pads.c: padding with a constant or a mirror image.
-#include "ops/indexing.h"
-
-// Along an axis whose amount is not constant, `x` gets all the room on both sides and is then cut.
-tfcl_value tfcl_pad_at(tfcl_builder *b, tfcl_value x, tfcl_value fill, tfcl_shape shape,
-                       tfcl_pad_attrs pad, const tfcl_value *lows) {
-  tfcl_shape roomy = shape;
-  for (int d = 0; d < shape.rank; d++) {
-    int64_t room = shape.dims[d] - tfcl_most(0, (x->shape.dims[d] - 1) * (pad.interior[d] + 1) + 1);
-    pad.low[d] = tfcl_is_splat(lows[d]) ? lows[d]->constant.splat.i : room;
-    if (!tfcl_is_splat(lows[d])) roomy.dims[d] += room;
-  }
-  x = tfcl_pad(b, x, fill, roomy, pad);
-  for (int d = 0; d < shape.rank && !b->error; d++) {
-    tfcl_value start = tfcl_sub(b, tfcl_integer(b, lows[d]->dtype, pad.low[d]), lows[d]);
-    x = tfcl_slice_at(b, x, d, start, shape.dims[d]);
-  }
-  return x;
-}
+#include "ops/lib/indexing.h"
 
 static tfcl_value pad(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0], amounts = tfcl_convert(b, args->in[1], TFCL_I64), lows[TFCL_MAX_RANK];

@@ -1,7 +1,7 @@
 // pool.c: pooling, as a reduction over the taps of a sliding-window view.
 #include <math.h>
 
-#include "ops/window.h"
+#include "ops/lib/window.h"
 
 // An op's `detail` is the rank of its images.
 static tfcl_value image_of(tfcl_builder *b, const tfcl_args *args, tfcl_value x) {

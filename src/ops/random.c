@@ -1,6 +1,6 @@
 // random.c: random numbers from Philox. They are the CPU device's numbers for the same seeds. An op
 // is a distribution, and one of four ways to come by a key and a counter.
-#include "ops/distributions.h"
+#include "ops/lib/distributions.h"
 
 enum { PHILOX = 1, THREEFRY, AUTO_SELECT };  // Of tf.random.Algorithm.
 enum { UNIFORM, NORMAL, TRUNCATED, GAMMA, BOUNDED_INTEGERS, ANY_INTEGERS };

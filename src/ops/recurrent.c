@@ -1,6 +1,6 @@
 // recurrent.c: TensorFlow 1's fused LSTM and GRU cells. The ops over a whole sequence are unrolled,
 // and stay out of clusters so that all their steps share the same kernels.
-#include "ops/formula.h"
+#include "ops/lib/formula.h"
 
 // What an LSTM step gives, in the order of the ops' outputs: the input gate, the cell state, the
 // forget and output gates, the cell's input and output, and the hidden state.

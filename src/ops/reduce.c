@@ -1,20 +1,8 @@
 // reduce.c: reductions and running sums.
 #include "ir/scalar.h"
-#include "ops/formula.h"
+#include "ops/lib/formula.h"
 
 enum { MEAN = TFCL_OPCODE_COUNT, NORM };
-
-tfcl_value tfcl_mean(tfcl_builder *b, tfcl_value x, uint32_t axes) {
-  int64_t count = 1;
-  for (int d = 0; d < x->shape.rank; d++)
-    if (tfcl_has_bit(axes, d)) count *= x->shape.dims[d];
-  // Integers are summed wide, so that the mean is right where the sum would overflow.
-  tfcl_dtype wide = tfcl_is(x->dtype, TFCL_FLOATS)   ? x->dtype
-                    : tfcl_is(x->dtype, TFCL_SIGNED) ? TFCL_I64
-                                                     : TFCL_U64;
-  tfcl_value sum = tfcl_reduce(b, TFCL_ADD, tfcl_convert(b, x, wide), axes);
-  return tfcl_convert(b, tfcl_div(b, sum, tfcl_integer(b, wide, count)), x->dtype);
-}
 
 static tfcl_value reduction(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];

@@ -4,7 +4,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "ops/indexing.h"
+#include "ops/lib/indexing.h"
 
 enum { NEAREST, BILINEAR, BICUBIC, AREA, FILTERED, MAX_SIZE = 1 << 24 };
 

@@ -1,6 +1,6 @@
 // segments.c: reductions over the rows that share an id, and counts of ids.
 #include "ir/scalar.h"
-#include "ops/indexing.h"
+#include "ops/lib/indexing.h"
 
 enum { MEAN = TFCL_OPCODE_COUNT };
 

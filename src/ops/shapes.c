@@ -1,6 +1,6 @@
 // shapes.c: constants, ops that only relabel a tensor, and the arithmetic of shapes.
 
-#include "ops/formula.h"
+#include "ops/lib/formula.h"
 
 static tfcl_value constant(tfcl_builder *b, const tfcl_args *args) {
   const tfcl_attr *value = tfcl_attr_of(args, "value");

@@ -2,7 +2,7 @@
 // lie inside, but not where they start, so a loop's index needs no new executable.
 #include <stdlib.h>
 
-#include "ops/indexing.h"
+#include "ops/shared.h"
 
 static tfcl_value slice(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];

@@ -1,23 +1,5 @@
 // sorting.c: ops that sort, and ops that search what is sorted.
-#include "ops/indexing.h"
-
-// Unsigned integers in the order of `x`. Both zeros are equal, and NaN lies beyond the infinity of
-// its sign.
-static tfcl_value keys_of(tfcl_builder *b, tfcl_value x) {
-  if (tfcl_is(x->dtype, TFCL_HALVES | TFCL_BOOLS)) x = tfcl_convert(b, x, TFCL_F32);
-  if (tfcl_is(x->dtype, TFCL_UNSIGNED)) return x;
-  int size = tfcl_dtype_size(x->dtype);
-  tfcl_value bits = tfcl_bitcast(b, x, tfcl_signed_type(size));
-  tfcl_value top = tfcl_integer(b, bits->dtype, (int64_t)(UINT64_C(1) << (8 * size - 1)));
-  if (tfcl_is(x->dtype, TFCL_FLOATS))
-    bits = tfcl_select(b, tfcl_lt(b, bits, tfcl_number(b, bits, 0)), tfcl_sub(b, top, bits), bits);
-  return tfcl_bitcast(b, tfcl_binary(b, TFCL_XOR, bits, top), tfcl_unsigned_type(size));
-}
-
-tfcl_value tfcl_argsort(tfcl_builder *b, tfcl_value x, bool descending, int64_t count) {
-  tfcl_value keys = keys_of(b, x);
-  return tfcl_sort_order(b, descending ? tfcl_unary(b, TFCL_NOT, keys) : keys, count);
-}
+#include "ops/shared.h"
 
 // The order and the values of the first `count` along the last axis, whose size that becomes.
 static tfcl_value first_few(tfcl_builder *b, tfcl_value x, bool descending, int64_t count,

@@ -1,7 +1,7 @@
 // warp.c: sampling images at places that are data: projective transforms, and crops of boxes.
 #include <math.h>
 
-#include "ops/indexing.h"
+#include "ops/lib/indexing.h"
 
 // Where to sample images [batch, height, width, channels]. Each member broadcasts to
 // [count, rows, columns, 1].

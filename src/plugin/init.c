@@ -5,30 +5,18 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "plugin/extensions.h"
-#include "runtime/tilings.h"
+#include "plugin/device/device.h"
+#include "plugin/grappler/pass.h"
+#include "plugin/kernels/op_kernel.h"
+#include "plugin/lowering/lowering.h"
+#include "runtime/autotune/autotune.h"
 
 static struct {
-  int loads;  // TensorFlow loads a plugin once for each path that leads to it.
-  tfcl_device *devices;
-  int device_count;
-  bool withdrawn;
+  int loads;     // TensorFlow loads a plugin once for each path that leads to it.
   bool has_ops;  // Custom ops run on the CPU even if there is no device.
   char idle_names[26][sizeof "TFCL_IDLE_A"];
   const char *name;  // Of this load's platform and device type.
 } plugin;
-
-int tfcl_offered_devices(tfcl_device **devices) {
-  *devices = plugin.devices;
-  return plugin.device_count;
-}
-
-bool tfcl_has_withdrawn(void) { return plugin.withdrawn; }
-
-void tfcl_withdraw(void) {
-  tfcl_log(TFCL_LOG_COMPILES, "offering no device, since TensorFlow has a GPU of its own");
-  plugin.withdrawn = true, plugin.device_count = 0;
-}
 
 static void start(void) {
   if (tfcl_get_settings()->disable) return;
@@ -37,16 +25,21 @@ static void start(void) {
   if (status == TFCL_OK) status = tfcl_guard(tfcl_load_schemas, NULL);
   plugin.has_ops = status == TFCL_OK;
   if (plugin.has_ops) tfcl_load_kernel_path(), tfcl_check_replacements();
-  const char *problem =
-      status ? status->message : tfcl_list_tuned_devices(&plugin.devices, &plugin.device_count);
+  tfcl_device *devices = NULL;
+  int count = 0;
+  const char *problem = status ? status->message : tfcl_list_tuned_devices(&devices, &count);
+  tfcl_offer_devices(devices, count);
   if (problem) tfcl_warn("%s. TensorFlow will run without an OpenCL device.", problem);
   tfcl_status_free(status);
-  for (int i = 0; i < plugin.device_count; i++)
-    tfcl_log(TFCL_LOG_COMPILES, "device %d is %s, with the %s schedule", i, plugin.devices[i].name,
-             plugin.devices[i].target.schedule == TFCL_SCHEDULE_CPU ? "cpu" : "gpu");
+  for (int i = 0; i < count; i++)
+    tfcl_log(TFCL_LOG_COMPILES, "device %d is %s, with the %s schedule", i, devices[i].name,
+             devices[i].target.schedule == TFCL_SCHEDULE_CPU ? "cpu" : "gpu");
 }
 
-static bool is_active(void) { return plugin.loads == 1 && plugin.device_count; }
+static bool is_active(void) {
+  tfcl_device *devices;
+  return plugin.loads == 1 && tfcl_offered_devices(&devices);
+}
 
 static void keep_platform(SP_Platform *platform) { (void)platform; }
 static void keep_functions(SP_PlatformFns *functions) { (void)functions; }
@@ -74,7 +67,7 @@ TFCL_EXPORT void TF_InitKernel(void) {
   if (status == TFCL_OK) return;
   tfcl_warn("%s. TensorFlow will run without an OpenCL device.", status->message);
   tfcl_status_free(status);
-  plugin.device_count = 0;
+  tfcl_offer_devices(NULL, 0);
 }
 
 TFCL_EXPORT void TF_InitGraph(TP_OptimizerRegistrationParams *params, TF_Status *status) {

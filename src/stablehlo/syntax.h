@@ -1,7 +1,7 @@
 // syntax.h: a module as it has been read. The pretty and the generic form give the same.
 #pragma once
 
-#include "ops/ops.h"
+#include "ops/lib/op_def.h"
 #include "stablehlo/module.h"
 
 // Every value in a module has a slot, numbered in the order of definition.
@@ -45,6 +45,8 @@ const char *tfcl_hlo_position(tfcl_arena *arena, const char *text, const char *p
 static inline bool tfcl_hlo_same_type(const tfcl_tensor *a, const tfcl_tensor *b) {
   return a->dtype == b->dtype && tfcl_same_shape(&a->shape, &b->shape);
 }
+
+extern const char *const tfcl_hlo_element_names[TFCL_DTYPE_COUNT];
 
 // "tensor<2x3xf32>".
 const char *tfcl_hlo_type_text(tfcl_arena *arena, const tfcl_tensor *type);

@@ -7,6 +7,7 @@
 
 #include "ir/interpret.h"
 #include "ir/scalar.h"
+#include "ops/table.h"
 
 enum { GUARD = 256, POISON = 0xFF };  // As a float, the poison is NaN.
 

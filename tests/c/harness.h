@@ -11,9 +11,10 @@
 #include <cmocka.h>
 // clang-format on
 
-#include "base/log.h"
-#include "ops/indexing.h"
-#include "runtime/executable.h"
+#include "base/counters.h"
+#include "compiler/compile.h"
+#include "ops/lib/indexing.h"
+#include "runtime/exec/executable.h"
 
 typedef struct {
   tfcl_arena arena;

@@ -4,7 +4,7 @@
 
 #include "base/progress.h"
 #include "harness.h"
-#include "runtime/cache.h"
+#include "runtime/exec/executable_cache.h"
 
 enum { THREADS = 8 };
 

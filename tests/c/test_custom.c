@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "harness.h"
-#include "ops/custom.h"
-#include "ops/formula.h"
+#include "ops/custom/custom.h"
+#include "ops/lib/formula.h"
 
 static tfcl_custom *declare(test *t, const tfcl_op *op, tfcl_args *args, tfcl_value x,
                             tfcl_value y) {

@@ -1,10 +1,11 @@
 // test_products.c: matrix products and convolutions, against the interpreter.
 #include <string.h>
 
+#include "compiler/gpu/tile_config.h"
 #include "harness.h"
 #include "ir/winograd.h"
-#include "runtime/problems.h"
-#include "runtime/trial.h"
+#include "runtime/bench/benchmark.h"
+#include "runtime/bench/problems.h"
 
 // Rows, depth and columns on both sides of the tiles, strips and blocks of both schedules.
 static const int64_t edges[][3] = {{5, 3, 7},    {6, 16, 16},  {7, 17, 17},

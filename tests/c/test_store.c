@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "harness.h"
-#include "runtime/database.h"
-#include "runtime/store.h"
+#include "runtime/cache/database.h"
+#include "runtime/cache/disk_cache.h"
 
 enum { LIMIT = 4 << 20, SMALL = 3000, PROCESSES = 8 };
 

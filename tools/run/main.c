@@ -7,8 +7,8 @@
 
 #include "files.h"
 #include "ir/interpret.h"
-#include "runtime/tilings.h"
-#include "runtime/trial.h"
+#include "runtime/autotune/autotune.h"
+#include "runtime/bench/benchmark.h"
 #include "stablehlo/module.h"
 
 static const char usage[] =

@@ -1,0 +1,143 @@
+// expressions.c: the elementwise primitives in OpenCL C. Each is one text for scalars and vectors,
+// in which $A and $B are the operands, $T their type and $U its unsigned twin.
+#include "compiler/codegen/emit.h"
+
+// Signed overflow is undefined in OpenCL C, and dividing by zero may end the process.
+#define WRAPPING(op) "as_$T(($U)(as_$U($A) " op " as_$U($B)))"
+#define NEGATED "as_$T(($U)(($U)(0) - as_$U($A)))"
+#define SAFE_DIVISOR "($B == ($T)(0) || $B == ($T)(-1) ? ($T)(1) : $B)"
+#define SHIFT_COUNT "($B & ($T)($BITS - 1))"
+
+static const struct {
+  const char *real;      // For floats, and for other types with no text of their own.
+  const char *whole;     // For integers.
+  const char *natural;   // For unsigned integers and bools, if they differ from the signed.
+  const char *vectored;  // For float32 in the cpu schedule: a routine of math.cl.
+} formulas[TFCL_OPCODE_COUNT] = {
+    [TFCL_NEG] = {"-$A", NEGATED},
+    // Compilers take it that abs() never gets the least integer.
+    [TFCL_ABS] = {"fabs($A)", "max($A, " NEGATED ")", "$A"},
+    [TFCL_NOT] = {"~$A"},
+    [TFCL_FLOOR] = {"floor($A)"},
+    [TFCL_CEIL] = {"ceil($A)"},
+    [TFCL_RINT] = {"rint($A)"},
+    [TFCL_SQRT] = {"sqrt($A)"},
+    [TFCL_EXP] = {"exp($A)", .vectored = "tfcl_exp$N($A)"},
+    [TFCL_EXPM1] = {"expm1($A)"},
+    [TFCL_LOG] = {"log($A)", .vectored = "tfcl_log$N($A)"},
+    [TFCL_LOG1P] = {"log1p($A)"},
+    [TFCL_TANH] = {"tanh($A)", .vectored = "tfcl_tanh$N($A)"},
+    [TFCL_ERF] = {"erf($A)", .vectored = "tfcl_erf$N($A)"},
+    [TFCL_ERFC] = {"erfc($A)", .vectored = "tfcl_erfc$N($A)"},
+    [TFCL_SIN] = {"sin($A)"},
+    [TFCL_COS] = {"cos($A)"},
+    [TFCL_TAN] = {"tan($A)"},
+    [TFCL_ASIN] = {"asin($A)"},
+    [TFCL_ACOS] = {"acos($A)"},
+    [TFCL_ATAN] = {"atan($A)"},
+    [TFCL_SINH] = {"sinh($A)"},
+    [TFCL_COSH] = {"cosh($A)"},
+    [TFCL_ASINH] = {"asinh($A)"},
+    [TFCL_ACOSH] = {"acosh($A)"},
+    [TFCL_ATANH] = {"atanh($A)"},
+    // libclc gives the wrong sign for -INFINITY.
+    [TFCL_LGAMMA] = {"fabs($A) == INFINITY ? fabs($A) : lgamma($A)"},
+    [TFCL_POPCOUNT] = {"popcount($A)"},
+    [TFCL_REPLACE] = {"$B"},
+    [TFCL_ATAN2] = {"atan2($A, $B)"},
+    [TFCL_ADD] = {"$A + $B", WRAPPING("+")},
+    [TFCL_SUB] = {"$A - $B", WRAPPING("-")},
+    [TFCL_MUL] = {"$A * $B", WRAPPING("*")},
+    [TFCL_DIV] = {"$A / $B",
+                  "$B == ($T)(0) ? ($T)(0) : $B == ($T)(-1) ? " NEGATED " : $A / " SAFE_DIVISOR,
+                  "$B == ($T)(0) ? ($T)(0) : $A / ($B == ($T)(0) ? ($T)(1) : $B)"},
+    [TFCL_REM] = {"fmod($A, $B)", "$B == ($T)(0) ? $A : $A % " SAFE_DIVISOR,
+                  "$B == ($T)(0) ? $A : $A % ($B == ($T)(0) ? ($T)(1) : $B)"},
+    [TFCL_POW] = {"pow($A, $B)"},
+    [TFCL_MAX] = {"($A < $B) | ($B != $B) ? $B : $A", "$A < $B ? $B : $A"},
+    [TFCL_MIN] = {"($B < $A) | ($B != $B) ? $B : $A", "$B < $A ? $B : $A"},
+    [TFCL_AND] = {"$A & $B"},
+    [TFCL_OR] = {"$A | $B"},
+    [TFCL_XOR] = {"$A ^ $B"},
+    [TFCL_SHL] = {"as_$T(($U)(as_$U($A) << as_$U(($T)" SHIFT_COUNT ")))"},
+    [TFCL_SHR] = {"$A >> " SHIFT_COUNT},
+    [TFCL_EQ] = {"$A == $B"},
+    [TFCL_NE] = {"$A != $B"},
+    [TFCL_LT] = {"$A < $B"},
+    [TFCL_LE] = {"$A <= $B"},
+};
+
+static int computed_size(tfcl_dtype dtype) {
+  return dtype == TFCL_BOOL ? 4 : tfcl_dtype_size(dtype);
+}
+
+static const char *choose(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype source, tfcl_dtype result,
+                          int width) {
+  // A vector comparison gives, and a vector choice takes, a mask as wide as the operands.
+  if (op == TFCL_SELECT)
+    return width > 1 && computed_size(source) != 4 ? "convert_$MASK($A) ? $B : $C" : "$A ? $B : $C";
+  if (op == TFCL_BITCAST) return "as_$RESULT($A)";
+  if (op == TFCL_NOT && source == TFCL_BOOL) return "!$A";
+  // For AVX-512, LLVM 15 pairs up scalar `&`s of conditions, and then takes both for false.
+  if (op == TFCL_AND && source == TFCL_BOOL && width == 1) return "$A && $B";
+  if (op == TFCL_CONVERT) {
+    if (result == TFCL_BOOL) return "$A != ($T)(0)";
+    if (source == TFCL_BOOL) return "convert_$RESULT($A & 1)";
+    bool truncates = tfcl_is(source, TFCL_FLOATS) && !tfcl_is(result, TFCL_FLOATS);
+    return truncates ? "convert_$RESULT_sat($A == $A ? $A : ($T)(0))" : "convert_$RESULT($A)";
+  }
+  // C would multiply these scalars as ints, which can overflow.
+  if (op == TFCL_MUL && width == 1 && computed_size(source) == 2)
+    return "as_$T(($U)((uint)as_$U($A) * as_$U($B)))";
+  if (source == TFCL_F32 && e->target->rough_division && (op == TFCL_DIV || op == TFCL_SQRT)) {
+    e->math_widths |= width;
+    return op == TFCL_DIV ? "tfcl_divide$N($A, $B)" : "tfcl_sqrt$N($A)";
+  }
+  if (source == TFCL_F32 && formulas[op].vectored && tfcl_has_own_math(e->target)) {
+    e->math_widths |= width;
+    return formulas[op].vectored;
+  }
+  if (tfcl_is(source, TFCL_FLOATS) || !formulas[op].whole) return formulas[op].real;
+  return formulas[op].natural && !tfcl_is(source, TFCL_SIGNED) ? formulas[op].natural
+                                                               : formulas[op].whole;
+}
+
+// A call of a routine of half.cl, if `dtype` is a half type. `way` is "from" or "to".
+static const char *convert_half(tfcl_emitter *e, const char *way, tfcl_dtype dtype, int width,
+                                const char *value) {
+  if (!value || !tfcl_is(dtype, TFCL_HALVES)) return value;
+  e->half_widths |= width;
+  return tfcl_format(e->arena, "tfcl_%s_%s_%s(%s)", way, tfcl_dtype_name(dtype),
+                     tfcl_width_suffix(e, width), value);
+}
+
+static const char *by_way_of_float(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype source,
+                                   tfcl_dtype result, int width, const char *const *in) {
+  const char *wide[3] = {0};
+  for (int k = 0; k < 2; k++) wide[k] = convert_half(e, "from", source, width, in[k]);
+  const char *text = tfcl_formula(e, op, tfcl_is(source, TFCL_HALVES) ? TFCL_F32 : source,
+                                  tfcl_is(result, TFCL_HALVES) ? TFCL_F32 : result, width, wide);
+  return convert_half(e, "to", result, width, text);
+}
+
+const char *tfcl_formula(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype source, tfcl_dtype result,
+                         int width, const char *const *in) {
+  bool moves_bits = op == TFCL_SELECT || op == TFCL_BITCAST || op == TFCL_REPLACE;
+  if (!moves_bits && (tfcl_is(source, TFCL_HALVES) || tfcl_is(result, TFCL_HALVES)))
+    return by_way_of_float(e, op, source, result, width, in);
+  const char *text =
+      TFCL_EXPAND(e, choose(e, op, source, result, width), {"A", in[0]}, {"B", in[1]}, {"C", in[2]},
+                  {"T", tfcl_type(e, source, width)}, {"RESULT", tfcl_type(e, result, width)},
+                  {"U", tfcl_type(e, tfcl_unsigned_type(computed_size(source)), width)},
+                  {"MASK", tfcl_type(e, tfcl_signed_type(computed_size(source)), width)},
+                  {"N", tfcl_width_suffix(e, width)},
+                  {"BITS", tfcl_number_text(e, 8L * computed_size(source))});
+  if (result == TFCL_BOOL && width > 1 && computed_size(source) != 4)
+    return tfcl_format(e->arena, "convert_int%d(%s)", width, text);
+  return text;
+}
+
+const char *tfcl_combine(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype dtype, int width,
+                         const char *first, const char *second) {
+  return tfcl_formula(e, op, dtype, dtype, width, (const char *[]){first, second, NULL});
+}

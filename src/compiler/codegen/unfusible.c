@@ -1,0 +1,71 @@
+// unfusible.c: the primitives that have a template each and fuse with nothing. One template
+// serves both schedules: a processor gets few work-items with much work, a card many with little.
+#include "compiler/codegen/winograd.h"
+
+extern const char tfcl_merge_cl[], tfcl_random_cl[], tfcl_scan_cl[], tfcl_scatter_cl[];
+
+enum { CPU_STEPS = 256, ITEMS_PER_GPU_UNIT = 1024 };
+
+static bool on_cpu(const tfcl_emitter *e) { return e->target->schedule == TFCL_SCHEDULE_CPU; }
+
+static const char *random_text(tfcl_emitter *e, tfcl_value x) {
+  int width = on_cpu(e) ? 8 : 1, steps = on_cpu(e) ? CPU_STEPS : 1;
+  tfcl_launch_items(e, tfcl_ceil_div(tfcl_size(x), 4L * width * steps));
+  const char *offset = "block";
+  if (x->spacing)
+    offset = TFCL_EXPAND(e, "block / $ROW * $SPACING + block % $ROW",
+                         {"ROW", tfcl_number_text(e, x->shape.dims[1] / 4)},
+                         {"SPACING", tfcl_number_text(e, x->spacing)});
+  return TFCL_EXPAND(e, tfcl_random_cl, {"OFFSET", offset}, {"N", tfcl_width_suffix(e, width)},
+                     {"WIDTH", tfcl_number_text(e, width)}, {"STEPS", tfcl_number_text(e, steps)},
+                     {"LANES", on_cpu(e) ? "(ulong8)(0, 1, 2, 3, 4, 5, 6, 7)" : "0"},
+                     {"WORDS", tfcl_size_text(e, tfcl_size(x))});
+}
+
+static const char *scan_text(tfcl_emitter *e, tfcl_value x) {
+  int64_t lines = x->shape.dims[0] * x->shape.dims[2], steps = on_cpu(e) ? 16 : 1;
+  tfcl_launch_items(e, tfcl_ceil_div(lines, steps));
+  return TFCL_EXPAND(e, tfcl_scan_cl, {"T", tfcl_type(e, x->dtype, 1)},
+                     {"COMBINE", tfcl_combine(e, x->fold.combiner, x->dtype, 1, "total", "term")},
+                     {"STEPS", tfcl_number_text(e, steps)}, {"LINES", tfcl_size_text(e, lines)},
+                     {"LENGTH", tfcl_size_text(e, x->shape.dims[1])},
+                     {"INNER", tfcl_size_text(e, x->shape.dims[2])});
+}
+
+static const char *merge_text(tfcl_emitter *e, tfcl_value x) {
+  int64_t steps = on_cpu(e) ? 16 * CPU_STEPS : 4;
+  tfcl_launch_items(e, tfcl_ceil_div(tfcl_size(x), steps));
+  return TFCL_EXPAND(
+      e, tfcl_merge_cl, {"KEY", tfcl_type(e, x->in[1]->dtype, 1)},
+      {"STEPS", tfcl_number_text(e, steps)}, {"ENTRIES", tfcl_size_text(e, tfcl_size(x))},
+      {"PAIRS", tfcl_size_text(e, x->shape.dims[1])}, {"KEPT", tfcl_size_text(e, x->shape.dims[2])},
+      {"RUNS", tfcl_size_text(e, x->in[0]->shape.dims[1])},
+      {"WIDTH", tfcl_size_text(e, x->in[0]->shape.dims[2])},
+      {"LENGTH", tfcl_size_text(e, x->in[1]->shape.dims[1])});
+}
+
+static const char *scatter_text(tfcl_emitter *e, const tfcl_unit *unit, tfcl_value x) {
+  bool in_place = tfcl_is_in_place(unit, x);
+  int64_t rows = x->shape.dims[0], width = x->shape.dims[1];
+  int64_t share_columns = on_cpu(e) ? width : 1, column_shares = width / share_columns;
+  int64_t items = (int64_t)e->target->units * (on_cpu(e) ? 1 : ITEMS_PER_GPU_UNIT);
+  int64_t share_rows = tfcl_ceil_div(rows, tfcl_ceil_div(items, column_shares));
+  int64_t bands = tfcl_ceil_div(rows, share_rows);
+  tfcl_launch_items(e, bands * column_shares);
+  return TFCL_EXPAND(
+      e, tfcl_scatter_cl, {"T", tfcl_type(e, x->dtype, 1)},
+      {"COMBINE", tfcl_combine(e, x->fold.combiner, x->dtype, 1, "total", "term")},
+      {"COPIES", tfcl_size_text(e, !in_place)}, {"ROWS", tfcl_size_text(e, rows)},
+      {"WIDTH", tfcl_size_text(e, width)}, {"UPDATES", tfcl_size_text(e, tfcl_size(x->in[1]))},
+      {"BANDS", tfcl_size_text(e, bands)}, {"SHARE_ROWS", tfcl_size_text(e, share_rows)},
+      {"SHARE_COLUMNS", tfcl_size_text(e, share_columns)},
+      {"COLUMN_SHARES", tfcl_size_text(e, column_shares)});
+}
+
+void tfcl_schedule_alone(tfcl_emitter *e, const tfcl_unit *unit, tfcl_value x) {
+  tfcl_lines(e, x->op == TFCL_RANDOM    ? random_text(e, x)
+                : x->op == TFCL_SCAN    ? scan_text(e, x)
+                : x->op == TFCL_MERGE   ? merge_text(e, x)
+                : x->op == TFCL_SCATTER ? scatter_text(e, unit, x)
+                                        : tfcl_tiles_text(e, x));
+}

@@ -1,0 +1,362 @@
+// values.c: writes a body's instructions on demand, each once per scope, as scalars or vectors.
+#include "compiler/codegen/emit.h"
+#include "ir/scalar.h"
+
+static const tfcl_instr *instr_at(const tfcl_emitter *e, int id) { return &e->body->instrs.at[id]; }
+
+// Whether a test of bounds has one answer for all lanes, as in a concatenation of whole vectors.
+static bool cuts_no_vector(const tfcl_emitter *e, const tfcl_instr *test) {
+  if (!e->aligned || test->action != TFCL_DO_WITHIN) return false;
+  const tfcl_instr *sum = instr_at(e, test->in[0]);
+  for (int k = 0; k < sum->term_count; k++)
+    if (sum->terms[k].of != e->vector_loop && sum->terms[k].scale % e->width) return false;
+  return tfcl_stride(e->body, test->in[0], e->vector_loop) == 1 && sum->number % e->width == 0 &&
+         test->number % e->width == 0;
+}
+
+static int width_of(const tfcl_emitter *e, int id) {
+  bool varies = id >= 0 && tfcl_has_bit(instr_at(e, id)->loops, e->vector_loop);
+  return varies && !cuts_no_vector(e, instr_at(e, id)) ? e->width : 1;
+}
+
+void tfcl_name(tfcl_emitter *e, int instr, const char *name) {
+  e->names[instr] = name;
+  TFCL_PUSH(e->arena, e->named, instr);
+}
+
+const char *tfcl_variable(tfcl_emitter *e, const char *prefix, int instr) {
+  return tfcl_format(e->arena, "%s%d", prefix, tfcl_ints_add(e->arena, &e->mentioned, instr));
+}
+
+// One of an instruction's sizes. It takes one argument, however often the instruction is written.
+static const char *size_in(tfcl_emitter *e, int id, int slot, int64_t size) {
+  const char **text = &e->numbers[id * (TFCL_MAX_TERMS + 1) + slot];
+  if (!*text) *text = tfcl_size_text(e, size);
+  return *text;
+}
+
+const char *tfcl_extent_text(tfcl_emitter *e, int loop) {
+  return size_in(e, loop, 0, e->body->loops[loop].extent);
+}
+
+void tfcl_unravel(tfcl_emitter *e, uint32_t loops, const char *position) {
+  const char *rest = tfcl_format(e->arena, "(uint)(%s)", position);
+  for (int l = e->body->loop_count - 1; l >= 0; l--) {
+    if (!tfcl_has_bit(loops, l) || e->body->loops[l].silent) continue;
+    if (!(loops & ((1U << l) - 1))) {
+      tfcl_line(e, "const int l%d = %s;", l, rest);
+      return;
+    }
+    tfcl_line(e, "const int l%d = %s %% %s;", l, rest, tfcl_extent_text(e, l));
+    rest = tfcl_format(e->arena, "%s / %s", rest, tfcl_extent_text(e, l));
+  }
+}
+
+// A stride of 1 along the last loop is a fact of the layout, whatever the sizes.
+static const char *scale_text(tfcl_emitter *e, int id, int k) {
+  const tfcl_instr *sum = instr_at(e, id);
+  bool unit = sum->terms[k].scale == 1 && (e->body->literal || k + 1 == sum->term_count);
+  return unit ? NULL : size_in(e, id, k + 1, sum->terms[k].scale);
+}
+
+const char *tfcl_start_text(tfcl_emitter *e, int index) {
+  return size_in(e, index, 0, instr_at(e, index)->number);
+}
+
+const char *tfcl_stride_text(tfcl_emitter *e, int index, int loop) {
+  for (int k = 0; k < instr_at(e, index)->term_count; k++)
+    if (instr_at(e, index)->terms[k].of == loop)
+      return scale_text(e, index, k) ? scale_text(e, index, k) : "1";
+  return "0";
+}
+
+const char *tfcl_offset_text(tfcl_emitter *e, int index, uint32_t loops) {
+  tfcl_text text = {.arena = e->arena};
+  for (int k = 0; k < instr_at(e, index)->term_count; k++) {
+    int loop = (int)instr_at(e, index)->terms[k].of;
+    if (tfcl_has_bit(loops, loop))
+      tfcl_print(&text, "%sl%d * %s", text.length ? " + " : "", loop,
+                 tfcl_stride_text(e, index, loop));
+  }
+  return text.length ? text.data : "0";
+}
+
+// With a `width` of 1 in a vector loop, this is the index of the first lane.
+static const char *sum_text(tfcl_emitter *e, int id, int width) {
+  const tfcl_instr *sum = instr_at(e, id);
+  tfcl_text text = {.arena = e->arena};
+  for (int k = 0; k < sum->term_count; k++) {
+    int of = (int)sum->terms[k].of;
+    bool counter = of < e->body->loop_count && (width == 1 || of != e->vector_loop);
+    tfcl_print(
+        &text, "%s%s", k ? " + " : "",
+        counter ? tfcl_format(e->arena, "l%d", of) : tfcl_value_text(e, of, width_of(e, of)));
+    if (scale_text(e, id, k)) tfcl_print(&text, " * %s", scale_text(e, id, k));
+  }
+  if (sum->number || !sum->term_count || !e->body->literal)
+    tfcl_print(&text, "%s%s", text.length ? " + " : "", size_in(e, id, 0, sum->number));
+  return text.data;
+}
+
+// A packed struct asks for one unaligned access. PoCL makes several of vload8 and vstore8.
+const char *tfcl_memory_text(tfcl_emitter *e, const char *space, tfcl_dtype dtype, int width,
+                             const char *pointer) {
+  if (width == 1) return tfcl_format(e->arena, "*(%s)", pointer);
+  return tfcl_format(e->arena,
+                     "((%s struct __attribute__((packed, aligned(%d))) { %s%d v; } *)(%s))->v",
+                     space, (int)tfcl_dtype_size(dtype), tfcl_memory_type(dtype), width, pointer);
+}
+
+// A vector put together lane by lane. Lanes whose `guard` fails read element 0.
+static const char *gather_text(tfcl_emitter *e, int id, const char *guard) {
+  const tfcl_instr *load = instr_at(e, id);
+  const char *index = tfcl_value_text(e, load->in[0], e->width);
+  const char *lanes = tfcl_variable(e, "i", id);
+  tfcl_line(e, "const int%d %s = %s%s%s;", e->width, lanes, index, guard ? " & " : "",
+            guard ? guard : "");
+  tfcl_text text = {.arena = e->arena};
+  tfcl_print(&text, "(%s%d)(", tfcl_memory_type(load->dtype), e->width);
+  for (int lane = 0; lane < e->width; lane++)
+    tfcl_print(&text, "p%d[%s.s%x]%s", (int)load->number, lanes, lane,
+               lane + 1 < e->width ? ", " : ")");
+  return text.data;
+}
+
+// What a failed guard loads is never used, so it may be anything that is safe to read.
+static const char *load_text(tfcl_emitter *e, int id) {
+  const tfcl_instr *load = instr_at(e, id);
+  int index = load->in[0], guard = load->in[1], width = width_of(e, id);
+  const char *test = guard < 0 ? NULL : tfcl_value_text(e, guard, width_of(e, guard));
+  const char *text;
+  if (width > 1 && tfcl_stride(e->body, index, e->vector_loop) != 1) {
+    text = gather_text(e, id, test ? tfcl_value_text(e, guard, width) : NULL);
+  } else {
+    const char *pointer =
+        tfcl_format(e->arena, "p%d + (%s)", (int)load->number, sum_text(e, index, 1));
+    text = tfcl_memory_text(e, "__global", load->dtype, width, pointer);
+    const char *zero = tfcl_format(e->arena, "(%s%s)(0)", tfcl_memory_type(load->dtype),
+                                   tfcl_width_suffix(e, width));
+    if (width_of(e, guard) > 1)
+      text = tfcl_format(e->arena, "all(%s) ? %s : any(%s) ? %s : %s", test, text, test,
+                         gather_text(e, id, test), zero);
+    else if (test)
+      text = tfcl_format(e->arena, "%s ? %s : %s", test, text, zero);
+  }
+  if (load->dtype != TFCL_BOOL) return text;
+  return tfcl_format(e->arena, "convert_%s(%s) != 0", tfcl_type(e, TFCL_I32, width), text);
+}
+
+static const char *lanes_text(tfcl_emitter *e, int loop) {
+  tfcl_text text = {.arena = e->arena};
+  tfcl_print(&text, "l%d + (int%d)(0", loop, e->width);
+  for (int lane = 1; lane < e->width; lane++) tfcl_print(&text, ", %d", lane);
+  tfcl_print(&text, ")");
+  return text.data;
+}
+
+static const char *call_text(tfcl_emitter *e, const tfcl_instr *call, int width) {
+  const char *in[TFCL_MAX_TERMS];
+  uint32_t vectors = 0;
+  for (int k = 0; k < call->term_count; k++) {
+    int operand = (int)call->terms[k].of;
+    in[k] = tfcl_value_text(e, operand, width_of(e, operand));
+    vectors |= (uint32_t)(width_of(e, operand) > 1) << k;
+  }
+  return tfcl_custom_text(e, e->body->nodes[call->number], width, in, vectors);
+}
+
+static const char *definition(tfcl_emitter *e, int id, int width) {
+  const tfcl_instr *instr = instr_at(e, id);
+  if (instr->action == TFCL_DO_LOOP) return lanes_text(e, id);
+  if (instr->action == TFCL_DO_SUM) return sum_text(e, id, width);
+  if (instr->action == TFCL_DO_LOAD) return load_text(e, id);
+  if (instr->action == TFCL_DO_CUSTOM) return call_text(e, instr, width);
+
+  const char *in[3] = {0};
+  tfcl_dtype source = instr->dtype;
+  bool all_or_nothing = instr->op == TFCL_SELECT && width_of(e, instr->in[0]) == 1;
+  for (int k = 0; k < 3 && instr->in[k] >= 0; k++) {
+    in[k] = cuts_no_vector(e, instr)
+                ? sum_text(e, instr->in[k], 1)
+                : tfcl_value_text(e, instr->in[k], all_or_nothing && k == 0 ? 1 : width);
+    source = instr_at(e, instr->in[k])->dtype;
+  }
+  if (all_or_nothing) return tfcl_formula(e, instr->op, source, instr->dtype, 1, in);
+  if (instr->action == TFCL_DO_APPLY)
+    return tfcl_formula(e, instr->op, source, instr->dtype, width, in);
+  static const char *const texts[] = {
+      [TFCL_DO_QUOTIENT] = "$A / $SIZE",
+      [TFCL_DO_REMAINDER] = "$A % $SIZE",
+      [TFCL_DO_WITHIN] = "as_uint$N($A) < (uint)$SIZE",
+      [TFCL_DO_CLAMP] = "clamp(convert_int$N_sat($A), (int$N)(0), (int$N)($SIZE))",
+  };
+  // NOLINTNEXTLINE(*CallAndMessage): every other action has been dealt with, or has a name.
+  return TFCL_EXPAND(e, texts[instr->action], {"A", in[0]}, {"N", tfcl_width_suffix(e, width)},
+                     {"SIZE", size_in(e, id, 0, instr->number)});
+}
+
+static const char *name_of(tfcl_emitter *e, int id) {
+  const tfcl_instr *instr = instr_at(e, id);
+  int width = width_of(e, id);
+  if (instr->action == TFCL_DO_CONSTANT && !e->names[id])  // Good in every scope.
+    e->names[id] = tfcl_constant_text(e, instr->dtype, (tfcl_scalar){.i = instr->number}, true);
+  if (e->names[id]) return e->names[id];
+  const char *text = definition(e, id, width);
+  tfcl_name(e, id, tfcl_variable(e, "v", id));
+  tfcl_line(e, "const %s %s = %s;", tfcl_type(e, instr->dtype, width), e->names[id], text);
+  return e->names[id];
+}
+
+static const char *spread(tfcl_emitter *e, tfcl_dtype dtype, int width, const char *scalar) {
+  if (width == 1) return scalar;
+  return tfcl_format(e->arena, "(%s)(%s%s)", tfcl_type(e, dtype, width),
+                     dtype == TFCL_BOOL ? "-" : "", scalar);
+}
+
+const char *tfcl_value_text(tfcl_emitter *e, int instr, int width) {
+  const char *name = name_of(e, instr);
+  return width_of(e, instr) == width ? name : spread(e, instr_at(e, instr)->dtype, width, name);
+}
+
+static bool is_due(const tfcl_body *body, const tfcl_store *store, int pass) {
+  if (store->per_result) return pass == body->passes;
+  return pass == body->instrs.at[store->value].pass;
+}
+
+// Every value is computed before the first is stored, since a store may overwrite an operand.
+static void store_due(tfcl_emitter *e, int pass) {
+  const tfcl_body *body = e->body;
+  for (int i = 0; i < body->stores.count; i++)
+    if (is_due(body, &body->stores.at[i], pass)) name_of(e, body->stores.at[i].value);
+  for (int i = 0; i < body->stores.count; i++) {
+    const tfcl_store *store = &body->stores.at[i];
+    if (!is_due(body, store, pass)) continue;
+    const char *value = tfcl_value_text(e, store->value, e->width);
+    tfcl_dtype dtype = instr_at(e, store->value)->dtype;
+    if (dtype == TFCL_BOOL)
+      value = tfcl_format(e->arena, "convert_%s(%s & 1)", tfcl_type(e, TFCL_U8, e->width), value);
+    const char *pointer =
+        tfcl_format(e->arena, "p%d + (%s)", store->operand, sum_text(e, store->index, 1));
+    tfcl_line(e, "%s = %s;", tfcl_memory_text(e, "__global", dtype, e->width, pointer), value);
+  }
+}
+
+void tfcl_store_results(tfcl_emitter *e) { store_due(e, e->body->passes); }
+
+bool tfcl_is_total_of(const tfcl_body *body, int instr, int pass) {
+  const tfcl_instr *total = &body->instrs.at[instr];
+  return total->live && total->action == TFCL_DO_TOTAL && total->pass == pass + 1;
+}
+
+// Extends `needed` to all that the flagged instructions are computed from, as far as the totals.
+static void mark_inputs(const tfcl_body *body, bool *needed) {
+  for (int i = body->instrs.count - 1; i >= 0; i--) {
+    int inputs[TFCL_MAX_TERMS];
+    if (!needed[i] || body->instrs.at[i].action == TFCL_DO_TOTAL) continue;
+    for (int k = tfcl_inputs_of(&body->instrs.at[i], inputs); k--;) needed[inputs[k]] = true;
+  }
+}
+
+const char *tfcl_identity_text(tfcl_emitter *e, int total, int width) {
+  const tfcl_instr *instr = instr_at(e, total);
+  tfcl_scalar identity = tfcl_identity(instr->op, instr->dtype);
+  return spread(e, instr->dtype, width, tfcl_constant_text(e, instr->dtype, identity, false));
+}
+
+void tfcl_begin_pass(tfcl_emitter *e, int pass) {
+  const tfcl_body *body = e->body;
+  bool *needed = TFCL_NEW(e->arena, bool, body->instrs.count);
+  for (int i = 0; i < body->instrs.count; i++)
+    if (tfcl_is_total_of(body, i, pass)) needed[instr_at(e, i)->in[0]] = true;
+  for (int i = 0; i < body->stores.count; i++)
+    if (is_due(body, &body->stores.at[i], pass)) needed[body->stores.at[i].value] = true;
+  mark_inputs(body, needed);
+  for (int i = 0; i < body->instrs.count; i++) {
+    const tfcl_instr *instr = instr_at(e, i);
+    bool computes = instr->action >= TFCL_DO_LOAD && instr->action <= TFCL_DO_CUSTOM;
+    if (needed[i] && computes && !(instr->loops & tfcl_role_loops(body, TFCL_FOLDED)))
+      name_of(e, i);
+    if (!tfcl_is_total_of(body, i, pass)) continue;
+    tfcl_name(e, i, tfcl_variable(e, "v", i));
+    tfcl_line(e, "%s %s = %s;", tfcl_type(e, instr->dtype, e->width), e->names[i],
+              tfcl_identity_text(e, i, e->width));
+  }
+}
+
+void tfcl_continue_pass(tfcl_emitter *e, int pass, const char *prefix) {
+  for (int i = 0; i < e->body->instrs.count; i++) {
+    if (!tfcl_is_total_of(e->body, i, pass)) continue;
+    const tfcl_instr *total = instr_at(e, i);
+    const char *name = tfcl_variable(e, prefix, i);
+    const char *term = tfcl_value_text(e, total->in[0], e->width);
+    tfcl_line(e, "%s = %s;", name, tfcl_combine(e, total->op, total->dtype, e->width, name, term));
+  }
+  store_due(e, pass);
+}
+
+static void prefetch_at(tfcl_emitter *e, int operand, int index, int loop, int ahead) {
+  const tfcl_instr *sum = instr_at(e, index);
+  for (int k = 0; k < sum->term_count; k++)
+    if (sum->terms[k].of >= e->body->loop_count) return;
+  if (!tfcl_has_bit(sum->loops, loop)) return;
+  tfcl_line(e, "TFCL_PREFETCH(p%d + (%s) + %d * %s);", operand, sum_text(e, index, 1), ahead,
+            tfcl_stride_text(e, index, loop));
+}
+
+void tfcl_prefetch(tfcl_emitter *e, int instr, int loop, int ahead) {
+  const tfcl_body *body = e->body;
+  bool *needed = TFCL_NEW(e->arena, bool, body->instrs.count);
+  if (instr >= 0) needed[instr] = true;
+  for (int i = 0; i < body->stores.count && instr < 0; i++) {
+    needed[body->stores.at[i].value] = true;
+    prefetch_at(e, body->stores.at[i].operand, body->stores.at[i].index, loop, ahead);
+  }
+  mark_inputs(body, needed);
+  for (int i = 0; i < body->instrs.count; i++)
+    if (needed[i] && instr_at(e, i)->action == TFCL_DO_LOAD)
+      prefetch_at(e, (int)instr_at(e, i)->number, instr_at(e, i)->in[0], loop, ahead);
+}
+
+int tfcl_dot_total(const tfcl_body *body) {
+  int total = 0;
+  while (body->instrs.at[total].action != TFCL_DO_TOTAL) total++;
+  return total;
+}
+
+bool tfcl_lies_along(const tfcl_body *body, int side, tfcl_role role, tfcl_role other) {
+  bool *needed = TFCL_NEW(body->arena, bool, body->instrs.count);
+  needed[tfcl_dot_operand(body, side)] = true;
+  mark_inputs(body, needed);
+  for (int i = 0; i < body->instrs.count; i++) {
+    const tfcl_instr *load = &body->instrs.at[i];
+    if (needed[i] && load->action == TFCL_DO_LOAD)
+      return tfcl_stride(body, load->in[0], tfcl_innermost(body, role)) == 1 &&
+             tfcl_stride(body, load->in[0], tfcl_innermost(body, other)) != 1;
+  }
+  return false;
+}
+
+int64_t tfcl_chunk_length(const tfcl_body *body) {
+  bool split = body->fold && body->fold->fold.chunk;
+  return split ? body->fold->fold.chunk : tfcl_role_extent(body, TFCL_FOLDED);
+}
+
+void tfcl_declare_chunk(tfcl_emitter *e, const char *chunk) {
+  const char *length = tfcl_size_text(e, tfcl_role_extent(e->body, TFCL_FOLDED));
+  if (!e->body->fold->fold.chunk) {
+    tfcl_line(e, "const int fold_from = 0, fold_to = %s;", length);
+    return;
+  }
+  const char *step = tfcl_size_text(e, tfcl_chunk_length(e->body));
+  tfcl_unravel(e, tfcl_role_loops(e->body, TFCL_CHUNK), chunk);
+  tfcl_line(e, "const int fold_from = %s * %s;", chunk, step);
+  tfcl_line(e, "const int fold_to = fold_from + min(%s, %s - fold_from);", step, length);
+}
+
+void tfcl_enter_slab(tfcl_emitter *e, const void *unused) {
+  (void)unused;
+  const char *batches = tfcl_size_text(e, tfcl_role_extent(e->body, TFCL_BATCH));
+  tfcl_unravel(e, tfcl_role_loops(e->body, TFCL_BATCH),
+               tfcl_format(e->arena, "slab %% %s", batches));
+  tfcl_declare_chunk(e, tfcl_format(e->arena, "(slab / %s)", batches));
+}

@@ -1,0 +1,18 @@
+// cpu.h: the cpu schedule: for loop nests, for dots, and for a fused Winograd convolution.
+#pragma once
+
+#include "compiler/codegen/emit.h"
+
+void tfcl_schedule_cpu(tfcl_emitter *e);
+void tfcl_schedule_cpu_dot(tfcl_emitter *e);
+const char *tfcl_tiled_dot_text(tfcl_emitter *e, tfcl_value x);
+
+// How a processor's tile of registers reads an operand: see tile_cpu.cl.
+typedef struct {
+  const char *space, *start, *step, *offset;
+} tfcl_reading;
+
+const char *tfcl_register_tile_text(tfcl_emitter *e, tfcl_dtype dtype, int width, int rows,
+                                    int vectors, tfcl_reading a, tfcl_reading b);
+
+extern const char tfcl_accumulate_cl[];

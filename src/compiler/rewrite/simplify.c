@@ -1,0 +1,150 @@
+// simplify.c: rewrites that change no result. After them no kernel meets an empty tensor.
+#include <string.h>
+
+#include "compiler/rewrite/rewrite.h"
+#include "ir/scalar.h"
+
+void tfcl_rewrite(tfcl_builder *b, const tfcl_graph *graph, tfcl_rule *rule,
+                  const tfcl_unit *unit) {
+  bool *live = TFCL_NEW(unit->arena, bool, graph->nodes.count);
+  tfcl_value *copies = TFCL_NEW(unit->arena, tfcl_value, graph->nodes.count);
+  for (int i = 0; i < graph->results.count; i++) live[graph->results.at[i].value->id] = true;
+  if (graph->assumption) live[graph->assumption->id] = true;
+  tfcl_mark_operands(graph, live);
+  for (int i = 0; i < graph->params.count; i++) {
+    tfcl_value x = graph->params.at[i].value;
+    copies[x->id] = tfcl_add_param(b, x->dtype, x->shape, graph->params.at[i].on_host);
+  }
+  for (int i = 0; i < graph->nodes.count && !b->error; i++) {
+    if (!live[i] || copies[i]) continue;
+    tfcl_node node = *graph->nodes.at[i];
+    for (int k = 0; k < tfcl_operands(&node); k++) node.in[k] = copies[node.in[k]->id];
+    b->origin = graph->origins.at[i];
+    copies[i] = rule ? rule(b, node, unit) : tfcl_add_node(b, node);
+  }
+  for (int i = 0; i < graph->results.count && !b->error; i++) {
+    const tfcl_result *result = &graph->results.at[i];
+    tfcl_add_result(b, copies[result->value->id], result->to, result->param);
+  }
+  if (graph->assumption) b->graph.assumption = copies[graph->assumption->id];
+}
+
+static tfcl_value without_empty_tensors(tfcl_builder *b, tfcl_value x) {
+  if (!tfcl_size(x)) return tfcl_splat(b, x->dtype, x->shape, (tfcl_scalar){0});
+  if (tfcl_is_fold(x) && !tfcl_fold_length(x))
+    return tfcl_splat(b, x->dtype, x->shape, tfcl_identity(x->fold.combiner, x->dtype));
+  if (x->op == TFCL_PAD && !tfcl_size(x->in[0])) return tfcl_broadcast(b, x->in[1], x->shape);
+  if (x->op == TFCL_SCATTER && !tfcl_size(x->in[1])) return x->in[0];
+  return NULL;
+}
+
+static tfcl_value view_of(tfcl_builder *b, tfcl_value x, tfcl_shape shape, tfcl_view_attrs outer) {
+  if (tfcl_is_splat(x)) return tfcl_splat(b, x->dtype, shape, x->constant.splat);
+  if (x->op != TFCL_VIEW) return tfcl_view(b, x, shape, outer);
+  const tfcl_view_attrs *inner = &x->view;
+  tfcl_view_attrs joined = *inner;
+  for (int d = 0; d < x->shape.rank; d++)
+    if (inner->axis[d] >= 0) joined.start[inner->axis[d]] += inner->step[d] * outer.start[d];
+  for (int d = 0; d < shape.rank; d++) {
+    int64_t via = outer.axis[d];
+    joined.axis[d] = via < 0 ? -1 : inner->axis[via];
+    joined.step[d] = via < 0 ? 0 : inner->step[via] * outer.step[d];
+  }
+  return tfcl_view(b, x->in[0], shape, joined);
+}
+
+// Whether it only adds, drops or moves axes of size 1.
+static bool keeps_order(tfcl_value x) {
+  if (x->op != TFCL_VIEW || tfcl_size(x) != tfcl_size(x->in[0])) return false;
+  int64_t last = -1;
+  for (int d = 0; d < x->shape.rank; d++) {
+    int64_t axis = x->view.axis[d];
+    if (x->shape.dims[d] == 1) continue;
+    if (axis <= last || x->view.step[d] != 1 || x->shape.dims[d] != x->in[0]->shape.dims[axis])
+      return false;
+    last = axis;
+  }
+  return true;
+}
+
+static bool is_number(tfcl_value x, double number) {
+  return tfcl_is_splat(x) && x->constant.splat.i == tfcl_scalar_of(x->dtype, number).i;
+}
+
+static tfcl_value without_idle_arithmetic(tfcl_builder *b, tfcl_value x) {
+  tfcl_value first = x->in[0], second = x->in[1];
+  switch (x->op) {
+    case TFCL_MUL: return is_number(first, 1) ? second : is_number(second, 1) ? first : NULL;
+    case TFCL_DIV: return is_number(second, 1) ? first : NULL;
+    case TFCL_SUB: return is_number(second, 0) ? first : NULL;
+    case TFCL_POW:
+      return is_number(second, 1) ? first : is_number(second, 2) ? tfcl_mul(b, first, first) : NULL;
+    case TFCL_SELECT: return is_number(first, 1) ? second : is_number(first, 0) ? x->in[2] : NULL;
+    default: return NULL;
+  }
+}
+
+// If every operand is a splat or the same broadcast, computes on what is broadcast.
+static tfcl_value before_broadcast(tfcl_builder *b, tfcl_node node) {
+  int count = tfcl_operands(&node);
+  tfcl_value spread = NULL;
+  tfcl_scalar splats[3];
+  for (int k = 0; k < count; k++) {
+    tfcl_value x = node.in[k];
+    splats[k] = x->constant.splat;
+    if (tfcl_is_splat(x)) continue;
+    if (x->op != TFCL_VIEW || tfcl_size(x->in[0]) >= tfcl_size(x)) return NULL;
+    if (!spread) spread = x;
+    if (!tfcl_same_shape(&x->in[0]->shape, &spread->in[0]->shape) ||
+        memcmp(&x->view, &spread->view, sizeof x->view) != 0)
+      return NULL;
+  }
+  if (!spread)
+    return tfcl_splat(b, node.dtype, node.shape,
+                      tfcl_apply_scalar(node.op, node.in[count - 1]->dtype, node.dtype, splats));
+  node.shape = spread->in[0]->shape;
+  for (int k = 0; k < count; k++) {
+    tfcl_value x = node.in[k];
+    node.in[k] = tfcl_is_splat(x) ? tfcl_splat(b, x->dtype, node.shape, splats[k]) : x->in[0];
+  }
+  return view_of(b, tfcl_add_node(b, node), spread->shape, spread->view);
+}
+
+static tfcl_value simplified(tfcl_builder *b, tfcl_value x, const tfcl_unit *unit) {
+  return x->op == TFCL_VIEW ? tfcl_simplify(b, *x, unit) : x;
+}
+
+// A sum over a product's whole batch, as in the gradient of a weight that all of it shares, is one
+// product with more depth.
+static tfcl_value summed_product(tfcl_builder *b, tfcl_value sum, const tfcl_unit *unit) {
+  tfcl_value dot = sum->in[0];
+  int batch = dot->fold.batch, depth = dot->fold.depth;
+  if (sum->fold.combiner != TFCL_ADD || dot->op != TFCL_DOT || !batch ||
+      sum->fold.axes != (1U << batch) - 1)
+    return NULL;
+  tfcl_value lhs = dot->in[0];
+  for (int d = 0; d < batch; d++)
+    lhs = simplified(b, tfcl_move_axis(b, lhs, 0, lhs->shape.rank - depth - 1), unit);
+  return tfcl_dot(b, lhs, dot->in[1], 0, batch + depth);
+}
+
+tfcl_value tfcl_simplify(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit) {
+  tfcl_value simpler = without_empty_tensors(b, &node);
+  if (simpler) return simpler;
+  if (node.op == TFCL_VIEW) {
+    simpler = view_of(b, node.in[0], node.shape, node.view);
+    return unit->literal && keeps_order(simpler) ? tfcl_reshape(b, simpler->in[0], node.shape)
+                                                 : simpler;
+  }
+  if (node.op == TFCL_RESHAPE && tfcl_is_splat(node.in[0]))
+    return tfcl_splat(b, node.dtype, node.shape, node.in[0]->constant.splat);
+  if (node.op == TFCL_RESHAPE) return tfcl_reshape(b, node.in[0], node.shape);
+  if (node.op == TFCL_CONDITIONAL && tfcl_is_splat(node.in[2]))
+    return node.in[node.in[2]->constant.splat.i];
+  if (node.op == TFCL_REDUCE) simpler = summed_product(b, &node, unit);
+  if (tfcl_is_elementwise(node.op)) {
+    simpler = without_idle_arithmetic(b, &node);
+    if (!simpler) simpler = before_broadcast(b, node);
+  }
+  return simpler ? simpler : tfcl_add_node(b, node);
+}

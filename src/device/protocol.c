@@ -1,0 +1,30 @@
+// protocol.c: a message is its kind, its length and its bytes.
+#include "device/protocol.h"
+
+#include "base/system.h"
+
+bool tfcl_send(int socket, tfcl_message_kind kind, const void *bytes, size_t length) {
+  uint64_t header[] = {kind, length};
+  return tfcl_send_bytes(socket, header, sizeof header) && tfcl_send_bytes(socket, bytes, length);
+}
+
+tfcl_message tfcl_receive(int socket, tfcl_arena *arena) {
+  uint64_t header[2];
+  if (!tfcl_receive_bytes(socket, header, sizeof header)) return (tfcl_message){TFCL_HUNG_UP};
+  tfcl_message message = {header[0], header[1], tfcl_arena_alloc(arena, header[1] + 1, 1)};
+  return tfcl_receive_bytes(socket, message.bytes, message.length) ? message
+                                                                   : (tfcl_message){TFCL_HUNG_UP};
+}
+
+tfcl_message tfcl_receive_by(int socket, tfcl_arena *arena, double deadline) {
+  enum { TICK_MS = 100 };
+  while (socket != TFCL_NO_SOCKET && !tfcl_await_sockets(&socket, 1, TICK_MS))
+    if (tfcl_now() > deadline) return (tfcl_message){TFCL_SILENT};
+  return tfcl_receive(socket, arena);
+}
+
+int tfcl_start_builder(void) {
+  char path[PATH_MAX];
+  bool found = !tfcl_is_helper() && tfcl_installed_path("tfcl-build", path);
+  return found ? tfcl_start_helper(path) : TFCL_NO_SOCKET;
+}

@@ -1,0 +1,101 @@
+// arithmetic.c: compound arithmetic that several ops share.
+#include "ops/lib/formula.h"
+
+tfcl_value tfcl_sign(tfcl_builder *b, tfcl_value x) {
+  tfcl_value zero = tfcl_number(b, x, 0);
+  return tfcl_select(b, tfcl_lt(b, zero, x), tfcl_number(b, x, 1),
+                     tfcl_select(b, tfcl_lt(b, x, zero), tfcl_number(b, x, -1), x));
+}
+
+// Adding a half first would round up the number just below one half.
+tfcl_value tfcl_round_away(tfcl_builder *b, tfcl_value x) {
+  tfcl_value size = tfcl_abs(b, x), whole = tfcl_unary(b, TFCL_FLOOR, size);
+  tfcl_value up = tfcl_le(b, tfcl_number(b, x, 0.5), tfcl_sub(b, size, whole));
+  return tfcl_mul(b, tfcl_sign(b, x), tfcl_add(b, whole, tfcl_convert(b, up, x->dtype)));
+}
+
+tfcl_value tfcl_rounded_up(tfcl_builder *b, tfcl_value remainder, tfcl_value divisor) {
+  tfcl_value zero = tfcl_number(b, divisor, 0);
+  return tfcl_and(b, tfcl_ne(b, remainder, zero),
+                  tfcl_ne(b, tfcl_lt(b, remainder, zero), tfcl_lt(b, divisor, zero)));
+}
+
+tfcl_value tfcl_floor_mod(tfcl_builder *b, tfcl_value x, tfcl_value y) {
+  tfcl_value remainder = tfcl_binary(b, TFCL_REM, x, y);
+  return tfcl_select(b, tfcl_rounded_up(b, remainder, y), tfcl_add(b, remainder, y), remainder);
+}
+
+// Integers go by repeated squaring. A negative power is truncated.
+tfcl_value tfcl_power(tfcl_builder *b, tfcl_value x, tfcl_value y) {
+  tfcl_value one = tfcl_number(b, x, 1), product = one;
+  if (tfcl_is(x->dtype, TFCL_FLOATS)) return tfcl_binary(b, TFCL_POW, x, y);
+  tfcl_value whole =
+      tfcl_or(b, tfcl_le(b, tfcl_number(b, y, 0), y), tfcl_eq(b, tfcl_abs(b, x), one));
+  int bits = 8 * tfcl_dtype_size(x->dtype) - tfcl_is(x->dtype, TFCL_SIGNED);
+  for (int bit = 0; bit < bits; bit++, x = tfcl_square(b, x)) {
+    tfcl_value set = tfcl_and(b, y, tfcl_integer(b, y->dtype, (int64_t)(UINT64_C(1) << bit)));
+    product = tfcl_mul(b, product, tfcl_select(b, tfcl_convert(b, set, TFCL_BOOL), x, one));
+  }
+  return tfcl_only_if(b, whole, product, 0);
+}
+
+tfcl_value tfcl_sigmoid(tfcl_builder *b, tfcl_value x) {
+  return tfcl_div(b, tfcl_number(b, x, 1),
+                  tfcl_plus(b, tfcl_unary(b, TFCL_EXP, tfcl_neg(b, x)), 1));
+}
+
+// The position in bits of each piece along the last axis of `pieces`.
+static tfcl_value bit_offsets(tfcl_builder *b, tfcl_dtype whole, tfcl_shape pieces,
+                              int piece_size) {
+  return tfcl_mul(b, tfcl_iota(b, whole, pieces, pieces.rank - 1),
+                  tfcl_integer(b, whole, 8L * piece_size));
+}
+
+tfcl_value tfcl_reinterpret(tfcl_builder *b, tfcl_value x, tfcl_dtype dtype) {
+  int from = tfcl_dtype_size(x->dtype), to = tfcl_dtype_size(dtype);
+  if (from == to) return tfcl_bitcast(b, x, dtype);
+  tfcl_dtype to_bits = tfcl_unsigned_type(to);
+  x = tfcl_bitcast(b, x, tfcl_unsigned_type(from));
+  int64_t rank = x->shape.rank;
+  if (from > to) {
+    tfcl_shape pieces = tfcl_with_axis(&x->shape, rank, from / to);
+    x = tfcl_reshape(b, x, tfcl_with_axis(&x->shape, rank, 1));
+    x = tfcl_convert(b, tfcl_binary(b, TFCL_SHR, x, bit_offsets(b, x->dtype, pieces, to)), to_bits);
+  } else if (tfcl_require(b, rank && x->shape.dims[rank - 1] == to / from,
+                          "the last axis must have size %d", to / from)) {
+    x = tfcl_binary(b, TFCL_SHL, tfcl_convert(b, x, to_bits),
+                    bit_offsets(b, to_bits, x->shape, from));
+    x = tfcl_reduce(b, TFCL_OR, x, (1U << rank) / 2);
+  }
+  return tfcl_bitcast(b, x, dtype);
+}
+
+tfcl_value tfcl_mean(tfcl_builder *b, tfcl_value x, uint32_t axes) {
+  int64_t count = 1;
+  for (int d = 0; d < x->shape.rank; d++)
+    if (tfcl_has_bit(axes, d)) count *= x->shape.dims[d];
+  // Integers are summed wide, so that the mean is right where the sum would overflow.
+  tfcl_dtype wide = tfcl_is(x->dtype, TFCL_FLOATS)   ? x->dtype
+                    : tfcl_is(x->dtype, TFCL_SIGNED) ? TFCL_I64
+                                                     : TFCL_U64;
+  tfcl_value sum = tfcl_reduce(b, TFCL_ADD, tfcl_convert(b, x, wide), axes);
+  return tfcl_convert(b, tfcl_div(b, sum, tfcl_integer(b, wide, count)), x->dtype);
+}
+
+tfcl_value tfcl_masked_contract(tfcl_builder *b, tfcl_value lhs, tfcl_value lhs_mask,
+                                tfcl_value rhs, tfcl_value rhs_mask, int batch, int depth) {
+  int64_t rows = lhs->shape.rank - batch - depth;
+  tfcl_shape left = lhs->shape, right = rhs->shape;
+  for (int64_t d = 0; d < rows; d++) right = tfcl_with_axis(&right, batch, 1);
+  for (int64_t d = batch + depth; d < rhs->shape.rank; d++) tfcl_shape_add(&left, 1);
+  tfcl_value terms = tfcl_mul(b, tfcl_reshape(b, lhs, left), tfcl_reshape(b, rhs, right));
+  if (lhs_mask) terms = tfcl_only_if(b, tfcl_reshape(b, lhs_mask, left), terms, 0);
+  if (rhs_mask) terms = tfcl_only_if(b, tfcl_reshape(b, rhs_mask, right), terms, 0);
+  return b->error ? terms : tfcl_reduce(b, TFCL_ADD, terms, ((1U << depth) - 1) << (batch + rows));
+}
+
+// The templates for a dot are for floats, and gain nothing where there is no sum.
+tfcl_value tfcl_contract(tfcl_builder *b, tfcl_value lhs, tfcl_value rhs, int batch, int depth) {
+  if (depth && tfcl_is(lhs->dtype, TFCL_FLOATS)) return tfcl_dot(b, lhs, rhs, batch, depth);
+  return tfcl_masked_contract(b, lhs, NULL, rhs, NULL, batch, depth);
+}

@@ -1,0 +1,11 @@
+// table.h: the table of TensorFlow ops that tfcl runs. It drives kernel registration, clustering,
+// tfcl.ops() and the test sweep.
+#pragma once
+
+#include "ops/lib/op_def.h"
+
+// Null if tfcl has no formula for the op.
+const tfcl_op_def *tfcl_find_op(const char *name);
+
+// For listing the table: null after the last.
+const tfcl_op_def *tfcl_op_at(int index);

@@ -1,0 +1,95 @@
+// tf.c: finds TensorFlow's functions and the bridge, and converts statuses and types.
+#include "plugin/api/tf.h"
+
+#include <stdio.h>
+
+#include "base/system.h"
+
+tfcl_tensorflow tf;
+
+// Each returns the name of the first function that is missing, or null.
+#define LOOK_UP_AS(prefix, name)                                \
+  *(void **)&tf.name = tfcl_find_symbol(library, prefix #name); \
+  if (!tf.name) return prefix #name;
+#define LOOK_UP(name) LOOK_UP_AS("TF_", name)
+#define LOOK_UP_EAGER(name) LOOK_UP_AS("TFE_", name)
+
+static const char *look_up_functions(void *library) {
+  TFCL_TF_FUNCTIONS(LOOK_UP)
+  TFCL_TF_EAGER_FUNCTIONS(LOOK_UP_EAGER)
+  return NULL;
+}
+
+static const char *look_up_variable_functions(void *library) {
+  TFCL_TF_VARIABLE_FUNCTIONS(LOOK_UP)
+  return NULL;
+}
+
+static void *open_bridge(void) {
+  char name[NAME_MAX], path[PATH_MAX];
+  (void)snprintf(name, sizeof name, "bridge-%s.so", tf.Version());
+  return tfcl_installed_path(name, path) ? tfcl_open_library(path, TFCL_OPEN_PLAIN) : NULL;
+}
+
+tfcl_status tfcl_load_tensorflow(void) {
+  // A handle to the first also finds what is in libtensorflow_framework. Null is the whole process.
+  void *library = tfcl_open_library("libtensorflow_cc.so.2", TFCL_OPEN_IF_LOADED);
+  const char *missing = look_up_functions(library);
+  if (missing) return tfcl_error(TFCL_NOT_FOUND, "this TensorFlow lacks %s", missing);
+  if (!look_up_variable_functions(library)) return TFCL_OK;
+  void *bridge = open_bridge();
+  if (bridge && !look_up_variable_functions(bridge)) return TFCL_OK;
+  return tfcl_error(TFCL_NOT_FOUND,
+                    "TensorFlow %s gives plugins no access to variables, and this tfcl has no "
+                    "bridge to it; build tfcl against it, or use TensorFlow 2.22 or later",
+                    tf.Version());
+}
+
+tfcl_status tfcl_take_status(TF_Status *from) {
+  if (tf.GetCode(from) == TF_OK) return TFCL_OK;
+  tfcl_status status = tfcl_error((tfcl_code)tf.GetCode(from), "%s", tf.Message(from));
+  tf.SetStatus(from, TF_OK, "");
+  return status;
+}
+
+void tfcl_give_status(tfcl_status from, TF_Status *to) {
+  tf.SetStatus(to, from ? (TF_Code)from->code : TF_OK, from ? from->message : "");
+  tfcl_status_free(from);
+}
+
+void tfcl_fail_call(TF_OpKernelContext *context, tfcl_status status) {
+  if (status == TFCL_OK) return;
+  TF_Status *converted = tf.NewStatus();
+  tfcl_give_status(status, converted);
+  tf.OpKernelContext_Failure(context, converted);
+  tf.DeleteStatus(converted);
+}
+
+static const TF_DataType tf_types[TFCL_DTYPE_COUNT] = {
+    [TFCL_BOOL] = TF_BOOL,  [TFCL_I8] = TF_INT8,  [TFCL_I16] = TF_INT16,     [TFCL_I32] = TF_INT32,
+    [TFCL_I64] = TF_INT64,  [TFCL_U8] = TF_UINT8, [TFCL_U16] = TF_UINT16,    [TFCL_U32] = TF_UINT32,
+    [TFCL_U64] = TF_UINT64, [TFCL_F16] = TF_HALF, [TFCL_BF16] = TF_BFLOAT16, [TFCL_F32] = TF_FLOAT,
+    [TFCL_F64] = TF_DOUBLE,
+};
+
+bool tfcl_dtype_from(int tf_type, tfcl_dtype *dtype) {
+  for (*dtype = 0; *dtype < TFCL_DTYPE_COUNT; ++*dtype)
+    if ((int)tf_types[*dtype] == tf_type) return true;
+  *dtype = TFCL_BOOL;
+  return false;
+}
+
+TF_DataType tfcl_tf_type(tfcl_dtype dtype) { return tf_types[dtype]; }
+
+tfcl_status tfcl_consume_tensor(const char *reader, TF_Tensor *source, tfcl_tensor *out) {
+  *out = (tfcl_tensor){.data = tf.TensorData(source)};
+  bool known = tfcl_dtype_from(tf.TensorType(source), &out->dtype);
+  int rank = tf.NumDims(source);
+  for (int d = 0; d < rank; d++) tfcl_shape_add(&out->shape, tf.Dim(source, d));
+  tf.DeleteTensor(source);
+  if (!known) return tfcl_error(TFCL_INVALID_ARGUMENT, "a variable has the wrong type for its op");
+  if (rank > TFCL_MAX_RANK)
+    return tfcl_error(TFCL_UNIMPLEMENTED, "%s: tfcl takes at most %d axes, and an input has %d",
+                      reader, TFCL_MAX_RANK, rank);
+  return TFCL_OK;
+}

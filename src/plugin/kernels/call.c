@@ -1,0 +1,195 @@
+// call.c: one call of a kernel: read the inputs, lock the variables, find the executable, allocate,
+// and queue the work.
+#include "plugin/kernels/call.h"
+
+#include "base/counters.h"
+#include "plugin/lowering/lowering.h"
+#include "runtime/exec/failures.h"
+#include "runtime/exec/trace.h"
+
+// The node's own inputs come first, and then the states or what was measured.
+static tfcl_status read_inputs(tfcl_call *c) {
+  const tfcl_computation *computation = &c->kernel->function.computation;
+  int given = tf.NumInputs(c->context);
+  c->arguments = TFCL_NEW(c->arena, tfcl_tensor, computation->inputs.count);
+  for (int i = 0; i < given; i++) {
+    if (computation->inputs.at[i] == TFCL_VARIABLE_INPUT &&
+        !(computation->steps.at[0].def->flags & TFCL_OVERWRITES)) {
+      TFCL_PUSH(c->arena, c->variables.inputs, i);
+      continue;
+    }
+    TF_Tensor *input = NULL;
+    tf.GetInput(c->context, i, &input, c->status);
+    TFCL_PASS(tfcl_take_status(c->status));
+    if (computation->inputs.at[i] == TFCL_VARIABLE_INPUT)
+      tf.SetOutput(c->context, 0, input, c->status);
+    TFCL_PASS(tfcl_consume_tensor(c->kernel->function.name, input, &c->arguments[i]));
+  }
+  for (int i = 0; i < c->kernel->states.count; i++)
+    c->arguments[given + i] = c->kernel->states.at[i];
+  return TFCL_OK;
+}
+
+static tfcl_status read_variables(tfcl_call *c) {
+  TFCL_PASS(tfcl_lock_variables(&c->variables));
+  for (int i = 0; i < c->variables.inputs.count; i++) {
+    TF_Tensor *value;
+    TFCL_PASS(tfcl_open_variable(&c->variables, c->variables.inputs.at[i], &value));
+    TFCL_PASS(tfcl_consume_tensor(c->kernel->function.name, value,
+                                  &c->arguments[c->variables.inputs.at[i]]));
+  }
+  return TFCL_OK;
+}
+
+// Leaves the variables locked. They are not while compiling, and may change shape meanwhile.
+static tfcl_status find_executable(tfcl_call *c, tfcl_function *function) {
+  for (tfcl_fingerprint compiled = {0};;) {
+    TFCL_PASS(read_variables(c));
+    tfcl_signature signature = tfcl_signature_of(c->arena, function, c->device, c->arguments);
+    if (c->executable && tfcl_same_fingerprint(signature.fingerprint, compiled)) return TFCL_OK;
+    tfcl_release(c->executable);
+    TFCL_PASS(tfcl_find_executable(&signature, &c->executable));
+    if (c->executable) return TFCL_OK;
+    tfcl_unlock_variables(&c->variables);
+    TFCL_PASS(tfcl_specialize(&signature, &c->executable));
+    compiled = signature.fingerprint;
+  }
+}
+
+// Passes the flags of a run's inputs, and its own, on to what it has written. Returns them all.
+static tfcl_flags track(const tfcl_graph *graph, int inputs, const tfcl_bindings *bindings,
+                        tfcl_flags flags) {
+  for (int i = 0; i < inputs; i++)
+    if (!graph->params.at[i].on_host)
+      flags |= tfcl_flags_of(bindings->params[i], tfcl_bytes_of(graph->params.at[i].value));
+  for (int i = 0; i < graph->results.count; i++) {
+    const tfcl_result *r = &graph->results.at[i];
+    if (r->to == TFCL_TO_DEVICE) tfcl_track(bindings->results[i], tfcl_bytes_of(r->value), flags);
+    if (r->to == TFCL_TO_PARAM && r->param < inputs)
+      tfcl_track_variable(bindings->params[r->param], tfcl_bytes_of(r->value), flags);
+  }
+  return flags;
+}
+
+static tfcl_status execute(tfcl_call *c, const tfcl_function *function, void **results) {
+  const tfcl_plan *plan = &c->executable->plan;
+  const tfcl_reporting *reporting = &c->executable->reporting;
+  int inputs = function->computation.inputs.count;
+  void **params = TFCL_NEW(c->arena, void *, plan->graph.params.count);
+  for (int i = 0; i < inputs; i++) params[i] = c->arguments[i].data;
+  int64_t *failure = TFCL_NEW(c->arena, int64_t, 1);
+  tfcl_flags flags = 0;
+  if (reporting->host_result >= 0) results[reporting->host_result] = failure;
+  if (reporting->device_param >= 0)
+    TFCL_PASS(tfcl_choose_flag(c->device, &flags, &params[reporting->device_param]));
+  tfcl_bindings bindings = {params, results};
+  TFCL_PASS(tfcl_pack_constants(c, params + inputs + (flags != 0)));
+  TFCL_PASS(tfcl_queue(c, c->executable, &bindings));
+  if (flags) TFCL_PASS(tfcl_watch_flag(c->device, flags, &reporting->all));
+  if (tfcl_is_tracking()) flags = track(&plan->graph, inputs, &bindings, flags);
+  tfcl_unlock_packs(c);
+  tfcl_unlock_variables(&c->variables);
+  TFCL_PASS(tfcl_collect(c->executable, &bindings));
+  if (plan->downloads.count || c->executable->elsewhere) TFCL_PASS(tfcl_take_failure(flags));
+  return *failure ? tfcl_failure_status(&reporting->all, *failure) : TFCL_OK;
+}
+
+static tfcl_status measure(tfcl_call *c) {
+  TFCL_PASS(find_executable(c, &c->kernel->measure));
+  tfcl_value x = c->executable->plan.graph.results.at[0].value;
+  tfcl_tensor *measured = &c->arguments[c->kernel->measure.computation.inputs.count];
+  *measured = (tfcl_tensor){TFCL_I64, x->shape, TFCL_NEW(c->arena, int64_t, tfcl_size(x))};
+  void **results = TFCL_NEW(c->arena, void *, c->executable->plan.graph.results.count);
+  results[0] = measured->data;
+  return execute(c, &c->kernel->measure, results);
+}
+
+// TensorFlow gives it the buffer of `input`, unless that is negative or has another owner.
+static TF_Tensor *new_output(tfcl_call *c, int index, int input) {
+  tfcl_value x = c->executable->plan.graph.results.at[index].value;
+  int rank = (int)x->shape.rank;
+  if (input < 0 || input >= tf.NumInputs(c->context))
+    return tf.AllocateOutput(c->context, index, tfcl_tf_type(x->dtype), x->shape.dims, rank,
+                             tfcl_bytes_of(x), c->status);
+  return tf.ForwardInputOrAllocateOutput(c->context, &input, 1, index, x->shape.dims, rank, NULL,
+                                         c->status);
+}
+
+// A collective's arithmetic may allocate no output, and must leave it in the first input's buffer.
+// If the plan cannot spare that input, the result is copied there.
+static tfcl_status make_output(tfcl_call *c, int index, void **result) {
+  tfcl_value x = c->executable->plan.graph.results.at[index].value;
+  TF_Tensor *output = new_output(c, index, c->executable->plan.spares.at[index]);
+  bool forwards = tf.GetCode(c->status) == TF_INTERNAL && index == 0 &&
+                  !c->kernel->function.computation.outputs.at[0].on_host;
+  if (forwards) output = new_output(c, index, 0);
+  TFCL_PASS(tfcl_take_status(c->status));
+  *result = tf.TensorData(output);
+  tf.DeleteTensor(output);
+  if (!forwards) return TFCL_OK;
+  c->forwarded = (tfcl_tensor){x->dtype, x->shape, *result};
+  return tfcl_borrow(c, tfcl_bytes_of(x), result);
+}
+
+static tfcl_status run(tfcl_arena *scratch, void *context) {
+  tfcl_call *c = context;
+  tfcl_op_kernel *kernel = c->kernel;
+  if (!kernel->function.computation.steps.count && !kernel->function.computation.is_cluster)
+    return tfcl_explain_refusal(scratch, kernel->node);
+  c->device = tfcl_device_of(tf.GetStream(c->context, c->status));
+  TFCL_PASS(tfcl_take_status(c->status));
+  TFCL_PASS(read_inputs(c));
+  TFCL_PASS(tfcl_fetch_folded(c));
+  if (kernel->measure.computation.steps.count) TFCL_PASS(measure(c));
+  TFCL_PASS(find_executable(c, &kernel->function));
+
+  const tfcl_graph *graph = &c->executable->plan.graph;
+  int outputs = kernel->function.computation.outputs.count;
+  void **results = TFCL_NEW(c->arena, void *, graph->results.count);
+  for (int i = 0; i < outputs; i++) TFCL_PASS(make_output(c, i, &results[i]));
+  // The host computes each state's next value last, and from that state alone.
+  for (int i = 0; i < kernel->states.count; i++) results[outputs + i] = kernel->states.at[i].data;
+  c->holds_states = kernel->states.count && pthread_mutex_lock(&kernel->states_lock) == 0;
+  TFCL_PASS(execute(c, &kernel->function, results));
+  if (!c->forwarded.data) return TFCL_OK;
+  int64_t bytes = tfcl_bytes(c->forwarded.dtype, &c->forwarded.shape);
+  tfcl_track(c->forwarded.data, bytes, tfcl_flags_of(results[0], bytes));
+  return tfcl_copy(c->forwarded.data, results[0], bytes);
+}
+
+// TensorFlow's CPU kernels have fewer limits, as on the number of axes. But they cannot run users'
+// source, nor reach a reference or a plain tensor that an op overwrites.
+static tfcl_status retry_on_host(const tfcl_op_kernel *kernel, TF_OpKernelContext *context,
+                                 tfcl_status refusal) {
+  const tfcl_computation *c = &kernel->function.computation;
+  bool possible = c->steps.count && !kernel->forwards_reference;
+  for (int s = 0; s < c->steps.count; s++)
+    possible = possible && !(c->steps.at[s].def->flags & (TFCL_OPAQUE | TFCL_OVERWRITES));
+  if (!possible) return refusal;
+  tfcl_status status = tfcl_run_on_host(kernel, context);
+  bool also_refused =
+      status && (status->code == TFCL_UNIMPLEMENTED || status->code == TFCL_NOT_FOUND);
+  tfcl_status_free(also_refused ? status : refusal);
+  return also_refused ? refusal : status;
+}
+
+void tfcl_call_function(void *kernel, TF_OpKernelContext *context) {
+  tfcl_op_kernel *self = kernel;
+  const tfcl_computation *computation = &self->function.computation;
+  tfcl_count(computation->is_cluster ? TFCL_CLUSTER_CALLS : TFCL_OP_CALLS, 1);
+  tfcl_trace_call(self->function.name, computation->steps.count, self->fallbacks);
+  tfcl_arena arena = {0};
+  tfcl_call c = {self, context, tf.NewStatus(), &arena};
+  c.variables = (tfcl_variables){context, c.status};
+  tfcl_status status = tfcl_guard(run, &c);
+  tfcl_unlock_packs(&c);
+  tfcl_unlock_variables(&c.variables);
+  if (c.holds_states) pthread_mutex_unlock(&self->states_lock);
+  if (self->forwards_reference) tf.OpKernelContext_ForwardRefInputToRefOutput(context, 0, 0);
+  for (int i = 0; i < c.borrowed.count; i++) tf.DeleteTensor(c.borrowed.at[i]);
+  tfcl_arena_release(&arena);
+  tfcl_release(c.executable);
+  tf.DeleteStatus(c.status);
+  if (status && status->code == TFCL_UNIMPLEMENTED) status = retry_on_host(self, context, status);
+  tfcl_fail_call(context, status);
+}

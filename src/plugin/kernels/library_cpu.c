@@ -1,0 +1,57 @@
+// library_cpu.c: the kernel of a custom op on the CPU device. It runs a library's C function; a
+// fallback never comes here.
+#include <string.h>
+
+#include "plugin/kernels/op_kernel.h"
+#include "plugin/lowering/lowering.h"
+
+typedef struct {
+  const Tf__Node *node;
+  TF_OpKernelContext *context;
+  TF_Status *status;
+} request;
+
+static tfcl_status allocate(tfcl_arena *scratch, const request *r, const tfcl_library_use *u) {
+  for (int k = 0; k < tfcl_outputs_of(u->custom)->count; k++) {
+    tfcl_tensor *t = &u->use.outputs[k];
+    int64_t bytes = tfcl_bytes(t->dtype, &t->shape);
+    if (bytes == INT64_MAX) return tfcl_out_of_memory();
+    if (k >= u->use.output_count) {
+      t->data = tfcl_arena_alloc(scratch, bytes, 1);
+      continue;
+    }
+    TF_Tensor *output = tf.AllocateOutput(r->context, k, tfcl_tf_type(t->dtype), t->shape.dims,
+                                          (int)t->shape.rank, bytes, r->status);
+    TFCL_PASS(tfcl_take_status(r->status));
+    t->data = tf.TensorData(output);
+    tf.DeleteTensor(output);
+    if (bytes && tfcl_outputs_of(u->custom)->at[k].zeroed) memset(t->data, 0, bytes);
+  }
+  return TFCL_OK;
+}
+
+static tfcl_status run(tfcl_arena *scratch, void *context) {
+  const request *r = context;
+  const tfcl_op *op = tfcl_library_op_of(scratch, r->node, TFCL_FOR_CPU, NULL);
+  if (!op) return tfcl_explain_refusal(scratch, r->node);
+  int count = tf.NumInputs(r->context) - 1;
+  tfcl_tensor *inputs = TFCL_NEW(scratch, tfcl_tensor, count);
+  for (int k = 0; k < count; k++) {
+    TF_Tensor *input = NULL;
+    tf.GetInput(r->context, k, &input, r->status);
+    TFCL_PASS(tfcl_take_status(r->status));
+    TFCL_PASS(tfcl_consume_tensor(op->name, input, &inputs[k]));
+  }
+  tfcl_builder b = tfcl_new_builder(scratch);
+  tfcl_library_use u = tfcl_infer_library_op(&b, r->node, inputs, count);
+  if (!u.b) return tfcl_explain_refusal(scratch, r->node);
+  u.use.inputs = inputs;
+  if (!b.error && tfcl_adopt(&b, allocate(scratch, r, &u))) op->cpu(&u.use);
+  return tfcl_status_note(tfcl_builder_status(&b), "%s", op->name);
+}
+
+void tfcl_call_library(void *kernel, TF_OpKernelContext *context) {
+  request r = {((tfcl_op_kernel *)kernel)->node, context, tf.NewStatus()};
+  tfcl_fail_call(context, tfcl_guard(run, &r));
+  tf.DeleteStatus(r.status);
+}

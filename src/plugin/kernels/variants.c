@@ -1,0 +1,111 @@
+// variants.c: AddN and ZerosLike on lists and other variants. TensorFlow walks the variant, and
+// calls back with each tensor in it.
+#include <string.h>
+
+#include "base/counters.h"
+#include "plugin/kernels/op_kernel.h"
+#include "runtime/exec/failures.h"
+#include "runtime/exec/trace.h"
+
+typedef struct {
+  TF_OpKernelContext *context;
+  TF_Status *status;
+  TF_Tensor *terms[2], *sum;
+} addition;
+
+static bool have_one_shape(const TF_Tensor *a, const TF_Tensor *b) {
+  bool same = tf.TensorType(a) == tf.TensorType(b) && tf.NumDims(a) == tf.NumDims(b);
+  for (int d = 0; same && d < tf.NumDims(a); d++) same = tf.Dim(a, d) == tf.Dim(b, d);
+  return same;
+}
+
+// Complex numbers add as pairs of floats.
+static bool as_vector(TF_Tensor *tensor, tfcl_tensor *vector) {
+  TF_DataType type = tf.TensorType(tensor);
+  type = type == TF_COMPLEX64 ? TF_FLOAT : type == TF_COMPLEX128 ? TF_DOUBLE : type;
+  bool known = tfcl_dtype_from(type, &vector->dtype);
+  vector->shape = TFCL_SHAPE(tf.TensorByteSize(tensor) / tfcl_dtype_size(vector->dtype));
+  vector->data = tf.TensorData(tensor);
+  return known;
+}
+
+static tfcl_status add(tfcl_arena *scratch, void *context) {
+  const addition *a = context;
+  tfcl_tensor terms[2];
+  if (!have_one_shape(a->terms[0], a->terms[1]))
+    return tfcl_error(TFCL_INVALID_ARGUMENT,
+                      "AddN: the variants' elements differ in shape or type");
+  if (!as_vector(a->terms[0], &terms[0]) || !as_vector(a->terms[1], &terms[1]))
+    return tfcl_error(TFCL_UNIMPLEMENTED, "AddN: tfcl adds only variants that hold numbers");
+  tfcl_device *device = tfcl_device_of(tf.GetStream(a->context, a->status));
+  TFCL_PASS(tfcl_take_status(a->status));
+
+  tfcl_function function = {"AddN", .lasting = true};
+  tfcl_step step = {tfcl_find_op("AddN"), "AddN"};
+  for (int k = 0; k < 2; k++) {
+    TFCL_PUSH(scratch, function.computation.inputs, TFCL_DEVICE_INPUT);
+    TFCL_PUSH(scratch, step.inputs, (tfcl_wire){-1, k});
+  }
+  TFCL_PUSH(scratch, step.outputs, terms[0].dtype);
+  TFCL_PUSH(scratch, function.computation.steps, step);
+  TFCL_PUSH(scratch, function.computation.outputs, (tfcl_output){0});
+  tfcl_seal_function(scratch, &function);
+
+  tfcl_signature signature = tfcl_signature_of(scratch, &function, device, terms);
+  tfcl_bindings bindings = {(void *[]){terms[0].data, terms[1].data},
+                            (void *[]){tf.TensorData(a->sum)}};
+  int64_t bytes = (int64_t)tf.TensorByteSize(a->sum);
+  tfcl_track(tf.TensorData(a->sum), bytes,
+             tfcl_flags_of(terms[0].data, bytes) | tfcl_flags_of(terms[1].data, bytes));
+  tfcl_executable *executable = NULL;
+  tfcl_status status = TFCL_OK;
+  TFCL_TRY(tfcl_find_executable(&signature, &executable));
+  if (!executable) TFCL_TRY(tfcl_specialize(&signature, &executable));
+  TFCL_TRY(tfcl_run(executable, &bindings));
+  TFCL_TRY(tfcl_collect(executable, &bindings));
+done:
+  tfcl_release(executable);
+  return status;
+}
+
+// TensorFlow's header says that the callbacks own their tensors, but from 2.22 it deletes them
+// itself.
+static void release(TF_Tensor *tensor) {
+  if (strverscmp(tf.Version(), "2.22") < 0) tf.DeleteTensor(tensor);
+}
+
+static void add_tensors(TF_OpKernelContext *context, TF_Tensor *x, TF_Tensor *y, TF_Tensor *sum) {
+  addition a = {context, tf.NewStatus(), {x, y}, sum};
+  tfcl_fail_call(context, tfcl_guard(add, &a));
+  tf.DeleteStatus(a.status);
+  release(x);
+  release(y);
+  release(sum);
+}
+
+static void zero_tensor(TF_OpKernelContext *context, TF_Tensor *like, TF_Tensor *zeros) {
+  int64_t bytes = (int64_t)tf.TensorByteSize(zeros);
+  tfcl_track(tf.TensorData(zeros), bytes, 0);
+  tfcl_fail_call(context, tfcl_fill(tf.TensorData(zeros), "", 1, bytes));
+  release(like);
+  release(zeros);
+}
+
+static TF_Status *begin(const tfcl_op_kernel *kernel) {
+  tfcl_count(TFCL_OP_CALLS, 1);
+  tfcl_trace_call(kernel->node->name, 1, NULL);
+  return tf.NewStatus();
+}
+
+// Both of TensorFlow's functions put any failure into the context too.
+void tfcl_add_variants(void *kernel, TF_OpKernelContext *context) {
+  TF_Status *status = begin(kernel);
+  tf.AddNVariant(context, add_tensors, status);
+  tf.DeleteStatus(status);
+}
+
+void tfcl_zero_variant(void *kernel, TF_OpKernelContext *context) {
+  TF_Status *status = begin(kernel);
+  tf.ZerosLikeVariant(context, zero_tensor, status);
+  tf.DeleteStatus(status);
+}

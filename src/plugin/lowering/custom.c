@@ -1,0 +1,108 @@
+// custom.c: nodes of the op TfclCustom, which SavedModels hold. docs/custom-ops.md has the format.
+#include <string.h>
+
+#include "ops/lib/formula.h"
+#include "plugin/lowering/lowering.h"
+#include "stablehlo/module.h"
+
+static int64_t next_size(tfcl_builder *b, tfcl_numbers *sizes) {
+  if (!tfcl_require(b, sizes->count > 0, "its list of sizes is too short")) return 0;
+  return sizes->count--, *sizes->at++;
+}
+
+static void read_sizes(tfcl_builder *b, tfcl_numbers *sizes, tfcl_configuration *c) {
+  for (int k = 0; k < c->outputs.count; k++)
+    for (int64_t rank = next_size(b, sizes); rank > 0 && !b->error; rank--)
+      tfcl_shape_add(&c->outputs.at[k].shape, next_size(b, sizes));
+  for (int d = 0; d < 3; d++) c->grid.items[d] = next_size(b, sizes);
+  for (int d = 0; d < 3; d++) c->grid.group[d] = next_size(b, sizes);
+}
+
+static void lower_source(tfcl_builder *b, const tfcl_args *args, bool guarded) {
+  const Tf__Node *node = tfcl_extension_of(args)->node;
+  tfcl_op op = tfcl_declared_op(b->arena, node);
+  tfcl_custom *custom = tfcl_declare_custom(b, &op, args);
+  tfcl_declarations buffers = *tfcl_outputs_of(custom);
+  tfcl_numbers sizes = op.kernel ? tfcl_known(b, args->in[args->inputs]) : (tfcl_numbers){0};
+  char *lines = (char *)tfcl_string_attr(b->arena, node, "attributes");
+  custom->configurations.count = 0;
+  do {
+    tfcl_configuration c = {tfcl_parse_declarations(b, strsep(&lines, "\n")), buffers};
+    c.outputs.at = tfcl_arena_copy(b->arena, buffers.at, buffers.count * sizeof *buffers.at);
+    if (op.kernel) read_sizes(b, &sizes, &c);
+    TFCL_PUSH(b->arena, custom->configurations, c);
+  } while (lines && !b->error);
+  if (op.kernel)
+    tfcl_lower_kernel(b, custom, args, guarded);
+  else
+    tfcl_lower_elementwise(b, custom, args);
+}
+
+static void lower_module(tfcl_builder *b, const tfcl_args *args) {
+  const Tf__Node *node = tfcl_extension_of(args)->node;
+  const char *text = tfcl_string_attr(b->arena, node, "module");
+  tfcl_module module;
+  if (!tfcl_adopt(b, tfcl_read_module(b->arena, text, strlen(text), &module))) return;
+  if (tfcl_require(b, module.inputs.count == args->inputs && module.outputs.count == args->outputs,
+                   "its module has other inputs or outputs"))
+    tfcl_lower_module(b, &module, args->in, args->out, NULL);
+}
+
+static tfcl_value lower(tfcl_builder *b, const tfcl_args *args) {
+  bool guarded = tfcl_int_attr(args, "guarded");
+  tfcl_args own = *args;  // Without the sizes and the overruns.
+  own.inputs--, own.outputs -= guarded;
+  args->out[own.outputs] = tfcl_zeros(b, TFCL_BOOL, TFCL_SHAPE(0));
+  const tfcl_extension *extension = tfcl_extension_of(args);
+  if (tfcl_has_module(extension->node))
+    lower_module(b, &own);
+  else
+    (extension->source ? tfcl_lower_library_op : lower_source)(b, &own, guarded);
+  return args->out[0];
+}
+
+tfcl_interface tfcl_custom_interface(tfcl_arena *arena, const Tf__Node *node) {
+  tfcl_op op = tfcl_declared_op(arena, node);
+  const tfcl_loaded *library = NULL;
+  const tfcl_op *entry = tfcl_library_op_of(arena, node, TFCL_FOR_DEVICE, &library);
+  bool own = tfcl_has_module(node) || (tfcl_has_source(&op) && tfcl_is_trusted(arena, &op));
+  if (!entry && !(tfcl_has_known_format(node) && own)) return (tfcl_interface){0};
+  tfcl_extension *made = TFCL_NEW(arena, tfcl_extension, 1);
+  *made = (tfcl_extension){
+      {op.name, lower, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1), .flags = TFCL_NARROW | TFCL_OPAQUE,
+       .identity = library ? library->identity : TFCL_CUSTOM_OP},
+      node,
+      entry};
+  tfcl_interface found = tfcl_interface_with(arena, node, &made->def);
+  return (found.inputs.count > 1 || tfcl_has_module(node)) && found.outputs.count
+             ? found
+             : (tfcl_interface){0};
+}
+
+tfcl_status tfcl_explain_refusal(tfcl_arena *scratch, const Tf__Node *node) {
+  if (!tfcl_equal(node->op, TFCL_CUSTOM_OP))
+    return tfcl_error(TFCL_UNIMPLEMENTED, "tfcl has no formula for %s in these types", node->op);
+  tfcl_op op = tfcl_declared_op(scratch, node);
+  if (!tfcl_has_known_format(node))
+    return tfcl_error(TFCL_UNIMPLEMENTED, "the custom op %s was saved by a later release of tfcl",
+                      op.name);
+  if (tfcl_has_source(&op) && !tfcl_is_trusted(scratch, &op))
+    return tfcl_error(
+        TFCL_PERMISSION_DENIED,
+        "the kernel of %s came with a model, would run as native code, and has no fallback. If you "
+        "trust the model, call tfcl.trust(path) before you load it, or set TFCL_GRAPH_KERNELS=1",
+        op.name);
+  if (tfcl_custom_interface(scratch, node).def)
+    return tfcl_error(TFCL_UNIMPLEMENTED,
+                      "%s runs only on an OpenCL device. To run it here, give it a fallback: "
+                      "fallback=, or set_fallback()",
+                      op.name);
+  if (tfcl_has_source(&op) || tfcl_has_module(node))
+    return tfcl_error(TFCL_UNIMPLEMENTED,
+                      "the device lacks a type that %s is used in, and it has no fallback",
+                      op.name);
+  return tfcl_error(TFCL_NOT_FOUND,
+                    "no kernel library has %s for these types on this device: load one with "
+                    "tfcl.load_library() or TFCL_KERNEL_PATH",
+                    op.name);
+}

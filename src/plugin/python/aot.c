@@ -1,0 +1,131 @@
+// aot.c: compiles one node for tfcl.compile(), before anything runs. python/tfcl/_ahead.py calls
+// this through ctypes for each node in turn. It is no public interface.
+#include <inttypes.h>
+
+#include "compiler/compile.h"
+#include "compiler/rewrite/hoist.h"
+#include "ir/interpret.h"
+#include "ir/scalar.h"
+#include "plugin/python/python.h"
+
+typedef struct {
+  tfcl_op_kernel *kernel;
+  int device;
+  const tfcl_described *given;
+  int count;
+  tfcl_receiver *receive;
+} request;
+
+// Null if the node cannot be compiled. Its executables stay in the cache until it is closed.
+TFCL_EXPORT void *tfcl_python_open(const void *node, size_t length) {
+  tfcl_op_kernel *kernel;
+  tfcl_status status = tfcl_read_kernel(node, length, &kernel);
+  const tfcl_computation *c = status ? NULL : &kernel->function.computation;
+  tfcl_status_free(status);
+  if (c && (c->is_cluster || (c->steps.count && c->steps.at[0].def->flags & TFCL_BUILT_IN)))
+    return kernel;
+  tfcl_delete_kernel(kernel);
+  return NULL;
+}
+
+TFCL_EXPORT void tfcl_python_close(void *kernel) { tfcl_delete_kernel(kernel); }
+
+// A fixed argument of unknown value is taken to be all ones.
+static tfcl_tensor *read_arguments(tfcl_arena *arena, const request *r) {
+  const tfcl_computation *c = &r->kernel->function.computation;
+  tfcl_tensor *arguments = TFCL_NEW(arena, tfcl_tensor, c->inputs.count);
+  for (int i = 0; i < c->inputs.count; i++) {
+    tfcl_tensor *t = &arguments[i];
+    *t = i < r->count ? r->given[i] : r->kernel->states.at[i - r->count];
+    if (i < r->count) tfcl_dtype_from((int)t->dtype, &t->dtype);
+    if (t->data || c->inputs.at[i] != TFCL_FIXED_INPUT) continue;
+    r->receive("guessed", "", NULL);
+    t->data = tfcl_arena_alloc(arena, tfcl_bytes(t->dtype, &t->shape), 1);
+    for (int64_t k = 0; k < tfcl_elements(&t->shape); k++)
+      tfcl_store_scalar(t->dtype, t->data, k, tfcl_scalar_of(t->dtype, 1));
+  }
+  return arguments;
+}
+
+// The function itself, unless a constant cannot be folded yet. Then a copy for which that is an
+// ordinary argument, and which serves only to be shown.
+static tfcl_function *as_far_as_known(tfcl_arena *arena, tfcl_function *function,
+                                      const tfcl_tensor *arguments) {
+  const tfcl_computation *c = &function->computation;
+  tfcl_function *copy = TFCL_NEW(arena, tfcl_function, 1);
+  *copy = (tfcl_function){function->name, *c, true, .fingerprint = function->fingerprint};
+  copy->computation.constants = (tfcl_ints){0};
+  for (int i = 0; i < c->constants.count; i++) {
+    int input = c->constants.at[i];
+    if (arguments[input].data || !tfcl_is_folded(c, input, &arguments[input]))
+      TFCL_PUSH(arena, copy->computation.constants, input);
+  }
+  return copy->computation.constants.count == c->constants.count ? function : copy;
+}
+
+static void send_outputs(tfcl_arena *arena, const request *r, const tfcl_graph *graph,
+                         const tfcl_tensor *arguments) {
+  const tfcl_computation *c = &r->kernel->function.computation;
+  void **known = TFCL_NEW(arena, void *, c->inputs.count);
+  for (int i = 0; i < r->count; i++)
+    if (c->inputs.at[i] != TFCL_VARIABLE_INPUT && tfcl_elements(&arguments[i].shape) <= TFCL_SMALL)
+      known[i] = r->given[i].data;
+  for (int i = 0; i < c->outputs.count; i++) {
+    tfcl_value x = graph->results.at[i].value;
+    bool wanted = tfcl_size(x) <= TFCL_SMALL && (c->outputs.at[i].on_host || !c->is_cluster);
+    r->receive("output", "",
+               &(tfcl_described){(tfcl_dtype)tfcl_tf_type(x->dtype), x->shape,
+                                 wanted ? (void *)tfcl_interpret(arena, x, known) : NULL});
+  }
+}
+
+static tfcl_status send_listing(tfcl_arena *arena, const request *r, const tfcl_graph *graph,
+                                const tfcl_target *target, tfcl_sizes sizes) {
+  tfcl_plan plan;
+  tfcl_listing listing;
+  TFCL_PASS(tfcl_compile(arena, arena, graph, target, sizes, &plan, &listing));
+  r->receive("ir", tfcl_graph_text(arena, &listing.graph), NULL);
+  for (int i = 0; i < plan.launches.count; i++)
+    r->receive("source", listing.sources.at[i].text, NULL);
+  return TFCL_OK;
+}
+
+static tfcl_status compile(tfcl_arena *scratch, void *context) {
+  const request *r = context;
+  tfcl_device *devices;
+  if (r->device < 0 || r->device >= tfcl_offered_devices(&devices))
+    return tfcl_error(TFCL_INVALID_ARGUMENT, "there is no device OCL:%d", r->device);
+  if (r->count + r->kernel->states.count != r->kernel->function.computation.inputs.count)
+    return tfcl_error(TFCL_INTERNAL, "%s has the wrong number of inputs", r->kernel->node->name);
+  tfcl_device *device = &devices[r->device];
+  const tfcl_tensor *arguments = read_arguments(scratch, r);
+  tfcl_function *function = as_far_as_known(scratch, &r->kernel->function, arguments);
+  tfcl_signature s = tfcl_signature_of(scratch, function, device, arguments);
+  tfcl_builder b = tfcl_new_builder(scratch);
+  tfcl_sizes sizes;
+  TFCL_PASS(tfcl_lower_signature(&b, &s, &sizes, &(tfcl_reporting){0}));
+  send_outputs(scratch, r, &b.graph, arguments);
+  r->receive(
+      "fingerprint",
+      tfcl_format(scratch, "%016" PRIx64 "%016" PRIx64, s.fingerprint.high, s.fingerprint.low),
+      NULL);
+  if (!function->computation.is_cluster) return TFCL_OK;
+
+  tfcl_hoisted parts;
+  TFCL_PASS(tfcl_hoist(scratch, &b.graph, &device->target, &parts));
+  if (parts.once.results.count)
+    TFCL_PASS(send_listing(scratch, r, &parts.once, &device->target, TFCL_ARGUMENT_SIZES));
+  TFCL_PASS(send_listing(scratch, r, &parts.always, &device->target, sizes));
+  tfcl_executable *executable = NULL;
+  if (function == &r->kernel->function) TFCL_PASS(tfcl_specialize(&s, &executable));
+  tfcl_release(executable);
+  return TFCL_OK;
+}
+
+// A variable's data is any number that tells it from the others. Sends each "output", and
+// "fingerprint", "ir", "source" and "guessed".
+TFCL_EXPORT int tfcl_python_compile(void *kernel, int device, const tfcl_described *arguments,
+                                    int count, tfcl_receiver *receive) {
+  return tfcl_report(tfcl_guard(compile, &(request){kernel, device, arguments, count, receive}),
+                     receive);
+}

@@ -1,0 +1,100 @@
+// custom.c: what Python asks about custom ops and kernel libraries. Each call returns 0, or
+// the code of the error that `receive` has been given.
+#include "plugin/lowering/lowering.h"
+#include "plugin/python/python.h"
+#include "stablehlo/module.h"
+
+typedef struct {
+  const char *bytes;  // A path, a module, or a serialized node.
+  size_t length;
+  const tfcl_described *inputs;
+  int count;
+  tfcl_receiver *receive;
+  tfcl_status (*work)(tfcl_arena *scratch, const Tf__Node *node, const void *request);
+} request;
+
+static tfcl_status load(tfcl_arena *scratch, void *context) {
+  const request *r = context;
+  const tfcl_loaded *library;
+  TFCL_PASS(tfcl_load_library(r->bytes, &library));
+  for (const tfcl_op *op = library->ops; op < library->ops + library->count; op++) {
+#define SEND(member) r->receive(#member, op->member ? op->member : "", NULL)
+    SEND(name), SEND(inputs), SEND(outputs), SEND(attributes), SEND(gradient);
+#undef SEND
+    r->receive("types", tfcl_format(scratch, "%u", op->types), NULL);
+  }
+  return TFCL_OK;
+}
+
+// Sends the declarations of each entry.
+TFCL_EXPORT int tfcl_python_load(const char *path, tfcl_receiver *receive) {
+  return tfcl_report(tfcl_guard(load, &(request){path, .receive = receive}), receive);
+}
+
+static tfcl_status describe_module(tfcl_arena *scratch, void *context) {
+  const request *r = context;
+  tfcl_module module;
+  TFCL_PASS(tfcl_read_module(scratch, r->bytes, r->length, &module));
+  tfcl_builder b = tfcl_new_builder(scratch);
+  tfcl_value *outputs = TFCL_NEW(scratch, tfcl_value, module.outputs.count);
+  tfcl_lower_module(&b, &module, tfcl_add_module_params(&b, &module), outputs, NULL);
+  for (int k = 0, inputs = module.inputs.count; k < inputs + module.outputs.count; k++) {
+    const tfcl_tensor *t = k < inputs ? &module.inputs.at[k] : &module.outputs.at[k - inputs];
+    r->receive(k < inputs ? "input" : "output", "",
+               &(tfcl_described){(tfcl_dtype)tfcl_tf_type(t->dtype), t->shape});
+  }
+  return tfcl_builder_status(&b);
+}
+
+// Checks StableHLO text, and sends each "input" and then each "output".
+TFCL_EXPORT int tfcl_python_module(const char *text, size_t length, tfcl_receiver *receive) {
+  return tfcl_report(tfcl_guard(describe_module, &(request){text, length, .receive = receive}),
+                     receive);
+}
+
+static tfcl_status with_node(tfcl_arena *scratch, void *context) {
+  const request *r = context;
+  if (!tfcl_all_schemas()) return TFCL_OK;  // The plugin is idle.
+  const Tf__Node *node = tfcl_parse(scratch, &tf__node__descriptor, r->bytes, r->length);
+  return node ? r->work(scratch, node, r) : tfcl_error(TFCL_INTERNAL, "a node cannot be read");
+}
+
+static tfcl_status admit(tfcl_arena *scratch, const Tf__Node *node, const void *context) {
+  const request *r = context;
+  tfcl_device *devices;
+  TFCL_PASS(tfcl_trust(scratch, node));
+  r->receive("known", "", NULL);
+  if (tfcl_offered_devices(&devices) && tfcl_interface_of(scratch, node).def)
+    r->receive("device", "", NULL);
+  if (tfcl_library_op_of(scratch, node, TFCL_FOR_CPU, NULL)) r->receive("cpu", "", NULL);
+  return TFCL_OK;
+}
+
+// For a node that this process has made or trusts. Sends "known" if TensorFlow has tfcl's ops, and
+// "device" and "cpu" for where the node can run.
+TFCL_EXPORT int tfcl_python_admit(const char *node, size_t length, tfcl_receiver *receive) {
+  return tfcl_report(tfcl_guard(with_node, &(request){node, length, .receive = receive, admit}),
+                     receive);
+}
+
+static tfcl_status infer(tfcl_arena *scratch, const Tf__Node *node, const void *context) {
+  const request *r = context;
+  tfcl_tensor *inputs = tfcl_arena_copy(scratch, r->inputs, r->count * sizeof *inputs);
+  for (int k = 0; k < r->count; k++) tfcl_dtype_from((int)r->inputs[k].dtype, &inputs[k].dtype);
+  tfcl_builder b = tfcl_new_builder(scratch);
+  tfcl_library_use u = tfcl_infer_library_op(&b, node, inputs, r->count);
+  if (!u.b) return tfcl_explain_refusal(scratch, node);
+  tfcl_use use = u.use;
+  for (int k = 0; k < use.output_count && !b.error; k++)
+    r->receive(
+        "output", "",
+        &(tfcl_described){(tfcl_dtype)tfcl_tf_type(use.outputs[k].dtype), use.outputs[k].shape});
+  return tfcl_builder_status(&b);
+}
+
+// Sends each "output" of a library's op.
+TFCL_EXPORT int tfcl_python_infer(const char *node, size_t length, const tfcl_described *inputs,
+                                  int count, tfcl_receiver *receive) {
+  return tfcl_report(tfcl_guard(with_node, &(request){node, length, inputs, count, receive, infer}),
+                     receive);
+}

@@ -1,0 +1,116 @@
+// kernels.c: the table of kernels. A thread claims those that it finds missing, supplies them with
+// no lock held, and only then waits for those that others have claimed.
+#include "runtime/cache/kernels.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/table.h"
+#include "runtime/cache/load_or_build.h"
+
+struct tfcl_shared_kernel {
+  tfcl_link link;
+  int references;
+  bool claimed;
+  tfcl_kernel on[];  // Per device.
+};
+
+static tfcl_table table;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t claims_ended = PTHREAD_COND_INITIALIZER;
+
+static int device_count(void) {
+  tfcl_device *devices;
+  int count;
+  tfcl_list_devices(&devices, &count);
+  return count;
+}
+
+// Under the lock. Null if there is no memory.
+static tfcl_shared_kernel *refer_to(const tfcl_device *device, const char *name) {
+  tfcl_fingerprint parts[] = {device->compiler.fingerprint,
+                              tfcl_fingerprint_of(name, strlen(name))};
+  tfcl_fingerprint key = tfcl_fingerprint_of(parts, sizeof parts);
+  tfcl_shared_kernel *kernel = tfcl_table_find(&table, key);
+  if (!kernel && (kernel = calloc(1, sizeof *kernel + device_count() * sizeof(tfcl_kernel)))) {
+    kernel->link.key = key;
+    tfcl_table_add(&table, &kernel->link);
+  }
+  if (kernel) kernel->references++;
+  return kernel;
+}
+
+typedef struct {
+  tfcl_device *device;
+  const tfcl_source *sources;
+  int count;
+  tfcl_shared_kernel **kernels;
+  tfcl_supply *supply;
+} request;
+
+// Under the lock. Returns how many there are to supply; 0 once all are ready.
+static int claim_missing(const request *r, tfcl_need *needs, tfcl_shared_kernel **claimed) {
+  for (;;) {
+    int count = 0;
+    bool ready = true;
+    for (int i = 0; i < r->count; i++) {
+      tfcl_shared_kernel *kernel = r->kernels[i];
+      if (kernel->on[r->device->number]) continue;
+      ready = false;
+      if (kernel->claimed) continue;
+      kernel->claimed = true;
+      claimed[count] = kernel;
+      needs[count] = (tfcl_need){r->sources[i]};
+      for (int d = device_count(); d--;)
+        if (kernel->on[d]) needs[count].twin = kernel->on[d];
+      count++;
+    }
+    if (count || ready) return count;
+    pthread_cond_wait(&claims_ended, &lock);
+  }
+}
+
+static tfcl_status get(tfcl_arena *scratch, void *context) {
+  const request *r = context;
+  tfcl_need *needs = TFCL_NEW(scratch, tfcl_need, r->count);
+  tfcl_shared_kernel **claimed = TFCL_NEW(scratch, tfcl_shared_kernel *, r->count);
+  tfcl_status status = TFCL_OK;
+  pthread_mutex_lock(&lock);
+  for (int i = 0; i < r->count && status == TFCL_OK; i++)
+    if (!(r->kernels[i] = refer_to(r->device, r->sources[i].name))) status = tfcl_out_of_memory();
+  for (int count; status == TFCL_OK && (count = claim_missing(r, needs, claimed));) {
+    pthread_mutex_unlock(&lock);
+    status = tfcl_supply_kernels(r->device, needs, count, r->supply);
+    pthread_mutex_lock(&lock);
+    for (int i = 0; i < count; i++) {
+      claimed[i]->on[r->device->number] = needs[i].kernel;
+      claimed[i]->claimed = false;
+    }
+    pthread_cond_broadcast(&claims_ended);
+  }
+  pthread_mutex_unlock(&lock);
+  return status;
+}
+
+tfcl_status tfcl_get_kernels(tfcl_device *device, const tfcl_source *sources, int count,
+                             tfcl_shared_kernel **kernels, tfcl_supply *supply) {
+  if (!count) return TFCL_OK;
+  TFCL_PASS(tfcl_open_device(device));
+  return tfcl_guard(get, &(request){device, sources, count, kernels, supply});
+}
+
+tfcl_kernel tfcl_kernel_on(const tfcl_shared_kernel *kernel, const tfcl_device *device) {
+  return kernel->on[device->number];
+}
+
+void tfcl_drop_kernel(tfcl_shared_kernel *kernel) {
+  if (!kernel) return;
+  pthread_mutex_lock(&lock);
+  bool last = --kernel->references == 0;
+  if (last) tfcl_table_remove(&table, &kernel->link);
+  pthread_mutex_unlock(&lock);
+  if (!last) return;
+  for (int d = device_count(); d--;) tfcl_release_kernel(kernel->on[d]);
+  free(kernel);
+}

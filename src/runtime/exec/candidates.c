@@ -1,0 +1,69 @@
+// candidates.c: races rivals. A kernel writes to no input and its buffers are filled anew each
+// time, so running it again does no harm.
+#include "runtime/exec/candidates.h"
+
+#include <math.h>
+
+#include "base/counters.h"
+#include "base/log.h"
+#include "runtime/cache/disk_cache.h"
+
+enum { TIMED_RUNS = 4 };  // The first may include a driver's last step of compiling.
+
+static tfcl_status ready(tfcl_executable *e, const tfcl_source *sources, int index) {
+  tfcl_status status =
+      tfcl_get_kernels(e->device, &sources[index], 1, &e->kernels[index], &e->supply);
+  if (status == TFCL_OK)
+    status = tfcl_check_launch(e->device, tfcl_kernel_on(e->kernels[index], e->device),
+                               &e->plan.launches.at[index]);
+  if (status == TFCL_OK) return TFCL_OK;
+  tfcl_drop_kernel(e->kernels[index]);
+  e->kernels[index] = NULL;
+  return status;
+}
+
+tfcl_status tfcl_ready_rivals(tfcl_executable *e, const tfcl_source *sources, int first) {
+  const tfcl_launch *launch = &e->plan.launches.at[first];
+  int64_t stored = tfcl_store_find_winner(&e->device->compiler, launch->tuning_key);
+  e->winners[first] = -1;
+  if (stored >= 0 && stored <= launch->rivals) {
+    tfcl_status_free(ready(e, sources, first + (int)stored));
+    if (e->kernels[first + stored]) e->winners[first] = first + (int)stored;
+  }
+  if (e->winners[first] >= 0) return TFCL_OK;
+  tfcl_status failure = TFCL_OK;
+  int usable = 0;
+  for (int i = first + launch->rivals; i >= first; i--) {
+    tfcl_status status = ready(e, sources, i);
+    usable += status == TFCL_OK;
+    if (status == TFCL_OK) continue;
+    tfcl_log(TFCL_LOG_COMPILES, "leaving out configuration %d: %s", i - first, status->message);
+    tfcl_status_free(failure);
+    failure = status;
+    if (failure->code == TFCL_CANCELLED) return failure;
+  }
+  if (!usable) return failure;
+  tfcl_status_free(failure);
+  return TFCL_OK;
+}
+
+tfcl_status tfcl_find_winner(tfcl_executable *e, int first, const tfcl_bindings *bindings,
+                             tfcl_launch_timer *time_launch, int *winner) {
+  const tfcl_launch *launch = &e->plan.launches.at[first];
+  *winner = launch->rivals ? e->winners[first] : first;
+  if (*winner >= 0) return TFCL_OK;
+  double best = INFINITY;
+  for (int run = 0; run < TIMED_RUNS; run++) {
+    for (int i = first; i <= first + launch->rivals; i++) {
+      double seconds = INFINITY;
+      if (e->kernels[i]) TFCL_PASS(time_launch(e, i, bindings, &seconds));
+      if (seconds < best) best = seconds, *winner = i;
+    }
+  }
+  e->winners[first] = *winner;
+  tfcl_count(TFCL_TUNINGS, 1);
+  tfcl_log(TFCL_LOG_COMPILES, "tuned %s: configuration %d takes %.3f ms", launch->label,
+           *winner - first, 1e3 * best);
+  tfcl_store_add_winner(&e->device->compiler, launch->tuning_key, *winner - first);
+  return TFCL_OK;
+}

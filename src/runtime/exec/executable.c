@@ -1,0 +1,163 @@
+// executable.c: compiles a graph and builds its kernels.
+#include "runtime/exec/executable.h"
+
+#include <stdlib.h>
+
+#include "base/counters.h"
+#include "base/log.h"
+#include "compiler/compile.h"
+#include "compiler/rewrite/hoist.h"
+#include "runtime/exec/candidates.h"
+#include "runtime/exec/offload.h"
+
+typedef struct {
+  tfcl_executable *executable;
+  const tfcl_graph *graph;
+  tfcl_sizes sizes;
+} recipe;
+
+// All but rivals are built together.
+static tfcl_status get_kernels(tfcl_arena *scratch, tfcl_executable *e,
+                               const tfcl_source *sources) {
+  const tfcl_launch *launches = e->plan.launches.at;
+  tfcl_ints sure = {0};
+  TFCL_LIST(tfcl_source) batch = {0};
+  for (int i = 0; i < e->plan.launches.count; i += 1 + launches[i].rivals) {
+    if (launches[i].rivals) {
+      TFCL_PASS(tfcl_ready_rivals(e, sources, i));
+      continue;
+    }
+    TFCL_PUSH(scratch, sure, i);
+    TFCL_PUSH(scratch, batch, sources[i]);
+  }
+  tfcl_shared_kernel **kernels = TFCL_NEW(scratch, tfcl_shared_kernel *, sure.count);
+  tfcl_status status = tfcl_get_kernels(e->device, batch.at, batch.count, kernels, &e->supply);
+  for (int i = 0; i < sure.count; i++) e->kernels[sure.at[i]] = kernels[i];
+  return status;
+}
+
+static void drop_kernels(tfcl_executable *e) {
+  for (int i = 0; e->kernels && i < e->plan.launches.count; i++) tfcl_drop_kernel(e->kernels[i]);
+  e->kernels = NULL;
+}
+
+// A kernel that needs many registers is allowed smaller groups than the device is, which shows only
+// once it is built. Lowers the target's limit to that, and returns whether it had to.
+static bool shrink_groups(const tfcl_executable *e, tfcl_target *target) {
+  const tfcl_launch *launches = e->plan.launches.at;
+  int before = target->group_size;
+  for (int i = 0; i < e->plan.launches.count; i += 1 + launches[i].rivals) {
+    const int64_t *group = launches[i].grid.group;
+    int64_t items = group[0] * group[1] * group[2];
+    if (launches[i].rivals || items == 1) continue;
+    int64_t limit = tfcl_group_limit(e->device, tfcl_kernel_on(e->kernels[i], e->device));
+    while (items > limit && target->group_size > tfcl_most(limit, 1)) target->group_size /= 2;
+  }
+  return target->group_size < before;
+}
+
+// A user may have chosen groups or local memory that the device has no room for.
+static tfcl_status check_custom_launches(const tfcl_executable *e, const tfcl_source *sources) {
+  const tfcl_launch *launches = e->plan.launches.at;
+  for (int i = 0; i < e->plan.launches.count; i += 1 + launches[i].rivals)
+    if (!launches[i].rivals && sources[i].custom)
+      TFCL_PASS(
+          tfcl_check_launch(e->device, tfcl_kernel_on(e->kernels[i], e->device), &launches[i]));
+  return TFCL_OK;
+}
+
+static bool lacks_a_type(const tfcl_device *device, const tfcl_graph *graph) {
+  for (int i = 0; i < graph->nodes.count && !device->has_float64; i++)
+    if (graph->nodes.at[i]->dtype == TFCL_F64) return true;
+  return false;
+}
+
+// If no device has float64, TensorFlow keeps such ops on the CPU, but it cannot see into a module.
+static tfcl_status make_elsewhere(tfcl_arena *scratch, const recipe *r) {
+  tfcl_executable *e = r->executable;
+  tfcl_device *other = tfcl_device_with_float64();
+  if (!other)
+    return tfcl_error(TFCL_UNIMPLEMENTED, "%s cannot compute in float64", e->device->name);
+  tfcl_release(e->packing);
+  e->packing = NULL, e->constants.count = 0;
+  tfcl_graph plain = *r->graph;
+  plain.params.at =
+      tfcl_arena_copy(scratch, plain.params.at, plain.params.count * sizeof(tfcl_param));
+  for (int i = 0; i < plain.params.count; i++) plain.params.at[i].constant = false;
+  tfcl_status status = tfcl_make_executable(other, &plain, r->sizes, &e->elsewhere);
+  if (!e->elsewhere) return status;
+  e->plan = (tfcl_plan){e->elsewhere->plan.graph, .spares = e->elsewhere->plan.spares};
+  e->supply = e->elsewhere->supply;
+  e->bytes = sizeof *e + tfcl_arena_bytes(&e->arena) + e->elsewhere->bytes;
+  return TFCL_OK;
+}
+
+static tfcl_status make(tfcl_arena *scratch, void *context) {
+  const recipe *r = context;
+  tfcl_executable *e = r->executable;
+  tfcl_hoisted parts;
+  TFCL_PASS(tfcl_hoist(scratch, r->graph, &e->device->target, &parts));
+  if (parts.once.results.count) {
+    for (int i = 0; i < parts.constants.count; i++)
+      TFCL_PUSH(&e->arena, e->constants, parts.constants.at[i]);
+    e->packing_key = tfcl_graph_fingerprint(scratch, &parts.once);
+    TFCL_PASS(tfcl_make_executable(e->device, &parts.once, TFCL_ARGUMENT_SIZES, &e->packing));
+    e->bytes = e->packing ? e->packing->bytes : 0;
+  }
+  tfcl_listing listing;
+  tfcl_target target = e->device->target;
+  do {
+    drop_kernels(e);
+    TFCL_PASS(
+        tfcl_compile(&e->arena, scratch, &parts.always, &target, r->sizes, &e->plan, &listing));
+    if (e->plan.launches.count && lacks_a_type(e->device, &listing.graph))
+      return make_elsewhere(scratch, r);
+    if (tfcl_logging(TFCL_LOG_SOURCE))
+      tfcl_log(TFCL_LOG_SOURCE, "the graph:\n%s", tfcl_graph_text(scratch, &listing.graph));
+    e->kernels = TFCL_NEW(&e->arena, tfcl_shared_kernel *, e->plan.launches.count);
+    e->winners = TFCL_NEW(&e->arena, atomic_int, e->plan.launches.count);
+    TFCL_PASS(get_kernels(scratch, e, listing.sources.at));
+  } while (shrink_groups(e, &target));
+  e->bytes += sizeof *e + tfcl_arena_bytes(&e->arena);
+  return check_custom_launches(e, listing.sources.at);
+}
+
+static void destroy(tfcl_executable *executable) {
+  drop_kernels(executable);
+  tfcl_release(executable->elsewhere);
+  tfcl_release(executable->packing);
+  tfcl_arena_release(&executable->arena);
+  free(executable);
+}
+
+tfcl_status tfcl_make_executable(tfcl_device *device, const tfcl_graph *graph, tfcl_sizes sizes,
+                                 tfcl_executable **made) {
+  tfcl_executable *executable = calloc(1, sizeof *executable);
+  *made = NULL;
+  if (!executable) return tfcl_out_of_memory();
+  executable->device = device;
+  tfcl_status status = tfcl_guard(make, &(recipe){executable, graph, sizes});
+  if (status != TFCL_OK) {
+    destroy(executable);
+    return status;
+  }
+  tfcl_count(TFCL_EXECUTABLES, 1);
+  *made = tfcl_retain(executable);
+  return TFCL_OK;
+}
+
+tfcl_executable *tfcl_retain(tfcl_executable *executable) {
+  executable->references++;
+  return executable;
+}
+
+void tfcl_release(tfcl_executable *executable) {
+  if (!executable || --executable->references) return;
+  tfcl_count(TFCL_EXECUTABLES_RELEASED, 1);
+  destroy(executable);
+}
+
+tfcl_status tfcl_run(tfcl_executable *executable, const tfcl_bindings *bindings) {
+  return executable->elsewhere ? tfcl_run_elsewhere(executable->elsewhere, bindings)
+                               : tfcl_replay(executable, bindings);
+}

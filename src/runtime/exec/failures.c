@@ -1,0 +1,221 @@
+// failures.c: the flags, and the ranges of memory that depend on each.
+#include "runtime/exec/failures.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { FLAG_COUNT = 64, FLAG_BYTES = FLAG_COUNT * sizeof(int64_t) };
+
+typedef struct {
+  uintptr_t start, end;
+  tfcl_flags flags;
+  bool is_variable;
+} range;
+
+static struct {
+  pthread_mutex_t lock;               // For all below. It is never held while waiting.
+  pthread_mutex_t waiting_lock;       // Taken first. One thread at a time fetches the flags.
+  int64_t *memory[TFCL_MAX_DEVICES];  // Every device has all the flags.
+  // A flag is unseen, then in transit, and if it is set, failed and at last reported.
+  tfcl_flags unseen[TFCL_MAX_DEVICES], in_transit, failed, reported;
+  _Atomic tfcl_flags watched;    // All of those.
+  int next;                      // Flags are handed out in turn.
+  int64_t failures[FLAG_COUNT];  // Of the failed and the reported.
+  tfcl_arena arena;              // For the messages.
+  tfcl_assertions assertions;
+  range *ranges;  // Sorted, and apart.
+  size_t range_count, range_room;
+} state = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER};
+
+static tfcl_flags bit(int flag) { return (tfcl_flags)1 << flag; }
+
+// Stops watching the flags that were clear, and the reported ones that no memory depends on.
+static void forget_settled(void) {
+  tfcl_flags open = state.in_transit | state.failed, in_use = 0;
+  for (int d = 0; d < TFCL_MAX_DEVICES; d++) open |= state.unseen[d];
+  size_t count = 0;
+  for (size_t i = 0; i < state.range_count; i++) {
+    in_use |= state.ranges[i].flags &= open | state.reported;
+    if (state.ranges[i].flags) state.ranges[count++] = state.ranges[i];
+  }
+  state.range_count = count;
+  state.reported &= in_use;
+  state.watched = open | state.reported;
+  if (state.watched) return;
+  tfcl_arena_release(&state.arena);
+  state.assertions = (tfcl_assertions){0};
+}
+
+static tfcl_status allocate_flags(tfcl_device *device) {
+  int64_t *memory = tfcl_promise(device, FLAG_BYTES);
+  tfcl_status status = memory ? tfcl_fill(memory, "", 1, FLAG_BYTES) : tfcl_out_of_memory();
+  if (status == TFCL_OK)
+    state.memory[device->number] = memory;
+  else
+    tfcl_free(memory);
+  return status;
+}
+
+// With all flags in use, runs share one; that only blurs which thread gets an error.
+tfcl_status tfcl_choose_flag(tfcl_device *device, tfcl_flags *flag, void **address) {
+  pthread_mutex_lock(&state.lock);
+  tfcl_status status = state.memory[device->number] ? TFCL_OK : allocate_flags(device);
+  if (!~state.watched && state.reported) state.reported = 0, forget_settled();
+  tfcl_flags avoided = ~state.watched ? state.watched : ~state.failed ? state.failed : 0;
+  do state.next = (state.next + 1) % FLAG_COUNT;
+  while (avoided & bit(state.next));
+  *flag = bit(state.next);
+  *address = status ? NULL : state.memory[device->number] + state.next;
+  pthread_mutex_unlock(&state.lock);
+  return status;
+}
+
+static tfcl_status keep_messages(tfcl_arena *scratch, void *context) {
+  (void)scratch;
+  tfcl_keep_assertions(&state.arena, &state.assertions, context);
+  return TFCL_OK;
+}
+
+tfcl_status tfcl_watch_flag(const tfcl_device *device, tfcl_flags flag,
+                            const tfcl_assertions *assertions) {
+  pthread_mutex_lock(&state.lock);
+  state.unseen[device->number] |= flag;
+  state.watched |= flag;
+  tfcl_status status = tfcl_guard(keep_messages, (void *)assertions);
+  pthread_mutex_unlock(&state.lock);
+  return status;
+}
+
+bool tfcl_is_tracking(void) { return state.watched; }
+
+// Sets [*first, *last) to the ranges that overlap the given one.
+static void find_overlaps(range given, size_t *first, size_t *last) {
+  size_t low = 0, high = state.range_count;
+  while (low < high) {
+    size_t middle = (low + high) / 2;
+    if (state.ranges[middle].end <= given.start)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  *first = *last = low;
+  while (*last < state.range_count && state.ranges[*last].start < given.end) ++*last;
+}
+
+tfcl_flags tfcl_flags_of(const void *address, int64_t bytes) {
+  if (!state.watched || !bytes) return 0;
+  tfcl_flags flags = 0;
+  size_t first, last;
+  pthread_mutex_lock(&state.lock);
+  find_overlaps((range){(uintptr_t)address, (uintptr_t)address + bytes}, &first, &last);
+  for (size_t i = first; i < last; i++) flags |= state.ranges[i].flags;
+  pthread_mutex_unlock(&state.lock);
+  return flags;
+}
+
+static bool has_room_for_range(void) {
+  if (state.range_count < state.range_room) return true;
+  size_t room = 2 * state.range_room + 64;
+  range *larger = realloc(state.ranges, room * sizeof *larger);
+  if (larger) state.ranges = larger, state.range_room = room;
+  return larger;
+}
+
+static void track(const void *address, int64_t bytes, tfcl_flags flags, bool is_variable) {
+  if (!state.watched || !bytes) return;
+  size_t first, last;
+  pthread_mutex_lock(&state.lock);
+  range added = {(uintptr_t)address, (uintptr_t)address + bytes, flags & state.watched,
+                 is_variable};
+  find_overlaps(added, &first, &last);
+  size_t kept = added.flags && has_room_for_range();
+  if (first + kept != last)
+    memmove(state.ranges + first + kept, state.ranges + last,
+            (state.range_count - last) * sizeof added);
+  state.range_count += first + kept - last;
+  if (kept) state.ranges[first] = added;
+  pthread_mutex_unlock(&state.lock);
+}
+
+void tfcl_track(const void *address, int64_t bytes, tfcl_flags flags) {
+  track(address, bytes, flags, false);
+}
+
+void tfcl_track_variable(const void *address, int64_t bytes, tfcl_flags flags) {
+  track(address, bytes, flags, true);
+}
+
+// A run that is queued meanwhile makes its flag unseen again.
+static tfcl_status fetch_flags(int device) {
+  int64_t values[FLAG_COUNT];
+  pthread_mutex_lock(&state.lock);
+  tfcl_flags unseen = state.unseen[device];
+  state.unseen[device] = 0, state.in_transit |= unseen;
+  pthread_mutex_unlock(&state.lock);
+  if (!unseen) return TFCL_OK;
+  TFCL_PASS(tfcl_download(values, state.memory[device], FLAG_BYTES));
+  for (int flag = 0; flag < FLAG_COUNT; flag++) {
+    if (!(unseen & bit(flag)) || !values[flag]) continue;
+    pthread_mutex_lock(&state.lock);
+    state.failed |= bit(flag);
+    state.failures[flag] = values[flag];
+    pthread_mutex_unlock(&state.lock);
+    TFCL_PASS(tfcl_fill(state.memory[device] + flag, "", 1, sizeof *values));
+  }
+  return TFCL_OK;
+}
+
+static pthread_t main_thread;
+static pthread_key_t is_reader;  // Set in each other thread that has collected failures.
+static atomic_int other_readers;
+
+static void drop_reader(void *count) { --*(atomic_int *)count; }
+
+__attribute__((constructor)) static void note_main_thread(void) {
+  main_thread = pthread_self();
+  pthread_key_create(&is_reader, drop_reader);
+}
+
+static bool on_main_thread(void) { return pthread_equal(pthread_self(), main_thread); }
+
+// The error of one flag stands for all of `flags`.
+static tfcl_status report(int flag, tfcl_flags flags) {
+  state.failed &= ~flags, state.reported |= flags;
+  for (size_t i = 0; i < state.range_count; i++)
+    if (state.ranges[i].is_variable) state.ranges[i].flags &= ~flags;
+  return tfcl_failure_status(&state.assertions, state.failures[flag]);
+}
+
+static tfcl_status settle(bool takes, tfcl_flags wanted) {
+  if (!state.watched) return TFCL_OK;
+  tfcl_status status = TFCL_OK;
+  tfcl_device *devices;
+  int count;
+  tfcl_list_devices(&devices, &count);
+  pthread_mutex_lock(&state.waiting_lock);
+  for (int d = 0; d < count && status == TFCL_OK; d++) status = fetch_flags(d);
+  pthread_mutex_lock(&state.lock);
+  state.in_transit = 0;
+  wanted &= state.failed | state.reported;
+  if (takes && on_main_thread() && !other_readers) wanted |= state.failed;
+  // The flag after the last one handed out is the oldest.
+  for (int i = 1; i <= FLAG_COUNT && status == TFCL_OK; i++) {
+    int flag = (state.next + i) % FLAG_COUNT;
+    if (wanted & bit(flag)) status = report(flag, wanted);
+  }
+  forget_settled();
+  pthread_mutex_unlock(&state.lock);
+  pthread_mutex_unlock(&state.waiting_lock);
+  return status;
+}
+
+tfcl_status tfcl_collect_failures(void) {
+  if (!on_main_thread() && !pthread_getspecific(is_reader) &&
+      pthread_setspecific(is_reader, &other_readers) == 0)
+    other_readers++;
+  return settle(false, 0);
+}
+
+tfcl_status tfcl_take_failure(tfcl_flags flags) { return settle(true, flags); }

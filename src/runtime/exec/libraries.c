@@ -1,0 +1,175 @@
+// libraries.c: opens a library, checks all that it declares, and only then adds it to the list.
+#include "runtime/exec/libraries.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/settings.h"
+#include "base/system.h"
+#include "ops/custom/declarations.h"
+
+static tfcl_loaded *_Atomic first;
+static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
+
+const tfcl_loaded *tfcl_first_library(void) { return first; }
+
+static int implementations(const tfcl_op *op) {
+  return !!op->builtin + !!op->elementwise + !!op->kernel + !!op->formula;
+}
+
+const tfcl_op *tfcl_find_library_op(const char *name, tfcl_dtype dtype, tfcl_purpose purpose,
+                                    const tfcl_loaded **library) {
+  for (const tfcl_loaded *l = first; l; l = l->next) {
+    for (const tfcl_op *op = l->ops; op < l->ops + l->count; op++) {
+      bool serves = purpose == TFCL_FOR_CPU      ? op->cpu != NULL
+                    : purpose == TFCL_FOR_SHAPES ? op->shape != NULL
+                                                 : implementations(op);
+      if (!serves || !tfcl_is(dtype, op->types) || !tfcl_equal(op->name, name)) continue;
+      if (library) *library = l;
+      return op;
+    }
+  }
+  return NULL;
+}
+
+static bool has_op(const tfcl_loaded *library, const char *name) {
+  for (int i = 0; i < library->count; i++)
+    if (library->ops[i].name && tfcl_equal(library->ops[i].name, name)) return true;
+  return false;
+}
+
+static void check_declarations(tfcl_builder *b, const tfcl_op *op) {
+  const char *texts[] = {op->inputs, op->outputs, op->scratch, op->attributes};
+  tfcl_declarations all = {0};
+  for (size_t t = 0; t < TFCL_COUNT(texts); t++) {
+    tfcl_declarations list = tfcl_parse_declarations(b, texts[t]);
+    tfcl_require(b, list.count || t > 1, "it needs inputs and outputs");
+    for (int i = 0; i < list.count; i++) {
+      tfcl_declaration d = list.at[i];
+      bool known = t == 3 ? tfcl_is_one_of(d.type, "int float bool")
+                          : isupper(*d.type) || tfcl_parse_dtype(d.type, &d.dtype);
+      tfcl_require(b, known, "%s has the unknown type %s", d.name, d.type);
+      tfcl_require(b, !tfcl_find_declaration(&all, d.name), "the name %s is repeated", d.name);
+      TFCL_PUSH(b->arena, all, d);
+    }
+  }
+}
+
+static tfcl_status check_op(tfcl_arena *scratch, const tfcl_loaded *library, const tfcl_op *op) {
+  if (!tfcl_is_identifier(op->name))
+    return tfcl_error(TFCL_INVALID_ARGUMENT, "the name of op %d is no identifier",
+                      (int)(op - library->ops));
+  tfcl_builder b = tfcl_new_builder(scratch);
+  check_declarations(&b, op);
+  tfcl_require(&b, implementations(op) <= 1,
+               "it may have only one of builtin, elementwise, kernel and formula");
+  tfcl_require(&b, !op->gradient || has_op(library, op->gradient),
+               "its gradient is no op of the library");
+  for (const tfcl_op *other = library->ops; other < op; other++)
+    tfcl_require(&b, !tfcl_equal(other->name, op->name) || !(other->types & op->types),
+                 "the name is repeated for the same types");
+  // The order of TFCL_KERNEL_PATH settles which one counts. Elsewhere it would be an accident.
+  for (const tfcl_loaded *other = first; other; other = other->next)
+    tfcl_require(&b, other->on_path || !has_op(other, op->name), "%s has an op of that name",
+                 other->path);
+  return tfcl_status_note(tfcl_builder_status(&b), "%s", op->name);
+}
+
+static tfcl_status hash_file(tfcl_arena *scratch, tfcl_loaded *library) {
+  enum { BLOCK = 1 << 16 };
+  tfcl_fingerprint *block = tfcl_arena_alloc(scratch, sizeof *block + BLOCK, 1);
+  FILE *file = fopen(library->path, "re");
+  if (!file) return tfcl_system_error(TFCL_NOT_FOUND);
+  for (size_t length; (length = fread(block + 1, 1, BLOCK, file));)
+    *block = tfcl_fingerprint_of(block, sizeof *block + length);
+  (void)fclose(file);
+  library->identity = tfcl_format(&library->arena, "%016" PRIx64, block->low);
+  return TFCL_OK;
+}
+
+// A library that was built against an earlier header has shorter entries.
+static tfcl_status copy_ops(tfcl_loaded *library, const tfcl_library *declared) {
+  if (!declared)
+    return tfcl_error(TFCL_INVALID_ARGUMENT, "it is no kernel library: it lacks TFCL_LIBRARY()");
+  if (declared->version != TFCL_INTERFACE_VERSION)
+    return tfcl_error(TFCL_INVALID_ARGUMENT,
+                      "it was built for interface version %" PRIu32
+                      ", and this tfcl has version %d",
+                      declared->version, TFCL_INTERFACE_VERSION);
+  if (declared->op_size > sizeof(tfcl_op))
+    return tfcl_error(TFCL_INVALID_ARGUMENT, "it was built for a later release of tfcl");
+  tfcl_op *ops = TFCL_NEW(&library->arena, tfcl_op, declared->op_count);
+  for (size_t i = 0; i < declared->op_count; i++) {
+    memcpy(&ops[i], (const char *)declared->ops + i * declared->op_size, declared->op_size);
+    if (!ops[i].types) ops[i].types = TFCL_ANY_TYPE;
+  }
+  library->ops = ops, library->count = (int)declared->op_count;
+  return TFCL_OK;
+}
+
+typedef struct {
+  const char *path;
+  tfcl_loaded *fresh;
+  const tfcl_loaded *answer;
+} request;
+
+static tfcl_status load(tfcl_arena *scratch, void *context) {
+  request *r = context;
+  tfcl_loaded *library = r->fresh, *_Atomic *end = &first;
+  // Without a slash, the loader would search the system's folders.
+  library->path = tfcl_format(&library->arena, "%s%s", strchr(r->path, '/') ? "" : "./", r->path);
+  TFCL_PASS(hash_file(scratch, library));
+  library->handle = tfcl_open_library(library->path, TFCL_OPEN_PLAIN);
+  if (!library->handle) return tfcl_error(TFCL_INVALID_ARGUMENT, "%s", tfcl_library_error());
+  for (; *end; end = &(*end)->next) {
+    if ((*end)->handle != library->handle) continue;
+    if (!tfcl_equal((*end)->identity, library->identity))
+      return tfcl_error(TFCL_FAILED_PRECONDITION,
+                        "it has changed since it was loaded; restart the process");
+    r->answer = *end;
+    return TFCL_OK;
+  }
+  TFCL_PASS(copy_ops(library, tfcl_find_symbol(library->handle, "tfcl_this_library")));
+  for (int i = 0; i < library->count; i++) TFCL_PASS(check_op(scratch, library, &library->ops[i]));
+  r->answer = library;
+  *end = library;
+  return TFCL_OK;
+}
+
+static tfcl_status load_library(const char *path, bool on_path, const tfcl_loaded **library) {
+  request r = {path, calloc(1, sizeof(tfcl_loaded))};
+  if (!r.fresh) return tfcl_out_of_memory();
+  r.fresh->on_path = on_path;
+  pthread_mutex_lock(&loading);
+  tfcl_status status = tfcl_guard(load, &r);
+  pthread_mutex_unlock(&loading);
+  *library = r.answer;
+  if (r.answer != r.fresh) {
+    if (r.fresh->handle) tfcl_close_library(r.fresh->handle);
+    tfcl_arena_release(&r.fresh->arena);
+    free(r.fresh);
+  }
+  return tfcl_status_note(status, "the kernel library %s", path);
+}
+
+tfcl_status tfcl_load_library(const char *path, const tfcl_loaded **library) {
+  return load_library(path, false, library);
+}
+
+void tfcl_load_kernel_path(void) {
+  const char *listed = tfcl_get_settings()->kernel_path;
+  for (size_t length; *listed; listed += length + (listed[length] == ':')) {
+    char path[PATH_MAX];
+    const tfcl_loaded *library;
+    length = strcspn(listed, ":");
+    tfcl_trim_setting(listed, length, path, sizeof path);
+    tfcl_status status = *path ? load_library(path, true, &library) : TFCL_OK;
+    if (status) tfcl_warn("ignoring part of TFCL_KERNEL_PATH: %s", status->message);
+    tfcl_status_free(status);
+  }
+}

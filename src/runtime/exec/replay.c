@@ -1,0 +1,105 @@
+// replay.c: queues an executable's plan on its device, and collects the host results.
+#include <string.h>
+
+#include "base/system.h"
+#include "ir/interpret.h"
+#include "runtime/exec/candidates.h"
+#include "runtime/exec/trace.h"
+
+static char *address_of(const tfcl_bindings *bindings, tfcl_place place) {
+  void *const *list = place.in == TFCL_IN_PARAM    ? bindings->params
+                      : place.in == TFCL_IN_RESULT ? bindings->results
+                                                   : bindings->blocks;
+  return (char *)list[place.index] + place.offset;
+}
+
+typedef struct {
+  const tfcl_plan *plan;
+  const tfcl_bindings *bindings;
+} run;
+
+static const void *source_of(const tfcl_bindings *bindings, const tfcl_transfer *upload) {
+  return upload->data ? upload->data : bindings->params[upload->index];
+}
+
+static tfcl_status upload_parcel(tfcl_arena *scratch, void *context) {
+  const run *r = context;
+  char *parcel = tfcl_arena_alloc(scratch, r->plan->parcel_bytes, 1);
+  for (int i = 0; i < r->plan->parcel.count; i++) {
+    const tfcl_transfer *t = &r->plan->parcel.at[i];
+    memcpy(parcel + t->place.offset, source_of(r->bindings, t), t->bytes);
+  }
+  return tfcl_upload(address_of(r->bindings, r->plan->parcel_place), parcel, r->plan->parcel_bytes);
+}
+
+static tfcl_status launch(tfcl_executable *executable, int index, const tfcl_bindings *bindings) {
+  const tfcl_launch *l = &executable->plan.launches.at[index];
+  void *operands[TFCL_MAX_OPERANDS];
+  for (int i = 0; i < l->operands.count; i++) operands[i] = address_of(bindings, l->operands.at[i]);
+  tfcl_kernel kernel = tfcl_kernel_on(executable->kernels[index], executable->device);
+  return tfcl_enqueue(executable->device, kernel, l, operands);
+}
+
+tfcl_status tfcl_time_launch(tfcl_executable *executable, int index, const tfcl_bindings *bindings,
+                             double *seconds) {
+  TFCL_PASS(tfcl_finish(executable->device));
+  double start = tfcl_now();
+  TFCL_PASS(launch(executable, index, bindings));
+  TFCL_PASS(tfcl_finish(executable->device));
+  *seconds = tfcl_now() - start;
+  return TFCL_OK;
+}
+
+static tfcl_status launch_timed(tfcl_executable *executable, int index,
+                                const tfcl_bindings *bindings) {
+  double seconds;
+  TFCL_PASS(tfcl_time_launch(executable, index, bindings, &seconds));
+  tfcl_trace_kernel(executable->plan.launches.at[index].label, seconds);
+  return TFCL_OK;
+}
+
+tfcl_status tfcl_replay(tfcl_executable *executable, const tfcl_bindings *bindings) {
+  const tfcl_plan *plan = &executable->plan;
+  for (int i = 0; i < plan->uploads.count; i++) {
+    const tfcl_transfer *t = &plan->uploads.at[i];
+    TFCL_PASS(tfcl_upload(address_of(bindings, t->place), source_of(bindings, t), t->bytes));
+  }
+  if (plan->parcel_bytes) TFCL_PASS(tfcl_guard(upload_parcel, &(run){plan, bindings}));
+  bool timed = tfcl_tracing();
+  for (int i = 0, winner; i < plan->launches.count; i += 1 + plan->launches.at[i].rivals) {
+    TFCL_PASS(tfcl_find_winner(executable, i, bindings, tfcl_time_launch, &winner));
+    TFCL_PASS((timed ? launch_timed : launch)(executable, winner, bindings));
+  }
+  for (int i = 0; i < plan->write_backs.count; i++) {
+    const tfcl_transfer *t = &plan->write_backs.at[i];
+    TFCL_PASS(tfcl_copy(bindings->params[t->index], address_of(bindings, t->place), t->bytes));
+  }
+  return TFCL_OK;
+}
+
+static tfcl_status interpret_results(tfcl_arena *scratch, void *context) {
+  const run *r = context;
+  for (int i = 0; i < r->plan->interpreted.count; i++) {
+    int result = r->plan->interpreted.at[i];
+    tfcl_value x = r->plan->graph.results.at[result].value;
+    if (tfcl_size(x))
+      memcpy(r->bindings->results[result], tfcl_interpret(scratch, x, r->bindings->params),
+             tfcl_bytes_of(x));
+  }
+  return TFCL_OK;
+}
+
+tfcl_status tfcl_collect(tfcl_executable *executable, const tfcl_bindings *bindings) {
+  const tfcl_plan *plan = &executable->plan;
+  if (plan->launches.count) TFCL_PASS(tfcl_flush(executable->device, plan->launches.count));
+  // A driver may finish compiling a kernel at its first launch, and crash if the process exits
+  // then.
+  if ((executable->supply.built || executable->supply.loaded) &&
+      !atomic_exchange(&executable->has_run, true))
+    TFCL_PASS(tfcl_finish(executable->device));
+  for (int i = 0; i < plan->downloads.count; i++) {
+    const tfcl_transfer *t = &plan->downloads.at[i];
+    TFCL_PASS(tfcl_download(bindings->results[t->index], address_of(bindings, t->place), t->bytes));
+  }
+  return plan->interpreted.count ? tfcl_guard(interpret_results, &(run){plan, bindings}) : TFCL_OK;
+}

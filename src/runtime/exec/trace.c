@@ -1,0 +1,50 @@
+// trace.c: writes the record into a stream in memory.
+#include "runtime/exec/trace.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+
+#include "base/log.h"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic(FILE *) stream;
+static char *record;
+static size_t record_length;
+static atomic_long calls;
+static _Thread_local long current_call;
+
+bool tfcl_tracing(void) { return stream != NULL || tfcl_logging(TFCL_LOG_TIMINGS); }
+
+void tfcl_trace_call(const char *name, int ops, const char *fallbacks) {
+  if (!stream) return;
+  current_call = ++calls;
+  pthread_mutex_lock(&lock);
+  if (stream) (void)fprintf(stream, "call\t%ld\t%d\t%s\n", current_call, ops, name);
+  if (stream && fallbacks) (void)fprintf(stream, "host\t%ld\t0\t%s\n", current_call, fallbacks);
+  pthread_mutex_unlock(&lock);
+}
+
+void tfcl_trace_kernel(const char *label, double seconds) {
+  tfcl_log(TFCL_LOG_TIMINGS, "%9.3f ms  %s", 1e3 * seconds, label);
+  pthread_mutex_lock(&lock);
+  // Whole nanoseconds, since the host's locale may write a fraction with a comma.
+  if (stream) (void)fprintf(stream, "kernel\t%ld\t%.0f\t%s\n", current_call, 1e9 * seconds, label);
+  pthread_mutex_unlock(&lock);
+}
+
+bool tfcl_start_trace(void) {
+  pthread_mutex_lock(&lock);
+  FILE *started = stream == NULL ? open_memstream(&record, &record_length) : NULL;
+  if (started) stream = started;
+  pthread_mutex_unlock(&lock);
+  return started;
+}
+
+char *tfcl_stop_trace(void) {
+  pthread_mutex_lock(&lock);
+  FILE *finished = atomic_exchange(&stream, NULL);
+  char *text = finished && fclose(finished) == 0 ? record : NULL;
+  pthread_mutex_unlock(&lock);
+  return text;
+}

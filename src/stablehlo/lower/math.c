@@ -1,0 +1,178 @@
+// math.c: StableHLO's and CHLO's elementwise arithmetic, comparisons and choices.
+#include <math.h>
+
+#include "stablehlo/lower/lowering.h"
+
+static tfcl_value unary(tfcl_builder *b, const tfcl_hlo_use *u) {
+  return tfcl_unary(b, u->op->def->detail, u->args.in[0]);
+}
+
+static tfcl_value binary(tfcl_builder *b, const tfcl_hlo_use *u) {
+  tfcl_opcode op = u->op->def->detail;
+  if (u->types->dtype == TFCL_BOOL && (op == TFCL_ADD || op == TFCL_MAX)) op = TFCL_OR;
+  if (u->types->dtype == TFCL_BOOL && (op == TFCL_MUL || op == TFCL_MIN)) op = TFCL_AND;
+  return tfcl_binary(b, op, u->args.in[0], u->args.in[1]);
+}
+
+static tfcl_value like(tfcl_builder *b, const tfcl_hlo_use *u) {
+  return tfcl_hlo_like(b, u->op->def->like, u->args.in, u->args.inputs);
+}
+
+static tfcl_value power(tfcl_builder *b, const tfcl_hlo_use *u) {
+  return tfcl_power(b, u->args.in[0], u->args.in[1]);
+}
+
+// `size` with the sign of `x`, and `x` itself if that is a zero or NaN.
+static tfcl_value signed_like(tfcl_builder *b, tfcl_value size, tfcl_value x) {
+  tfcl_value zero = tfcl_number(b, x, 0);
+  return tfcl_select(b, tfcl_lt(b, x, zero), tfcl_neg(b, size),
+                     tfcl_select(b, tfcl_lt(b, zero, x), size, x));
+}
+
+static tfcl_value round_away(tfcl_builder *b, const tfcl_hlo_use *u) {
+  return tfcl_round_away(b, u->args.in[0]);
+}
+
+// A third is not exact, which one of Newton's steps makes up for.
+static tfcl_value cube_root(tfcl_builder *b, const tfcl_hlo_use *u) {
+  tfcl_value x = u->args.in[0], size = tfcl_abs(b, x);
+  tfcl_value y = tfcl_binary(b, TFCL_POW, size, tfcl_number(b, x, 1. / 3));
+  tfcl_value excess = tfcl_sub(b, y, tfcl_div(b, size, tfcl_square(b, y)));
+  return signed_like(
+      b,
+      tfcl_select(b, tfcl_eq(b, excess, excess), tfcl_sub(b, y, tfcl_scaled(b, excess, 1. / 3)), y),
+      x);
+}
+
+// Winitzki's estimate is within 0.2%, and each of Halley's steps about triples the digits.
+static tfcl_value inverse_erf(tfcl_builder *b, const tfcl_hlo_use *u) {
+  static const double a = 0.147;
+  tfcl_value x = u->args.in[0], size = tfcl_abs(b, x), rest = tfcl_one_minus(b, size);
+  tfcl_value q =
+      tfcl_scaled(b, tfcl_unary(b, TFCL_LOG, tfcl_mul(b, rest, tfcl_plus(b, size, 1))), -1 / a);
+  tfcl_value t = tfcl_plus(b, tfcl_scaled(b, q, -a / 2), 2 / (M_PI * a));
+  tfcl_value root = tfcl_sqrt(b, tfcl_add(b, tfcl_square(b, t), q));
+  tfcl_value y = tfcl_sqrt(b, tfcl_abs(b, tfcl_sub(b, root, t)));
+  tfcl_value central = tfcl_lt(b, size, tfcl_number(b, x, 0.5));
+  y = tfcl_select(b, tfcl_lt(b, size, tfcl_number(b, x, 0.05)),
+                  tfcl_scaled(b, size, 1 / M_2_SQRTPI), y);
+  for (int step = 0; step < (x->dtype == TFCL_F64 ? 3 : 2); step++) {
+    tfcl_value miss = tfcl_select(b, central, tfcl_sub(b, tfcl_unary(b, TFCL_ERF, y), size),
+                                  tfcl_sub(b, rest, tfcl_unary(b, TFCL_ERFC, y)));
+    tfcl_value slope =
+        tfcl_scaled(b, tfcl_unary(b, TFCL_EXP, tfcl_neg(b, tfcl_square(b, y))), M_2_SQRTPI);
+    y = tfcl_sub(b, y, tfcl_div(b, miss, tfcl_add(b, slope, tfcl_mul(b, y, miss))));
+  }
+  return signed_like(b, tfcl_only_if(b, tfcl_ne(b, rest, tfcl_number(b, x, 0)), y, INFINITY), x);
+}
+
+static tfcl_value compare(tfcl_builder *b, const tfcl_hlo_use *u) {
+  static const struct {
+    const char *name;
+    tfcl_opcode op;
+    bool swapped;
+  } directions[] = {{"EQ", TFCL_EQ}, {"NE", TFCL_NE},       {"LT", TFCL_LT},
+                    {"LE", TFCL_LE}, {"GT", TFCL_LT, true}, {"GE", TFCL_LE, true}};
+  tfcl_value in[2];
+  for (int k = 0; k < 2; k++) {
+    tfcl_value x = u->args.in[k];
+    bool total =
+        tfcl_attr_is(&u->args, "compare_type", "TOTALORDER") && tfcl_is(x->dtype, TFCL_FLOATS);
+    in[k] = total                   ? tfcl_hlo_total_order(b, x)
+            : x->dtype == TFCL_BOOL ? tfcl_convert(b, x, TFCL_U8)
+                                    : tfcl_widen(b, x);
+  }
+  for (size_t i = 0; i < TFCL_COUNT(directions); i++)
+    if (tfcl_attr_is(&u->args, "comparison_direction", directions[i].name))
+      return tfcl_binary(b, directions[i].op, in[directions[i].swapped],
+                         in[!directions[i].swapped]);
+  return tfcl_fail(b, TFCL_INVALID_ARGUMENT, "it needs a direction, such as LT");
+}
+
+static void require_scalar_or_shape(tfcl_builder *b, tfcl_value x, tfcl_value like,
+                                    const char *what) {
+  if (x->shape.rank) tfcl_require_shape(b, x, like->shape, what);
+}
+
+static tfcl_value choose(tfcl_builder *b, const tfcl_hlo_use *u) {
+  const tfcl_value *in = u->args.in;
+  require_scalar_or_shape(b, in[0], in[1], "the condition");
+  tfcl_require_shape(b, in[2], in[1]->shape, "the last operand");
+  return tfcl_select(b, in[0], in[1], in[2]);
+}
+
+static tfcl_value clamp(tfcl_builder *b, const tfcl_hlo_use *u) {
+  const tfcl_value *in = u->args.in;
+  for (int k = 0; k <= 2; k += 2) require_scalar_or_shape(b, in[k], in[1], "a bound");
+  if (in[1]->dtype == TFCL_BOOL) return tfcl_and(b, tfcl_or(b, in[1], in[0]), in[2]);
+  return tfcl_min(b, tfcl_max(b, in[1], in[0]), in[2]);
+}
+
+static tfcl_value convert(tfcl_builder *b, const tfcl_hlo_use *u) {
+  return tfcl_convert(b, u->args.in[0], u->types->dtype);
+}
+
+#define UNARY(name, op) \
+  { name, unary, 1, 1, 0, TFCL_HLO_ARITHMETIC, op }
+#define BINARY(name, op) \
+  { name, binary, 2, 1, 0, TFCL_HLO_ARITHMETIC, op }
+#define LIKE(name, op, flags) \
+  { name, like, 1, 1, 0, flags, .like = op }
+
+const tfcl_hlo_def tfcl_hlo_math_ops[] = {
+    UNARY("stablehlo.abs", TFCL_ABS),
+    UNARY("stablehlo.negate", TFCL_NEG),
+    UNARY("stablehlo.floor", TFCL_FLOOR),
+    UNARY("stablehlo.ceil", TFCL_CEIL),
+    UNARY("stablehlo.round_nearest_even", TFCL_RINT),
+    UNARY("stablehlo.sqrt", TFCL_SQRT),
+    UNARY("stablehlo.exponential", TFCL_EXP),
+    UNARY("stablehlo.exponential_minus_one", TFCL_EXPM1),
+    UNARY("stablehlo.log", TFCL_LOG),
+    UNARY("stablehlo.log_plus_one", TFCL_LOG1P),
+    UNARY("stablehlo.tanh", TFCL_TANH),
+    UNARY("stablehlo.sine", TFCL_SIN),
+    UNARY("stablehlo.cosine", TFCL_COS),
+    UNARY("stablehlo.tan", TFCL_TAN),
+    UNARY("stablehlo.popcnt", TFCL_POPCOUNT),
+    UNARY("stablehlo.not", TFCL_NOT),
+    UNARY("chlo.erf", TFCL_ERF),
+    UNARY("chlo.erfc", TFCL_ERFC),
+    UNARY("chlo.tan", TFCL_TAN),
+    UNARY("chlo.asin", TFCL_ASIN),
+    UNARY("chlo.acos", TFCL_ACOS),
+    UNARY("chlo.atan", TFCL_ATAN),
+    UNARY("chlo.sinh", TFCL_SINH),
+    UNARY("chlo.cosh", TFCL_COSH),
+    UNARY("chlo.asinh", TFCL_ASINH),
+    UNARY("chlo.acosh", TFCL_ACOSH),
+    UNARY("chlo.atanh", TFCL_ATANH),
+    UNARY("chlo.lgamma", TFCL_LGAMMA),
+    BINARY("stablehlo.add", TFCL_ADD),
+    BINARY("stablehlo.subtract", TFCL_SUB),
+    BINARY("stablehlo.multiply", TFCL_MUL),
+    BINARY("stablehlo.divide", TFCL_DIV),
+    BINARY("stablehlo.remainder", TFCL_REM),
+    BINARY("stablehlo.maximum", TFCL_MAX),
+    BINARY("stablehlo.minimum", TFCL_MIN),
+    BINARY("stablehlo.and", TFCL_AND),
+    BINARY("stablehlo.or", TFCL_OR),
+    BINARY("stablehlo.xor", TFCL_XOR),
+    BINARY("stablehlo.atan2", TFCL_ATAN2),
+    LIKE("stablehlo.sign", "Sign", TFCL_HLO_ARITHMETIC),
+    LIKE("stablehlo.rsqrt", "Rsqrt", TFCL_HLO_ARITHMETIC),
+    LIKE("stablehlo.logistic", "Sigmoid", TFCL_HLO_ARITHMETIC),
+    LIKE("chlo.square", "Square", TFCL_HLO_ARITHMETIC),
+    LIKE("chlo.digamma", "Digamma", TFCL_HLO_ARITHMETIC),
+    LIKE("stablehlo.is_finite", "IsFinite", TFCL_HLO_COMPUTES),
+    LIKE("chlo.is_inf", "IsInf", TFCL_HLO_COMPUTES),
+    {"stablehlo.power", power, 2, 1, 0, TFCL_HLO_ARITHMETIC},
+    {"stablehlo.round_nearest_afz", round_away, 1, 1, 0, TFCL_HLO_ARITHMETIC},
+    {"stablehlo.cbrt", cube_root, 1, 1, 0, TFCL_HLO_ARITHMETIC},
+    {"chlo.erf_inv", inverse_erf, 1, 1, 0, TFCL_HLO_ARITHMETIC},
+    {"stablehlo.compare", compare, 2, 1, 0, TFCL_HLO_ALIKE},
+    {"stablehlo.select", choose, 3, 1},
+    {"stablehlo.clamp", clamp, 3, 1, 0, TFCL_HLO_COMPUTES | TFCL_HLO_KEEPS},
+    {"stablehlo.convert", convert, 1, 1},
+    {0},
+};
