@@ -39,11 +39,11 @@ static tfcl_status launch(void *context) {
 
 // Keeps the most work-items of the kernel that have finished in a second.
 static tfcl_status raise_rate(probe *p, const char *name, int64_t items, double *rate) {
-  int64_t group = p->device->is_gpu ? p->device->target.group_size : 1;
+  int64_t group = p->device->is_gpu ? p->device->target.max_group_size : 1;
   p->launch =
-      (tfcl_launch){name, {{items, 1, 1}, {group, 1, 1}}, .effort = INT32_MAX, .operands.count = 1};
+      (tfcl_launch){name, {{items, 1, 1}, {group, 1, 1}}, .cost = INT32_MAX, .operands.count = 1};
   double seconds = 1;
-  TFCL_PASS(tfcl_make_kernel(p->program, name, &p->kernel));
+  TFCL_RETURN_IF_ERROR(tfcl_make_kernel(p->program, name, &p->kernel));
   tfcl_status status = tfcl_time_work(p->device, launch, p, p->budget, &seconds);
   tfcl_release_kernel(p->kernel);
   *rate = fmax(*rate, (double)items / seconds);
@@ -54,9 +54,9 @@ tfcl_status measure_ceilings(tfcl_arena *arena, tfcl_device *device, double budg
                              ceilings *found) {
   const tfcl_target *target = &device->target;
   int64_t width = device->is_gpu ? 4 : target->vector_width, steps = device->is_gpu ? 1 : 1024;
-  int64_t items = target->units * (device->is_gpu ? 16L * target->group_size : 64);
+  int64_t items = target->compute_units * (device->is_gpu ? 16L * target->max_group_size : 64);
   int64_t item_bytes = 2 * steps * width * 4, bytes = UNCACHED_BYTES;
-  while (bytes > tfcl_least(target->max_allocation, device->memory / 2)) bytes /= 2;
+  while (bytes > tfcl_min_i64(target->max_allocation, device->memory / 2)) bytes /= 2;
   const char *text = tfcl_format(
       arena, "#define VECTOR float%d\n#define STEPS %d\n#define CHAINS %d\n#define TURNS %d\n%s",
       (int)width, (int)steps, CHAINS, TURNS, source);
@@ -68,8 +68,8 @@ tfcl_status measure_ceilings(tfcl_arena *arena, tfcl_device *device, double budg
   *found = (ceilings){0};
   for (int round = 0; round < ROUNDS; round++) {  // A shared machine has slow spells.
     TFCL_TRY(raise_rate(&p, "arithmetic", items, &found->operations));
-    TFCL_TRY(
-        raise_rate(&p, "copy", tfcl_least(bytes, CACHED_BYTES) / item_bytes, &found->cached_bytes));
+    TFCL_TRY(raise_rate(&p, "copy", tfcl_min_i64(bytes, CACHED_BYTES) / item_bytes,
+                        &found->cached_bytes));
     TFCL_TRY(raise_rate(&p, "copy", bytes / item_bytes, &found->bytes));
   }
   found->operations *= (double)(2L * CHAINS * TURNS * width);

@@ -30,19 +30,19 @@ static tfcl_status multiply(void *context) {
   return code ? tfcl_error(TFCL_INTERNAL, "CLBlast reported error %d", code) : TFCL_OK;
 }
 
-tfcl_status time_clblast(const tfcl_problem *problem, tfcl_trial *trial, double budget,
+tfcl_status time_clblast(const tfcl_problem *problem, tfcl_benchmark *trial, double budget,
                          double *seconds) {
   *seconds = 0;
   void *library = sgemm ? NULL : dlopen("libclblast.so.1", RTLD_NOW | RTLD_LOCAL);
   if (library) *(void **)&sgemm = dlsym(library, "CLBlastSgemm");
   if (!sgemm || !tfcl_starts_with(problem->kind, "product")) return TFCL_OK;
   product p = {problem};
-  TFCL_PASS(tfcl_locate(trial->bindings.params[0], 1, &p.a));
-  TFCL_PASS(tfcl_locate(trial->bindings.params[1], 1, &p.b));
-  TFCL_PASS(tfcl_locate(trial->bindings.results[0], 1, &p.c));
-  TFCL_PASS(
+  TFCL_RETURN_IF_ERROR(tfcl_locate(trial->bindings.params[0], 1, &p.a));
+  TFCL_RETURN_IF_ERROR(tfcl_locate(trial->bindings.params[1], 1, &p.b));
+  TFCL_RETURN_IF_ERROR(tfcl_locate(trial->bindings.results[0], 1, &p.c));
+  TFCL_RETURN_IF_ERROR(
       tfcl_fill(trial->bindings.results[0], "", 1, 4 * problem->sizes[0] * problem->sizes[2]));
-  TFCL_PASS(multiply(&p));  // It compiles at its first call.
-  TFCL_PASS(tfcl_finish(p.a.device));
+  TFCL_RETURN_IF_ERROR(multiply(&p));  // It compiles at its first call.
+  TFCL_RETURN_IF_ERROR(tfcl_finish(p.a.device));
   return tfcl_time_work(p.a.device, multiply, &p, budget, seconds);
 }

@@ -16,5 +16,5 @@ tfcl_status measure_ceilings(tfcl_arena *arena, tfcl_device *device, double budg
 
 // clblast.c: times CLBlast on the trial's buffers, and leaves its result there. `seconds` is 0 if
 // CLBlast is not installed, or has no routine for the problem.
-tfcl_status time_clblast(const tfcl_problem *problem, tfcl_trial *trial, double budget,
+tfcl_status time_clblast(const tfcl_problem *problem, tfcl_benchmark *trial, double budget,
                          double *seconds);

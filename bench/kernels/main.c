@@ -73,19 +73,19 @@ static void print_row(const bench *b, const tfcl_problem *problem, double bytes,
 static tfcl_status run_problem(tfcl_arena *arena, void *context) {
   const bench *b = context;
   tfcl_builder builder = tfcl_new_builder(arena);
-  tfcl_problem problem = tfcl_pose(&builder, b->line);
-  TFCL_PASS(tfcl_builder_status(&builder));
-  tfcl_trial trial = {arena, &builder.graph, tfcl_random_inputs(arena, &builder.graph)};
+  tfcl_problem problem = tfcl_build_problem(&builder, b->line);
+  TFCL_RETURN_IF_ERROR(tfcl_builder_status(&builder));
+  tfcl_benchmark trial = {arena, &builder.graph, tfcl_random_inputs(arena, &builder.graph)};
   tfcl_status status = TFCL_OK;
   double seconds, peer = 0;
-  TFCL_TRY(tfcl_begin_trial(&trial, b->device));
-  TFCL_TRY(tfcl_check_trial(&trial, tolerance));
-  TFCL_TRY(tfcl_time_trial(&trial, b->budget, &seconds));
+  TFCL_TRY(tfcl_begin_benchmark(&trial, b->device));
+  TFCL_TRY(tfcl_check_benchmark(&trial, tolerance));
+  TFCL_TRY(tfcl_time_benchmark(&trial, b->budget, &seconds));
   if (!b->alone) TFCL_TRY(time_clblast(&problem, &trial, b->budget, &peer));
-  if (peer > 0) TFCL_TRY(tfcl_status_note(tfcl_check_trial(&trial, tolerance), "CLBlast"));
+  if (peer > 0) TFCL_TRY(tfcl_status_note(tfcl_check_benchmark(&trial, tolerance), "CLBlast"));
   print_row(b, &problem, bytes_of(&builder.graph), seconds, peer);
 done:
-  tfcl_end_trial(&trial);
+  tfcl_end_benchmark(&trial);
   return status;
 }
 
@@ -94,17 +94,17 @@ static tfcl_status introduce(tfcl_arena *arena, void *context) {
   int count;
   const char *problem = tfcl_list_tuned_devices(&b->device, &count);
   if (problem) return tfcl_error(TFCL_NOT_FOUND, "%s", problem);
-  printf("%s, %d units, the %s schedule\n", b->device->name, b->device->target.units,
+  printf("%s, %d units, the %s schedule\n", b->device->name, b->device->target.compute_units,
          b->device->target.schedule == TFCL_SCHEDULE_CPU ? "cpu" : "gpu");
   (void)fflush(stdout);
-  TFCL_PASS(measure_ceilings(arena, b->device, b->budget, &b->most));
+  TFCL_RETURN_IF_ERROR(measure_ceilings(arena, b->device, b->budget, &b->most));
   printf("ceilings: %.1f GFLOP/s, %.1f GB/s from memory, %.1f GB/s within 8 MiB\n",
          1e-9 * b->most.operations, 1e-9 * b->most.bytes, 1e-9 * b->most.cached_bytes);
   return TFCL_OK;
 }
 
 static bool succeeds(tfcl_status (*work)(tfcl_arena *, void *), bench *b) {
-  tfcl_status status = tfcl_guard(work, b);
+  tfcl_status status = tfcl_with_arena(work, b);
   bool succeeded = status == TFCL_OK;
   (void)fflush(stdout);
   if (!succeeded) (void)fprintf(stderr, "%s: %s\n", b->line, status->message);

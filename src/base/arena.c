@@ -18,7 +18,7 @@ struct tfcl_chunk {
 static _Thread_local jmp_buf *innermost_guard;
 
 static _Noreturn void unwind(void) {
-  assert(innermost_guard && "arenas are used under tfcl_guard");
+  assert(innermost_guard && "arenas are used under tfcl_with_arena");
   longjmp(*innermost_guard, 1);
 }
 
@@ -65,14 +65,15 @@ size_t tfcl_arena_bytes(const tfcl_arena *arena) {
   return bytes;
 }
 
-// Apart from tfcl_guard so that the arena is no local of the function that calls setjmp.
+// Apart from tfcl_with_arena so that the arena is no local of the function that calls setjmp.
 static tfcl_status attempt(tfcl_status (*work)(tfcl_arena *, void *), tfcl_arena *scratch,
                            void *context, jmp_buf *target) {
   if (setjmp(*target)) return tfcl_out_of_memory();
   return work(scratch, context);
 }
 
-tfcl_status tfcl_guard(tfcl_status (*work)(tfcl_arena *scratch, void *context), void *context) {
+tfcl_status tfcl_with_arena(tfcl_status (*work)(tfcl_arena *scratch, void *context),
+                            void *context) {
   tfcl_arena scratch = {0};
   jmp_buf target, *outer = innermost_guard;
   innermost_guard = &target;

@@ -1,7 +1,8 @@
 // arena.h: memory that is freed all at once, and growing lists inside it. One thread at a time.
 //
 // Allocation never returns null. When the host has no memory left it unwinds to the nearest
-// tfcl_guard() on this thread, so hold no lock and own nothing but arenas across an allocation.
+// tfcl_with_arena() on this thread, so hold no lock and own nothing but arenas across an
+// allocation.
 #pragma once
 
 #include "base/status.h"
@@ -21,7 +22,7 @@ size_t tfcl_arena_bytes(const tfcl_arena *arena);
 
 // Runs `work(scratch, context)` with a fresh arena, and releases that afterwards. An allocation
 // that fails in any arena meanwhile ends the work with RESOURCE_EXHAUSTED.
-tfcl_status tfcl_guard(tfcl_status (*work)(tfcl_arena *scratch, void *context), void *context);
+tfcl_status tfcl_with_arena(tfcl_status (*work)(tfcl_arena *scratch, void *context), void *context);
 
 #define TFCL_NEW(arena, type, count) ((type *)tfcl_arena_alloc(arena, count, sizeof(type)))
 

@@ -9,11 +9,11 @@
 #define TFCL_PRINTF(format_at, args_at) __attribute__((format(printf, format_at, args_at)))
 #define TFCL_EXPORT __attribute__((visibility("default")))
 
-static inline int64_t tfcl_least(int64_t a, int64_t b) { return a < b ? a : b; }
-static inline int64_t tfcl_most(int64_t a, int64_t b) { return a > b ? a : b; }
+static inline int64_t tfcl_min_i64(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t tfcl_max_i64(int64_t a, int64_t b) { return a > b ? a : b; }
 
 static inline int64_t tfcl_clamp(int64_t x, int64_t low, int64_t high) {
-  return tfcl_most(low, tfcl_least(x, high));
+  return tfcl_max_i64(low, tfcl_min_i64(x, high));
 }
 
 // For a >= 0 and b > 0.

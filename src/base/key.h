@@ -7,20 +7,20 @@
 #include "base/map.h"
 #include "base/text.h"
 
-static inline void tfcl_key_number(tfcl_text *key, int64_t number) {
+static inline void tfcl_key_number(tfcl_strbuf *key, int64_t number) {
   tfcl_append(key, &number, sizeof number);
 }
 
-static inline void tfcl_key_bytes(tfcl_text *key, const void *bytes, size_t length) {
+static inline void tfcl_key_bytes(tfcl_strbuf *key, const void *bytes, size_t length) {
   tfcl_key_number(key, (int64_t)length);
   tfcl_append(key, bytes, length);
 }
 
 // A null string counts as an empty one.
-static inline void tfcl_key_string(tfcl_text *key, const char *string) {
+static inline void tfcl_key_string(tfcl_strbuf *key, const char *string) {
   tfcl_key_bytes(key, string, string ? strlen(string) : 0);
 }
 
-static inline tfcl_fingerprint tfcl_key_fingerprint(const tfcl_text *key) {
+static inline tfcl_fingerprint tfcl_key_fingerprint(const tfcl_strbuf *key) {
   return tfcl_fingerprint_of(key->data, key->length);
 }

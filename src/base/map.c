@@ -17,15 +17,15 @@ tfcl_fingerprint tfcl_fingerprint_of(const void *bytes, size_t length) {
 
 static struct tfcl_map_slot *find(const tfcl_map *map, tfcl_fingerprint key) {
   for (size_t i = key.low;; i++) {
-    struct tfcl_map_slot *slot = &map->slots[i & (map->room - 1)];
+    struct tfcl_map_slot *slot = &map->slots[i & (map->capacity - 1)];
     if (!slot->used || tfcl_same_fingerprint(slot->key, key)) return slot;
   }
 }
 
 static void grow(tfcl_map *map) {
-  tfcl_map larger = {map->arena, NULL, map->count, map->room ? 2 * map->room : 64};
-  larger.slots = TFCL_NEW(map->arena, struct tfcl_map_slot, larger.room);
-  for (size_t i = 0; i < map->room; i++)
+  tfcl_map larger = {map->arena, NULL, map->count, map->capacity ? 2 * map->capacity : 64};
+  larger.slots = TFCL_NEW(map->arena, struct tfcl_map_slot, larger.capacity);
+  for (size_t i = 0; i < map->capacity; i++)
     if (map->slots[i].used) *find(&larger, map->slots[i].key) = map->slots[i];
   *map = larger;
 }
@@ -37,7 +37,7 @@ int tfcl_map_get(const tfcl_map *map, const void *key, size_t length) {
 }
 
 int tfcl_map_add(tfcl_map *map, const void *key, size_t length, int value) {
-  if (2 * map->count >= map->room) grow(map);
+  if (2 * map->count >= map->capacity) grow(map);
   tfcl_fingerprint fingerprint = tfcl_fingerprint_of(key, length);
   struct tfcl_map_slot *slot = find(map, fingerprint);
   if (!slot->used) {

@@ -17,7 +17,7 @@ static inline bool tfcl_same_fingerprint(tfcl_fingerprint a, tfcl_fingerprint b)
 typedef struct {
   tfcl_arena *arena;
   struct tfcl_map_slot *slots;
-  size_t count, room;
+  size_t count, capacity;
 } tfcl_map;  // Start from {.arena = arena}.
 
 // The number stored under the key, or -1.

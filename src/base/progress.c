@@ -7,7 +7,7 @@
 #include "base/system.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static tfcl_news spell;
+static tfcl_build_progress spell;
 static double last_noted;
 
 static atomic_bool attended, interrupted;
@@ -19,25 +19,25 @@ void tfcl_note_progress(int more, int finished) {
   if (spell.built < spell.kernels)
     spell.seconds += now - last_noted;
   else if (now - last_noted > 1)
-    spell = (tfcl_news){0};
+    spell = (tfcl_build_progress){0};
   last_noted = now;
   spell.kernels += more;
   spell.built += finished;
   pthread_mutex_unlock(&lock);
-  tfcl_ring_bell();
+  tfcl_signal_wakeup();
 }
 
 bool tfcl_is_interrupted(void) { return interrupted; }
 void tfcl_set_interrupted(bool value) { interrupted = value; }
 
 void tfcl_watch_for_interrupts(void) {
-  if (attended) tfcl_ring_on_interrupt();
+  if (attended) tfcl_wake_on_interrupt();
 }
 
-void tfcl_attend(void) { attended = tfcl_set_up_bell(); }
+void tfcl_start_build_monitor(void) { attended = tfcl_init_wakeup(); }
 
-void tfcl_await_news(tfcl_news *news) {
-  bool signalled = tfcl_await_bell();
+void tfcl_await_build_progress(tfcl_build_progress *news) {
+  bool signalled = tfcl_await_wakeup();
   pthread_mutex_lock(&lock);
   *news = spell;
   pthread_mutex_unlock(&lock);

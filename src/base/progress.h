@@ -24,12 +24,12 @@ typedef struct {
   bool signalled;      // SIGINT has come since the last news. The host's handler has had it too.
   int kernels, built;  // In this spell. Nobody is waiting if they are equal.
   double seconds;      // Spent building in this spell.
-} tfcl_news;
+} tfcl_build_progress;
 
 // Call once, while the handler for SIGINT is the host's own.
-void tfcl_attend(void);
+void tfcl_start_build_monitor(void);
 
 // Blocks until there is news.
-void tfcl_await_news(tfcl_news *news);
+void tfcl_await_build_progress(tfcl_build_progress *news);
 
 void tfcl_set_interrupted(bool interrupted);

@@ -69,7 +69,7 @@ static int64_t size_in(const char *value) {
 }
 
 static bool parse_memory_limit(const char *value) {
-  settings.memory_limit = tfcl_most(size_in(value), 0);
+  settings.memory_limit = tfcl_max_i64(size_in(value), 0);
   return settings.memory_limit > 0;
 }
 

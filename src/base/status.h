@@ -33,7 +33,7 @@ typedef struct tfcl_failure {
   } while (0)
 
 // For functions with nothing to clean up.
-#define TFCL_PASS(call)                     \
+#define TFCL_RETURN_IF_ERROR(call)          \
   do {                                      \
     tfcl_status passed_ = (call);           \
     if (passed_ != TFCL_OK) return passed_; \

@@ -72,19 +72,19 @@ static void note_if_forbidden(const char *path, void *first) {
     (void)snprintf(first, PATH_MAX, "%s", path);
 }
 
-bool tfcl_find_forbidden(const char *pattern, char path[PATH_MAX]) {
+bool tfcl_find_inaccessible(const char *pattern, char path[PATH_MAX]) {
   *path = '\0';
   return tfcl_visit_files(pattern, note_if_forbidden, path) && *path;
 }
 
-tfcl_status tfcl_examine_file(const char *path, tfcl_file_facts *facts) {
+tfcl_status tfcl_stat_file(const char *path, tfcl_file_info *facts) {
   struct stat file;
-  *facts = (tfcl_file_facts){0};
+  *facts = (tfcl_file_info){0};
   if (stat(path, &file) != 0)
     return errno == ENOENT ? TFCL_OK : tfcl_system_error(TFCL_FAILED_PRECONDITION);
   bool shared = (file.st_uid != geteuid() && file.st_uid != 0) || file.st_mode & S_IWOTH ||
                 (file.st_mode & S_IWGRP && file.st_gid != getegid());
-  *facts = (tfcl_file_facts){true, S_ISREG(file.st_mode), !file.st_size, !shared};
+  *facts = (tfcl_file_info){true, S_ISREG(file.st_mode), !file.st_size, !shared};
   return TFCL_OK;
 }
 
@@ -115,9 +115,9 @@ void tfcl_swap_variable(const char *name, char **value) {
   *value = old;
 }
 
-void *tfcl_open_library(const char *name, tfcl_opening how) {
+void *tfcl_open_library(const char *name, tfcl_open_mode how) {
   static const int flags[] = {
-      [TFCL_OPEN_SHIELDED] = RTLD_DEEPBIND, [TFCL_OPEN_IF_LOADED] = RTLD_NOLOAD};
+      [TFCL_OPEN_DEEPBIND] = RTLD_DEEPBIND, [TFCL_OPEN_IF_LOADED] = RTLD_NOLOAD};
   return dlopen(name, RTLD_NOW | RTLD_LOCAL | flags[how]);
 }
 
@@ -170,7 +170,7 @@ int tfcl_core_count(void) {
 }
 
 // A new thread inherits its maker's policy. One that the user has chosen is left alone.
-tfcl_status tfcl_start_threads_patient(tfcl_status (*work)(void *), void *context) {
+tfcl_status tfcl_with_batch_scheduling(tfcl_status (*work)(void *), void *context) {
   const struct sched_param plain = {0};
   bool changed =
       sched_getscheduler(0) == SCHED_OTHER && sched_setscheduler(0, SCHED_BATCH, &plain) == 0;
@@ -189,7 +189,7 @@ int tfcl_fork_generation(void) {
   return forks;
 }
 
-int tfcl_start_helper(const char *path) {
+int tfcl_start_worker_process(const char *path) {
   int ends[2];
   posix_spawn_file_actions_t files;
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return TFCL_NO_SOCKET;
@@ -232,9 +232,9 @@ static bool detach(void) {
 }
 
 static bool is_helper;
-bool tfcl_is_helper(void) { return is_helper; }
+bool tfcl_is_worker(void) { return is_helper; }
 
-_Noreturn void tfcl_be_helper(void (*serve)(void)) {
+_Noreturn void tfcl_run_as_worker(void (*serve)(void)) {
   pthread_t watcher;
   is_helper = true;
   if (detach() && pthread_create(&watcher, NULL, end_with_caller, NULL) == 0) serve();
@@ -259,7 +259,7 @@ bool tfcl_receive_bytes(int socket, void *bytes, size_t length) {
   return transfer(socket, false, bytes, length);
 }
 
-void tfcl_hang_up(int socket) {
+void tfcl_close_socket(int socket) {
   shutdown(socket, SHUT_RDWR);  // A forked child may have a copy.
   close(socket);
 }
@@ -290,10 +290,10 @@ static sem_t bell;  // A signal handler may post to a semaphore.
 static struct sigaction hosts_action;
 static atomic_bool interrupted;
 
-bool tfcl_set_up_bell(void) {
+bool tfcl_init_wakeup(void) {
   return sem_init(&bell, 0, 0) == 0 && sigaction(SIGINT, NULL, &hosts_action) == 0;
 }
-void tfcl_ring_bell(void) { sem_post(&bell); }
+void tfcl_signal_wakeup(void) { sem_post(&bell); }
 
 static void on_interrupt(int number) {
   int saved = errno;
@@ -305,7 +305,7 @@ static void on_interrupt(int number) {
 
 // Any handler but the host's own might itself pass the signal on to this one, which would make a
 // loop.
-void tfcl_ring_on_interrupt(void) {
+void tfcl_wake_on_interrupt(void) {
   struct sigaction action;
   if (sigaction(SIGINT, NULL, &action) != 0 || action.sa_handler != hosts_action.sa_handler ||
       action.sa_flags & SA_SIGINFO || action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN)
@@ -314,7 +314,7 @@ void tfcl_ring_on_interrupt(void) {
   sigaction(SIGINT, &action, NULL);
 }
 
-bool tfcl_await_bell(void) {
+bool tfcl_await_wakeup(void) {
   while (sem_wait(&bell) != 0) continue;  // A signal has ended the wait.
   return atomic_exchange(&interrupted, false);
 }

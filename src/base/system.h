@@ -32,15 +32,15 @@ bool tfcl_visit_files(const char *pattern, void (*visit)(const char *path, void 
                       void *context);
 
 // Whether a file that matches the pattern may not be both read and written; if so, sets `path`.
-bool tfcl_find_forbidden(const char *pattern, char path[PATH_MAX]);
+bool tfcl_find_inaccessible(const char *pattern, char path[PATH_MAX]);
 
 typedef struct {
   bool exists, is_plain, is_empty;
   bool is_private;  // No other user could write to it.
-} tfcl_file_facts;
+} tfcl_file_info;
 
 // That there is no such file is no error.
-tfcl_status tfcl_examine_file(const char *path, tfcl_file_facts *facts);
+tfcl_status tfcl_stat_file(const char *path, tfcl_file_info *facts);
 
 // Makes an empty file and its folders for this user alone, unless they are there.
 tfcl_status tfcl_make_private_file(const char *path);
@@ -57,12 +57,12 @@ void tfcl_swap_variable(const char *name, char **value);
 
 typedef enum {
   TFCL_OPEN_PLAIN,
-  TFCL_OPEN_SHIELDED,  // It prefers its own libraries' symbols to the process's.
+  TFCL_OPEN_DEEPBIND,  // It prefers its own libraries' symbols to the process's.
   TFCL_OPEN_IF_LOADED,
-} tfcl_opening;
+} tfcl_open_mode;
 
 // Null on failure, which the next function then explains.
-void *tfcl_open_library(const char *name, tfcl_opening how);
+void *tfcl_open_library(const char *name, tfcl_open_mode how);
 const char *tfcl_library_error(void);
 void tfcl_close_library(void *library);
 
@@ -90,24 +90,24 @@ int tfcl_core_count(void);
 
 // Runs `work`. Any thread that it starts has its full share of the cores, but on waking does not
 // push a running thread off one.
-tfcl_status tfcl_start_threads_patient(tfcl_status (*work)(void *), void *context);
+tfcl_status tfcl_with_batch_scheduling(tfcl_status (*work)(void *), void *context);
 
 // Changes in the child at each fork, once it has been called.
 int tfcl_fork_generation(void);
 
 // A helper is no child of its caller, and each knows the other only by a socket.
 enum { TFCL_NO_SOCKET = -1, TFCL_CALLERS_SOCKET = 0, TFCL_MAX_SOCKETS = 8 };
-int tfcl_start_helper(const char *path);
+int tfcl_start_worker_process(const char *path);
 
 // For a helper's main(): runs `serve` apart from all else of the caller's, and then exits. It is
 // killed, with its children, when the caller hangs up.
-_Noreturn void tfcl_be_helper(void (*serve)(void));
-bool tfcl_is_helper(void);
+_Noreturn void tfcl_run_as_worker(void (*serve)(void));
+bool tfcl_is_worker(void);
 
 // Moves all the bytes. Returns false if the other end has gone.
 bool tfcl_send_bytes(int socket, const void *bytes, size_t length);
 bool tfcl_receive_bytes(int socket, void *bytes, size_t length);
-void tfcl_hang_up(int socket);
+void tfcl_close_socket(int socket);
 
 // Waits until a socket has bytes or has been hung up. Returns the set of those, as a bit mask.
 uint32_t tfcl_await_sockets(const int *sockets, int count, int milliseconds);
@@ -120,11 +120,11 @@ tfcl_status tfcl_keep_signal_handlers(tfcl_status (*work)(void *), void *context
 
 // Takes the present handler for SIGINT as the host's own, and sets up the one bell. Returns false
 // if it cannot, and then the rest must not be called.
-bool tfcl_set_up_bell(void);
-void tfcl_ring_bell(void);
+bool tfcl_init_wakeup(void);
+void tfcl_signal_wakeup(void);
 
 // While the host's own handler is in place: makes SIGINT also ring the bell.
-void tfcl_ring_on_interrupt(void);
+void tfcl_wake_on_interrupt(void);
 
 // Waits for one ring. Returns whether SIGINT has come since the last call.
-bool tfcl_await_bell(void);
+bool tfcl_await_wakeup(void);

@@ -8,23 +8,23 @@
 #include <string.h>
 
 // Makes room for `length` more bytes and a terminator, and returns where they go.
-static char *extend(tfcl_text *text, size_t length) {
-  if (text->length + length >= text->room) {
+static char *extend(tfcl_strbuf *text, size_t length) {
+  if (text->length + length >= text->capacity) {
     size_t room = 2 * text->length + length + 1;
     char *data = tfcl_arena_alloc(text->arena, room, 1);
     if (text->length) memcpy(data, text->data, text->length);
     text->data = data;
-    text->room = room;
+    text->capacity = room;
   }
   text->length += length;
   return text->data + text->length - length;
 }
 
-void tfcl_append(tfcl_text *text, const void *bytes, size_t length) {
+void tfcl_append(tfcl_strbuf *text, const void *bytes, size_t length) {
   if (length) memcpy(extend(text, length), bytes, length);
 }
 
-void tfcl_vprint(tfcl_text *text, const char *format, va_list args) {
+void tfcl_vappendf(tfcl_strbuf *text, const char *format, va_list args) {
   va_list again;
   va_copy(again, args);
   int length = vsnprintf(NULL, 0, format, again);
@@ -32,20 +32,20 @@ void tfcl_vprint(tfcl_text *text, const char *format, va_list args) {
   if (length >= 0) (void)vsnprintf(extend(text, length), length + 1, format, args);
 }
 
-void tfcl_print(tfcl_text *text, const char *format, ...) {
+void tfcl_appendf(tfcl_strbuf *text, const char *format, ...) {
   va_list args;
   va_start(args, format);
-  tfcl_vprint(text, format, args);
+  tfcl_vappendf(text, format, args);
   va_end(args);
 }
 
-const char *tfcl_string(const tfcl_text *text) { return text->data ? text->data : ""; }
+const char *tfcl_string(const tfcl_strbuf *text) { return text->data ? text->data : ""; }
 
 char *tfcl_format(tfcl_arena *arena, const char *format, ...) {
-  tfcl_text text = {.arena = arena};
+  tfcl_strbuf text = {.arena = arena};
   va_list args;
   va_start(args, format);
-  tfcl_vprint(&text, format, args);
+  tfcl_vappendf(&text, format, args);
   va_end(args);
   return text.data;
 }

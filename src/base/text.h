@@ -6,15 +6,15 @@
 typedef struct {
   tfcl_arena *arena;
   char *data;  // Always terminated; null while nothing has been written.
-  size_t length, room;
-} tfcl_text;  // Start from {.arena = arena}.
+  size_t length, capacity;
+} tfcl_strbuf;  // Start from {.arena = arena}.
 
-void tfcl_append(tfcl_text *text, const void *bytes, size_t length);
-void tfcl_print(tfcl_text *text, const char *format, ...) TFCL_PRINTF(2, 3);
-void tfcl_vprint(tfcl_text *text, const char *format, va_list args) TFCL_PRINTF(2, 0);
+void tfcl_append(tfcl_strbuf *text, const void *bytes, size_t length);
+void tfcl_appendf(tfcl_strbuf *text, const char *format, ...) TFCL_PRINTF(2, 3);
+void tfcl_vappendf(tfcl_strbuf *text, const char *format, va_list args) TFCL_PRINTF(2, 0);
 
 // What has been written so far, possibly "".
-const char *tfcl_string(const tfcl_text *text);
+const char *tfcl_string(const tfcl_strbuf *text);
 
 char *tfcl_format(tfcl_arena *arena, const char *format, ...) TFCL_PRINTF(2, 3);
 

@@ -19,26 +19,26 @@ static void claim_results(tfcl_unit *unit, const tfcl_plan *plan) {
   tfcl_graph *graph = &unit->graph;
   int room = graph->nodes.count + graph->results.count;
   bool *live = TFCL_NEW(unit->arena, bool, room);
-  unit->facts = TFCL_NEW(unit->arena, tfcl_fact, room);
-  for (int i = 0; i < room; i++) unit->facts[i].result = -1;
+  unit->info = TFCL_NEW(unit->arena, tfcl_node_info, room);
+  for (int i = 0; i < room; i++) unit->info[i].result = -1;
   for (int i = 0; i < graph->results.count; i++) {
     const tfcl_result *result = &graph->results.at[i];
-    tfcl_value x = tfcl_unshaped(result->value);
+    tfcl_value x = tfcl_skip_reshape(result->value);
     bool unchanged = result->to == TFCL_TO_PARAM && x == graph->params.at[result->param].value;
     if (unchanged || !tfcl_size(x) || tfcl_ints_find(&plan->interpreted, i) >= 0) continue;
-    if (tfcl_is_given(x) || tfcl_is_splat(x) || live[x->id]) x = add_copy(unit, x);
-    unit->facts[x->id].result = i;
+    if (tfcl_is_input(x) || tfcl_is_splat(x) || live[x->id]) x = add_copy(unit, x);
+    unit->info[x->id].result = i;
     live[x->id] = true;
   }
   tfcl_mark_operands(graph, live);
-  for (int i = 0; i < graph->nodes.count; i++) unit->facts[i].live = live[i];
+  for (int i = 0; i < graph->nodes.count; i++) unit->info[i].live = live[i];
 }
 
 // Plans are kept by the thousand, so they have no more of the graph than the host will need.
 static void keep_graph(const tfcl_unit *unit, tfcl_builder *b, tfcl_arena *arena, tfcl_plan *plan) {
   // Where sizes vary, small means no longer than a shape. Then what grows needs its kernel early.
-  const bool *on_host =
-      tfcl_find_host_values(unit->arena, &b->graph, unit->literal ? TFCL_SMALL : TFCL_MAX_RANK);
+  const bool *on_host = tfcl_find_host_values(unit->arena, &b->graph,
+                                              unit->static_shapes ? TFCL_SMALL : TFCL_MAX_RANK);
   tfcl_graph whole = b->graph;
   b->graph.results.at = TFCL_NEW(b->arena, tfcl_result, whole.results.count);
   for (int i = 0; i < whole.results.count; i++) {
@@ -52,23 +52,24 @@ static void keep_graph(const tfcl_unit *unit, tfcl_builder *b, tfcl_arena *arena
     b->graph.results.at[i] = result;
   }
   tfcl_builder kept = tfcl_new_builder(arena);
-  kept.known.arena = b->arena;
+  kept.cse.arena = b->arena;
   tfcl_rewrite(&kept, &b->graph, NULL, unit);
   plan->graph = kept.graph;
 }
 
 tfcl_status tfcl_compile(tfcl_arena *arena, tfcl_arena *scratch, const tfcl_graph *graph,
-                         const tfcl_target *target, tfcl_sizes sizes, tfcl_plan *plan,
+                         const tfcl_target *target, tfcl_shape_mode sizes, tfcl_plan *plan,
                          tfcl_listing *listing) {
-  tfcl_unit unit = {.arena = scratch, .target = target, .literal = sizes == TFCL_LITERAL_SIZES};
+  tfcl_unit unit = {
+      .arena = scratch, .target = target, .static_shapes = sizes == TFCL_STATIC_SHAPES};
   tfcl_builder simple = tfcl_new_builder(scratch), tiled = simple, split = simple;
-  TFCL_PASS(tfcl_verify(scratch, graph));
+  TFCL_RETURN_IF_ERROR(tfcl_verify(scratch, graph));
   tfcl_rewrite(&simple, graph, tfcl_simplify, &unit);
-  TFCL_PASS(tfcl_builder_status(&simple));
-  tfcl_rewrite(&tiled, &simple.graph, tfcl_tile, &unit);
-  TFCL_PASS(tfcl_builder_status(&tiled));
-  tfcl_rewrite(&split, &tiled.graph, tfcl_split, &unit);
-  TFCL_PASS(tfcl_builder_status(&split));
+  TFCL_RETURN_IF_ERROR(tfcl_builder_status(&simple));
+  tfcl_rewrite(&tiled, &simple.graph, tfcl_use_winograd, &unit);
+  TFCL_RETURN_IF_ERROR(tfcl_builder_status(&tiled));
+  tfcl_rewrite(&split, &tiled.graph, tfcl_split_reductions, &unit);
+  TFCL_RETURN_IF_ERROR(tfcl_builder_status(&split));
   unit.graph = split.graph;
   *listing = (tfcl_listing){simple.graph};
   *plan = (tfcl_plan){0};
@@ -76,15 +77,15 @@ tfcl_status tfcl_compile(tfcl_arena *arena, tfcl_arena *scratch, const tfcl_grap
 
   claim_results(&unit, plan);
   tfcl_find_predicates(&unit);
-  tfcl_choose_roots(&unit);
+  tfcl_choose_fusion_roots(&unit);
   tfcl_fuse(&unit);
-  tfcl_order(&unit);
-  TFCL_PASS(tfcl_plan_memory(&unit, arena, plan));
-  tfcl_drafts drafts = {0};
-  for (int i = 0; i < unit.groups.count; i++)
-    TFCL_PASS(tfcl_add_drafts(&unit, &unit.groups.at[i], &drafts));
+  tfcl_order_fusions(&unit);
+  TFCL_RETURN_IF_ERROR(tfcl_assign_buffers(&unit, arena, plan));
+  tfcl_emitted_list drafts = {0};
+  for (int i = 0; i < unit.fusions.count; i++)
+    TFCL_RETURN_IF_ERROR(tfcl_emit_fusion(&unit, &unit.fusions.at[i], &drafts));
   for (int first = 0, count; first < drafts.count; first += count) {
-    count = tfcl_bundle(&unit, &drafts, first);
+    count = tfcl_fuse_horizontally(&unit, &drafts, first);
     tfcl_add_launch(&unit, &drafts.at[first], count, arena, plan, listing);
   }
   return TFCL_OK;

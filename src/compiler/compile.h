@@ -7,5 +7,5 @@
 
 // The plan lives in `arena`, and refers to neither `graph` nor `scratch`, which has the listing.
 tfcl_status tfcl_compile(tfcl_arena *arena, tfcl_arena *scratch, const tfcl_graph *graph,
-                         const tfcl_target *target, tfcl_sizes sizes, tfcl_plan *plan,
+                         const tfcl_target *target, tfcl_shape_mode sizes, tfcl_plan *plan,
                          tfcl_listing *listing);

@@ -4,4 +4,5 @@
 #include "compiler/codegen/kernel.h"
 
 // Appends the group's draft. A user's kernel has one for each configuration.
-tfcl_status tfcl_add_drafts(const tfcl_unit *unit, const tfcl_group *group, tfcl_drafts *drafts);
+tfcl_status tfcl_emit_fusion(const tfcl_unit *unit, const tfcl_fusion *group,
+                             tfcl_emitted_list *drafts);

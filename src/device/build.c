@@ -11,7 +11,7 @@ typedef struct {
 } failure;
 
 // Quotes each line of a user's text that the log mentions: see compiler/custom.c.
-static void quote_lines(tfcl_text *out, const char *source, const char *log) {
+static void quote_lines(tfcl_strbuf *out, const char *source, const char *log) {
   static const char mark[] = "#line 1 \"";
   const char *name = NULL;
   int number = 0;
@@ -20,7 +20,7 @@ static void quote_lines(tfcl_text *out, const char *source, const char *log) {
     if (tfcl_starts_with(source, mark)) name = source + strlen(mark), number = 0;
     if (!name || !number) continue;
     const char *place = tfcl_format(out->arena, "%.*s:%d:", (int)strcspn(name, "\""), name, number);
-    if (strstr(log, place)) tfcl_print(out, "\n%s %.*s", place, (int)length, source);
+    if (strstr(log, place)) tfcl_appendf(out, "\n%s %.*s", place, (int)length, source);
   }
 }
 
@@ -31,7 +31,7 @@ static tfcl_status explain_failure(tfcl_arena *scratch, void *context) {
   TFCL_CL(clGetProgramBuildInfo, f->program, id, CL_PROGRAM_BUILD_LOG, 0, NULL, &length);
   char *log = TFCL_NEW(scratch, char, length + 1);
   TFCL_CL(clGetProgramBuildInfo, f->program, id, CL_PROGRAM_BUILD_LOG, length, log, NULL);
-  tfcl_text quotes = {.arena = scratch};
+  tfcl_strbuf quotes = {.arena = scratch};
   quote_lines(&quotes, f->source, log);
   return tfcl_error(TFCL_INTERNAL,
                     "%s could not build a kernel (TFCL_DEBUG=3 shows its source):\n%s%s",
@@ -41,11 +41,11 @@ static tfcl_status explain_failure(tfcl_arena *scratch, void *context) {
 // `code` is that of creating the program.
 static tfcl_status finish(const tfcl_device *device, cl_program program, cl_int code,
                           const char *source, tfcl_program *finished) {
-  TFCL_PASS(tfcl_cl_status(code, "reading a program"));
+  TFCL_RETURN_IF_ERROR(tfcl_cl_status(code, "reading a program"));
   code = TFCL_CL(clBuildProgram, program, 1, &device->driver->id, device->compiler.options, NULL,
                  NULL);
   tfcl_status status = code == CL_BUILD_PROGRAM_FAILURE
-                           ? tfcl_guard(explain_failure, &(failure){device, program, source})
+                           ? tfcl_with_arena(explain_failure, &(failure){device, program, source})
                            : tfcl_cl_status(code, "building a program");
   if (status == TFCL_OK)
     *finished = (tfcl_program)program;
@@ -61,7 +61,7 @@ static const char for_mesa[] =
 
 tfcl_status tfcl_build_program(tfcl_device *device, const char *source, tfcl_program *program) {
   *program = NULL;
-  TFCL_PASS(tfcl_open_device(device));
+  TFCL_RETURN_IF_ERROR(tfcl_open_device(device));
   cl_int code;
   const char *parts[] = {
       device->is_mesa ? for_mesa : " ",
@@ -73,7 +73,7 @@ tfcl_status tfcl_build_program(tfcl_device *device, const char *source, tfcl_pro
 
 tfcl_status tfcl_load_program(tfcl_device *device, tfcl_blob binary, tfcl_program *program) {
   *program = NULL;
-  TFCL_PASS(tfcl_open_device(device));
+  TFCL_RETURN_IF_ERROR(tfcl_open_device(device));
   cl_int code;
   const unsigned char *bytes = binary.bytes;
   cl_program made = TFCL_CL(clCreateProgramWithBinary, device->driver->context, 1,

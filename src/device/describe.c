@@ -37,7 +37,7 @@ static tfcl_device_kind kind_of(cl_device_id id) {
   int64_t type = query(id, CL_DEVICE_TYPE);
   if (type & CL_DEVICE_TYPE_GPU)
     return query(id, CL_DEVICE_HOST_UNIFIED_MEMORY) ? TFCL_INTEGRATED_GPU : TFCL_DISCRETE_GPU;
-  return type & CL_DEVICE_TYPE_CPU ? TFCL_PROCESSOR : TFCL_OTHER_DEVICE;
+  return type & CL_DEVICE_TYPE_CPU ? TFCL_CPU_DEVICE : TFCL_OTHER_DEVICE;
 }
 
 static int64_t pci_address(int64_t domain, int64_t bus, int64_t slot) {
@@ -61,7 +61,7 @@ static int64_t address_of(cl_device_id id, int64_t vendor_id) {
 static int units_of(cl_device_id id, const tfcl_device *device) {
   int64_t units = query(id, CL_DEVICE_MAX_COMPUTE_UNITS);
   if (device->is_gpu && device->vendor_id == TFCL_INTEL)
-    units /= tfcl_most(query(id, INTEL_UNITS_PER_CORE), 1);
+    units /= tfcl_max_i64(query(id, INTEL_UNITS_PER_CORE), 1);
   if (device->is_gpu && device->vendor_id == TFCL_AMD && query(id, AMD_WAVEFRONT_WIDTH) == 32)
     units *= 2;
   return (int)tfcl_clamp(units, 1, INT16_MAX);
@@ -71,26 +71,26 @@ static tfcl_target target_of(cl_device_id id, const tfcl_device *device) {
   size_t item_sizes[16] = {0};
   ask(id, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof item_sizes, item_sizes);
   int64_t group_limit =
-      tfcl_least(query(id, CL_DEVICE_MAX_WORK_GROUP_SIZE), (int64_t)item_sizes[0]);
+      tfcl_min_i64(query(id, CL_DEVICE_MAX_WORK_GROUP_SIZE), (int64_t)item_sizes[0]);
   int64_t width = query(id, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT);
   int64_t floats = query(id, CL_DEVICE_SINGLE_FP_CONFIG);
   // Mesa's llvmpipe is a processor, but fills its vectors with work-items, as a GPU does.
-  bool like_a_gpu = device->kind != TFCL_PROCESSOR || device->is_mesa;
+  bool like_a_gpu = device->kind != TFCL_CPU_DEVICE || device->is_mesa;
   tfcl_target target = {
       .schedule = like_a_gpu ? TFCL_SCHEDULE_GPU : TFCL_SCHEDULE_CPU,
-      .units = units_of(id, device),
+      .compute_units = units_of(id, device),
       .vector_width = width >= 16  ? 16
                       : width >= 8 ? 8
                                    : 4,
-      .group_size = 256,
+      .max_group_size = 256,
       .local_bytes =
-          tfcl_most(query(id, CL_DEVICE_LOCAL_MEM_SIZE), 1024),  // Every device has that.
+          tfcl_max_i64(query(id, CL_DEVICE_LOCAL_MEM_SIZE), 1024),  // Every device has that.
       .max_allocation = query(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
-      .rough_division = !(floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT),
+      .inexact_division = !(floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT),
       // Mesa's mad() is one fused instruction wherever the hardware has a fast one.
       .slow_fma = device->is_mesa || (like_a_gpu && !(floats & CL_FP_FMA)),
   };
-  while (target.group_size > tfcl_most(group_limit, 1)) target.group_size /= 2;
+  while (target.max_group_size > tfcl_max_i64(group_limit, 1)) target.max_group_size /= 2;
   return target;
 }
 
@@ -103,7 +103,7 @@ static tfcl_compiler compiler_of(cl_device_id id, const tfcl_device *device) {
   (void)snprintf(c.driver, sizeof c.driver, "%s %s", driver, release);
   // Subnormal numbers are flushed on TensorFlow's CPU device too. Without -w, drivers print.
   (void)snprintf(c.options, sizeof c.options, "-w -cl-std=CL1.2 -cl-denorms-are-zero%s",
-                 device->target.rough_division ? "" : " -cl-fp32-correctly-rounded-divide-sqrt");
+                 device->target.inexact_division ? "" : " -cl-fp32-correctly-rounded-divide-sqrt");
   c.fingerprint = tfcl_fingerprint_of(&c, offsetof(tfcl_compiler, fingerprint));
   return c;
 }
@@ -116,7 +116,7 @@ static int language_of(cl_device_id id) {
   return *end == '.' ? (int)(10 * major + strtol(end + 1, NULL, 10)) : 0;
 }
 
-bool tfcl_describe_device(cl_device_id id, const tfcl_origin *from, tfcl_device *device) {
+bool tfcl_describe_device(cl_device_id id, const tfcl_device_origin *from, tfcl_device *device) {
   char platform[128] = "", maker[120] = "";
   memset(device, 0, sizeof *device);
   device->number = -1;

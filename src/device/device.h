@@ -19,7 +19,7 @@ enum { TFCL_AMD = 0x1002, TFCL_INTEL = 0x8086, TFCL_NVIDIA = 0x10de };  // PCI's
 typedef enum {
   TFCL_DISCRETE_GPU,
   TFCL_INTEGRATED_GPU,
-  TFCL_PROCESSOR,
+  TFCL_CPU_DEVICE,
   TFCL_OTHER_DEVICE
 } tfcl_device_kind;
 
@@ -29,7 +29,7 @@ typedef struct {
   char libraries[TFCL_LIBRARIES_LENGTH];  // That and those that it opens, a path on each line.
   int index;                              // Among that driver's devices.
   int64_t address;                        // On the PCI bus, or 0 if that is not known.
-} tfcl_origin;
+} tfcl_device_origin;
 
 // All but the last two members may be sent to another process.
 typedef struct {
@@ -43,8 +43,8 @@ typedef struct {
   int64_t memory;  // The most that tfcl will allocate.
   tfcl_target target;
   tfcl_compiler compiler;
-  tfcl_origin origin;
-  tfcl_status declined;  // Why it is not used, although it would have been chosen; or null.
+  tfcl_device_origin origin;
+  tfcl_status rejected;  // Why it is not used, although it would have been chosen; or null.
   struct tfcl_driver *driver;
 } tfcl_device;
 
@@ -58,13 +58,13 @@ typedef tfcl_status tfcl_device_check(tfcl_device *device);
 const char *tfcl_list_checked_devices(tfcl_device_check *check, tfcl_device **devices, int *count);
 
 // After that: each device that was found, selected or not, only to be described. Then null.
-const tfcl_device *tfcl_any_device(int index);
+const tfcl_device *tfcl_found_device(int index);
 
 // For a helper, in place of listing: makes a device that its caller has sent one of its own.
 tfcl_device *tfcl_adopt_device(tfcl_device *described);
 
 // For a helper that has opened one driver: sets `libraries` to what has been opened so far.
-void tfcl_note_opened_libraries(tfcl_origin *origin);
+void tfcl_note_opened_libraries(tfcl_device_origin *origin);
 
 // Whether this process was forked from one that had opened a device. Then it can use none.
 bool tfcl_is_forked(void);
@@ -79,7 +79,7 @@ tfcl_status tfcl_open_device(tfcl_device *device);
 tfcl_status tfcl_alloc(tfcl_device *device, int64_t bytes, void **address);
 
 // A small block whose memory is taken at its first use, which may fail instead. Or null.
-void *tfcl_promise(tfcl_device *device, int64_t bytes);
+void *tfcl_alloc_lazily(tfcl_device *device, int64_t bytes);
 
 // Safe while queued work still uses the block.
 void tfcl_free(void *address);

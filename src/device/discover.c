@@ -36,9 +36,9 @@ static void sort_by_rank(void) {
 static void apply_settings(tfcl_device *device) {
   const tfcl_settings *settings = tfcl_get_settings();
   if (settings->schedule != TFCL_SCHEDULE_AUTO) device->target.schedule = settings->schedule;
-  device->target.winograd = settings->winograd;
+  device->target.use_winograd = settings->winograd;
   if (settings->memory_limit)
-    device->memory = tfcl_least(settings->memory_limit, device->memory);
+    device->memory = tfcl_min_i64(settings->memory_limit, device->memory);
   else if (device->kind != TFCL_DISCRETE_GPU)
     device->memory = device->memory / 4 * 3;  // Memory that is shared must leave room for the host.
 }
@@ -46,7 +46,7 @@ static void apply_settings(tfcl_device *device) {
 static tfcl_device *add_chosen(tfcl_device *device) {
   device->number = found.chosen_count++;
   device->driver = &found.drivers[device->number];
-  device->driver->is_processor = device->kind == TFCL_PROCESSOR;
+  device->driver->is_cpu = device->kind == TFCL_CPU_DEVICE;
   pthread_mutex_init(&device->driver->queue_lock, NULL);
   found.chosen[device->number] = *device;
   return &found.chosen[device->number];
@@ -56,23 +56,23 @@ static bool is_same_hardware(const tfcl_device *a, const tfcl_device *b) {
   if (tfcl_equal(a->platform, b->platform) && tfcl_equal(a->origin.driver, b->origin.driver))
     return false;
   return a->is_gpu ? a->origin.address && a->origin.address == b->origin.address
-                   : a->kind == TFCL_PROCESSOR && b->kind == TFCL_PROCESSOR;
+                   : a->kind == TFCL_CPU_DEVICE && b->kind == TFCL_CPU_DEVICE;
 }
 
 // Chooses the device if it is fit, unless one chosen from number `first` on is the same hardware.
 static void consider(tfcl_device *device, int first) {
-  if (device->number >= 0 || device->declined) return;
+  if (device->number >= 0 || device->rejected) return;
   for (int i = first; i < found.chosen_count; i++)
     if (is_same_hardware(device, &found.chosen[i])) return;
   if (device->language < LANGUAGE)
-    device->declined =
+    device->rejected =
         tfcl_error(TFCL_UNIMPLEMENTED, "it has only OpenCL C %d.%d, and tfcl needs 1.2",
                    device->language / 10, device->language % 10);
   else if (found.check)
-    device->declined = found.check(device);
-  device->declined =
-      tfcl_status_note(device->declined, "%s under %s is not used", device->name, device->platform);
-  if (!device->declined) add_chosen(device);
+    device->rejected = found.check(device);
+  device->rejected =
+      tfcl_status_note(device->rejected, "%s under %s is not used", device->name, device->platform);
+  if (!device->rejected) add_chosen(device);
 }
 
 // The PCI vendor that the word names, if there is a GPU of theirs; or else 0.
@@ -92,7 +92,7 @@ static bool matches(int index, const char *wanted) {
   long number = strtol(wanted, &end, 10);
   if (!*end && number < found.count) return number == index;  // A larger one is a model's number.
   if (!*end && end - wanted < 3) return false;
-  if (!strcasecmp(wanted, "cpu")) return device->kind == TFCL_PROCESSOR;
+  if (!strcasecmp(wanted, "cpu")) return device->kind == TFCL_CPU_DEVICE;
   if (!strcasecmp(wanted, "gpu")) return device->is_gpu;
   if (maker_of_a_gpu(wanted)) return device->is_gpu && device->vendor_id == maker_of_a_gpu(wanted);
   return strcasestr(device->name, wanted) || strcasestr(device->vendor, wanted) ||
@@ -100,9 +100,9 @@ static bool matches(int index, const char *wanted) {
 }
 
 static tfcl_status no_match(tfcl_arena *scratch, void *wanted) {
-  tfcl_text list = {.arena = scratch};
+  tfcl_strbuf list = {.arena = scratch};
   for (int i = 0; i < found.count; i++)
-    tfcl_print(&list, "%s%d: %s", i ? ", " : "", i, found.all[i].name);
+    tfcl_appendf(&list, "%s%d: %s", i ? ", " : "", i, found.all[i].name);
   return tfcl_error(TFCL_NOT_FOUND,
                     "\"%s\" in TFCL_DEVICES matches none of the OpenCL devices (%s)",
                     (const char *)wanted, list.data);
@@ -118,7 +118,7 @@ static tfcl_status choose_devices(void) {
     bool matched = !*wanted;
     for (int i = 0, first = found.chosen_count; i < found.count && *wanted; i++)
       if (matches(i, wanted)) consider(&found.all[i], first), asked = matched = true;
-    if (!matched) return tfcl_guard(no_match, wanted);
+    if (!matched) return tfcl_with_arena(no_match, wanted);
   }
   // Every GPU, or failing that the devices of the next kind.
   for (int i = 0; i < found.count && !asked; i++)
@@ -132,7 +132,7 @@ static tfcl_status explain_absence(void) {
   for (int i = 0; i < found.installed_count; i++)
     if (!*found.installed[i].problem) cause = "no OpenCL driver offers a device";
   char node[PATH_MAX];
-  if (tfcl_find_forbidden("/dev/dri/renderD*", node))
+  if (tfcl_find_inaccessible("/dev/dri/renderD*", node))
     return tfcl_error(TFCL_NOT_FOUND,
                       "%s, and this user may not open %s; join that file's group, and log in again",
                       cause, node);
@@ -159,8 +159,8 @@ static void tell_troubles(void) {
     const tfcl_device *device = &found.all[i];
     // Mesa installs Clover beside rusticl, and it lists the same cards with no address to tell by.
     bool replaced = device->language < LANGUAGE && found.chosen_count && found.chosen[0].is_gpu;
-    if (device->declined && !replaced)
-      tell(tfcl_error(device->declined->code, "%s", device->declined->message));
+    if (device->rejected && !replaced)
+      tell(tfcl_error(device->rejected->code, "%s", device->rejected->message));
   }
   if (!found.chosen_count && !found.failure) found.failure = explain_absence();
 }
@@ -170,7 +170,7 @@ static void discover(void) {
   tfcl_set_default_variable("POCL_WORK_GROUP_SPECIALIZATION", "0");
   tfcl_keep_selectors();
   found.installed_count = tfcl_find_drivers(found.installed);
-  found.count = tfcl_list_apart(found.installed, found.installed_count, found.all);
+  found.count = tfcl_list_in_workers(found.installed, found.installed_count, found.all);
   sort_by_rank();
   for (int i = 0; i < found.count; i++) apply_settings(&found.all[i]);
   if (found.count) found.failure = choose_devices();
@@ -203,10 +203,10 @@ tfcl_device *tfcl_adopt_device(tfcl_device *described) {
   return add_chosen(described);
 }
 
-const tfcl_device *tfcl_any_device(int index) {
+const tfcl_device *tfcl_found_device(int index) {
   return index < found.count ? &found.all[index] : NULL;
 }
 
-const tfcl_installed_driver *tfcl_any_driver(int index) {
+const tfcl_installed_driver *tfcl_found_driver(int index) {
   return index < found.installed_count ? &found.installed[index] : NULL;
 }

@@ -11,7 +11,7 @@
 typedef struct {
   tfcl_span *spans;
   cl_event *events;
-  int count, room;
+  int count, capacity;
 } tfcl_record;
 
 // Keeps a copy of the span's name and a reference to the event, if there is room.
@@ -20,9 +20,9 @@ void tfcl_record_command(tfcl_record *record, tfcl_span span, cl_event event);
 struct tfcl_driver {
   cl_device_id id;
   cl_context context;
-  cl_mem draws;  // The counter of tasks, which is 0 between launches.
+  cl_mem task_counter;  // The counter of tasks, which is 0 between launches.
   _Atomic(cl_command_queue) queue;
-  bool is_processor;
+  bool is_cpu;
   atomic_bool has_tried_pages, uses_pages;  // Whether it works in the host's pages, with no copy.
   _Atomic int64_t allocated;
   _Atomic cl_int lost;  // The error after which no value on the device can be trusted, or 0.

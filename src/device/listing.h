@@ -19,10 +19,10 @@ typedef struct {
 int tfcl_find_drivers(tfcl_installed_driver drivers[TFCL_MAX_DRIVERS]);
 
 // Lists the drivers side by side. `devices` has room for TFCL_MAX_DEVICES; returns their number.
-int tfcl_list_apart(tfcl_installed_driver *drivers, int count, tfcl_device *devices);
+int tfcl_list_in_workers(tfcl_installed_driver *drivers, int count, tfcl_device *devices);
 
 // For a helper: opens the driver in this process, and describes up to `room` of its devices.
-tfcl_status tfcl_list_here(const char *library, tfcl_device *devices, int room, int *count);
+tfcl_status tfcl_list_in_process(const char *library, tfcl_device *devices, int room, int *count);
 
 // After tfcl_list_devices(): each driver that was found, and then null.
-const tfcl_installed_driver *tfcl_any_driver(int index);
+const tfcl_installed_driver *tfcl_found_driver(int index);

@@ -64,7 +64,7 @@ static void CL_CALLBACK free_pages(cl_mem buffer, void *pages) {
 static tfcl_status create_buffer(region *r) {
   const struct tfcl_driver *driver = r->device->driver;
   void *pages =
-      driver->is_processor && r->bytes >= TFCL_HUGE_PAGE ? tfcl_alloc_huge_pages(r->bytes) : NULL;
+      driver->is_cpu && r->bytes >= TFCL_HUGE_PAGE ? tfcl_alloc_huge_pages(r->bytes) : NULL;
   cl_mem_flags flags = CL_MEM_READ_WRITE | (pages ? CL_MEM_USE_HOST_PTR : 0);
   cl_int code;
   r->buffer = TFCL_CL(clCreateBuffer, driver->context, flags, r->bytes, pages, &code);
@@ -79,11 +79,11 @@ static tfcl_status create_buffer(region *r) {
 
 tfcl_status tfcl_create_region(tfcl_device *device, int64_t bytes, void **address, char **pages) {
   *address = NULL;
-  TFCL_PASS(tfcl_open_device(device));
-  region r = {NULL, tfcl_most(bytes, 1), device, NULL};
+  TFCL_RETURN_IF_ERROR(tfcl_open_device(device));
+  region r = {NULL, tfcl_max_i64(bytes, 1), device, NULL};
   int64_t available = device->memory - atomic_fetch_add(&device->driver->allocated, r.bytes);
   tfcl_status status = TFCL_OK;
-  if (r.bytes > tfcl_least(available, device->target.max_allocation))
+  if (r.bytes > tfcl_min_i64(available, device->target.max_allocation))
     TFCL_TRY(tfcl_error(TFCL_RESOURCE_EXHAUSTED,
                         "cannot allocate %" PRId64 " bytes on %s: %" PRId64 " are free, and one "
                         "allocation may take %" PRId64,
@@ -97,7 +97,7 @@ done:
   return status;
 }
 
-void *tfcl_promise(tfcl_device *device, int64_t bytes) {
+void *tfcl_alloc_lazily(tfcl_device *device, int64_t bytes) {
   region r = {tfcl_reserve_addresses(bytes + GAP), bytes, device, NULL};
   device->driver->allocated += bytes;
   if (r.start && remember(r)) return r.start;
@@ -106,7 +106,7 @@ void *tfcl_promise(tfcl_device *device, int64_t bytes) {
 }
 
 static tfcl_status keep_promise(region *r) {
-  TFCL_PASS(tfcl_open_device(r->device));
+  TFCL_RETURN_IF_ERROR(tfcl_open_device(r->device));
   pthread_rwlock_wrlock(&regions.lock);
   region *kept = &regions.at[count_up_to(r->start) - 1];
   tfcl_status status = kept->buffer ? TFCL_OK : create_buffer(kept);
@@ -138,7 +138,7 @@ tfcl_status tfcl_locate(const void *address, int64_t bytes, tfcl_location *locat
   if (!r.device || location->offset + bytes > (size_t)r.bytes)
     return tfcl_error(TFCL_INTERNAL, "%" PRId64 " bytes at %p are not device memory", bytes,
                       address);
-  if (!r.buffer) TFCL_PASS(keep_promise(&r));
+  if (!r.buffer) TFCL_RETURN_IF_ERROR(keep_promise(&r));
   location->buffer = r.buffer;
   // A profile shows copies, so while one is recorded they are commands.
   if (r.pages && r.device->driver->uses_pages && !r.device->driver->recording)

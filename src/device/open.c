@@ -23,7 +23,7 @@ static tfcl_status find_again(const tfcl_device *device) {
   pthread_mutex_lock(&lock);
   tfcl_status status = tfcl_open_driver(&device->origin, ids, &count);
   pthread_mutex_unlock(&lock);
-  TFCL_PASS(status);
+  TFCL_RETURN_IF_ERROR(status);
   for (int i = 0; i < count; i++) {
     cl_device_id id = ids[(device->origin.index + i) % count];
     tfcl_device seen;
@@ -41,17 +41,17 @@ static tfcl_status make_queue(struct tfcl_driver *driver) {
   cl_int code = CL_SUCCESS;
   if (!driver->context)
     driver->context = tfcl_cl(driver->id)->clCreateContext(NULL, 1, &driver->id, NULL, NULL, &code);
-  if (driver->context && !driver->draws)
-    driver->draws = TFCL_CL(clCreateBuffer, driver->context, CL_MEM_COPY_HOST_PTR, sizeof(cl_uint),
-                            &(cl_uint){0}, &code);
-  if (driver->context && driver->draws && !driver->queue)
+  if (driver->context && !driver->task_counter)
+    driver->task_counter = TFCL_CL(clCreateBuffer, driver->context, CL_MEM_COPY_HOST_PTR,
+                                   sizeof(cl_uint), &(cl_uint){0}, &code);
+  if (driver->context && driver->task_counter && !driver->queue)
     driver->queue = TFCL_CL(clCreateCommandQueue, driver->context, driver->id, 0, &code);
   return tfcl_cl_status(code, "opening the device");
 }
 
 tfcl_status tfcl_open_device(tfcl_device *device) {
   struct tfcl_driver *driver = device->driver;
-  TFCL_PASS(tfcl_check_device(device));
+  TFCL_RETURN_IF_ERROR(tfcl_check_device(device));
   pthread_mutex_lock(&driver->queue_lock);
   tfcl_status status = driver->id ? TFCL_OK : find_again(device);
   if (status == TFCL_OK && driver->id) status = make_queue(driver);

@@ -32,7 +32,7 @@ static void shield_libraries(const char *paths) {
     char path[PATH_MAX];
     length = strcspn(paths, "\n");
     if (snprintf(path, sizeof path, "%.*s", (int)length, paths) > 0)
-      tfcl_open_library(path, TFCL_OPEN_SHIELDED);
+      tfcl_open_library(path, TFCL_OPEN_DEEPBIND);
   }
 }
 
@@ -41,7 +41,7 @@ static void append_line(char *lines, size_t room, const char *line) {
   if (used + strlen(line) + 1 < room) (void)snprintf(lines + used, room - used, "%s\n", line);
 }
 
-void tfcl_note_opened_libraries(tfcl_origin *origin) {
+void tfcl_note_opened_libraries(tfcl_device_origin *origin) {
   memset(origin->libraries, 0, sizeof origin->libraries);
   for (int i = 1; i <= opened_with_driver || tfcl_opened_library(i - 1); i++) {
     // The driver was the first to be mapped, but must follow what its constructors open.
@@ -66,7 +66,7 @@ static list_platforms *entry_of(void *library) {
 }
 
 typedef struct {
-  const tfcl_origin *origin;
+  const tfcl_device_origin *origin;
   cl_device_id *ids;
   int *count;
 } opening;
@@ -76,26 +76,26 @@ static tfcl_status open_and_list(void *context) {
   bool shields = needs_shield();
   if (shields) shield_libraries(o->origin->libraries);
   void *library =
-      tfcl_open_library(o->origin->driver, shields ? TFCL_OPEN_SHIELDED : TFCL_OPEN_PLAIN);
+      tfcl_open_library(o->origin->driver, shields ? TFCL_OPEN_DEEPBIND : TFCL_OPEN_PLAIN);
   if (!library) return tfcl_error(TFCL_NOT_FOUND, "%s", tfcl_library_error());
-  while (tfcl_is_helper() && tfcl_opened_library(opened_with_driver)) opened_with_driver++;
+  while (tfcl_is_worker() && tfcl_opened_library(opened_with_driver)) opened_with_driver++;
   list_platforms *entry = entry_of(library);
   if (!entry) return tfcl_error(TFCL_NOT_FOUND, "%s is no OpenCL driver", o->origin->driver);
   cl_platform_id platforms[MAX_PLATFORMS];
   cl_uint platform_count = 0;
   if (entry(MAX_PLATFORMS, platforms, &platform_count) != CL_SUCCESS) return TFCL_OK;
-  for (int p = 0; p < tfcl_least(platform_count, MAX_PLATFORMS); p++) {
+  for (int p = 0; p < tfcl_min_i64(platform_count, MAX_PLATFORMS); p++) {
     cl_uint more = 0, room = TFCL_MAX_DEVICES - *o->count;
     if (room && TFCL_CL(clGetDeviceIDs, platforms[p], CL_DEVICE_TYPE_ALL, room, o->ids + *o->count,
                         &more) == CL_SUCCESS)
-      *o->count += (int)tfcl_least(more, room);
+      *o->count += (int)tfcl_min_i64(more, room);
   }
   return TFCL_OK;
 }
 
 // PoCL starts its workers here. They should not hold up the thread that is still queueing for them.
 static tfcl_status start_driver(void *context) {
-  return tfcl_start_threads_patient(open_and_list, context);
+  return tfcl_with_batch_scheduling(open_and_list, context);
 }
 
 // Scripts set these after importing TensorFlow, when the devices have been offered already. So a
@@ -121,7 +121,7 @@ static void swap_selectors(void) {
     tfcl_swap_variable(selectors[i].name, &selectors[i].value);
 }
 
-tfcl_status tfcl_open_driver(const tfcl_origin *origin, cl_device_id ids[TFCL_MAX_DEVICES],
+tfcl_status tfcl_open_driver(const tfcl_device_origin *origin, cl_device_id ids[TFCL_MAX_DEVICES],
                              int *count) {
   *count = 0;
   opening_generation = tfcl_fork_generation();

@@ -19,7 +19,7 @@ static inline const cl_icd_dispatch *tfcl_cl(const void *object) {
 #define TFCL_FIRST(first, ...) first
 
 // Opens the origin's driver for good, and gives its devices.
-tfcl_status tfcl_open_driver(const tfcl_origin *origin, cl_device_id ids[TFCL_MAX_DEVICES],
+tfcl_status tfcl_open_driver(const tfcl_device_origin *origin, cl_device_id ids[TFCL_MAX_DEVICES],
                              int *count);
 
 // Notes the environment variables that select a driver's devices, for when it is opened.
@@ -30,4 +30,4 @@ tfcl_status tfcl_cl_status(cl_int code, const char *doing);
 
 // describe.c: all that the driver says of a device, with the known faults allowed for. The origin
 // is `from`, with the device's own address. Returns false for a device that can run no source.
-bool tfcl_describe_device(cl_device_id id, const tfcl_origin *from, tfcl_device *device);
+bool tfcl_describe_device(cl_device_id id, const tfcl_device_origin *from, tfcl_device *device);

@@ -10,21 +10,22 @@ bool tfcl_send(int socket, tfcl_message_kind kind, const void *bytes, size_t len
 
 tfcl_message tfcl_receive(int socket, tfcl_arena *arena) {
   uint64_t header[2];
-  if (!tfcl_receive_bytes(socket, header, sizeof header)) return (tfcl_message){TFCL_HUNG_UP};
+  if (!tfcl_receive_bytes(socket, header, sizeof header)) return (tfcl_message){TFCL_DISCONNECTED};
   tfcl_message message = {header[0], header[1], tfcl_arena_alloc(arena, header[1] + 1, 1)};
-  return tfcl_receive_bytes(socket, message.bytes, message.length) ? message
-                                                                   : (tfcl_message){TFCL_HUNG_UP};
+  return tfcl_receive_bytes(socket, message.bytes, message.length)
+             ? message
+             : (tfcl_message){TFCL_DISCONNECTED};
 }
 
 tfcl_message tfcl_receive_by(int socket, tfcl_arena *arena, double deadline) {
   enum { TICK_MS = 100 };
   while (socket != TFCL_NO_SOCKET && !tfcl_await_sockets(&socket, 1, TICK_MS))
-    if (tfcl_now() > deadline) return (tfcl_message){TFCL_SILENT};
+    if (tfcl_now() > deadline) return (tfcl_message){TFCL_TIMED_OUT};
   return tfcl_receive(socket, arena);
 }
 
-int tfcl_start_builder(void) {
+int tfcl_start_worker(void) {
   char path[PATH_MAX];
-  bool found = !tfcl_is_helper() && tfcl_installed_path("tfcl-build", path);
-  return found ? tfcl_start_helper(path) : TFCL_NO_SOCKET;
+  bool found = !tfcl_is_worker() && tfcl_installed_path("tfcl-build", path);
+  return found ? tfcl_start_worker_process(path) : TFCL_NO_SOCKET;
 }

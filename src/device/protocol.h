@@ -8,8 +8,8 @@
 
 typedef enum {
   // No message.
-  TFCL_HUNG_UP,  // The other end has gone.
-  TFCL_SILENT,   // The time is up.
+  TFCL_DISCONNECTED,  // The other end has gone.
+  TFCL_TIMED_OUT,     // The time is up.
 
   // Requests.
   TFCL_LIST_DRIVER,   // A library's name. The answer is DEVICES.
@@ -19,8 +19,8 @@ typedef enum {
 
   // Answers.
   TFCL_ACCEPTED,
-  TFCL_DEVICES,  // An array of tfcl_device.
-  TFCL_VERDICT,  // A tfcl_verdict.
+  TFCL_DEVICES,             // An array of tfcl_device.
+  TFCL_CONFORMANCE_RESULT,  // A tfcl_conformance_result.
   TFCL_BINARY,
   TFCL_FAILED,  // The error's text.
 } tfcl_message_kind;
@@ -32,7 +32,7 @@ typedef struct {
 } tfcl_message;
 
 // Returns the socket of a new builder, or TFCL_NO_SOCKET, which below counts as one that has gone.
-int tfcl_start_builder(void);
+int tfcl_start_worker(void);
 
 // Returns false if the other end has gone.
 bool tfcl_send(int socket, tfcl_message_kind kind, const void *bytes, size_t length);

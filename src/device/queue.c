@@ -39,8 +39,7 @@ static command begin(const tfcl_device *device, const char *name, int64_t bytes,
                driver->queue,
                {(char *)name, driver->recording ? tfcl_wall_nanoseconds() : 0, .bytes = bytes}};
   driver->gathered += COMMAND_EFFORT + effort + bytes / BYTES_PER_EFFORT;
-  if (driver->is_processor && !driver->recording && !driver->gate &&
-      driver->gathered < WORTH_A_WAKING) {
+  if (driver->is_cpu && !driver->recording && !driver->gate && driver->gathered < WORTH_A_WAKING) {
     driver->gate = TFCL_CL(clCreateUserEvent, driver->context, NULL);
     c.gates = driver->gate != NULL;
   }
@@ -82,7 +81,7 @@ static bool is_refusal(cl_int code) {
 static bool still_works(struct tfcl_driver *driver) {
   cl_uint draws;
   return tfcl_open_gate(driver) == CL_SUCCESS && TFCL_CL(clFinish, driver->queue) == CL_SUCCESS &&
-         TFCL_CL(clEnqueueReadBuffer, driver->queue, driver->draws, CL_TRUE, 0, sizeof draws,
+         TFCL_CL(clEnqueueReadBuffer, driver->queue, driver->task_counter, CL_TRUE, 0, sizeof draws,
                  &draws, 0, NULL, NULL) == CL_SUCCESS;
 }
 
@@ -135,19 +134,19 @@ static bool is_idle(const tfcl_device *device) {
 // After many launches at once, the host has work of its own to do meanwhile, and then often waits.
 tfcl_status tfcl_flush(tfcl_device *device, int launches) {
   struct tfcl_driver *driver = device->driver;
-  TFCL_PASS(tfcl_check_device(device));
+  TFCL_RETURN_IF_ERROR(tfcl_check_device(device));
   if (!driver->queue) return TFCL_OK;
   if (launches > 1) {
     pthread_mutex_lock(&driver->queue_lock);
     if (driver->gathered >= WORTH_A_HEAD_START) tfcl_open_gate(driver);
     pthread_mutex_unlock(&driver->queue_lock);
-    TFCL_PASS(tfcl_check_device(device));
+    TFCL_RETURN_IF_ERROR(tfcl_check_device(device));
   }
   return flush(device, 0);
 }
 
 tfcl_status tfcl_finish(tfcl_device *device) {
-  TFCL_PASS(tfcl_check_device(device));
+  TFCL_RETURN_IF_ERROR(tfcl_check_device(device));
   // TensorFlow asks before each copy to the host, and asking the driver costs as much as the copy.
   if (is_idle(device)) return TFCL_OK;
   // clFinish() might also wait for what another thread has since put behind a gate.
@@ -164,7 +163,7 @@ static void CL_CALLBACK free_staging(cl_event event, cl_int status, void *stagin
 tfcl_status tfcl_upload(void *address, const void *source, int64_t bytes) {
   tfcl_location to;
   if (!bytes) return TFCL_OK;
-  TFCL_PASS(tfcl_locate(address, bytes, &to));
+  TFCL_RETURN_IF_ERROR(tfcl_locate(address, bytes, &to));
   tfcl_count(TFCL_COPIES_TO_DEVICE, 1);
   tfcl_count(TFCL_BYTES_TO_DEVICE, bytes);
   if (to.on_host && source && is_idle(to.device)) {
@@ -181,18 +180,18 @@ tfcl_status tfcl_upload(void *address, const void *source, int64_t bytes) {
       TFCL_CL(clSetEventCallback, c.event, CL_COMPLETE, free_staging, staging) == CL_SUCCESS;
   code = end(&c, code, !handed_over);
   if (!handed_over) free(staging);
-  TFCL_PASS(tfcl_cl_status(code, "copying to the device"));
-  return flush(to.device, 1 + tfcl_least(bytes, STAGING_LIMIT) / BYTES_PER_COMMAND);
+  TFCL_RETURN_IF_ERROR(tfcl_cl_status(code, "copying to the device"));
+  return flush(to.device, 1 + tfcl_min_i64(bytes, STAGING_LIMIT) / BYTES_PER_COMMAND);
 }
 
 tfcl_status tfcl_download(void *destination, const void *address, int64_t bytes) {
   tfcl_location from;
   if (!bytes) return TFCL_OK;
-  TFCL_PASS(tfcl_locate(address, bytes, &from));
+  TFCL_RETURN_IF_ERROR(tfcl_locate(address, bytes, &from));
   tfcl_count(TFCL_COPIES_TO_HOST, 1);
   tfcl_count(TFCL_BYTES_TO_HOST, bytes);
   if (from.on_host && destination) {
-    TFCL_PASS(tfcl_finish(from.device));
+    TFCL_RETURN_IF_ERROR(tfcl_finish(from.device));
     memcpy(destination, from.on_host, bytes);
     return TFCL_OK;
   }
@@ -213,25 +212,25 @@ static tfcl_status copy_through_host(void *destination, const void *source, int6
 tfcl_status tfcl_copy(void *destination, const void *source, int64_t bytes) {
   tfcl_location from, to;
   if (!bytes || destination == source) return TFCL_OK;
-  TFCL_PASS(tfcl_locate(source, bytes, &from));
-  TFCL_PASS(tfcl_locate(destination, bytes, &to));
+  TFCL_RETURN_IF_ERROR(tfcl_locate(source, bytes, &from));
+  TFCL_RETURN_IF_ERROR(tfcl_locate(destination, bytes, &to));
   if (from.device->driver != to.device->driver)
     return copy_through_host(destination, source, bytes);
   command c = begin(to.device, "MemcpyD2D", bytes, 0);
   cl_int code = TFCL_CL(clEnqueueCopyBuffer, c.queue, from.buffer, to.buffer, from.offset,
                         to.offset, bytes, c.gates, gate_of(&c), event_if_recorded(&c));
-  TFCL_PASS(tfcl_cl_status(end(&c, code, false), "copying on the device"));
+  TFCL_RETURN_IF_ERROR(tfcl_cl_status(end(&c, code, false), "copying on the device"));
   return flush(to.device, 1);
 }
 
 tfcl_status tfcl_fill(void *address, const void *pattern, int pattern_bytes, int64_t bytes) {
   tfcl_location to;
   if (!bytes) return TFCL_OK;
-  TFCL_PASS(tfcl_locate(address, bytes, &to));
+  TFCL_RETURN_IF_ERROR(tfcl_locate(address, bytes, &to));
   command c = begin(to.device, "Memset", bytes, 0);
   cl_int code = TFCL_CL(clEnqueueFillBuffer, c.queue, to.buffer, pattern, pattern_bytes, to.offset,
                         bytes, c.gates, gate_of(&c), event_if_recorded(&c));
-  TFCL_PASS(tfcl_cl_status(end(&c, code, false), "filling memory"));
+  TFCL_RETURN_IF_ERROR(tfcl_cl_status(end(&c, code, false), "filling memory"));
   return flush(to.device, 1);
 }
 
@@ -243,17 +242,18 @@ tfcl_status tfcl_enqueue(tfcl_device *device, tfcl_kernel kernel, const tfcl_lau
   uint64_t args[TFCL_ARGUMENT_BYTES / sizeof(uint64_t)];
   for (int i = 0; i < count; i++) {
     tfcl_location at;
-    TFCL_PASS(tfcl_locate(operands[i], 1, &at));
+    TFCL_RETURN_IF_ERROR(tfcl_locate(operands[i], 1, &at));
     if (at.device->driver != driver)
       return tfcl_error(TFCL_INVALID_ARGUMENT, "an operand is on another device");
     buffers[i] = at.buffer;
     args[i] = at.offset;
   }
   for (int i = 0; i < launch->fills.count; i++) {
-    const tfcl_filling *f = &launch->fills.at[i];
+    const tfcl_operand_fill *f = &launch->fills.at[i];
     uint32_t pattern = f->byte * 0x01010101U;
     int step = (f->offset | f->bytes) % 4 ? 1 : 4;
-    TFCL_PASS(tfcl_fill((char *)operands[f->operand] + f->offset, &pattern, step, f->bytes));
+    TFCL_RETURN_IF_ERROR(
+        tfcl_fill((char *)operands[f->operand] + f->offset, &pattern, step, f->bytes));
   }
   size_t word_bytes = launch->words.count * sizeof(int32_t);
   if (word_bytes) memcpy(args + count, launch->words.at, word_bytes);
@@ -261,17 +261,17 @@ tfcl_status tfcl_enqueue(tfcl_device *device, tfcl_kernel kernel, const tfcl_lau
   for (int d = 0; d < 3; d++) local[d] = launch->grid.group[d], global[d] = launch->grid.items[d];
 
   cl_kernel handle = (cl_kernel)kernel;
-  command c = begin(device, launch->label, 0, launch->effort);
+  command c = begin(device, launch->label, 0, launch->cost);
   c.span.grid = launch->grid;
   cl_int code = TFCL_CL(clSetKernelArg, handle, count, count * sizeof *args + word_bytes, args);
   for (int i = 0; i < count && code == CL_SUCCESS; i++)
     code = TFCL_CL(clSetKernelArg, handle, i, sizeof(cl_mem), &buffers[i]);
-  if (code == CL_SUCCESS && launch->deals)
-    code = TFCL_CL(clSetKernelArg, handle, count + 1, sizeof(cl_mem), &driver->draws);
+  if (code == CL_SUCCESS && launch->dynamic_scheduling)
+    code = TFCL_CL(clSetKernelArg, handle, count + 1, sizeof(cl_mem), &driver->task_counter);
   if (code == CL_SUCCESS)
     code = TFCL_CL(clEnqueueNDRangeKernel, c.queue, handle, 3, NULL, global, local, c.gates,
                    gate_of(&c), event_if_recorded(&c));
   driver->backlog++;
-  tfcl_count(TFCL_LAUNCHES, launch->kernels);
+  tfcl_count(TFCL_LAUNCHES, launch->fused_kernels);
   return tfcl_cl_status(end(&c, code, false), "launching a kernel");
 }

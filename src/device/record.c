@@ -5,14 +5,14 @@
 #include "device/driver.h"
 
 static bool make_room(tfcl_record *r) {
-  if (r->count < r->room) return true;
-  int room = r->room ? 2 * r->room : 1024;
+  if (r->count < r->capacity) return true;
+  int room = r->capacity ? 2 * r->capacity : 1024;
   if (room > TFCL_MAX_SPANS) return false;
   tfcl_span *spans = realloc(r->spans, room * sizeof *spans);
   if (spans) r->spans = spans;
   cl_event *events = realloc(r->events, room * sizeof(cl_event));
   if (events) r->events = events;
-  if (spans && events) r->room = room;
+  if (spans && events) r->capacity = room;
   return spans && events;
 }
 

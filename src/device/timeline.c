@@ -19,7 +19,7 @@ static cl_int switch_queues(struct tfcl_driver *driver, bool recording) {
 
 tfcl_status tfcl_start_timeline(tfcl_device *device) {
   struct tfcl_driver *driver = device->driver;
-  TFCL_PASS(tfcl_open_device(device));
+  TFCL_RETURN_IF_ERROR(tfcl_open_device(device));
   cl_int code = CL_SUCCESS;
   pthread_mutex_lock(&driver->queue_lock);
   if (!driver->other_queue)
@@ -42,7 +42,7 @@ static void read_times(const tfcl_record *r) {
   int64_t difference = INT64_MIN;
   for (int i = 0; i < r->count; i++) {
     int64_t queued = time_of(r->events[i], CL_PROFILING_COMMAND_QUEUED);
-    if (queued) difference = tfcl_most(difference, r->spans[i].start - queued);
+    if (queued) difference = tfcl_max_i64(difference, r->spans[i].start - queued);
   }
   for (int i = 0; i < r->count; i++) {
     int64_t start = time_of(r->events[i], CL_PROFILING_COMMAND_START);
@@ -57,7 +57,7 @@ static void read_times(const tfcl_record *r) {
 tfcl_status tfcl_stop_timeline(tfcl_device *device, tfcl_span **spans, int *count) {
   struct tfcl_driver *driver = device->driver;
   *spans = NULL, *count = 0;
-  TFCL_PASS(tfcl_check_device(device));
+  TFCL_RETURN_IF_ERROR(tfcl_check_device(device));
   pthread_mutex_lock(&driver->queue_lock);
   cl_int code = switch_queues(driver, false);
   tfcl_record record = driver->record;

@@ -40,8 +40,8 @@ static bool add_vendor_files(search *s, const char *folder, const char *pattern)
 
 // It is a folder of vendor files, one such file, or a library.
 static void add_chosen(search *s, const char *folder, const char *chosen) {
-  tfcl_file_facts file;
-  tfcl_status_free(tfcl_examine_file(chosen, &file));
+  tfcl_file_info file;
+  tfcl_status_free(tfcl_stat_file(chosen, &file));
   const char *suffix = strrchr(chosen, '.');
   if (file.exists && !file.is_plain)
     add_vendor_files(s, chosen, "*.icd");

@@ -23,10 +23,10 @@ static struct {
   int busy;
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-int tfcl_builder_count(const tfcl_device *device) {
-  if (tfcl_is_helper()) return 1;  // It has none of its own, and builds by itself.
+int tfcl_worker_count(const tfcl_device *device) {
+  if (tfcl_is_worker()) return 1;  // It has none of its own, and builds by itself.
   int count = tfcl_core_count() ? tfcl_core_count() : MAX_BUILDERS;
-  return (int)tfcl_clamp(count, 1, device->driver->is_processor ? MAX_BUILDERS : MAX_GPU_BUILDERS);
+  return (int)tfcl_clamp(count, 1, device->driver->is_cpu ? MAX_BUILDERS : MAX_GPU_BUILDERS);
 }
 
 // A place in the pool, and the job that it is taken for.
@@ -38,7 +38,7 @@ typedef struct {
 } seat;
 
 static bool take_seat(const tfcl_device *device, int job, seat *s) {
-  int limit = tfcl_builder_count(device);
+  int limit = tfcl_worker_count(device);
   pthread_mutex_lock(&pool.lock);
   bool taken = pool.busy < limit;
   if (taken) *s = (seat){job, pool.idle_count ? pool.idle[--pool.idle_count] : NONE};
@@ -48,7 +48,7 @@ static bool take_seat(const tfcl_device *device, int job, seat *s) {
 }
 
 static void hang_up(seat *s) {
-  if (s->socket != NONE) tfcl_hang_up(s->socket);
+  if (s->socket != NONE) tfcl_close_socket(s->socket);
   s->socket = NONE;
 }
 
@@ -61,8 +61,8 @@ static void leave_seat(const seat *s) {
 
 typedef struct {
   tfcl_device *device;
-  const tfcl_job *jobs;
-  tfcl_job_done *done;
+  const tfcl_build_job *jobs;
+  tfcl_build_done *done;
   void *context;
   seat seats[MAX_BUILDERS];
   int seated;
@@ -84,7 +84,7 @@ static tfcl_status finish_job(batch *b, tfcl_blob binary) {
 static tfcl_status send_job(batch *b) {
   seat *s = &b->seats[b->current];
   s->fresh = s->socket == NONE;
-  if (s->fresh) s->socket = tfcl_start_builder();
+  if (s->fresh) s->socket = tfcl_start_worker();
   if (s->socket == NONE) return finish_job(b, (tfcl_blob){0});
   const char *source = b->jobs[s->job].source;
   if (tfcl_send(s->socket, TFCL_BUILD_FOR, b->device, sizeof *b->device))
@@ -122,13 +122,13 @@ static tfcl_status await_answers(batch *b) {
   uint32_t ready = tfcl_await_sockets(sockets, b->seated, TICK_MS);
   tfcl_note_progress(0, 0);
   for (b->current = b->seated - 1; b->current >= 0; b->current--)
-    if (tfcl_has_bit(ready, b->current)) TFCL_PASS(tfcl_guard(read_answer, b));
+    if (tfcl_has_bit(ready, b->current)) TFCL_RETURN_IF_ERROR(tfcl_with_arena(read_answer, b));
   return TFCL_OK;
 }
 
-tfcl_status tfcl_build_apart(tfcl_device *device, const tfcl_job *jobs, int count,
-                             tfcl_job_done *done, void *context) {
-  TFCL_PASS(tfcl_check_device(device));
+tfcl_status tfcl_build_in_workers(tfcl_device *device, const tfcl_build_job *jobs, int count,
+                                  tfcl_build_done *done, void *context) {
+  TFCL_RETURN_IF_ERROR(tfcl_check_device(device));
   tfcl_status status = TFCL_OK;
   batch b = {device, jobs, done, context};
   for (int i = 0; i < count; i++) b.kernels_left += jobs[i].kernels;

@@ -17,11 +17,11 @@ void tfcl_assert(tfcl_builder *b, tfcl_value holds, tfcl_value witness, tfcl_cod
                  const char *format, ...) {
   if (b->unchecked || !tfcl_size(holds) || (tfcl_is_splat(holds) && holds->constant.splat.i))
     return;
-  tfcl_text message = {.arena = b->arena};
+  tfcl_strbuf message = {.arena = b->arena};
   va_list args;
   va_start(args, format);
-  tfcl_print(&message, "%s: ", b->origin);
-  tfcl_vprint(&message, format, args);
+  tfcl_appendf(&message, "%s: ", b->origin);
+  tfcl_vappendf(&message, format, args);
   va_end(args);
   int id = 1 + (int)(tfcl_fingerprint_of(message.data, message.length).low % (1 << ID_BITS));
 
@@ -37,8 +37,8 @@ static tfcl_value first_of(tfcl_builder *b, tfcl_value earlier, tfcl_value later
   return earlier ? tfcl_select(b, tfcl_convert(b, earlier, TFCL_BOOL), earlier, later) : later;
 }
 
-tfcl_reporting tfcl_report_assertions(tfcl_builder *b) {
-  tfcl_reporting reporting = {-1, -1, b->assertions};
+tfcl_assertion_outputs tfcl_add_assertion_outputs(tfcl_builder *b) {
+  tfcl_assertion_outputs reporting = {-1, -1, b->assertions};
   if (!b->assertions.count) return reporting;
   const bool *on_host = tfcl_find_host_values(b->arena, &b->graph, TFCL_MAX_RANK);
   tfcl_value host = NULL, device = NULL;

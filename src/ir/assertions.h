@@ -18,10 +18,10 @@ typedef struct {
   int host_result;   // For assertions on a few host values, which the interpreter checks.
   int device_param;  // For the others: a flag that the graph overwrites unless it is set already.
   tfcl_assertions all;
-} tfcl_reporting;
+} tfcl_assertion_outputs;
 
 // Adds the results and the parameter for the builder's assertions, after all others.
-tfcl_reporting tfcl_report_assertions(tfcl_builder *b);
+tfcl_assertion_outputs tfcl_add_assertion_outputs(tfcl_builder *b);
 
 // Copies those that `kept` lacks into the arena, as far as tfcl_failure_status() needs them.
 void tfcl_keep_assertions(tfcl_arena *arena, tfcl_assertions *kept, const tfcl_assertions *added);

@@ -9,7 +9,7 @@
 static const tfcl_node harmless = {.op = TFCL_CONST, .dtype = TFCL_F32};
 
 tfcl_builder tfcl_new_builder(tfcl_arena *arena) {
-  return (tfcl_builder){.arena = arena, .known = {.arena = arena}};
+  return (tfcl_builder){.arena = arena, .cse = {.arena = arena}};
 }
 
 tfcl_status tfcl_builder_status(const tfcl_builder *b) {
@@ -19,8 +19,8 @@ tfcl_status tfcl_builder_status(const tfcl_builder *b) {
 TFCL_PRINTF(3, 0)
 static void record_error(tfcl_builder *b, tfcl_code code, const char *format, va_list args) {
   if (b->error) return;
-  tfcl_text message = {.arena = b->arena};
-  tfcl_vprint(&message, format, args);
+  tfcl_strbuf message = {.arena = b->arena};
+  tfcl_vappendf(&message, format, args);
   b->code = code;
   b->error = tfcl_string(&message);
 }
@@ -33,7 +33,7 @@ tfcl_value tfcl_fail(tfcl_builder *b, tfcl_code code, const char *format, ...) {
   return &harmless;
 }
 
-bool tfcl_adopt(tfcl_builder *b, tfcl_status status) {
+bool tfcl_record_status(tfcl_builder *b, tfcl_status status) {
   if (status) tfcl_fail(b, status->code, "%s", status->message);
   tfcl_status_free(status);
   return !b->error;
@@ -69,7 +69,7 @@ static int find_or_number(tfcl_builder *b, tfcl_node *node) {
     key.contents = tfcl_fingerprint_of(node->constant.data, tfcl_bytes_of(node));
     key.node.constant.data = NULL;
   }
-  return tfcl_map_add(&b->known, &key, sizeof key, b->graph.nodes.count);
+  return tfcl_map_add(&b->cse, &key, sizeof key, b->graph.nodes.count);
 }
 
 static void add_outputs(tfcl_builder *b, tfcl_value kernel) {
@@ -83,7 +83,7 @@ static void add_outputs(tfcl_builder *b, tfcl_value kernel) {
 }
 
 tfcl_value tfcl_add_node(tfcl_builder *b, tfcl_node node) {
-  if (b->error || !tfcl_adopt(b, tfcl_verify_node(b->arena, &node))) return &harmless;
+  if (b->error || !tfcl_record_status(b, tfcl_verify_node(b->arena, &node))) return &harmless;
   tfcl_value folded = fold_constants(b, &node);
   if (folded) return folded;
   node.id = find_or_number(b, &node);
@@ -98,11 +98,11 @@ tfcl_value tfcl_add_node(tfcl_builder *b, tfcl_node node) {
 }
 
 tfcl_value tfcl_add_param(tfcl_builder *b, tfcl_dtype dtype, tfcl_shape shape, bool on_host) {
-  tfcl_node node = tfcl_define(TFCL_PARAM, dtype, shape, NULL, NULL);
+  tfcl_node node = tfcl_make_node(TFCL_PARAM, dtype, shape, NULL, NULL);
   node.param = b->graph.params.count;
   tfcl_value x = tfcl_add_node(b, node);
   TFCL_PUSH(b->arena, b->graph.params, (tfcl_param){x, on_host});
-  TFCL_PUSH(b->arena, b->settled, NULL);
+  TFCL_PUSH(b->arena, b->known_params, NULL);
   return x;
 }
 
@@ -115,13 +115,13 @@ tfcl_value tfcl_constant(tfcl_builder *b, tfcl_dtype dtype, tfcl_shape shape, co
   if (bytes <= 0) return tfcl_splat(b, dtype, shape, (tfcl_scalar){0});
   if (memcmp(data, (const char *)data + size, bytes - size) == 0)
     return tfcl_splat(b, dtype, shape, tfcl_load_scalar(dtype, data, 0));
-  tfcl_node node = tfcl_define(TFCL_CONST, dtype, shape, NULL, NULL);
+  tfcl_node node = tfcl_make_node(TFCL_CONST, dtype, shape, NULL, NULL);
   node.constant.data = data;
   return tfcl_add_node(b, node);
 }
 
 tfcl_value tfcl_splat(tfcl_builder *b, tfcl_dtype dtype, tfcl_shape shape, tfcl_scalar value) {
-  tfcl_node node = tfcl_define(TFCL_CONST, dtype, shape, NULL, NULL);
+  tfcl_node node = tfcl_make_node(TFCL_CONST, dtype, shape, NULL, NULL);
   node.constant.splat = value;
   return tfcl_add_node(b, node);
 }

@@ -25,8 +25,9 @@ typedef struct {
   int depth;           // How many formulas are lowering others.
   tfcl_code code;      // Of the first error.
   const char *error;   // Its message, or null.
-  tfcl_map known;
-  TFCL_LIST(void *) settled;  // Per parameter: its elements, if tfcl_assume() may use them.
+  tfcl_map cse;
+  TFCL_LIST(void *)
+      known_params;  // Per parameter: its elements, if tfcl_specialize_on() may use them.
   tfcl_assertions assertions;
   bool unchecked;  // The op at hand treats bad indices as XLA does, and asserts nothing.
 } tfcl_builder;
@@ -37,7 +38,7 @@ tfcl_builder tfcl_new_builder(tfcl_arena *arena);
 tfcl_status tfcl_builder_status(const tfcl_builder *b);
 
 // Records the status's error, if it is one, and frees it. Returns whether all is well so far.
-bool tfcl_adopt(tfcl_builder *b, tfcl_status status);
+bool tfcl_record_status(tfcl_builder *b, tfcl_status status);
 
 // Records an error, unless there is one, and returns the harmless scalar.
 tfcl_value tfcl_fail(tfcl_builder *b, tfcl_code code, const char *format, ...) TFCL_PRINTF(3, 4);
@@ -47,8 +48,8 @@ bool tfcl_require(tfcl_builder *b, bool condition, const char *format, ...) TFCL
 
 // Attributes are set by assignment, since naming one in an initializer may leave the rest of the
 // union unset.
-static inline tfcl_node tfcl_define(tfcl_opcode op, tfcl_dtype dtype, tfcl_shape shape,
-                                    tfcl_value first, tfcl_value second) {
+static inline tfcl_node tfcl_make_node(tfcl_opcode op, tfcl_dtype dtype, tfcl_shape shape,
+                                       tfcl_value first, tfcl_value second) {
   return (tfcl_node){.op = op, .dtype = dtype, .shape = shape, .in = {first, second}};
 }
 
@@ -60,7 +61,7 @@ void tfcl_add_result(tfcl_builder *b, tfcl_value x, tfcl_destination to, int par
 
 // The elements of `x`, which must follow from constants and settled parameters; if not, null. That
 // `x` has those elements becomes part of the graph's assumption.
-const void *tfcl_assume(tfcl_builder *b, tfcl_value x);
+const void *tfcl_specialize_on(tfcl_builder *b, tfcl_value x);
 
 // Constants. tfcl_constant copies its data; tfcl_number is a scalar of the type of `like`.
 tfcl_value tfcl_constant(tfcl_builder *b, tfcl_dtype dtype, tfcl_shape shape, const void *data);

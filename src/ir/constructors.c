@@ -20,36 +20,38 @@ static tfcl_value elementwise(tfcl_builder *b, tfcl_node node) {
 }
 
 tfcl_value tfcl_unary(tfcl_builder *b, tfcl_opcode op, tfcl_value x) {
-  return tfcl_add_node(b, tfcl_define(op, x->dtype, x->shape, x, NULL));
+  return tfcl_add_node(b, tfcl_make_node(op, x->dtype, x->shape, x, NULL));
 }
 
 tfcl_value tfcl_binary(tfcl_builder *b, tfcl_opcode op, tfcl_value x, tfcl_value y) {
   return elementwise(
-      b, tfcl_define(op, tfcl_is_comparison(op) ? TFCL_BOOL : x->dtype, x->shape, x, y));
+      b, tfcl_make_node(op, tfcl_is_comparison(op) ? TFCL_BOOL : x->dtype, x->shape, x, y));
 }
 
 tfcl_value tfcl_select(tfcl_builder *b, tfcl_value condition, tfcl_value yes, tfcl_value no) {
-  tfcl_node node = tfcl_define(TFCL_SELECT, yes->dtype, yes->shape, condition, yes);
+  tfcl_node node = tfcl_make_node(TFCL_SELECT, yes->dtype, yes->shape, condition, yes);
   node.in[2] = no;
   return elementwise(b, node);
 }
 
 tfcl_value tfcl_convert(tfcl_builder *b, tfcl_value x, tfcl_dtype dtype) {
-  return x->dtype == dtype ? x
-                           : tfcl_add_node(b, tfcl_define(TFCL_CONVERT, dtype, x->shape, x, NULL));
+  return x->dtype == dtype
+             ? x
+             : tfcl_add_node(b, tfcl_make_node(TFCL_CONVERT, dtype, x->shape, x, NULL));
 }
 
 tfcl_value tfcl_bitcast(tfcl_builder *b, tfcl_value x, tfcl_dtype dtype) {
-  return x->dtype == dtype ? x
-                           : tfcl_add_node(b, tfcl_define(TFCL_BITCAST, dtype, x->shape, x, NULL));
+  return x->dtype == dtype
+             ? x
+             : tfcl_add_node(b, tfcl_make_node(TFCL_BITCAST, dtype, x->shape, x, NULL));
 }
 
 tfcl_value tfcl_reduce(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, uint32_t axes) {
   if (!axes) return x;
-  tfcl_node node = tfcl_define(TFCL_REDUCE, x->dtype, TFCL_SCALAR, x, NULL);
+  tfcl_node node = tfcl_make_node(TFCL_REDUCE, x->dtype, TFCL_SCALAR, x, NULL);
   for (int d = 0; d < x->shape.rank; d++)
     if (!tfcl_has_bit(axes, d)) tfcl_shape_add(&node.shape, x->shape.dims[d]);
-  node.fold = (tfcl_fold_attrs){.combiner = combiner, .axes = axes};
+  node.reduction = (tfcl_reduction_attrs){.combiner = combiner, .axes = axes};
   return tfcl_add_node(b, node);
 }
 
@@ -61,10 +63,11 @@ tfcl_value tfcl_reduce_keep(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x,
 }
 
 tfcl_value tfcl_dot(tfcl_builder *b, tfcl_value lhs, tfcl_value rhs, int batch, int depth) {
-  tfcl_node node = tfcl_define(TFCL_DOT, lhs->dtype, TFCL_SCALAR, lhs, rhs);
+  tfcl_node node = tfcl_make_node(TFCL_DOT, lhs->dtype, TFCL_SCALAR, lhs, rhs);
   tfcl_shape_extend(&node.shape, &lhs->shape, 0, lhs->shape.rank - depth);
   tfcl_shape_extend(&node.shape, &rhs->shape, batch + depth, rhs->shape.rank);
-  node.fold = (tfcl_fold_attrs){.combiner = TFCL_ADD, .batch = batch, .depth = depth};
+  node.reduction =
+      (tfcl_reduction_attrs){.combiner = TFCL_ADD, .batch = batch, .contracting = depth};
   return tfcl_add_node(b, node);
 }
 
@@ -72,36 +75,36 @@ tfcl_value tfcl_scan(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, int64_
   const tfcl_shape *shape = &x->shape;
   tfcl_shape lines = TFCL_SHAPE(tfcl_extent(shape, 0, axis), shape->dims[axis],
                                 tfcl_extent(shape, axis + 1, shape->rank));
-  tfcl_node node = tfcl_define(TFCL_SCAN, x->dtype, lines, tfcl_reshape(b, x, lines), NULL);
-  node.fold.combiner = combiner;
+  tfcl_node node = tfcl_make_node(TFCL_SCAN, x->dtype, lines, tfcl_reshape(b, x, lines), NULL);
+  node.reduction.combiner = combiner;
   return tfcl_reshape(b, tfcl_add_node(b, node), *shape);
 }
 
 tfcl_value tfcl_scatter(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, tfcl_value indices,
                         tfcl_value updates) {
   tfcl_node node =
-      tfcl_define(TFCL_SCATTER, x->dtype, x->shape, x, tfcl_convert(b, indices, TFCL_I64));
+      tfcl_make_node(TFCL_SCATTER, x->dtype, x->shape, x, tfcl_convert(b, indices, TFCL_I64));
   node.in[2] = updates;
-  node.fold.combiner = combiner;
+  node.reduction.combiner = combiner;
   return tfcl_add_node(b, node);
 }
 
 tfcl_value tfcl_conditional(tfcl_builder *b, tfcl_value condition, tfcl_value replacement,
                             tfcl_value x) {
-  tfcl_node node = tfcl_define(TFCL_CONDITIONAL, x->dtype, x->shape, x, replacement);
+  tfcl_node node = tfcl_make_node(TFCL_CONDITIONAL, x->dtype, x->shape, x, replacement);
   node.in[2] = condition;
   return tfcl_add_node(b, node);
 }
 
 tfcl_value tfcl_gather(tfcl_builder *b, tfcl_value x, tfcl_value indices, int64_t axis) {
-  tfcl_node node = tfcl_define(TFCL_GATHER, x->dtype, indices->shape, x, indices);
+  tfcl_node node = tfcl_make_node(TFCL_GATHER, x->dtype, indices->shape, x, indices);
   node.axis = axis;
   return tfcl_add_node(b, node);
 }
 
 tfcl_value tfcl_random(tfcl_builder *b, tfcl_value key, tfcl_value counter, tfcl_shape shape,
                        int64_t spacing) {
-  tfcl_node node = tfcl_define(TFCL_RANDOM, TFCL_U32, shape, key, counter);
+  tfcl_node node = tfcl_make_node(TFCL_RANDOM, TFCL_U32, shape, key, counter);
   node.spacing = spacing;
   return tfcl_add_node(b, node);
 }
@@ -112,8 +115,8 @@ tfcl_value tfcl_sort_order(tfcl_builder *b, tfcl_value keys, int64_t count) {
   tfcl_value order = tfcl_iota(b, TFCL_I32, runs, 1);
   while (runs.dims[1] > 1) {
     runs.dims[1] = (runs.dims[1] + 1) / 2;
-    runs.dims[2] = tfcl_least(2 * runs.dims[2], count);
-    order = tfcl_add_node(b, tfcl_define(TFCL_MERGE, TFCL_I32, runs, order, keys));
+    runs.dims[2] = tfcl_min_i64(2 * runs.dims[2], count);
+    order = tfcl_add_node(b, tfcl_make_node(TFCL_MERGE, TFCL_I32, runs, order, keys));
   }
   if (!count) order = tfcl_splat(b, TFCL_I32, TFCL_SHAPE(0), (tfcl_scalar){0});
   return tfcl_reshape(b, order, TFCL_SHAPE(runs.dims[0], count));
@@ -146,21 +149,21 @@ tfcl_value tfcl_concat(tfcl_builder *b, const tfcl_value *parts, int count, int6
   tfcl_value *joined = TFCL_NEW(b->arena, tfcl_value, groups);
   for (int first = 0; first < count; first += CONCAT_FAN_IN)
     joined[first / CONCAT_FAN_IN] =
-        concat_few(b, parts + first, (int)tfcl_least(CONCAT_FAN_IN, count - first), axis);
+        concat_few(b, parts + first, (int)tfcl_min_i64(CONCAT_FAN_IN, count - first), axis);
   return tfcl_concat(b, joined, groups, axis);
 }
 
-const void *tfcl_assume(tfcl_builder *b, tfcl_value x) {
-  const void *data = tfcl_interpret(b->arena, x, b->settled.at);
+const void *tfcl_specialize_on(tfcl_builder *b, tfcl_value x) {
+  const void *data = tfcl_interpret(b->arena, x, b->known_params.at);
   if (!data || x->op == TFCL_CONST || !tfcl_size(x)) return data;
   tfcl_value equal = tfcl_eq(b, x, tfcl_constant(b, x->dtype, x->shape, data));
   tfcl_value holds = tfcl_reduce(b, TFCL_AND, equal, (1U << x->shape.rank) - 1);
-  b->graph.assumption = b->graph.assumption ? tfcl_and(b, b->graph.assumption, holds) : holds;
+  b->graph.guard = b->graph.guard ? tfcl_and(b, b->graph.guard, holds) : holds;
   return data;
 }
 
 tfcl_value tfcl_iota(tfcl_builder *b, tfcl_dtype dtype, tfcl_shape shape, int64_t axis) {
-  tfcl_node node = tfcl_define(TFCL_IOTA, TFCL_I32, shape, NULL, NULL);
+  tfcl_node node = tfcl_make_node(TFCL_IOTA, TFCL_I32, shape, NULL, NULL);
   node.axis = axis;
   return tfcl_convert(b, tfcl_add_node(b, node), dtype);
 }

@@ -7,12 +7,13 @@ tfcl_shape tfcl_buffer_shape(const tfcl_custom *custom, int output) {
   const tfcl_shape *first = &tfcl_outputs_of(custom)->at[output].shape;
   int64_t most = 1;
   for (int c = 0; c < custom->configurations.count; c++)
-    most = tfcl_most(most, tfcl_elements(&custom->configurations.at[c].outputs.at[output].shape));
+    most =
+        tfcl_max_i64(most, tfcl_elements(&custom->configurations.at[c].outputs.at[output].shape));
   if (!custom->margin && most == tfcl_elements(first)) return *first;
-  return TFCL_SHAPE(tfcl_least(most, INT64_MAX / 2) + 2 * custom->margin);
+  return TFCL_SHAPE(tfcl_min_i64(most, INT64_MAX / 2) + 2 * custom->margin);
 }
 
-static void add_declarations(tfcl_text *key, const tfcl_declarations *list, bool with_shapes) {
+static void add_declarations(tfcl_strbuf *key, const tfcl_declarations *list, bool with_shapes) {
   tfcl_key_number(key, list->count);
   for (int i = 0; i < list->count; i++) {
     const tfcl_declaration *d = &list->at[i];
@@ -28,7 +29,7 @@ static void add_declarations(tfcl_text *key, const tfcl_declarations *list, bool
 
 tfcl_fingerprint tfcl_custom_fingerprint(tfcl_arena *scratch, const tfcl_custom *custom,
                                          bool roughly) {
-  tfcl_text key = {.arena = scratch};
+  tfcl_strbuf key = {.arena = scratch};
   tfcl_key_string(&key, custom->header);
   tfcl_key_string(&key, custom->body);
   add_declarations(&key, &custom->inputs, !roughly);

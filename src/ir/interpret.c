@@ -72,7 +72,7 @@ static tfcl_scalar gather(tfcl_value x, const operands *in, int64_t i) {
 static tfcl_scalar reduce_term(tfcl_value x, const operands *in, int64_t i, int64_t j) {
   tfcl_shape index = x->in[0]->shape;
   for (int d = (int)index.rank - 1; d >= 0; d--) {
-    int64_t *rest = tfcl_has_bit(x->fold.axes, d) ? &j : &i, size = index.dims[d];
+    int64_t *rest = tfcl_has_bit(x->reduction.axes, d) ? &j : &i, size = index.dims[d];
     index.dims[d] = *rest % size;
     *rest /= size;
   }
@@ -81,9 +81,9 @@ static tfcl_scalar reduce_term(tfcl_value x, const operands *in, int64_t i, int6
 
 static tfcl_scalar dot_term(tfcl_value x, const operands *in, int64_t i, int64_t j) {
   const tfcl_shape *lhs = &x->in[0]->shape;
-  int64_t depth = tfcl_fold_length(x), columns = tfcl_columns(x), column = i % columns;
-  int64_t rows = tfcl_extent(lhs, x->fold.batch, lhs->rank - x->fold.depth);
-  int64_t row = i / columns, panel = x->fold.panel ? x->fold.panel : columns;
+  int64_t depth = tfcl_reduction_length(x), columns = tfcl_dot_n(x), column = i % columns;
+  int64_t rows = tfcl_extent(lhs, x->reduction.batch, lhs->rank - x->reduction.contracting);
+  int64_t row = i / columns, panel = x->reduction.panel ? x->reduction.panel : columns;
   int64_t slab = row / rows + column / panel;  // A batch or a panel: there are never both.
   tfcl_scalar a = operand(x, in, 0, row * depth + j);
   tfcl_scalar b = operand(x, in, 1, (slab * depth + j) * panel + column % panel);
@@ -91,17 +91,17 @@ static tfcl_scalar dot_term(tfcl_value x, const operands *in, int64_t i, int64_t
 }
 
 static tfcl_scalar fold(tfcl_value x, const operands *in, int64_t i) {
-  int64_t from = 0, to = tfcl_fold_length(x);
-  if (x->fold.chunk) {
+  int64_t from = 0, to = tfcl_reduction_length(x);
+  if (x->reduction.split_size) {
     int64_t per_chunk = tfcl_extent(&x->shape, 1, x->shape.rank);
-    from = i / per_chunk * x->fold.chunk;
-    to = tfcl_least(to, from + x->fold.chunk);
+    from = i / per_chunk * x->reduction.split_size;
+    to = tfcl_min_i64(to, from + x->reduction.split_size);
     i %= per_chunk;
   }
-  tfcl_scalar total = tfcl_identity(x->fold.combiner, x->dtype);
+  tfcl_scalar total = tfcl_identity(x->reduction.combiner, x->dtype);
   for (int64_t j = from; j < to; j++) {
     tfcl_scalar term = x->op == TFCL_DOT ? dot_term(x, in, i, j) : reduce_term(x, in, i, j);
-    total = combine(x->fold.combiner, x->dtype, total, term);
+    total = combine(x->reduction.combiner, x->dtype, total, term);
   }
   return total;
 }
@@ -112,7 +112,7 @@ static tfcl_scalar scan(tfcl_value x, const operands *in, int64_t i, const void 
   if (i / inner % x->shape.dims[1] == 0) return term;
   tfcl_scalar before =
       so_far ? tfcl_load_scalar(x->dtype, so_far, i - inner) : scan(x, in, i - inner, NULL);
-  return combine(x->fold.combiner, x->dtype, before, term);
+  return combine(x->reduction.combiner, x->dtype, before, term);
 }
 
 static tfcl_scalar scatter(tfcl_value x, const operands *in, int64_t i) {
@@ -121,7 +121,7 @@ static tfcl_scalar scatter(tfcl_value x, const operands *in, int64_t i) {
   for (int64_t j = 0; j < tfcl_size(x->in[1]); j++) {
     if (operand(x, in, 1, j).i != i / width) continue;
     tfcl_scalar update = operand(x, in, 2, j * width + i % width);
-    total = combine(x->fold.combiner, x->dtype, total, update);
+    total = combine(x->reduction.combiner, x->dtype, total, update);
   }
   return total;
 }
@@ -165,7 +165,7 @@ static tfcl_scalar philox(tfcl_value x, const operands *in, int64_t i) {
 }
 
 static tfcl_scalar to_tiles(tfcl_value x, const operands *in, int64_t i) {
-  const tfcl_tile_attrs *t = &x->tile;
+  const tfcl_winograd_attrs *t = &x->winograd;
   const int64_t *image = x->in[0]->shape.dims;
   tfcl_shape whole = TFCL_SHAPE(t->points, t->points, image[0], t->count[0], t->count[1], image[3]);
   tfcl_shape at = unravel(&whole, i);
@@ -174,22 +174,22 @@ static tfcl_scalar to_tiles(tfcl_value x, const operands *in, int64_t i) {
     int64_t row = at.dims[3] * (t->points - 2) - t->low[0] + j / t->side;
     int64_t column = at.dims[4] * (t->points - 2) - t->low[1] + j % t->side;
     if (row < 0 || row >= image[1] || column < 0 || column >= image[2]) continue;
-    sum += tfcl_tile_weight(t, at.dims[0], j / t->side) *
-           tfcl_tile_weight(t, at.dims[1], j % t->side) *
+    sum += tfcl_winograd_weight(t, at.dims[0], j / t->side) *
+           tfcl_winograd_weight(t, at.dims[1], j % t->side) *
            first_at(x, in, &TFCL_SHAPE(at.dims[2], row, column, at.dims[5])).f;
   }
   return (tfcl_scalar){.f = sum};
 }
 
 static tfcl_scalar from_tiles(tfcl_value x, const operands *in, int64_t i) {
-  const tfcl_tile_attrs *t = &x->tile;
+  const tfcl_winograd_attrs *t = &x->winograd;
   tfcl_shape at = unravel(&x->shape, i);
   int64_t row = at.dims[1], column = at.dims[2];
   int64_t tile = (at.dims[0] * t->count[0] + row / t->side) * t->count[1] + column / t->side;
   double sum = 0;
   for (int64_t j = 0; j < t->points * t->points; j++)
-    sum += tfcl_tile_weight(t, j / t->points, row % t->side) *
-           tfcl_tile_weight(t, j % t->points, column % t->side) *
+    sum += tfcl_winograd_weight(t, j / t->points, row % t->side) *
+           tfcl_winograd_weight(t, j % t->points, column % t->side) *
            first_at(x, in, &TFCL_SHAPE(j, tile, at.dims[3])).f;
   return (tfcl_scalar){.f = sum};
 }
@@ -215,8 +215,8 @@ static tfcl_scalar element(tfcl_value x, const operands *in, int64_t i, const vo
     case TFCL_SCAN: return scan(x, in, i, so_far);
     case TFCL_SCATTER: return scatter(x, in, i);
     case TFCL_RANDOM: return philox(x, in, i);
-    case TFCL_TO_TILES: return to_tiles(x, in, i);
-    case TFCL_FROM_TILES: return from_tiles(x, in, i);
+    case TFCL_TO_WINOGRAD: return to_tiles(x, in, i);
+    case TFCL_FROM_WINOGRAD: return from_tiles(x, in, i);
     default: return elementwise(x, in, i);
   }
 }

@@ -22,9 +22,9 @@ const tfcl_primitive tfcl_primitives[TFCL_OPCODE_COUNT] = {
     [TFCL_SCATTER] = {"scatter", 3, TFCL_ANY_TYPE, 0},
     [TFCL_MERGE] = {"merge", 2, TFCL_UNSIGNED, 0},
     [TFCL_RANDOM] = {"random", 2, 1 << TFCL_U64, 0},
-    [TFCL_TO_TILES] = {"to_tiles", 1, 1 << TFCL_F32, 0},
-    [TFCL_FROM_TILES] = {"from_tiles", 1, 1 << TFCL_F32, 0},
-    [TFCL_TILED_DOT] = {"tiled_dot", 2, 1 << TFCL_F32, 0},
+    [TFCL_TO_WINOGRAD] = {"to_tiles", 1, 1 << TFCL_F32, 0},
+    [TFCL_FROM_WINOGRAD] = {"from_tiles", 1, 1 << TFCL_F32, 0},
+    [TFCL_WINOGRAD_CONV] = {"tiled_dot", 2, 1 << TFCL_F32, 0},
     [TFCL_KERNEL] = {"kernel", 0, TFCL_ANY_TYPE, 0},
     [TFCL_OUTPUT] = {"output", 1, TFCL_ANY_TYPE, 0},
     [TFCL_CUSTOM] = {"custom", 0, TFCL_ANY_TYPE, 40},
@@ -79,12 +79,13 @@ const tfcl_primitive tfcl_primitives[TFCL_OPCODE_COUNT] = {
     [TFCL_SELECT] = {"select", 3, TFCL_ANY_TYPE, 1},
 };
 
-int64_t tfcl_fold_length(tfcl_value x) {
+int64_t tfcl_reduction_length(tfcl_value x) {
   const tfcl_shape *source = &x->in[0]->shape;
-  if (x->op == TFCL_DOT) return tfcl_extent(source, source->rank - x->fold.depth, source->rank);
+  if (x->op == TFCL_DOT)
+    return tfcl_extent(source, source->rank - x->reduction.contracting, source->rank);
   tfcl_shape folded = TFCL_SCALAR;
   for (int d = 0; d < source->rank; d++)
-    if (tfcl_has_bit(x->fold.axes, d)) tfcl_shape_add(&folded, source->dims[d]);
+    if (tfcl_has_bit(x->reduction.axes, d)) tfcl_shape_add(&folded, source->dims[d]);
   return tfcl_elements(&folded);
 }
 
@@ -98,16 +99,16 @@ void tfcl_mark_operands(const tfcl_graph *graph, bool *needed) {
   }
 }
 
-int64_t tfcl_first_column(tfcl_value x) {
-  return (x->fold.chunk != 0) + x->in[0]->shape.rank - x->fold.depth;
+int64_t tfcl_dot_first_n_axis(tfcl_value x) {
+  return (x->reduction.split_size != 0) + x->in[0]->shape.rank - x->reduction.contracting;
 }
 
-int64_t tfcl_columns(tfcl_value x) {
-  return tfcl_extent(&x->shape, tfcl_first_column(x), x->shape.rank);
+int64_t tfcl_dot_n(tfcl_value x) {
+  return tfcl_extent(&x->shape, tfcl_dot_first_n_axis(x), x->shape.rank);
 }
 
 tfcl_fingerprint tfcl_graph_fingerprint(tfcl_arena *scratch, const tfcl_graph *graph) {
-  tfcl_text key = {.arena = scratch};
+  tfcl_strbuf key = {.arena = scratch};
   for (int i = 0; i < graph->nodes.count; i++) {
     tfcl_node x = *graph->nodes.at[i];
     for (int k = tfcl_operands(&x); k--;) {
@@ -131,6 +132,6 @@ tfcl_fingerprint tfcl_graph_fingerprint(tfcl_arena *scratch, const tfcl_graph *g
     const tfcl_result *r = &graph->results.at[i];
     tfcl_key_bytes(&key, (int64_t[]){r->value->id, r->to, r->param}, 3 * sizeof(int64_t));
   }
-  tfcl_key_number(&key, graph->assumption ? graph->assumption->id : -1);
+  tfcl_key_number(&key, graph->guard ? graph->guard->id : -1);
   return tfcl_key_fingerprint(&key);
 }

@@ -44,13 +44,13 @@ typedef enum {
   TFCL_RANDOM,
 
   // The two halves of Winograd's method for a 3x3 convolution: see winograd.h.
-  TFCL_TO_TILES,    // [images, height, width, channels] -> [points * points, tiles, channels].
-  TFCL_FROM_TILES,  // The transpose of that.
+  TFCL_TO_WINOGRAD,    // [images, height, width, channels] -> [points * points, tiles, channels].
+  TFCL_FROM_WINOGRAD,  // The transpose of that.
   // All of that method in one, which the interpreter cannot run; `tile` is that of the image.
   // (image, filter [3, 3, channels, filters]) -> the convolution. Either may be given as its tiles.
   // (image, the convolution's gradient) -> [chunks, 3, 3, channels, filters], whose sum over the
   // chunks is the filter's gradient.
-  TFCL_TILED_DOT,
+  TFCL_WINOGRAD_CONV,
 
   // A user's source, which the interpreter cannot run. It has an operand for each of its inputs.
   TFCL_KERNEL,  // One launch. Its value means nothing; the next nodes are its OUTPUTs, in order.
@@ -142,23 +142,23 @@ typedef struct {
 
 // For the primitives that fold many elements into one.
 typedef struct {
-  tfcl_opcode combiner;  // REDUCE and SCAN: ADD, MUL, MAX, MIN, AND or OR. DOT: ADD.
-  uint32_t axes;         // REDUCE: the axes folded.
-  int batch, depth;      // DOT: how many axes of each kind.
+  tfcl_opcode combiner;    // REDUCE and SCAN: ADD, MUL, MAX, MIN, AND or OR. DOT: ADD.
+  uint32_t axes;           // REDUCE: the axes folded.
+  int batch, contracting;  // DOT: how many axes of each kind.
   // REDUCE and DOT: if not 0, the folded elements are taken in row-major order, `chunk` at a time,
   // and the result has a new first axis with one entry per chunk.
-  int64_t chunk;
+  int64_t split_size;
   // DOT: if not 0, it has no batch, and `rhs` has been packed: it is [panels, depth, panel], where
   // each panel has that many of the result's columns.
   int64_t panel;
-} tfcl_fold_attrs;
+} tfcl_reduction_attrs;
 
 typedef struct {
   int64_t points;    // Along each side of a transformed tile.
   int64_t side;      // Of the square of the image that it is made from.
   int64_t low[2];    // How far above and to the left of the image the first square begins.
   int64_t count[2];  // Tiles down and across an image.
-} tfcl_tile_attrs;
+} tfcl_winograd_attrs;
 
 // What a node computes. Equal definitions are one node, so unused bytes must be zero.
 typedef struct tfcl_node {
@@ -169,8 +169,8 @@ typedef struct tfcl_node {
   union {
     tfcl_view_attrs view;  // First and largest: an initializer without attributes zeroes it all.
     tfcl_pad_attrs pad;
-    tfcl_fold_attrs fold;
-    tfcl_tile_attrs tile;
+    tfcl_reduction_attrs reduction;
+    tfcl_winograd_attrs winograd;
     int64_t param, axis, spacing;
     struct {
       const void *data;  // Null if every element is `splat`.
@@ -194,11 +194,11 @@ static inline int64_t tfcl_bytes_of(tfcl_value x) { return tfcl_bytes(x->dtype, 
 static inline bool tfcl_is_splat(tfcl_value x) { return x->op == TFCL_CONST && !x->constant.data; }
 
 // How many elements a REDUCE or DOT folds for one result element, before any chunking.
-int64_t tfcl_fold_length(tfcl_value x);
+int64_t tfcl_reduction_length(tfcl_value x);
 
 // The first of a DOT's column axes, and how many columns it has.
-int64_t tfcl_first_column(tfcl_value x);
-int64_t tfcl_columns(tfcl_value x);
+int64_t tfcl_dot_first_n_axis(tfcl_value x);
+int64_t tfcl_dot_n(tfcl_value x);
 
 typedef struct {
   tfcl_value value;
@@ -224,7 +224,7 @@ typedef struct {
   TFCL_LIST(tfcl_param) params;
   TFCL_LIST(tfcl_result) results;
   // If not null, a bool scalar computed from host parameters. The graph is right only if it holds.
-  tfcl_value assumption;
+  tfcl_value guard;
 } tfcl_graph;
 
 // Extends `needed`, a flag per node, to everything that the flagged nodes are computed from or

@@ -10,35 +10,35 @@ const char *tfcl_type_text(tfcl_arena *arena, tfcl_value x) {
 }
 
 const char *tfcl_scalar_text(tfcl_arena *arena, tfcl_dtype dtype, tfcl_scalar value) {
-  if (tfcl_is(dtype, TFCL_FLOATS)) return tfcl_format(arena, "%.9g", value.f);
+  if (tfcl_dtype_in(dtype, TFCL_FLOATS)) return tfcl_format(arena, "%.9g", value.f);
   return tfcl_format(arena, dtype == TFCL_U64 ? "%" PRIu64 : "%" PRId64, value.i);
 }
 
-static void print_list(tfcl_text *out, const char *name, const int64_t *values, int64_t count) {
+static void print_list(tfcl_strbuf *out, const char *name, const int64_t *values, int64_t count) {
   tfcl_shape list = TFCL_SCALAR;
   for (int i = 0; i < count; i++) tfcl_shape_add(&list, values[i]);
-  tfcl_print(out, " %s=%s", name, tfcl_shape_text(out->arena, &list));
+  tfcl_appendf(out, " %s=%s", name, tfcl_shape_text(out->arena, &list));
 }
 
-static void print_constant(tfcl_text *out, tfcl_value x) {
+static void print_constant(tfcl_strbuf *out, tfcl_value x) {
   int64_t count = x->constant.data ? tfcl_size(x) : 1;
-  for (int i = 0; i < tfcl_least(count, CONSTANTS_SHOWN); i++) {
+  for (int i = 0; i < tfcl_min_i64(count, CONSTANTS_SHOWN); i++) {
     tfcl_scalar value =
         x->constant.data ? tfcl_load_scalar(x->dtype, x->constant.data, i) : x->constant.splat;
-    tfcl_print(out, " %s", tfcl_scalar_text(out->arena, x->dtype, value));
+    tfcl_appendf(out, " %s", tfcl_scalar_text(out->arena, x->dtype, value));
   }
-  if (count > CONSTANTS_SHOWN) tfcl_print(out, " ...");
+  if (count > CONSTANTS_SHOWN) tfcl_appendf(out, " ...");
 }
 
-static void print_attributes(tfcl_text *out, tfcl_value x) {
-  if (x->op == TFCL_PARAM) tfcl_print(out, " %" PRId64, x->param);
+static void print_attributes(tfcl_strbuf *out, tfcl_value x) {
+  if (x->op == TFCL_PARAM) tfcl_appendf(out, " %" PRId64, x->param);
   if (x->op == TFCL_CONST) print_constant(out, x);
   if (x->op == TFCL_IOTA || x->op == TFCL_GATHER || x->op == TFCL_SLICE)
-    tfcl_print(out, " axis=%" PRId64, x->axis);
-  if (x->op == TFCL_RANDOM && x->spacing) tfcl_print(out, " spacing=%" PRId64, x->spacing);
-  if (tfcl_is_custom(x->op)) tfcl_print(out, " %s", x->custom.source->name);
+    tfcl_appendf(out, " axis=%" PRId64, x->axis);
+  if (x->op == TFCL_RANDOM && x->spacing) tfcl_appendf(out, " spacing=%" PRId64, x->spacing);
+  if (tfcl_is_custom(x->op)) tfcl_appendf(out, " %s", x->custom.source->name);
   if (tfcl_is_custom(x->op) && x->op != TFCL_KERNEL)
-    tfcl_print(out, ".%s", tfcl_outputs_of(x->custom.source)->at[x->custom.output].name);
+    tfcl_appendf(out, ".%s", tfcl_outputs_of(x->custom.source)->at[x->custom.output].name);
   if (x->op == TFCL_VIEW) {
     print_list(out, "axis", x->view.axis, x->shape.rank);
     print_list(out, "step", x->view.step, x->shape.rank);
@@ -48,41 +48,43 @@ static void print_attributes(tfcl_text *out, tfcl_value x) {
     print_list(out, "low", x->pad.low, x->shape.rank);
     print_list(out, "interior", x->pad.interior, x->shape.rank);
   }
-  if (x->op >= TFCL_TO_TILES && x->op <= TFCL_TILED_DOT) {
-    tfcl_print(out, " side=%" PRId64, x->tile.side);
-    print_list(out, "low", x->tile.low, 2);
+  if (x->op >= TFCL_TO_WINOGRAD && x->op <= TFCL_WINOGRAD_CONV) {
+    tfcl_appendf(out, " side=%" PRId64, x->winograd.side);
+    print_list(out, "low", x->winograd.low, 2);
   }
   if (x->op == TFCL_REDUCE || x->op == TFCL_SCAN || x->op == TFCL_SCATTER)
-    tfcl_print(out, " %s", tfcl_primitives[x->fold.combiner].name);
+    tfcl_appendf(out, " %s", tfcl_primitives[x->reduction.combiner].name);
   if (x->op == TFCL_REDUCE) {
     tfcl_shape axes = TFCL_SCALAR;
     for (int d = 0; d < TFCL_MAX_RANK; d++)
-      if (tfcl_has_bit(x->fold.axes, d)) tfcl_shape_add(&axes, d);
+      if (tfcl_has_bit(x->reduction.axes, d)) tfcl_shape_add(&axes, d);
     print_list(out, "axes", axes.dims, axes.rank);
   }
-  if (x->op == TFCL_DOT) tfcl_print(out, " batch=%d depth=%d", x->fold.batch, x->fold.depth);
-  if (x->op == TFCL_DOT && x->fold.panel) tfcl_print(out, " panel=%" PRId64, x->fold.panel);
-  if ((x->op == TFCL_REDUCE || x->op == TFCL_DOT) && x->fold.chunk)
-    tfcl_print(out, " chunk=%" PRId64, x->fold.chunk);
+  if (x->op == TFCL_DOT)
+    tfcl_appendf(out, " batch=%d depth=%d", x->reduction.batch, x->reduction.contracting);
+  if (x->op == TFCL_DOT && x->reduction.panel)
+    tfcl_appendf(out, " panel=%" PRId64, x->reduction.panel);
+  if ((x->op == TFCL_REDUCE || x->op == TFCL_DOT) && x->reduction.split_size)
+    tfcl_appendf(out, " chunk=%" PRId64, x->reduction.split_size);
 }
 
 const char *tfcl_graph_text(tfcl_arena *arena, const tfcl_graph *graph) {
-  tfcl_text out = {.arena = arena};
+  tfcl_strbuf out = {.arena = arena};
   for (int i = 0; i < graph->nodes.count; i++) {
     tfcl_value x = graph->nodes.at[i];
-    tfcl_print(&out, "%%%d = %s %s", i, tfcl_type_text(arena, x), tfcl_primitives[x->op].name);
-    for (int k = 0; k < tfcl_operands(x); k++) tfcl_print(&out, " %%%" PRId64, x->in[k]->id);
+    tfcl_appendf(&out, "%%%d = %s %s", i, tfcl_type_text(arena, x), tfcl_primitives[x->op].name);
+    for (int k = 0; k < tfcl_operands(x); k++) tfcl_appendf(&out, " %%%" PRId64, x->in[k]->id);
     print_attributes(&out, x);
-    if (graph->origins.at[i]) tfcl_print(&out, "  // %s", graph->origins.at[i]);
-    tfcl_print(&out, "\n");
+    if (graph->origins.at[i]) tfcl_appendf(&out, "  // %s", graph->origins.at[i]);
+    tfcl_appendf(&out, "\n");
   }
   for (int i = 0; i < graph->results.count; i++) {
     const tfcl_result *result = &graph->results.at[i];
-    tfcl_print(&out, "return %%%" PRId64, result->value->id);
-    if (result->to == TFCL_TO_HOST) tfcl_print(&out, " to host");
-    if (result->to == TFCL_TO_PARAM) tfcl_print(&out, " to param %d", result->param);
-    tfcl_print(&out, "\n");
+    tfcl_appendf(&out, "return %%%" PRId64, result->value->id);
+    if (result->to == TFCL_TO_HOST) tfcl_appendf(&out, " to host");
+    if (result->to == TFCL_TO_PARAM) tfcl_appendf(&out, " to param %d", result->param);
+    tfcl_appendf(&out, "\n");
   }
-  if (graph->assumption) tfcl_print(&out, "assuming %%%" PRId64 "\n", graph->assumption->id);
+  if (graph->guard) tfcl_appendf(&out, "assuming %%%" PRId64 "\n", graph->guard->id);
   return tfcl_string(&out);
 }

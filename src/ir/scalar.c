@@ -17,14 +17,14 @@ static tfcl_scalar narrow(tfcl_dtype dtype, tfcl_scalar value) {
 }
 
 static tfcl_scalar extreme(tfcl_dtype dtype, bool largest) {
-  if (tfcl_is(dtype, TFCL_FLOATS)) return real(largest ? INFINITY : -INFINITY);
+  if (tfcl_dtype_in(dtype, TFCL_FLOATS)) return real(largest ? INFINITY : -INFINITY);
   uint64_t top = UINT64_MAX >> (64 - 8 * tfcl_dtype_size(dtype));
-  if (tfcl_is(dtype, TFCL_SIGNED)) return whole(largest ? top / 2 : ~(top / 2));
+  if (tfcl_dtype_in(dtype, TFCL_SIGNED)) return whole(largest ? top / 2 : ~(top / 2));
   return narrow(dtype, whole(largest ? top : 0));
 }
 
 static tfcl_scalar truncate_real(tfcl_dtype result, double x) {
-  bool is_signed = tfcl_is(result, TFCL_SIGNED);
+  bool is_signed = tfcl_dtype_in(result, TFCL_SIGNED);
   double limit = ldexp(1, 8 * tfcl_dtype_size(result) - is_signed);
   if (isnan(x)) return whole(0);
   if (x >= limit || x <= (is_signed ? -limit : 0)) return extreme(result, x > 0);
@@ -32,10 +32,10 @@ static tfcl_scalar truncate_real(tfcl_dtype result, double x) {
 }
 
 static tfcl_scalar convert(tfcl_dtype source, tfcl_dtype result, tfcl_scalar x) {
-  bool from_real = tfcl_is(source, TFCL_FLOATS);
+  bool from_real = tfcl_dtype_in(source, TFCL_FLOATS);
   if (result == TFCL_BOOL) return whole(from_real ? x.f != 0 : x.i != 0);
-  if (from_real) return tfcl_is(result, TFCL_FLOATS) ? x : truncate_real(result, x.f);
-  if (!tfcl_is(result, TFCL_FLOATS)) return x;
+  if (from_real) return tfcl_dtype_in(result, TFCL_FLOATS) ? x : truncate_real(result, x.f);
+  if (!tfcl_dtype_in(result, TFCL_FLOATS)) return x;
   if (result == TFCL_F64) return real(source == TFCL_U64 ? (double)(uint64_t)x.i : (double)x.i);
   return real(source == TFCL_U64 ? (float)(uint64_t)x.i : (float)x.i);
 }
@@ -106,7 +106,7 @@ tfcl_scalar tfcl_apply_scalar(tfcl_opcode op, tfcl_dtype source, tfcl_dtype resu
   if (op == TFCL_BITCAST) return bitcast(source, result, in[0]);
   if (op == TFCL_CONVERT) return narrow(result, convert(source, result, in[0]));
   tfcl_scalar a = in[0], b = in[tfcl_primitives[op].operands - 1];
-  if (tfcl_is(source, TFCL_FLOATS)) return narrow(result, apply_real(op, a.f, b.f));
+  if (tfcl_dtype_in(source, TFCL_FLOATS)) return narrow(result, apply_real(op, a.f, b.f));
   int bits = 8 * tfcl_dtype_size(source);
   return narrow(result, whole(apply_whole(op, bits, widen(source, a), widen(source, b))));
 }

@@ -64,9 +64,9 @@ void tfcl_shape_extend(tfcl_shape *shape, const tfcl_shape *source, int64_t from
 }
 
 const char *tfcl_shape_text(tfcl_arena *arena, const tfcl_shape *shape) {
-  tfcl_text text = {.arena = arena};
+  tfcl_strbuf text = {.arena = arena};
   for (int d = 0; d < shape->rank; d++)
-    tfcl_print(&text, "%s%" PRId64, d ? "," : "", shape->dims[d]);
+    tfcl_appendf(&text, "%s%" PRId64, d ? "," : "", shape->dims[d]);
   return tfcl_format(arena, "[%s]", tfcl_string(&text));
 }
 
@@ -86,9 +86,9 @@ static int to_half(tfcl_dtype dtype, float x) {
   int width = tfcl_fraction_bits(dtype), bias = exponent_bias(dtype);
   int sign = signbit(x) ? HALF_SIGN : 0, infinity = (2 * bias + 1) << width;
   if (!isfinite(x)) return sign | infinity | (isnan(x) ? 1 << (width - 1) : 0);
-  int exponent = (int)tfcl_most(ilogbf(x), 1 - bias);
+  int exponent = (int)tfcl_max_i64(ilogbf(x), 1 - bias);
   int bits = ((exponent + bias - 1) << width) + (int)rint(ldexp(fabsf(x), width - exponent));
-  return sign | (int)tfcl_least(bits, infinity);
+  return sign | (int)tfcl_min_i64(bits, infinity);
 }
 
 // Tensors inside a serialized graph are not aligned, hence the copies. Hosts are little-endian.
@@ -100,16 +100,17 @@ tfcl_scalar tfcl_load_scalar(tfcl_dtype dtype, const void *data, int64_t index) 
   } value = {.wide.i = 0};
   memcpy(&value, (const char *)data + index * size, size);
   if (dtype == TFCL_F32) return (tfcl_scalar){.f = value.narrow};
-  if (tfcl_is(dtype, TFCL_HALVES)) return (tfcl_scalar){.f = from_half(dtype, (int)value.wide.i)};
+  if (tfcl_dtype_in(dtype, TFCL_HALVES))
+    return (tfcl_scalar){.f = from_half(dtype, (int)value.wide.i)};
   if (dtype == TFCL_BOOL) return (tfcl_scalar){.i = value.wide.i != 0};
-  if (tfcl_is(dtype, TFCL_SIGNED))
+  if (tfcl_dtype_in(dtype, TFCL_SIGNED))
     return (tfcl_scalar){.i = (int64_t)((uint64_t)value.wide.i << unused) >> unused};
   return value.wide;
 }
 
 void tfcl_store_scalar(tfcl_dtype dtype, void *data, int64_t index, tfcl_scalar value) {
   int size = tfcl_dtype_size(dtype);
-  if (tfcl_is(dtype, TFCL_HALVES)) value.i = to_half(dtype, (float)value.f);
+  if (tfcl_dtype_in(dtype, TFCL_HALVES)) value.i = to_half(dtype, (float)value.f);
   float narrow = dtype == TFCL_F32 ? (float)value.f : 0;
   memcpy((char *)data + index * size, dtype == TFCL_F32 ? (void *)&narrow : (void *)&value, size);
 }

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "tfcl/types.h"
 
-static inline bool tfcl_is(tfcl_dtype dtype, uint32_t set) { return set >> dtype & 1; }
+static inline bool tfcl_dtype_in(tfcl_dtype dtype, uint32_t set) { return set >> dtype & 1; }
 const char *tfcl_dtype_name(tfcl_dtype dtype);
 int tfcl_dtype_size(tfcl_dtype dtype);
 

@@ -58,43 +58,44 @@ static bool gather_fits(tfcl_value x) {
 }
 
 static bool combiner_fits(tfcl_value x) {
-  tfcl_opcode op = x->fold.combiner;
-  return tfcl_is_combiner(op) && tfcl_is(x->dtype, tfcl_primitives[op].types);
+  tfcl_opcode op = x->reduction.combiner;
+  return tfcl_is_combiner(op) && tfcl_dtype_in(x->dtype, tfcl_primitives[op].types);
 }
 
 // The first axis of a fold's result, if it is chunked.
 static tfcl_shape chunks_of(tfcl_value x) {
-  if (x->fold.chunk <= 0) return TFCL_SCALAR;
-  return TFCL_SHAPE(tfcl_ceil_div(tfcl_fold_length(x), x->fold.chunk));
+  if (x->reduction.split_size <= 0) return TFCL_SCALAR;
+  return TFCL_SHAPE(tfcl_ceil_div(tfcl_reduction_length(x), x->reduction.split_size));
 }
 
 static bool reduce_fits(tfcl_value x) {
   const tfcl_shape *source = &x->in[0]->shape;
   tfcl_shape expected = chunks_of(x);
   for (int d = 0; d < source->rank; d++)
-    if (!tfcl_has_bit(x->fold.axes, d)) tfcl_shape_add(&expected, source->dims[d]);
-  return combiner_fits(x) && !(x->fold.axes >> source->rank) &&
+    if (!tfcl_has_bit(x->reduction.axes, d)) tfcl_shape_add(&expected, source->dims[d]);
+  return combiner_fits(x) && !(x->reduction.axes >> source->rank) &&
          tfcl_same_shape(&x->shape, &expected);
 }
 
 static bool packed_dot_fits(tfcl_value x) {
   const tfcl_shape *lhs = &x->in[0]->shape;
-  int64_t panel = x->fold.panel, first_column = tfcl_first_column(x);
-  if (x->fold.batch || panel < 0 || x->fold.depth < 0 || x->fold.depth > lhs->rank ||
-      first_column > x->shape.rank)
+  int64_t panel = x->reduction.panel, first_column = tfcl_dot_first_n_axis(x);
+  if (x->reduction.batch || panel < 0 || x->reduction.contracting < 0 ||
+      x->reduction.contracting > lhs->rank || first_column > x->shape.rank)
     return false;
   tfcl_shape expected = chunks_of(x);
-  tfcl_shape_extend(&expected, lhs, 0, lhs->rank - x->fold.depth);
+  tfcl_shape_extend(&expected, lhs, 0, lhs->rank - x->reduction.contracting);
   tfcl_shape_extend(&expected, &x->shape, first_column, x->shape.rank);
-  tfcl_shape packed = TFCL_SHAPE(tfcl_ceil_div(tfcl_columns(x), panel), tfcl_fold_length(x), panel);
+  tfcl_shape packed =
+      TFCL_SHAPE(tfcl_ceil_div(tfcl_dot_n(x), panel), tfcl_reduction_length(x), panel);
   return x->in[1]->dtype == x->dtype && tfcl_same_shape(&x->shape, &expected) &&
          tfcl_same_shape(&x->in[1]->shape, &packed);
 }
 
 static bool dot_fits(tfcl_value x) {
   const tfcl_shape *lhs = &x->in[0]->shape, *rhs = &x->in[1]->shape;
-  int batch = x->fold.batch, depth = x->fold.depth;
-  if (batch < 0 || depth < 0 || batch + depth > tfcl_least(lhs->rank, rhs->rank)) return false;
+  int batch = x->reduction.batch, depth = x->reduction.contracting;
+  if (batch < 0 || depth < 0 || batch + depth > tfcl_min_i64(lhs->rank, rhs->rank)) return false;
   for (int d = 0; d < batch + depth; d++)
     if (rhs->dims[d] != lhs->dims[d < batch ? d : lhs->rank - depth - batch + d]) return false;
   tfcl_shape expected = chunks_of(x);
@@ -105,9 +106,9 @@ static bool dot_fits(tfcl_value x) {
 
 static bool scatter_fits(tfcl_value x) {
   tfcl_value indices = x->in[1], updates = x->in[2];
-  tfcl_opcode op = x->fold.combiner;
+  tfcl_opcode op = x->reduction.combiner;
   bool combines =
-      op >= TFCL_REPLACE && op < TFCL_EQ && tfcl_is(x->dtype, tfcl_primitives[op].types);
+      op >= TFCL_REPLACE && op < TFCL_EQ && tfcl_dtype_in(x->dtype, tfcl_primitives[op].types);
   return combines && x->shape.rank == 2 && tfcl_same_shape(&x->shape, &x->in[0]->shape) &&
          indices->dtype == TFCL_I64 && indices->shape.rank == 1 && updates->dtype == x->dtype &&
          tfcl_same_shape(&updates->shape, &TFCL_SHAPE(indices->shape.dims[0], x->shape.dims[1]));
@@ -129,16 +130,15 @@ static bool random_fits(tfcl_value x) {
 
 // Squares that are written must cover the image, and not overlap.
 static bool tiles_fit(tfcl_value x) {
-  const tfcl_tile_attrs *t = &x->tile;
-  const tfcl_shape *image = tfcl_image_of(x);
-  bool fits = image->rank == 4 &&
-              (t->points == TFCL_FEWEST_POINTS || t->points == TFCL_MOST_POINTS) &&
+  const tfcl_winograd_attrs *t = &x->winograd;
+  const tfcl_shape *image = tfcl_winograd_image(x);
+  bool fits = image->rank == 4 && (t->points == TFCL_MIN_POINTS || t->points == TFCL_MAX_POINTS) &&
               (t->side == 3 || t->side == t->points || t->side == t->points - 2);
-  for (int d = 0; d < 2 && fits && x->op == TFCL_FROM_TILES; d++)
+  for (int d = 0; d < 2 && fits && x->op == TFCL_FROM_WINOGRAD; d++)
     fits = !t->low[d] && t->count[d] * t->side >= image->dims[1 + d] &&
            (t->count[d] == 1 || t->side == t->points - 2);
-  tfcl_shape tiled = tfcl_tiled_shape(t, image);
-  return fits && tfcl_same_shape(&tiled, x->op == TFCL_TO_TILES ? &x->shape : &x->in[0]->shape);
+  tfcl_shape tiled = tfcl_winograd_shape(t, image);
+  return fits && tfcl_same_shape(&tiled, x->op == TFCL_TO_WINOGRAD ? &x->shape : &x->in[0]->shape);
 }
 
 // An operand of a TILED_DOT is either an image or filter of this shape, or its tiles.
@@ -148,7 +148,7 @@ static bool is_or_tiles(tfcl_value x, tfcl_shape whole, int64_t area, int64_t ti
 }
 
 static bool tiled_dot_fits(tfcl_value x) {
-  const tfcl_tile_attrs *t = &x->tile;
+  const tfcl_winograd_attrs *t = &x->winograd;
   const tfcl_shape *lhs = &x->in[0]->shape, *rhs = &x->in[1]->shape;
   if (lhs->rank < 3 || x->shape.rank < 4 || t->side != t->points) return false;
   int64_t channels = lhs->dims[lhs->rank - 1], filters = x->shape.dims[x->shape.rank - 1];
@@ -156,7 +156,7 @@ static bool tiled_dot_fits(tfcl_value x) {
     return lhs->rank == 4 && rhs->rank == 4 && lhs->dims[0] == rhs->dims[0] &&
            rhs->dims[3] == filters &&
            tfcl_same_shape(&x->shape, &TFCL_SHAPE(x->shape.dims[0], 3, 3, channels, filters));
-  tfcl_shape tiled = tfcl_tiled_shape(t, &x->shape);
+  tfcl_shape tiled = tfcl_winograd_shape(t, &x->shape);
   return is_or_tiles(x->in[0], TFCL_SHAPE(x->shape.dims[0], lhs->dims[1], lhs->dims[2], channels),
                      tiled.dims[0], tiled.dims[1]) &&
          is_or_tiles(x->in[1], TFCL_SHAPE(3, 3, channels, filters), tiled.dims[0], channels);
@@ -173,7 +173,7 @@ static bool custom_fits(tfcl_value x) {
 
 static bool fits(tfcl_value x) {
   int count = tfcl_operands(x);
-  if (!tfcl_is(count ? x->in[count - 1]->dtype : x->dtype, tfcl_primitives[x->op].types))
+  if (!tfcl_dtype_in(count ? x->in[count - 1]->dtype : x->dtype, tfcl_primitives[x->op].types))
     return false;
   if (tfcl_is_elementwise(x->op)) return elementwise_fits(x);
   if (tfcl_is_custom(x->op)) return custom_fits(x);
@@ -186,7 +186,7 @@ static bool fits(tfcl_value x) {
     case TFCL_PAD: return pad_fits(x);
     case TFCL_GATHER: return gather_fits(x);
     case TFCL_REDUCE: return reduce_fits(x);
-    case TFCL_DOT: return x->fold.panel ? packed_dot_fits(x) : dot_fits(x);
+    case TFCL_DOT: return x->reduction.panel ? packed_dot_fits(x) : dot_fits(x);
     case TFCL_CONDITIONAL:
       return x->in[1]->dtype == x->dtype && tfcl_same_shape(&x->shape, &x->in[0]->shape) &&
              tfcl_same_shape(&x->shape, &x->in[1]->shape) && !x->in[2]->shape.rank;
@@ -195,9 +195,9 @@ static bool fits(tfcl_value x) {
     case TFCL_SCATTER: return scatter_fits(x);
     case TFCL_MERGE: return merge_fits(x);
     case TFCL_RANDOM: return random_fits(x);
-    case TFCL_TO_TILES:
-    case TFCL_FROM_TILES: return tiles_fit(x);
-    case TFCL_TILED_DOT: return tiled_dot_fits(x);
+    case TFCL_TO_WINOGRAD:
+    case TFCL_FROM_WINOGRAD: return tiles_fit(x);
+    case TFCL_WINOGRAD_CONV: return tiled_dot_fits(x);
     default: return true;
   }
 }
@@ -214,9 +214,9 @@ tfcl_status tfcl_verify_node(tfcl_arena *scratch, tfcl_value x) {
     return tfcl_error(TFCL_INVALID_ARGUMENT, "the shape %s has too many elements",
                       tfcl_shape_text(scratch, &x->shape));
   if (fits(x)) return TFCL_OK;
-  tfcl_text operands = {.arena = scratch};
+  tfcl_strbuf operands = {.arena = scratch};
   for (int k = 0; k < tfcl_operands(x); k++)
-    tfcl_print(&operands, "%s%s", k ? ", " : "", tfcl_type_text(scratch, x->in[k]));
+    tfcl_appendf(&operands, "%s%s", k ? ", " : "", tfcl_type_text(scratch, x->in[k]));
   return tfcl_error(TFCL_INVALID_ARGUMENT, "%s(%s) cannot give %s", tfcl_primitives[x->op].name,
                     tfcl_string(&operands), tfcl_type_text(scratch, x));
 }
@@ -240,7 +240,7 @@ tfcl_status tfcl_verify(tfcl_arena *scratch, const tfcl_graph *graph) {
     for (int k = 0; k < tfcl_operands(x); k++)
       if (!comes_before(graph, x->in[k], i))
         return tfcl_error(TFCL_INTERNAL, "node %d is used before its operand %d is made", i, k);
-    TFCL_PASS(tfcl_status_note(tfcl_verify_node(scratch, x), "node %d", i));
+    TFCL_RETURN_IF_ERROR(tfcl_status_note(tfcl_verify_node(scratch, x), "node %d", i));
   }
   for (int i = 0; i < graph->results.count; i++)
     if (!result_fits(graph, &graph->results.at[i]))

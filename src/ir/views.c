@@ -2,7 +2,7 @@
 #include "ir/builder.h"
 
 bool tfcl_broadcast_shape(const tfcl_shape *x, const tfcl_shape *y, tfcl_shape *out) {
-  *out = (tfcl_shape){.rank = tfcl_most(x->rank, y->rank)};
+  *out = (tfcl_shape){.rank = tfcl_max_i64(x->rank, y->rank)};
   for (int64_t back = 1; back <= out->rank; back++) {
     int64_t a = back <= x->rank ? x->dims[x->rank - back] : 1;
     int64_t b = back <= y->rank ? y->dims[y->rank - back] : 1;

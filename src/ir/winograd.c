@@ -4,15 +4,15 @@
 
 #include <math.h>
 
-static double place_of(const tfcl_tile_attrs *tile, int64_t point) {
+static double place_of(const tfcl_winograd_attrs *tile, int64_t point) {
   // Nearer to 1 than the usual 1 and 2, the five round several times less.
   static const double three[] = {0, 1, -1}, five[] = {0, 0.625, -0.625, 1.5, -1.5};
-  return (tile->points == TFCL_FEWEST_POINTS ? three : five)[point];
+  return (tile->points == TFCL_MIN_POINTS ? three : five)[point];
 }
 
-double tfcl_tile_weight(const tfcl_tile_attrs *tile, int64_t point, int64_t column) {
+double tfcl_winograd_weight(const tfcl_winograd_attrs *tile, int64_t point, int64_t column) {
   int64_t finite = tile->points - 1;
-  double numerator[TFCL_MOST_POINTS] = {1}, denominator = 1;
+  double numerator[TFCL_MAX_POINTS] = {1}, denominator = 1;
   for (int64_t other = 0; other < finite; other++) {
     if (other == point) continue;
     for (int64_t i = finite; i >= 0; i--)
@@ -24,7 +24,7 @@ double tfcl_tile_weight(const tfcl_tile_attrs *tile, int64_t point, int64_t colu
   return pow(place_of(tile, point), (double)column) / (tile->side == 3 ? denominator : 1);
 }
 
-tfcl_shape tfcl_tiled_shape(const tfcl_tile_attrs *tile, const tfcl_shape *image) {
+tfcl_shape tfcl_winograd_shape(const tfcl_winograd_attrs *tile, const tfcl_shape *image) {
   int64_t tiles = tfcl_elements(&TFCL_SHAPE(image->dims[0], tile->count[0], tile->count[1]));
   return TFCL_SHAPE(tile->points * tile->points, tiles, image->dims[3]);
 }

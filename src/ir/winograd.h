@@ -9,13 +9,13 @@
 
 #include "ir/ir.h"
 
-enum { TFCL_FEWEST_POINTS = 4, TFCL_MOST_POINTS = 6 };  // The only two.
+enum { TFCL_MIN_POINTS = 4, TFCL_MAX_POINTS = 6 };  // The only two.
 
-double tfcl_tile_weight(const tfcl_tile_attrs *tile, int64_t point, int64_t column);
+double tfcl_winograd_weight(const tfcl_winograd_attrs *tile, int64_t point, int64_t column);
 
 // For either primitive: the shapes at its two ends.
-static inline const tfcl_shape *tfcl_image_of(tfcl_value x) {
-  return x->op == TFCL_TO_TILES ? &x->in[0]->shape : &x->shape;
+static inline const tfcl_shape *tfcl_winograd_image(tfcl_value x) {
+  return x->op == TFCL_TO_WINOGRAD ? &x->in[0]->shape : &x->shape;
 }
 
-tfcl_shape tfcl_tiled_shape(const tfcl_tile_attrs *tile, const tfcl_shape *image);
+tfcl_shape tfcl_winograd_shape(const tfcl_winograd_attrs *tile, const tfcl_shape *image);

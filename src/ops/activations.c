@@ -12,7 +12,7 @@ static tfcl_value exp_of_minus(tfcl_builder *b, tfcl_value x) {
 
 static tfcl_value activation(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0], zero = tfcl_number(b, x, 0), negative = tfcl_lt(b, x, zero);
-  switch (args->def->detail) {
+  switch (args->def->variant) {
     case RELU: return tfcl_max(b, x, zero);
     case RELU6: return tfcl_clip(b, x, 0, 6);
     case LEAKY_RELU:
@@ -35,7 +35,7 @@ static tfcl_value gradient(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value dy = args->in[0], x = args->in[1], zero = tfcl_number(b, x, 0);
   tfcl_value positive = tfcl_lt(b, zero, x), negative = tfcl_lt(b, x, zero);
   tfcl_require_shape(b, dy, x->shape, "the gradient");
-  switch (args->def->detail) {
+  switch (args->def->variant) {
     case RELU6:
       positive = tfcl_and(b, positive, tfcl_lt(b, x, tfcl_number(b, x, 6)));
       // Falls through.

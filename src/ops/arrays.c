@@ -6,7 +6,7 @@
 static tfcl_value transpose(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
   tfcl_require_rank(b, args->in[1], 1, "the permutation");
-  const int64_t *listed = tfcl_known_list(b, args->in[1], x->shape.rank, "the permutation");
+  const int64_t *listed = tfcl_const_list(b, args->in[1], x->shape.rank, "the permutation");
   int64_t permutation[TFCL_MAX_RANK] = {0};
   uint32_t seen = 0;
   for (int d = 0; d < x->shape.rank; d++) {
@@ -21,11 +21,11 @@ static tfcl_value reverse(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
   if (!x->shape.rank) return x;
   tfcl_require_rank(b, args->in[1], 1, "the axes");
-  return tfcl_reverse(b, x, tfcl_known_axes(b, args->in[1], x->shape.rank));
+  return tfcl_reverse(b, x, tfcl_const_axes(b, args->in[1], x->shape.rank));
 }
 
 static tfcl_value broadcast_to(tfcl_builder *b, const tfcl_args *args) {
-  return tfcl_broadcast(b, args->in[0], tfcl_known_shape(b, args->in[1]));
+  return tfcl_broadcast(b, args->in[0], tfcl_const_shape(b, args->in[1]));
 }
 
 enum { AXES_AT_ONCE = TFCL_MAX_RANK / 2 - 1 };
@@ -51,12 +51,12 @@ static tfcl_value tile_axes(tfcl_builder *b, tfcl_value x, const int64_t *multip
 static tfcl_value tile(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
   tfcl_require_rank(b, args->in[1], 1, "multiples");
-  const int64_t *multiples = tfcl_known_list(b, args->in[1], x->shape.rank, "multiples");
+  const int64_t *multiples = tfcl_const_list(b, args->in[1], x->shape.rank, "multiples");
   for (int d = 0; d < x->shape.rank; d++)
     tfcl_require(b, multiples[d] >= 0, "multiples must not be negative");
   // Each axis takes two in the broadcast, so a high rank needs several.
   for (int first = 0, rank = (int)x->shape.rank; first < rank && !b->error; first += AXES_AT_ONCE)
-    x = tile_axes(b, x, multiples, first, (int)tfcl_least(first + AXES_AT_ONCE, rank));
+    x = tile_axes(b, x, multiples, first, (int)tfcl_min_i64(first + AXES_AT_ONCE, rank));
   return x;
 }
 
@@ -64,11 +64,11 @@ static tfcl_value tile(tfcl_builder *b, const tfcl_args *args) {
 enum { AXIS_FIRST, AXIS_LAST, NO_AXIS };
 
 static tfcl_value concat(tfcl_builder *b, const tfcl_args *args) {
-  int where = args->def->detail, count = args->inputs - (where != NO_AXIS);
+  int where = args->def->variant, count = args->inputs - (where != NO_AXIS);
   const tfcl_value *parts = args->in + (where == AXIS_FIRST);
   tfcl_value axis =
       where == NO_AXIS ? tfcl_integer(b, TFCL_I32, 0) : args->in[where == AXIS_FIRST ? 0 : count];
-  return tfcl_concat(b, parts, count, tfcl_known_axis(b, axis, parts[0]->shape.rank));
+  return tfcl_concat(b, parts, count, tfcl_const_axis(b, axis, parts[0]->shape.rank));
 }
 
 // In a graph, TensorFlow turns ParallelConcat into an empty tensor and one of these for each row.
@@ -80,9 +80,9 @@ static tfcl_value fill_in_row(tfcl_builder *b, const tfcl_args *args) {
 }
 
 static tfcl_value start_rows(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_numbers sizes = tfcl_attr_of(args, "shape")->list;
+  tfcl_int_list sizes = tfcl_attr_of(args, "shape")->list;
   tfcl_shape shape =
-      tfcl_known_shape(b, tfcl_vector(b, TFCL_I64, sizes.at, tfcl_most(sizes.count, 0)));
+      tfcl_const_shape(b, tfcl_vector(b, TFCL_I64, sizes.at, tfcl_max_i64(sizes.count, 0)));
   return tfcl_zeros(b, tfcl_type_attr(args, "dtype"), shape);
 }
 
@@ -94,7 +94,7 @@ static tfcl_value pack(tfcl_builder *b, const tfcl_args *args) {
 static tfcl_value reverse_flagged(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
   if (!x->shape.rank) return x;
-  const int64_t *flags = tfcl_known_list(b, args->in[1], x->shape.rank, "dims");
+  const int64_t *flags = tfcl_const_list(b, args->in[1], x->shape.rank, "dims");
   uint32_t axes = 0;
   for (int d = 0; d < x->shape.rank; d++) axes |= (uint32_t)flags[d] << d;
   return tfcl_reverse(b, x, axes);
@@ -116,14 +116,14 @@ static tfcl_value reverse_sequence(tfcl_builder *b, const tfcl_args *args) {
 
 static tfcl_value roll(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0], shifts = args->in[1];
-  tfcl_numbers axes = tfcl_known(b, args->in[2]);
+  tfcl_int_list axes = tfcl_const_values(b, args->in[2]);
   tfcl_require(b, x->shape.rank >= 1 && shifts->shape.rank <= 1,
                "this takes a tensor and a vector of shifts");
   tfcl_require_shape(b, shifts, args->in[2]->shape, "shift");
   for (int64_t i = 0; i < axes.count && !b->error; i++) {
     int64_t axis = tfcl_axis(b, axes.at[i], x->shape.rank), size = x->shape.dims[axis];
-    tfcl_value start =
-        tfcl_floor_mod(b, tfcl_neg(b, tfcl_entry(b, shifts, i)), tfcl_integer(b, TFCL_I64, size));
+    tfcl_value start = tfcl_floor_mod(b, tfcl_neg(b, tfcl_element_at(b, shifts, i)),
+                                      tfcl_integer(b, TFCL_I64, size));
     x = tfcl_slice_at(b, tfcl_concat(b, (tfcl_value[]){x, x}, 2, axis), axis, start, size);
   }
   return x;
@@ -165,19 +165,20 @@ static tfcl_value permute_list(tfcl_builder *b, const tfcl_args *args) {
 }
 
 const tfcl_op_def tfcl_array_ops[] = {
-    {"Transpose", transpose, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
-    {"ConjugateTranspose", transpose, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
-    {"Reverse", reverse_flagged, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
-    {"ReverseV2", reverse, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
+    {"Transpose", transpose, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1)},
+    {"ConjugateTranspose", transpose, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1)},
+    {"Reverse", reverse_flagged, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1)},
+    {"ReverseV2", reverse, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1)},
     {"ReverseSequence", reverse_sequence, TFCL_ANY_TYPE},
-    {"Roll", roll, TFCL_ANY_TYPE, .fixed = TFCL_ARG(2)},
-    {"BroadcastTo", broadcast_to, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
-    {"Tile", tile, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
+    {"Roll", roll, TFCL_ANY_TYPE, .const_args = TFCL_ARG(2)},
+    {"BroadcastTo", broadcast_to, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1)},
+    {"Tile", tile, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1)},
     {"Concat", concat, TFCL_ANY_TYPE, AXIS_FIRST, TFCL_ARG(0)},
     {"ConcatV2", concat, TFCL_ANY_TYPE, AXIS_LAST, TFCL_ARG(1)},
     {"ParallelConcat", concat, TFCL_ON_DEVICE, NO_AXIS},
-    {"_ParallelConcatStart", start_rows, TFCL_ON_DEVICE, .flags = TFCL_ALONE},
-    {"_ParallelConcatUpdate", fill_in_row, TFCL_ON_DEVICE, .flags = TFCL_ALONE | TFCL_OVERWRITES},
+    {"_ParallelConcatStart", start_rows, TFCL_ON_DEVICE, .flags = TFCL_NO_CLUSTER},
+    {"_ParallelConcatUpdate", fill_in_row, TFCL_ON_DEVICE,
+     .flags = TFCL_NO_CLUSTER | TFCL_IN_PLACE_INPUT},
     {"Pack", pack, TFCL_ANY_TYPE},
     {"DataFormatDimMap", map_axes, TFCL_INTEGERS},
     {"DataFormatVecPermute", permute_list, TFCL_INTEGERS},

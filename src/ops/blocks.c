@@ -10,11 +10,11 @@ typedef struct {
 static bool read_blocking(tfcl_builder *b, const tfcl_args *args, blocking *out) {
   int64_t side = tfcl_int_attr(args, "block_size"), rank = args->in[0]->shape.rank;
   tfcl_value edges = args->in[args->inputs - 1];
-  tfcl_numbers sizes =
-      tfcl_known(b, side ? tfcl_vector(b, TFCL_I64, (int64_t[]){side, side}, 2) : args->in[1]);
+  tfcl_int_list sizes = tfcl_const_values(
+      b, side ? tfcl_vector(b, TFCL_I64, (int64_t[]){side, side}, 2) : args->in[1]);
   tfcl_require(b, side ? rank == 4 : rank > sizes.count, "the input has the wrong rank");
   tfcl_require_shape(b, edges, TFCL_SHAPE(sizes.count, 2), "the paddings or crops");
-  *out = (blocking){sizes.count, sizes.at, tfcl_known_list(b, edges, 2 * sizes.count, "the edges")};
+  *out = (blocking){sizes.count, sizes.at, tfcl_const_list(b, edges, 2 * sizes.count, "the edges")};
   for (int64_t d = 0; d < sizes.count; d++) {
     tfcl_require(b, sizes.at[d] > 0 && sizes.at[d] <= INT32_MAX, "a block's size must be positive");
     tfcl_require(b, (uint64_t)(out->edges[2 * d] | out->edges[2 * d + 1]) <= INT32_MAX,
@@ -95,7 +95,7 @@ static tfcl_value depth_to_space(tfcl_builder *b, const tfcl_args *args) {
 
 // `detail` is the number of spatial axes.
 static tfcl_value extract_patches(tfcl_builder *b, const tfcl_args *given) {
-  int space = given->def->detail;
+  int space = given->def->variant;
   tfcl_args args = tfcl_with_list(b, given, "dilations", tfcl_attr_of(given, "rates")->list);
   tfcl_value x = tfcl_channels_last(b, &args, args.in[0], space + 2);
   int64_t sizes[TFCL_MAX_RANK] = {0};
@@ -112,10 +112,10 @@ static tfcl_value extract_patches(tfcl_builder *b, const tfcl_args *given) {
 enum { BLOCKS_AND_EDGES = TFCL_ARG(1) | TFCL_ARG(2) };
 
 const tfcl_op_def tfcl_block_ops[] = {
-    {"SpaceToBatch", space_to_batch, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
-    {"SpaceToBatchND", space_to_batch, TFCL_ANY_TYPE, .fixed = BLOCKS_AND_EDGES},
-    {"BatchToSpace", batch_to_space, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
-    {"BatchToSpaceND", batch_to_space, TFCL_ANY_TYPE, .fixed = BLOCKS_AND_EDGES},
+    {"SpaceToBatch", space_to_batch, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1)},
+    {"SpaceToBatchND", space_to_batch, TFCL_ANY_TYPE, .const_args = BLOCKS_AND_EDGES},
+    {"BatchToSpace", batch_to_space, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1)},
+    {"BatchToSpaceND", batch_to_space, TFCL_ANY_TYPE, .const_args = BLOCKS_AND_EDGES},
     {"SpaceToDepth", space_to_depth, TFCL_ANY_TYPE},
     {"DepthToSpace", depth_to_space, TFCL_ANY_TYPE},
     {"ExtractImagePatches", extract_patches, TFCL_ANY_TYPE, 2},

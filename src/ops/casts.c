@@ -15,7 +15,7 @@ static tfcl_value to_signed(tfcl_builder *b, tfcl_value x, int size) {
 // does in whole vectors on x86-64: a pixel that overshoots stays white.
 static tfcl_value to_integer(tfcl_builder *b, tfcl_value x, tfcl_dtype dtype) {
   int size = tfcl_dtype_size(dtype);
-  double half = ldexp(1, 8 * size - 1), least = tfcl_is(dtype, TFCL_SIGNED) ? -half : 0;
+  double half = ldexp(1, 8 * size - 1), least = tfcl_dtype_in(dtype, TFCL_SIGNED) ? -half : 0;
   if (size < 4) return tfcl_clip(b, to_signed(b, x, 4), least, least + 2 * half - 1);
   if (least) return to_signed(b, x, size);
   tfcl_value upper = tfcl_convert(b, to_signed(b, tfcl_plus(b, x, -half), size), dtype);
@@ -28,13 +28,13 @@ static tfcl_value cast(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
   tfcl_dtype dtype = tfcl_type_attr(args, "DstT");
   int dropped = tfcl_fraction_bits(x->dtype) - tfcl_fraction_bits(dtype);
-  if (tfcl_int_attr(args, "Truncate") && tfcl_is(dtype, TFCL_FLOATS) && dropped > 0) {
+  if (tfcl_int_attr(args, "Truncate") && tfcl_dtype_in(dtype, TFCL_FLOATS) && dropped > 0) {
     tfcl_value bits = tfcl_bitcast(b, x, tfcl_signed_type(tfcl_dtype_size(x->dtype)));
     tfcl_value kept = tfcl_integer(b, bits->dtype, -(INT64_C(1) << dropped));
     tfcl_value cut = tfcl_bitcast(b, tfcl_and(b, bits, kept), x->dtype);
     x = tfcl_select(b, tfcl_eq(b, x, x), cut, x);
   }
-  if (tfcl_is(x->dtype, TFCL_FLOATS) && tfcl_is(dtype, TFCL_INTEGERS))
+  if (tfcl_dtype_in(x->dtype, TFCL_FLOATS) && tfcl_dtype_in(dtype, TFCL_INTEGERS))
     x = to_integer(b, tfcl_widen(b, x), dtype);
   return tfcl_convert(b, x, dtype);
 }
@@ -45,6 +45,6 @@ static tfcl_value bitcast(tfcl_builder *b, const tfcl_args *args) {
 
 const tfcl_op_def tfcl_cast_ops[] = {
     {"Cast", cast, TFCL_ANY_TYPE},
-    {"Bitcast", bitcast, TFCL_NUMBERS, .flags = TFCL_NARROW},
+    {"Bitcast", bitcast, TFCL_NUMBERS, .flags = TFCL_NO_UPCAST},
     {0},
 };

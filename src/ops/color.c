@@ -8,7 +8,7 @@ typedef struct {
 
 static bool split_channels(tfcl_builder *b, tfcl_value x, tfcl_value channels[3]) {
   if (!tfcl_require_triples(b, x, TFCL_FAILED_PRECONDITION)) return false;
-  for (int k = 0; k < 3; k++) channels[k] = tfcl_part(b, x, x->shape.rank - 1, k);
+  for (int k = 0; k < 3; k++) channels[k] = tfcl_index_axis(b, x, x->shape.rank - 1, k);
   return true;
 }
 
@@ -24,7 +24,7 @@ static color from_rgb(tfcl_builder *b, tfcl_value x) {
     c.hue = c.hue ? tfcl_select(b, tfcl_eq(b, rgb[k], c.value), hue, c.hue) : hue;
   }
   c.hue = tfcl_select(b, tfcl_lt(b, c.hue, zero), tfcl_plus(b, c.hue, 1), c.hue);
-  c.hue = tfcl_only_if(b, tfcl_lt(b, zero, c.range), c.hue, 0);
+  c.hue = tfcl_where_else(b, tfcl_lt(b, zero, c.range), c.hue, 0);
   return c;
 }
 
@@ -41,8 +41,8 @@ static tfcl_value to_rgb(tfcl_builder *b, color c) {
 }
 
 static tfcl_value saturation_of(tfcl_builder *b, color c) {
-  return tfcl_only_if(b, tfcl_lt(b, tfcl_number(b, c.value, 0), c.value),
-                      tfcl_div(b, c.range, c.value), 0);
+  return tfcl_where_else(b, tfcl_lt(b, tfcl_number(b, c.value, 0), c.value),
+                         tfcl_div(b, c.range, c.value), 0);
 }
 
 static tfcl_value rgb_to_hsv(tfcl_builder *b, const tfcl_args *args) {

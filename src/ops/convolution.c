@@ -5,7 +5,7 @@
 // [taps.., channels, multiplier].
 enum { DEPTHWISE = 8 };
 
-static int space_of(const tfcl_args *args) { return args->def->detail % DEPTHWISE; }
+static int space_of(const tfcl_args *args) { return args->def->variant % DEPTHWISE; }
 
 static bool describe(tfcl_builder *b, const tfcl_args *args, const tfcl_shape *input,
                      const tfcl_shape *filter, tfcl_convolution *c) {
@@ -15,7 +15,7 @@ static bool describe(tfcl_builder *b, const tfcl_args *args, const tfcl_shape *i
     return false;
   tfcl_shape grouped = *filter;
   int64_t channels = input->dims[space + 1];
-  if (args->def->detail >= DEPTHWISE) {
+  if (args->def->variant >= DEPTHWISE) {
     tfcl_require(b, filter->dims[space] == channels,
                  "the filter does not have the input's channels");
     grouped.dims[space] = 1, grouped.dims[space + 1] *= channels;
@@ -27,7 +27,7 @@ static bool describe(tfcl_builder *b, const tfcl_args *args, const tfcl_shape *i
     return false;
   tfcl_window window = tfcl_window_of(b, args, input, filter->dims, space);
   *c = tfcl_convolution_of(input, &grouped, &window);
-  c->by_channel |= args->def->detail >= DEPTHWISE;
+  c->by_channel |= args->def->variant >= DEPTHWISE;
   return !b->error;
 }
 
@@ -41,7 +41,7 @@ static tfcl_value conv(tfcl_builder *b, const tfcl_args *args) {
 static tfcl_value conv_input_grad(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value filter = args->in[1],
              dy = tfcl_channels_last(b, args, args->in[2], space_of(args) + 2);
-  tfcl_shape input = tfcl_known_shape(b, args->in[0]);
+  tfcl_shape input = tfcl_const_shape(b, args->in[0]);
   if (input.rank == 2 && space_of(args) == 2)  // Only the height and width are given.
     input = TFCL_SHAPE(dy->shape.dims[0], input.dims[0], input.dims[1], filter->shape.dims[2]);
   else if (input.rank == dy->shape.rank && !b->error)
@@ -57,7 +57,7 @@ static tfcl_value conv_input_grad(tfcl_builder *b, const tfcl_args *args) {
 static tfcl_value conv_filter_grad(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = tfcl_channels_last(b, args, args->in[0], space_of(args) + 2);
   tfcl_value dy = tfcl_channels_last(b, args, args->in[2], space_of(args) + 2);
-  tfcl_shape filter = tfcl_known_shape(b, args->in[1]);
+  tfcl_shape filter = tfcl_const_shape(b, args->in[1]);
   tfcl_convolution c;
   if (!describe(b, args, &x->shape, &filter, &c) ||
       !tfcl_require_shape(b, dy, c.output, "the gradient, with channels last,"))

@@ -15,7 +15,7 @@ static band band_of(tfcl_builder *b, const tfcl_args *args, int k_input) {
   band d = {.upper_right = align && tfcl_starts_with(align, "RIGHT"),
             .lower_right = align && strstr(align, "_RIGHT")};
   if (k_input >= args->inputs) return d;
-  tfcl_numbers k = tfcl_known(b, args->in[k_input]);
+  tfcl_int_list k = tfcl_const_values(b, args->in[k_input]);
   if (!tfcl_require(b,
                     args->in[k_input]->shape.rank <= 1 && (k.count == 1 || k.count == 2) &&
                         k.at[0] <= k.at[k.count - 1],
@@ -29,7 +29,8 @@ static band band_of(tfcl_builder *b, const tfcl_args *args, int k_input) {
 static tfcl_shape fit_band(tfcl_builder *b, band *d, tfcl_shape shape) {
   if (!tfcl_require(b, shape.rank >= 2, "a matrix must have rank 2 or more")) return shape;
   d->columns = shape.dims[--shape.rank], d->rows = shape.dims[--shape.rank];
-  d->length = tfcl_least(d->rows + tfcl_least(d->highest, 0), d->columns - tfcl_most(d->lowest, 0));
+  d->length =
+      tfcl_min_i64(d->rows + tfcl_min_i64(d->highest, 0), d->columns - tfcl_max_i64(d->lowest, 0));
   if (d->lowest < d->highest) tfcl_shape_add(&shape, d->highest - d->lowest + 1);
   tfcl_shape_add(&shape, d->length);
   return shape;
@@ -46,8 +47,8 @@ static tfcl_value offset_of(tfcl_builder *b, const band *d, tfcl_value k) {
   tfcl_value length = tfcl_min(b, tfcl_plus(b, tfcl_min(b, k, zero), (double)d->rows),
                                tfcl_plus(b, tfcl_neg(b, tfcl_max(b, k, zero)), (double)d->columns));
   tfcl_value spare = tfcl_sub(b, tfcl_integer(b, TFCL_I32, d->length), length);
-  tfcl_value upper = tfcl_only_if(b, tfcl_le(b, zero, k), tfcl_number(b, k, d->upper_right), 1);
-  tfcl_value lower = tfcl_only_if(b, tfcl_le(b, k, zero), tfcl_number(b, k, d->lower_right), 1);
+  tfcl_value upper = tfcl_where_else(b, tfcl_le(b, zero, k), tfcl_number(b, k, d->upper_right), 1);
+  tfcl_value lower = tfcl_where_else(b, tfcl_le(b, k, zero), tfcl_number(b, k, d->lower_right), 1);
   return tfcl_mul(b, spare, tfcl_mul(b, upper, lower));
 }
 
@@ -94,10 +95,10 @@ static tfcl_value from_diagonals(tfcl_builder *b, const tfcl_args *args) {
   if (!tfcl_require(b, shape.rank > (d.lowest < d.highest), "the diagonals have too few axes"))
     return args->in[0];
   int64_t length = shape.dims[shape.rank - 1], sizes[2] = {-1, -1};
-  int64_t least[2] = {length - tfcl_least(d.highest, 0), length + tfcl_most(d.lowest, 0)};
+  int64_t least[2] = {length - tfcl_min_i64(d.highest, 0), length + tfcl_max_i64(d.lowest, 0)};
   for (int k = 0; k < 2 && args->inputs > 1; k++)
-    sizes[k] = tfcl_known_int(b, args->in[2 + k], "a size");
-  if (sizes[0] == -1 && sizes[1] == -1) least[0] = least[1] = tfcl_most(least[0], least[1]);
+    sizes[k] = tfcl_const_int(b, args->in[2 + k], "a size");
+  if (sizes[0] == -1 && sizes[1] == -1) least[0] = least[1] = tfcl_max_i64(least[0], least[1]);
   shape.rank -= 1 + (d.lowest < d.highest);
   for (int k = 0; k < 2; k++) tfcl_shape_add(&shape, sizes[k] == -1 ? least[k] : sizes[k]);
   return set_band(b, &d, tfcl_broadcast(b, padding_of(b, args), shape), args->in[0]);
@@ -131,10 +132,10 @@ static tfcl_value band_part(tfcl_builder *b, const tfcl_args *args) {
                 TFCL_INVALID_ARGUMENT, "%s is {}, and must be at most %" PRId64,
                 side ? "num_upper" : "num_lower", square.dims[side]);
     tfcl_value width = tfcl_convert(b, tfcl_clip(b, args->in[1 + side], -1, INT32_MAX), TFCL_I32);
-    width = tfcl_only_if(b, tfcl_le(b, tfcl_number(b, width, 0), width), width, INT32_MAX);
+    width = tfcl_where_else(b, tfcl_le(b, tfcl_number(b, width, 0), width), width, INT32_MAX);
     tfcl_value distance =
         tfcl_sub(b, tfcl_iota(b, TFCL_I32, square, side), tfcl_iota(b, TFCL_I32, square, !side));
-    x = tfcl_only_if(b, tfcl_le(b, distance, width), x, 0);
+    x = tfcl_where_else(b, tfcl_le(b, distance, width), x, 0);
   }
   return x;
 }
@@ -146,7 +147,7 @@ static tfcl_value diag(tfcl_builder *b, const tfcl_args *args) {
   tfcl_shape square = TFCL_SHAPE(tfcl_size(x), tfcl_size(x)), shape = x->shape;
   tfcl_shape_extend(&shape, &x->shape, 0, x->shape.rank);
   tfcl_value on = tfcl_eq(b, tfcl_iota(b, TFCL_I32, square, 0), tfcl_iota(b, TFCL_I32, square, 1));
-  return tfcl_reshape(b, tfcl_only_if(b, on, tfcl_flatten(b, x), 0), shape);
+  return tfcl_reshape(b, tfcl_where_else(b, on, tfcl_flatten(b, x), 0), shape);
 }
 
 static tfcl_value diag_part(tfcl_builder *b, const tfcl_args *args) {
@@ -169,13 +170,13 @@ const tfcl_op_def tfcl_diagonal_ops[] = {
     {"DiagPart", diag_part, TFCL_NUMBERS},
     {"MatrixBandPart", band_part, TFCL_ANY_TYPE},
     {"MatrixDiag", from_diagonals, TFCL_ANY_TYPE},
-    {"MatrixDiagV2", from_diagonals, TFCL_ANY_TYPE, .fixed = K_AND_SIZES},
-    {"MatrixDiagV3", from_diagonals, TFCL_ANY_TYPE, .fixed = K_AND_SIZES},
+    {"MatrixDiagV2", from_diagonals, TFCL_ANY_TYPE, .const_args = K_AND_SIZES},
+    {"MatrixDiagV3", from_diagonals, TFCL_ANY_TYPE, .const_args = K_AND_SIZES},
     {"MatrixDiagPart", get_diagonals, TFCL_ANY_TYPE},
-    {"MatrixDiagPartV2", get_diagonals, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
-    {"MatrixDiagPartV3", get_diagonals, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
+    {"MatrixDiagPartV2", get_diagonals, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1)},
+    {"MatrixDiagPartV3", get_diagonals, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1)},
     {"MatrixSetDiag", set_diagonals, TFCL_ANY_TYPE},
-    {"MatrixSetDiagV2", set_diagonals, TFCL_ANY_TYPE, .fixed = TFCL_ARG(2)},
-    {"MatrixSetDiagV3", set_diagonals, TFCL_ANY_TYPE, .fixed = TFCL_ARG(2)},
+    {"MatrixSetDiagV2", set_diagonals, TFCL_ANY_TYPE, .const_args = TFCL_ARG(2)},
+    {"MatrixSetDiagV3", set_diagonals, TFCL_ANY_TYPE, .const_args = TFCL_ARG(2)},
     {0},
 };

@@ -92,7 +92,7 @@ static tfcl_value arrange(tfcl_builder *b, operand o, const tfcl_shape *wanted) 
   for (int d = 0; d < shape.rank; d++) {
     if (view.axis[d] >= 0) continue;
     tfcl_value twin = tfcl_iota(b, TFCL_I32, shape, find(wanted, wanted->dims[d]));
-    x = tfcl_only_if(b, tfcl_eq(b, tfcl_iota(b, TFCL_I32, shape, d), twin), x, 0);
+    x = tfcl_where_else(b, tfcl_eq(b, tfcl_iota(b, TFCL_I32, shape, d), twin), x, 0);
   }
   return x;
 }
@@ -130,7 +130,7 @@ static tfcl_value einsum(tfcl_builder *b, const tfcl_args *args) {
     int64_t spare = args->in[k]->shape.rank - parse(b, text, length, 0).rank;
     operands[k] = (operand){args->in[k], parse(b, text, length, spare)};
     note_sizes(b, &operands[k], sizes);
-    unnamed = tfcl_most(unnamed, spare);
+    unnamed = tfcl_max_i64(unnamed, spare);
     text += length + 1;
   }
   tfcl_shape output = parse(b, arrow + 2, strlen(arrow + 2), unnamed);

@@ -4,7 +4,7 @@
 static tfcl_value gather(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0], indices = args->in[1];
   int64_t batch = tfcl_int_attr(args, "batch_dims");
-  int64_t axis = args->inputs > 2 ? tfcl_known_axis(b, args->in[2], x->shape.rank) : 0;
+  int64_t axis = args->inputs > 2 ? tfcl_const_axis(b, args->in[2], x->shape.rank) : 0;
   return tfcl_take_checked(b, x, indices, axis, batch < 0 ? batch + indices->shape.rank : batch);
 }
 
@@ -19,7 +19,7 @@ static tfcl_value one_hot(tfcl_builder *b, const tfcl_args *args) {
   tfcl_require(b, axis >= -1, "the axis must be -1 or more");
   axis = tfcl_axis(b, axis, rank + 1);
   tfcl_shape shape =
-      tfcl_with_axis(&indices->shape, axis, tfcl_known_int(b, args->in[1], "the depth"));
+      tfcl_with_axis(&indices->shape, axis, tfcl_const_int(b, args->in[1], "the depth"));
   indices = tfcl_reshape(b, indices, tfcl_with_axis(&indices->shape, axis, 1));
   if (indices->dtype != TFCL_I64) indices = tfcl_convert(b, indices, TFCL_I32);
   return tfcl_select(b, tfcl_eq(b, indices, tfcl_iota(b, indices->dtype, shape, axis)), args->in[2],
@@ -28,7 +28,7 @@ static tfcl_value one_hot(tfcl_builder *b, const tfcl_args *args) {
 
 static tfcl_value scatter_nd(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value updates = tfcl_widen(b, args->in[1]);
-  tfcl_value zeros = tfcl_zeros(b, updates->dtype, tfcl_known_shape(b, args->in[2]));
+  tfcl_value zeros = tfcl_zeros(b, updates->dtype, tfcl_const_shape(b, args->in[2]));
   const tfcl_shape *indices = &args->in[0]->shape;
   tfcl_require(b, indices->rank != 1 || indices->dims[0] + updates->shape.rank == zeros->shape.rank,
                "a vector of indices is one coordinate, and the updates do not fit it");
@@ -37,7 +37,7 @@ static tfcl_value scatter_nd(tfcl_builder *b, const tfcl_args *args) {
 }
 
 static tfcl_value tensor_scatter(tfcl_builder *b, const tfcl_args *args) {
-  return tfcl_put_nd(b, args, args->def->detail, args->in[0], args->in[1], args->in[2]);
+  return tfcl_put_nd(b, args, args->def->variant, args->in[0], args->in[1], args->in[2]);
 }
 
 // The CPU also changes the input; here only the result has the update. Indices wrap around.
@@ -46,7 +46,7 @@ static tfcl_value in_place(tfcl_builder *b, const tfcl_args *args) {
   tfcl_require_rank(b, rows, 1, "i");
   tfcl_require_rank(b, args->in[2], x->shape.rank, "v");
   rows = tfcl_floor_mod(b, rows, tfcl_integer(b, rows->dtype, x->shape.dims[0]));
-  return args->in[0] = tfcl_put(b, args->def->detail, x, rows, args->in[2]);
+  return args->in[0] = tfcl_put(b, args->def->variant, x, rows, args->in[2]);
 }
 
 static tfcl_value dynamic_stitch(tfcl_builder *b, const tfcl_args *args) {
@@ -63,10 +63,10 @@ static tfcl_value dynamic_stitch(tfcl_builder *b, const tfcl_args *args) {
     parts[k] = tfcl_reshape(b, data, rows);
   }
   tfcl_value indices = tfcl_concat(b, lists, count, 0), data = tfcl_concat(b, parts, count, 0);
-  tfcl_require(b, tfcl_known_true(b, tfcl_le(b, tfcl_number(b, indices, 0), indices)),
+  tfcl_require(b, tfcl_const_true(b, tfcl_le(b, tfcl_number(b, indices, 0), indices)),
                "an index is negative");
   int64_t rows =
-      1 + tfcl_most(-1, tfcl_known_int(b, tfcl_reduce(b, TFCL_MAX, indices, 1), "an index"));
+      1 + tfcl_max_i64(-1, tfcl_const_int(b, tfcl_reduce(b, TFCL_MAX, indices, 1), "an index"));
   return tfcl_put(b, TFCL_REPLACE, tfcl_zeros(b, data->dtype, tfcl_with_size(data->shape, 0, rows)),
                   indices, data);
 }
@@ -83,7 +83,7 @@ static tfcl_value dynamic_partition(tfcl_builder *b, const tfcl_args *args) {
   tfcl_shape_extend(&rows, &data->shape, partitions->shape.rank, data->shape.rank);
   tfcl_shape_extend(&expected, &rows, 1, rows.rank);
   tfcl_require_shape(b, data, expected, "the data");
-  const int64_t *sizes = tfcl_known_list(b, args->in[2], args->outputs, "the sizes");
+  const int64_t *sizes = tfcl_const_list(b, args->in[2], args->outputs, "the sizes");
   tfcl_value keys =
       tfcl_reshape(b, tfcl_bitcast(b, partitions, TFCL_U32), TFCL_SHAPE(1, rows.dims[0]));
   tfcl_value order = tfcl_flatten(b, tfcl_argsort(b, keys, false, rows.dims[0]));
@@ -106,7 +106,7 @@ static tfcl_value where(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value marks = ones_where_true(b, args->in[0]);
   tfcl_value rows = tfcl_plus(b, tfcl_mul(b, tfcl_scan(b, TFCL_ADD, marks, 0), marks), -1);
   tfcl_value found =
-      tfcl_zeros(b, TFCL_I32, TFCL_SHAPE(tfcl_known_int(b, args->in[1], "the count"), 1));
+      tfcl_zeros(b, TFCL_I32, TFCL_SHAPE(tfcl_const_int(b, args->in[1], "the count"), 1));
   tfcl_value positions = tfcl_iota(b, TFCL_I32, TFCL_SHAPE(tfcl_size(marks), 1), 0);
   found = tfcl_put(b, TFCL_REPLACE, found, rows, positions);
   int64_t strides[TFCL_MAX_RANK];
@@ -117,10 +117,10 @@ static tfcl_value where(tfcl_builder *b, const tfcl_args *args) {
 
 const tfcl_op_def tfcl_index_ops[] = {
     {"Gather", gather, TFCL_ANY_TYPE},
-    {"GatherV2", gather, TFCL_ANY_TYPE, .fixed = TFCL_ARG(2)},
+    {"GatherV2", gather, TFCL_ANY_TYPE, .const_args = TFCL_ARG(2)},
     {"GatherNd", gather_nd, TFCL_ANY_TYPE},
-    {"OneHot", one_hot, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
-    {"ScatterNd", scatter_nd, TFCL_ANY_TYPE, .fixed = TFCL_ARG(2)},
+    {"OneHot", one_hot, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1)},
+    {"ScatterNd", scatter_nd, TFCL_ANY_TYPE, .const_args = TFCL_ARG(2)},
     {"ScatterNdNonAliasingAdd", tensor_scatter, TFCL_NUMBERS, TFCL_ADD},
     {"TensorScatterUpdate", tensor_scatter, TFCL_ANY_TYPE, TFCL_REPLACE},
     {"TensorScatterAdd", tensor_scatter, TFCL_NUMBERS, TFCL_ADD},
@@ -128,14 +128,14 @@ const tfcl_op_def tfcl_index_ops[] = {
     {"TensorScatterMax", tensor_scatter, TFCL_NUMBERS, TFCL_MAX},
     {"TensorScatterMin", tensor_scatter, TFCL_NUMBERS, TFCL_MIN},
     {"InplaceUpdate", in_place, TFCL_ON_DEVICE, TFCL_REPLACE,
-     .flags = TFCL_ALONE | TFCL_OVERWRITES},
+     .flags = TFCL_NO_CLUSTER | TFCL_IN_PLACE_INPUT},
     {"InplaceAdd", in_place, TFCL_NUMBERS &TFCL_ON_DEVICE, TFCL_ADD,
-     .flags = TFCL_ALONE | TFCL_OVERWRITES},
+     .flags = TFCL_NO_CLUSTER | TFCL_IN_PLACE_INPUT},
     {"InplaceSub", in_place, TFCL_NUMBERS &TFCL_ON_DEVICE, TFCL_SUB,
-     .flags = TFCL_ALONE | TFCL_OVERWRITES},
-    {"DynamicStitch", dynamic_stitch, TFCL_ANY_TYPE, .fixed = TFCL_ARG(0)},
-    {"ParallelDynamicStitch", dynamic_stitch, TFCL_ANY_TYPE, .fixed = TFCL_ARG(0)},
-    {"DynamicPartition", dynamic_partition, TFCL_ANY_TYPE, .measure = count_partitions},
-    {"Where", where, TFCL_ANY_TYPE, .measure = count_true},
+     .flags = TFCL_NO_CLUSTER | TFCL_IN_PLACE_INPUT},
+    {"DynamicStitch", dynamic_stitch, TFCL_ANY_TYPE, .const_args = TFCL_ARG(0)},
+    {"ParallelDynamicStitch", dynamic_stitch, TFCL_ANY_TYPE, .const_args = TFCL_ARG(0)},
+    {"DynamicPartition", dynamic_partition, TFCL_ANY_TYPE, .shape_fn = count_partitions},
+    {"Where", where, TFCL_ANY_TYPE, .shape_fn = count_true},
     {0},
 };

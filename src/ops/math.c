@@ -4,11 +4,11 @@
 #include "ops/lib/formula.h"
 
 static tfcl_value unary(tfcl_builder *b, const tfcl_args *args) {
-  return tfcl_unary(b, args->def->detail, args->in[0]);
+  return tfcl_unary(b, args->def->variant, args->in[0]);
 }
 
 static tfcl_value binary(tfcl_builder *b, const tfcl_args *args) {
-  return tfcl_binary(b, args->def->detail, args->in[0], args->in[1]);
+  return tfcl_binary(b, args->def->variant, args->in[0], args->in[1]);
 }
 
 static tfcl_value divide(tfcl_builder *b, const tfcl_args *args) {
@@ -18,7 +18,7 @@ static tfcl_value divide(tfcl_builder *b, const tfcl_args *args) {
 }
 
 static tfcl_value swapped(tfcl_builder *b, const tfcl_args *args) {
-  return tfcl_binary(b, args->def->detail, args->in[1], args->in[0]);
+  return tfcl_binary(b, args->def->variant, args->in[1], args->in[0]);
 }
 
 static tfcl_value equality(tfcl_builder *b, const tfcl_args *args) {
@@ -26,7 +26,7 @@ static tfcl_value equality(tfcl_builder *b, const tfcl_args *args) {
   if (tfcl_int_attr(args, "incompatible_shape_error") ||
       tfcl_broadcast_shape(&args->in[0]->shape, &args->in[1]->shape, &common))
     return binary(b, args);
-  return tfcl_integer(b, TFCL_BOOL, args->def->detail == TFCL_NE);
+  return tfcl_integer(b, TFCL_BOOL, args->def->variant == TFCL_NE);
 }
 
 static tfcl_value square(tfcl_builder *b, const tfcl_args *args) {
@@ -63,7 +63,7 @@ static tfcl_value digamma(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value pole =
       tfcl_div(b, tfcl_number(b, x, M_PI), tfcl_unary(b, TFCL_TAN, tfcl_scaled(b, fraction, M_PI)));
   return tfcl_select(b, reflected,
-                     tfcl_only_if(b, tfcl_ne(b, fraction, zero), tfcl_sub(b, y, pole), NAN), y);
+                     tfcl_where_else(b, tfcl_ne(b, fraction, zero), tfcl_sub(b, y, pole), NAN), y);
 }
 
 static tfcl_value is_nan(tfcl_builder *b, const tfcl_args *args) {
@@ -72,7 +72,8 @@ static tfcl_value is_nan(tfcl_builder *b, const tfcl_args *args) {
 
 static tfcl_value against_infinity(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
-  return tfcl_binary(b, args->def->detail, tfcl_unary(b, TFCL_ABS, x), tfcl_number(b, x, INFINITY));
+  return tfcl_binary(b, args->def->variant, tfcl_unary(b, TFCL_ABS, x),
+                     tfcl_number(b, x, INFINITY));
 }
 
 // The gradients of ops whose slope follows from their result y. They take (y, dy).
@@ -82,7 +83,7 @@ static tfcl_value gradient_from_result(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value y = args->in[0], dy = args->in[1];
   tfcl_value one = tfcl_number(b, y, 1), half = tfcl_number(b, y, 0.5), y2 = tfcl_mul(b, y, y);
   tfcl_require_shape(b, dy, y->shape, "the gradient");
-  switch (args->def->detail) {
+  switch (args->def->variant) {
     case OF_SQRT: return tfcl_div(b, tfcl_mul(b, dy, half), y);
     case OF_RSQRT:
       return tfcl_mul(b, tfcl_mul(b, tfcl_mul(b, dy, y), y2), tfcl_unary(b, TFCL_NEG, half));
@@ -94,7 +95,7 @@ static tfcl_value gradient_from_result(tfcl_builder *b, const tfcl_args *args) {
 
 static tfcl_value floor_div(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0], y = args->in[1], quotient = divide(b, args);
-  if (tfcl_is(x->dtype, TFCL_FLOATS)) return tfcl_unary(b, TFCL_FLOOR, quotient);
+  if (tfcl_dtype_in(x->dtype, TFCL_FLOATS)) return tfcl_unary(b, TFCL_FLOOR, quotient);
   tfcl_value excess = tfcl_rounded_up(b, tfcl_binary(b, TFCL_REM, x, y), y);
   return tfcl_sub(b, quotient, tfcl_convert(b, excess, x->dtype));
 }
@@ -107,14 +108,14 @@ static tfcl_value floor_mod(tfcl_builder *b, const tfcl_args *args) {
 
 static tfcl_value truncate_div(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value quotient = divide(b, args);
-  if (!tfcl_is(quotient->dtype, TFCL_FLOATS)) return quotient;
+  if (!tfcl_dtype_in(quotient->dtype, TFCL_FLOATS)) return quotient;
   return tfcl_select(b, tfcl_lt(b, quotient, tfcl_number(b, quotient, 0)),
                      tfcl_unary(b, TFCL_CEIL, quotient), tfcl_unary(b, TFCL_FLOOR, quotient));
 }
 
 static tfcl_value power(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value exponent = args->in[1], y = tfcl_power(b, args->in[0], exponent);
-  if (tfcl_is(y->dtype, TFCL_INTEGERS) && tfcl_size(y))
+  if (tfcl_dtype_in(y->dtype, TFCL_INTEGERS) && tfcl_size(y))
     tfcl_assert(b, tfcl_le(b, tfcl_number(b, y, 0), exponent), exponent, TFCL_INVALID_ARGUMENT,
                 "Integers to negative integer powers are not allowed, and one is {}");
   return y;
@@ -133,9 +134,9 @@ static tfcl_value cross(tfcl_builder *b, const tfcl_args *args) {
   if (!tfcl_require_triples(b, x, TFCL_FAILED_PRECONDITION)) return x;
   for (int k = 0; k < 3; k++) {
     int next = (k + 1) % 3, previous = (k + 2) % 3;
-    parts[k] =
-        tfcl_sub(b, tfcl_mul(b, tfcl_part(b, x, last, next), tfcl_part(b, y, last, previous)),
-                 tfcl_mul(b, tfcl_part(b, x, last, previous), tfcl_part(b, y, last, next)));
+    parts[k] = tfcl_sub(
+        b, tfcl_mul(b, tfcl_index_axis(b, x, last, next), tfcl_index_axis(b, y, last, previous)),
+        tfcl_mul(b, tfcl_index_axis(b, x, last, previous), tfcl_index_axis(b, y, last, next)));
   }
   return tfcl_stack(b, parts, 3, last);
 }
@@ -148,7 +149,7 @@ static tfcl_value find_oddities(tfcl_builder *b, const tfcl_args *args) {
 }
 
 static tfcl_value check_numerics(tfcl_builder *b, const tfcl_args *args) {
-  const int64_t *found = tfcl_known_list(b, args->in[1], 2, "the findings");
+  const int64_t *found = tfcl_const_list(b, args->in[1], 2, "the findings");
   const char *message = tfcl_attr_of(args, "message")->string;
   tfcl_require(b, !found[0] && !found[1], "%s : Tensor had %s values", message ? message : "",
                !found[0]  ? "NaN"
@@ -179,14 +180,14 @@ static tfcl_value x_times(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
   // A half's logarithm is rounded, so that this equals the product of the two ops.
   tfcl_value logarithm =
-      tfcl_convert(b, tfcl_unary(b, args->def->detail, args->in[1]), args->types[0]);
+      tfcl_convert(b, tfcl_unary(b, args->def->variant, args->in[1]), args->types[0]);
   return zero_where_zero(b, x, tfcl_mul(b, x, tfcl_convert(b, logarithm, x->dtype)));
 }
 
 static tfcl_value shift(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0], longest = tfcl_number(b, x, 8 * tfcl_dtype_size(x->dtype) - 1);
   tfcl_value count = tfcl_min(b, tfcl_max(b, args->in[1], tfcl_number(b, x, 0)), longest);
-  return tfcl_binary(b, args->def->detail, x, count);
+  return tfcl_binary(b, args->def->variant, x, count);
 }
 
 static tfcl_value add_n(tfcl_builder *b, const tfcl_args *args) {
@@ -250,7 +251,7 @@ const tfcl_op_def tfcl_math_ops[] = {
     {"Atanh", unary, TFCL_FLOATS, TFCL_ATANH},
     {"Lgamma", unary, TFCL_FLOATS, TFCL_LGAMMA},
     {"Digamma", digamma, TFCL_FLOATS},
-    {"CheckNumerics", check_numerics, TFCL_FLOATS, .measure = find_oddities},
+    {"CheckNumerics", check_numerics, TFCL_FLOATS, .shape_fn = find_oddities},
     {"IsNan", is_nan, TFCL_FLOATS},
     {"IsInf", against_infinity, TFCL_FLOATS, TFCL_EQ},
     {"IsFinite", against_infinity, TFCL_FLOATS, TFCL_LT},

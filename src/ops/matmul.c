@@ -30,13 +30,13 @@ static tfcl_value batch_matmul(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value lhs = args->in[0], rhs = args->in[1];
   if (!tfcl_require(b, lhs->shape.rank >= 2 && rhs->shape.rank >= 2, "both need rank 2 or more"))
     return lhs;
-  if (args->def->detail == MIXES_TYPES) {
+  if (args->def->variant == MIXES_TYPES) {
     tfcl_dtype dtype = tfcl_wide_type(tfcl_type_attr(args, "Tout"));
     lhs = tfcl_convert(b, lhs, dtype), rhs = tfcl_convert(b, rhs, dtype);
   }
   tfcl_shape left = lhs->shape, right = rhs->shape, batch;
   left.rank -= 2, right.rank -= 2;
-  tfcl_require(b, args->def->detail != SAME_BATCHES || tfcl_same_shape(&left, &right),
+  tfcl_require(b, args->def->variant != SAME_BATCHES || tfcl_same_shape(&left, &right),
                "the batches differ");
   if (!tfcl_require(b, tfcl_broadcast_shape(&left, &right, &batch), "the batches do not broadcast"))
     return lhs;
@@ -48,7 +48,7 @@ static tfcl_value batch_matmul(tfcl_builder *b, const tfcl_args *args) {
   return b->error ? lhs : multiply(b, lhs, rhs, (int)batch.rank);
 }
 
-const tfcl_op_def tfcl_product_ops[] = {
+const tfcl_op_def tfcl_matmul_ops[] = {
     {"MatMul", matmul, TFCL_NUMBERS},
     {"BatchMatMul", batch_matmul, TFCL_NUMBERS, SAME_BATCHES},
     {"BatchMatMulV2", batch_matmul, TFCL_NUMBERS, BROADCASTS},

@@ -2,10 +2,10 @@
 #include "ops/lib/normalization.h"
 #include "ops/lib/window.h"
 
-static tfcl_batch batch_of(tfcl_builder *b, const tfcl_args *args, tfcl_value x) {
+static tfcl_batch_norm batch_of(tfcl_builder *b, const tfcl_args *args, tfcl_value x) {
   bool fits = tfcl_require(b, x->shape.rank == 4 || x->shape.rank == 5, "x must have rank 4 or 5");
-  return (tfcl_batch){x, fits ? tfcl_channel_axis(args, x) : 0,
-                      tfcl_attr_of(args, "epsilon")->real};
+  return (tfcl_batch_norm){x, fits ? tfcl_channel_axis(args, x) : 0,
+                           tfcl_attr_of(args, "epsilon")->real};
 }
 
 static tfcl_value moving_average(tfcl_builder *b, const tfcl_args *args, tfcl_value old,
@@ -18,12 +18,12 @@ static tfcl_value moving_average(tfcl_builder *b, const tfcl_args *args, tfcl_va
 }
 
 static tfcl_value batch_norm(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_batch t = batch_of(b, args, args->in[0]);
+  tfcl_batch_norm t = batch_of(b, args, args->in[0]);
   tfcl_moments m = {args->in[3], args->in[4]};
   args->out[1] = m.mean, args->out[2] = m.variance;
   if (tfcl_int_attr(args, "is_training")) {
     m = tfcl_moments_of(b, &t);
-    int64_t count = tfcl_size(t.x) / tfcl_most(tfcl_size(m.mean), 1);
+    int64_t count = tfcl_size(t.x) / tfcl_max_i64(tfcl_size(m.mean), 1);
     double unbiasing = count > 1 ? (double)count / (double)(count - 1) : 1;
     args->out[1] = moving_average(b, args, args->in[3], m.mean);
     args->out[2] = moving_average(b, args, args->in[4], tfcl_scaled(b, m.variance, unbiasing));
@@ -33,7 +33,7 @@ static tfcl_value batch_norm(tfcl_builder *b, const tfcl_args *args) {
 }
 
 static tfcl_value batch_norm_grad(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_batch t = batch_of(b, args, args->in[1]);
+  tfcl_batch_norm t = batch_of(b, args, args->in[1]);
   tfcl_normalize_grad(b, &t, (tfcl_moments){args->in[3], args->in[4]}, args->in[2], args->in[0],
                       tfcl_int_attr(args, "is_training"), args->out);
   args->out[3] = args->out[4] = tfcl_zeros(b, t.x->dtype, TFCL_SHAPE(0));
@@ -44,7 +44,7 @@ static tfcl_value sum_of_neighbours(tfcl_builder *b, const tfcl_args *args, tfcl
   int64_t radius = tfcl_int_attr(args, "depth_radius"), depth = x->shape.dims[3];
   tfcl_require_rank(b, x, 4, "the input");
   if (!tfcl_require(b, radius >= 0, "depth_radius must not be negative")) return x;
-  radius = tfcl_least(radius, depth);
+  radius = tfcl_min_i64(radius, depth);
   tfcl_window window = {1, {{2 * radius + 1, 1, 1, radius, 1, depth, depth, true}}};
   tfcl_value rows = tfcl_reshape(b, x, TFCL_SHAPE(tfcl_extent(&x->shape, 0, 3), depth));
   rows = tfcl_reduce(b, TFCL_ADD, tfcl_patches(b, rows, &window, 0), tfcl_taps(&window));

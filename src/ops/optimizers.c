@@ -148,7 +148,7 @@ static void ftrl(tfcl_builder *b, const tfcl_args *args, tfcl_value *in) {
   if (args->inputs == INPUTS_WITH_SHRINKAGE)
     g = tfcl_add(b, g, tfcl_mul(b, tfcl_scaled(b, in[SHRINKAGE], 2), in[VAR]));
   bool scaled = tfcl_int_attr(args, "multiply_linear_by_lr");
-  if (args->def->measure) {  // Only the sparse ops check.
+  if (args->def->shape_fn) {  // Only the sparse ops check.
     assert_rates(b, scaled ? TFCL_LE : TFCL_LT, in + RATE, args->inputs - 1 - RATE);
     tfcl_assert(b, tfcl_le(b, tfcl_number(b, power, 0), power), NULL, TFCL_INVALID_ARGUMENT,
                 "lr_power must not be positive");
@@ -160,7 +160,7 @@ static void ftrl(tfcl_builder *b, const tfcl_args *args, tfcl_value *in) {
   tfcl_value pull = shrink(b, tfcl_neg(b, in[LINEAR]), tfcl_mul(b, in[L1], times));
   tfcl_value scale =
       tfcl_add(b, tfcl_div(b, after, over), tfcl_mul(b, tfcl_scaled(b, in[L2], 2), times));
-  in[VAR] = tfcl_only_if(b, tfcl_convert(b, pull, TFCL_BOOL), tfcl_div(b, pull, scale), 0);
+  in[VAR] = tfcl_where_else(b, tfcl_convert(b, pull, TFCL_BOOL), tfcl_div(b, pull, scale), 0);
 }
 
 // Bello et al., "Neural optimizer search with reinforcement learning".
@@ -227,7 +227,8 @@ static const struct {
 };
 
 static tfcl_value dense(tfcl_builder *b, const tfcl_args *args) {
-  int variables = rules[args->def->detail].variables, gradient = rules[args->def->detail].gradient;
+  int variables = rules[args->def->variant].variables,
+      gradient = rules[args->def->variant].gradient;
   tfcl_dtype dtype = tfcl_type_attr(args, "T");
   for (int k = 0; k < args->inputs; k++) {
     tfcl_value x = args->in[k];
@@ -240,27 +241,29 @@ static tfcl_value dense(tfcl_builder *b, const tfcl_args *args) {
   tfcl_args wide = *args;
   wide.in = TFCL_NEW(b->arena, tfcl_value, args->inputs);
   for (int k = 0; k < args->inputs; k++) wide.in[k] = tfcl_widen(b, args->in[k]);
-  rules[args->def->detail].apply(b, &wide, wide.in);
+  rules[args->def->variant].apply(b, &wide, wide.in);
   for (int k = 0; k < variables; k++) args->in[k] = tfcl_convert(b, wide.in[k], dtype);
   return args->in[0];
 }
 
 // A sparse op has the dense one's inputs, with the indices after the gradient.
 static tfcl_value indices_of(const tfcl_args *args) {
-  return args->in[rules[args->def->detail].gradient + 1];
+  return args->in[rules[args->def->variant].gradient + 1];
 }
 
 static tfcl_value most_repeats(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value indices = indices_of(args),
              valid = tfcl_within(b, indices, args->in[0]->shape.dims[0]);
   tfcl_assert_within(b, indices, args->in[0]->shape.dims[0], "index");
-  return tfcl_reduce(b, TFCL_MAX, tfcl_only_if(b, valid, tfcl_count_repeats(b, indices), 0), 1);
+  return tfcl_reduce(b, TFCL_MAX, tfcl_where_else(b, valid, tfcl_count_repeats(b, indices), 0), 1);
 }
 
 // As on the CPU, a row that is named again is updated again. Each round takes the next mention.
 static tfcl_value sparse(tfcl_builder *b, const tfcl_args *args) {
-  int variables = rules[args->def->detail].variables, gradient = rules[args->def->detail].gradient;
-  int64_t rounds = 1 + tfcl_most(0, tfcl_known_int(b, args->in[args->inputs - 1], "the repeats"));
+  int variables = rules[args->def->variant].variables,
+      gradient = rules[args->def->variant].gradient;
+  int64_t rounds =
+      1 + tfcl_max_i64(0, tfcl_const_int(b, args->in[args->inputs - 1], "the repeats"));
   tfcl_args rows = *args;
   rows.inputs -= 2;
   rows.in = TFCL_NEW(b->arena, tfcl_value, rows.inputs);
@@ -270,8 +273,8 @@ static tfcl_value sparse(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value repeats =
       rounds > 1 ? tfcl_count_repeats(b, indices_of(args)) : tfcl_integer(b, TFCL_I32, 0);
   for (int64_t round = 0; round < rounds && !b->error; round++) {
-    tfcl_value indices = tfcl_only_if(b, tfcl_eq(b, repeats, tfcl_integer(b, TFCL_I32, round)),
-                                      indices_of(args), -1);
+    tfcl_value indices = tfcl_where_else(b, tfcl_eq(b, repeats, tfcl_integer(b, TFCL_I32, round)),
+                                         indices_of(args), -1);
     for (int k = 0; k < variables; k++) rows.in[k] = tfcl_take(b, args->in[k], indices, 0, 0);
     dense(b, &rows);
     for (int k = 0; k < variables; k++)
@@ -281,9 +284,9 @@ static tfcl_value sparse(tfcl_builder *b, const tfcl_args *args) {
 }
 
 #define DENSE(name, rule) \
-  { name, dense, TFCL_FLOATS, rule, .flags = TFCL_NARROW }
+  { name, dense, TFCL_FLOATS, rule, .flags = TFCL_NO_UPCAST }
 #define SPARSE(name, rule) \
-  { name, sparse, TFCL_FLOATS, rule, .flags = TFCL_NARROW, .measure = most_repeats }
+  { name, sparse, TFCL_FLOATS, rule, .flags = TFCL_NO_UPCAST, .shape_fn = most_repeats }
 #define DENSE_TWINS(name, rule) DENSE("ResourceApply" name, rule), DENSE("Apply" name, rule)
 #define ALL_FOUR(name, rule)                                         \
   DENSE_TWINS(name, rule), SPARSE("ResourceSparseApply" name, rule), \

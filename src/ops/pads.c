@@ -10,13 +10,13 @@ static tfcl_value pad(tfcl_builder *b, const tfcl_args *args) {
                "paddings must be a matrix with 2 columns");
   if (!tfcl_require(b, amounts->shape.dims[0] == shape.rank,
                     "the number of paddings must be the rank of inputs") ||
-      !tfcl_require(b, tfcl_known_true(b, tfcl_within(b, amounts, INT64_MAX / 8)),
+      !tfcl_require(b, tfcl_const_true(b, tfcl_within(b, amounts, INT64_MAX / 8)),
                     "paddings must be non-negative"))
     return x;
   const int64_t *added =
-      tfcl_known_list(b, tfcl_reduce(b, TFCL_ADD, amounts, 2), shape.rank, "paddings");
+      tfcl_const_list(b, tfcl_reduce(b, TFCL_ADD, amounts, 2), shape.rank, "paddings");
   for (int64_t d = 0; d < shape.rank; d++) {
-    lows[d] = tfcl_entry(b, amounts, 2 * d);
+    lows[d] = tfcl_element_at(b, amounts, 2 * d);
     shape.dims[d] += added[d];
   }
   return tfcl_pad_at(b, x, fill, shape, (tfcl_pad_attrs){0}, lows);
@@ -26,10 +26,10 @@ static tfcl_value pad(tfcl_builder *b, const tfcl_args *args) {
 static tfcl_value mirrored(tfcl_builder *b, const tfcl_args *args, int64_t size,
                            const int64_t amounts[2]) {
   int repeats = tfcl_attr_is(args, "mode", "SYMMETRIC");
-  tfcl_require(
-      b,
-      tfcl_least(amounts[0], amounts[1]) >= 0 && tfcl_most(amounts[0], amounts[1]) < size + repeats,
-      "paddings must be from 0 to what the axis can mirror");
+  tfcl_require(b,
+               tfcl_min_i64(amounts[0], amounts[1]) >= 0 &&
+                   tfcl_max_i64(amounts[0], amounts[1]) < size + repeats,
+               "paddings must be from 0 to what the axis can mirror");
   if (b->error) return args->in[1];
   tfcl_value at = tfcl_iota(b, TFCL_I32, TFCL_SHAPE(amounts[0] + size + amounts[1]), 0);
   at = tfcl_plus(b, at, (double)-amounts[0]);
@@ -41,21 +41,22 @@ static tfcl_value mirrored(tfcl_builder *b, const tfcl_args *args, int64_t size,
 static tfcl_value mirror_pad(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
   tfcl_require_shape(b, args->in[1], TFCL_SHAPE(x->shape.rank, 2), "paddings");
-  const int64_t *amounts = tfcl_known_list(b, args->in[1], 2 * x->shape.rank, "paddings");
+  const int64_t *amounts = tfcl_const_list(b, args->in[1], 2 * x->shape.rank, "paddings");
   for (int d = 0; d < x->shape.rank && !b->error; d++, amounts += 2) {
     if (!amounts[0] && !amounts[1]) continue;
     int64_t size = x->shape.dims[d];
-    for (int side = 0; side < 2 && args->def->detail; side++)
+    for (int side = 0; side < 2 && args->def->variant; side++)
       size -= tfcl_clamp(amounts[side], 0, size);
     tfcl_value sources = mirrored(b, args, size, amounts);
-    x = args->def->detail ? tfcl_take_grad(b, x, sources, d, size) : tfcl_take(b, x, sources, d, 0);
+    x = args->def->variant ? tfcl_take_grad(b, x, sources, d, size)
+                           : tfcl_take(b, x, sources, d, 0);
   }
   return x;
 }
 
 const tfcl_op_def tfcl_pad_ops[] = {
-    {"Pad", pad, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
-    {"PadV2", pad, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
+    {"Pad", pad, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1)},
+    {"PadV2", pad, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1)},
     {"MirrorPad", mirror_pad, TFCL_ANY_TYPE, false, TFCL_ARG(1)},
     {"MirrorPadGrad", mirror_pad, TFCL_NUMBERS, true, TFCL_ARG(1)},
     {0},

@@ -5,7 +5,7 @@
 
 // An op's `detail` is the rank of its images.
 static tfcl_value image_of(tfcl_builder *b, const tfcl_args *args, tfcl_value x) {
-  return tfcl_channels_last(b, args, x, args->def->detail);
+  return tfcl_channels_last(b, args, x, args->def->variant);
 }
 
 // `x` has its channels last. They are one more axis to slide along if ksize says so. The V2 ops
@@ -13,17 +13,17 @@ static tfcl_value image_of(tfcl_builder *b, const tfcl_args *args, tfcl_value x)
 static tfcl_window pool_window(tfcl_builder *b, const tfcl_args *given, tfcl_value x) {
   tfcl_args args = *given;
   if (!tfcl_attr_of(given, "ksize")->name) {
-    args = tfcl_with_list(b, &args, "ksize", tfcl_known(b, args.in[args.inputs - 2]));
-    args = tfcl_with_list(b, &args, "strides", tfcl_known(b, args.in[args.inputs - 1]));
+    args = tfcl_with_list(b, &args, "ksize", tfcl_const_values(b, args.in[args.inputs - 2]));
+    args = tfcl_with_list(b, &args, "strides", tfcl_const_values(b, args.in[args.inputs - 1]));
   }
-  int rank = args.def->detail;
+  int rank = args.def->variant;
   int64_t sizes[TFCL_MAX_RANK] = {0};
   for (int axis = 0; axis < rank; axis++)
     sizes[axis] = tfcl_per_axis(b, &args, "ksize", rank, axis);
   if (sizes[0] != 1) tfcl_fail(b, TFCL_UNIMPLEMENTED, "the batch cannot be pooled");
   tfcl_window window =
       tfcl_window_of(b, &args, &x->shape, sizes + 1, sizes[rank - 1] > 1 ? rank - 1 : rank - 2);
-  tfcl_numbers paddings = tfcl_attr_of(given, "explicit_paddings")->list;
+  tfcl_int_list paddings = tfcl_attr_of(given, "explicit_paddings")->list;
   const int64_t *ksize = tfcl_attr_of(&args, "ksize")->list.at;
   for (int i = 0; i < paddings.count && !b->error && paddings.count == 2L * rank; i++)
     tfcl_require(b, paddings.at[i] < ksize[i / 2], "the padding must be smaller than the window");
@@ -44,7 +44,7 @@ static tfcl_value find_winners(tfcl_builder *b, tfcl_value x, const tfcl_window 
   tfcl_value is_peak = tfcl_eq(b, tfcl_patches(b, x, window, NAN), peak);  // Padding never is.
   is_peak = tfcl_binary(b, TFCL_OR, is_peak, tfcl_ne(b, patches, patches));
   tfcl_value candidates =
-      tfcl_only_if(b, is_peak, tfcl_number_taps(b, is_peak->shape, window, false), INT32_MAX);
+      tfcl_where_else(b, is_peak, tfcl_number_taps(b, is_peak->shape, window, false), INT32_MAX);
   return tfcl_reduce(b, TFCL_MIN, candidates, tfcl_taps(window));
 }
 
@@ -68,7 +68,7 @@ static tfcl_value max_pool_grad(tfcl_builder *b, const tfcl_args *args) {
   tfcl_require_shape(b, args->in[1], args->in[2]->shape, "the pooled value");
   if (!tfcl_require_shape(b, dy, tfcl_window_output(x->shape, &window), "the gradient")) return dy;
   tfcl_value won = find_winnings(b, x, image_of(b, args, args->in[1]), &window);
-  tfcl_value shares = tfcl_only_if(b, won, tfcl_patches(b, dy, &backward, 0), 0);
+  tfcl_value shares = tfcl_where_else(b, won, tfcl_patches(b, dy, &backward, 0), 0);
   return tfcl_channels_back(b, args, tfcl_reduce(b, TFCL_ADD, shares, tfcl_taps(&window)));
 }
 
@@ -82,7 +82,7 @@ static tfcl_value max_pool_grad_grad(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value won = tfcl_eq(b, tfcl_reshape(b, winners, one_tap),
                            tfcl_number_taps(b, patches->shape, &window, false));
   return tfcl_channels_back(
-      b, args, tfcl_reduce(b, TFCL_ADD, tfcl_only_if(b, won, patches, 0), tfcl_taps(&window)));
+      b, args, tfcl_reduce(b, TFCL_ADD, tfcl_where_else(b, won, patches, 0), tfcl_taps(&window)));
 }
 
 static tfcl_value sum_of_taps(tfcl_builder *b, tfcl_value x, const tfcl_window *window) {
@@ -112,7 +112,7 @@ static tfcl_value avg_pool(tfcl_builder *b, const tfcl_args *args) {
 
 static tfcl_value avg_pool_grad(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value dy = image_of(b, args, args->in[1]);
-  tfcl_value x = image_of(b, args, tfcl_zeros(b, dy->dtype, tfcl_known_shape(b, args->in[0])));
+  tfcl_value x = image_of(b, args, tfcl_zeros(b, dy->dtype, tfcl_const_shape(b, args->in[0])));
   tfcl_window window = pool_window(b, args, x), backward = tfcl_backward_window(window);
   if (!tfcl_require_shape(b, dy, tfcl_window_output(x->shape, &window), "the gradient")) return dy;
   return tfcl_channels_back(b, args, sum_of_taps(b, per_tap(b, dy, &window), &backward));

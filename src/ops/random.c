@@ -10,7 +10,7 @@ static tfcl_value draw_bounded(tfcl_builder *b, const tfcl_args *args, tfcl_stre
                                int64_t count) {
   const tfcl_value *bounds = args->in + args->inputs - 2 - !!(args->def->flags & TFCL_SEEDED);
   for (int k = 0; k < 2; k++) tfcl_require_rank(b, bounds[k], 0, "minval and maxval");
-  tfcl_require(b, !count || tfcl_known_true(b, tfcl_lt(b, bounds[0], bounds[1])),
+  tfcl_require(b, !count || tfcl_const_true(b, tfcl_lt(b, bounds[0], bounds[1])),
                "minval must be less than maxval");
   tfcl_value bits = tfcl_draw_bits(b, s, bounds[0]->dtype, TFCL_SHAPE(1, count), 0);
   tfcl_value range = tfcl_bitcast(b, tfcl_sub(b, bounds[1], bounds[0]), bits->dtype);
@@ -21,19 +21,19 @@ static tfcl_value draw_bounded(tfcl_builder *b, const tfcl_args *args, tfcl_stre
 static tfcl_value alpha_of(tfcl_builder *b, const tfcl_args *args, const tfcl_shape *shape) {
   tfcl_value alpha = args->in[args->inputs - 1];
   tfcl_shape end = TFCL_SCALAR;
-  tfcl_shape_extend(&end, shape, tfcl_most(0, shape->rank - alpha->shape.rank), shape->rank);
+  tfcl_shape_extend(&end, shape, tfcl_max_i64(0, shape->rank - alpha->shape.rank), shape->rank);
   tfcl_require_shape(b, alpha, end, "alpha");
   return alpha;
 }
 
 static tfcl_value draw(tfcl_builder *b, const tfcl_args *args, tfcl_stream s, tfcl_value sizes) {
-  tfcl_shape shape = tfcl_known_shape(b, sizes);
+  tfcl_shape shape = tfcl_const_shape(b, sizes);
   int64_t count = tfcl_elements(&shape);
   if (!tfcl_require(b, count >= 0 && count < INT64_MAX / TFCL_RESERVED, "the shape is too large"))
     return sizes;
   tfcl_dtype dtype = tfcl_type_attr(args, "dtype"), wide = dtype == TFCL_F64 ? TFCL_F64 : TFCL_F32;
   tfcl_value x;
-  switch (args->def->detail) {
+  switch (args->def->variant) {
     case UNIFORM: x = tfcl_draw_uniform(b, s, dtype, count); break;
     case NORMAL: x = tfcl_draw_normal(b, s, wide, count); break;
     case TRUNCATED: x = tfcl_draw_truncated(b, s, wide, count); break;
@@ -45,7 +45,7 @@ static tfcl_value draw(tfcl_builder *b, const tfcl_args *args, tfcl_stream s, tf
 }
 
 static void require_philox(tfcl_builder *b, tfcl_value algorithm) {
-  int64_t chosen = tfcl_known_int(b, algorithm, "the algorithm");
+  int64_t chosen = tfcl_const_int(b, algorithm, "the algorithm");
   if (chosen != PHILOX && chosen != AUTO_SELECT)
     tfcl_fail(b, chosen == THREEFRY ? TFCL_UNIMPLEMENTED : TFCL_INVALID_ARGUMENT,
               "only Philox is supported, and ThreeFry under jit_compile=True");
@@ -79,7 +79,7 @@ static tfcl_stream advance(tfcl_builder *b, tfcl_value *state, tfcl_value count)
 
 static tfcl_value draw_from_state(tfcl_builder *b, const tfcl_args *args, tfcl_value *state,
                                   tfcl_value sizes) {
-  tfcl_shape shape = tfcl_known_shape(b, sizes);
+  tfcl_shape shape = tfcl_const_shape(b, sizes);
   return draw(b, args, advance(b, state, tfcl_integer(b, TFCL_I64, tfcl_elements(&shape))), sizes);
 }
 
@@ -133,7 +133,7 @@ static tfcl_value skip_threefry(tfcl_builder *b, tfcl_value *state, tfcl_value c
 
 static tfcl_value read_and_skip(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value state = args->in[0];
-  if (tfcl_known_int(b, args->in[1], "the algorithm") == THREEFRY)
+  if (tfcl_const_int(b, args->in[1], "the algorithm") == THREEFRY)
     return skip_threefry(b, &args->in[0], args->in[2]);
   require_philox(b, args->in[1]);
   advance(b, &args->in[0], args->in[2]);
@@ -179,7 +179,7 @@ const tfcl_op_def tfcl_random_ops[] = {
     {"StatelessRandomGetAlg", get_algorithm, TFCL_ANY_TYPE},
     {"StatelessRandomGetKeyCounter", get_key_and_counter, TFCL_ANY_TYPE},
     {"StatelessRandomGetKeyCounterAlg", get_key_and_counter, TFCL_ANY_TYPE},
-    {"RngReadAndSkip", read_and_skip, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
-    {"RngSkip", read_and_skip, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1)},
+    {"RngReadAndSkip", read_and_skip, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1)},
+    {"RngSkip", read_and_skip, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1)},
     {0},
 };

@@ -64,7 +64,7 @@ static void lstm_step(tfcl_builder *b, const tfcl_args *args, const tfcl_value *
   tfcl_value gates = dense(b, in[X], in[H_PREV], in[W], in[BIAS]);
   int64_t cells = in[H_PREV]->shape.dims[1];
   for (int k = 0; k < 4; k++)
-    out[gate_orders[args->def->detail][k]] = tfcl_slice(b, gates, 1, k * cells, cells);
+    out[gate_orders[args->def->variant][k]] = tfcl_slice(b, gates, 1, k * cells, cells);
   out[I] = tfcl_sigmoid(b, peep(b, args, out[I], in[CS_PREV], in[WCI]));
   out[F] = tfcl_add(b, out[F], tfcl_real_attr(b, args, "forget_bias", gates));
   out[F] = tfcl_sigmoid(b, peep(b, args, out[F], in[CS_PREV], in[WCF]));
@@ -95,7 +95,7 @@ static tfcl_value lstm_step_grad(tfcl_builder *b, const tfcl_args *args, const t
                          tfcl_mul(b, d[O], step[CS])};
   for (int k = 0; k < 3 && tfcl_int_attr(args, "use_peephole"); k++)
     grads[WCI + k] = tfcl_add(b, grads[WCI + k], tfcl_reduce(b, TFCL_ADD, peeped[k], 1));
-  for (int k = 0; k < 4; k++) gates[k] = d[gate_orders[args->def->detail][k]];
+  for (int k = 0; k < 4; k++) gates[k] = d[gate_orders[args->def->variant][k]];
   return tfcl_concat(b, gates, 4, 1);
 }
 
@@ -124,7 +124,7 @@ static tfcl_value lstm_cell_grad(tfcl_builder *b, const tfcl_args *args) {
 // Fills `in` with the first step's inputs, and returns how many steps run.
 static int64_t begin_sequence(tfcl_builder *b, const tfcl_args *args, tfcl_value *in) {
   tfcl_value x = args->in[1 + X];
-  int64_t steps = tfcl_known_int(b, args->in[0], "seq_len_max");
+  int64_t steps = tfcl_const_int(b, args->in[0], "seq_len_max");
   for (int k = 0; k < LSTM_INPUTS; k++) in[k] = args->in[1 + k];
   tfcl_require_rank(b, x, 3, "x");
   tfcl_require(b, steps >= 0 && steps <= x->shape.dims[0], "seq_len_max lies outside x");
@@ -146,7 +146,7 @@ static tfcl_value lstm_sequence(tfcl_builder *b, const tfcl_args *args) {
   int64_t steps = begin_sequence(b, args, in);
   tfcl_value *all = TFCL_NEW(b->arena, tfcl_value, STEP_VALUES * steps);
   for (int64_t t = 0; t < steps; t++) {
-    in[X] = tfcl_part(b, args->in[1 + X], 0, t);
+    in[X] = tfcl_index_axis(b, args->in[1 + X], 0, t);
     lstm_step(b, args, in, step);
     in[CS_PREV] = step[CS], in[H_PREV] = step[H];
     for (int k = 0; k < STEP_VALUES; k++) all[k * steps + t] = step[k];
@@ -168,12 +168,12 @@ static tfcl_value lstm_sequence_grad(tfcl_builder *b, const tfcl_args *args) {
                        "a sequence");
   zero_grads(b, in, grads);
   for (int64_t t = steps - 1; t >= 0 && !b->error; t--) {
-    for (int k = 0; k < SEQUENCES; k++) step[k] = tfcl_part(b, sequences[k], 0, t);
-    in[CS_PREV] = t ? tfcl_part(b, sequences[CS], 0, t - 1) : args->in[1 + CS_PREV];
-    in[H_PREV] = t ? tfcl_part(b, sequences[H], 0, t - 1) : args->in[1 + H_PREV];
+    for (int k = 0; k < SEQUENCES; k++) step[k] = tfcl_index_axis(b, sequences[k], 0, t);
+    in[CS_PREV] = t ? tfcl_index_axis(b, sequences[CS], 0, t - 1) : args->in[1 + CS_PREV];
+    in[H_PREV] = t ? tfcl_index_axis(b, sequences[H], 0, t - 1) : args->in[1 + H_PREV];
     tfcl_value gates = lstm_step_grad(b, args, in, step, tfcl_add(b, step[DCS], grads[CS_PREV]),
                                       tfcl_add(b, step[DH], grads[H_PREV]), grads);
-    tfcl_value both = beside(b, tfcl_part(b, args->in[1 + X], 0, t), in[H_PREV]),
+    tfcl_value both = beside(b, tfcl_index_axis(b, args->in[1 + X], 0, t), in[H_PREV]),
                back = times_transposed(b, gates, in[W]);
     dx[t] = tfcl_slice(b, back, 1, 0, width);
     grads[H_PREV] = tfcl_slice(b, back, 1, width, in[H_PREV]->shape.dims[1]);
@@ -225,10 +225,10 @@ static tfcl_value gru_cell_grad(tfcl_builder *b, const tfcl_args *args) {
 const tfcl_op_def tfcl_recurrent_ops[] = {
     {"LSTMBlockCell", lstm_cell, TFCL_FLOATS, ICFO},
     {"LSTMBlockCellGrad", lstm_cell_grad, TFCL_FLOATS, ICFO},
-    {"BlockLSTM", lstm_sequence, TFCL_FLOATS, ICFO, TFCL_ARG(0), TFCL_ALONE},
-    {"BlockLSTMV2", lstm_sequence, TFCL_FLOATS, IFCO, TFCL_ARG(0), TFCL_ALONE},
-    {"BlockLSTMGrad", lstm_sequence_grad, TFCL_FLOATS, ICFO, TFCL_ARG(0), TFCL_ALONE},
-    {"BlockLSTMGradV2", lstm_sequence_grad, TFCL_FLOATS, IFCO, TFCL_ARG(0), TFCL_ALONE},
+    {"BlockLSTM", lstm_sequence, TFCL_FLOATS, ICFO, TFCL_ARG(0), TFCL_NO_CLUSTER},
+    {"BlockLSTMV2", lstm_sequence, TFCL_FLOATS, IFCO, TFCL_ARG(0), TFCL_NO_CLUSTER},
+    {"BlockLSTMGrad", lstm_sequence_grad, TFCL_FLOATS, ICFO, TFCL_ARG(0), TFCL_NO_CLUSTER},
+    {"BlockLSTMGradV2", lstm_sequence_grad, TFCL_FLOATS, IFCO, TFCL_ARG(0), TFCL_NO_CLUSTER},
     {"GRUBlockCell", gru_cell, TFCL_FLOATS},
     {"GRUBlockCellGrad", gru_cell_grad, TFCL_FLOATS},
     {0},

@@ -6,11 +6,11 @@ enum { MEAN = TFCL_OPCODE_COUNT, NORM };
 
 static tfcl_value reduction(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
-  uint32_t axes = tfcl_known_axes(b, args->in[1], x->shape.rank);
+  uint32_t axes = tfcl_const_axes(b, args->in[1], x->shape.rank);
   tfcl_shape kept = x->shape;
   for (int d = 0; d < kept.rank; d++)
     if (tfcl_has_bit(axes, d)) kept.dims[d] = 1;
-  int op = args->def->detail;
+  int op = args->def->variant;
   tfcl_value y = op == MEAN   ? tfcl_mean(b, x, axes)
                  : op == NORM ? tfcl_sqrt(b, tfcl_reduce(b, TFCL_ADD, tfcl_square(b, x), axes))
                               : tfcl_reduce(b, op, x, axes);
@@ -20,12 +20,12 @@ static tfcl_value reduction(tfcl_builder *b, const tfcl_args *args) {
 // The first position of the extreme. As on the CPU, NaN never is one.
 static tfcl_value arg_extreme(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
-  tfcl_opcode op = args->def->detail;
-  int64_t axis = tfcl_known_axis(b, args->in[1], x->shape.rank), size = x->shape.dims[axis];
+  tfcl_opcode op = args->def->variant;
+  int64_t axis = tfcl_const_axis(b, args->in[1], x->shape.rank), size = x->shape.dims[axis];
   if (!tfcl_require(b, size > 0, "axis %" PRId64 " is empty", axis)) return x;
-  if (tfcl_is(x->dtype, TFCL_BOOLS | TFCL_HALVES)) x = tfcl_convert(b, x, TFCL_F32);
+  if (tfcl_dtype_in(x->dtype, TFCL_BOOLS | TFCL_HALVES)) x = tfcl_convert(b, x, TFCL_F32);
   tfcl_value worst = tfcl_splat(b, x->dtype, TFCL_SCALAR, tfcl_identity(op, x->dtype));
-  if (tfcl_is(x->dtype, TFCL_FLOATS)) x = tfcl_select(b, tfcl_eq(b, x, x), x, worst);
+  if (tfcl_dtype_in(x->dtype, TFCL_FLOATS)) x = tfcl_select(b, tfcl_eq(b, x, x), x, worst);
   tfcl_value is_best = tfcl_eq(b, x, tfcl_reduce_keep(b, op, x, 1U << axis));
   tfcl_value position = tfcl_select(b, is_best, tfcl_iota(b, TFCL_I32, x->shape, axis),
                                     tfcl_integer(b, TFCL_I32, INT32_MAX));
@@ -35,9 +35,9 @@ static tfcl_value arg_extreme(tfcl_builder *b, const tfcl_args *args) {
 
 static tfcl_value cumulative(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
-  tfcl_opcode op = args->def->detail;
+  tfcl_opcode op = args->def->variant;
   tfcl_require_rank(b, args->in[1], 0, "the axis");
-  int64_t axis = tfcl_known_axis(b, args->in[1], x->shape.rank);
+  int64_t axis = tfcl_const_axis(b, args->in[1], x->shape.rank);
   if (b->error) return x;
   uint32_t reversed = tfcl_int_attr(args, "reverse") ? 1U << axis : 0;
   x = tfcl_reverse(b, x, reversed);

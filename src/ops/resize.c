@@ -19,7 +19,7 @@ typedef struct {
 } taps;
 
 static void add_tap(taps *t, int64_t index, float weight) {
-  t->width = tfcl_most(t->width, ++t->used);
+  t->width = tfcl_max_i64(t->width, ++t->used);
   if (!t->indices) return;
   t->indices[t->row * t->width + t->used - 1] = (int32_t)tfcl_clamp(index, 0, t->inputs - 1);
   t->weights[t->row * t->width + t->used - 1] = weight;
@@ -121,7 +121,7 @@ static void read_transform(tfcl_builder *b, taps *t, int64_t axis) {
   for (int k = 0; k < 2; k++) {
     tfcl_value pair = t->args->in[2 + k];
     given[k] = tfcl_require_shape(b, pair, TFCL_SHAPE(2), "scale and translation")
-                   ? tfcl_assume(b, pair)
+                   ? tfcl_specialize_on(b, pair)
                    : NULL;
     if (!given[k]) return;
   }
@@ -138,7 +138,7 @@ static tfcl_value find_taps(tfcl_builder *b, taps t, int64_t axis, tfcl_value *w
   tfcl_require(b, t.inputs > 0 && t.outputs > 0, "images must not be empty");
   tfcl_require(b, t.inputs < MAX_SIZE && t.outputs < MAX_SIZE,
                "an image's side must be under 2^24");
-  if (t.args->def->detail == FILTERED) read_transform(b, &t, axis);
+  if (t.args->def->variant == FILTERED) read_transform(b, &t, axis);
   if (b->error) return *weights = t.args->in[0];
   t.width = 1;
   for (int pass = 0; pass < 2; pass++) {
@@ -147,7 +147,7 @@ static tfcl_value find_taps(tfcl_builder *b, taps t, int64_t axis, tfcl_value *w
       t.weights = TFCL_NEW(b->arena, float, t.outputs *t.width);
       for (int64_t i = 0; i < t.outputs * t.width; i++) t.indices[i] = -1;
     }
-    for (t.row = 0; t.row < t.outputs; t.row++) t.used = 0, methods[t.args->def->detail](&t);
+    for (t.row = 0; t.row < t.outputs; t.row++) t.used = 0, methods[t.args->def->variant](&t);
   }
   tfcl_shape shape = TFCL_SHAPE(1, 1, 1, 1, 1);
   shape.dims[axis] = t.outputs, shape.dims[axis + 1] = t.width;
@@ -160,14 +160,14 @@ static const int64_t *read_size(tfcl_builder *b, const tfcl_args *args) {
   tfcl_require(b,
                !tfcl_int_attr(args, "align_corners") || !tfcl_int_attr(args, "half_pixel_centers"),
                "align_corners and half_pixel_centers exclude each other");
-  if (tfcl_has_bit(args->def->fixed, 1)) return tfcl_known_list(b, args->in[1], 2, "size");
+  if (tfcl_has_bit(args->def->const_args, 1)) return tfcl_const_list(b, args->in[1], 2, "size");
   tfcl_require_rank(b, args->in[1], 4, "the original images");
   return args->in[1]->shape.dims + 1;
 }
 
 static tfcl_value resize(tfcl_builder *b, const tfcl_args *args) {
   const int64_t *size = read_size(b, args);
-  bool blends = args->def->detail != NEAREST;
+  bool blends = args->def->variant != NEAREST;
   tfcl_value x = blends ? tfcl_convert(b, args->in[0], TFCL_F32) : args->in[0];
   for (int64_t axis = 1; axis <= 2 && !b->error; axis++) {
     tfcl_value weights,
@@ -198,7 +198,7 @@ static tfcl_value resize_grad(tfcl_builder *b, const tfcl_args *args) {
 enum { SIZE = TFCL_ARG(1), TRANSFORM = TFCL_ARG(2) | TFCL_ARG(3) };
 
 const tfcl_op_def tfcl_resize_ops[] = {
-    {"ResizeNearestNeighbor", resize, TFCL_NUMBERS, NEAREST, SIZE, TFCL_NARROW},
+    {"ResizeNearestNeighbor", resize, TFCL_NUMBERS, NEAREST, SIZE, TFCL_NO_UPCAST},
     {"ResizeBilinear", resize, TFCL_NUMBERS, BILINEAR, SIZE},
     {"ResizeBicubic", resize, TFCL_NUMBERS, BICUBIC, SIZE},
     {"ResizeArea", resize, TFCL_NUMBERS, AREA, SIZE},

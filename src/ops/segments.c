@@ -12,7 +12,7 @@ static tfcl_value fold_segments(tfcl_builder *b, const tfcl_args *args, tfcl_opc
   tfcl_shape shape = TFCL_SHAPE(count);
   tfcl_shape_extend(&shape, &data->shape, ids->shape.rank, data->shape.rank);
   tfcl_scalar empty = tfcl_identity(op, data->dtype);
-  if (tfcl_is(data->dtype, TFCL_FLOATS)) {  // An empty segment's extreme is finite.
+  if (tfcl_dtype_in(data->dtype, TFCL_FLOATS)) {  // An empty segment's extreme is finite.
     double largest = tfcl_largest_float(tfcl_type_attr(args, "T"));
     empty.f = op == TFCL_MAX ? -largest : op == TFCL_MIN ? largest : empty.f;
   }
@@ -21,12 +21,12 @@ static tfcl_value fold_segments(tfcl_builder *b, const tfcl_args *args, tfcl_opc
 
 // A negative id drops its row.
 static tfcl_value unsorted(tfcl_builder *b, const tfcl_args *args) {
-  int64_t count = tfcl_known_int(b, args->in[2], "num_segments");
+  int64_t count = tfcl_const_int(b, args->in[2], "num_segments");
   tfcl_value ids = tfcl_convert(b, args->in[1], TFCL_I64);
   if (tfcl_size(args->in[0]))
     tfcl_assert(b, tfcl_lt(b, ids, tfcl_integer(b, TFCL_I64, count)), ids, TFCL_INVALID_ARGUMENT,
                 "segment id {} is not in [0, %" PRId64 ")", count);
-  return fold_segments(b, args, args->def->detail, count);
+  return fold_segments(b, args, args->def->variant, count);
 }
 
 // The number of segments, or -1 if the ids do not rise from 0 or more.
@@ -35,13 +35,14 @@ static tfcl_value count_segments(tfcl_builder *b, const tfcl_args *args) {
   if (!tfcl_require_rank(b, ids, 1, "segment_ids") || !tfcl_size(ids)) return zero;
   tfcl_value previous = tfcl_pad(b, ids, zero, ids->shape, (tfcl_pad_attrs){.low = {1}});
   tfcl_value rising = tfcl_reduce(b, TFCL_AND, tfcl_le(b, previous, ids), 1);
-  return tfcl_only_if(b, rising, tfcl_plus(b, tfcl_entry(b, ids, tfcl_size(ids) - 1), 1), -1);
+  return tfcl_where_else(b, rising, tfcl_plus(b, tfcl_element_at(b, ids, tfcl_size(ids) - 1), 1),
+                         -1);
 }
 
 // Here an empty segment's mean and extremes are 0.
 static tfcl_value sorted(tfcl_builder *b, const tfcl_args *args) {
-  int op = args->def->detail;
-  int64_t count = tfcl_known_int(b, args->in[2], "the count");
+  int op = args->def->variant;
+  int64_t count = tfcl_const_int(b, args->in[2], "the count");
   tfcl_require(b, count >= 0, "segment ids must be sorted, and not negative");
   tfcl_value y = fold_segments(b, args, op == MEAN ? TFCL_ADD : op, count);
   if (op == TFCL_ADD || op == TFCL_MUL || b->error) return y;
@@ -49,24 +50,25 @@ static tfcl_value sorted(tfcl_builder *b, const tfcl_args *args) {
   sizes = tfcl_broadcast_along(
       b, tfcl_put(b, TFCL_ADD, sizes, args->in[1], tfcl_number(b, sizes, 1)), y->shape, 0);
   if (op == MEAN) y = tfcl_div(b, y, tfcl_convert(b, sizes, y->dtype));
-  return tfcl_only_if(b, tfcl_convert(b, sizes, TFCL_BOOL), y, 0);
+  return tfcl_where_else(b, tfcl_convert(b, sizes, TFCL_BOOL), y, 0);
 }
 
 // With `detail`, each row of a matrix is counted by itself.
 static tfcl_value bincount(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value ids = tfcl_convert(b, args->in[0], TFCL_I64), weights = args->in[2];
   tfcl_require_rank(b, args->in[1], 0, "size");
-  tfcl_require(b, !args->def->detail || ids->shape.rank <= 2, "the input must have rank 2 or less");
-  tfcl_shape shape = TFCL_SHAPE(tfcl_known_int(b, args->in[1], "size"));
+  tfcl_require(b, !args->def->variant || ids->shape.rank <= 2,
+               "the input must have rank 2 or less");
+  tfcl_shape shape = TFCL_SHAPE(tfcl_const_int(b, args->in[1], "size"));
   bool binary = tfcl_int_attr(args, "binary_output");
   if (tfcl_size(weights)) tfcl_require_shape(b, weights, ids->shape, "the weights");
   tfcl_assert(b, tfcl_le(b, tfcl_number(b, ids, 0), ids), ids, TFCL_INVALID_ARGUMENT,
               "the input must not be negative, and has {}");
   if (binary || !tfcl_size(weights)) weights = tfcl_number(b, weights, 1);
-  if (args->def->detail && ids->shape.rank == 2) {
+  if (args->def->variant && ids->shape.rank == 2) {
     tfcl_value offset =
         tfcl_scaled(b, tfcl_iota(b, TFCL_I64, ids->shape, 0), (double)shape.dims[0]);
-    ids = tfcl_only_if(b, tfcl_within(b, ids, shape.dims[0]), tfcl_add(b, ids, offset), -1);
+    ids = tfcl_where_else(b, tfcl_within(b, ids, shape.dims[0]), tfcl_add(b, ids, offset), -1);
     shape = tfcl_with_axis(&shape, 0, ids->shape.dims[0]);
   }
   tfcl_value bins = tfcl_flatten(b, tfcl_zeros(b, weights->dtype, shape));
@@ -78,11 +80,11 @@ const tfcl_op_def tfcl_segment_ops[] = {
     {"UnsortedSegmentProd", unsorted, TFCL_NUMBERS, TFCL_MUL, TFCL_ARG(2)},
     {"UnsortedSegmentMax", unsorted, TFCL_NUMBERS, TFCL_MAX, TFCL_ARG(2)},
     {"UnsortedSegmentMin", unsorted, TFCL_NUMBERS, TFCL_MIN, TFCL_ARG(2)},
-    {"SegmentSum", sorted, TFCL_NUMBERS, TFCL_ADD, .measure = count_segments},
-    {"SegmentProd", sorted, TFCL_NUMBERS, TFCL_MUL, .measure = count_segments},
-    {"SegmentMax", sorted, TFCL_NUMBERS, TFCL_MAX, .measure = count_segments},
-    {"SegmentMin", sorted, TFCL_NUMBERS, TFCL_MIN, .measure = count_segments},
-    {"SegmentMean", sorted, TFCL_NUMBERS, MEAN, .measure = count_segments},
+    {"SegmentSum", sorted, TFCL_NUMBERS, TFCL_ADD, .shape_fn = count_segments},
+    {"SegmentProd", sorted, TFCL_NUMBERS, TFCL_MUL, .shape_fn = count_segments},
+    {"SegmentMax", sorted, TFCL_NUMBERS, TFCL_MAX, .shape_fn = count_segments},
+    {"SegmentMin", sorted, TFCL_NUMBERS, TFCL_MIN, .shape_fn = count_segments},
+    {"SegmentMean", sorted, TFCL_NUMBERS, MEAN, .shape_fn = count_segments},
     {"Bincount", bincount, TFCL_NUMBERS, false, TFCL_ARG(1)},
     {"DenseBincount", bincount, TFCL_NUMBERS, true, TFCL_ARG(1)},
     {0},

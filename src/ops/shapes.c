@@ -16,7 +16,7 @@ static tfcl_value identity(tfcl_builder *b, const tfcl_args *args) {
 }
 
 static tfcl_value ensure_shape(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_numbers wanted = tfcl_attr_of(args, "shape")->list;
+  tfcl_int_list wanted = tfcl_attr_of(args, "shape")->list;
   const tfcl_shape *given = &args->in[0]->shape;
   tfcl_shape expected = TFCL_SCALAR;
   for (int64_t d = 0; d < wanted.count; d++)
@@ -27,7 +27,7 @@ static tfcl_value ensure_shape(tfcl_builder *b, const tfcl_args *args) {
 
 static tfcl_value reshape(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
-  tfcl_numbers sizes = tfcl_known(b, args->in[1]);
+  tfcl_int_list sizes = tfcl_const_values(b, args->in[1]);
   tfcl_require(b, args->in[1]->shape.rank <= 1, "the shape must be a vector");
   tfcl_shape asked = TFCL_SCALAR;
   for (int64_t d = 0; d < sizes.count; d++) tfcl_shape_add(&asked, sizes.at[d]);
@@ -50,7 +50,7 @@ static tfcl_value reshape(tfcl_builder *b, const tfcl_args *args) {
 
 static tfcl_value squeeze(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
-  tfcl_numbers listed = tfcl_attr_of(args, "squeeze_dims")->list;
+  tfcl_int_list listed = tfcl_attr_of(args, "squeeze_dims")->list;
   uint32_t axes = listed.count ? 0 : UINT32_MAX;
   for (int64_t i = 0; i < listed.count; i++) {
     int axis = (int)tfcl_axis(b, listed.at[i], x->shape.rank);
@@ -65,7 +65,7 @@ static tfcl_value squeeze(tfcl_builder *b, const tfcl_args *args) {
 
 static tfcl_value expand_dims(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
-  int64_t axis = tfcl_known_axis(b, args->in[1], x->shape.rank + 1);
+  int64_t axis = tfcl_const_axis(b, args->in[1], x->shape.rank + 1);
   return tfcl_reshape(b, x, tfcl_with_axis(&x->shape, axis, 1));
 }
 
@@ -87,17 +87,17 @@ static tfcl_value rank(tfcl_builder *b, const tfcl_args *args) {
 }
 
 static tfcl_value filled_like(tfcl_builder *b, const tfcl_args *args) {
-  return tfcl_broadcast(b, tfcl_number(b, args->in[0], args->def->detail), args->in[0]->shape);
+  return tfcl_broadcast(b, tfcl_number(b, args->in[0], args->def->variant), args->in[0]->shape);
 }
 
 static tfcl_value fill(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value value = args->in[1];
   tfcl_require(b, value->shape.rank <= 1 && tfcl_size(value) == 1, "the value must be a scalar");
-  return tfcl_broadcast(b, tfcl_reshape(b, value, TFCL_SCALAR), tfcl_known_shape(b, args->in[0]));
+  return tfcl_broadcast(b, tfcl_reshape(b, value, TFCL_SCALAR), tfcl_const_shape(b, args->in[0]));
 }
 
 static tfcl_value empty(tfcl_builder *b, const tfcl_args *args) {
-  return tfcl_zeros(b, tfcl_type_attr(args, "dtype"), tfcl_known_shape(b, args->in[0]));
+  return tfcl_zeros(b, tfcl_type_attr(args, "dtype"), tfcl_const_shape(b, args->in[0]));
 }
 
 // How many steps a range has, as an int64; negative if it runs the wrong way or never ends.
@@ -107,7 +107,7 @@ static tfcl_value count_steps(tfcl_builder *b, tfcl_value start, tfcl_value limi
   tfcl_value low = tfcl_select(b, rising, start, limit),
              high = tfcl_select(b, rising, limit, start);
   tfcl_value span = tfcl_sub(b, high, low), stride = tfcl_abs(b, delta);
-  if (tfcl_is(delta->dtype, TFCL_FLOATS)) {
+  if (tfcl_dtype_in(delta->dtype, TFCL_FLOATS)) {
     steps = tfcl_unary(b, TFCL_CEIL, tfcl_div(b, span, stride));
   } else {  // The span may overflow a signed type.
     tfcl_dtype natural = tfcl_unsigned_type(tfcl_dtype_size(delta->dtype));
@@ -115,8 +115,8 @@ static tfcl_value count_steps(tfcl_builder *b, tfcl_value start, tfcl_value limi
     tfcl_value partial = tfcl_convert(b, tfcl_binary(b, TFCL_REM, span, stride), TFCL_BOOL);
     steps = tfcl_add(b, tfcl_div(b, span, stride), tfcl_convert(b, partial, natural));
   }
-  return tfcl_only_if(b, tfcl_and(b, tfcl_ne(b, delta, zero), tfcl_le(b, low, high)),
-                      tfcl_convert(b, steps, TFCL_I64), -1);
+  return tfcl_where_else(b, tfcl_and(b, tfcl_ne(b, delta, zero), tfcl_le(b, low, high)),
+                         tfcl_convert(b, steps, TFCL_I64), -1);
 }
 
 static tfcl_value range(tfcl_builder *b, const tfcl_args *args) {
@@ -126,7 +126,7 @@ static tfcl_value range(tfcl_builder *b, const tfcl_args *args) {
                  "start, limit and delta must be scalars");
     given[k] = tfcl_reshape(b, args->in[k], TFCL_SCALAR);
   }
-  int64_t steps = tfcl_known_int(b, count_steps(b, given[0], given[1], given[2]), "the count");
+  int64_t steps = tfcl_const_int(b, count_steps(b, given[0], given[1], given[2]), "the count");
   tfcl_require(b, steps >= 0, "delta does not lead from start to limit");
   tfcl_value step = tfcl_iota(b, given[0]->dtype, TFCL_SHAPE(steps), 0);
   return tfcl_add(b, given[0], tfcl_mul(b, step, given[2]));
@@ -134,7 +134,7 @@ static tfcl_value range(tfcl_builder *b, const tfcl_args *args) {
 
 static bool broadcast_known(tfcl_builder *b, const tfcl_args *args, tfcl_shape given[2],
                             tfcl_shape *common) {
-  for (int k = 0; k < 2; k++) given[k] = tfcl_known_shape(b, args->in[k]);
+  for (int k = 0; k < 2; k++) given[k] = tfcl_const_shape(b, args->in[k]);
   return tfcl_require(b, tfcl_broadcast_shape(&given[0], &given[1], common),
                       "Incompatible shapes: %s vs. %s", tfcl_shape_text(b->arena, &given[0]),
                       tfcl_shape_text(b->arena, &given[1]));
@@ -162,7 +162,7 @@ static tfcl_value broadcast_gradient_args(tfcl_builder *b, const tfcl_args *args
 }
 
 static tfcl_value invert_permutation(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_numbers order = tfcl_known(b, args->in[0]);
+  tfcl_int_list order = tfcl_const_values(b, args->in[0]);
   tfcl_require_rank(b, args->in[0], 1, "the permutation");
   int64_t *inverse = TFCL_NEW(b->arena, int64_t, order.count);
   bool *seen = TFCL_NEW(b->arena, bool, order.count);
@@ -176,10 +176,10 @@ static tfcl_value invert_permutation(tfcl_builder *b, const tfcl_args *args) {
 }
 
 static tfcl_value concat_offset(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_shape first = tfcl_known_shape(b, args->in[1]), offset = {.rank = first.rank};
-  int64_t axis = tfcl_known_axis(b, args->in[0], first.rank);
+  tfcl_shape first = tfcl_const_shape(b, args->in[1]), offset = {.rank = first.rank};
+  int64_t axis = tfcl_const_axis(b, args->in[0], first.rank);
   for (int k = 0; k < args->outputs; k++) {
-    tfcl_shape part = tfcl_known_shape(b, args->in[1 + k]);
+    tfcl_shape part = tfcl_const_shape(b, args->in[1 + k]);
     args->out[k] = tfcl_vector(b, args->in[1]->dtype, offset.dims, offset.rank);
     offset.dims[axis] += first.dims[axis] = part.dims[axis];
     tfcl_require(b, tfcl_same_shape(&part, &first), "the shapes differ off the axis");
@@ -187,36 +187,38 @@ static tfcl_value concat_offset(tfcl_builder *b, const tfcl_args *args) {
   return args->out[0];
 }
 
-enum { ALL = 0xFF, SHAPE_QUERY = TFCL_BUILT_IN | TFCL_SHAPE_ONLY };
+enum { ALL = 0xFF, SHAPE_QUERY = TFCL_CLUSTER_ONLY | TFCL_SHAPE_ONLY };
 
 const tfcl_op_def tfcl_shape_ops[] = {
-    {"Const", constant, TFCL_ANY_TYPE, .flags = TFCL_BUILT_IN},
-    {"NoOp", identity, TFCL_ANY_TYPE, .flags = TFCL_BUILT_IN},
-    {"Identity", identity, TFCL_ANY_TYPE, .flags = TFCL_BUILT_IN},
-    {"IdentityN", identity, TFCL_ANY_TYPE, .flags = TFCL_BUILT_IN},
-    {"StopGradient", identity, TFCL_ANY_TYPE, .flags = TFCL_BUILT_IN},
-    {"PreventGradient", identity, TFCL_ON_DEVICE, .flags = TFCL_BUILT_IN},
+    {"Const", constant, TFCL_ANY_TYPE, .flags = TFCL_CLUSTER_ONLY},
+    {"NoOp", identity, TFCL_ANY_TYPE, .flags = TFCL_CLUSTER_ONLY},
+    {"Identity", identity, TFCL_ANY_TYPE, .flags = TFCL_CLUSTER_ONLY},
+    {"IdentityN", identity, TFCL_ANY_TYPE, .flags = TFCL_CLUSTER_ONLY},
+    {"StopGradient", identity, TFCL_ANY_TYPE, .flags = TFCL_CLUSTER_ONLY},
+    {"PreventGradient", identity, TFCL_ON_DEVICE, .flags = TFCL_CLUSTER_ONLY},
     {"Snapshot", identity, TFCL_ANY_TYPE},
     {"GuaranteeConst", identity, TFCL_ANY_TYPE},
     {"DeepCopy", identity, TFCL_ANY_TYPE},
-    {"EnsureShape", ensure_shape, TFCL_ANY_TYPE, .flags = TFCL_BUILT_IN},
-    {"Reshape", reshape, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1), .flags = TFCL_BUILT_IN},
-    {"Squeeze", squeeze, TFCL_ANY_TYPE, .flags = TFCL_BUILT_IN},
-    {"ExpandDims", expand_dims, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1), .flags = TFCL_BUILT_IN},
+    {"EnsureShape", ensure_shape, TFCL_ANY_TYPE, .flags = TFCL_CLUSTER_ONLY},
+    {"Reshape", reshape, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1), .flags = TFCL_CLUSTER_ONLY},
+    {"Squeeze", squeeze, TFCL_ANY_TYPE, .flags = TFCL_CLUSTER_ONLY},
+    {"ExpandDims", expand_dims, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1),
+     .flags = TFCL_CLUSTER_ONLY},
     {"Shape", shapes, TFCL_ANY_TYPE, .flags = SHAPE_QUERY},
     {"ShapeN", shapes, TFCL_ANY_TYPE, .flags = SHAPE_QUERY},
     {"Size", size, TFCL_ANY_TYPE, .flags = SHAPE_QUERY},
     {"Rank", rank, TFCL_ANY_TYPE, .flags = SHAPE_QUERY},
     {"ZerosLike", filled_like, TFCL_ANY_TYPE, 0, .flags = TFCL_SHAPE_ONLY},
     {"OnesLike", filled_like, TFCL_ANY_TYPE, 1, .flags = TFCL_SHAPE_ONLY},
-    {"Fill", fill, TFCL_ANY_TYPE, .fixed = TFCL_ARG(0)},
-    {"Empty", empty, TFCL_ANY_TYPE, .fixed = TFCL_ARG(0)},
-    {"Range", range, TFCL_NUMBERS, .fixed = ALL},
-    {"BroadcastArgs", broadcast_args, TFCL_INTEGERS, .fixed = ALL, .flags = TFCL_BUILT_IN},
-    {"BroadcastGradientArgs", broadcast_gradient_args, TFCL_INTEGERS, .fixed = ALL,
-     .flags = TFCL_BUILT_IN},
-    {"InvertPermutation", invert_permutation, TFCL_INTEGERS, .fixed = ALL, .flags = TFCL_BUILT_IN},
-    {"ConcatOffset", concat_offset, TFCL_INTEGERS, .fixed = ALL, .flags = TFCL_BUILT_IN},
+    {"Fill", fill, TFCL_ANY_TYPE, .const_args = TFCL_ARG(0)},
+    {"Empty", empty, TFCL_ANY_TYPE, .const_args = TFCL_ARG(0)},
+    {"Range", range, TFCL_NUMBERS, .const_args = ALL},
+    {"BroadcastArgs", broadcast_args, TFCL_INTEGERS, .const_args = ALL, .flags = TFCL_CLUSTER_ONLY},
+    {"BroadcastGradientArgs", broadcast_gradient_args, TFCL_INTEGERS, .const_args = ALL,
+     .flags = TFCL_CLUSTER_ONLY},
+    {"InvertPermutation", invert_permutation, TFCL_INTEGERS, .const_args = ALL,
+     .flags = TFCL_CLUSTER_ONLY},
+    {"ConcatOffset", concat_offset, TFCL_INTEGERS, .const_args = ALL, .flags = TFCL_CLUSTER_ONLY},
 
     {0},
 };

@@ -6,13 +6,13 @@
 
 static tfcl_value slice(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
-  const int64_t *sizes = tfcl_known_list(b, args->in[2], x->shape.rank, "size");
+  const int64_t *sizes = tfcl_const_list(b, args->in[2], x->shape.rank, "size");
   tfcl_require_shape(b, args->in[1], TFCL_SHAPE(x->shape.rank), "begin");
   for (int d = 0; d < x->shape.rank && !b->error; d++) {
-    tfcl_value start = tfcl_entry(b, args->in[1], d);
+    tfcl_value start = tfcl_element_at(b, args->in[1], d);
     int64_t whole = x->shape.dims[d], size = sizes[d];
-    if (size == -1) size = whole - tfcl_clamp(tfcl_known_int(b, start, "begin"), 0, whole);
-    if (tfcl_require(b, size >= 0 && tfcl_known_true(b, tfcl_within(b, start, whole - size + 1)),
+    if (size == -1) size = whole - tfcl_clamp(tfcl_const_int(b, start, "begin"), 0, whole);
+    if (tfcl_require(b, size >= 0 && tfcl_const_true(b, tfcl_within(b, start, whole - size + 1)),
                      "the slice lies outside axis %d", d))
       x = tfcl_slice_at(b, x, d, start, size);
   }
@@ -21,7 +21,7 @@ static tfcl_value slice(tfcl_builder *b, const tfcl_args *args) {
 
 static tfcl_value split(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[1];
-  int64_t axis = tfcl_known_axis(b, args->in[0], x->shape.rank);
+  int64_t axis = tfcl_const_axis(b, args->in[0], x->shape.rank);
   int64_t size = x->shape.dims[axis] / args->outputs;
   tfcl_require(b, size * args->outputs == x->shape.dims[axis], "%d does not divide the axis",
                args->outputs);
@@ -31,12 +31,12 @@ static tfcl_value split(tfcl_builder *b, const tfcl_args *args) {
 
 static tfcl_value split_v(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
-  const int64_t *sizes = tfcl_known_list(b, args->in[1], args->outputs, "size_splits");
-  int64_t axis = tfcl_known_axis(b, args->in[2], x->shape.rank), rest = x->shape.dims[axis];
+  const int64_t *sizes = tfcl_const_list(b, args->in[1], args->outputs, "size_splits");
+  int64_t axis = tfcl_const_axis(b, args->in[2], x->shape.rank), rest = x->shape.dims[axis];
   int inferred = 0;
   for (int k = 0; k < args->outputs && rest >= 0; k++) {
     inferred += sizes[k] == -1;
-    rest = sizes[k] < -1 ? -1 : rest - tfcl_most(sizes[k], 0);
+    rest = sizes[k] < -1 ? -1 : rest - tfcl_max_i64(sizes[k], 0);
   }
   if (!tfcl_require(b, rest >= 0 && inferred <= 1 && (inferred || !rest),
                     "size_splits do not add up to the axis"))
@@ -55,7 +55,7 @@ static tfcl_value unpack(tfcl_builder *b, const tfcl_args *args) {
   int64_t axis = tfcl_axis(b, tfcl_int_attr(args, "axis"), x->shape.rank);
   tfcl_require(b, x->shape.dims[axis] == args->outputs, "the axis must have size %d",
                args->outputs);
-  for (int k = 0; k < args->outputs; k++) args->out[k] = tfcl_part(b, x, axis, k);
+  for (int k = 0; k < args->outputs; k++) args->out[k] = tfcl_index_axis(b, x, axis, k);
   return args->out[0];
 }
 
@@ -69,7 +69,7 @@ typedef struct {
 } selection;
 
 static int64_t reach_of(const selection *s, int64_t axis) {
-  return tfcl_most(0, (s->sliced.dims[axis] - 1) * llabs(s->steps[axis]) + 1);
+  return tfcl_max_i64(0, (s->sliced.dims[axis] - 1) * llabs(s->steps[axis]) + 1);
 }
 
 // Counts a negative index from the end.
@@ -85,13 +85,13 @@ static void select_range(tfcl_builder *b, const tfcl_args *args, int entry, int6
   double lowest = step > 0 ? 0 : -1, highest = lowest + (double)size;
   tfcl_value ends[2];
   for (int k = 0; k < 2; k++) {
-    ends[k] =
-        tfcl_clip(b, from_start(b, tfcl_entry(b, args->in[1 + k], entry), size), lowest, highest);
+    ends[k] = tfcl_clip(b, from_start(b, tfcl_element_at(b, args->in[1 + k], entry), size), lowest,
+                        highest);
     if (tfcl_int_attr(args, k ? "end_mask" : "begin_mask") >> entry & 1)
       ends[k] = tfcl_number(b, ends[k], (step > 0) == (k == 0) ? lowest : highest);
   }
-  int64_t span = tfcl_known_int(b, tfcl_sub(b, ends[step > 0], ends[step < 0]), "a span");
-  s->sliced.dims[axis] = tfcl_ceil_div(tfcl_most(span, 0), llabs(step));
+  int64_t span = tfcl_const_int(b, tfcl_sub(b, ends[step > 0], ends[step < 0]), "a span");
+  s->sliced.dims[axis] = tfcl_ceil_div(tfcl_max_i64(span, 0), llabs(step));
   if (span > 0)
     s->lows[axis] = step > 0 ? ends[0] : tfcl_plus(b, ends[0], (double)(1 - reach_of(s, axis)));
   tfcl_shape_add(&s->final, s->sliced.dims[axis]);
@@ -99,10 +99,10 @@ static void select_range(tfcl_builder *b, const tfcl_args *args, int entry, int6
 
 static void select_index(tfcl_builder *b, tfcl_value index, int64_t axis, selection *s) {
   s->lows[axis] = from_start(b, index, s->sliced.dims[axis]);
-  if (!tfcl_known_true(b, tfcl_within(b, s->lows[axis], s->sliced.dims[axis])))
+  if (!tfcl_const_true(b, tfcl_within(b, s->lows[axis], s->sliced.dims[axis])))
     tfcl_fail(b, TFCL_INVALID_ARGUMENT,
               "slice index %" PRId64 " of dimension %" PRId64 " out of bounds",
-              tfcl_known_int(b, index, "an index"), axis);
+              tfcl_const_int(b, index, "an index"), axis);
   s->sliced.dims[axis] = 1;
 }
 
@@ -113,7 +113,7 @@ static selection select_slice(tfcl_builder *b, const tfcl_args *args, const tfcl
   if (!tfcl_require(b, args->in[1]->shape.rank == 1 && count < 32, "begin must be a short vector"))
     return s;
   tfcl_require_shape(b, args->in[2], args->in[1]->shape, "end");
-  const int64_t *strides = tfcl_known_list(b, args->in[3], count, "strides");
+  const int64_t *strides = tfcl_const_list(b, args->in[3], count, "strides");
   uint32_t entries = (1U << count) - 1, ellipsis = tfcl_int_attr(args, "ellipsis_mask") & entries;
   uint32_t new_axes = tfcl_int_attr(args, "new_axis_mask") & entries & ~ellipsis;
   int64_t skipped = input->rank - __builtin_popcount(entries & ~ellipsis & ~new_axes);
@@ -127,7 +127,7 @@ static selection select_slice(tfcl_builder *b, const tfcl_args *args, const tfcl
       tfcl_shape_add(&s.final, 1);
     } else if (tfcl_int_attr(args, "shrink_axis_mask") >> i & 1) {
       tfcl_require(b, strides[i] > 0, "an index needs a positive stride");
-      select_index(b, tfcl_entry(b, args->in[1], i), axis++, &s);
+      select_index(b, tfcl_element_at(b, args->in[1], i), axis++, &s);
     } else if (tfcl_require(b, strides[i], "a stride is zero")) {
       select_range(b, args, i, strides[i], axis++, &s);
     }
@@ -156,7 +156,7 @@ static tfcl_value strided_slice(tfcl_builder *b, const tfcl_args *args) {
 
 static tfcl_value strided_slice_grad(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value dy = args->in[4];
-  tfcl_shape input = tfcl_known_shape(b, args->in[0]);
+  tfcl_shape input = tfcl_const_shape(b, args->in[0]);
   selection s = select_slice(b, args, &input);
   if (!tfcl_require_shape(b, dy, s.final, "the gradient")) return dy;
   tfcl_pad_attrs pad = {0};
@@ -182,7 +182,7 @@ tfcl_value tfcl_assign_slice(tfcl_builder *b, const tfcl_args *args, tfcl_value 
   tfcl_value positions = tfcl_reshape(b, tfcl_iota(b, TFCL_I32, TFCL_SHAPE(rows), 0), outer);
   positions = tfcl_flatten(b, selected(b, positions, &s));
   while (value->shape.rank > s.final.rank && value->shape.dims[0] == 1)
-    value = tfcl_part(b, value, 0, 0);
+    value = tfcl_index_axis(b, value, 0, 0);
   value =
       tfcl_reshape(b, tfcl_broadcast(b, value, s.final), TFCL_SHAPE(tfcl_size(positions), width));
   tfcl_value table = tfcl_reshape(b, x, TFCL_SHAPE(rows, width));
@@ -196,12 +196,12 @@ static tfcl_value update_slice(tfcl_builder *b, const tfcl_args *args) {
 enum { BOUNDS = TFCL_ARG(1) | TFCL_ARG(2) | TFCL_ARG(3) };
 
 const tfcl_op_def tfcl_slice_ops[] = {
-    {"Slice", slice, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1) | TFCL_ARG(2)},
-    {"Split", split, TFCL_ANY_TYPE, .fixed = TFCL_ARG(0)},
-    {"SplitV", split_v, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1) | TFCL_ARG(2)},
+    {"Slice", slice, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1) | TFCL_ARG(2)},
+    {"Split", split, TFCL_ANY_TYPE, .const_args = TFCL_ARG(0)},
+    {"SplitV", split_v, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1) | TFCL_ARG(2)},
     {"Unpack", unpack, TFCL_ANY_TYPE},
-    {"StridedSlice", strided_slice, TFCL_ANY_TYPE, .fixed = BOUNDS},
-    {"StridedSliceGrad", strided_slice_grad, TFCL_ANY_TYPE, .fixed = TFCL_ARG(0) | BOUNDS},
-    {"TensorStridedSliceUpdate", update_slice, TFCL_ANY_TYPE, .fixed = BOUNDS},
+    {"StridedSlice", strided_slice, TFCL_ANY_TYPE, .const_args = BOUNDS},
+    {"StridedSliceGrad", strided_slice_grad, TFCL_ANY_TYPE, .const_args = TFCL_ARG(0) | BOUNDS},
+    {"TensorStridedSliceUpdate", update_slice, TFCL_ANY_TYPE, .const_args = BOUNDS},
     {0},
 };

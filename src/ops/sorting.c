@@ -18,15 +18,15 @@ static tfcl_value first_few(tfcl_builder *b, tfcl_value x, bool descending, int6
 
 static tfcl_value top_k(tfcl_builder *b, const tfcl_args *args) {
   tfcl_require_rank(b, args->in[1], 0, "k");
-  return first_few(b, args->in[0], true, tfcl_known_int(b, args->in[1], "k"), &args->out[1]);
+  return first_few(b, args->in[0], true, tfcl_const_int(b, args->in[1], "k"), &args->out[1]);
 }
 
 static tfcl_value nth_element(tfcl_builder *b, const tfcl_args *args) {
-  int64_t n = tfcl_known_int(b, args->in[1], "n");
+  int64_t n = tfcl_const_int(b, args->in[1], "n");
   tfcl_value order,
       values = first_few(b, args->in[0], tfcl_int_attr(args, "reverse"), n + 1, &order);
   return tfcl_require(b, n >= 0, "n must not be negative")
-             ? tfcl_part(b, values, values->shape.rank - 1, n)
+             ? tfcl_index_axis(b, values, values->shape.rank - 1, n)
              : values;
 }
 
@@ -43,7 +43,7 @@ static runs find_runs(tfcl_builder *b, tfcl_value x) {
       tfcl_pad(b, values, tfcl_number(b, x, 0), x->shape, (tfcl_pad_attrs){.low = {1}});
   r.positions = tfcl_iota(b, TFCL_I32, x->shape, 0);
   r.starts =
-      tfcl_scan(b, TFCL_MAX, tfcl_only_if(b, tfcl_ne(b, values, previous), r.positions, 0), 0);
+      tfcl_scan(b, TFCL_MAX, tfcl_where_else(b, tfcl_ne(b, values, previous), r.positions, 0), 0);
   return r;
 }
 
@@ -68,12 +68,12 @@ static tfcl_value unique(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value first = unsorted(b, &r, tfcl_gather(b, r.order, r.starts, 0));
   tfcl_value is_new = tfcl_eq(b, first, r.positions);
   tfcl_value seen = tfcl_plus(b, tfcl_scan(b, TFCL_ADD, tfcl_convert(b, is_new, TFCL_I32), 0), -1);
-  tfcl_shape shape = TFCL_SHAPE(tfcl_known_int(b, args->in[1], "the count"));
+  tfcl_shape shape = TFCL_SHAPE(tfcl_const_int(b, args->in[1], "the count"));
   args->out[1] = tfcl_gather(b, seen, first, 0);
   args->out[2] =
       tfcl_put(b, TFCL_ADD, tfcl_zeros(b, TFCL_I32, shape), args->out[1], tfcl_number(b, seen, 1));
   return tfcl_put(b, TFCL_REPLACE, tfcl_zeros(b, x->dtype, shape),
-                  tfcl_only_if(b, is_new, seen, -1), x);
+                  tfcl_where_else(b, is_new, seen, -1), x);
 }
 
 // For each of `values` [rows, m]: how many of `sorted` [rows, n] are less, or with `past_equals`
@@ -98,7 +98,7 @@ static tfcl_value bound(tfcl_builder *b, const tfcl_args *args) {
   tfcl_require_rank(b, sorted, 2, "the sorted input");
   tfcl_require_shape(b, values, TFCL_SHAPE(sorted->shape.dims[0], values->shape.dims[1]),
                      "the values");
-  return search(b, sorted, values, args->def->detail);
+  return search(b, sorted, values, args->def->variant);
 }
 
 static tfcl_value bucketize(tfcl_builder *b, const tfcl_args *args) {
@@ -114,10 +114,10 @@ static tfcl_value bucketize(tfcl_builder *b, const tfcl_args *args) {
 }
 
 const tfcl_op_def tfcl_sorting_ops[] = {
-    {"TopKV2", top_k, TFCL_NUMBERS, .fixed = TFCL_ARG(1), .flags = TFCL_NARROW},
-    {"NthElement", nth_element, TFCL_NUMBERS, .fixed = TFCL_ARG(1), .flags = TFCL_NARROW},
-    {"Unique", unique, TFCL_ANY_TYPE, .measure = count_unique},
-    {"UniqueWithCounts", unique, TFCL_ANY_TYPE, .measure = count_unique},
+    {"TopKV2", top_k, TFCL_NUMBERS, .const_args = TFCL_ARG(1), .flags = TFCL_NO_UPCAST},
+    {"NthElement", nth_element, TFCL_NUMBERS, .const_args = TFCL_ARG(1), .flags = TFCL_NO_UPCAST},
+    {"Unique", unique, TFCL_ANY_TYPE, .shape_fn = count_unique},
+    {"UniqueWithCounts", unique, TFCL_ANY_TYPE, .shape_fn = count_unique},
     {"LowerBound", bound, TFCL_NUMBERS, false},
     {"UpperBound", bound, TFCL_NUMBERS, true},
     {"Bucketize", bucketize, TFCL_NUMBERS},

@@ -4,15 +4,15 @@
 // Each ends with {0}.
 extern const tfcl_op_def tfcl_math_ops[], tfcl_cast_ops[], tfcl_activation_ops[], tfcl_nn_ops[],
     tfcl_normalization_ops[], tfcl_reduce_ops[], tfcl_segment_ops[], tfcl_sorting_ops[],
-    tfcl_product_ops[], tfcl_einsum_ops[], tfcl_convolution_ops[], tfcl_pool_ops[],
-    tfcl_shape_ops[], tfcl_array_ops[], tfcl_pad_ops[], tfcl_slice_ops[], tfcl_index_ops[],
-    tfcl_diagonal_ops[], tfcl_block_ops[], tfcl_resize_ops[], tfcl_warp_ops[], tfcl_color_ops[],
-    tfcl_recurrent_ops[], tfcl_variable_ops[], tfcl_optimizer_ops[], tfcl_random_ops[];
+    tfcl_matmul_ops[], tfcl_einsum_ops[], tfcl_convolution_ops[], tfcl_pool_ops[], tfcl_shape_ops[],
+    tfcl_array_ops[], tfcl_pad_ops[], tfcl_slice_ops[], tfcl_index_ops[], tfcl_diagonal_ops[],
+    tfcl_block_ops[], tfcl_resize_ops[], tfcl_warp_ops[], tfcl_color_ops[], tfcl_recurrent_ops[],
+    tfcl_variable_ops[], tfcl_optimizer_ops[], tfcl_random_ops[];
 
 static const tfcl_op_def *const families[] = {
     tfcl_math_ops,          tfcl_cast_ops,     tfcl_activation_ops,  tfcl_nn_ops,
     tfcl_normalization_ops, tfcl_reduce_ops,   tfcl_segment_ops,     tfcl_sorting_ops,
-    tfcl_product_ops,       tfcl_einsum_ops,   tfcl_convolution_ops, tfcl_pool_ops,
+    tfcl_matmul_ops,        tfcl_einsum_ops,   tfcl_convolution_ops, tfcl_pool_ops,
     tfcl_shape_ops,         tfcl_array_ops,    tfcl_pad_ops,         tfcl_slice_ops,
     tfcl_index_ops,         tfcl_diagonal_ops, tfcl_block_ops,       tfcl_resize_ops,
     tfcl_warp_ops,          tfcl_color_ops,    tfcl_recurrent_ops,   tfcl_variable_ops,

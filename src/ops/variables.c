@@ -12,7 +12,7 @@ static tfcl_value variable_of(tfcl_builder *b, const tfcl_args *args) {
 
 static tfcl_value assign(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value old = variable_of(b, args), value = args->in[1];
-  tfcl_opcode op = args->def->detail;
+  tfcl_opcode op = args->def->variant;
   tfcl_require_shape(b, value, old->shape, "the update");
   return args->in[0] = op == TFCL_REPLACE ? value : tfcl_binary(b, op, old, value);
 }
@@ -31,30 +31,33 @@ static tfcl_value gather_nd(tfcl_builder *b, const tfcl_args *args) {
 }
 
 static tfcl_value scatter(tfcl_builder *b, const tfcl_args *args) {
-  if (args->def->detail == TFCL_DIV && tfcl_size(args->in[1])) tfcl_assert_divisors(b, args->in[2]);
+  if (args->def->variant == TFCL_DIV && tfcl_size(args->in[1]))
+    tfcl_assert_divisors(b, args->in[2]);
   tfcl_assert_within(b, args->in[1], args->in[0]->shape.dims[0], "index");
   return args->in[0] =
-             tfcl_put(b, args->def->detail, variable_of(b, args), args->in[1], args->in[2]);
+             tfcl_put(b, args->def->variant, variable_of(b, args), args->in[1], args->in[2]);
 }
 
 static tfcl_value scatter_nd(tfcl_builder *b, const tfcl_args *args) {
-  return args->in[0] = tfcl_put_nd(b, args, args->def->detail, variable_of(b, args), args->in[1],
+  return args->in[0] = tfcl_put_nd(b, args, args->def->variant, variable_of(b, args), args->in[1],
                                    args->in[2]);
 }
 
 // Widening a variable would cost all its rows.
-#define TWINS(resource, reference, ...) \
-  {resource, __VA_ARGS__, .flags = TFCL_NARROW}, { reference, __VA_ARGS__, .flags = TFCL_NARROW }
+#define TWINS(resource, reference, ...)               \
+  {resource, __VA_ARGS__, .flags = TFCL_NO_UPCAST}, { \
+    reference, __VA_ARGS__, .flags = TFCL_NO_UPCAST   \
+  }
 #define SCATTER(name, ...) TWINS("ResourceScatter" name, "Scatter" name, __VA_ARGS__)
 
 const tfcl_op_def tfcl_variable_ops[] = {
-    {"ReadVariableOp", variable_of, TFCL_ANY_TYPE, .flags = TFCL_BUILT_IN},
-    {"AssignVariableOp", assign, TFCL_ANY_TYPE, TFCL_REPLACE, .flags = TFCL_BUILT_IN},
-    {"Assign", NULL, TFCL_ANY_TYPE, .flags = TFCL_ALONE},
+    {"ReadVariableOp", variable_of, TFCL_ANY_TYPE, .flags = TFCL_CLUSTER_ONLY},
+    {"AssignVariableOp", assign, TFCL_ANY_TYPE, TFCL_REPLACE, .flags = TFCL_CLUSTER_ONLY},
+    {"Assign", NULL, TFCL_ANY_TYPE, .flags = TFCL_NO_CLUSTER},
     TWINS("AssignAddVariableOp", "AssignAdd", assign, TFCL_NUMBERS, TFCL_ADD),
     TWINS("AssignSubVariableOp", "AssignSub", assign, TFCL_NUMBERS, TFCL_SUB),
     TWINS("ResourceStridedSliceAssign", "StridedSliceAssign", assign_slice, TFCL_ANY_TYPE,
-          .fixed = TFCL_ARG(1) | TFCL_ARG(2) | TFCL_ARG(3)),
+          .const_args = TFCL_ARG(1) | TFCL_ARG(2) | TFCL_ARG(3)),
     {"ResourceGather", gather, TFCL_ANY_TYPE},
     {"ResourceGatherNd", gather_nd, TFCL_ANY_TYPE},
     SCATTER("Update", scatter, TFCL_ANY_TYPE, TFCL_REPLACE),

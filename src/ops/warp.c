@@ -21,7 +21,7 @@ static tfcl_value pixels_at(tfcl_builder *b, const tfcl_shape *images, const pla
                      tfcl_convert(b, at[k], TFCL_I32));
     inside = tfcl_and(b, inside, tfcl_within(b, at[k], images->dims[1 + k]));
   }
-  return tfcl_only_if(b, inside, pixel, -1);
+  return tfcl_where_else(b, inside, pixel, -1);
 }
 
 static tfcl_shape as_pixels(const tfcl_shape *images) {
@@ -31,7 +31,7 @@ static tfcl_shape as_pixels(const tfcl_shape *images) {
 static tfcl_value read_pixels(tfcl_builder *b, tfcl_value images, tfcl_value pixels,
                               tfcl_value fill) {
   tfcl_value values = tfcl_take(b, tfcl_reshape(b, images, as_pixels(&images->shape)),
-                                tfcl_part(b, pixels, 3, 0), 0, 0);
+                                tfcl_index_axis(b, pixels, 3, 0), 0, 0);
   return tfcl_select(b, tfcl_lt(b, pixels, tfcl_number(b, pixels, 0)), fill, values);
 }
 
@@ -109,11 +109,12 @@ static tfcl_value bring_inside(tfcl_builder *b, const tfcl_args *args, tfcl_valu
 
 // Column `k` of a matrix with a row per image or box, as [rows, 1, 1, 1].
 static tfcl_value coefficient(tfcl_builder *b, tfcl_value matrix, int k) {
-  return tfcl_reshape(b, tfcl_part(b, matrix, 1, k), TFCL_SHAPE(matrix->shape.dims[0], 1, 1, 1));
+  return tfcl_reshape(b, tfcl_index_axis(b, matrix, 1, k),
+                      TFCL_SHAPE(matrix->shape.dims[0], 1, 1, 1));
 }
 
 static tfcl_shape read_grid(tfcl_builder *b, int64_t count, tfcl_value size) {
-  const int64_t *sizes = tfcl_known_list(b, size, 2, "the output's size");
+  const int64_t *sizes = tfcl_const_list(b, size, 2, "the output's size");
   tfcl_require(b, sizes[0] > 0 && sizes[1] > 0, "the output's size must be positive");
   return TFCL_SHAPE(count, sizes[0], sizes[1], 1);
 }
@@ -187,13 +188,14 @@ static tfcl_shape grid_of_gradient(tfcl_builder *b, tfcl_value dy, const tfcl_sh
 
 static tfcl_value crop_image_grad(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value dy = args->in[0];
-  tfcl_shape images = tfcl_known_shape(b, args->in[3]);
+  tfcl_shape images = tfcl_const_shape(b, args->in[3]);
   places p = places_in_boxes(b, &images, grid_of_gradient(b, dy, &images), args->in + 1);
   if (b->error) return dy;
   neighbours n = neighbours_of(b, &images, &p, tfcl_attr_is(args, "method", "nearest"), true);
   tfcl_value dx = tfcl_zeros(b, TFCL_F32, as_pixels(&images));
   for (int i = 0; i < n.count; i++)
-    dx = tfcl_put(b, TFCL_ADD, dx, tfcl_part(b, n.pixels[i], 3, 0), tfcl_mul(b, dy, n.weights[i]));
+    dx = tfcl_put(b, TFCL_ADD, dx, tfcl_index_axis(b, n.pixels[i], 3, 0),
+                  tfcl_mul(b, dy, n.weights[i]));
   return tfcl_reshape(b, dx, images);
 }
 
@@ -208,7 +210,7 @@ static tfcl_value crop_boxes_grad(tfcl_builder *b, const tfcl_args *args) {
     double last = (double)images->shape.dims[1 + k] - 1, steps = (double)grid.dims[1 + k] - 1;
     tfcl_value slope =
         blend(b, tfcl_sub(b, v[2 - k], v[0]), tfcl_sub(b, v[3], v[1 + k]), n.fractions[1 - k]);
-    tfcl_value pull = tfcl_only_if(b, p.wanted, tfcl_scaled(b, tfcl_mul(b, slope, dy), last), 0);
+    tfcl_value pull = tfcl_where_else(b, p.wanted, tfcl_scaled(b, tfcl_mul(b, slope, dy), last), 0);
     tfcl_value share = steps > 0 ? tfcl_scaled(b, tfcl_iota(b, TFCL_F32, grid, 1 + k), 1 / steps)
                                  : tfcl_number(b, dy, 0.5);
     sides[k] = tfcl_reduce(b, TFCL_ADD, tfcl_mul(b, pull, tfcl_one_minus(b, share)), 14);
@@ -218,12 +220,12 @@ static tfcl_value crop_boxes_grad(tfcl_builder *b, const tfcl_args *args) {
 }
 
 const tfcl_op_def tfcl_warp_ops[] = {
-    {"ImageProjectiveTransformV2", projective_transform, TFCL_NUMBERS, .fixed = TFCL_ARG(2),
-     .flags = TFCL_NARROW},
-    {"ImageProjectiveTransformV3", projective_transform, TFCL_NUMBERS, .fixed = TFCL_ARG(2),
-     .flags = TFCL_NARROW},
-    {"CropAndResize", crop, TFCL_NUMBERS, .fixed = TFCL_ARG(3)},
-    {"CropAndResizeGradImage", crop_image_grad, TFCL_FLOATS, .fixed = TFCL_ARG(3)},
+    {"ImageProjectiveTransformV2", projective_transform, TFCL_NUMBERS, .const_args = TFCL_ARG(2),
+     .flags = TFCL_NO_UPCAST},
+    {"ImageProjectiveTransformV3", projective_transform, TFCL_NUMBERS, .const_args = TFCL_ARG(2),
+     .flags = TFCL_NO_UPCAST},
+    {"CropAndResize", crop, TFCL_NUMBERS, .const_args = TFCL_ARG(3)},
+    {"CropAndResizeGradImage", crop_image_grad, TFCL_FLOATS, .const_args = TFCL_ARG(3)},
     {"CropAndResizeGradBoxes", crop_boxes_grad, TFCL_NUMBERS},
     {0},
 };

@@ -11,9 +11,9 @@ const char *const tfcl_hlo_element_names[TFCL_DTYPE_COUNT] = {
 };
 
 const char *tfcl_hlo_type_text(tfcl_arena *arena, const tfcl_tensor *type) {
-  tfcl_text sizes = {.arena = arena};
+  tfcl_strbuf sizes = {.arena = arena};
   for (int d = 0; d < type->shape.rank; d++)
-    tfcl_print(&sizes, "%" PRId64 "x", type->shape.dims[d]);
+    tfcl_appendf(&sizes, "%" PRId64 "x", type->shape.dims[d]);
   return tfcl_format(arena, "tensor<%s%s>", tfcl_string(&sizes),
                      tfcl_hlo_element_names[type->dtype]);
 }

@@ -14,21 +14,21 @@ enum { CALLER = TFCL_CALLERS_SOCKET, IDLE_MS = 30 * 1000 };
 static tfcl_status list(tfcl_arena *scratch, const char *library) {
   tfcl_device *devices = TFCL_NEW(scratch, tfcl_device, TFCL_MAX_DEVICES);
   int count;
-  TFCL_PASS(tfcl_list_here(library, devices, TFCL_MAX_DEVICES, &count));
+  TFCL_RETURN_IF_ERROR(tfcl_list_in_process(library, devices, TFCL_MAX_DEVICES, &count));
   tfcl_send(CALLER, TFCL_DEVICES, devices, count * sizeof *devices);
   return TFCL_OK;
 }
 
 static tfcl_status check(tfcl_check_request *request) {
-  tfcl_verdict verdict;
-  TFCL_PASS(tfcl_check_conformance(request, &verdict));
-  tfcl_send(CALLER, TFCL_VERDICT, &verdict, sizeof verdict);
+  tfcl_conformance_result verdict;
+  TFCL_RETURN_IF_ERROR(tfcl_check_conformance(request, &verdict));
+  tfcl_send(CALLER, TFCL_CONFORMANCE_RESULT, &verdict, sizeof verdict);
   return TFCL_OK;
 }
 
 static tfcl_status build(tfcl_arena *scratch, tfcl_device *device, const char *source) {
   tfcl_program program;
-  TFCL_PASS(tfcl_build_program(device, source, &program));
+  TFCL_RETURN_IF_ERROR(tfcl_build_program(device, source, &program));
   tfcl_blob binary = tfcl_binary_of(scratch, program);
   tfcl_release_program(program);  // First, since a driver may remove the program's files with it.
   // PoCL gives a damaged binary if another process writes the same program to its cache meanwhile,
@@ -43,10 +43,10 @@ static tfcl_status serve(tfcl_arena *scratch, void *unused) {
   (void)unused;
   tfcl_message request = tfcl_receive(CALLER, scratch);
   tfcl_message last = request.kind == TFCL_BUILD_FOR ? tfcl_receive(CALLER, scratch) : request;
-  if (last.kind == TFCL_HUNG_UP) return tfcl_error(TFCL_CANCELLED, "the caller has gone");
+  if (last.kind == TFCL_DISCONNECTED) return tfcl_error(TFCL_CANCELLED, "the caller has gone");
   tfcl_device *device =
       request.kind == TFCL_LIST_DRIVER ? NULL : tfcl_adopt_device((tfcl_device *)request.bytes);
-  if (request.kind == TFCL_BUILD_FOR) TFCL_PASS(tfcl_open_device(device));
+  if (request.kind == TFCL_BUILD_FOR) TFCL_RETURN_IF_ERROR(tfcl_open_device(device));
   tfcl_send(CALLER, TFCL_ACCEPTED, NULL, 0);
   tfcl_status failure = !device ? list(scratch, request.bytes)
                         : request.kind == TFCL_BUILD_FOR
@@ -58,10 +58,10 @@ static tfcl_status serve(tfcl_arena *scratch, void *unused) {
 }
 
 static void serve_until_idle(void) {
-  while (tfcl_await_sockets((int[]){CALLER}, 1, IDLE_MS) && !tfcl_guard(serve, NULL)) continue;
+  while (tfcl_await_sockets((int[]){CALLER}, 1, IDLE_MS) && !tfcl_with_arena(serve, NULL)) continue;
 }
 
 int main(void) {
   setenv("TFCL_CACHE_SIZE", "0", true);  // The disk cache is the caller's.
-  tfcl_be_helper(serve_until_idle);
+  tfcl_run_as_worker(serve_until_idle);
 }

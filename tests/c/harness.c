@@ -19,7 +19,7 @@ static void start_graph(test *t) {
   t->data.count = 0;
 }
 
-static int set_up(void **state, tfcl_sizes sizes) {
+static int set_up(void **state, tfcl_shape_mode sizes) {
   setenv("TFCL_CACHE_SIZE", "0", false);  // The disk cache is the user's, and would hide builds.
   tfcl_device *devices;
   int count;
@@ -35,8 +35,8 @@ static int set_up(void **state, tfcl_sizes sizes) {
   return 0;
 }
 
-int set_up_literal(void **state) { return set_up(state, TFCL_LITERAL_SIZES); }
-int set_up_arguments(void **state) { return set_up(state, TFCL_ARGUMENT_SIZES); }
+int set_up_literal(void **state) { return set_up(state, TFCL_STATIC_SHAPES); }
+int set_up_arguments(void **state) { return set_up(state, TFCL_DYNAMIC_SHAPES); }
 
 int tear_down(void **state) {
   test *t = *state;
@@ -72,7 +72,7 @@ tfcl_value input(test *t, tfcl_dtype dtype, tfcl_shape shape, double low, double
     t->seed = t->seed * 6364136223846793005U + 1442695040888963407U;
     double x = low + (high - low) * (double)(t->seed >> 11) * 0x1p-53;
     tfcl_store_scalar(dtype, data, i,
-                      tfcl_scalar_of(dtype, tfcl_is(dtype, TFCL_FLOATS) ? x : round(x)));
+                      tfcl_scalar_of(dtype, tfcl_dtype_in(dtype, TFCL_FLOATS) ? x : round(x)));
   }
   return given(t, dtype, shape, data);
 }
@@ -134,7 +134,7 @@ static void check_and_free(test *t, buffer used) {
 
 int kernels_in(const tfcl_plan *plan) {
   int count = 0;
-  for (int i = 0; i < plan->launches.count; i++) count += plan->launches.at[i].kernels;
+  for (int i = 0; i < plan->launches.count; i++) count += plan->launches.at[i].fused_kernels;
   return count;
 }
 
@@ -155,7 +155,7 @@ static void **run(test *t, tfcl_executable *executable, void *const *data) {
   for (int i = 0; i < graph->results.count; i++) {
     const tfcl_result *r = &graph->results.at[i];
     answers[i] = tfcl_arena_alloc(&t->arena, tfcl_bytes_of(r->value), 1);
-    int over = r->to == TFCL_TO_PARAM ? r->param : plan->spares.at[i];
+    int over = r->to == TFCL_TO_PARAM ? r->param : plan->donated.at[i];
     results[i] = r->to == TFCL_TO_HOST ? answers[i]
                  : over >= 0           ? params[over]
                                        : guarded(t, &all, tfcl_bytes_of(r->value), NULL);
@@ -188,7 +188,7 @@ static void compare(test *t, int result, const void *actual) {
   tfcl_value x = t->b->graph.results.at[result].value;
   const void *expected =
       tfcl_interpret(&t->arena, x, t->data.count ? t->data.at : (void *[]){NULL});
-  bool real = tfcl_is(x->dtype, TFCL_FLOATS);
+  bool real = tfcl_dtype_in(x->dtype, TFCL_FLOATS);
   if (x->dtype == TFCL_BOOL) assert_memory_equal(actual, expected, tfcl_size(x));
   for (int64_t i = 0; i < tfcl_size(x); i++) {
     tfcl_scalar a = tfcl_load_scalar(x->dtype, actual, i),

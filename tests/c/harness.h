@@ -20,7 +20,7 @@ typedef struct {
   tfcl_arena arena;
   tfcl_device *device;
   tfcl_target original;  // A test may change the device's target; it is put back afterwards.
-  tfcl_sizes sizes;
+  tfcl_shape_mode sizes;
   tfcl_builder builder, *b;
   TFCL_LIST(void *) data;             // Per parameter.
   tfcl_listing listing;               // Of the latest plan_of().

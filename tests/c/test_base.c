@@ -17,7 +17,7 @@ static tfcl_status ask_too_much(tfcl_arena *scratch, void *reached) {
 static void running_out_of_memory_is_an_error(void **state) {
   (void)state;
   bool reached = false;
-  assert_fails(tfcl_status_note(tfcl_guard(ask_too_much, &reached), "step %d", 2),
+  assert_fails(tfcl_status_note(tfcl_with_arena(ask_too_much, &reached), "step %d", 2),
                TFCL_RESOURCE_EXHAUSTED, "step 2: the host is out of memory");
   assert_false(reached);
 }
@@ -49,10 +49,10 @@ static void a_file_without_permission_is_named(void **state) {
   enum { NOBODY = 65534 };
   char node[] = "/tmp/tfcl-node-XXXXXX", named[PATH_MAX];
   close(mkstemp(node));
-  assert_false(tfcl_find_forbidden(node, named));
+  assert_false(tfcl_find_inaccessible(node, named));
   chmod(node, 0);
   bool as_root = getuid() == 0 && setreuid(NOBODY, -1) == 0;  // access() goes by the real user.
-  bool found = tfcl_find_forbidden(node, named);
+  bool found = tfcl_find_inaccessible(node, named);
   assert_true(!as_root || setreuid(0, -1) == 0);
   unlink(node);
   assert_true(found);

@@ -18,7 +18,7 @@ static bool has(uint64_t number) {
 
 static void what_was_used_least_recently_goes_first(void **state) {
   tfcl_executable *executable = make(*state);
-  tfcl_family *family = tfcl_join_family(key(0));
+  tfcl_cache_group *family = tfcl_join_cache_group(key(0));
   executable->bytes = 1;
   for (uint64_t i = 0; i < TFCL_CACHE_ENTRIES + 2; i++) {
     tfcl_cache_put(family, key(i), executable);
@@ -27,35 +27,35 @@ static void what_was_used_least_recently_goes_first(void **state) {
   assert_false(has(1) || has(2));
   assert_true(has(3));
   assert_int_equal(executable->references, 1 + TFCL_CACHE_ENTRIES);
-  tfcl_leave_family(family);
+  tfcl_leave_cache_group(family);
 }
 
 static void large_executables_count_by_their_bytes(void **state) {
   tfcl_executable *executable = make(*state);
-  tfcl_family *family = tfcl_join_family(key(0));
+  tfcl_cache_group *family = tfcl_join_cache_group(key(0));
   executable->bytes = TFCL_CACHE_BYTES / 3;
   for (uint64_t i = 0; i < 10; i++) tfcl_cache_put(family, key(i), executable);
   assert_int_equal(executable->references, 1 + 3);
-  tfcl_leave_family(family);
+  tfcl_leave_cache_group(family);
 }
 
 static void entries_go_with_the_last_of_their_family(void **state) {
   tfcl_executable *executable = make(*state);
-  tfcl_family *first = tfcl_join_family(key(1)), *second = tfcl_join_family(key(1));
-  tfcl_family *other = tfcl_join_family(key(2));
+  tfcl_cache_group *first = tfcl_join_cache_group(key(1)), *second = tfcl_join_cache_group(key(1));
+  tfcl_cache_group *other = tfcl_join_cache_group(key(2));
   tfcl_cache_put(first, key(1), executable);
   tfcl_cache_put(other, key(2), executable);
-  tfcl_leave_family(first);
+  tfcl_leave_cache_group(first);
   assert_true(has(1));
-  tfcl_leave_family(second);
+  tfcl_leave_cache_group(second);
   assert_true(!has(1) && has(2));
-  tfcl_leave_family(other);
+  tfcl_leave_cache_group(other);
   assert_int_equal(executable->references, 1);
 }
 
 typedef struct {
   test *t;
-  tfcl_family *family;
+  tfcl_cache_group *family;
   sem_t started, may_finish;
   atomic_int makings;
 } race;
@@ -71,12 +71,12 @@ static tfcl_status make_when_allowed(void *context, tfcl_executable **made) {
 static void *obtain(void *context) {
   race *r = context;
   tfcl_executable *executable = NULL;
-  tfcl_status_free(tfcl_cache_obtain(r->family, key(1), make_when_allowed, r, &executable));
+  tfcl_status_free(tfcl_cache_get_or_create(r->family, key(1), make_when_allowed, r, &executable));
   return executable;
 }
 
 static void one_thread_makes_an_executable_and_holds_no_lock_meanwhile(void **state) {
-  race r = {*state, tfcl_join_family(key(0))};
+  race r = {*state, tfcl_join_cache_group(key(0))};
   pthread_t threads[THREADS];
   sem_init(&r.started, 0, 0);
   sem_init(&r.may_finish, 0, 0);
@@ -92,7 +92,7 @@ static void one_thread_makes_an_executable_and_holds_no_lock_meanwhile(void **st
     tfcl_release(executables[i]);
   }
   assert_int_equal(r.makings, 1);
-  tfcl_leave_family(r.family);
+  tfcl_leave_cache_group(r.family);
 }
 
 static void *make_uncached(void *context) {
@@ -132,7 +132,7 @@ static void many_kernels_share_a_program(void **state) {
   int64_t compiles = tfcl_counter_value(TFCL_COMPILES);
   t->device->target.schedule = TFCL_SCHEDULE_GPU;  // The other would bundle them.
   for (int i = 0; i < 24; i++) want(t, tfcl_unary(t->b, TFCL_NEG, F32(t, 2 + i)));
-  assert_int_equal(make(t)->supply.built, 24);
+  assert_int_equal(make(t)->origins.built, 24);
   assert_in_range(tfcl_counter_value(TFCL_COMPILES) - compiles, 1, 8);
   check(t);
 }

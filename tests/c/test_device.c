@@ -36,7 +36,7 @@ static void copies_that_the_host_does_keep_their_place_in_the_queue(void **state
   assert_ok(tfcl_upload(block, "abcd", 4));
   assert_ok(tfcl_download(back, block, 4));
   assert_string_equal(back, "abcd");
-  if (t->device->driver->is_processor) assert_int_equal(t->device->driver->begun, commands);
+  if (t->device->driver->is_cpu) assert_int_equal(t->device->driver->begun, commands);
 
   assert_ok(tfcl_copy(block + 100, block, 4));  // It is too small to start by itself.
   assert_ok(tfcl_upload(block, "wxyz", 4));
@@ -61,11 +61,12 @@ static void too_large_an_allocation_names_the_sizes(void **state) {
 
 static void a_build_error_carries_the_drivers_log(void **state) {
   test *t = *state;
-  tfcl_source broken = {"broken", "__kernel void broken(void) { no_such_thing = 1; }", "broken"};
+  tfcl_kernel_source broken = {"broken", "__kernel void broken(void) { no_such_thing = 1; }",
+                               "broken"};
   tfcl_shared_kernel *kernel = NULL;
-  assert_fails(tfcl_get_kernels(t->device, &broken, 1, &kernel, &(tfcl_supply){0}), TFCL_INTERNAL,
-               "no_such_thing");
-  tfcl_drop_kernel(kernel);
+  assert_fails(tfcl_get_kernels(t->device, &broken, 1, &kernel, &(tfcl_kernel_origins){0}),
+               TFCL_INTERNAL, "no_such_thing");
+  tfcl_unref_kernel(kernel);
 }
 
 static void a_forked_child_gets_an_error(void **state) {
@@ -84,7 +85,7 @@ static void a_forked_child_gets_an_error(void **state) {
 static void promised_memory_is_taken_at_its_first_use(void **state) {
   test *t = *state;
   int64_t before = tfcl_allocated_bytes(t->device);
-  char *block = tfcl_promise(t->device, 256), word[5];
+  char *block = tfcl_alloc_lazily(t->device, 256), word[5];
   assert_ok(tfcl_upload(block + 8, "kept", sizeof word));
   assert_ok(tfcl_download(word, block + 8, sizeof word));
   assert_string_equal(word, "kept");

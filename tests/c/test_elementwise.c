@@ -10,13 +10,13 @@ static void every_primitive_is_right_in_every_type(void **state) {
   test *t = *state;
   for (tfcl_dtype dtype = 0; dtype < TFCL_DTYPE_COUNT; dtype++) {
     if (dtype == TFCL_F64 && !t->device->has_float64) continue;
-    double high = dtype == TFCL_BOOL ? 1 : tfcl_is(dtype, TFCL_FLOATS) ? 4 : 120;
-    double low = tfcl_is(dtype, TFCL_SIGNED | TFCL_FLOATS) ? -high : 0;
+    double high = dtype == TFCL_BOOL ? 1 : tfcl_dtype_in(dtype, TFCL_FLOATS) ? 4 : 120;
+    double low = tfcl_dtype_in(dtype, TFCL_SIGNED | TFCL_FLOATS) ? -high : 0;
     t->tolerance = dtype == TFCL_F16 ? 1e-3 : dtype == TFCL_BF16 ? 8e-3 : 1e-5;
     tfcl_value x = input(t, dtype, TFCL_SHAPE(19), low, high);
     tfcl_value y = input(t, dtype, TFCL_SHAPE(19), low / 30, fmax(high / 30, 1));
     for (tfcl_opcode op = TFCL_NEG; op < TFCL_SELECT; op++)
-      if (tfcl_is(dtype, tfcl_primitives[op].types))
+      if (tfcl_dtype_in(dtype, tfcl_primitives[op].types))
         want(t, tfcl_primitives[op].operands == 1 ? tfcl_unary(t->b, op, x)
                                                   : tfcl_binary(t->b, op, x, y));
     want(t, tfcl_select(t->b, input(t, TFCL_BOOL, TFCL_SHAPE(19), 0, 1), x, y));
@@ -64,7 +64,7 @@ static void the_forms_for_rough_division_and_slow_fma_are_right(void **state) {
   test *t = *state;
   const float top[] = {41, -0.0F, 1, 0, INFINITY, NAN, 3e38F, 1, 49, -1};
   const float bottom[] = {41, 3, 0, 0, 2, 1, 0.25F, INFINITY, 7, 3};
-  t->device->target.rough_division = t->device->target.slow_fma = true;
+  t->device->target.inexact_division = t->device->target.slow_fma = true;
   want(t, tfcl_unary(t->b, TFCL_EXP, tfcl_dot(t->b, F32(t, 5, 3), F32(t, 3, 9), 0, 1)));
   tfcl_plan plan = plan_of(t);
   for (int i = 0; i < plan.launches.count; i++) {
@@ -151,7 +151,7 @@ static void a_concatenation_of_whole_vectors_tests_no_lanes(void **state) {
 
 static void wide_transposes_are_right_at_the_edges_of_strips(void **state) {
   test *t = *state;
-  t->device->target.units = 2;
+  t->device->target.compute_units = 2;
   want(t, tfcl_move_axis(t->b, F32(t, 96, 32), 0, 1));
   want(t, tfcl_add(t->b, tfcl_move_axis(t->b, F32(t, 3, 101, 37), 1, 2), F32(t, 37, 101)));
   check(t);
@@ -261,7 +261,7 @@ static void small_host_values_travel_as_one_and_large_ones_alone(void **state) {
   check(t);
   const tfcl_plan *plan = &t->made.at[t->made.count - 1]->plan;
   assert_int_equal(plan->uploads.count, 2);
-  assert_int_equal(plan->parcel.count, 2);
+  assert_int_equal(plan->staged.count, 2);
 }
 
 static void random_bits_carry_into_the_high_counter(void **state) {

@@ -25,7 +25,7 @@ static void softmax_is_one_kernel(void **state) {
 static void a_convolution_takes_its_padding_and_tail(void **state) {
   test *t = *state;
   bool reads_in_place =
-      t->sizes == TFCL_LITERAL_SIZES && t->device->target.schedule == TFCL_SCHEDULE_CPU;
+      t->sizes == TFCL_STATIC_SHAPES && t->device->target.schedule == TFCL_SCHEDULE_CPU;
   tfcl_value y =
       OP(t, "Conv2D", ATTRS({"padding", .string = "SAME"}), F32(t, 2, 8, 8, 4), F32(t, 3, 3, 4, 8));
   want(t, OP(t, "Relu", NULL,
@@ -81,7 +81,7 @@ static void a_weight_is_updated_in_its_gradients_tail_after_its_last_reader(void
 static void small_kernels_share_a_launch_unless_one_waits_for_several_tasks(void **state) {
   test *t = *state;
   t->device->target.schedule = TFCL_SCHEDULE_CPU;
-  t->device->target.units = 4;
+  t->device->target.compute_units = 4;
   t->tolerance = 1e-4;
   tfcl_value w = F32(t, 9, 9);
   want(t, tfcl_dot(t->b, tfcl_dot(t->b, F32(t, 5, 9), w, 0, 1), w, 0, 1));
@@ -119,7 +119,7 @@ static void a_result_may_lie_over_a_parameter_that_is_read_only_where_it_is_writ
   want(t, tfcl_mul(b, once, once));
   want(t, tfcl_add(b, variable, variable));
   update(t, variable, tfcl_mul(b, variable, variable));
-  const int *spares = make(t)->plan.spares.at;
+  const int *spares = make(t)->plan.donated.at;
   assert_int_equal(spares[0], total->param);
   assert_true(spares[4] < 0 || spares[5] < 0);
   for (int i = 1; i < 8; i++) assert_true(spares[i] < 0 || spares[i] == once->param);

@@ -113,7 +113,8 @@ static void few_channels_do_not_make_a_product_narrow(void **state) {
           t->b->graph.nodes.at[k]->op == TFCL_CONDITIONAL && t->b->graph.nodes.at[k]->in[1] == dot;
     if (dot->op != TFCL_DOT || replaces) continue;
     const tfcl_shape *rhs = &dot->in[1]->shape;
-    assert_in_range(tfcl_extent(rhs, dot->fold.batch + dot->fold.depth, rhs->rank), 15, 16);
+    assert_in_range(tfcl_extent(rhs, dot->reduction.batch + dot->reduction.contracting, rhs->rank),
+                    15, 16);
     dots++;
   }
   assert_int_equal(dots, 6);
@@ -134,11 +135,11 @@ static void winograds_transforms_are_right_at_the_images_edges(void **state) {
   test *t = *state;
   t->tolerance = 1e-4;
   for (int64_t points = 4; points <= 6; points += 2) {
-    tfcl_node to = {TFCL_TO_TILES, TFCL_F32, .in = {F32(t, 2, 5, 7, 19)}};
-    to.tile = (tfcl_tile_attrs){points, points, {1, 0}, {3, 4}};
-    to.shape = tfcl_tiled_shape(&to.tile, &to.in[0]->shape);
-    tfcl_node from = {TFCL_FROM_TILES, TFCL_F32, to.in[0]->shape, {tfcl_add_node(t->b, to)}};
-    from.tile = (tfcl_tile_attrs){points, points - 2, .count = {3, 4}};
+    tfcl_node to = {TFCL_TO_WINOGRAD, TFCL_F32, .in = {F32(t, 2, 5, 7, 19)}};
+    to.winograd = (tfcl_winograd_attrs){points, points, {1, 0}, {3, 4}};
+    to.shape = tfcl_winograd_shape(&to.winograd, &to.in[0]->shape);
+    tfcl_node from = {TFCL_FROM_WINOGRAD, TFCL_F32, to.in[0]->shape, {tfcl_add_node(t->b, to)}};
+    from.winograd = (tfcl_winograd_attrs){points, points - 2, .count = {3, 4}};
     want(t, from.in[0]);
     want(t, tfcl_add_node(t->b, from));
   }
@@ -147,10 +148,10 @@ static void winograds_transforms_are_right_at_the_images_edges(void **state) {
 
 // The interpreter would take minutes for every element.
 static void check_samples(test *t) {
-  tfcl_trial trial = {&t->arena, &t->b->graph, t->data.at};
-  assert_ok(tfcl_begin_trial(&trial, t->device));
-  assert_ok(tfcl_check_trial(&trial, 1e-5));
-  tfcl_end_trial(&trial);
+  tfcl_benchmark trial = {&t->arena, &t->b->graph, t->data.at};
+  assert_ok(tfcl_begin_benchmark(&trial, t->device));
+  assert_ok(tfcl_check_benchmark(&trial, 1e-5));
+  tfcl_end_benchmark(&trial);
 }
 
 static void large_convolutions_use_winograds_method_and_are_right(void **state) {
@@ -161,7 +162,7 @@ static void large_convolutions_use_winograds_method_and_are_right(void **state) 
   want_convolution(t, ATTRS(VALID), F32(t, 90, 4, 4, 200), F32(t, 3, 3, 200, 210));
   assert_in_range(count_in_plan(t, "matrix["), 3, 18);
   check_samples(t);
-  t->device->target.winograd = false;
+  t->device->target.use_winograd = false;
   assert_int_equal(count_in_plan(t, "matrix["), 0);
 }
 
@@ -182,11 +183,11 @@ static void a_conditional_computes_its_replacement_only_when_that_is_needed(void
 }
 
 static tfcl_tensor first_result(test *t) {
-  tfcl_trial trial = {&t->arena, &t->b->graph, t->data.at};
+  tfcl_benchmark trial = {&t->arena, &t->b->graph, t->data.at};
   tfcl_tensor result;
-  assert_ok(tfcl_begin_trial(&trial, t->device));
-  assert_ok(tfcl_trial_result(&trial, 0, &result));
-  tfcl_end_trial(&trial);
+  assert_ok(tfcl_begin_benchmark(&trial, t->device));
+  assert_ok(tfcl_benchmark_result(&trial, 0, &result));
+  tfcl_end_benchmark(&trial);
   return result;
 }
 
@@ -205,18 +206,18 @@ static void a_processor_does_all_of_winograds_method_in_one_kernel(void **state)
                {"conv-input 2 61 48 19 3 1", 4, 2},
                {"conv-filter 7 39 21 37 3 1", 16, 1}};
   target->local_bytes = 512 << 10;
-  target->units = 2;
+  target->compute_units = 2;
   for (size_t i = 0; i < TFCL_COUNT(cases); i++) {
     t->builder = tfcl_new_builder(&t->arena);
-    tfcl_pose(t->b, cases[i].line);
+    tfcl_build_problem(t->b, cases[i].line);
     t->data.at = tfcl_random_inputs(&t->arena, &t->b->graph);
     target->vector_width = cases[i].width;
-    target->winograd = true;
+    target->use_winograd = true;
     int kernels = count_in_plan(t, "matrix[");
     if (count_in_plan(t, "for (int point") != 1 || kernels != cases[i].kernels)
       fail_msg("%s has %d kernels with transforms, or none with all steps", cases[i].line, kernels);
     tfcl_tensor fused = first_result(t);
-    target->winograd = false;
+    target->use_winograd = false;
     assert_ok(tfcl_compare(&t->arena, &fused, first_result(t).data, 1e-5));
   }
 }
@@ -232,7 +233,7 @@ static void large_products_are_right_however_they_are_read(void **state) {
   for (int width = 4; width <= 16; width *= 2) {
     t->device->target.vector_width = width;
     tfcl_builder b = tfcl_new_builder(&t->arena);
-    for (size_t i = 0; i < TFCL_COUNT(lines); i++) tfcl_pose(&b, lines[i]);
+    for (size_t i = 0; i < TFCL_COUNT(lines); i++) tfcl_build_problem(&b, lines[i]);
     t->builder = b;
     t->data.at = tfcl_random_inputs(&t->arena, &b.graph);
     check_samples(t);
@@ -246,7 +247,7 @@ static void the_last_block_of_a_long_product_is_several_tasks(void **state) {
   if (target->local_bytes < 384 << 10 || target->schedule != TFCL_SCHEDULE_CPU) skip();
   t->tolerance = 5e-5;
   target->local_bytes = 1 << 20;
-  target->units = 1;
+  target->compute_units = 1;
   target->vector_width = 4;
   want(t, tfcl_dot(t->b, F32(t, 2, 397, 200), F32(t, 2, 200, 61), 1, 1));
   assert_int_equal(make(t)->plan.launches.at[0].grid.items[0], 1 + 3);
@@ -290,9 +291,9 @@ static void other_devices_limits_are_respected(void **state) {
   for (int width = 4; width <= 16; width *= 4) {
     tfcl_target *target = &t->device->target;
     target->vector_width = width;
-    target->group_size = 8 * width;
+    target->max_group_size = 8 * width;
     target->local_bytes = 16 << 10;
-    target->units = 3;
+    target->compute_units = 3;
     want(t, OP(t, "MatMul", ATTRS({"transpose_a", width == 4}), F32(t, 70, 70), F32(t, 70, 40)));
     want(t, OP(t, "Softmax", NULL, F32(t, 3, 300)));
     check(t);
@@ -300,18 +301,18 @@ static void other_devices_limits_are_respected(void **state) {
 }
 
 static void every_extreme_of_the_gpu_tilings_is_right(void **state) {
-  static const tfcl_tiling tilings[] = {{{1, 1, 1, 1, 2, 1, 1}},
-                                        {{2, 4, 16, 4, 4, 2, 64}},
-                                        {{4, 1, 2, 16, 64, 16, 2}},
-                                        {{2, 32, 8, 2, 8, 2, 8}}};
+  static const tfcl_gpu_tile_config tilings[] = {{{1, 1, 1, 1, 2, 1, 1}},
+                                                 {{2, 4, 16, 4, 4, 2, 64}},
+                                                 {{4, 1, 2, 16, 64, 16, 2}},
+                                                 {{2, 32, 8, 2, 8, 2, 8}}};
   test *t = *state;
   tfcl_target *target = &t->device->target;
   t->tolerance = 5e-5;
   if (target->schedule != TFCL_SCHEDULE_GPU) skip();
   for (size_t i = 0; i < TFCL_COUNT(tilings); i++) {
-    for (tfcl_kind kind = 0; kind < TFCL_KIND_COUNT; kind++) {
-      assert_true(tfcl_tiling_fits(target, kind, tilings[i]));
-      target->tilings[kind] = tilings[i];
+    for (tfcl_kernel_kind kind = 0; kind < TFCL_KIND_COUNT; kind++) {
+      assert_true(tfcl_gpu_config_fits(target, kind, tilings[i]));
+      target->tile_configs[kind] = tilings[i];
     }
     want(t, OP(t, "MatMul", ATTRS({"transpose_a", i % 2}), F32(t, 37, 37), F32(t, 37, 35)));
     want(t, OP(t, "MatMul", NULL, F32(t, 2, 600), F32(t, 600, 3)));

@@ -35,7 +35,7 @@ static void any_axes_can_be_folded(void **state) {
 static void long_folds_are_split(void **state) {
   test *t = *state;
   t->tolerance = 2e-4;
-  t->device->target.units = 8;
+  t->device->target.compute_units = 8;
   tfcl_value x = F32(t, 11, 20, 13, 16), y = tfcl_add(t->b, x, F32(t, 11, 20, 13, 16));
   want(t, y);
   want(t, tfcl_reduce(t->b, TFCL_ADD, y, 7));

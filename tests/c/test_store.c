@@ -29,11 +29,11 @@ static tfcl_status try_program(tfcl_arena *scratch, void *context) {
   attempt *a = context;
   unsigned char *bytes = tfcl_arena_alloc(scratch, a->length, 1);
   for (size_t i = 0; i < a->length; i++) bytes[i] = (unsigned char)(i * 7 + a->number);
-  tfcl_stored program = {tfcl_format(scratch, "a%d b%d ", a->number, a->number),
-                         {bytes, a->length}};
-  if (a->adds) tfcl_store_add(&compiler, program);
-  tfcl_stored found;
-  a->found = tfcl_store_find(scratch, &compiler, tfcl_format(scratch, "b%d", a->number), &found);
+  tfcl_cached_program program = {tfcl_format(scratch, "a%d b%d ", a->number, a->number),
+                                 {bytes, a->length}};
+  if (a->adds) tfcl_disk_add(&compiler, program);
+  tfcl_cached_program found;
+  a->found = tfcl_disk_find(scratch, &compiler, tfcl_format(scratch, "b%d", a->number), &found);
   a->right =
       !a->found || (tfcl_equal(found.names, program.names) && found.binary.length == a->length &&
                     memcmp(found.binary.bytes, bytes, a->length) == 0);
@@ -43,7 +43,7 @@ static tfcl_status try_program(tfcl_arena *scratch, void *context) {
 // Returns whether the cache has the program afterwards. It must never have a wrong one.
 static bool use(int number, size_t length, bool adds) {
   attempt a = {number, length, adds};
-  assert_ok(tfcl_guard(try_program, &a));
+  assert_ok(tfcl_with_arena(try_program, &a));
   assert_true(a.right);
   return a.found;
 }
@@ -98,7 +98,7 @@ static void programs_come_back_from_a_private_file(void **state) {
 }
 
 static tfcl_status expect_reason(tfcl_arena *scratch, void *words) {
-  assert_non_null(strstr(tfcl_store_explain_miss(scratch, &compiler, "b1"), words));
+  assert_non_null(strstr(tfcl_disk_explain_miss(scratch, &compiler, "b1"), words));
   return TFCL_OK;
 }
 
@@ -110,13 +110,13 @@ static void each_part_of_the_compiler_makes_a_miss_that_names_it(void **state) {
                  {compiler.driver, "driver \"driver 1\", not \"Xriver 1\""},
                  {compiler.options, "options"},
                  {compiler.tfcl, "version of tfcl"}};
-  assert_ok(tfcl_guard(expect_reason, "source is new"));
+  assert_ok(tfcl_with_arena(expect_reason, "source is new"));
   assert_true(add(1, SMALL));
   for (size_t i = 0; i < TFCL_COUNT(changes); i++) {
     char original = *changes[i].part;
     *changes[i].part = 'X';
     assert_false(has(1, SMALL));
-    assert_ok(tfcl_guard(expect_reason, changes[i].words));
+    assert_ok(tfcl_with_arena(expect_reason, changes[i].words));
     *changes[i].part = original;
   }
   assert_true(has(1, SMALL));

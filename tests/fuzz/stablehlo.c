@@ -18,7 +18,7 @@ static tfcl_status read_and_compile(tfcl_arena *arena, void *context) {
   char *text = memcpy(tfcl_arena_alloc(arena, in->length + 1, 1), in->bytes, in->length);
   tfcl_module module;
   tfcl_builder b = tfcl_new_builder(arena);
-  if (tfcl_adopt(&b, tfcl_read_module(arena, text, in->length, &module))) {
+  if (tfcl_record_status(&b, tfcl_read_module(arena, text, in->length, &module))) {
     tfcl_value *outputs = TFCL_NEW(arena, tfcl_value, module.outputs.count);
     tfcl_lower_module(&b, &module, tfcl_add_module_params(&b, &module), outputs, NULL);
     for (int k = 0; k < module.outputs.count; k++)
@@ -28,12 +28,12 @@ static tfcl_status read_and_compile(tfcl_arena *arena, void *context) {
   if (b.error || b.graph.nodes.count > MOST_NODES_COMPILED) return TFCL_OK;
   tfcl_target target = {
       in->length % 2 ? TFCL_SCHEDULE_CPU : TFCL_SCHEDULE_GPU, 4, 8, 256, 1 << 16, 1 << 30, true};
-  return tfcl_compile(arena, arena, &b.graph, &target, TFCL_LITERAL_SIZES, &(tfcl_plan){0},
+  return tfcl_compile(arena, arena, &b.graph, &target, TFCL_STATIC_SHAPES, &(tfcl_plan){0},
                       &(tfcl_listing){0});
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
-  tfcl_status_free(tfcl_guard(read_and_compile, &(input){bytes, length}));
+  tfcl_status_free(tfcl_with_arena(read_and_compile, &(input){bytes, length}));
   return 0;
 }
 

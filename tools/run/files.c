@@ -21,7 +21,7 @@ static tfcl_status system_error(const char *path) {
   return tfcl_error(TFCL_NOT_FOUND, "%s: %s", path, strerror(errno));
 }
 
-tfcl_status read_file(const char *path, int64_t limit, tfcl_text *contents) {
+tfcl_status read_file(const char *path, int64_t limit, tfcl_strbuf *contents) {
   FILE *file = fopen(path, "rb");
   if (!file) return system_error(path);
   struct stat facts = {0};
@@ -65,15 +65,15 @@ static void copy_from_fortran_order(const tfcl_tensor *to, const char *from) {
 }
 
 tfcl_status read_npy(tfcl_arena *arena, const char *path, tfcl_tensor *tensor) {
-  tfcl_text file = {.arena = arena};
-  TFCL_PASS(read_file(path, INT64_MAX, &file));
+  tfcl_strbuf file = {.arena = arena};
+  TFCL_RETURN_IF_ERROR(read_file(path, INT64_MAX, &file));
   bool known = file.length >= 12 && tfcl_starts_with(file.data, magic);
   size_t start = known && file.data[6] == 1 ? 10 : 12, length = 0;
   if (known) memcpy(&length, file.data + 8, start - 8);
   if (!known || length > file.length - start)
     return tfcl_error(TFCL_INVALID_ARGUMENT, "%s is no .npy file", path);
   const char *header =
-      tfcl_format(arena, "%.*s", (int)tfcl_least((int64_t)length, 1000), file.data + start);
+      tfcl_format(arena, "%.*s", (int)tfcl_min_i64((int64_t)length, 1000), file.data + start);
   if (!has_type(header, tensor))
     return tfcl_error(TFCL_INVALID_ARGUMENT, "%s must be %s%s, and has %.*s", path,
                       tfcl_dtype_name(tensor->dtype), tfcl_shape_text(arena, &tensor->shape),
@@ -88,12 +88,13 @@ tfcl_status read_npy(tfcl_arena *arena, const char *path, tfcl_tensor *tensor) {
 }
 
 tfcl_status write_npy(tfcl_arena *arena, const char *path, const tfcl_tensor *tensor) {
-  tfcl_text header = {.arena = arena};
-  tfcl_print(&header, "{'descr': '<%s', 'fortran_order': False, 'shape': (", codes[tensor->dtype]);
+  tfcl_strbuf header = {.arena = arena};
+  tfcl_appendf(&header, "{'descr': '<%s', 'fortran_order': False, 'shape': (",
+               codes[tensor->dtype]);
   for (int d = 0; d < tensor->shape.rank; d++)
-    tfcl_print(&header, "%" PRId64 ",", tensor->shape.dims[d]);
-  tfcl_print(&header, ")}%*s\n", (int)(63 - (header.length + 12) % 64),
-             "");  // The data is aligned.
+    tfcl_appendf(&header, "%" PRId64 ",", tensor->shape.dims[d]);
+  tfcl_appendf(&header, ")}%*s\n", (int)(63 - (header.length + 12) % 64),
+               "");  // The data is aligned.
   size_t bytes = tfcl_bytes(tensor->dtype, &tensor->shape);
   FILE *file = fopen(path, "wb");
   if (!file) return system_error(path);

@@ -4,7 +4,7 @@
 #include "ir/types.h"
 
 // The text has a null byte after its end. Fails beyond `limit` bytes.
-tfcl_status read_file(const char *path, int64_t limit, tfcl_text *contents);
+tfcl_status read_file(const char *path, int64_t limit, tfcl_strbuf *contents);
 
 // Sets the data of `tensor`, whose type and shape the file must have.
 tfcl_status read_npy(tfcl_arena *arena, const char *path, tfcl_tensor *tensor);

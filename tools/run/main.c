@@ -34,13 +34,13 @@ typedef struct {
   tfcl_module module;
   tfcl_builder b;
   tfcl_expectations expectations;  // Each is two more results.
-  tfcl_trial trial;
+  tfcl_benchmark trial;
 } job;
 
 static tfcl_status lower(job *j) {
-  tfcl_text text = {.arena = j->arena};
-  TFCL_PASS(read_file(j->files[0], TFCL_HLO_MAX_TEXT, &text));
-  TFCL_PASS(tfcl_status_note(
+  tfcl_strbuf text = {.arena = j->arena};
+  TFCL_RETURN_IF_ERROR(read_file(j->files[0], TFCL_HLO_MAX_TEXT, &text));
+  TFCL_RETURN_IF_ERROR(tfcl_status_note(
       tfcl_read_module(j->arena, tfcl_string(&text), text.length, &j->module), "%s", j->files[0]));
   tfcl_builder *b = &j->b;
   *b = tfcl_new_builder(j->arena);
@@ -65,17 +65,17 @@ static tfcl_status read_inputs(job *j) {
                                     : tfcl_random_inputs(j->arena, &j->b.graph);
   for (int k = 0; k + 1 < j->file_count; k++) {
     tfcl_tensor input = j->module.inputs.at[k];
-    TFCL_PASS(read_npy(j->arena, j->files[1 + k], &input));
+    TFCL_RETURN_IF_ERROR(read_npy(j->arena, j->files[1 + k], &input));
     inputs[k] = input.data;
   }
-  j->trial = (tfcl_trial){j->arena, &j->b.graph, inputs};
+  j->trial = (tfcl_benchmark){j->arena, &j->b.graph, inputs};
   return TFCL_OK;
 }
 
 static void show(const job *j, int index, const tfcl_tensor *t) {
   printf("result %d: %s%s =", index, tfcl_dtype_name(t->dtype),
          tfcl_shape_text(j->arena, &t->shape));
-  for (int i = 0; i < tfcl_least(tfcl_elements(&t->shape), SHOWN_ELEMENTS); i++)
+  for (int i = 0; i < tfcl_min_i64(tfcl_elements(&t->shape), SHOWN_ELEMENTS); i++)
     printf(" %s", tfcl_scalar_text(j->arena, t->dtype, tfcl_load_scalar(t->dtype, t->data, i)));
   printf("%s\n", tfcl_elements(&t->shape) > SHOWN_ELEMENTS ? " ..." : "");
 }
@@ -84,26 +84,29 @@ static tfcl_status give_results(const job *j) {
   if (j->output) (void)mkdir(j->output, 0777);  // If that matters, writing will say why it failed.
   for (int k = 0; k < j->module.outputs.count; k++) {
     tfcl_tensor result;
-    TFCL_PASS(tfcl_trial_result(&j->trial, k, &result));
+    TFCL_RETURN_IF_ERROR(tfcl_benchmark_result(&j->trial, k, &result));
     show(j, k, &result);
     if (j->output)
-      TFCL_PASS(write_npy(j->arena, tfcl_format(j->arena, "%s/%d.npy", j->output, k), &result));
+      TFCL_RETURN_IF_ERROR(
+          write_npy(j->arena, tfcl_format(j->arena, "%s/%d.npy", j->output, k), &result));
   }
   return TFCL_OK;
 }
 
 static double tolerance_for(const job *j, tfcl_dtype dtype) {
-  return j->tolerance ? j->tolerance : tfcl_is(dtype, TFCL_HALVES) ? 2e-2 : 1e-4;
+  return j->tolerance ? j->tolerance : tfcl_dtype_in(dtype, TFCL_HALVES) ? 2e-2 : 1e-4;
 }
 
 static tfcl_status check_expectations(const job *j) {
   for (int k = 0; k < j->expectations.count; k++) {
     tfcl_tensor actual, expected;
-    TFCL_PASS(tfcl_trial_result(&j->trial, j->module.outputs.count + 2 * k, &actual));
-    TFCL_PASS(tfcl_trial_result(&j->trial, j->module.outputs.count + 2 * k + 1, &expected));
+    TFCL_RETURN_IF_ERROR(
+        tfcl_benchmark_result(&j->trial, j->module.outputs.count + 2 * k, &actual));
+    TFCL_RETURN_IF_ERROR(
+        tfcl_benchmark_result(&j->trial, j->module.outputs.count + 2 * k + 1, &expected));
     double tolerance = j->expectations.at[k].exact ? 0 : tolerance_for(j, actual.dtype);
-    TFCL_PASS(tfcl_status_note(tfcl_compare(j->arena, &actual, expected.data, tolerance),
-                               "the module's check %d", k));
+    TFCL_RETURN_IF_ERROR(tfcl_status_note(tfcl_compare(j->arena, &actual, expected.data, tolerance),
+                                          "the module's check %d", k));
   }
   if (j->expectations.count) printf("the module's own checks pass\n");
   return TFCL_OK;
@@ -113,8 +116,8 @@ static tfcl_status check(const job *j) {
   const void **expected = tfcl_interpret_results(j->arena, &j->b.graph, j->trial.inputs);
   for (int k = 0; k < j->module.outputs.count; k++) {
     tfcl_tensor result;
-    TFCL_PASS(tfcl_trial_result(&j->trial, k, &result));
-    TFCL_PASS(tfcl_status_note(
+    TFCL_RETURN_IF_ERROR(tfcl_benchmark_result(&j->trial, k, &result));
+    TFCL_RETURN_IF_ERROR(tfcl_status_note(
         tfcl_compare(j->arena, &result, expected[k], tolerance_for(j, result.dtype)), "result %d",
         k));
   }
@@ -126,10 +129,10 @@ static tfcl_status check(const job *j) {
 static tfcl_status bench(job *j) {
   const tfcl_plan *plan = &j->trial.executable->plan;
   double whole, seconds, *least = TFCL_NEW(j->arena, double, plan->launches.count);
-  TFCL_PASS(tfcl_time_trial(&j->trial, bench_seconds, &whole));
+  TFCL_RETURN_IF_ERROR(tfcl_time_benchmark(&j->trial, bench_seconds, &whole));
   for (int run = 0; run < KERNEL_RUNS; run++) {
     for (int i = 0; i < plan->launches.count; i++) {
-      TFCL_PASS(tfcl_time_launch(j->trial.executable, i, &j->trial.bindings, &seconds));
+      TFCL_RETURN_IF_ERROR(tfcl_time_launch(j->trial.executable, i, &j->trial.bindings, &seconds));
       least[i] = run ? fmin(least[i], seconds) : seconds;
     }
   }
@@ -142,20 +145,20 @@ static tfcl_status bench(job *j) {
 static tfcl_status run(tfcl_arena *arena, void *context) {
   job *j = context;
   j->arena = arena;
-  TFCL_PASS(lower(j));
-  TFCL_PASS(read_inputs(j));
+  TFCL_RETURN_IF_ERROR(lower(j));
+  TFCL_RETURN_IF_ERROR(read_inputs(j));
   tfcl_device *devices;
   int count;
   const char *problem = tfcl_list_tuned_devices(&devices, &count);
   if (problem) return tfcl_error(TFCL_NOT_FOUND, "%s", problem);
   tfcl_status status = TFCL_OK;
-  TFCL_TRY(tfcl_begin_trial(&j->trial, devices));
+  TFCL_TRY(tfcl_begin_benchmark(&j->trial, devices));
   TFCL_TRY(give_results(j));
   TFCL_TRY(check_expectations(j));
   if (j->check) TFCL_TRY(check(j));
   if (j->bench) TFCL_TRY(bench(j));
 done:
-  tfcl_end_trial(&j->trial);
+  tfcl_end_benchmark(&j->trial);
   return status;
 }
 
@@ -183,7 +186,7 @@ int main(int argc, char **argv) {
   job j = {0};
   if (argc == 2 && tfcl_is_one_of(argv[1], "-h --help")) return fputs(usage, stdout) < 0;
   if (!read_options(argc, argv, &j)) return (void)fputs(usage, stderr), 2;
-  tfcl_status status = tfcl_guard(run, &j);
+  tfcl_status status = tfcl_with_arena(run, &j);
   bool failed = status != TFCL_OK;
   (void)fflush(stdout);
   if (failed) (void)fprintf(stderr, "tfcl-run: %s\n", status->message);

@@ -8,24 +8,24 @@
 
 TFCL_PRINTF(3, 0)
 static void write_line(tfcl_emitter *e, const char *ending, const char *format, va_list args) {
-  tfcl_print(e->out, "%*s", 2 * e->depth, "");
-  tfcl_vprint(e->out, format, args);
-  tfcl_print(e->out, "%s\n", ending);
+  tfcl_appendf(e->out, "%*s", 2 * e->indent, "");
+  tfcl_vappendf(e->out, format, args);
+  tfcl_appendf(e->out, "%s\n", ending);
 }
 
-void tfcl_line(tfcl_emitter *e, const char *format, ...) {
+void tfcl_emit_line(tfcl_emitter *e, const char *format, ...) {
   va_list args;
   va_start(args, format);
   write_line(e, "", format, args);
   va_end(args);
 }
 
-void tfcl_open(tfcl_emitter *e, const char *format, ...) {
+void tfcl_open_scope(tfcl_emitter *e, const char *format, ...) {
   va_list args;
   va_start(args, format);
   write_line(e, " {", format, args);
   va_end(args);
-  e->depth++;
+  e->indent++;
   TFCL_PUSH(e->arena, e->named, -1);
 }
 
@@ -33,41 +33,41 @@ static void leave_scope(tfcl_emitter *e) {
   while (e->named.at[--e->named.count] >= 0) e->names[e->named.at[e->named.count]] = NULL;
 }
 
-void tfcl_close(tfcl_emitter *e) {
+void tfcl_close_scope(tfcl_emitter *e) {
   leave_scope(e);
-  e->depth--;
-  tfcl_line(e, "}");
+  e->indent--;
+  tfcl_emit_line(e, "}");
 }
 
-void tfcl_lines(tfcl_emitter *e, const char *text) {
+void tfcl_emit_lines(tfcl_emitter *e, const char *text) {
   for (size_t length; *text; text += length + (text[length] == '\n')) {
     length = strcspn(text, "\n");
-    if (length) tfcl_line(e, "%.*s", (int)length, text);
+    if (length) tfcl_emit_line(e, "%.*s", (int)length, text);
   }
 }
 
 const char *tfcl_capture(tfcl_emitter *e, void (*write)(tfcl_emitter *, const void *),
                          const void *context) {
-  tfcl_text captured = {.arena = e->arena}, *out = e->out;
-  int depth = e->depth;
-  e->out = &captured, e->depth = 0;
+  tfcl_strbuf captured = {.arena = e->arena}, *out = e->out;
+  int depth = e->indent;
+  e->out = &captured, e->indent = 0;
   TFCL_PUSH(e->arena, e->named, -1);
   write(e, context);
   leave_scope(e);
-  e->out = out, e->depth = depth;
+  e->out = out, e->indent = depth;
   return tfcl_string(&captured);
 }
 
 // Appends a binding's text, with its later lines indented like the first.
-static void append_binding(tfcl_text *out, const char *text, int indent) {
+static void append_binding(tfcl_strbuf *out, const char *text, int indent) {
   for (size_t length; *text; text += length + (text[length] == '\n')) {
     length = strcspn(text, "\n");
     tfcl_append(out, text, length);
-    if (text[length] && text[length + 1]) tfcl_print(out, "\n%*s", indent, "");
+    if (text[length] && text[length + 1]) tfcl_appendf(out, "\n%*s", indent, "");
   }
 }
 
-static void expand_line(tfcl_text *out, const char *at, const tfcl_binding *bindings) {
+static void expand_line(tfcl_strbuf *out, const char *at, const tfcl_binding *bindings) {
   int indent = (int)strspn(at, " ");
   while (*at && *at != '\n') {
     size_t length = strcspn(at, "$\n");
@@ -87,12 +87,12 @@ static void expand_line(tfcl_text *out, const char *at, const tfcl_binding *bind
 }
 
 const char *tfcl_expand(tfcl_emitter *e, const char *template, const tfcl_binding *bindings) {
-  tfcl_text out = {.arena = e->arena};
+  tfcl_strbuf out = {.arena = e->arena};
   for (size_t length; *template; template += length + (template[length] == '\n')) {
     length = strcspn(template, "\n");
     if (tfcl_starts_with(template + strspn(template, " "), "//")) continue;
     expand_line(&out, template, bindings);
-    if (template[length]) tfcl_print(&out, "\n");
+    if (template[length]) tfcl_appendf(&out, "\n");
   }
   return tfcl_string(&out);
 }
@@ -103,8 +103,8 @@ const char *tfcl_number_text(tfcl_emitter *e, int64_t number) {
 
 // When the arguments are full, the remaining sizes are literals: right, but a compile per size.
 static bool has_room_for(const tfcl_emitter *e, int words) {
-  int bytes = 16 * e->body->operands.count + 4 * (e->words.count + words + 1);
-  return !e->body->literal && bytes <= TFCL_ARGUMENT_BYTES - 64;
+  int bytes = 16 * e->nest->operands.count + 4 * (e->words.count + words + 1);
+  return !e->nest->static_shapes && bytes <= TFCL_ARGUMENT_BYTES - 64;
 }
 
 const char *tfcl_size_text(tfcl_emitter *e, int64_t size) {
@@ -113,8 +113,8 @@ const char *tfcl_size_text(tfcl_emitter *e, int64_t size) {
 }
 
 const char *tfcl_constant_text(tfcl_emitter *e, tfcl_dtype dtype, tfcl_scalar value, bool as_size) {
-  const char *type = tfcl_type(e, dtype, 1);
-  bool wide = tfcl_dtype_size(dtype) == 8, real = tfcl_is(dtype, TFCL_FLOATS & ~TFCL_HALVES);
+  const char *type = tfcl_cl_type(e, dtype, 1);
+  bool wide = tfcl_dtype_size(dtype) == 8, real = tfcl_dtype_in(dtype, TFCL_FLOATS & ~TFCL_HALVES);
   uint64_t bits = 0;
   tfcl_store_scalar(dtype, &bits, 0, value);
   const char *word = tfcl_format(e->arena, "0x%" PRIx64 "U%s", bits, wide ? "L" : "");
@@ -147,15 +147,15 @@ const char *tfcl_width_suffix(tfcl_emitter *e, int width) {
   return width > 1 ? tfcl_number_text(e, width) : "";
 }
 
-const char *tfcl_type(tfcl_emitter *e, tfcl_dtype dtype, int width) {
+const char *tfcl_cl_type(tfcl_emitter *e, tfcl_dtype dtype, int width) {
   return tfcl_format(e->arena, "%s%s", tfcl_memory_type(dtype == TFCL_BOOL ? TFCL_I32 : dtype),
                      tfcl_width_suffix(e, width));
 }
 
 void tfcl_launch_items(tfcl_emitter *e, int64_t items) {
   bool on_cpu = e->target->schedule == TFCL_SCHEDULE_CPU;
-  e->group_size = on_cpu ? 1 : e->target->group_size;
+  e->group_size = on_cpu ? 1 : e->target->max_group_size;
   e->groups = tfcl_ceil_div(items, e->group_size);
   e->in_tasks = on_cpu;
-  if (!on_cpu) tfcl_line(e, "const int task = get_global_id(0);");
+  if (!on_cpu) tfcl_emit_line(e, "const int task = get_global_id(0);");
 }

@@ -9,21 +9,21 @@
 typedef struct {
   tfcl_arena *arena;
   const tfcl_target *target;
-  const tfcl_body *body;  // A kernel that stands alone has only `literal` and `operands`.
+  const tfcl_nest *nest;  // A kernel that stands alone has only `literal` and `operands`.
   // For the schedule to set.
   int64_t groups, group_size;
   bool in_tasks;          // A group is one item, which knows its number only as `task`.
   int64_t scratch_bytes;  // Of local memory, which it has as `scratch`.
 
   // For users' source.
-  tfcl_text preamble;  // What comes before the kernel.
-  tfcl_ints customs;   // The nodes that have a function there.
-  tfcl_grid grid;      // If set, it stands for `groups` and `group_size`.
-  bool any_group;      // The text is for groups of any size.
-  TFCL_LIST(tfcl_filling) fills;
+  tfcl_strbuf preamble;  // What comes before the kernel.
+  tfcl_ints customs;     // The nodes that have a function there.
+  tfcl_grid grid;        // If set, it stands for `groups` and `group_size`.
+  bool any_group;        // The text is for groups of any size.
+  TFCL_LIST(tfcl_operand_fill) fills;
 
-  tfcl_text *out;  // Where lines go.
-  int depth;       // Of indentation.
+  tfcl_strbuf *out;  // Where lines go.
+  int indent;        // Of indentation.
   // While `width` is above 1, whatever depends on `vector_loop` is a vector of that many steps.
   int width, vector_loop;
   bool aligned;  // Then: whether each vector starts at a multiple of its width.
@@ -39,7 +39,7 @@ typedef struct {
 
 // The schedules each write a kernel's statements, and set `groups` and `group_size`.
 // unfusible.c: the schedule for a primitive that has one template for any device.
-void tfcl_schedule_alone(tfcl_emitter *e, const tfcl_unit *unit, tfcl_value x);
+void tfcl_schedule_unfusible(tfcl_emitter *e, const tfcl_unit *unit, tfcl_value x);
 
 // For a kernel that stands alone: makes that many work-items, each with its number in `task`.
 void tfcl_launch_items(tfcl_emitter *e, int64_t items);
@@ -52,11 +52,11 @@ const char *tfcl_custom_text(tfcl_emitter *e, tfcl_value x, int width, const cha
 
 // emit.c: text.
 
-void tfcl_line(tfcl_emitter *e, const char *format, ...) TFCL_PRINTF(2, 3);
+void tfcl_emit_line(tfcl_emitter *e, const char *format, ...) TFCL_PRINTF(2, 3);
 
 // Writes the line and a brace. Values defined from here on are forgotten at the matching close.
-void tfcl_open(tfcl_emitter *e, const char *format, ...) TFCL_PRINTF(2, 3);
-void tfcl_close(tfcl_emitter *e);
+void tfcl_open_scope(tfcl_emitter *e, const char *format, ...) TFCL_PRINTF(2, 3);
+void tfcl_close_scope(tfcl_emitter *e);
 
 // A size as an int expression: a literal, or a new kernel argument.
 const char *tfcl_size_text(tfcl_emitter *e, int64_t size);
@@ -68,7 +68,7 @@ const char *tfcl_number_text(tfcl_emitter *e, int64_t number);
 const char *tfcl_constant_text(tfcl_emitter *e, tfcl_dtype dtype, tfcl_scalar value, bool as_size);
 
 // The OpenCL type in which `width` elements are computed, and that of one element in memory.
-const char *tfcl_type(tfcl_emitter *e, tfcl_dtype dtype, int width);
+const char *tfcl_cl_type(tfcl_emitter *e, tfcl_dtype dtype, int width);
 const char *tfcl_memory_type(tfcl_dtype dtype);
 
 // "8" as in float8, and "" for a width of 1.
@@ -85,7 +85,7 @@ const char *tfcl_expand(tfcl_emitter *e, const char *template, const tfcl_bindin
 #define TFCL_EXPAND(e, template, ...) tfcl_expand(e, template, (tfcl_binding[]){__VA_ARGS__, {0}})
 
 // Writes each line of `text` at the current depth.
-void tfcl_lines(tfcl_emitter *e, const char *text);
+void tfcl_emit_lines(tfcl_emitter *e, const char *text);
 
 // The text that `write` makes, for use as a binding.
 const char *tfcl_capture(tfcl_emitter *e, void (*write)(tfcl_emitter *, const void *),
@@ -97,8 +97,8 @@ static inline bool tfcl_has_own_math(const tfcl_target *target) {
 }
 
 // formulas.c: the expression for elementwise `op` on `in`, whose last entry has type `source`.
-const char *tfcl_formula(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype source, tfcl_dtype result,
-                         int width, const char *const *in);
+const char *tfcl_expression_text(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype source,
+                                 tfcl_dtype result, int width, const char *const *in);
 const char *tfcl_combine(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype dtype, int width,
                          const char *first, const char *second);
 
@@ -109,8 +109,8 @@ const char *tfcl_value_text(tfcl_emitter *e, int instr, int width);
 
 // A variable's name for `instr`. The number in it does not depend on instructions that the text
 // never mentions, which sizes that happen to be equal can merge.
-const char *tfcl_variable(tfcl_emitter *e, const char *prefix, int instr);
-void tfcl_name(tfcl_emitter *e, int instr, const char *name);
+const char *tfcl_variable_name(tfcl_emitter *e, const char *prefix, int instr);
+void tfcl_bind_name(tfcl_emitter *e, int instr, const char *name);
 
 // The `width` elements at a pointer into an address space, to read or to assign to.
 const char *tfcl_memory_text(tfcl_emitter *e, const char *space, tfcl_dtype dtype, int width,
@@ -128,7 +128,7 @@ const char *tfcl_stride_text(tfcl_emitter *e, int index, int loop);
 void tfcl_unravel(tfcl_emitter *e, uint32_t loops, const char *position);
 
 // Whether `instr` is a reduction that this pass over the folded loops computes.
-bool tfcl_is_total_of(const tfcl_body *body, int instr, int pass);
+bool tfcl_is_accumulated_in(const tfcl_nest *body, int instr, int pass);
 
 // What a total starts from.
 const char *tfcl_identity_text(tfcl_emitter *e, int total, int width);
@@ -148,19 +148,20 @@ void tfcl_store_results(tfcl_emitter *e);
 void tfcl_prefetch(tfcl_emitter *e, int instr, int loop, int ahead);
 
 // The instructions for a dot's total, and for its left (0) or right (1) operand.
-int tfcl_dot_total(const tfcl_body *body);
-static inline int tfcl_dot_operand(const tfcl_body *body, int side) {
-  return body->instrs.at[tfcl_dot_total(body)].in[side];
+int tfcl_dot_accumulator(const tfcl_nest *body);
+static inline int tfcl_dot_operand(const tfcl_nest *body, int side) {
+  return body->instrs.at[tfcl_dot_accumulator(body)].in[side];
 }
 
 // Whether that operand lies in memory along the loops of `role`, and not along those of `other`.
-bool tfcl_lies_along(const tfcl_body *body, int side, tfcl_role role, tfcl_role other);
+bool tfcl_is_contiguous_along(const tfcl_nest *body, int side, tfcl_loop_kind role,
+                              tfcl_loop_kind other);
 
 // The length of a chunk of the folded loops: all of them if the fold is not split.
-int64_t tfcl_chunk_length(const tfcl_body *body);
+int64_t tfcl_split_size(const tfcl_nest *body);
 
 // Declares the chunk loop, and `fold_from` and `fold_to` as its range of the folded loops.
-void tfcl_declare_chunk(tfcl_emitter *e, const char *chunk);
+void tfcl_declare_split(tfcl_emitter *e, const char *chunk);
 
 // For a dot: declares the batch loops and the chunk from `slab`, their row-major position.
-void tfcl_enter_slab(tfcl_emitter *e, const void *unused);
+void tfcl_declare_batch(tfcl_emitter *e, const void *unused);

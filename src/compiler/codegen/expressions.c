@@ -83,13 +83,13 @@ static const char *choose(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype source, tf
   if (op == TFCL_CONVERT) {
     if (result == TFCL_BOOL) return "$A != ($T)(0)";
     if (source == TFCL_BOOL) return "convert_$RESULT($A & 1)";
-    bool truncates = tfcl_is(source, TFCL_FLOATS) && !tfcl_is(result, TFCL_FLOATS);
+    bool truncates = tfcl_dtype_in(source, TFCL_FLOATS) && !tfcl_dtype_in(result, TFCL_FLOATS);
     return truncates ? "convert_$RESULT_sat($A == $A ? $A : ($T)(0))" : "convert_$RESULT($A)";
   }
   // C would multiply these scalars as ints, which can overflow.
   if (op == TFCL_MUL && width == 1 && computed_size(source) == 2)
     return "as_$T(($U)((uint)as_$U($A) * as_$U($B)))";
-  if (source == TFCL_F32 && e->target->rough_division && (op == TFCL_DIV || op == TFCL_SQRT)) {
+  if (source == TFCL_F32 && e->target->inexact_division && (op == TFCL_DIV || op == TFCL_SQRT)) {
     e->math_widths |= width;
     return op == TFCL_DIV ? "tfcl_divide$N($A, $B)" : "tfcl_sqrt$N($A)";
   }
@@ -97,15 +97,15 @@ static const char *choose(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype source, tf
     e->math_widths |= width;
     return formulas[op].vectored;
   }
-  if (tfcl_is(source, TFCL_FLOATS) || !formulas[op].whole) return formulas[op].real;
-  return formulas[op].natural && !tfcl_is(source, TFCL_SIGNED) ? formulas[op].natural
-                                                               : formulas[op].whole;
+  if (tfcl_dtype_in(source, TFCL_FLOATS) || !formulas[op].whole) return formulas[op].real;
+  return formulas[op].natural && !tfcl_dtype_in(source, TFCL_SIGNED) ? formulas[op].natural
+                                                                     : formulas[op].whole;
 }
 
 // A call of a routine of half.cl, if `dtype` is a half type. `way` is "from" or "to".
 static const char *convert_half(tfcl_emitter *e, const char *way, tfcl_dtype dtype, int width,
                                 const char *value) {
-  if (!value || !tfcl_is(dtype, TFCL_HALVES)) return value;
+  if (!value || !tfcl_dtype_in(dtype, TFCL_HALVES)) return value;
   e->half_widths |= width;
   return tfcl_format(e->arena, "tfcl_%s_%s_%s(%s)", way, tfcl_dtype_name(dtype),
                      tfcl_width_suffix(e, width), value);
@@ -115,21 +115,22 @@ static const char *by_way_of_float(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype s
                                    tfcl_dtype result, int width, const char *const *in) {
   const char *wide[3] = {0};
   for (int k = 0; k < 2; k++) wide[k] = convert_half(e, "from", source, width, in[k]);
-  const char *text = tfcl_formula(e, op, tfcl_is(source, TFCL_HALVES) ? TFCL_F32 : source,
-                                  tfcl_is(result, TFCL_HALVES) ? TFCL_F32 : result, width, wide);
+  const char *text =
+      tfcl_expression_text(e, op, tfcl_dtype_in(source, TFCL_HALVES) ? TFCL_F32 : source,
+                           tfcl_dtype_in(result, TFCL_HALVES) ? TFCL_F32 : result, width, wide);
   return convert_half(e, "to", result, width, text);
 }
 
-const char *tfcl_formula(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype source, tfcl_dtype result,
-                         int width, const char *const *in) {
+const char *tfcl_expression_text(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype source,
+                                 tfcl_dtype result, int width, const char *const *in) {
   bool moves_bits = op == TFCL_SELECT || op == TFCL_BITCAST || op == TFCL_REPLACE;
-  if (!moves_bits && (tfcl_is(source, TFCL_HALVES) || tfcl_is(result, TFCL_HALVES)))
+  if (!moves_bits && (tfcl_dtype_in(source, TFCL_HALVES) || tfcl_dtype_in(result, TFCL_HALVES)))
     return by_way_of_float(e, op, source, result, width, in);
   const char *text =
       TFCL_EXPAND(e, choose(e, op, source, result, width), {"A", in[0]}, {"B", in[1]}, {"C", in[2]},
-                  {"T", tfcl_type(e, source, width)}, {"RESULT", tfcl_type(e, result, width)},
-                  {"U", tfcl_type(e, tfcl_unsigned_type(computed_size(source)), width)},
-                  {"MASK", tfcl_type(e, tfcl_signed_type(computed_size(source)), width)},
+                  {"T", tfcl_cl_type(e, source, width)}, {"RESULT", tfcl_cl_type(e, result, width)},
+                  {"U", tfcl_cl_type(e, tfcl_unsigned_type(computed_size(source)), width)},
+                  {"MASK", tfcl_cl_type(e, tfcl_signed_type(computed_size(source)), width)},
                   {"N", tfcl_width_suffix(e, width)},
                   {"BITS", tfcl_number_text(e, 8L * computed_size(source))});
   if (result == TFCL_BOOL && width > 1 && computed_size(source) != 4)
@@ -139,5 +140,5 @@ const char *tfcl_formula(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype source, tfc
 
 const char *tfcl_combine(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype dtype, int width,
                          const char *first, const char *second) {
-  return tfcl_formula(e, op, dtype, dtype, width, (const char *[]){first, second, NULL});
+  return tfcl_expression_text(e, op, dtype, dtype, width, (const char *[]){first, second, NULL});
 }

@@ -7,21 +7,22 @@
 // kernels.
 enum { MOST_KERNELS = 48, MEAN_EFFORT = 150000 };
 
-static bool is_worth_it(const tfcl_unit *unit, const tfcl_drafts *drafts) {
-  if (!unit->literal || drafts->count > MOST_KERNELS) return false;
+static bool is_worth_it(const tfcl_unit *unit, const tfcl_emitted_list *drafts) {
+  if (!unit->static_shapes || drafts->count > MOST_KERNELS) return false;
   int64_t spare = 0;
-  for (int i = 0; i < drafts->count; i++) spare += MEAN_EFFORT - drafts->at[i].launch.effort;
+  for (int i = 0; i < drafts->count; i++) spare += MEAN_EFFORT - drafts->at[i].launch.cost;
   return spare > 0;
 }
 
 static bool overlap(const tfcl_unit *unit, int first, int second) {
-  tfcl_place a = unit->facts[first].place, b = unit->facts[second].place;
+  tfcl_buffer_slice a = unit->info[first].slice, b = unit->info[second].slice;
   tfcl_value x = unit->graph.nodes.at[first], y = unit->graph.nodes.at[second];
-  return a.in == b.in && a.index == b.index && a.offset < b.offset + tfcl_bytes_of(y) &&
+  return a.kind == b.kind && a.index == b.index && a.offset < b.offset + tfcl_bytes_of(y) &&
          b.offset < a.offset + tfcl_bytes_of(x);
 }
 
-static bool must_follow(const tfcl_unit *unit, const tfcl_draft *later, const tfcl_draft *earlier) {
+static bool must_follow(const tfcl_unit *unit, const tfcl_emitted *later,
+                        const tfcl_emitted *earlier) {
   for (int i = 0; i < later->operands.count; i++)
     for (int k = 0; k < earlier->operands.count; k++)
       if ((tfcl_has_bit(later->written, i) || tfcl_has_bit(earlier->written, k)) &&
@@ -30,17 +31,17 @@ static bool must_follow(const tfcl_unit *unit, const tfcl_draft *later, const tf
   return false;
 }
 
-static bool may_share(const tfcl_draft *d) {
+static bool may_share(const tfcl_emitted *d) {
   return d->in_tasks && !d->custom && !d->launch.words.count;
 }
 
-static int64_t tasks_of(const tfcl_draft *d) { return d->launch.grid.items[0]; }
+static int64_t tasks_of(const tfcl_emitted *d) { return d->launch.grid.items[0]; }
 
 // The first task of parts[count], or -1 if it needs a launch to wait for the others.
-static int64_t find_task(const tfcl_unit *unit, const tfcl_draft *parts, int count) {
+static int64_t find_task(const tfcl_unit *unit, const tfcl_emitted *parts, int count) {
   int64_t fresh = 0, shared = -1;
   for (int i = 0; i < count; i++) {
-    fresh = tfcl_most(fresh, parts[i].first_task + tasks_of(&parts[i]));
+    fresh = tfcl_max_i64(fresh, parts[i].first_task + tasks_of(&parts[i]));
     if (!must_follow(unit, &parts[count], &parts[i])) continue;
     if (tasks_of(&parts[i]) > 1 || tasks_of(&parts[count]) > 1 ||
         (shared >= 0 && shared != parts[i].first_task))
@@ -50,9 +51,9 @@ static int64_t find_task(const tfcl_unit *unit, const tfcl_draft *parts, int cou
   return shared >= 0 ? shared : fresh;
 }
 
-int tfcl_bundle(const tfcl_unit *unit, const tfcl_drafts *drafts, int first) {
+int tfcl_fuse_horizontally(const tfcl_unit *unit, const tfcl_emitted_list *drafts, int first) {
   if (!is_worth_it(unit, drafts)) return 1;
-  tfcl_draft *parts = &drafts->at[first];
+  tfcl_emitted *parts = &drafts->at[first];
   tfcl_ints operands = {0};
   int count = 0;
   for (; first + count < drafts->count && may_share(&parts[count]); count++) {

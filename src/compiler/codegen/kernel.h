@@ -11,16 +11,16 @@ typedef struct {
   uint32_t math_widths, half_widths;
   int64_t scratch_bytes;
   bool in_tasks, any_group;  // See emit.h for these and the three above.
-  bool whole;                // It is a user's kernel, which names its own pointers.
+  bool user_kernel;          // It is a user's kernel, which names its own pointers.
   bool custom;               // It has a user's text.
   int64_t first_task;        // In its bundle.
-} tfcl_draft;
+} tfcl_emitted;
 
-typedef TFCL_LIST(tfcl_draft) tfcl_drafts;
+typedef TFCL_LIST(tfcl_emitted) tfcl_emitted_list;
 
 // bundle.c: how many drafts from `first` on are to share a launch. It sets their `first_task`.
-int tfcl_bundle(const tfcl_unit *unit, const tfcl_drafts *drafts, int first);
+int tfcl_fuse_horizontally(const tfcl_unit *unit, const tfcl_emitted_list *drafts, int first);
 
 // launch.c: appends one launch for all `parts` to the plan, and its source to the listing.
-void tfcl_add_launch(const tfcl_unit *unit, const tfcl_draft *parts, int count,
+void tfcl_add_launch(const tfcl_unit *unit, const tfcl_emitted *parts, int count,
                      tfcl_arena *plan_arena, tfcl_plan *plan, tfcl_listing *listing);

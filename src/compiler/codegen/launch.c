@@ -9,35 +9,35 @@ extern const char tfcl_task_loop_cl[], tfcl_division_cl[], tfcl_half_cl[], tfcl_
 
 typedef struct {
   const tfcl_unit *unit;
-  const tfcl_draft *parts;
+  const tfcl_emitted *parts;
   int count;
-  tfcl_draft all;  // What the parts need between them.
+  tfcl_emitted all;  // What the parts need between them.
 } kernel;
 
-static tfcl_draft join(tfcl_arena *arena, const tfcl_draft *parts, int count) {
-  tfcl_draft all = parts[0];
+static tfcl_emitted join(tfcl_arena *arena, const tfcl_emitted *parts, int count) {
+  tfcl_emitted all = parts[0];
   if (count > 1) all.operands = (tfcl_ints){0};
   for (int p = 0; p < count && count > 1; p++) {
-    const tfcl_draft *part = &parts[p];
+    const tfcl_emitted *part = &parts[p];
     for (int i = 0; i < part->operands.count; i++)
       tfcl_ints_add(arena, &all.operands, part->operands.at[i]);
     all.math_widths |= part->math_widths;
     all.half_widths |= part->half_widths;
-    all.scratch_bytes = tfcl_most(all.scratch_bytes, part->scratch_bytes);
+    all.scratch_bytes = tfcl_max_i64(all.scratch_bytes, part->scratch_bytes);
     all.launch.grid.items[0] =
-        tfcl_most(all.launch.grid.items[0], part->first_task + part->launch.grid.items[0]);
+        tfcl_max_i64(all.launch.grid.items[0], part->first_task + part->launch.grid.items[0]);
     if (!p) continue;
-    all.launch.effort += part->launch.effort;
+    all.launch.cost += part->launch.cost;
     all.launch.label = tfcl_format(arena, "%s; %s", all.launch.label, part->launch.label);
   }
   return all;
 }
 
-static const char *type_of(const kernel *k, const tfcl_draft *part, int operand) {
+static const char *type_of(const kernel *k, const tfcl_emitted *part, int operand) {
   return tfcl_memory_type(k->unit->graph.nodes.at[part->operands.at[operand]]->dtype);
 }
 
-static const char *pointer_text(tfcl_arena *arena, const kernel *k, const tfcl_draft *part,
+static const char *pointer_text(tfcl_arena *arena, const kernel *k, const tfcl_emitted *part,
                                 int operand) {
   int at = k->count > 1 ? tfcl_ints_find(&k->all.operands, part->operands.at[operand]) : operand;
   return tfcl_format(arena, "(__global %s *)(tfcl_memory%d + tfcl_args.offset[%d])",
@@ -46,84 +46,85 @@ static const char *pointer_text(tfcl_arena *arena, const kernel *k, const tfcl_d
 
 // PoCL compiles three copies of whatever is inlined in a kernel, and crashes if this is static.
 // Unless it is told the registers' width, Clang uses only half of AVX-512's.
-static void define_task(tfcl_text *out, const kernel *k, int p, const char *name) {
-  const tfcl_draft *part = &k->parts[p];
-  tfcl_print(out, "__attribute__((noinline, min_vector_width(%d)))\nvoid %s_%d(const int task",
-             32 * k->unit->target->vector_width, name, p);
+static void define_task(tfcl_strbuf *out, const kernel *k, int p, const char *name) {
+  const tfcl_emitted *part = &k->parts[p];
+  tfcl_appendf(out, "__attribute__((noinline, min_vector_width(%d)))\nvoid %s_%d(const int task",
+               32 * k->unit->target->vector_width, name, p);
   for (int i = 0; i < part->operands.count; i++)
-    tfcl_print(out, ", __global %s *p%d", type_of(k, part, i), i);
-  if (part->scratch_bytes) tfcl_print(out, ", __local char *scratch");
-  if (part->launch.words.count) tfcl_print(out, ", %s_args tfcl_args", name);
-  tfcl_print(out, ") {\n%s}\n", part->statements);
+    tfcl_appendf(out, ", __global %s *p%d", type_of(k, part, i), i);
+  if (part->scratch_bytes) tfcl_appendf(out, ", __local char *scratch");
+  if (part->launch.words.count) tfcl_appendf(out, ", %s_args tfcl_args", name);
+  tfcl_appendf(out, ") {\n%s}\n", part->statements);
 }
 
-static void call_task(tfcl_text *out, const kernel *k, int p, const char *name) {
-  const tfcl_draft *part = &k->parts[p];
+static void call_task(tfcl_strbuf *out, const kernel *k, int p, const char *name) {
+  const tfcl_emitted *part = &k->parts[p];
   int first = (int)part->first_task;
-  if (k->count > 1) tfcl_print(out, "if (task - %d < %d) ", first, (int)part->launch.grid.items[0]);
-  tfcl_print(out, "%s_%d(task - %d", name, p, first);
+  if (k->count > 1)
+    tfcl_appendf(out, "if (task - %d < %d) ", first, (int)part->launch.grid.items[0]);
+  tfcl_appendf(out, "%s_%d(task - %d", name, p, first);
   for (int i = 0; i < part->operands.count; i++)
-    tfcl_print(out, ", %s", pointer_text(out->arena, k, part, i));
-  tfcl_print(out, "%s%s);\n", part->scratch_bytes ? ", scratch" : "",
-             part->launch.words.count ? ", tfcl_args" : "");
+    tfcl_appendf(out, ", %s", pointer_text(out->arena, k, part, i));
+  tfcl_appendf(out, "%s%s);\n", part->scratch_bytes ? ", scratch" : "",
+               part->launch.words.count ? ", tfcl_args" : "");
 }
 
-static void deal_tasks(tfcl_text *out, const kernel *k, const char *name) {
-  tfcl_emitter e = {out->arena, .out = out, .depth = 1};
-  tfcl_text calls = {.arena = out->arena};
+static void deal_tasks(tfcl_strbuf *out, const kernel *k, const char *name) {
+  tfcl_emitter e = {out->arena, .out = out, .indent = 1};
+  tfcl_strbuf calls = {.arena = out->arena};
   for (int p = 0; p < k->count; p++) call_task(&calls, k, p, name);
   if (k->all.scratch_bytes)
-    tfcl_line(&e, "__local char scratch[%d] __attribute__((aligned(64)));",
-              (int)k->all.scratch_bytes);
-  tfcl_lines(&e, TFCL_EXPAND(&e, tfcl_task_loop_cl, {"CALLS", calls.data}));
+    tfcl_emit_line(&e, "__local char scratch[%d] __attribute__((aligned(64)));",
+                   (int)k->all.scratch_bytes);
+  tfcl_emit_lines(&e, TFCL_EXPAND(&e, tfcl_task_loop_cl, {"CALLS", calls.data}));
 }
 
-static void write_statements(tfcl_text *out, const kernel *k) {
-  const tfcl_draft *all = &k->all;
-  for (int i = 0; !all->whole && i < all->operands.count; i++)
-    tfcl_print(out, "  __global %s *p%d = %s;\n", type_of(k, all, i), i,
-               pointer_text(out->arena, k, all, i));
-  tfcl_print(out, "%s", all->statements);
+static void write_statements(tfcl_strbuf *out, const kernel *k) {
+  const tfcl_emitted *all = &k->all;
+  for (int i = 0; !all->user_kernel && i < all->operands.count; i++)
+    tfcl_appendf(out, "  __global %s *p%d = %s;\n", type_of(k, all, i), i,
+                 pointer_text(out->arena, k, all, i));
+  tfcl_appendf(out, "%s", all->statements);
 }
 
 static const char *text_of(tfcl_arena *arena, const kernel *k, const char *name) {
-  const tfcl_draft *all = &k->all;
+  const tfcl_emitted *all = &k->all;
   const int64_t *group = all->launch.grid.group;
-  tfcl_text out = {.arena = arena};
+  tfcl_strbuf out = {.arena = arena};
   tfcl_emitter e = {arena};
   // Fusing a multiply and an add at will could round two copies of one value differently.
-  if (!all->whole) tfcl_print(&out, "#pragma OPENCL FP_CONTRACT OFF\n");
-  if (all->in_tasks) tfcl_print(&out, "%s", TFCL_EXPAND(&e, tfcl_prefetch_cl, {0}));
+  if (!all->user_kernel) tfcl_appendf(&out, "#pragma OPENCL FP_CONTRACT OFF\n");
+  if (all->in_tasks) tfcl_appendf(&out, "%s", TFCL_EXPAND(&e, tfcl_prefetch_cl, {0}));
   for (int width = 1; width <= 16; width *= 2) {
     tfcl_binding suffix = {"N", tfcl_width_suffix(&e, width)};
-    if (all->math_widths & width && k->unit->target->rough_division)
-      tfcl_print(&out, "%s", TFCL_EXPAND(&e, tfcl_division_cl, suffix));
+    if (all->math_widths & width && k->unit->target->inexact_division)
+      tfcl_appendf(&out, "%s", TFCL_EXPAND(&e, tfcl_division_cl, suffix));
     if (all->math_widths & width && tfcl_has_own_math(k->unit->target))
-      tfcl_print(&out, "%s", TFCL_EXPAND(&e, tfcl_math_cl, suffix));
-    if (all->half_widths & width) tfcl_print(&out, "%s", TFCL_EXPAND(&e, tfcl_half_cl, suffix));
+      tfcl_appendf(&out, "%s", TFCL_EXPAND(&e, tfcl_math_cl, suffix));
+    if (all->half_widths & width) tfcl_appendf(&out, "%s", TFCL_EXPAND(&e, tfcl_half_cl, suffix));
   }
-  tfcl_print(&out, "%stypedef struct { ulong offset[%d]; ", all->preamble, all->operands.count);
-  if (all->launch.words.count) tfcl_print(&out, "int word[%d]; ", all->launch.words.count);
-  tfcl_print(&out, "} %s_args;\n", name);
+  tfcl_appendf(&out, "%stypedef struct { ulong offset[%d]; ", all->preamble, all->operands.count);
+  if (all->launch.words.count) tfcl_appendf(&out, "int word[%d]; ", all->launch.words.count);
+  tfcl_appendf(&out, "} %s_args;\n", name);
   for (int p = 0; p < k->count && all->in_tasks; p++) define_task(&out, k, p, name);
-  tfcl_print(&out, "__kernel");
+  tfcl_appendf(&out, "__kernel");
   if (!all->any_group)
-    tfcl_print(&out, " __attribute__((reqd_work_group_size(%d, %d, %d)))", (int)group[0],
-               (int)group[1], (int)group[2]);
-  tfcl_print(&out, "\nvoid %s(", name);
+    tfcl_appendf(&out, " __attribute__((reqd_work_group_size(%d, %d, %d)))", (int)group[0],
+                 (int)group[1], (int)group[2]);
+  tfcl_appendf(&out, "\nvoid %s(", name);
   for (int i = 0; i < all->operands.count; i++)
-    tfcl_print(&out, "__global char *tfcl_memory%d, ", i);
-  tfcl_print(&out, "%s_args tfcl_args%s) {\n", name,
-             all->in_tasks ? ", __global uint *tfcl_draws" : "");
+    tfcl_appendf(&out, "__global char *tfcl_memory%d, ", i);
+  tfcl_appendf(&out, "%s_args tfcl_args%s) {\n", name,
+               all->in_tasks ? ", __global uint *tfcl_draws" : "");
   if (all->in_tasks)
     deal_tasks(&out, k, name);
   else
     write_statements(&out, k);
-  tfcl_print(&out, "}\n");
+  tfcl_appendf(&out, "}\n");
   return out.data;
 }
 
-void tfcl_add_launch(const tfcl_unit *unit, const tfcl_draft *parts, int count,
+void tfcl_add_launch(const tfcl_unit *unit, const tfcl_emitted *parts, int count,
                      tfcl_arena *plan_arena, tfcl_plan *plan, tfcl_listing *listing) {
   kernel k = {unit, parts, count, join(unit->arena, parts, count)};
   const char *text = text_of(unit->arena, &k, "");
@@ -131,18 +132,18 @@ void tfcl_add_launch(const tfcl_unit *unit, const tfcl_draft *parts, int count,
   const char *name = tfcl_format(unit->arena, "k%016" PRIx64 "%016" PRIx64, print.high, print.low);
 
   tfcl_launch launch = k.all.launch;
-  launch.kernels = count;
-  launch.deals = k.all.in_tasks;
+  launch.fused_kernels = count;
+  launch.dynamic_scheduling = k.all.in_tasks;
   launch.label = tfcl_format(plan_arena, "%s", launch.label);
   launch.words.at =
       tfcl_arena_copy(plan_arena, launch.words.at, launch.words.count * sizeof(int32_t));
   launch.fills.at =
-      tfcl_arena_copy(plan_arena, launch.fills.at, launch.fills.count * sizeof(tfcl_filling));
+      tfcl_arena_copy(plan_arena, launch.fills.at, launch.fills.count * sizeof(tfcl_operand_fill));
   for (int d = 0; d < 3; d++)
     launch.grid.items[d] = tfcl_round_up(launch.grid.items[d], launch.grid.group[d]);
   for (int i = 0; i < k.all.operands.count; i++)
-    TFCL_PUSH(plan_arena, launch.operands, unit->facts[k.all.operands.at[i]].place);
+    TFCL_PUSH(plan_arena, launch.operands, unit->info[k.all.operands.at[i]].slice);
   TFCL_PUSH(plan_arena, plan->launches, launch);
   TFCL_PUSH(unit->arena, listing->sources,
-            (tfcl_source){name, text_of(unit->arena, &k, name), launch.label, k.all.custom});
+            (tfcl_kernel_source){name, text_of(unit->arena, &k, name), launch.label, k.all.custom});
 }

@@ -25,18 +25,19 @@ static const char *random_text(tfcl_emitter *e, tfcl_value x) {
 static const char *scan_text(tfcl_emitter *e, tfcl_value x) {
   int64_t lines = x->shape.dims[0] * x->shape.dims[2], steps = on_cpu(e) ? 16 : 1;
   tfcl_launch_items(e, tfcl_ceil_div(lines, steps));
-  return TFCL_EXPAND(e, tfcl_scan_cl, {"T", tfcl_type(e, x->dtype, 1)},
-                     {"COMBINE", tfcl_combine(e, x->fold.combiner, x->dtype, 1, "total", "term")},
-                     {"STEPS", tfcl_number_text(e, steps)}, {"LINES", tfcl_size_text(e, lines)},
-                     {"LENGTH", tfcl_size_text(e, x->shape.dims[1])},
-                     {"INNER", tfcl_size_text(e, x->shape.dims[2])});
+  return TFCL_EXPAND(
+      e, tfcl_scan_cl, {"T", tfcl_cl_type(e, x->dtype, 1)},
+      {"COMBINE", tfcl_combine(e, x->reduction.combiner, x->dtype, 1, "total", "term")},
+      {"STEPS", tfcl_number_text(e, steps)}, {"LINES", tfcl_size_text(e, lines)},
+      {"LENGTH", tfcl_size_text(e, x->shape.dims[1])},
+      {"INNER", tfcl_size_text(e, x->shape.dims[2])});
 }
 
 static const char *merge_text(tfcl_emitter *e, tfcl_value x) {
   int64_t steps = on_cpu(e) ? 16 * CPU_STEPS : 4;
   tfcl_launch_items(e, tfcl_ceil_div(tfcl_size(x), steps));
   return TFCL_EXPAND(
-      e, tfcl_merge_cl, {"KEY", tfcl_type(e, x->in[1]->dtype, 1)},
+      e, tfcl_merge_cl, {"KEY", tfcl_cl_type(e, x->in[1]->dtype, 1)},
       {"STEPS", tfcl_number_text(e, steps)}, {"ENTRIES", tfcl_size_text(e, tfcl_size(x))},
       {"PAIRS", tfcl_size_text(e, x->shape.dims[1])}, {"KEPT", tfcl_size_text(e, x->shape.dims[2])},
       {"RUNS", tfcl_size_text(e, x->in[0]->shape.dims[1])},
@@ -48,13 +49,13 @@ static const char *scatter_text(tfcl_emitter *e, const tfcl_unit *unit, tfcl_val
   bool in_place = tfcl_is_in_place(unit, x);
   int64_t rows = x->shape.dims[0], width = x->shape.dims[1];
   int64_t share_columns = on_cpu(e) ? width : 1, column_shares = width / share_columns;
-  int64_t items = (int64_t)e->target->units * (on_cpu(e) ? 1 : ITEMS_PER_GPU_UNIT);
+  int64_t items = (int64_t)e->target->compute_units * (on_cpu(e) ? 1 : ITEMS_PER_GPU_UNIT);
   int64_t share_rows = tfcl_ceil_div(rows, tfcl_ceil_div(items, column_shares));
   int64_t bands = tfcl_ceil_div(rows, share_rows);
   tfcl_launch_items(e, bands * column_shares);
   return TFCL_EXPAND(
-      e, tfcl_scatter_cl, {"T", tfcl_type(e, x->dtype, 1)},
-      {"COMBINE", tfcl_combine(e, x->fold.combiner, x->dtype, 1, "total", "term")},
+      e, tfcl_scatter_cl, {"T", tfcl_cl_type(e, x->dtype, 1)},
+      {"COMBINE", tfcl_combine(e, x->reduction.combiner, x->dtype, 1, "total", "term")},
       {"COPIES", tfcl_size_text(e, !in_place)}, {"ROWS", tfcl_size_text(e, rows)},
       {"WIDTH", tfcl_size_text(e, width)}, {"UPDATES", tfcl_size_text(e, tfcl_size(x->in[1]))},
       {"BANDS", tfcl_size_text(e, bands)}, {"SHARE_ROWS", tfcl_size_text(e, share_rows)},
@@ -62,10 +63,10 @@ static const char *scatter_text(tfcl_emitter *e, const tfcl_unit *unit, tfcl_val
       {"COLUMN_SHARES", tfcl_size_text(e, column_shares)});
 }
 
-void tfcl_schedule_alone(tfcl_emitter *e, const tfcl_unit *unit, tfcl_value x) {
-  tfcl_lines(e, x->op == TFCL_RANDOM    ? random_text(e, x)
-                : x->op == TFCL_SCAN    ? scan_text(e, x)
-                : x->op == TFCL_MERGE   ? merge_text(e, x)
-                : x->op == TFCL_SCATTER ? scatter_text(e, unit, x)
-                                        : tfcl_tiles_text(e, x));
+void tfcl_schedule_unfusible(tfcl_emitter *e, const tfcl_unit *unit, tfcl_value x) {
+  tfcl_emit_lines(e, x->op == TFCL_RANDOM    ? random_text(e, x)
+                     : x->op == TFCL_SCAN    ? scan_text(e, x)
+                     : x->op == TFCL_MERGE   ? merge_text(e, x)
+                     : x->op == TFCL_SCATTER ? scatter_text(e, unit, x)
+                                             : tfcl_winograd_transform_text(e, x));
 }

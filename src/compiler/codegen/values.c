@@ -2,7 +2,7 @@
 #include "compiler/codegen/emit.h"
 #include "ir/scalar.h"
 
-static const tfcl_instr *instr_at(const tfcl_emitter *e, int id) { return &e->body->instrs.at[id]; }
+static const tfcl_instr *instr_at(const tfcl_emitter *e, int id) { return &e->nest->instrs.at[id]; }
 
 // Whether a test of bounds has one answer for all lanes, as in a concatenation of whole vectors.
 static bool cuts_no_vector(const tfcl_emitter *e, const tfcl_instr *test) {
@@ -10,7 +10,7 @@ static bool cuts_no_vector(const tfcl_emitter *e, const tfcl_instr *test) {
   const tfcl_instr *sum = instr_at(e, test->in[0]);
   for (int k = 0; k < sum->term_count; k++)
     if (sum->terms[k].of != e->vector_loop && sum->terms[k].scale % e->width) return false;
-  return tfcl_stride(e->body, test->in[0], e->vector_loop) == 1 && sum->number % e->width == 0 &&
+  return tfcl_stride(e->nest, test->in[0], e->vector_loop) == 1 && sum->number % e->width == 0 &&
          test->number % e->width == 0;
 }
 
@@ -19,12 +19,12 @@ static int width_of(const tfcl_emitter *e, int id) {
   return varies && !cuts_no_vector(e, instr_at(e, id)) ? e->width : 1;
 }
 
-void tfcl_name(tfcl_emitter *e, int instr, const char *name) {
+void tfcl_bind_name(tfcl_emitter *e, int instr, const char *name) {
   e->names[instr] = name;
   TFCL_PUSH(e->arena, e->named, instr);
 }
 
-const char *tfcl_variable(tfcl_emitter *e, const char *prefix, int instr) {
+const char *tfcl_variable_name(tfcl_emitter *e, const char *prefix, int instr) {
   return tfcl_format(e->arena, "%s%d", prefix, tfcl_ints_add(e->arena, &e->mentioned, instr));
 }
 
@@ -36,18 +36,18 @@ static const char *size_in(tfcl_emitter *e, int id, int slot, int64_t size) {
 }
 
 const char *tfcl_extent_text(tfcl_emitter *e, int loop) {
-  return size_in(e, loop, 0, e->body->loops[loop].extent);
+  return size_in(e, loop, 0, e->nest->loops[loop].extent);
 }
 
 void tfcl_unravel(tfcl_emitter *e, uint32_t loops, const char *position) {
   const char *rest = tfcl_format(e->arena, "(uint)(%s)", position);
-  for (int l = e->body->loop_count - 1; l >= 0; l--) {
-    if (!tfcl_has_bit(loops, l) || e->body->loops[l].silent) continue;
+  for (int l = e->nest->loop_count - 1; l >= 0; l--) {
+    if (!tfcl_has_bit(loops, l) || e->nest->loops[l].trivial) continue;
     if (!(loops & ((1U << l) - 1))) {
-      tfcl_line(e, "const int l%d = %s;", l, rest);
+      tfcl_emit_line(e, "const int l%d = %s;", l, rest);
       return;
     }
-    tfcl_line(e, "const int l%d = %s %% %s;", l, rest, tfcl_extent_text(e, l));
+    tfcl_emit_line(e, "const int l%d = %s %% %s;", l, rest, tfcl_extent_text(e, l));
     rest = tfcl_format(e->arena, "%s / %s", rest, tfcl_extent_text(e, l));
   }
 }
@@ -55,7 +55,7 @@ void tfcl_unravel(tfcl_emitter *e, uint32_t loops, const char *position) {
 // A stride of 1 along the last loop is a fact of the layout, whatever the sizes.
 static const char *scale_text(tfcl_emitter *e, int id, int k) {
   const tfcl_instr *sum = instr_at(e, id);
-  bool unit = sum->terms[k].scale == 1 && (e->body->literal || k + 1 == sum->term_count);
+  bool unit = sum->terms[k].scale == 1 && (e->nest->static_shapes || k + 1 == sum->term_count);
   return unit ? NULL : size_in(e, id, k + 1, sum->terms[k].scale);
 }
 
@@ -71,12 +71,12 @@ const char *tfcl_stride_text(tfcl_emitter *e, int index, int loop) {
 }
 
 const char *tfcl_offset_text(tfcl_emitter *e, int index, uint32_t loops) {
-  tfcl_text text = {.arena = e->arena};
+  tfcl_strbuf text = {.arena = e->arena};
   for (int k = 0; k < instr_at(e, index)->term_count; k++) {
     int loop = (int)instr_at(e, index)->terms[k].of;
     if (tfcl_has_bit(loops, loop))
-      tfcl_print(&text, "%sl%d * %s", text.length ? " + " : "", loop,
-                 tfcl_stride_text(e, index, loop));
+      tfcl_appendf(&text, "%sl%d * %s", text.length ? " + " : "", loop,
+                   tfcl_stride_text(e, index, loop));
   }
   return text.length ? text.data : "0";
 }
@@ -84,17 +84,17 @@ const char *tfcl_offset_text(tfcl_emitter *e, int index, uint32_t loops) {
 // With a `width` of 1 in a vector loop, this is the index of the first lane.
 static const char *sum_text(tfcl_emitter *e, int id, int width) {
   const tfcl_instr *sum = instr_at(e, id);
-  tfcl_text text = {.arena = e->arena};
+  tfcl_strbuf text = {.arena = e->arena};
   for (int k = 0; k < sum->term_count; k++) {
     int of = (int)sum->terms[k].of;
-    bool counter = of < e->body->loop_count && (width == 1 || of != e->vector_loop);
-    tfcl_print(
+    bool counter = of < e->nest->loop_count && (width == 1 || of != e->vector_loop);
+    tfcl_appendf(
         &text, "%s%s", k ? " + " : "",
         counter ? tfcl_format(e->arena, "l%d", of) : tfcl_value_text(e, of, width_of(e, of)));
-    if (scale_text(e, id, k)) tfcl_print(&text, " * %s", scale_text(e, id, k));
+    if (scale_text(e, id, k)) tfcl_appendf(&text, " * %s", scale_text(e, id, k));
   }
-  if (sum->number || !sum->term_count || !e->body->literal)
-    tfcl_print(&text, "%s%s", text.length ? " + " : "", size_in(e, id, 0, sum->number));
+  if (sum->number || !sum->term_count || !e->nest->static_shapes)
+    tfcl_appendf(&text, "%s%s", text.length ? " + " : "", size_in(e, id, 0, sum->number));
   return text.data;
 }
 
@@ -111,14 +111,14 @@ const char *tfcl_memory_text(tfcl_emitter *e, const char *space, tfcl_dtype dtyp
 static const char *gather_text(tfcl_emitter *e, int id, const char *guard) {
   const tfcl_instr *load = instr_at(e, id);
   const char *index = tfcl_value_text(e, load->in[0], e->width);
-  const char *lanes = tfcl_variable(e, "i", id);
-  tfcl_line(e, "const int%d %s = %s%s%s;", e->width, lanes, index, guard ? " & " : "",
-            guard ? guard : "");
-  tfcl_text text = {.arena = e->arena};
-  tfcl_print(&text, "(%s%d)(", tfcl_memory_type(load->dtype), e->width);
+  const char *lanes = tfcl_variable_name(e, "i", id);
+  tfcl_emit_line(e, "const int%d %s = %s%s%s;", e->width, lanes, index, guard ? " & " : "",
+                 guard ? guard : "");
+  tfcl_strbuf text = {.arena = e->arena};
+  tfcl_appendf(&text, "(%s%d)(", tfcl_memory_type(load->dtype), e->width);
   for (int lane = 0; lane < e->width; lane++)
-    tfcl_print(&text, "p%d[%s.s%x]%s", (int)load->number, lanes, lane,
-               lane + 1 < e->width ? ", " : ")");
+    tfcl_appendf(&text, "p%d[%s.s%x]%s", (int)load->number, lanes, lane,
+                 lane + 1 < e->width ? ", " : ")");
   return text.data;
 }
 
@@ -128,7 +128,7 @@ static const char *load_text(tfcl_emitter *e, int id) {
   int index = load->in[0], guard = load->in[1], width = width_of(e, id);
   const char *test = guard < 0 ? NULL : tfcl_value_text(e, guard, width_of(e, guard));
   const char *text;
-  if (width > 1 && tfcl_stride(e->body, index, e->vector_loop) != 1) {
+  if (width > 1 && tfcl_stride(e->nest, index, e->vector_loop) != 1) {
     text = gather_text(e, id, test ? tfcl_value_text(e, guard, width) : NULL);
   } else {
     const char *pointer =
@@ -143,14 +143,14 @@ static const char *load_text(tfcl_emitter *e, int id) {
       text = tfcl_format(e->arena, "%s ? %s : %s", test, text, zero);
   }
   if (load->dtype != TFCL_BOOL) return text;
-  return tfcl_format(e->arena, "convert_%s(%s) != 0", tfcl_type(e, TFCL_I32, width), text);
+  return tfcl_format(e->arena, "convert_%s(%s) != 0", tfcl_cl_type(e, TFCL_I32, width), text);
 }
 
 static const char *lanes_text(tfcl_emitter *e, int loop) {
-  tfcl_text text = {.arena = e->arena};
-  tfcl_print(&text, "l%d + (int%d)(0", loop, e->width);
-  for (int lane = 1; lane < e->width; lane++) tfcl_print(&text, ", %d", lane);
-  tfcl_print(&text, ")");
+  tfcl_strbuf text = {.arena = e->arena};
+  tfcl_appendf(&text, "l%d + (int%d)(0", loop, e->width);
+  for (int lane = 1; lane < e->width; lane++) tfcl_appendf(&text, ", %d", lane);
+  tfcl_appendf(&text, ")");
   return text.data;
 }
 
@@ -162,7 +162,7 @@ static const char *call_text(tfcl_emitter *e, const tfcl_instr *call, int width)
     in[k] = tfcl_value_text(e, operand, width_of(e, operand));
     vectors |= (uint32_t)(width_of(e, operand) > 1) << k;
   }
-  return tfcl_custom_text(e, e->body->nodes[call->number], width, in, vectors);
+  return tfcl_custom_text(e, e->nest->nodes[call->number], width, in, vectors);
 }
 
 static const char *definition(tfcl_emitter *e, int id, int width) {
@@ -181,9 +181,9 @@ static const char *definition(tfcl_emitter *e, int id, int width) {
                 : tfcl_value_text(e, instr->in[k], all_or_nothing && k == 0 ? 1 : width);
     source = instr_at(e, instr->in[k])->dtype;
   }
-  if (all_or_nothing) return tfcl_formula(e, instr->op, source, instr->dtype, 1, in);
+  if (all_or_nothing) return tfcl_expression_text(e, instr->op, source, instr->dtype, 1, in);
   if (instr->action == TFCL_DO_APPLY)
-    return tfcl_formula(e, instr->op, source, instr->dtype, width, in);
+    return tfcl_expression_text(e, instr->op, source, instr->dtype, width, in);
   static const char *const texts[] = {
       [TFCL_DO_QUOTIENT] = "$A / $SIZE",
       [TFCL_DO_REMAINDER] = "$A % $SIZE",
@@ -202,14 +202,14 @@ static const char *name_of(tfcl_emitter *e, int id) {
     e->names[id] = tfcl_constant_text(e, instr->dtype, (tfcl_scalar){.i = instr->number}, true);
   if (e->names[id]) return e->names[id];
   const char *text = definition(e, id, width);
-  tfcl_name(e, id, tfcl_variable(e, "v", id));
-  tfcl_line(e, "const %s %s = %s;", tfcl_type(e, instr->dtype, width), e->names[id], text);
+  tfcl_bind_name(e, id, tfcl_variable_name(e, "v", id));
+  tfcl_emit_line(e, "const %s %s = %s;", tfcl_cl_type(e, instr->dtype, width), e->names[id], text);
   return e->names[id];
 }
 
 static const char *spread(tfcl_emitter *e, tfcl_dtype dtype, int width, const char *scalar) {
   if (width == 1) return scalar;
-  return tfcl_format(e->arena, "(%s)(%s%s)", tfcl_type(e, dtype, width),
+  return tfcl_format(e->arena, "(%s)(%s%s)", tfcl_cl_type(e, dtype, width),
                      dtype == TFCL_BOOL ? "-" : "", scalar);
 }
 
@@ -218,14 +218,14 @@ const char *tfcl_value_text(tfcl_emitter *e, int instr, int width) {
   return width_of(e, instr) == width ? name : spread(e, instr_at(e, instr)->dtype, width, name);
 }
 
-static bool is_due(const tfcl_body *body, const tfcl_store *store, int pass) {
+static bool is_due(const tfcl_nest *body, const tfcl_store *store, int pass) {
   if (store->per_result) return pass == body->passes;
   return pass == body->instrs.at[store->value].pass;
 }
 
 // Every value is computed before the first is stored, since a store may overwrite an operand.
 static void store_due(tfcl_emitter *e, int pass) {
-  const tfcl_body *body = e->body;
+  const tfcl_nest *body = e->nest;
   for (int i = 0; i < body->stores.count; i++)
     if (is_due(body, &body->stores.at[i], pass)) name_of(e, body->stores.at[i].value);
   for (int i = 0; i < body->stores.count; i++) {
@@ -234,25 +234,26 @@ static void store_due(tfcl_emitter *e, int pass) {
     const char *value = tfcl_value_text(e, store->value, e->width);
     tfcl_dtype dtype = instr_at(e, store->value)->dtype;
     if (dtype == TFCL_BOOL)
-      value = tfcl_format(e->arena, "convert_%s(%s & 1)", tfcl_type(e, TFCL_U8, e->width), value);
+      value =
+          tfcl_format(e->arena, "convert_%s(%s & 1)", tfcl_cl_type(e, TFCL_U8, e->width), value);
     const char *pointer =
         tfcl_format(e->arena, "p%d + (%s)", store->operand, sum_text(e, store->index, 1));
-    tfcl_line(e, "%s = %s;", tfcl_memory_text(e, "__global", dtype, e->width, pointer), value);
+    tfcl_emit_line(e, "%s = %s;", tfcl_memory_text(e, "__global", dtype, e->width, pointer), value);
   }
 }
 
-void tfcl_store_results(tfcl_emitter *e) { store_due(e, e->body->passes); }
+void tfcl_store_results(tfcl_emitter *e) { store_due(e, e->nest->passes); }
 
-bool tfcl_is_total_of(const tfcl_body *body, int instr, int pass) {
+bool tfcl_is_accumulated_in(const tfcl_nest *body, int instr, int pass) {
   const tfcl_instr *total = &body->instrs.at[instr];
-  return total->live && total->action == TFCL_DO_TOTAL && total->pass == pass + 1;
+  return total->live && total->action == TFCL_DO_ACCUMULATE && total->pass == pass + 1;
 }
 
 // Extends `needed` to all that the flagged instructions are computed from, as far as the totals.
-static void mark_inputs(const tfcl_body *body, bool *needed) {
+static void mark_inputs(const tfcl_nest *body, bool *needed) {
   for (int i = body->instrs.count - 1; i >= 0; i--) {
     int inputs[TFCL_MAX_TERMS];
-    if (!needed[i] || body->instrs.at[i].action == TFCL_DO_TOTAL) continue;
+    if (!needed[i] || body->instrs.at[i].action == TFCL_DO_ACCUMULATE) continue;
     for (int k = tfcl_inputs_of(&body->instrs.at[i], inputs); k--;) needed[inputs[k]] = true;
   }
 }
@@ -264,32 +265,33 @@ const char *tfcl_identity_text(tfcl_emitter *e, int total, int width) {
 }
 
 void tfcl_begin_pass(tfcl_emitter *e, int pass) {
-  const tfcl_body *body = e->body;
+  const tfcl_nest *body = e->nest;
   bool *needed = TFCL_NEW(e->arena, bool, body->instrs.count);
   for (int i = 0; i < body->instrs.count; i++)
-    if (tfcl_is_total_of(body, i, pass)) needed[instr_at(e, i)->in[0]] = true;
+    if (tfcl_is_accumulated_in(body, i, pass)) needed[instr_at(e, i)->in[0]] = true;
   for (int i = 0; i < body->stores.count; i++)
     if (is_due(body, &body->stores.at[i], pass)) needed[body->stores.at[i].value] = true;
   mark_inputs(body, needed);
   for (int i = 0; i < body->instrs.count; i++) {
     const tfcl_instr *instr = instr_at(e, i);
     bool computes = instr->action >= TFCL_DO_LOAD && instr->action <= TFCL_DO_CUSTOM;
-    if (needed[i] && computes && !(instr->loops & tfcl_role_loops(body, TFCL_FOLDED)))
+    if (needed[i] && computes && !(instr->loops & tfcl_loops_of(body, TFCL_LOOP_REDUCE)))
       name_of(e, i);
-    if (!tfcl_is_total_of(body, i, pass)) continue;
-    tfcl_name(e, i, tfcl_variable(e, "v", i));
-    tfcl_line(e, "%s %s = %s;", tfcl_type(e, instr->dtype, e->width), e->names[i],
-              tfcl_identity_text(e, i, e->width));
+    if (!tfcl_is_accumulated_in(body, i, pass)) continue;
+    tfcl_bind_name(e, i, tfcl_variable_name(e, "v", i));
+    tfcl_emit_line(e, "%s %s = %s;", tfcl_cl_type(e, instr->dtype, e->width), e->names[i],
+                   tfcl_identity_text(e, i, e->width));
   }
 }
 
 void tfcl_continue_pass(tfcl_emitter *e, int pass, const char *prefix) {
-  for (int i = 0; i < e->body->instrs.count; i++) {
-    if (!tfcl_is_total_of(e->body, i, pass)) continue;
+  for (int i = 0; i < e->nest->instrs.count; i++) {
+    if (!tfcl_is_accumulated_in(e->nest, i, pass)) continue;
     const tfcl_instr *total = instr_at(e, i);
-    const char *name = tfcl_variable(e, prefix, i);
+    const char *name = tfcl_variable_name(e, prefix, i);
     const char *term = tfcl_value_text(e, total->in[0], e->width);
-    tfcl_line(e, "%s = %s;", name, tfcl_combine(e, total->op, total->dtype, e->width, name, term));
+    tfcl_emit_line(e, "%s = %s;", name,
+                   tfcl_combine(e, total->op, total->dtype, e->width, name, term));
   }
   store_due(e, pass);
 }
@@ -297,14 +299,14 @@ void tfcl_continue_pass(tfcl_emitter *e, int pass, const char *prefix) {
 static void prefetch_at(tfcl_emitter *e, int operand, int index, int loop, int ahead) {
   const tfcl_instr *sum = instr_at(e, index);
   for (int k = 0; k < sum->term_count; k++)
-    if (sum->terms[k].of >= e->body->loop_count) return;
+    if (sum->terms[k].of >= e->nest->loop_count) return;
   if (!tfcl_has_bit(sum->loops, loop)) return;
-  tfcl_line(e, "TFCL_PREFETCH(p%d + (%s) + %d * %s);", operand, sum_text(e, index, 1), ahead,
-            tfcl_stride_text(e, index, loop));
+  tfcl_emit_line(e, "TFCL_PREFETCH(p%d + (%s) + %d * %s);", operand, sum_text(e, index, 1), ahead,
+                 tfcl_stride_text(e, index, loop));
 }
 
 void tfcl_prefetch(tfcl_emitter *e, int instr, int loop, int ahead) {
-  const tfcl_body *body = e->body;
+  const tfcl_nest *body = e->nest;
   bool *needed = TFCL_NEW(e->arena, bool, body->instrs.count);
   if (instr >= 0) needed[instr] = true;
   for (int i = 0; i < body->stores.count && instr < 0; i++) {
@@ -317,13 +319,14 @@ void tfcl_prefetch(tfcl_emitter *e, int instr, int loop, int ahead) {
       prefetch_at(e, (int)instr_at(e, i)->number, instr_at(e, i)->in[0], loop, ahead);
 }
 
-int tfcl_dot_total(const tfcl_body *body) {
+int tfcl_dot_accumulator(const tfcl_nest *body) {
   int total = 0;
-  while (body->instrs.at[total].action != TFCL_DO_TOTAL) total++;
+  while (body->instrs.at[total].action != TFCL_DO_ACCUMULATE) total++;
   return total;
 }
 
-bool tfcl_lies_along(const tfcl_body *body, int side, tfcl_role role, tfcl_role other) {
+bool tfcl_is_contiguous_along(const tfcl_nest *body, int side, tfcl_loop_kind role,
+                              tfcl_loop_kind other) {
   bool *needed = TFCL_NEW(body->arena, bool, body->instrs.count);
   needed[tfcl_dot_operand(body, side)] = true;
   mark_inputs(body, needed);
@@ -336,27 +339,27 @@ bool tfcl_lies_along(const tfcl_body *body, int side, tfcl_role role, tfcl_role 
   return false;
 }
 
-int64_t tfcl_chunk_length(const tfcl_body *body) {
-  bool split = body->fold && body->fold->fold.chunk;
-  return split ? body->fold->fold.chunk : tfcl_role_extent(body, TFCL_FOLDED);
+int64_t tfcl_split_size(const tfcl_nest *body) {
+  bool split = body->reduction && body->reduction->reduction.split_size;
+  return split ? body->reduction->reduction.split_size : tfcl_loop_extent(body, TFCL_LOOP_REDUCE);
 }
 
-void tfcl_declare_chunk(tfcl_emitter *e, const char *chunk) {
-  const char *length = tfcl_size_text(e, tfcl_role_extent(e->body, TFCL_FOLDED));
-  if (!e->body->fold->fold.chunk) {
-    tfcl_line(e, "const int fold_from = 0, fold_to = %s;", length);
+void tfcl_declare_split(tfcl_emitter *e, const char *chunk) {
+  const char *length = tfcl_size_text(e, tfcl_loop_extent(e->nest, TFCL_LOOP_REDUCE));
+  if (!e->nest->reduction->reduction.split_size) {
+    tfcl_emit_line(e, "const int fold_from = 0, fold_to = %s;", length);
     return;
   }
-  const char *step = tfcl_size_text(e, tfcl_chunk_length(e->body));
-  tfcl_unravel(e, tfcl_role_loops(e->body, TFCL_CHUNK), chunk);
-  tfcl_line(e, "const int fold_from = %s * %s;", chunk, step);
-  tfcl_line(e, "const int fold_to = fold_from + min(%s, %s - fold_from);", step, length);
+  const char *step = tfcl_size_text(e, tfcl_split_size(e->nest));
+  tfcl_unravel(e, tfcl_loops_of(e->nest, TFCL_LOOP_SPLIT), chunk);
+  tfcl_emit_line(e, "const int fold_from = %s * %s;", chunk, step);
+  tfcl_emit_line(e, "const int fold_to = fold_from + min(%s, %s - fold_from);", step, length);
 }
 
-void tfcl_enter_slab(tfcl_emitter *e, const void *unused) {
+void tfcl_declare_batch(tfcl_emitter *e, const void *unused) {
   (void)unused;
-  const char *batches = tfcl_size_text(e, tfcl_role_extent(e->body, TFCL_BATCH));
-  tfcl_unravel(e, tfcl_role_loops(e->body, TFCL_BATCH),
+  const char *batches = tfcl_size_text(e, tfcl_loop_extent(e->nest, TFCL_LOOP_BATCH));
+  tfcl_unravel(e, tfcl_loops_of(e->nest, TFCL_LOOP_BATCH),
                tfcl_format(e->arena, "slab %% %s", batches));
-  tfcl_declare_chunk(e, tfcl_format(e->arena, "(slab / %s)", batches));
+  tfcl_declare_split(e, tfcl_format(e->arena, "(slab / %s)", batches));
 }

@@ -6,30 +6,30 @@ extern const char tfcl_winograd_line_cl[], tfcl_winograd_kernel_cl[], tfcl_winog
 
 // But for the first and the last, the points are pairs of opposites. So one of a pair takes the
 // even columns and the other the odd ones, and the pair is their sum and difference.
-static double halved_weight(const tfcl_tile_attrs *tile, int64_t point, int64_t column) {
-  if (point == 0 || point == tile->points - 1) return tfcl_tile_weight(tile, point, column);
-  return (point + column) % 2 ? tfcl_tile_weight(tile, point - column % 2, column) : 0;
+static double halved_weight(const tfcl_winograd_attrs *tile, int64_t point, int64_t column) {
+  if (point == 0 || point == tile->points - 1) return tfcl_winograd_weight(tile, point, column);
+  return (point + column) % 2 ? tfcl_winograd_weight(tile, point - column % 2, column) : 0;
 }
 
 static const char *matrix_text(tfcl_emitter *e, const tfcl_transform *t, int64_t to, int64_t from) {
-  tfcl_text text = {.arena = e->arena};
+  tfcl_strbuf text = {.arena = e->arena};
   for (int64_t i = 0; i < to * from; i++) {
     float weight = (float)(t->spreads ? halved_weight(&t->tile, i / from, i % from)
                                       : halved_weight(&t->tile, i % from, i / from));
-    tfcl_print(&text, "%s, ", tfcl_constant_text(e, TFCL_F32, (tfcl_scalar){.f = weight}, false));
+    tfcl_appendf(&text, "%s, ", tfcl_constant_text(e, TFCL_F32, (tfcl_scalar){.f = weight}, false));
   }
   return text.data;
 }
 
 static const char *line_text(tfcl_emitter *e, const tfcl_transform *t, int lanes) {
-  tfcl_text pairs = {.arena = e->arena};
+  tfcl_strbuf pairs = {.arena = e->arena};
   for (int p = 1; p + 1 < t->tile.points; p += 2)
-    tfcl_print(&pairs, "%s",
-               TFCL_EXPAND(e,
-                           "{ const float$N first = $X[$P]; $X[$P] += $X[$P + 1]; "
-                           "$X[$P + 1] = first - $X[$P + 1]; }\n",
-                           {"N", tfcl_width_suffix(e, lanes)}, {"X", t->spreads ? "out" : "in"},
-                           {"P", tfcl_number_text(e, p)}));
+    tfcl_appendf(&pairs, "%s",
+                 TFCL_EXPAND(e,
+                             "{ const float$N first = $X[$P]; $X[$P] += $X[$P + 1]; "
+                             "$X[$P + 1] = first - $X[$P + 1]; }\n",
+                             {"N", tfcl_width_suffix(e, lanes)}, {"X", t->spreads ? "out" : "in"},
+                             {"P", tfcl_number_text(e, p)}));
   return TFCL_EXPAND(e, tfcl_winograd_line_cl, {"BEFORE", t->spreads ? "" : pairs.data},
                      {"AFTER", t->spreads ? pairs.data : ""},
                      {"FROM", tfcl_number_text(e, t->spreads ? t->tile.side : t->tile.points)},
@@ -69,15 +69,15 @@ const char *tfcl_transform_text(tfcl_emitter *e, const tfcl_transform *t, int la
       {"BESIDE", tfcl_size_text(e, t->tile.low[1])});
 }
 
-const char *tfcl_tiles_text(tfcl_emitter *e, tfcl_value x) {
-  const tfcl_shape *image = tfcl_image_of(x);
-  bool spreads = x->op == TFCL_TO_TILES, on_cpu = e->target->schedule == TFCL_SCHEDULE_CPU;
-  int64_t channels = image->dims[3], tiles = tfcl_tiled_shape(&x->tile, image).dims[1];
+const char *tfcl_winograd_transform_text(tfcl_emitter *e, tfcl_value x) {
+  const tfcl_shape *image = tfcl_winograd_image(x);
+  bool spreads = x->op == TFCL_TO_WINOGRAD, on_cpu = e->target->schedule == TFCL_SCHEDULE_CPU;
+  int64_t channels = image->dims[3], tiles = tfcl_winograd_shape(&x->winograd, image).dims[1];
   int lanes = on_cpu && channels >= e->target->vector_width ? e->target->vector_width : 1;
   int64_t units = tiles * tfcl_ceil_div(channels, lanes);
-  int64_t steps = on_cpu ? tfcl_ceil_div(units, 8L * e->target->units) : 1;
+  int64_t steps = on_cpu ? tfcl_ceil_div(units, 8L * e->target->compute_units) : 1;
   tfcl_launch_items(e, tfcl_ceil_div(units, steps));
-  tfcl_transform t = tfcl_image_transform(spreads, x->tile, image, spreads ? "p0" : "p1");
+  tfcl_transform t = tfcl_image_transform(spreads, x->winograd, image, spreads ? "p0" : "p1");
   const char *first = tfcl_format(e->arena, "p%d + tile * channels + channel", spreads);
   return TFCL_EXPAND(
       e, tfcl_winograd_kernel_cl,

@@ -5,14 +5,14 @@
 
 void tfcl_schedule_cpu(tfcl_emitter *e);
 void tfcl_schedule_cpu_dot(tfcl_emitter *e);
-const char *tfcl_tiled_dot_text(tfcl_emitter *e, tfcl_value x);
+const char *tfcl_winograd_conv_text(tfcl_emitter *e, tfcl_value x);
 
 // How a processor's tile of registers reads an operand: see tile_cpu.cl.
 typedef struct {
   const char *space, *start, *step, *offset;
-} tfcl_reading;
+} tfcl_tile_operand;
 
 const char *tfcl_register_tile_text(tfcl_emitter *e, tfcl_dtype dtype, int width, int rows,
-                                    int vectors, tfcl_reading a, tfcl_reading b);
+                                    int vectors, tfcl_tile_operand a, tfcl_tile_operand b);
 
 extern const char tfcl_accumulate_cl[];

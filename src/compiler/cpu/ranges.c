@@ -3,9 +3,9 @@
 
 enum { UNROLLED_VECTORS = 4 };
 
-static bool has_whole_runs(const tfcl_body *body, tfcl_range range) {
+static bool has_whole_runs(const tfcl_nest *body, tfcl_range range) {
   int64_t extent = body->loops[tfcl_innermost(body, range.role)].extent;
-  return !range.granule || (body->literal && range.granule % extent == 0);
+  return !range.granule || (body->static_shapes && range.granule % extent == 0);
 }
 
 void tfcl_declare_tasks(tfcl_emitter *e, int64_t count) {
@@ -15,73 +15,75 @@ void tfcl_declare_tasks(tfcl_emitter *e, int64_t count) {
 }
 
 void tfcl_open_runs(tfcl_emitter *e, tfcl_range range) {
-  int inner = tfcl_innermost(e->body, range.role);
-  uint32_t outer = tfcl_role_loops(e->body, range.role) & ~(1U << inner);
+  int inner = tfcl_innermost(e->nest, range.role);
+  uint32_t outer = tfcl_loops_of(e->nest, range.role) & ~(1U << inner);
   tfcl_binding bindings[] = {{"R", range.name}, {"EXTENT", tfcl_extent_text(e, inner)}, {0}};
   const char *loop = "for (int $R_run = $R_from / $EXTENT; $R_run * $EXTENT < $R_to; $R_run++)";
   const char *bounds = "const int $R_low = $R_from - $R_base, $R_high = $R_to - $R_base;";
   if (range.strip) {
-    tfcl_line(e, "for (int strip = 0; strip < %s; strip += %d)", tfcl_extent_text(e, inner),
-              range.strip);
+    tfcl_emit_line(e, "for (int strip = 0; strip < %s; strip += %d)", tfcl_extent_text(e, inner),
+                   range.strip);
     bounds = tfcl_format(e->arena, "const int $R_low = strip, $R_high = min(strip + %d, $EXTENT);",
                          range.strip);
-  } else if (has_whole_runs(e->body, range))
+  } else if (has_whole_runs(e->nest, range))
     bounds = "const int $R_low = 0, $R_high = $EXTENT;";
   else if (outer)
     bounds =
         "const int $R_low = max($R_from - $R_base, 0), $R_high = min($R_to - $R_base, $EXTENT);";
-  tfcl_open(e, "%s", outer ? tfcl_expand(e, loop, bindings) : "");
-  tfcl_lines(
+  tfcl_open_scope(e, "%s", outer ? tfcl_expand(e, loop, bindings) : "");
+  tfcl_emit_lines(
       e, tfcl_expand(e, outer ? "const int $R_base = $R_run * $EXTENT;" : "const int $R_base = 0;",
                      bindings));
-  tfcl_lines(e, tfcl_expand(e, bounds, bindings));
+  tfcl_emit_lines(e, tfcl_expand(e, bounds, bindings));
   tfcl_unravel(e, outer, tfcl_format(e->arena, "%s_run", range.name));
 }
 
 void tfcl_sweep_run(tfcl_emitter *e, tfcl_range range, int width,
                     void (*visit)(tfcl_emitter *, const void *), const void *context) {
-  int loop = tfcl_innermost(e->body, range.role);
+  int loop = tfcl_innermost(e->nest, range.role);
   int outer_width = e->width, outer_loop = e->vector_loop;
-  tfcl_line(e, "int l%d = %s_low;", loop, range.name);
+  tfcl_emit_line(e, "int l%d = %s_low;", loop, range.name);
   if (width > 1) {
-    bool aligned =
-        e->body->literal && e->body->loops[loop].extent % width == 0 && range.granule % width == 0;
+    bool aligned = e->nest->static_shapes && e->nest->loops[loop].extent % width == 0 &&
+                   range.granule % width == 0;
     e->width = width, e->vector_loop = loop, e->aligned = aligned;
-    if (e->body->literal && has_whole_runs(e->body, range) &&
-        e->body->loops[loop].extent <= (int64_t)UNROLLED_VECTORS * width)
-      tfcl_line(e, "#pragma unroll");
-    tfcl_open(e, "for (; l%d + %d <= %s_high; l%d += %d)", loop, width, range.name, loop, width);
+    if (e->nest->static_shapes && has_whole_runs(e->nest, range) &&
+        e->nest->loops[loop].extent <= (int64_t)UNROLLED_VECTORS * width)
+      tfcl_emit_line(e, "#pragma unroll");
+    tfcl_open_scope(e, "for (; l%d + %d <= %s_high; l%d += %d)", loop, width, range.name, loop,
+                    width);
     visit(e, context);
-    tfcl_close(e);
+    tfcl_close_scope(e);
     e->width = outer_width, e->vector_loop = outer_loop, e->aligned = false;
     if (aligned) return;
-    tfcl_line(e, "#pragma clang loop vectorize(disable) unroll(disable)");
+    tfcl_emit_line(e, "#pragma clang loop vectorize(disable) unroll(disable)");
   }
-  tfcl_open(e, "for (; l%d < %s_high; l%d++)", loop, range.name, loop);
+  tfcl_open_scope(e, "for (; l%d < %s_high; l%d++)", loop, range.name, loop);
   visit(e, context);
-  tfcl_close(e);
+  tfcl_close_scope(e);
 }
 
 void tfcl_sweep(tfcl_emitter *e, tfcl_range range, int width,
                 void (*visit)(tfcl_emitter *, const void *), const void *context) {
   tfcl_open_runs(e, range);
   tfcl_sweep_run(e, range, width, visit, context);
-  tfcl_close(e);
+  tfcl_close_scope(e);
 }
 
 const char *tfcl_range_offset(tfcl_emitter *e, tfcl_range range) {
   return tfcl_format(e->arena, "(%s_base - %s_from + l%d)", range.name, range.name,
-                     tfcl_innermost(e->body, range.role));
+                     tfcl_innermost(e->nest, range.role));
 }
 
-int tfcl_sweep_width(const tfcl_emitter *e, tfcl_role role, int widest) {
-  const tfcl_loop *loop = &e->body->loops[tfcl_innermost(e->body, role)];
-  if (loop->silent) return 1;
-  while (e->body->literal && widest > loop->extent) widest /= 2;
+int tfcl_sweep_width(const tfcl_emitter *e, tfcl_loop_kind role, int widest) {
+  const tfcl_loop *loop = &e->nest->loops[tfcl_innermost(e->nest, role)];
+  if (loop->trivial) return 1;
+  while (e->nest->static_shapes && widest > loop->extent) widest /= 2;
   return widest < 4 ? 1 : widest;
 }
 
-int64_t tfcl_range_length(const tfcl_body *body, tfcl_role role, int64_t wanted, int64_t multiple) {
+int64_t tfcl_range_length(const tfcl_nest *body, tfcl_loop_kind role, int64_t wanted,
+                          int64_t multiple) {
   int64_t run = body->loops[tfcl_innermost(body, role)].extent;
-  return tfcl_round_up(tfcl_most(wanted, 1), run <= wanted ? run : multiple);
+  return tfcl_round_up(tfcl_max_i64(wanted, 1), run <= wanted ? run : multiple);
 }

@@ -4,31 +4,31 @@
 #include "compiler/codegen/emit.h"
 
 typedef struct {
-  int64_t rows, columns, depth;
-} tfcl_extents;
+  int64_t m, n, k;
+} tfcl_mnk;
 
 // How the tile gets at an operand.
 typedef enum {
   TFCL_IN_PLACE,  // It reads the tensor, which needs no arithmetic and has no padding.
   TFCL_PACKED,    // It reads a copy in scratch memory, made in the order that it reads.
   // The operand lies the other way. A left one is packed as it lies, and a right one is transposed.
-  TFCL_CROSSWISE,
+  TFCL_TRANSPOSED,
   TFCL_PREPACKED,  // A right operand that hoist.c has packed.
 } tfcl_access;
 
 typedef struct {
-  tfcl_extents whole;
+  tfcl_mnk problem;
   int64_t slabs;  // Batches times chunks.
-  int width, tile_rows, tile_vectors;
+  int width, tile_m, tile_vectors;
   tfcl_access lhs, rhs;
-  bool even_rows;      // In place, each tile's rows are all there, and evenly spaced.
-  int64_t strip;       // Rows packed, and finished, at a time.
-  tfcl_extents block;  // What one work-item takes, and the depth of one step.
-  tfcl_extents room;  // What the scratch arrays hold; it never depends on sizes that are arguments.
+  bool even_rows;     // In place, each tile's rows are all there, and evenly spaced.
+  int64_t strip;      // Rows packed, and finished, at a time.
+  tfcl_mnk block;     // What one work-item takes, and the depth of one step.
+  tfcl_mnk capacity;  // What the scratch arrays hold; it never depends on sizes that are arguments.
   int64_t slices;     // How many tasks each core's last block is cut into.
-} tfcl_blocking;
+} tfcl_cpu_tile_config;
 
-static inline int64_t tfcl_panel(const tfcl_blocking *b) {
+static inline int64_t tfcl_panel(const tfcl_cpu_tile_config *b) {
   return (int64_t)b->tile_vectors * b->width;
 }
 
@@ -37,23 +37,23 @@ typedef struct {
   int64_t lhs, rhs, staged, sums;
 } tfcl_scratch;
 
-tfcl_scratch tfcl_scratch_of(const tfcl_blocking *b);
+tfcl_scratch tfcl_scratch_of(const tfcl_cpu_tile_config *b);
 
-tfcl_blocking tfcl_choose_blocking(const tfcl_body *body, const tfcl_target *target);
+tfcl_cpu_tile_config tfcl_choose_cpu_config(const tfcl_nest *body, const tfcl_target *target);
 
 // Sums take three quarters of the registers, of which AVX-512 has 32.
-static inline int tfcl_sum_registers(const tfcl_target *target) {
+static inline int tfcl_accumulator_registers(const tfcl_target *target) {
   return target->vector_width == 16 ? 24 : 12;
 }
 
-static inline int tfcl_most_vectors(const tfcl_target *target) {
+static inline int tfcl_max_tile_vectors(const tfcl_target *target) {
   return target->vector_width == 16 ? 4 : 3;
 }
 
 // The bytes that a task may expect to find again in its second cache. Drivers for processors give
 // the size of that cache as that of local memory.
 static inline int64_t tfcl_cache_budget(const tfcl_target *target) {
-  return tfcl_least(target->local_bytes, 1 << 20) * 3 / 5;
+  return tfcl_min_i64(target->local_bytes, 1 << 20) * 3 / 5;
 }
 
 // What one step of depth takes, in a tile of registers of that size.

@@ -7,25 +7,25 @@
 typedef struct {
   // The problem: a product for each of points x points, whose depth may be cut into chunks.
   int64_t points, chunks;
-  tfcl_extents whole;
+  tfcl_mnk problem;
   bool of_filter;  // Rows are channels and the depth is tiles, and not the other way round.
   bool staged[2];  // Whether the kernel transforms that operand itself.
 
   // The choice.
-  tfcl_extents block;
-  int tile_rows, tile_vectors;
+  tfcl_mnk block;
+  int tile_m, tile_vectors;
   double cost;  // In multiplications, as if by one core. Infinite if no block fits.
-} tfcl_staging;
+} tfcl_winograd_blocking;
 
 // Fills in the choice. Whatever a block holds of an axis of channels is at least one vector.
-void tfcl_choose_staging(tfcl_staging *s, const tfcl_target *target);
+void tfcl_choose_winograd_blocking(tfcl_winograd_blocking *s, const tfcl_target *target);
 
 // The same for a node.
-tfcl_staging tfcl_staging_of(tfcl_value x, const tfcl_target *target);
+tfcl_winograd_blocking tfcl_winograd_blocking_of(tfcl_value x, const tfcl_target *target);
 
 // The floats of scratch memory that each point has.
 typedef struct {
   int64_t lhs, rhs, sums;
-} tfcl_stage_sizes;
+} tfcl_winograd_scratch;
 
-tfcl_stage_sizes tfcl_stage_sizes_of(const tfcl_staging *s);
+tfcl_winograd_scratch tfcl_winograd_scratch_of(const tfcl_winograd_blocking *s);

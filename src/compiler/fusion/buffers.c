@@ -16,7 +16,7 @@ enum {
 typedef struct {
   int64_t bytes;
   int born, last_used;  // Positions among the launches.
-  tfcl_place *place;
+  tfcl_buffer_slice *place;
 } tenant;
 
 typedef TFCL_LIST(tenant) tenants;
@@ -33,25 +33,25 @@ static int64_t lowest_gap(const tenants *residents, const tenant *newcomer) {
     const tenant *other = &residents->at[i];
     if (other->born > newcomer->last_used || newcomer->born > other->last_used) continue;
     if (other->place->offset >= offset + newcomer->bytes) break;
-    offset = tfcl_most(offset, other->place->offset + other->bytes);
+    offset = tfcl_max_i64(offset, other->place->offset + other->bytes);
   }
   return offset;
 }
 
 static void pack(const tfcl_unit *unit, tenants *all, tfcl_arena *plan_arena, tfcl_plan *plan) {
   // A block is carved from a region that is itself under the limit, so leave that some slack.
-  int64_t limit = tfcl_least(unit->target->max_allocation / 2, 1 << 30);
+  int64_t limit = tfcl_min_i64(unit->target->max_allocation / 2, 1 << 30);
   tenants *blocks = TFCL_NEW(unit->arena, tenants, all->count);
   if (all->count) qsort(all->at, all->count, sizeof *all->at, by_size);
   for (int i = 0; i < all->count; i++) {
     tenant *newcomer = &all->at[i];
     int block = 0;
     int64_t offset = lowest_gap(&blocks[0], newcomer);
-    while (offset && offset + newcomer->bytes > tfcl_most(limit, plan->blocks.at[block]))
+    while (offset && offset + newcomer->bytes > tfcl_max_i64(limit, plan->blocks.at[block]))
       offset = lowest_gap(&blocks[++block], newcomer);
     if (block == plan->blocks.count) TFCL_PUSH(plan_arena, plan->blocks, 0);
-    plan->blocks.at[block] = tfcl_most(plan->blocks.at[block], offset + newcomer->bytes);
-    *newcomer->place = (tfcl_place){TFCL_IN_BLOCK, block, offset};
+    plan->blocks.at[block] = tfcl_max_i64(plan->blocks.at[block], offset + newcomer->bytes);
+    *newcomer->place = (tfcl_buffer_slice){TFCL_IN_BLOCK, block, offset};
 
     tenants *residents = &blocks[block];
     int at = TFCL_PUSH(unit->arena, *residents, *newcomer);
@@ -63,26 +63,26 @@ static void pack(const tfcl_unit *unit, tenants *all, tfcl_arena *plan_arena, tf
 
 // Whether `x` is a scatter that is right when it works in the memory of `old`.
 static bool scatters_into(tfcl_value x, tfcl_value old) {
-  return x->op == TFCL_SCATTER && tfcl_unshaped(x->in[0]) == old &&
-         tfcl_unshaped(x->in[1]) != old && tfcl_unshaped(x->in[2]) != old;
+  return x->op == TFCL_SCATTER && tfcl_skip_reshape(x->in[0]) == old &&
+         tfcl_skip_reshape(x->in[1]) != old && tfcl_skip_reshape(x->in[2]) != old;
 }
 
 // Whether the kernel of `x` reads each element of `old` only where it writes it.
 static bool works_over(const tfcl_unit *unit, tfcl_value x, tfcl_value old) {
-  if (tfcl_stands_alone(x)) return scatters_into(x, old);
-  const tfcl_group *group = &unit->groups.at[unit->facts[x->id].group];
-  tfcl_body body;
-  return tfcl_build_body(unit->arena, unit, &group->members, TFCL_STORE_NEEDED, &body) &&
-         tfcl_can_store_over(&body, x, old);
+  if (tfcl_is_unfusible(x)) return scatters_into(x, old);
+  const tfcl_fusion *group = &unit->fusions.at[unit->info[x->id].fusion];
+  tfcl_nest body;
+  return tfcl_build_nest(unit->arena, unit, &group->members, TFCL_STORE_NEEDED, &body) &&
+         tfcl_can_store_in_place(&body, x, old);
 }
 
 // The temporary that `x` takes its memory from, as a scatter or a conditional that is its last
 // reader, or null.
 static tfcl_value donor_of(const tfcl_unit *unit, const int *last_used, tfcl_value x) {
-  if ((x->op != TFCL_SCATTER && x->op != TFCL_CONDITIONAL) || !unit->facts[x->id].root) return NULL;
-  tfcl_value old = tfcl_unshaped(x->in[0]);
-  bool temporary = unit->facts[old->id].root && unit->facts[old->id].result < 0;
-  bool finished = last_used[old->id] == unit->facts[x->id].group;
+  if ((x->op != TFCL_SCATTER && x->op != TFCL_CONDITIONAL) || !unit->info[x->id].root) return NULL;
+  tfcl_value old = tfcl_skip_reshape(x->in[0]);
+  bool temporary = unit->info[old->id].root && unit->info[old->id].result < 0;
+  bool finished = last_used[old->id] == unit->info[x->id].fusion;
   return temporary && finished && works_over(unit, x, old) ? old : NULL;
 }
 
@@ -96,27 +96,27 @@ static tfcl_value first_writer(const tfcl_unit *unit, const int *last_used, tfcl
 static bool can_overwrite(const tfcl_unit *unit, const int *last_used, tfcl_value x,
                           tfcl_value old) {
   x = first_writer(unit, last_used, x);
-  int step = unit->facts[x->id].group;
+  int step = unit->info[x->id].fusion;
   return last_used[old->id] == step ? works_over(unit, x, old) : last_used[old->id] < step;
 }
 
 // Places a stored root if it is written straight to its destination.
 static bool place_result(tfcl_unit *unit, const int *last_used, tfcl_value x) {
-  tfcl_fact *fact = &unit->facts[x->id];
+  tfcl_node_info *fact = &unit->info[x->id];
   if (fact->result < 0) return false;
   const tfcl_result *result = &unit->graph.results.at[fact->result];
   if (result->to == TFCL_TO_DEVICE) {
-    fact->place = (tfcl_place){TFCL_IN_RESULT, fact->result, 0};
+    fact->slice = (tfcl_buffer_slice){TFCL_IN_RESULT, fact->result, 0};
     return true;
   }
   bool in_place = result->to == TFCL_TO_PARAM &&
                   can_overwrite(unit, last_used, x, unit->graph.params.at[result->param].value);
-  if (in_place) fact->place = (tfcl_place){TFCL_IN_PARAM, result->param, 0};
+  if (in_place) fact->slice = (tfcl_buffer_slice){TFCL_IN_PARAM, result->param, 0};
   return in_place;
 }
 
 static bool is_uploaded(const tfcl_unit *unit, tfcl_value x) {
-  return tfcl_is_given(x) && (x->op == TFCL_CONST || unit->graph.params.at[x->param].on_host);
+  return tfcl_is_input(x) && (x->op == TFCL_CONST || unit->graph.params.at[x->param].on_host);
 }
 
 static bool is_in_parcel(const tfcl_unit *unit, tfcl_value x) {
@@ -127,21 +127,21 @@ static void list_transfers(tfcl_unit *unit, const int *last_used, tfcl_arena *ar
                            tfcl_plan *plan) {
   for (int i = 0; i < unit->graph.nodes.count; i++) {
     tfcl_value x = unit->graph.nodes.at[i];
-    tfcl_fact *fact = &unit->facts[i];
-    tfcl_transfer transfer = {fact->place, tfcl_bytes_of(x), fact->result, NULL};
+    tfcl_node_info *fact = &unit->info[i];
+    tfcl_transfer transfer = {fact->slice, tfcl_bytes_of(x), fact->result, NULL};
     if (is_uploaded(unit, x) && last_used[i] >= 0) {
       if (x->op == TFCL_PARAM)
         transfer.index = (int)x->param;
       else
         transfer.data = tfcl_arena_copy(arena, x->constant.data, transfer.bytes);
       if (is_in_parcel(unit, x)) {
-        fact->place = plan->parcel_place;
-        fact->place.offset += transfer.place.offset;
-        TFCL_PUSH(arena, plan->parcel, transfer);
+        fact->slice = plan->staging_slice;
+        fact->slice.offset += transfer.slice.offset;
+        TFCL_PUSH(arena, plan->staged, transfer);
       } else {
         TFCL_PUSH(arena, plan->uploads, transfer);
       }
-    } else if (fact->result >= 0 && fact->place.in == TFCL_IN_BLOCK) {
+    } else if (fact->result >= 0 && fact->slice.kind == TFCL_IN_BLOCK) {
       const tfcl_result *result = &unit->graph.results.at[fact->result];
       if (result->to == TFCL_TO_PARAM) {
         transfer.index = result->param;
@@ -156,9 +156,9 @@ static void list_transfers(tfcl_unit *unit, const int *last_used, tfcl_arena *ar
 // The first device parameter that only the kernel of `x` reads, and that `x` can be written over.
 static tfcl_value spare_for(const tfcl_unit *unit, const int *last_used, const int *readers,
                             tfcl_value x) {
-  for (int i = 0; i < unit->graph.params.count && !tfcl_stands_alone(x); i++) {
+  for (int i = 0; i < unit->graph.params.count && !tfcl_is_unfusible(x); i++) {
     tfcl_value old = unit->graph.params.at[i].value;
-    if (readers[old->id] == 1 && last_used[old->id] == unit->facts[x->id].group &&
+    if (readers[old->id] == 1 && last_used[old->id] == unit->info[x->id].fusion &&
         !is_uploaded(unit, old) && old->dtype == x->dtype && tfcl_size(old) == tfcl_size(x) &&
         can_overwrite(unit, last_used, x, old))
       return old;
@@ -171,20 +171,20 @@ static void list_spares(const tfcl_unit *unit, const int *last_used, tfcl_arena 
                         tfcl_plan *plan) {
   const tfcl_graph *graph = &unit->graph;
   int *readers = TFCL_NEW(unit->arena, int, graph->nodes.count);
-  for (int g = 0; g < unit->groups.count; g++)
-    for (int i = 0; i < unit->groups.at[g].inputs.count; i++)
-      readers[unit->groups.at[g].inputs.at[i]]++;
+  for (int g = 0; g < unit->fusions.count; g++)
+    for (int i = 0; i < unit->fusions.at[g].inputs.count; i++)
+      readers[unit->fusions.at[g].inputs.at[i]]++;
   for (int i = 0; i < graph->results.count; i++) {
     const tfcl_result *result = &graph->results.at[i];
     if (result->to == TFCL_TO_PARAM) readers[graph->params.at[result->param].value->id] = 0;
-    TFCL_PUSH(arena, plan->spares, -1);
+    TFCL_PUSH(arena, plan->donated, -1);
   }
   for (int i = 0; i < graph->nodes.count; i++) {
-    const tfcl_fact *fact = &unit->facts[i];
-    if (fact->result < 0 || fact->place.in != TFCL_IN_RESULT) continue;
+    const tfcl_node_info *fact = &unit->info[i];
+    if (fact->result < 0 || fact->slice.kind != TFCL_IN_RESULT) continue;
     tfcl_value old = spare_for(unit, last_used, readers, graph->nodes.at[i]);
     if (!old) continue;
-    plan->spares.at[fact->result] = (int)old->param;
+    plan->donated.at[fact->result] = (int)old->param;
     readers[old->id] = 0;
   }
 }
@@ -203,12 +203,12 @@ static tfcl_status check_size(const tfcl_unit *unit, tfcl_value x) {
   return TFCL_OK;
 }
 
-tfcl_status tfcl_plan_memory(tfcl_unit *unit, tfcl_arena *plan_arena, tfcl_plan *plan) {
-  int end = unit->groups.count, *last_used = TFCL_NEW(unit->arena, int, unit->graph.nodes.count);
+tfcl_status tfcl_assign_buffers(tfcl_unit *unit, tfcl_arena *plan_arena, tfcl_plan *plan) {
+  int end = unit->fusions.count, *last_used = TFCL_NEW(unit->arena, int, unit->graph.nodes.count);
   for (int i = 0; i < unit->graph.nodes.count; i++) last_used[i] = -1;
   for (int g = 0; g < end; g++)
-    for (int i = 0; i < unit->groups.at[g].inputs.count; i++)
-      last_used[unit->groups.at[g].inputs.at[i]] = g;
+    for (int i = 0; i < unit->fusions.at[g].inputs.count; i++)
+      last_used[unit->fusions.at[g].inputs.at[i]] = g;
 
   bool *donates = TFCL_NEW(unit->arena, bool, unit->graph.nodes.count);
   for (int i = 0; i < unit->graph.nodes.count; i++) {
@@ -219,30 +219,31 @@ tfcl_status tfcl_plan_memory(tfcl_unit *unit, tfcl_arena *plan_arena, tfcl_plan 
   tenants all = {0};
   for (int i = 0; i < unit->graph.nodes.count; i++) {
     tfcl_value x = unit->graph.nodes.at[i];
-    tfcl_fact *fact = &unit->facts[i];
+    tfcl_node_info *fact = &unit->info[i];
     if (donates[i] || (!fact->stored && last_used[i] < 0)) continue;
-    TFCL_PASS(check_size(unit, x));
+    TFCL_RETURN_IF_ERROR(check_size(unit, x));
     int64_t bytes = tfcl_round_up(tfcl_bytes_of(x), ALIGNMENT);
     if (is_in_parcel(unit, x)) {
-      fact->place.offset = plan->parcel_bytes;
-      plan->parcel_bytes += bytes;
+      fact->slice.offset = plan->staging_bytes;
+      plan->staging_bytes += bytes;
     } else if (is_uploaded(unit, x)) {
-      TFCL_PUSH(unit->arena, all, (tenant){bytes, 0, last_used[i], &fact->place});
+      TFCL_PUSH(unit->arena, all, (tenant){bytes, 0, last_used[i], &fact->slice});
     } else if (x->op == TFCL_PARAM) {
-      fact->place = (tfcl_place){TFCL_IN_PARAM, (int)x->param, 0};
+      fact->slice = (tfcl_buffer_slice){TFCL_IN_PARAM, (int)x->param, 0};
     } else if (!place_result(unit, last_used, x)) {
-      int born = unit->facts[first_writer(unit, last_used, x)->id].group;
-      TFCL_PUSH(unit->arena, all,
-                (tenant){bytes, born, fact->result >= 0 ? end : (int)tfcl_most(last_used[i], born),
-                         &fact->place});
+      int born = unit->info[first_writer(unit, last_used, x)->id].fusion;
+      TFCL_PUSH(
+          unit->arena, all,
+          (tenant){bytes, born, fact->result >= 0 ? end : (int)tfcl_max_i64(last_used[i], born),
+                   &fact->slice});
     }
   }
-  if (plan->parcel_bytes)
-    TFCL_PUSH(unit->arena, all, (tenant){plan->parcel_bytes, 0, end, &plan->parcel_place});
+  if (plan->staging_bytes)
+    TFCL_PUSH(unit->arena, all, (tenant){plan->staging_bytes, 0, end, &plan->staging_slice});
   pack(unit, &all, plan_arena, plan);
   for (int i = unit->graph.nodes.count - 1; i >= 0; i--) {
     tfcl_value donor = donor_of(unit, last_used, unit->graph.nodes.at[i]);
-    if (donor) unit->facts[donor->id].place = unit->facts[i].place;
+    if (donor) unit->info[donor->id].slice = unit->info[i].slice;
   }
   list_transfers(unit, last_used, plan_arena, plan);
   list_spares(unit, last_used, plan_arena, plan);

@@ -15,10 +15,10 @@ typedef struct {
 // Adds to `inputs` the tensors in memory that `x` is computed from.
 static void find_inputs(fuser *f, tfcl_value x, tfcl_ints *inputs) {
   for (int k = 0; k < tfcl_operands(x); k++) {
-    tfcl_value operand = tfcl_stands_alone(x) ? tfcl_unshaped(x->in[k]) : x->in[k];
+    tfcl_value operand = tfcl_is_unfusible(x) ? tfcl_skip_reshape(x->in[k]) : x->in[k];
     if (f->node_seen[operand->id] == f->search) continue;
     f->node_seen[operand->id] = f->search;
-    if (tfcl_stands_alone(x) || tfcl_is_in_memory(f->unit, operand))
+    if (tfcl_is_unfusible(x) || tfcl_is_in_memory(f->unit, operand))
       TFCL_PUSH(f->unit->arena, *inputs, (int)operand->id);
     else
       find_inputs(f, operand, inputs);
@@ -34,12 +34,12 @@ static bool makes_cycle(fuser *f, const tfcl_ints *inputs, int group, tfcl_arena
   while (stack.count) {
     const tfcl_ints *next = stack.at[--stack.count];
     for (int i = 0; i < next->count; i++) {
-      const tfcl_fact *fact = &unit->facts[next->at[i]];
+      const tfcl_node_info *fact = &unit->info[next->at[i]];
       if (!fact->root) continue;
-      if (fact->group == group && next != inputs) return true;
-      if (fact->group == group || f->group_seen[fact->group] == f->search) continue;
-      f->group_seen[fact->group] = f->search;
-      TFCL_PUSH(scratch, stack, &unit->groups.at[fact->group].inputs);
+      if (fact->fusion == group && next != inputs) return true;
+      if (fact->fusion == group || f->group_seen[fact->fusion] == f->search) continue;
+      f->group_seen[fact->fusion] = f->search;
+      TFCL_PUSH(scratch, stack, &unit->fusions.at[fact->fusion].inputs);
     }
   }
   return false;
@@ -55,39 +55,40 @@ typedef struct {
 static tfcl_status judge(tfcl_arena *scratch, void *context) {
   proposal *p = context;
   const tfcl_unit *unit = p->f->unit;
-  const tfcl_ints *members = &unit->groups.at[p->group].members;
-  if (members->count == MAX_MEMBERS || tfcl_stands_alone(unit->graph.nodes.at[members->at[0]]))
+  const tfcl_ints *members = &unit->fusions.at[p->group].members;
+  if (members->count == MAX_MEMBERS || tfcl_is_unfusible(unit->graph.nodes.at[members->at[0]]))
     return TFCL_OK;
-  if (tfcl_predicate_of(unit, members) != unit->facts[p->root].predicate) return TFCL_OK;
+  if (tfcl_predicate_of(unit, members) != unit->info[p->root].predicate) return TFCL_OK;
   tfcl_ints larger = {0};
   for (int i = 0; i < members->count; i++) TFCL_PUSH(scratch, larger, members->at[i]);
   TFCL_PUSH(scratch, larger, p->root);
-  tfcl_body body;
-  p->allowed = tfcl_build_body(scratch, unit, &larger, TFCL_STORE_ALL, &body) &&
+  tfcl_nest body;
+  p->allowed = tfcl_build_nest(scratch, unit, &larger, TFCL_STORE_ALL, &body) &&
                !makes_cycle(p->f, p->inputs, p->group, scratch);
   return TFCL_OK;
 }
 
 static bool may_join(fuser *f, int root, const tfcl_ints *inputs, int group) {
   proposal p = {f, inputs, root, group, false};
-  tfcl_status_free(tfcl_guard(judge, &p));  // With no memory to judge it, the answer is no.
+  tfcl_status_free(tfcl_with_arena(judge, &p));  // With no memory to judge it, the answer is no.
   return p.allowed;
 }
 
 static bool is_product(const tfcl_unit *unit, int group) {
-  return unit->graph.nodes.at[unit->groups.at[group].members.at[0]]->op == TFCL_DOT;
+  return unit->graph.nodes.at[unit->fusions.at[group].members.at[0]]->op == TFCL_DOT;
 }
 
 // The groups that `x` would gain from joining, best first.
 static tfcl_ints find_candidates(fuser *f, tfcl_value x, const tfcl_ints *inputs) {
   const tfcl_unit *unit = f->unit;
   tfcl_ints groups = {0};
-  if (x->op == TFCL_DOT || tfcl_stands_alone(x)) return groups;
+  if (x->op == TFCL_DOT || tfcl_is_unfusible(x)) return groups;
   for (int i = 0; i < inputs->count; i++)
-    if (unit->facts[inputs->at[i]].root)
-      tfcl_ints_add(unit->arena, &groups, unit->facts[inputs->at[i]].group);
+    if (unit->info[inputs->at[i]].root)
+      tfcl_ints_add(unit->arena, &groups, unit->info[inputs->at[i]].fusion);
   int64_t work = tfcl_size(x->op == TFCL_REDUCE ? x->in[0] : x);
-  int64_t large = unit->literal ? work / 4 : work;  // A ratio would let sizes shape the kernels.
+  int64_t large =
+      unit->static_shapes ? work / 4 : work;  // A ratio would let sizes shape the kernels.
   for (int i = 0; i < inputs->count; i++) {
     const tfcl_ints *readers = &f->readers[inputs->at[i]];
     if (tfcl_size(unit->graph.nodes.at[inputs->at[i]]) < large) continue;
@@ -105,18 +106,18 @@ static void place_root(fuser *f, int root) {
   find_inputs(f, x, &inputs);
 
   tfcl_ints candidates = find_candidates(f, x, &inputs);
-  int chosen = x->op == TFCL_OUTPUT ? unit->facts[x->in[0]->id].group : -1;
+  int chosen = x->op == TFCL_OUTPUT ? unit->info[x->in[0]->id].fusion : -1;
   for (int i = 0; i < candidates.count && chosen < 0; i++)
     if (may_join(f, root, &inputs, candidates.at[i])) chosen = candidates.at[i];
-  if (chosen < 0) chosen = TFCL_PUSH(unit->arena, unit->groups, (tfcl_group){0});
+  if (chosen < 0) chosen = TFCL_PUSH(unit->arena, unit->fusions, (tfcl_fusion){0});
 
-  tfcl_group *group = &unit->groups.at[chosen];
+  tfcl_fusion *group = &unit->fusions.at[chosen];
   TFCL_PUSH(unit->arena, group->members, root);
-  unit->facts[root].group = chosen;
-  unit->facts[root].stored = unit->facts[root].result >= 0 || x->op == TFCL_OUTPUT;
+  unit->info[root].fusion = chosen;
+  unit->info[root].stored = unit->info[root].result >= 0 || x->op == TFCL_OUTPUT;
   for (int i = 0; i < inputs.count; i++) {
-    tfcl_fact *input = &unit->facts[inputs.at[i]];
-    if (input->root && input->group == chosen) continue;
+    tfcl_node_info *input = &unit->info[inputs.at[i]];
+    if (input->root && input->fusion == chosen) continue;
     input->stored = input->root;
     tfcl_ints_add(unit->arena, &group->inputs, inputs.at[i]);
     tfcl_ints_add(unit->arena, &f->readers[inputs.at[i]], chosen);
@@ -128,10 +129,10 @@ void tfcl_fuse(tfcl_unit *unit) {
   fuser f = {unit, TFCL_NEW(unit->arena, tfcl_ints, count), TFCL_NEW(unit->arena, int, count),
              TFCL_NEW(unit->arena, int, count), 0};
   for (int i = 0; i < count; i++)
-    if (unit->facts[i].root) place_root(&f, i);
+    if (unit->info[i].root) place_root(&f, i);
   // Only now, since a predicate may come later in the graph than the nodes that it decides on.
-  for (int g = 0; g < unit->groups.count; g++) {
-    tfcl_group *group = &unit->groups.at[g];
+  for (int g = 0; g < unit->fusions.count; g++) {
+    tfcl_fusion *group = &unit->fusions.at[g];
     tfcl_value predicate = tfcl_predicate_of(unit, &group->members);
     if (predicate) tfcl_ints_add(unit->arena, &group->inputs, (int)predicate->id);
   }

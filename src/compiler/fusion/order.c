@@ -8,18 +8,18 @@ typedef struct {
   bool *done;   // Per group.
 } progress;
 
-static bool is_ready(const progress *p, const tfcl_group *group) {
+static bool is_ready(const progress *p, const tfcl_fusion *group) {
   for (int i = 0; i < group->inputs.count; i++) {
-    const tfcl_fact *input = &p->unit->facts[group->inputs.at[i]];
-    if (input->root && !p->done[input->group]) return false;
+    const tfcl_node_info *input = &p->unit->info[group->inputs.at[i]];
+    if (input->root && !p->done[input->fusion]) return false;
   }
   return true;
 }
 
-static bool overwrites_too_early(const progress *p, const tfcl_group *group) {
+static bool overwrites_too_early(const progress *p, const tfcl_fusion *group) {
   const tfcl_graph *graph = &p->unit->graph;
   for (int i = 0; i < group->members.count; i++) {
-    int result = p->unit->facts[group->members.at[i]].result;
+    int result = p->unit->info[group->members.at[i]].result;
     if (result < 0 || graph->results.at[result].to != TFCL_TO_PARAM) continue;
     int old = (int)graph->params.at[graph->results.at[result].param].value->id;
     if (p->unread[old] > (tfcl_ints_find(&group->inputs, old) >= 0)) return true;
@@ -29,11 +29,11 @@ static bool overwrites_too_early(const progress *p, const tfcl_group *group) {
 
 static double scratch_bytes(const tfcl_unit *unit, int node) {
   tfcl_value x = unit->graph.nodes.at[node];
-  bool temporary = unit->facts[node].stored && unit->facts[node].result < 0;
+  bool temporary = unit->info[node].stored && unit->info[node].result < 0;
   return temporary ? (double)tfcl_bytes_of(x) : 0;
 }
 
-static bool grows_memory(const progress *p, const tfcl_group *group) {
+static bool grows_memory(const progress *p, const tfcl_fusion *group) {
   double growth = 0;
   for (int i = 0; i < group->members.count; i++)
     growth += scratch_bytes(p->unit, group->members.at[i]);
@@ -44,8 +44,8 @@ static bool grows_memory(const progress *p, const tfcl_group *group) {
 
 static int choose_next(const progress *p, int first) {
   int best = first, best_penalty = INT32_MAX;
-  for (int g = first; g < p->unit->groups.count && best_penalty; g++) {
-    const tfcl_group *group = &p->unit->groups.at[g];
+  for (int g = first; g < p->unit->fusions.count && best_penalty; g++) {
+    const tfcl_fusion *group = &p->unit->fusions.at[g];
     if (p->done[g] || !is_ready(p, group)) continue;
     int penalty = 2 * overwrites_too_early(p, group) + grows_memory(p, group);
     if (penalty < best_penalty) best = g, best_penalty = penalty;
@@ -53,25 +53,25 @@ static int choose_next(const progress *p, int first) {
   return best;
 }
 
-void tfcl_order(tfcl_unit *unit) {
-  int count = unit->groups.count;
+void tfcl_order_fusions(tfcl_unit *unit) {
+  int count = unit->fusions.count;
   progress p = {unit, TFCL_NEW(unit->arena, int, unit->graph.nodes.count),
                 TFCL_NEW(unit->arena, bool, count)};
   for (int g = 0; g < count; g++)
-    for (int i = 0; i < unit->groups.at[g].inputs.count; i++)
-      p.unread[unit->groups.at[g].inputs.at[i]]++;
+    for (int i = 0; i < unit->fusions.at[g].inputs.count; i++)
+      p.unread[unit->fusions.at[g].inputs.at[i]]++;
 
-  tfcl_group *sorted = TFCL_NEW(unit->arena, tfcl_group, count);
+  tfcl_fusion *sorted = TFCL_NEW(unit->arena, tfcl_fusion, count);
   for (int step = 0, first = 0; step < count; step++) {
     while (p.done[first]) first++;
     int next = choose_next(&p, first);
     p.done[next] = true;
-    sorted[step] = unit->groups.at[next];
+    sorted[step] = unit->fusions.at[next];
     for (int i = 0; i < sorted[step].inputs.count; i++) p.unread[sorted[step].inputs.at[i]]--;
   }
   for (int g = 0; g < count; g++) {
-    unit->groups.at[g] = sorted[g];
+    unit->fusions.at[g] = sorted[g];
     for (int i = 0; i < sorted[g].members.count; i++)
-      unit->facts[sorted[g].members.at[i]].group = g;
+      unit->info[sorted[g].members.at[i]].fusion = g;
   }
 }

@@ -7,16 +7,16 @@ void tfcl_find_predicates(tfcl_unit *unit) {
   bool *used = TFCL_NEW(unit->arena, bool, unit->graph.nodes.count);
   for (int i = unit->graph.nodes.count - 1; i >= 0; i--) {
     tfcl_value x = unit->graph.nodes.at[i];
-    tfcl_fact *fact = &unit->facts[i];
+    tfcl_node_info *fact = &unit->info[i];
     if (!fact->live) continue;
     if (fact->result >= 0 || tfcl_is_custom(x->op)) fact->predicate = NULL;
     tfcl_value outer = fact->predicate;
-    if (x->op == TFCL_CONDITIONAL) fact->predicate = tfcl_unshaped(x->in[2]);
+    if (x->op == TFCL_CONDITIONAL) fact->predicate = tfcl_skip_reshape(x->in[2]);
     for (int k = 0; k < tfcl_operands(x); k++) {
       tfcl_value wanted = k == 1 ? fact->predicate : outer;
       int64_t operand = x->in[k]->id;
-      bool differs = used[operand] && unit->facts[operand].predicate != wanted;
-      unit->facts[operand].predicate = differs ? NULL : wanted;
+      bool differs = used[operand] && unit->info[operand].predicate != wanted;
+      unit->info[operand].predicate = differs ? NULL : wanted;
       used[operand] = true;
     }
   }

@@ -6,25 +6,27 @@
 #include "plan/target.h"
 
 // Whether the knobs are in their ranges, and the device has the items and the local memory.
-bool tfcl_tiling_fits(const tfcl_target *target, tfcl_kind kind, tfcl_tiling tiling);
+bool tfcl_gpu_config_fits(const tfcl_target *target, tfcl_kernel_kind kind,
+                          tfcl_gpu_tile_config tiling);
 
 // The target's tiling if that fits, and else the default, cut down until it does.
-tfcl_tiling tfcl_tiling_of(const tfcl_target *target, tfcl_kind kind);
+tfcl_gpu_tile_config tfcl_gpu_config_of(const tfcl_target *target, tfcl_kernel_kind kind);
 
 // For a kernel with this fold, or none. Unless sizes are `literal`, they have no say.
-tfcl_tiling tfcl_choose_tiling(const tfcl_target *target, tfcl_value fold, bool literal);
+tfcl_gpu_tile_config tfcl_choose_gpu_config(const tfcl_target *target, tfcl_value fold,
+                                            bool literal);
 
-static inline int64_t tfcl_group_items(tfcl_tiling t) {
-  return (int64_t)t.knobs[TFCL_GROUP_ROWS] * t.knobs[TFCL_GROUP_COLUMNS];
+static inline int64_t tfcl_group_items(tfcl_gpu_tile_config t) {
+  return (int64_t)t.params[TFCL_GROUP_M] * t.params[TFCL_GROUP_N];
 }
 
-static inline int64_t tfcl_tile_rows(tfcl_tiling t) {
-  return (int64_t)t.knobs[TFCL_GROUP_ROWS] * t.knobs[TFCL_ITEM_ROWS];
+static inline int64_t tfcl_tile_m(tfcl_gpu_tile_config t) {
+  return (int64_t)t.params[TFCL_GROUP_M] * t.params[TFCL_ITEM_M];
 }
 
-static inline int64_t tfcl_tile_columns(tfcl_tiling t) {
-  return (int64_t)t.knobs[TFCL_GROUP_COLUMNS] * t.knobs[TFCL_ITEM_COLUMNS];
+static inline int64_t tfcl_tile_n(tfcl_gpu_tile_config t) {
+  return (int64_t)t.params[TFCL_GROUP_N] * t.params[TFCL_ITEM_N];
 }
 
 // How many tiles cover a dot that has not been split.
-int64_t tfcl_tile_count(tfcl_value dot, tfcl_tiling tiling);
+int64_t tfcl_tile_count(tfcl_value dot, tfcl_gpu_tile_config tiling);

@@ -4,7 +4,7 @@
 
 #include "compiler/nest/nest.h"
 
-tfcl_instr tfcl_instruction(tfcl_action action, tfcl_dtype dtype, int operand, int64_t number) {
+tfcl_instr tfcl_instruction(tfcl_instr_kind action, tfcl_dtype dtype, int operand, int64_t number) {
   return (tfcl_instr){.action = action, .dtype = dtype, .in = {operand, -1, -1}, .number = number};
 }
 
@@ -15,7 +15,7 @@ int tfcl_inputs_of(const tfcl_instr *instr, int inputs[TFCL_MAX_TERMS]) {
   return count;
 }
 
-static void find_bounds(const tfcl_body *body, tfcl_instr *instr) {
+static void find_bounds(const tfcl_nest *body, tfcl_instr *instr) {
   const tfcl_instr *all = body->instrs.at;
   instr->low = instr->high = 0;
   switch (instr->action) {
@@ -41,9 +41,9 @@ static void find_bounds(const tfcl_body *body, tfcl_instr *instr) {
   }
 }
 
-int tfcl_add_instr(tfcl_body *body, tfcl_instr instr) {
+int tfcl_add_instr(tfcl_nest *body, tfcl_instr instr) {
   size_t key_length = offsetof(tfcl_instr, terms) + instr.term_count * sizeof(tfcl_term);
-  int position = tfcl_map_add(&body->known, &instr, key_length, body->instrs.count);
+  int position = tfcl_map_add(&body->cse, &instr, key_length, body->instrs.count);
   if (position < body->instrs.count) return position;
   find_bounds(body, &instr);
   return TFCL_PUSH(body->arena, body->instrs, instr);
@@ -54,7 +54,7 @@ static tfcl_instr sum_of(int64_t constant) {
 }
 
 // Keeps the terms sorted and distinct. A full sum becomes one term of a new one.
-static void add_term(tfcl_body *body, tfcl_instr *sum, int64_t of, int64_t scale) {
+static void add_term(tfcl_nest *body, tfcl_instr *sum, int64_t of, int64_t scale) {
   if (sum->term_count == TFCL_MAX_TERMS) {
     int full = tfcl_add_instr(body, *sum);
     *sum = sum_of(0);
@@ -71,17 +71,17 @@ static void add_term(tfcl_body *body, tfcl_instr *sum, int64_t of, int64_t scale
   sum->term_count = end - sum->terms;
 }
 
-int tfcl_index_constant(tfcl_body *body, int64_t value) {
+int tfcl_index_constant(tfcl_nest *body, int64_t value) {
   return tfcl_add_instr(body, sum_of(value));
 }
 
-int tfcl_index_of(tfcl_body *body, int instr) {
+int tfcl_index_of(tfcl_nest *body, int instr) {
   tfcl_instr sum = sum_of(0);
   add_term(body, &sum, instr, 1);
   return tfcl_add_instr(body, sum);
 }
 
-int tfcl_index_add(tfcl_body *body, int index, int other, int64_t scale) {
+int tfcl_index_add(tfcl_nest *body, int index, int other, int64_t scale) {
   tfcl_instr sum = body->instrs.at[index], addend = body->instrs.at[other];
   sum.number += scale * addend.number;
   for (int k = 0; k < addend.term_count; k++)
@@ -89,11 +89,11 @@ int tfcl_index_add(tfcl_body *body, int index, int other, int64_t scale) {
   return tfcl_add_instr(body, sum);
 }
 
-int tfcl_index_over(tfcl_body *body, uint32_t roles) {
+int tfcl_index_over(tfcl_nest *body, uint32_t roles) {
   tfcl_instr sum = sum_of(0);
   int64_t stride = 1;
   for (int l = body->loop_count - 1; l >= 0; l--) {
-    if (!tfcl_has_bit(roles, body->loops[l].role) || body->loops[l].silent) continue;
+    if (!tfcl_has_bit(roles, body->loops[l].role) || body->loops[l].trivial) continue;
     add_term(body, &sum, l, stride);
     stride *= body->loops[l].extent;
   }
@@ -101,7 +101,7 @@ int tfcl_index_over(tfcl_body *body, uint32_t roles) {
 }
 
 // Asks to split a loop whose steps add up to `divisor` a whole number of times.
-static void ask_for_split(tfcl_body *body, const tfcl_instr *sum, int64_t divisor) {
+static void ask_for_split(tfcl_nest *body, const tfcl_instr *sum, int64_t divisor) {
   for (int k = 0; k < sum->term_count && body->split_loop < 0; k++) {
     tfcl_term term = sum->terms[k];
     if (term.of >= body->loop_count || term.scale < 0 || divisor % term.scale) continue;
@@ -111,12 +111,12 @@ static void ask_for_split(tfcl_body *body, const tfcl_instr *sum, int64_t diviso
   }
 }
 
-static int index_from(tfcl_body *body, tfcl_action action, int index, int64_t divisor) {
+static int index_from(tfcl_nest *body, tfcl_instr_kind action, int index, int64_t divisor) {
   return tfcl_index_of(body,
                        tfcl_add_instr(body, tfcl_instruction(action, TFCL_I32, index, divisor)));
 }
 
-void tfcl_index_divide(tfcl_body *body, int index, int64_t divisor, bool may_split, int *quotient,
+void tfcl_index_divide(tfcl_nest *body, int index, int64_t divisor, bool may_split, int *quotient,
                        int *remainder) {
   // index = divisor * whole + rest.
   tfcl_instr sum = body->instrs.at[index];
@@ -140,12 +140,12 @@ void tfcl_index_divide(tfcl_body *body, int index, int64_t divisor, bool may_spl
   *remainder = index_from(body, TFCL_DO_REMAINDER, *remainder, divisor);
 }
 
-bool tfcl_same_index(tfcl_body *body, int a, int b) {
+bool tfcl_same_index(tfcl_nest *body, int a, int b) {
   int difference = tfcl_index_add(body, a, b, -1);
   return body->instrs.at[difference].low == 0 && body->instrs.at[difference].high == 0;
 }
 
-int64_t tfcl_stride(const tfcl_body *body, int index, int loop) {
+int64_t tfcl_stride(const tfcl_nest *body, int index, int loop) {
   const tfcl_instr *sum = &body->instrs.at[index];
   int64_t stride = 0;
   for (int k = 0; k < sum->term_count; k++) {

@@ -4,24 +4,25 @@
 
 #include "compiler/nest/nest.h"
 
-static void add_loop(tfcl_body *body, tfcl_role role, int64_t extent) {
+static void add_loop(tfcl_nest *body, tfcl_loop_kind role, int64_t extent) {
   body->loops[body->loop_count++] = (tfcl_loop){role, extent, false};
 }
 
-static void add_loops(tfcl_body *body, tfcl_role role, tfcl_value x, int64_t from, int64_t to) {
+static void add_loops(tfcl_nest *body, tfcl_loop_kind role, tfcl_value x, int64_t from,
+                      int64_t to) {
   for (int64_t d = from; d < to; d++) add_loop(body, role, x->shape.dims[d]);
 }
 
 // Loops that run once go, except that each role keeps one. If sizes are arguments that one stays
 // in the indices, so that a size of 1 gives the same text as any other.
-static void drop_idle_loops(tfcl_body *body) {
-  tfcl_body kept = {0};
-  for (tfcl_role role = 0; role < TFCL_ROLE_COUNT; role++)
-    if (!tfcl_role_loops(body, role)) kept.loops[kept.loop_count++] = (tfcl_loop){role, 1, true};
+static void drop_idle_loops(tfcl_nest *body) {
+  tfcl_nest kept = {0};
+  for (tfcl_loop_kind role = 0; role < TFCL_LOOP_KIND_COUNT; role++)
+    if (!tfcl_loops_of(body, role)) kept.loops[kept.loop_count++] = (tfcl_loop){role, 1, true};
   for (int l = 0; l < body->loop_count; l++) {
     tfcl_loop loop = body->loops[l];
-    bool alone = tfcl_role_extent(body, loop.role) == 1 && l == tfcl_innermost(body, loop.role);
-    loop.silent = alone && body->literal;
+    bool alone = tfcl_loop_extent(body, loop.role) == 1 && l == tfcl_innermost(body, loop.role);
+    loop.trivial = alone && body->static_shapes;
     if (loop.extent > 1 || alone) kept.loops[kept.loop_count++] = loop;
   }
   body->loop_count = kept.loop_count;
@@ -33,7 +34,7 @@ static tfcl_shape outline(tfcl_value x) {
   tfcl_shape runs = TFCL_SCALAR;
   for (int d = 0; d < x->in[0]->shape.rank; d++) {
     int64_t size = x->in[0]->shape.dims[d];
-    bool folded = tfcl_has_bit(x->fold.axes, d);
+    bool folded = tfcl_has_bit(x->reduction.axes, d);
     if (runs.rank && folded == (runs.dims[runs.rank - 1] < 0))
       runs.dims[runs.rank - 1] *= size;
     else if (size > 1)
@@ -44,48 +45,49 @@ static tfcl_shape outline(tfcl_value x) {
 
 static bool fits_beside(tfcl_value x, tfcl_value leader) {
   if (x == leader) return true;
-  if (tfcl_is_fold(x)) {
+  if (tfcl_is_reduction(x)) {
     if (x->op != TFCL_REDUCE || leader->op != TFCL_REDUCE) return false;
     tfcl_shape own = outline(x), other = outline(leader);
-    return x->fold.chunk == leader->fold.chunk && tfcl_same_shape(&own, &other);
+    return x->reduction.split_size == leader->reduction.split_size && tfcl_same_shape(&own, &other);
   }
-  if (tfcl_size(x) == tfcl_size(leader)) return !tfcl_is_fold(leader) || !leader->fold.chunk;
+  if (tfcl_size(x) == tfcl_size(leader))
+    return !tfcl_is_reduction(leader) || !leader->reduction.split_size;
   return leader->op == TFCL_REDUCE && tfcl_size(x) == tfcl_size(leader->in[0]);
 }
 
-bool tfcl_choose_loops(tfcl_body *body, const tfcl_unit *unit, const tfcl_ints *members) {
+bool tfcl_choose_loops(tfcl_nest *body, const tfcl_unit *unit, const tfcl_ints *members) {
   const tfcl_value *nodes = unit->graph.nodes.at;
-  for (int i = 0; i < members->count && !body->fold; i++)
-    if (tfcl_is_fold(nodes[members->at[i]])) body->fold = nodes[members->at[i]];
-  tfcl_value x = body->fold ? body->fold : nodes[members->at[0]];
+  for (int i = 0; i < members->count && !body->reduction; i++)
+    if (tfcl_is_reduction(nodes[members->at[i]])) body->reduction = nodes[members->at[i]];
+  tfcl_value x = body->reduction ? body->reduction : nodes[members->at[0]];
   for (int i = 0; i < members->count; i++)
     if (!fits_beside(nodes[members->at[i]], x)) return false;
 
-  if (body->fold && x->fold.chunk) add_loop(body, TFCL_CHUNK, x->shape.dims[0]);
+  if (body->reduction && x->reduction.split_size) add_loop(body, TFCL_LOOP_SPLIT, x->shape.dims[0]);
   if (x->op == TFCL_DOT) {
     tfcl_value lhs = x->in[0];
-    int64_t rows_end = lhs->shape.rank - x->fold.depth;
-    add_loops(body, TFCL_BATCH, lhs, 0, x->fold.batch);
-    add_loops(body, TFCL_KEPT, lhs, x->fold.batch, rows_end);
-    add_loops(body, TFCL_FOLDED, lhs, rows_end, lhs->shape.rank);
-    add_loops(body, TFCL_COLUMN, x, tfcl_first_column(x), x->shape.rank);
+    int64_t rows_end = lhs->shape.rank - x->reduction.contracting;
+    add_loops(body, TFCL_LOOP_BATCH, lhs, 0, x->reduction.batch);
+    add_loops(body, TFCL_LOOP_PARALLEL, lhs, x->reduction.batch, rows_end);
+    add_loops(body, TFCL_LOOP_REDUCE, lhs, rows_end, lhs->shape.rank);
+    add_loops(body, TFCL_LOOP_N, x, tfcl_dot_first_n_axis(x), x->shape.rank);
   } else if (x->op == TFCL_REDUCE) {
     for (int d = 0; d < x->in[0]->shape.rank; d++)
-      add_loop(body, tfcl_has_bit(x->fold.axes, d) ? TFCL_FOLDED : TFCL_KEPT,
+      add_loop(body, tfcl_has_bit(x->reduction.axes, d) ? TFCL_LOOP_REDUCE : TFCL_LOOP_PARALLEL,
                x->in[0]->shape.dims[d]);
   } else {
-    add_loops(body, TFCL_KEPT, x, 0, x->shape.rank);
+    add_loops(body, TFCL_LOOP_PARALLEL, x, 0, x->shape.rank);
   }
-  if (body->loop_count + TFCL_ROLE_COUNT > TFCL_MAX_LOOPS) return false;
+  if (body->loop_count + TFCL_LOOP_KIND_COUNT > TFCL_MAX_LOOPS) return false;
   drop_idle_loops(body);
   return true;
 }
 
 // A store's index must stay one sum, with a term for each loop.
-bool tfcl_split_loop(tfcl_body *body) {
-  _Static_assert(TFCL_MAX_TERMS + TFCL_ROLE_COUNT <= TFCL_MAX_LOOPS, "a split must find room");
+bool tfcl_split_loop(tfcl_nest *body) {
+  _Static_assert(TFCL_MAX_TERMS + TFCL_LOOP_KIND_COUNT <= TFCL_MAX_LOOPS, "a split must find room");
   int terms = 0;
-  for (int l = 0; l < body->loop_count; l++) terms += !body->loops[l].silent;
+  for (int l = 0; l < body->loop_count; l++) terms += !body->loops[l].trivial;
   if (body->split_loop < 0 || terms >= TFCL_MAX_TERMS) return false;
   tfcl_loop *loop = &body->loops[body->split_loop];
   memmove(loop + 1, loop, (body->loop_count++ - body->split_loop) * sizeof *loop);
@@ -100,7 +102,7 @@ static int64_t scale_of(const tfcl_instr *sum, int loop) {
   return 0;
 }
 
-static void merge_if_alike(tfcl_body *body, int outer, int inner) {
+static void merge_if_alike(tfcl_nest *body, int outer, int inner) {
   for (int i = 0; i < body->instrs.count; i++) {
     const tfcl_instr *sum = &body->instrs.at[i];
     if (sum->live && scale_of(sum, outer) != scale_of(sum, inner) * body->loops[inner].extent)
@@ -115,39 +117,40 @@ static void merge_if_alike(tfcl_body *body, int outer, int inner) {
     sum->term_count = count;
   }
   body->loops[inner].extent *= body->loops[outer].extent;
-  body->loops[outer].role = TFCL_MERGED;
+  body->loops[outer].role = TFCL_LOOP_MERGED;
 }
 
-void tfcl_merge_loops(tfcl_body *body) {
-  int previous[TFCL_ROLE_COUNT] = {-1, -1, -1, -1, -1};
+void tfcl_merge_loops(tfcl_nest *body) {
+  int previous[TFCL_LOOP_KIND_COUNT] = {-1, -1, -1, -1, -1};
   for (int l = 0; l < body->loop_count; l++) {
-    tfcl_role role = body->loops[l].role;
+    tfcl_loop_kind role = body->loops[l].role;
     if (previous[role] >= 0) merge_if_alike(body, previous[role], l);
     previous[role] = l;
   }
 }
 
-int64_t tfcl_role_extent(const tfcl_body *body, tfcl_role role) {
+int64_t tfcl_loop_extent(const tfcl_nest *body, tfcl_loop_kind role) {
   int64_t extent = 1;
   for (int l = 0; l < body->loop_count; l++)
     if (body->loops[l].role == role) extent *= body->loops[l].extent;
   return extent;
 }
 
-uint32_t tfcl_role_loops(const tfcl_body *body, tfcl_role role) {
+uint32_t tfcl_loops_of(const tfcl_nest *body, tfcl_loop_kind role) {
   uint32_t loops = 0;
   for (int l = 0; l < body->loop_count; l++)
     if (body->loops[l].role == role) loops |= 1U << l;
   return loops;
 }
 
-int tfcl_innermost(const tfcl_body *body, tfcl_role role) {
+int tfcl_innermost(const tfcl_nest *body, tfcl_loop_kind role) {
   int l = body->loop_count - 1;
   while (l > 0 && body->loops[l].role != role) l--;
   return l;
 }
 
-bool tfcl_folds_rows(const tfcl_body *body) {
-  int folded = tfcl_innermost(body, TFCL_FOLDED), kept = tfcl_innermost(body, TFCL_KEPT);
-  return !body->loops[folded].silent && (folded > kept || body->loops[kept].silent);
+bool tfcl_reduces_rows(const tfcl_nest *body) {
+  int folded = tfcl_innermost(body, TFCL_LOOP_REDUCE),
+      kept = tfcl_innermost(body, TFCL_LOOP_PARALLEL);
+  return !body->loops[folded].trivial && (folded > kept || body->loops[kept].trivial);
 }

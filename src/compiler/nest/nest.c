@@ -16,7 +16,7 @@ typedef struct {
 } member;
 
 typedef struct {
-  tfcl_body *body;
+  tfcl_nest *body;
   const tfcl_unit *unit;
   TFCL_LIST(member) members;
   tfcl_map answers;  // From a node and a position to an instruction.
@@ -53,7 +53,7 @@ static int both(walk *w, int first, int second) {
 // The test that 0 <= index < size, or -1 if that is sure.
 static int within(walk *w, int index, int64_t size) {
   const tfcl_instr *sum = &w->body->instrs.at[index];
-  if (w->body->literal && sum->low >= 0 && sum->high < size) return -1;
+  if (w->body->static_shapes && sum->low >= 0 && sum->high < size) return -1;
   return tfcl_add_instr(w->body, tfcl_instruction(TFCL_DO_WITHIN, TFCL_BOOL, index, size));
 }
 
@@ -72,7 +72,7 @@ static int view(walk *w, tfcl_value x, position at) {
 }
 
 static int pad(walk *w, tfcl_value x, position at) {
-  tfcl_body *body = w->body;
+  tfcl_nest *body = w->body;
   int inside = -1;
   for (int d = 0; d < x->shape.rank; d++) {
     if (!tfcl_has_bit(x->pad.axes, d)) continue;
@@ -149,11 +149,11 @@ static int compute(walk *w, tfcl_value x, position at) {
 }
 
 static int fetch(walk *w, tfcl_value x, position at) {
-  tfcl_body *body = w->body;
+  tfcl_nest *body = w->body;
   int index = flat_index(w, x, &at);
   for (int i = 0; i < w->members.count; i++) {
     if (w->members.at[i].node != x) continue;
-    bool partial = tfcl_is_fold(x) && x->fold.chunk;
+    bool partial = tfcl_is_reduction(x) && x->reduction.split_size;
     if (partial || !tfcl_same_index(body, index, w->members.at[i].index)) w->failed = true;
     return w->members.at[i].value;
   }
@@ -180,19 +180,21 @@ static position over(walk *w, uint32_t roles) {
 
 static void add_member(walk *w, tfcl_value x, bool stored) {
   enum {
-    POINTS = 1 << TFCL_BATCH | 1 << TFCL_KEPT | 1 << TFCL_FOLDED,
-    RHS = 1 << TFCL_BATCH | 1 << TFCL_FOLDED | 1 << TFCL_COLUMN,
-    RESULTS = 1 << TFCL_CHUNK | 1 << TFCL_BATCH | 1 << TFCL_KEPT | 1 << TFCL_COLUMN,
+    POINTS = 1 << TFCL_LOOP_BATCH | 1 << TFCL_LOOP_PARALLEL | 1 << TFCL_LOOP_REDUCE,
+    RHS = 1 << TFCL_LOOP_BATCH | 1 << TFCL_LOOP_REDUCE | 1 << TFCL_LOOP_N,
+    RESULTS =
+        1 << TFCL_LOOP_SPLIT | 1 << TFCL_LOOP_BATCH | 1 << TFCL_LOOP_PARALLEL | 1 << TFCL_LOOP_N,
   };
-  tfcl_body *body = w->body;
-  bool per_result = !body->fold || tfcl_size(x) == tfcl_size(body->fold);
+  tfcl_nest *body = w->body;
+  bool per_result = !body->reduction || tfcl_size(x) == tfcl_size(body->reduction);
   position at = over(w, per_result ? RESULTS : POINTS);
   int value;
-  if (tfcl_is_fold(x)) {
-    tfcl_instr total = {TFCL_DO_TOTAL, x->dtype, x->fold.combiner, .in = {-1, -1, -1}};
+  if (tfcl_is_reduction(x)) {
+    tfcl_instr total = {TFCL_DO_ACCUMULATE, x->dtype, x->reduction.combiner, .in = {-1, -1, -1}};
     total.in[0] = element(w, x->in[0], over(w, POINTS));
     // The schedule reads a packed operand itself, and needs only to know where that begins.
-    if (x->op == TFCL_DOT) total.in[1] = element(w, x->in[1], over(w, x->fold.panel ? 0 : RHS));
+    if (x->op == TFCL_DOT)
+      total.in[1] = element(w, x->in[1], over(w, x->reduction.panel ? 0 : RHS));
     value = tfcl_add_instr(body, total);
   } else {
     value = compute(w, x, at);
@@ -203,7 +205,7 @@ static void add_member(walk *w, tfcl_value x, bool stored) {
   TFCL_PUSH(body->arena, body->stores, (tfcl_store){operand, at.flat, value, per_result});
 }
 
-static void find_live_instrs(tfcl_body *body) {
+static void find_live_instrs(tfcl_nest *body) {
   tfcl_instr *all = body->instrs.at;
   for (int i = 0; i < body->stores.count; i++)
     all[body->stores.at[i].index].live = all[body->stores.at[i].value].live = true;
@@ -214,43 +216,44 @@ static void find_live_instrs(tfcl_body *body) {
   }
 }
 
-static void find_dependencies(tfcl_body *body) {
-  uint32_t results = ~(tfcl_role_loops(body, TFCL_FOLDED) | tfcl_role_loops(body, TFCL_MERGED));
+static void find_dependencies(tfcl_nest *body) {
+  uint32_t results =
+      ~(tfcl_loops_of(body, TFCL_LOOP_REDUCE) | tfcl_loops_of(body, TFCL_LOOP_MERGED));
   for (int i = 0; i < body->instrs.count; i++) {
     tfcl_instr *instr = &body->instrs.at[i];
     int inputs[TFCL_MAX_TERMS];
     instr->loops = instr->action == TFCL_DO_LOOP ? 1U << i : 0;
     for (int k = tfcl_inputs_of(instr, inputs); k--;) {
       instr->loops |= body->instrs.at[inputs[k]].loops;
-      instr->pass = (int)tfcl_most(instr->pass, body->instrs.at[inputs[k]].pass);
+      instr->pass = (int)tfcl_max_i64(instr->pass, body->instrs.at[inputs[k]].pass);
     }
-    if (instr->action != TFCL_DO_TOTAL) continue;
+    if (instr->action != TFCL_DO_ACCUMULATE) continue;
     instr->loops = results;
-    body->passes = (int)tfcl_most(body->passes, ++instr->pass);
+    body->passes = (int)tfcl_max_i64(body->passes, ++instr->pass);
   }
   for (int i = 0; i < body->stores.count; i++)
     if (!body->stores.at[i].per_result)
       body->passes =
-          (int)tfcl_most(body->passes, body->instrs.at[body->stores.at[i].value].pass + 1);
+          (int)tfcl_max_i64(body->passes, body->instrs.at[body->stores.at[i].value].pass + 1);
 }
 
-bool tfcl_build_body(tfcl_arena *arena, const tfcl_unit *unit, const tfcl_ints *members,
-                     tfcl_storing storing, tfcl_body *body) {
+bool tfcl_build_nest(tfcl_arena *arena, const tfcl_unit *unit, const tfcl_ints *members,
+                     tfcl_store_mode storing, tfcl_nest *body) {
   // A kernel that seldom runs is not worth compiling for each shape.
-  bool literal = unit->literal && !tfcl_predicate_of(unit, members);
-  *body = (tfcl_body){.arena = arena, .literal = literal, .nodes = unit->graph.nodes.at};
+  bool literal = unit->static_shapes && !tfcl_predicate_of(unit, members);
+  *body = (tfcl_nest){.arena = arena, .static_shapes = literal, .nodes = unit->graph.nodes.at};
   if (!tfcl_choose_loops(body, unit, members)) return false;
   walk w;
   do {
     w = (walk){.body = body, .unit = unit, .answers = {.arena = arena}};
-    body->known = (tfcl_map){.arena = arena};
+    body->cse = (tfcl_map){.arena = arena};
     body->instrs.count = body->stores.count = body->operands.count = 0;
     body->split_loop = -1;
     for (int l = 0; l < body->loop_count; l++)
       tfcl_add_instr(body, tfcl_instruction(TFCL_DO_LOOP, TFCL_I32, -1, l));
     for (int i = 0; i < members->count; i++)
       add_member(&w, unit->graph.nodes.at[members->at[i]],
-                 storing == TFCL_STORE_ALL || unit->facts[members->at[i]].stored);
+                 storing == TFCL_STORE_ALL || unit->info[members->at[i]].stored);
   } while (tfcl_split_loop(body));
   if (w.failed || body->operands.count + !!tfcl_predicate_of(unit, members) > TFCL_MAX_OPERANDS)
     return false;
@@ -260,7 +263,7 @@ bool tfcl_build_body(tfcl_arena *arena, const tfcl_unit *unit, const tfcl_ints *
   return true;
 }
 
-bool tfcl_can_store_over(const tfcl_body *body, tfcl_value x, tfcl_value old) {
+bool tfcl_can_store_in_place(const tfcl_nest *body, tfcl_value x, tfcl_value old) {
   int source = tfcl_ints_find(&body->operands, (int)old->id), index = -1;
   for (int i = 0; i < body->stores.count; i++) {
     const tfcl_store *store = &body->stores.at[i];
@@ -270,7 +273,8 @@ bool tfcl_can_store_over(const tfcl_body *body, tfcl_value x, tfcl_value old) {
   // A dot's operands are read by other work-items than the one that writes, whatever their index.
   int last_shared = -1;
   for (int i = 0; i < body->instrs.count; i++)
-    if (body->instrs.at[i].action == TFCL_DO_TOTAL && body->fold->op == TFCL_DOT) last_shared = i;
+    if (body->instrs.at[i].action == TFCL_DO_ACCUMULATE && body->reduction->op == TFCL_DOT)
+      last_shared = i;
   for (int i = 0; i < body->instrs.count; i++) {
     const tfcl_instr *load = &body->instrs.at[i];
     if (load->action != TFCL_DO_LOAD || load->number != source) continue;

@@ -19,19 +19,19 @@ enum {
 };
 
 typedef enum {
-  TFCL_CHUNK,   // Which chunk of a split fold.
-  TFCL_BATCH,   // A dot's batch.
-  TFCL_KEPT,    // Elements, results of a reduction, or a dot's rows.
-  TFCL_FOLDED,  // What a reduction folds, or a dot's depth.
-  TFCL_COLUMN,  // A dot's columns.
-  TFCL_ROLE_COUNT,
-  TFCL_MERGED,  // No longer a loop: the next one of its role took it over.
-} tfcl_role;
+  TFCL_LOOP_SPLIT,     // Which chunk of a split fold.
+  TFCL_LOOP_BATCH,     // A dot's batch.
+  TFCL_LOOP_PARALLEL,  // Elements, results of a reduction, or a dot's rows.
+  TFCL_LOOP_REDUCE,    // What a reduction folds, or a dot's depth.
+  TFCL_LOOP_N,         // A dot's columns.
+  TFCL_LOOP_KIND_COUNT,
+  TFCL_LOOP_MERGED,  // No longer a loop: the next one of its role took it over.
+} tfcl_loop_kind;
 
 typedef struct {
-  tfcl_role role;
+  tfcl_loop_kind role;
   int64_t extent;
-  bool silent;  // It runs once and appears in no index.
+  bool trivial;  // It runs once and appears in no index.
 } tfcl_loop;
 
 typedef enum {
@@ -45,15 +45,15 @@ typedef enum {
   TFCL_DO_LOAD,    // Element in[0] of operand `number`; 0 if there is a guard in[1] and it fails.
   TFCL_DO_APPLY,   // Elementwise `op`.
   TFCL_DO_CUSTOM,  // The CUSTOM node `number`, with the terms as its operands.
-  TFCL_DO_TOTAL,   // in[0], or in[0] * in[1], folded with `op` over the folded loops.
-} tfcl_action;
+  TFCL_DO_ACCUMULATE,  // in[0], or in[0] * in[1], folded with `op` over the folded loops.
+} tfcl_instr_kind;
 
 typedef struct {
   int64_t of, scale;  // An int instruction, and its factor.
 } tfcl_term;
 
 typedef struct {
-  tfcl_action action;
+  tfcl_instr_kind action;
   tfcl_dtype dtype;
   tfcl_opcode op;
   int in[3];  // Earlier instructions, or -1.
@@ -74,9 +74,9 @@ typedef struct {
 
 typedef struct {
   tfcl_arena *arena;
-  bool literal;
+  bool static_shapes;
   const tfcl_value *nodes;  // Of the graph.
-  tfcl_value fold;          // The dot, the first reduction, or null.
+  tfcl_value reduction;     // The dot, the first reduction, or null.
   int loop_count;
   tfcl_loop loops[TFCL_MAX_LOOPS];  // Outermost first. Every role has at least one.
   TFCL_LIST(tfcl_instr) instrs;
@@ -85,66 +85,66 @@ typedef struct {
   int passes;          // Over the folded loops.
 
   // While building.
-  tfcl_map known;
+  tfcl_map cse;
   int split_loop;        // A loop that would be better as two, or -1,
   int64_t split_extent;  // and the extent of the inner one.
-} tfcl_body;
+} tfcl_nest;
 
 static inline bool tfcl_is_in_memory(const tfcl_unit *unit, tfcl_value x) {
-  return tfcl_is_given(x) || (unit->facts[x->id].root && !tfcl_is_splat(x));
+  return tfcl_is_input(x) || (unit->info[x->id].root && !tfcl_is_splat(x));
 }
 
-typedef enum { TFCL_STORE_ALL, TFCL_STORE_NEEDED } tfcl_storing;
+typedef enum { TFCL_STORE_ALL, TFCL_STORE_NEEDED } tfcl_store_mode;
 
 // Returns false if the members have no body, or need more than TFCL_MAX_OPERANDS.
-bool tfcl_build_body(tfcl_arena *arena, const tfcl_unit *unit, const tfcl_ints *members,
-                     tfcl_storing storing, tfcl_body *body);
+bool tfcl_build_nest(tfcl_arena *arena, const tfcl_unit *unit, const tfcl_ints *members,
+                     tfcl_store_mode storing, tfcl_nest *body);
 
 // Whether the body is still right when `x` is stored in the memory of `old`.
-bool tfcl_can_store_over(const tfcl_body *body, tfcl_value x, tfcl_value old);
+bool tfcl_can_store_in_place(const tfcl_nest *body, tfcl_value x, tfcl_value old);
 
 // loops.c: the loops of a body.
 
 // Sets `fold` and the loops. Returns false if the members do not fit them.
-bool tfcl_choose_loops(tfcl_body *body, const tfcl_unit *unit, const tfcl_ints *members);
+bool tfcl_choose_loops(tfcl_nest *body, const tfcl_unit *unit, const tfcl_ints *members);
 
 // Carries out the split that was asked for, if any. The instructions must then be built again.
-bool tfcl_split_loop(tfcl_body *body);
+bool tfcl_split_loop(tfcl_nest *body);
 
 // Makes one of two loops wherever every live index treats them as one.
-void tfcl_merge_loops(tfcl_body *body);
+void tfcl_merge_loops(tfcl_nest *body);
 
-int64_t tfcl_role_extent(const tfcl_body *body, tfcl_role role);
-uint32_t tfcl_role_loops(const tfcl_body *body, tfcl_role role);
-int tfcl_innermost(const tfcl_body *body, tfcl_role role);
+int64_t tfcl_loop_extent(const tfcl_nest *body, tfcl_loop_kind role);
+uint32_t tfcl_loops_of(const tfcl_nest *body, tfcl_loop_kind role);
+int tfcl_innermost(const tfcl_nest *body, tfcl_loop_kind role);
 
 // Whether the loop that is innermost in memory is a folded one.
-bool tfcl_folds_rows(const tfcl_body *body);
+bool tfcl_reduces_rows(const tfcl_nest *body);
 
 // index.c: instructions and index arithmetic. Equal instructions are one.
 
-tfcl_instr tfcl_instruction(tfcl_action action, tfcl_dtype dtype, int operand, int64_t number);
-int tfcl_add_instr(tfcl_body *body, tfcl_instr instr);
+tfcl_instr tfcl_instruction(tfcl_instr_kind action, tfcl_dtype dtype, int operand, int64_t number);
+int tfcl_add_instr(tfcl_nest *body, tfcl_instr instr);
 
 // Indices are SUM instructions.
-int tfcl_index_constant(tfcl_body *body, int64_t value);
-int tfcl_index_of(tfcl_body *body, int instr);
-int tfcl_index_add(tfcl_body *body, int index, int other, int64_t scale);
+int tfcl_index_constant(tfcl_nest *body, int64_t value);
+int tfcl_index_of(tfcl_nest *body, int instr);
+int tfcl_index_add(tfcl_nest *body, int index, int other, int64_t scale);
 
 // The row-major position among the loops whose roles are in the bit mask.
-int tfcl_index_over(tfcl_body *body, uint32_t roles);
+int tfcl_index_over(tfcl_nest *body, uint32_t roles);
 
 // Both results are right wherever `index` is not negative. With `may_split`, a division that
 // splitting a loop would remove asks for that split.
-void tfcl_index_divide(tfcl_body *body, int index, int64_t divisor, bool may_split, int *quotient,
+void tfcl_index_divide(tfcl_nest *body, int index, int64_t divisor, bool may_split, int *quotient,
                        int *remainder);
 
 // Whether two indices agree at every point.
-bool tfcl_same_index(tfcl_body *body, int a, int b);
+bool tfcl_same_index(tfcl_nest *body, int a, int b);
 
 // How far an index moves for one step of `loop`, or TFCL_IRREGULAR.
 #define TFCL_IRREGULAR INT64_MIN
-int64_t tfcl_stride(const tfcl_body *body, int index, int loop);
+int64_t tfcl_stride(const tfcl_nest *body, int index, int loop);
 
 // Fills `inputs` with the instructions that `instr` reads, and returns their number.
 int tfcl_inputs_of(const tfcl_instr *instr, int inputs[TFCL_MAX_TERMS]);

@@ -24,13 +24,13 @@ static void find_dependences(hoister *h) {
     if (x->op == TFCL_PARAM)
       h->depends[i] = h->graph->params.at[x->param].constant ? CONSTANTS : THE_CALL;
     for (int k = 0; k < tfcl_operands(x); k++)
-      h->depends[i] = tfcl_most(h->depends[i], h->depends[x->in[k]->id]);
+      h->depends[i] = tfcl_max_i64(h->depends[i], h->depends[x->in[k]->id]);
   }
 }
 
 // The columns in a panel of the product's right operand, or 0 if that is not to be packed.
 static int64_t panel_of(const hoister *h, tfcl_value x) {
-  if (x->op != TFCL_DOT || x->fold.batch || h->target->schedule != TFCL_SCHEDULE_CPU ||
+  if (x->op != TFCL_DOT || x->reduction.batch || h->target->schedule != TFCL_SCHEDULE_CPU ||
       h->depends[x->id] != THE_CALL || h->depends[x->in[1]->id] != CONSTANTS ||
       !tfcl_size(x->in[1]))
     return 0;
@@ -38,7 +38,7 @@ static int64_t panel_of(const hoister *h, tfcl_value x) {
   while (tfcl_is_view(source->op)) source = source->in[0];
   if (tfcl_size(x->in[1]) > 2 * tfcl_size(source)) return 0;  // Windows would take too much room.
   int64_t width = h->target->vector_width * 4 / tfcl_dtype_size(x->dtype);
-  return tfcl_columns(x) <= width ? width : 2 * width;
+  return tfcl_dot_n(x) <= width ? width : 2 * width;
 }
 
 static bool is_exported(const hoister *h, tfcl_value x) {
@@ -50,7 +50,7 @@ static bool is_exported(const hoister *h, tfcl_value x) {
 static void divide(const hoister *h, bool *for_once, bool *for_always) {
   const tfcl_graph *graph = h->graph;
   for (int i = 0; i < graph->results.count; i++) for_always[graph->results.at[i].value->id] = true;
-  if (graph->assumption) for_always[graph->assumption->id] = true;
+  if (graph->guard) for_always[graph->guard->id] = true;
   for (int i = graph->nodes.count - 1; i >= 0; i--) {
     tfcl_value x = graph->nodes.at[i];
     if (!for_always[i]) continue;
@@ -83,7 +83,7 @@ static tfcl_value export(hoister *h, tfcl_value x) {
 }
 
 static tfcl_value pack(tfcl_builder *b, tfcl_value dot, tfcl_value rhs, int64_t panel) {
-  int64_t depth = tfcl_fold_length(dot), columns = tfcl_columns(dot);
+  int64_t depth = tfcl_reduction_length(dot), columns = tfcl_dot_n(dot);
   int64_t panels = tfcl_ceil_div(columns, panel);
   rhs = tfcl_reshape(b, rhs, TFCL_SHAPE(depth, columns));
   rhs = tfcl_pad(b, rhs, tfcl_number(b, rhs, 0), TFCL_SHAPE(depth, panels * panel),
@@ -96,7 +96,7 @@ static tfcl_value copy_to_always(hoister *h, tfcl_value x) {
   tfcl_node node = with_operands(x, h->in_always);
   int64_t panel = panel_of(h, x);
   if (panel) {
-    node.fold.panel = panel;
+    node.reduction.panel = panel;
     node.in[1] = export(h, pack(&h->once, x, h->in_once[x->in[1]->id], panel));
   }
   return tfcl_add_node(&h->always, node);
@@ -121,7 +121,7 @@ static void copy_graph(hoister *h, tfcl_arena *arena) {
     const tfcl_result *result = &graph->results.at[i];
     tfcl_add_result(&h->always, h->in_always[result->value->id], result->to, result->param);
   }
-  if (graph->assumption) h->always.graph.assumption = h->in_always[graph->assumption->id];
+  if (graph->guard) h->always.graph.guard = h->in_always[graph->guard->id];
 }
 
 tfcl_status tfcl_hoist(tfcl_arena *arena, const tfcl_graph *graph, const tfcl_target *target,
@@ -140,8 +140,8 @@ tfcl_status tfcl_hoist(tfcl_arena *arena, const tfcl_graph *graph, const tfcl_ta
                TFCL_NEW(arena, tfcl_value, graph->nodes.count)};
   find_dependences(&h);
   copy_graph(&h, arena);
-  TFCL_PASS(tfcl_builder_status(&h.once));
-  TFCL_PASS(tfcl_builder_status(&h.always));
+  TFCL_RETURN_IF_ERROR(tfcl_builder_status(&h.once));
+  TFCL_RETURN_IF_ERROR(tfcl_builder_status(&h.always));
   *hoisted = (tfcl_hoisted){h.once.graph, h.constants, h.always.graph};
   return TFCL_OK;
 }

@@ -4,12 +4,12 @@
 #include "compiler/rewrite/rewrite.h"
 #include "ir/scalar.h"
 
-void tfcl_rewrite(tfcl_builder *b, const tfcl_graph *graph, tfcl_rule *rule,
+void tfcl_rewrite(tfcl_builder *b, const tfcl_graph *graph, tfcl_rewrite_rule *rule,
                   const tfcl_unit *unit) {
   bool *live = TFCL_NEW(unit->arena, bool, graph->nodes.count);
   tfcl_value *copies = TFCL_NEW(unit->arena, tfcl_value, graph->nodes.count);
   for (int i = 0; i < graph->results.count; i++) live[graph->results.at[i].value->id] = true;
-  if (graph->assumption) live[graph->assumption->id] = true;
+  if (graph->guard) live[graph->guard->id] = true;
   tfcl_mark_operands(graph, live);
   for (int i = 0; i < graph->params.count; i++) {
     tfcl_value x = graph->params.at[i].value;
@@ -26,13 +26,13 @@ void tfcl_rewrite(tfcl_builder *b, const tfcl_graph *graph, tfcl_rule *rule,
     const tfcl_result *result = &graph->results.at[i];
     tfcl_add_result(b, copies[result->value->id], result->to, result->param);
   }
-  if (graph->assumption) b->graph.assumption = copies[graph->assumption->id];
+  if (graph->guard) b->graph.guard = copies[graph->guard->id];
 }
 
 static tfcl_value without_empty_tensors(tfcl_builder *b, tfcl_value x) {
   if (!tfcl_size(x)) return tfcl_splat(b, x->dtype, x->shape, (tfcl_scalar){0});
-  if (tfcl_is_fold(x) && !tfcl_fold_length(x))
-    return tfcl_splat(b, x->dtype, x->shape, tfcl_identity(x->fold.combiner, x->dtype));
+  if (tfcl_is_reduction(x) && !tfcl_reduction_length(x))
+    return tfcl_splat(b, x->dtype, x->shape, tfcl_identity(x->reduction.combiner, x->dtype));
   if (x->op == TFCL_PAD && !tfcl_size(x->in[0])) return tfcl_broadcast(b, x->in[1], x->shape);
   if (x->op == TFCL_SCATTER && !tfcl_size(x->in[1])) return x->in[0];
   return NULL;
@@ -118,9 +118,9 @@ static tfcl_value simplified(tfcl_builder *b, tfcl_value x, const tfcl_unit *uni
 // product with more depth.
 static tfcl_value summed_product(tfcl_builder *b, tfcl_value sum, const tfcl_unit *unit) {
   tfcl_value dot = sum->in[0];
-  int batch = dot->fold.batch, depth = dot->fold.depth;
-  if (sum->fold.combiner != TFCL_ADD || dot->op != TFCL_DOT || !batch ||
-      sum->fold.axes != (1U << batch) - 1)
+  int batch = dot->reduction.batch, depth = dot->reduction.contracting;
+  if (sum->reduction.combiner != TFCL_ADD || dot->op != TFCL_DOT || !batch ||
+      sum->reduction.axes != (1U << batch) - 1)
     return NULL;
   tfcl_value lhs = dot->in[0];
   for (int d = 0; d < batch; d++)
@@ -133,8 +133,8 @@ tfcl_value tfcl_simplify(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit)
   if (simpler) return simpler;
   if (node.op == TFCL_VIEW) {
     simpler = view_of(b, node.in[0], node.shape, node.view);
-    return unit->literal && keeps_order(simpler) ? tfcl_reshape(b, simpler->in[0], node.shape)
-                                                 : simpler;
+    return unit->static_shapes && keeps_order(simpler) ? tfcl_reshape(b, simpler->in[0], node.shape)
+                                                       : simpler;
   }
   if (node.op == TFCL_RESHAPE && tfcl_is_splat(node.in[0]))
     return tfcl_splat(b, node.dtype, node.shape, node.in[0]->constant.splat);

@@ -30,7 +30,7 @@ typedef struct {
 // [1, 3, 3, channels, images, rows, columns].
 static bool find_windows(tfcl_value dot, convolution *c) {
   tfcl_value lhs = dot->in[0];
-  if (dot->dtype != TFCL_F32 || dot->fold.batch != 1 || dot->fold.depth != 3 ||
+  if (dot->dtype != TFCL_F32 || dot->reduction.batch != 1 || dot->reduction.contracting != 3 ||
       lhs->op != TFCL_VIEW || lhs->shape.rank != 7 || lhs->shape.dims[0] != 1 ||
       dot->shape.rank != 5)
     return false;
@@ -68,10 +68,10 @@ static bool take_padding(convolution *c) {
   return true;
 }
 
-static tfcl_tile_attrs tiles_of(const convolution *c, int64_t points, int64_t side) {
-  return (tfcl_tile_attrs){points, side,
-                           .count = {tfcl_ceil_div(c->output.dims[1], points - 2),
-                                     tfcl_ceil_div(c->output.dims[2], points - 2)}};
+static tfcl_winograd_attrs tiles_of(const convolution *c, int64_t points, int64_t side) {
+  return (tfcl_winograd_attrs){points, side,
+                               .count = {tfcl_ceil_div(c->output.dims[1], points - 2),
+                                         tfcl_ceil_div(c->output.dims[2], points - 2)}};
 }
 
 // A way to compute the convolution.
@@ -97,14 +97,14 @@ static double separate_cost(portions p, double area, double products, const tfcl
 }
 
 static bool has_room_for(double floats, const tfcl_target *target) {
-  return 4 * floats <= (double)tfcl_least(target->max_allocation / 2, 1 << 30);
+  return 4 * floats <= (double)tfcl_min_i64(target->max_allocation / 2, 1 << 30);
 }
 
-static void try_fused(tfcl_staging s, portions p, bool crosswise, const tfcl_target *target,
-                      way *best) {
+static void try_fused(tfcl_winograd_blocking s, portions p, bool crosswise,
+                      const tfcl_target *target, way *best) {
   double area = (double)(s.points * s.points);
   double ready = area * (!s.staged[0] * p.image + !s.staged[1] * p.filter);
-  tfcl_choose_staging(&s, target);
+  tfcl_choose_winograd_blocking(&s, target);
   // Other kernels transform an operand beforehand, transpose the filter, or sum the chunks.
   double moved = ready / 2 + 9 * p.filter * (double)(s.of_filter ? s.chunks : crosswise);
   double cost = s.cost + on_cpu.image * moved + CPU_LAUNCH * (moved ? 2 : 1);
@@ -113,8 +113,8 @@ static void try_fused(tfcl_staging s, portions p, bool crosswise, const tfcl_tar
 }
 
 static void try_points(const convolution *c, int64_t points, const tfcl_target *target, way *best) {
-  tfcl_tile_attrs t = tiles_of(c, points, points);
-  int64_t tiles = tfcl_tiled_shape(&t, &c->output).dims[1];
+  tfcl_winograd_attrs t = tiles_of(c, points, points);
+  int64_t tiles = tfcl_winograd_shape(&t, &c->output).dims[1];
   int64_t in = c->image->shape.dims[c->image->shape.rank - 1], out = c->output.dims[3];
   portions p = {(double)(tiles * in), (double)(in * out), (double)(tiles * out)};
   double area = (double)(points * points);
@@ -122,17 +122,18 @@ static void try_points(const convolution *c, int64_t points, const tfcl_target *
   if (cost < best->cost && has_room_for(area * (fmax(p.image, p.output) + p.filter), target))
     *best = (way){points, .cost = cost};
   if (target->schedule != TFCL_SCHEDULE_CPU ||
-      tfcl_most(tfcl_size(c->image), tfcl_elements(&c->output)) > TFCL_MAX_INDEX / 2)
+      tfcl_max_i64(tfcl_size(c->image), tfcl_elements(&c->output)) > TFCL_MAX_INDEX / 2)
     return;
   // Forward, the smaller operand may be transformed beforehand. A gradient is summed in chunks.
   for (int ready = -1; ready < 2 && !c->of_filter; ready++)
-    try_fused((tfcl_staging){points, 1, {tiles, out, in}, false, {ready != 0, ready != 1}}, p,
-              c->crosswise, target, best);
-  int64_t most = tfcl_least(tiles, (int64_t)MOST_CHUNKS_PER_UNIT * target->units);
+    try_fused(
+        (tfcl_winograd_blocking){points, 1, {tiles, out, in}, false, {ready != 0, ready != 1}}, p,
+        c->crosswise, target, best);
+  int64_t most = tfcl_min_i64(tiles, (int64_t)MOST_CHUNKS_PER_UNIT * target->compute_units);
   for (int64_t wanted = 1; wanted <= most && c->of_filter; wanted *= 2) {
     int64_t chunks = tfcl_ceil_div(tiles, tfcl_ceil_div(tiles, wanted));  // None is empty.
-    try_fused((tfcl_staging){points, chunks, {in, out, tiles}, true, {true, true}}, p, false,
-              target, best);
+    try_fused((tfcl_winograd_blocking){points, chunks, {in, out, tiles}, true, {true, true}}, p,
+              false, target, best);
   }
 }
 
@@ -140,29 +141,29 @@ static void try_points(const convolution *c, int64_t points, const tfcl_target *
 static way choose_way(const convolution *c, const tfcl_target *target) {
   way best = {.cost = 0.8 * 9 * (double)c->image->shape.dims[c->image->shape.rank - 1] *
                       (double)tfcl_elements(&c->output)};
-  for (int64_t points = TFCL_FEWEST_POINTS; points <= TFCL_MOST_POINTS; points += 2)
+  for (int64_t points = TFCL_MIN_POINTS; points <= TFCL_MAX_POINTS; points += 2)
     try_points(c, points, target, &best);
   return best;
 }
 
 static tfcl_value transform(tfcl_builder *b, tfcl_opcode op, tfcl_value x, tfcl_shape image,
-                            tfcl_tile_attrs tile) {
+                            tfcl_winograd_attrs tile) {
   tfcl_node node = {op, x->dtype, image, {x}};
-  if (op == TFCL_TO_TILES)
-    node.shape = tfcl_tiled_shape(&tile, &image), node.in[0] = tfcl_reshape(b, x, image);
-  node.tile = tile;
+  if (op == TFCL_TO_WINOGRAD)
+    node.shape = tfcl_winograd_shape(&tile, &image), node.in[0] = tfcl_reshape(b, x, image);
+  node.winograd = tile;
   return tfcl_add_node(b, node);
 }
 
 static tfcl_value filter_tiles(tfcl_builder *b, tfcl_value filter, int64_t points) {
   int64_t first = filter->shape.dims[3], second = filter->shape.dims[4];
-  tfcl_value tiles = transform(b, TFCL_TO_TILES, filter, TFCL_SHAPE(1, 3, 3, first * second),
-                               (tfcl_tile_attrs){points, 3, .count = {1, 1}});
+  tfcl_value tiles = transform(b, TFCL_TO_WINOGRAD, filter, TFCL_SHAPE(1, 3, 3, first * second),
+                               (tfcl_winograd_attrs){points, 3, .count = {1, 1}});
   return tfcl_reshape(b, tiles, TFCL_SHAPE(points * points, first, second));
 }
 
-static tfcl_tile_attrs input_tiles(const convolution *c, int64_t points) {
-  tfcl_tile_attrs tile = tiles_of(c, points, points);
+static tfcl_winograd_attrs input_tiles(const convolution *c, int64_t points) {
+  tfcl_winograd_attrs tile = tiles_of(c, points, points);
   tile.low[0] = c->low[0], tile.low[1] = c->low[1];
   return tile;
 }
@@ -174,28 +175,29 @@ static tfcl_shape image_shape(const convolution *c) {
 
 static tfcl_value in_steps(tfcl_builder *b, const convolution *c, tfcl_value rhs, int64_t points,
                            const tfcl_unit *unit) {
-  tfcl_tile_attrs outputs = tiles_of(c, points, points - 2);
-  tfcl_value x = transform(b, TFCL_TO_TILES, c->image, image_shape(c), input_tiles(c, points));
+  tfcl_winograd_attrs outputs = tiles_of(c, points, points - 2);
+  tfcl_value x = transform(b, TFCL_TO_WINOGRAD, c->image, image_shape(c), input_tiles(c, points));
   if (c->of_filter) {
     int64_t pairs = image_shape(c).dims[3] * c->output.dims[3];
     tfcl_value y = tfcl_dot(b, tfcl_move_axis(b, x, 2, 1),
-                            transform(b, TFCL_TO_TILES, rhs, c->output, outputs), 1, 1);
-    return transform(b, TFCL_FROM_TILES, tfcl_reshape(b, y, TFCL_SHAPE(points * points, 1, pairs)),
-                     TFCL_SHAPE(1, 3, 3, pairs), (tfcl_tile_attrs){points, 3, .count = {1, 1}});
+                            transform(b, TFCL_TO_WINOGRAD, rhs, c->output, outputs), 1, 1);
+    return transform(b, TFCL_FROM_WINOGRAD,
+                     tfcl_reshape(b, y, TFCL_SHAPE(points * points, 1, pairs)),
+                     TFCL_SHAPE(1, 3, 3, pairs), (tfcl_winograd_attrs){points, 3, .count = {1, 1}});
   }
   // A transposed filter is transformed as it lies, since the product transposes it for less.
   if (c->crosswise) rhs = tfcl_simplify(b, *tfcl_move_axis(b, rhs, 4, 3), unit);
   rhs = filter_tiles(b, rhs, points);
   if (c->crosswise) rhs = tfcl_move_axis(b, rhs, 2, 1);
-  return transform(b, TFCL_FROM_TILES, tfcl_dot(b, x, rhs, 1, 1), c->output, outputs);
+  return transform(b, TFCL_FROM_WINOGRAD, tfcl_dot(b, x, rhs, 1, 1), c->output, outputs);
 }
 
 static tfcl_value in_one(tfcl_builder *b, const convolution *c, tfcl_value rhs, way w) {
   tfcl_shape image = image_shape(c), filter = TFCL_SHAPE(3, 3, image.dims[3], c->output.dims[3]);
-  tfcl_node node = {TFCL_TILED_DOT, TFCL_F32, c->output};
-  node.tile = input_tiles(c, w.points);
+  tfcl_node node = {TFCL_WINOGRAD_CONV, TFCL_F32, c->output};
+  node.winograd = input_tiles(c, w.points);
   node.in[0] = w.staged[0] ? tfcl_reshape(b, c->image, image)
-                           : transform(b, TFCL_TO_TILES, c->image, image, node.tile);
+                           : transform(b, TFCL_TO_WINOGRAD, c->image, image, node.winograd);
   node.in[1] = w.staged[1] ? tfcl_reshape(b, rhs, c->of_filter ? c->output : filter)
                            : filter_tiles(b, rhs, w.points);
   if (!c->of_filter) return tfcl_add_node(b, node);
@@ -226,10 +228,10 @@ static tfcl_value has_outlier(tfcl_builder *b, tfcl_value images) {
   return tfcl_le(b, limit, tfcl_reduce(b, TFCL_MAX, pixels, 7));
 }
 
-tfcl_value tfcl_tile(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit) {
+tfcl_value tfcl_use_winograd(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit) {
   if (node.op == TFCL_RESHAPE) return tfcl_reshape(b, node.in[0], node.shape);  // Joins it to ours.
   convolution c;
-  bool suits = node.op == TFCL_DOT && unit->literal && unit->target->winograd &&
+  bool suits = node.op == TFCL_DOT && unit->static_shapes && unit->target->use_winograd &&
                find_windows(&node, &c) && take_padding(&c);
   way w = suits ? choose_way(&c, unit->target) : (way){0};
   if (!w.points) return tfcl_add_node(b, node);

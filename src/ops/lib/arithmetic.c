@@ -28,15 +28,15 @@ tfcl_value tfcl_floor_mod(tfcl_builder *b, tfcl_value x, tfcl_value y) {
 // Integers go by repeated squaring. A negative power is truncated.
 tfcl_value tfcl_power(tfcl_builder *b, tfcl_value x, tfcl_value y) {
   tfcl_value one = tfcl_number(b, x, 1), product = one;
-  if (tfcl_is(x->dtype, TFCL_FLOATS)) return tfcl_binary(b, TFCL_POW, x, y);
+  if (tfcl_dtype_in(x->dtype, TFCL_FLOATS)) return tfcl_binary(b, TFCL_POW, x, y);
   tfcl_value whole =
       tfcl_or(b, tfcl_le(b, tfcl_number(b, y, 0), y), tfcl_eq(b, tfcl_abs(b, x), one));
-  int bits = 8 * tfcl_dtype_size(x->dtype) - tfcl_is(x->dtype, TFCL_SIGNED);
+  int bits = 8 * tfcl_dtype_size(x->dtype) - tfcl_dtype_in(x->dtype, TFCL_SIGNED);
   for (int bit = 0; bit < bits; bit++, x = tfcl_square(b, x)) {
     tfcl_value set = tfcl_and(b, y, tfcl_integer(b, y->dtype, (int64_t)(UINT64_C(1) << bit)));
     product = tfcl_mul(b, product, tfcl_select(b, tfcl_convert(b, set, TFCL_BOOL), x, one));
   }
-  return tfcl_only_if(b, whole, product, 0);
+  return tfcl_where_else(b, whole, product, 0);
 }
 
 tfcl_value tfcl_sigmoid(tfcl_builder *b, tfcl_value x) {
@@ -75,9 +75,9 @@ tfcl_value tfcl_mean(tfcl_builder *b, tfcl_value x, uint32_t axes) {
   for (int d = 0; d < x->shape.rank; d++)
     if (tfcl_has_bit(axes, d)) count *= x->shape.dims[d];
   // Integers are summed wide, so that the mean is right where the sum would overflow.
-  tfcl_dtype wide = tfcl_is(x->dtype, TFCL_FLOATS)   ? x->dtype
-                    : tfcl_is(x->dtype, TFCL_SIGNED) ? TFCL_I64
-                                                     : TFCL_U64;
+  tfcl_dtype wide = tfcl_dtype_in(x->dtype, TFCL_FLOATS)   ? x->dtype
+                    : tfcl_dtype_in(x->dtype, TFCL_SIGNED) ? TFCL_I64
+                                                           : TFCL_U64;
   tfcl_value sum = tfcl_reduce(b, TFCL_ADD, tfcl_convert(b, x, wide), axes);
   return tfcl_convert(b, tfcl_div(b, sum, tfcl_integer(b, wide, count)), x->dtype);
 }
@@ -89,13 +89,13 @@ tfcl_value tfcl_masked_contract(tfcl_builder *b, tfcl_value lhs, tfcl_value lhs_
   for (int64_t d = 0; d < rows; d++) right = tfcl_with_axis(&right, batch, 1);
   for (int64_t d = batch + depth; d < rhs->shape.rank; d++) tfcl_shape_add(&left, 1);
   tfcl_value terms = tfcl_mul(b, tfcl_reshape(b, lhs, left), tfcl_reshape(b, rhs, right));
-  if (lhs_mask) terms = tfcl_only_if(b, tfcl_reshape(b, lhs_mask, left), terms, 0);
-  if (rhs_mask) terms = tfcl_only_if(b, tfcl_reshape(b, rhs_mask, right), terms, 0);
+  if (lhs_mask) terms = tfcl_where_else(b, tfcl_reshape(b, lhs_mask, left), terms, 0);
+  if (rhs_mask) terms = tfcl_where_else(b, tfcl_reshape(b, rhs_mask, right), terms, 0);
   return b->error ? terms : tfcl_reduce(b, TFCL_ADD, terms, ((1U << depth) - 1) << (batch + rows));
 }
 
 // The templates for a dot are for floats, and gain nothing where there is no sum.
 tfcl_value tfcl_contract(tfcl_builder *b, tfcl_value lhs, tfcl_value rhs, int batch, int depth) {
-  if (depth && tfcl_is(lhs->dtype, TFCL_FLOATS)) return tfcl_dot(b, lhs, rhs, batch, depth);
+  if (depth && tfcl_dtype_in(lhs->dtype, TFCL_FLOATS)) return tfcl_dot(b, lhs, rhs, batch, depth);
   return tfcl_masked_contract(b, lhs, NULL, rhs, NULL, batch, depth);
 }

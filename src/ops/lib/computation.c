@@ -17,10 +17,10 @@ static tfcl_value *end_of(const wiring *w, tfcl_wire wire) {
 }
 
 static tfcl_status explain(tfcl_builder *b, const tfcl_step *step, const wiring *w) {
-  tfcl_text shapes = {.arena = b->arena};
+  tfcl_strbuf shapes = {.arena = b->arena};
   for (int k = 0; k < step->inputs.count; k++)
-    tfcl_print(&shapes, "%s%s", k ? ", " : "",
-               tfcl_type_text(b->arena, *end_of(w, step->inputs.at[k])));
+    tfcl_appendf(&shapes, "%s%s", k ? ", " : "",
+                 tfcl_type_text(b->arena, *end_of(w, step->inputs.at[k])));
   bool named = !tfcl_equal(step->name, step->def->name);
   return tfcl_status_note(tfcl_builder_status(b), "%s(%s)%s%s", b->origin, tfcl_string(&shapes),
                           named ? " at node " : "", named ? step->name : "");
@@ -28,7 +28,7 @@ static tfcl_status explain(tfcl_builder *b, const tfcl_step *step, const wiring 
 
 // An op that takes bools does no arithmetic.
 static tfcl_value widened(tfcl_builder *b, const tfcl_op_def *def, tfcl_value x) {
-  bool stays = def->types & TFCL_BOOLS || def->flags & TFCL_NARROW;
+  bool stays = def->types & TFCL_BOOLS || def->flags & TFCL_NO_UPCAST;
   return stays ? x : tfcl_widen(b, x);
 }
 
@@ -46,7 +46,7 @@ static tfcl_status lower_step(tfcl_builder *b, const tfcl_step *step, wiring *w,
                     TFCL_NEW(b->arena, tfcl_value, step->outputs.count + SPARE_OUTPUTS),
                     step->outputs.at};
   b->unchecked = tfcl_int_attr(&args, TFCL_UNCHECKED_ATTR);
-  args.out[0] = (step->measures ? step->def->measure : step->def->lower)(b, &args);
+  args.out[0] = (step->is_shape_fn ? step->def->shape_fn : step->def->lower)(b, &args);
   if (b->error) return explain(b, step, w);
   for (int k = 0; k < args.outputs; k++)
     args.out[k] = tfcl_convert(b, args.out[k], step->outputs.at[k]);
@@ -83,12 +83,12 @@ void tfcl_find_constants(tfcl_arena *arena, tfcl_computation *computation) {
     tfcl_wire wire = steps[s].inputs.at[0];
     while (wire.step >= 0 && tfcl_equal(steps[wire.step].def->name, "Identity"))
       wire = steps[wire.step].inputs.at[0];
-    if (wire.step < 0) tfcl_ints_add(arena, &computation->constants, wire.output);
+    if (wire.step < 0) tfcl_ints_add(arena, &computation->guaranteed, wire.output);
   }
 }
 
 bool tfcl_is_folded(const tfcl_computation *computation, int input, const tfcl_tensor *argument) {
-  return tfcl_ints_find(&computation->constants, input) >= 0 &&
+  return tfcl_ints_find(&computation->guaranteed, input) >= 0 &&
          tfcl_elements(&argument->shape) <= TFCL_SMALL;
 }
 
@@ -101,18 +101,18 @@ tfcl_status tfcl_lower(tfcl_builder *b, const tfcl_computation *computation,
     tfcl_input_kind kind = computation->inputs.at[i];
     w.inputs[i] = tfcl_add_param(b, given->dtype, given->shape, kind >= TFCL_HOST_INPUT);
     bool folded = tfcl_is_folded(computation, i, given);
-    if (kind == TFCL_FIXED_INPUT) {
-      b->settled.at[i] = given->data;
+    if (kind == TFCL_CONST_INPUT) {
+      b->known_params.at[i] = given->data;
       folded = folded || (!computation->is_cluster && tfcl_elements(&given->shape) <= TFCL_SMALL);
     }
     if (folded)
       w.inputs[i] = tfcl_constant(b, given->dtype, given->shape, given->data);
     else if (kind == TFCL_DEVICE_INPUT)
-      b->graph.params.at[i].constant = tfcl_ints_find(&computation->constants, i) >= 0;
+      b->graph.params.at[i].constant = tfcl_ints_find(&computation->guaranteed, i) >= 0;
   }
-  TFCL_PASS(tfcl_builder_status(b));
+  TFCL_RETURN_IF_ERROR(tfcl_builder_status(b));
   for (int s = 0; s < computation->steps.count; s++)
-    TFCL_PASS(lower_step(b, &computation->steps.at[s], &w, s));
+    TFCL_RETURN_IF_ERROR(lower_step(b, &computation->steps.at[s], &w, s));
   for (int i = 0; i < computation->outputs.count; i++) {
     const tfcl_output *output = &computation->outputs.at[i];
     tfcl_add_result(b, *end_of(&w, output->wire), output->on_host ? TFCL_TO_HOST : TFCL_TO_DEVICE,

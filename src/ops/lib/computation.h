@@ -7,7 +7,7 @@ typedef enum {
   TFCL_VARIABLE_INPUT,  // Device memory that the computation may overwrite.
   TFCL_DEVICE_INPUT,
   TFCL_HOST_INPUT,
-  TFCL_FIXED_INPUT,  // On the host, and formulas may ask for its value.
+  TFCL_CONST_INPUT,  // On the host, and formulas may ask for its value.
   TFCL_STATE_INPUT,  // On the host, and the computation gives its next value.
 } tfcl_input_kind;
 
@@ -25,7 +25,7 @@ typedef struct {
   tfcl_attrs attrs;
   TFCL_LIST(tfcl_wire) inputs;
   TFCL_LIST(tfcl_dtype) outputs;
-  bool measures;  // It runs the op's `measure` in place of its `lower`.
+  bool is_shape_fn;  // It runs the op's `measure` in place of its `lower`.
 } tfcl_step;
 
 typedef struct {
@@ -38,7 +38,7 @@ typedef struct {
   TFCL_LIST(tfcl_step) steps;  // In an order that respects data and control edges.
   TFCL_LIST(tfcl_output) outputs;
   bool is_cluster;
-  tfcl_ints constants;  // The inputs that are guaranteed to be constants.
+  tfcl_ints guaranteed;  // The inputs that are guaranteed to be constants.
 } tfcl_computation;
 
 // Sets `constants`, from the steps.

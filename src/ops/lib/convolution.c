@@ -52,14 +52,14 @@ static bool is_narrow(int64_t columns, int64_t depth) { return columns <= 4 && d
 // added.
 static tfcl_value slide_by_shifting(tfcl_builder *b, const tfcl_convolution *c, tfcl_value x,
                                     tfcl_window window, tfcl_value filter) {
-  tfcl_slide s = window.along[c->space - 1];
-  window.along[c->space - 1] = (tfcl_slide){1, 1, 1, 0, 1, s.input, s.input, false};
+  tfcl_window_dim s = window.along[c->space - 1];
+  window.along[c->space - 1] = (tfcl_window_dim){1, 1, 1, 0, 1, s.input, s.input, false};
   filter = tfcl_move_axis(b, filter, c->space, c->space + 1);
   filter = tfcl_reshape(b, filter, tfcl_with_axis(&filter->shape, c->space, 1));
   tfcl_value images = tfcl_contract(b, grouped_patches(b, c, x, &window), filter, 1, c->space + 1);
   tfcl_value sum = tfcl_number(b, x, 0);
   for (int64_t tap = 0; tap < s.size && !b->error; tap++) {
-    tfcl_value image = tfcl_part(b, images, c->space + 2, tap);
+    tfcl_value image = tfcl_index_axis(b, images, c->space + 2, tap);
     sum = tfcl_add(b, sum, resized(b, image, c->space + 1, s.low - tap * s.dilation, s.output));
   }
   return sum;
@@ -71,8 +71,8 @@ static tfcl_value slide(tfcl_builder *b, const tfcl_convolution *c, tfcl_value x
   enum { MOST_SHIFTS = 16 };
   const int64_t *channels = filter->shape.dims + c->space + 1;
   if (c->space && is_narrow(channels[1], channels[0])) {
-    tfcl_slide s = window->along[c->space - 1];
-    if (s.size > 1 && s.size <= MOST_SHIFTS && s.stride == 1 && s.spread == 1)
+    tfcl_window_dim s = window->along[c->space - 1];
+    if (s.size > 1 && s.size <= MOST_SHIFTS && s.stride == 1 && s.base_dilation == 1)
       return slide_by_shifting(b, c, x, *window, filter);
   }
   return tfcl_contract(b, grouped_patches(b, c, x, window), filter, 1, c->space + 1);
@@ -85,7 +85,7 @@ static tfcl_value channel_patches(tfcl_builder *b, const tfcl_convolution *c, tf
 
 // [taps.., channels, multiplier].
 static tfcl_value channel_filter(tfcl_builder *b, const tfcl_convolution *c, tfcl_value filter) {
-  return tfcl_part(b, split_groups(b, c, tfcl_reshape(b, filter, c->filter)), c->space, 0);
+  return tfcl_index_axis(b, split_groups(b, c, tfcl_reshape(b, filter, c->filter)), c->space, 0);
 }
 
 tfcl_value tfcl_conv_forward(tfcl_builder *b, const tfcl_convolution *c, tfcl_value x,
@@ -131,8 +131,8 @@ static tfcl_value all_true(tfcl_builder *b, tfcl_value like) {
 // [groups, taps.., out, phases.., in], with zeros where a phase has fewer taps than another.
 static tfcl_value phase_filter(tfcl_builder *b, const tfcl_convolution *c, tfcl_value filter) {
   for (int d = 0; d < c->space; d++) {
-    tfcl_slide s = c->window.along[d];
-    int64_t taps = tfcl_ceil_div(s.size, s.stride), phases = tfcl_least(s.size, s.stride);
+    tfcl_window_dim s = c->window.along[d];
+    int64_t taps = tfcl_ceil_div(s.size, s.stride), phases = tfcl_min_i64(s.size, s.stride);
     filter = resized(b, filter, 1 + d, 0, taps * phases);
     tfcl_shape split = tfcl_with_axis(&filter->shape, 1 + d, taps);
     split.dims[2 + d] = phases;
@@ -150,22 +150,23 @@ static tfcl_value input_grad_by_phases(tfcl_builder *b, const tfcl_convolution *
   tfcl_window backward = {.count = c->space};
   bool padded = false;
   for (int d = 0; d < c->space; d++) {
-    tfcl_slide s = c->window.along[d];
+    tfcl_window_dim s = c->window.along[d];
     int64_t taps = tfcl_ceil_div(s.size, s.stride);
     int64_t first = s.low / s.stride, count = tfcl_ceil_div(s.low + s.input, s.stride) - first;
-    backward.along[d] = (tfcl_slide){taps, 1, 1, taps - 1 - first, 1, s.output, count, true};
+    backward.along[d] = (tfcl_window_dim){taps, 1, 1, taps - 1 - first, 1, s.output, count, true};
     padded = padded || (taps > 1 && s.size % s.stride);
   }
   tfcl_value patches = grouped_patches(b, c, dy, &backward), phases = phase_filter(b, c, filter);
   tfcl_value dx = tfcl_contract(b, patches, phases, 1, c->space + 1);
-  if (padded && tfcl_is(dy->dtype, TFCL_FLOATS)) {  // The zeros would spread a NaN or an infinity.
+  if (padded &&
+      tfcl_dtype_in(dy->dtype, TFCL_FLOATS)) {  // The zeros would spread a NaN or an infinity.
     tfcl_value real = phase_filter(b, c, all_true(b, filter));
     dx =
         tfcl_conditional(b, has_non_finite(b, dy),
                          tfcl_masked_contract(b, patches, NULL, phases, real, 1, c->space + 1), dx);
   }
   for (int d = 0; d < c->space && !b->error; d++) {
-    tfcl_slide s = c->window.along[d];
+    tfcl_window_dim s = c->window.along[d];
     dx = resized(b, tfcl_move_axis(b, dx, 2 + c->space, 3 + d), 3 + d, 0, s.stride);
     tfcl_shape joined = tfcl_without_axis(&dx->shape, 3 + d);
     joined.dims[2 + d] *= s.stride;

@@ -7,9 +7,9 @@
 tfcl_value tfcl_join_halves(tfcl_builder *b, tfcl_value words, bool high_first) {
   tfcl_value pairs =
       tfcl_convert(b, tfcl_reshape(b, words, TFCL_SHAPE(tfcl_size(words) / 2, 2)), TFCL_U64);
-  tfcl_value high =
-      tfcl_binary(b, TFCL_SHL, tfcl_part(b, pairs, 1, !high_first), tfcl_number(b, pairs, 32));
-  return tfcl_or(b, high, tfcl_part(b, pairs, 1, high_first));
+  tfcl_value high = tfcl_binary(b, TFCL_SHL, tfcl_index_axis(b, pairs, 1, !high_first),
+                                tfcl_number(b, pairs, 32));
+  return tfcl_or(b, high, tfcl_index_axis(b, pairs, 1, high_first));
 }
 
 tfcl_value tfcl_draw_bits(tfcl_builder *b, tfcl_stream s, tfcl_dtype dtype, tfcl_shape shape,
@@ -18,7 +18,7 @@ tfcl_value tfcl_draw_bits(tfcl_builder *b, tfcl_stream s, tfcl_dtype dtype, tfcl
   tfcl_value words = tfcl_random(
       b, s.key, s.counter, tfcl_with_size(shape, 1, shape.dims[1] * (size == 8 ? 2 : 1)), spacing);
   if (size == 8)
-    words = tfcl_reshape(b, tfcl_join_halves(b, words, tfcl_is(dtype, TFCL_FLOATS)), shape);
+    words = tfcl_reshape(b, tfcl_join_halves(b, words, tfcl_dtype_in(dtype, TFCL_FLOATS)), shape);
   return tfcl_convert(b, words, tfcl_unsigned_type(size));
 }
 
@@ -40,9 +40,9 @@ static tfcl_value box_muller(tfcl_builder *b, tfcl_stream s, tfcl_dtype dtype, t
                              int64_t spacing) {
   tfcl_value u = unit_interval(b, tfcl_draw_bits(b, s, dtype, shape, spacing), dtype);
   u = tfcl_reshape(b, u, TFCL_SHAPE(tfcl_size(u) / 2, 2));
-  tfcl_value above_zero = tfcl_max(b, tfcl_part(b, u, 1, 0), tfcl_number(b, u, 1e-7));
+  tfcl_value above_zero = tfcl_max(b, tfcl_index_axis(b, u, 1, 0), tfcl_number(b, u, 1e-7));
   tfcl_value radius = tfcl_sqrt(b, tfcl_scaled(b, tfcl_unary(b, TFCL_LOG, above_zero), -2));
-  tfcl_value angle = tfcl_scaled(b, tfcl_part(b, u, 1, 1), 2 * M_PI);
+  tfcl_value angle = tfcl_scaled(b, tfcl_index_axis(b, u, 1, 1), 2 * M_PI);
   tfcl_value both[] = {tfcl_mul(b, tfcl_unary(b, TFCL_SIN, angle), radius),
                        tfcl_mul(b, tfcl_unary(b, TFCL_COS, angle), radius)};
   return tfcl_reshape(b, tfcl_stack(b, both, 2, 1), shape);
@@ -62,7 +62,7 @@ tfcl_value tfcl_draw_truncated(tfcl_builder *b, tfcl_stream s, tfcl_dtype dtype,
   tfcl_shape spread = TFCL_SHAPE(groups, 1, tries);
   tfcl_value wanted = tfcl_plus(b, tfcl_iota(b, TFCL_I8, TFCL_SHAPE(groups, group, tries), 1), 1);
   tfcl_value chosen = tfcl_eq(b, tfcl_reshape(b, rank, spread), wanted);
-  return tfcl_reduce(b, TFCL_ADD, tfcl_only_if(b, chosen, tfcl_reshape(b, x, spread), 0), 4);
+  return tfcl_reduce(b, TFCL_ADD, tfcl_where_else(b, chosen, tfcl_reshape(b, x, spread), 0), 4);
 }
 
 // The CPU takes doubles from a block of two, the second first, and then fetches the next block.
@@ -86,7 +86,7 @@ static tfcl_value take_next(tfcl_builder *b, reader *r, tfcl_value *blocks, tfcl
 // of its own, and those of one alpha are neighbours.
 tfcl_value tfcl_draw_gamma(tfcl_builder *b, tfcl_stream s, tfcl_value alpha, int64_t count) {
   enum { TRIES = 7 };
-  tfcl_shape grid = TFCL_SHAPE(tfcl_size(alpha), count / tfcl_most(tfcl_size(alpha), 1));
+  tfcl_shape grid = TFCL_SHAPE(tfcl_size(alpha), count / tfcl_max_i64(tfcl_size(alpha), 1));
   tfcl_shape column = TFCL_SHAPE(count, 1), drawn = TFCL_SHAPE(count, 2L * (TRIES + 1));
   alpha = tfcl_broadcast_along(b, tfcl_flatten(b, tfcl_convert(b, alpha, TFCL_F64)), grid, 0);
   alpha = tfcl_reshape(b, alpha, column);
@@ -95,7 +95,8 @@ tfcl_value tfcl_draw_gamma(tfcl_builder *b, tfcl_stream s, tfcl_value alpha, int
   reader uniform = {
       unit_interval(b, tfcl_draw_bits(b, s, TFCL_F64, drawn, TFCL_RESERVED), TFCL_F64), blocks};
   tfcl_value small = tfcl_lt(b, alpha, one), pending = tfcl_integer(b, TFCL_BOOL, true);
-  tfcl_value d = tfcl_add(b, alpha, tfcl_only_if(b, small, tfcl_number(b, alpha, 2. / 3), -1. / 3));
+  tfcl_value d =
+      tfcl_add(b, alpha, tfcl_where_else(b, small, tfcl_number(b, alpha, 2. / 3), -1. / 3));
   tfcl_value c = tfcl_div(b, tfcl_number(b, alpha, 1. / 3), tfcl_sqrt(b, d)), y = d;
   for (int try = 0; try < TRIES; try++) {
     tfcl_value x = take_next(b, &normal, &blocks, pending),
@@ -114,6 +115,6 @@ tfcl_value tfcl_draw_gamma(tfcl_builder *b, tfcl_stream s, tfcl_value alpha, int
       tfcl_binary(b, TFCL_POW, take_next(b, &uniform, &blocks, small), tfcl_div(b, one, alpha));
   tfcl_value first = tfcl_one_minus(b, tfcl_slice(b, uniform.numbers, 1, 1, 1));
   y = tfcl_select(b, tfcl_eq(b, alpha, one), tfcl_neg(b, tfcl_unary(b, TFCL_LOG, first)),
-                  tfcl_mul(b, y, tfcl_only_if(b, small, boost, 1)));
+                  tfcl_mul(b, y, tfcl_where_else(b, small, boost, 1)));
   return tfcl_move_axis(b, tfcl_reshape(b, y, grid), 0, 1);
 }

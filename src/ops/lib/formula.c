@@ -17,34 +17,34 @@ bool tfcl_attr_is(const tfcl_args *args, const char *name, const char *string) {
   return tfcl_equal(given ? given : "", string);
 }
 
-tfcl_numbers tfcl_known(tfcl_builder *b, tfcl_value x) {
-  const void *data = tfcl_is(x->dtype, TFCL_FLOATS) ? NULL : tfcl_assume(b, x);
+tfcl_int_list tfcl_const_values(tfcl_builder *b, tfcl_value x) {
+  const void *data = tfcl_dtype_in(x->dtype, TFCL_FLOATS) ? NULL : tfcl_specialize_on(b, x);
   if (!data) {
     tfcl_fail(b, TFCL_INTERNAL, "an argument that decides a shape is not known");
-    return (tfcl_numbers){0};
+    return (tfcl_int_list){0};
   }
   int64_t count = tfcl_size(x), *values = TFCL_NEW(b->arena, int64_t, count);
   for (int64_t i = 0; i < count; i++) values[i] = tfcl_load_scalar(x->dtype, data, i).i;
-  return (tfcl_numbers){count, values};
+  return (tfcl_int_list){count, values};
 }
 
-const int64_t *tfcl_known_list(tfcl_builder *b, tfcl_value x, int64_t count, const char *what) {
-  tfcl_numbers known = tfcl_known(b, x);
+const int64_t *tfcl_const_list(tfcl_builder *b, tfcl_value x, int64_t count, const char *what) {
+  tfcl_int_list known = tfcl_const_values(b, x);
   if (tfcl_require(b, known.count == count, "%s must have %" PRId64 " elements", what, count))
     return known.at;
   return TFCL_NEW(b->arena, int64_t, count);
 }
 
-int64_t tfcl_known_int(tfcl_builder *b, tfcl_value x, const char *what) {
-  return tfcl_known_list(b, x, 1, what)[0];
+int64_t tfcl_const_int(tfcl_builder *b, tfcl_value x, const char *what) {
+  return tfcl_const_list(b, x, 1, what)[0];
 }
 
-bool tfcl_known_true(tfcl_builder *b, tfcl_value condition) {
-  return tfcl_known_int(b, tfcl_reduce(b, TFCL_AND, condition, tfcl_all_axes(condition)), "a test");
+bool tfcl_const_true(tfcl_builder *b, tfcl_value condition) {
+  return tfcl_const_int(b, tfcl_reduce(b, TFCL_AND, condition, tfcl_all_axes(condition)), "a test");
 }
 
-tfcl_shape tfcl_known_shape(tfcl_builder *b, tfcl_value x) {
-  tfcl_numbers sizes = tfcl_known(b, x);
+tfcl_shape tfcl_const_shape(tfcl_builder *b, tfcl_value x) {
+  tfcl_int_list sizes = tfcl_const_values(b, x);
   tfcl_shape shape = TFCL_SCALAR;
   tfcl_require(b, x->shape.rank <= 1, "a shape must be a vector");
   for (int64_t d = 0; d < sizes.count; d++) {
@@ -62,12 +62,12 @@ int64_t tfcl_axis(tfcl_builder *b, int64_t axis, int64_t rank) {
   return axis < 0 ? axis + rank : axis;
 }
 
-int64_t tfcl_known_axis(tfcl_builder *b, tfcl_value x, int64_t rank) {
-  return tfcl_axis(b, tfcl_known_int(b, x, "the axis"), rank);
+int64_t tfcl_const_axis(tfcl_builder *b, tfcl_value x, int64_t rank) {
+  return tfcl_axis(b, tfcl_const_int(b, x, "the axis"), rank);
 }
 
-uint32_t tfcl_known_axes(tfcl_builder *b, tfcl_value x, int64_t rank) {
-  tfcl_numbers listed = tfcl_known(b, x);
+uint32_t tfcl_const_axes(tfcl_builder *b, tfcl_value x, int64_t rank) {
+  tfcl_int_list listed = tfcl_const_values(b, x);
   uint32_t axes = 0;
   for (int64_t i = 0; i < listed.count; i++) {
     int axis = (int)tfcl_axis(b, listed.at[i], rank);
@@ -132,17 +132,17 @@ void tfcl_assert_within(tfcl_builder *b, tfcl_value x, int64_t size, const char 
 }
 
 void tfcl_assert_divisors(tfcl_builder *b, tfcl_value divisors) {
-  if (!tfcl_is(divisors->dtype, TFCL_INTEGERS)) return;
+  if (!tfcl_dtype_in(divisors->dtype, TFCL_INTEGERS)) return;
   tfcl_assert(b, tfcl_convert(b, divisors, TFCL_BOOL), NULL, TFCL_INVALID_ARGUMENT,
               "Integer division by zero");
 }
 
-tfcl_value tfcl_part(tfcl_builder *b, tfcl_value x, int64_t axis, int64_t position) {
+tfcl_value tfcl_index_axis(tfcl_builder *b, tfcl_value x, int64_t axis, int64_t position) {
   return tfcl_reshape(b, tfcl_slice(b, x, axis, position, 1), tfcl_without_axis(&x->shape, axis));
 }
 
-tfcl_value tfcl_entry(tfcl_builder *b, tfcl_value x, int64_t position) {
-  return tfcl_convert(b, tfcl_part(b, tfcl_flatten(b, x), 0, position), TFCL_I64);
+tfcl_value tfcl_element_at(tfcl_builder *b, tfcl_value x, int64_t position) {
+  return tfcl_convert(b, tfcl_index_axis(b, tfcl_flatten(b, x), 0, position), TFCL_I64);
 }
 
 tfcl_value tfcl_stack(tfcl_builder *b, const tfcl_value *parts, int count, int64_t axis) {

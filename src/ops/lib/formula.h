@@ -25,24 +25,24 @@ static inline tfcl_value tfcl_real_attr(tfcl_builder *b, const tfcl_args *args, 
 
 // The elements of `x`, which follows from fixed arguments and holds integers or bools. Each other
 // answer is another executable, so ask for no more than decides a shape or an error.
-tfcl_numbers tfcl_known(tfcl_builder *b, tfcl_value x);
+tfcl_int_list tfcl_const_values(tfcl_builder *b, tfcl_value x);
 
 // The same, for one that must hold exactly `count` integers. The answer has that many regardless.
-const int64_t *tfcl_known_list(tfcl_builder *b, tfcl_value x, int64_t count, const char *what);
+const int64_t *tfcl_const_list(tfcl_builder *b, tfcl_value x, int64_t count, const char *what);
 
 // The same for a single integer, and for whether a condition holds everywhere.
-int64_t tfcl_known_int(tfcl_builder *b, tfcl_value x, const char *what);
-bool tfcl_known_true(tfcl_builder *b, tfcl_value condition);
+int64_t tfcl_const_int(tfcl_builder *b, tfcl_value x, const char *what);
+bool tfcl_const_true(tfcl_builder *b, tfcl_value condition);
 
 // A fixed vector of sizes.
-tfcl_shape tfcl_known_shape(tfcl_builder *b, tfcl_value x);
+tfcl_shape tfcl_const_shape(tfcl_builder *b, tfcl_value x);
 
 // Turns an axis from -rank to rank - 1 into one from 0. Any other is an error, and gives 0.
 int64_t tfcl_axis(tfcl_builder *b, int64_t axis, int64_t rank);
-int64_t tfcl_known_axis(tfcl_builder *b, tfcl_value x, int64_t rank);
+int64_t tfcl_const_axis(tfcl_builder *b, tfcl_value x, int64_t rank);
 
 // A fixed list of different axes, as a bit mask.
-uint32_t tfcl_known_axes(tfcl_builder *b, tfcl_value x, int64_t rank);
+uint32_t tfcl_const_axes(tfcl_builder *b, tfcl_value x, int64_t rank);
 
 // A constant vector of integers.
 tfcl_value tfcl_vector(tfcl_builder *b, tfcl_dtype dtype, const int64_t *values, int64_t count);
@@ -68,7 +68,7 @@ static inline tfcl_shape tfcl_with_size(tfcl_shape shape, int64_t axis, int64_t 
 
 // float32 in the place of float16 and bfloat16. Other types stay as they are.
 static inline tfcl_dtype tfcl_wide_type(tfcl_dtype dtype) {
-  return tfcl_is(dtype, TFCL_HALVES) ? TFCL_F32 : dtype;
+  return tfcl_dtype_in(dtype, TFCL_HALVES) ? TFCL_F32 : dtype;
 }
 static inline tfcl_value tfcl_widen(tfcl_builder *b, tfcl_value x) {
   return tfcl_convert(b, x, tfcl_wide_type(x->dtype));
@@ -104,8 +104,8 @@ static inline tfcl_value tfcl_clip(tfcl_builder *b, tfcl_value x, double low, do
 }
 
 // `x` where the condition holds, and a number elsewhere.
-static inline tfcl_value tfcl_only_if(tfcl_builder *b, tfcl_value condition, tfcl_value x,
-                                      double otherwise) {
+static inline tfcl_value tfcl_where_else(tfcl_builder *b, tfcl_value condition, tfcl_value x,
+                                         double otherwise) {
   return tfcl_select(b, condition, x, tfcl_number(b, x, otherwise));
 }
 
@@ -127,10 +127,10 @@ void tfcl_assert_within(tfcl_builder *b, tfcl_value x, int64_t size, const char 
 void tfcl_assert_divisors(tfcl_builder *b, tfcl_value divisors);
 
 // The slice at `position` along `axis`, without that axis.
-tfcl_value tfcl_part(tfcl_builder *b, tfcl_value x, int64_t axis, int64_t position);
+tfcl_value tfcl_index_axis(tfcl_builder *b, tfcl_value x, int64_t axis, int64_t position);
 
 // One of the elements of `x`, as an int64 scalar.
-tfcl_value tfcl_entry(tfcl_builder *b, tfcl_value x, int64_t position);
+tfcl_value tfcl_element_at(tfcl_builder *b, tfcl_value x, int64_t position);
 
 // Joins tensors of one shape along a new axis.
 tfcl_value tfcl_stack(tfcl_builder *b, const tfcl_value *parts, int count, int64_t axis);

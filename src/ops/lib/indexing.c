@@ -79,7 +79,7 @@ static tfcl_value join_coordinates(tfcl_builder *b, const tfcl_args *args, tfcl_
   tfcl_value valid = tfcl_integer(b, TFCL_BOOL, true);
   tfcl_value culprit = position;
   for (int64_t d = 0; d < depth; d++) {
-    tfcl_value coordinate = tfcl_convert(b, tfcl_part(b, indices, last, d), TFCL_I64);
+    tfcl_value coordinate = tfcl_convert(b, tfcl_index_axis(b, indices, last, d), TFCL_I64);
     if (clamps) coordinate = clamped(b, coordinate, shape->dims[d]);
     position = tfcl_add(b, tfcl_scaled(b, position, (double)shape->dims[d]), coordinate);
     culprit = tfcl_select(b, valid, coordinate, culprit);
@@ -91,7 +91,7 @@ static tfcl_value join_coordinates(tfcl_builder *b, const tfcl_args *args, tfcl_
   tfcl_shape joined = TFCL_SHAPE(tfcl_extent(shape, 0, depth));
   tfcl_shape_extend(&joined, shape, depth, shape->rank);
   *x = tfcl_reshape(b, *x, joined);
-  return tfcl_only_if(b, valid, position, -1);
+  return tfcl_where_else(b, valid, position, -1);
 }
 
 tfcl_value tfcl_take_nd(tfcl_builder *b, const tfcl_args *args, tfcl_value x, tfcl_value indices) {
@@ -120,7 +120,8 @@ tfcl_value tfcl_pad_at(tfcl_builder *b, tfcl_value x, tfcl_value fill, tfcl_shap
                        tfcl_pad_attrs pad, const tfcl_value *lows) {
   tfcl_shape roomy = shape;
   for (int d = 0; d < shape.rank; d++) {
-    int64_t room = shape.dims[d] - tfcl_most(0, (x->shape.dims[d] - 1) * (pad.interior[d] + 1) + 1);
+    int64_t room =
+        shape.dims[d] - tfcl_max_i64(0, (x->shape.dims[d] - 1) * (pad.interior[d] + 1) + 1);
     pad.low[d] = tfcl_is_splat(lows[d]) ? lows[d]->constant.splat.i : room;
     if (!tfcl_is_splat(lows[d])) roomy.dims[d] += room;
   }
@@ -135,12 +136,12 @@ tfcl_value tfcl_pad_at(tfcl_builder *b, tfcl_value x, tfcl_value fill, tfcl_shap
 // Unsigned integers in the order of `x`. Both zeros are equal, and NaN lies beyond the infinity of
 // its sign.
 static tfcl_value keys_of(tfcl_builder *b, tfcl_value x) {
-  if (tfcl_is(x->dtype, TFCL_HALVES | TFCL_BOOLS)) x = tfcl_convert(b, x, TFCL_F32);
-  if (tfcl_is(x->dtype, TFCL_UNSIGNED)) return x;
+  if (tfcl_dtype_in(x->dtype, TFCL_HALVES | TFCL_BOOLS)) x = tfcl_convert(b, x, TFCL_F32);
+  if (tfcl_dtype_in(x->dtype, TFCL_UNSIGNED)) return x;
   int size = tfcl_dtype_size(x->dtype);
   tfcl_value bits = tfcl_bitcast(b, x, tfcl_signed_type(size));
   tfcl_value top = tfcl_integer(b, bits->dtype, (int64_t)(UINT64_C(1) << (8 * size - 1)));
-  if (tfcl_is(x->dtype, TFCL_FLOATS))
+  if (tfcl_dtype_in(x->dtype, TFCL_FLOATS))
     bits = tfcl_select(b, tfcl_lt(b, bits, tfcl_number(b, bits, 0)), tfcl_sub(b, top, bits), bits);
   return tfcl_bitcast(b, tfcl_binary(b, TFCL_XOR, bits, top), tfcl_unsigned_type(size));
 }

@@ -1,17 +1,19 @@
 // normalization.c: batch normalization and its gradient.
 #include "ops/lib/normalization.h"
 
-static uint32_t other_axes(const tfcl_batch *t) { return tfcl_all_axes(t->x) & ~(1U << t->axis); }
+static uint32_t other_axes(const tfcl_batch_norm *t) {
+  return tfcl_all_axes(t->x) & ~(1U << t->axis);
+}
 
-static tfcl_value spread(tfcl_builder *b, const tfcl_batch *t, tfcl_value per_channel) {
+static tfcl_value spread(tfcl_builder *b, const tfcl_batch_norm *t, tfcl_value per_channel) {
   return tfcl_broadcast_along(b, per_channel, t->x->shape, t->axis);
 }
 
-static tfcl_value centred(tfcl_builder *b, const tfcl_batch *t, tfcl_value mean) {
+static tfcl_value centred(tfcl_builder *b, const tfcl_batch_norm *t, tfcl_value mean) {
   return tfcl_sub(b, t->x, spread(b, t, mean));
 }
 
-static tfcl_value inverse_deviation(tfcl_builder *b, const tfcl_batch *t, tfcl_moments m,
+static tfcl_value inverse_deviation(tfcl_builder *b, const tfcl_batch_norm *t, tfcl_moments m,
                                     tfcl_value scale) {
   tfcl_require_shape(b, scale, m.mean->shape, "the scale");
   tfcl_require_shape(b, m.variance, m.mean->shape, "the variance");
@@ -19,19 +21,19 @@ static tfcl_value inverse_deviation(tfcl_builder *b, const tfcl_batch *t, tfcl_m
                   tfcl_sqrt(b, tfcl_plus(b, m.variance, t->epsilon)));
 }
 
-tfcl_moments tfcl_moments_of(tfcl_builder *b, const tfcl_batch *t) {
+tfcl_moments tfcl_moments_of(tfcl_builder *b, const tfcl_batch_norm *t) {
   tfcl_value mean = tfcl_mean(b, t->x, other_axes(t));
   return (tfcl_moments){mean, tfcl_mean(b, tfcl_square(b, centred(b, t, mean)), other_axes(t))};
 }
 
-tfcl_value tfcl_normalize(tfcl_builder *b, const tfcl_batch *t, tfcl_moments m, tfcl_value scale,
-                          tfcl_value offset) {
+tfcl_value tfcl_normalize(tfcl_builder *b, const tfcl_batch_norm *t, tfcl_moments m,
+                          tfcl_value scale, tfcl_value offset) {
   tfcl_value factor = spread(b, t, tfcl_mul(b, scale, inverse_deviation(b, t, m, scale)));
   return tfcl_add(b, tfcl_mul(b, centred(b, t, m.mean), factor), spread(b, t, offset));
 }
 
-void tfcl_normalize_grad(tfcl_builder *b, const tfcl_batch *t, tfcl_moments m, tfcl_value scale,
-                         tfcl_value dy, bool training, tfcl_value grads[3]) {
+void tfcl_normalize_grad(tfcl_builder *b, const tfcl_batch_norm *t, tfcl_moments m,
+                         tfcl_value scale, tfcl_value dy, bool training, tfcl_value grads[3]) {
   tfcl_require_shape(b, dy, t->x->shape, "the gradient");
   uint32_t others = other_axes(t);
   tfcl_value inverse = inverse_deviation(b, t, m, scale), offsets = centred(b, t, m.mean);

@@ -26,7 +26,7 @@ static int64_t listed_axis(const tfcl_args *args, int64_t rank, int64_t axis) {
 
 int64_t tfcl_per_axis(tfcl_builder *b, const tfcl_args *args, const char *name, int64_t rank,
                       int64_t axis) {
-  tfcl_numbers list = tfcl_attr_of(args, name)->list;
+  tfcl_int_list list = tfcl_attr_of(args, name)->list;
   if (!list.count ||
       !tfcl_require(b, list.count == rank, "%s must have %d entries", name, (int)rank))
     return 1;
@@ -35,7 +35,7 @@ int64_t tfcl_per_axis(tfcl_builder *b, const tfcl_args *args, const char *name, 
 }
 
 tfcl_args tfcl_with_list(tfcl_builder *b, const tfcl_args *args, const char *name,
-                         tfcl_numbers list) {
+                         tfcl_int_list list) {
   tfcl_attrs *attrs = TFCL_NEW(b->arena, tfcl_attrs, 1);
   TFCL_PUSH(b->arena, *attrs, (tfcl_attr){name, .list = list});
   for (int i = 0; i < args->attrs->count; i++) TFCL_PUSH(b->arena, *attrs, args->attrs->at[i]);
@@ -44,15 +44,15 @@ tfcl_args tfcl_with_list(tfcl_builder *b, const tfcl_args *args, const char *nam
   return changed;
 }
 
-static int64_t reach(const tfcl_slide *s) { return (s->size - 1) * s->dilation + 1; }
+static int64_t reach(const tfcl_window_dim *s) { return (s->size - 1) * s->dilation + 1; }
 
 static void choose_padding(tfcl_builder *b, const tfcl_args *args, int64_t rank, int64_t axis,
-                           tfcl_slide *s) {
-  tfcl_numbers listed = tfcl_attr_of(args, "explicit_paddings")->list;
+                           tfcl_window_dim *s) {
+  tfcl_int_list listed = tfcl_attr_of(args, "explicit_paddings")->list;
   int64_t high = 0;
   if (tfcl_attr_is(args, "padding", "SAME")) {
     s->output = tfcl_ceil_div(s->input, s->stride);
-    s->low = tfcl_most(0, (s->output - 1) * s->stride + reach(s) - s->input) / 2;
+    s->low = tfcl_max_i64(0, (s->output - 1) * s->stride + reach(s) - s->input) / 2;
     s->padded = s->size > 1;
     return;
   }
@@ -75,10 +75,10 @@ tfcl_window tfcl_window_of(tfcl_builder *b, const tfcl_args *args, const tfcl_sh
   tfcl_window window = {.count = count};
 
   for (int axis = 0; axis < input->rank; axis++) {
-    tfcl_slide s = {.stride = tfcl_per_axis(b, args, "strides", input->rank, axis),
-                    .dilation = tfcl_per_axis(b, args, "dilations", input->rank, axis),
-                    .spread = 1,
-                    .input = input->dims[axis]};
+    tfcl_window_dim s = {.stride = tfcl_per_axis(b, args, "strides", input->rank, axis),
+                         .dilation = tfcl_per_axis(b, args, "dilations", input->rank, axis),
+                         .base_dilation = 1,
+                         .input = input->dims[axis]};
     if (axis == 0 || axis > count) {
       if (s.stride != 1 || s.dilation != 1)
         tfcl_fail(b, TFCL_UNIMPLEMENTED, "the batch and channels cannot be strided or dilated");
@@ -94,15 +94,15 @@ tfcl_window tfcl_window_of(tfcl_builder *b, const tfcl_args *args, const tfcl_sh
 
 tfcl_window tfcl_backward_window(tfcl_window forward) {
   for (int d = 0; d < forward.count; d++) {
-    tfcl_slide s = forward.along[d];
-    forward.along[d] = (tfcl_slide){.size = s.size,
-                                    .stride = 1,
-                                    .dilation = s.dilation,
-                                    .low = reach(&s) - 1 - s.low,
-                                    .spread = s.stride,
-                                    .input = s.output,
-                                    .output = s.input,
-                                    .padded = s.size > 1 || s.stride > 1};
+    tfcl_window_dim s = forward.along[d];
+    forward.along[d] = (tfcl_window_dim){.size = s.size,
+                                         .stride = 1,
+                                         .dilation = s.dilation,
+                                         .low = reach(&s) - 1 - s.low,
+                                         .base_dilation = s.stride,
+                                         .input = s.output,
+                                         .output = s.input,
+                                         .padded = s.size > 1 || s.stride > 1};
   }
   return forward;
 }
@@ -119,11 +119,11 @@ tfcl_value tfcl_filled_patches(tfcl_builder *b, tfcl_value x, const tfcl_window 
   tfcl_pad_attrs pad = {0};
   tfcl_view_attrs view = tfcl_whole_view(1 + count);
   for (int d = 0; d < count; d++) {
-    const tfcl_slide *s = &window->along[d];
+    const tfcl_window_dim *s = &window->along[d];
     pad.low[1 + d] = s->low;
-    pad.interior[1 + d] = s->spread - 1;
+    pad.interior[1 + d] = s->base_dilation - 1;
     pad.axes |= s->padded << (1 + d);
-    padded.dims[1 + d] = tfcl_most(s->input, (s->output - 1) * s->stride + reach(s));
+    padded.dims[1 + d] = tfcl_max_i64(s->input, (s->output - 1) * s->stride + reach(s));
     shape = tfcl_with_axis(&shape, 1 + count + d, s->size);
     view.step[1 + d] = s->stride;
     view.axis[1 + count + d] = 1 + d;

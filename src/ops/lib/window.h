@@ -6,16 +6,16 @@
 // How a window slides along one axis.
 typedef struct {
   int64_t size, stride, dilation;
-  int64_t low;     // Padding before the input.
-  int64_t spread;  // How far apart the input's elements are set, with padding between.
+  int64_t low;            // Padding before the input.
+  int64_t base_dilation;  // How far apart the input's elements are set, with padding between.
   int64_t input, output;
   bool padded;  // Whether some input size would need padding.
-} tfcl_slide;
+} tfcl_window_dim;
 
 // A window over axes 1 to `count` of an input with the batch first and channels last.
 typedef struct {
   int count;
-  tfcl_slide along[TFCL_MAX_RANK];
+  tfcl_window_dim along[TFCL_MAX_RANK];
 } tfcl_window;
 
 // Where the op's data_format has the channels of `x`.
@@ -33,7 +33,7 @@ int64_t tfcl_per_axis(tfcl_builder *b, const tfcl_args *args, const char *name, 
 
 // For an op that has a list attribute under another name, or as an input.
 tfcl_args tfcl_with_list(tfcl_builder *b, const tfcl_args *args, const char *name,
-                         tfcl_numbers list);
+                         tfcl_int_list list);
 
 // The window of `sizes` over `count` axes of `input`, by the op's strides, dilations and padding.
 tfcl_window tfcl_window_of(tfcl_builder *b, const tfcl_args *args, const tfcl_shape *input,

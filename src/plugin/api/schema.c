@@ -145,7 +145,7 @@ uint32_t tfcl_allowed_types(const tfcl_op_def *def, const Tf__Op *schema,
 
 static bool is_among(int tf_type, uint32_t types) {
   tfcl_dtype dtype;
-  return tfcl_dtype_from(tf_type, &dtype) && tfcl_is(dtype, types);
+  return tfcl_dtype_from(tf_type, &dtype) && tfcl_dtype_in(dtype, types);
 }
 
 static bool is_supported(const tfcl_op_def *def, const Tf__Op *schema, const Tf__Node *node) {
@@ -184,7 +184,7 @@ tfcl_interface tfcl_interface_with(tfcl_arena *arena, const Tf__Node *node,
   const Tf__Op *schema = def ? tfcl_schema_of(node->op) : NULL;
   if (!schema || !is_supported(found.def, schema, node)) return (tfcl_interface){0};
   for (size_t i = 0; i < schema->n_inputs; i++)
-    add_ports(arena, node, schema->inputs[i], tfcl_has_bit(found.def->fixed, (int)i),
+    add_ports(arena, node, schema->inputs[i], tfcl_has_bit(found.def->const_args, (int)i),
               &found.inputs);
   for (size_t i = 0; i < schema->n_outputs; i++)
     add_ports(arena, node, schema->outputs[i], false, &found.outputs);
@@ -192,7 +192,7 @@ tfcl_interface tfcl_interface_with(tfcl_arena *arena, const Tf__Node *node,
 }
 
 bool tfcl_input_on_host(tfcl_port port) {
-  return port.fixed || (port.type == TF_INT32 && !port.on_device) || port.type == TF_RESOURCE;
+  return port.is_const || (port.type == TF_INT32 && !port.on_device) || port.type == TF_RESOURCE;
 }
 
 bool tfcl_output_on_host(const tfcl_ports *inputs, tfcl_port port) {
@@ -250,10 +250,10 @@ static void read_tensor(tfcl_arena *arena, const Tf__Tensor *t, tfcl_attr *attr)
         listed_element(t, attr->tensor.dtype, tfcl_clamp((int64_t)listed_count(t) - 1, 0, i)));
 }
 
-static tfcl_numbers read_shape(tfcl_arena *arena, const Tf__Shape *shape) {
+static tfcl_int_list read_shape(tfcl_arena *arena, const Tf__Shape *shape) {
   int64_t *sizes = TFCL_NEW(arena, int64_t, shape->n_axes);
   for (size_t d = 0; d < shape->n_axes; d++) sizes[d] = shape->axes[d]->size;
-  return (tfcl_numbers){shape->unknown_rank ? -1 : (int64_t)shape->n_axes, sizes};
+  return (tfcl_int_list){shape->unknown_rank ? -1 : (int64_t)shape->n_axes, sizes};
 }
 
 tfcl_attrs tfcl_attrs_of(tfcl_arena *arena, const Tf__Node *node) {
@@ -267,7 +267,7 @@ tfcl_attrs tfcl_attrs_of(tfcl_arena *arena, const Tf__Node *node) {
     if (value->has_type && tfcl_dtype_from(value->type, &dtype)) attr.integer = dtype;
     attr.string = tfcl_string_attr(arena, node, attr.name);
     if (value->list)
-      attr.list = (tfcl_numbers){(int64_t)value->list->n_integers, value->list->integers};
+      attr.list = (tfcl_int_list){(int64_t)value->list->n_integers, value->list->integers};
     if (value->list && value->list->n_reals)
       attr.tensor = (tfcl_tensor){TFCL_F32, TFCL_SHAPE(value->list->n_reals), value->list->reals};
     if (value->shape) attr.list = read_shape(arena, value->shape);

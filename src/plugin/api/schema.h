@@ -9,7 +9,7 @@
 #define TFCL_CLUSTER_OP "TfclCluster"
 #define TFCL_CUSTOM_OP "TfclCustom"
 
-// Call once, under tfcl_guard(). After that any thread may call the rest.
+// Call once, under tfcl_with_arena(). After that any thread may call the rest.
 tfcl_status tfcl_load_schemas(tfcl_arena *scratch, void *unused);
 
 const Tf__Ops *tfcl_all_schemas(void);
@@ -68,7 +68,7 @@ Tf__Node *tfcl_new_node(tfcl_arena *arena, const char *name, const char *op, cha
 // One input or output tensor of a node.
 typedef struct {
   int type;           // A TF_DataType.
-  bool fixed;         // The formula needs its value.
+  bool is_const;      // The formula needs its value.
   bool is_reference;  // To a variable of TensorFlow 1.
   bool on_device;     // Whatever its type: it is in a list of mixed types, which has one kind of
                       // memory.

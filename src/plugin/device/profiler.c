@@ -111,7 +111,7 @@ static void stop(const TP_Profiler *profiler, TF_Status *status) {
   for (int i = 0, count = devices_of(profiler, &devices); i < count; i++) {
     recording r = {&devices[i]};
     keep_first(tfcl_stop_timeline(&devices[i], &r.spans, &r.count), status);
-    if (r.count) keep_first(tfcl_guard(add_plane, &r), status);
+    if (r.count) keep_first(tfcl_with_arena(add_plane, &r), status);
     tfcl_free_spans(r.spans, r.count);
   }
 }

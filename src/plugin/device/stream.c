@@ -23,7 +23,7 @@ static void allocate(const SP_Device *device, uint64_t size, int64_t space,
   memory->struct_size = SP_DEVICE_MEMORY_BASE_STRUCT_SIZE;
   tfcl_status_free(tfcl_alloc(device_of(device), (int64_t)size, &memory->opaque));
   if (!memory->opaque && size <= SMALLEST_REGION)
-    memory->opaque = tfcl_promise(device_of(device), (int64_t)size);
+    memory->opaque = tfcl_alloc_lazily(device_of(device), (int64_t)size);
   memory->size = memory->opaque ? size : 0;
 }
 

@@ -4,7 +4,7 @@
 #include "plugin/grappler/graph.h"
 
 static bool is_alias(const tfcl_vertex *v) {
-  if (!v->eligible || v->ports.def->flags != TFCL_BUILT_IN || tfcl_op_is(v, "AssignVariableOp"))
+  if (!v->eligible || v->ports.def->flags != TFCL_CLUSTER_ONLY || tfcl_op_is(v, "AssignVariableOp"))
     return false;
   for (int k = 0; k < v->inputs.count; k++)
     if (v->inputs.at[k].from->eligible && !v->inputs.at[k].from->alias) return false;

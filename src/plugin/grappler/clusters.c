@@ -13,7 +13,7 @@ static int rise(const tfcl_vertex *v, int k) {
       !tfcl_equal(v->node->device, from->node->device))
     return 1;
   // A shape that is computed from device data must reach the host before `v` can be compiled.
-  return k < v->ports.inputs.count && v->ports.inputs.at[k].fixed && !from->known;
+  return k < v->ports.inputs.count && v->ports.inputs.at[k].is_const && !from->known;
 }
 
 static bool is_forward(tfcl_edge edge) {
@@ -39,7 +39,7 @@ static void delay(levelling *l, tfcl_vertex *v) {
     const tfcl_vertex *reader = v->readers.at[r];
     for (int k = 0; k < reader->inputs.count; k++)
       if (reader->inputs.at[k].from == v && is_forward(reader->inputs.at[k]))
-        highest = (int)tfcl_least(highest, reader->level - rise(reader, k));
+        highest = (int)tfcl_min_i64(highest, reader->level - rise(reader, k));
   }
   for (v->level = highest; v->eligible && v->level > l->earliest[v->step]; v->level--) {
     const char *key = cluster_key(l->graph->arena, v, v->level);
@@ -77,9 +77,9 @@ static void assign_levels(tfcl_tf_graph *graph) {
 
     for (int k = 0; k < v->inputs.count; k++)
       if (is_forward(v->inputs.at[k]))
-        v->level = (int)tfcl_most(v->level, v->inputs.at[k].from->level + rise(v, k));
+        v->level = (int)tfcl_max_i64(v->level, v->inputs.at[k].from->level + rise(v, k));
     l.earliest[i] = v->level;
-    l.top = (int)tfcl_most(l.top, v->level + 1);
+    l.top = (int)tfcl_max_i64(l.top, v->level + 1);
     const char *key = v->eligible && !v->alias ? cluster_key(graph->arena, v, v->level) : "";
     tfcl_map_add(&l.occupied, key, strlen(key), 0);
   }
@@ -91,7 +91,7 @@ static void assign_levels(tfcl_tf_graph *graph) {
 // TensorFlow's own kernels run the rest without a launch or a copy.
 static bool computes(const tfcl_vertices *members) {
   for (int i = 0; i < members->count; i++)
-    if (!(members->at[i]->ports.def->flags & TFCL_BUILT_IN)) return true;
+    if (!(members->at[i]->ports.def->flags & TFCL_CLUSTER_ONLY)) return true;
   return false;
 }
 

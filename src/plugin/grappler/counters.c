@@ -6,7 +6,7 @@
 
 static bool is_whole(int type) {
   tfcl_dtype dtype;
-  return tfcl_dtype_from(type, &dtype) && !tfcl_is(dtype, TFCL_FLOATS);
+  return tfcl_dtype_from(type, &dtype) && !tfcl_dtype_in(dtype, TFCL_FLOATS);
 }
 
 static bool is_carrier(const tfcl_vertex *v) {

@@ -86,7 +86,7 @@ static bool has_plain_inputs(const tfcl_vertex *v) {
 // A Session gives a random node one stream for all its runs, but each run has its own clusters.
 static bool may_join(const tfcl_tf_graph *graph, const tfcl_vertex *v) {
   const tfcl_op_def *def = v->ports.def;
-  if (!def || def->measure || def->flags & TFCL_ALONE || tfcl_op_is(v, "Const")) return false;
+  if (!def || def->shape_fn || def->flags & TFCL_NO_CLUSTER || tfcl_op_is(v, "Const")) return false;
   // Updates of a reference variable change the buffer of an earlier read.
   if (graph->has_references && tfcl_op_is(v, "GuaranteeConst")) return false;
   if (graph->is_function || !(def->flags & TFCL_SEEDED)) return true;

@@ -12,7 +12,7 @@ bool tfcl_is_math(const char *op) {
                                          "PartitionedCall", "Placeholder", "Queue",
                                          "Summary",         "Switch",      "TensorList"};
   const tfcl_op_def *def = tfcl_find_op(op);
-  if (def) return !(def->flags & TFCL_BUILT_IN);
+  if (def) return !(def->flags & TFCL_CLUSTER_ONLY);
   for (size_t i = 0; i < TFCL_COUNT(families); i++)
     if (strstr(op, families[i])) return false;
   return !tfcl_starts_with(op, "__") &&  // A function.
@@ -54,6 +54,6 @@ void tfcl_find_fallbacks(tfcl_tf_graph *graph) {
       tfcl_inferred tensors = tfcl_infer(graph, v, side);
       for (int k = 0; k < tensors.count; k++) large = large || is_large(tensors.at[k]);
     }
-    if (large) tfcl_print(&graph->fallbacks, "%s ", v->node->op);
+    if (large) tfcl_appendf(&graph->fallbacks, "%s ", v->node->op);
   }
 }

@@ -58,13 +58,13 @@ static tfcl_status find_listed(tfcl_tf_graph *graph, tfcl_vertex *all, bool fetc
   size_t bytes;
   (fetched ? tf.GetFetchNodesListSize : tf.GetNodesToPreserveListSize)(graph->item, &count, &bytes,
                                                                        graph->status);
-  TFCL_PASS(tfcl_take_status(graph->status));
+  TFCL_RETURN_IF_ERROR(tfcl_take_status(graph->status));
   char **names = TFCL_NEW(graph->arena, char *, count);
   size_t *lengths = TFCL_NEW(graph->arena, size_t, count);
   (fetched ? tf.GetFetchNodesList : tf.GetNodesToPreserveList)(graph->item, names, lengths, count,
                                                                TFCL_NEW(graph->arena, char, bytes),
                                                                bytes, graph->status);
-  TFCL_PASS(tfcl_take_status(graph->status));
+  TFCL_RETURN_IF_ERROR(tfcl_take_status(graph->status));
   for (int i = 0; i < count; i++) {
     const char *colon = memchr(names[i], ':', lengths[i]);
     int found =
@@ -78,11 +78,11 @@ static tfcl_status find_listed(tfcl_tf_graph *graph, tfcl_vertex *all, bool fetc
 // feed. In a cluster with needed nodes they would run too.
 static tfcl_status mark_preserved_and_needed(tfcl_tf_graph *graph, tfcl_vertex *all) {
   tfcl_vertices pending = {0};
-  TFCL_PASS(find_listed(graph, all, false, &pending));
+  TFCL_RETURN_IF_ERROR(find_listed(graph, all, false, &pending));
   for (int i = 0; i < pending.count; i++) pending.at[i]->preserved = true;
   if (!graph->is_function) {
     pending.count = 0;
-    TFCL_PASS(find_listed(graph, all, true, &pending));
+    TFCL_RETURN_IF_ERROR(find_listed(graph, all, true, &pending));
   }
   for (int i = 0; i < pending.count; i++) pending.at[i]->needed = true;
   while (pending.count) {
@@ -117,8 +117,8 @@ tfcl_status tfcl_index_graph(tfcl_tf_graph *graph) {
   }
   for (size_t i = 0; i < count; i++)
     for (size_t k = 0; k < all[i].node->n_inputs; k++)
-      TFCL_PASS(connect(graph, all, &all[i], all[i].node->inputs[k]));
-  TFCL_PASS(mark_preserved_and_needed(graph, all));
+      TFCL_RETURN_IF_ERROR(connect(graph, all, &all[i], all[i].node->inputs[k]));
+  TFCL_RETURN_IF_ERROR(mark_preserved_and_needed(graph, all));
   return sort(graph, all, count);
 }
 

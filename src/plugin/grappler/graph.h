@@ -48,7 +48,7 @@ typedef struct {
   bool is_function;     // Otherwise it is a Session's, and any preserved node may be fed.
   bool has_references;  // To variables of TensorFlow 1.
   TFCL_LIST(tfcl_cluster) clusters;
-  tfcl_text fallbacks;  // The ops that do tensor math on the host, with a space after each.
+  tfcl_strbuf fallbacks;  // The ops that do tensor math on the host, with a space after each.
 } tfcl_tf_graph;
 
 static inline bool tfcl_op_is(const tfcl_vertex *v, const char *ops) {
@@ -78,7 +78,7 @@ void tfcl_use_host_memory(tfcl_arena *arena, Tf__Node *node, tfcl_side side, uin
 tfcl_status tfcl_swap_in_kernels(tfcl_tf_graph *graph);
 
 // lists.c: keeps lists from being copied between host and device in each turn of a loop.
-tfcl_status tfcl_settle_lists(tfcl_tf_graph *graph);
+tfcl_status tfcl_place_lists(tfcl_tf_graph *graph);
 
 // placement.c: repairs the nodes that could not run where they are.
 void tfcl_repair_placement(tfcl_tf_graph *graph);

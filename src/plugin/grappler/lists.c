@@ -123,7 +123,7 @@ static void keep_on_host(tfcl_arena *arena, const tfcl_vertex *v) {
   if (tfcl_op_is(v, "TensorListPopBack")) tfcl_use_host_memory(arena, v->node, TFCL_OF_OUTPUTS, 2);
 }
 
-tfcl_status tfcl_settle_lists(tfcl_tf_graph *graph) {
+tfcl_status tfcl_place_lists(tfcl_tf_graph *graph) {
   tfcl_arena *arena = graph->arena;
   family *families = find_families(graph);
   int count = graph->sorted.count;

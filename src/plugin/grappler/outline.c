@@ -12,7 +12,7 @@
 #include "ops/lib/computation.h"
 #include "plugin/grappler/graph.h"
 
-enum { KINDS = TFCL_FIXED_INPUT + 1 };
+enum { KINDS = TFCL_CONST_INPUT + 1 };
 
 // A tensor that crosses a cluster's boundary.
 typedef struct {
@@ -40,7 +40,7 @@ static crossing *cross(boundary *b, tfcl_edge edge, int type, int kind) {
   intptr_t key[] = {(intptr_t)edge.from, edge.output};
   int at = tfcl_map_add(&b->by_edge, key, sizeof key, b->list.count);
   if (at == b->list.count) TFCL_PUSH(b->by_edge.arena, b->list, (crossing){edge, type, kind, 0});
-  b->list.at[at].kind = (int)tfcl_most(b->list.at[at].kind, kind);
+  b->list.at[at].kind = (int)tfcl_max_i64(b->list.at[at].kind, kind);
   return &b->list.at[at];
 }
 
@@ -75,13 +75,13 @@ static void find_inputs(tfcl_tf_graph *graph, int number, boundary *inputs) {
     for (int k = 0; k < v->ports.inputs.count; k++) {
       tfcl_edge edge = v->inputs.at[k];
       tfcl_port port = v->ports.inputs.at[k];
-      bool fixed = port.fixed || (needed[i] && !(v->ports.def->flags & TFCL_SHAPE_ONLY));
+      bool fixed = port.is_const || (needed[i] && !(v->ports.def->flags & TFCL_SHAPE_ONLY));
       if (edge.from->cluster == number)
         needed[edge.from->step] = needed[edge.from->step] || fixed;
       else if (!edge.inlined)
         cross(inputs, edge, port.type,
               port.type == TF_RESOURCE              ? TFCL_VARIABLE_INPUT
-              : fixed                               ? TFCL_FIXED_INPUT
+              : fixed                               ? TFCL_CONST_INPUT
               : comes_from_host(number, edge, port) ? TFCL_HOST_INPUT
                                                     : TFCL_DEVICE_INPUT);
     }
@@ -95,7 +95,7 @@ static bool leaves_on_host(cluster *clusters, const tfcl_vertex *reader, int k, 
   if (reader->cluster >= 0)
     return cross(&clusters[reader->cluster].inputs, edge, 0, 0)->kind >= TFCL_HOST_INPUT;
   if (type == TF_INT32 || !edge.from->known) return type == TF_INT32;
-  if (reader->on_host || (k < reader->ports.inputs.count && reader->ports.inputs.at[k].fixed))
+  if (reader->on_host || (k < reader->ports.inputs.count && reader->ports.inputs.at[k].is_const))
     return true;
   return k == 0 ? tfcl_op_is(reader, "LoopCond Assert If StatelessIf")
                 : k == 1 && tfcl_op_is(reader, "Switch RefSwitch");

@@ -39,10 +39,10 @@ static tfcl_status optimize(tfcl_arena *scratch, void *context) {
   request *r = context;
   tfcl_tf_graph *graph = &r->graph;
   graph->arena = scratch;
-  TFCL_PASS(tfcl_read_graph(graph, r->input));
+  TFCL_RETURN_IF_ERROR(tfcl_read_graph(graph, r->input));
   if (tfcl_is_hidden()) return write_graph(r);
-  TFCL_PASS(tfcl_swap_in_kernels(graph));
-  TFCL_PASS(tfcl_settle_lists(graph));
+  TFCL_RETURN_IF_ERROR(tfcl_swap_in_kernels(graph));
+  TFCL_RETURN_IF_ERROR(tfcl_place_lists(graph));
   tfcl_repair_placement(graph);
   tfcl_find_fallbacks(graph);
   tfcl_find_counters(graph);
@@ -60,6 +60,6 @@ void tfcl_optimize_graph(void *unused, const TF_Buffer *input, const TF_Grappler
   (void)unused;
   tfcl_watch_for_interrupts();
   request r = {input, output, {.item = item, .status = status}};
-  tfcl_give_status(tfcl_guard(optimize, &r), status);
+  tfcl_give_status(tfcl_with_arena(optimize, &r), status);
   if (r.graph.properties) tf.DeleteGraphProperties(r.graph.properties);
 }

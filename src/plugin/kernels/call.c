@@ -14,16 +14,16 @@ static tfcl_status read_inputs(tfcl_call *c) {
   c->arguments = TFCL_NEW(c->arena, tfcl_tensor, computation->inputs.count);
   for (int i = 0; i < given; i++) {
     if (computation->inputs.at[i] == TFCL_VARIABLE_INPUT &&
-        !(computation->steps.at[0].def->flags & TFCL_OVERWRITES)) {
+        !(computation->steps.at[0].def->flags & TFCL_IN_PLACE_INPUT)) {
       TFCL_PUSH(c->arena, c->variables.inputs, i);
       continue;
     }
     TF_Tensor *input = NULL;
     tf.GetInput(c->context, i, &input, c->status);
-    TFCL_PASS(tfcl_take_status(c->status));
+    TFCL_RETURN_IF_ERROR(tfcl_take_status(c->status));
     if (computation->inputs.at[i] == TFCL_VARIABLE_INPUT)
       tf.SetOutput(c->context, 0, input, c->status);
-    TFCL_PASS(tfcl_consume_tensor(c->kernel->function.name, input, &c->arguments[i]));
+    TFCL_RETURN_IF_ERROR(tfcl_consume_tensor(c->kernel->function.name, input, &c->arguments[i]));
   }
   for (int i = 0; i < c->kernel->states.count; i++)
     c->arguments[given + i] = c->kernel->states.at[i];
@@ -31,12 +31,12 @@ static tfcl_status read_inputs(tfcl_call *c) {
 }
 
 static tfcl_status read_variables(tfcl_call *c) {
-  TFCL_PASS(tfcl_lock_variables(&c->variables));
+  TFCL_RETURN_IF_ERROR(tfcl_lock_variables(&c->variables));
   for (int i = 0; i < c->variables.inputs.count; i++) {
     TF_Tensor *value;
-    TFCL_PASS(tfcl_open_variable(&c->variables, c->variables.inputs.at[i], &value));
-    TFCL_PASS(tfcl_consume_tensor(c->kernel->function.name, value,
-                                  &c->arguments[c->variables.inputs.at[i]]));
+    TFCL_RETURN_IF_ERROR(tfcl_open_variable(&c->variables, c->variables.inputs.at[i], &value));
+    TFCL_RETURN_IF_ERROR(tfcl_consume_tensor(c->kernel->function.name, value,
+                                             &c->arguments[c->variables.inputs.at[i]]));
   }
   return TFCL_OK;
 }
@@ -44,14 +44,14 @@ static tfcl_status read_variables(tfcl_call *c) {
 // Leaves the variables locked. They are not while compiling, and may change shape meanwhile.
 static tfcl_status find_executable(tfcl_call *c, tfcl_function *function) {
   for (tfcl_fingerprint compiled = {0};;) {
-    TFCL_PASS(read_variables(c));
+    TFCL_RETURN_IF_ERROR(read_variables(c));
     tfcl_signature signature = tfcl_signature_of(c->arena, function, c->device, c->arguments);
     if (c->executable && tfcl_same_fingerprint(signature.fingerprint, compiled)) return TFCL_OK;
     tfcl_release(c->executable);
-    TFCL_PASS(tfcl_find_executable(&signature, &c->executable));
+    TFCL_RETURN_IF_ERROR(tfcl_find_executable(&signature, &c->executable));
     if (c->executable) return TFCL_OK;
     tfcl_unlock_variables(&c->variables);
-    TFCL_PASS(tfcl_specialize(&signature, &c->executable));
+    TFCL_RETURN_IF_ERROR(tfcl_specialize(&signature, &c->executable));
     compiled = signature.fingerprint;
   }
 }
@@ -73,7 +73,7 @@ static tfcl_flags track(const tfcl_graph *graph, int inputs, const tfcl_bindings
 
 static tfcl_status execute(tfcl_call *c, const tfcl_function *function, void **results) {
   const tfcl_plan *plan = &c->executable->plan;
-  const tfcl_reporting *reporting = &c->executable->reporting;
+  const tfcl_assertion_outputs *reporting = &c->executable->reporting;
   int inputs = function->computation.inputs.count;
   void **params = TFCL_NEW(c->arena, void *, plan->graph.params.count);
   for (int i = 0; i < inputs; i++) params[i] = c->arguments[i].data;
@@ -81,27 +81,28 @@ static tfcl_status execute(tfcl_call *c, const tfcl_function *function, void **r
   tfcl_flags flags = 0;
   if (reporting->host_result >= 0) results[reporting->host_result] = failure;
   if (reporting->device_param >= 0)
-    TFCL_PASS(tfcl_choose_flag(c->device, &flags, &params[reporting->device_param]));
+    TFCL_RETURN_IF_ERROR(tfcl_choose_flag(c->device, &flags, &params[reporting->device_param]));
   tfcl_bindings bindings = {params, results};
-  TFCL_PASS(tfcl_pack_constants(c, params + inputs + (flags != 0)));
-  TFCL_PASS(tfcl_queue(c, c->executable, &bindings));
-  if (flags) TFCL_PASS(tfcl_watch_flag(c->device, flags, &reporting->all));
+  TFCL_RETURN_IF_ERROR(tfcl_pack_constants(c, params + inputs + (flags != 0)));
+  TFCL_RETURN_IF_ERROR(tfcl_run_with_scratch(c, c->executable, &bindings));
+  if (flags) TFCL_RETURN_IF_ERROR(tfcl_watch_flag(c->device, flags, &reporting->all));
   if (tfcl_is_tracking()) flags = track(&plan->graph, inputs, &bindings, flags);
   tfcl_unlock_packs(c);
   tfcl_unlock_variables(&c->variables);
-  TFCL_PASS(tfcl_collect(c->executable, &bindings));
-  if (plan->downloads.count || c->executable->elsewhere) TFCL_PASS(tfcl_take_failure(flags));
+  TFCL_RETURN_IF_ERROR(tfcl_collect(c->executable, &bindings));
+  if (plan->downloads.count || c->executable->offloaded)
+    TFCL_RETURN_IF_ERROR(tfcl_take_failure(flags));
   return *failure ? tfcl_failure_status(&reporting->all, *failure) : TFCL_OK;
 }
 
 static tfcl_status measure(tfcl_call *c) {
-  TFCL_PASS(find_executable(c, &c->kernel->measure));
+  TFCL_RETURN_IF_ERROR(find_executable(c, &c->kernel->shape_fn));
   tfcl_value x = c->executable->plan.graph.results.at[0].value;
-  tfcl_tensor *measured = &c->arguments[c->kernel->measure.computation.inputs.count];
+  tfcl_tensor *measured = &c->arguments[c->kernel->shape_fn.computation.inputs.count];
   *measured = (tfcl_tensor){TFCL_I64, x->shape, TFCL_NEW(c->arena, int64_t, tfcl_size(x))};
   void **results = TFCL_NEW(c->arena, void *, c->executable->plan.graph.results.count);
   results[0] = measured->data;
-  return execute(c, &c->kernel->measure, results);
+  return execute(c, &c->kernel->shape_fn, results);
 }
 
 // TensorFlow gives it the buffer of `input`, unless that is negative or has another owner.
@@ -119,38 +120,38 @@ static TF_Tensor *new_output(tfcl_call *c, int index, int input) {
 // If the plan cannot spare that input, the result is copied there.
 static tfcl_status make_output(tfcl_call *c, int index, void **result) {
   tfcl_value x = c->executable->plan.graph.results.at[index].value;
-  TF_Tensor *output = new_output(c, index, c->executable->plan.spares.at[index]);
+  TF_Tensor *output = new_output(c, index, c->executable->plan.donated.at[index]);
   bool forwards = tf.GetCode(c->status) == TF_INTERNAL && index == 0 &&
                   !c->kernel->function.computation.outputs.at[0].on_host;
   if (forwards) output = new_output(c, index, 0);
-  TFCL_PASS(tfcl_take_status(c->status));
+  TFCL_RETURN_IF_ERROR(tfcl_take_status(c->status));
   *result = tf.TensorData(output);
   tf.DeleteTensor(output);
   if (!forwards) return TFCL_OK;
   c->forwarded = (tfcl_tensor){x->dtype, x->shape, *result};
-  return tfcl_borrow(c, tfcl_bytes_of(x), result);
+  return tfcl_allocate_temporary(c, tfcl_bytes_of(x), result);
 }
 
 static tfcl_status run(tfcl_arena *scratch, void *context) {
   tfcl_call *c = context;
   tfcl_op_kernel *kernel = c->kernel;
   if (!kernel->function.computation.steps.count && !kernel->function.computation.is_cluster)
-    return tfcl_explain_refusal(scratch, kernel->node);
+    return tfcl_explain_unsupported(scratch, kernel->node);
   c->device = tfcl_device_of(tf.GetStream(c->context, c->status));
-  TFCL_PASS(tfcl_take_status(c->status));
-  TFCL_PASS(read_inputs(c));
-  TFCL_PASS(tfcl_fetch_folded(c));
-  if (kernel->measure.computation.steps.count) TFCL_PASS(measure(c));
-  TFCL_PASS(find_executable(c, &kernel->function));
+  TFCL_RETURN_IF_ERROR(tfcl_take_status(c->status));
+  TFCL_RETURN_IF_ERROR(read_inputs(c));
+  TFCL_RETURN_IF_ERROR(tfcl_fetch_folded_constants(c));
+  if (kernel->shape_fn.computation.steps.count) TFCL_RETURN_IF_ERROR(measure(c));
+  TFCL_RETURN_IF_ERROR(find_executable(c, &kernel->function));
 
   const tfcl_graph *graph = &c->executable->plan.graph;
   int outputs = kernel->function.computation.outputs.count;
   void **results = TFCL_NEW(c->arena, void *, graph->results.count);
-  for (int i = 0; i < outputs; i++) TFCL_PASS(make_output(c, i, &results[i]));
+  for (int i = 0; i < outputs; i++) TFCL_RETURN_IF_ERROR(make_output(c, i, &results[i]));
   // The host computes each state's next value last, and from that state alone.
   for (int i = 0; i < kernel->states.count; i++) results[outputs + i] = kernel->states.at[i].data;
   c->holds_states = kernel->states.count && pthread_mutex_lock(&kernel->states_lock) == 0;
-  TFCL_PASS(execute(c, &kernel->function, results));
+  TFCL_RETURN_IF_ERROR(execute(c, &kernel->function, results));
   if (!c->forwarded.data) return TFCL_OK;
   int64_t bytes = tfcl_bytes(c->forwarded.dtype, &c->forwarded.shape);
   tfcl_track(c->forwarded.data, bytes, tfcl_flags_of(results[0], bytes));
@@ -164,7 +165,7 @@ static tfcl_status retry_on_host(const tfcl_op_kernel *kernel, TF_OpKernelContex
   const tfcl_computation *c = &kernel->function.computation;
   bool possible = c->steps.count && !kernel->forwards_reference;
   for (int s = 0; s < c->steps.count; s++)
-    possible = possible && !(c->steps.at[s].def->flags & (TFCL_OPAQUE | TFCL_OVERWRITES));
+    possible = possible && !(c->steps.at[s].def->flags & (TFCL_OPAQUE | TFCL_IN_PLACE_INPUT));
   if (!possible) return refusal;
   tfcl_status status = tfcl_run_on_host(kernel, context);
   bool also_refused =
@@ -181,7 +182,7 @@ void tfcl_call_function(void *kernel, TF_OpKernelContext *context) {
   tfcl_arena arena = {0};
   tfcl_call c = {self, context, tf.NewStatus(), &arena};
   c.variables = (tfcl_variables){context, c.status};
-  tfcl_status status = tfcl_guard(run, &c);
+  tfcl_status status = tfcl_with_arena(run, &c);
   tfcl_unlock_packs(&c);
   tfcl_unlock_variables(&c.variables);
   if (c.holds_states) pthread_mutex_unlock(&self->states_lock);

@@ -23,15 +23,16 @@ typedef struct {
 tfcl_status tfcl_allocate(const tfcl_call *c, int64_t bytes, TF_Tensor **tensor);
 
 // Device memory that lasts until the call ends.
-tfcl_status tfcl_borrow(tfcl_call *c, int64_t bytes, void **address);
+tfcl_status tfcl_allocate_temporary(tfcl_call *c, int64_t bytes, void **address);
 
 // Fills in the blocks that the executable needs, and queues its work.
-tfcl_status tfcl_queue(tfcl_call *c, tfcl_executable *executable, tfcl_bindings *bindings);
+tfcl_status tfcl_run_with_scratch(tfcl_call *c, tfcl_executable *executable,
+                                  tfcl_bindings *bindings);
 
 // constants.c.
 
 // Gives each argument that is to be folded its elements on the host.
-tfcl_status tfcl_fetch_folded(tfcl_call *c);
+tfcl_status tfcl_fetch_folded_constants(tfcl_call *c);
 
 // Sets `packed` to the results of the executable's packing, which it runs if they are not at hand.
 // They last until tfcl_unlock_packs(), which is to be called whether or not this fails.

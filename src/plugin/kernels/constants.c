@@ -34,7 +34,7 @@ static pthread_mutex_t holds_lock = PTHREAD_MUTEX_INITIALIZER;
 static tfcl_status take_hold(const tfcl_call *c, int input, hold **taken) {
   TF_Tensor *tensor = NULL;
   tf.GetInput(c->context, input, &tensor, c->status);
-  TFCL_PASS(tfcl_take_status(c->status));
+  TFCL_RETURN_IF_ERROR(tfcl_take_status(c->status));
   size_t extent[] = {(size_t)tf.TensorData(tensor), tf.TensorByteSize(tensor)};
   tfcl_fingerprint key = tfcl_fingerprint_of(extent, sizeof extent);
   pthread_mutex_lock(&holds_lock);
@@ -81,7 +81,7 @@ static bool can_come_again(const struct tfcl_pack *pack) {
 }
 
 static void make_room(tfcl_op_kernel *kernel) {
-  int room = PACKS_PER_CONSTANT * kernel->function.computation.constants.count;
+  int room = PACKS_PER_CONSTANT * kernel->function.computation.guaranteed.count;
   for (struct tfcl_pack **place = &kernel->packs; *place;)
     if (can_come_again(*place) && --room > 0)
       place = &(*place)->older;
@@ -102,7 +102,7 @@ static tfcl_status fill_newest(tfcl_arena *scratch, void *context) {
   struct tfcl_pack *pack = r->call->kernel->packs;
   for (int i = 0; i < r->inputs.count; i++) {
     TFCL_PUSH(&pack->arena, pack->holds, NULL);
-    TFCL_PASS(take_hold(r->call, r->inputs.at[i], &pack->holds.at[i]));
+    TFCL_RETURN_IF_ERROR(take_hold(r->call, r->inputs.at[i], &pack->holds.at[i]));
   }
   return r->fill(r->call, &r->inputs, pack);
 }
@@ -110,7 +110,7 @@ static tfcl_status fill_newest(tfcl_arena *scratch, void *context) {
 // Locks the kernel's packs, and makes the one that is asked for the newest.
 static tfcl_status bring_forward(request r) {
   tfcl_call *c = r.call;
-  tfcl_text text = {.arena = c->arena};
+  tfcl_strbuf text = {.arena = c->arena};
   tfcl_key_bytes(&text, &r.work, sizeof r.work);
   for (int i = 0; i < r.inputs.count; i++) {
     const tfcl_tensor *t = &c->arguments[r.inputs.at[i]];
@@ -129,7 +129,7 @@ static tfcl_status bring_forward(request r) {
     make_room(c->kernel);
   pack->key = key, pack->older = c->kernel->packs;
   c->kernel->packs = pack;
-  tfcl_status status = found ? TFCL_OK : tfcl_guard(fill_newest, &r);
+  tfcl_status status = found ? TFCL_OK : tfcl_with_arena(fill_newest, &r);
   if (status != TFCL_OK) discard(&c->kernel->packs);
   return status;
 }
@@ -146,15 +146,15 @@ static tfcl_status download(tfcl_call *c, const tfcl_ints *inputs, struct tfcl_p
   return tfcl_download(pack->elements, t->data, bytes);
 }
 
-tfcl_status tfcl_fetch_folded(tfcl_call *c) {
+tfcl_status tfcl_fetch_folded_constants(tfcl_call *c) {
   const tfcl_computation *computation = &c->kernel->function.computation;
-  for (int i = 0; i < computation->constants.count; i++) {
-    int input = computation->constants.at[i];
+  for (int i = 0; i < computation->guaranteed.count; i++) {
+    int input = computation->guaranteed.at[i];
     tfcl_tensor *t = &c->arguments[input];
     if (computation->inputs.at[input] != TFCL_DEVICE_INPUT || !tfcl_elements(&t->shape) ||
         !tfcl_is_folded(computation, input, t))
       continue;
-    TFCL_PASS(bring_forward((request){c, {0}, {&input, 1}, download}));
+    TFCL_RETURN_IF_ERROR(bring_forward((request){c, {0}, {&input, 1}, download}));
     t->data =
         tfcl_arena_copy(c->arena, c->kernel->packs->elements, tfcl_bytes(t->dtype, &t->shape));
     tfcl_unlock_packs(c);
@@ -171,17 +171,17 @@ static tfcl_status run_packing(tfcl_call *c, const tfcl_ints *inputs, struct tfc
   for (int i = 0; i < graph->results.count; i++) {
     tfcl_value x = graph->results.at[i].value;
     TFCL_PUSH(&pack->arena, pack->packed, NULL);
-    TFCL_PASS(tfcl_allocate(c, tfcl_bytes_of(x), &pack->packed.at[i]));
+    TFCL_RETURN_IF_ERROR(tfcl_allocate(c, tfcl_bytes_of(x), &pack->packed.at[i]));
     results[i] = tf.TensorData(pack->packed.at[i]);
   }
   tfcl_count(TFCL_PACKINGS, 1);
-  return tfcl_queue(c, packing, &(tfcl_bindings){params, results});
+  return tfcl_run_with_scratch(c, packing, &(tfcl_bindings){params, results});
 }
 
 tfcl_status tfcl_pack_constants(tfcl_call *c, void **packed) {
   const tfcl_executable *e = c->executable;
   if (!e->packing) return TFCL_OK;
-  TFCL_PASS(bring_forward((request){c, e->packing_key, e->constants, run_packing}));
+  TFCL_RETURN_IF_ERROR(bring_forward((request){c, e->packing_key, e->constants, run_packing}));
   const struct tfcl_pack *pack = c->kernel->packs;
   for (int i = 0; i < pack->packed.count; i++) packed[i] = tf.TensorData(pack->packed.at[i]);
   return TFCL_OK;

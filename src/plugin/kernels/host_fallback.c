@@ -56,20 +56,20 @@ static tfcl_status execute(detour *d, const Tf__Node *node, TFE_TensorHandle *co
   TF_Status *status = d->variables.status;
   if (d->op) tf.DeleteOp(d->op);
   d->op = tf.NewOp(host_context, node->op, status);
-  TFCL_PASS(checked(d));
+  TFCL_RETURN_IF_ERROR(checked(d));
   for (size_t i = 0; i < node->n_attrs; i++) {
     const Tf__Attr *attr = node->attrs[i];
     if (attr->name[0] == '_') continue;
     uint8_t *bytes = TFCL_NEW(&d->arena, uint8_t, tf__value__get_packed_size(attr->value));
     tf.OpSetAttrValueProto(d->op, attr->name, bytes, tf__value__pack(attr->value, bytes), status);
-    TFCL_PASS(checked(d));
+    TFCL_RETURN_IF_ERROR(checked(d));
   }
   for (int k = 0; k < input_count; k++) {
     tf.OpAddInput(d->op, inputs[k], status);
-    TFCL_PASS(checked(d));
+    TFCL_RETURN_IF_ERROR(checked(d));
   }
   tf.Execute(d->op, outputs, &(int){output_count}, status);
-  TFCL_PASS(checked(d));
+  TFCL_RETURN_IF_ERROR(checked(d));
   for (int k = 0; k < output_count; k++) TFCL_PUSH(&d->arena, d->handles, outputs[k]);
   return TFCL_OK;
 }
@@ -91,8 +91,8 @@ static tfcl_status download(detour *d, const TF_Tensor *value, TFE_TensorHandle 
   TF_Tensor *copy =
       own(d, tf.AllocateTensor(tf.TensorType(value), dims_of(d, value), tf.NumDims(value), bytes));
   if (!copy || (bytes && !tf.TensorData(copy))) return tfcl_out_of_memory();
-  TFCL_PASS(tfcl_take_failure(tfcl_flags_of(tf.TensorData(value), bytes)));
-  TFCL_PASS(tfcl_download(tf.TensorData(copy), tf.TensorData(value), bytes));
+  TFCL_RETURN_IF_ERROR(tfcl_take_failure(tfcl_flags_of(tf.TensorData(value), bytes)));
+  TFCL_RETURN_IF_ERROR(tfcl_download(tf.TensorData(copy), tf.TensorData(value), bytes));
   return wrap(d, copy, handle);
 }
 
@@ -113,10 +113,10 @@ static tfcl_status bring(detour *d, const TF_Tensor *value, TFE_TensorHandle **v
   Tf__Value *name = tfcl_add_attr(&d->arena, maker, "shared_name");
   name->has_string = true,
   name->string = (ProtobufCBinaryData){strlen(anonymous), (uint8_t *)anonymous};
-  TFCL_PASS(execute(d, maker, NULL, 0, variable, 1));
+  TFCL_RETURN_IF_ERROR(execute(d, maker, NULL, 0, variable, 1));
   TFE_TensorHandle *inputs[2] = {*variable};
-  TFCL_PASS(download(d, value, &inputs[1]));
-  TFCL_PASS(execute(d, node_for(d, "AssignVariableOp", value), inputs, 2, NULL, 0));
+  TFCL_RETURN_IF_ERROR(download(d, value, &inputs[1]));
+  TFCL_RETURN_IF_ERROR(execute(d, node_for(d, "AssignVariableOp", value), inputs, 2, NULL, 0));
   // StatefulRandomBinomial loses its update if anything else holds the variable's buffer.
   tf.DeleteTensorHandle(d->handles.at[--d->handles.count]);
   tf.DeleteTensor(d->tensors.at[--d->tensors.count]);
@@ -130,8 +130,9 @@ static tfcl_status resolve(detour *d, TFE_TensorHandle *handle, TF_Tensor **tens
 
 static tfcl_status take_back(detour *d, TFE_TensorHandle *variable, TF_Tensor *value) {
   TF_Tensor *updated;
-  TFCL_PASS(execute(d, node_for(d, "ReadVariableOp", value), &variable, 1, &variable, 1));
-  TFCL_PASS(resolve(d, variable, &updated));
+  TFCL_RETURN_IF_ERROR(
+      execute(d, node_for(d, "ReadVariableOp", value), &variable, 1, &variable, 1));
+  TFCL_RETURN_IF_ERROR(resolve(d, variable, &updated));
   return upload(value, updated);
 }
 
@@ -146,11 +147,11 @@ static tfcl_input_kind kind_of_input(const detour *d, int k) {
 static tfcl_status read_input(detour *d, int k, TF_Tensor **values, TFE_TensorHandle **inputs) {
   if (kind_of_input(d, k) != TFCL_VARIABLE_INPUT) {
     tf.GetInput(d->variables.context, k, &values[k], d->variables.status);
-    TFCL_PASS(checked(d));
+    TFCL_RETURN_IF_ERROR(checked(d));
     bool on_device = kind_of_input(d, k) == TFCL_DEVICE_INPUT;
     return (on_device ? download : wrap)(d, own(d, values[k]), &inputs[k]);
   }
-  TFCL_PASS(tfcl_open_variable(&d->variables, k, &values[k]));
+  TFCL_RETURN_IF_ERROR(tfcl_open_variable(&d->variables, k, &values[k]));
   const void *data = tf.TensorData(own(d, values[k]));
   for (int other = 0; other < k && data; other++)
     if (kind_of_input(d, other) == TFCL_VARIABLE_INPUT && tf.TensorData(values[other]) == data)
@@ -171,7 +172,8 @@ static tfcl_status run_cluster(detour *d, TFE_TensorHandle **inputs, TFE_TensorH
     for (int k = 0; k < count; k++)
       operands[k] = values[step->inputs.at[k].step][step->inputs.at[k].output];
     values[s] = TFCL_NEW(&d->arena, TFE_TensorHandle *, step->outputs.count);
-    TFCL_PASS(execute(d, body->nodes[s], operands, count, values[s], step->outputs.count));
+    TFCL_RETURN_IF_ERROR(
+        execute(d, body->nodes[s], operands, count, values[s], step->outputs.count));
   }
   for (int k = 0; k < c->outputs.count; k++)
     outputs[k] = values[c->outputs.at[k].wire.step][c->outputs.at[k].wire.output];
@@ -182,7 +184,7 @@ static tfcl_status write_output(detour *d, int k, TFE_TensorHandle *handle) {
   const tfcl_computation *c = &d->kernel->function.computation;
   TF_OpKernelContext *context = d->variables.context;
   TF_Tensor *value;
-  TFCL_PASS(resolve(d, handle, &value));
+  TFCL_RETURN_IF_ERROR(resolve(d, handle, &value));
   if (!c->steps.count || c->outputs.at[k].on_host) {
     tf.SetOutput(context, k, value, d->variables.status);
     return checked(d);
@@ -190,7 +192,7 @@ static tfcl_status write_output(detour *d, int k, TFE_TensorHandle *handle) {
   TF_Tensor *output =
       own(d, tf.AllocateOutput(context, k, tf.TensorType(value), dims_of(d, value),
                                tf.NumDims(value), tf.TensorByteSize(value), d->variables.status));
-  TFCL_PASS(checked(d));
+  TFCL_RETURN_IF_ERROR(checked(d));
   return upload(output, value);
 }
 
@@ -207,13 +209,14 @@ static tfcl_status run(tfcl_arena *scratch, void *context) {
   TFE_TensorHandle **outputs = TFCL_NEW(scratch, TFE_TensorHandle *, results);
   for (int k = 0; k < count; k++)
     if (kind_of_input(d, k) == TFCL_VARIABLE_INPUT) TFCL_PUSH(scratch, variables->inputs, k);
-  TFCL_PASS(tfcl_lock_variables(variables));
-  for (int k = 0; k < count; k++) TFCL_PASS(read_input(d, k, values, inputs));
-  TFCL_PASS(c->is_cluster ? run_cluster(d, inputs, outputs)
-                          : execute(d, node, inputs, count, outputs, results));
-  for (int k = 0; k < results; k++) TFCL_PASS(write_output(d, k, outputs[k]));
+  TFCL_RETURN_IF_ERROR(tfcl_lock_variables(variables));
+  for (int k = 0; k < count; k++) TFCL_RETURN_IF_ERROR(read_input(d, k, values, inputs));
+  TFCL_RETURN_IF_ERROR(c->is_cluster ? run_cluster(d, inputs, outputs)
+                                     : execute(d, node, inputs, count, outputs, results));
+  for (int k = 0; k < results; k++) TFCL_RETURN_IF_ERROR(write_output(d, k, outputs[k]));
   for (int i = 0; i < variables->inputs.count && !strstr(node->op, "Gather"); i++)
-    TFCL_PASS(take_back(d, inputs[variables->inputs.at[i]], values[variables->inputs.at[i]]));
+    TFCL_RETURN_IF_ERROR(
+        take_back(d, inputs[variables->inputs.at[i]], values[variables->inputs.at[i]]));
   return TFCL_OK;
 }
 
@@ -221,7 +224,7 @@ tfcl_status tfcl_run_on_host(const tfcl_op_kernel *kernel, TF_OpKernelContext *c
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, make_host_context);
   detour d = {kernel, {context, tf.NewStatus()}};
-  tfcl_status status = tfcl_guard(run, &d);
+  tfcl_status status = tfcl_with_arena(run, &d);
   tfcl_trace_call(kernel->node->name, 0, d.is_large ? kernel->node->op : NULL);
   if (d.op) tf.DeleteOp(d.op);
   while (d.handles.count) tf.DeleteTensorHandle(d.handles.at[--d.handles.count]);

@@ -22,7 +22,7 @@ static tfcl_status allocate(tfcl_arena *scratch, const request *r, const tfcl_li
     }
     TF_Tensor *output = tf.AllocateOutput(r->context, k, tfcl_tf_type(t->dtype), t->shape.dims,
                                           (int)t->shape.rank, bytes, r->status);
-    TFCL_PASS(tfcl_take_status(r->status));
+    TFCL_RETURN_IF_ERROR(tfcl_take_status(r->status));
     t->data = tf.TensorData(output);
     tf.DeleteTensor(output);
     if (bytes && tfcl_outputs_of(u->custom)->at[k].zeroed) memset(t->data, 0, bytes);
@@ -33,25 +33,25 @@ static tfcl_status allocate(tfcl_arena *scratch, const request *r, const tfcl_li
 static tfcl_status run(tfcl_arena *scratch, void *context) {
   const request *r = context;
   const tfcl_op *op = tfcl_library_op_of(scratch, r->node, TFCL_FOR_CPU, NULL);
-  if (!op) return tfcl_explain_refusal(scratch, r->node);
+  if (!op) return tfcl_explain_unsupported(scratch, r->node);
   int count = tf.NumInputs(r->context) - 1;
   tfcl_tensor *inputs = TFCL_NEW(scratch, tfcl_tensor, count);
   for (int k = 0; k < count; k++) {
     TF_Tensor *input = NULL;
     tf.GetInput(r->context, k, &input, r->status);
-    TFCL_PASS(tfcl_take_status(r->status));
-    TFCL_PASS(tfcl_consume_tensor(op->name, input, &inputs[k]));
+    TFCL_RETURN_IF_ERROR(tfcl_take_status(r->status));
+    TFCL_RETURN_IF_ERROR(tfcl_consume_tensor(op->name, input, &inputs[k]));
   }
   tfcl_builder b = tfcl_new_builder(scratch);
   tfcl_library_use u = tfcl_infer_library_op(&b, r->node, inputs, count);
-  if (!u.b) return tfcl_explain_refusal(scratch, r->node);
+  if (!u.b) return tfcl_explain_unsupported(scratch, r->node);
   u.use.inputs = inputs;
-  if (!b.error && tfcl_adopt(&b, allocate(scratch, r, &u))) op->cpu(&u.use);
+  if (!b.error && tfcl_record_status(&b, allocate(scratch, r, &u))) op->cpu(&u.use);
   return tfcl_status_note(tfcl_builder_status(&b), "%s", op->name);
 }
 
 void tfcl_call_library(void *kernel, TF_OpKernelContext *context) {
   request r = {((tfcl_op_kernel *)kernel)->node, context, tf.NewStatus()};
-  tfcl_fail_call(context, tfcl_guard(run, &r));
+  tfcl_fail_call(context, tfcl_with_arena(run, &r));
   tf.DeleteStatus(r.status);
 }

@@ -16,25 +16,25 @@ static tfcl_status create(tfcl_arena *scratch, void *context) {
   const Tf__Node *node = tfcl_parse(&kernel->arena, &tf__node__descriptor, c->node, c->length);
   if (!node) return tfcl_error(TFCL_INTERNAL, "a node cannot be read");
   kernel->node = node;
-  kernel->function.name = kernel->measure.name = node->name;
+  kernel->function.name = kernel->shape_fn.name = node->name;
   // An eager op is named after its type. TensorFlow deletes such kernels whenever a seed is set.
-  kernel->function.lasting = kernel->measure.lasting = tfcl_equal(node->name, node->op);
+  kernel->function.persistent = kernel->shape_fn.persistent = tfcl_equal(node->name, node->op);
   tfcl_step_reader reader = {&kernel->arena, &kernel->function.computation, &kernel->states};
   if (tfcl_equal(node->op, TFCL_CLUSTER_OP)) {
-    TFCL_PASS(tfcl_read_cluster(&reader, node));
+    TFCL_RETURN_IF_ERROR(tfcl_read_cluster(&reader, node));
     kernel->fallbacks = tfcl_string_attr(&kernel->arena, node, "fallbacks");
     kernel->function.dynamic = tfcl_node_attr(node, "dynamic")->flag;
   }
   tfcl_interface ports = tfcl_interface_of(&kernel->arena, node);
   if (ports.def) tfcl_read_op(&reader, node, &ports, false);
-  if (ports.def && kernel->function.lasting) kernel->function.name = ports.def->name;
+  if (ports.def && kernel->function.persistent) kernel->function.name = ports.def->name;
   kernel->forwards_reference = ports.outputs.count && ports.outputs.at[0].is_reference;
-  if (ports.def && ports.def->measure) {
-    reader.computation = &kernel->measure.computation;
+  if (ports.def && ports.def->shape_fn) {
+    reader.computation = &kernel->shape_fn.computation;
     tfcl_read_op(&reader, node, &ports, true);
-    tfcl_seal_function(scratch, &kernel->measure);
+    tfcl_init_function(scratch, &kernel->shape_fn);
   }
-  tfcl_seal_function(scratch, &kernel->function);
+  tfcl_init_function(scratch, &kernel->function);
   return TFCL_OK;
 }
 
@@ -43,7 +43,7 @@ tfcl_status tfcl_read_kernel(const void *node, size_t length, tfcl_op_kernel **k
   if (!*kernel) return tfcl_out_of_memory();
   (*kernel)->states_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
   (*kernel)->packs_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-  return tfcl_guard(create, &(creation){*kernel, node, length});
+  return tfcl_with_arena(create, &(creation){*kernel, node, length});
 }
 
 void *tfcl_create_kernel(TF_OpKernelConstruction *construction) {
@@ -62,8 +62,8 @@ void tfcl_delete_kernel(void *kernel) {
   tfcl_op_kernel *self = kernel;
   if (!self) return;
   tfcl_discard_packs(self);
-  tfcl_retire_function(&self->function);
-  tfcl_retire_function(&self->measure);
+  tfcl_destroy_function(&self->function);
+  tfcl_destroy_function(&self->shape_fn);
   tfcl_arena_release(&self->arena);
   free(self);
 }

@@ -20,7 +20,7 @@ tfcl_status tfcl_register_op(tfcl_arena *scratch, const tfcl_op_def *def, const 
 typedef struct {
   const Tf__Node *node;
   tfcl_function function;
-  tfcl_function measure;    // If it has a step, it runs first and gives the function's last input.
+  tfcl_function shape_fn;   // If it has a step, it runs first and gives the function's last input.
   bool forwards_reference;  // The node's output is the reference that is its first input.
   const char *fallbacks;    // For the trace: the host math in this cluster's graph.
   tfcl_states states;       // The function's state inputs.

@@ -45,7 +45,8 @@ static tfcl_status register_chosen(const registration *r) {
   const Tf__Op *schema = r->schema;
   tfcl_ports inputs = {0};
   for (size_t i = 0; i < schema->n_inputs; i++)
-    TFCL_PUSH(r->arena, inputs, port_of(r, schema->inputs[i], tfcl_has_bit(r->def->fixed, (int)i)));
+    TFCL_PUSH(r->arena, inputs,
+              port_of(r, schema->inputs[i], tfcl_has_bit(r->def->const_args, (int)i)));
   TF_KernelBuilder *builder =
       new_kernel(schema->name, r->def->lower ? tfcl_call_function : tfcl_assign_reference);
   for (size_t i = 0; i < schema->n_attrs; i++)
@@ -69,7 +70,7 @@ static tfcl_status register_types(const registration *r, size_t next) {
   uint32_t allowed = tfcl_allowed_types(r->def, r->schema, attr);
   for (tfcl_dtype dtype = 0; dtype < TFCL_DTYPE_COUNT; dtype++) {
     r->chosen[next] = tfcl_tf_type(dtype);
-    if (tfcl_is(dtype, allowed)) TFCL_PASS(register_types(r, next + 1));
+    if (tfcl_dtype_in(dtype, allowed)) TFCL_RETURN_IF_ERROR(register_types(r, next + 1));
   }
   return TFCL_OK;
 }
@@ -101,8 +102,8 @@ static tfcl_status register_detours(const Tf__Op *schema, TF_Status *status) {
   const Tf__Op__Attr *attr = tfcl_main_type_attr(schema);
   if (!attr) return register_detour(schema, NULL, 0, status);
   for (tfcl_dtype dtype = 0; dtype < TFCL_DTYPE_COUNT; dtype++)
-    TFCL_PASS(register_detour(schema, attr, tfcl_tf_type(dtype), status));
-  TFCL_PASS(register_detour(schema, attr, TF_COMPLEX64, status));
+    TFCL_RETURN_IF_ERROR(register_detour(schema, attr, tfcl_tf_type(dtype), status));
+  TFCL_RETURN_IF_ERROR(register_detour(schema, attr, TF_COMPLEX64, status));
   return register_detour(schema, attr, TF_COMPLEX128, status);
 }
 
@@ -171,20 +172,20 @@ static tfcl_status register_for_device(tfcl_arena *scratch, TF_Status *status) {
   for (const own_op *op = own_ops; op < own_ops + TFCL_COUNT(own_ops); op++) {
     TF_KernelBuilder *builder = new_kernel(op->name, tfcl_call_function);
     for (int i = 0; op->on_host[i]; i++) tf.KernelBuilder_HostMemory(builder, op->on_host[i]);
-    TFCL_PASS(add_kernel(op->name, builder, status));
+    TFCL_RETURN_IF_ERROR(add_kernel(op->name, builder, status));
   }
-  TFCL_PASS(add_kernel(
+  TFCL_RETURN_IF_ERROR(add_kernel(
       "SyncDevice",
       tf.NewKernelBuilder("SyncDevice", TFCL_DEVICE_TYPE, NULL, wait_for_device, NULL), status));
-  TFCL_PASS(register_for_variants("AddN", tfcl_add_variants, status));
-  TFCL_PASS(register_for_variants("ZerosLike", tfcl_zero_variant, status));
+  TFCL_RETURN_IF_ERROR(register_for_variants("AddN", tfcl_add_variants, status));
+  TFCL_RETURN_IF_ERROR(register_for_variants("ZerosLike", tfcl_zero_variant, status));
   for (size_t i = 0; i < tfcl_all_schemas()->n_ops; i++) {
     const Tf__Op *schema = tfcl_all_schemas()->ops[i];
     const tfcl_op_def *def = tfcl_find_op(schema->name);
     bool has_detour = works_on_variables(schema);  // A formula ranks above that.
-    if (def && !(def->flags & TFCL_BUILT_IN))
-      TFCL_PASS(tfcl_register_op(scratch, def, schema, has_detour));
-    if (has_detour) TFCL_PASS(register_detours(schema, status));
+    if (def && !(def->flags & TFCL_CLUSTER_ONLY))
+      TFCL_RETURN_IF_ERROR(tfcl_register_op(scratch, def, schema, has_detour));
+    if (has_detour) TFCL_RETURN_IF_ERROR(register_detours(schema, status));
   }
   return TFCL_OK;
 }

@@ -7,18 +7,19 @@ tfcl_status tfcl_allocate(const tfcl_call *c, int64_t bytes, TF_Tensor **tensor)
   return tfcl_take_status(c->status);
 }
 
-tfcl_status tfcl_borrow(tfcl_call *c, int64_t bytes, void **address) {
+tfcl_status tfcl_allocate_temporary(tfcl_call *c, int64_t bytes, void **address) {
   int at = TFCL_PUSH(c->arena, c->borrowed, NULL);
-  TFCL_PASS(tfcl_allocate(c, bytes, &c->borrowed.at[at]));
+  TFCL_RETURN_IF_ERROR(tfcl_allocate(c, bytes, &c->borrowed.at[at]));
   *address = tf.TensorData(c->borrowed.at[at]);
   return TFCL_OK;
 }
 
-tfcl_status tfcl_queue(tfcl_call *c, tfcl_executable *executable, tfcl_bindings *bindings) {
+tfcl_status tfcl_run_with_scratch(tfcl_call *c, tfcl_executable *executable,
+                                  tfcl_bindings *bindings) {
   const tfcl_plan *plan = &executable->plan;
   void **blocks = TFCL_NEW(c->arena, void *, plan->blocks.count);
   for (int i = 0; i < plan->blocks.count; i++)
-    TFCL_PASS(tfcl_borrow(c, plan->blocks.at[i], &blocks[i]));
+    TFCL_RETURN_IF_ERROR(tfcl_allocate_temporary(c, plan->blocks.at[i], &blocks[i]));
   bindings->blocks = blocks;
   return tfcl_run(executable, bindings);
 }

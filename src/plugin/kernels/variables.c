@@ -37,7 +37,7 @@ tfcl_status tfcl_open_variable(const tfcl_variables *v, int input, TF_Tensor **v
   *value = NULL;
   tf.GetInputTensorFromVariable(v->context, input, true, false, false, copy_tensor, value,
                                 v->status);
-  TFCL_PASS(as_uninitialized(tfcl_take_status(v->status)));
+  TFCL_RETURN_IF_ERROR(as_uninitialized(tfcl_take_status(v->status)));
   return *value ? TFCL_OK : tfcl_error(TFCL_FAILED_PRECONDITION, "a variable is uninitialized");
 }
 

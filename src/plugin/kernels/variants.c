@@ -38,9 +38,9 @@ static tfcl_status add(tfcl_arena *scratch, void *context) {
   if (!as_vector(a->terms[0], &terms[0]) || !as_vector(a->terms[1], &terms[1]))
     return tfcl_error(TFCL_UNIMPLEMENTED, "AddN: tfcl adds only variants that hold numbers");
   tfcl_device *device = tfcl_device_of(tf.GetStream(a->context, a->status));
-  TFCL_PASS(tfcl_take_status(a->status));
+  TFCL_RETURN_IF_ERROR(tfcl_take_status(a->status));
 
-  tfcl_function function = {"AddN", .lasting = true};
+  tfcl_function function = {"AddN", .persistent = true};
   tfcl_step step = {tfcl_find_op("AddN"), "AddN"};
   for (int k = 0; k < 2; k++) {
     TFCL_PUSH(scratch, function.computation.inputs, TFCL_DEVICE_INPUT);
@@ -49,7 +49,7 @@ static tfcl_status add(tfcl_arena *scratch, void *context) {
   TFCL_PUSH(scratch, step.outputs, terms[0].dtype);
   TFCL_PUSH(scratch, function.computation.steps, step);
   TFCL_PUSH(scratch, function.computation.outputs, (tfcl_output){0});
-  tfcl_seal_function(scratch, &function);
+  tfcl_init_function(scratch, &function);
 
   tfcl_signature signature = tfcl_signature_of(scratch, &function, device, terms);
   tfcl_bindings bindings = {(void *[]){terms[0].data, terms[1].data},
@@ -76,7 +76,7 @@ static void release(TF_Tensor *tensor) {
 
 static void add_tensors(TF_OpKernelContext *context, TF_Tensor *x, TF_Tensor *y, TF_Tensor *sum) {
   addition a = {context, tf.NewStatus(), {x, y}, sum};
-  tfcl_fail_call(context, tfcl_guard(add, &a));
+  tfcl_fail_call(context, tfcl_with_arena(add, &a));
   tf.DeleteStatus(a.status);
   release(x);
   release(y);

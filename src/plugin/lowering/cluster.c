@@ -38,13 +38,13 @@ static bool read_results(const tfcl_step_reader *r, const Tf__Node *node) {
 
 tfcl_status tfcl_read_cluster(const tfcl_step_reader *r, const Tf__Node *node) {
   static const char *const lists[] = {
-      [TFCL_DEVICE_INPUT] = "Tdevice", [TFCL_HOST_INPUT] = "Thost", [TFCL_FIXED_INPUT] = "Tfixed"};
+      [TFCL_DEVICE_INPUT] = "Tdevice", [TFCL_HOST_INPUT] = "Thost", [TFCL_CONST_INPUT] = "Tfixed"};
   tfcl_arena *arena = r->arena;
   tfcl_computation *c = r->computation;
   c->is_cluster = true;
   while (c->inputs.count < tfcl_node_attr(node, "N")->integer)
     TFCL_PUSH(arena, c->inputs, TFCL_VARIABLE_INPUT);
-  for (tfcl_input_kind kind = TFCL_DEVICE_INPUT; kind <= TFCL_FIXED_INPUT; kind++)
+  for (tfcl_input_kind kind = TFCL_DEVICE_INPUT; kind <= TFCL_CONST_INPUT; kind++)
     for (size_t k = tfcl_list_attr(node, lists[kind])->n_types; k--;)
       TFCL_PUSH(arena, c->inputs, kind);
 
@@ -54,7 +54,7 @@ tfcl_status tfcl_read_cluster(const tfcl_step_reader *r, const Tf__Node *node) {
   for (size_t i = 0; sound && i < body->n_nodes; i++) {
     const Tf__Node *step = body->nodes[i];
     tfcl_interface ports = tfcl_interface_of(arena, step);
-    if (!ports.def || !ports.def->lower || ports.def->measure)
+    if (!ports.def || !ports.def->lower || ports.def->shape_fn)
       return tfcl_error(TFCL_UNIMPLEMENTED, "%s at node %s cannot be compiled", step->op,
                         step->name);
     sound = read_step(r, step, &ports);

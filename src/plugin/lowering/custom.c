@@ -5,12 +5,12 @@
 #include "plugin/lowering/lowering.h"
 #include "stablehlo/module.h"
 
-static int64_t next_size(tfcl_builder *b, tfcl_numbers *sizes) {
+static int64_t next_size(tfcl_builder *b, tfcl_int_list *sizes) {
   if (!tfcl_require(b, sizes->count > 0, "its list of sizes is too short")) return 0;
   return sizes->count--, *sizes->at++;
 }
 
-static void read_sizes(tfcl_builder *b, tfcl_numbers *sizes, tfcl_configuration *c) {
+static void read_sizes(tfcl_builder *b, tfcl_int_list *sizes, tfcl_configuration *c) {
   for (int k = 0; k < c->outputs.count; k++)
     for (int64_t rank = next_size(b, sizes); rank > 0 && !b->error; rank--)
       tfcl_shape_add(&c->outputs.at[k].shape, next_size(b, sizes));
@@ -23,7 +23,8 @@ static void lower_source(tfcl_builder *b, const tfcl_args *args, bool guarded) {
   tfcl_op op = tfcl_declared_op(b->arena, node);
   tfcl_custom *custom = tfcl_declare_custom(b, &op, args);
   tfcl_declarations buffers = *tfcl_outputs_of(custom);
-  tfcl_numbers sizes = op.kernel ? tfcl_known(b, args->in[args->inputs]) : (tfcl_numbers){0};
+  tfcl_int_list sizes =
+      op.kernel ? tfcl_const_values(b, args->in[args->inputs]) : (tfcl_int_list){0};
   char *lines = (char *)tfcl_string_attr(b->arena, node, "attributes");
   custom->configurations.count = 0;
   do {
@@ -42,7 +43,7 @@ static void lower_module(tfcl_builder *b, const tfcl_args *args) {
   const Tf__Node *node = tfcl_extension_of(args)->node;
   const char *text = tfcl_string_attr(b->arena, node, "module");
   tfcl_module module;
-  if (!tfcl_adopt(b, tfcl_read_module(b->arena, text, strlen(text), &module))) return;
+  if (!tfcl_record_status(b, tfcl_read_module(b->arena, text, strlen(text), &module))) return;
   if (tfcl_require(b, module.inputs.count == args->inputs && module.outputs.count == args->outputs,
                    "its module has other inputs or outputs"))
     tfcl_lower_module(b, &module, args->in, args->out, NULL);
@@ -63,23 +64,23 @@ static tfcl_value lower(tfcl_builder *b, const tfcl_args *args) {
 
 tfcl_interface tfcl_custom_interface(tfcl_arena *arena, const Tf__Node *node) {
   tfcl_op op = tfcl_declared_op(arena, node);
-  const tfcl_loaded *library = NULL;
+  const tfcl_loaded_library *library = NULL;
   const tfcl_op *entry = tfcl_library_op_of(arena, node, TFCL_FOR_DEVICE, &library);
   bool own = tfcl_has_module(node) || (tfcl_has_source(&op) && tfcl_is_trusted(arena, &op));
   if (!entry && !(tfcl_has_known_format(node) && own)) return (tfcl_interface){0};
   tfcl_extension *made = TFCL_NEW(arena, tfcl_extension, 1);
-  *made = (tfcl_extension){
-      {op.name, lower, TFCL_ANY_TYPE, .fixed = TFCL_ARG(1), .flags = TFCL_NARROW | TFCL_OPAQUE,
-       .identity = library ? library->identity : TFCL_CUSTOM_OP},
-      node,
-      entry};
+  *made = (tfcl_extension){{op.name, lower, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1),
+                            .flags = TFCL_NO_UPCAST | TFCL_OPAQUE,
+                            .identity = library ? library->identity : TFCL_CUSTOM_OP},
+                           node,
+                           entry};
   tfcl_interface found = tfcl_interface_with(arena, node, &made->def);
   return (found.inputs.count > 1 || tfcl_has_module(node)) && found.outputs.count
              ? found
              : (tfcl_interface){0};
 }
 
-tfcl_status tfcl_explain_refusal(tfcl_arena *scratch, const Tf__Node *node) {
+tfcl_status tfcl_explain_unsupported(tfcl_arena *scratch, const Tf__Node *node) {
   if (!tfcl_equal(node->op, TFCL_CUSTOM_OP))
     return tfcl_error(TFCL_UNIMPLEMENTED, "tfcl has no formula for %s in these types", node->op);
   tfcl_op op = tfcl_declared_op(scratch, node);

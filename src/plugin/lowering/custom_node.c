@@ -36,17 +36,17 @@ bool tfcl_has_known_format(const Tf__Node *node) {
 }
 
 // All of a node's text that reaches a kernel as it is. The rest gets there as names and numbers.
-static tfcl_text source_key(tfcl_arena *scratch, const tfcl_op *op) {
+static tfcl_strbuf source_key(tfcl_arena *scratch, const tfcl_op *op) {
   const char *texts[] = {op->inputs, op->outputs,     op->scratch,
                          op->header, op->elementwise, op->kernel};
-  tfcl_text key = {.arena = scratch};
+  tfcl_strbuf key = {.arena = scratch};
   for (size_t i = 0; i < TFCL_COUNT(texts); i++) tfcl_key_string(&key, texts[i]);
   return key;
 }
 
 bool tfcl_is_trusted(tfcl_arena *scratch, const tfcl_op *op) {
   if (tfcl_get_settings()->graph_kernels) return true;
-  tfcl_text key = source_key(scratch, op);
+  tfcl_strbuf key = source_key(scratch, op);
   pthread_mutex_lock(&trusted_lock);
   const source *found = (const source *)tfcl_table_find(&trusted, tfcl_key_fingerprint(&key));
   pthread_mutex_unlock(&trusted_lock);
@@ -56,7 +56,7 @@ bool tfcl_is_trusted(tfcl_arena *scratch, const tfcl_op *op) {
 tfcl_status tfcl_trust(tfcl_arena *scratch, const Tf__Node *node) {
   tfcl_op op = tfcl_declared_op(scratch, node);
   if (tfcl_is_trusted(scratch, &op)) return TFCL_OK;
-  tfcl_text key = source_key(scratch, &op);
+  tfcl_strbuf key = source_key(scratch, &op);
   source *added = malloc(sizeof *added + key.length);
   if (!added) return tfcl_out_of_memory();
   *added = (source){{tfcl_key_fingerprint(&key)}, key.length};
@@ -76,8 +76,9 @@ bool tfcl_has_module(const Tf__Node *node) {
   return module && module->string.len;
 }
 
-const tfcl_op *tfcl_library_op_of(tfcl_arena *arena, const Tf__Node *node, tfcl_purpose purpose,
-                                  const tfcl_loaded **library) {
+const tfcl_op *tfcl_library_op_of(tfcl_arena *arena, const Tf__Node *node,
+                                  tfcl_library_purpose purpose,
+                                  const tfcl_loaded_library **library) {
   tfcl_op op = tfcl_declared_op(arena, node);
   const Tf__Value__List *inputs = tfcl_list_attr(node, "Tin");
   tfcl_dtype dtype;

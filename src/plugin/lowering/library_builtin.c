@@ -66,5 +66,5 @@ const tfcl_value *tfcl_lower_builtin(const tfcl_library_use *u, const char *op,
 bool tfcl_is_plain(const tfcl_op_def *def, const Tf__Op *schema) {
   for (size_t i = 0; i < schema->n_inputs; i++)
     if (schema->inputs[i]->type == TF_RESOURCE || schema->inputs[i]->is_reference) return false;
-  return def->lower && !def->measure && !(def->flags & (TFCL_SEEDED | TFCL_OVERWRITES));
+  return def->lower && !def->shape_fn && !(def->flags & (TFCL_SEEDED | TFCL_IN_PLACE_INPUT));
 }

@@ -122,7 +122,7 @@ static tfcl_value reduce(tfcl_use *use, const char *primitive, tfcl_value x, uin
 
 static tfcl_value dot(tfcl_use *use, tfcl_value x, tfcl_value y, int batch, int depth) {
   if (!x || !y || batch < 0 || depth < 0 ||
-      (int64_t)batch + depth > tfcl_least(x->shape.rank, y->shape.rank))
+      (int64_t)batch + depth > tfcl_min_i64(x->shape.rank, y->shape.rank))
     return refuse(use, __func__);
   return tfcl_contract(builder_of(use), x, y, batch, depth);
 }

@@ -113,11 +113,11 @@ static tfcl_value lower_replacement(tfcl_builder *b, const tfcl_args *args) {
 static bool can_be_replaced(const char *op) {
   const tfcl_op_def *def = tfcl_find_op(op);
   const Tf__Op *schema = tfcl_schema_of(op);
-  return def && schema && tfcl_is_plain(def, schema) && !(def->flags & TFCL_BUILT_IN);
+  return def && schema && tfcl_is_plain(def, schema) && !(def->flags & TFCL_CLUSTER_ONLY);
 }
 
 void tfcl_replace_formula(tfcl_arena *arena, const Tf__Node *node, tfcl_interface *interface) {
-  const tfcl_loaded *library = tfcl_first_library();
+  const tfcl_loaded_library *library = tfcl_first_library();
   tfcl_dtype dtype;
   if (!library || !library->on_path || !interface->inputs.count ||
       !tfcl_dtype_from(interface->inputs.at[0].type, &dtype))
@@ -127,12 +127,12 @@ void tfcl_replace_formula(tfcl_arena *arena, const Tf__Node *node, tfcl_interfac
   tfcl_extension *made = TFCL_NEW(arena, tfcl_extension, 1);
   *made = (tfcl_extension){*interface->def, node, op};
   made->def.lower = lower_replacement, made->def.identity = library->identity;
-  made->def.flags |= TFCL_NARROW | TFCL_OPAQUE;
+  made->def.flags |= TFCL_NO_UPCAST | TFCL_OPAQUE;
   interface->def = &made->def;
 }
 
 void tfcl_check_replacements(void) {
-  for (const tfcl_loaded *library = tfcl_first_library(); library; library = library->next)
+  for (const tfcl_loaded_library *library = tfcl_first_library(); library; library = library->next)
     for (const tfcl_op *op = library->ops; op < library->ops + library->count; op++)
       if (tfcl_schema_of(op->name) && !can_be_replaced(op->name))
         tfcl_warn(

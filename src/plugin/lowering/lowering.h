@@ -26,7 +26,7 @@ tfcl_interface tfcl_custom_interface(tfcl_arena *arena, const Tf__Node *node);
 
 // Why a node that has no formula cannot run on the device; for a custom op that has, why not on the
 // CPU.
-tfcl_status tfcl_explain_refusal(tfcl_arena *scratch, const Tf__Node *node);
+tfcl_status tfcl_explain_unsupported(tfcl_arena *scratch, const Tf__Node *node);
 
 // The op as the node declares it.
 tfcl_op tfcl_declared_op(tfcl_arena *arena, const Tf__Node *node);
@@ -36,8 +36,9 @@ bool tfcl_has_known_format(const Tf__Node *node);
 bool tfcl_is_trusted(tfcl_arena *scratch, const tfcl_op *op);
 
 // The library's entry for a node that has no source of its own, or null. `library` may be null.
-const tfcl_op *tfcl_library_op_of(tfcl_arena *arena, const Tf__Node *node, tfcl_purpose purpose,
-                                  const tfcl_loaded **library);
+const tfcl_op *tfcl_library_op_of(tfcl_arena *arena, const Tf__Node *node,
+                                  tfcl_library_purpose purpose,
+                                  const tfcl_loaded_library **library);
 
 // Lets the node's source run from now on: this process has defined it, or the user trusts it.
 tfcl_status tfcl_trust(tfcl_arena *scratch, const Tf__Node *node);

@@ -6,7 +6,7 @@
 
 // The function sees attributes of every kind, and a step's fingerprint covers only the usual ones.
 static const char *identity_for(tfcl_arena *arena, const tfcl_added_op *i, const Tf__Node *node) {
-  tfcl_text key = {.arena = arena};
+  tfcl_strbuf key = {.arena = arena};
   for (size_t a = 0; a < i->schema->n_attrs; a++) {
     const Tf__Value *value = tfcl_node_attr(node, i->schema->attrs[a]->name);
     uint8_t *bytes = TFCL_NEW(arena, uint8_t, tf__value__get_packed_size(value));

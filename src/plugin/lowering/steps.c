@@ -21,11 +21,11 @@ void tfcl_add_step(const tfcl_step_reader *r, const Tf__Node *node, const tfcl_i
   step.def = ports->def, step.name = node->name, step.attrs = tfcl_attrs_of(arena, node);
   if (tfcl_node_attr(node, TFCL_UNCHECKED_ATTR))
     TFCL_PUSH(arena, step.attrs, (tfcl_attr){TFCL_UNCHECKED_ATTR, true});
-  if (step.measures) TFCL_PUSH(arena, step.outputs, TFCL_I64);
-  for (int k = 0; k < ports->outputs.count && !step.measures; k++) {
+  if (step.is_shape_fn) TFCL_PUSH(arena, step.outputs, TFCL_I64);
+  for (int k = 0; k < ports->outputs.count && !step.is_shape_fn; k++) {
     tfcl_dtype dtype;
     tfcl_dtype_from(ports->outputs.at[k].type, &dtype);
-    if (!ports->outputs.at[k].is_reference && !(step.def->flags & TFCL_OVERWRITES))
+    if (!ports->outputs.at[k].is_reference && !(step.def->flags & TFCL_IN_PLACE_INPUT))
       TFCL_PUSH(arena, step.outputs, dtype);
   }
   bool seeded = step.def->flags & TFCL_SEEDED;
@@ -33,8 +33,8 @@ void tfcl_add_step(const tfcl_step_reader *r, const Tf__Node *node, const tfcl_i
   // The seeds are in the state now, so other seeds can share the executable.
   for (int i = 0; seeded && i < step.attrs.count; i++)
     if (tfcl_starts_with(step.attrs.at[i].name, "seed")) step.attrs.at[i].integer = 0;
-  if (seeded || (step.def->measure && !step.measures)) {
-    int extra = TFCL_PUSH(arena, c->inputs, seeded ? TFCL_STATE_INPUT : TFCL_FIXED_INPUT);
+  if (seeded || (step.def->shape_fn && !step.is_shape_fn)) {
+    int extra = TFCL_PUSH(arena, c->inputs, seeded ? TFCL_STATE_INPUT : TFCL_CONST_INPUT);
     TFCL_PUSH(arena, step.inputs, (tfcl_wire){-1, extra});
   }
   TFCL_PUSH(arena, c->steps, step);
@@ -44,16 +44,17 @@ void tfcl_read_op(const tfcl_step_reader *r, const Tf__Node *node, const tfcl_in
                   bool measures) {
   tfcl_arena *arena = r->arena;
   tfcl_computation *c = r->computation;
-  tfcl_step step = {.measures = measures};
+  tfcl_step step = {.is_shape_fn = measures};
   for (int k = 0; k < ports->inputs.count; k++) {
     tfcl_port port = ports->inputs.at[k];
     bool is_variable = port.type == TF_RESOURCE || port.is_reference;
     TFCL_PUSH(arena, step.inputs, (tfcl_wire){-1, k});
     TFCL_PUSH(arena, c->inputs,
-              is_variable || (k == 0 && ports->def->flags & TFCL_OVERWRITES) ? TFCL_VARIABLE_INPUT
-              : port.fixed                                                   ? TFCL_FIXED_INPUT
-              : tfcl_input_on_host(port)                                     ? TFCL_HOST_INPUT
-                                                                             : TFCL_DEVICE_INPUT);
+              is_variable || (k == 0 && ports->def->flags & TFCL_IN_PLACE_INPUT)
+                  ? TFCL_VARIABLE_INPUT
+              : port.is_const            ? TFCL_CONST_INPUT
+              : tfcl_input_on_host(port) ? TFCL_HOST_INPUT
+                                         : TFCL_DEVICE_INPUT);
   }
   tfcl_add_step(r, node, ports, step);
   for (int k = 0; k < c->steps.at[0].outputs.count; k++)

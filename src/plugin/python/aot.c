@@ -11,9 +11,9 @@
 typedef struct {
   tfcl_op_kernel *kernel;
   int device;
-  const tfcl_described *given;
+  const tfcl_tensor_info *given;
   int count;
-  tfcl_receiver *receive;
+  tfcl_callback *receive;
 } request;
 
 // Null if the node cannot be compiled. Its executables stay in the cache until it is closed.
@@ -22,7 +22,7 @@ TFCL_EXPORT void *tfcl_python_open(const void *node, size_t length) {
   tfcl_status status = tfcl_read_kernel(node, length, &kernel);
   const tfcl_computation *c = status ? NULL : &kernel->function.computation;
   tfcl_status_free(status);
-  if (c && (c->is_cluster || (c->steps.count && c->steps.at[0].def->flags & TFCL_BUILT_IN)))
+  if (c && (c->is_cluster || (c->steps.count && c->steps.at[0].def->flags & TFCL_CLUSTER_ONLY)))
     return kernel;
   tfcl_delete_kernel(kernel);
   return NULL;
@@ -38,7 +38,7 @@ static tfcl_tensor *read_arguments(tfcl_arena *arena, const request *r) {
     tfcl_tensor *t = &arguments[i];
     *t = i < r->count ? r->given[i] : r->kernel->states.at[i - r->count];
     if (i < r->count) tfcl_dtype_from((int)t->dtype, &t->dtype);
-    if (t->data || c->inputs.at[i] != TFCL_FIXED_INPUT) continue;
+    if (t->data || c->inputs.at[i] != TFCL_CONST_INPUT) continue;
     r->receive("guessed", "", NULL);
     t->data = tfcl_arena_alloc(arena, tfcl_bytes(t->dtype, &t->shape), 1);
     for (int64_t k = 0; k < tfcl_elements(&t->shape); k++)
@@ -54,13 +54,13 @@ static tfcl_function *as_far_as_known(tfcl_arena *arena, tfcl_function *function
   const tfcl_computation *c = &function->computation;
   tfcl_function *copy = TFCL_NEW(arena, tfcl_function, 1);
   *copy = (tfcl_function){function->name, *c, true, .fingerprint = function->fingerprint};
-  copy->computation.constants = (tfcl_ints){0};
-  for (int i = 0; i < c->constants.count; i++) {
-    int input = c->constants.at[i];
+  copy->computation.guaranteed = (tfcl_ints){0};
+  for (int i = 0; i < c->guaranteed.count; i++) {
+    int input = c->guaranteed.at[i];
     if (arguments[input].data || !tfcl_is_folded(c, input, &arguments[input]))
-      TFCL_PUSH(arena, copy->computation.constants, input);
+      TFCL_PUSH(arena, copy->computation.guaranteed, input);
   }
-  return copy->computation.constants.count == c->constants.count ? function : copy;
+  return copy->computation.guaranteed.count == c->guaranteed.count ? function : copy;
 }
 
 static void send_outputs(tfcl_arena *arena, const request *r, const tfcl_graph *graph,
@@ -74,16 +74,16 @@ static void send_outputs(tfcl_arena *arena, const request *r, const tfcl_graph *
     tfcl_value x = graph->results.at[i].value;
     bool wanted = tfcl_size(x) <= TFCL_SMALL && (c->outputs.at[i].on_host || !c->is_cluster);
     r->receive("output", "",
-               &(tfcl_described){(tfcl_dtype)tfcl_tf_type(x->dtype), x->shape,
-                                 wanted ? (void *)tfcl_interpret(arena, x, known) : NULL});
+               &(tfcl_tensor_info){(tfcl_dtype)tfcl_tf_type(x->dtype), x->shape,
+                                   wanted ? (void *)tfcl_interpret(arena, x, known) : NULL});
   }
 }
 
 static tfcl_status send_listing(tfcl_arena *arena, const request *r, const tfcl_graph *graph,
-                                const tfcl_target *target, tfcl_sizes sizes) {
+                                const tfcl_target *target, tfcl_shape_mode sizes) {
   tfcl_plan plan;
   tfcl_listing listing;
-  TFCL_PASS(tfcl_compile(arena, arena, graph, target, sizes, &plan, &listing));
+  TFCL_RETURN_IF_ERROR(tfcl_compile(arena, arena, graph, target, sizes, &plan, &listing));
   r->receive("ir", tfcl_graph_text(arena, &listing.graph), NULL);
   for (int i = 0; i < plan.launches.count; i++)
     r->receive("source", listing.sources.at[i].text, NULL);
@@ -102,8 +102,8 @@ static tfcl_status compile(tfcl_arena *scratch, void *context) {
   tfcl_function *function = as_far_as_known(scratch, &r->kernel->function, arguments);
   tfcl_signature s = tfcl_signature_of(scratch, function, device, arguments);
   tfcl_builder b = tfcl_new_builder(scratch);
-  tfcl_sizes sizes;
-  TFCL_PASS(tfcl_lower_signature(&b, &s, &sizes, &(tfcl_reporting){0}));
+  tfcl_shape_mode sizes;
+  TFCL_RETURN_IF_ERROR(tfcl_lower_signature(&b, &s, &sizes, &(tfcl_assertion_outputs){0}));
   send_outputs(scratch, r, &b.graph, arguments);
   r->receive(
       "fingerprint",
@@ -112,20 +112,21 @@ static tfcl_status compile(tfcl_arena *scratch, void *context) {
   if (!function->computation.is_cluster) return TFCL_OK;
 
   tfcl_hoisted parts;
-  TFCL_PASS(tfcl_hoist(scratch, &b.graph, &device->target, &parts));
+  TFCL_RETURN_IF_ERROR(tfcl_hoist(scratch, &b.graph, &device->target, &parts));
   if (parts.once.results.count)
-    TFCL_PASS(send_listing(scratch, r, &parts.once, &device->target, TFCL_ARGUMENT_SIZES));
-  TFCL_PASS(send_listing(scratch, r, &parts.always, &device->target, sizes));
+    TFCL_RETURN_IF_ERROR(
+        send_listing(scratch, r, &parts.once, &device->target, TFCL_DYNAMIC_SHAPES));
+  TFCL_RETURN_IF_ERROR(send_listing(scratch, r, &parts.always, &device->target, sizes));
   tfcl_executable *executable = NULL;
-  if (function == &r->kernel->function) TFCL_PASS(tfcl_specialize(&s, &executable));
+  if (function == &r->kernel->function) TFCL_RETURN_IF_ERROR(tfcl_specialize(&s, &executable));
   tfcl_release(executable);
   return TFCL_OK;
 }
 
 // A variable's data is any number that tells it from the others. Sends each "output", and
 // "fingerprint", "ir", "source" and "guessed".
-TFCL_EXPORT int tfcl_python_compile(void *kernel, int device, const tfcl_described *arguments,
-                                    int count, tfcl_receiver *receive) {
-  return tfcl_report(tfcl_guard(compile, &(request){kernel, device, arguments, count, receive}),
-                     receive);
+TFCL_EXPORT int tfcl_python_compile(void *kernel, int device, const tfcl_tensor_info *arguments,
+                                    int count, tfcl_callback *receive) {
+  return tfcl_report(
+      tfcl_with_arena(compile, &(request){kernel, device, arguments, count, receive}), receive);
 }

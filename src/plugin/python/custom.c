@@ -7,16 +7,16 @@
 typedef struct {
   const char *bytes;  // A path, a module, or a serialized node.
   size_t length;
-  const tfcl_described *inputs;
+  const tfcl_tensor_info *inputs;
   int count;
-  tfcl_receiver *receive;
+  tfcl_callback *receive;
   tfcl_status (*work)(tfcl_arena *scratch, const Tf__Node *node, const void *request);
 } request;
 
 static tfcl_status load(tfcl_arena *scratch, void *context) {
   const request *r = context;
-  const tfcl_loaded *library;
-  TFCL_PASS(tfcl_load_library(r->bytes, &library));
+  const tfcl_loaded_library *library;
+  TFCL_RETURN_IF_ERROR(tfcl_load_library(r->bytes, &library));
   for (const tfcl_op *op = library->ops; op < library->ops + library->count; op++) {
 #define SEND(member) r->receive(#member, op->member ? op->member : "", NULL)
     SEND(name), SEND(inputs), SEND(outputs), SEND(attributes), SEND(gradient);
@@ -27,28 +27,28 @@ static tfcl_status load(tfcl_arena *scratch, void *context) {
 }
 
 // Sends the declarations of each entry.
-TFCL_EXPORT int tfcl_python_load(const char *path, tfcl_receiver *receive) {
-  return tfcl_report(tfcl_guard(load, &(request){path, .receive = receive}), receive);
+TFCL_EXPORT int tfcl_python_load(const char *path, tfcl_callback *receive) {
+  return tfcl_report(tfcl_with_arena(load, &(request){path, .receive = receive}), receive);
 }
 
 static tfcl_status describe_module(tfcl_arena *scratch, void *context) {
   const request *r = context;
   tfcl_module module;
-  TFCL_PASS(tfcl_read_module(scratch, r->bytes, r->length, &module));
+  TFCL_RETURN_IF_ERROR(tfcl_read_module(scratch, r->bytes, r->length, &module));
   tfcl_builder b = tfcl_new_builder(scratch);
   tfcl_value *outputs = TFCL_NEW(scratch, tfcl_value, module.outputs.count);
   tfcl_lower_module(&b, &module, tfcl_add_module_params(&b, &module), outputs, NULL);
   for (int k = 0, inputs = module.inputs.count; k < inputs + module.outputs.count; k++) {
     const tfcl_tensor *t = k < inputs ? &module.inputs.at[k] : &module.outputs.at[k - inputs];
     r->receive(k < inputs ? "input" : "output", "",
-               &(tfcl_described){(tfcl_dtype)tfcl_tf_type(t->dtype), t->shape});
+               &(tfcl_tensor_info){(tfcl_dtype)tfcl_tf_type(t->dtype), t->shape});
   }
   return tfcl_builder_status(&b);
 }
 
 // Checks StableHLO text, and sends each "input" and then each "output".
-TFCL_EXPORT int tfcl_python_module(const char *text, size_t length, tfcl_receiver *receive) {
-  return tfcl_report(tfcl_guard(describe_module, &(request){text, length, .receive = receive}),
+TFCL_EXPORT int tfcl_python_module(const char *text, size_t length, tfcl_callback *receive) {
+  return tfcl_report(tfcl_with_arena(describe_module, &(request){text, length, .receive = receive}),
                      receive);
 }
 
@@ -62,7 +62,7 @@ static tfcl_status with_node(tfcl_arena *scratch, void *context) {
 static tfcl_status admit(tfcl_arena *scratch, const Tf__Node *node, const void *context) {
   const request *r = context;
   tfcl_device *devices;
-  TFCL_PASS(tfcl_trust(scratch, node));
+  TFCL_RETURN_IF_ERROR(tfcl_trust(scratch, node));
   r->receive("known", "", NULL);
   if (tfcl_offered_devices(&devices) && tfcl_interface_of(scratch, node).def)
     r->receive("device", "", NULL);
@@ -72,9 +72,9 @@ static tfcl_status admit(tfcl_arena *scratch, const Tf__Node *node, const void *
 
 // For a node that this process has made or trusts. Sends "known" if TensorFlow has tfcl's ops, and
 // "device" and "cpu" for where the node can run.
-TFCL_EXPORT int tfcl_python_admit(const char *node, size_t length, tfcl_receiver *receive) {
-  return tfcl_report(tfcl_guard(with_node, &(request){node, length, .receive = receive, admit}),
-                     receive);
+TFCL_EXPORT int tfcl_python_admit(const char *node, size_t length, tfcl_callback *receive) {
+  return tfcl_report(
+      tfcl_with_arena(with_node, &(request){node, length, .receive = receive, admit}), receive);
 }
 
 static tfcl_status infer(tfcl_arena *scratch, const Tf__Node *node, const void *context) {
@@ -83,18 +83,18 @@ static tfcl_status infer(tfcl_arena *scratch, const Tf__Node *node, const void *
   for (int k = 0; k < r->count; k++) tfcl_dtype_from((int)r->inputs[k].dtype, &inputs[k].dtype);
   tfcl_builder b = tfcl_new_builder(scratch);
   tfcl_library_use u = tfcl_infer_library_op(&b, node, inputs, r->count);
-  if (!u.b) return tfcl_explain_refusal(scratch, node);
+  if (!u.b) return tfcl_explain_unsupported(scratch, node);
   tfcl_use use = u.use;
   for (int k = 0; k < use.output_count && !b.error; k++)
     r->receive(
         "output", "",
-        &(tfcl_described){(tfcl_dtype)tfcl_tf_type(use.outputs[k].dtype), use.outputs[k].shape});
+        &(tfcl_tensor_info){(tfcl_dtype)tfcl_tf_type(use.outputs[k].dtype), use.outputs[k].shape});
   return tfcl_builder_status(&b);
 }
 
 // Sends each "output" of a library's op.
-TFCL_EXPORT int tfcl_python_infer(const char *node, size_t length, const tfcl_described *inputs,
-                                  int count, tfcl_receiver *receive) {
-  return tfcl_report(tfcl_guard(with_node, &(request){node, length, inputs, count, receive, infer}),
-                     receive);
+TFCL_EXPORT int tfcl_python_infer(const char *node, size_t length, const tfcl_tensor_info *inputs,
+                                  int count, tfcl_callback *receive) {
+  return tfcl_report(
+      tfcl_with_arena(with_node, &(request){node, length, inputs, count, receive, infer}), receive);
 }

@@ -13,9 +13,10 @@ typedef struct {
 
 static tfcl_value lower(tfcl_builder *b, const tfcl_args *args) {
   const tfcl_extension *self = tfcl_extension_of(args);
-  tfcl_described *inputs = TFCL_NEW(b->arena, tfcl_described, args->inputs);
+  tfcl_tensor_info *inputs = TFCL_NEW(b->arena, tfcl_tensor_info, args->inputs);
   for (int k = 0; k < args->inputs; k++)
-    inputs[k] = (tfcl_described){(tfcl_dtype)tfcl_tf_type(args->in[k]->dtype), args->in[k]->shape};
+    inputs[k] =
+        (tfcl_tensor_info){(tfcl_dtype)tfcl_tf_type(args->in[k]->dtype), args->in[k]->shape};
   uint8_t *node = TFCL_NEW(b->arena, uint8_t, tf__node__get_packed_size(self->node));
   tfcl_answer answer = {b};
   ((const implementation *)self->source)
@@ -24,7 +25,8 @@ static tfcl_value lower(tfcl_builder *b, const tfcl_args *args) {
 
   tfcl_computation *c = TFCL_NEW(b->arena, tfcl_computation, 1);
   tfcl_states states = {0};
-  if (tfcl_adopt(b, tfcl_read_cluster(&(tfcl_step_reader){b->arena, c, &states}, answer.cluster)) &&
+  if (tfcl_record_status(
+          b, tfcl_read_cluster(&(tfcl_step_reader){b->arena, c, &states}, answer.cluster)) &&
       tfcl_require(b, !states.count,
                    "its implementation draws random numbers; use the stateless ops") &&
       tfcl_require(b, c->outputs.count == args->outputs,
@@ -53,7 +55,7 @@ static tfcl_status take_reply(tfcl_arena *scratch, void *context) {
 
 // The guard keeps a failed allocation from unwinding through Python.
 void tfcl_python_answer(tfcl_answer *answer, bool failed, const char *bytes, size_t length) {
-  tfcl_status_free(tfcl_guard(take_reply, &(reply){answer, failed, bytes, length}));
+  tfcl_status_free(tfcl_with_arena(take_reply, &(reply){answer, failed, bytes, length}));
 }
 
 typedef struct {
@@ -69,8 +71,8 @@ static tfcl_status add(tfcl_arena *scratch, void *context) {
   i->op.def = (tfcl_op_def){i->op.schema->name,
                             lower,
                             r->given->types,
-                            .fixed = r->given->fixed,
-                            .flags = TFCL_NARROW | TFCL_OPAQUE,
+                            .const_args = r->given->const_args,
+                            .flags = TFCL_NO_UPCAST | TFCL_OPAQUE,
                             .identity = tfcl_format(&i->arena, "%s", r->given->identity)};
   i->trace = r->given->trace;
   int priority = 1;
@@ -79,12 +81,12 @@ static tfcl_status add(tfcl_arena *scratch, void *context) {
   return tfcl_register_op(scratch, &i->op.def, i->op.schema, priority);
 }
 
-int tfcl_python_implement(const tfcl_implementing *given, tfcl_receiver *receive) {
+int tfcl_python_implement(const tfcl_implementing *given, tfcl_callback *receive) {
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
   request r = {given, calloc(1, sizeof(implementation))};
   if (!r.made) return tfcl_report(tfcl_out_of_memory(), receive);
   pthread_mutex_lock(&lock);
-  tfcl_status status = tfcl_guard(add, &r);
+  tfcl_status status = tfcl_with_arena(add, &r);
   if (tfcl_newest_added_op() != &r.made->op) tfcl_arena_release(&r.made->arena), free(r.made);
   pthread_mutex_unlock(&lock);
   return tfcl_report(status, receive);

@@ -12,7 +12,7 @@
 #include "runtime/conformance/conformance.h"
 #include "runtime/exec/trace.h"
 
-int tfcl_report(tfcl_status status, tfcl_receiver *receive) {
+int tfcl_report(tfcl_status status, tfcl_callback *receive) {
   int code = status ? (int)status->code : 0;
   if (status) receive("error", status->message, NULL);
   tfcl_status_free(status);
@@ -40,7 +40,7 @@ TFCL_EXPORT const char *tfcl_python_type(int index, const char *op) {
   const Tf__Op__Attr *attr = schema ? tfcl_main_type_attr(schema) : NULL;
   if (!attr || !index) return attr ? attr->name : NULL;
   for (tfcl_dtype dtype = 0; dtype < TFCL_DTYPE_COUNT; dtype++)
-    if (tfcl_is(dtype, tfcl_allowed_types(def, schema, attr)) && --index == 0)
+    if (tfcl_dtype_in(dtype, tfcl_allowed_types(def, schema, attr)) && --index == 0)
       return tfcl_dtype_name(dtype);
   return NULL;
 }
@@ -69,7 +69,7 @@ TFCL_EXPORT bool tfcl_python_is_math(const char *op) { return tfcl_is_math(op); 
 TFCL_EXPORT bool tfcl_python_start_trace(void) { return tfcl_start_trace(); }
 
 // Sends the "record", unless there is none.
-TFCL_EXPORT int tfcl_python_stop_trace(tfcl_receiver *receive) {
+TFCL_EXPORT int tfcl_python_stop_trace(tfcl_callback *receive) {
   char *record = tfcl_stop_trace();
   if (record) receive("record", record, NULL);
   free(record);
@@ -77,21 +77,21 @@ TFCL_EXPORT int tfcl_python_stop_trace(tfcl_receiver *receive) {
 }
 
 static tfcl_status describe_cache(tfcl_arena *scratch, void *context) {
-  tfcl_receiver **receive = context;
-  tfcl_text text = {.arena = scratch};
-  TFCL_PASS(tfcl_store_describe(&text));
+  tfcl_callback **receive = context;
+  tfcl_strbuf text = {.arena = scratch};
+  TFCL_RETURN_IF_ERROR(tfcl_disk_describe(&text));
   (*receive)("description", text.data, NULL);
   return TFCL_OK;
 }
 
 // With no need for TensorFlow: clears the disk cache, or sends its "description".
-TFCL_EXPORT int tfcl_python_cache(bool clear, tfcl_receiver *receive) {
-  return tfcl_report(clear ? tfcl_remove_database() : tfcl_guard(describe_cache, &receive),
+TFCL_EXPORT int tfcl_python_cache(bool clear, tfcl_callback *receive) {
+  return tfcl_report(clear ? tfcl_remove_database() : tfcl_with_arena(describe_cache, &receive),
                      receive);
 }
 
 static void send_device(tfcl_arena *arena, const tfcl_device *d, bool chosen,
-                        tfcl_receiver *receive) {
+                        tfcl_callback *receive) {
   const tfcl_target *t = &d->target;
   receive(d->is_gpu ? "gpu" : "processor", d->name, NULL);
   receive(
@@ -102,27 +102,27 @@ static void send_device(tfcl_arena *arena, const tfcl_device *d, bool chosen,
           "%d units, groups of %d, %d KiB of local memory, %d MiB of memory, %d MiB at once\n"
           "the %s schedule%s%s%s",
           d->board, *d->board ? ", " : "", d->platform, d->compiler.driver, d->language / 10,
-          d->language % 10, t->units, t->group_size, (int)(t->local_bytes >> 10),
+          d->language % 10, t->compute_units, t->max_group_size, (int)(t->local_bytes >> 10),
           (int)(d->memory >> 20), (int)(t->max_allocation >> 20),
           t->schedule == TFCL_SCHEDULE_CPU ? "cpu" : "gpu", d->has_float64 ? "" : ", no float64",
-          t->rough_division ? ", corrected division" : "", t->slow_fma ? ", mad for fma" : ""),
+          t->inexact_division ? ", corrected division" : "", t->slow_fma ? ", mad for fma" : ""),
       NULL);
-  receive("state", d->declined ? d->declined->message : chosen ? "chosen" : "", NULL);
+  receive("state", d->rejected ? d->rejected->message : chosen ? "chosen" : "", NULL);
 }
 
 static tfcl_status survey(tfcl_arena *scratch, void *context) {
-  tfcl_receiver *receive = *(tfcl_receiver **)context;
+  tfcl_callback *receive = *(tfcl_callback **)context;
   tfcl_device *devices;
   int count;
   const char *problem = tfcl_list_checked_devices(tfcl_check_afresh, &devices, &count);
   const tfcl_installed_driver *driver;
-  for (int i = 0; (driver = tfcl_any_driver(i)); i++) {
+  for (int i = 0; (driver = tfcl_found_driver(i)); i++) {
     receive("driver", driver->source, NULL);
     receive("listing",
             *driver->problem ? driver->problem : tfcl_format(scratch, "%d", driver->devices), NULL);
   }
   const tfcl_device *device;
-  for (int i = 0; (device = tfcl_any_device(i)); i++)
+  for (int i = 0; (device = tfcl_found_device(i)); i++)
     send_device(scratch, device, count && device->number >= 0, receive);
   return problem ? tfcl_error(TFCL_NOT_FOUND, "%s", problem) : TFCL_OK;
 }
@@ -130,13 +130,13 @@ static tfcl_status survey(tfcl_arena *scratch, void *context) {
 // With no need for TensorFlow: checks the devices afresh. For each "driver" it sends a "listing",
 // which is a number of devices or a problem. For each "gpu" or "processor" it sends "details", and
 // a "state": "chosen", empty, or why it is declined.
-TFCL_EXPORT int tfcl_python_survey(tfcl_receiver *receive) {
-  return tfcl_report(tfcl_guard(survey, &receive), receive);
+TFCL_EXPORT int tfcl_python_survey(tfcl_callback *receive) {
+  return tfcl_report(tfcl_with_arena(survey, &receive), receive);
 }
 
 // Tunes each device that has the gpu schedule, with no need for TensorFlow. Returns an error code.
 TFCL_EXPORT int tfcl_python_tune(double seconds, void (*show)(const char *, bool),
-                                 tfcl_receiver *receive) {
+                                 tfcl_callback *receive) {
   tfcl_device *devices;
   int count;
   const char *problem = tfcl_list_tuned_devices(&devices, &count);
@@ -144,7 +144,7 @@ TFCL_EXPORT int tfcl_python_tune(double seconds, void (*show)(const char *, bool
   for (int i = 0; i < count && status == TFCL_OK; i++) {
     show(devices[i].name, false);
     if (devices[i].target.schedule == TFCL_SCHEDULE_GPU)
-      status = tfcl_tune(&devices[i], &(tfcl_search){seconds / count, show});
+      status = tfcl_autotune(&devices[i], &(tfcl_autotune_options){seconds / count, show});
     else
       show("has the cpu schedule, which needs no tuning", false);
   }
@@ -175,11 +175,11 @@ TFCL_EXPORT void tfcl_python_limit_memory(int index, int64_t bytes) {
 
 // For python/tfcl/_attendant.py.
 
-TFCL_EXPORT void tfcl_python_attend(void) { tfcl_attend(); }
+TFCL_EXPORT void tfcl_python_attend(void) { tfcl_start_build_monitor(); }
 
 TFCL_EXPORT bool tfcl_python_await_news(int *built, int *kernels, double *seconds) {
-  tfcl_news news;
-  tfcl_await_news(&news);
+  tfcl_build_progress news;
+  tfcl_await_build_progress(&news);
   *built = news.built, *kernels = news.kernels, *seconds = news.seconds;
   return news.signalled;
 }

@@ -11,8 +11,8 @@ const char *tfcl_list_tuned_devices(tfcl_device **devices, int *count);
 typedef struct {
   double seconds;                                // Roughly the longest that the search may take.
   void (*show)(const char *line, bool passing);  // A passing line may be replaced by the next.
-} tfcl_search;
+} tfcl_autotune_options;
 
 // From the present tiling of each kind, turns one knob at a time while that gains, and stores the
 // best. A candidate that the device refuses, or that gives a wrong result, is passed over.
-tfcl_status tfcl_tune(tfcl_device *device, const tfcl_search *search);
+tfcl_status tfcl_autotune(tfcl_device *device, const tfcl_autotune_options *search);

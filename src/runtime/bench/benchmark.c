@@ -24,7 +24,7 @@ void **tfcl_random_inputs(tfcl_arena *arena, const tfcl_graph *graph) {
   uint64_t state = 1;
   for (int p = 0; p < graph->params.count; p++) {
     tfcl_value x = graph->params.at[p].value;
-    bool real = tfcl_is(x->dtype, TFCL_FLOATS);
+    bool real = tfcl_dtype_in(x->dtype, TFCL_FLOATS);
     double choices = x->dtype == TFCL_BOOL ? 2 : 10;
     inputs[p] = tfcl_arena_alloc(arena, tfcl_bytes_of(x), 1);
     for (int64_t i = 0, count = tfcl_size(x); i < count; i++) {
@@ -36,51 +36,52 @@ void **tfcl_random_inputs(tfcl_arena *arena, const tfcl_graph *graph) {
   return inputs;
 }
 
-static tfcl_status allocate(tfcl_trial *trial, int64_t bytes, void **address) {
+static tfcl_status allocate(tfcl_benchmark *trial, int64_t bytes, void **address) {
   int at = TFCL_PUSH(trial->arena, trial->allocations, NULL);
-  TFCL_PASS(tfcl_alloc(trial->executable->device, bytes, &trial->allocations.at[at]));
+  TFCL_RETURN_IF_ERROR(tfcl_alloc(trial->executable->device, bytes, &trial->allocations.at[at]));
   *address = trial->allocations.at[at];
   return TFCL_OK;
 }
 
 static tfcl_status run_trial(void *context) {
-  tfcl_trial *trial = context;
-  TFCL_PASS(tfcl_run(trial->executable, &trial->bindings));
+  tfcl_benchmark *trial = context;
+  TFCL_RETURN_IF_ERROR(tfcl_run(trial->executable, &trial->bindings));
   return tfcl_collect(trial->executable, &trial->bindings);
 }
 
-tfcl_status tfcl_begin_trial(tfcl_trial *trial, tfcl_device *device) {
+tfcl_status tfcl_begin_benchmark(tfcl_benchmark *trial, tfcl_device *device) {
   const tfcl_graph *graph = trial->graph;
-  TFCL_PASS(tfcl_make_executable(device, graph, trial->sizes, &trial->executable));
+  TFCL_RETURN_IF_ERROR(tfcl_make_executable(device, graph, trial->sizes, &trial->executable));
   const tfcl_plan *plan = &trial->executable->plan;
   void **params = TFCL_NEW(trial->arena, void *, graph->params.count);
   void **results = TFCL_NEW(trial->arena, void *, graph->results.count);
   void **blocks = TFCL_NEW(trial->arena, void *, plan->blocks.count);
   for (int i = 0; i < graph->params.count; i++) {
     int64_t bytes = tfcl_bytes_of(graph->params.at[i].value);
-    TFCL_PASS(allocate(trial, bytes, &params[i]));
-    TFCL_PASS(tfcl_upload(params[i], trial->inputs[i], bytes));
+    TFCL_RETURN_IF_ERROR(allocate(trial, bytes, &params[i]));
+    TFCL_RETURN_IF_ERROR(tfcl_upload(params[i], trial->inputs[i], bytes));
   }
   for (int i = 0; i < graph->results.count; i++) {
     int64_t bytes = tfcl_bytes_of(graph->results.at[i].value);
-    TFCL_PASS(allocate(trial, bytes, &results[i]));
-    TFCL_PASS(tfcl_fill(results[i], "\xFF", 1, bytes));  // Not what an earlier trial left there.
+    TFCL_RETURN_IF_ERROR(allocate(trial, bytes, &results[i]));
+    TFCL_RETURN_IF_ERROR(
+        tfcl_fill(results[i], "\xFF", 1, bytes));  // Not what an earlier trial left there.
   }
   for (int i = 0; i < plan->blocks.count; i++)
-    TFCL_PASS(allocate(trial, plan->blocks.at[i], &blocks[i]));
+    TFCL_RETURN_IF_ERROR(allocate(trial, plan->blocks.at[i], &blocks[i]));
   trial->bindings = (tfcl_bindings){params, results, blocks};
-  TFCL_PASS(run_trial(trial));
+  TFCL_RETURN_IF_ERROR(run_trial(trial));
   return tfcl_finish(device);
 }
 
-void tfcl_end_trial(tfcl_trial *trial) {
+void tfcl_end_benchmark(tfcl_benchmark *trial) {
   for (int i = 0; i < trial->allocations.count; i++) tfcl_free(trial->allocations.at[i]);
   tfcl_release(trial->executable);
   trial->allocations.count = 0;
   trial->executable = NULL;
 }
 
-tfcl_status tfcl_trial_result(const tfcl_trial *trial, int index, tfcl_tensor *result) {
+tfcl_status tfcl_benchmark_result(const tfcl_benchmark *trial, int index, tfcl_tensor *result) {
   tfcl_value x = trial->graph->results.at[index].value;
   *result = (tfcl_tensor){x->dtype, x->shape, tfcl_arena_alloc(trial->arena, tfcl_bytes_of(x), 1)};
   return tfcl_download(result->data, trial->bindings.results[index], tfcl_bytes_of(x));
@@ -90,7 +91,7 @@ tfcl_status tfcl_compare(tfcl_arena *scratch, const tfcl_tensor *actual, const v
                          double tolerance) {
   tfcl_dtype dtype = actual->dtype;
   int64_t count = tfcl_elements(&actual->shape);
-  bool real = tfcl_is(dtype, TFCL_FLOATS);
+  bool real = tfcl_dtype_in(dtype, TFCL_FLOATS);
   double largest = 0;
   for (int64_t i = 0; i < count && real; i++) {
     double size = fabs(tfcl_load_scalar(dtype, expected, i).f);
@@ -108,24 +109,24 @@ tfcl_status tfcl_compare(tfcl_arena *scratch, const tfcl_tensor *actual, const v
   return TFCL_OK;
 }
 
-static tfcl_status check_result(const tfcl_trial *trial, int index, double tolerance) {
+static tfcl_status check_result(const tfcl_benchmark *trial, int index, double tolerance) {
   tfcl_value x = trial->graph->results.at[index].value;
   int64_t count = tfcl_size(x), size = tfcl_dtype_size(x->dtype);
   uint64_t state = 1, actual[SAMPLES], expected[SAMPLES];
-  tfcl_tensor samples = {x->dtype, TFCL_SHAPE(tfcl_least(SAMPLES, count)), actual};
+  tfcl_tensor samples = {x->dtype, TFCL_SHAPE(tfcl_min_i64(SAMPLES, count)), actual};
   for (int64_t s = 0; s < samples.shape.dims[0]; s++) {
     int64_t i = s < 2 ? s * (count - 1) : (int64_t)(next_random(&state) * (double)count);
-    TFCL_PASS(tfcl_download((char *)actual + s * size,
-                            (char *)trial->bindings.results[index] + i * size, size));
+    TFCL_RETURN_IF_ERROR(tfcl_download((char *)actual + s * size,
+                                       (char *)trial->bindings.results[index] + i * size, size));
     tfcl_store_scalar(x->dtype, expected, s, tfcl_interpret_element(x, i, trial->inputs));
   }
   return tfcl_status_note(tfcl_compare(trial->arena, &samples, expected, tolerance), "result %d",
                           index);
 }
 
-tfcl_status tfcl_check_trial(const tfcl_trial *trial, double tolerance) {
+tfcl_status tfcl_check_benchmark(const tfcl_benchmark *trial, double tolerance) {
   for (int i = 0; i < trial->graph->results.count; i++)
-    TFCL_PASS(check_result(trial, i, tolerance));
+    TFCL_RETURN_IF_ERROR(check_result(trial, i, tolerance));
   return TFCL_OK;
 }
 
@@ -135,8 +136,8 @@ tfcl_status tfcl_time_work(tfcl_device *device, tfcl_status (*run)(void *context
   *seconds = INFINITY;
   for (int round = 0, runs = 1; round < FEWEST_ROUNDS || tfcl_now() < end; round++) {
     double start = tfcl_now();
-    for (int i = 0; i < runs; i++) TFCL_PASS(run(context));
-    TFCL_PASS(tfcl_finish(device));
+    for (int i = 0; i < runs; i++) TFCL_RETURN_IF_ERROR(run(context));
+    TFCL_RETURN_IF_ERROR(tfcl_finish(device));
     double taken = tfcl_now() - start;
     *seconds = fmin(*seconds, taken / runs);
     if (taken < round_seconds && runs < MOST_RUNS) runs *= 2;
@@ -144,6 +145,6 @@ tfcl_status tfcl_time_work(tfcl_device *device, tfcl_status (*run)(void *context
   return TFCL_OK;
 }
 
-tfcl_status tfcl_time_trial(tfcl_trial *trial, double budget, double *seconds) {
+tfcl_status tfcl_time_benchmark(tfcl_benchmark *trial, double budget, double *seconds) {
   return tfcl_time_work(trial->executable->device, run_trial, trial, budget, seconds);
 }

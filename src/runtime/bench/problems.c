@@ -65,7 +65,7 @@ static const struct {
     {"sum-rows sum-columns softmax add tanh transpose", 2, over_matrix},
 };
 
-tfcl_problem tfcl_pose(tfcl_builder *b, const char *line) {
+tfcl_problem tfcl_build_problem(tfcl_builder *b, const char *line) {
   size_t length = strcspn(line, " ");
   tfcl_problem p = {tfcl_format(b->arena, "%.*s", (int)length, line)};
   for (size_t f = 0; f < TFCL_COUNT(families); f++) {

@@ -14,4 +14,4 @@ typedef struct {
 //   conv BATCH SIDE CHANNELS FILTERS WINDOW STRIDE; conv-input and conv-filter are its gradients.
 //   depthwise BATCH SIDE CHANNELS MULTIPLIER WINDOW STRIDE
 //   sum-rows, sum-columns, softmax, add, tanh or transpose, with ROWS COLUMNS
-tfcl_problem tfcl_pose(tfcl_builder *b, const char *line);
+tfcl_problem tfcl_build_problem(tfcl_builder *b, const char *line);

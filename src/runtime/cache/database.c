@@ -85,8 +85,8 @@ static void path_of(const char *suffix, char path[PATH_MAX]) {
 void tfcl_database_path(char path[PATH_MAX]) { path_of("", path); }
 
 // The cache holds code that will run in this process.
-static tfcl_status check_private(const char *path, tfcl_file_facts *file) {
-  TFCL_PASS(tfcl_examine_file(path, file));
+static tfcl_status check_private(const char *path, tfcl_file_info *file) {
+  TFCL_RETURN_IF_ERROR(tfcl_stat_file(path, file));
   if (file->is_private || !file->exists) return TFCL_OK;
   return tfcl_error(TFCL_FAILED_PRECONDITION, "another user could write to %s", path);
 }
@@ -133,7 +133,7 @@ static tfcl_status transact(tfcl_database *d, const char *path, bool is_new) {
   run(d, "PRAGMA synchronous = OFF; PRAGMA foreign_keys = ON; PRAGMA cell_size_check = ON");
   if (is_new && d->access == TFCL_WRITE) run(d, "PRAGMA auto_vacuum = FULL");
   run(d, d->access == TFCL_READ ? "BEGIN" : "BEGIN IMMEDIATE");
-  tfcl_status status = tfcl_guard(check_format_and_work, d);
+  tfcl_status status = tfcl_with_arena(check_format_and_work, d);
   for (sqlite3_stmt *s; d->connection && (s = sqlite3_next_stmt(d->connection, NULL));)
     sqlite3_finalize(s);
   if (status == TFCL_OK) run(d, "COMMIT");
@@ -145,14 +145,15 @@ static tfcl_status transact(tfcl_database *d, const char *path, bool is_new) {
 
 tfcl_status tfcl_transact(tfcl_access access, tfcl_database_work *work, void *context) {
   char path[PATH_MAX];
-  tfcl_file_facts file;
+  tfcl_file_info file;
   tfcl_database_path(path);
   if (!*path) return tfcl_error(TFCL_FAILED_PRECONDITION, "set HOME or TFCL_CACHE_DIR");
-  TFCL_PASS(tfcl_examine_file(path, &file));
+  TFCL_RETURN_IF_ERROR(tfcl_stat_file(path, &file));
   if (!file.exists && access != TFCL_WRITE) return TFCL_OK;
-  if (!file.exists) TFCL_PASS(tfcl_make_private_file(path));  // SQLite would let others read it.
-  TFCL_PASS(check_private(tfcl_get_settings()->cache_dir, &file));
-  TFCL_PASS(check_private(path, &file));
+  if (!file.exists)
+    TFCL_RETURN_IF_ERROR(tfcl_make_private_file(path));  // SQLite would let others read it.
+  TFCL_RETURN_IF_ERROR(check_private(tfcl_get_settings()->cache_dir, &file));
+  TFCL_RETURN_IF_ERROR(check_private(path, &file));
   if (!file.is_plain) return tfcl_error(TFCL_FAILED_PRECONDITION, "it is no plain file");
   return transact(&(tfcl_database){.access = access, work, context}, path, file.is_empty);
 }

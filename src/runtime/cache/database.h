@@ -18,8 +18,8 @@ typedef enum {
 
 typedef void tfcl_database_work(tfcl_database *d, void *context);
 
-// Runs `work`, under tfcl_guard(), as one transaction. Fails if the file cannot be trusted or used.
-// A damaged one is then set aside, so that the next write starts afresh.
+// Runs `work`, under tfcl_with_arena(), as one transaction. Fails if the file cannot be trusted or
+// used. A damaged one is then set aside, so that the next write starts afresh.
 tfcl_status tfcl_transact(tfcl_access access, tfcl_database_work *work, void *context);
 
 // Prepares a statement, which lasts for the transaction. `types` has a letter per parameter: s for

@@ -17,7 +17,7 @@ typedef struct {
   tfcl_arena *arena;
   const tfcl_compiler *compiler;
   const char *name;
-  tfcl_stored program;
+  tfcl_cached_program program;
   int64_t id;  // Of the program that was found, or 0.
   bool intact;
   const char *reason;
@@ -33,7 +33,7 @@ static void warn_once(tfcl_status status) {
   tfcl_status_free(status);
 }
 
-static tfcl_fingerprint checksum_of(const tfcl_compiler *compiler, tfcl_stored program) {
+static tfcl_fingerprint checksum_of(const tfcl_compiler *compiler, tfcl_cached_program program) {
   tfcl_fingerprint parts[] = {compiler->fingerprint,
                               tfcl_fingerprint_of(program.names, strlen(program.names)),
                               tfcl_fingerprint_of(program.binary.bytes, program.binary.length)};
@@ -73,8 +73,8 @@ static void keep_or_drop(tfcl_database *d, void *context) {
                              : tfcl_query(d, "DELETE FROM programs WHERE id = ?", "i", r->id));
 }
 
-bool tfcl_store_find(tfcl_arena *arena, const tfcl_compiler *compiler, const char *name,
-                     tfcl_stored *found) {
+bool tfcl_disk_find(tfcl_arena *arena, const tfcl_compiler *compiler, const char *name,
+                    tfcl_cached_program *found) {
   request r = {arena, compiler, name};
   if (tfcl_get_settings()->cache_size) warn_once(tfcl_transact(TFCL_READ, find, &r));
   if (r.id && !r.intact) warn_once(tfcl_error(TFCL_INTERNAL, "a program in it is damaged"));
@@ -117,7 +117,7 @@ static void add(tfcl_database *d, void *context) {
   }
 }
 
-void tfcl_store_add(const tfcl_compiler *compiler, tfcl_stored program) {
+void tfcl_disk_add(const tfcl_compiler *compiler, tfcl_cached_program program) {
   if (!program.binary.length || (int64_t)program.binary.length > tfcl_get_settings()->cache_size)
     return;
   warn_once(tfcl_transact(TFCL_WRITE, add, &(request){.compiler = compiler, .program = program}));
@@ -140,8 +140,8 @@ static void compare_compilers(tfcl_database *d, void *context) {
                               parts[i], text_at(row, i), ours[i]);
 }
 
-const char *tfcl_store_explain_miss(tfcl_arena *arena, const tfcl_compiler *compiler,
-                                    const char *name) {
+const char *tfcl_disk_explain_miss(tfcl_arena *arena, const tfcl_compiler *compiler,
+                                   const char *name) {
   if (!tfcl_get_settings()->cache_size) return "the disk cache is off";
   request r = {arena, compiler, name, .reason = "its source is new to the disk cache"};
   tfcl_status status = tfcl_transact(TFCL_READ, compare_compilers, &r);
@@ -164,7 +164,7 @@ static void find_winner(tfcl_database *d, void *context) {
   if (tfcl_next_row(d, row)) t->winner = sqlite3_column_int64(row, 0);
 }
 
-int64_t tfcl_store_find_winner(const tfcl_compiler *compiler, tfcl_fingerprint key) {
+int64_t tfcl_disk_find_tuning(const tfcl_compiler *compiler, tfcl_fingerprint key) {
   tuning t = {compiler, key, -1};
   if (tfcl_get_settings()->cache_size) warn_once(tfcl_transact(TFCL_READ, find_winner, &t));
   return t.winner;
@@ -177,14 +177,14 @@ static void add_winner(tfcl_database *d, void *context) {
                     t->compiler->driver, &t->key, sizeof t->key, t->winner));
 }
 
-void tfcl_store_add_winner(const tfcl_compiler *compiler, tfcl_fingerprint key, int64_t winner) {
+void tfcl_disk_add_tuning(const tfcl_compiler *compiler, tfcl_fingerprint key, int64_t winner) {
   if (tfcl_get_settings()->cache_size)
     warn_once(tfcl_transact(TFCL_WRITE, add_winner, &(tuning){compiler, key, winner}));
 }
 
 typedef struct {
   tfcl_fingerprint key;
-  tfcl_verdict verdict;
+  tfcl_conformance_result verdict;
   bool found;
 } check;
 
@@ -198,7 +198,7 @@ static void find_verdict(tfcl_database *d, void *context) {
   (void)snprintf(c->verdict.libraries, sizeof c->verdict.libraries, "%s", text_at(row, 1));
 }
 
-bool tfcl_store_find_verdict(tfcl_fingerprint key, tfcl_verdict *verdict) {
+bool tfcl_disk_find_conformance(tfcl_fingerprint key, tfcl_conformance_result *verdict) {
   check c = {key};
   if (tfcl_get_settings()->cache_size) warn_once(tfcl_transact(TFCL_READ, find_verdict, &c));
   *verdict = c.verdict;
@@ -215,14 +215,14 @@ static void add_verdict(tfcl_database *d, void *context) {
                               sizeof c->key, c->verdict.fault, c->verdict.libraries));
 }
 
-void tfcl_store_add_verdict(tfcl_fingerprint key, const tfcl_verdict *verdict) {
+void tfcl_disk_add_conformance(tfcl_fingerprint key, const tfcl_conformance_result *verdict) {
   if (tfcl_get_settings()->cache_size)
     tfcl_status_free(tfcl_transact(TFCL_WRITE, add_verdict, &(check){key, *verdict}));
 }
 
 typedef struct {
   int64_t bytes, programs, kernels, tunings;
-  tfcl_text compilers;
+  tfcl_strbuf compilers;
 } summary;
 
 static void summarize(tfcl_database *d, void *context) {
@@ -234,21 +234,21 @@ static void summarize(tfcl_database *d, void *context) {
   sqlite3_stmt *row =
       tfcl_query(d, "SELECT count(*), device, driver, tfcl FROM programs GROUP BY 2, 3, 4", "");
   while (tfcl_next_row(d, row))
-    tfcl_print(&s->compilers, "%8s  for %s; driver %s; tfcl %s\n", text_at(row, 0), text_at(row, 1),
-               text_at(row, 2), text_at(row, 3));
+    tfcl_appendf(&s->compilers, "%8s  for %s; driver %s; tfcl %s\n", text_at(row, 0),
+                 text_at(row, 1), text_at(row, 2), text_at(row, 3));
 }
 
-tfcl_status tfcl_store_describe(tfcl_text *out) {
+tfcl_status tfcl_disk_describe(tfcl_strbuf *out) {
   char path[PATH_MAX];
   tfcl_database_path(path);
   summary s = {.compilers = {.arena = out->arena}};
-  TFCL_PASS(tfcl_status_note(tfcl_transact(TFCL_READ, summarize, &s), "%s", path));
+  TFCL_RETURN_IF_ERROR(tfcl_status_note(tfcl_transact(TFCL_READ, summarize, &s), "%s", path));
   int64_t limit = tfcl_get_settings()->cache_size;
-  tfcl_print(out, "file:     %s\n", path);
-  tfcl_print(out, "size:     %.1f MiB of %.1f MiB%s\n", (double)s.bytes / (1 << 20),
-             (double)limit / (1 << 20), limit ? "" : " (off)");
-  tfcl_print(out, "tunings:  %" PRId64 "\n", s.tunings);
-  tfcl_print(out, "kernels:  %" PRId64 "\nprograms: %" PRId64 "\n%s", s.kernels, s.programs,
-             tfcl_string(&s.compilers));
+  tfcl_appendf(out, "file:     %s\n", path);
+  tfcl_appendf(out, "size:     %.1f MiB of %.1f MiB%s\n", (double)s.bytes / (1 << 20),
+               (double)limit / (1 << 20), limit ? "" : " (off)");
+  tfcl_appendf(out, "tunings:  %" PRId64 "\n", s.tunings);
+  tfcl_appendf(out, "kernels:  %" PRId64 "\nprograms: %" PRId64 "\n%s", s.kernels, s.programs,
+               tfcl_string(&s.compilers));
   return TFCL_OK;
 }

@@ -43,14 +43,15 @@ static tfcl_shared_kernel *refer_to(const tfcl_device *device, const char *name)
 
 typedef struct {
   tfcl_device *device;
-  const tfcl_source *sources;
+  const tfcl_kernel_source *sources;
   int count;
   tfcl_shared_kernel **kernels;
-  tfcl_supply *supply;
+  tfcl_kernel_origins *supply;
 } request;
 
 // Under the lock. Returns how many there are to supply; 0 once all are ready.
-static int claim_missing(const request *r, tfcl_need *needs, tfcl_shared_kernel **claimed) {
+static int claim_missing(const request *r, tfcl_kernel_request *needs,
+                         tfcl_shared_kernel **claimed) {
   for (;;) {
     int count = 0;
     bool ready = true;
@@ -61,7 +62,7 @@ static int claim_missing(const request *r, tfcl_need *needs, tfcl_shared_kernel 
       if (kernel->claimed) continue;
       kernel->claimed = true;
       claimed[count] = kernel;
-      needs[count] = (tfcl_need){r->sources[i]};
+      needs[count] = (tfcl_kernel_request){r->sources[i]};
       for (int d = device_count(); d--;)
         if (kernel->on[d]) needs[count].twin = kernel->on[d];
       count++;
@@ -73,7 +74,7 @@ static int claim_missing(const request *r, tfcl_need *needs, tfcl_shared_kernel 
 
 static tfcl_status get(tfcl_arena *scratch, void *context) {
   const request *r = context;
-  tfcl_need *needs = TFCL_NEW(scratch, tfcl_need, r->count);
+  tfcl_kernel_request *needs = TFCL_NEW(scratch, tfcl_kernel_request, r->count);
   tfcl_shared_kernel **claimed = TFCL_NEW(scratch, tfcl_shared_kernel *, r->count);
   tfcl_status status = TFCL_OK;
   pthread_mutex_lock(&lock);
@@ -81,7 +82,7 @@ static tfcl_status get(tfcl_arena *scratch, void *context) {
     if (!(r->kernels[i] = refer_to(r->device, r->sources[i].name))) status = tfcl_out_of_memory();
   for (int count; status == TFCL_OK && (count = claim_missing(r, needs, claimed));) {
     pthread_mutex_unlock(&lock);
-    status = tfcl_supply_kernels(r->device, needs, count, r->supply);
+    status = tfcl_load_or_build(r->device, needs, count, r->supply);
     pthread_mutex_lock(&lock);
     for (int i = 0; i < count; i++) {
       claimed[i]->on[r->device->number] = needs[i].kernel;
@@ -93,18 +94,18 @@ static tfcl_status get(tfcl_arena *scratch, void *context) {
   return status;
 }
 
-tfcl_status tfcl_get_kernels(tfcl_device *device, const tfcl_source *sources, int count,
-                             tfcl_shared_kernel **kernels, tfcl_supply *supply) {
+tfcl_status tfcl_get_kernels(tfcl_device *device, const tfcl_kernel_source *sources, int count,
+                             tfcl_shared_kernel **kernels, tfcl_kernel_origins *supply) {
   if (!count) return TFCL_OK;
-  TFCL_PASS(tfcl_open_device(device));
-  return tfcl_guard(get, &(request){device, sources, count, kernels, supply});
+  TFCL_RETURN_IF_ERROR(tfcl_open_device(device));
+  return tfcl_with_arena(get, &(request){device, sources, count, kernels, supply});
 }
 
 tfcl_kernel tfcl_kernel_on(const tfcl_shared_kernel *kernel, const tfcl_device *device) {
   return kernel->on[device->number];
 }
 
-void tfcl_drop_kernel(tfcl_shared_kernel *kernel) {
+void tfcl_unref_kernel(tfcl_shared_kernel *kernel) {
   if (!kernel) return;
   pthread_mutex_lock(&lock);
   bool last = --kernel->references == 0;

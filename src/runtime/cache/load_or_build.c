@@ -15,13 +15,13 @@ enum { FEWEST_KERNELS = 2, MOST_KERNELS = 16 };
 
 typedef struct {
   tfcl_device *device;
-  tfcl_need *needs;
+  tfcl_kernel_request *needs;
   int count;
-  tfcl_supply *supply;
-  const tfcl_need *current;
+  tfcl_kernel_origins *supply;
+  const tfcl_kernel_request *current;
 
-  tfcl_job *jobs;
-  tfcl_text *names;      // Per job.
+  tfcl_build_job *jobs;
+  tfcl_strbuf *names;    // Per job.
   int job;               // The one that has just finished,
   tfcl_program program;  // and what it has become.
 } request;
@@ -31,7 +31,7 @@ static tfcl_status take_kernels(const request *r, tfcl_program program, const ch
                                 int *met) {
   tfcl_status status = TFCL_OK;
   for (int i = 0; i < r->count && status == TFCL_OK; i++) {
-    tfcl_need *need = &r->needs[i];
+    tfcl_kernel_request *need = &r->needs[i];
     if (need->kernel || !tfcl_is_one_of(need->source.name, names)) continue;
     status = tfcl_make_kernel(program, need->source.name, &need->kernel);
     *met += status == TFCL_OK;
@@ -40,35 +40,35 @@ static tfcl_status take_kernels(const request *r, tfcl_program program, const ch
   return status;
 }
 
-static tfcl_stored from_twin(tfcl_arena *arena, const request *r) {
+static tfcl_cached_program from_twin(tfcl_arena *arena, const request *r) {
   tfcl_program program = tfcl_program_of(r->current->twin);
-  if (!program) return (tfcl_stored){0};
-  tfcl_text names = {.arena = arena};
+  if (!program) return (tfcl_cached_program){0};
+  tfcl_strbuf names = {.arena = arena};
   for (int i = 0; i < r->count; i++)
     if (r->needs[i].twin && tfcl_program_of(r->needs[i].twin) == program)
-      tfcl_print(&names, "%s ", r->needs[i].source.name);
-  return (tfcl_stored){tfcl_string(&names), tfcl_binary_of(arena, program)};
+      tfcl_appendf(&names, "%s ", r->needs[i].source.name);
+  return (tfcl_cached_program){tfcl_string(&names), tfcl_binary_of(arena, program)};
 }
 
 static tfcl_status load_current(tfcl_arena *scratch, void *context) {
   const request *r = context;
-  tfcl_stored found;
+  tfcl_cached_program found;
   if (r->current->twin)
     found = from_twin(scratch, r);
-  else if (!tfcl_store_find(scratch, &r->device->compiler, r->current->source.name, &found))
+  else if (!tfcl_disk_find(scratch, &r->device->compiler, r->current->source.name, &found))
     return TFCL_OK;
   if (!found.binary.length) return TFCL_OK;  // The driver would not say.
   tfcl_program program;
-  TFCL_PASS(tfcl_load_program(r->device, found.binary, &program));
+  TFCL_RETURN_IF_ERROR(tfcl_load_program(r->device, found.binary, &program));
   return take_kernels(r, program, found.names, &r->supply->loaded);
 }
 
 static tfcl_status build_here(tfcl_arena *scratch, void *context) {
   request *r = context;
-  TFCL_PASS(tfcl_build_program(r->device, r->jobs[r->job].source, &r->program));
+  TFCL_RETURN_IF_ERROR(tfcl_build_program(r->device, r->jobs[r->job].source, &r->program));
   if (tfcl_get_settings()->cache_size)
-    tfcl_store_add(&r->device->compiler,
-                   (tfcl_stored){r->names[r->job].data, tfcl_binary_of(scratch, r->program)});
+    tfcl_disk_add(&r->device->compiler, (tfcl_cached_program){r->names[r->job].data,
+                                                              tfcl_binary_of(scratch, r->program)});
   return TFCL_OK;
 }
 
@@ -77,10 +77,10 @@ static tfcl_status take_job(void *context, int job, tfcl_blob binary) {
   r->job = job, r->program = NULL;
   if (binary.length) tfcl_status_free(tfcl_load_program(r->device, binary, &r->program));
   if (r->program) {
-    tfcl_store_add(&r->device->compiler, (tfcl_stored){r->names[job].data, binary});
+    tfcl_disk_add(&r->device->compiler, (tfcl_cached_program){r->names[job].data, binary});
   } else {
     tfcl_log(TFCL_LOG_COMPILES, "building in this process, since tfcl-build gave no usable binary");
-    tfcl_status status = tfcl_guard(build_here, r);
+    tfcl_status status = tfcl_with_arena(build_here, r);
     if (status && status->code == TFCL_INTERNAL && r->jobs[job].custom)
       status->code = TFCL_INVALID_ARGUMENT;
     if (!r->program) return status;
@@ -94,9 +94,9 @@ static tfcl_status take_job(void *context, int job, tfcl_blob binary) {
 static void log_misses(tfcl_arena *arena, const request *r) {
   const char *last = "";
   for (int i = 0; i < r->count && tfcl_logging(TFCL_LOG_COMPILES); i++) {
-    const tfcl_source *source = &r->needs[i].source;
+    const tfcl_kernel_source *source = &r->needs[i].source;
     if (r->needs[i].kernel) continue;
-    const char *reason = tfcl_store_explain_miss(arena, &r->device->compiler, source->name);
+    const char *reason = tfcl_disk_explain_miss(arena, &r->device->compiler, source->name);
     if (!tfcl_equal(reason, last))
       tfcl_log(TFCL_LOG_COMPILES, "building the kernel for %s: %s", source->label, last = reason);
     tfcl_log(TFCL_LOG_SOURCE, "the kernel for %s:\n%s", source->label, source->text);
@@ -105,24 +105,24 @@ static void log_misses(tfcl_arena *arena, const request *r) {
 
 // Each kernel joins the program that is shortest so far. One with a user's text gets its own.
 static int form_jobs(tfcl_arena *arena, request *r) {
-  int missing = 0, builders = tfcl_builder_count(r->device);
+  int missing = 0, builders = tfcl_worker_count(r->device);
   for (int i = 0; i < r->count; i++) missing += !r->needs[i].kernel && !r->needs[i].source.custom;
-  int shared = (int)tfcl_least(tfcl_round_up(tfcl_ceil_div(missing, MOST_KERNELS), builders),
-                               tfcl_ceil_div(missing, FEWEST_KERNELS));
+  int shared = (int)tfcl_min_i64(tfcl_round_up(tfcl_ceil_div(missing, MOST_KERNELS), builders),
+                                 tfcl_ceil_div(missing, FEWEST_KERNELS));
   int count = shared;
-  tfcl_text *sources = TFCL_NEW(arena, tfcl_text, r->count);
-  r->jobs = TFCL_NEW(arena, tfcl_job, r->count);
-  r->names = TFCL_NEW(arena, tfcl_text, r->count);
+  tfcl_strbuf *sources = TFCL_NEW(arena, tfcl_strbuf, r->count);
+  r->jobs = TFCL_NEW(arena, tfcl_build_job, r->count);
+  r->names = TFCL_NEW(arena, tfcl_strbuf, r->count);
   for (int i = 0; i < r->count; i++) {
-    const tfcl_source *source = &r->needs[i].source;
+    const tfcl_kernel_source *source = &r->needs[i].source;
     if (r->needs[i].kernel) continue;
     int job = source->custom ? count++ : 0;
     for (int j = 1; j < shared && !source->custom; j++)
       if (sources[j].length < sources[job].length) job = j;
     sources[job].arena = r->names[job].arena = arena;
     tfcl_append(&sources[job], source->text, strlen(source->text));
-    tfcl_print(&r->names[job], "%s ", source->name);
-    r->jobs[job] = (tfcl_job){sources[job].data, r->jobs[job].kernels + 1, source->custom};
+    tfcl_appendf(&r->names[job], "%s ", source->name);
+    r->jobs[job] = (tfcl_build_job){sources[job].data, r->jobs[job].kernels + 1, source->custom};
   }
   return count;
 }
@@ -131,14 +131,15 @@ static tfcl_status supply_all(tfcl_arena *scratch, void *context) {
   request *r = context;
   int loaded = r->supply->loaded;
   for (r->current = r->needs; r->current < r->needs + r->count; r->current++)
-    if (!r->current->kernel) tfcl_status_free(tfcl_guard(load_current, r));  // Then it is built.
+    if (!r->current->kernel)
+      tfcl_status_free(tfcl_with_arena(load_current, r));  // Then it is built.
   tfcl_count(TFCL_KERNELS_LOADED, r->supply->loaded - loaded);
   log_misses(scratch, r);
   int jobs = form_jobs(scratch, r);
-  return jobs ? tfcl_build_apart(r->device, r->jobs, jobs, take_job, r) : TFCL_OK;
+  return jobs ? tfcl_build_in_workers(r->device, r->jobs, jobs, take_job, r) : TFCL_OK;
 }
 
-tfcl_status tfcl_supply_kernels(tfcl_device *device, tfcl_need *needs, int count,
-                                tfcl_supply *supply) {
-  return tfcl_guard(supply_all, &(request){device, needs, count, supply});
+tfcl_status tfcl_load_or_build(tfcl_device *device, tfcl_kernel_request *needs, int count,
+                               tfcl_kernel_origins *supply) {
+  return tfcl_with_arena(supply_all, &(request){device, needs, count, supply});
 }

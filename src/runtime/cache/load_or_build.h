@@ -5,11 +5,11 @@
 #include "runtime/cache/kernels.h"
 
 typedef struct {
-  tfcl_source source;
+  tfcl_kernel_source source;
   tfcl_kernel twin;    // The same kernel on an identical device, or null.
   tfcl_kernel kernel;  // The answer, which the caller owns.
-} tfcl_need;
+} tfcl_kernel_request;
 
 // The needs have different names. If this fails, some of them may still have been met.
-tfcl_status tfcl_supply_kernels(tfcl_device *device, tfcl_need *needs, int count,
-                                tfcl_supply *supply);
+tfcl_status tfcl_load_or_build(tfcl_device *device, tfcl_kernel_request *needs, int count,
+                               tfcl_kernel_origins *supply);

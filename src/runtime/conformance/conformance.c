@@ -66,7 +66,7 @@ static void add_integers(sheet *s, tfcl_dtype dtype) {
   tfcl_value x = wide_input(s, dtype);
   tfcl_value y = with(s, TFCL_SHR, wide_input(s, dtype), 3 * tfcl_dtype_size(dtype));
   for (tfcl_opcode op = TFCL_NEG; op < TFCL_SELECT; op++)
-    if (op != TFCL_REPLACE && tfcl_is(dtype, tfcl_primitives[op].types))
+    if (op != TFCL_REPLACE && tfcl_dtype_in(dtype, tfcl_primitives[op].types))
       expect_primitive(s, op, x, y);
   expect_conversion(s, x, TFCL_F32);
   expect_conversion(s, x, TFCL_I8);
@@ -78,7 +78,7 @@ static void add_floats(sheet *s) {
   tfcl_value wider = with(s, TFCL_MUL, x, 4);
   for (tfcl_opcode op = TFCL_NEG; op < TFCL_SELECT; op++) {
     bool within_one = op == TFCL_ASIN || op == TFCL_ACOS || op == TFCL_ATANH;
-    if (op != TFCL_REPLACE && tfcl_is(TFCL_F32, tfcl_primitives[op].types))
+    if (op != TFCL_REPLACE && tfcl_dtype_in(TFCL_F32, tfcl_primitives[op].types))
       expect_primitive(s, op, within_one ? x : wider, y);
   }
   tfcl_value some_nans = tfcl_unary(b, TFCL_SQRT, wider);
@@ -129,20 +129,21 @@ static void add_templates(sheet *s) {
 
 static const struct {
   void (*add_kernels)(sheet *s);
-  tfcl_sizes sizes;
-} parts[TFCL_CHECK_PARTS] = {{add_arithmetic, TFCL_LITERAL_SIZES},
-                             {add_templates, TFCL_ARGUMENT_SIZES}};
+  tfcl_shape_mode sizes;
+} parts[TFCL_CHECK_PARTS] = {{add_arithmetic, TFCL_STATIC_SHAPES},
+                             {add_templates, TFCL_DYNAMIC_SHAPES}};
 
 typedef struct {
   tfcl_check_request *request;
-  tfcl_verdict *verdict;
+  tfcl_conformance_result *verdict;
 } job;
 
-static tfcl_status compare_results(const sheet *s, const tfcl_trial *trial, tfcl_verdict *verdict) {
+static tfcl_status compare_results(const sheet *s, const tfcl_benchmark *trial,
+                                   tfcl_conformance_result *verdict) {
   const void **right = tfcl_interpret_results(trial->arena, trial->graph, trial->inputs);
   for (int i = 0; i < s->expected.count && !*verdict->fault; i++) {
     tfcl_tensor result;
-    TFCL_PASS(tfcl_trial_result(trial, i, &result));
+    TFCL_RETURN_IF_ERROR(tfcl_benchmark_result(trial, i, &result));
     tfcl_status wrong = tfcl_compare(trial->arena, &result, right[i], s->expected.at[i].tolerance);
     if (wrong)
       (void)snprintf(verdict->fault, sizeof verdict->fault, "in %s, %s", s->expected.at[i].name,
@@ -157,24 +158,24 @@ static tfcl_status check_part(tfcl_arena *arena, void *context) {
   tfcl_device *device = &j->request->device;
   sheet s = {tfcl_new_builder(arena), &s.builder, device};
   parts[j->request->part].add_kernels(&s);
-  TFCL_PASS(tfcl_builder_status(s.b));
-  tfcl_trial trial = {arena, &s.b->graph, tfcl_random_inputs(arena, &s.b->graph),
-                      parts[j->request->part].sizes};
-  tfcl_status status = tfcl_begin_trial(&trial, device);
+  TFCL_RETURN_IF_ERROR(tfcl_builder_status(s.b));
+  tfcl_benchmark trial = {arena, &s.b->graph, tfcl_random_inputs(arena, &s.b->graph),
+                          parts[j->request->part].sizes};
+  tfcl_status status = tfcl_begin_benchmark(&trial, device);
   if (status == TFCL_OK) status = compare_results(&s, &trial, j->verdict);
-  tfcl_end_trial(&trial);
+  tfcl_end_benchmark(&trial);
   return status;
 }
 
-tfcl_status tfcl_check_conformance(tfcl_check_request *request, tfcl_verdict *verdict) {
+tfcl_status tfcl_check_conformance(tfcl_check_request *request, tfcl_conformance_result *verdict) {
   tfcl_device *device = &request->device;
   memset(verdict, 0, sizeof *verdict);
   device->memory = INT32_MAX;  // The user's limit is for tensors.
-  tfcl_status status = tfcl_guard(check_part, &(job){request, verdict});
+  tfcl_status status = tfcl_with_arena(check_part, &(job){request, verdict});
   tfcl_note_opened_libraries(&device->origin);
   memcpy(verdict->libraries, device->origin.libraries, sizeof verdict->libraries);
-  verdict->is_open = status && status->code == TFCL_RESOURCE_EXHAUSTED;
-  if (!verdict->is_open) return status;
+  verdict->inconclusive = status && status->code == TFCL_RESOURCE_EXHAUSTED;
+  if (!verdict->inconclusive) return status;
   tfcl_status_free(status);
   return TFCL_OK;
 }

@@ -13,7 +13,7 @@ typedef struct {
 } tfcl_check_request;
 
 // conformance.c: runs a part in this process. Fails if the driver reports an error.
-tfcl_status tfcl_check_conformance(tfcl_check_request *request, tfcl_verdict *verdict);
+tfcl_status tfcl_check_conformance(tfcl_check_request *request, tfcl_conformance_result *verdict);
 
 // verdicts.c: checks for tfcl_list_checked_devices(). The second ignores what is remembered.
 tfcl_device_check tfcl_check_once, tfcl_check_afresh;

@@ -18,12 +18,12 @@ typedef struct {
   tfcl_device *device;
   bool afresh;
   tfcl_fingerprint key;
-  tfcl_verdict verdict;
+  tfcl_conformance_result verdict;
 } inquiry;
 
 // The libraries that listing opens stand for where the driver is installed.
 static tfcl_fingerprint key_of(tfcl_arena *arena, const tfcl_device *device) {
-  tfcl_text key = {.arena = arena};
+  tfcl_strbuf key = {.arena = arena};
   tfcl_key_number(&key, REVISION);
   tfcl_key_number(&key, device->target.schedule);
   tfcl_key_bytes(&key, &device->compiler.fingerprint, sizeof(tfcl_fingerprint));
@@ -33,22 +33,22 @@ static tfcl_fingerprint key_of(tfcl_arena *arena, const tfcl_device *device) {
 
 // Without a helper, the verdict is left open.
 static tfcl_message answer_of(tfcl_arena *arena, int socket, double deadline) {
-  static const tfcl_verdict open = {.is_open = true};
+  static const tfcl_conformance_result open = {.inconclusive = true};
   if (tfcl_receive_by(socket, arena, deadline).kind == TFCL_ACCEPTED)
     return tfcl_receive_by(socket, arena, deadline);
-  return (tfcl_message){TFCL_VERDICT, sizeof open, (char *)&open};
+  return (tfcl_message){TFCL_CONFORMANCE_RESULT, sizeof open, (char *)&open};
 }
 
 static bool is_a_pass(tfcl_message answer) {
-  const tfcl_verdict *verdict = (const tfcl_verdict *)answer.bytes;
-  return answer.kind == TFCL_VERDICT && !*verdict->fault && !verdict->is_open;
+  const tfcl_conformance_result *verdict = (const tfcl_conformance_result *)answer.bytes;
+  return answer.kind == TFCL_CONFORMANCE_RESULT && !*verdict->fault && !verdict->inconclusive;
 }
 
 // The first answer that is no pass, or else the last.
 static tfcl_message ask_helpers(tfcl_arena *arena, const tfcl_device *device) {
   int sockets[TFCL_CHECK_PARTS];
   for (int i = 0; i < TFCL_CHECK_PARTS; i++) {
-    sockets[i] = tfcl_start_builder();
+    sockets[i] = tfcl_start_worker();
     tfcl_send(sockets[i], TFCL_CHECK_DEVICE, &(tfcl_check_request){*device, i},
               sizeof(tfcl_check_request));
   }
@@ -56,7 +56,7 @@ static tfcl_message ask_helpers(tfcl_arena *arena, const tfcl_device *device) {
   tfcl_message answer;
   for (int i = 0; i < TFCL_CHECK_PARTS; i++) {
     if (!i || is_a_pass(answer)) answer = answer_of(arena, sockets[i], deadline);
-    if (sockets[i] != TFCL_NO_SOCKET) tfcl_hang_up(sockets[i]);
+    if (sockets[i] != TFCL_NO_SOCKET) tfcl_close_socket(sockets[i]);
   }
   return answer;
 }
@@ -64,19 +64,20 @@ static tfcl_message ask_helpers(tfcl_arena *arena, const tfcl_device *device) {
 // Only a verdict is remembered. A crash or an error may pass, as when another program has the card.
 static tfcl_status run_check(tfcl_arena *arena, inquiry *q) {
   double start = tfcl_now();
-  tfcl_message answer = {TFCL_HUNG_UP};
-  for (int i = 0; i < TRIES && (answer.kind == TFCL_HUNG_UP || answer.kind == TFCL_FAILED); i++)
+  tfcl_message answer = {TFCL_DISCONNECTED};
+  for (int i = 0; i < TRIES && (answer.kind == TFCL_DISCONNECTED || answer.kind == TFCL_FAILED);
+       i++)
     answer = ask_helpers(arena, q->device);
   if (answer.kind == TFCL_FAILED) {
     for (char *end = answer.bytes; (end = strchr(end, '\n'));) *end = ' ';
     return tfcl_error(TFCL_INTERNAL, "it cannot run tfcl's check (%.300s)", answer.bytes);
   }
-  if (answer.kind != TFCL_VERDICT)
+  if (answer.kind != TFCL_CONFORMANCE_RESULT)
     return tfcl_error(TFCL_INTERNAL, "its driver %s in tfcl's check",
-                      answer.kind == TFCL_SILENT ? "hangs" : "crashes");
+                      answer.kind == TFCL_TIMED_OUT ? "hangs" : "crashes");
   memcpy(&q->verdict, answer.bytes, sizeof q->verdict);
   tfcl_log(TFCL_LOG_COMPILES, "checked %s in %.2f s", q->device->name, tfcl_now() - start);
-  if (!q->verdict.is_open) tfcl_store_add_verdict(q->key, &q->verdict);
+  if (!q->verdict.inconclusive) tfcl_disk_add_conformance(q->key, &q->verdict);
   return TFCL_OK;
 }
 
@@ -86,8 +87,8 @@ static tfcl_status inquire(tfcl_arena *scratch, void *context) {
   q->key = key_of(scratch, q->device);
   if (tfcl_same_fingerprint(q->key, last.key))
     q->verdict = last.verdict;
-  else if (q->afresh || !tfcl_store_find_verdict(q->key, &q->verdict))
-    TFCL_PASS(run_check(scratch, q));
+  else if (q->afresh || !tfcl_disk_find_conformance(q->key, &q->verdict))
+    TFCL_RETURN_IF_ERROR(run_check(scratch, q));
   last = *q;
   if (*q->verdict.fault)
     return tfcl_error(TFCL_INTERNAL, "it computes wrongly (%s)", q->verdict.fault);
@@ -96,8 +97,10 @@ static tfcl_status inquire(tfcl_arena *scratch, void *context) {
   return TFCL_OK;
 }
 
-tfcl_status tfcl_check_once(tfcl_device *device) { return tfcl_guard(inquire, &(inquiry){device}); }
+tfcl_status tfcl_check_once(tfcl_device *device) {
+  return tfcl_with_arena(inquire, &(inquiry){device});
+}
 
 tfcl_status tfcl_check_afresh(tfcl_device *device) {
-  return tfcl_guard(inquire, &(inquiry){device, .afresh = true});
+  return tfcl_with_arena(inquire, &(inquiry){device, .afresh = true});
 }

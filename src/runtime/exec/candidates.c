@@ -10,30 +10,31 @@
 
 enum { TIMED_RUNS = 4 };  // The first may include a driver's last step of compiling.
 
-static tfcl_status ready(tfcl_executable *e, const tfcl_source *sources, int index) {
+static tfcl_status ready(tfcl_executable *e, const tfcl_kernel_source *sources, int index) {
   tfcl_status status =
-      tfcl_get_kernels(e->device, &sources[index], 1, &e->kernels[index], &e->supply);
+      tfcl_get_kernels(e->device, &sources[index], 1, &e->kernels[index], &e->origins);
   if (status == TFCL_OK)
     status = tfcl_check_launch(e->device, tfcl_kernel_on(e->kernels[index], e->device),
                                &e->plan.launches.at[index]);
   if (status == TFCL_OK) return TFCL_OK;
-  tfcl_drop_kernel(e->kernels[index]);
+  tfcl_unref_kernel(e->kernels[index]);
   e->kernels[index] = NULL;
   return status;
 }
 
-tfcl_status tfcl_ready_rivals(tfcl_executable *e, const tfcl_source *sources, int first) {
+tfcl_status tfcl_prepare_candidates(tfcl_executable *e, const tfcl_kernel_source *sources,
+                                    int first) {
   const tfcl_launch *launch = &e->plan.launches.at[first];
-  int64_t stored = tfcl_store_find_winner(&e->device->compiler, launch->tuning_key);
-  e->winners[first] = -1;
-  if (stored >= 0 && stored <= launch->rivals) {
+  int64_t stored = tfcl_disk_find_tuning(&e->device->compiler, launch->tuning_key);
+  e->best[first] = -1;
+  if (stored >= 0 && stored <= launch->alternatives) {
     tfcl_status_free(ready(e, sources, first + (int)stored));
-    if (e->kernels[first + stored]) e->winners[first] = first + (int)stored;
+    if (e->kernels[first + stored]) e->best[first] = first + (int)stored;
   }
-  if (e->winners[first] >= 0) return TFCL_OK;
+  if (e->best[first] >= 0) return TFCL_OK;
   tfcl_status failure = TFCL_OK;
   int usable = 0;
-  for (int i = first + launch->rivals; i >= first; i--) {
+  for (int i = first + launch->alternatives; i >= first; i--) {
     tfcl_status status = ready(e, sources, i);
     usable += status == TFCL_OK;
     if (status == TFCL_OK) continue;
@@ -47,23 +48,23 @@ tfcl_status tfcl_ready_rivals(tfcl_executable *e, const tfcl_source *sources, in
   return TFCL_OK;
 }
 
-tfcl_status tfcl_find_winner(tfcl_executable *e, int first, const tfcl_bindings *bindings,
-                             tfcl_launch_timer *time_launch, int *winner) {
+tfcl_status tfcl_best_candidate(tfcl_executable *e, int first, const tfcl_bindings *bindings,
+                                tfcl_launch_timer *time_launch, int *winner) {
   const tfcl_launch *launch = &e->plan.launches.at[first];
-  *winner = launch->rivals ? e->winners[first] : first;
+  *winner = launch->alternatives ? e->best[first] : first;
   if (*winner >= 0) return TFCL_OK;
   double best = INFINITY;
   for (int run = 0; run < TIMED_RUNS; run++) {
-    for (int i = first; i <= first + launch->rivals; i++) {
+    for (int i = first; i <= first + launch->alternatives; i++) {
       double seconds = INFINITY;
-      if (e->kernels[i]) TFCL_PASS(time_launch(e, i, bindings, &seconds));
+      if (e->kernels[i]) TFCL_RETURN_IF_ERROR(time_launch(e, i, bindings, &seconds));
       if (seconds < best) best = seconds, *winner = i;
     }
   }
-  e->winners[first] = *winner;
+  e->best[first] = *winner;
   tfcl_count(TFCL_TUNINGS, 1);
   tfcl_log(TFCL_LOG_COMPILES, "tuned %s: configuration %d takes %.3f ms", launch->label,
            *winner - first, 1e3 * best);
-  tfcl_store_add_winner(&e->device->compiler, launch->tuning_key, *winner - first);
+  tfcl_disk_add_tuning(&e->device->compiler, launch->tuning_key, *winner - first);
   return TFCL_OK;
 }

@@ -13,31 +13,31 @@
 typedef struct {
   tfcl_executable *executable;
   const tfcl_graph *graph;
-  tfcl_sizes sizes;
+  tfcl_shape_mode sizes;
 } recipe;
 
 // All but rivals are built together.
 static tfcl_status get_kernels(tfcl_arena *scratch, tfcl_executable *e,
-                               const tfcl_source *sources) {
+                               const tfcl_kernel_source *sources) {
   const tfcl_launch *launches = e->plan.launches.at;
   tfcl_ints sure = {0};
-  TFCL_LIST(tfcl_source) batch = {0};
-  for (int i = 0; i < e->plan.launches.count; i += 1 + launches[i].rivals) {
-    if (launches[i].rivals) {
-      TFCL_PASS(tfcl_ready_rivals(e, sources, i));
+  TFCL_LIST(tfcl_kernel_source) batch = {0};
+  for (int i = 0; i < e->plan.launches.count; i += 1 + launches[i].alternatives) {
+    if (launches[i].alternatives) {
+      TFCL_RETURN_IF_ERROR(tfcl_prepare_candidates(e, sources, i));
       continue;
     }
     TFCL_PUSH(scratch, sure, i);
     TFCL_PUSH(scratch, batch, sources[i]);
   }
   tfcl_shared_kernel **kernels = TFCL_NEW(scratch, tfcl_shared_kernel *, sure.count);
-  tfcl_status status = tfcl_get_kernels(e->device, batch.at, batch.count, kernels, &e->supply);
+  tfcl_status status = tfcl_get_kernels(e->device, batch.at, batch.count, kernels, &e->origins);
   for (int i = 0; i < sure.count; i++) e->kernels[sure.at[i]] = kernels[i];
   return status;
 }
 
 static void drop_kernels(tfcl_executable *e) {
-  for (int i = 0; e->kernels && i < e->plan.launches.count; i++) tfcl_drop_kernel(e->kernels[i]);
+  for (int i = 0; e->kernels && i < e->plan.launches.count; i++) tfcl_unref_kernel(e->kernels[i]);
   e->kernels = NULL;
 }
 
@@ -45,23 +45,25 @@ static void drop_kernels(tfcl_executable *e) {
 // once it is built. Lowers the target's limit to that, and returns whether it had to.
 static bool shrink_groups(const tfcl_executable *e, tfcl_target *target) {
   const tfcl_launch *launches = e->plan.launches.at;
-  int before = target->group_size;
-  for (int i = 0; i < e->plan.launches.count; i += 1 + launches[i].rivals) {
+  int before = target->max_group_size;
+  for (int i = 0; i < e->plan.launches.count; i += 1 + launches[i].alternatives) {
     const int64_t *group = launches[i].grid.group;
     int64_t items = group[0] * group[1] * group[2];
-    if (launches[i].rivals || items == 1) continue;
+    if (launches[i].alternatives || items == 1) continue;
     int64_t limit = tfcl_group_limit(e->device, tfcl_kernel_on(e->kernels[i], e->device));
-    while (items > limit && target->group_size > tfcl_most(limit, 1)) target->group_size /= 2;
+    while (items > limit && target->max_group_size > tfcl_max_i64(limit, 1))
+      target->max_group_size /= 2;
   }
-  return target->group_size < before;
+  return target->max_group_size < before;
 }
 
 // A user may have chosen groups or local memory that the device has no room for.
-static tfcl_status check_custom_launches(const tfcl_executable *e, const tfcl_source *sources) {
+static tfcl_status check_custom_launches(const tfcl_executable *e,
+                                         const tfcl_kernel_source *sources) {
   const tfcl_launch *launches = e->plan.launches.at;
-  for (int i = 0; i < e->plan.launches.count; i += 1 + launches[i].rivals)
-    if (!launches[i].rivals && sources[i].custom)
-      TFCL_PASS(
+  for (int i = 0; i < e->plan.launches.count; i += 1 + launches[i].alternatives)
+    if (!launches[i].alternatives && sources[i].custom)
+      TFCL_RETURN_IF_ERROR(
           tfcl_check_launch(e->device, tfcl_kernel_on(e->kernels[i], e->device), &launches[i]));
   return TFCL_OK;
 }
@@ -84,11 +86,11 @@ static tfcl_status make_elsewhere(tfcl_arena *scratch, const recipe *r) {
   plain.params.at =
       tfcl_arena_copy(scratch, plain.params.at, plain.params.count * sizeof(tfcl_param));
   for (int i = 0; i < plain.params.count; i++) plain.params.at[i].constant = false;
-  tfcl_status status = tfcl_make_executable(other, &plain, r->sizes, &e->elsewhere);
-  if (!e->elsewhere) return status;
-  e->plan = (tfcl_plan){e->elsewhere->plan.graph, .spares = e->elsewhere->plan.spares};
-  e->supply = e->elsewhere->supply;
-  e->bytes = sizeof *e + tfcl_arena_bytes(&e->arena) + e->elsewhere->bytes;
+  tfcl_status status = tfcl_make_executable(other, &plain, r->sizes, &e->offloaded);
+  if (!e->offloaded) return status;
+  e->plan = (tfcl_plan){e->offloaded->plan.graph, .donated = e->offloaded->plan.donated};
+  e->origins = e->offloaded->origins;
+  e->bytes = sizeof *e + tfcl_arena_bytes(&e->arena) + e->offloaded->bytes;
   return TFCL_OK;
 }
 
@@ -96,27 +98,28 @@ static tfcl_status make(tfcl_arena *scratch, void *context) {
   const recipe *r = context;
   tfcl_executable *e = r->executable;
   tfcl_hoisted parts;
-  TFCL_PASS(tfcl_hoist(scratch, r->graph, &e->device->target, &parts));
+  TFCL_RETURN_IF_ERROR(tfcl_hoist(scratch, r->graph, &e->device->target, &parts));
   if (parts.once.results.count) {
     for (int i = 0; i < parts.constants.count; i++)
       TFCL_PUSH(&e->arena, e->constants, parts.constants.at[i]);
     e->packing_key = tfcl_graph_fingerprint(scratch, &parts.once);
-    TFCL_PASS(tfcl_make_executable(e->device, &parts.once, TFCL_ARGUMENT_SIZES, &e->packing));
+    TFCL_RETURN_IF_ERROR(
+        tfcl_make_executable(e->device, &parts.once, TFCL_DYNAMIC_SHAPES, &e->packing));
     e->bytes = e->packing ? e->packing->bytes : 0;
   }
   tfcl_listing listing;
   tfcl_target target = e->device->target;
   do {
     drop_kernels(e);
-    TFCL_PASS(
+    TFCL_RETURN_IF_ERROR(
         tfcl_compile(&e->arena, scratch, &parts.always, &target, r->sizes, &e->plan, &listing));
     if (e->plan.launches.count && lacks_a_type(e->device, &listing.graph))
       return make_elsewhere(scratch, r);
     if (tfcl_logging(TFCL_LOG_SOURCE))
       tfcl_log(TFCL_LOG_SOURCE, "the graph:\n%s", tfcl_graph_text(scratch, &listing.graph));
     e->kernels = TFCL_NEW(&e->arena, tfcl_shared_kernel *, e->plan.launches.count);
-    e->winners = TFCL_NEW(&e->arena, atomic_int, e->plan.launches.count);
-    TFCL_PASS(get_kernels(scratch, e, listing.sources.at));
+    e->best = TFCL_NEW(&e->arena, atomic_int, e->plan.launches.count);
+    TFCL_RETURN_IF_ERROR(get_kernels(scratch, e, listing.sources.at));
   } while (shrink_groups(e, &target));
   e->bytes += sizeof *e + tfcl_arena_bytes(&e->arena);
   return check_custom_launches(e, listing.sources.at);
@@ -124,19 +127,19 @@ static tfcl_status make(tfcl_arena *scratch, void *context) {
 
 static void destroy(tfcl_executable *executable) {
   drop_kernels(executable);
-  tfcl_release(executable->elsewhere);
+  tfcl_release(executable->offloaded);
   tfcl_release(executable->packing);
   tfcl_arena_release(&executable->arena);
   free(executable);
 }
 
-tfcl_status tfcl_make_executable(tfcl_device *device, const tfcl_graph *graph, tfcl_sizes sizes,
-                                 tfcl_executable **made) {
+tfcl_status tfcl_make_executable(tfcl_device *device, const tfcl_graph *graph,
+                                 tfcl_shape_mode sizes, tfcl_executable **made) {
   tfcl_executable *executable = calloc(1, sizeof *executable);
   *made = NULL;
   if (!executable) return tfcl_out_of_memory();
   executable->device = device;
-  tfcl_status status = tfcl_guard(make, &(recipe){executable, graph, sizes});
+  tfcl_status status = tfcl_with_arena(make, &(recipe){executable, graph, sizes});
   if (status != TFCL_OK) {
     destroy(executable);
     return status;
@@ -158,6 +161,6 @@ void tfcl_release(tfcl_executable *executable) {
 }
 
 tfcl_status tfcl_run(tfcl_executable *executable, const tfcl_bindings *bindings) {
-  return executable->elsewhere ? tfcl_run_elsewhere(executable->elsewhere, bindings)
+  return executable->offloaded ? tfcl_run_offloaded(executable->offloaded, bindings)
                                : tfcl_replay(executable, bindings);
 }

@@ -10,9 +10,9 @@ typedef struct tfcl_executable {
   tfcl_device *device;
   tfcl_plan plan;
   tfcl_shared_kernel **kernels;  // Per launch; null for a rival that is out of the race.
-  atomic_int *winners;  // Per launch that has rivals: the launch to use, or -1 before the race.
-  tfcl_supply supply;
-  tfcl_reporting reporting;  // Set for a function's executable.
+  atomic_int *best;  // Per launch that has rivals: the launch to use, or -1 before the race.
+  tfcl_kernel_origins origins;
+  tfcl_assertion_outputs reporting;  // Set for a function's executable.
 
   // If not null, the work that depends on constant parameters alone. Its parameters are those in
   // `constants`, and its results are this one's parameters after those of the given graph.
@@ -21,7 +21,7 @@ typedef struct tfcl_executable {
   tfcl_fingerprint packing_key;  // Equal for equal work.
 
   // If not null, it does all the work, on a device that has a type which this one lacks.
-  struct tfcl_executable *elsewhere;
+  struct tfcl_executable *offloaded;
 
   size_t bytes;  // Of the host's memory.
   atomic_bool has_run;
@@ -30,8 +30,8 @@ typedef struct tfcl_executable {
 } tfcl_executable;
 
 // The caller gets the one reference.
-tfcl_status tfcl_make_executable(tfcl_device *device, const tfcl_graph *graph, tfcl_sizes sizes,
-                                 tfcl_executable **made);
+tfcl_status tfcl_make_executable(tfcl_device *device, const tfcl_graph *graph,
+                                 tfcl_shape_mode sizes, tfcl_executable **made);
 tfcl_executable *tfcl_retain(tfcl_executable *executable);
 void tfcl_release(tfcl_executable *executable);
 

@@ -6,7 +6,7 @@
 
 #include "base/table.h"
 
-struct tfcl_family {
+struct tfcl_cache_group {
   tfcl_link link;
   int members;
 };
@@ -14,7 +14,7 @@ struct tfcl_family {
 typedef struct entry {
   tfcl_link link;
   struct entry *older, *newer;
-  const tfcl_family *family;
+  const tfcl_cache_group *family;
   tfcl_executable *executable;
 } entry;
 
@@ -54,9 +54,9 @@ static void unlock_and_release(entry *evicted) {
   }
 }
 
-tfcl_family *tfcl_join_family(tfcl_fingerprint computation) {
+tfcl_cache_group *tfcl_join_cache_group(tfcl_fingerprint computation) {
   pthread_mutex_lock(&cache.lock);
-  tfcl_family *family = tfcl_table_find(&cache.families, computation);
+  tfcl_cache_group *family = tfcl_table_find(&cache.families, computation);
   if (!family && (family = calloc(1, sizeof *family))) {
     family->link.key = computation;
     tfcl_table_add(&cache.families, &family->link);
@@ -66,7 +66,7 @@ tfcl_family *tfcl_join_family(tfcl_fingerprint computation) {
   return family;
 }
 
-void tfcl_leave_family(tfcl_family *family) {
+void tfcl_leave_cache_group(tfcl_cache_group *family) {
   entry *evicted = NULL;
   pthread_mutex_lock(&cache.lock);
   if (family && --family->members == 0) {
@@ -93,7 +93,7 @@ tfcl_executable *tfcl_cache_find(tfcl_fingerprint key) {
   return executable;
 }
 
-void tfcl_cache_put(tfcl_family *family, tfcl_fingerprint key, tfcl_executable *executable) {
+void tfcl_cache_put(tfcl_cache_group *family, tfcl_fingerprint key, tfcl_executable *executable) {
   entry *e = malloc(sizeof *e), *evicted = NULL;
   if (!e) return;
   *e = (entry){{key}, .family = family, .executable = tfcl_retain(executable)};
@@ -111,8 +111,9 @@ void tfcl_cache_put(tfcl_family *family, tfcl_fingerprint key, tfcl_executable *
 }
 
 // If making fails, the next thread tries for itself, and so gets an error of its own.
-tfcl_status tfcl_cache_obtain(tfcl_family *family, tfcl_fingerprint key, tfcl_maker *make,
-                              void *context, tfcl_executable **executable) {
+tfcl_status tfcl_cache_get_or_create(tfcl_cache_group *family, tfcl_fingerprint key,
+                                     tfcl_executable_factory *make, void *context,
+                                     tfcl_executable **executable) {
   tfcl_link claim = {key};
   pthread_mutex_lock(&cache.lock);
   while (!(*executable = use(key)) && tfcl_table_find(&cache.being_made, key))

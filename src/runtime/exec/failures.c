@@ -49,7 +49,7 @@ static void forget_settled(void) {
 }
 
 static tfcl_status allocate_flags(tfcl_device *device) {
-  int64_t *memory = tfcl_promise(device, FLAG_BYTES);
+  int64_t *memory = tfcl_alloc_lazily(device, FLAG_BYTES);
   tfcl_status status = memory ? tfcl_fill(memory, "", 1, FLAG_BYTES) : tfcl_out_of_memory();
   if (status == TFCL_OK)
     state.memory[device->number] = memory;
@@ -83,7 +83,7 @@ tfcl_status tfcl_watch_flag(const tfcl_device *device, tfcl_flags flag,
   pthread_mutex_lock(&state.lock);
   state.unseen[device->number] |= flag;
   state.watched |= flag;
-  tfcl_status status = tfcl_guard(keep_messages, (void *)assertions);
+  tfcl_status status = tfcl_with_arena(keep_messages, (void *)assertions);
   pthread_mutex_unlock(&state.lock);
   return status;
 }
@@ -155,14 +155,14 @@ static tfcl_status fetch_flags(int device) {
   state.unseen[device] = 0, state.in_transit |= unseen;
   pthread_mutex_unlock(&state.lock);
   if (!unseen) return TFCL_OK;
-  TFCL_PASS(tfcl_download(values, state.memory[device], FLAG_BYTES));
+  TFCL_RETURN_IF_ERROR(tfcl_download(values, state.memory[device], FLAG_BYTES));
   for (int flag = 0; flag < FLAG_COUNT; flag++) {
     if (!(unseen & bit(flag)) || !values[flag]) continue;
     pthread_mutex_lock(&state.lock);
     state.failed |= bit(flag);
     state.failures[flag] = values[flag];
     pthread_mutex_unlock(&state.lock);
-    TFCL_PASS(tfcl_fill(state.memory[device] + flag, "", 1, sizeof *values));
+    TFCL_RETURN_IF_ERROR(tfcl_fill(state.memory[device] + flag, "", 1, sizeof *values));
   }
   return TFCL_OK;
 }

@@ -14,19 +14,19 @@
 // How many of the latest assumptions are tried for fixed values that are new.
 enum { VARIANTS = 4 };
 
-static void add_type(tfcl_text *key, const tfcl_tensor *t) {
+static void add_type(tfcl_strbuf *key, const tfcl_tensor *t) {
   tfcl_key_number(key, t->dtype);
   tfcl_key_bytes(key, t->shape.dims, t->shape.rank * sizeof(int64_t));
 }
 
-static void add_attr(tfcl_text *key, const tfcl_attr *attr) {
+static void add_attr(tfcl_strbuf *key, const tfcl_attr *attr) {
   const tfcl_tensor *t = &attr->tensor;
   tfcl_key_string(key, attr->name);
   tfcl_key_number(key, attr->integer);
   tfcl_key_bytes(key, &attr->real, sizeof attr->real);
   tfcl_key_string(key, attr->string);
   tfcl_key_number(key, attr->list.count);
-  tfcl_key_bytes(key, attr->list.at, tfcl_most(attr->list.count, 0) * sizeof(int64_t));
+  tfcl_key_bytes(key, attr->list.at, tfcl_max_i64(attr->list.count, 0) * sizeof(int64_t));
   add_type(key, t);
   tfcl_key_bytes(key, t->data,
                  t->data ? tfcl_bytes(t->dtype, attr->splat ? &TFCL_SCALAR : &t->shape) : 0);
@@ -37,7 +37,7 @@ static tfcl_fingerprint skeleton_of(tfcl_arena *scratch, const tfcl_computation 
   tfcl_fingerprint sum = {c->inputs.count, c->outputs.count};
   for (int s = 0; s < c->steps.count; s++) {
     const tfcl_step *step = &c->steps.at[s];
-    tfcl_text key = {.arena = scratch};
+    tfcl_strbuf key = {.arena = scratch};
     if (!step->inputs.count) continue;
     tfcl_key_string(&key, step->def->name);
     tfcl_key_bytes(&key, step->outputs.at, step->outputs.count * sizeof(tfcl_dtype));
@@ -46,9 +46,9 @@ static tfcl_fingerprint skeleton_of(tfcl_arena *scratch, const tfcl_computation 
   return sum;
 }
 
-void tfcl_seal_function(tfcl_arena *scratch, tfcl_function *function) {
+void tfcl_init_function(tfcl_arena *scratch, tfcl_function *function) {
   const tfcl_computation *c = &function->computation;
-  tfcl_text key = {.arena = scratch};
+  tfcl_strbuf key = {.arena = scratch};
   tfcl_key_number(&key, c->is_cluster);
   tfcl_key_number(&key, function->dynamic);
   tfcl_key_bytes(&key, c->inputs.at, c->inputs.count * sizeof *c->inputs.at);
@@ -57,7 +57,7 @@ void tfcl_seal_function(tfcl_arena *scratch, tfcl_function *function) {
     const tfcl_step *step = &c->steps.at[s];
     tfcl_key_string(&key, step->def->name);
     tfcl_key_string(&key, step->def->identity);
-    tfcl_key_number(&key, step->measures);
+    tfcl_key_number(&key, step->is_shape_fn);
     tfcl_key_bytes(&key, step->inputs.at, step->inputs.count * sizeof(tfcl_wire));
     tfcl_key_bytes(&key, step->outputs.at, step->outputs.count * sizeof(tfcl_dtype));
     for (int a = 0; a < step->attrs.count; a++) add_attr(&key, &step->attrs.at[a]);
@@ -68,12 +68,12 @@ void tfcl_seal_function(tfcl_arena *scratch, tfcl_function *function) {
   }
   function->fingerprint = tfcl_key_fingerprint(&key);
   function->sizes.skeleton = skeleton_of(scratch, c);
-  if (!function->lasting) function->family = tfcl_join_family(function->fingerprint);
+  if (!function->persistent) function->family = tfcl_join_cache_group(function->fingerprint);
 }
 
-void tfcl_retire_function(tfcl_function *function) { tfcl_leave_family(function->family); }
+void tfcl_destroy_function(tfcl_function *function) { tfcl_leave_cache_group(function->family); }
 
-static void add_device(tfcl_text *key, const tfcl_device *device) {
+static void add_device(tfcl_strbuf *key, const tfcl_device *device) {
   tfcl_key_bytes(key, &device->compiler.fingerprint, sizeof(tfcl_fingerprint));
   tfcl_key_bytes(key, &device->target, sizeof device->target);
 }
@@ -83,8 +83,8 @@ tfcl_signature tfcl_signature_of(tfcl_arena *scratch, tfcl_function *function, t
   const tfcl_computation *c = &function->computation;
   tfcl_signature s = {function, device, arguments, TFCL_NEW(scratch, int, c->inputs.count)};
   tfcl_map variables = {.arena = scratch};
-  tfcl_text parts[TFCL_KEY_PARTS];
-  for (int p = 0; p < TFCL_KEY_PARTS; p++) parts[p] = (tfcl_text){.arena = scratch};
+  tfcl_strbuf parts[TFCL_KEY_PARTS];
+  for (int p = 0; p < TFCL_KEY_PARTS; p++) parts[p] = (tfcl_strbuf){.arena = scratch};
   add_device(&parts[TFCL_KEY_DEVICE], device);
   for (int i = 0; i < c->inputs.count; i++) {
     const tfcl_tensor *t = &arguments[i];
@@ -93,9 +93,9 @@ tfcl_signature tfcl_signature_of(tfcl_arena *scratch, tfcl_function *function, t
     if (shared) tfcl_key_number(&parts[TFCL_KEY_ALIASES], s.aliases[i]);
     add_type(&parts[TFCL_KEY_SHAPES], t);
     if (tfcl_is_folded(c, i, t))
-      tfcl_key_bytes(&parts[TFCL_KEY_CONSTANTS], t->data, tfcl_bytes(t->dtype, &t->shape));
-    else if (c->inputs.at[i] == TFCL_FIXED_INPUT)
-      tfcl_key_bytes(&parts[TFCL_KEY_FIXED], t->data, tfcl_bytes(t->dtype, &t->shape));
+      tfcl_key_bytes(&parts[TFCL_KEY_GUARANTEED], t->data, tfcl_bytes(t->dtype, &t->shape));
+    else if (c->inputs.at[i] == TFCL_CONST_INPUT)
+      tfcl_key_bytes(&parts[TFCL_KEY_CONST_ARGS], t->data, tfcl_bytes(t->dtype, &t->shape));
   }
   for (int p = 0; p < TFCL_KEY_PARTS; p++)
     if (parts[p].length) s.parts[p] = tfcl_key_fingerprint(&parts[p]);
@@ -110,14 +110,14 @@ static tfcl_fingerprint exact_key(const tfcl_signature *s) {
 }
 
 static tfcl_fingerprint variant_key(const tfcl_signature *s, unsigned variant) {
-  tfcl_fingerprint loose = tfcl_fingerprint_of(s->parts, TFCL_KEY_FIXED * sizeof *s->parts);
+  tfcl_fingerprint loose = tfcl_fingerprint_of(s->parts, TFCL_KEY_CONST_ARGS * sizeof *s->parts);
   return (tfcl_fingerprint){loose.low + variant % VARIANTS, loose.high + s->device->number};
 }
 
 // An eager op's constants are no part of its assumption.
 static bool has_variants(const tfcl_signature *s) {
   return s->function->computation.is_cluster &&
-         !tfcl_same_fingerprint(s->parts[TFCL_KEY_FIXED], (tfcl_fingerprint){0});
+         !tfcl_same_fingerprint(s->parts[TFCL_KEY_CONST_ARGS], (tfcl_fingerprint){0});
 }
 
 typedef struct {
@@ -133,8 +133,7 @@ static tfcl_status find_variant(tfcl_arena *scratch, void *context) {
   for (unsigned variant = 0; variant < VARIANTS; variant++) {
     *r->executable = tfcl_cache_find(variant_key(s, variant));
     if (!*r->executable) continue;
-    if (*(const bool *)tfcl_interpret(scratch, (*r->executable)->plan.graph.assumption, params))
-      break;
+    if (*(const bool *)tfcl_interpret(scratch, (*r->executable)->plan.graph.guard, params)) break;
     tfcl_release(*r->executable);
     *r->executable = NULL;
   }
@@ -144,21 +143,22 @@ static tfcl_status find_variant(tfcl_arena *scratch, void *context) {
 tfcl_status tfcl_find_executable(const tfcl_signature *signature, tfcl_executable **executable) {
   *executable = tfcl_cache_find(exact_key(signature));
   if (!*executable && has_variants(signature))
-    TFCL_PASS(tfcl_guard(find_variant, &(request){signature, executable}));
+    TFCL_RETURN_IF_ERROR(tfcl_with_arena(find_variant, &(request){signature, executable}));
   if (*executable) tfcl_count(TFCL_CACHE_HITS, 1);
   return TFCL_OK;
 }
 
 tfcl_status tfcl_lower_signature(tfcl_builder *b, const tfcl_signature *signature,
-                                 tfcl_sizes *sizes, tfcl_reporting *reporting) {
+                                 tfcl_shape_mode *sizes, tfcl_assertion_outputs *reporting) {
   tfcl_function *function = signature->function;
-  TFCL_PASS(tfcl_lower(b, &function->computation, signature->arguments, signature->aliases));
-  *reporting = tfcl_report_assertions(b);
-  if (!b->graph.assumption) b->graph.assumption = tfcl_integer(b, TFCL_BOOL, true);
+  TFCL_RETURN_IF_ERROR(
+      tfcl_lower(b, &function->computation, signature->arguments, signature->aliases));
+  *reporting = tfcl_add_assertion_outputs(b);
+  if (!b->graph.guard) b->graph.guard = tfcl_integer(b, TFCL_BOOL, true);
   // Eager ops meet ever new sizes.
   *sizes = function->dynamic || !function->computation.is_cluster
-               ? TFCL_ARGUMENT_SIZES
-               : tfcl_choose_sizes(&function->sizes, signature->fingerprint);
+               ? TFCL_DYNAMIC_SHAPES
+               : tfcl_choose_shape_mode(&function->sizes, signature->fingerprint);
   return TFCL_OK;
 }
 
@@ -169,8 +169,8 @@ static const char *explain_miss(const tfcl_signature *s) {
       [TFCL_KEY_DEVICE] = "another device",
       [TFCL_KEY_SHAPES] = "new shapes",
       [TFCL_KEY_ALIASES] = "variables that are shared in a new way",
-      [TFCL_KEY_CONSTANTS] = "new values of guaranteed constants",
-      [TFCL_KEY_FIXED] = "new values of shape or axis arguments",
+      [TFCL_KEY_GUARANTEED] = "new values of guaranteed constants",
+      [TFCL_KEY_CONST_ARGS] = "new values of shape or axis arguments",
       [TFCL_KEY_PARTS] = "a signature that the memory cache had dropped",
   };
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -189,32 +189,32 @@ static tfcl_status specialize(tfcl_arena *scratch, void *context) {
   tfcl_function *function = s->function;
   double start = tfcl_now();
   tfcl_builder b = tfcl_new_builder(scratch);
-  tfcl_sizes sizes;
-  tfcl_reporting reporting;
-  TFCL_PASS(tfcl_lower_signature(&b, s, &sizes, &reporting));
-  TFCL_PASS(tfcl_status_note(tfcl_make_executable(s->device, &b.graph, sizes, r->executable), "%s",
-                             function->name));
+  tfcl_shape_mode sizes;
+  tfcl_assertion_outputs reporting;
+  TFCL_RETURN_IF_ERROR(tfcl_lower_signature(&b, s, &sizes, &reporting));
+  TFCL_RETURN_IF_ERROR(tfcl_status_note(
+      tfcl_make_executable(s->device, &b.graph, sizes, r->executable), "%s", function->name));
   tfcl_executable *made = *r->executable;
-  made->reporting = (tfcl_reporting){reporting.host_result, reporting.device_param};
+  made->reporting = (tfcl_assertion_outputs){reporting.host_result, reporting.device_param};
   tfcl_keep_assertions(&made->arena, &made->reporting.all, &reporting.all);
   if (has_variants(s)) tfcl_cache_put(function->family, variant_key(s, function->variants++), made);
   const char *reason = explain_miss(s);
-  if (function->computation.is_cluster || made->supply.built || made->supply.loaded)
+  if (function->computation.is_cluster || made->origins.built || made->origins.loaded)
     tfcl_log(TFCL_LOG_COMPILES,
              "compiled %s for %s: %d ops in %d kernels with sizes as %s, %d built and %d loaded, "
              "in %.2f s",
              function->name, reason, function->computation.steps.count, made->plan.launches.count,
-             sizes == TFCL_LITERAL_SIZES ? "literals" : "arguments", made->supply.built,
-             made->supply.loaded, tfcl_now() - start);
+             sizes == TFCL_STATIC_SHAPES ? "literals" : "arguments", made->origins.built,
+             made->origins.loaded, tfcl_now() - start);
   return TFCL_OK;
 }
 
 static tfcl_status make(void *signature, tfcl_executable **made) {
-  return tfcl_guard(specialize, &(request){signature, made});
+  return tfcl_with_arena(specialize, &(request){signature, made});
 }
 
 tfcl_status tfcl_specialize(const tfcl_signature *signature, tfcl_executable **executable) {
   tfcl_watch_for_interrupts();
-  return tfcl_cache_obtain(signature->function->family, exact_key(signature), make,
-                           (void *)signature, executable);
+  return tfcl_cache_get_or_create(signature->function->family, exact_key(signature), make,
+                                  (void *)signature, executable);
 }

@@ -12,27 +12,27 @@ enum {
   TFCL_KEY_DEVICE,  // With its driver, the options, and tfcl's version.
   TFCL_KEY_SHAPES,
   TFCL_KEY_ALIASES,
-  TFCL_KEY_CONSTANTS,
-  TFCL_KEY_FIXED,  // Last, since an executable may also suit other fixed values.
+  TFCL_KEY_GUARANTEED,
+  TFCL_KEY_CONST_ARGS,  // Last, since an executable may also suit other fixed values.
   TFCL_KEY_PARTS,
 };
 
 typedef struct {
   const char *name;
   tfcl_computation computation;
-  bool dynamic;  // Its shapes are known to change, so it never gets literal sizes.
-  bool lasting;  // Its executables outlast it, as an eager op's should.
+  bool dynamic;     // Its shapes are known to change, so it never gets literal sizes.
+  bool persistent;  // Its executables outlast it, as an eager op's should.
 
   tfcl_fingerprint fingerprint;  // Of the computation, without its names.
-  tfcl_family *family;
-  tfcl_size_history sizes;
+  tfcl_cache_group *family;
+  tfcl_shape_history sizes;
   atomic_uint variants;  // How many executables it has had for some fixed values.
   tfcl_fingerprint last_missed[TFCL_KEY_PARTS];
 } tfcl_function;
 
 // Call the first once the members above the gap are set, and the second in any case.
-void tfcl_seal_function(tfcl_arena *scratch, tfcl_function *function);
-void tfcl_retire_function(tfcl_function *function);
+void tfcl_init_function(tfcl_arena *scratch, tfcl_function *function);
+void tfcl_destroy_function(tfcl_function *function);
 
 // All that decides an executable: the computation, the device, the arguments' types and shapes,
 // which variables are one and the same, and the values of small constants and of fixed arguments.
@@ -59,4 +59,4 @@ tfcl_status tfcl_specialize(const tfcl_signature *signature, tfcl_executable **e
 
 // The graph for the signature, how its sizes are to be written, and how it reports failures.
 tfcl_status tfcl_lower_signature(tfcl_builder *b, const tfcl_signature *signature,
-                                 tfcl_sizes *sizes, tfcl_reporting *reporting);
+                                 tfcl_shape_mode *sizes, tfcl_assertion_outputs *reporting);

@@ -13,23 +13,24 @@
 #include "base/system.h"
 #include "ops/custom/declarations.h"
 
-static tfcl_loaded *_Atomic first;
+static tfcl_loaded_library *_Atomic first;
 static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
 
-const tfcl_loaded *tfcl_first_library(void) { return first; }
+const tfcl_loaded_library *tfcl_first_library(void) { return first; }
 
 static int implementations(const tfcl_op *op) {
   return !!op->builtin + !!op->elementwise + !!op->kernel + !!op->formula;
 }
 
-const tfcl_op *tfcl_find_library_op(const char *name, tfcl_dtype dtype, tfcl_purpose purpose,
-                                    const tfcl_loaded **library) {
-  for (const tfcl_loaded *l = first; l; l = l->next) {
+const tfcl_op *tfcl_find_library_op(const char *name, tfcl_dtype dtype,
+                                    tfcl_library_purpose purpose,
+                                    const tfcl_loaded_library **library) {
+  for (const tfcl_loaded_library *l = first; l; l = l->next) {
     for (const tfcl_op *op = l->ops; op < l->ops + l->count; op++) {
       bool serves = purpose == TFCL_FOR_CPU      ? op->cpu != NULL
                     : purpose == TFCL_FOR_SHAPES ? op->shape != NULL
                                                  : implementations(op);
-      if (!serves || !tfcl_is(dtype, op->types) || !tfcl_equal(op->name, name)) continue;
+      if (!serves || !tfcl_dtype_in(dtype, op->types) || !tfcl_equal(op->name, name)) continue;
       if (library) *library = l;
       return op;
     }
@@ -37,7 +38,7 @@ const tfcl_op *tfcl_find_library_op(const char *name, tfcl_dtype dtype, tfcl_pur
   return NULL;
 }
 
-static bool has_op(const tfcl_loaded *library, const char *name) {
+static bool has_op(const tfcl_loaded_library *library, const char *name) {
   for (int i = 0; i < library->count; i++)
     if (library->ops[i].name && tfcl_equal(library->ops[i].name, name)) return true;
   return false;
@@ -60,7 +61,8 @@ static void check_declarations(tfcl_builder *b, const tfcl_op *op) {
   }
 }
 
-static tfcl_status check_op(tfcl_arena *scratch, const tfcl_loaded *library, const tfcl_op *op) {
+static tfcl_status check_op(tfcl_arena *scratch, const tfcl_loaded_library *library,
+                            const tfcl_op *op) {
   if (!tfcl_is_identifier(op->name))
     return tfcl_error(TFCL_INVALID_ARGUMENT, "the name of op %d is no identifier",
                       (int)(op - library->ops));
@@ -74,13 +76,13 @@ static tfcl_status check_op(tfcl_arena *scratch, const tfcl_loaded *library, con
     tfcl_require(&b, !tfcl_equal(other->name, op->name) || !(other->types & op->types),
                  "the name is repeated for the same types");
   // The order of TFCL_KERNEL_PATH settles which one counts. Elsewhere it would be an accident.
-  for (const tfcl_loaded *other = first; other; other = other->next)
+  for (const tfcl_loaded_library *other = first; other; other = other->next)
     tfcl_require(&b, other->on_path || !has_op(other, op->name), "%s has an op of that name",
                  other->path);
   return tfcl_status_note(tfcl_builder_status(&b), "%s", op->name);
 }
 
-static tfcl_status hash_file(tfcl_arena *scratch, tfcl_loaded *library) {
+static tfcl_status hash_file(tfcl_arena *scratch, tfcl_loaded_library *library) {
   enum { BLOCK = 1 << 16 };
   tfcl_fingerprint *block = tfcl_arena_alloc(scratch, sizeof *block + BLOCK, 1);
   FILE *file = fopen(library->path, "re");
@@ -93,7 +95,7 @@ static tfcl_status hash_file(tfcl_arena *scratch, tfcl_loaded *library) {
 }
 
 // A library that was built against an earlier header has shorter entries.
-static tfcl_status copy_ops(tfcl_loaded *library, const tfcl_library *declared) {
+static tfcl_status copy_ops(tfcl_loaded_library *library, const tfcl_library *declared) {
   if (!declared)
     return tfcl_error(TFCL_INVALID_ARGUMENT, "it is no kernel library: it lacks TFCL_LIBRARY()");
   if (declared->version != TFCL_INTERFACE_VERSION)
@@ -114,16 +116,16 @@ static tfcl_status copy_ops(tfcl_loaded *library, const tfcl_library *declared) 
 
 typedef struct {
   const char *path;
-  tfcl_loaded *fresh;
-  const tfcl_loaded *answer;
+  tfcl_loaded_library *fresh;
+  const tfcl_loaded_library *answer;
 } request;
 
 static tfcl_status load(tfcl_arena *scratch, void *context) {
   request *r = context;
-  tfcl_loaded *library = r->fresh, *_Atomic *end = &first;
+  tfcl_loaded_library *library = r->fresh, *_Atomic *end = &first;
   // Without a slash, the loader would search the system's folders.
   library->path = tfcl_format(&library->arena, "%s%s", strchr(r->path, '/') ? "" : "./", r->path);
-  TFCL_PASS(hash_file(scratch, library));
+  TFCL_RETURN_IF_ERROR(hash_file(scratch, library));
   library->handle = tfcl_open_library(library->path, TFCL_OPEN_PLAIN);
   if (!library->handle) return tfcl_error(TFCL_INVALID_ARGUMENT, "%s", tfcl_library_error());
   for (; *end; end = &(*end)->next) {
@@ -134,19 +136,21 @@ static tfcl_status load(tfcl_arena *scratch, void *context) {
     r->answer = *end;
     return TFCL_OK;
   }
-  TFCL_PASS(copy_ops(library, tfcl_find_symbol(library->handle, "tfcl_this_library")));
-  for (int i = 0; i < library->count; i++) TFCL_PASS(check_op(scratch, library, &library->ops[i]));
+  TFCL_RETURN_IF_ERROR(copy_ops(library, tfcl_find_symbol(library->handle, "tfcl_this_library")));
+  for (int i = 0; i < library->count; i++)
+    TFCL_RETURN_IF_ERROR(check_op(scratch, library, &library->ops[i]));
   r->answer = library;
   *end = library;
   return TFCL_OK;
 }
 
-static tfcl_status load_library(const char *path, bool on_path, const tfcl_loaded **library) {
-  request r = {path, calloc(1, sizeof(tfcl_loaded))};
+static tfcl_status load_library(const char *path, bool on_path,
+                                const tfcl_loaded_library **library) {
+  request r = {path, calloc(1, sizeof(tfcl_loaded_library))};
   if (!r.fresh) return tfcl_out_of_memory();
   r.fresh->on_path = on_path;
   pthread_mutex_lock(&loading);
-  tfcl_status status = tfcl_guard(load, &r);
+  tfcl_status status = tfcl_with_arena(load, &r);
   pthread_mutex_unlock(&loading);
   *library = r.answer;
   if (r.answer != r.fresh) {
@@ -157,7 +161,7 @@ static tfcl_status load_library(const char *path, bool on_path, const tfcl_loade
   return tfcl_status_note(status, "the kernel library %s", path);
 }
 
-tfcl_status tfcl_load_library(const char *path, const tfcl_loaded **library) {
+tfcl_status tfcl_load_library(const char *path, const tfcl_loaded_library **library) {
   return load_library(path, false, library);
 }
 
@@ -165,7 +169,7 @@ void tfcl_load_kernel_path(void) {
   const char *listed = tfcl_get_settings()->kernel_path;
   for (size_t length; *listed; listed += length + (listed[length] == ':')) {
     char path[PATH_MAX];
-    const tfcl_loaded *library;
+    const tfcl_loaded_library *library;
     length = strcspn(listed, ":");
     tfcl_trim_setting(listed, length, path, sizeof path);
     tfcl_status status = *path ? load_library(path, true, &library) : TFCL_OK;

@@ -23,17 +23,17 @@ static tfcl_status copy_over(const visit *v) {
     const tfcl_param *param = &plan->graph.params.at[i];
     if (param->on_host) v->params[i] = v->given->params[i];
     if (param->on_host || !v->given->params[i]) continue;
-    TFCL_PASS(tfcl_alloc(device, tfcl_bytes_of(param->value), &v->params[i]));
-    TFCL_PASS(tfcl_copy(v->params[i], v->given->params[i], tfcl_bytes_of(param->value)));
+    TFCL_RETURN_IF_ERROR(tfcl_alloc(device, tfcl_bytes_of(param->value), &v->params[i]));
+    TFCL_RETURN_IF_ERROR(tfcl_copy(v->params[i], v->given->params[i], tfcl_bytes_of(param->value)));
   }
   for (int i = 0; i < plan->graph.results.count; i++) {
     const tfcl_result *result = &plan->graph.results.at[i];
     if (result->to == TFCL_TO_HOST) v->results[i] = v->given->results[i];
     if (result->to == TFCL_TO_DEVICE)
-      TFCL_PASS(tfcl_alloc(device, tfcl_bytes_of(result->value), &v->results[i]));
+      TFCL_RETURN_IF_ERROR(tfcl_alloc(device, tfcl_bytes_of(result->value), &v->results[i]));
   }
   for (int i = 0; i < plan->blocks.count; i++)
-    TFCL_PASS(tfcl_alloc(device, plan->blocks.at[i], &v->blocks[i]));
+    TFCL_RETURN_IF_ERROR(tfcl_alloc(device, plan->blocks.at[i], &v->blocks[i]));
   return TFCL_OK;
 }
 
@@ -43,9 +43,10 @@ static tfcl_status copy_back(const visit *v) {
     const tfcl_result *result = &graph->results.at[i];
     int64_t bytes = tfcl_bytes_of(result->value);
     if (result->to == TFCL_TO_DEVICE)
-      TFCL_PASS(tfcl_copy(v->given->results[i], v->results[i], bytes));
+      TFCL_RETURN_IF_ERROR(tfcl_copy(v->given->results[i], v->results[i], bytes));
     if (result->to == TFCL_TO_PARAM)
-      TFCL_PASS(tfcl_copy(v->given->params[result->param], v->params[result->param], bytes));
+      TFCL_RETURN_IF_ERROR(
+          tfcl_copy(v->given->params[result->param], v->params[result->param], bytes));
   }
   return TFCL_OK;
 }
@@ -71,6 +72,6 @@ done:
   return status;
 }
 
-tfcl_status tfcl_run_elsewhere(tfcl_executable *executable, const tfcl_bindings *bindings) {
-  return tfcl_guard(run, &(visit){executable, bindings});
+tfcl_status tfcl_run_offloaded(tfcl_executable *executable, const tfcl_bindings *bindings) {
+  return tfcl_with_arena(run, &(visit){executable, bindings});
 }

@@ -9,4 +9,4 @@ tfcl_device *tfcl_device_with_float64(void);
 
 // Copies the parameters over, runs and collects, and copies the results back. The executable has no
 // packing, and the blocks of `bindings` are not used.
-tfcl_status tfcl_run_elsewhere(tfcl_executable *executable, const tfcl_bindings *bindings);
+tfcl_status tfcl_run_offloaded(tfcl_executable *executable, const tfcl_bindings *bindings);

@@ -6,10 +6,10 @@
 #include "runtime/exec/candidates.h"
 #include "runtime/exec/trace.h"
 
-static char *address_of(const tfcl_bindings *bindings, tfcl_place place) {
-  void *const *list = place.in == TFCL_IN_PARAM    ? bindings->params
-                      : place.in == TFCL_IN_RESULT ? bindings->results
-                                                   : bindings->blocks;
+static char *address_of(const tfcl_bindings *bindings, tfcl_buffer_slice place) {
+  void *const *list = place.kind == TFCL_IN_PARAM    ? bindings->params
+                      : place.kind == TFCL_IN_RESULT ? bindings->results
+                                                     : bindings->blocks;
   return (char *)list[place.index] + place.offset;
 }
 
@@ -24,12 +24,13 @@ static const void *source_of(const tfcl_bindings *bindings, const tfcl_transfer 
 
 static tfcl_status upload_parcel(tfcl_arena *scratch, void *context) {
   const run *r = context;
-  char *parcel = tfcl_arena_alloc(scratch, r->plan->parcel_bytes, 1);
-  for (int i = 0; i < r->plan->parcel.count; i++) {
-    const tfcl_transfer *t = &r->plan->parcel.at[i];
-    memcpy(parcel + t->place.offset, source_of(r->bindings, t), t->bytes);
+  char *parcel = tfcl_arena_alloc(scratch, r->plan->staging_bytes, 1);
+  for (int i = 0; i < r->plan->staged.count; i++) {
+    const tfcl_transfer *t = &r->plan->staged.at[i];
+    memcpy(parcel + t->slice.offset, source_of(r->bindings, t), t->bytes);
   }
-  return tfcl_upload(address_of(r->bindings, r->plan->parcel_place), parcel, r->plan->parcel_bytes);
+  return tfcl_upload(address_of(r->bindings, r->plan->staging_slice), parcel,
+                     r->plan->staging_bytes);
 }
 
 static tfcl_status launch(tfcl_executable *executable, int index, const tfcl_bindings *bindings) {
@@ -42,10 +43,10 @@ static tfcl_status launch(tfcl_executable *executable, int index, const tfcl_bin
 
 tfcl_status tfcl_time_launch(tfcl_executable *executable, int index, const tfcl_bindings *bindings,
                              double *seconds) {
-  TFCL_PASS(tfcl_finish(executable->device));
+  TFCL_RETURN_IF_ERROR(tfcl_finish(executable->device));
   double start = tfcl_now();
-  TFCL_PASS(launch(executable, index, bindings));
-  TFCL_PASS(tfcl_finish(executable->device));
+  TFCL_RETURN_IF_ERROR(launch(executable, index, bindings));
+  TFCL_RETURN_IF_ERROR(tfcl_finish(executable->device));
   *seconds = tfcl_now() - start;
   return TFCL_OK;
 }
@@ -53,7 +54,7 @@ tfcl_status tfcl_time_launch(tfcl_executable *executable, int index, const tfcl_
 static tfcl_status launch_timed(tfcl_executable *executable, int index,
                                 const tfcl_bindings *bindings) {
   double seconds;
-  TFCL_PASS(tfcl_time_launch(executable, index, bindings, &seconds));
+  TFCL_RETURN_IF_ERROR(tfcl_time_launch(executable, index, bindings, &seconds));
   tfcl_trace_kernel(executable->plan.launches.at[index].label, seconds);
   return TFCL_OK;
 }
@@ -62,17 +63,20 @@ tfcl_status tfcl_replay(tfcl_executable *executable, const tfcl_bindings *bindin
   const tfcl_plan *plan = &executable->plan;
   for (int i = 0; i < plan->uploads.count; i++) {
     const tfcl_transfer *t = &plan->uploads.at[i];
-    TFCL_PASS(tfcl_upload(address_of(bindings, t->place), source_of(bindings, t), t->bytes));
+    TFCL_RETURN_IF_ERROR(
+        tfcl_upload(address_of(bindings, t->slice), source_of(bindings, t), t->bytes));
   }
-  if (plan->parcel_bytes) TFCL_PASS(tfcl_guard(upload_parcel, &(run){plan, bindings}));
+  if (plan->staging_bytes)
+    TFCL_RETURN_IF_ERROR(tfcl_with_arena(upload_parcel, &(run){plan, bindings}));
   bool timed = tfcl_tracing();
-  for (int i = 0, winner; i < plan->launches.count; i += 1 + plan->launches.at[i].rivals) {
-    TFCL_PASS(tfcl_find_winner(executable, i, bindings, tfcl_time_launch, &winner));
-    TFCL_PASS((timed ? launch_timed : launch)(executable, winner, bindings));
+  for (int i = 0, winner; i < plan->launches.count; i += 1 + plan->launches.at[i].alternatives) {
+    TFCL_RETURN_IF_ERROR(tfcl_best_candidate(executable, i, bindings, tfcl_time_launch, &winner));
+    TFCL_RETURN_IF_ERROR((timed ? launch_timed : launch)(executable, winner, bindings));
   }
   for (int i = 0; i < plan->write_backs.count; i++) {
     const tfcl_transfer *t = &plan->write_backs.at[i];
-    TFCL_PASS(tfcl_copy(bindings->params[t->index], address_of(bindings, t->place), t->bytes));
+    TFCL_RETURN_IF_ERROR(
+        tfcl_copy(bindings->params[t->index], address_of(bindings, t->slice), t->bytes));
   }
   return TFCL_OK;
 }
@@ -91,15 +95,18 @@ static tfcl_status interpret_results(tfcl_arena *scratch, void *context) {
 
 tfcl_status tfcl_collect(tfcl_executable *executable, const tfcl_bindings *bindings) {
   const tfcl_plan *plan = &executable->plan;
-  if (plan->launches.count) TFCL_PASS(tfcl_flush(executable->device, plan->launches.count));
+  if (plan->launches.count)
+    TFCL_RETURN_IF_ERROR(tfcl_flush(executable->device, plan->launches.count));
   // A driver may finish compiling a kernel at its first launch, and crash if the process exits
   // then.
-  if ((executable->supply.built || executable->supply.loaded) &&
+  if ((executable->origins.built || executable->origins.loaded) &&
       !atomic_exchange(&executable->has_run, true))
-    TFCL_PASS(tfcl_finish(executable->device));
+    TFCL_RETURN_IF_ERROR(tfcl_finish(executable->device));
   for (int i = 0; i < plan->downloads.count; i++) {
     const tfcl_transfer *t = &plan->downloads.at[i];
-    TFCL_PASS(tfcl_download(bindings->results[t->index], address_of(bindings, t->place), t->bytes));
+    TFCL_RETURN_IF_ERROR(
+        tfcl_download(bindings->results[t->index], address_of(bindings, t->slice), t->bytes));
   }
-  return plan->interpreted.count ? tfcl_guard(interpret_results, &(run){plan, bindings}) : TFCL_OK;
+  return plan->interpreted.count ? tfcl_with_arena(interpret_results, &(run){plan, bindings})
+                                 : TFCL_OK;
 }

@@ -22,14 +22,14 @@ static tfcl_fingerprint *slot_for(tfcl_fingerprint signature, tfcl_fingerprint *
   return NULL;
 }
 
-tfcl_sizes tfcl_choose_sizes(tfcl_size_history *history, tfcl_fingerprint signature) {
+tfcl_shape_mode tfcl_choose_shape_mode(tfcl_shape_history *history, tfcl_fingerprint signature) {
   pthread_mutex_lock(&lock);
   struct allowance *allowance = &allowances[history->skeleton.low % SKELETONS];
   if (!tfcl_same_fingerprint(allowance->skeleton, history->skeleton))
     *allowance = (struct allowance){history->skeleton};
-  tfcl_fingerprint *own = slot_for(signature, history->literal, TFCL_LITERAL_SIGNATURES);
+  tfcl_fingerprint *own = slot_for(signature, history->literal, TFCL_STATIC_SIGNATURES);
   tfcl_fingerprint *shared = slot_for(signature, allowance->literal, LITERALS_PER_SKELETON);
   if (own && shared) *own = *shared = signature;
   pthread_mutex_unlock(&lock);
-  return own && shared ? TFCL_LITERAL_SIZES : TFCL_ARGUMENT_SIZES;
+  return own && shared ? TFCL_STATIC_SHAPES : TFCL_DYNAMIC_SHAPES;
 }

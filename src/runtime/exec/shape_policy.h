@@ -5,14 +5,14 @@
 #include "plan/plan.h"
 
 // Most clusters see one batch size, and one more for the last batch.
-enum { TFCL_LITERAL_SIGNATURES = 2 };
+enum { TFCL_STATIC_SIGNATURES = 2 };
 
 // What is remembered of one cluster. Start from zeros, and set `skeleton`.
 typedef struct {
   tfcl_fingerprint
       skeleton;  // Of its ops and their types: the same if it is traced for other shapes.
-  tfcl_fingerprint literal[TFCL_LITERAL_SIGNATURES];
-} tfcl_size_history;
+  tfcl_fingerprint literal[TFCL_STATIC_SIGNATURES];
+} tfcl_shape_history;
 
 // The same signature gets the same answer again.
-tfcl_sizes tfcl_choose_sizes(tfcl_size_history *history, tfcl_fingerprint signature);
+tfcl_shape_mode tfcl_choose_shape_mode(tfcl_shape_history *history, tfcl_fingerprint signature);

@@ -21,7 +21,7 @@ static tfcl_value with(tfcl_builder *b, tfcl_opcode op, tfcl_value x, uint64_t n
 static uint64_t size_bits(tfcl_dtype dtype) { return UINT64_MAX >> (65 - width_of(dtype)); }
 
 static bool require_kind(tfcl_builder *b, tfcl_value x, uint32_t types) {
-  return tfcl_require(b, tfcl_is(x->dtype, types), "it does not take %s",
+  return tfcl_require(b, tfcl_dtype_in(x->dtype, types), "it does not take %s",
                       tfcl_dtype_name(x->dtype));
 }
 
@@ -36,13 +36,13 @@ enum { LEFT, LOGICAL, ARITHMETIC };
 // A count of the width or more shifts everything out.
 static tfcl_value shift(tfcl_builder *b, const tfcl_hlo_use *u) {
   tfcl_value x = u->args.in[0], count = as_unsigned(b, u->args.in[1]);
-  int kind = u->op->def->detail, width = width_of(x->dtype);
+  int kind = u->op->def->variant, width = width_of(x->dtype);
   require_kind(b, x, TFCL_INTEGERS);
   tfcl_value y =
       kind == ARITHMETIC
           ? tfcl_binary(b, TFCL_SHR, as_signed(b, x),
                         as_signed(b, with(b, TFCL_MIN, count, width - 1)))
-          : tfcl_only_if(
+          : tfcl_where_else(
                 b, with(b, TFCL_LT, count, width),
                 tfcl_binary(b, kind == LEFT ? TFCL_SHL : TFCL_SHR, as_unsigned(b, x), count), 0);
   return tfcl_bitcast(b, y, x->dtype);
@@ -97,7 +97,7 @@ static tfcl_value next_after(tfcl_builder *b, const tfcl_hlo_use *u) {
   tfcl_value x = u->args.in[0], y = u->args.in[1], from = rank_of(b, x), to = rank_of(b, y);
   if (!require_kind(b, x, TFCL_FLOATS)) return x;
   tfcl_value outwards = tfcl_ne(b, tfcl_lt(b, from, to), with(b, TFCL_LT, from, 0));
-  tfcl_value step = tfcl_only_if(b, outwards, tfcl_number(b, from, 1), -1);
+  tfcl_value step = tfcl_where_else(b, outwards, tfcl_number(b, from, 1), -1);
   tfcl_value smallest =
       with(b, TFCL_OR, with(b, TFCL_AND, as_signed(b, y), ~size_bits(x->dtype)), 1);
   tfcl_value next =
@@ -107,12 +107,12 @@ static tfcl_value next_after(tfcl_builder *b, const tfcl_hlo_use *u) {
 }
 
 const tfcl_hlo_def tfcl_hlo_bit_ops[] = {
-    {"stablehlo.shift_left", shift, 2, 1, 0, TFCL_HLO_ALIKE, LEFT},
-    {"stablehlo.shift_right_logical", shift, 2, 1, 0, TFCL_HLO_ALIKE, LOGICAL},
-    {"stablehlo.shift_right_arithmetic", shift, 2, 1, 0, TFCL_HLO_ALIKE, ARITHMETIC},
-    {"stablehlo.count_leading_zeros", count_leading_zeros, 1, 1, 0, TFCL_HLO_KEEPS},
+    {"stablehlo.shift_left", shift, 2, 1, 0, TFCL_HLO_SAME_OPERANDS, LEFT},
+    {"stablehlo.shift_right_logical", shift, 2, 1, 0, TFCL_HLO_SAME_OPERANDS, LOGICAL},
+    {"stablehlo.shift_right_arithmetic", shift, 2, 1, 0, TFCL_HLO_SAME_OPERANDS, ARITHMETIC},
+    {"stablehlo.count_leading_zeros", count_leading_zeros, 1, 1, 0, TFCL_HLO_SAME_RESULT_TYPE},
     {"stablehlo.bitcast_convert", bitcast, 1, 1},
     {"stablehlo.reduce_precision", reduce_precision, 1, 1},
-    {"chlo.next_after", next_after, 2, 1, 0, TFCL_HLO_ALIKE},
+    {"chlo.next_after", next_after, 2, 1, 0, TFCL_HLO_SAME_OPERANDS},
     {0},
 };

@@ -15,7 +15,7 @@ static tfcl_value pass_on(tfcl_builder *b, const tfcl_hlo_use *u) {
 
 static tfcl_value call(tfcl_builder *b, const tfcl_hlo_use *u) {
   const tfcl_hlo_region *callee =
-      tfcl_hlo_function(u->walk, tfcl_attr_of(&u->args, u->op->def->like)->string);
+      tfcl_hlo_function(u->walk, tfcl_attr_of(&u->args, u->op->def->tf_op)->string);
   return callee ? give(b, u, tfcl_hlo_run(u->walk, callee, u->args.in, u->args.inputs)) : NULL;
 }
 
@@ -39,9 +39,9 @@ static tfcl_value custom_call(tfcl_builder *b, const tfcl_hlo_use *u) {
 static tfcl_value branch(tfcl_builder *b, const tfcl_hlo_use *u) {
   int last = u->op->regions.count - 1;
   tfcl_value choice = u->args.in[0];
-  if (!tfcl_require(b, last >= 0 && !choice->shape.rank && (int)choice->dtype == u->op->def->detail,
-                    "it needs branches, and a scalar %s to choose by",
-                    tfcl_dtype_name(u->op->def->detail)))
+  if (!tfcl_require(
+          b, last >= 0 && !choice->shape.rank && (int)choice->dtype == u->op->def->variant,
+          "it needs branches, and a scalar %s to choose by", tfcl_dtype_name(u->op->def->variant)))
     return NULL;
   if (choice->dtype == TFCL_BOOL)
     choice = tfcl_convert(b, tfcl_unary(b, TFCL_NOT, choice), TFCL_I32);
@@ -55,7 +55,7 @@ static tfcl_value branch(tfcl_builder *b, const tfcl_hlo_use *u) {
   for (int index = 0; index < last && tfcl_hlo_may_repeat(u); index++) {
     tfcl_values results = tfcl_hlo_run(u->walk, &u->op->regions.at[index], NULL, 0);
     tfcl_value chosen = tfcl_eq(b, choice, tfcl_integer(b, TFCL_I32, index));
-    for (int k = 0; k < tfcl_least(results.count, u->args.outputs); k++)
+    for (int k = 0; k < tfcl_min_i64(results.count, u->args.outputs); k++)
       if (tfcl_require_shape(b, results.at[k], u->args.out[k]->shape, "every branch"))
         results.at[k] = tfcl_select(b, chosen, results.at[k], u->args.out[k]);
     give(b, u, results);
@@ -91,14 +91,14 @@ static tfcl_value map(tfcl_builder *b, const tfcl_hlo_use *u) {
 enum { ANY = TFCL_HLO_ANY };
 
 const tfcl_hlo_def tfcl_hlo_control_ops[] = {
-    {"call", call, ANY, ANY, .like = "callee"},
-    {"func.call", call, ANY, ANY, .like = "callee"},
-    {"stablehlo.composite", call, ANY, ANY, .like = "decomposition"},
+    {"call", call, ANY, ANY, .tf_op = "callee"},
+    {"func.call", call, ANY, ANY, .tf_op = "callee"},
+    {"stablehlo.composite", call, ANY, ANY, .tf_op = "decomposition"},
     {"stablehlo.custom_call", custom_call, ANY, ANY},
     {"stablehlo.optimization_barrier", pass_on, ANY, ANY},
     {"mhlo.copy", pass_on, 1, 1},
-    {"stablehlo.if", branch, 1, ANY, 2, .detail = TFCL_BOOL},
-    {"stablehlo.case", branch, 1, ANY, ANY, .detail = TFCL_I32},
+    {"stablehlo.if", branch, 1, ANY, 2, .variant = TFCL_BOOL},
+    {"stablehlo.case", branch, 1, ANY, ANY, .variant = TFCL_I32},
     {"stablehlo.while", loop, ANY, ANY, 2},
     {"stablehlo.map", map, ANY, 1, 1},
     {0},

@@ -9,7 +9,7 @@ static tfcl_value factor(tfcl_builder *b, const tfcl_hlo_use *u, int k) {
 }
 
 typedef struct {
-  tfcl_numbers batch, depth;
+  tfcl_int_list batch, depth;
   uint32_t named;
 } roles;
 
@@ -111,8 +111,8 @@ static tfcl_value convolution(tfcl_builder *b, const tfcl_hlo_use *u) {
   for (int d = 0; d < space; d++) filter = tfcl_reverse(b, filter, reversal[d] ? 1U << d : 0);
   read_layout(b, u, "output_layout", rank, places);
   tfcl_window window = {space};
-  tfcl_hlo_slides(b, u, "lhs_dilation", "rhs_dilation", space, x->shape.dims + 1,
-                  filter->shape.dims, window.along);
+  tfcl_hlo_window_dims(b, u, "lhs_dilation", "rhs_dilation", space, x->shape.dims + 1,
+                       filter->shape.dims, window.along);
   int64_t features = x->shape.dims[rank - 1], outputs = filter->shape.dims[rank - 1];
   if (!tfcl_require(b,
                     features % groups == 0 && features / groups == filter->shape.dims[space] &&
@@ -126,7 +126,7 @@ static tfcl_value convolution(tfcl_builder *b, const tfcl_hlo_use *u) {
   return tfcl_convert(b, tfcl_transpose(b, y, places), u->types->dtype);
 }
 
-const tfcl_hlo_def tfcl_hlo_product_ops[] = {
+const tfcl_hlo_def tfcl_hlo_dot_ops[] = {
     {"stablehlo.dot_general", dot_general, 2, 1},
     {"stablehlo.dot", dot, 2, 1},
     {"stablehlo.convolution", convolution, 2, 1},

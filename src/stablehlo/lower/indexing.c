@@ -31,9 +31,9 @@ typedef struct {
 } layout;
 
 static void read_batches(tfcl_builder *b, const tfcl_hlo_use *u, const vocabulary *v,
-                         tfcl_numbers axes, tfcl_value indices, int64_t vector_axis, layout *l) {
+                         tfcl_int_list axes, tfcl_value indices, int64_t vector_axis, layout *l) {
   uint32_t seen = 1U << vector_axis;
-  tfcl_numbers partners = tfcl_hlo_axes(b, u, v->index_batch, indices->shape.rank, &seen);
+  tfcl_int_list partners = tfcl_hlo_axes(b, u, v->index_batch, indices->shape.rank, &seen);
   tfcl_require(b, partners.count == axes.count, "%s and %s differ in length", v->operand_batch,
                v->index_batch);
   for (int i = 0; i < axes.count && !b->error; i++) {
@@ -58,10 +58,10 @@ static bool read_layout(tfcl_builder *b, const tfcl_hlo_use *u, const vocabulary
   for (int d = 0; d < TFCL_MAX_RANK; d++) l->window[d] = l->coordinate[d] = l->batch[d] = -1;
 
   uint32_t dropped = 0;
-  tfcl_numbers batch = tfcl_hlo_axes(b, u, v->operand_batch, rank, &dropped);
-  tfcl_numbers map = tfcl_hlo_axes(b, u, v->map, rank, &(uint32_t){dropped});
+  tfcl_int_list batch = tfcl_hlo_axes(b, u, v->operand_batch, rank, &dropped);
+  tfcl_int_list map = tfcl_hlo_axes(b, u, v->map, rank, &(uint32_t){dropped});
   tfcl_hlo_axes(b, u, v->dropped, rank, &dropped);
-  tfcl_numbers window = tfcl_hlo_axes(b, u, v->window, slices_rank, &l->window_axes);
+  tfcl_int_list window = tfcl_hlo_axes(b, u, v->window, slices_rank, &l->window_axes);
   read_batches(b, u, v, batch, indices, vector_axis, l);
   if (b->error) return false;
   tfcl_require(b, map.count == l->indices->shape.dims[l->batch_rank],
@@ -111,9 +111,9 @@ static tfcl_value find_rows(tfcl_builder *b, const layout *l, bool gathers) {
     int64_t along = l->window[d] >= 0 ? offset_axis++ : l->batch[d];
     tfcl_value at = along < 0 ? NULL : tfcl_iota(b, TFCL_I64, l->rows, along);
     if (l->coordinate[d] >= 0) {
-      tfcl_value start =
-          tfcl_reshape(b, tfcl_part(b, l->indices, l->batch_rank, l->coordinate[d]), of_starts);
-      start = gathers ? tfcl_hlo_clamped(b, start, 0, size - tfcl_most(l->sizes[d], 1))
+      tfcl_value start = tfcl_reshape(
+          b, tfcl_index_axis(b, l->indices, l->batch_rank, l->coordinate[d]), of_starts);
+      start = gathers ? tfcl_hlo_clamped(b, start, 0, size - tfcl_max_i64(l->sizes[d], 1))
                       : tfcl_hlo_clamped(b, start, -size, size);
       at = at ? tfcl_add(b, start, at) : start;
       if (!gathers) valid = tfcl_and(b, valid, tfcl_within(b, at, size));
@@ -121,7 +121,7 @@ static tfcl_value find_rows(tfcl_builder *b, const layout *l, bool gathers) {
     row = tfcl_scaled(b, row, (double)size);
     if (at) row = tfcl_add(b, row, at);
   }
-  return gathers ? row : tfcl_only_if(b, valid, row, -1);
+  return gathers ? row : tfcl_where_else(b, valid, row, -1);
 }
 
 // [rows, whole axes..].

@@ -18,10 +18,10 @@ typedef struct {
 enum {
   TFCL_HLO_ANY = -1,
   // Halves come as float32, and results are converted to the types in the text.
-  TFCL_HLO_COMPUTES = 1,
-  TFCL_HLO_ALIKE = 2,  // The operands have one type and one shape.
-  TFCL_HLO_KEEPS = 4,  // The result has the element type of the last operand.
-  TFCL_HLO_ARITHMETIC = TFCL_HLO_COMPUTES | TFCL_HLO_ALIKE | TFCL_HLO_KEEPS,
+  TFCL_HLO_UPCASTS = 1,
+  TFCL_HLO_SAME_OPERANDS = 2,     // The operands have one type and one shape.
+  TFCL_HLO_SAME_RESULT_TYPE = 4,  // The result has the element type of the last operand.
+  TFCL_HLO_ARITHMETIC = TFCL_HLO_UPCASTS | TFCL_HLO_SAME_OPERANDS | TFCL_HLO_SAME_RESULT_TYPE,
 };
 
 typedef struct tfcl_hlo_def {
@@ -31,8 +31,8 @@ typedef struct tfcl_hlo_def {
   uint32_t flags;
   // For a formula that serves several ops: a number such as an opcode, and a name such as that of
   // one of TensorFlow's ops.
-  int detail;
-  const char *like;
+  int variant;
+  const char *tf_op;
 } tfcl_hlo_def;
 
 // lower.c: runs regions.
@@ -86,19 +86,19 @@ const int64_t *tfcl_hlo_numbers(tfcl_builder *b, const tfcl_hlo_use *u, const ch
 int64_t tfcl_hlo_number(tfcl_builder *b, const tfcl_hlo_use *u, const char *name, int64_t limit);
 
 // Axes below `rank`. They are added to the set `*seen`, which must not have them yet.
-tfcl_numbers tfcl_hlo_axes(tfcl_builder *b, const tfcl_hlo_use *u, const char *name, int64_t rank,
-                           uint32_t *seen);
+tfcl_int_list tfcl_hlo_axes(tfcl_builder *b, const tfcl_hlo_use *u, const char *name, int64_t rank,
+                            uint32_t *seen);
 
 // Integers of any type, as int64s from `low`, which is at most 0, to `high`.
 tfcl_value tfcl_hlo_clamped(tfcl_builder *b, tfcl_value x, int64_t low, int64_t high);
 
 // The first result of one of TensorFlow's ops that has no attributes.
-tfcl_value tfcl_hlo_like(tfcl_builder *b, const char *op, tfcl_value *in, int count);
+tfcl_value tfcl_hlo_call_tf_op(tfcl_builder *b, const char *op, tfcl_value *in, int count);
 
 // A slide for each of `count` axes, from the op's `window_strides`, `padding` and two dilations.
-void tfcl_hlo_slides(tfcl_builder *b, const tfcl_hlo_use *u, const char *spread,
-                     const char *dilation, int count, const int64_t *inputs, const int64_t *sizes,
-                     tfcl_slide *slides);
+void tfcl_hlo_window_dims(tfcl_builder *b, const tfcl_hlo_use *u, const char *spread,
+                          const char *dilation, int count, const int64_t *inputs,
+                          const int64_t *sizes, tfcl_window_dim *slides);
 
 // bits.c: signed integers that are ordered as IEEE 754's total order has the floats.
 tfcl_value tfcl_hlo_total_order(tfcl_builder *b, tfcl_value x);

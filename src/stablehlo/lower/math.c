@@ -4,18 +4,18 @@
 #include "stablehlo/lower/lowering.h"
 
 static tfcl_value unary(tfcl_builder *b, const tfcl_hlo_use *u) {
-  return tfcl_unary(b, u->op->def->detail, u->args.in[0]);
+  return tfcl_unary(b, u->op->def->variant, u->args.in[0]);
 }
 
 static tfcl_value binary(tfcl_builder *b, const tfcl_hlo_use *u) {
-  tfcl_opcode op = u->op->def->detail;
+  tfcl_opcode op = u->op->def->variant;
   if (u->types->dtype == TFCL_BOOL && (op == TFCL_ADD || op == TFCL_MAX)) op = TFCL_OR;
   if (u->types->dtype == TFCL_BOOL && (op == TFCL_MUL || op == TFCL_MIN)) op = TFCL_AND;
   return tfcl_binary(b, op, u->args.in[0], u->args.in[1]);
 }
 
 static tfcl_value like(tfcl_builder *b, const tfcl_hlo_use *u) {
-  return tfcl_hlo_like(b, u->op->def->like, u->args.in, u->args.inputs);
+  return tfcl_hlo_call_tf_op(b, u->op->def->tf_op, u->args.in, u->args.inputs);
 }
 
 static tfcl_value power(tfcl_builder *b, const tfcl_hlo_use *u) {
@@ -63,7 +63,7 @@ static tfcl_value inverse_erf(tfcl_builder *b, const tfcl_hlo_use *u) {
         tfcl_scaled(b, tfcl_unary(b, TFCL_EXP, tfcl_neg(b, tfcl_square(b, y))), M_2_SQRTPI);
     y = tfcl_sub(b, y, tfcl_div(b, miss, tfcl_add(b, slope, tfcl_mul(b, y, miss))));
   }
-  return signed_like(b, tfcl_only_if(b, tfcl_ne(b, rest, tfcl_number(b, x, 0)), y, INFINITY), x);
+  return signed_like(b, tfcl_where_else(b, tfcl_ne(b, rest, tfcl_number(b, x, 0)), y, INFINITY), x);
 }
 
 static tfcl_value compare(tfcl_builder *b, const tfcl_hlo_use *u) {
@@ -76,8 +76,8 @@ static tfcl_value compare(tfcl_builder *b, const tfcl_hlo_use *u) {
   tfcl_value in[2];
   for (int k = 0; k < 2; k++) {
     tfcl_value x = u->args.in[k];
-    bool total =
-        tfcl_attr_is(&u->args, "compare_type", "TOTALORDER") && tfcl_is(x->dtype, TFCL_FLOATS);
+    bool total = tfcl_attr_is(&u->args, "compare_type", "TOTALORDER") &&
+                 tfcl_dtype_in(x->dtype, TFCL_FLOATS);
     in[k] = total                   ? tfcl_hlo_total_order(b, x)
             : x->dtype == TFCL_BOOL ? tfcl_convert(b, x, TFCL_U8)
                                     : tfcl_widen(b, x);
@@ -117,7 +117,7 @@ static tfcl_value convert(tfcl_builder *b, const tfcl_hlo_use *u) {
 #define BINARY(name, op) \
   { name, binary, 2, 1, 0, TFCL_HLO_ARITHMETIC, op }
 #define LIKE(name, op, flags) \
-  { name, like, 1, 1, 0, flags, .like = op }
+  { name, like, 1, 1, 0, flags, .tf_op = op }
 
 const tfcl_hlo_def tfcl_hlo_math_ops[] = {
     UNARY("stablehlo.abs", TFCL_ABS),
@@ -164,15 +164,15 @@ const tfcl_hlo_def tfcl_hlo_math_ops[] = {
     LIKE("stablehlo.logistic", "Sigmoid", TFCL_HLO_ARITHMETIC),
     LIKE("chlo.square", "Square", TFCL_HLO_ARITHMETIC),
     LIKE("chlo.digamma", "Digamma", TFCL_HLO_ARITHMETIC),
-    LIKE("stablehlo.is_finite", "IsFinite", TFCL_HLO_COMPUTES),
-    LIKE("chlo.is_inf", "IsInf", TFCL_HLO_COMPUTES),
+    LIKE("stablehlo.is_finite", "IsFinite", TFCL_HLO_UPCASTS),
+    LIKE("chlo.is_inf", "IsInf", TFCL_HLO_UPCASTS),
     {"stablehlo.power", power, 2, 1, 0, TFCL_HLO_ARITHMETIC},
     {"stablehlo.round_nearest_afz", round_away, 1, 1, 0, TFCL_HLO_ARITHMETIC},
     {"stablehlo.cbrt", cube_root, 1, 1, 0, TFCL_HLO_ARITHMETIC},
     {"chlo.erf_inv", inverse_erf, 1, 1, 0, TFCL_HLO_ARITHMETIC},
-    {"stablehlo.compare", compare, 2, 1, 0, TFCL_HLO_ALIKE},
+    {"stablehlo.compare", compare, 2, 1, 0, TFCL_HLO_SAME_OPERANDS},
     {"stablehlo.select", choose, 3, 1},
-    {"stablehlo.clamp", clamp, 3, 1, 0, TFCL_HLO_COMPUTES | TFCL_HLO_KEEPS},
+    {"stablehlo.clamp", clamp, 3, 1, 0, TFCL_HLO_UPCASTS | TFCL_HLO_SAME_RESULT_TYPE},
     {"stablehlo.convert", convert, 1, 1},
     {0},
 };

@@ -3,25 +3,25 @@
 #include "stablehlo/lower/lowering.h"
 
 // Integers of 32 bits. A list that is absent is empty.
-static tfcl_numbers list_of(tfcl_builder *b, const tfcl_hlo_use *u, const char *name) {
+static tfcl_int_list list_of(tfcl_builder *b, const tfcl_hlo_use *u, const char *name) {
   const tfcl_attr *attr = tfcl_attr_of(&u->args, name);
   bool fits = (!attr->name || attr->list.at) && attr->list.count <= 2L * TFCL_MAX_RANK;
   for (int64_t i = 0; i < attr->list.count && fits; i++)
     fits = attr->list.at[i] >= -INT32_MAX && attr->list.at[i] <= INT32_MAX;
   return tfcl_require(b, fits, "%s must be a few integers of 32 bits", name) ? attr->list
-                                                                             : (tfcl_numbers){0};
+                                                                             : (tfcl_int_list){0};
 }
 
 const int64_t *tfcl_hlo_numbers(tfcl_builder *b, const tfcl_hlo_use *u, const char *name,
                                 int64_t count, int64_t least, int64_t absent) {
-  tfcl_numbers list = list_of(b, u, name);
+  tfcl_int_list list = list_of(b, u, name);
   tfcl_require(b, list.count == count || (!list.count && absent >= least),
                "%s must have %d entries", name, (int)count);
   for (int64_t i = 0; i < list.count; i++)
     tfcl_require(b, list.at[i] >= least, "%s must be at least %d", name, (int)least);
   if (list.count && !b->error) return list.at;
   int64_t *defaults = TFCL_NEW(b->arena, int64_t, count);
-  for (int64_t i = 0; i < count; i++) defaults[i] = tfcl_most(least, absent);
+  for (int64_t i = 0; i < count; i++) defaults[i] = tfcl_max_i64(least, absent);
   return defaults;
 }
 
@@ -30,35 +30,35 @@ int64_t tfcl_hlo_number(tfcl_builder *b, const tfcl_hlo_use *u, const char *name
   return tfcl_require(b, number < limit, "%s must be below %" PRId64, name, limit) ? number : 0;
 }
 
-tfcl_numbers tfcl_hlo_axes(tfcl_builder *b, const tfcl_hlo_use *u, const char *name, int64_t rank,
-                           uint32_t *seen) {
-  tfcl_numbers axes = list_of(b, u, name);
+tfcl_int_list tfcl_hlo_axes(tfcl_builder *b, const tfcl_hlo_use *u, const char *name, int64_t rank,
+                            uint32_t *seen) {
+  tfcl_int_list axes = list_of(b, u, name);
   for (int64_t i = 0; i < axes.count; i++) {
     int axis = (int)axes.at[i];
     if (!tfcl_require(b, axis >= 0 && axis < rank && !tfcl_has_bit(*seen, axis),
                       "axis %d in %s is repeated, or outside a rank of %d", axis, name, (int)rank))
-      return (tfcl_numbers){0};
+      return (tfcl_int_list){0};
     *seen |= 1U << axis;
   }
   return axes;
 }
 
 tfcl_value tfcl_hlo_clamped(tfcl_builder *b, tfcl_value x, int64_t low, int64_t high) {
-  tfcl_require(b, tfcl_is(x->dtype, TFCL_INTEGERS), "indices must be integers");
+  tfcl_require(b, tfcl_dtype_in(x->dtype, TFCL_INTEGERS), "indices must be integers");
   if (x->dtype == TFCL_U64) x = tfcl_min(b, x, tfcl_integer(b, TFCL_U64, high));
   return tfcl_clip(b, tfcl_convert(b, x, TFCL_I64), (double)low, (double)high);
 }
 
-tfcl_value tfcl_hlo_like(tfcl_builder *b, const char *op, tfcl_value *in, int count) {
+tfcl_value tfcl_hlo_call_tf_op(tfcl_builder *b, const char *op, tfcl_value *in, int count) {
   const tfcl_op_def *def = tfcl_find_op(op);
-  tfcl_require(b, tfcl_is(in[0]->dtype, def->types), "it does not take %s",
+  tfcl_require(b, tfcl_dtype_in(in[0]->dtype, def->types), "it does not take %s",
                tfcl_dtype_name(in[0]->dtype));
   return def->lower(b, &(tfcl_args){def, &(tfcl_attrs){0}, count, 1, in, NULL, &in[0]->dtype});
 }
 
-void tfcl_hlo_slides(tfcl_builder *b, const tfcl_hlo_use *u, const char *spread,
-                     const char *dilation, int count, const int64_t *inputs, const int64_t *sizes,
-                     tfcl_slide *slides) {
+void tfcl_hlo_window_dims(tfcl_builder *b, const tfcl_hlo_use *u, const char *spread,
+                          const char *dilation, int count, const int64_t *inputs,
+                          const int64_t *sizes, tfcl_window_dim *slides) {
   const int64_t *strides = tfcl_hlo_numbers(b, u, "window_strides", count, 1, 1);
   const int64_t *spreads = tfcl_hlo_numbers(b, u, spread, count, 1, 1);
   const int64_t *dilations = tfcl_hlo_numbers(b, u, dilation, count, 1, 1);
@@ -71,13 +71,13 @@ void tfcl_hlo_slides(tfcl_builder *b, const tfcl_hlo_use *u, const char *spread,
       tfcl_fail(b, TFCL_UNIMPLEMENTED, "the window or the padded operand is too large");
     int64_t output =
         b->error || padded <= 0 || reach > padded ? 0 : (padded - reach) / strides[d] + 1;
-    slides[d] = (tfcl_slide){sizes[d],
-                             output > 1 ? strides[d] : 1,
-                             sizes[d] > 1 ? dilations[d] : 1,
-                             low,
-                             inputs[d] > 1 ? spreads[d] : 1,
-                             inputs[d],
-                             output,
-                             low || high};
+    slides[d] = (tfcl_window_dim){sizes[d],
+                                  output > 1 ? strides[d] : 1,
+                                  sizes[d] > 1 ? dilations[d] : 1,
+                                  low,
+                                  inputs[d] > 1 ? spreads[d] : 1,
+                                  inputs[d],
+                                  output,
+                                  low || high};
   }
 }

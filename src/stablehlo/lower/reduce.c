@@ -47,7 +47,8 @@ static tfcl_value *fold_in_pairs(tfcl_builder *b, const tfcl_hlo_use *u, pairing
   for (int64_t length = rows[0]->shape.dims[0]; length && tfcl_hlo_may_repeat(u); length /= 2) {
     if (length % 2) {  // The odd one out joins those of earlier rounds, which lie after it.
       for (int k = 0; k < count; k++)
-        both[k] = tfcl_part(b, rows[k], 0, length - 1), both[count + k] = tail ? tail[k] : NULL;
+        both[k] = tfcl_index_axis(b, rows[k], 0, length - 1),
+        both[count + k] = tail ? tail[k] : NULL;
       tail = tail ? pair(b, f, both) : tfcl_arena_copy(b->arena, both, count * sizeof(tfcl_value));
     }
     if (length == 1) break;
@@ -107,16 +108,17 @@ typedef struct {
   tfcl_shape input, output;  // The first has that batch.
 } sliding;
 
-static bool is_idle(const tfcl_slide *s) {
-  return s->size == 1 && s->stride == 1 && s->spread == 1 && !s->padded && s->output == s->input;
+static bool is_idle(const tfcl_window_dim *s) {
+  return s->size == 1 && s->stride == 1 && s->base_dilation == 1 && !s->padded &&
+         s->output == s->input;
 }
 
 static sliding sliding_of(tfcl_builder *b, const tfcl_hlo_use *u) {
   const tfcl_shape *shape = &u->args.in[0]->shape;
   int first = 0, end = (int)shape->rank;
-  tfcl_slide slides[TFCL_MAX_RANK];
-  tfcl_hlo_slides(b, u, "base_dilations", "window_dilations", end, shape->dims,
-                  tfcl_hlo_numbers(b, u, "window_dimensions", end, 1, 0), slides);
+  tfcl_window_dim slides[TFCL_MAX_RANK];
+  tfcl_hlo_window_dims(b, u, "base_dilations", "window_dilations", end, shape->dims,
+                       tfcl_hlo_numbers(b, u, "window_dimensions", end, 1, 0), slides);
   sliding s = {.output = *shape};
   while (first < end && is_idle(&slides[first])) first++;
   while (first < end && is_idle(&slides[end - 1])) end--;
@@ -132,12 +134,13 @@ static sliding sliding_of(tfcl_builder *b, const tfcl_hlo_use *u) {
 // A running total is written as a window as long as its axis, padded on one side. Null for others.
 static tfcl_value as_scan(tfcl_builder *b, const tfcl_hlo_use *u, const tfcl_scalar_function *f,
                           const sliding *s) {
-  const tfcl_slide *along = &s->window.along[0];
+  const tfcl_window_dim *along = &s->window.along[0];
   tfcl_value x = u->args.in[0];
   tfcl_opcode op = folding(f, 0);
   if (u->args.outputs > 1 || op == TFCL_PARAM || x->dtype == TFCL_BOOL ||
       !is_identity(op, u->args.in[1]) || s->window.count != 1 || along->size != along->input ||
-      along->output != along->input || along->stride + along->dilation + along->spread != 3 ||
+      along->output != along->input ||
+      along->stride + along->dilation + along->base_dilation != 3 ||
       (along->low && along->low != along->size - 1))
     return NULL;
   uint32_t backwards = along->low ? 0 : 2;
@@ -180,7 +183,7 @@ static tfcl_value select_taps(tfcl_builder *b, const tfcl_hlo_use *u,
   tfcl_value inside =
       tfcl_patches(b, tfcl_broadcast(b, tfcl_integer(b, TFCL_BOOL, true), s->input), &s->window, 0);
   tfcl_value taps =
-      tfcl_only_if(b, inside, tfcl_number_taps(b, patches->shape, &s->window, false), -1);
+      tfcl_where_else(b, inside, tfcl_number_taps(b, patches->shape, &s->window, false), -1);
   tfcl_value rows[] = {lined_up(b, patches, tfcl_taps(&s->window)),
                        lined_up(b, taps, tfcl_taps(&s->window))};
   const tfcl_value *selected = fold_in_pairs(b, u, keep_selected, select, rows, 2);
@@ -211,7 +214,7 @@ static tfcl_value select_and_scatter(tfcl_builder *b, const tfcl_hlo_use *u) {
   return tfcl_reshape(b, y, u->args.in[0]->shape);
 }
 
-const tfcl_hlo_def tfcl_hlo_fold_ops[] = {
+const tfcl_hlo_def tfcl_hlo_reduce_ops[] = {
     {"stablehlo.reduce", reduce, TFCL_HLO_ANY, TFCL_HLO_ANY, 1},
     {"stablehlo.reduce_window", reduce_window, TFCL_HLO_ANY, TFCL_HLO_ANY, 1},
     {"stablehlo.select_and_scatter", select_and_scatter, 3, 1, 2},

@@ -50,7 +50,7 @@ tfcl_opcode tfcl_hlo_combiner(const tfcl_scalar_function *f, int k) {
   tfcl_value second = f->b.graph.params.at[f->arguments / 2 + k].value;
   if (y->dtype != first->dtype || y->dtype != second->dtype) return TFCL_PARAM;
   if (y == second) return TFCL_REPLACE;
-  if (tfcl_is(y->dtype, TFCL_HALVES)) y = unwidened(y);
+  if (tfcl_dtype_in(y->dtype, TFCL_HALVES)) y = unwidened(y);
   if (y->op < TFCL_ADD || y->op > TFCL_XOR) return TFCL_PARAM;
   tfcl_value left = unwidened(y->in[0]), right = unwidened(y->in[1]);
   bool commutes = y->op == TFCL_ADD || y->op == TFCL_MUL || y->op >= TFCL_MAX;

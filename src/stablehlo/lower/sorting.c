@@ -52,7 +52,7 @@ static bool find_keys(analysis *a, tfcl_value x) {
 // [lines, length], and back again.
 static tfcl_value as_lines(tfcl_builder *b, tfcl_value x, int64_t axis) {
   x = tfcl_move_axis(b, x, axis, x->shape.rank - 1);
-  int64_t last = tfcl_most(x->shape.rank - 1, 0);
+  int64_t last = tfcl_max_i64(x->shape.rank - 1, 0);
   return tfcl_reshape(b, x, TFCL_SHAPE(tfcl_extent(&x->shape, 0, last), x->shape.dims[last]));
 }
 
@@ -105,7 +105,8 @@ static tfcl_value top_k(tfcl_builder *b, const tfcl_hlo_use *u) {
   if (b->error) return NULL;
   tfcl_value lines = as_lines(b, u->args.in[0], axis);
   tfcl_value order = tfcl_argsort(
-      b, tfcl_is(lines->dtype, TFCL_FLOATS) ? tfcl_hlo_total_order(b, lines) : lines, true, count);
+      b, tfcl_dtype_in(lines->dtype, TFCL_FLOATS) ? tfcl_hlo_total_order(b, lines) : lines, true,
+      count);
   u->args.out[1] = from_lines(b, order, shape, axis);
   return from_lines(b, tfcl_gather(b, lines, order, 1), shape, axis);
 }

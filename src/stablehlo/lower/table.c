@@ -3,7 +3,7 @@
 
 // Each ends with {0}.
 extern const tfcl_hlo_def tfcl_hlo_control_ops[], tfcl_hlo_math_ops[], tfcl_hlo_bit_ops[],
-    tfcl_hlo_view_ops[], tfcl_hlo_product_ops[], tfcl_hlo_fold_ops[], tfcl_hlo_index_ops[],
+    tfcl_hlo_view_ops[], tfcl_hlo_dot_ops[], tfcl_hlo_reduce_ops[], tfcl_hlo_index_ops[],
     tfcl_hlo_sort_ops[], tfcl_hlo_normalization_ops[];
 
 // TensorFlow prints some of CHLO's ops as MHLO's.
@@ -13,9 +13,9 @@ static bool is_older_name(const char *name, const char *chlo) {
 
 const tfcl_hlo_def *tfcl_hlo_find(const char *name) {
   static const tfcl_hlo_def *const families[] = {
-      tfcl_hlo_math_ops,    tfcl_hlo_view_ops, tfcl_hlo_control_ops,
-      tfcl_hlo_product_ops, tfcl_hlo_fold_ops, tfcl_hlo_bit_ops,
-      tfcl_hlo_index_ops,   tfcl_hlo_sort_ops, tfcl_hlo_normalization_ops};
+      tfcl_hlo_math_ops,  tfcl_hlo_view_ops,   tfcl_hlo_control_ops,
+      tfcl_hlo_dot_ops,   tfcl_hlo_reduce_ops, tfcl_hlo_bit_ops,
+      tfcl_hlo_index_ops, tfcl_hlo_sort_ops,   tfcl_hlo_normalization_ops};
   for (size_t f = 0; f < TFCL_COUNT(families); f++)
     for (const tfcl_hlo_def *def = families[f]; def->name; def++)
       if (tfcl_equal(def->name, name) || is_older_name(name, def->name)) return def;

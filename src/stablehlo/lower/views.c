@@ -147,7 +147,7 @@ const tfcl_hlo_def tfcl_hlo_view_ops[] = {
     {"stablehlo.set_dimension_size", set_dimension_size, 2, 1},
     {"stablehlo.reverse", reverse, 1, 1},
     {"stablehlo.slice", slice, 1, 1},
-    {"stablehlo.pad", pad, 2, 1, 0, TFCL_HLO_KEEPS},
+    {"stablehlo.pad", pad, 2, 1, 0, TFCL_HLO_SAME_RESULT_TYPE},
     {"stablehlo.concatenate", concatenate, TFCL_HLO_ANY, 1},
     {"stablehlo.dynamic_slice", dynamic_slice, TFCL_HLO_ANY, 1},
     {"stablehlo.dynamic_update_slice", dynamic_update_slice, TFCL_HLO_ANY, 1},

@@ -70,11 +70,11 @@ static bool read_operands(walk *w, const tfcl_hlo_use *u) {
   require_count(b, op->regions.count, def->regions, "regions");
   for (int k = 0; k < op->operands.count && !b->error; k++) {
     tfcl_value x = value_in(w, op->operands.at[k]);
-    if (def->flags & TFCL_HLO_ALIKE)
+    if (def->flags & TFCL_HLO_SAME_OPERANDS)
       require_type(b, x, &w->syntax->types.at[op->operands.at[0]], "operand", k);
-    if (def->flags & TFCL_HLO_KEEPS && u->types && k == op->operands.count - 1)
+    if (def->flags & TFCL_HLO_SAME_RESULT_TYPE && u->types && k == op->operands.count - 1)
       tfcl_require(b, x->dtype == u->types->dtype, "the result has another element type");
-    u->args.in[k] = def->flags & TFCL_HLO_COMPUTES ? tfcl_widen(b, x) : x;
+    u->args.in[k] = def->flags & TFCL_HLO_UPCASTS ? tfcl_widen(b, x) : x;
   }
   return !b->error;
 }
@@ -91,8 +91,8 @@ static void run_op(walk *w, const tfcl_hlo_op *op) {
   if (is_within_limits(w, op) && read_operands(w, &u)) u.args.out[0] = op->def->lower(b, &u);
   for (int k = 0; k < results && !b->error; k++) {
     tfcl_value y = u.args.out[k];
-    if (op->def->flags & TFCL_HLO_COMPUTES && y->dtype == TFCL_F32 &&
-        tfcl_is(u.types[k].dtype, TFCL_HALVES))
+    if (op->def->flags & TFCL_HLO_UPCASTS && y->dtype == TFCL_F32 &&
+        tfcl_dtype_in(u.types[k].dtype, TFCL_HALVES))
       y = tfcl_convert(b, y, u.types[k].dtype);
     require_type(b, y, &u.types[k], "result", k);
     w->slots[op->results.first + k] = (slot){y, w->tracing};

@@ -5,9 +5,9 @@ enum { MAX_ATTRS = 256 };
 
 typedef TFCL_LIST(int64_t) integers;
 
-static tfcl_numbers numbers_of(integers list) {
+static tfcl_int_list numbers_of(integers list) {
   static const int64_t none[1];
-  return (tfcl_numbers){list.count, list.count ? list.at : none};
+  return (tfcl_int_list){list.count, list.count ? list.at : none};
 }
 
 void tfcl_keep_attr(tfcl_reader *r, tfcl_attrs *attrs, tfcl_attr attr) {
@@ -101,7 +101,7 @@ static void read_number(tfcl_reader *r, tfcl_attr *attr) {
   tfcl_literal x = tfcl_read_literal(r);
   attr->integer = (int64_t)(x.negative ? 0 - x.magnitude : x.magnitude), attr->real = x.real;
   if (x.form == TFCL_WHOLE && x.magnitude <= INT64_MAX)
-    attr->list = (tfcl_numbers){1, tfcl_arena_copy(r->arena, &attr->integer, sizeof(int64_t))};
+    attr->list = (tfcl_int_list){1, tfcl_arena_copy(r->arena, &attr->integer, sizeof(int64_t))};
   skip_scalar_type(r);
 }
 

@@ -134,7 +134,7 @@ static tfcl_hlo_types read_result_types(tfcl_reader *r, const tfcl_hlo_op *op, i
   tfcl_hlo_types types = read_bare_types(r);
   if (tfcl_next_is(r, "->") || !op->def) tfcl_check_types(r, place, &op->operands, &types);
   if (tfcl_accept(r, "->")) return tfcl_read_types(r);
-  int kept = (int)tfcl_least(types.count, op->def ? tfcl_most(count, 1) : 0);
+  int kept = (int)tfcl_min_i64(types.count, op->def ? tfcl_max_i64(count, 1) : 0);
   return (tfcl_hlo_types){types.at + types.count - kept, kept};
 }
 

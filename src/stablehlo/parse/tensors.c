@@ -23,7 +23,7 @@ static tfcl_shape read_sizes(tfcl_reader *r) {
                      TFCL_MAX_RANK, INT32_MAX);
       break;
     }
-    room /= tfcl_most(size, 1);
+    room /= tfcl_max_i64(size, 1);
     tfcl_shape_add(&shape, size);
     tfcl_read_from(r, at);
     if (*r->at == 'x')
@@ -48,16 +48,16 @@ tfcl_tensor tfcl_read_type(tfcl_reader *r) {
   return type;
 }
 
-static void read_element(tfcl_reader *r, tfcl_dtype dtype, tfcl_text *bytes) {
+static void read_element(tfcl_reader *r, tfcl_dtype dtype, tfcl_strbuf *bytes) {
   const char *place = r->at;
   tfcl_literal x = tfcl_read_literal(r);
   int size = tfcl_dtype_size(dtype);
   uint64_t largest = dtype == TFCL_BOOL ? 1 : UINT64_MAX >> (64 - 8 * size);
   uint64_t bits = x.negative ? 0 - x.magnitude : x.magnitude;
   // An integer without `ui` may be written as signed or not; a float in hexadecimal is its bits.
-  bool fits = x.negative ? tfcl_is(dtype, TFCL_SIGNED) && x.magnitude <= largest / 2 + 1
+  bool fits = x.negative ? tfcl_dtype_in(dtype, TFCL_SIGNED) && x.magnitude <= largest / 2 + 1
                          : x.magnitude <= largest;
-  if (tfcl_is(dtype, TFCL_FLOATS) && x.form != TFCL_HEXADECIMAL)
+  if (tfcl_dtype_in(dtype, TFCL_FLOATS) && x.form != TFCL_HEXADECIMAL)
     tfcl_store_scalar(dtype, &bits, 0, tfcl_scalar_of(dtype, x.real));
   else if (!fits || x.form == TFCL_REAL)
     tfcl_read_fail(r, TFCL_INVALID_ARGUMENT, place, "this is no value of %s",
@@ -65,7 +65,7 @@ static void read_element(tfcl_reader *r, tfcl_dtype dtype, tfcl_text *bytes) {
   tfcl_append(bytes, &bits, size);
 }
 
-static void read_nested(tfcl_reader *r, const tfcl_tensor *type, int axis, tfcl_text *bytes) {
+static void read_nested(tfcl_reader *r, const tfcl_tensor *type, int axis, tfcl_strbuf *bytes) {
   if (axis == type->shape.rank) {
     read_element(r, type->dtype, bytes);
     return;
@@ -79,7 +79,7 @@ static void read_nested(tfcl_reader *r, const tfcl_tensor *type, int axis, tfcl_
                    count, tfcl_hlo_type_text(r->arena, type));
 }
 
-static void read_hexadecimal(tfcl_reader *r, tfcl_text *bytes) {
+static void read_hexadecimal(tfcl_reader *r, tfcl_strbuf *bytes) {
   const char *at = r->at + 3, *end = at + strspn(at, "0123456789abcdefABCDEF");
   if (*end != '"' || (end - at) % 2)
     tfcl_read_fail(r, TFCL_INVALID_ARGUMENT, end, "expected pairs of hexadecimal digits");
@@ -91,7 +91,7 @@ static void read_hexadecimal(tfcl_reader *r, tfcl_text *bytes) {
 }
 
 // In hexadecimal, bools are a byte each, or from older printers a bit each.
-static void widen_bools(tfcl_reader *r, int64_t count, tfcl_text *bytes) {
+static void widen_bools(tfcl_reader *r, int64_t count, tfcl_strbuf *bytes) {
   const unsigned char *given = (unsigned char *)bytes->data;
   bool packed = count > 1 && (int64_t)bytes->length == tfcl_ceil_div(count, 8);
   if (packed) bytes->data = tfcl_arena_alloc(r->arena, bytes->length = count, 1);
@@ -101,11 +101,11 @@ static void widen_bools(tfcl_reader *r, int64_t count, tfcl_text *bytes) {
 
 static void list_integers(tfcl_reader *r, tfcl_attr *attr) {
   int64_t count = tfcl_elements(&attr->tensor.shape);
-  if (r->error || count > TFCL_SMALL || tfcl_is(attr->tensor.dtype, TFCL_FLOATS)) return;
+  if (r->error || count > TFCL_SMALL || tfcl_dtype_in(attr->tensor.dtype, TFCL_FLOATS)) return;
   int64_t *values = TFCL_NEW(r->arena, int64_t, count);
   for (int64_t i = 0; i < count; i++)
     values[i] = tfcl_load_scalar(attr->tensor.dtype, attr->tensor.data, attr->splat ? 0 : i).i;
-  attr->list = (tfcl_numbers){count, values};
+  attr->list = (tfcl_int_list){count, values};
 }
 
 void tfcl_read_dense(tfcl_reader *r, tfcl_attr *attr) {
@@ -119,7 +119,7 @@ void tfcl_read_dense(tfcl_reader *r, tfcl_attr *attr) {
   tfcl_read_from(r, elements);
   tfcl_expect(r, "<");
 
-  tfcl_text bytes = {.arena = r->arena};
+  tfcl_strbuf bytes = {.arena = r->arena};
   bool hexadecimal = tfcl_next_is(r, "\"0x");
   if (hexadecimal)
     read_hexadecimal(r, &bytes);

@@ -18,11 +18,11 @@ void tfcl_read_from(tfcl_reader *r, const char *place) {
 
 bool tfcl_read_fail(tfcl_reader *r, tfcl_code code, const char *place, const char *format, ...) {
   if (r->error) return false;
-  tfcl_text message = {.arena = r->arena};
-  tfcl_print(&message, "%s: ", tfcl_hlo_position(r->arena, r->syntax->text, place));
+  tfcl_strbuf message = {.arena = r->arena};
+  tfcl_appendf(&message, "%s: ", tfcl_hlo_position(r->arena, r->syntax->text, place));
   va_list args;
   va_start(args, format);
-  tfcl_vprint(&message, format, args);
+  tfcl_vappendf(&message, format, args);
   va_end(args);
   r->code = code, r->error = message.data, r->at = r->end;
   return false;
