@@ -19,10 +19,10 @@ def bar_chart(ratios: dict[str, float], title: str) -> str:
             f'<rect x="{LEFT}" y="{y}" width="{length}" height="18" fill="#5b8fc7"/>',
             f'<text x="{LEFT + length + 6}" y="{y + 14}">{ratio:.2f}</text>',
         ]
-    level = LEFT + round(unit)
+    parity_x = LEFT + round(unit)
     lines += [
-        f'<path d="M{level} {TOP - 4}V{bottom}" stroke="black" stroke-dasharray="3"/>',
-        f'<text x="{level}" y="{bottom + 15}" text-anchor="middle">as fast</text>',
+        f'<path d="M{parity_x} {TOP - 4}V{bottom}" stroke="black" stroke-dasharray="3"/>',
+        f'<text x="{parity_x}" y="{bottom + 15}" text-anchor="middle">as fast</text>',
         "</svg>\n",
     ]
     return "\n".join(lines)

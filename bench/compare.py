@@ -1,9 +1,9 @@
-"""Times the workloads with tfcl and with its three peers, in alternating processes.
+"""Times the workloads with tfcl and with three baselines, in alternating processes.
 
-Each contender is one process. For each workload all four build and warm up a step, and then take
-short turns at running it while the others sleep, so that a machine whose speed drifts treats them
-alike. A contender's time is the median over the turns of each turn's median step time.
-Run nothing else meanwhile: only ratios within one run mean anything.
+Each contender is one process. For each workload all four build and warm up a step. They then run it
+in short rounds, one at a time, so that drift in the machine's speed affects them equally. A
+contender's time is the median over the rounds of each round's median step time. Run nothing else
+meanwhile: only ratios within one run are meaningful.
 """
 
 import argparse
@@ -22,9 +22,9 @@ from typing import Any
 
 from chart import bar_chart
 
-# What each workload cannot do without: GFLOP in its products and convolutions, by the textbook's
-# method, and GB to read and write.
-ALL = {
+# Each workload's minimum cost: GFLOP in its matmuls and direct convolutions, and GB of memory
+# traffic.
+COSTS = {
     "mlp_train": (0.41, 0),
     "resnet20_train": (15.6, 0),
     "transformer_train": (27.4, 0),
@@ -42,10 +42,10 @@ CONTENDERS = {
     "XLA": STOCK,
 }
 WARM_UP_STEPS = 5
-TURN_SECONDS = 0.5
+ROUND_SECONDS = 0.5
 
 
-def ready_step(workload: str, xla: bool, batches: int) -> Callable[[], float]:
+def build_step(workload: str, xla: bool, batches: int) -> Callable[[], float]:
     """Builds the model, and returns a function that times one step as workloads.py does."""
     import keras
     import tensorflow as tf
@@ -71,24 +71,24 @@ def ready_step(workload: str, xla: bool, batches: int) -> Callable[[], float]:
     return timed
 
 
-def serve(contender: str, batches: int) -> None:
-    """Answers a workload's name with a step's launches, and "turn" with a time in ms."""
+def run_worker(contender: str, batches: int) -> None:
+    """Replies to a workload's name with a step's launch count, and to "round" with a time in ms."""
     for line in sys.stdin:
-        answer: float
-        if line.strip() != "turn":
+        reply: float
+        if line.strip() != "round":
             import tfcl
 
-            timed = ready_step(line.strip(), contender == "XLA", batches)
+            timed = build_step(line.strip(), contender == "XLA", batches)
             for _ in range(WARM_UP_STEPS):
                 launches = tfcl.stats()["launches"]
                 timed()
-            answer = tfcl.stats()["launches"] - launches
+            reply = tfcl.stats()["launches"] - launches
         else:
             times = [timed()]
-            while sum(times) < TURN_SECONDS:
+            while sum(times) < ROUND_SECONDS:
                 times.append(timed())
-            answer = 1e3 * statistics.median(times)
-        print(json.dumps(answer), flush=True)
+            reply = 1e3 * statistics.median(times)
+        print(json.dumps(reply), flush=True)
 
 
 class Contender:
@@ -96,7 +96,7 @@ class Contender:
         self.name = name
         self.log = tempfile.TemporaryFile("w+")  # noqa: SIM115  (It lasts as long as the process.)
         self.process = subprocess.Popen(
-            [sys.executable, __file__, "--serve", name, f"--batches={batches}"],
+            [sys.executable, __file__, "--worker", name, f"--batches={batches}"],
             env={**os.environ, **CONTENDERS[name]},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -104,26 +104,26 @@ class Contender:
             text=True,
         )
 
-    def ask(self, request: str) -> Any:
+    def send(self, request: str) -> Any:
         assert self.process.stdout
         print(request, file=self.process.stdin, flush=True)
-        answer = self.process.stdout.readline()
-        if not answer:
+        reply = self.process.stdout.readline()
+        if not reply:
             self.log.seek(0)
             sys.exit(f"{self.name} failed:\n{self.log.read()}")
-        return json.loads(answer)
+        return json.loads(reply)
 
 
-def measure(contenders: list[Contender], workload: str, turns: int) -> list[float]:
+def measure(contenders: list[Contender], workload: str, rounds: int) -> list[float]:
     for contender in contenders:
-        if (contender.ask(workload) > 0) != (contender.name == "tfcl"):
+        if (contender.send(workload) > 0) != (contender.name == "tfcl"):
             sys.exit(f"{contender.name} ran on the wrong device")
     times: list[list[float]] = [[] for _ in contenders]
-    for turn in range(turns):
-        for place in range(len(contenders)):
-            who = (turn + place) % len(contenders)
-            times[who].append(contenders[who].ask("turn"))
-    return [statistics.median(own) for own in times]
+    for round_index in range(rounds):
+        for slot in range(len(contenders)):
+            index = (round_index + slot) % len(contenders)
+            times[index].append(contenders[index].send("round"))
+    return [statistics.median(samples) for samples in times]
 
 
 def measure_ceilings(program: str) -> tuple[float, float]:
@@ -136,15 +136,15 @@ def measure_ceilings(program: str) -> tuple[float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=list(ALL), metavar="WORKLOAD")
+    parser.add_argument("workloads", nargs="*", default=list(COSTS), metavar="WORKLOAD")
     parser.add_argument("--turns", type=int, default=8)
-    parser.add_argument("--batches", type=int, default=1, help="how many to join into one")
+    parser.add_argument("--batches", type=int, default=1, help="how many batches to concatenate")
     parser.add_argument("--floor", metavar="TFCL_BENCH", help="measure the floor with this program")
     parser.add_argument("--chart", type=Path, metavar="SVG", help="draw the ratios into this file")
-    parser.add_argument("--serve", help=argparse.SUPPRESS)
+    parser.add_argument("--worker", help=argparse.SUPPRESS)
     args = parser.parse_args()
-    if args.serve:
-        serve(args.serve, args.batches)
+    if args.worker:
+        run_worker(args.worker, args.batches)
         return
 
     ceilings = measure_ceilings(args.floor) if args.floor else None
@@ -156,8 +156,8 @@ def main() -> None:
         times = measure(contenders, workload, args.turns)
         ratios[workload] = min(times[1:]) / times[0]
         row = f"{workload:20}{''.join(f'{t:10.1f}' for t in times)}{ratios[workload]:18.2f}"
-        if ceilings and workload in ALL:
-            floor = max(need / rate for need, rate in zip(ALL[workload], ceilings, strict=True))
+        if ceilings and workload in COSTS:
+            floor = max(cost / rate for cost, rate in zip(COSTS[workload], ceilings, strict=True))
             row += f"{1e3 * floor * args.batches / times[0]:14.0%}"
         print(row, flush=True)
     mean = ratios["geometric mean"] = statistics.geometric_mean(ratios.values())

@@ -1,9 +1,9 @@
 """Times each workload's first step, which traces and compiles, in a new process every time.
 
-It also gives the process's peak of resident memory, after a few more steps.
+It also reports the process's peak resident memory, after a few more steps.
 
 "cold" is tfcl with its disk cache and the driver's both empty. "warm" has the disk cache that the
-cold run left, and again an empty driver's cache. Run nothing else meanwhile.
+cold run left, and again an empty driver cache. Run nothing else meanwhile.
 """
 
 import argparse
@@ -16,18 +16,18 @@ import tempfile
 import time
 from typing import Any
 
-from compare import ALL, CONTENDERS, WARM_UP_STEPS, ready_step
+from compare import CONTENDERS, COSTS, WARM_UP_STEPS, build_step
 
 RUNS = {"cold": "tfcl", "warm": "tfcl", "stock": "stock", "XLA": "XLA"}
 DRIVER_CACHES = ["POCL_CACHE_DIR", "CUDA_CACHE_PATH", "MESA_SHADER_CACHE_DIR", "NEO_CACHE_DIR"]
 
 
-def serve(workload: str, contender: str, batches: int) -> None:
+def run_worker(workload: str, contender: str, batches: int) -> None:
     import keras  # noqa: F401  (Importing is not timed.)
     import tfcl
 
     start = time.perf_counter()
-    timed = ready_step(workload, contender == "XLA", batches)
+    timed = build_step(workload, contender == "XLA", batches)
     built = time.perf_counter() - start
     first, *_ = (timed() for _ in range(WARM_UP_STEPS))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
@@ -38,7 +38,7 @@ def measure(workload: str, contender: str, cache: str, batches: int) -> Any:
     with tempfile.TemporaryDirectory() as empty:
         settings = {"TFCL_CACHE_DIR": cache, **dict.fromkeys(DRIVER_CACHES, empty)}
         child = subprocess.run(
-            [sys.executable, __file__, "--serve", contender, f"--batches={batches}", workload],
+            [sys.executable, __file__, "--worker", contender, f"--batches={batches}", workload],
             env={**os.environ, **CONTENDERS[contender], **settings},
             capture_output=True,
             text=True,
@@ -57,12 +57,12 @@ def print_row(name: str, seconds: list[float], rest: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=list(ALL), metavar="WORKLOAD")
-    parser.add_argument("--batches", type=int, default=1, help="how many to join into one")
-    parser.add_argument("--serve", help=argparse.SUPPRESS)
+    parser.add_argument("workloads", nargs="*", default=list(COSTS), metavar="WORKLOAD")
+    parser.add_argument("--batches", type=int, default=1, help="how many batches to concatenate")
+    parser.add_argument("--worker", help=argparse.SUPPRESS)
     args = parser.parse_args()
-    if args.serve:
-        serve(args.workloads[0], args.serve, args.batches)
+    if args.worker:
+        run_worker(args.workloads[0], args.worker, args.batches)
         return
 
     print(f"{'first step in s':20}{''.join(f'{run:>10}' for run in RUNS)}  compiles: cold, warm")

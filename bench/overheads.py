@@ -1,4 +1,4 @@
-"""Work so small that the cost of a call is all there is. Each function returns one step."""
+"""Workloads so small that per-call overhead dominates. Each function returns one step."""
 
 from collections.abc import Callable
 

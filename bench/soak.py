@@ -1,7 +1,7 @@
 """Shows whether memory stays flat: over many training steps, and over many short-lived models.
 
-It prints resident and device memory in MiB, at five even points after a warm-up. Resident pages
-of files are left out, since the system drops them when it likes.
+It prints resident and device memory in MiB, at five even points after a warm-up. File-backed
+pages are excluded, since the kernel may evict them at any time.
 """
 
 import gc
@@ -17,7 +17,7 @@ from compare import CONTENDERS
 STEPS, MODELS, POINTS = 20_000, 50, 5
 
 
-def watch(name: str, work: Callable[[], object], times: int) -> None:
+def track_memory(name: str, work: Callable[[], object], times: int) -> None:
     import tensorflow as tf
 
     resident, device = [], []
@@ -25,8 +25,8 @@ def watch(name: str, work: Callable[[], object], times: int) -> None:
         for _ in range(times // POINTS):
             work()
         gc.collect()
-        _, pages, of_files, *_ = map(int, Path("/proc/self/statm").read_text().split())
-        resident.append((pages - of_files) * os.sysconf("SC_PAGE_SIZE") / 2**20)
+        _, pages, file_pages, *_ = map(int, Path("/proc/self/statm").read_text().split())
+        resident.append((pages - file_pages) * os.sysconf("SC_PAGE_SIZE") / 2**20)
         if tf.config.list_physical_devices("OCL"):
             device.append(tf.config.experimental.get_memory_info("OCL:0")["current"] / 2**20)
     for kind, sizes in ("resident", resident), ("device", device):
@@ -35,7 +35,7 @@ def watch(name: str, work: Callable[[], object], times: int) -> None:
             print(f"{name:24}{kind:9}{row}  growth {sizes[-1] - sizes[0]:.2f}", flush=True)
 
 
-def serve(contender: str) -> None:
+def run_worker(contender: str) -> None:
     import keras
     import numpy as np
 
@@ -54,13 +54,13 @@ def serve(contender: str) -> None:
 
     if contender == "tfcl":
         model = new_model()
-        watch(f"tfcl, {STEPS} steps", lambda: model.train_on_batch(x, y), STEPS)
-    watch(f"{contender}, {MODELS} models", fit_and_delete, MODELS)
+        track_memory(f"tfcl, {STEPS} steps", lambda: model.train_on_batch(x, y), STEPS)
+    track_memory(f"{contender}, {MODELS} models", fit_and_delete, MODELS)
 
 
 if __name__ == "__main__":
     if sys.argv[1:]:
-        serve(sys.argv[1])
+        run_worker(sys.argv[1])
     else:
         for name in "tfcl", "stock":
             subprocess.run(

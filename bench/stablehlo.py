@@ -9,7 +9,7 @@ import keras
 import tensorflow as tf
 import tfcl
 
-TURNS, STEPS = 8, 5
+ROUNDS, STEPS = 8, 5
 
 
 def main() -> None:
@@ -33,11 +33,11 @@ def main() -> None:
         launches = tfcl.stats()["launches"]
         step()
         assert tfcl.stats()["launches"] > launches, "a step ran on the wrong device"
-    turns = [
+    rounds = [
         [statistics.median(timeit.repeat(step, number=1, repeat=STEPS)) for step in steps]
-        for _ in range(TURNS)
+        for _ in range(ROUNDS)
     ]
-    direct, exported = (1e3 * statistics.median(times) for times in zip(*turns, strict=True))
+    direct, exported = (1e3 * statistics.median(times) for times in zip(*rounds, strict=True))
     print(f"plugin {direct:.1f} ms, StableHLO {exported:.1f} ms, ratio {exported / direct:.2f}")
 
 

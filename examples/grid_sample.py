@@ -1,7 +1,7 @@
 """Bilinear grid sampling, as in spatial transformer networks: a kernel and its backward kernel.
 
 `images` is [batch, height, width, channels], and `points` is [batch, rows, columns, 2]: an x and a
-y in pixels for each result. All is zero outside an image. Run this file to check the op.
+y in pixels for each result. Pixels outside an image are zero. Run this file to check the op.
 """
 
 from typing import Any
@@ -11,7 +11,7 @@ import tfcl
 
 
 def reference(images: Any, points: Any) -> Any:
-    """The same in TensorFlow ops."""
+    """The same computation in TensorFlow ops."""
     batch, height, width, channels = tf.unstack(tf.shape(images))
     pixels = tf.reshape(images, [-1, channels])
     first_rows = tf.range(batch)[:, None, None] * height
@@ -63,8 +63,8 @@ for (int i = 0; i < channels; i++)
       c[2].weight * images[c[2].at + i] + c[3].weight * images[c[3].at + i];
 """
 
-# Points may share a pixel. So either an image has one work-item, which suits a processor, or the
-# work-items add atomically, which suits a GPU. tfcl times both.
+# Points may share a pixel. So either an image has one work-item, which suits a CPU, or the
+# work-items add atomically, which suits a GPU. tfcl autotunes between the two.
 BACKWARD = """
 int image = get_global_id(1), count = points_shape[1] * points_shape[2];
 int channels = images_shape[3];
@@ -115,6 +115,6 @@ grid_sample = tfcl.kernel(
 )
 
 if __name__ == "__main__":
-    pictures, places = tf.random.normal([2, 9, 11, 5]), tf.random.uniform([2, 6, 7, 2], -2, 12)
-    tfcl.testing.check(grid_sample, pictures, places)
+    pictures, coordinates = tf.random.normal([2, 9, 11, 5]), tf.random.uniform([2, 6, 7, 2], -2, 12)
+    tfcl.testing.check(grid_sample, pictures, coordinates)
     print("The kernels agree with the reference, and the gradients with finite differences.")

@@ -1,7 +1,7 @@
-"""The one place where tfcl reaches into TensorFlow's Python, with no import of tfcl by the program.
+"""The start-up hook, which lets tfcl patch TensorFlow in a program that never imports tfcl.
 
-tfcl.pth imports this at start-up. It imports nothing itself, and acts only once TensorFlow has been
-imported and has an OpenCL device. The patches are in tfcl/_patches/.
+tfcl.pth imports this module in every Python process, so it loads no other module. Once TensorFlow
+has been imported it runs tfcl/_startup/, which applies tfcl/_patches/ if there is an OpenCL device.
 """
 
 import sys
@@ -13,29 +13,29 @@ if TYPE_CHECKING:
     from types import ModuleType
 
 
-_awaited: "dict[str, list[Callable[[ModuleType], None]]]" = {}
+_callbacks: "dict[str, list[Callable[[ModuleType], None]]]" = {}
 
 
-def after_import(name: str, action: "Callable[[ModuleType], None]") -> None:
-    """Calls `action`, which must not raise, once a module that is yet to be imported has run."""
-    _awaited.setdefault(name, []).append(action)
+def after_import(name: str, callback: "Callable[[ModuleType], None]") -> None:
+    """Calls `callback`, which must not raise, after the module `name` is first imported."""
+    _callbacks.setdefault(name, []).append(callback)
 
 
 def _start(tf: "ModuleType") -> None:
     try:
         from tfcl import _startup
     except ImportError:
-        return  # The program has a module of that name, or has taken tfcl off its path.
+        return  # The program has its own module named tfcl, or has removed tfcl from sys.path.
     _startup.start(tf, after_import)
 
 
-class _Finder:
-    """Lets the usual finders find each awaited module, and acts on it once it has run."""
+class _PostImportFinder:
+    """Wraps the loader of each module that has callbacks, to call them after the module has run."""
 
     def find_spec(
         self, name: str, path: "Sequence[str] | None", target: "ModuleType | None" = None
     ) -> "ModuleSpec | None":
-        if name not in _awaited:
+        if name not in _callbacks:
             return None
         from importlib.machinery import PathFinder, SourceFileLoader
 
@@ -46,12 +46,12 @@ class _Finder:
         class Loader(SourceFileLoader):
             def exec_module(self, module: "ModuleType") -> None:
                 super().exec_module(module)
-                for action in _awaited.pop(name, ()):
-                    action(module)
+                for callback in _callbacks.pop(name, ()):
+                    callback(module)
 
         spec.loader = Loader(name, spec.origin)
         return spec
 
 
 after_import("tensorflow", _start)
-sys.meta_path.insert(0, _Finder())
+sys.meta_path.insert(0, _PostImportFinder())

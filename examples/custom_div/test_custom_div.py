@@ -13,9 +13,9 @@ import tfcl
 
 
 def run(*command, **settings):
-    done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout.strip()
+    proc = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+    assert proc.returncode == 0, proc.stdout + proc.stderr
+    return proc.stdout.strip()
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +46,7 @@ def test_gradient_matches_finite_differences(custom_div):
     tfcl.testing.check(custom_div, x, y, epsilon=0.25)
 
 
-def test_kernel_path_chooses_the_own_kernel_for_float32(built):
+def test_kernel_path_selects_the_custom_kernel_for_float32(built):
     program = f"""if True:
         import tensorflow as tf, tfcl
         custom_div = tfcl.load_library({str(built / "custom_div.so")!r}).custom_div
@@ -61,7 +61,7 @@ def test_kernel_path_chooses_the_own_kernel_for_float32(built):
     assert output.split() == ["own", "built-in"]
 
 
-def test_keras_model_trains_through_it(custom_div):
+def test_keras_model_trains_through_the_op(custom_div):
     class Divide(keras.layers.Layer):
         def build(self, shape):
             self.divisors = self.add_weight(shape=shape[-1:], initializer="ones")

@@ -42,8 +42,8 @@ __all__ = [
     "trust",
 ]
 
-# These import TensorFlow, which takes seconds and fixes tfcl's settings.
-_ON_DEMAND = {
+# Imported on first use: they import TensorFlow, which takes seconds and freezes tfcl's settings.
+_LAZY_EXPORTS = {
     "Library": "_op.library",
     "Op": "_op",
     "elementwise": "_op.opencl",
@@ -58,8 +58,8 @@ _ON_DEMAND = {
 def __getattr__(name: str) -> Any:
     if name == "testing":
         return importlib.import_module("tfcl.testing")
-    if name in _ON_DEMAND:
-        return getattr(importlib.import_module(f"tfcl.{_ON_DEMAND[name]}"), name)
+    if name in _LAZY_EXPORTS:
+        return getattr(importlib.import_module(f"tfcl.{_LAZY_EXPORTS[name]}"), name)
     raise AttributeError(f"module 'tfcl' has no attribute {name!r}")
 
 

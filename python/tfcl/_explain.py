@@ -1,4 +1,4 @@
-"""Runs a function, and reports what the device and the host did for it."""
+"""tfcl.explain(): runs a function and reports its clusters, kernels and host fallbacks."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -33,7 +33,7 @@ class Cluster:
 
 @dataclass(repr=False)
 class Report:
-    """What `explain` saw. Print it for a table."""
+    """The result of `explain`. Print it for a table."""
 
     result: Any
     """What the function returned."""
@@ -42,7 +42,7 @@ class Report:
     fallbacks: list[str]
     """The op types that did tensor math on the host, on more than 64 elements."""
     stats: dict[str, int]
-    """How far each counter of `tfcl.stats()` rose."""
+    """The increase in each counter of `tfcl.stats()`."""
 
     def __repr__(self) -> str:
         lines = []
@@ -69,13 +69,13 @@ def _eager_fallbacks() -> Iterator[set[str]]:
     import tensorflow as tf
     from tensorflow.python.framework import op_callbacks
 
-    found: set[str] = set()
+    fallbacks: set[str] = set()
 
     def is_large(x: Any) -> bool:
         numeric = tf.is_tensor(x) and x.dtype not in (tf.string, tf.resource, tf.variant)
-        return bool(numeric and (x.shape.num_elements() or 0) > _plugin.SMALL)
+        return bool(numeric and (x.shape.num_elements() or 0) > _plugin.HOST_LIMIT)
 
-    def note(
+    def record_op(
         op: str | bytes,
         inputs: Sequence[Any],
         _attrs: Any,
@@ -86,19 +86,19 @@ def _eager_fallbacks() -> Iterator[set[str]]:
         name = op.decode() if isinstance(op, bytes) else op
         if info.get("graph") is not None or not outputs or not _plugin.is_math(name):
             return
-        on_host = "CPU" in outputs[0].device or not (name in on_device or _plugin.is_added(name))
+        on_host = "CPU" in outputs[0].device or not (name in device_ops or _plugin.is_user_op(name))
         if on_host and any(map(is_large, tf.nest.flatten([inputs, outputs]))):
-            found.add(name)
+            fallbacks.add(name)
 
-    on_device = set(_plugin.ops())
-    op_callbacks.add_op_callback(note)
+    device_ops = set(_plugin.ops())
+    op_callbacks.add_op_callback(record_op)
     try:
-        yield found
+        yield fallbacks
     finally:
-        op_callbacks.remove_op_callback(note)
+        op_callbacks.remove_op_callback(record_op)
 
 
-def _clusters(records: list[list[str]]) -> list[Cluster]:
+def _parse_clusters(records: list[list[str]]) -> list[Cluster]:
     clusters: dict[str, Cluster] = {}
     by_call: dict[str, Cluster] = {}
     kernels: dict[tuple[str, str], Kernel] = {}
@@ -119,11 +119,11 @@ def explain(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Report:
     """Runs `fn(*args, **kwargs)` once, and reports its clusters, kernels, times and fallbacks.
 
     Each kernel is timed by itself, so the call is slower than usual. A kernel's first launch may
-    include the driver's last step of compiling: call `fn` once beforehand for steady times.
+    include the driver's deferred compilation: call `fn` once beforehand for steady times.
     """
     before = _plugin.stats()
     with _plugin.trace() as records, _eager_fallbacks() as fallbacks:
         result = fn(*args, **kwargs)
     fallbacks.update(op for kind, _, _, ops in records if kind == "host" for op in ops.split())
     stats = {name: value - before[name] for name, value in _plugin.stats().items()}
-    return Report(result, _clusters(records), sorted(fallbacks), stats)
+    return Report(result, _parse_clusters(records), sorted(fallbacks), stats)

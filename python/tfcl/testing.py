@@ -16,37 +16,37 @@ from tfcl._plugin import custom_node
 __all__ = ["check"]
 
 _TOLERANCES = {tf.float16: 4e-3, tf.bfloat16: 3e-2, tf.float32: 1e-4, tf.float64: 1e-9}
-_SAMPLES = 16  # Of each input's elements, for finite differences.
+_SAMPLES = 16  # Elements of each input that are checked by finite differences.
 
 
 def _compare(actual: Any, expected: Any, tolerance: float, what: str) -> None:
-    ours, theirs = np.asarray(actual), np.asarray(expected)
-    if ours.shape != theirs.shape:
-        raise AssertionError(f"{what}: the shapes are {ours.shape} and {theirs.shape}")
+    got, want = np.asarray(actual), np.asarray(expected)
+    if got.shape != want.shape:
+        raise AssertionError(f"{what}: the shapes are {got.shape} and {want.shape}")
     if not tolerance:
-        return np.testing.assert_array_equal(ours, theirs, err_msg=what)
-    ours, theirs = ours.astype(np.float64), theirs.astype(np.float64)
-    scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
-    np.testing.assert_allclose(ours, theirs, tolerance, tolerance * scale, err_msg=what)
+        return np.testing.assert_array_equal(got, want, err_msg=what)
+    got, want = got.astype(np.float64), want.astype(np.float64)
+    scale = np.abs(want[np.isfinite(want)]).max(initial=0)
+    np.testing.assert_allclose(got, want, tolerance, tolerance * scale, err_msg=what)
 
 
 def _compare_all(actual: Tensors, expected: Tensors, tolerance: float | None, what: str) -> None:
-    for k, (ours, theirs) in enumerate(zip(actual, expected, strict=True)):
-        allowed = _TOLERANCES.get(ours.dtype, 0) if tolerance is None else tolerance
-        _compare(ours, theirs, allowed * ours.dtype.is_floating, f"{what}, in output {k}")
+    for k, (got, want) in enumerate(zip(actual, expected, strict=True)):
+        allowed = _TOLERANCES.get(got.dtype, 0) if tolerance is None else tolerance
+        _compare(got, want, allowed * got.dtype.is_floating, f"{what}, in output {k}")
 
 
 @contextmanager
-def _guarding(tolerance: float | None) -> Iterator[None]:
-    """Every eager kernel runs each of its configurations, between margins."""
+def _guard_regions(tolerance: float | None) -> Iterator[None]:
+    """Makes every eager kernel run each of its configs, with guard regions around its buffers."""
 
-    def run(plan: _op.Plan, inputs: Tensors) -> Tensors:
+    def run(plan: _op.CallPlan, inputs: Tensors) -> Tensors:
         node, results = plan.node, []
         names = [d.name for text in (node.outputs, node.scratch) for d in parse_tensors(text)]
         lines = node.attributes.split("\n")
         for c, line in enumerate(lines):
             guarded = replace(node, attributes=line, guarded=True, Tout=(*node.Tout, tf.bool))
-            *outputs, overruns = _op.apply(_op.Plan(guarded, plan.sizes[c : c + 1]), inputs)
+            *outputs, overruns = _op.apply(_op.CallPlan(guarded, plan.sizes[c : c + 1]), inputs)
             what = f"{node.op} with {line}" if len(lines) > 1 else node.op
             for k in np.flatnonzero(overruns):
                 raise AssertionError(f"{what} wrote outside {names[k] if names else f'buffer {k}'}")
@@ -62,24 +62,24 @@ def _guarding(tolerance: float | None) -> Iterator[None]:
         _op.runner.reset(token)
 
 
-def _differences(
-    loss: Callable[[Tensors], float], inputs: Tensors, k: int, places: Sequence[int]
+def _finite_differences(
+    loss: Callable[[Tensors], float], inputs: Tensors, k: int, indices: Sequence[int]
 ) -> Any:
     x = inputs[k].numpy()
     step = 1e-6 if x.dtype == np.float64 else 3e-3 if x.dtype == np.float32 else 0.1
     slopes = []
-    for place in places:
-        ends = []
+    for i in indices:
+        points = []
         for sign in (1, -1):
-            moved = np.array(x)
-            moved.flat[place] += sign * step * max(1, abs(x.flat[place]))
-            ends.append((float(moved.flat[place]), loss([*inputs[:k], moved, *inputs[k + 1 :]])))
-        slopes.append((ends[0][1] - ends[1][1]) / (ends[0][0] - ends[1][0]))
+            shifted = np.array(x)
+            shifted.flat[i] += sign * step * max(1, abs(x.flat[i]))
+            points.append((float(shifted.flat[i]), loss([*inputs[:k], shifted, *inputs[k + 1 :]])))
+        slopes.append((points[0][1] - points[1][1]) / (points[0][0] - points[1][0]))
     return slopes
 
 
-def _widest(op: _op.Op, inputs: Tensors, attributes: Attributes) -> Tensors:
-    """The inputs in the most exact type that the op runs in."""
+def _widen(op: _op.Op, inputs: Tensors, attributes: Attributes) -> Tensors:
+    """Returns the inputs in the widest float type that the op supports."""
     for dtype in (tf.float64, tf.float32):
         wide = [tf.cast(x, dtype) if x.dtype.is_floating else x for x in inputs]
         try:
@@ -97,50 +97,50 @@ def _widest(op: _op.Op, inputs: Tensors, attributes: Attributes) -> Tensors:
 def _check_gradient(
     op: _op.Op, inputs: Tensors, attributes: Attributes, tolerance: float | None
 ) -> None:
-    def results(given: Tensors) -> list[Any]:
-        return [y for y in tf.nest.flatten(op(*given, **attributes)) if y.dtype.is_floating]
+    def results(arguments: Tensors) -> list[Any]:
+        return [y for y in tf.nest.flatten(op(*arguments, **attributes)) if y.dtype.is_floating]
 
-    def loss(given: Tensors) -> float:
-        pairs = zip(results(given), weights, strict=True)
+    def loss(arguments: Tensors) -> float:
+        pairs = zip(results(arguments), weights, strict=True)
         return sum(float(np.sum(np.asarray(y, float) * np.asarray(w, float))) for y, w in pairs)
 
     random = np.random.default_rng(0)
     sources = {k: tf.identity(x) for k, x in enumerate(inputs) if x.dtype.is_floating}
-    with _guarding(tolerance):
+    with _guard_regions(tolerance):
         with tf.GradientTape() as tape:
             tape.watch(sources)
             outputs = results([sources.get(k, x) for k, x in enumerate(inputs)])
         weights = [tf.cast(random.standard_normal(y.shape), y.dtype) for y in outputs]
         grads = tape.gradient(outputs, sources, weights, "zero") if outputs and sources else {}
-    wide = _widest(op, inputs, attributes)
+    wide = _widen(op, inputs, attributes)
     for k, grad in grads.items():
         flat = np.ravel(grad)
-        places = random.permutation(flat.size)[:_SAMPLES].tolist()
-        usual = max(10 * _TOLERANCES[grad.dtype], 1e-5 if wide[k].dtype == tf.float64 else 2e-2)
+        indices = random.permutation(flat.size)[:_SAMPLES].tolist()
+        rtol = max(10 * _TOLERANCES[grad.dtype], 1e-5 if wide[k].dtype == tf.float64 else 2e-2)
         what = f"the gradient of {op.name} for {op._signature.inputs[k].name}"
-        slopes = _differences(loss, wide, k, places)
+        slopes = _finite_differences(loss, wide, k, indices)
         _compare(
-            flat[places], slopes, max(usual, tolerance or 0), f"{what}, against finite differences"
+            flat[indices], slopes, max(rtol, tolerance or 0), f"{what}, against finite differences"
         )
 
 
 def check(op: _op.Op, *inputs: Any, tolerance: float | None = None, **attrs: Any) -> None:
     """Runs the op on the device, and raises AssertionError if it finds a fault.
 
-    It looks for writes outside the outputs and scratch buffers, in every configuration and in the
+    It looks for out-of-bounds writes to outputs and scratch buffers, in every config and in the
     gradient's kernels too. It compares the results with those of the fallback or the library's CPU
     function, if there is one, and any gradient with finite differences at some elements.
-    `tolerance` is relative to the largest element; by default it suits the type.
+    `tolerance` is relative to the largest element; its default depends on the dtype.
     """
     tensors, attributes = op._signature.bind(inputs, attrs)
-    if objection := op._signature.objection(tensors):
-        raise TypeError(objection)
-    node = op._plan(tensors, attributes).node
+    if type_error := op._signature.type_error(tensors):
+        raise TypeError(type_error)
+    node = op._planner(tensors, attributes).node
     if not tf.executing_eagerly() or not custom_node.runs_on_device(node):
         raise RuntimeError(f"to be checked, {op.name} must run eagerly on an OpenCL device")
-    with _guarding(tolerance):
+    with _guard_regions(tolerance):
         actual = tf.nest.flatten(op(*tensors, **attributes))
-    if op._fallback or "cpu" in custom_node.places(node):
+    if op._fallback or "cpu" in custom_node.capabilities(node):
         with tf.device("/device:CPU:0"):
             expected = tf.nest.flatten(op(*tensors, **attributes))
         _compare_all(actual, expected, tolerance, f"{op.name} against the CPU")
@@ -148,5 +148,5 @@ def check(op: _op.Op, *inputs: Any, tolerance: float | None = None, **attrs: Any
         for d, y in zip(op._signature.outputs, actual, strict=True):
             if np.isnan(np.asarray(y, float)).any():
                 raise AssertionError(f"{op.name} left NaN in {d.name}; is every element written?")
-    if op._backward(attributes):
+    if op._grad_fn(attributes):
         _check_gradient(op, tensors, attributes, tolerance)

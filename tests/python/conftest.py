@@ -11,7 +11,7 @@ if "TFCL_CACHE_DIR" not in os.environ:
     _cache = tempfile.TemporaryDirectory(prefix="tfcl-tests-")
     os.environ["TFCL_CACHE_DIR"] = _cache.name
 
-# The reference is TensorFlow's own CPU kernels. On some processors it would take oneDNN's, which
+# The reference is TensorFlow's own CPU kernels. On some CPUs it would default to oneDNN's, which
 # differ on empty tensors, NaN and bad input.
 os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
 
@@ -34,22 +34,22 @@ def pytest_collection_modifyitems(config, items):
 
 
 @pytest.fixture
-def strict():
-    """With soft placement off, an op under the device's scope runs there or fails."""
+def hard_placement():
+    """Turns soft placement off, so an op under the device's scope runs there or fails."""
     tf.config.set_soft_device_placement(False)
     yield
     tf.config.set_soft_device_placement(True)
 
 
 @pytest.fixture
-def file(tmp_path):
-    """A disk cache of the test's own."""
+def cache_file(tmp_path):
+    """The path of a disk cache that is private to the test."""
     return tmp_path / "cache" / "tfcl-programs.sqlite"
 
 
 @pytest.fixture(scope="session")
 def shim(tmp_path_factory):
-    """The settings that make tests/shim/shim.c the only driver."""
+    """The environment variables that make tests/shim/shim.c the only OpenCL driver."""
     library = tmp_path_factory.mktemp("shim") / "shim.so"
     source = Path(__file__).parents[1] / "shim" / "shim.c"
     flags = "-shared", "-fPIC", "-Wl,-Bsymbolic", "-D_GNU_SOURCE", f'-DREAL_DRIVER="{POCL}"'
@@ -59,7 +59,7 @@ def shim(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def drivers(shim, tmp_path_factory):
-    """Gives the settings for a system with these drivers: "pocl", or a copy of the shim."""
+    """Returns a function from driver names ("pocl", or a shim profile) to environment variables."""
     copies = Path(shim["OCL_ICD_VENDORS"]).parent
 
     def install(*names):

@@ -21,17 +21,17 @@ def integers(low, high, *shape):
 
 
 def with_gradient(fn):
-    def both(*args):
-        y, back = jax.vjp(fn, *args)
-        return y, back(jnp.cos(y))
+    def forward_and_backward(*args):
+        y, vjp = jax.vjp(fn, *args)
+        return y, vjp(jnp.cos(y))
 
-    return both
+    return forward_and_backward
 
 
 def elementwise(x, n):
-    unit, whole = jnp.tanh(x), n.astype(jnp.uint32)
+    unit, unsigned = jnp.tanh(x), n.astype(jnp.uint32)
     math = lax.erf_inv(unit), jnp.cbrt(x), jax.nn.gelu(x, False), jax.nn.softplus(x), jnp.sign(x)
-    bits = n >> 2, whole >> 2, n**3, n // 7, n % 7, lax.clz(n), jnp.nextafter(x, unit)
+    bits = n >> 2, unsigned >> 2, n**3, n // 7, n % 7, lax.clz(n), jnp.nextafter(x, unit)
     half = (x.astype(jnp.float16) * 3).astype(jnp.float32)
     return math, bits, half, jnp.round(4 * x), jnp.isfinite(x), jnp.clip(x, 0, unit)
 
@@ -40,42 +40,42 @@ def convolutions(x, w):
     layout = ("NHWC", "HWIO", "NHWC")
     grouped = lax.conv_general_dilated(x, w[:, :, :2], (2, 1), "SAME", None, (1, 2), layout, 2)
     depthwise = lax.conv_general_dilated(x, w[:, :, :1], (1, 1), "VALID", None, None, layout, 4)
-    spread = lax.conv_transpose(x, w, (2, 2), "SAME")
+    transposed = lax.conv_transpose(x, w, (2, 2), "SAME")
     many, few = jnp.tile(x, 4) / 4, jnp.tile(w, (1, 1, 4, 1))
     cropped = lax.conv_general_dilated(many, few, (1, 1), ((1, 0), (-2, 3)), None, (1, 2), layout)
-    return jnp.concatenate([y.ravel() for y in (grouped, depthwise, spread, cropped)])
+    return jnp.concatenate([y.ravel() for y in (grouped, depthwise, transposed, cropped)])
 
 
 def pools(x):
-    peaks = lax.reduce_window(x, -jnp.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), "SAME")
-    return lax.reduce_window(peaks, 0.0, lax.add, (1, 2, 2, 1), (1, 1, 1, 1), "VALID")
+    maxima = lax.reduce_window(x, -jnp.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), "SAME")
+    return lax.reduce_window(maxima, 0.0, lax.add, (1, 2, 2, 1), (1, 1, 1, 1), "VALID")
 
 
-def folds(x):
+def reductions(x):
     ties = jnp.round(x)
     scans = jnp.cumsum(x, 1), lax.cummax(x, 0, reverse=True), lax.cumlogsumexp(x, 1)
     return jnp.argmax(ties, 1), jnp.argmin(ties.at[2, 3].set(jnp.nan)), scans, (x > 1).any(0)
 
 
 def sorts(x, n):
-    odd = x.at[0, :3].set(jnp.array([jnp.nan, -0.0, 0.0]))
-    return jnp.argsort(odd), jnp.sort(x, 0), jnp.lexsort((x, n % 3)), lax.top_k(jnp.round(x), 4)
+    special = x.at[0, :3].set(jnp.array([jnp.nan, -0.0, 0.0]))
+    return jnp.argsort(special), jnp.sort(x, 0), jnp.lexsort((x, n % 3)), lax.top_k(jnp.round(x), 4)
 
 
 def indexing(x, n):
     rows = n[0] % 6
     windows = jax.vmap(lambda row, start: lax.dynamic_slice(row, (start,), (3,)))(x, n[:, 0])
-    taken = x[rows], x[:, rows], x[rows, rows], jnp.take_along_axis(x, n % 9, 1), windows
+    gathered = x[rows], x[:, rows], x[rows, rows], jnp.take_along_axis(x, n % 9, 1), windows
     unique = jnp.array([4, 1])
-    put = (
+    scattered = (
         x.at[n[0]].add(1.0),
         x.at[:, rows].max(x),
         x.at[unique].apply(jnp.exp, unique_indices=True),
     )
-    return taken, put, lax.dynamic_update_slice(x, x[:2, :3], (n[0, 0], n[0, 1]))
+    return gathered, scattered, lax.dynamic_update_slice(x, x[:2, :3], (n[0, 0], n[0, 1]))
 
 
-def control(x, n):
+def control_flow(x, n):
     carry, stacked = lax.scan(lambda total, row: (total * 0.5 + row, total), x[0], x)
     chosen = lax.switch(n[0, 0] % 3, [jnp.sin, jnp.cos, jnp.abs], x)
     return carry, stacked, chosen, jax.random.normal(jax.random.key(n[1, 1]), (5,))
@@ -96,7 +96,7 @@ def transformer_loss(weights, tokens, heads):
     return -jnp.take_along_axis(logits, tokens[:, 1:, None], -1).mean()
 
 
-def transformer_step(layers, width, length, words):
+def transformer_step(layers, width, length, vocab):
     """One step of gradient descent with momentum, from zero. The momentum is the gradient."""
 
     def step(weights, momentum, tokens):
@@ -106,15 +106,15 @@ def transformer_step(layers, width, length, words):
 
     shapes = (3, 1, width, width), (width, width), (width, 4 * width), (4 * width, width)
     blocks = [[normal(*shape) / width**0.5 for shape in shapes] for _ in range(layers)]
-    tables = {"tokens": normal(words, width) / 4, "positions": normal(length, width) / 4}
+    tables = {"tokens": normal(vocab, width) / 4, "positions": normal(length, width) / 4}
     weights = {**tables, "layers": blocks}
-    return step, weights, jax.tree.map(np.zeros_like, weights), integers(0, words, 4, length + 1)
+    return step, weights, jax.tree.map(np.zeros_like, weights), integers(0, vocab, 4, length + 1)
 
 
 def cases():
     pair = normal(6, 9), integers(-20, 20, 6, 9)
-    yield from ((fn.__name__, fn, *pair) for fn in (elementwise, sorts, indexing, control))
-    yield "folds", folds, pair[0]
+    yield from ((fn.__name__, fn, *pair) for fn in (elementwise, sorts, indexing, control_flow))
+    yield "reductions", reductions, pair[0]
     yield "convolutions", with_gradient(convolutions), normal(2, 7, 8, 4), normal(3, 2, 4, 4)
     yield "pools", with_gradient(pools), normal(2, 7, 8, 3)
     yield "transformer", *transformer_step(1, 32, 12, 50)

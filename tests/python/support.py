@@ -13,23 +13,23 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tfcl
-from tfcl._sweep.data import assert_same, flags, integers, normal, positive  # noqa: F401
+from tfcl._sweep.data import assert_same, booleans, integers, normal, positive  # noqa: F401
 
 DEVICE = "/device:OCL:0"
 CPU = "/device:CPU:0"
 TWO_DEVICES = {"OCL_ICD_VENDORS": "pocl.icd", "POCL_DEVICES": "pthread pthread"}
 
 
-def in_full(*values):
-    """Parameters that only `make test-full` runs."""
+def slow(*values):
+    """Marks parameters that run only with --full."""
     return [pytest.param(value, marks=pytest.mark.full) for value in values]
 
 
 def relative_error(actual, expected):
     """The relative L2 error of a list of tensors, taken as one vector."""
     ours, theirs = (
-        np.concatenate([np.ravel(x).astype(np.float64) for x in tf.nest.flatten(both)])
-        for both in (actual, expected)
+        np.concatenate([np.ravel(x).astype(np.float64) for x in tf.nest.flatten(tensors)])
+        for tensors in (actual, expected)
     )
     return np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
 
@@ -43,7 +43,7 @@ def labels_of(report):
 
 
 def new_kernels(stats):
-    """Unlike `compiles`, this does not depend on what other tests have left in the disk cache."""
+    """Counts kernels built or loaded. Unlike `compiles`, it ignores what is in the disk cache."""
     return stats["kernels_built"] + stats["kernels_loaded"]
 
 
@@ -56,8 +56,8 @@ def compare_with_cpu(fn, *args, **options):
     return report
 
 
-def on_both(build, run):
-    """Runs on the CPU, then with default placement, from the same seed. Returns both results."""
+def run_on_both(build, run):
+    """Returns `run(build())` with default placement and on the CPU, from the same seed."""
     with tf.device(CPU):
         keras.utils.set_random_seed(1)
         expected = run(build())
@@ -78,24 +78,24 @@ def run_python(program, wrapper=(), **settings):
     return child.stdout, [line for line in child.stderr.splitlines() if line.startswith("tfcl:")]
 
 
-def sql(file, statement):
-    with contextlib.closing(sqlite3.connect(file, isolation_level=None)) as connection:
+def sql(cache_file, statement):
+    with contextlib.closing(sqlite3.connect(cache_file, isolation_level=None)) as connection:
         return connection.execute(statement).fetchall()
 
 
-def command(file, *words, **settings):
-    """Runs the `tfcl` command with `file` as its disk cache."""
+def tfcl_command(cache_file, *args, **settings):
+    """Runs the `tfcl` command with `cache_file` as its disk cache."""
     return subprocess.run(
-        [sys.executable, "-m", "tfcl", *words],
-        env={**os.environ, "TFCL_CACHE_DIR": str(file.parent), **settings},
+        [sys.executable, "-m", "tfcl", *args],
+        env={**os.environ, "TFCL_CACHE_DIR": str(cache_file.parent), **settings},
         capture_output=True,
         text=True,
     )
 
 
-def tfcl_run(*words, **settings):
+def tfcl_run(*args, **settings):
     return subprocess.run(
-        [Path(sys.executable).with_name("tfcl-run"), *words],
+        [Path(sys.executable).with_name("tfcl-run"), *args],
         env={**os.environ, **settings},
         capture_output=True,
         text=True,

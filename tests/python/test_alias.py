@@ -96,16 +96,16 @@ def test_listings_scopes_and_tf1_graphs_reach_the_devices():
     assert run_aliased(program) == ("", [])
 
 
-def test_choosing_one_device_and_capping_its_memory():
+def test_one_device_can_be_chosen_and_its_memory_capped():
     program = """
         second = tf.config.list_physical_devices("GPU")[1]
         tf.config.set_visible_devices(second, "GPU")
-        part = tf.config.LogicalDeviceConfiguration(memory_limit=64)
+        config = tf.config.LogicalDeviceConfiguration(memory_limit=64)
         try:
-            tf.config.set_logical_device_configuration(second, [part, part])
+            tf.config.set_logical_device_configuration(second, [config, config])
         except ValueError as error:
             print("cannot be divided" in str(error))
-        tf.config.set_logical_device_configuration(second, [part])
+        tf.config.set_logical_device_configuration(second, [config])
         assert tf.config.get_visible_devices("GPU") == [second]
         assert [d.name for d in tf.config.list_logical_devices("GPU")] == ["/device:GPU:0"]
         with tf.device("/gpu:0"):
@@ -142,7 +142,7 @@ def test_hiding_the_gpus_leaves_the_cpu():
     assert run_aliased(program)[0] == "CPU:0 []\n"
 
 
-def test_a_processor_is_no_gpu_by_default():
+def test_a_cpu_device_is_not_aliased_by_default():
     assert not tf.config.list_physical_devices("GPU")
     assert tf.DeviceSpec.from_string("/gpu:0").device_type == "GPU"
 
@@ -157,7 +157,7 @@ def test_a_processor_is_no_gpu_by_default():
         ),
     ],
 )
-def test_real_gpus_have_the_name_and_discrete_ones_come_first(settings, expected, drivers):
+def test_gpus_are_aliased_and_discrete_ones_come_first(settings, expected, drivers):
     program = """
         import tensorflow as tf, tfcl
         print(len(tf.config.list_physical_devices("GPU")), ", ".join(tfcl.devices()), end="")
@@ -168,7 +168,7 @@ def test_real_gpus_have_the_name_and_discrete_ones_come_first(settings, expected
 @pytest.mark.full
 @pytest.mark.parametrize("library", ["keras", "tf_keras"])
 @pytest.mark.parametrize("masked", [True, False])
-def test_default_models_train_with_nothing_of_cuda(library, masked):
+def test_default_models_train_without_cuda_kernels(library, masked):
     if not importlib.util.find_spec(library):
         pytest.skip(f"{library} is not installed")
     program = f"""
@@ -234,7 +234,7 @@ extern "C" void SE_InitPlugin(SE_PlatformRegistrationParams *params, TF_Status *
 
 
 @pytest.mark.full
-def test_beside_another_gpu_there_is_a_device_only_on_request(tmp_path):
+def test_with_a_native_gpu_the_device_is_offered_only_on_request(tmp_path):
     include = Path(tf.__file__).with_name("include")
     command = ["c++", "-shared", "-fPIC", f"-I{include}", "-xc++", "-", "-o", tmp_path / "other.so"]
     subprocess.run(command, input=OTHER_GPU, text=True, check=True)

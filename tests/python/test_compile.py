@@ -16,8 +16,8 @@ def layer(x, w):
     return tf.nn.softmax(x @ w + 0.375)
 
 
-def run_ready(program, *args):
-    """Calls the program, which must have all its kernels."""
+def run_precompiled(program, *args):
+    """Calls the program, and asserts that it launches kernels but builds none."""
     report = tfcl.explain(program, *args)
     assert new_kernels(report.stats) == 0
     assert report.stats["launches"] > 0
@@ -36,7 +36,7 @@ def test_all_is_known_and_built_before_anything_runs():
     assert tfcl.explain(program, x, w).stats["executables"] == 0
     with tf.device(CPU):
         expected = layer(x, w)
-    assert_same(run_ready(program, x, w), expected)
+    assert_same(run_precompiled(program, x, w), expected)
 
 
 def test_the_fingerprint_covers_computation_shapes_and_constants_but_not_names():
@@ -61,7 +61,7 @@ def test_the_fingerprint_is_the_same_in_another_process_but_not_with_other_optio
     assert len(others - {ours}) == 1
 
 
-def test_none_is_a_size_that_may_change():
+def test_none_is_a_dynamic_dimension():
     def f(x, y):
         return tf.reduce_sum(tf.reshape(x * y, [-1, 4, 5]), 1)
 
@@ -69,17 +69,17 @@ def test_none_is_a_size_that_may_change():
     assert program.output_specs == Spec([None, 5])
     for rows in (8, 12, 400):
         x, y = normal(rows, 5), normal(rows, 5)
-        assert_same(run_ready(program, x, y), (x * y).reshape(-1, 4, 5).sum(1))
+        assert_same(run_precompiled(program, x, y), (x * y).reshape(-1, 4, 5).sum(1))
 
 
-def test_arguments_and_results_may_nest():
+def test_arguments_and_results_may_be_nested():
     def f(pair, named):
         return {"sum": pair[0] + pair[1], "rest": (named["x"], None, tf.shape(named["x"])[0] * 2)}
 
     program = tfcl.compile(f, [(Spec([2]), Spec([2])), {"x": np.ones(3, np.int64)}])
     rest = Spec([3], tf.int64), None, Spec([], tf.int32)
     assert program.output_specs == {"sum": Spec([2]), "rest": rest}
-    result = run_ready(program, ([1, 2], [3, 4]), {"x": [5, 6, 7]})
+    result = run_precompiled(program, ([1, 2], [3, 4]), {"x": [5, 6, 7]})
     assert [x.numpy().tolist() for x in (result["sum"], *result["rest"][::2])] == [
         [4, 6],
         [5, 6, 7],
@@ -106,12 +106,12 @@ def test_a_training_step_compiles_with_its_variables_and_nested_functions():
 
     x = normal(4, 6)
     with tf.device(CPU):
-        step, expected, _ = build(False)  # XLA has other random numbers.
+        step, expected, _ = build(False)  # XLA draws different random numbers.
         step(x), step(x)
     step, model, optimizer = build(True)
     program = tfcl.compile(step, [x])
     assert optimizer.iterations.numpy() == 0
-    assert [run_ready(program, x), run_ready(program, x)] == [None, None]
+    assert [run_precompiled(program, x), run_precompiled(program, x)] == [None, None]
     assert_same(model.get_weights(), expected.get_weights())
 
 
@@ -138,7 +138,7 @@ def test_constants_are_marked_by_position_or_name_and_may_come_with_values():
     bound = tfcl.compile(f, specs, constants={"w": w, 2: 3.0})
     assert "const 3" in bound.ir
     assert bound.fingerprint != tfcl.compile(f, specs, constants={"w": w, 2: 4.0}).fingerprint
-    assert_same(run_ready(bound, x), x @ w * 3)
+    assert_same(run_precompiled(bound, x), x @ w * 3)
     assert tfcl.explain(bound, x).stats["packings"] == 0
     assert_same(bound(x, -w, 5.0), x @ w * -5)
     marked = tfcl.compile(f, specs, constants=[1, "scale"])
@@ -148,17 +148,17 @@ def test_constants_are_marked_by_position_or_name_and_may_come_with_values():
     assert_same(reports[1].result, x @ w * 6)
 
 
-def test_a_value_that_decides_shapes_is_given_or_waited_for():
+def test_a_shape_argument_is_a_constant_or_defers_compilation():
     def f(x, shape):
         return tf.exp(tf.reshape(x, shape))
 
     specs = [Spec([6]), Spec([2], tf.int32)]
     assert tfcl.compile(f, specs, constants={1: [2, 3]}).output_specs == Spec([2, 3])
-    waiting = tfcl.compile(f, specs)
-    assert waiting.output_specs == Spec([None, None])
-    assert waiting(normal(6), [3, 2]).shape == (3, 2)
+    deferred = tfcl.compile(f, specs)
+    assert deferred.output_specs == Spec([None, None])
+    assert deferred(normal(6), [3, 2]).shape == (3, 2)
     with pytest.raises(ValueError, match="compiled only when it is called"):
-        _ = waiting.source
+        _ = deferred.source
 
 
 def on_cpu(x):
@@ -176,12 +176,12 @@ def on_cpu(x):
         (on_cpu, "Exp"),
     ],
 )
-def test_an_op_that_cannot_be_compiled_is_named_with_its_node(f, op):
+def test_the_error_for_an_unsupported_op_names_its_node(f, op):
     with pytest.raises(tf.errors.UnimplementedError, match=rf"{op} at node \S*culprit"):
         tfcl.compile(f, [Spec([3, 3])])
 
 
-def test_misuse_gets_a_clear_error():
+def test_invalid_arguments_raise_clear_errors():
     program = tfcl.compile(layer, [Spec([None, 8]), Spec([8, 2])])
     with pytest.raises(ValueError, match=r"argument 0 is float32\(3, 9\)"):
         program(normal(3, 9), normal(8, 2))
@@ -189,7 +189,7 @@ def test_misuse_gets_a_clear_error():
         program(normal(3, 8))
     with pytest.raises(ValueError, match="'bias'"):
         tfcl.compile(layer, program.input_specs, constants=["bias"])
-    with pytest.raises(ValueError, match="number of axes"):
+    with pytest.raises(ValueError, match="known rank"):
         tfcl.compile(tf.exp, [Spec(None)])
 
 

@@ -1,4 +1,4 @@
-"""Guaranteed constants: small ones are folded, large ones packed once per buffer."""
+"""tf.guarantee_const: small constants are folded, and large ones are packed once per buffer."""
 
 import gc
 
@@ -14,9 +14,9 @@ def dense(x, w, b):
     return tf.nn.relu(tf.matmul(x, tf.tanh(w), transpose_b=True) + tf.exp(b))
 
 
-def check(f, plain, *args):
+def check(f, reference, *args):
     with tf.device(CPU):
-        expected = plain(*(tf.constant(arg.numpy()) for arg in args))
+        expected = reference(*(tf.constant(arg.numpy()) for arg in args))
     report = tfcl.explain(f, *args)
     assert_same(report.result, expected, 1e-4)
     return report
@@ -26,15 +26,15 @@ def test_large_constants_are_packed_once_per_buffer_and_never_read_back():
     specs = [tf.TensorSpec([None, 40]), tf.TensorSpec([70, 40]), tf.TensorSpec([70])]
     f = tf.function(dense, input_signature=specs)
     layers = [(tf.constant(normal(70, 40)), tf.constant(normal(70))) for _ in range(3)]
-    for turn, rows in enumerate((5, 5, 9, 1, 30)):
+    for iteration, rows in enumerate((5, 5, 9, 1, 30)):
         for layer in layers:
             report = check(f, dense, tf.constant(normal(rows, 40)), *layer)
-            assert report.stats["packings"] == (turn == 0)
+            assert report.stats["packings"] == (iteration == 0)
             assert report.stats["bytes_to_host"] == 0
-            assert turn == 0 or report.stats["launches"] == 1
+            assert iteration == 0 or report.stats["launches"] == 1
 
 
-def test_a_new_value_at_any_address_gives_the_new_result_and_frees_the_old():
+def test_a_new_value_at_any_address_is_repacked_and_the_old_packing_freed():
     f, x, b = tf.function(dense), tf.constant(normal(3, 200)), tf.constant(normal(100))
     memory = []
     for _ in range(12):
@@ -59,11 +59,11 @@ def test_a_variable_is_packed_again_after_each_kind_of_update(columns):
     ):
         update()
         check(f, dense, x, w, b)
-        again = check(f, dense, x, w, b).stats
-        assert (again["packings"], again["bytes_to_host"]) == (0, 0)
+        stats = check(f, dense, x, w, b).stats
+        assert (stats["packings"], stats["bytes_to_host"]) == (0, 0)
 
 
-def test_a_reference_variable_is_not_trusted():
+def test_a_reference_variable_is_not_treated_as_constant():
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         w = tf.compat.v1.Variable(np.ones((70, 70), np.float32), use_resource=False)
         x = tf.compat.v1.placeholder(tf.float32, [1, 70])
@@ -89,7 +89,7 @@ def test_small_constants_are_folded_and_fingerprinted():
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
 def test_constants_of_any_type_and_use_give_the_cpus_results(dtype):
-    def plain(x, filters, table, indices, empty):
+    def reference(x, filters, table, indices, empty):
         filters, table, indices, empty = map(tf.guarantee_const, (filters, table, indices, empty))
         y = tf.nn.conv2d(x, filters, 2, "SAME")
         return y, tf.gather(table * 2, indices), table, tf.reduce_sum(table * 0) + y, empty
@@ -97,5 +97,5 @@ def test_constants_of_any_type_and_use_give_the_cpus_results(dtype):
     shapes = (2, 7, 7, 3), (3, 3, 3, 20), (30, 5)
     x, filters, table = (tf.constant(integers(-2, 3, *shape, dtype=dtype)) for shape in shapes)
     indices = tf.constant(integers(0, 30, 80, dtype=np.int32))
-    report = check(tf.function(plain), plain, x, filters, table, indices, tf.zeros([0, 3]))
+    report = check(tf.function(reference), reference, x, filters, table, indices, tf.zeros([0, 3]))
     assert report.stats["packings"] == 1

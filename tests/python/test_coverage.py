@@ -1,4 +1,4 @@
-"""The table has every op that Keras emits, and docs/ops.md lists the table."""
+"""The op table has every op that Keras emits, and docs/ops.md matches the table."""
 
 import functools
 import inspect
@@ -17,7 +17,7 @@ from tfcl import _plugin
 
 
 @pytest.fixture(autouse=True)
-def _nothing_to_compile():
+def _trace_on_cpu():
     with tf.device(CPU):
         yield
 
@@ -31,15 +31,15 @@ def test_the_list_of_ops_is_current():
 
 
 @functools.cache
-def needs_the_host(op):
+def is_host_fallback(op):
     devices = {kernel.device_type for kernel in kernels.get_registered_kernels_for_op(op).kernel}
     return _plugin.is_math(op) and "CPU" in devices and not devices & {"OCL", "DEFAULT"}
 
 
-def host_ops(fn, *shapes, differentiable=True):
-    """The ops of `fn` and its gradient, with an unknown batch size, that the device lacks."""
+def fallback_ops(fn, *shapes, differentiable=True):
+    """Returns the unsupported ops in `fn` and its gradient, traced with a dynamic batch size."""
 
-    def both_ways(*inputs):
+    def with_grad(*inputs):
         with tf.GradientTape() as tape:
             tape.watch(inputs)
             outputs = fn(*inputs)
@@ -49,25 +49,25 @@ def host_ops(fn, *shapes, differentiable=True):
 
     specs = [tf.TensorSpec([None, *shape]) for shape in shapes]
     graph = (
-        tf.function(both_ways, autograph=False).get_concrete_function(*specs).graph.as_graph_def()
+        tf.function(with_grad, autograph=False).get_concrete_function(*specs).graph.as_graph_def()
     )
     nodes = [
         *graph.node,
         *(node for function in graph.library.function for node in function.node_def),
     ]
-    return {op for op in {node.op for node in nodes} if needs_the_host(op)}
+    return {op for op in {node.op for node in nodes} if is_host_fallback(op)}
 
 
 def subclasses(module, base):
     return {
-        name: kind
-        for name, kind in vars(module).items()
-        if inspect.isclass(kind) and issubclass(kind, base) and kind is not base
+        name: cls
+        for name, cls in vars(module).items()
+        if inspect.isclass(cls) and issubclass(cls, base) and cls is not base
     }
 
 
-def build(kind, **options):
-    """Makes one, with a plausible value for each argument that has no default."""
+def build(cls, **options):
+    """Instantiates a class, with a plausible value for each required argument."""
     values = dict.fromkeys(["units", "filters", "height", "width", "output_dim", "key_dim"], 4)
     values |= dict.fromkeys(
         ["kernel_size", "pool_size", "output_size", "n", "num_heads", "axes"], 2
@@ -79,25 +79,23 @@ def build(kind, **options):
     values |= dict.fromkeys(["precision", "recall", "sensitivity", "specificity"], 0.5)
     values |= {"value_range": (0, 255), "activation": "gelu", "target_class_ids": [0]}
     values |= {"num_classes": 6, "input_dim": 9, "dims": (2, 1, 3), "target_shape": (-1,)}
-    parameters = inspect.signature(kind.__init__).parameters.values()
+    parameters = inspect.signature(cls.__init__).parameters.values()
     needed = [p.name for p in parameters if p.default is p.empty and p.name in values]
-    return kind(**{name: values[name] for name in needed} | options)
+    return cls(**{name: values[name] for name in needed} | options)
 
 
 def layer_ops(name, shapes, **options):
-    layer, attends = build(getattr(layers, name), **options), "Query" in name or "MultiHead" in name
+    layer, is_mha = build(getattr(layers, name), **options), "Query" in name or "MultiHead" in name
 
     def call(*inputs):
-        return layer(
-            *([list(inputs)] if len(inputs) > 1 and not attends else inputs), training=True
-        )
+        return layer(*([list(inputs)] if len(inputs) > 1 and not is_mha else inputs), training=True)
 
-    # Nobody takes the gradient of an augmentation.
-    return host_ops(call, *shapes, differentiable="preprocessing" not in type(layer).__module__)
+    # Augmentation layers are not differentiated in practice.
+    return fallback_ops(call, *shapes, differentiable="preprocessing" not in type(layer).__module__)
 
 
 SEQUENCE, IMAGE, VOLUME = (6, 6), (6, 6, 3), (6, 6, 6, 3)
-SPECIAL = {
+LAYER_OVERRIDES = {
     "EinsumDense": ([SEQUENCE], {"equation": "abc,cd->abd", "output_shape": (6, 2)}),
     "GroupNormalization": ([IMAGE], {"groups": 3}),
     "RepeatVector": ([(6,)], {}),
@@ -107,42 +105,42 @@ SPECIAL = {
     "STFTSpectrogram": ([(64, 1)], {"frame_length": 8}),
     "Resizing": ([IMAGE], {"interpolation": "lanczos3"}),
 }
-# These hold other layers or code, are parts of one, or work on strings, tables or spectra.
-LEFT_OUT = re.compile(
+# These wrap other layers or code, are RNN cells, or work on strings, tables or spectra.
+SKIPPED_LAYERS = re.compile(
     r"Cells?$|Lookup|Hash|Text|Mel|Wrapper|Layer$|^(Lambda|Pipeline|RNN|Bidirectional|TimeDistributed|SpectralNormalization|MaxNumBoundingBoxes)$"
 )
 FACTORIZATIONS = {"MatrixSolve", "MatrixInverse"}
 
 
-def shapes_for(name, kind):
-    space = next((int(digit) for digit in "123" if f"{digit}D" in name), 2)
-    if "attention" in kind.__module__ or "merging" in kind.__module__:
+def shapes_for(name, cls):
+    spatial_rank = next((int(digit) for digit in "123" if f"{digit}D" in name), 2)
+    if "attention" in cls.__module__ or "merging" in cls.__module__:
         return [SEQUENCE] * 2
-    if "rnn" in kind.__module__:
-        return [(3, *[6] * space, 3) if "Conv" in name else SEQUENCE]
-    return [(*[6] * space, 3)]
+    if "rnn" in cls.__module__:
+        return [(3, *[6] * spatial_rank, 3) if "Conv" in name else SEQUENCE]
+    return [(*[6] * spatial_rank, 3)]
 
 
 SLOW_TO_TRACE = re.compile("Aug|Equalization")
 LAYERS = [
     pytest.param(name, marks=[pytest.mark.full] if SLOW_TO_TRACE.search(name) else [])
     for name in subclasses(layers, layers.Layer)
-    if not LEFT_OUT.search(name)
+    if not SKIPPED_LAYERS.search(name)
 ]
 
 
 @pytest.mark.parametrize("name", LAYERS)
-def test_no_layer_needs_the_host(name):
-    shapes, options = SPECIAL.get(name, (shapes_for(name, getattr(layers, name)), {}))
+def test_no_layer_needs_a_host_fallback(name):
+    shapes, options = LAYER_OVERRIDES.get(name, (shapes_for(name, getattr(layers, name)), {}))
     assert layer_ops(name, shapes, **options) <= FACTORIZATIONS
 
 
 @pytest.mark.parametrize("base", [keras.losses.Loss, keras.metrics.Metric])
-def test_no_loss_or_metric_needs_the_host(base):
+def test_no_loss_or_metric_needs_a_host_fallback(base):
     is_loss, found = base is keras.losses.Loss, {}
-    for name, kind in subclasses(keras.losses if is_loss else keras.metrics, base).items():
+    for name, cls in subclasses(keras.losses if is_loss else keras.metrics, base).items():
         if "Wrapper" not in name:
             shapes = [() if "Sparse" in name else (6,), SEQUENCE if name == "CTC" else (6,)]
-            found[name] = host_ops(build(kind), *shapes, differentiable=is_loss)
+            found[name] = fallback_ops(build(cls), *shapes, differentiable=is_loss)
     assert len(found) > 20
     assert {name: ops for name, ops in found.items() if ops} == {}

@@ -1,9 +1,9 @@
-"""Every way of differentiating a custom op gives what it gives for TensorFlow's own ops."""
+"""Every mode of differentiation gives the same result for a custom op as for TensorFlow's ops."""
 
 import pytest
 import tensorflow as tf
 import tfcl
-from support import assert_same, in_full
+from support import assert_same, slow
 
 X = [1.0, 2.0]
 
@@ -31,25 +31,25 @@ def reverse(fn):
     return vjp
 
 
-def cube_with(**given):
-    return tfcl.elementwise("cube", "T x", "T y", "y = x * x * x;", **given)
+def cube_with(**options):
+    return tfcl.elementwise("cube", "T x", "T y", "y = x * x * x;", **options)
 
 
-slope = tfcl.elementwise(
+cube_grad = tfcl.elementwise(
     "slope", "T x, T dy", "T dx", "dx = 3 * x * x * dy;", fallback=lambda x, dy: 3 * x * x * dy
 )
 KERNEL = "int i = get_global_id(0); y[i] = x[i] * x[i] * x[i];"
 OPS = {
     "fallback": cube_with(fallback=cube),
     "gradient": cube_with(gradient=lambda xs, ys, dys: 3 * xs[0] ** 2 * dys[0]),
-    "op in gradient": cube_with(gradient=lambda xs, ys, dys: slope(*xs, *dys)),
+    "op in gradient": cube_with(gradient=lambda xs, ys, dys: cube_grad(*xs, *dys)),
     "tape in gradient": cube_with(
         gradient=lambda xs, ys, dys: reverse(lambda x: cube(x) * dys[0])(xs[0])
     ),
     "traced fallback": cube_with(fallback=tf.function(cube)),
     "kernel": tfcl.kernel("cube", "T x", "T y", KERNEL, fallback=cube),
 }
-WAYS = {
+MODES = {
     "forward": forward,
     "forward in a function": lambda fn: tf.function(forward(fn)),
     "forward twice": lambda fn: forward(forward(fn)),
@@ -59,16 +59,16 @@ WAYS = {
 }
 
 
-@pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("op", [*list(OPS)[:5], *in_full("kernel")])
-def test_derivatives_are_tensorflows(op, way):
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("op", [*list(OPS)[:5], *slow("kernel")])
+def test_derivatives_match_tensorflow(op, mode):
     x = tf.constant(X)
-    report = tfcl.explain(WAYS[way](OPS[op]), x)
-    assert_same(report.result, WAYS[way](cube)(x))
+    report = tfcl.explain(MODES[mode](OPS[op]), x)
+    assert_same(report.result, MODES[mode](cube)(x))
     assert report.stats["launches"]
 
 
-def saved(op, folder):
+def reload(op, folder):
     module = tf.Module()
     module.fn = tf.function(op, [tf.TensorSpec([2])])
     tf.saved_model.save(module, folder)
@@ -76,29 +76,29 @@ def saved(op, folder):
 
 
 def test_forward_mode_after_saving(tmp_path):
-    assert_same(forward(saved(OPS["fallback"], tmp_path))(tf.constant(X)), tf.constant([4.0, 13]))
+    assert_same(forward(reload(OPS["fallback"], tmp_path))(tf.constant(X)), tf.constant([4.0, 13]))
 
 
 @pytest.mark.parametrize(
-    "given",
+    "options",
     [{"fallback": lambda x: tf.stop_gradient(cube(x))}, {"gradient": lambda xs, ys, dys: None}],
     ids=["fallback", "gradient"],
 )
-def test_no_gradient_is_none(given, tmp_path):
-    op, x = cube_with(**given), tf.constant(X)
-    for fn in reverse(op), tf.function(reverse(op)), reverse(saved(op, tmp_path)):
+def test_a_none_gradient_stays_none(options, tmp_path):
+    op, x = cube_with(**options), tf.constant(X)
+    for fn in reverse(op), tf.function(reverse(op)), reverse(reload(op, tmp_path)):
         assert fn(x) is None
     assert_same(forward(op)(x), tf.ones([2]))
 
 
 @pytest.mark.parametrize(
-    "given", [{}, {"fallback": lambda x: tf.raw_ops.PreventGradient(input=cube(x))}], ids=len
+    "options", [{}, {"fallback": lambda x: tf.raw_ops.PreventGradient(input=cube(x))}], ids=len
 )
-def test_a_missing_gradient_is_an_error_only_when_it_is_needed(given, tmp_path):
-    op, x = cube_with(**given), tf.constant(X)
-    loaded = saved(op, tmp_path)
+def test_a_missing_gradient_is_an_error_only_when_it_is_needed(options, tmp_path):
+    op, x = cube_with(**options), tf.constant(X)
+    loaded = reload(op, tmp_path)
     assert_same(loaded(x), cube(x))
-    for way in forward, reverse:
-        for fn in way(op), tf.function(way(op), autograph=False), way(loaded):
+    for mode in forward, reverse:
+        for fn in mode(op), tf.function(mode(op), autograph=False), mode(loaded):
             with pytest.raises((LookupError, tf.errors.InvalidArgumentError), match="radient"):
                 fn(x)

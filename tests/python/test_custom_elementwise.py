@@ -43,9 +43,9 @@ def gradients(fn, *args):
     return tape.gradient(loss, args)
 
 
-def test_the_manual_runs_and_its_first_op_takes_ten_lines():
-    manual = (Path(__file__).parents[2] / "docs" / "custom-ops.md").read_text()
-    examples = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+def test_the_documented_examples_run_and_the_first_fits_in_ten_lines():
+    docs = (Path(__file__).parents[2] / "docs" / "custom-ops.md").read_text()
+    examples = re.findall(r"```python\n(.*?)```", docs, re.DOTALL)
     assert len(examples[0].splitlines()) <= 10
     names = {}
     for example in examples:
@@ -54,7 +54,7 @@ def test_the_manual_runs_and_its_first_op_takes_ten_lines():
         assert tfcl.stats()["launches"] > launches
 
 
-def test_it_fuses_with_its_neighbours_into_one_launch():
+def test_an_elementwise_op_fuses_with_its_neighbours_into_one_launch():
     div, x, y = make_div(gradient=div_gradient, fallback=tf.divide), normal(9, 37), positive(37)
     for op in div, make_div():
         report = tfcl.explain(tf.function(lambda x, y, op=op: tf.nn.relu(op(x, y) + 1)), x, y)
@@ -63,7 +63,7 @@ def test_it_fuses_with_its_neighbours_into_one_launch():
         assert labels_of(report) == ["div+AddV2+Relu float32[9,37]"]
 
 
-def test_it_fuses_into_a_product_and_a_reduction():
+def test_an_elementwise_op_fuses_into_a_matmul_and_a_reduction():
     div, x, w, y = make_div(), normal(19, 23), normal(23, 35), positive(35)
     report = tfcl.explain(tf.function(lambda x, w, y: div(x @ w, y)), x, w, y)
     assert_same(report.result, x @ w / y, 1e-4)
@@ -74,7 +74,7 @@ def test_it_fuses_into_a_product_and_a_reduction():
 
 
 @pytest.mark.parametrize("dtype", [tf.float16, tf.bfloat16, tf.float64, tf.int32, tf.uint8])
-def test_it_is_generic_in_its_types(dtype):
+def test_an_elementwise_op_is_generic_in_its_types(dtype):
     x, y = tf.cast(3 * integers(1, 9, 4, 1, 33), dtype), tf.cast([[3], [1]], dtype)
     report = tfcl.explain(make_div(), x, y)
     assert_same(report.result, tf.cast(tf.cast(x, tf.float32) / [[3], [1]], dtype), 0)
@@ -109,13 +109,13 @@ def test_scalars_empty_tensors_and_python_numbers():
     assert div(tf.zeros([0, 3]), tf.ones([3])).shape == (0, 3)
 
 
-def test_its_integer_result_may_decide_a_shape():
+def test_an_integer_result_may_determine_a_shape():
     div = make_div()
     fill = tf.function(lambda n: tf.ones([div(n, 2)]))
     assert [fill(tf.constant(n)).shape for n in (6, 10)] == [(3,), (5,)]
 
 
-def test_source_from_any_editor():
+def test_source_may_have_a_byte_order_mark_crlf_and_non_ascii_text():
     body = "\ufeff// Größe, 100%s $NAME\r\n\ty = twice(x) // No semicolon."
     op = tfcl.elementwise(
         "op", " T\tx\r\n", "T y", body, header="\ufeff#define twice(x) (2 * x)\r\n"
@@ -131,10 +131,10 @@ def test_new_sizes_compile_nothing():
     assert new_kernels(tfcl.explain(div, normal(8, 71), positive(71)).stats) == 0
 
 
-@pytest.mark.parametrize("given", [{"gradient": div_gradient}, {"fallback": tf.divide}], ids=list)
+@pytest.mark.parametrize("options", [{"gradient": div_gradient}, {"fallback": tf.divide}], ids=list)
 @pytest.mark.parametrize("traced", [False, True])
-def test_gradients_are_summed_over_broadcast_axes(given, traced):
-    div, x, y = make_div(**given), normal(4, 1, 5), 1 + positive(3, 1)
+def test_gradients_are_summed_over_broadcast_axes(options, traced):
+    div, x, y = make_div(**options), normal(4, 1, 5), 1 + positive(3, 1)
     specs = [tf.TensorSpec([None, None, 5]), tf.TensorSpec([None, 1])]
     fn = tf.function(div, input_signature=specs) if traced else div
     assert_same(gradients(fn, x, y), gradients(tf.divide, x, y))
@@ -146,7 +146,7 @@ def test_one_tensor_as_both_inputs():
     assert_same(gradients(lambda x: product(x, x), x), [4 * x**3])
 
 
-def test_the_gradient_has_a_gradient():
+def test_the_gradient_is_differentiable():
     exp = tfcl.elementwise("e", "T x", "T y", "y = exp(x);", lambda _, ys, dys: ys[0] * dys[0])
     x = normal(6) / 4
     second = gradients(lambda x: gradients(exp, x)[0], x)
@@ -160,12 +160,12 @@ def test_the_gradient_has_a_gradient():
 @pytest.mark.parametrize(
     "wrap", [lambda f: f, tf.function(autograph=False)], ids=["eager", "traced"]
 )
-def test_asking_for_a_missing_gradient_says_how_to_add_one(wrap):
+def test_the_error_for_a_missing_gradient_says_how_to_add_one(wrap):
     with pytest.raises(LookupError, match=r"div has no gradient.*gradient=.*set_gradient"):
         wrap(lambda x: gradients(make_div(), x, x))(positive(3))
 
 
-def test_fit_trains_through_it_as_through_tensorflow_ops():
+def test_fit_gives_the_same_weights_as_with_tensorflow_ops():
     swish = tfcl.elementwise("swish", "T x", "T y", "y = x / (1 + exp(-x));", fallback=tf.nn.silu)
     x, y, weights = normal(64, 8), normal(64, 1), []
     for activation in tf.nn.silu, swish:
@@ -231,7 +231,7 @@ def test_a_fallback_may_capture_tensors_and_have_unused_outputs():
         assert second(tf.zeros([500]))[0] == 2
 
 
-def test_without_a_fallback_the_cpu_is_an_error():
+def test_running_on_the_cpu_without_a_fallback_is_an_error():
     div = make_div()
     for fn in div, tf.function(div):
         with (
@@ -241,7 +241,7 @@ def test_without_a_fallback_the_cpu_is_an_error():
             fn(tf.ones([2]), tf.ones([2]))
 
 
-def test_a_compile_error_names_the_users_line_and_redefining_repairs_it():
+def test_a_compile_error_names_the_users_line_and_the_op_can_be_redefined():
     x = tf.ones([100])
     broken = tfcl.elementwise("again", "T x", "T y", "T twice = 2 * x;\ny = twice + oops;")
     for fn in broken, tf.function(lambda x: broken(x) + 1):
@@ -258,33 +258,33 @@ def test_a_compile_error_names_the_users_line_and_redefining_repairs_it():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"name": "my op"}, "is no name"),
+        ({"name": "my op"}, "not an identifier"),
         ({"inputs": "T x, T x"}, "x is repeated"),
         ({"outputs": "T x"}, "x is repeated"),
         ({"attrs": "int x"}, "x is repeated"),
         ({"inputs": "T global"}, "reserved"),
-        ({"inputs": "x"}, "no declaration"),
-        ({"inputs": "Tx"}, "no declaration"),
-        ({"inputs": "T x,"}, "no declaration"),
+        ({"inputs": "x"}, "not a declaration"),
+        ({"inputs": "Tx"}, "not a declaration"),
+        ({"inputs": "T x,"}, "not a declaration"),
         ({"inputs": ""}, "from 1 to 16"),
-        ({"inputs": "string x"}, "needs just a type"),
+        ({"inputs": "string x"}, "only a type"),
         ({"outputs": "U y"}, "no input has"),
         ({"attrs": "str s"}, "not int, float or bool"),
-        ({"attrs": "int n = many"}, "no declaration"),
+        ({"attrs": "int n = many"}, "not a declaration"),
         ({"attrs": "int n = 0.5"}, "must be a Python int"),
         ({"body": " "}, "empty"),
-        ({"types": [tf.string]}, "cannot have the type string"),
+        ({"types": [tf.string]}, "not support the type string"),
         ({"gradient": 3}, "not callable"),
     ],
 )
-def test_a_bad_definition_is_refused(changes, message):
+def test_a_bad_definition_is_rejected(changes, message):
     with pytest.raises((ValueError, TypeError), match=message):
         tfcl.elementwise(
             **{"name": "op", "inputs": "T x", "outputs": "T y", "body": "y = x;"} | changes
         )
 
 
-def test_a_bad_call_is_refused():
+def test_a_bad_call_is_rejected():
     op = tfcl.elementwise(
         "op", "T x, T y, int32 i", "T z", "z = x;", attrs="int n = 1", types=tf.float32
     )

@@ -16,7 +16,7 @@ def make_flip(**options):
     )
 
 
-def test_it_runs_inside_a_cluster_with_unknown_sizes():
+def test_a_kernel_runs_inside_a_cluster_with_dynamic_shapes():
     repeat = tfcl.kernel(
         "repeat",
         "T x",
@@ -74,21 +74,21 @@ def test_zeroed_outputs_atomics_scratch_and_int32_indices():
     assert_same(histogram(weights[:0], bins[:0]), (np.zeros(5, "f"), np.zeros(5, "i")))
 
 
-def test_an_update_in_place_leaves_the_kernels_input_alone():
+def test_an_in_place_update_does_not_overwrite_the_kernels_input():
     flip, v = make_flip(), tf.Variable(tf.range(5000.0))
     tf.function(lambda: v.assign(flip(v.read_value())))()
     assert_same(v, tf.range(5000.0)[::-1])
 
 
 @pytest.mark.full
-def test_the_fastest_configuration_that_fits_is_chosen_and_remembered(tmp_path):
+def test_autotuning_picks_and_caches_the_fastest_config_that_fits(tmp_path):
     program = """
         import tensorflow as tf, tfcl
 
         op = tfcl.kernel(
-            "race", "float x", "float y",
-            "float a = x[0]; for (int i = 0; i < TURNS; i++) a = sin(a); y[0] = a < 2 ? TURNS : 0;",
-            configs=[{"TURNS": 2000000, "G": 1}, {"TURNS": 1, "G": 1 << 20}, {"TURNS": 2, "G": 1}],
+            "tuned", "float x", "float y",
+            "float a = x[0]; for (int i = 0; i < ITERS; i++) a = sin(a); y[0] = a < 2 ? ITERS : 0;",
+            configs=[{"ITERS": 2000000, "G": 1}, {"ITERS": 1, "G": 1 << 20}, {"ITERS": 2, "G": 1}],
             group=lambda x, G: G,
         )
         results = [op([1.0]).numpy()[0] for _ in range(2)]
@@ -108,7 +108,7 @@ def test_the_fastest_configuration_that_fits_is_chosen_and_remembered(tmp_path):
         ({"shapes": lambda x: [-1]}, ValueError, "the size -1"),
         ({"shapes": [2**30] * 3, "grid": 1}, tf.errors.OpError, "elements"),
         ({"shapes": [4], "scratch": "T more"}, ValueError, "one for each of .T y, T more."),
-        ({"zeroed": "x"}, ValueError, "no output or scratch"),
+        ({"zeroed": "x"}, ValueError, "not an output or scratch"),
         ({"attrs": "int x_size = 1"}, ValueError, "x_size is repeated"),
         ({"configs": [{"N": "two"}]}, TypeError, "must be a Python int"),
         (
@@ -118,12 +118,12 @@ def test_the_fastest_configuration_that_fits_is_chosen_and_remembered(tmp_path):
         ),
     ],
 )
-def test_bad_sizes_are_refused(options, error, message):
+def test_bad_sizes_are_rejected(options, error, message):
     with pytest.raises(error, match=message):
         tfcl.kernel("copy", "T x", "T y", COPY, **options)(tf.ones([4]))
 
 
-def test_too_much_local_memory_is_refused():
+def test_too_much_local_memory_is_rejected():
     body = "__local volatile T big[1 << 26]; big[(int)x[0]] = 1; y[0] = big[(int)x[1]];"
     with pytest.raises(tf.errors.OpError, match="local memory"):
         tfcl.kernel("greedy", "T x", "T y", body, grid=1, group=1)(tf.ones([4]))
@@ -153,13 +153,13 @@ def test_check_finds_faults(body, options, message):
 
 def test_check_guards_the_gradients_kernels_too():
     back = tfcl.kernel("back", "T x", "T y", COPY + "y[y_size] = 0;")
-    op = tfcl.kernel("forth", "T x", "T y", COPY, lambda xs, ys, dys: back(*dys))
+    op = tfcl.kernel("forward", "T x", "T y", COPY, lambda xs, ys, dys: back(*dys))
     with pytest.raises(AssertionError, match="back wrote outside y"):
         tfcl.testing.check(op, normal(10))
 
 
 @pytest.mark.full
-def test_the_grid_sampling_example_is_right():
+def test_the_grid_sampling_example_matches_its_reference():
     images, points = tf.constant(normal(2, 9, 11, 5)), tf.constant(4 + 4 * normal(2, 6, 7, 2))
     tfcl.testing.check(grid_sample, images, points)
 

@@ -1,4 +1,4 @@
-"""Models with custom ops, in other processes."""
+"""Saving models that have custom ops, and loading them in other processes."""
 
 import keras
 import pytest
@@ -23,7 +23,7 @@ square = tfcl.kernel(
     gradient=lambda inputs, outputs, grads: backward(*inputs, *grads),
     fallback=tf.square,
 )
-bare = tfcl.elementwise("bare", "T x", "T y", "y = -x;")
+no_fallback = tfcl.elementwise("negate", "T x", "T y", "y = -x;")
 
 TRAIN = """
     import tensorflow as tf
@@ -70,8 +70,8 @@ def test_an_export_has_no_kernels_and_trains_on_stock_tensorflow(saved, tmp_path
     assert (
         run_python(TRAIN.format(path=str(tmp_path / "plain")), TFCL_DISABLE="1")[0] == BY_FALLBACK
     )
-    with pytest.raises(ValueError, match="no fallback: bare"):
-        tfcl.export_fallbacks(save(bare, tmp_path / "bare"), tmp_path / "none")
+    with pytest.raises(ValueError, match="no fallback: negate"):
+        tfcl.export_fallbacks(save(no_fallback, tmp_path / "negate"), tmp_path / "none")
     assert not (tmp_path / "none").exists()
 
 
@@ -92,9 +92,9 @@ def test_the_gradient_may_come_from_the_fallback_or_use_the_outputs(tmp_path):
 
 
 def test_a_models_kernels_run_only_once_it_is_trusted(saved, tmp_path):
-    """This process puts the kernels in the disk cache, which must not let them in."""
-    lone = save(bare, tmp_path)
-    for model in map(tf.saved_model.load, (saved, lone)):
+    """This process puts the kernels in the disk cache, which must not make them trusted."""
+    other = save(no_fallback, tmp_path)
+    for model in map(tf.saved_model.load, (saved, other)):
         assert tfcl.explain(model.run, tf.ones([1])).stats["launches"]
     program = f"""
         import tensorflow as tf, tfcl
@@ -105,18 +105,18 @@ def test_a_models_kernels_run_only_once_it_is_trusted(saved, tmp_path):
                 y = model.run(tf.ones([1]))
             print(f"{{y[0]:.3f}} {{tape.gradient(y, model.w):.3f}}")
 
-        own = tfcl.elementwise("bare", "T x", "T y", "y = x + 1;")
+        own = tfcl.elementwise("negate", "T x", "T y", "y = x + 1;")
         print(own(1.0).numpy(), tf.function(own)(1.0).numpy())
         train({saved!r})
         tfcl.trust({saved!r})
         train({saved!r})
-        model = tf.saved_model.load({lone!r})
+        model = tf.saved_model.load({other!r})
         try:
             model.run(tf.ones([1]))
         except tf.errors.PermissionDeniedError as error:
             print("tfcl.trust(path)" in error.message)
-        tfcl.trust({lone!r})
-        model = tf.saved_model.load({lone!r})
+        tfcl.trust({other!r})
+        model = tf.saved_model.load({other!r})
         print(model.run(tf.ones([1])).numpy())
     """
     assert run_python(program)[0] == "2.0 2.0\n9.000 6.000\n9.001 6.001\nTrue\n[-3.]\n"
@@ -132,8 +132,8 @@ def test_a_models_kernels_run_only_once_it_is_trusted(saved, tmp_path):
         ("attributes", tf.errors.InvalidArgumentError),
     ],
 )
-def test_a_graph_cannot_add_text_to_a_trusted_kernel(part, error):
-    graph = tf.function(bare).get_concrete_function(tf.TensorSpec([1])).graph.as_graph_def()
+def test_a_graph_cannot_add_source_to_a_trusted_kernel(part, error):
+    graph = tf.function(no_fallback).get_concrete_function(tf.TensorSpec([1])).graph.as_graph_def()
     (node,) = (node for node in graph.node if node.op == "TfclCustom")
     (x,) = (node.name for node in graph.node if node.op == "Placeholder")
     node.attr[part].s += b"; y = 7;"
@@ -142,8 +142,8 @@ def test_a_graph_cannot_add_text_to_a_trusted_kernel(part, error):
         run(tf.ones([1]))
 
 
-def test_a_later_format_takes_the_fallback_or_is_refused(tmp_path):
-    def in_a_later_format(op):
+def test_a_newer_format_uses_the_fallback_or_is_rejected(tmp_path):
+    def load_as_format_2(op):
         path = tmp_path / op.name / "saved_model.pb"
         save(op, path.parent)
         model = saved_model_pb2.SavedModel.FromString(path.read_bytes())
@@ -152,20 +152,20 @@ def test_a_later_format_takes_the_fallback_or_is_refused(tmp_path):
                 if "format" in node.attr:
                     node.attr["format"].i = 2
                 if "_tfcl" in node.attr:
-                    carried = tf.compat.v1.NodeDef.FromString(node.attr["_tfcl"].s)
-                    carried.attr["format"].i = 2
-                    node.attr["_tfcl"].s = carried.SerializeToString()
+                    wrapped = tf.compat.v1.NodeDef.FromString(node.attr["_tfcl"].s)
+                    wrapped.attr["format"].i = 2
+                    node.attr["_tfcl"].s = wrapped.SerializeToString()
         path.write_bytes(model.SerializeToString())
         return tf.saved_model.load(path.parent)
 
-    with_fallback, without = in_a_later_format(square), in_a_later_format(bare)
+    with_fallback, without = load_as_format_2(square), load_as_format_2(no_fallback)
     assert with_fallback.run(tf.ones([1])) == 9
     with pytest.raises(tf.errors.UnimplementedError, match="later release"):
         without.run(tf.ones([1]))
 
 
 def test_a_node_of_format_1_runs():
-    """Written out in full, so that no change to the format goes unnoticed."""
+    """Spells out the whole node, so that any change to the stored format fails this test."""
     node = {
         "format": {"i": 1},
         "op": {"s": b"pad"},
@@ -203,10 +203,10 @@ class Square(keras.layers.Layer):
 
 def test_keras_files_round_trip(tmp_path):
     layers = (
-        keras.layers.Dense(4, bare),
+        keras.layers.Dense(4, no_fallback),
         Square(),
         keras.layers.Lambda(square),
-        keras.layers.Activation(bare),
+        keras.layers.Activation(no_fallback),
     )
     model, x = keras.Sequential([keras.Input([3]), *layers]), normal(40, 3)
     model.save(tmp_path / "model.keras")

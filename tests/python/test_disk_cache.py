@@ -1,4 +1,4 @@
-"""The disk cache as processes meet it. tests/c/test_store.c abuses the file in more ways."""
+"""The disk cache across processes. The C tests cover more ways of damaging the file."""
 
 import contextlib
 import json
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 import workloads
-from support import command, in_full, run_python, sql
+from support import run_python, slow, sql, tfcl_command
 
 PROGRAM = """
     import json
@@ -22,15 +22,15 @@ PROGRAM = """
 """
 
 
-def run(file, program=PROGRAM, **settings):
-    output, lines = run_python(program, TFCL_CACHE_DIR=str(file.parent), **settings)
+def run(cache_file, program=PROGRAM, **settings):
+    output, lines = run_python(program, TFCL_CACHE_DIR=str(cache_file.parent), **settings)
     return json.loads(output)["compiles"], lines
 
 
 @pytest.mark.parametrize(
-    "name", ["mlp_train", *in_full(*(name for name in workloads.WORKLOADS if name != "mlp_train"))]
+    "name", ["mlp_train", *slow(*(name for name in workloads.WORKLOADS if name != "mlp_train"))]
 )
-def test_a_second_process_compiles_nothing(name, file, tmp_path):
+def test_a_second_process_compiles_nothing(name, cache_file, tmp_path):
     program = f"""
         import json, sys
         sys.path.insert(0, {str(Path(workloads.__file__).parent)!r})
@@ -41,90 +41,91 @@ def test_a_second_process_compiles_nothing(name, file, tmp_path):
         tf.function(step)(*inputs).numpy()
         print(json.dumps(tfcl.stats()))
     """
-    assert run(file, program)[0] > 0
-    assert run(file, program, POCL_CACHE_DIR=str(tmp_path / "driver")) == (0, [])
+    assert run(cache_file, program)[0] > 0
+    assert run(cache_file, program, POCL_CACHE_DIR=str(tmp_path / "driver")) == (0, [])
     # PoCL leaves the preprocessed source, or temporary files, of anything that it compiles.
     assert not list((tmp_path / "driver").rglob("*.cl"))
 
 
 @pytest.mark.full
-def test_eight_processes_fill_one_cache(file):
+def test_eight_processes_fill_one_cache(cache_file):
     with ThreadPoolExecutor(8) as pool:
-        assert [lines for _, lines in pool.map(run, [file] * 8)] == [[]] * 8
-    assert sql(file, "PRAGMA integrity_check") == [("ok",)]
-    assert run(file, POCL_KERNEL_CACHE="0") == (0, [])
+        assert [lines for _, lines in pool.map(run, [cache_file] * 8)] == [[]] * 8
+    assert sql(cache_file, "PRAGMA integrity_check") == [("ok",)]
+    assert run(cache_file, POCL_KERNEL_CACHE="0") == (0, [])
 
 
 @pytest.mark.full
-def test_damage_costs_one_warning_and_one_compile(file):
-    run(file)
-    contents = bytearray(file.read_bytes())
+def test_a_damaged_cache_causes_one_warning_and_one_compile(cache_file):
+    run(cache_file)
+    contents = bytearray(cache_file.read_bytes())
     contents[-2000] ^= 1
     for damaged in (contents, contents[:9000], b"no database" * 100):
-        file.write_bytes(damaged)
-        compiles, (warning,) = run(file)
+        cache_file.write_bytes(damaged)
+        compiles, (warning,) = run(cache_file)
         assert compiles == 1
         assert "damaged" in warning
-    assert run(file) == (0, [])
+    assert run(cache_file) == (0, [])
 
 
 @pytest.mark.full
-def test_a_changed_driver_is_a_miss_that_debug_explains(file):
-    run(file)
-    sql(file, "UPDATE programs SET driver = 'an older one'")
-    compiles, lines = run(file, TFCL_DEBUG="1")
+def test_a_changed_driver_is_a_miss_that_the_debug_log_explains(cache_file):
+    run(cache_file)
+    sql(cache_file, "UPDATE programs SET driver = 'an older one'")
+    compiles, lines = run(cache_file, TFCL_DEBUG="1")
     assert compiles == 1
     assert any('has it for the driver "an older one"' in line for line in lines)
 
 
 @pytest.mark.full
-def test_a_foreign_file_is_left_alone_until_it_is_cleared(file):
-    file.parent.mkdir()
-    sql(file, "CREATE TABLE recipes (name)")
-    before = file.read_bytes()
-    compiles, (warning,) = run(file)
-    assert (compiles, file.read_bytes()) == (1, before)
+def test_another_programs_database_is_untouched_until_it_is_cleared(cache_file):
+    cache_file.parent.mkdir()
+    sql(cache_file, "CREATE TABLE recipes (name)")
+    before = cache_file.read_bytes()
+    compiles, (warning,) = run(cache_file)
+    assert (compiles, cache_file.read_bytes()) == (1, before)
     assert "some other program's database" in warning
-    assert "some other program's database" in command(file, "cache", "info").stderr
-    assert command(file, "cache", "clear").returncode == 0
-    assert run(file) == (1, [])
-    assert "programs: 1\n" in command(file, "cache", "info").stdout
-    assert command(file, "cache", "clear").returncode == 0
-    assert "programs: 0\n" in command(file, "cache", "info").stdout
+    assert "some other program's database" in tfcl_command(cache_file, "cache", "info").stderr
+    assert tfcl_command(cache_file, "cache", "clear").returncode == 0
+    assert run(cache_file) == (1, [])
+    assert "programs: 1\n" in tfcl_command(cache_file, "cache", "info").stdout
+    assert tfcl_command(cache_file, "cache", "clear").returncode == 0
+    assert "programs: 0\n" in tfcl_command(cache_file, "cache", "info").stdout
 
 
 @pytest.mark.full
-def test_a_locked_cache_costs_one_warning(file):
-    run(file)
-    with contextlib.closing(sqlite3.connect(file, isolation_level=None)) as other:
+def test_a_locked_cache_causes_one_warning(cache_file):
+    run(cache_file)
+    with contextlib.closing(sqlite3.connect(cache_file, isolation_level=None)) as other:
         other.execute("BEGIN EXCLUSIVE")
-        compiles, (warning,) = run(file)
+        compiles, (warning,) = run(cache_file)
     assert compiles == 1
     assert "locked" in warning
 
 
-def run_mounted(mount, file, **settings):
-    """Runs with a file system of its own over the cache's folder, which holds for root too."""
-    wrapper = ["unshare", "-rm", "sh", "-c", f'mount {mount} "$0" && exec "$@"', str(file.parent)]
+def run_mounted(mount, cache_file, **settings):
+    """Runs with a private mount over the cache folder. Unlike permissions, this restricts root."""
+    folder = str(cache_file.parent)
+    wrapper = ["unshare", "-rm", "sh", "-c", f'mount {mount} "$0" && exec "$@"', folder]
     if subprocess.run([*wrapper, "true"], capture_output=True).returncode:
         pytest.skip("this system allows no private mounts")
-    return run(file, wrapper=wrapper, **settings)
+    return run(cache_file, wrapper=wrapper, **settings)
 
 
 @pytest.mark.full
-def test_a_read_only_cache_gives_what_it_has(file):
-    run(file)
-    mount = f"--bind -o ro {file.parent}"
-    assert run_mounted(mount, file) == (0, [])
-    compiles, (warning,) = run_mounted(mount, file, TFCL_SCHEDULE="gpu")
+def test_a_read_only_cache_still_serves_hits(cache_file):
+    run(cache_file)
+    mount = f"--bind -o ro {cache_file.parent}"
+    assert run_mounted(mount, cache_file) == (0, [])
+    compiles, (warning,) = run_mounted(mount, cache_file, TFCL_SCHEDULE="gpu")
     assert compiles == 1
     assert "readonly" in warning
 
 
 @pytest.mark.full
-def test_a_full_disk_costs_one_warning(file):
-    file.parent.mkdir()
-    compiles, (warning,) = run_mounted("-t tmpfs -o size=32k,mode=700 tmpfs", file)
+def test_a_full_disk_causes_one_warning(cache_file):
+    cache_file.parent.mkdir()
+    compiles, (warning,) = run_mounted("-t tmpfs -o size=32k,mode=700 tmpfs", cache_file)
     assert compiles == 1
     assert "full" in warning
 

@@ -1,4 +1,4 @@
-"""tf.distribute on two devices and on two workers, under the name "GPU"."""
+"""tf.distribute on two devices and on two workers, with the "GPU" alias."""
 
 import json
 import socket
@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from support import TWO_DEVICES, run_python
 
-# Prints the weights after some steps at a batch of 32, and the devices that launched products.
+# Prints the weights after some steps at batch size 32, and the devices that launched matmuls.
 TRAINING = """
 import json, os, tempfile
 import keras, numpy as np, tensorflow as tf, tfcl
@@ -43,9 +43,9 @@ def train(strategy, with_fit):
                     run(batch)
         [path] = tf.io.gfile.glob(f"{folder}/plugins/profile/*/*.xplane.pb")
         planes = xplane_pb2.XSpace.FromString(open(path, "rb").read()).planes
-    working = [p.name for p in planes if any("MatMul" in e.name for e in p.event_metadata.values())]
+    active = [p.name for p in planes if any("MatMul" in e.name for e in p.event_metadata.values())]
     weights = np.concatenate([w.ravel() for w in model.get_weights()]).tolist()
-    print(json.dumps([strategy.num_replicas_in_sync, sorted(working), weights]))
+    print(json.dumps([strategy.num_replicas_in_sync, sorted(active), weights]))
 """
 
 
@@ -54,22 +54,22 @@ def train(program, **settings):
     return [json.loads(line) for line in output.splitlines()]
 
 
-def test_two_devices_give_the_weights_of_one_with_the_doubled_batch():
+def test_two_devices_match_one_device_with_the_same_global_batch():
     program = """
 train(tf.distribute.get_strategy(), True)
 train(tf.distribute.MirroredStrategy(), True)
 train(tf.distribute.MirroredStrategy(), False)
 train(tf.distribute.MirroredStrategy(["/gpu:0", "/gpu:1"], tf.distribute.NcclAllReduce()), False)
 """
-    (_, working, expected), *mirrored = train(program, **TWO_DEVICES)
-    assert (working, len(mirrored)) == (["/device:GPU:0"], 3)
-    for replicas, working, weights in mirrored:
-        assert (replicas, working) == (2, ["/device:GPU:0", "/device:GPU:1"])
+    (_, active, expected), *mirrored = train(program, **TWO_DEVICES)
+    assert (active, len(mirrored)) == (["/device:GPU:0"], 3)
+    for replicas, active, weights in mirrored:
+        assert (replicas, active) == (2, ["/device:GPU:0", "/device:GPU:1"])
         np.testing.assert_allclose(weights, expected, atol=1e-5)
 
 
 @pytest.mark.full
-def test_two_workers_give_the_weights_of_one_with_the_doubled_batch():
+def test_two_workers_match_one_device_with_the_same_global_batch():
     with (
         socket.create_server(("127.0.0.1", 0)) as first,
         socket.create_server(("127.0.0.1", 0)) as second,
@@ -85,6 +85,6 @@ train(tf.distribute.get_strategy(), False)
         return train(program, TF_CONFIG=json.dumps(config), no_proxy="127.0.0.1")
 
     with ThreadPoolExecutor(2) as pool:
-        for (replicas, working, weights), (_, _, expected) in pool.map(work, range(2)):
-            assert (replicas, working) == (2, ["/device:GPU:0"])
+        for (replicas, active, weights), (_, _, expected) in pool.map(work, range(2)):
+            assert (replicas, active) == (2, ["/device:GPU:0"])
             np.testing.assert_allclose(weights, expected, atol=1e-5)

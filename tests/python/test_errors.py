@@ -1,4 +1,4 @@
-"""Bad input raises the CPU's error class, names the op and the shapes, and harms nothing."""
+"""Bad input raises the CPU's error class, names the op and the shapes, and has no side effects."""
 
 import numpy as np
 import pytest
@@ -78,7 +78,7 @@ BAD = [
 ]
 
 
-@pytest.mark.usefixtures("strict")
+@pytest.mark.usefixtures("hard_placement")
 @pytest.mark.parametrize(("op", "arguments"), BAD, ids=[op for op, _ in BAD])
 def test_bad_input_raises_what_the_cpu_raises(op, arguments):
     with tf.device(CPU), pytest.raises(tf.errors.OpError) as expected:
@@ -105,11 +105,11 @@ def test_an_error_in_a_cluster_names_the_node_and_changes_no_variable():
 
 
 @pytest.mark.parametrize("wrap", [lambda fn: fn, tf.function], ids=["eager", "cluster"])
-def test_more_axes_than_a_kernel_takes_fall_back_to_the_cpu(wrap):
+def test_ranks_above_the_kernel_limit_fall_back_to_the_cpu(wrap):
     def evolve(state, phase):
-        turned = tf.transpose(state) * phase
-        state.assign_sub(turned + tf.fill(tf.shape(state), 2.0))
-        return tf.reshape(turned, [2, -1]) + 1, tf.rank(turned), state.read_value()
+        transposed = tf.transpose(state) * phase
+        state.assign_sub(transposed + tf.fill(tf.shape(state), 2.0))
+        return tf.reshape(transposed, [2, -1]) + 1, tf.rank(transposed), state.read_value()
 
     start = normal(*[2] * 4, *[1] * 9, *[2] * 4)
     with tf.device(CPU):
@@ -119,13 +119,13 @@ def test_more_axes_than_a_kernel_takes_fall_back_to_the_cpu(wrap):
     assert report.fallbacks
 
 
-def test_bad_input_with_many_axes_is_the_cpus_error():
+def test_bad_input_of_high_rank_raises_the_cpus_error():
     with pytest.raises(tf.errors.InvalidArgumentError):
         tf.add_n([np.zeros([1] * 17, np.float32), np.zeros([2], np.float32)])
 
 
-def test_more_elements_than_an_int_counts_fall_back_to_the_cpu():
-    spans = tf.function(lambda x: tf.reduce_any(x[:, None] + 46398.5 < x))
-    report = tfcl.explain(spans, tf.range(46400.0))
+def test_element_counts_beyond_int32_fall_back_to_the_cpu():
+    any_far_apart = tf.function(lambda x: tf.reduce_any(x[:, None] + 46398.5 < x))
+    report = tfcl.explain(any_far_apart, tf.range(46400.0))
     assert report.result.numpy()
     assert report.fallbacks

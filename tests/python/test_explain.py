@@ -47,7 +47,7 @@ def test_an_exception_ends_the_trace():
     assert tfcl.explain(lambda x, y: x + y, 1, y=2).result == 3
 
 
-def test_stats_count_bytes_each_way():
+def test_stats_count_bytes_copied_in_each_direction():
     before = tfcl.stats()
     tf.negative(tf.constant(normal(1000)))[:10].numpy()
     after = tfcl.stats()
@@ -56,7 +56,7 @@ def test_stats_count_bytes_each_way():
     assert after["launches"] - before["launches"] == 2
 
 
-def test_memory_info_follows_a_tensor():
+def test_memory_info_tracks_a_tensors_lifetime():
     size = 64 << 20
     tf.config.experimental.reset_memory_stats("OCL:0")
     before = tf.config.experimental.get_memory_info("OCL:0")["current"]

@@ -1,4 +1,4 @@
-"""Drivers that fail or have little room, forks, and sizes beyond the limits."""
+"""Fault injection in drivers, devices with little memory, and forks."""
 
 import json
 from pathlib import Path
@@ -6,14 +6,14 @@ from pathlib import Path
 import pytest
 from support import run_python, tfcl_run
 
-# A failure may cost a device, so each case has one of its own, on which everything is new.
+# A failure may make a device unusable, so each case gets its own device, with nothing cached.
 FAILING_STEPS = """
     import ctypes, json, os, numpy as np, tensorflow as tf
     shim = ctypes.CDLL(os.environ["OCL_ICD_VENDORS"])
     shim.shim_failed.restype = ctypes.c_char_p
     x, start = np.linspace(-1, 1, 2 * 81, dtype="f").reshape(2, 9, 9)
 
-    def train(device, kept):
+    def train(device, results):
         with tf.device(device):
             w = tf.Variable(-tf.negative(start))  # The next upload has to queue behind this.
             def step(x):
@@ -21,25 +21,25 @@ FAILING_STEPS = """
                     y = tf.tanh(x @ w)
                 w.assign_sub(tape.gradient(y, w))
                 return y
-            kept += [tf.function(step, autograph=False)(tf.constant(x)), w]
-            for tensor in kept:
+            results += [tf.function(step, autograph=False)(tf.constant(x)), w]
+            for tensor in results:
                 tensor.numpy()
 
     expected = []
     train("CPU", expected)
     train("OCL:0", [])
     for device in range(1, {devices}):
-        kept, raised = [], False
-        shim.shim_fail(ctypes.c_long({first} + device), {late})
+        results, raised = [], False
+        shim.shim_fail(ctypes.c_long({first} + device), {deferred})
         try:
-            train(f"OCL:{{device}}", kept)
+            train(f"OCL:{{device}}", results)
         except tf.errors.OpError:
             raised = True
         failed = shim.shim_failed()
         shim.shim_fail(ctypes.c_long(0), False)
-        for tensor, right in zip(kept, expected):  # Not even a second try may give a wrong value.
+        for tensor, reference in zip(results, expected):  # Even a retry must give no wrong value.
             try:
-                np.testing.assert_allclose(tensor.numpy(), right.numpy(), atol=1e-5)
+                np.testing.assert_allclose(tensor.numpy(), reference.numpy(), atol=1e-5)
             except tf.errors.OpError:
                 assert raised
         print(json.dumps([failed and failed.decode(), raised]))
@@ -48,17 +48,17 @@ FAILING_STEPS = """
 """
 
 
-def fail_each_call(late, **settings):
-    """Returns the name of each call that was failed, and whether that raised an exception."""
+def fail_each_call(deferred, **settings):
+    """Fails each OpenCL call in turn. Returns its name, and whether that raised an exception."""
     cases, devices = [], 48
     while not cases or cases[-1][0]:
-        program = FAILING_STEPS.format(devices=devices, first=len(cases), late=late)
+        program = FAILING_STEPS.format(devices=devices, first=len(cases), deferred=deferred)
         output, _ = run_python(program, SHIM_DEVICES=str(devices), **settings)
         cases += map(json.loads, output.splitlines())
     return cases[:-1]
 
 
-@pytest.mark.parametrize("limits", ["0", "1"], ids=["processor", "gpu"])
+@pytest.mark.parametrize("limits", ["0", "1"], ids=["cpu", "gpu"])
 def test_any_call_may_fail_during_a_training_step(limits, shim):
     cases = fail_each_call(False, SHIM_LIMITS=limits, **shim)
     raising = {name for name, raised in cases if raised}
@@ -66,7 +66,7 @@ def test_any_call_may_fail_during_a_training_step(limits, shim):
     assert {"clCreateContext", "clCreateBuffer", "clBuildProgram"} <= {name for name, _ in cases}
 
 
-def test_a_small_tensor_on_a_device_that_gives_no_memory_is_an_error(shim):
+def test_a_small_allocation_on_a_lost_device_is_an_error(shim):
     program = """
         import ctypes, os, tensorflow as tf
         shim = ctypes.CDLL(os.environ["OCL_ICD_VENDORS"])
@@ -82,32 +82,32 @@ def test_a_small_tensor_on_a_device_that_gives_no_memory_is_an_error(shim):
     assert run_python(program, SHIM_LIMITS="1", **shim)[0] == "True\n" * 2
 
 
-def test_an_error_that_is_reported_late_spoils_no_value_unnoticed(shim):
+def test_a_deferred_driver_error_is_always_raised(shim):
     cases = fail_each_call(True, **shim)
     assert cases
     assert all(raised for _, raised in cases)
 
 
-def test_a_build_that_fails_once_is_tried_again(shim, file):
+def test_a_build_that_fails_once_is_retried(shim, cache_file):
     module = Path(__file__).parents[1] / "stablehlo" / "control.mlir"
-    settings = shim | {"TFCL_CACHE_DIR": str(file.parent)}
-    tfcl_run(module.with_name("views.mlir"), **settings)  # The device passes its check.
-    done = tfcl_run(module, "--check", SHIM_RACE="1", **settings)
-    assert done.returncode == 0, done.stderr
+    settings = shim | {"TFCL_CACHE_DIR": str(cache_file.parent)}
+    tfcl_run(module.with_name("views.mlir"), **settings)  # Caches the conformance result.
+    proc = tfcl_run(module, "--check", SHIM_RACE="1", **settings)
+    assert proc.returncode == 0, proc.stderr
 
 
 @pytest.mark.full
-def test_any_call_may_fail_from_the_start(shim):
+def test_any_call_may_fail_during_start_up(shim):
     module = Path(__file__).parents[1] / "stablehlo" / "control.mlir"
     outcomes = set()
     for call in range(1, 80):
-        done = tfcl_run(module, "--check", SHIM_FAIL=str(call), **shim)
-        assert "should be" not in done.stderr
-        outcomes.add(done.returncode)
-    assert (outcomes, done.returncode) == ({0, 1}, 0)
+        proc = tfcl_run(module, "--check", SHIM_FAIL=str(call), **shim)
+        assert "should be" not in proc.stderr
+        outcomes.add(proc.returncode)
+    assert (outcomes, proc.returncode) == ({0, 1}, 0)
 
 
-def test_a_small_gpu_without_float64_trains_and_refuses_what_it_has_no_room_for(shim):
+def test_a_small_gpu_without_float64_trains_and_reports_out_of_memory(shim):
     program = """
         import keras, numpy as np, tensorflow as tf, tfcl
         x = np.random.default_rng(0).random((32, 12, 12, 3), "f")
@@ -134,7 +134,7 @@ def test_a_small_gpu_without_float64_trains_and_refuses_what_it_has_no_room_for(
     assert output.split() == ["True", "True", "CPU:0", "ResourceExhaustedError", "True", "198.0"]
 
 
-def test_a_module_in_float64_is_refused_by_name_where_the_device_lacks_the_type(shim, tmp_path):
+def test_a_float64_module_is_rejected_on_a_device_without_float64(shim, tmp_path):
     module = tmp_path / "doubles.mlir"
     module.write_text("""
         func.func @main(%x: tensor<99xf32>) -> tensor<99xf32> {
@@ -144,12 +144,12 @@ def test_a_module_in_float64_is_refused_by_name_where_the_device_lacks_the_type(
           return %2 : tensor<99xf32>
         }
     """)
-    done = tfcl_run(module, "--check", SHIM_LIMITS="1", **shim)
-    assert (done.returncode, "cannot compute in float64" in done.stderr) == (1, True)
+    proc = tfcl_run(module, "--check", SHIM_LIMITS="1", **shim)
+    assert (proc.returncode, "cannot compute in float64" in proc.stderr) == (1, True)
     assert tfcl_run(module, "--check", **shim).returncode == 0
 
 
-def test_forked_children_run_ops_whatever_their_parent_has_done():
+def test_forked_children_run_ops_whether_or_not_the_parent_used_the_device():
     program = """
         import multiprocessing, tensorflow as tf
 

@@ -1,4 +1,4 @@
-"""Clusters: that they form, that they end where they must, and that nothing is lost around them."""
+"""The graph pass: where clusters form and end, and that the ops around them still work."""
 
 import numpy as np
 import pytest
@@ -29,7 +29,7 @@ def test_a_dense_layer_is_one_kernel():
     assert report.result.numpy().min() == 0
 
 
-def test_shape_arithmetic_folds_and_later_sizes_compile_nothing():
+def test_shape_arithmetic_is_constant_folded_and_new_sizes_compile_nothing():
     @tf.function(input_signature=[tf.TensorSpec([None, None, 4])])
     def flatten(x):
         size = tf.shape(x)
@@ -52,7 +52,7 @@ def test_a_cluster_ends_where_a_shape_depends_on_data():
     assert len(clusters_of(compare_with_cpu(positives, normal(100)))) == 2
 
 
-def test_a_shape_from_an_input_is_part_of_the_key():
+def test_a_shape_argument_is_part_of_the_cache_key():
     repeat = tf.function(lambda x, n: tf.tile(x + 1, [n * 2]))
     for n in (1, 3, 1):
         assert repeat(tf.zeros([2]), tf.constant(n)).numpy().tolist() == [1] * 4 * n
@@ -76,7 +76,7 @@ def test_ops_that_the_optimizers_insert_run_on_the_device():
 
 
 def test_a_node_that_is_placed_without_a_kernel_moves_to_the_cpu():
-    # This is how an optimizer leaves a node that it has made after placement.
+    # Grappler's optimizers leave nodes like this, when they create them after placement.
     task = "/job:localhost/replica:0/task:0"
     with tf.Graph().as_default() as graph, tf.device(task + DEVICE):
         x = tf.compat.v1.placeholder(tf.float32, [3])
@@ -113,8 +113,8 @@ def test_a_switch_runs_one_case(branch):
     assert clusters_of(compare_with_cpu(choose, normal(5), np.int32(branch)))
 
 
-@pytest.mark.parametrize(("dtype", "waits"), [(np.int32, 0), (np.int64, 4)])
-def test_a_loop_never_waits_for_its_counter(dtype, waits):
+@pytest.mark.parametrize(("dtype", "syncs"), [(np.int32, 0), (np.int64, 4)])
+def test_a_loop_counter_causes_no_synchronization(dtype, syncs):
     def loop(x, steps):
         scale = tf.tanh(x)  # Feeds the loop and what follows it: no cluster may span the loop.
         for i in tf.range(steps):
@@ -124,10 +124,10 @@ def test_a_loop_never_waits_for_its_counter(dtype, waits):
     report = compare_with_cpu(loop, normal(70), dtype(20))
     assert report.stats["launches"] >= 20
     assert report.stats["cluster_calls"] <= 2 * 20 + 4  # The condition and the body.
-    assert report.stats["copies_to_host"] <= waits  # An int64 argument arrives on the device.
+    assert report.stats["copies_to_host"] <= syncs  # An int64 argument arrives on the device.
 
 
-def test_nested_control_flow_and_its_gradient_are_right():
+def test_nested_control_flow_and_its_gradient_match_the_cpu():
     def nested(x):
         with tf.GradientTape() as tape:
             tape.watch(x)
@@ -163,19 +163,19 @@ def on_cpu(*arrays):
 
 @pytest.mark.parametrize(("rows", "copies"), [(1, 1), (32, 1), (5000, 2)])
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int64])
-def test_a_cluster_uploads_small_inputs_from_the_cpu_as_one(dtype, rows, copies):
+def test_a_cluster_uploads_small_host_inputs_in_one_copy(dtype, rows, copies):
     step = tf.function(lambda x, y, z: x * y + z)
-    for again in (False, True):
+    for offset in (False, True):
         x, y, z = (integers(-9, 9, *shape, dtype=dtype) for shape in [(rows, 8), (8,), (1,)])
-        report = tfcl.explain(step, *on_cpu(x + again, y, z))
-        assert_same(report.result, (x + again) * y + z)
+        report = tfcl.explain(step, *on_cpu(x + offset, y, z))
+        assert_same(report.result, (x + offset) * y + z)
         assert report.result.device.endswith("OCL:0")
         assert report.stats["launches"] == 1
         assert report.stats["copies_to_device"] == copies
     assert new_kernels(report.stats) == 0
 
 
-def test_an_input_from_the_cpu_goes_up_once_however_many_read_it():
+def test_a_host_input_is_uploaded_once_for_all_its_consumers():
     def positives(x):
         return tf.ones([tf.reduce_sum(tf.cast(x > 0, tf.int32)), 1]) * x[:2] + tf.reduce_max(x)
 
@@ -187,7 +187,7 @@ def test_an_input_from_the_cpu_goes_up_once_however_many_read_it():
 
 
 @pytest.mark.parametrize("size", [0, 3, 50000])
-def test_an_input_from_the_cpu_may_pass_through_a_cluster_or_into_a_variable(size):
+def test_a_host_input_may_pass_through_a_cluster_or_into_a_variable(size):
     v = tf.Variable(tf.zeros([size]))
 
     def keep(x):
@@ -202,7 +202,7 @@ def test_an_input_from_the_cpu_may_pass_through_a_cluster_or_into_a_variable(siz
 
 
 @pytest.mark.parametrize("nested", [False, True])
-def test_asking_for_xla_gets_a_cluster(nested):
+def test_jit_compile_forms_a_cluster(nested):
     v = tf.Variable([1.0, 2.0])
     inner = tf.function(lambda x: tf.reduce_sum(v * v * x), jit_compile=True)
 
@@ -216,14 +216,14 @@ def test_asking_for_xla_gets_a_cluster(nested):
     assert clusters_of(report)
 
 
-def test_a_loop_updates_its_total_in_place_and_spares_what_others_hold():
-    def add_up(start):
+def test_a_loop_donates_its_carry_but_not_buffers_that_others_hold():
+    def accumulate(start):
         def step(i, total):
             return i + 1, total * 2 + 1
 
         return tf.while_loop(lambda i, _: i < 5, step, (0, start), parallel_iterations=1)[1]
 
-    start, function = tf.ones([512, 512]), tf.function(add_up)
+    start, function = tf.ones([512, 512]), tf.function(accumulate)
     function(start)
     tf.config.experimental.reset_memory_stats("OCL:0")
     before = tf.config.experimental.get_memory_info("OCL:0")["current"]
@@ -274,7 +274,7 @@ def test_an_op_that_fills_a_tensor_array_stays_with_its_inputs(pinned):
 
 
 @pytest.mark.parametrize("pruned", [True, False])
-def test_a_session_runs_nothing_that_it_was_not_asked_for(pruned):
+def test_a_session_runs_only_what_its_fetches_need(pruned):
     config = tf.compat.v1.ConfigProto()
     config.graph_options.rewrite_options.disable_model_pruning = not pruned
     with tf.Graph().as_default(), tf.device(DEVICE):

@@ -1,4 +1,4 @@
-"""tfcl.implement. It lasts for the process, so each test has an op that no other test uses."""
+"""tfcl.implement. It cannot be undone, so each test uses an op that no other test uses."""
 
 import subprocess
 from pathlib import Path
@@ -65,7 +65,7 @@ def test_an_op_from_a_library_runs_on_the_cpu_until_it_is_implemented(tmp_path):
         terms = tf.stack([part * gain for part, gain in zip(parts, gains, strict=True)])
         return tf.reshape({"sum": tf.reduce_sum, "max": tf.reduce_max}[mode](terms, 0), shape)
 
-    with pytest.raises(TypeError, match="cannot have the type string"):
+    with pytest.raises(TypeError, match="not support the type string"):
         tfcl.implement("Blend", implementation, types=[tf.float32, tf.string], constants="shape")
     tfcl.implement("Blend", implementation, types=tf.float32, constants="shape")
     for fn in blend, tf.function(blend):
@@ -80,7 +80,7 @@ def test_an_op_from_a_library_runs_on_the_cpu_until_it_is_implemented(tmp_path):
         assert_same(blend([x], [120], [5]), x)
 
 
-def test_it_fuses_keeps_its_gradient_and_can_be_redefined():
+def test_an_implementation_fuses_keeps_its_gradient_and_can_be_redefined():
     x = tf.constant(normal(100) / 4)
     with tf.device(CPU):
         expected = tf.math.special.dawsn(x)
@@ -123,11 +123,11 @@ def test_a_faulty_implementation_is_an_error_when_the_op_runs():
     [
         ("Absent", {}, "TensorFlow has no op 'Absent'"),
         ("Relu", {}, "TFCL_KERNEL_PATH"),
-        ("AsString", {}, "no real tensor"),
+        ("AsString", {}, "not real-valued"),
         ("Switch", {}, "computes no tensor"),
         ("Expint", {"constants": ["y"]}, "Expint has x"),
     ],
 )
-def test_what_cannot_be_implemented_is_refused(op, options, message):
+def test_unsupported_ops_and_options_are_rejected(op, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         tfcl.implement(op, tf.identity, **options)

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tfcl
-from support import CPU, assert_same, clusters_of, in_full, normal, run_python
+from support import CPU, assert_same, clusters_of, normal, run_python, slow
 from tensorflow.python.eager import context
 from tensorflow.python.saved_model import loader_impl
 
 
-def needs_no_xla(x):
+def unsupported_by_xla(x):
     """XLA has no kernel for this, so an error shows that it was used."""
     return tf.strings.length(tf.as_string(x))
 
@@ -30,8 +30,8 @@ class Model(tf.Module):
         return x
 
     @tf.function(jit_compile=True)
-    def refused(self, x):
-        return needs_no_xla(x)
+    def unsupported(self, x):
+        return unsupported_by_xla(x)
 
 
 def test_a_loop_and_its_gradient_are_clustered():
@@ -49,9 +49,9 @@ def test_a_loop_and_its_gradient_are_clustered():
         assert not report.fallbacks
 
 
-def test_xla_serves_a_cpu_scope():
+def test_a_cpu_scope_uses_xla():
     x = tf.ones([3])
-    for fn in tf.function(needs_no_xla, jit_compile=True), Model().refused:
+    for fn in tf.function(unsupported_by_xla, jit_compile=True), Model().unsupported:
         fn(x)
         with tf.device(CPU), pytest.raises(tf.errors.InvalidArgumentError, match="XLA_CPU_JIT"):
             fn(x)
@@ -68,7 +68,7 @@ def test_a_cpu_scope_can_use_variables_on_the_device():
         assert model.power(tf.ones([3]), 2)[0] == 4
 
 
-# Leaves a SavedModel, and the results of programs that need XLA.
+# Writes a SavedModel, and the results of programs that need XLA.
 PROGRAM = """
 import pickle
 import tensorflow as tf
@@ -101,18 +101,18 @@ def draw(seed):
     ]
 
 @tf.function(jit_compile=True)
-def unusual(x):
+def edge_cases(x):
     tf.debugging.assert_negative(x)
     x = tf.debugging.check_numerics(x * model.w, "")
-    halves = tf.linalg.cholesky(tf.cast(tf.linalg.diag(x * x), tf.float16))
+    cholesky = tf.linalg.cholesky(tf.cast(tf.linalg.diag(x * x), tf.float16))
     bad = tf.cast([9 * x[0], -x[0]], tf.int64)
     loss = tf.nn.sparse_softmax_cross_entropy_with_logits(bad, [x, x])
     outside = tf.gather(x, bad), tf.gather_nd(x, bad[:, None]), loss
-    return halves, outside, xla.dynamic_update_slice(x, x[:1] * 5, [1])
+    return cholesky, outside, xla.dynamic_update_slice(x, x[:1] * 5, [1])
 
 seed, x = tf.constant([1, 2]), tf.constant([1.0, 2.0])
 data = tf.data.Dataset.from_tensors(tf.ones([100])).map(model.power)
-results = [draw(seed), draw(seed), generators[0].state.numpy(), unusual(x), list(data)]
+results = [draw(seed), draw(seed), generators[0].state.numpy(), edge_cases(x), list(data)]
 results += tf.xla.experimental.compile(lambda x: x * model.w, [x])
 with tf.Graph().as_default(), tf.compat.v1.Session() as session:
     results.append(session.run(tf.function(lambda: tf.ones([2]) * 2, jit_compile=True)()))
@@ -133,12 +133,12 @@ def stock(tmp_path_factory):
 
 
 def functions_in(folder):
-    """Without the numbers that make their names unique."""
+    """Returns a SavedModel's functions as text, without their unique name suffixes."""
     library = loader_impl.parse_saved_model(folder).meta_graphs[0].graph_def.library
     return sorted(re.sub(r'[_"]\d+', "", str(function)) for function in library.function)
 
 
-def test_results_and_saved_functions_are_those_of_stock_tensorflow(stock, tmp_path):
+def test_results_and_saved_functions_match_stock_tensorflow(stock, tmp_path):
     launches = tfcl.stats()["launches"]
     exec(PROGRAM, {"folder": str(tmp_path)})
     assert tfcl.stats()["launches"] > launches
@@ -147,7 +147,7 @@ def test_results_and_saved_functions_are_those_of_stock_tensorflow(stock, tmp_pa
     assert b"OCL" not in (tmp_path / "saved_model.pb").read_bytes()
 
 
-def test_a_saved_model_that_asks_for_xla(stock, tmp_path):
+def test_a_saved_model_with_jit_compile_runs_on_the_device(stock, tmp_path):
     model = tf.saved_model.load(stock)
     for fn in model.power, model.concrete, model.signatures["serving_default"]:
         report = tfcl.explain(fn, tf.ones([100]))
@@ -169,14 +169,14 @@ def test_dropout_stays_on_the_device():
 
 
 @pytest.mark.parametrize("stage", ["hlo", "optimized_hlo"])
-def test_compiler_ir_is_there_for_variables_on_the_device(stage):
+def test_compiler_ir_is_available_with_variables_on_the_device(stage):
     gain = tf.Variable([2.0, 3.0])
     scale = tf.function(lambda x: x * gain, jit_compile=True)
     for x in tf.exp(gain), tf.TensorSpec([2]):
         assert "multiply" in scale.experimental_get_compiler_ir(x)(stage=stage)
 
 
-def test_a_functions_copies_go_with_it():
+def test_deleting_a_function_removes_its_rewritten_copies():
     double = tf.function(lambda x: 2 * x, jit_compile=True)
     name = double.get_concrete_function(tf.TensorSpec([])).name.decode()
     double(tf.constant(1.0))
@@ -200,7 +200,7 @@ def test_grouped_convolutions_train(jit_compile):
     assert_same(*results)
 
 
-@pytest.mark.parametrize("name", in_full("ConvNeXtTiny", "ResNet50"))
+@pytest.mark.parametrize("name", slow("ConvNeXtTiny", "ResNet50"))
 def test_a_stock_application_takes_a_step_with_default_settings(name):
     model = getattr(keras.applications, name)(weights=None, input_shape=(32, 32, 3), classes=4)
     model.compile("adam", "mse")

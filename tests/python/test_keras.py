@@ -15,9 +15,9 @@ from support import (
     integers,
     new_kernels,
     normal,
-    on_both,
     positive,
     relative_error,
+    run_on_both,
 )
 
 
@@ -49,7 +49,7 @@ def test_fit_matches_the_cpu():
         losses = model.fit(x, y, batch_size=16, epochs=5, shuffle=False, verbose=0).history["loss"]
         return model, losses, model.evaluate(x, y, batch_size=40, verbose=0), model.get_weights()
 
-    (model, *ours), (_, *theirs) = on_both(convnet, train)
+    (model, *ours), (_, *theirs) = run_on_both(convnet, train)
     assert not model.jit_compile
     assert all(w.value.device.endswith(DEVICE) for w in model.weights)
     assert_same(ours, theirs, 1e-3)
@@ -98,7 +98,7 @@ SETUPS = {
 
 
 @pytest.mark.parametrize("name", SETUPS)
-def test_the_usual_losses_and_metrics_run_on_the_device(name):
+def test_common_losses_and_metrics_run_on_the_device(name):
     optimizer, loss, metrics, y = SETUPS[name]
     x = normal(32, 12)
 
@@ -107,14 +107,14 @@ def test_the_usual_losses_and_metrics_run_on_the_device(name):
         model.train_on_batch(x, y)
         return tfcl.explain(model.train_on_batch, x, y), model.get_weights()
 
-    (ours, weights), (theirs, expected) = on_both(dense, train)
+    (ours, weights), (theirs, expected) = run_on_both(dense, train)
     assert_same([ours.result, weights], [theirs.result, expected], 1e-4)
     assert ours.fallbacks == []
     assert ours.stats["cluster_calls"] >= 1
 
 
 @pytest.mark.full
-def test_a_long_run_stays_with_the_cpu():
+def test_a_long_run_matches_the_cpu():
     x = normal(64, 12)
     y = (x[:, :10] > 0).astype("float32")
 
@@ -122,11 +122,11 @@ def test_a_long_run_stays_with_the_cpu():
         model.compile("adam", "binary_crossentropy", steps_per_execution=4)
         return model.fit(x, y, batch_size=8, epochs=63, shuffle=False, verbose=0).history["loss"]
 
-    assert relative_error(*on_both(dense, train)) < 1e-4
+    assert relative_error(*run_on_both(dense, train)) < 1e-4
 
 
 @pytest.mark.parametrize("sparse", [False, True])
-def test_a_deleted_model_gives_its_device_memory_back(sparse):
+def test_a_deleted_model_frees_its_device_memory(sparse):
     def in_use_after_a_model():
         first = layers.Embedding(2000, 8) if sparse else layers.Dense(2000)
         model = keras.Sequential([first, layers.Flatten(), layers.Dense(1)])

@@ -41,20 +41,20 @@ def library(path):
 @pytest.mark.full
 def test_the_example_builds_outside_the_repository_and_passes_its_tests(tmp_path):
     project = shutil.copytree(ROOT / "examples" / "custom_div", tmp_path / "project")
-    done = subprocess.run(
+    proc = subprocess.run(
         [sys.executable, "-m", "pytest", "-q"], cwd=project, capture_output=True, text=True
     )
-    assert "5 passed" in done.stdout, done.stdout
+    assert "5 passed" in proc.stdout, proc.stdout
 
 
-def test_the_manuals_library_works(tmp_path):
+def test_the_documented_library_works(tmp_path):
     source = re.search(r"```c\n(.*?)```", (ROOT / "docs" / "custom-ops.md").read_text(), re.DOTALL)
     hypot = tfcl.load_library(build(tmp_path / "hypot.so", source[1])).hypot
     assert hypot(3.0, 4.0) == 5
     tfcl.testing.check(hypot, normal(3, 4), normal(4))
 
 
-def test_the_header_serves_cpp(tmp_path):
+def test_the_header_compiles_as_cpp(tmp_path):
     source = with_ops('{"FromCpp", "T x", "T y", 0, 0, 0, 0, "Neg"}')
     assert tfcl.load_library(build(tmp_path / "cpp.so", source, "c++")).from_cpp(2.0) == -2
 
@@ -88,7 +88,7 @@ def test_a_kernel_with_a_shape_a_grid_and_a_cpu_function(library):
         library.pool(integers(0, 3, 2, 4), width=2)
 
 
-def test_a_type_with_only_a_cpu_function_runs_there(library):
+def test_a_type_with_only_a_cpu_function_runs_on_the_cpu(library):
     x = np.ones((50, 4))
     for fn in library.pool, tf.function(library.pool):
         report = tfcl.explain(fn, x, width=2)
@@ -103,7 +103,7 @@ def test_a_built_in_op_gets_the_attributes(library):
         library.product(x, y)
 
 
-def test_a_formula_uses_every_function_of_the_builder(library):
+def test_a_formula_can_use_every_builder_function(library):
     x = normal(4, 6)
     picked = np.where(x[:, 1:4] < 0, np.exp(x[:, 1:4]), 7)[:, [2, 0]]
     expected = (picked.T @ np.arange(4, dtype="f")[:, None].repeat(3, 1)).max(1).reshape(1, 2)
@@ -161,12 +161,12 @@ UNARY = '.inputs = "T x", .outputs = "T y", .elementwise = "y = x;"'
     ],
     ids=lambda value: "" if "\n" in value else value,
 )
-def test_a_bad_library_is_refused(library, tmp_path, source, message):
+def test_a_bad_library_is_rejected(library, tmp_path, source, message):
     with pytest.raises(tf.errors.InvalidArgumentError, match=message):
         tfcl.load_library(build(tmp_path / "bad.so", source))
 
 
-def test_a_missing_foreign_or_rebuilt_file_is_refused(tmp_path):
+def test_a_missing_invalid_or_rebuilt_file_is_rejected(tmp_path):
     path = tmp_path / "library.so"
     with pytest.raises(tf.errors.NotFoundError, match=r"library\.so: No such file"):
         tfcl.load_library(path)
@@ -180,15 +180,15 @@ def test_a_missing_foreign_or_rebuilt_file_is_refused(tmp_path):
 
 @pytest.mark.full
 def test_the_kernel_path_replaces_built_in_ops_in_order(tmp_path):
-    def marking(number, types):
+    def library_returning(number, types):
         return with_ops(
             f'{{"RealDiv", "T x, T y", "T z", .types = {types}, .elementwise = "z = {number};"}},'
             '{"LeakyRelu", "T x", "T y", "float alpha", .kernel = "y[get_global_id(0)] = alpha;"},'
             f'{{"AssignAddVariableOp", {UNARY}, .types = {types}}}'
         )
 
-    first = build(tmp_path / "first.so", marking(11, "1 << TFCL_F32"))
-    second = build(tmp_path / "second.so", marking(22, "1 << TFCL_F32 | 1 << TFCL_F16"))
+    first = build(tmp_path / "first.so", library_returning(11, "1 << TFCL_F32"))
+    second = build(tmp_path / "second.so", library_returning(22, "1 << TFCL_F32 | 1 << TFCL_F16"))
     program = """
         import tensorflow as tf
 

@@ -1,28 +1,28 @@
-"""TensorLists on the device: sums and zeros of them, other element types, and saved counters."""
+"""TensorLists on the device: AddN and ZerosLike, other element types, and loop gradients."""
 
 import numpy as np
 import pytest
 import tensorflow as tf
 import tfcl
-from support import DEVICE, assert_same, compare_with_cpu, flags, integers, normal
+from support import DEVICE, assert_same, booleans, compare_with_cpu, integers, normal
 from tensorflow.python.ops import list_ops
 
 
-def listed(x):
+def to_list(x):
     return list_ops.tensor_list_from_tensor(x, x.shape[1:])
 
 
-@pytest.mark.usefixtures("strict")
+@pytest.mark.usefixtures("hard_placement")
 @pytest.mark.parametrize("dtype", [tf.float32, tf.float16, tf.int64])
 def test_lists_are_added_and_zeroed_on_the_device(dtype):
     x = integers(-9, 9, 3, 70, dtype=dtype.name)
     with tf.device(DEVICE):
-        whole = listed(tf.constant(x))
+        complete = to_list(tf.constant(x))
         partial = list_ops.tensor_list_set_item(
             list_ops.tensor_list_reserve([70], 3, dtype), 1, x[0]
         )
         report = tfcl.explain(
-            lambda: (tf.add_n([whole, partial, whole]), tf.raw_ops.ZerosLike(x=whole))
+            lambda: (tf.add_n([complete, partial, complete]), tf.raw_ops.ZerosLike(x=complete))
         )
         total, zeros = (list_ops.tensor_list_stack(result, dtype) for result in report.result)
     assert_same([total, zeros], [2 * x + np.array([0, 1, 0], x.dtype)[:, None] * x[0], 0 * x], 0)
@@ -32,7 +32,7 @@ def test_lists_are_added_and_zeroed_on_the_device(dtype):
 
 def test_lists_of_lists_are_added():
     x = tf.constant(normal(2, 5))
-    outer = list_ops.tensor_list_push_back(list_ops.empty_tensor_list([], tf.variant), listed(x))
+    outer = list_ops.tensor_list_push_back(list_ops.empty_tensor_list([], tf.variant), to_list(x))
     total = tf.add_n([outer, tf.raw_ops.ZerosLike(x=outer), outer])
     assert_same(
         list_ops.tensor_list_stack(list_ops.tensor_list_pop_back(total, tf.variant)[1], x.dtype),
@@ -40,7 +40,7 @@ def test_lists_of_lists_are_added():
     )
 
 
-def test_lists_of_other_shapes_are_not_added():
+def test_adding_lists_of_different_shapes_is_an_error():
     empty = list_ops.empty_tensor_list(None, tf.float32)
     with pytest.raises(tf.errors.InvalidArgumentError, match="shape"):
         tf.add_n([list_ops.tensor_list_push_back(empty, tf.ones([n])) for n in (2, 3)])
@@ -49,7 +49,7 @@ def test_lists_of_other_shapes_are_not_added():
 @pytest.mark.parametrize(
     "x",
     [
-        flags(20, 70),
+        booleans(20, 70),
         integers(0, 256, 20, 70, dtype=np.uint8),
         integers(-(2**15), 2**15, 20, 70, dtype=np.int16),
         integers(-9, 9, 20, 70).astype(np.uint64),
@@ -62,7 +62,7 @@ def test_a_loop_over_any_type_stays_on_the_device(x):
     assert report.stats["copies_to_host"] == 0
 
 
-def test_a_loop_and_its_gradient_never_wait_for_saved_indices():
+def test_saved_loop_indices_cause_no_synchronization():
     def gradient(x, steps):
         with tf.GradientTape() as tape:
             tape.watch(x)
@@ -100,7 +100,7 @@ def test_a_loop_keeps_no_copies_of_its_weights():
     )
 
 
-def test_lists_that_the_device_cannot_hold_still_work():
+def test_lists_of_unsupported_types_still_work():
     def loops(words, x):
         with tf.GradientTape() as tape:
             tape.watch(x)

@@ -1,4 +1,4 @@
-"""What shares executables and kernels, what releases them, and what sizes that vary cost."""
+"""The in-memory cache: when executables are shared and released, and how new shapes reuse them."""
 
 import gc
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +12,7 @@ from support import CPU, assert_same, new_kernels, normal, run_python
 from tensorflow.python.eager import context
 
 
-def test_names_do_not_matter_but_constants_do():
+def test_the_cache_key_ignores_names_but_not_constants():
     def traced(scope, scale):
         def layer(x):
             with tf.name_scope(scope):
@@ -63,7 +63,7 @@ def test_a_closed_session_releases_what_only_it_used():
     assert released_by(session.close) == 4  # The fetched node stays outside the cluster.
 
 
-def test_setting_a_seed_keeps_the_eager_ops():
+def test_setting_a_seed_keeps_eager_executables():
     x = tf.constant(normal(5, 5))
     tf.tan(x)
     tf.random.set_seed(1)
@@ -108,7 +108,7 @@ def transformer_block():
 
 
 def device_memory():
-    context.context()._clear_caches()  # TensorFlow keeps a tensor of each Python number it meets.
+    context.context()._clear_caches()  # TensorFlow caches a tensor for each Python number.
     return tf.config.experimental.get_memory_info("OCL:0")["current"]
 
 
@@ -133,8 +133,8 @@ def with_gradients(block, weights):
 )
 def test_the_last_150_of_200_lengths_compile_nothing(eager, training):
     block, weights = transformer_block()
-    plain = with_gradients(block, weights) if training else block
-    f = plain if eager else tf.function(plain, input_signature=[tf.TensorSpec([2, None, 64])])
+    step_fn = with_gradients(block, weights) if training else block
+    f = step_fn if eager else tf.function(step_fn, input_signature=[tf.TensorSpec([2, None, 64])])
     for length in range(1, 51):
         f(tf.constant(normal(2, length, 64)))
     before, memory = tfcl.stats(), device_memory()
@@ -142,11 +142,11 @@ def test_the_last_150_of_200_lengths_compile_nothing(eager, training):
         f(tf.constant(normal(2, length, 64)))
     assert new_kernels(tfcl.stats()) == new_kernels(before)
     assert tfcl.stats()["launches"] > before["launches"] + 150
-    # Eager gradients end with a block in another chunk, which TensorFlow's allocator may round up.
+    # After eager gradients one block is in another allocator chunk, and may be rounded up.
     assert device_memory() <= memory + (300 * 64 * 4 if eager and training else 0)
     x = tf.constant(normal(2, 77, 64))
     with tf.device(CPU):
-        expected = plain(x)
+        expected = step_fn(x)
     assert_same(f(x), expected, 1e-4)
 
 

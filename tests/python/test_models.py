@@ -8,7 +8,16 @@ import pytest
 import tensorflow as tf
 import tfcl
 from keras import layers
-from support import CPU, assert_same, in_full, integers, normal, on_both, relative_error, run_python
+from support import (
+    CPU,
+    assert_same,
+    integers,
+    normal,
+    relative_error,
+    run_on_both,
+    run_python,
+    slow,
+)
 
 
 def batches(x, y, size):
@@ -38,7 +47,7 @@ RECURRENT = {
 }
 
 
-@pytest.mark.parametrize("name", ["lstm", *in_full("gru", "bidirectional")])
+@pytest.mark.parametrize("name", ["lstm", *slow("gru", "bidirectional")])
 def test_a_masked_recurrent_layer_copies_no_more_for_a_longer_sequence(name):
     data = [batches(padded_tokens(96, length), normal(96, 8), 80) for length in (5, 15)]
 
@@ -56,7 +65,7 @@ def test_a_masked_recurrent_layer_copies_no_more_for_a_longer_sequence(name):
     def train(model):
         return [fit(model, part) for part in (*data, *data)], model.get_weights()
 
-    (reports, weights), (_, expected) = on_both(build, train)
+    (reports, weights), (_, expected) = run_on_both(build, train)
     assert relative_error(weights, expected) < 1e-4
     assert [report.fallbacks for report in reports] == [[]] * 4
     short, long = (report.stats for report in reports[2:])
@@ -75,10 +84,10 @@ OPTIMIZERS["Momentum"] = lambda: keras.optimizers.SGD(momentum=0.9, use_ema=True
 OPTIMIZERS["LossScale"] = lambda: keras.optimizers.LossScaleOptimizer(
     keras.optimizers.Adam(gradient_accumulation_steps=2)
 )
-USUAL = "Adam", "Momentum", "RMSprop", "SGD"
+COMMON = "Adam", "Momentum", "RMSprop", "SGD"
 
 
-@pytest.mark.parametrize("name", [*USUAL, *in_full(*(n for n in OPTIMIZERS if n not in USUAL))])
+@pytest.mark.parametrize("name", [*COMMON, *slow(*(n for n in OPTIMIZERS if n not in COMMON))])
 def test_an_embedding_trains_under_every_optimizer(name):
     data = batches(integers(0, 30, 64, 5), normal(64, 5, 8), 16)
 
@@ -87,7 +96,7 @@ def test_an_embedding_trains_under_every_optimizer(name):
         model.compile(OPTIMIZERS[name](), "mse")
         return fit(model, data), model.get_weights()[0] - start
 
-    (report, change), (_, expected) = on_both(
+    (report, change), (_, expected) = run_on_both(
         lambda: keras.Sequential([keras.Input((5,), dtype="int64"), layers.Embedding(40, 8)]), train
     )
     assert report.fallbacks == []
@@ -117,7 +126,7 @@ def test_mixed_precision_trains(policy, tolerance):
 
     keras.mixed_precision.set_global_policy(policy)
     try:
-        ours, theirs = on_both(build, lambda model: fit(model, data, epochs=4))
+        ours, theirs = run_on_both(build, lambda model: fit(model, data, epochs=4))
     finally:
         keras.mixed_precision.set_global_policy("float32")
     assert ours.fallbacks == []
@@ -135,7 +144,7 @@ def test_efficientnet_is_fine_tuned():
 
     def build():
         base = keras.applications.EfficientNetB0(weights=None, include_top=False, pooling="avg")
-        # Untrained statistics would let the signal die out, so they are taken from the images.
+        # With initial batch-norm statistics the activations vanish, so fit them to the images.
         rates = {layer: layer.rate for layer in base.layers if isinstance(layer, layers.Dropout)}
         for layer in base.layers:
             layer.momentum = layer.rate = 0.0
@@ -175,7 +184,7 @@ def test_efficientnet_is_fine_tuned():
         return reports, changes
 
     for ours, change, theirs, expected in zip(
-        *(part for both in on_both(build, train) for part in both), strict=True
+        *(part for results in run_on_both(build, train) for part in results), strict=True
     ):
         assert ours.fallbacks == []
         assert ours.stats["launches"] > 0
@@ -184,22 +193,22 @@ def test_efficientnet_is_fine_tuned():
         assert relative_error(change, expected) < 2e-2
 
 
-def test_saved_files_move_between_tfcl_and_stock_tensorflow(tmp_path):
-    # Stock TensorFlow reads the files, and writes them anew with doubled weights.
+def test_saved_files_are_portable_between_tfcl_and_stock_tensorflow(tmp_path):
+    # Stock TensorFlow reads the files, and writes new ones with doubled weights.
     program = f"""
         import keras, numpy as np, tensorflow as tf
-        x, given, made = np.arange(6).reshape(2, 3), "{tmp_path}/%s", "{tmp_path}/%s"
-        model = keras.models.load_model(given + ".keras")
-        exported = tf.saved_model.load(given)
+        x, source, target = np.arange(6).reshape(2, 3), "{tmp_path}/%s", "{tmp_path}/%s"
+        model = keras.models.load_model(source + ".keras")
+        exported = tf.saved_model.load(source)
         outputs = [model(x), exported.serve(x)]
         model.set_weights([0 * w for w in model.get_weights()])
-        tf.train.Checkpoint(model=model).read(given + "-weights").expect_partial()
+        tf.train.Checkpoint(model=model).read(source + "-weights").expect_partial()
         print(model.weights[0].value.device, np.ravel([*outputs, model(x)]).tolist())
         model.set_weights([2 * w for w in model.get_weights()])
         print(np.ravel(model(x)).tolist())
-        model.save(made + ".keras")
-        model.export(made, verbose=False)
-        tf.train.Checkpoint(model=model).write(made + "-weights")
+        model.save(target + ".keras")
+        model.export(target, verbose=False)
+        tf.train.Checkpoint(model=model).write(target + "-weights")
     """
     model = keras.Sequential(
         [keras.Input((3,), dtype="int64"), layers.Embedding(6, 4), layers.GRU(2)]

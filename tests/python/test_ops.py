@@ -1,4 +1,4 @@
-"""What the sweep cannot compare with the CPU op by op: layouts, sizes, indices and compiles."""
+"""Op behaviour that the sweep does not cover: layouts, sizes, indices and recompilation."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,7 @@ import tensorflow as tf
 import tfcl
 from support import CPU, DEVICE, assert_same, compare_with_cpu, new_kernels, normal
 
-pytestmark = pytest.mark.usefixtures("strict")
+pytestmark = pytest.mark.usefixtures("hard_placement")
 
 
 def network_2d(x, weights, layout):
@@ -27,12 +27,12 @@ def network_3d(x, weights, layout):
 def test_channels_first_agrees_with_channels_last(network, layout):
     space = len(layout)
 
-    def both_ways(x, weights, first):
+    def fwd_and_grad(x, weights, channels_first):
         with tf.GradientTape() as tape:
             tape.watch([x, weights])
-            y = tf.transpose(x, [0, space + 1, *range(1, space + 1)]) if first else x
+            y = tf.transpose(x, [0, space + 1, *range(1, space + 1)]) if channels_first else x
             loss = tf.reduce_sum(
-                network(y, weights, f"NC{layout}" if first else f"N{layout}C") ** 2
+                network(y, weights, f"NC{layout}" if channels_first else f"N{layout}C") ** 2
             )
         return loss, tape.gradient(loss, [x, weights])
 
@@ -41,8 +41,8 @@ def test_channels_first_agrees_with_channels_last(network, layout):
         tf.constant(normal(*[3] * space, 3, 3) / 4),
     )
     with tf.device(CPU):
-        expected = both_ways(x, weights, False)
-    report = tfcl.explain(tf.function(both_ways), x, weights, True)
+        expected = fwd_and_grad(x, weights, False)
+    report = tfcl.explain(tf.function(fwd_and_grad), x, weights, True)
     assert_same(report.result, expected, 1e-3)
     assert report.stats["cluster_calls"] == 1
 
@@ -60,7 +60,7 @@ def test_channels_first_agrees_with_channels_last(network, layout):
         (2, 2, 1, 2, (4, 32)),
     ],
 )
-def test_grouped_and_dilated_gradients_are_those_of_plain_convolutions(
+def test_grouped_and_dilated_gradients_match_plain_convolutions(
     space, groups, stride, dilation, channels
 ):
     x, weights = (
@@ -70,30 +70,30 @@ def test_grouped_and_dilated_gradients_are_those_of_plain_convolutions(
     conv = {2: tf.raw_ops.Conv2D, 3: tf.raw_ops.Conv3D}[space]
     window = {"strides": [1, *[stride] * space, 1], "padding": "SAME"}
 
-    def whole(x, weights):
+    def grouped(x, weights):
         return conv(input=x, filter=weights, dilations=[1, *[dilation] * space, 1], **window)
 
-    def in_parts(x, weights):
+    def per_group(x, weights):
         for axis in range(space * (dilation - 1)):  # Zeros go between the taps.
             first, second = tf.split(weights, 2, axis)
             weights = tf.concat([first, 0 * first, second], axis)
         parts = zip(tf.split(x, groups, -1), tf.split(weights, groups, -1), strict=True)
         return tf.concat([conv(input=a, filter=b, **window) for a, b in parts], -1)
 
-    def both_ways(form):
+    def fwd_and_grad(conv_fn):
         with tf.GradientTape() as tape:
             tape.watch([x, weights])
-            y = form(x, weights) ** 2
+            y = conv_fn(x, weights) ** 2
         return y, tape.gradient(y, [x, weights])
 
     with tf.device(CPU):
-        expected = both_ways(in_parts)
-    report = tfcl.explain(both_ways, whole)
+        expected = fwd_and_grad(per_group)
+    report = tfcl.explain(fwd_and_grad, grouped)
     assert_same(report.result, expected, 1e-3)
     assert report.fallbacks == []
 
 
-SIZED = {
+OPS_BY_SIZE = {
     "add": lambda n: tf.add(normal(n, n + 1), normal(n + 1)),
     "negate": lambda n: tf.negative(normal(n - 1)),
     "mean": lambda n: tf.reduce_mean(normal(n, 2 * n), 0),
@@ -109,15 +109,15 @@ SIZED = {
 }
 
 
-@pytest.mark.parametrize("name", SIZED)
+@pytest.mark.parametrize("name", OPS_BY_SIZE)
 def test_a_new_size_compiles_nothing(name):
-    SIZED[name](5)
-    report = tfcl.explain(lambda: [SIZED[name](n) for n in (2, 3, 8, 16, 17, 64, 130)])
+    OPS_BY_SIZE[name](5)
+    report = tfcl.explain(lambda: [OPS_BY_SIZE[name](n) for n in (2, 3, 8, 16, 17, 64, 130)])
     assert new_kernels(report.stats) == 0
     assert report.stats["launches"] >= 7
 
 
-CHANGING = {
+OPS_BY_VALUE = {
     "rate": lambda x, i: x * tf.cast(i, x.dtype),
     "row": lambda x, i: x[i] * 2,
     "backwards": lambda x, i: x[:, -i - 1] + x[0, i],
@@ -128,12 +128,12 @@ CHANGING = {
 }
 
 
-@pytest.mark.parametrize("name", CHANGING)
-def test_a_changing_value_needs_one_executable(name):
+@pytest.mark.parametrize("name", OPS_BY_VALUE)
+def test_a_changing_scalar_argument_needs_one_executable(name):
     def with_gradient(x, i):
         with tf.GradientTape() as tape:
             tape.watch(x)
-            y = CHANGING[name](x, i)
+            y = OPS_BY_VALUE[name](x, i)
         return y, tf.convert_to_tensor(tape.gradient(y, x))
 
     x, step = tf.constant(normal(16, 20)), tf.function(with_gradient)
@@ -146,7 +146,7 @@ def test_a_changing_value_needs_one_executable(name):
         assert new_kernels(tfcl.explain(with_gradient, x, tf.constant(i)).stats) == 0 or i < 2
 
 
-def test_an_index_that_leaves_the_tensor_is_noticed():
+def test_a_dynamic_index_out_of_range_behaves_as_on_the_cpu():
     x, row, window = (
         tf.constant(normal(5, 3)),
         tf.function(lambda x, i: -x[i]),
@@ -159,7 +159,7 @@ def test_an_index_that_leaves_the_tensor_is_noticed():
         row(x, tf.constant(5))
 
 
-def test_shape_arithmetic_never_waits_for_the_device():
+def test_shape_arithmetic_causes_no_synchronization():
     @tf.function(input_signature=[tf.TensorSpec([None] * 3)])
     def arithmetic(x):
         size = tf.shape(x)
@@ -198,12 +198,12 @@ def test_sorting_is_stable_at_any_length(length):
     assert report.fallbacks == []
 
 
-def test_rows_are_stacked_in_parallel():
+def test_parallel_stack_runs_on_the_device():
     report = compare_with_cpu(tf.function(lambda x: tf.parallel_stack([x, x * 2, -x])), normal(70))
     assert report.fallbacks == []
 
 
-def test_an_odd_number_is_reported():
+def test_check_numerics_reports_nan_and_infinity():
     for x, found in ((np.nan, "NaN"), (np.inf, "Inf"), ([np.nan, -np.inf], "Inf and NaN")):
         with (
             tf.device(DEVICE),
@@ -215,10 +215,10 @@ def test_an_odd_number_is_reported():
 
 
 @pytest.mark.parametrize("source", [tf.float16, tf.bfloat16, tf.float32, tf.float64])
-def test_a_cast_out_of_range_gives_what_the_cpu_gives_in_whole_vectors(source):
-    odd = [np.nan, np.inf, -np.inf, -1, -1.5, -200, 200, 260, 3e4, -4e4, 3e9, -3e9, 5e9, 1e19, 3e19]
+def test_an_out_of_range_cast_matches_the_cpus_vectorized_cast(source):
+    xs = [np.nan, np.inf, -np.inf, -1, -1.5, -200, 200, 260, 3e4, -4e4, 3e9, -3e9, 5e9, 1e19, 3e19]
     with np.errstate(over="ignore"):
-        x = np.repeat(odd, 64).astype(source.as_numpy_dtype)
+        x = np.repeat(xs, 64).astype(source.as_numpy_dtype)
     types = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
     assert compare_with_cpu(lambda x: [tf.cast(x, t) for t in types], x).stats["launches"]
 
@@ -230,7 +230,7 @@ def test_a_tensor_of_high_rank_is_tiled_along_every_axis(rank):
         assert_same(tf.tile(x, multiples[:rank]), np.tile(x, multiples[:rank]))
 
 
-def test_an_empty_slice_takes_a_value_of_any_shape():
+def test_assigning_to_an_empty_slice_accepts_any_shape():
     x = normal(4, 3)
     with tf.device(DEVICE):
         y = tf.raw_ops.TensorStridedSliceUpdate(

@@ -6,19 +6,19 @@ import tensorflow as tf
 import tfcl
 from support import CPU, clusters_of, labels_of, normal
 
-ODD = np.nan, np.inf, -9999, -1e9, -3.4e38
+OUTLIERS = np.nan, np.inf, -9999, -1e9, -3.4e38
 
 
-def assert_alike(actual, expected):
-    """The same results are finite, and those of ordinary size are close."""
+def assert_similar(actual, expected):
+    """Asserts that the same elements are finite, and that those of moderate size are close."""
     actual, expected = np.asarray(actual), np.asarray(expected)
-    overflows = np.abs(expected) > 1e30  # That depends on the order of a sum.
+    overflows = np.abs(expected) > 1e30  # Whether these overflow depends on the summation order.
     np.testing.assert_array_equal(
         np.isfinite(actual)[~overflows], np.isfinite(expected)[~overflows]
     )
-    ordinary = np.abs(expected) < 1e3
-    assert ordinary.mean() > 0.5
-    np.testing.assert_allclose(actual[ordinary], expected[ordinary], atol=2e-3, rtol=1e-3)
+    moderate = np.abs(expected) < 1e3
+    assert moderate.mean() > 0.5
+    np.testing.assert_allclose(actual[moderate], expected[moderate], atol=2e-3, rtol=1e-3)
 
 
 def forward(x, w, dy, stride):
@@ -42,57 +42,57 @@ def operands(images, size, channels, filters, taps=3, stride=1):
 def compare(fn, arrays, stride, compiled):
     with tf.device(CPU):
         expected = fn(*arrays, stride)
-    assert_alike(compiled(*map(tf.constant, arrays), stride), expected)
+    assert_similar(compiled(*map(tf.constant, arrays), stride), expected)
 
 
 @pytest.mark.parametrize(
-    ("fn", "spoiled"),
+    ("fn", "operand"),
     [(forward, 0), (input_gradient, 2), (filter_gradient, 0), (filter_gradient, 2)],
 )
-def test_winograds_tile_does_not_spread_an_outlier(fn, spoiled):
+def test_winograd_does_not_spread_an_outlier_within_a_tile(fn, operand):
     arrays = operands(16, 28, 128, 128)
     compiled = tf.function(lambda x, w, dy, stride: fn(x, w, dy, stride) * 1.0)
     specs = [tf.TensorSpec(x.shape) for x in arrays]
     program = tfcl.compile(lambda *tensors: compiled(*tensors, 1), specs)
-    assert "matrix[" in program.source, "this is no test of Winograd's method"
+    assert "matrix[" in program.source, "the convolution does not use Winograd"
     compare(fn, arrays, 1, compiled)
-    if fn is filter_gradient and spoiled == 0:  # As under a loss that masks the missing data.
+    if fn is filter_gradient and operand == 0:  # As under a loss that masks the missing data.
         arrays[2][0, 9:12, 9:12] = 0
-    for value in ODD:
-        for place in (0, 10, 10, 5), (15, 0, 27, 127):
+    for value in OUTLIERS:
+        for index in (0, 10, 10, 5), (15, 0, 27, 127):
             changed = [x.copy() for x in arrays]
-            changed[spoiled][place] = value
+            changed[operand][index] = value
             compare(fn, changed, 1, compiled)
 
 
-def test_a_raster_that_is_mostly_no_data_keeps_its_island():
+def test_valid_pixels_surrounded_by_no_data_values_stay_accurate():
     arrays = operands(16, 28, 128, 128)
-    island = arrays[0][3, 9:13, 9:13].copy()
+    valid = arrays[0][3, 9:13, 9:13].copy()
     arrays[0][:] = -1e9
-    arrays[0][3, 9:13, 9:13] = island
+    arrays[0][3, 9:13, 9:13] = valid
     with tf.device(CPU):
         expected = forward(*arrays, 1)
     report = tfcl.explain(tf.function(lambda *x: forward(*x, 1) * 1.0), *map(tf.constant, arrays))
     assert clusters_of(report)
-    assert_alike(report.result[3, 10:12, 10:12], expected[3, 10:12, 10:12])
+    assert_similar(report.result[3, 10:12, 10:12], expected[3, 10:12, 10:12])
 
 
 @pytest.mark.parametrize("wrap", [tf.function, lambda fn: fn], ids=["cluster", "eager"])
 @pytest.mark.parametrize(
-    ("fn", "spoiled", "shape"),
+    ("fn", "operand", "shape"),
     [
         (input_gradient, 2, (2, 12, 5, 6, 3, 2)),
         (input_gradient, 2, (2, 15, 3, 4, 5, 3)),
         (filter_gradient, 0, (2, 9, 17, 2, 3, 1)),
     ],
 )
-def test_padding_does_not_spread_an_outlier_in_a_gradient(fn, spoiled, shape, wrap):
+def test_padding_does_not_spread_an_outlier_in_a_gradient(fn, operand, shape, wrap):
     arrays, stride, compiled = operands(*shape), shape[-1], wrap(fn)
     assert labels_of(tfcl.explain(compare, fn, arrays, stride, compiled))
     for value in np.nan, np.inf:
-        for place in (0, 2, 3, 1), (1, 0, 0, 0):
+        for index in (0, 2, 3, 1), (1, 0, 0, 0):
             changed = [x.copy() for x in arrays]
-            changed[spoiled][place] = value
+            changed[operand][index] = value
             compare(fn, changed, stride, compiled)
 
 
@@ -109,4 +109,4 @@ def test_padding_does_not_spread_a_nan_in_three_dimensions():
         expected = gradient()
     report = tfcl.explain(gradient)
     assert labels_of(report)
-    assert_alike(report.result, expected)
+    assert_similar(report.result, expected)

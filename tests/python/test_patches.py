@@ -30,7 +30,7 @@ def test_every_patch_is_applied():
                 assert _patches.states()[name] == "applied", name
                 for module, wrappers in group.items():
                     for path, wrapper in wrappers.items():
-                        found = getattr(*_patches.locate(importlib.import_module(module), path))
+                        found = getattr(*_patches.resolve(importlib.import_module(module), path))
                         if isinstance(found, property):
                             assert found is wrapper or found.fget.func is wrapper, path
                             continue
@@ -64,11 +64,11 @@ def plus_one(original):
 def test_a_failing_group_changes_nothing_and_leaves_the_others(broken, states, monkeypatch, capsys):
     module = types.SimpleNamespace(a=lambda: 1, b=lambda: 1, number=3, Frozen=str)
     module.Class = inspect.Parameter
-    part = types.SimpleNamespace(
+    patches = types.SimpleNamespace(
         GROUPS={"bad": {"target": {"a": plus_one} | broken}, "good": {"target": {"b": plus_one}}}
     )
     monkeypatch.setitem(sys.modules, "target", module)
-    monkeypatch.setitem(sys.modules, "tfcl._patches.sample", part)
+    monkeypatch.setitem(sys.modules, "tfcl._patches.sample", patches)
     _startup.apply_patches("missing", after_import)
     _startup.apply_patches("sample", after_import)
     assert (module.a(), module.b()) == (1, 2)
@@ -79,7 +79,7 @@ def test_a_failing_group_changes_nothing_and_leaves_the_others(broken, states, m
     ]
 
 
-def test_a_group_that_waits_cannot_break_the_import(states, monkeypatch, tmp_path, capsys):
+def test_a_deferred_group_cannot_break_the_import(states, monkeypatch, tmp_path, capsys):
     (tmp_path / "imported_later.py").write_text("def present(): return 1")
     monkeypatch.syspath_prepend(tmp_path)
     _patches.apply_group("bad", {"imported_later": {"absent": plus_one}}, after_import)

@@ -21,16 +21,16 @@ def profile(folder, fn):
     return planes
 
 
-def test_kernels_and_copies_lie_on_the_hosts_time_line(tmp_path):
+def test_kernels_and_copies_align_with_the_host_timeline(tmp_path):
     step, x = tf.function(lambda x: tf.nn.relu(x @ x + 1)), normal(200, 200)
     step(tf.constant(x))
-    for turn in range(2):
-        planes = profile(tmp_path / str(turn), lambda: step(tf.constant(x)).numpy())
+    for run in range(2):
+        planes = profile(tmp_path / str(run), lambda: step(tf.constant(x)).numpy())
         step(tf.constant(x))  # Between profiles.
         names, *_ = zip(*planes["/device:GPU:0"], strict=True)
         assert names == ("MemcpyH2D", "MatMul+AddV2+Relu float32[200,200]", "MemcpyD2H")
         [(first, last)] = [times for name, *times in planes["/host:CPU"] if name == "all"]
-        times = [time for _, *both in planes["/device:GPU:0"] for time in both]
+        times = [time for _, *span in planes["/device:GPU:0"] for time in span]
         assert [first, *times, last] == sorted({first, *times, last})
 
 

@@ -1,4 +1,4 @@
-"""Random numbers: the CPU's for the same seeds, and new ones at every call."""
+"""Random numbers match the CPU's for the same seeds, and differ from call to call."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -55,12 +55,12 @@ def test_reseeding_replays_the_cpus_numbers(wrap):
     assert_same([first, second], list(sequences(CPU)))
 
 
-def test_another_seed_needs_no_other_executable():
+def test_a_new_seed_needs_no_new_executable():
     tf.random.uniform([70], seed=1)
     assert tfcl.explain(tf.random.uniform, [70], seed=2).stats["executables"] == 0
 
 
-def test_a_loop_draws_anew_in_each_turn():
+def test_a_loop_draws_new_numbers_in_each_iteration():
     rows = tf.function(lambda: tf.map_fn(lambda x: x + tf.random.uniform([]), tf.zeros([10])))()
     assert len(set(rows.numpy().tolist())) == 10
 
@@ -108,7 +108,7 @@ def test_a_generator_gives_the_cpus_numbers(wrap):
     assert report.fallbacks == []
 
 
-def test_many_truncated_numbers_are_the_cpus():
+def test_a_large_truncated_normal_matches_the_cpu():
     with tf.device(CPU):
         expected = tf.random.stateless_truncated_normal([100_001], [1, 2])
     assert_same(tf.random.stateless_truncated_normal([100_001], [1, 2]), expected)

@@ -13,7 +13,7 @@ def on_image(op):
     return lambda x: tf.reshape(op(tf.reshape(x, [1, 6, 6, 4])), [SIDE, SIDE])
 
 
-# Each is continuous, so that rounding cannot send the two devices different ways.
+# Each op is continuous, so that rounding differences cannot make the two devices diverge.
 UNARY = [
     tf.tanh,
     tf.abs,

@@ -39,7 +39,7 @@ def test_an_optimizer_trains_dense_and_gathered_variables(name):
     assert report.stats["cluster_calls"] > 0
 
 
-def test_assign_checks_the_shape_only_if_asked(session):
+def test_assign_checks_the_shape_only_with_validate_shape(session):
     v, value = variable([1.0, 2.0]), tf.placeholder(tf.float32)
     session.run(v.initializer)
     with pytest.raises(tf.errors.InvalidArgumentError, match="shapes"):

@@ -14,29 +14,29 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "serve_c"
 PLUGIN = Path(tfcl.__file__).parents[1] / "tensorflow-plugins" / "libtfcl.so"
 
 
-def test_a_c_program_serves_a_custom_op_from_a_read_only_cache(file, tmp_path):
+def test_a_c_program_serves_a_custom_op_from_a_read_only_cache(cache_file, tmp_path):
     build, model = tmp_path / "build", tmp_path / "model"
     folder = f"-DTENSORFLOW={Path(tf.__file__).parent}"
     subprocess.run(["cmake", "-S", EXAMPLE, "-B", build, folder], check=True)
     subprocess.run(["cmake", "--build", build], check=True)
     subprocess.run([sys.executable, EXAMPLE / "export.py", model], check=True)
-    settings = {**os.environ, "TFCL_CACHE_DIR": str(file.parent), "TFCL_DEBUG": "1"}
+    settings = {**os.environ, "TFCL_CACHE_DIR": str(cache_file.parent), "TFCL_DEBUG": "1"}
     settings["TFCL_GRAPH_KERNELS"] = "1"
     for first in True, False:
-        done = subprocess.run(
+        proc = subprocess.run(
             [build / "serve", PLUGIN, model], env=settings, capture_output=True, text=True
         )
-        assert done.stdout == "1602 of 1602 answers were right\n", done.stderr
-        assert done.returncode == 0
-        assert "compiled cluster_" in done.stderr
-        assert ("building the kernel" in done.stderr) == first
-        file.chmod(0o400)
-        file.parent.chmod(0o500)
-    file.parent.chmod(0o700)
+        assert proc.stdout == "1602 of 1602 answers were right\n", proc.stderr
+        assert proc.returncode == 0
+        assert "compiled cluster_" in proc.stderr
+        assert ("building the kernel" in proc.stderr) == first
+        cache_file.chmod(0o400)
+        cache_file.parent.chmod(0o500)
+    cache_file.parent.chmod(0o700)
 
 
 @pytest.mark.full
-def test_loading_it_again_through_a_symlink_is_harmless(tmp_path):
+def test_loading_the_plugin_again_through_a_symlink_is_harmless(tmp_path):
     (tmp_path / "site-packages").mkdir()
     (tmp_path / "site-packages" / "tensorflow-plugins").symlink_to(PLUGIN.parent)
     program = """

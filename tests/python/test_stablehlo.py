@@ -15,11 +15,11 @@ from support import (
     CPU,
     assert_same,
     clusters_of,
-    in_full,
     new_kernels,
     normal,
     relative_error,
     run_python,
+    slow,
     tfcl_run,
 )
 
@@ -42,7 +42,7 @@ def on_device(program, *args):
     return report.result
 
 
-def exported(fn, *args):
+def to_mlir(fn, *args):
     with tf.device(CPU):
         compiled = tf.function(fn, jit_compile=True, autograph=False)
         return compiled.experimental_get_compiler_ir(*map(tf.constant, args))(stage="stablehlo")
@@ -55,15 +55,15 @@ def exported(fn, *args):
         "elementwise",
         "sorts",
         "indexing",
-        "control",
-        "folds",
+        "control_flow",
+        "reductions",
         "convolutions",
         "pools",
         "transformer",
-        *in_full("large_transformer"),
+        *slow("large_transformer"),
     ],
 )
-def test_jax_functions_give_jaxs_results_in_both_forms(name, tmp_path):
+def test_jax_functions_match_jax_in_pretty_and_generic_syntax(name, tmp_path):
     script = Path(__file__).with_name("jax_modules.py")
     subprocess.run(
         [sys.executable, script, tmp_path, name],
@@ -101,7 +101,7 @@ def test_a_tensorflow_function_gives_tensorflows_results():
     args = normal(2, 8, 8, 4), normal(3, 3, 4, 4)
     with tf.device(CPU):
         expected = network_step(*map(tf.constant, args))
-    assert_same(on_device(tfcl.compile(exported(network_step, *args)), *args), expected, 1e-4)
+    assert_same(on_device(tfcl.compile(to_mlir(network_step, *args)), *args), expected, 1e-4)
 
 
 @pytest.mark.full
@@ -115,10 +115,10 @@ def test_resnet50_gives_tensorflows_result():
                 return model(x)
 
         expected = model(args[0])
-    assert relative_error(on_device(tfcl.compile(exported(forward, *args)), *args), expected) < 1e-4
+    assert relative_error(on_device(tfcl.compile(to_mlir(forward, *args)), *args), expected) < 1e-4
 
 
-def test_the_program_is_ready_fuses_with_its_neighbours_and_is_cached():
+def test_the_program_is_precompiled_fuses_with_its_neighbours_and_is_cached():
     program = tfcl.compile(MODULE)
     assert isinstance(program, tfcl.Program)
     assert program.input_specs == (tf.TensorSpec([2, 3]),) * 2
@@ -151,7 +151,7 @@ def test_a_module_may_have_no_input():
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "function"])
-def test_it_takes_a_gradient_and_a_fallback(wrap):
+def test_a_module_takes_a_gradient_and_a_fallback(wrap):
     def gradient_of(program):
         def step(x):
             with tf.GradientTape() as tape:
@@ -163,7 +163,7 @@ def test_it_takes_a_gradient_and_a_fallback(wrap):
 
     assert_same(gradient_of(tfcl.compile(MODULE, gradient=lambda xs, ys, grads: xs)), X)
     program = tfcl.compile(MODULE)
-    program.set_fallback(lambda x, y: x * y)  # Not the same, to tell which ran.
+    program.set_fallback(lambda x, y: x * y)  # Differs from the module, to show which ran.
     assert_same(gradient_of(program), Y)
     assert_same(on_device(wrap(program), tf.constant(X), tf.constant(Y)), np.tanh(X * Y))
     with tf.device(CPU):
@@ -197,12 +197,12 @@ def test_a_saved_model_keeps_the_module_and_its_fallback(tmp_path):
     ],
     ids=["crlf", "cr", "comments", "tight", "loose"],
 )
-def test_spacing_changes_nothing(text):
+def test_whitespace_and_comments_change_nothing(text):
     assert tfcl.compile(text).source == tfcl.compile(MODULE).source
 
 
-def calling(depth, calls):
-    """Each function calls the next one `calls` times."""
+def call_chain(depth, calls):
+    """Returns a module of `depth` functions, each of which calls the next `calls` times."""
     call = "%{} = call @f{}(%x) : (tensor<f32>) -> tensor<f32>\n"
     bodies = ["".join(call.format(i, k + 1) for i in range(calls)) for k in range(depth)]
     return "".join(
@@ -241,14 +241,14 @@ UNSUPPORTED = {
     "the target @lapack is not": MODULE.replace("tanh %0", "custom_call @lapack(%0)"),
     "MLIR bytecode": b"ML\xefR\x0d",
     "nested over 64 deep": "#a = " + "[" * 10**6,
-    "calls are nested over 64 deep": calling(70, 1),
-    "over 250000 ops": calling(60, 2),
-    "recursion": calling(1, 1).replace("@f1(%x)", "@f0(%x)"),
+    "calls are nested over 64 deep": call_chain(70, 1),
+    "over 250000 ops": call_chain(60, 2),
+    "recursion": call_chain(1, 1).replace("@f1(%x)", "@f0(%x)"),
 }
 
 
 @pytest.mark.parametrize("message", [*MALFORMED, *UNSUPPORTED])
-def test_a_bad_module_gives_the_place_and_the_cause(message):
+def test_the_error_for_a_bad_module_gives_the_position_and_the_cause(message):
     kind = tf.errors.InvalidArgumentError if message in MALFORMED else tf.errors.UnimplementedError
     with pytest.raises(kind, match=r"line \d+, column \d+: ") as caught:
         tfcl.compile((MALFORMED | UNSUPPORTED)[message])
@@ -260,16 +260,16 @@ def test_tfcl_run_reads_writes_checks_and_times(tmp_path):
     module.write_text(MODULE)
     np.save(x, X)
     np.save(y, np.asfortranarray(Y))
-    done = tfcl_run(module, x, y, "--output", tmp_path / "out", "--check", "--bench")
-    assert (done.returncode, done.stderr) == (0, "")
-    assert "agree with the interpreter" in done.stdout
-    assert " ms  multiply+tanh float32[2,3]" in done.stdout
+    proc = tfcl_run(module, x, y, "--output", tmp_path / "out", "--check", "--bench")
+    assert (proc.returncode, proc.stderr) == (0, "")
+    assert "agree with the interpreter" in proc.stdout
+    assert " ms  multiply+tanh float32[2,3]" in proc.stdout
     assert_same(np.load(tmp_path / "out" / "0.npy"), np.tanh(X * Y))
     assert "result 0: float32[2,3] = " in tfcl_run(module).stdout
 
     np.save(y, Y.astype(float))
     x.with_name("short.npy").write_bytes(x.read_bytes()[:-1])
-    for cause, *words in [
+    for cause, *args in [
         ("y.npy must be float32[2,3]", module, x, y),
         ("is cut short", module, x, tmp_path / "short.npy"),
         ("is no .npy file", module, x, module),
@@ -278,7 +278,7 @@ def test_tfcl_run_reads_writes_checks_and_times(tmp_path):
         ("x.npy: line 1, column 1: ", x),
         ("usage", module, "--fast"),
     ]:
-        failed = tfcl_run(*words)
+        failed = tfcl_run(*args)
         assert failed.returncode == 1 + (cause == "usage")
         assert cause in failed.stderr
     check = f"stablehlo.custom_call @check.expect_eq(%x, %y) : ({T}, {T}) -> ()\nreturn"

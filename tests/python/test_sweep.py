@@ -1,6 +1,6 @@
 """Every op of the table against TensorFlow's CPU kernels, eagerly and inside a cluster.
 
-Each op runs in its most usual type, and eagerly only on its first case. --full runs all.
+Each op runs in its most common dtype, and eagerly only on its first case. --full runs everything.
 """
 
 import numpy as np
@@ -10,23 +10,25 @@ import tfcl
 from support import DEVICE, clusters_of
 from tfcl import _plugin
 from tfcl import _sweep as sweep
-from tfcl._sweep.cases import CASES, State
+from tfcl._sweep.cases import CASES, Var
 
-pytestmark = pytest.mark.usefixtures("strict")
+pytestmark = pytest.mark.usefixtures("hard_placement")
 
 # These exist only in graphs, and are tested there.
-IN_GRAPHS = {"Const", "NoOp", "ParallelConcat", "_ParallelConcatStart", "_ParallelConcatUpdate"}
+GRAPH_OPS = {"Const", "NoOp", "ParallelConcat", "_ParallelConcatStart", "_ParallelConcatUpdate"}
 
 
 def test_every_op_has_cases():
-    assert set(CASES) | IN_GRAPHS == set(tfcl.ops())
+    assert set(CASES) | GRAPH_OPS == set(tfcl.ops())
 
 
 def chosen_types(op, request):
     # TensorFlow keeps an int32 variable on the CPU.
-    stateful = any(isinstance(x, State) for x in CASES[op][0].arguments.values())
+    stateful = any(isinstance(x, Var) for x in CASES[op][0].arguments.values())
     types = [
-        name for name in sweep.types_of(op) if name != "int32" or not stateful or "Stateful" in op
+        name
+        for name in sweep.supported_types(op)
+        if name != "int32" or not stateful or "Stateful" in op
     ]
     if not types:
         pytest.skip("it needs float64, which the device lacks")
@@ -34,7 +36,7 @@ def chosen_types(op, request):
 
 
 def needs_launch(op, arguments, results):
-    """The host works out small results of int32 inputs, and an empty result takes no work."""
+    """Small int32 and bool results are computed on the host, and empty results need no kernel."""
     arrays = [x for x in tf.nest.flatten(arguments) if isinstance(x, np.ndarray)]
     on_host = all(x.dtype in (np.int32, bool) and x.size <= 64 for x in results)
     empty = any(not x.size for x in arrays) or not any(x.size for x in results)
@@ -42,9 +44,9 @@ def needs_launch(op, arguments, results):
 
 
 @pytest.mark.parametrize("op", sorted(CASES))
-def test_alone(op, request, subtests):
+def test_eagerly(op, request, subtests):
     for dtype in chosen_types(op, request):
-        cases = list(enumerate(sweep.cases_in(op, dtype)))
+        cases = list(enumerate(sweep.typed_cases(op, dtype)))
         if not request.config.getoption("full"):
             del cases[1:]
         for number, arguments in cases:
@@ -56,15 +58,15 @@ def test_alone(op, request, subtests):
                 assert launched or not needs_launch(op, arguments, results)
 
 
-@pytest.mark.parametrize("op", [op for op in sorted(CASES) if not sweep.takes_references(op)])
+@pytest.mark.parametrize("op", [op for op in sorted(CASES) if not sweep.takes_ref_variables(op)])
 def test_in_a_cluster(op, request, subtests):
     typed = [
         (dtype, arguments)
         for dtype in chosen_types(op, request)
-        for arguments in sweep.cases_in(op, dtype)
+        for arguments in sweep.typed_cases(op, dtype)
     ]
     report = tfcl.explain(
-        sweep.run, op, [arguments for _, arguments in typed], DEVICE, sweep.relabel
+        sweep.run, op, [arguments for _, arguments in typed], DEVICE, sweep.force_cluster
     )
     assert report.fallbacks == []
     for number, ((dtype, arguments), results) in enumerate(zip(typed, report.result, strict=True)):

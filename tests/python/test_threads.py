@@ -1,4 +1,4 @@
-"""Threads that run ops at once each get their own results and their own errors."""
+"""Threads that run ops concurrently each get their own results and their own errors."""
 
 import concurrent.futures
 import sys
@@ -16,7 +16,7 @@ THREADS = 6
 
 
 def in_threads(work, times):
-    """Calls work(thread's number) that many times in each thread."""
+    """Calls `work(thread_index)` `times` times in each thread."""
     start, interval = threading.Barrier(THREADS), sys.getswitchinterval()
 
     def repeat(number):
@@ -37,8 +37,8 @@ def on_host(x):
         return tf.constant(x)
 
 
-# Each takes a matrix and the thread's number, which travels as an operand in host memory.
-KINDS = {
+# Each takes a matrix and the thread's index, which becomes an operand in host memory.
+OPS = {
     "slice": lambda x, n: x[n : n + 2],
     "reshape": lambda x, n: tf.reshape(x, [[1, 2, 3, 4, 6, 8][n], -1]),
     "reduction": lambda x, n: tf.reduce_sum(x, n % 2),
@@ -52,15 +52,15 @@ KINDS = {
 }
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", OPS)
 def test_each_thread_gets_its_own_operands(kind):
     x = normal(8, 3)
     with tf.device(CPU):
-        expected = [KINDS[kind](tf.constant(x), n).numpy() for n in range(THREADS)]
+        expected = [OPS[kind](tf.constant(x), n).numpy() for n in range(THREADS)]
     x, calls = tf.constant(x), tfcl.stats()["op_calls"]
 
     def work(n):
-        actual = KINDS[kind](x, n).numpy()
+        actual = OPS[kind](x, n).numpy()
         assert actual.shape == expected[n].shape
         assert np.abs(actual - expected[n]).max(initial=0) < 1e-5
 
@@ -68,23 +68,23 @@ def test_each_thread_gets_its_own_operands(kind):
     assert tfcl.stats()["op_calls"] > calls or kind == "reshape"
 
 
-def shareable(op):
+def is_deterministic(op):
     arguments = CASES[op][0].arguments
-    return not sweep.takes_references(op) and "seed2" not in arguments and op != "Empty"
+    return not sweep.takes_ref_variables(op) and "seed2" not in arguments and op != "Empty"
 
 
 @pytest.mark.full
-def test_every_op_gives_in_threads_what_it_gives_alone(subtests):
+def test_every_op_gives_the_same_result_in_threads_as_serially(subtests):
     def varied(x, n):
         return np.roll(x, n) if isinstance(x, np.ndarray) and x.dtype.kind == "f" else x
 
-    for op in filter(shareable, sorted(CASES)):
-        case = sweep.cases_in(op, sweep.types_of(op)[0])[0]
+    for op in filter(is_deterministic, sorted(CASES)):
+        case = sweep.typed_cases(op, sweep.supported_types(op)[0])[0]
         cases = [{name: varied(x, n) for name, x in case.items()} for n in range(THREADS)]
-        alone = [sweep.run(op, [own], DEVICE) for own in cases]
+        serial = [sweep.run(op, [own], DEVICE) for own in cases]
 
-        def work(n, op=op, cases=cases, alone=alone):
-            assert_same(sweep.run(op, [cases[n]], DEVICE), alone[n], 0)
+        def work(n, op=op, cases=cases, serial=serial):
+            assert_same(sweep.run(op, [cases[n]], DEVICE), serial[n], 0)
 
         with subtests.test(op):
             in_threads(work, 2)

@@ -39,7 +39,7 @@ def test_reads_and_writes_are_one_cluster_in_program_order():
     assert [x.numpy().tolist() for x in (a, b, report.result)] == [[9, 18], [1, 2], [10, 20]]
 
 
-def test_two_handles_to_one_variable_are_found_out():
+def test_aliased_handles_to_one_variable_are_detected():
     spec = tf.TensorSpec([], tf.resource)
 
     @tf.function(input_signature=[spec, spec, spec])
@@ -112,14 +112,14 @@ def test_threads_lose_no_sparse_update():
 
 
 SPARSE_UPDATES = {
-    "scatter": lambda v, _, rows, at: v.scatter_sub(tf.IndexedSlices(rows, at)),
-    "twice": lambda v, _, rows, at: [v.scatter_nd_add(at[:, None], rows) for _ in range(2)],
-    "gathered": lambda v, _, rows, at: v.scatter_update(
-        tf.IndexedSlices(tf.gather(v, at) + rows, at)
+    "scatter": lambda v, _, rows, ids: v.scatter_sub(tf.IndexedSlices(rows, ids)),
+    "twice": lambda v, _, rows, ids: [v.scatter_nd_add(ids[:, None], rows) for _ in range(2)],
+    "gathered": lambda v, _, rows, ids: v.scatter_update(
+        tf.IndexedSlices(tf.gather(v, ids) + rows, ids)
     ),
-    "slice": lambda v, _, rows, at: v[5:7].assign(2 * rows),
-    "apply": lambda v, slot, rows, at: tf.raw_ops.ResourceSparseApplyAdagrad(
-        var=v.handle, accum=slot.handle, lr=rows[0, 0], grad=rows, indices=at
+    "slice": lambda v, _, rows, ids: v[5:7].assign(2 * rows),
+    "apply": lambda v, slot, rows, ids: tf.raw_ops.ResourceSparseApplyAdagrad(
+        var=v.handle, accum=slot.handle, lr=rows[0, 0], grad=rows, indices=ids
     ),
 }
 
@@ -128,19 +128,19 @@ SPARSE_UPDATES = {
 @pytest.mark.parametrize(
     ("name", "dtype"), [*((name, tf.float32) for name in SPARSE_UPDATES), ("twice", tf.float16)]
 )
-def test_a_sparse_update_takes_no_copy_of_the_table(name, dtype, wrap):
+def test_a_sparse_update_does_not_copy_the_table(name, dtype, wrap):
     table, slot = (tf.Variable(tf.ones([1 << 16, 16], dtype)) for _ in range(2))
-    rows, at = tf.ones([2, 16], dtype), tf.constant([5, 6], tf.int64)
+    rows, ids = tf.ones([2, 16], dtype), tf.constant([5, 6], tf.int64)
 
-    def update(rows, at):
-        SPARSE_UPDATES[name](table, slot, rows, at)
+    def update(rows, ids):
+        SPARSE_UPDATES[name](table, slot, rows, ids)
 
     update = wrap(update)
     earlier = table.read_value()
-    update(rows, at)
+    update(rows, ids)
     tf.config.experimental.reset_memory_stats("OCL:0")
     before = tf.config.experimental.get_memory_info("OCL:0")["current"]
-    report = tfcl.explain(update, rows, at)
+    report = tfcl.explain(update, rows, ids)
     assert tf.config.experimental.get_memory_info("OCL:0")["peak"] < before + (1 << 16)
     assert report.stats["launches"] > 0
     assert np.all(earlier.numpy() == 1)
@@ -148,9 +148,9 @@ def test_a_sparse_update_takes_no_copy_of_the_table(name, dtype, wrap):
 
 
 def test_an_update_out_of_range_is_an_error_and_touches_no_other_row():
-    v, at = tf.Variable([1.0, 1.0]), tf.constant([-1, 2, 2**40, 1], tf.int64)
-    v.scatter_add(tf.IndexedSlices(tf.ones([4]), at))
-    v.scatter_nd_add(at[:, None], tf.ones([4]))
+    v, ids = tf.Variable([1.0, 1.0]), tf.constant([-1, 2, 2**40, 1], tf.int64)
+    v.scatter_add(tf.IndexedSlices(tf.ones([4]), ids))
+    v.scatter_nd_add(ids[:, None], tf.ones([4]))
     with pytest.raises(tf.errors.InvalidArgumentError, match="ResourceScatterAdd: index"):
         v.numpy()
     assert v.numpy().tolist() == [1, 3]
@@ -158,7 +158,7 @@ def test_an_update_out_of_range_is_an_error_and_touches_no_other_row():
 
 @pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "function"])
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
-def test_a_complex_variable_is_updated_by_way_of_the_host(dtype, wrap):
+def test_a_complex_variable_is_updated_through_a_host_fallback(dtype, wrap):
     start = (normal(9, 8) + 1j * normal(9, 8)).astype(dtype)
 
     def update(v):
@@ -193,7 +193,7 @@ def test_a_variable_trains_through_an_op_that_only_the_cpu_has(wrap):
     assert_same(v, 2.25 * tf.eye(9))
 
 
-def test_an_error_on_the_host_leaves_the_variable_alone():
+def test_an_error_in_a_host_fallback_leaves_the_variable_unchanged():
     counter = tf.Variable(0, dtype=tf.int64)
     assert [counter.count_up_to(2).numpy() for _ in range(2)] == [0, 1]
     with pytest.raises(tf.errors.OutOfRangeError):

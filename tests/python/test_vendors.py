@@ -27,18 +27,18 @@ TRAINING = """
 TRAINED = "True True 1\n"
 
 
-def each(roots):
+def for_each_release(roots):
     return pytest.mark.parametrize("root", roots, ids=lambda root: root.name)
 
 
-@each(ROOTS)
+@for_each_release(ROOTS)
 def test_tensorflow_trains_with_all_of_a_releases_drivers_listed(root):
     assert run_python(TRAINING, [WITH_DRIVERS, root]) == (TRAINED, [])
 
 
-@each(DEBIAN_12)
+@for_each_release(DEBIAN_12)
 @pytest.mark.parametrize("compiler", ["libamd_comgr.so.2", "libigdfcl.so.1 libigc.so.1"])
-def test_a_compiler_that_a_driver_opens_is_shielded_too(root, compiler, shim, tmp_path):
+def test_a_compiler_that_a_driver_loads_is_isolated_too(root, compiler, shim, tmp_path):
     # Debian 12's comgr and its PoCL share an LLVM, and abort in one process with no TensorFlow.
     newer = root.with_name("sid") if "comgr" in compiler else root
     settings = {"SHIM_OPEN": compiler, "LD_LIBRARY_PATH": str(root / "usr/lib/x86_64-linux-gnu")}
@@ -46,16 +46,16 @@ def test_a_compiler_that_a_driver_opens_is_shielded_too(root, compiler, shim, tm
     assert run_python(TRAINING, [WITH_DRIVERS, newer], **shim, **settings) == (TRAINED, [])
 
 
-@each(DEBIAN_12)
-def test_a_rusticl_that_cuts_loops_short_is_declined(root):
+@for_each_release(DEBIAN_12)
+def test_a_rusticl_that_truncates_long_loops_is_rejected(root):
     program = "import tfcl; print(tfcl.devices())"
     output, (line,) = run_python(program, [WITH_DRIVERS, root], TFCL_DEVICES="rusticl")
     assert output == "[]\n"
     assert "it computes wrongly (in a loop of 70,000 turns" in line
 
 
-@each([root for root in ROOTS if root.name == "sid"])
-def test_quotients_and_roots_that_are_whole_come_out_whole_on_rusticl(root):
+@for_each_release([root for root in ROOTS if root.name == "sid"])
+def test_exact_quotients_and_square_roots_stay_exact_on_rusticl(root):
     program = """
         import numpy as np, tensorflow as tf, tfcl
         n = np.arange(1, 2001, dtype="f")

@@ -20,13 +20,13 @@ def first_step(name, monkeypatch):
             super().build(variables)
             optimizers.append(self)
 
-    def inference(model, x, plain=workloads.inference):
-        # With untrained statistics the signal dies out, and every class is as likely as the next.
+    def inference(model, x, original=workloads.inference):
+        # With initial batch-norm statistics the activations vanish, and all classes tie.
         for layer in model.layers:
             layer.momentum = 0.0
         with tf.device(CPU):
             model(x, training=True)
-        return plain(model, x)
+        return original(model, x)
 
     with monkeypatch.context() as patch:
         patch.setattr(keras.optimizers, "Adam", Adam)
@@ -52,7 +52,7 @@ def test_workload_runs_on_the_device_and_agrees_with_the_cpu(name, monkeypatch):
         assert (report.stats["cluster_calls"], report.stats["op_calls"]) == (1, 0)
     errors = [relative_error(report.result, expected.result)]
     assert errors[0] < 1e-3
-    # A key's bias changes no attention weight, so its gradient is rounding alone.
+    # The key bias does not affect attention weights, so its gradient is only rounding error.
     errors += [
         relative_error(ours, theirs)
         for (path, ours), (_, theirs) in zip(gradients, expected_gradients, strict=True)

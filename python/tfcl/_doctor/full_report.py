@@ -11,61 +11,61 @@ from pathlib import Path
 Progress = Callable[[str], None]
 
 
-def _start(command: Sequence[str | Path], device: int, errors: int) -> "subprocess.Popen[str]":
-    # oneDNN's kernels, which some processors get, differ from TensorFlow's own on odd input.
+def _spawn(command: Sequence[str | Path], device: int, stderr: int) -> "subprocess.Popen[str]":
+    # oneDNN's kernels, the default on some CPUs, differ from TensorFlow's own on edge cases.
     settings = {"TFCL_DEVICES": str(device), "TF_ENABLE_ONEDNN_OPTS": "0"}
     return subprocess.Popen(
         command,
         env=os.environ | settings,
         stdout=subprocess.PIPE,
-        stderr=errors,
+        stderr=stderr,
         text=True,
         errors="replace",
     )
 
 
-def _outcomes(
+def _sweep_results(
     device: int, ops: list[str], progress: Progress
 ) -> Iterator[tuple[str, str, str | None]]:
-    """Yields each op, its family and any fault. After a crash, a new process does the rest."""
-    left: dict[str, str] = {}
+    """Yields each op, its family and any error. After a crash, a new process runs the rest."""
+    pending: dict[str, str] = {}
     command = [sys.executable, "-m", "tfcl._sweep", *ops]
-    with _start(command, device, subprocess.DEVNULL) as child:
+    with _spawn(command, device, subprocess.DEVNULL) as child:
         for record in (json.loads(line) for line in child.stdout or () if line.startswith('{"')):
             if "families" in record:
-                left = record["families"]
-                ops = list(left)
+                pending = record["families"]
+                ops = list(pending)
             else:
-                yield record["op"], left.pop(record["op"]), record["fault"]
-            if left:
-                progress(f"op {len(ops) - len(left) + 1} of {len(ops)}: {next(iter(left))}")
-    ending = f"the process ends with status {child.returncode}"
-    if left:
-        op, *rest = left
-        yield op, left[op], ending
+                yield record["op"], pending.pop(record["op"]), record["error"]
+            if pending:
+                progress(f"op {len(ops) - len(pending) + 1} of {len(ops)}: {next(iter(pending))}")
+    exit_message = f"the process exited with status {child.returncode}"
+    if pending:
+        op, *rest = pending
+        yield op, pending[op], exit_message
         if rest:
-            yield from _outcomes(device, rest, progress)
+            yield from _sweep_results(device, rest, progress)
     elif child.returncode:
-        yield "The sweep", "whole", ending
+        yield "The sweep", "all", exit_message
 
 
 def sweep(device: int, progress: Progress, ops: Sequence[str] = ()) -> tuple[bool, list[str]]:
-    """Compares the ops, or all, with the CPU's. Returns whether they agree, and lines to show."""
-    outcomes = list(_outcomes(device, list(ops), progress))
-    tried = Counter(family for _, family, _ in outcomes)
-    right = Counter(family for _, family, fault in outcomes if not fault)
+    """Compares `ops`, or all ops, with the CPU. Returns whether they agree, and lines to print."""
+    results = list(_sweep_results(device, list(ops), progress))
+    total = Counter(family for _, family, _ in results)
+    passed = Counter(family for _, family, error in results if not error)
     lines = [
-        f"{name}: {right[name]} of {count} agree with the CPU" for name, count in tried.items()
+        f"{name}: {passed[name]} of {count} agree with the CPU" for name, count in total.items()
     ]
-    return tried == right, lines + [f"WRONG: {op}: {fault}" for op, _, fault in outcomes if fault]
+    return total == passed, lines + [f"WRONG: {op}: {error}" for op, _, error in results if error]
 
 
 def benchmark(device: int, progress: Progress, *arguments: str) -> tuple[bool, list[str]]:
-    """Runs tfcl-bench. Returns whether its kernels were right, and its lines."""
+    """Runs tfcl-bench. Returns whether its kernels were correct, and its output lines."""
     lines = []
-    progress("measuring the device's ceilings")
+    progress("measuring the device's peak rates")
     command = [str(Path(__file__).parents[1] / "tfcl-bench"), *arguments]
-    with _start(command, device, subprocess.STDOUT) as child:
+    with _spawn(command, device, subprocess.STDOUT) as child:
         for line in child.stdout or ():
             lines.append(line.rstrip())
             progress(lines[-1])

@@ -1,4 +1,4 @@
-"""A training step on each device, against the CPU. It exits with 0 if they agree."""
+"""Runs a training step on each device and on the CPU. Exits with 0 if the results agree."""
 
 import sys
 from typing import Any

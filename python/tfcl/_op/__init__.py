@@ -1,4 +1,7 @@
-"""A custom op as Python calls it, whichever way it was defined."""
+"""Custom ops. `Op` is the callable that every way of defining one returns.
+
+Keras files record the module path of `Op`, so the class must stay in this module.
+"""
 
 import functools
 import sys
@@ -13,46 +16,46 @@ import tensorflow as tf
 from tfcl import _plugin
 from tfcl._op import gradients
 from tfcl._op.gradients import Tensors
-from tfcl._op.signature import Attributes, Signature, as_text, taking_attributes
+from tfcl._op.signature import Attributes, Signature, as_text, with_attributes
 from tfcl._plugin import custom_node
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 @dataclass
-class Plan:
-    """One call."""
+class CallPlan:
+    """The node, launch sizes and output shapes for one call of a custom op."""
 
     node: custom_node.Node
     sizes: Sequence[Sequence[Any]] = ()
-    """Per configuration of a kernel: the node's sizes, as numbers or scalar tensors."""
+    """For each kernel config: its buffer shapes, grid and work-group size, as ints or scalars."""
     shapes: Sequence[Any] = ()
-    """What is known of the outputs' shapes. Needed only in a graph."""
+    """The static shapes of the outputs. Needed only in a graph."""
 
     def size_tensor(self) -> Any:
-        flat = [size for listed in self.sizes for size in listed]
+        flat = [size for config_sizes in self.sizes for size in config_sizes]
         if any(map(tf.is_tensor, flat)):
             return tf.stack([tf.cast(size, tf.int32) for size in flat])
         return tf.constant(flat, tf.int32)
 
 
 class Planner(Protocol):
-    def __call__(self, inputs: Tensors, attributes: Attributes, /) -> Plan: ...
+    def __call__(self, inputs: Tensors, attributes: Attributes, /) -> CallPlan: ...
 
 
-def apply(plan: Plan, inputs: Tensors) -> Tensors:
+def apply(plan: CallPlan, inputs: Tensors) -> Tensors:
     return custom_node.apply(plan.node, inputs, plan.size_tensor())
 
 
-# What runs an eager op on the device. tfcl.testing has another way.
-runner: ContextVar[Callable[[Plan, Tensors], Tensors]] = ContextVar("runner", default=apply)
+# Runs an eager op on the device. tfcl.testing replaces it to add guard regions.
+runner: ContextVar[Callable[[CallPlan, Tensors], Tensors]] = ContextVar("runner", default=apply)
 
-_latest: dict[str, "Op"] = {}
+_ops_by_name: dict[str, "Op"] = {}
 
 
 @functools.cache
 def _warn_if_withdrawn() -> None:
-    if _plugin.loaded().tfcl_python_has_withdrawn():
+    if _plugin.library().tfcl_python_has_withdrawn():
         warnings.warn(
             "tfcl's custom ops run their fallbacks, since TensorFlow has a GPU of its own. "
             "Set TFCL_DEVICES to use an OpenCL device.",
@@ -70,20 +73,20 @@ class Op:
     def __init__(
         self,
         signature: Signature,
-        plan: Planner,
+        planner: Planner,
         gradient: Callable[..., Any] | None = None,
         fallback: Callable[..., Any] | None = None,
     ) -> None:
         self.__name__ = self.name = signature.name
         self._signature = signature
-        self._plan = plan
+        self._planner = planner
         self._gradient: Callable[[Sequence[Any], Attributes], Any] | None = None
         self._fallback: Callable[[Sequence[Any], Attributes], Any] | None = None
         if gradient is not None:
             self.set_gradient(gradient)
         if fallback is not None:
             self.set_fallback(fallback)
-        _latest[self.name] = self
+        _ops_by_name[self.name] = self
         if keras := sys.modules.get("keras"):
             keras.utils.register_keras_serializable("tfcl")(Op)
 
@@ -92,95 +95,95 @@ class Op:
         return f"<tfcl.Op {self.name}({inputs}) -> ({outputs})>"
 
     def __deepcopy__(self, _memo: Any) -> "Op":
-        return self  # As for a function.
+        return self  # Ops are shared, as Python functions are.
 
     def set_gradient(self, fn: _Function) -> _Function:
-        """`fn(inputs, outputs, grads)` takes three tuples and gives a gradient for each input.
+        """`fn(inputs, outputs, grads)` takes three tuples and returns a gradient for each input.
 
-        Like set_fallback(), this serves as a decorator, and does not change what has been traced.
+        Like set_fallback(), this works as a decorator, and does not affect existing traces.
         """
-        self._gradient = taking_attributes(fn)
+        self._gradient = with_attributes(fn)
         return fn
 
     def set_fallback(self, fn: _Function) -> _Function:
         """`fn(*inputs)` computes the op in TensorFlow, wherever the kernel cannot run."""
-        # A tf.function is unwrapped, since nested accumulators lose track of a tape round its call.
+        # Unwrap a tf.function: nested accumulators lose track of a tape around its call.
         is_traced = isinstance(fn, tf.types.experimental.PolymorphicFunction)
-        self._fallback = fallback = taking_attributes(
+        self._fallback = fallback = with_attributes(
             cast(Any, fn).python_function if is_traced else fn
         )
 
         def outputs(inputs: Tensors, attributes: Attributes) -> Tensors:
-            return self._as_outputs(fallback(inputs, attributes), inputs)
+            return self._convert_fallback_results(fallback(inputs, attributes), inputs)
 
-        # Two, since differentiating a call adds results to its function.
-        self._outputs = outputs
-        self._called = tf.function(outputs)
+        # Two tf.functions, because differentiating a call adds outputs to the function called.
+        self._eager_fallback = outputs
+        self._fallback_function = tf.function(outputs)
         self._branch = tf.function(lambda inputs, sizes, attributes: outputs(inputs, attributes))
         return fn
 
     def get_config(self) -> dict[str, str]:
-        """For Keras, which saves the op by name."""
+        """Lets Keras serialize the op, by name only."""
         return {"name": self.name}
 
     @staticmethod
     def from_config(config: dict[str, str]) -> "Op":
-        if config["name"] not in _latest:
+        if config["name"] not in _ops_by_name:
             raise ValueError(f"define or load the custom op {config['name']} before this model")
-        return _latest[config["name"]]
+        return _ops_by_name[config["name"]]
 
     @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         inputs, attributes = self._signature.bind(args, kwargs)
         outputs = gradients.attach(
-            self.name, lambda xs: self._run(xs, attributes), inputs, self._backward(attributes)
+            self.name, lambda xs: self._run(xs, attributes), inputs, self._grad_fn(attributes)
         )
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
-    def _backward(self, attributes: Attributes) -> gradients.Gradient | None:
+    def _grad_fn(self, attributes: Attributes) -> gradients.Gradient | None:
         if gradient := self._gradient:
             return lambda *tuples: gradient(tuples, attributes)
         if self._fallback:
-            return gradients.through(functools.partial(self._fall_back, attributes=attributes))
+            return gradients.autodiff(functools.partial(self._run_fallback, attributes=attributes))
         return None
 
-    def _as_outputs(self, results: Any, inputs: Tensors) -> Tensors:
-        listed = list(results) if isinstance(results, list | tuple) else [results]
-        _, types = self._signature.types_for(inputs)
-        if len(listed) != len(types):
+    def _convert_fallback_results(self, results: Any, inputs: Tensors) -> Tensors:
+        outputs = list(results) if isinstance(results, list | tuple) else [results]
+        _, types = self._signature.resolve_types(inputs)
+        if len(outputs) != len(types):
             raise ValueError(
-                f"the fallback of {self.name} gave {len(listed)} of {len(types)} outputs"
+                f"the fallback of {self.name} gave {len(outputs)} of {len(types)} outputs"
             )
         tensors = [
-            tf.convert_to_tensor(y, dtype_hint=t) for y, t in zip(listed, types, strict=True)
+            tf.convert_to_tensor(y, dtype_hint=t) for y, t in zip(outputs, types, strict=True)
         ]
-        return tensors if self._signature.objection(inputs) else list(map(tf.cast, tensors, types))
+        return tensors if self._signature.type_error(inputs) else list(map(tf.cast, tensors, types))
 
-    def _fall_back(self, inputs: Tensors, attributes: Attributes) -> Tensors:
+    def _run_fallback(self, inputs: Tensors, attributes: Attributes) -> Tensors:
         if tf.executing_eagerly():
-            return self._outputs(inputs, attributes)
-        traced = self._called.get_concrete_function(_specs(inputs), attributes)
+            return self._eager_fallback(inputs, attributes)
+        traced = self._fallback_function.get_concrete_function(_specs(inputs), attributes)
         return list(traced(list(inputs), attributes))
 
     def _run(self, inputs: Tensors, attributes: Attributes) -> Tensors:
-        objection = self._signature.objection(inputs)
-        if objection and not self._fallback:
-            raise TypeError(f"{objection}. A fallback would serve other types")
-        if objection:
-            return self._fall_back(inputs, attributes)
-        plan = self._plan(inputs, attributes)
+        type_error = self._signature.type_error(inputs)
+        if type_error and not self._fallback:
+            raise TypeError(f"{type_error}. Add a fallback to support other types")
+        if type_error:
+            return self._run_fallback(inputs, attributes)
+        plan = self._planner(inputs, attributes)
         if self._fallback:
             _warn_if_withdrawn()
         if tf.executing_eagerly():
             if custom_node.runs_on_device(plan.node):
                 return runner.get()(plan, inputs)
-            return self._fall_back(inputs, attributes) if self._fallback else apply(plan, inputs)
+            return self._run_fallback(inputs, attributes) if self._fallback else apply(plan, inputs)
         if not self._fallback:
             outputs = apply(plan, inputs)
         else:
             sizes = tf.TensorSpec([None], tf.int32)
             traced = self._branch.get_concrete_function(_specs(inputs), sizes, attributes)
-            outputs = custom_node.apply_or_call(plan.node, inputs, plan.size_tensor(), traced)
+            outputs = custom_node.apply_with_fallback(plan.node, inputs, plan.size_tensor(), traced)
         for d, y, shape in zip(self._signature.outputs, outputs, plan.shapes, strict=False):
             if not y.shape.is_compatible_with(shape):
                 raise ValueError(

@@ -1,4 +1,4 @@
-"""Kernel libraries, as Python functions."""
+"""tfcl.load_library(): exposes the ops of a native kernel library as Python callables."""
 
 import functools
 import os
@@ -8,44 +8,44 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfcl._op import Op, Plan
+from tfcl._op import CallPlan, Op
 from tfcl._op.gradients import Tensors
 from tfcl._op.signature import Attributes, Signature, parse_attributes, parse_tensors
 from tfcl._plugin import calls, custom_node
 
-# Tried for the sizes that are not known. A result's size is known if all that work agree on it.
-_STAND_INS = (1, 2, 96, 1021)
+# Substituted for dynamic dimensions. An output dimension is static if all valid samples agree.
+_SAMPLE_SIZES = (1, 2, 96, 1021)
 _FIELDS = ("name", "inputs", "outputs", "attributes", "gradient", "types")
 
 
-def _infer(node: custom_node.Node, inputs: Tensors) -> Sequence[Any]:
+def _infer_shapes(node: custom_node.Node, inputs: Tensors) -> Sequence[Any]:
     if any(x.shape.rank is None for x in inputs):
         return ()
     static = all(x.shape.is_fully_defined() for x in inputs)
-    found = []
-    for stand_in in _STAND_INS[: 1 if static else None]:
-        shapes = ([stand_in if size is None else size for size in x.shape] for x in inputs)
-        described = list(map(calls.describe, node.Tin, shapes))
-        answer = calls.ask(
-            "infer", *calls.measured(custom_node.serialized(node)), *calls.counted(described)
+    inferred = []
+    for sample in _SAMPLE_SIZES[: 1 if static else None]:
+        shapes = ([sample if size is None else size for size in x.shape] for x in inputs)
+        infos = list(map(calls.tensor_info, node.Tin, shapes))
+        reply = calls.call(
+            "infer", *calls.with_length(custom_node.serialize(node)), *calls.with_count(infos)
         )
-        if not answer.code:
-            found.append([spec.shape for spec, _ in answer.tensors])
-        elif static and answer.code == tf.errors.INVALID_ARGUMENT:
-            raise ValueError(f"{node.op}: {answer.texts['error'][0]}")
-    if len(found) < 2 and not static:
+        if not reply.code:
+            inferred.append([spec.shape for spec, _ in reply.tensors])
+        elif static and reply.code == tf.errors.INVALID_ARGUMENT:
+            raise ValueError(f"{node.op}: {reply.texts['error'][0]}")
+    if len(inferred) < 2 and not static:
         return ()
-    agreed = tf.TensorShape.most_specific_compatible_shape
-    return [functools.reduce(agreed, shapes) for shapes in zip(*found, strict=True)]
+    common_shape = tf.TensorShape.most_specific_compatible_shape
+    return [functools.reduce(common_shape, shapes) for shapes in zip(*inferred, strict=True)]
 
 
-def _plan(signature: Signature, inputs: Tensors, attributes: Attributes) -> Plan:
-    text = signature.attribute_text(attributes)
-    node = custom_node.Node(signature.name, *signature.types_for(inputs), text)
-    return Plan(node, shapes=() if tf.executing_eagerly() else _infer(node, inputs))
+def _plan(signature: Signature, inputs: Tensors, attributes: Attributes) -> CallPlan:
+    text = signature.format_attributes(attributes)
+    node = custom_node.Node(signature.name, *signature.resolve_types(inputs), text)
+    return CallPlan(node, shapes=() if tf.executing_eagerly() else _infer_shapes(node, inputs))
 
 
-def _op_of(entries: Sequence[Mapping[str, str]]) -> Op:
+def _make_op(entries: Sequence[Mapping[str, str]]) -> Op:
     first = entries[0]
     masks = [int(entry["types"]) for entry in entries]
     signature = Signature(
@@ -63,9 +63,9 @@ def _set_gradient(op: Op, backward: Op) -> None:
     signature = backward._signature
 
     def gradient(inputs: Tensors, outputs: Tensors, grads: Tensors, /, **attributes: Any) -> Any:
-        has_room = len(signature.inputs) == len(inputs) + len(outputs) + len(grads)
-        taken = {d.name: attributes[d.name] for d in signature.attributes if d.name in attributes}
-        return backward(*inputs, *(outputs if has_room else ()), *grads, **taken)
+        takes_outputs = len(signature.inputs) == len(inputs) + len(outputs) + len(grads)
+        attrs = {d.name: attributes[d.name] for d in signature.attributes if d.name in attributes}
+        return backward(*inputs, *(outputs if takes_outputs else ()), *grads, **attrs)
 
     op.set_gradient(gradient)
 
@@ -76,17 +76,17 @@ class Library:
     def __init__(self, path: str, entries: Sequence[Mapping[str, str]]) -> None:
         self._path = path
         names = dict.fromkeys(entry["name"] for entry in entries)
-        self._ops = {name: _op_of([e for e in entries if e["name"] == name]) for name in names}
+        self._ops = {name: _make_op([e for e in entries if e["name"] == name]) for name in names}
         for entry in entries:
             if entry["gradient"]:
                 _set_gradient(self._ops[entry["name"]], self._ops[entry["gradient"]])
-        words = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
-        vars(self).update({words.sub("_", name).lower(): op for name, op in self._ops.items()})
+        boundary = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+        vars(self).update({boundary.sub("_", name).lower(): op for name, op in self._ops.items()})
         vars(self).update(self._ops)
 
     def __getattr__(self, name: str) -> Op:
-        listed = ", ".join(vars(self).get("_ops", ()))
-        raise AttributeError(f"the kernel library has no op {name}; it has {listed}")
+        names = ", ".join(vars(self).get("_ops", ()))
+        raise AttributeError(f"the kernel library has no op {name}; it has {names}")
 
     def __repr__(self) -> str:
         return f"<tfcl.Library {self._path}: {', '.join(self._ops)}>"
@@ -96,11 +96,11 @@ _loaded: dict[str, Library] = {}
 
 
 def load_library(path: str | os.PathLike[str]) -> Library:
-    """Loads a kernel library, which is native code. Loading one again gives the same ops."""
+    """Loads a kernel library, which is native code. Loading it again returns the same ops."""
     resolved = os.path.realpath(path)
-    texts = calls.ask("load", os.fsencode(resolved)).checked().texts
+    texts = calls.call("load", os.fsencode(resolved)).checked().texts
     if resolved not in _loaded:
-        custom_node.places.cache_clear()
+        custom_node.capabilities.cache_clear()
         rows = zip(*(texts[field] for field in _FIELDS), strict=True)
         _loaded[resolved] = Library(resolved, [dict(zip(_FIELDS, r, strict=True)) for r in rows])
     return _loaded[resolved]

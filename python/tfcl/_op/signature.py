@@ -13,15 +13,15 @@ import tensorflow as tf
 
 from tfcl._plugin.calls import DTYPES
 
-_IN_OPENCL = "bool char short int long uchar ushort uint ulong half bfloat16 float double"
-_TYPES = dict(zip(_IN_OPENCL.split(), DTYPES, strict=True)) | {t.name: t for t in DTYPES}
-_KINDS: dict[str, tuple[type, tuple[type, ...]]] = {
+_CL_NAMES = "bool char short int long uchar ushort uint ulong half bfloat16 float double"
+_TYPES = dict(zip(_CL_NAMES.split(), DTYPES, strict=True)) | {t.name: t for t in DTYPES}
+_ATTRIBUTE_TYPES: dict[str, tuple[type, tuple[type, ...]]] = {
     "int": (int, (numbers.Integral,)),
     "float": (float, (numbers.Real,)),
     "bool": (bool, (bool, np.bool_)),
 }
-_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
-_DECLARATION = re.compile(rf"\s*({_NAME})\b\s*(\[\])?\s*({_NAME})\s*(?:=(.*))?", re.DOTALL)
+_IDENT = r"[A-Za-z_][A-Za-z0-9_]*"
+_DECLARATION = re.compile(rf"\s*({_IDENT})\b\s*(\[\])?\s*({_IDENT})\s*(?:=(.*))?", re.DOTALL)
 _RESERVED = re.compile(
     r"(u?(char|short|int|long)|float|double|half|bool)(2|3|4|8|16)?|tfcl_.*|__.*|auto|break|case|"
     r"const|constant|continue|default|do|else|enum|extern|false|for|generic|global|goto|if|inline|"
@@ -43,27 +43,27 @@ class Declaration:
     def is_template(self) -> bool:
         return self.type[0].isupper()
 
-    def converted(self, value: Any) -> Any:
-        """An attribute's value as a Python number, or as a tuple of them."""
-        kind, accepted = _KINDS[self.type]
-        listed = isinstance(value, list | tuple | range | np.ndarray | tf.TensorShape)
-        items = list(value) if listed else [value]
-        if listed != self.is_list or not all(isinstance(item, accepted) for item in items):
-            wanted = f"a list of {self.type}" if self.is_list else f"a Python {self.type}"
-            raise TypeError(f"the attribute {self.name} must be {wanted}, not {value!r}")
-        if kind is int and not all(-(2**63) <= item < 2**63 for item in items):
+    def convert(self, value: Any) -> Any:
+        """Validates an attribute's value, and returns it as a Python number or a tuple of them."""
+        python_type, accepted = _ATTRIBUTE_TYPES[self.type]
+        is_sequence = isinstance(value, list | tuple | range | np.ndarray | tf.TensorShape)
+        items = list(value) if is_sequence else [value]
+        if is_sequence != self.is_list or not all(isinstance(item, accepted) for item in items):
+            expected = f"a list of {self.type}" if self.is_list else f"a Python {self.type}"
+            raise TypeError(f"the attribute {self.name} must be {expected}, not {value!r}")
+        if python_type is int and not all(-(2**63) <= item < 2**63 for item in items):
             raise ValueError(f"the attribute {self.name} does not fit in 64 bits")
-        return tuple(map(kind, items)) if listed else kind(value)
+        return tuple(map(python_type, items)) if is_sequence else python_type(value)
 
-    def text(self, value: Any) -> str:
-        written = repr(list(value) if self.is_list else value).lower()
-        return f"{self.type}{'[]' * self.is_list} {self.name} = {written}"
+    def format(self, value: Any) -> str:
+        literal = repr(list(value) if self.is_list else value).lower()
+        return f"{self.type}{'[]' * self.is_list} {self.name} = {literal}"
 
 
 def check_names(names: Sequence[str]) -> None:
     for name in names:
-        if not isinstance(name, str) or not re.fullmatch(_NAME, name):
-            raise ValueError(f"{name!r} is no name: use letters, digits and underscores")
+        if not isinstance(name, str) or not re.fullmatch(_IDENT, name):
+            raise ValueError(f"{name!r} is not an identifier: use letters, digits and _")
         if _RESERVED.fullmatch(name):
             raise ValueError(f"the name {name} is reserved in OpenCL C, or by tfcl")
         if names.count(name) > 1:
@@ -73,65 +73,65 @@ def check_names(names: Sequence[str]) -> None:
 def _parse(text: str, example: str) -> list[Declaration]:
     if not isinstance(text, str):
         raise TypeError(f'declarations are a string such as "{example}", not {text!r}')
-    found = []
+    declarations = []
     for part in re.split(r",(?![^\[]*\])", text) if text.strip() else ():
         match = _DECLARATION.fullmatch(part)
         try:
-            written = match and match[4] and match[4].strip().title()  # For `true` and `false`.
-            default = ast.literal_eval(written) if written else None
+            literal = match and match[4] and match[4].strip().title()  # Accepts `true` and `false`.
+            default = ast.literal_eval(literal) if literal else None
         except (SyntaxError, ValueError):
             match = None
         if not match:
-            raise ValueError(f'"{part.strip()}" is no declaration such as those in "{example}"')
-        found.append(Declaration(match[1], match[3], bool(match[2]), default))
-    return found
+            raise ValueError(f'"{part.strip()}" is not a declaration like those in "{example}"')
+        declarations.append(Declaration(match[1], match[3], bool(match[2]), default))
+    return declarations
 
 
 def parse_tensors(text: str) -> list[Declaration]:
-    found = _parse(text, "T x, int32 index")
-    for d in found:
+    declarations = _parse(text, "T x, int32 index")
+    for d in declarations:
         if d.is_list or d.default is not None or not (d.is_template or d.type in _TYPES):
             raise ValueError(
-                f"{d.name} needs just a type: a name with a capital, such as T, or one of "
+                f"{d.name} must be declared with only a type: a capitalized template such as T, or "
                 + ", ".join(dtype.name for dtype in DTYPES)
             )
-    return found
+    return declarations
 
 
 def parse_types(types: Any) -> tuple[Any, ...]:
     allowed = DTYPES if types is None else tuple(map(tf.as_dtype, tf.nest.flatten(types)))
     for dtype in set(allowed) - set(DTYPES):
-        raise TypeError(f"a kernel cannot have the type {dtype.name}")
+        raise TypeError(f"kernels do not support the type {dtype.name}")
     return allowed
 
 
 def parse_attributes(text: str) -> list[Declaration]:
-    found = _parse(text, "float rate = 0.5, bool exact, int[] sizes = [1, 2]")
-    for d in found:
-        if d.type not in _KINDS:
+    declarations = _parse(text, "float rate = 0.5, bool exact, int[] sizes = [1, 2]")
+    for d in declarations:
+        if d.type not in _ATTRIBUTE_TYPES:
             raise ValueError(f"the attribute {d.name} is {d.type}, and not int, float or bool")
         if d.default is not None:
-            d.converted(d.default)
-    return found
+            d.convert(d.default)
+    return declarations
 
 
 def as_text(declarations: Iterable[Declaration]) -> str:
     return ", ".join(f"{d.type} {d.name}" for d in declarations)
 
 
-def taking_attributes(fn: Callable[..., Any]) -> Callable[[Sequence[Any], Attributes], Any]:
-    """Wraps a user's function, which gets those attributes that it has a parameter for."""
+def with_attributes(fn: Callable[..., Any]) -> Callable[[Sequence[Any], Attributes], Any]:
+    """Wraps a user's function so that it receives only the attributes it has parameters for."""
     if not callable(fn):
         raise TypeError(f"{fn!r} is not callable")
     parameters = list(inspect.signature(fn).parameters.values())
-    takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters)
-    places = {p.name: i for i, p in enumerate(parameters)}
-    by_position = sum(p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
+    has_var_keyword = any(p.kind is p.VAR_KEYWORD for p in parameters)
+    index = {p.name: i for i, p in enumerate(parameters)}
+    positional_count = sum(p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
 
     def call(args: Sequence[Any], attributes: Attributes) -> Any:
-        filled = min(len(args), by_position)
-        absent = filled if takes_all else -1
-        return fn(*args, **{k: v for k, v in attributes.items() if places.get(k, absent) >= filled})
+        bound = min(len(args), positional_count)
+        default = bound if has_var_keyword else -1
+        return fn(*args, **{k: v for k, v in attributes.items() if index.get(k, default) >= bound})
 
     return call
 
@@ -143,73 +143,73 @@ class Signature:
     outputs: Sequence[Declaration]
     attributes: Sequence[Declaration]
     types: Collection[Any] = DTYPES
-    """What the first input's type may be."""
+    """The allowed dtypes of the first input."""
 
-    def check(self, scratch: Sequence[Declaration] = (), settings: Iterable[str] = ()) -> None:
-        if not isinstance(self.name, str) or not re.fullmatch(_NAME, self.name):
-            raise ValueError(f"{self.name!r} is no name: use letters, digits and underscores")
-        made = [*self.outputs, *scratch]
-        if not (1 <= len(self.inputs) <= 16 and self.outputs and len(made) <= 16):
-            raise ValueError("an op has from 1 to 16 inputs, and as many outputs and buffers")
+    def check(self, scratch: Sequence[Declaration] = (), other_names: Iterable[str] = ()) -> None:
+        if not isinstance(self.name, str) or not re.fullmatch(_IDENT, self.name):
+            raise ValueError(f"{self.name!r} is not an identifier: use letters, digits and _")
+        buffers = [*self.outputs, *scratch]
+        if not (1 <= len(self.inputs) <= 16 and self.outputs and len(buffers) <= 16):
+            raise ValueError("an op needs from 1 to 16 inputs, and 1 to 16 outputs and buffers")
         templates = {d.type for d in self.inputs if d.is_template}
-        for d in made:
+        for d in buffers:
             if d.is_template and d.type not in templates:
                 raise ValueError(f"{d.name} has the type {d.type}, which no input has")
-        named = (*self.inputs, *made, *self.attributes)
-        check_names([*templates, *(d.name for d in named), *settings])
+        declared = (*self.inputs, *buffers, *self.attributes)
+        check_names([*templates, *(d.name for d in declared), *other_names])
 
     def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Any], Attributes]:
-        """Gives the inputs as tensors, and every attribute's value."""
-        rest = dict(kwargs)
-        named = (rest.pop(d.name) for d in self.inputs[len(args) :] if d.name in kwargs)
-        given = [*args, *named]
-        if len(given) != len(self.inputs):
-            raise TypeError(f'{self.name} takes "{as_text(self.inputs)}", and got {len(given)}')
+        """Binds a call's arguments. Returns the inputs as tensors, and every attribute's value."""
+        unbound = dict(kwargs)
+        by_keyword = (unbound.pop(d.name) for d in self.inputs[len(args) :] if d.name in kwargs)
+        inputs = [*args, *by_keyword]
+        if len(inputs) != len(self.inputs):
+            raise TypeError(f'{self.name} takes "{as_text(self.inputs)}", and got {len(inputs)}')
         attributes = {}
         for d in self.attributes:
-            value = rest.pop(d.name, d.default)
+            value = unbound.pop(d.name, d.default)
             if value is None:
                 raise TypeError(f"{self.name} needs the attribute {d.name}")
-            attributes[d.name] = d.converted(value)
-        if rest:
-            raise TypeError(f"{self.name} has no attribute {', '.join(rest)}")
-        return self._tensors(given), attributes
+            attributes[d.name] = d.convert(value)
+        if unbound:
+            raise TypeError(f"{self.name} has no attribute {', '.join(unbound)}")
+        return self._convert_inputs(inputs), attributes
 
-    def _tensors(self, given: list[Any]) -> list[Any]:
-        """A template's type comes from a tensor, or else an array, or else a float."""
+    def _convert_inputs(self, args: list[Any]) -> list[Any]:
+        """Infers each template type from a tensor, or else an array, or else a Python float."""
 
-        def rank(k: int) -> tuple[bool, ...]:
-            return tf.is_tensor(given[k]), hasattr(given[k], "dtype"), isinstance(given[k], float)
+        def priority(k: int) -> tuple[bool, ...]:
+            return tf.is_tensor(args[k]), hasattr(args[k], "dtype"), isinstance(args[k], float)
 
         bound: dict[str, Any] = {}
-        for k in sorted(range(len(given)), key=rank, reverse=True):
+        for k in sorted(range(len(args)), key=priority, reverse=True):
             d = self.inputs[k]
-            wanted = bound.get(d.type, _TYPES.get(d.type))
-            given[k] = tf.convert_to_tensor(given[k], dtype_hint=wanted)
-            actual = given[k].dtype.base_dtype
+            hint = bound.get(d.type, _TYPES.get(d.type))
+            args[k] = tf.convert_to_tensor(args[k], dtype_hint=hint)
+            actual = args[k].dtype.base_dtype
             if d.is_template and bound.setdefault(d.type, actual) != actual:
                 raise TypeError(
                     f"{self.name}: {d.name} is {actual.name}, but another input has made {d.type} "
                     f"{bound[d.type].name}"
                 )
-        return given
+        return args
 
-    def objection(self, inputs: Sequence[Any]) -> str | None:
-        """Why the kernel does not take these types, if it does not."""
+    def type_error(self, inputs: Sequence[Any]) -> str | None:
+        """Returns why the kernel does not support the inputs' dtypes, or None if it does."""
         for k, (d, x) in enumerate(zip(self.inputs, inputs, strict=True)):
             allowed = (DTYPES if k else self.types) if d.is_template else [_TYPES[d.type]]
             if x.dtype.base_dtype not in allowed:
-                listed = " or ".join(dtype.name for dtype in allowed)
-                return f"{self.name}: {d.name} must be {listed}, not {x.dtype.name}"
+                names = " or ".join(dtype.name for dtype in allowed)
+                return f"{self.name}: {d.name} must be {names}, not {x.dtype.name}"
         return None
 
-    def types_for(self, inputs: Sequence[Any]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
-        """Those of the inputs, and those of the outputs."""
-        given = tuple(x.dtype.base_dtype for x in inputs)
-        bound = {d.type: dtype for d, dtype in zip(self.inputs, given, strict=True)}
-        return given, tuple(
+    def resolve_types(self, inputs: Sequence[Any]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        """Returns the dtypes of the inputs and of the outputs."""
+        input_types = tuple(x.dtype.base_dtype for x in inputs)
+        bound = {d.type: dtype for d, dtype in zip(self.inputs, input_types, strict=True)}
+        return input_types, tuple(
             bound[d.type] if d.is_template else _TYPES[d.type] for d in self.outputs
         )
 
-    def attribute_text(self, attributes: Attributes) -> str:
-        return ", ".join(d.text(attributes[d.name]) for d in self.attributes)
+    def format_attributes(self, attributes: Attributes) -> str:
+        return ", ".join(d.format(attributes[d.name]) for d in self.attributes)

@@ -12,8 +12,8 @@ from tfcl._plugin import calls, custom_node, graph_pass
 def trust(model: str | os.PathLike[str] | Any) -> None:
     """Lets this process run the OpenCL C in a SavedModel's folder, a MetaGraphDef or a GraphDef.
 
-    That is native code. Call this before loading the model; it covers the kernels that are in the
-    model now, and none that are put there later.
+    Kernels are native code. Call this before loading the model. It covers only the kernels that the
+    model contains now.
     """
     if isinstance(model, tf.compat.v1.GraphDef):
         graphs = [model]
@@ -22,6 +22,6 @@ def trust(model: str | os.PathLike[str] | Any) -> None:
     else:
         graphs = [m.graph_def for m in loader_impl.parse_saved_model(os.fspath(model)).meta_graphs]
     for graph in graphs:
-        for node in map(custom_node.carried_by, graph_pass.all_nodes(graph)):
+        for node in map(custom_node.unwrap, graph_pass.all_nodes(graph)):
             if node.op == custom_node.OP:
-                calls.ask("admit", *calls.measured(node.SerializeToString())).checked()
+                calls.call("admit", *calls.with_length(node.SerializeToString())).checked()

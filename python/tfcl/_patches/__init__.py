@@ -1,8 +1,8 @@
-"""Patches to TensorFlow's and Keras's Python, in groups that are applied whole or not at all.
+"""Monkey patches to TensorFlow and Keras, in groups that are applied atomically.
 
-Each module here has `GROUPS`. A group maps a module's name to the dotted paths in it, and each path
-to a wrapper, which gets the original function and then its arguments. "A|B" in a path means the
-first of those names that exists. A property takes over an attribute that `__init__` sets.
+Each submodule defines `GROUPS`. A group maps a module's name to dotted paths in it, and each path
+to a wrapper, which is called with the original function and then its arguments. "A|B" in a path
+means the first of those names that exists. A property replaces an attribute that `__init__` sets.
 """
 
 import contextlib
@@ -21,20 +21,20 @@ _states: dict[str, str] = {}
 
 
 def states() -> dict[str, str]:
-    """Returns, for each group that is wanted, "applied", "waiting for MODULE" or "failed: WHY"."""
+    """Maps each requested group to "applied", "waiting for MODULE" or "failed: WHY"."""
     return dict(_states)
 
 
 def report_failure(name: str, error: Exception) -> None:
-    """Prints, since a program may have made Python's warnings errors."""
-    why = " ".join(f"{type(error).__name__}: {error}".split())
-    _states[name] = f"failed: {why}"
+    """Records a failed group. Prints rather than warns, since warnings may be set to raise."""
+    reason = " ".join(f"{type(error).__name__}: {error}".split())
+    _states[name] = f"failed: {reason}"
     with contextlib.suppress(AttributeError, OSError, ValueError):  # There is no standard error.
-        sys.stderr.write(f'tfcl: the patch group "{name}" is left out ({why})\n')
+        sys.stderr.write(f'tfcl: the patch group "{name}" was not applied ({reason})\n')
 
 
-def locate(module: Any, path: str) -> tuple[Any, str]:
-    """Returns the owner of the path's last attribute, and its name."""
+def resolve(module: Any, path: str) -> tuple[Any, str]:
+    """Returns the object that owns the path's last attribute, and that attribute's name."""
     *parents, name = path.split(".")
     for parent in parents:
         choices = parent.split("|")
@@ -57,7 +57,7 @@ def _replacement(owner: Any, name: str, wrapper: Any) -> Any:
     return staticmethod(wrapped) if is_static else wrapped
 
 
-def _set(undo: contextlib.ExitStack, owner: Any, name: str, value: Any) -> None:
+def _set_with_undo(undo: contextlib.ExitStack, owner: Any, name: str, value: Any) -> None:
     before = dict(vars(owner))
     setattr(owner, name, value)
     if name in before:
@@ -67,7 +67,7 @@ def _set(undo: contextlib.ExitStack, owner: Any, name: str, value: Any) -> None:
 
 
 def apply_group(name: str, group: Group, after_import: AfterImport) -> None:
-    """Applies the group now, or once the program has imported its modules outside TensorFlow."""
+    """Applies the group now, or once the program has imported its non-TensorFlow modules."""
     for module in group:
         if not module.startswith("tensorflow.") and module not in sys.modules:
             _states[name] = f"waiting for {module}"
@@ -77,11 +77,11 @@ def apply_group(name: str, group: Group, after_import: AfterImport) -> None:
         changes = []
         for module, wrappers in group.items():
             for path, wrapper in wrappers.items():
-                owner, attribute = locate(importlib.import_module(module), path)
+                owner, attribute = resolve(importlib.import_module(module), path)
                 changes.append((owner, attribute, _replacement(owner, attribute, wrapper)))
         with contextlib.ExitStack() as undo:
             for change in changes:
-                _set(undo, *change)
+                _set_with_undo(undo, *change)
             undo.pop_all()
         _states[name] = "applied"
     except Exception as error:

@@ -8,35 +8,35 @@ from tfcl import _plugin
 from tfcl._patches import Function, Group
 
 
-def _hidden(original: Function, *args: Any, **kwargs: Any) -> Any:
-    _plugin.loaded().tfcl_python_hide(True)
+def _call_with_tfcl_hidden(original: Function, *args: Any, **kwargs: Any) -> Any:
+    _plugin.library().tfcl_python_hide(True)
     try:
         return original(*args, **kwargs)
     finally:
-        _plugin.loaded().tfcl_python_hide(False)
+        _plugin.library().tfcl_python_hide(False)
 
 
 def _quantize(original: Function, *args: Any, **kwargs: Any) -> Any:
-    """This runs eager ops too, and TensorFlow looks for their devices only once."""
+    """Initializes the eager context before hiding tfcl, since it lists its devices only once."""
     context.ensure_initialized()
-    return _hidden(original, *args, **kwargs)
+    return _call_with_tfcl_hidden(original, *args, **kwargs)
 
 
 def _optimize(original: Function, config_proto: Any, *args: Any, **kwargs: Any) -> Any:
-    """The pass still runs for a caller who has asked for plugins' optimizers."""
+    """Keeps the graph pass if the caller has explicitly enabled plugin optimizers."""
     options = getattr(getattr(config_proto, "graph_options", None), "rewrite_options", None)
     if options and options.use_plugin_optimizers == options.ON:
         return original(config_proto, *args, **kwargs)
-    return _hidden(original, config_proto, *args, **kwargs)
+    return _call_with_tfcl_hidden(original, config_proto, *args, **kwargs)
 
 
 GROUPS: dict[str, Group] = {
-    "tflite": {"tensorflow.lite.python.convert": {"convert": _hidden}},
+    "tflite": {"tensorflow.lite.python.convert": {"convert": _call_with_tfcl_hidden}},
     "grappler": {"tensorflow.python.grappler.tf_optimizer": {"OptimizeGraph": _optimize}},
     "mlir": {
         "tensorflow.python.pywrap_mlir": {
-            "experimental_convert_saved_model_to_mlir": _hidden,
-            "experimental_convert_saved_model_v1_to_mlir": _hidden,
+            "experimental_convert_saved_model_to_mlir": _call_with_tfcl_hidden,
+            "experimental_convert_saved_model_v1_to_mlir": _call_with_tfcl_hidden,
         }
     },
     "quantization": {

@@ -1,4 +1,4 @@
-"""Exports tensors through DLPack from a copy on the host, which others can read."""
+"""Exports tensors through DLPack from a host copy, since consumers cannot read device memory."""
 
 from typing import Any
 
@@ -7,11 +7,11 @@ from tensorflow.python import pywrap_tfe
 from tfcl._patches import Function, Group
 from tfcl._plugin import host_copy
 
-_CPU = 1, 0  # DLPack's type and index.
+_CPU = 1, 0  # DLPack's device type and index.
 
 
 def _export(original: Function, tensor: Any) -> Any:
-    return original(host_copy.copy_of(tensor))
+    return original(host_copy.to_host(tensor))
 
 
 def _device(original: Function, tensor: Any) -> Any:

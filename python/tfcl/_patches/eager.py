@@ -1,4 +1,4 @@
-"""Makes operands, results and errors reach the code that they belong to."""
+"""Isolates each thread's eager operands and errors, and lets errors propagate out of Keras."""
 
 from typing import Any
 
@@ -8,15 +8,15 @@ from tfcl._patches import Function, Group
 
 
 def _run_ops_directly(original: Function, options: Any, _as_functions: bool) -> None:
-    """TensorFlow's Python wraps each eager op in a function. If an operand is on the host, such as
-    a shape or an index, that function sends it through a rendezvous which all eager ops share,
-    under a key that names only the op. So two threads can get each other's operands, and an error
-    in one aborts both. An op that is run directly, as from the C API, uses no rendezvous."""
+    """Stops TensorFlow from wrapping each eager op in a function. That function sends host
+    operands, such as shapes and indices, through a rendezvous that all eager ops share, under a key
+    that names only the op. So two threads can get each other's operands, and an error in one aborts
+    both. An op that runs directly, as from the C API, uses no rendezvous."""
     original(options, False)
 
 
 def _read_logs(original: Function, logs: Any) -> Any:
-    """Keras ignores an error in reading a metric, which is where a step's bad label is reported."""
+    """Reads each metric to raise deferred errors, such as a bad label, which Keras ignores."""
     values = original(logs)
     for value in values.values():
         if isinstance(value, tf.__internal__.EagerTensor):

@@ -5,13 +5,13 @@ from typing import Any
 from tfcl._patches import Function, Group
 
 
-def _count_devices(original: Function, context: Any) -> Any:
-    """TensorFlow gives no count for a plugin with no visible device, which then means them all."""
+def _get_config(original: Function, context: Any) -> Any:
+    """TensorFlow omits the count for a plugin with no visible device, which would enable all."""
     config = original(context)
     config.device_count["OCL"] += 0
     return config
 
 
 GROUPS: dict[str, Group] = {
-    "visible-devices": {"tensorflow.python.eager.context": {"Context.config": _count_devices}}
+    "visible-devices": {"tensorflow.python.eager.context": {"Context.config": _get_config}}
 }

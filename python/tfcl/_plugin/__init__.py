@@ -1,4 +1,4 @@
-"""The plugin that TensorFlow has loaded, through ctypes."""
+"""ctypes bindings to the plugin that TensorFlow has loaded. Importing this needs no TensorFlow."""
 
 import ctypes
 import functools
@@ -7,30 +7,30 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-SMALL = 64  # TFCL_SMALL: math on this many elements or fewer is worth doing on the host.
+HOST_LIMIT = 64  # TFCL_SMALL: math on up to this many elements may run on the host.
 _PATH = str(Path(__file__).parents[2] / "tensorflow-plugins" / "libtfcl.so")
 
 
 @functools.cache
-def loaded() -> ctypes.CDLL:
+def library() -> ctypes.CDLL:
     import tensorflow  # noqa: F401  (It loads and starts the plugin.)
 
-    library = ctypes.CDLL(_PATH)
-    for listing in (
-        library.tfcl_python_counter,
-        library.tfcl_python_op,
-        library.tfcl_python_type,
-        library.tfcl_python_device,
+    plugin = ctypes.CDLL(_PATH)
+    for name_at in (
+        plugin.tfcl_python_counter,
+        plugin.tfcl_python_op,
+        plugin.tfcl_python_type,
+        plugin.tfcl_python_device,
     ):
-        listing.restype = ctypes.c_char_p
-    for question in "is_added", "is_gpu", "is_math", "has_withdrawn", "withdraw", "start_trace":
-        getattr(library, f"tfcl_python_{question}").restype = ctypes.c_bool
-    return library
+        name_at.restype = ctypes.c_char_p
+    for predicate in "is_added", "is_gpu", "is_math", "has_withdrawn", "withdraw", "start_trace":
+        getattr(plugin, f"tfcl_python_{predicate}").restype = ctypes.c_bool
+    return plugin
 
 
-def _names(listing: Callable[..., bytes | None], *args: object) -> Iterator[str]:
+def _enumerate_names(name_at: Callable[..., bytes | None], *args: object) -> Iterator[str]:
     for index in itertools.count():
-        name = listing(index, *args)
+        name = name_at(index, *args)
         if name is None:
             return
         yield name.decode(errors="replace")
@@ -40,88 +40,88 @@ def stats() -> dict[str, int]:
     """Returns this process's counters, such as `compiles`, `launches` and `bytes_to_host`."""
     value = ctypes.c_int64()
     counters = {}
-    for name in _names(loaded().tfcl_python_counter, ctypes.byref(value)):
-        counters[name] = value.value  # Asking for the name has just set it.
+    for name in _enumerate_names(library().tfcl_python_counter, ctypes.byref(value)):
+        counters[name] = value.value  # The call that returned the name also set `value`.
     return counters
 
 
 def ops() -> list[str]:
     """Returns the names of the ops that run on the device, sorted."""
-    return sorted(_names(loaded().tfcl_python_op))
+    return sorted(_enumerate_names(library().tfcl_python_op))
 
 
 def types(op: str) -> tuple[str | None, list[str]]:
-    """Returns an op's main type attribute, if it has one, and the types that this may be."""
-    names = list(_names(loaded().tfcl_python_type, op.encode()))
+    """Returns the name of an op's main type attribute, if any, and its supported dtypes."""
+    names = list(_enumerate_names(library().tfcl_python_type, op.encode()))
     return names[0] if names else None, names[1:]
 
 
 def devices() -> list[str]:
     """Returns the drivers' names for `/device:OCL:0`, `/device:OCL:1` and so on."""
-    return list(_names(loaded().tfcl_python_device))
+    return list(_enumerate_names(library().tfcl_python_device))
 
 
 def describe_memory() -> str:
-    """Returns a sentence for each device."""
+    """Describes each device's memory use and limits, for error messages."""
     sizes = (ctypes.c_int64 * 3)()
     return " ".join(
-        f"OCL:{index} has taken {sizes[0]} of {sizes[1]} bytes, and can take {sizes[2]} at once."
+        f"OCL:{index} uses {sizes[0]} of {sizes[1]} bytes; the allocation limit is {sizes[2]}."
         for index in range(len(devices()))
-        if loaded().tfcl_python_memory(index, sizes)
+        if library().tfcl_python_memory(index, sizes)
     )
 
 
-def is_added(op: str) -> bool:
-    """Returns whether the op stands for custom ops, or was given to `implement`."""
-    return bool(loaded().tfcl_python_is_added(op.encode()))
+def is_user_op(op: str) -> bool:
+    """Returns whether the op is TfclCustom, or was registered with `implement`."""
+    return bool(library().tfcl_python_is_added(op.encode()))
 
 
 def is_math(op: str) -> bool:
-    """Returns whether the op computes, as opposed to passing on, storing or describing tensors."""
-    return bool(loaded().tfcl_python_is_math(op.encode()))
+    """Returns whether the op computes, rather than forwards, stores or inspects tensors."""
+    return bool(library().tfcl_python_is_math(op.encode()))
 
 
-def _ask_alone(function: str, *args: object) -> list[tuple[str, str]]:
-    """Calls a function that needs no TensorFlow. Returns the name and text of each part sent."""
-    parts = []
+def _call_standalone(function: str, *args: object) -> list[tuple[str, str]]:
+    """Calls a C function that needs no TensorFlow. Returns the (key, text) fields that it sends."""
+    fields = []
 
-    def receive(what: bytes, text: bytes, tensor: object) -> None:
-        parts.append((what.decode(), text.decode(errors="replace")))
+    def receive(key: bytes, text: bytes, tensor: object) -> None:
+        fields.append((key.decode(), text.decode(errors="replace")))
 
-    receiver = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p)
-    getattr(ctypes.CDLL(_PATH), f"tfcl_python_{function}")(*args, receiver(receive))
-    return parts
+    callback_type = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p)
+    getattr(ctypes.CDLL(_PATH), f"tfcl_python_{function}")(*args, callback_type(receive))
+    return fields
 
 
 def cache(clear: bool) -> tuple[bool, str]:
-    """Clears or describes the disk cache. Returns whether that worked, and what to print."""
-    answer = dict(_ask_alone("cache", clear))
-    return "error" not in answer, "".join(answer.values())
+    """Clears or describes the disk cache. Returns whether that succeeded, and the text to print."""
+    fields = dict(_call_standalone("cache", clear))
+    return "error" not in fields, "".join(fields.values())
 
 
-def survey() -> list[tuple[str, str]]:
-    """Lists the devices, in parts that src/plugin/python.c describes."""
-    return _ask_alone("survey")
+def probe_devices() -> list[tuple[str, str]]:
+    """Lists and checks drivers and devices. The C function called here documents the fields."""
+    return _call_standalone("survey")
 
 
 def tune(seconds: float, show: Callable[[str, bool], None]) -> str | None:
-    """Tunes the devices; `show` gets each line, and whether it is passing. Returns any error."""
+    """Autotunes the devices, and returns any error. Calls `show(line, transient)` with progress."""
 
-    def pass_on(line: bytes, passing: bool) -> None:
-        show(line.decode(errors="replace"), passing)
+    def decode_and_show(line: bytes, transient: bool) -> None:
+        show(line.decode(errors="replace"), transient)
 
-    shower = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_bool)(pass_on)
-    return dict(_ask_alone("tune", ctypes.c_double(seconds), shower)).get("error")
+    callback = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_bool)(decode_and_show)
+    return dict(_call_standalone("tune", ctypes.c_double(seconds), callback)).get("error")
 
 
 @contextmanager
 def trace() -> Iterator[list[list[str]]]:
-    """Yields a list that afterwards holds the records of src/runtime/trace.h, split into fields."""
+    """Yields a list, which on exit receives the runtime's trace records, split into fields."""
     records: list[list[str]] = []
-    if not loaded().tfcl_python_start_trace():
+    if not library().tfcl_python_start_trace():
         raise RuntimeError("tfcl.explain() is already running")
     try:
         yield records
     finally:
-        for _, record in _ask_alone("stop_trace"):
+        for _, record in _call_standalone("stop_trace"):
             records.extend(line.split("\t", 3) for line in record.splitlines())

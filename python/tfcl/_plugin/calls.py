@@ -1,4 +1,4 @@
-"""Calls the plugin's functions that answer in parts: see src/plugin/python.h."""
+"""Calls the plugin's `tfcl_python_*` functions that send their results through a callback."""
 
 import ctypes
 from collections import defaultdict
@@ -20,7 +20,7 @@ DTYPES = (
 )
 
 
-class Described(ctypes.Structure):
+class TensorInfo(ctypes.Structure):
     _fields_ = (
         ("dtype", ctypes.c_int),
         ("rank", ctypes.c_int64),
@@ -33,45 +33,45 @@ class Described(ctypes.Structure):
         return tf.TensorSpec(self.dims[: self.rank], tf.as_dtype(self.dtype))
 
 
-def describe(dtype: Any, shape: Sequence[int], data: Any = None) -> Described:
+def tensor_info(dtype: Any, shape: Sequence[int], data: Any = None) -> TensorInfo:
     if len(shape) > _MAX_RANK:
-        raise tf.errors.UnimplementedError(None, None, f"tfcl takes at most {_MAX_RANK} axes")
-    return Described(dtype.as_datatype_enum, len(shape), tuple(shape), data)
+        raise tf.errors.UnimplementedError(None, None, f"tfcl supports ranks up to {_MAX_RANK}")
+    return TensorInfo(dtype.as_datatype_enum, len(shape), tuple(shape), data)
 
 
-def counted(tensors: Sequence[Described]) -> tuple[Any, int]:
-    return (Described * len(tensors))(*tensors), len(tensors)
+def with_count(tensors: Sequence[TensorInfo]) -> tuple[Any, int]:
+    return (TensorInfo * len(tensors))(*tensors), len(tensors)
 
 
-def measured(data: bytes) -> tuple[bytes, ctypes.c_size_t]:
+def with_length(data: bytes) -> tuple[bytes, ctypes.c_size_t]:
     return data, ctypes.c_size_t(len(data))
 
 
-_Receiver = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p, ctypes.POINTER(Described))
+_Callback = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p, ctypes.POINTER(TensorInfo))
 
 
 @dataclass
-class Answer:
+class Reply:
     texts: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     tensors: list[tuple[Any, bytes | None]] = field(default_factory=list)
-    """The spec of each, and its elements if they are known."""
+    """Each tensor's spec, and its bytes if its value is known."""
     code: int = 0
 
-    def checked(self) -> "Answer":
+    def checked(self) -> "Reply":
         if self.code:
             raise exception_type_from_error_code(self.code)(None, None, *self.texts["error"])
         return self
 
 
-def ask(function: str, *args: Any) -> Answer:
-    answer = Answer()
+def call(function: str, *args: Any) -> Reply:
+    reply = Reply()
 
-    def receive(what: bytes, text: bytes, tensor: Any) -> None:
-        answer.texts[what.decode()].append(text.decode(errors="replace"))
+    def receive(key: bytes, text: bytes, tensor: Any) -> None:
+        reply.texts[key.decode()].append(text.decode(errors="replace"))
         if tensor:
             spec, data = tensor.contents.spec, tensor.contents.data
             length = spec.dtype.size * spec.shape.num_elements()
-            answer.tensors.append((spec, ctypes.string_at(data, length) if data else None))
+            reply.tensors.append((spec, ctypes.string_at(data, length) if data else None))
 
-    answer.code = getattr(_plugin.loaded(), f"tfcl_python_{function}")(*args, _Receiver(receive))
-    return answer
+    reply.code = getattr(_plugin.library(), f"tfcl_python_{function}")(*args, _Callback(receive))
+    return reply

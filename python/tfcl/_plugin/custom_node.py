@@ -13,14 +13,14 @@ from tensorflow.python.framework import op_def_library
 from tfcl._plugin import calls
 
 OP = "TfclCustom"
-CARRIER = "_tfcl"
-"""The attribute in which a call of the fallback carries the node."""
-_FORMAT = 1
+NODE_ATTR = "_tfcl"
+"""The attribute of a fallback's call that holds the serialized TfclCustom node."""
+_FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
 class Node:
-    """The attributes."""
+    """The node's attributes. Saved models store these names."""
 
     op: str
     Tin: tuple[Any, ...]
@@ -39,14 +39,14 @@ class Node:
 
 @functools.lru_cache(1024)
 def _attrs(node: Node) -> dict[str, Any]:
-    attrs = {"format": _FORMAT} | {f.name: getattr(node, f.name) for f in fields(node)}
+    attrs = {"format": _FORMAT_VERSION} | {f.name: getattr(node, f.name) for f in fields(node)}
     return attrs | {
         key: [t.as_datatype_enum for t in getattr(node, key)] for key in ("Tin", "Tout")
     }
 
 
 @functools.lru_cache(1024)
-def serialized(node: Node) -> bytes:
+def serialize(node: Node) -> bytes:
     message = tf.compat.v1.NodeDef(op=OP)
     for key, value in _attrs(node).items():
         if isinstance(value, list):
@@ -59,9 +59,9 @@ def serialized(node: Node) -> bytes:
 
 
 @functools.lru_cache(1024)
-def places(node: Node) -> frozenset[str]:
-    """Has "device" and "cpu" for where the node can run, and "known" if TensorFlow has its op."""
-    return frozenset(calls.ask("admit", *calls.measured(serialized(node))).checked().texts)
+def capabilities(node: Node) -> frozenset[str]:
+    """Trusts the node. Returns where it runs ("device", "cpu"), and "known" if its op exists."""
+    return frozenset(calls.call("admit", *calls.with_length(serialize(node))).checked().texts)
 
 
 @functools.cache
@@ -70,33 +70,33 @@ def _has_device() -> bool:
 
 
 def runs_on_device(node: Node) -> bool:
-    """For an eager call in the current device scope."""
-    in_scope = context.context().device_spec.device_type != "CPU"
-    return in_scope and "device" in places(node) and _has_device()
+    """Returns whether an eager call in the current device scope runs on an OpenCL device."""
+    scope_allows = context.context().device_spec.device_type != "CPU"
+    return scope_allows and "device" in capabilities(node) and _has_device()
 
 
 def apply(node: Node, inputs: Sequence[Any], sizes: Any) -> list[Any]:
-    if "known" not in places(node):
+    if "known" not in capabilities(node):
         raise RuntimeError(f"{node.op} has no fallback, and tfcl is disabled or could not start")
     attrs = _attrs(node)
     if not tf.executing_eagerly():
-        given = {key: value for key, value in attrs.items() if key != "Tin"}
-        made = op_def_library.apply_op(
-            OP, node.op.strip("_"), operands=inputs, sizes=sizes, **given
+        explicit_attrs = {key: value for key, value in attrs.items() if key != "Tin"}
+        outputs = op_def_library.apply_op(
+            OP, node.op.strip("_"), operands=inputs, sizes=sizes, **explicit_attrs
         )
-        return list(made)
+        return list(outputs)
     flat = tuple(item for pair in attrs.items() for item in pair)
     with nullcontext() if runs_on_device(node) else tf.device("/device:CPU:0"):
         return list(execute.execute(OP, len(node.Tout), [*inputs, sizes], flat, context.context()))
 
 
-def apply_or_call(node: Node, inputs: Sequence[Any], sizes: Any, fallback: Any) -> list[Any]:
-    """Adds a call of the traced fallback, which the graph pass may swap for the node.
+def apply_with_fallback(node: Node, inputs: Sequence[Any], sizes: Any, fallback: Any) -> list[Any]:
+    """Adds a call of the traced fallback, which the graph pass may replace with the node.
 
-    It is a Case with one branch, since TensorFlow would inline a plain call before the pass, or
-    take arguments and results out of it.
+    The call is a Case with one branch, because TensorFlow would inline a plain call before the
+    pass, or prune its arguments and results.
     """
-    places(node)
+    capabilities(node)
     outputs = tf.raw_ops.StatelessCase(
         branch_index=0,
         input=[*inputs, sizes, *fallback.captured_inputs],
@@ -106,15 +106,15 @@ def apply_or_call(node: Node, inputs: Sequence[Any], sizes: Any, fallback: Any) 
         name=node.op.strip("_"),
     )
     call = outputs[0].op
-    call._set_attr(CARRIER, tf.compat.v1.AttrValue(s=serialized(node)))
-    call._set_attr(f"{CARRIER}_captures", tf.compat.v1.AttrValue(i=len(fallback.captured_inputs)))
+    call._set_attr(NODE_ATTR, tf.compat.v1.AttrValue(s=serialize(node)))
+    call._set_attr(f"{NODE_ATTR}_captures", tf.compat.v1.AttrValue(i=len(fallback.captured_inputs)))
     return list(outputs)
 
 
-def carried_by(call: Any) -> Any:
-    """The NodeDef that stands for one from apply_or_call(). Any other stands for itself."""
-    if CARRIER not in call.attr:
+def unwrap(call: Any) -> Any:
+    """Returns the TfclCustom NodeDef in a call from apply_with_fallback(), or else the argument."""
+    if NODE_ATTR not in call.attr:
         return call
-    node = tf.compat.v1.NodeDef.FromString(call.attr[CARRIER].s)
+    node = tf.compat.v1.NodeDef.FromString(call.attr[NODE_ATTR].s)
     node.input.extend(call.input[1 : 2 + len(node.attr["Tin"].list.type)])
     return node

@@ -1,4 +1,4 @@
-"""Takes a traced function through the graph pass, and runs what comes out."""
+"""Runs the graph pass on a traced function and executes the result. Also has GraphDef helpers."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -13,25 +13,25 @@ CLUSTER_OP = "TfclCluster"
 
 
 @tf.custom_gradient  # type: ignore[untyped-decorator]
-def guarantee(x: Any) -> Any:
+def as_const(x: Any) -> Any:
     """`tf.guarantee_const`, with a gradient."""
     return tf.raw_ops.GuaranteeConst(input=x), lambda gradient: gradient
 
 
-def source_of(tensor: str) -> tuple[str, int]:
-    """The node and the output that an input names."""
+def parse_input(tensor: str) -> tuple[str, int]:
+    """Splits a node's input, such as "add:1" or "^add", into a node name and an output index."""
     node, _, output = tensor.lstrip("^").partition(":")
     return node, int(output or 0)
 
 
 def all_nodes(graph: Any) -> Iterator[Any]:
-    """Those of a GraphDef, and of its functions."""
+    """Yields the nodes of a GraphDef, including those in its function library."""
     yield from graph.node
     for function in graph.library.function:
         yield from function.node_def
 
 
-def _full_name(device: str, default: Any) -> str:
+def _full_device_name(device: str, default: Any) -> str:
     spec = default.make_merged_spec(tf.DeviceSpec.from_string(device))
     if "device:" in device.lower() and tf.DeviceSpec.from_string(device).device_index is None:
         spec = spec.replace(device_index=0)
@@ -44,22 +44,22 @@ def _default_device() -> Any:
     return tf.DeviceSpec("localhost", 0, 0, "OCL", index or 0)
 
 
-def _prepare(graph: Any, default: Any) -> None:
-    """Places the nodes, and keeps control flow whole so that an error can name it."""
+def _prepare_for_grappler(graph: Any, default: Any) -> None:
+    """Places the nodes, drops XLA marks, and keeps control flow unlowered for error messages."""
     devices: dict[str, str] = {}
     for node in graph.node:
         if not node.device and node.op in ("Identity", "_Retval"):
             node.device = devices.get(node.input[0].partition(":")[0], "")
-        node.device = devices[node.name] = _full_name(node.device, default)
-    for part in *graph.library.function, *all_nodes(graph):
-        if "_XlaMustCompile" in part.attr and part.attr["_XlaMustCompile"].b:
-            del part.attr["_XlaMustCompile"]
-            part.attr.pop("_noinline", None)
+        node.device = devices[node.name] = _full_device_name(node.device, default)
+    for proto in *graph.library.function, *all_nodes(graph):
+        if "_XlaMustCompile" in proto.attr and proto.attr["_XlaMustCompile"].b:
+            del proto.attr["_XlaMustCompile"]
+            proto.attr.pop("_noinline", None)
     for node in all_nodes(graph):
         node.attr.pop("_lower_using_switch_merge", None)
 
 
-def _optimize(graph: Any, fetches: list[str], optimizer: str, with_pass: bool) -> Any:
+def _run_grappler(graph: Any, fetches: list[str], optimizer: str, with_graph_pass: bool) -> Any:
     meta_graph = tf.compat.v1.MetaGraphDef(graph_def=graph)
     meta_graph.collection_def["train_op"].node_list.value.extend(fetches)
     config = tf.compat.v1.ConfigProto()
@@ -67,9 +67,9 @@ def _optimize(graph: Any, fetches: list[str], optimizer: str, with_pass: bool) -
     options.optimizers.append(optimizer)
     options.min_graph_nodes = -1
     options.meta_optimizer_iterations = options.ONE
-    options.use_plugin_optimizers = options.ON if with_pass else options.OFF
+    options.use_plugin_optimizers = options.ON if with_graph_pass else options.OFF
     options.fail_on_optimizer_errors = True
-    options.disable_tfg_optimizer = True  # It would rewrite the calls that carry custom ops.
+    options.disable_tfg_optimizer = True  # It would rewrite the calls that wrap custom ops.
     config.graph_options.optimizer_options.opt_level = -1
     devices = [
         device_properties_pb2.NamedDevice(
@@ -82,14 +82,14 @@ def _optimize(graph: Any, fetches: list[str], optimizer: str, with_pass: bool) -
 
 
 def inline_calls(graph: Any, fetches: list[str]) -> Any:
-    _prepare(graph, _default_device())
-    return _optimize(graph, fetches, "function", with_pass=False)
+    _prepare_for_grappler(graph, _default_device())
+    return _run_grappler(graph, fetches, "function", with_graph_pass=False)
 
 
 class ClusteredGraph:
     """A function's nodes after the graph pass. `inputs` and `outputs` name tensors in them.
 
-    The inputs are the function's arguments, and then what it captures.
+    The inputs are the function's arguments, followed by its captures.
     """
 
     def __init__(self, traced: Any, dynamic: bool) -> None:
@@ -100,19 +100,19 @@ class ClusteredGraph:
         self.inputs = [x.op.name for x in traced.inputs]
 
         graph = traced.graph.as_graph_def(add_shapes=True)
-        # These also tell the pass that this is a function, in which nothing but arguments is fed.
+        # _Retval nodes also tell the pass that this is a function, so only its arguments are fed.
         results = traced.outputs or traced.inputs[:1]
         fetches = [op.name for op in traced.graph.control_outputs]
         for i, x in enumerate(results):
-            end = graph.node.add(name=f"tfcl_result/{i}", op="_Retval", input=[x.name])
-            end.attr["T"].type, end.attr["index"].i = x.dtype.as_datatype_enum, i
-            fetches.append(end.name)
+            retval = graph.node.add(name=f"tfcl_result/{i}", op="_Retval", input=[x.name])
+            retval.attr["T"].type, retval.attr["index"].i = x.dtype.as_datatype_enum, i
+            fetches.append(retval.name)
         graph = inline_calls(graph, fetches)
-        _prepare(graph, _default_device())
-        graph = _optimize(graph, fetches, "dependency", with_pass=True)
+        _prepare_for_grappler(graph, _default_device())
+        graph = _run_grappler(graph, fetches, "dependency", with_graph_pass=True)
 
-        ends = {node.name: node.input[0] for node in graph.node if node.op == "_Retval"}
-        self.outputs = [ends[f"tfcl_result/{i}"] for i in range(len(traced.outputs))]
+        retvals = {node.name: node.input[0] for node in graph.node if node.op == "_Retval"}
+        self.outputs = [retvals[f"tfcl_result/{i}"] for i in range(len(traced.outputs))]
         self.nodes = [node for node in graph.node if node.op != "_Retval"]
         for node in self.nodes:
             if node.op == CLUSTER_OP:
@@ -121,15 +121,15 @@ class ClusteredGraph:
 
     @functools.cached_property
     def run(self) -> Callable[..., list[Any]]:
-        """Takes the arguments, and gives the outputs."""
+        """A concrete function that runs the clustered graph on the flattened arguments."""
         graph = tf.compat.v1.GraphDef(node=self.nodes, versions=self._versions)
-        kept = {node.name for node in self.nodes}
+        names = {node.name for node in self.nodes}
         inputs, captured = self.inputs, self.captured
         outputs = [name if ":" in name else f"{name}:0" for name in self.outputs]
 
         def imported(*arguments: Any) -> Any:
-            given = zip(inputs, [*arguments, *captured], strict=True)
-            input_map = {f"{name}:0": tf.convert_to_tensor(x) for name, x in given if name in kept}
+            feeds = zip(inputs, [*arguments, *captured], strict=True)
+            input_map = {f"{name}:0": tf.convert_to_tensor(x) for name, x in feeds if name in names}
             return tf.graph_util.import_graph_def(graph, input_map, outputs, name="program") or []
 
         function = tf.function(imported, autograph=False).get_concrete_function(*self.input_specs)

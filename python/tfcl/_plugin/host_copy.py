@@ -1,4 +1,4 @@
-"""Copies on the CPU device, for the parts of TensorFlow that cannot look into any other."""
+"""Copies device tensors to the CPU, for the parts of TensorFlow that read only host memory."""
 
 import re
 from typing import Any
@@ -8,8 +8,8 @@ from tensorflow.python.eager import context, record
 from tensorflow.python.framework import ops
 
 
-def name_for(device: str) -> str:
-    """The CPU of the task that has this OpenCL device."""
+def host_device_name(device: str) -> str:
+    """Returns the name of the CPU device in the same task as this OpenCL device."""
     return re.sub(r"device:OCL:\d+", "device:CPU:0", device)
 
 
@@ -22,23 +22,23 @@ def is_device_variable(x: Any) -> bool:
     return _is_on_device(x) and x.dtype == tf.resource
 
 
-def copy_of(x: Any) -> Any:
-    """Copies an eager tensor on an OpenCL device. Anything else passes through.
+def to_host(x: Any) -> Any:
+    """Copies an eager tensor from an OpenCL device to the CPU. Returns anything else unchanged.
 
-    For a variable's handle, this gives that of a new variable with the same value.
+    Given a variable's handle, returns the handle of a new CPU variable with the same value.
     """
     if not _is_on_device(x):
         return x
-    host = name_for(x.device)
+    host = host_device_name(x.device)
     if x.dtype != tf.resource:
         return x._copy_nograd(device_name=host)
-    held = x._handle_data.shape_and_type[0]
+    spec = x._handle_data.shape_and_type[0]
     with record.stop_recording():
         with tf.device(x.device):
-            value = tf.raw_ops.ReadVariableOp(resource=x, dtype=held.dtype)
+            value = tf.raw_ops.ReadVariableOp(resource=x, dtype=spec.dtype)
         with tf.device(host):
-            shape, name = tf.TensorShape(held.shape), context.anonymous_name()
-            handle = tf.raw_ops.VarHandleOp(dtype=held.dtype, shape=shape, shared_name=name)
+            shape, name = tf.TensorShape(spec.shape), context.anonymous_name()
+            handle = tf.raw_ops.VarHandleOp(dtype=spec.dtype, shape=shape, shared_name=name)
             tf.raw_ops.AssignVariableOp(resource=handle, value=value)
     if tf.executing_eagerly():
         handle._handle_data = x._handle_data

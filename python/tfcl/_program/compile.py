@@ -5,19 +5,19 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from tfcl import _plugin
-from tfcl._program import Program, converted
+from tfcl._program import Program, convert_arg
 
 
-def _spec_of(x: Any) -> Any:
+def _to_spec(x: Any) -> Any:
     import tensorflow as tf
 
     spec = x if isinstance(x, tf.TensorSpec) else tf.convert_to_tensor(x)
     if spec.shape.rank is None:
-        raise ValueError(f"tfcl.compile needs the number of axes, and {spec} has none")
+        raise ValueError(f"tfcl.compile needs a known rank, and {spec} has none")
     return tf.TensorSpec(spec.shape, spec.dtype)
 
 
-def _position_of(key: int | str, fn: object, count: int) -> int:
+def _argument_position(key: int | str, fn: object, count: int) -> int:
     names = (
         list(inspect.signature(fn).parameters)[:count]
         if isinstance(key, str) and callable(fn)
@@ -27,21 +27,21 @@ def _position_of(key: int | str, fn: object, count: int) -> int:
         return names.index(str(key))
     if isinstance(key, int) and -count <= key < count:
         return key % count
-    raise ValueError(f"constants= names {key!r}, which is none of the {count} arguments in specs")
+    raise ValueError(f"constants= names {key!r}, which is not among the {count} arguments in specs")
 
 
-def _read_constants(
+def _parse_constants(
     constants: Iterable[int | str], fn: object, specs: Sequence[Any]
 ) -> tuple[set[int], dict[int, Any]]:
-    """Their positions, and the values that are given."""
+    """Returns the positions of the compile-time constants, and their values where given."""
     import tensorflow as tf
 
     keys = [constants] if isinstance(constants, int | str) else constants
-    positions = {key: _position_of(key, fn, len(specs)) for key in keys}
+    positions = {key: _argument_position(key, fn, len(specs)) for key in keys}
     values = {}
     if isinstance(constants, Mapping):
         with tf.init_scope():
-            values = {i: converted(specs[i], constants[key], i) for key, i in positions.items()}
+            values = {i: convert_arg(specs[i], constants[key], i) for key, i in positions.items()}
     return set(positions.values()), values
 
 
@@ -58,8 +58,8 @@ def compile(
     `specs` has a `tf.TensorSpec`, an example tensor, or a nest of those for each argument. A size
     of `None` may differ from call to call.
 
-    `constants` lists arguments, by position or name, that are compiled in. As a dict it also gives
-    their values, and calls may then leave them out.
+    `constants` lists arguments, by position or name, that are compile-time constants. A dict also
+    gives their values, and calls may then leave them out.
 
     `fn` may also be the text of a StableHLO module. That needs no specs, and like a custom op it
     takes a `gradient` and a `fallback`, here or through `set_gradient` and `set_fallback`.
@@ -68,19 +68,19 @@ def compile(
     """
     import tensorflow as tf
 
-    given = list(specs) if isinstance(specs, list | tuple) else [specs]
+    arguments = list(specs) if isinstance(specs, list | tuple) else [specs]
     if isinstance(fn, str | bytes):
         from tfcl._program import stablehlo
 
-        if given:
-            raise TypeError("a StableHLO module states its own types, and takes no specs")
-        module = stablehlo.read(fn)
-        chosen = _read_constants(constants, fn, module.inputs)
-        return stablehlo.ModuleProgram(module, *chosen, gradient, fallback)
+        if arguments:
+            raise TypeError("a StableHLO module declares its own types, and takes no specs")
+        module = stablehlo.parse(fn)
+        parsed = _parse_constants(constants, fn, module.inputs)
+        return stablehlo.ModuleProgram(module, *parsed, gradient, fallback)
     if gradient or fallback:
         raise TypeError("gradient= and fallback= are for StableHLO text; a function has its own")
     if not _plugin.devices():
         raise RuntimeError("tfcl.compile needs an OpenCL device, and TensorFlow has none")
     with tf.init_scope():
-        specs = [tf.nest.map_structure(_spec_of, spec) for spec in given]
-    return Program(fn, specs, *_read_constants(constants, fn, specs))
+        specs = [tf.nest.map_structure(_to_spec, spec) for spec in arguments]
+    return Program(fn, specs, *_parse_constants(constants, fn, specs))

@@ -8,15 +8,15 @@ from typing import Any
 from tfcl import _patches, _plugin
 from tfcl._startup import build_monitor, fork
 
-_PARTS = "eager", "jit", "visible", "memory", "converters", "datasets", "dlpack", "saving"
+_PATCH_MODULES = "eager", "jit", "visible", "memory", "converters", "datasets", "dlpack", "saving"
 
 
-def apply_patches(part: str, after_import: _patches.AfterImport) -> None:
+def apply_patches(module: str, after_import: _patches.AfterImport) -> None:
     """Applies the groups of one module of tfcl._patches."""
     try:
-        groups = importlib.import_module(f"tfcl._patches.{part}").GROUPS
+        groups = importlib.import_module(f"tfcl._patches.{module}").GROUPS
     except Exception as error:
-        _patches.report_failure(part, error)
+        _patches.report_failure(module, error)
         return
     for name, group in groups.items():
         _patches.apply_group(name, group, after_import)
@@ -26,16 +26,16 @@ def start(tf: Any, after_import: _patches.AfterImport) -> None:
     try:
         if not tf.config.list_physical_devices("OCL"):
             return
-        plugin = _plugin.loaded()
+        plugin = _plugin.library()
         has_gpu = bool(tf.config.list_physical_devices("GPU"))
         if has_gpu and plugin.tfcl_python_withdraw():
             sys.modules["tensorflow.python.eager.context"].context().reinitialize_physical_devices()
             return
-        aliasing = ["alias"] if plugin.tfcl_python_is_gpu(has_gpu) else []
-        for part in *_PARTS, *aliasing:
-            apply_patches(part, after_import)
-        fork.watch()
+        alias_module = ["alias"] if plugin.tfcl_python_is_gpu(has_gpu) else []
+        for module in *_PATCH_MODULES, *alias_module:
+            apply_patches(module, after_import)
+        fork.register_handler()
         plugin.tfcl_python_attend()
-        _thread.start_new_thread(build_monitor.attend, (plugin,))
+        _thread.start_new_thread(build_monitor.run, (plugin,))
     except Exception as error:  # TensorFlow's internals have changed, or no thread can start.
         _patches.report_failure("start-up", error)

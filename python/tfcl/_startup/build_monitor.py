@@ -1,4 +1,4 @@
-"""A thread that looks after long builds."""
+"""The build monitor: a thread that shows the progress of long builds and cancels them on Ctrl-C."""
 
 import ctypes
 import signal
@@ -8,8 +8,8 @@ _PROGRESS_AFTER_SECONDS = 2
 _BUILD_ERRORS = ("framework.errors_impl", "CancelledError"), ("eager.core", "_NotOkStatusException")
 
 
-def _show(line: str, previous: str) -> None:
-    """Writes over the previous line, where a person is watching."""
+def _show_progress(line: str, previous: str) -> None:
+    """Overwrites the previous progress line, but only in a terminal or a notebook."""
     try:
         if line != previous and (sys.stderr.isatty() or "ipykernel" in sys.modules):
             sys.stderr.write(f"\r{line:{len(previous)}}" + ("" if line else "\r"))
@@ -19,10 +19,10 @@ def _show(line: str, previous: str) -> None:
 
 
 def _set_interrupted(plugin: ctypes.CDLL, interrupted: bool) -> int:
-    """Makes builds fail, or stops that. Returns 0, as a pending call must.
+    """Sets or clears the flag that cancels builds. Returns 0, as Py_AddPendingCall requires.
 
-    Before Python 3.12, KeyboardInterrupt arises while TensorFlow constructs its error for the
-    failed build. pybind11 makes a RuntimeError of the two, unless their classes have one name.
+    Before Python 3.12, KeyboardInterrupt is raised while TensorFlow constructs its error for the
+    failed build. pybind11 merges the two into a RuntimeError, unless their class names match.
     """
     for module, name in _BUILD_ERRORS if sys.version_info < (3, 12) else ():
         error = getattr(sys.modules.get(f"tensorflow.python.{module}"), name, None)
@@ -32,19 +32,19 @@ def _set_interrupted(plugin: ctypes.CDLL, interrupted: bool) -> int:
     return 0
 
 
-def attend(plugin: ctypes.CDLL) -> None:
-    """Shows the progress of long builds, and ends them at Ctrl-C: see src/base/progress.h."""
+def run(plugin: ctypes.CDLL) -> None:
+    """The thread's main loop. The C side is in progress.h."""
     built, kernels, seconds = ctypes.c_int(), ctypes.c_int(), ctypes.c_double()
-    places = ctypes.byref(built), ctypes.byref(kernels), ctypes.byref(seconds)
+    out_arguments = ctypes.byref(built), ctypes.byref(kernels), ctypes.byref(seconds)
     plugin.tfcl_python_await_news.restype = ctypes.c_bool
     pending_call = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
     resume = pending_call(lambda _: _set_interrupted(plugin, False))
     line = ""
     while True:
-        signalled = plugin.tfcl_python_await_news(*places)
-        # A program with a handler of its own expects its step to finish.
+        signalled = plugin.tfcl_python_await_news(*out_arguments)
+        # A program with its own SIGINT handler expects its step to finish.
         if signalled and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-            # This lasts until the main thread is back in Python, and so has had its exception.
+            # Cleared once the main thread is back in Python, and so has seen KeyboardInterrupt.
             _set_interrupted(plugin, True)
             if ctypes.pythonapi.Py_AddPendingCall(resume, None):
                 resume(None)
@@ -52,4 +52,4 @@ def attend(plugin: ctypes.CDLL) -> None:
         if built.value < kernels.value and seconds.value > _PROGRESS_AFTER_SECONDS:
             done = f"{built.value} of {kernels.value}"
             line = f"tfcl: compiling, {done} kernels done, {seconds.value:.0f} s"
-        _show(line, previous)
+        _show_progress(line, previous)

@@ -1,6 +1,6 @@
-"""For `tfcl doctor --full`: checks the named ops, or all, on the first device in their usual type.
+"""For `tfcl doctor --full`: checks the named ops, or all, on the first device in one dtype each.
 
-It prints a line of JSON with the ops, and one after each, so its caller can tell where it crashed.
+Prints a JSON line that lists the ops, then one per op, so the caller can tell which op crashed.
 """
 
 import json
@@ -13,11 +13,11 @@ from tfcl import _sweep as sweep
 from tfcl._sweep.cases import FAMILIES
 
 
-def _fault_in(op: str) -> str | None:
-    dtype = sweep.types_of(op)[0]
-    cases = sweep.cases_in(op, dtype)
+def _check_op(op: str) -> str | None:
+    dtype = sweep.supported_types(op)[0]
+    cases = sweep.typed_cases(op, dtype)
     try:
-        results = sweep.run(op, cases, "/device:OCL:0", sweep.relabel)
+        results = sweep.run(op, cases, "/device:OCL:0", sweep.force_cluster)
         for arguments, actual in zip(cases, results, strict=True):
             sweep.check(op, arguments, dtype, actual)
     except (AssertionError, tf.errors.OpError) as error:
@@ -29,10 +29,10 @@ def main() -> None:
     if not _plugin.devices():
         sys.exit("TensorFlow has no OpenCL device")
     tf.config.set_soft_device_placement(False)
-    ops = sys.argv[1:] or [op for op in FAMILIES if sweep.types_of(op)]
+    ops = sys.argv[1:] or [op for op in FAMILIES if sweep.supported_types(op)]
     print(json.dumps({"families": {op: FAMILIES[op] for op in ops}}), flush=True)
     for op in ops:
-        print(json.dumps({"op": op, "fault": _fault_in(op)}), flush=True)
+        print(json.dumps({"op": op, "error": _check_op(op)}), flush=True)
 
 
 main()

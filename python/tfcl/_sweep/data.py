@@ -1,4 +1,4 @@
-"""Seeded arrays, and how two results are compared."""
+"""Seeded test data, and the comparison of results."""
 
 from typing import Any
 
@@ -20,18 +20,16 @@ def integers(low: int, high: int, *shape: int, dtype: Any = np.int64) -> Any:
     return _RNG.integers(low, high, shape).astype(dtype)
 
 
-def flags(*shape: int) -> Any:
+def booleans(*shape: int) -> Any:
     return _RNG.random(shape) < 0.5
 
 
 def assert_same(actual: Any, expected: Any, tolerance: float = 2e-5) -> None:
-    for ours, theirs in zip(tf.nest.flatten(actual), tf.nest.flatten(expected), strict=True):
-        ours, theirs = np.asarray(ours), np.asarray(theirs)
-        if tf.as_dtype(ours.dtype).is_floating or ours.dtype.kind == "c":
-            assert ours.dtype == theirs.dtype
-            ours, theirs = (
-                x.astype(complex if x.dtype.kind == "c" else float) for x in (ours, theirs)
-            )
-            np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance, strict=True)
+    for got, want in zip(tf.nest.flatten(actual), tf.nest.flatten(expected), strict=True):
+        got, want = np.asarray(got), np.asarray(want)
+        if tf.as_dtype(got.dtype).is_floating or got.dtype.kind == "c":
+            assert got.dtype == want.dtype
+            got, want = (x.astype(complex if x.dtype.kind == "c" else float) for x in (got, want))
+            np.testing.assert_allclose(got, want, rtol=tolerance, atol=tolerance, strict=True)
         else:
-            np.testing.assert_array_equal(ours, theirs, strict=True)
+            np.testing.assert_array_equal(got, want, strict=True)

@@ -12,23 +12,23 @@ import tensorflow as tf
 from tensorflow.core.framework import function_pb2
 from tensorflow.python.framework import kernels, op_def_registry
 
-from tfcl._plugin.custom_node import CARRIER
+from tfcl._plugin.custom_node import NODE_ATTR
 from tfcl._xla_rewrite import xla_random
 
-CLUSTER = "_xla_compile_id"
-"""The attribute of the nodes that tf.xla.experimental.compile has made."""
+XLA_CLUSTER_ATTR = "_xla_compile_id"
+"""The attribute that marks the nodes created by tf.xla.experimental.compile."""
 _MUST_COMPILE = "_XlaMustCompile"
-_PHILOX, _THREEFRY, _AUTO_SELECT = 1, 2, 3  # Of tf.random.Algorithm.
+_PHILOX, _THREEFRY, _AUTO_SELECT = 1, 2, 3  # Values of tf.random.Algorithm.
 
 
-def _asks_for_xla(part: Any) -> bool:
-    return _MUST_COMPILE in part.attr and bool(part.attr[_MUST_COMPILE].b)
+def _requires_xla(function_or_node: Any) -> bool:
+    return _MUST_COMPILE in function_or_node.attr and bool(function_or_node.attr[_MUST_COMPILE].b)
 
 
 @functools.cache
 def _function_attrs(op: str) -> list[str]:
-    schema = op_def_registry.get(op)
-    return [a.name for a in schema.attr if a.type.endswith(("func", "func)"))] if schema else []
+    op_def = op_def_registry.get(op)
+    return [a.name for a in op_def.attr if a.type.endswith(("func", "func)"))] if op_def else []
 
 
 @functools.cache
@@ -49,34 +49,34 @@ def _kernels(op: str) -> Any:
     return kernels.get_registered_kernels_for_op(op).kernel
 
 
-def _has_ordinary_kernel(node: Any) -> bool:
+def _has_non_xla_kernel(node: Any) -> bool:
     def allows(constraint: Any) -> bool:
         if constraint.name not in node.attr:
             return True
         value = node.attr[constraint.name]
         return {value.type, *value.list.type} <= {0, *constraint.allowed_values.list.type}
 
-    ordinary = (k for k in _kernels(node.op) if k.device_type in ("CPU", "OCL", "DEFAULT"))
-    return any(all(map(allows, kernel.constraint)) for kernel in ordinary)
+    candidates = (k for k in _kernels(node.op) if k.device_type in ("CPU", "OCL", "DEFAULT"))
+    return any(all(map(allows, kernel.constraint)) for kernel in candidates)
 
 
 def _attr(node: Any, name: str) -> Any:
-    """A SavedModel leaves out the attributes that have their defaults."""
+    """Returns a node's attribute, or else its default, which a SavedModel omits."""
     if name in node.attr:
         return node.attr[name]
     return next(a.default_value for a in op_def_registry.get(node.op).attr if a.name == name)
 
 
-def _types(arg: Any, node: Any) -> list[int]:
-    """Those of the tensors that make up one argument of a node."""
+def _arg_types(arg: Any, node: Any) -> list[int]:
+    """Returns the dtypes of the tensors that make up one argument of a node."""
     if arg.type_list_attr:
         return list(_attr(node, arg.type_list_attr).list.type)
     count: int = _attr(node, arg.number_attr).i if arg.number_attr else 1
     return [arg.type or _attr(node, arg.type_attr).type] * count
 
 
-def _algorithm(node: Any, nodes: dict[str, Any]) -> int | None:
-    """That of a random op, if it is a constant."""
+def _rng_algorithm(node: Any, nodes: dict[str, Any]) -> int | None:
+    """Returns the `alg` input of a random op, if it is a constant."""
     for arg, name in zip(op_def_registry.get(node.op).input_arg, node.input, strict=False):
         if arg.name == "alg":
             source = nodes.get(name.partition(":")[0])
@@ -87,14 +87,14 @@ def _algorithm(node: Any, nodes: dict[str, Any]) -> int | None:
     return None
 
 
-def _is_folded(node: Any, nodes: dict[str, Any]) -> bool:
-    """Whether TensorFlow's own kernels would compute it, from constants, before XLA sees it."""
+def _is_constant_folded(node: Any, nodes: dict[str, Any]) -> bool:
+    """Whether TensorFlow would constant-fold the node, with its own kernels, before XLA sees it."""
     pending = [node]
     seen: set[str] = set()
     while pending:
         node = pending.pop()
-        schema = node and op_def_registry.get(node.op)
-        if not schema or schema.is_stateful or node.op.startswith("StatelessRandomGet"):
+        op_def = node and op_def_registry.get(node.op)
+        if not op_def or op_def.is_stateful or node.op.startswith("StatelessRandomGet"):
             return False
         sources = {name.partition(":")[0] for name in node.input if name[0] != "^"} - seen
         seen |= sources
@@ -102,27 +102,27 @@ def _is_folded(node: Any, nodes: dict[str, Any]) -> bool:
     return True
 
 
-def _draws_floats(node: Any, nodes: dict[str, Any]) -> bool:
-    """Whether XLA would make floats of Philox's bits here."""
+def _is_philox_float_op(node: Any, nodes: dict[str, Any]) -> bool:
+    """Whether XLA would convert Philox bits to floats for this node."""
     return (
         node.op in xla_random.OPS
         and _attr(node, "dtype").type in xla_random.TYPES
-        and _algorithm(node, nodes) in (_PHILOX, _AUTO_SELECT)
-        and not _is_folded(node, nodes)
+        and _rng_algorithm(node, nodes) in (_PHILOX, _AUTO_SELECT)
+        and not _is_constant_folded(node, nodes)
     )
 
 
-def _needs_xla(node: Any, nodes: dict[str, Any]) -> bool:
-    schema = op_def_registry.get(node.op)
-    if not schema or not _kernels(node.op) or any(a.type == tf.resource for a in schema.input_arg):
+def _is_xla_only(node: Any, nodes: dict[str, Any]) -> bool:
+    op_def = op_def_registry.get(node.op)
+    if not op_def or not _kernels(node.op) or any(a.type == tf.resource for a in op_def.input_arg):
         return False
-    if node.op == "StatelessMultinomial":  # Its ordinary kernel draws other numbers.
-        return not _is_folded(node, nodes)
-    return not _has_ordinary_kernel(node) or _algorithm(node, nodes) == _THREEFRY
+    if node.op == "StatelessMultinomial":  # Its non-XLA kernel draws different numbers.
+        return not _is_constant_folded(node, nodes)
+    return not _has_non_xla_kernel(node) or _rng_algorithm(node, nodes) == _THREEFRY
 
 
-def _become_call(node: Any, signature: Any, renamed: dict[str, str]) -> None:
-    for k, tensor in enumerate(_outputs(node)):
+def _replace_with_call(node: Any, signature: Any, renamed: dict[str, str]) -> None:
+    for k, tensor in enumerate(_output_types(node)):
         renamed[tensor] = f"{node.name}:output:{k}"
     node.op = "StatefulPartitionedCall" if signature.is_stateful else "PartitionedCall"
     node.ClearField("attr")
@@ -131,73 +131,73 @@ def _become_call(node: Any, signature: Any, renamed: dict[str, str]) -> None:
         node.attr[key].list.type.extend(arg.type for arg in args)
 
 
-def _outputs(node: Any) -> dict[str, int]:
-    """The types of a node's results, by their names in a function."""
+def _output_types(node: Any) -> dict[str, int]:
+    """Maps the names that a node's outputs have in a FunctionDef to their dtypes."""
     return {
         f"{node.name}:{arg.name}:{i}": dtype
         for arg in op_def_registry.get(node.op).output_arg
-        for i, dtype in enumerate(_types(arg, node))
+        for i, dtype in enumerate(_arg_types(arg, node))
     }
 
 
-def _outline(node: Any, name: str, renamed: dict[str, str]) -> Any:
-    """Turns the node into a call for XLA on the CPU, and returns the function that it calls."""
-    schema = op_def_registry.get(node.op)
+def _outline_for_xla(node: Any, name: str, renamed: dict[str, str]) -> Any:
+    """Replaces the node with a call that XLA compiles for the CPU. Returns the new callee."""
+    op_def = op_def_registry.get(node.op)
     function = function_pb2.FunctionDef(node_def=[node])
     signature, inner = function.signature, function.node_def[0]
-    signature.name, signature.is_stateful, inner.device = name, schema.is_stateful, ""
-    for k, dtype in enumerate(t for arg in schema.input_arg for t in _types(arg, node)):
+    signature.name, signature.is_stateful, inner.device = name, op_def.is_stateful, ""
+    for k, dtype in enumerate(t for arg in op_def.input_arg for t in _arg_types(arg, node)):
         signature.input_arg.add(name=f"tfcl_input_{k}", type=dtype)
     inner.input[:] = [arg.name for arg in signature.input_arg]
-    for k, (tensor, dtype) in enumerate(_outputs(node).items()):
+    for k, (tensor, dtype) in enumerate(_output_types(node).items()):
         function.ret[signature.output_arg.add(name=f"tfcl_output_{k}", type=dtype).name] = tensor
-    _become_call(node, signature, renamed)
+    _replace_with_call(node, signature, renamed)
     node.device = "/device:CPU:0"
     node.attr[_MUST_COMPILE].b = True
     function.attr[_MUST_COMPILE].b = function.attr["_noinline"].b = True
     return function
 
 
-def _become_identity(node: Any, renamed: dict[str, str]) -> None:
-    renamed.update(dict.fromkeys(_outputs(node), f"{node.name}:output:0"))
+def _replace_with_identity(node: Any, renamed: dict[str, str]) -> None:
+    renamed.update(dict.fromkeys(_output_types(node), f"{node.name}:output:0"))
     node.op = "Identity"
     node.attr.pop("message", None)
 
 
-def _become_no_op(node: Any) -> None:
+def _replace_with_no_op(node: Any) -> None:
     node.op = "NoOp"
     node.input[:] = [name for name in node.input if name.startswith("^")]
     node.ClearField("attr")
 
 
 def _stays_with_xla(call: Any) -> bool:
-    """Whether a call is pinned to the CPU, and takes no variable that could be elsewhere."""
-    on_cpu = "device:CPU" in call.device and _asks_for_xla(call)
+    """Whether an XLA call is pinned to the CPU and takes no variable that might be elsewhere."""
+    on_cpu = "device:CPU" in call.device and _requires_xla(call)
     return on_cpu and "Tin" in call.attr and tf.resource not in call.attr["Tin"].list.type
 
 
 class _Rewriter:
-    def __init__(self, root: str, find: Callable[[str], Any]) -> None:
-        self.root, self.find = root, find
-        self.made: list[Any] = []
+    def __init__(self, root: str, get_function_def: Callable[[str], Any]) -> None:
+        self.root, self.get_function_def = root, get_function_def
+        self.new_functions: list[Any] = []
         self.names: dict[tuple[str, bool], str] = {}
 
     def new_name(self, name: str) -> str:
-        return f"{name}_copy_{len(self.made)}_for{self.root}"
+        return f"{name}_copy_{len(self.new_functions)}_for{self.root}"
 
-    def name_of(self, name: str, in_xla: bool) -> str:
-        """Returns what to call in the function's place. `in_xla` is for where it is called from."""
+    def rewritten_name(self, name: str, in_xla: bool) -> str:
+        """Returns the function to call instead of `name`. `in_xla` describes the call site."""
         if (name, in_xla) not in self.names:
             self.names[name, in_xla] = name  # A function may call itself.
-            function = self.find(name)
+            function = self.get_function_def(name)
             if "_tf_data_function" not in function.attr and self.rewrite(function, in_xla):
                 function.signature.name = self.names[name, in_xla] = self.new_name(name)
-                self.made.append(function)
+                self.new_functions.append(function)
         return self.names[name, in_xla]
 
     def rewrite(self, function: Any, in_xla: bool) -> bool:
-        """Returns whether that has changed the function."""
-        if _asks_for_xla(function):
+        """Rewrites the function in place, and returns whether it changed."""
+        if _requires_xla(function):
             in_xla = True
             del function.attr[_MUST_COMPILE]
             function.attr.pop("_noinline", None)
@@ -205,11 +205,11 @@ class _Rewriter:
         renamed: dict[str, str] = {}
         changed = in_xla
         for node in function.node_def:
-            for_xla = in_xla or CLUSTER in node.attr or node.op == "XlaClusterOutput"
+            for_xla = in_xla or XLA_CLUSTER_ATTR in node.attr or node.op == "XlaClusterOutput"
             for callee in _callees(node):
                 if not _stays_with_xla(node):
                     before = callee.name
-                    callee.name = self.name_of(before, for_xla or _asks_for_xla(node))
+                    callee.name = self.rewritten_name(before, for_xla or _requires_xla(node))
                     changed |= callee.name != before
                     node.attr.pop(_MUST_COMPILE, None)
             if for_xla:
@@ -222,29 +222,29 @@ class _Rewriter:
         return changed
 
     def rewrite_node(self, node: Any, nodes: dict[str, Any], renamed: dict[str, str]) -> None:
-        node.attr.pop(CLUSTER, None)
+        node.attr.pop(XLA_CLUSTER_ATTR, None)
         if node.op.removeprefix("Stateless") in ("If", "While", "Case"):
-            if CARRIER not in node.attr:
+            if NODE_ATTR not in node.attr:
                 node.attr["_lower_using_switch_merge"].b = True
-        elif node.op == "Assert":  # XLA ignores this, and the checks for NaN.
-            _become_no_op(node)
+        elif node.op == "Assert":  # XLA ignores Assert and CheckNumerics.
+            _replace_with_no_op(node)
         elif node.op in ("CheckNumerics", "CheckNumericsV2", "XlaClusterOutput"):
-            _become_identity(node, renamed)
-        elif _draws_floats(node, nodes):
+            _replace_with_identity(node, renamed)
+        elif _is_philox_float_op(node, nodes):
             types = (tf.as_dtype(_attr(node, key).type) for key in ("dtype", "Tshape"))
             draw = xla_random.function_for(node.op, *types)
-            _become_call(node, draw.function_def.signature, renamed)
-        elif _needs_xla(node, nodes):
-            self.made.append(_outline(node, self.new_name(node.op), renamed))
-        elif _takes_indices(node.op):  # XLA raises no error for one that is out of range.
+            _replace_with_call(node, draw.function_def.signature, renamed)
+        elif _is_xla_only(node, nodes):
+            self.new_functions.append(_outline_for_xla(node, self.new_name(node.op), renamed))
+        elif _takes_indices(node.op):  # XLA does not report out-of-range indices.
             node.attr["_tfcl_unchecked"].b = True
 
 
-def copies(name: str, find: Callable[[str], Any]) -> list[Any]:
-    """Returns the FunctionDefs that replace a function and those it calls, its own being the last.
+def rewrite_functions(name: str, get_function_def: Callable[[str], Any]) -> list[Any]:
+    """Returns the FunctionDefs that replace a function and its callees, its own being the last.
 
-    The list is empty if nothing there asks for XLA. `find` gives a new FunctionDef for a name.
+    The list is empty if none of them requires XLA. `get_function_def` must return a fresh copy.
     """
-    rewriter = _Rewriter(name, find)
-    rewriter.name_of(name, in_xla=False)
-    return rewriter.made
+    rewriter = _Rewriter(name, get_function_def)
+    rewriter.rewritten_name(name, in_xla=False)
+    return rewriter.new_functions

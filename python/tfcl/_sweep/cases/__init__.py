@@ -1,10 +1,10 @@
-"""Cases for every op of the table. `common.py` says how they are written."""
+"""Test cases for every op in the op table. `common.py` describes their format."""
 
 import importlib
 
-from tfcl._sweep.cases.common import CASES, Case, State
+from tfcl._sweep.cases.common import CASES, Case, Var
 
-__all__ = ["CASES", "FAMILIES", "Case", "State"]
+__all__ = ["CASES", "FAMILIES", "Case", "Var"]
 
 FAMILIES: dict[str, str] = {}  # For each op, the module that has its first case.
 for _family in "arrays", "elementwise", "images", "networks", "state":

@@ -1,8 +1,8 @@
-"""A case is the arguments of an op of tf.raw_ops.
+"""A test case is a set of arguments for an op in tf.raw_ops.
 
-An array is an input that arrives at run time; any other value is a constant or an attribute. A
-`State` is a variable with that initial value. The sweep converts a case to each of the op's types,
-or to those among its `kinds`: f for floats, i and u for integers, and b for bool.
+An array is a run-time input; any other value is a constant or an attribute. A `Var` holds a
+variable's initial value. The sweep converts a case to each of the op's dtypes, or to those among
+its `kinds`: f for floats, i and u for integers, and b for bool.
 """
 
 from collections import defaultdict
@@ -23,7 +23,7 @@ class Case:
 
 
 @dataclass
-class State:
+class Var:
     value: Any
 
 
@@ -40,8 +40,8 @@ def int32(*values: Any) -> Any:
     return np.array(values, np.int32)
 
 
-ODD = np.array([np.nan, np.inf, -np.inf, 0, 1, -1, 0.5, -2.5, 1.5, 30, -30, 6, 100], np.float32)
-WIDE = np.concatenate([ODD, 3 * normal(62)]).reshape(3, 25)
+SPECIAL = np.array([np.nan, np.inf, -np.inf, 0, 1, -1, 0.5, -2.5, 1.5, 30, -30, 6, 100], np.float32)
+MATRIX = np.concatenate([SPECIAL, 3 * normal(62)]).reshape(3, 25)
 IMAGE = normal(2, 7, 6, 4)
-DEEP = normal(2, 1, 3, 2, 1, 2, 3)
+RANK_7 = normal(2, 1, 3, 2, 1, 2, 3)
 EMPTY = normal(0, 3)

@@ -3,10 +3,10 @@
 import numpy as np
 import tensorflow as tf
 
-from tfcl._sweep.cases.common import DEEP, EMPTY, ODD, WIDE, case, scalar
-from tfcl._sweep.data import flags, integers, normal, positive
+from tfcl._sweep.cases.common import EMPTY, MATRIX, RANK_7, SPECIAL, case, scalar
+from tfcl._sweep.data import booleans, integers, normal, positive
 
-for x in (WIDE, DEEP, EMPTY, scalar(0.7)):
+for x in (MATRIX, RANK_7, EMPTY, scalar(0.7)):
     case("Abs Neg Sign Floor Ceil Rint Round Square Sqrt Rsqrt Reciprocal Inv Exp Expm1", x=x)
     case("Log Log1p Tanh Erfc Sin Cos Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh", x=x)
     case("Lgamma Digamma IsNan IsInf IsFinite Sigmoid Invert PopulationCount", x=x)
@@ -23,7 +23,7 @@ for x in (WIDE, DEEP, EMPTY, scalar(0.7)):
     case("CheckNumerics", tensor=dy, message="fine")
 
 NONZERO = np.array([3, -7, 1, -1, 11] * 5, np.float32)
-for x, y in ((ODD[:, None], ODD), (DEEP, 1 + positive(2, 1, 1, 1)), (EMPTY, scalar(2))):
+for x, y in ((SPECIAL[:, None], SPECIAL), (RANK_7, 1 + positive(2, 1, 1, 1)), (EMPTY, scalar(2))):
     case("Add AddV2 Sub Mul RealDiv Maximum Minimum SquaredDifference Atan2", x=x, y=y)
     case("DivNoNan MulNoNan Xdivy Xlogy Xlog1py BitwiseAnd BitwiseOr BitwiseXor", x=x, y=y)
     case("Equal NotEqual Less LessEqual Greater GreaterEqual", x=x, y=y)
@@ -34,16 +34,16 @@ case("Pow", "iu", x=normal(3, 25), y=integers(0, 70, 25))
 case("LeftShift RightShift", x=9 * normal(3, 25), y=integers(-2, 70, 25))
 case("Equal NotEqual", x=normal(2), y=normal(3), incompatible_shape_error=False)
 case("Cross", a=normal(25, 3), b=normal(25, 3))
-case("Select", condition=flags(3), x=WIDE, y=normal(3, 25))
-case("SelectV2", condition=flags(25), t=normal(3, 1), e=scalar(2))
+case("Select", condition=booleans(3), x=MATRIX, y=normal(3, 25))
+case("SelectV2", condition=booleans(25), t=normal(3, 1), e=scalar(2))
 
 for dtype in (tf.float16, tf.bfloat16, tf.float32, tf.float64, tf.bool):
-    case("Cast", x=WIDE, DstT=dtype)
+    case("Cast", x=MATRIX, DstT=dtype)
 for dtype in (tf.int8, tf.int16, tf.int32, tf.int64):
     case("Cast", x=9 * normal(70), DstT=dtype)
 for dtype in (tf.uint8, tf.uint16, tf.uint32, tf.uint64):
     case("Cast", x=9 * positive(70), DstT=dtype)
 for dtype in (tf.bfloat16, tf.float32):
-    case("Cast", "f", x=WIDE.astype(np.float64) / 3, DstT=dtype, Truncate=True)
+    case("Cast", "f", x=MATRIX.astype(np.float64) / 3, DstT=dtype, Truncate=True)
 case("Bitcast", input=normal(40, 2), type=tf.uint16)
 case("Bitcast", input=normal(70), type=tf.int8)

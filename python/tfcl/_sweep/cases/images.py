@@ -27,29 +27,29 @@ for i, name in enumerate(
         "mitchellcubic",
     )
 ):
-    how = {
+    attrs = {
         "scale": [0.6, 1.5],
         "translation": [0.5, -1.0],
         "kernel_type": name,
         "antialias": i % 3 > 0,
     }
-    case("ScaleAndTranslate", images=IMAGE, size=[5, 9], **how)
-    case("ScaleAndTranslateGrad", grads=normal(2, 5, 9, 4), original_image=IMAGE, **how)
+    case("ScaleAndTranslate", images=IMAGE, size=[5, 9], **attrs)
+    case("ScaleAndTranslateGrad", grads=normal(2, 5, 9, 4), original_image=IMAGE, **attrs)
 
 # Eighths are exact, so that a coordinate lies on the same side of a pixel's edge everywhere.
 TRANSFORMS = np.array(
     [[2.5, 1, -9, -0.75, 3.125, -8, 0, 0], [1, 0.5, 0.5, 0, 1, -1, -0.25, 0]], "f"
 )
 for fill_mode in ("CONSTANT", "REFLECT", "WRAP", "NEAREST"):
-    how = {"images": IMAGE, "output_shape": [8, 9], "fill_mode": fill_mode}
-    case("ImageProjectiveTransformV2", transforms=TRANSFORMS[:1], interpolation="NEAREST", **how)
+    attrs = {"images": IMAGE, "output_shape": [8, 9], "fill_mode": fill_mode}
+    case("ImageProjectiveTransformV2", transforms=TRANSFORMS[:1], interpolation="NEAREST", **attrs)
     case(
         "ImageProjectiveTransformV3",
         "f",
         transforms=TRANSFORMS,
         fill_value=scalar(3),
         interpolation="BILINEAR",
-        **how,
+        **attrs,
     )
 case(
     "ImageProjectiveTransformV3",
@@ -57,7 +57,7 @@ case(
     transforms=TRANSFORMS[:1],
     fill_value=scalar(3),
     interpolation="BILINEAR",
-    **how,
+    **attrs,
 )
 
 BOXES = {
@@ -78,7 +78,7 @@ for size, method in (([5, 3], "bilinear"), ([5, 3], "nearest"), ([1, 9], "biline
     if method == "bilinear":
         case("CropAndResizeGradBoxes", grads=dy, image=IMAGE, **BOXES)
 
-# With one channel, the conditions of two corners are scalars that LLVM pairs up.
+# With one channel, the conditions of two corners are scalars that LLVM vectorizes together.
 case("CropAndResizeGradBoxes", grads=normal(3, 1, 2, 1), image=IMAGE[..., :1], **BOXES)
 
 COLORS = np.minimum(positive(2, 5, 7, 3) / 2, 1)

@@ -1,12 +1,12 @@
-"""Reductions, products, windows, normalisations and recurrent cells."""
+"""Reductions, matmuls, convolutions, pooling, normalisations and recurrent cells."""
 
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfcl._sweep.cases.common import DEEP, EMPTY, IMAGE, WIDE, case, int32, scalar
-from tfcl._sweep.data import flags, integers, normal, positive
+from tfcl._sweep.cases.common import EMPTY, IMAGE, MATRIX, RANK_7, case, int32, scalar
+from tfcl._sweep.data import booleans, integers, normal, positive
 
 case("BiasAdd BiasAddV1", value=normal(2, 3, 17), bias=normal(17))
 case("BiasAdd", value=normal(2, 3, 4, 5), bias=normal(3), data_format="NCHW")
@@ -23,36 +23,36 @@ case(
 )
 case("L2Loss", t=normal(3, 25))
 for training in (False, True):
-    both = {"x": IMAGE, "scale": normal(4), "is_training": training}
+    shared = {"x": IMAGE, "scale": normal(4), "is_training": training}
     case(
         "FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3",
         offset=normal(4),
         mean=normal(4),
         variance=positive(4),
         exponential_avg_factor=0.3,
-        **both,
+        **shared,
     )
-    both |= {
+    shared |= {
         "y_backprop": normal(2, 7, 6, 4),
         "reserve_space_1": IMAGE.mean((0, 1, 2)),
         "reserve_space_2": IMAGE.var((0, 1, 2)),
     }
-    case("FusedBatchNormGrad FusedBatchNormGradV2", **both)
-    case("FusedBatchNormGradV3", reserve_space_3=scalar(0), **both)
-LOCAL = {"depth_radius": 1, "bias": 1.5, "alpha": 0.3, "beta": 0.6}
-case("LRN", input=IMAGE, **LOCAL)
-case("LRNGrad", input_grads=normal(2, 7, 6, 4), input_image=IMAGE, output_image=IMAGE / 2, **LOCAL)
+    case("FusedBatchNormGrad FusedBatchNormGradV2", **shared)
+    case("FusedBatchNormGradV3", reserve_space_3=scalar(0), **shared)
+LRN = {"depth_radius": 1, "bias": 1.5, "alpha": 0.3, "beta": 0.6}
+case("LRN", input=IMAGE, **LRN)
+case("LRNGrad", input_grads=normal(2, 7, 6, 4), input_image=IMAGE, output_image=IMAGE / 2, **LRN)
 
 # Reductions.
-for x, axis in ((DEEP, [0, -1, 3]), (WIDE, [0]), (scalar(2), [])):
-    case("Sum Mean Prod Max Min EuclideanNorm", input=x, axis=int32(*axis), keep_dims=x is WIDE)
+for x, axis in ((RANK_7, [0, -1, 3]), (MATRIX, [0]), (scalar(2), [])):
+    case("Sum Mean Prod Max Min EuclideanNorm", input=x, axis=int32(*axis), keep_dims=x is MATRIX)
 case("Sum Prod Max Min", input=EMPTY, axis=0)
 case("Mean", "f", input=EMPTY, axis=0)
-case("All Any", input=flags(25, 3), axis=1)
+case("All Any", input=booleans(25, 3), axis=1)
 case("ArgMax ArgMin", input=np.round(normal(3, 25)), dimension=-1)
 case("ArgMax", input=normal(25, 3), dimension=0, output_type=tf.int32)
 case("Cumsum Cumprod", x=normal(15, 5), axis=1)
-case("Cumsum Cumprod", x=WIDE, axis=0, exclusive=True, reverse=True)
+case("Cumsum Cumprod", x=MATRIX, axis=0, exclusive=True, reverse=True)
 for data, ids in ((normal(2, 5, 7), integers(-1, 5, 2, 5)), (EMPTY, int32())):
     case(
         "UnsortedSegmentSum UnsortedSegmentProd UnsortedSegmentMax UnsortedSegmentMin",
@@ -69,7 +69,7 @@ for weights in (normal(3, 25), normal(0)):
 
 # Sorting.
 TIES = np.round(2 * normal(2, 3, 37))
-for x, k in ((TIES, 37), (TIES, 3), (WIDE[:, 1:], 5), (EMPTY, 2), (TIES, 0)):
+for x, k in ((TIES, 37), (TIES, 3), (MATRIX[:, 1:], 5), (EMPTY, 2), (TIES, 0)):
     case("TopKV2", input=x, k=k)
 case("NthElement", input=TIES, n=4, reverse=True)
 case("Unique UniqueWithCounts", x=TIES.ravel())
@@ -79,9 +79,9 @@ case(
     sorted_inputs=np.sort(np.abs(TIES[0])),
     values=np.round(2 * normal(3, 25)),
 )
-case("Bucketize", input=WIDE, boundaries=[-2.5, 0.0, 0.0, 1.0, 7.0])
+case("Bucketize", input=MATRIX, boundaries=[-2.5, 0.0, 0.0, 1.0, 7.0])
 
-# Products.
+# Matmuls.
 case("MatMul", a=normal(9, 20), b=normal(20, 17))
 case("MatMul", a=normal(20, 9), b=normal(17, 20), transpose_a=True, transpose_b=True)
 case("MatMul", a=EMPTY.T, b=EMPTY)
@@ -168,7 +168,7 @@ case(
     padding="SAME",
     dilations=[1, 2, 3, 1],
 )
-# Many channels on one side and few on the other have formulas of their own.
+# Convolutions with many channels on one side and few on the other have their own formulas.
 for window, output in (
     ({"strides": [1, 1, 1, 1], "padding": "SAME"}, (5, 6)),
     ({"strides": [1, 2, 1, 1], "padding": "VALID"}, (2, 3)),
@@ -180,8 +180,8 @@ for window, output in (
 case("Conv2D", "f", input=IMAGE, filter=normal(2, 2, 1, 8), strides=[1] * 4, padding="VALID")
 case("MaxPool", input=IMAGE, ksize=[1, 1, 1, 2], strides=[1, 1, 1, 2], padding="VALID")
 PAIRS = {"ksize": [1, 1, 2, 1], "strides": [1, 1, 2, 1], "padding": "VALID"}
-PEAKS = np.maximum(IMAGE[:, :, ::2], IMAGE[:, :, 1::2])
-case("MaxPoolGradGrad", orig_input=IMAGE, orig_output=PEAKS, grad=normal(*IMAGE.shape), **PAIRS)
+MAXES = np.maximum(IMAGE[:, :, ::2], IMAGE[:, :, 1::2])
+case("MaxPoolGradGrad", orig_input=IMAGE, orig_output=MAXES, grad=normal(*IMAGE.shape), **PAIRS)
 
 VOLUME = np.round(4 * normal(1, 5, 4, 4, 3)) / 4
 for window, output in (
@@ -191,9 +191,9 @@ for window, output in (
     convolution("Conv3D", "V2", VOLUME, normal(3, 2, 2, 3, 4), (*output, 4), **window)
     window["ksize"], dy = [1, 3, 2, 2, 1], normal(1, *output, 3)
     with tf.device("CPU"):
-        peaks = tf.raw_ops.MaxPool3D(input=VOLUME, **window).numpy()
+        maxes = tf.raw_ops.MaxPool3D(input=VOLUME, **window).numpy()
     case("MaxPool3D AvgPool3D", input=VOLUME, **window)
-    case("MaxPool3DGrad", orig_input=VOLUME, orig_output=peaks, grad=dy, **window)
+    case("MaxPool3DGrad", orig_input=VOLUME, orig_output=maxes, grad=dy, **window)
     case("AvgPool3DGrad", orig_input_shape=VOLUME.shape, grad=dy, **window)
 
 # Recurrent cells: a batch of 2, 3 inputs, 5 cells and 3 steps.

@@ -5,21 +5,21 @@ from typing import Any
 import numpy as np
 from tensorflow.python.framework import op_def_registry
 
-from tfcl._sweep.cases.arrays import PLACES, SELECTIONS
-from tfcl._sweep.cases.common import IMAGE, State, case, int32, scalar
+from tfcl._sweep.cases.arrays import ND_INDICES, STRIDED_SLICES
+from tfcl._sweep.cases.common import IMAGE, Var, case, int32, scalar
 from tfcl._sweep.data import integers, normal, positive
 
 
-def in_order(ops: str, *inputs: Any, **attributes: Any) -> None:
-    """Cases for ops that differ only in the names of their inputs."""
+def positional(ops: str, *inputs: Any, **attributes: Any) -> None:
+    """Adds a case with positional inputs, for ops that differ only in the names of their inputs."""
     for op in ops.split():
         names = [argument.name for argument in op_def_registry.get(op).input_arg]
         case(op, **dict(zip(names, inputs, strict=True)), **attributes)
 
 
-TABLE, ROWS = State(normal(9, 8)), integers(0, 9, 2, 6)
+TABLE, ROWS = Var(normal(9, 8)), integers(0, 9, 2, 6)
 case("ReadVariableOp", resource=TABLE)
-in_order(
+positional(
     "AssignVariableOp AssignAddVariableOp AssignSubVariableOp Assign AssignAdd AssignSub",
     TABLE,
     normal(9, 8),
@@ -27,24 +27,24 @@ in_order(
 case("Assign", ref=TABLE, value=normal(70), validate_shape=False)
 case("ResourceGather", resource=TABLE, indices=ROWS)
 case("ResourceGather", resource=TABLE, indices=integers(0, 8, 9, 2, dtype=np.int32), batch_dims=1)
-case("ResourceGatherNd", resource=State(IMAGE), indices=PLACES)
+case("ResourceGatherNd", resource=Var(IMAGE), indices=ND_INDICES)
 for name in ("Update", "Add", "Sub", "Mul", "Div", "Min", "Max"):
     for indices, updates in ((ROWS, 1 + positive(2, 6, 8)), (int32(3, 3), scalar(2))):
-        in_order(f"ResourceScatter{name} Scatter{name}", TABLE, indices, updates)
+        positional(f"ResourceScatter{name} Scatter{name}", TABLE, indices, updates)
     if name not in ("Mul", "Div"):
-        in_order(
-            f"ResourceScatterNd{name} ScatterNd{name}", State(IMAGE), PLACES, normal(2, 2, 6, 4)
+        positional(
+            f"ResourceScatterNd{name} ScatterNd{name}", Var(IMAGE), ND_INDICES, normal(2, 2, 6, 4)
         )
-for selection, shape in SELECTIONS:
+for slice_args, shape in STRIDED_SLICES:
     case(
         "ResourceStridedSliceAssign StridedSliceAssign",
-        ref=State(IMAGE),
+        ref=Var(IMAGE),
         value=normal(*shape),
-        **selection,
+        **slice_args,
     )
 
-# An optimizer's inputs, by name. Any other is a slot that must be positive.
-RATES = {
+# Optimizer inputs, by name. Any other input is a slot variable that must be positive.
+SCALARS = {
     "lr": 0.1,
     "alpha": 0.1,
     "momentum": 0.9,
@@ -53,23 +53,23 @@ RATES = {
     "l1": 0.3,
     "l2": 0.2,
 }
-RATES |= {"beta": 0.9, "beta1": 0.9, "beta2": 0.95, "beta1_power": 0.8, "beta2_power": 0.9}
-RATES |= {"lr_power": -0.4, "l2_shrinkage": 0.1, "sign_decay": 0.8, "logbase": 0.7}
-GIVEN = {name: scalar(rate) for name, rate in RATES.items()}
-GIVEN |= {"var": TABLE, "mg": State(normal(9, 8) / 8), "global_step": scalar(3, np.int64)}
+SCALARS |= {"beta": 0.9, "beta1": 0.9, "beta2": 0.95, "beta1_power": 0.8, "beta2_power": 0.9}
+SCALARS |= {"lr_power": -0.4, "l2_shrinkage": 0.1, "sign_decay": 0.8, "logbase": 0.7}
+INPUTS = {name: scalar(value) for name, value in SCALARS.items()}
+INPUTS |= {"var": TABLE, "mg": Var(normal(9, 8) / 8), "global_step": scalar(3, np.int64)}
 
 
 def optimizer(name: str, **attributes: Any) -> None:
     for prefix in ("ResourceApply", "Apply", "ResourceSparseApply", "SparseApply"):
-        definition = op_def_registry.get(prefix + name)
-        if definition:
+        op_def = op_def_registry.get(prefix + name)
+        if op_def:
             g = normal(5 if "Sparse" in prefix else 9, 8)
-            given = GIVEN | {"grad": g, "delta": g, "indices": np.array([7, 2, 7, 0, 7])}
+            by_name = INPUTS | {"grad": g, "delta": g, "indices": np.array([7, 2, 7, 0, 7])}
             inputs = [
-                given.get(x.name) if x.name in given else State(1 + positive(9, 8))
-                for x in definition.input_arg
+                by_name.get(x.name) if x.name in by_name else Var(1 + positive(9, 8))
+                for x in op_def.input_arg
             ]
-            in_order(prefix + name, *inputs, **attributes)
+            positional(prefix + name, *inputs, **attributes)
 
 
 for name in (
@@ -95,7 +95,7 @@ for flag in (False, True):
         optimizer(name, multiply_linear_by_lr=flag)
 
 # Random numbers.
-GENERATOR, SEED = State(np.array([-5, 1, 7])), np.array([2**40, -1])
+GENERATOR, SEED = Var(np.array([-5, 1, 7])), np.array([2**40, -1])
 KEY = {"key": np.array([2**63 + 5], np.uint64), "counter": np.array([7, 9], np.uint64), "alg": 1}
 BOUNDS = {"minval": scalar(3, int), "maxval": scalar(1000, int)}
 for seed in (SEED, int32(-3, 12345)):

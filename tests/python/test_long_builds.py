@@ -1,6 +1,6 @@
-"""What happens during a long compile: progress, signals, and builders that fail.
+"""Long builds: progress, signals, and compile workers that fail.
 
-The processes here build with a driver's cache of their own, so that building does take long.
+The processes here use an empty driver cache, so that builds do take long.
 """
 
 import contextlib
@@ -23,14 +23,14 @@ PRELUDE = """
     import numpy as np, tensorflow as tf, tfcl
 
     def slow(kernels):
-        # Too large to share a launch.
+        # Too large for horizontal fusion.
         xs = [tf.constant(np.ones((700 + i, 20), "f")) for i in range(kernels)]
         f = tf.function(lambda xs: [tf.matmul(x, x, transpose_b=True) for x in xs])
         return lambda: float(f(xs)[0].numpy()[0, 0])
 """
 
 
-def builders_of(tmp_path):
+def workers_of(tmp_path):
     found = []
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
@@ -54,7 +54,7 @@ def is_building(tmp_path):
 @pytest.fixture
 def start(tmp_path):
     children = []
-    # The device passes its check first, so that the next build is the program's own.
+    # Run the conformance check first, so that the next build is the program's own.
     module = Path(__file__).parents[1] / "stablehlo" / "views.mlir"
     tfcl_run(module, TFCL_CACHE_DIR=str(tmp_path))
 
@@ -106,18 +106,18 @@ def test_ctrl_c_stops_an_eager_ops_build(start, tmp_path):
         stdin=subprocess.PIPE,
     )
     child.stdout.readline()
-    for builder in builders_of(tmp_path):
-        os.kill(builder, signal.SIGSTOP)
+    for worker in workers_of(tmp_path):
+        os.kill(worker, signal.SIGSTOP)
     print(file=child.stdin, flush=True)
     time.sleep(2)
     child.send_signal(signal.SIGINT)
     assert child.stdout.readline() == "9.0\n"
-    for builder in builders_of(tmp_path):
-        os.kill(builder, signal.SIGKILL)
+    for worker in workers_of(tmp_path):
+        os.kill(worker, signal.SIGKILL)
 
 
 @pytest.mark.full
-def test_a_programs_own_handler_lets_the_step_finish(start):
+def test_a_custom_sigint_handler_lets_the_step_finish(start):
     child = start("""
         signal.signal(signal.SIGINT, lambda *_: print("asked to stop"))
         print(slow(12)())
@@ -127,7 +127,7 @@ def test_a_programs_own_handler_lets_the_step_finish(start):
 
 
 @pytest.mark.full
-def test_a_ctrl_c_that_is_over_stops_no_later_build(start):
+def test_a_handled_ctrl_c_does_not_cancel_a_later_build(start):
     child = start("""
         import time
         slow(1)()
@@ -141,30 +141,30 @@ def test_a_ctrl_c_that_is_over_stops_no_later_build(start):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL, signal.SIGINT])
-def test_a_signal_ends_the_process_and_its_builders_and_the_cache_stays_whole(
-    number, start, tmp_path
+@pytest.mark.parametrize("signum", [signal.SIGTERM, signal.SIGKILL, signal.SIGINT])
+def test_a_signal_ends_the_process_and_its_workers_and_leaves_the_cache_intact(
+    signum, start, tmp_path
 ):
     child = start("slow(100)()")
     file = tmp_path / "tfcl-programs.sqlite"
     wait_until(file.exists)
-    assert builders_of(tmp_path)
-    child.send_signal(number)
+    assert workers_of(tmp_path)
+    child.send_signal(signum)
     child.communicate()
-    assert child.returncode == -number
-    wait_until(lambda: not builders_of(tmp_path))
+    assert child.returncode == -signum
+    wait_until(lambda: not workers_of(tmp_path))
     with contextlib.closing(sqlite3.connect(file)) as cache:
         assert cache.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
 
 
-def kill_builders(tmp_path):
-    for builder in builders_of(tmp_path):
+def kill_workers(tmp_path):
+    for worker in workers_of(tmp_path):
         with contextlib.suppress(ProcessLookupError):
-            os.kill(builder, signal.SIGKILL)
+            os.kill(worker, signal.SIGKILL)
 
 
 @pytest.mark.full
-def test_a_builder_that_dies_at_work_or_at_rest_is_replaced(start, tmp_path):
+def test_a_worker_that_dies_while_busy_or_idle_is_replaced(start, tmp_path):
     child = start(
         """
         print(slow(12)(), flush=True)
@@ -173,15 +173,15 @@ def test_a_builder_that_dies_at_work_or_at_rest_is_replaced(start, tmp_path):
         """,
         stdin=subprocess.PIPE,
     )
-    kill_builders(tmp_path)
+    kill_workers(tmp_path)
     assert child.stdout.readline() == "20.0\n"
-    kill_builders(tmp_path)
-    wait_until(lambda: not builders_of(tmp_path))
+    kill_workers(tmp_path)
+    wait_until(lambda: not workers_of(tmp_path))
     assert child.communicate("\n")[0] == "20.0\n"
 
 
 @pytest.mark.full
-def test_a_program_that_ends_two_builders_costs_an_error(start, tmp_path):
+def test_a_build_that_kills_two_workers_is_an_error(start, tmp_path):
     child = start("""
         try:
             slow(100)()
@@ -189,20 +189,18 @@ def test_a_program_that_ends_two_builders_costs_an_error(start, tmp_path):
             print("crashed or was killed" in error.message, flush=True)
     """)
 
-    def has_answered():
+    def has_output():
         return select.select([child.stdout], [], [], 0)[0]
 
-    while not has_answered():
-        kill_builders(tmp_path)
+    while not has_output():
+        kill_workers(tmp_path)
         built = set((tmp_path / "driver").rglob("*.so"))
-        wait_until(
-            lambda old=built: set((tmp_path / "driver").rglob("*.so")) - old or has_answered()
-        )
+        wait_until(lambda old=built: set((tmp_path / "driver").rglob("*.so")) - old or has_output())
     assert child.stdout.readline() == "True\n"
 
 
 @pytest.mark.full
-def test_the_process_builds_for_itself_if_no_builder_reaches_the_device(tmp_path):
+def test_builds_run_in_process_if_no_worker_can_open_the_device(tmp_path):
     program = f"""{PRELUDE}
     os.environ["POCL_DEVICES"] = "none"
     print(slow(1)(), tfcl.stats()["compiles"])
@@ -215,15 +213,15 @@ def test_the_process_builds_for_itself_if_no_builder_reaches_the_device(tmp_path
 
 @pytest.mark.full
 @pytest.mark.parametrize("where", ["terminal", "notebook", "pipe"])
-def test_progress_shows_only_where_a_person_is_watching(where, start, tmp_path):
+def test_progress_shows_only_in_a_terminal_or_notebook(where, start, tmp_path):
     reader, writer = pty.openpty() if where == "terminal" else os.pipe()
     notebook = "sys.modules['ipykernel'] = sys" if where == "notebook" else ""
     child = start(f"{notebook}\nslow(12)()", stderr=writer)
     os.close(writer)
-    builders = builders_of(tmp_path)
-    for number, pause in ((signal.SIGSTOP, 2.5), (signal.SIGCONT, 0)):
-        for builder in builders:
-            os.kill(builder, number)
+    workers = workers_of(tmp_path)
+    for signum, pause in ((signal.SIGSTOP, 2.5), (signal.SIGCONT, 0)):
+        for worker in workers:
+            os.kill(worker, signum)
         time.sleep(pause)
     shown = b""
     with contextlib.suppress(OSError), open(reader, "rb", buffering=0) as stream:

@@ -1,10 +1,10 @@
-"""What TensorFlow converts, exports or serializes, when the tensors are on the device."""
+"""TensorFlow's converters, exporters and serializers, with tensors on the device."""
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import DEVICE, assert_same, in_full, normal
+from support import DEVICE, assert_same, normal, slow
 from tensorflow.python.grappler import tf_optimizer
 
 
@@ -15,7 +15,7 @@ def model():
     return model
 
 
-@pytest.mark.parametrize("source", ["keras", *in_full("saved", "quantized")])
+@pytest.mark.parametrize("source", ["keras", *slow("saved", "quantized")])
 def test_tflite_converts_a_model(source, model, tmp_path):
     x, converter = normal(1, 3), tf.lite.TFLiteConverter.from_keras_model(model)
     if source == "saved":
@@ -32,7 +32,7 @@ def test_tflite_converts_a_model(source, model, tmp_path):
     assert_same(y, model(x), 0.05 if source == "quantized" else 1e-5)
 
 
-def test_grappler_gives_no_clusters():
+def test_optimize_graph_creates_no_clusters():
     with tf.Graph().as_default() as graph, tf.device(f"/job:localhost/replica:0/task:0{DEVICE}"):
         x = tf.compat.v1.placeholder(tf.float32, [100])
         graph.add_to_collection("train_op", tf.exp(tf.sin(tf.tanh(x) + x)))
@@ -50,7 +50,7 @@ def test_dlpack_exports_a_copy():
         assert x.__dlpack_device__() == (1, 0)
 
 
-def test_a_snapshot_is_written_from_the_variables_and_found_again(model, tmp_path):
+def test_a_snapshot_reads_live_variables_and_is_reused(model, tmp_path):
     x = normal(4, 3)
     data = tf.data.Dataset.from_tensor_slices(x).batch(4).map(model).take(1)
     snapshot = data.snapshot(str(tmp_path))

@@ -20,7 +20,7 @@ SMALL_PROGRAM = """
 ON_CPU = "729.0 CPU:0 CPU True 0\n"
 
 
-def test_disabled_means_stock_tensorflow():
+def test_tfcl_disable_gives_stock_tensorflow():
     assert run_python(SMALL_PROGRAM, TFCL_DISABLE="1", TFCL_DEBUG="3") == (ON_CPU, [])
 
 
@@ -38,14 +38,14 @@ def test_disabled_means_stock_tensorflow():
         ),
     ],
 )
-def test_no_device_costs_one_line(settings, reason, tmp_path):
+def test_no_device_causes_one_warning(settings, reason, tmp_path):
     settings = {name: value.replace("EMPTY", str(tmp_path)) for name, value in settings.items()}
     output, (line,) = run_python(SMALL_PROGRAM, **settings)
     assert output == ON_CPU
     assert reason in line
 
 
-def test_a_first_uncached_build_works_silently_with_no_import(tmp_path):
+def test_an_uncached_build_works_silently_without_importing_tfcl(tmp_path):
     program = """
         import tensorflow as tf
         v = tf.Variable(tf.ones([300, 300]))
@@ -58,7 +58,7 @@ def test_a_first_uncached_build_works_silently_with_no_import(tmp_path):
 
 
 @pytest.mark.full
-def test_onednns_fusions_do_no_harm():
+def test_onednn_fusions_do_not_change_results():
     program = """
         import keras, numpy as np, tensorflow as tf
         def predict():
@@ -147,7 +147,7 @@ def test_memory_beyond_one_allocation_can_be_used():
     )
 
 
-def test_running_out_of_memory_is_an_error_and_the_process_goes_on():
+def test_out_of_memory_is_a_recoverable_error():
     program = """
         import tensorflow as tf
         try:
