@@ -14,11 +14,10 @@ from tfcl._program.compile import compile
 if TYPE_CHECKING:
     from tfcl import testing
     from tfcl._op import Op
-    from tfcl._op.export import export_fallbacks
     from tfcl._op.implement import implement
     from tfcl._op.library import Library, load_library
     from tfcl._op.opencl import elementwise, kernel
-    from tfcl._op.trust import trust
+    from tfcl._op.saved_model import export_fallbacks, trust
 
 __all__ = [
     "Cluster",
@@ -47,11 +46,11 @@ _LAZY_EXPORTS = {
     "Library": "_op.library",
     "Op": "_op",
     "elementwise": "_op.opencl",
-    "export_fallbacks": "_op.export",
+    "export_fallbacks": "_op.saved_model",
     "implement": "_op.implement",
     "kernel": "_op.opencl",
     "load_library": "_op.library",
-    "trust": "_op.trust",
+    "trust": "_op.saved_model",
 }
 
 

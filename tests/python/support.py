@@ -47,6 +47,22 @@ def new_kernels(stats):
     return stats["kernels_built"] + stats["kernels_loaded"]
 
 
+def peak_memory_growth(fn, *args):
+    """Returns the report of `fn(*args)`, and how far the device's memory use rose during it."""
+    tf.config.experimental.reset_memory_stats("OCL:0")
+    before = tf.config.experimental.get_memory_info("OCL:0")["current"]
+    report = tfcl.explain(fn, *args)
+    return report, tf.config.experimental.get_memory_info("OCL:0")["peak"] - before
+
+
+def value_and_grad(fn, *args):
+    """Returns `fn(*args)`, and the list of its gradients."""
+    with tf.GradientTape() as tape:
+        tape.watch(args)
+        y = fn(*args)
+    return y, tape.gradient(y, list(args))
+
+
 def compare_with_cpu(fn, *args, **options):
     """Checks `fn` as a tf.function against its eager run on the CPU, and returns the report."""
     with tf.device(CPU):
@@ -65,15 +81,14 @@ def run_on_both(build, run):
     return run(build()), expected
 
 
+def _run(command, settings, timeout=300):
+    env = os.environ | settings
+    return subprocess.run(command, env=env, capture_output=True, text=True, timeout=timeout)
+
+
 def run_python(program, wrapper=(), **settings):
     """Runs a program in a new process. Returns its output, and the lines that tfcl printed."""
-    child = subprocess.run(
-        [*wrapper, sys.executable, "-c", textwrap.dedent(program)],
-        env={**os.environ, **settings},
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
+    child = _run([*wrapper, sys.executable, "-c", textwrap.dedent(program)], settings)
     assert child.returncode == 0, child.stderr
     return child.stdout, [line for line in child.stderr.splitlines() if line.startswith("tfcl:")]
 
@@ -85,19 +100,9 @@ def sql(cache_file, statement):
 
 def tfcl_command(cache_file, *args, **settings):
     """Runs the `tfcl` command with `cache_file` as its disk cache."""
-    return subprocess.run(
-        [sys.executable, "-m", "tfcl", *args],
-        env={**os.environ, "TFCL_CACHE_DIR": str(cache_file.parent), **settings},
-        capture_output=True,
-        text=True,
-    )
+    settings = {"TFCL_CACHE_DIR": str(cache_file.parent), **settings}
+    return _run([sys.executable, "-m", "tfcl", *args], settings, timeout=None)
 
 
 def tfcl_run(*args, **settings):
-    return subprocess.run(
-        [Path(sys.executable).with_name("tfcl-run"), *args],
-        env={**os.environ, **settings},
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
+    return _run([Path(sys.executable).with_name("tfcl-run"), *args], settings)

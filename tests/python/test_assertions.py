@@ -7,7 +7,7 @@ import tensorflow as tf
 import tfcl
 from support import CPU, DEVICE, assert_same, clusters_of, normal, run_python
 from tfcl import _sweep as sweep
-from tfcl._sweep.cases import Var
+from tfcl._sweep.cases.common import Var, int32
 
 TABLE, IMAGE = normal(5, 3), normal(2, 4, 4, 1)
 ROWS, BOXES = normal(2, 3), np.array([[0, 0, 1, 1]] * 2, np.float32)
@@ -16,10 +16,6 @@ VARIABLE = Var(TABLE)
 
 def int64(*values):
     return np.array(values, np.int64)
-
-
-def int32(*values):
-    return np.array(values, np.int32)
 
 
 # (op, arguments, part of the error message)
@@ -86,12 +82,8 @@ GOOD = [
 ]
 
 
-def in_cluster(x):
-    return tf.raw_ops.DeepCopy(x=x)
-
-
 @pytest.mark.usefixtures("hard_placement")
-@pytest.mark.parametrize("wrap", [None, in_cluster], ids=["eager", "cluster"])
+@pytest.mark.parametrize("wrap", [None, sweep.force_cluster], ids=["eager", "cluster"])
 @pytest.mark.parametrize(("op", "arguments", "message"), BAD, ids=[case[0] for case in BAD])
 def test_a_bad_value_raises_what_the_cpu_raises(op, arguments, message, wrap):
     with pytest.raises(tf.errors.OpError) as expected:

@@ -80,11 +80,8 @@ def test_arguments_and_results_may_be_nested():
     rest = Spec([3], tf.int64), None, Spec([], tf.int32)
     assert program.output_specs == {"sum": Spec([2]), "rest": rest}
     result = run_precompiled(program, ([1, 2], [3, 4]), {"x": [5, 6, 7]})
-    assert [x.numpy().tolist() for x in (result["sum"], *result["rest"][::2])] == [
-        [4, 6],
-        [5, 6, 7],
-        6,
-    ]
+    leaves = result["sum"], *result["rest"][::2]
+    assert [x.numpy().tolist() for x in leaves] == [[4, 6], [5, 6, 7], 6]
 
 
 def test_a_training_step_compiles_with_its_variables_and_nested_functions():

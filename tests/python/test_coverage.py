@@ -14,6 +14,7 @@ from keras import layers
 from support import CPU
 from tensorflow.python.framework import kernels
 from tfcl import _plugin
+from tfcl._plugin.graph_pass import all_nodes
 
 
 @pytest.fixture(autouse=True)
@@ -25,9 +26,7 @@ def _trace_on_cpu():
 def test_the_list_of_ops_is_current():
     listed = (Path(__file__).parents[2] / "docs" / "ops.md").read_text()
     assert listed == list_ops.page() + "\n", "run `make docs`"
-    assert [
-        line.split("`")[1] for line in listed.splitlines() if line.startswith("| `")
-    ] == tfcl.ops()
+    assert re.findall(r"^\| `(\w+)`", listed, re.MULTILINE) == tfcl.ops()
 
 
 @functools.cache
@@ -48,14 +47,9 @@ def fallback_ops(fn, *shapes, differentiable=True):
         ) if differentiable else []
 
     specs = [tf.TensorSpec([None, *shape]) for shape in shapes]
-    graph = (
-        tf.function(with_grad, autograph=False).get_concrete_function(*specs).graph.as_graph_def()
-    )
-    nodes = [
-        *graph.node,
-        *(node for function in graph.library.function for node in function.node_def),
-    ]
-    return {op for op in {node.op for node in nodes} if is_host_fallback(op)}
+    traced = tf.function(with_grad, autograph=False).get_concrete_function(*specs)
+    ops = {node.op for node in all_nodes(traced.graph.as_graph_def())}
+    return set(filter(is_host_fallback, ops))
 
 
 def subclasses(module, base):

@@ -3,7 +3,7 @@
 import pytest
 import tensorflow as tf
 import tfcl
-from support import assert_same, slow
+from support import assert_same, slow, value_and_grad
 
 X = [1.0, 2.0]
 
@@ -22,13 +22,7 @@ def forward(fn):
 
 
 def reverse(fn):
-    def vjp(x):
-        with tf.GradientTape() as tape:
-            tape.watch(x)
-            y = fn(x)
-        return tape.gradient(y, x)
-
-    return vjp
+    return lambda x: value_and_grad(fn, x)[1][0]
 
 
 def cube_with(**options):

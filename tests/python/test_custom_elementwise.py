@@ -17,6 +17,7 @@ from support import (
     new_kernels,
     normal,
     positive,
+    value_and_grad,
 )
 
 
@@ -36,11 +37,8 @@ def make_marked(**options):
 
 
 def gradients(fn, *args):
-    args = [tf.convert_to_tensor(x) for x in args]
-    with tf.GradientTape() as tape:
-        tape.watch(args)
-        loss = tf.reduce_sum(tf.square(fn(*args)))
-    return tape.gradient(loss, args)
+    args = map(tf.convert_to_tensor, args)
+    return value_and_grad(lambda *xs: tf.reduce_sum(tf.square(fn(*xs))), *args)[1]
 
 
 def test_the_documented_examples_run_and_the_first_fits_in_ten_lines():

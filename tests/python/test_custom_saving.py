@@ -67,9 +67,8 @@ def test_an_export_has_no_kernels_and_trains_on_stock_tensorflow(saved, tmp_path
     contents = (tmp_path / "plain" / "saved_model.pb").read_bytes()
     assert b"get_global_id" not in contents
     assert b"TfclCustom" not in contents
-    assert (
-        run_python(TRAIN.format(path=str(tmp_path / "plain")), TFCL_DISABLE="1")[0] == BY_FALLBACK
-    )
+    output, _ = run_python(TRAIN.format(path=str(tmp_path / "plain")), TFCL_DISABLE="1")
+    assert output == BY_FALLBACK
     with pytest.raises(ValueError, match="no fallback: negate"):
         tfcl.export_fallbacks(save(no_fallback, tmp_path / "negate"), tmp_path / "none")
     assert not (tmp_path / "none").exists()

@@ -13,6 +13,7 @@ from support import (
     integers,
     new_kernels,
     normal,
+    peak_memory_growth,
 )
 from tensorflow.python.grappler import tf_optimizer
 
@@ -225,11 +226,9 @@ def test_a_loop_donates_its_carry_but_not_buffers_that_others_hold():
 
     start, function = tf.ones([512, 512]), tf.function(accumulate)
     function(start)
-    tf.config.experimental.reset_memory_stats("OCL:0")
-    before = tf.config.experimental.get_memory_info("OCL:0")["current"]
-    report = tfcl.explain(function, start)
+    report, growth = peak_memory_growth(function, start)
     assert report.stats["launches"] == 5
-    assert tf.config.experimental.get_memory_info("OCL:0")["peak"] - before < 2 * 512 * 512 * 4
+    assert growth < 2 * 512 * 512 * 4
     assert (report.result.numpy() == 63).all()
     assert (start.numpy() == 1).all()
 
@@ -247,10 +246,7 @@ def test_a_session_can_feed_and_fetch_any_node():
             assert clusters_of(report)
             assert session.run(y, {middle: [1, 4, 9]}).tolist() == [1, 3, 5]
             session.run(v.assign_add([1.0, 1.0, 1.0]))
-            assert [z.tolist() for z in session.run([middle, y], {x: [0, 0, 0]})] == [
-                [4] * 3,
-                [2] * 3,
-            ]
+            assert np.array_equal(session.run([middle, y], {x: [0, 0, 0]}), [[4] * 3, [2] * 3])
 
 
 @pytest.mark.parametrize("pinned", [False, True])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tfcl
-from support import CPU, assert_same, labels_of, normal, positive
+from support import CPU, assert_same, labels_of, normal, positive, value_and_grad
 
 # An op with a CPU kernel, as a C++ library would register it.
 LIBRARY = """
@@ -43,16 +43,8 @@ static int registered = [] {
 
 def test_an_op_from_a_library_runs_on_the_cpu_until_it_is_implemented(tmp_path):
     root = Path(tf.__file__).parent
-    command = [
-        "c++",
-        "-shared",
-        "-fPIC",
-        f"-I{root}/include",
-        "-include",
-        "initializer_list",
-        "-xc++",
-        "-",
-    ]
+    includes = f"-I{root}/include", "-include", "initializer_list"
+    command = ["c++", "-shared", "-fPIC", *includes, "-xc++", "-"]
     linked = ["-xnone", root / "libtensorflow_framework.so.2", "-o", tmp_path / "blend.so"]
     subprocess.run([*command, *linked], input=LIBRARY, text=True, check=True)
     blend = tf.load_op_library(str(tmp_path / "blend.so")).blend
@@ -94,10 +86,7 @@ def test_an_implementation_fuses_keeps_its_gradient_and_can_be_redefined():
     assert_same(report.result, expected + 1, 1e-3)
     assert len(labels_of(report)) == 1
     assert "power" in labels_of(report)[0]
-    with tf.GradientTape() as tape:
-        tape.watch(x)
-        y = tf.math.special.dawsn(x)
-    assert_same(tape.gradient(y, x), 1 - 2 * x * expected, 1e-3)
+    assert_same(value_and_grad(tf.math.special.dawsn, x)[1], 1 - 2 * x * expected, 1e-3)
     tfcl.implement("Dawsn", lambda x: x)
     assert_same([tf.math.special.dawsn(x), traced(x)], [x, x + 1])
 

@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import DEVICE, assert_same, normal, slow
+from support import DEVICE, assert_same, normal, slow, value_and_grad
 from tensorflow.python.grappler import tf_optimizer
 
 
@@ -87,14 +87,8 @@ def square_by_decoding_twice(values):
 
 @pytest.mark.parametrize("square", [square_by_rows, square_by_decoding_twice])
 def test_gradients_pass_through_ragged_variants(square):
-    def gradient(fn, x):
-        with tf.GradientTape() as tape:
-            tape.watch(x)
-            y = fn(x)
-        return tape.gradient(y, x)
-
     x = tf.constant(normal(6))
-    assert_same(tf.function(gradient)(square, x), 2 * x)
+    assert_same(tf.function(value_and_grad)(square, x)[1], 2 * x)
     if tf.__version__ < "2.22":  # From then on, TensorFlow's own functions replace the bridge.
         for fn in square, tf.function(square):
-            assert_same(gradient(fn, x), 2 * x)
+            assert_same(value_and_grad(fn, x)[1], 2 * x)

@@ -112,23 +112,19 @@ def test_a_formula_can_use_every_builder_function(library):
     assert report.stats["launches"]
 
 
-@pytest.mark.parametrize(
-    ("case", "message"),
-    list(
-        enumerate(
-            [
-                "slice.. a bad",
-                "no elementwise primitive frob",
-                "no built-in op Frob",
-                "no attribute absent",
-                "apply.. a bad",
-                "gives no y",
-                "reshape",
-                "does not take these inputs",
-            ]
-        )
-    ),
-)
+FORMULA_ERRORS = [
+    "slice.. a bad",
+    "no elementwise primitive frob",
+    "no built-in op Frob",
+    "no attribute absent",
+    "apply.. a bad",
+    "gives no y",
+    "reshape",
+    "does not take these inputs",
+]
+
+
+@pytest.mark.parametrize(("case", "message"), list(enumerate(FORMULA_ERRORS)))
 def test_a_faulty_formula_is_an_error(library, case, message):
     with pytest.raises(tf.errors.InvalidArgumentError, match=message):
         library.faulty(normal(3), which=case)
@@ -222,6 +218,5 @@ def test_with_no_device_a_saved_model_uses_the_cpu_function(library, path, tmp_p
         print(model.run(tf.ones([1, 4])).numpy(), library.pool(tf.ones([1, 3]), width=3).numpy())
         print(tfcl.elementwise("op", "T x", "T y", "y = x;", fallback=tf.negative)(1.0).numpy())
     """
-    assert (
-        run_python(program, OCL_ICD_VENDORS="/nonexistent")[0] == "True\n[[2. 2.]] [[3.]]\n-1.0\n"
-    )
+    output, _ = run_python(program, OCL_ICD_VENDORS="/nonexistent")
+    assert output == "True\n[[2. 2.]] [[3.]]\n-1.0\n"

@@ -4,7 +4,15 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tfcl
-from support import DEVICE, assert_same, booleans, compare_with_cpu, integers, normal
+from support import (
+    DEVICE,
+    assert_same,
+    booleans,
+    compare_with_cpu,
+    integers,
+    normal,
+    peak_memory_growth,
+)
 from tensorflow.python.ops import list_ops
 
 
@@ -21,9 +29,8 @@ def test_lists_are_added_and_zeroed_on_the_device(dtype):
         partial = list_ops.tensor_list_set_item(
             list_ops.tensor_list_reserve([70], 3, dtype), 1, x[0]
         )
-        report = tfcl.explain(
-            lambda: (tf.add_n([complete, partial, complete]), tf.raw_ops.ZerosLike(x=complete))
-        )
+        lists = [complete, partial, complete]
+        report = tfcl.explain(lambda: (tf.add_n(lists), tf.raw_ops.ZerosLike(x=complete)))
         total, zeros = (list_ops.tensor_list_stack(result, dtype) for result in report.result)
     assert_same([total, zeros], [2 * x + np.array([0, 1, 0], x.dtype)[:, None] * x[0], 0 * x], 0)
     assert report.stats["launches"] >= 4
@@ -91,13 +98,8 @@ def test_a_loop_keeps_no_copies_of_its_weights():
 
     x = tf.ones([2, 256])
     gradient(x)
-    tf.config.experimental.reset_memory_stats("OCL:0")
-    before = tf.config.experimental.get_memory_info("OCL:0")["current"]
-    gradient(x)
-    assert (
-        tf.config.experimental.get_memory_info("OCL:0")["peak"] - before
-        < 16 * weights.numpy().nbytes
-    )
+    _, growth = peak_memory_growth(gradient, x)
+    assert growth < 16 * weights.numpy().nbytes
 
 
 def test_lists_of_unsupported_types_still_work():

@@ -8,7 +8,6 @@ import os
 import pty
 import select
 import signal
-import sqlite3
 import subprocess
 import sys
 import textwrap
@@ -16,7 +15,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support import run_python, tfcl_run
+from support import run_python, sql, tfcl_run
 
 PRELUDE = """
     import os, signal, sys
@@ -153,8 +152,7 @@ def test_a_signal_ends_the_process_and_its_workers_and_leaves_the_cache_intact(
     child.communicate()
     assert child.returncode == -signum
     wait_until(lambda: not workers_of(tmp_path))
-    with contextlib.closing(sqlite3.connect(file)) as cache:
-        assert cache.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+    assert sql(file, "PRAGMA integrity_check") == [("ok",)]
 
 
 def kill_workers(tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tfcl
-from support import CPU, assert_same, new_kernels, normal, run_python
+from support import CPU, assert_same, new_kernels, normal, run_python, slow
 from tensorflow.python.eager import context
 
 
@@ -121,16 +121,8 @@ def with_gradients(block, weights):
     return step
 
 
-@pytest.mark.parametrize(
-    ("eager", "training"),
-    [
-        (False, False),
-        *(
-            pytest.param(*p, marks=pytest.mark.full)
-            for p in [(True, False), (False, True), (True, True)]
-        ),
-    ],
-)
+@pytest.mark.parametrize("training", [False, *slow(True)])
+@pytest.mark.parametrize("eager", [False, *slow(True)])
 def test_the_last_150_of_200_lengths_compile_nothing(eager, training):
     block, weights = transformer_block()
     step_fn = with_gradients(block, weights) if training else block

@@ -137,10 +137,8 @@ def test_mixed_precision_trains(policy, tolerance):
 @pytest.mark.full
 def test_efficientnet_is_fine_tuned():
     images, labels = np.clip(128 + 60 * normal(28, 64, 64, 3), 0, 255), integers(0, 3, 28)
-    training, validation = (
-        batches(images[:20], labels[:20], 8),
-        batches(images[20:], labels[20:], 8),
-    )
+    training = batches(images[:20], labels[:20], 8)
+    validation = batches(images[20:], labels[20:], 8)
 
     def build():
         base = keras.applications.EfficientNetB0(weights=None, include_top=False, pooling="avg")
@@ -220,9 +218,8 @@ def test_saved_files_are_portable_between_tfcl_and_stock_tensorflow(tmp_path):
     tf.train.Checkpoint(model=model).write(tmp_path / "first-weights")
     x = np.arange(6).reshape(2, 3)
 
-    loaded, doubled = run_python(program % ("first", "second"), TFCL_DISABLE="1")[0].splitlines()[
-        -2:
-    ]
+    output, _ = run_python(program % ("first", "second"), TFCL_DISABLE="1")
+    loaded, doubled = output.splitlines()[-2:]
     device, outputs = loaded.split(" ", 1)
     assert device.endswith("CPU:0")
     np.testing.assert_allclose(json.loads(outputs), np.ravel([model(x)] * 3), atol=1e-6)

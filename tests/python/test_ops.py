@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tfcl
-from support import CPU, DEVICE, assert_same, compare_with_cpu, new_kernels, normal
+from support import CPU, DEVICE, assert_same, compare_with_cpu, new_kernels, normal, value_and_grad
 
 pytestmark = pytest.mark.usefixtures("hard_placement")
 
@@ -36,10 +36,8 @@ def test_channels_first_agrees_with_channels_last(network, layout):
             )
         return loss, tape.gradient(loss, [x, weights])
 
-    x, weights = (
-        tf.constant(normal(2, *(7, 6, 4)[:space], 3)),
-        tf.constant(normal(*[3] * space, 3, 3) / 4),
-    )
+    x = tf.constant(normal(2, *(7, 6, 4)[:space], 3))
+    weights = tf.constant(normal(*[3] * space, 3, 3) / 4)
     with tf.device(CPU):
         expected = fwd_and_grad(x, weights, False)
     report = tfcl.explain(tf.function(fwd_and_grad), x, weights, True)
@@ -63,10 +61,8 @@ def test_channels_first_agrees_with_channels_last(network, layout):
 def test_grouped_and_dilated_gradients_match_plain_convolutions(
     space, groups, stride, dilation, channels
 ):
-    x, weights = (
-        tf.constant(normal(2, *[5] * space, channels[0])),
-        tf.constant(normal(*[2] * space, channels[0] // groups, channels[1])),
-    )
+    x = tf.constant(normal(2, *[5] * space, channels[0]))
+    weights = tf.constant(normal(*[2] * space, channels[0] // groups, channels[1]))
     conv = {2: tf.raw_ops.Conv2D, 3: tf.raw_ops.Conv3D}[space]
     window = {"strides": [1, *[stride] * space, 1], "padding": "SAME"}
 
@@ -81,10 +77,7 @@ def test_grouped_and_dilated_gradients_match_plain_convolutions(
         return tf.concat([conv(input=a, filter=b, **window) for a, b in parts], -1)
 
     def fwd_and_grad(conv_fn):
-        with tf.GradientTape() as tape:
-            tape.watch([x, weights])
-            y = conv_fn(x, weights) ** 2
-        return y, tape.gradient(y, [x, weights])
+        return value_and_grad(lambda *args: conv_fn(*args) ** 2, x, weights)
 
     with tf.device(CPU):
         expected = fwd_and_grad(per_group)
@@ -131,10 +124,8 @@ OPS_BY_VALUE = {
 @pytest.mark.parametrize("name", OPS_BY_VALUE)
 def test_a_changing_scalar_argument_needs_one_executable(name):
     def with_gradient(x, i):
-        with tf.GradientTape() as tape:
-            tape.watch(x)
-            y = OPS_BY_VALUE[name](x, i)
-        return y, tf.convert_to_tensor(tape.gradient(y, x))
+        y, (dx,) = value_and_grad(lambda x: OPS_BY_VALUE[name](x, i), x)
+        return y, tf.convert_to_tensor(dx)
 
     x, step = tf.constant(normal(16, 20)), tf.function(with_gradient)
     for i in range(12):
@@ -147,11 +138,9 @@ def test_a_changing_scalar_argument_needs_one_executable(name):
 
 
 def test_a_dynamic_index_out_of_range_behaves_as_on_the_cpu():
-    x, row, window = (
-        tf.constant(normal(5, 3)),
-        tf.function(lambda x, i: -x[i]),
-        tf.function(lambda x, i: -x[i : i + 2]),
-    )
+    x = tf.constant(normal(5, 3))
+    row = tf.function(lambda x, i: -x[i])
+    window = tf.function(lambda x, i: -x[i : i + 2])
     for i in (1, 3, 4, -2, 9, -5, 0):
         assert_same(window(x, tf.constant(i)), -x.numpy()[i : i + 2])
     assert_same(row(x, tf.constant(-1)), -x[4])
@@ -171,11 +160,9 @@ def test_shape_arithmetic_causes_no_synchronization():
         )
 
     report = tfcl.explain(arithmetic, tf.ones([3, 2, 3]))
-    assert [list(report.result[0].shape), *(x.numpy().tolist() for x in report.result[1:])] == [
-        [4, 9, 9, 1],
-        [3, 6, 8],
-        [3, 2],
-    ]
+    zeros, *vectors = report.result
+    assert zeros.shape == (4, 9, 9, 1)
+    assert [x.numpy().tolist() for x in vectors] == [[3, 6, 8], [3, 2]]
     assert report.stats["copies_to_host"] == 0
 
 
@@ -186,15 +173,8 @@ def test_sorting_is_stable_at_any_length(length):
         lambda: (tf.sort(x), tf.argsort(x, stable=True), tf.math.top_k(x, min(length, 5)))
     )
     with tf.device(CPU):
-        assert_same(
-            report.result,
-            [
-                np.sort(x),
-                np.argsort(x, kind="stable").astype("i"),
-                tf.math.top_k(x, min(length, 5)),
-            ],
-            0,
-        )
+        top_k = tf.math.top_k(x, min(length, 5))
+    assert_same(report.result, [np.sort(x), np.argsort(x, kind="stable").astype("i"), top_k], 0)
     assert report.fallbacks == []
 
 
@@ -205,12 +185,8 @@ def test_parallel_stack_runs_on_the_device():
 
 def test_check_numerics_reports_nan_and_infinity():
     for x, found in ((np.nan, "NaN"), (np.inf, "Inf"), ([np.nan, -np.inf], "Inf and NaN")):
-        with (
-            tf.device(DEVICE),
-            pytest.raises(
-                tf.errors.InvalidArgumentError, match=f"here : Tensor had {found} values"
-            ),
-        ):
+        message = f"here : Tensor had {found} values"
+        with tf.device(DEVICE), pytest.raises(tf.errors.InvalidArgumentError, match=message):
             tf.debugging.check_numerics(x, "here")
 
 

@@ -73,10 +73,8 @@ def test_a_failing_group_changes_nothing_and_leaves_the_others(broken, states, m
     _startup.apply_patches("sample", after_import)
     assert (module.a(), module.b()) == (1, 2)
     assert [state.split(":")[0] for state in states().values()] == ["failed", "failed", "applied"]
-    assert [line.split('"')[1] for line in capsys.readouterr().err.splitlines()] == [
-        "missing",
-        "bad",
-    ]
+    warnings = capsys.readouterr().err.splitlines()
+    assert [line.split('"')[1] for line in warnings] == ["missing", "bad"]
 
 
 def test_a_deferred_group_cannot_break_the_import(states, monkeypatch, tmp_path, capsys):

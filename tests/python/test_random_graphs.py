@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import compare_with_cpu, normal
+from support import compare_with_cpu, normal, slow
 
 SIDE = 12
 ORDER = np.random.default_rng(0).integers(0, SIDE, SIDE)
@@ -48,9 +48,7 @@ BINARY = [
 ]
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(6, 60))]
-)
+@pytest.mark.parametrize("seed", [*range(6), *slow(*range(6, 60))])
 def test_a_random_graph_matches_the_cpu(seed):
     def graph(x, y, start):
         rng, values = np.random.default_rng(seed), [x, y]

@@ -21,6 +21,7 @@ from support import (
     run_python,
     slow,
     tfcl_run,
+    value_and_grad,
 )
 
 JAX = Path(__file__).parents[2] / "build" / "jax"
@@ -153,13 +154,7 @@ def test_a_module_may_have_no_input():
 @pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "function"])
 def test_a_module_takes_a_gradient_and_a_fallback(wrap):
     def gradient_of(program):
-        def step(x):
-            with tf.GradientTape() as tape:
-                tape.watch(x)
-                y = program(x, Y)
-            return y, tape.gradient(y, x)
-
-        return on_device(wrap(step), tf.constant(X))[1]
+        return on_device(wrap(value_and_grad), lambda x: program(x, Y), tf.constant(X))[1]
 
     assert_same(gradient_of(tfcl.compile(MODULE, gradient=lambda xs, ys, grads: xs)), X)
     program = tfcl.compile(MODULE)

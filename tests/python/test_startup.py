@@ -139,12 +139,8 @@ def test_memory_beyond_one_allocation_can_be_used():
         print(y.numpy(), tf.config.experimental.get_memory_info("OCL:0")["peak"] > 256 << 20)
     """
     # PoCL then allocates at most 256 MiB at once.
-    assert (
-        run_python(
-            program, OCL_ICD_VENDORS="pocl.icd", POCL_MEMORY_LIMIT="1", TFCL_MEMORY_LIMIT="1G"
-        )[0]
-        == "12.0 True\n"
-    )
+    limits = {"POCL_MEMORY_LIMIT": "1", "TFCL_MEMORY_LIMIT": "1G"}
+    assert run_python(program, OCL_ICD_VENDORS="pocl.icd", **limits)[0] == "12.0 True\n"
 
 
 def test_out_of_memory_is_a_recoverable_error():

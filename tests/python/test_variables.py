@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tfcl
-from support import CPU, DEVICE, assert_same, clusters_of, normal
+from support import CPU, DEVICE, assert_same, clusters_of, normal, peak_memory_growth
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "cluster"])
@@ -138,10 +138,8 @@ def test_a_sparse_update_does_not_copy_the_table(name, dtype, wrap):
     update = wrap(update)
     earlier = table.read_value()
     update(rows, ids)
-    tf.config.experimental.reset_memory_stats("OCL:0")
-    before = tf.config.experimental.get_memory_info("OCL:0")["current"]
-    report = tfcl.explain(update, rows, ids)
-    assert tf.config.experimental.get_memory_info("OCL:0")["peak"] < before + (1 << 16)
+    report, growth = peak_memory_growth(update, rows, ids)
+    assert growth < 1 << 16
     assert report.stats["launches"] > 0
     assert np.all(earlier.numpy() == 1)
     assert np.flatnonzero((table.numpy() != 1).any(1)).tolist() == [5, 6]

@@ -138,11 +138,10 @@ def _check_devices(probe: _Probe, root: Path) -> Findings:
 
 def _check_cache() -> Findings:
     ok, text = _plugin.cache(clear=False)
-    yield from (
-        text.splitlines()
-        if ok
-        else [Problem(text, "run `tfcl cache clear`, or set TFCL_CACHE_DIR")]
-    )
+    if ok:
+        yield from text.splitlines()
+    else:
+        yield Problem(text, "run `tfcl cache clear`, or set TFCL_CACHE_DIR")
 
 
 def _run_self_test() -> tuple[bool, list[str | Problem]]:
@@ -159,11 +158,8 @@ def _run_self_test() -> tuple[bool, list[str | Problem]]:
             "install TensorFlow 2.19 or later, and the newest tfcl",
         )
     elif crash or "Traceback" in child.stderr or "differs" in child.stdout:
-        last = (
-            (child.stderr.splitlines() or [""])[-1]
-            if "Traceback" in child.stderr
-            else "gives wrong results"
-        )
+        raised = "Traceback" in child.stderr
+        last = child.stderr.splitlines()[-1] if raised else "gives wrong results"
         problem = Problem(
             f"The self-test {crash or 'fails: ' + last}",
             "update the driver, or choose another device in TFCL_DEVICES",

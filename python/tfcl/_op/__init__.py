@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import tensorflow as tf
 
@@ -39,8 +39,7 @@ class CallPlan:
         return tf.constant(flat, tf.int32)
 
 
-class Planner(Protocol):
-    def __call__(self, inputs: Tensors, attributes: Attributes, /) -> CallPlan: ...
+Planner = Callable[[Tensors, Attributes], CallPlan]
 
 
 def apply(plan: CallPlan, inputs: Tensors) -> Tensors:

@@ -2,9 +2,9 @@
 
 import importlib
 
-from tfcl._sweep.cases.common import CASES, Case, Var
+from tfcl._sweep.cases.common import CASES, Var
 
-__all__ = ["CASES", "FAMILIES", "Case", "Var"]
+__all__ = ["CASES", "FAMILIES", "Var"]
 
 FAMILIES: dict[str, str] = {}  # For each op, the module that has its first case.
 for _family in "arrays", "elementwise", "images", "networks", "state":
