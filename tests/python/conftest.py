@@ -33,6 +33,21 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if not item.get_closest_marker("full")]
 
 
+def _reseed(node):
+    """Makes test data independent of which other tests run, and of their order."""
+    from tfcl._sweep import data  # This first draws the sweep's cases, from their own fixed seed.
+
+    data.reseed(node.nodeid)
+
+
+def pytest_collectstart(collector):
+    _reseed(collector)  # For the data that a test file draws when it is imported.
+
+
+def pytest_runtest_setup(item):
+    _reseed(item)
+
+
 @pytest.fixture
 def hard_placement():
     """Turns soft placement off, so an op under the device's scope runs there or fails."""

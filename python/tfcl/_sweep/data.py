@@ -8,6 +8,12 @@ import tensorflow as tf
 _RNG = np.random.default_rng(0)
 
 
+def reseed(name: str) -> None:
+    """Restarts the data from a seed that depends only on `name`, in any process."""
+    global _RNG
+    _RNG = np.random.default_rng(list(name.encode()))
+
+
 def normal(*shape: int) -> Any:
     return np.asarray(_RNG.standard_normal(shape), np.float32)
 
