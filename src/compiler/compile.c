@@ -6,7 +6,7 @@
 #include "compiler/schedule.h"
 #include "ir/interpret.h"
 
-// A second node with the value of `x`, which the builder would not make.
+// Adds a second node with the value of `x`, bypassing the builder's deduplication.
 static tfcl_value add_copy(tfcl_unit *unit, tfcl_value x) {
   tfcl_node copy = {TFCL_RESHAPE, x->dtype, x->shape, .in = {x}, .id = unit->graph.nodes.count};
   TFCL_PUSH(unit->arena, unit->graph.nodes, tfcl_arena_copy(unit->arena, &copy, sizeof copy));
@@ -14,13 +14,13 @@ static tfcl_value add_copy(tfcl_unit *unit, tfcl_value x) {
   return unit->graph.nodes.at[copy.id];
 }
 
-// Finds for each result that the device computes a node of its own to be written for it.
-static void claim_results(tfcl_unit *unit, const tfcl_plan *plan) {
+// Gives each result that the device computes a node of its own, and marks the live nodes.
+static void assign_results(tfcl_unit *unit, const tfcl_plan *plan) {
   tfcl_graph *graph = &unit->graph;
-  int room = graph->nodes.count + graph->results.count;
-  bool *live = TFCL_NEW(unit->arena, bool, room);
-  unit->info = TFCL_NEW(unit->arena, tfcl_node_info, room);
-  for (int i = 0; i < room; i++) unit->info[i].result = -1;
+  int capacity = graph->nodes.count + graph->results.count;
+  bool *live = TFCL_NEW(unit->arena, bool, capacity);
+  unit->info = TFCL_NEW(unit->arena, tfcl_node_info, capacity);
+  for (int i = 0; i < capacity; i++) unit->info[i].result = -1;
   for (int i = 0; i < graph->results.count; i++) {
     const tfcl_result *result = &graph->results.at[i];
     tfcl_value x = tfcl_skip_reshape(result->value);
@@ -34,19 +34,20 @@ static void claim_results(tfcl_unit *unit, const tfcl_plan *plan) {
   for (int i = 0; i < graph->nodes.count; i++) unit->info[i].live = live[i];
 }
 
-// Plans are kept by the thousand, so they have no more of the graph than the host will need.
-static void keep_graph(const tfcl_unit *unit, tfcl_builder *b, tfcl_arena *arena, tfcl_plan *plan) {
-  // Where sizes vary, small means no longer than a shape. Then what grows needs its kernel early.
+// Thousands of plans may be cached, so a plan keeps only the part of the graph that the host needs.
+static void keep_host_graph(const tfcl_unit *unit, tfcl_builder *b, tfcl_arena *arena,
+                            tfcl_plan *plan) {
+  // With dynamic shapes only shape-sized values count, so one that grows has its kernel already.
   const bool *on_host = tfcl_find_host_values(unit->arena, &b->graph,
                                               unit->static_shapes ? TFCL_SMALL : TFCL_MAX_RANK);
-  tfcl_graph whole = b->graph;
-  b->graph.results.at = TFCL_NEW(b->arena, tfcl_result, whole.results.count);
-  for (int i = 0; i < whole.results.count; i++) {
-    tfcl_result result = whole.results.at[i];
+  tfcl_graph full = b->graph;
+  b->graph.results.at = TFCL_NEW(b->arena, tfcl_result, full.results.count);
+  for (int i = 0; i < full.results.count; i++) {
+    tfcl_result result = full.results.at[i];
     if (result.to == TFCL_TO_HOST && on_host[result.value->id])
       TFCL_PUSH(arena, plan->interpreted, i);
     else if (result.to == TFCL_TO_PARAM)
-      result.value = whole.params.at[result.param].value;
+      result.value = full.params.at[result.param].value;
     else
       result.value = tfcl_splat(b, result.value->dtype, result.value->shape, (tfcl_scalar){0});
     b->graph.results.at[i] = result;
@@ -58,35 +59,35 @@ static void keep_graph(const tfcl_unit *unit, tfcl_builder *b, tfcl_arena *arena
 }
 
 tfcl_status tfcl_compile(tfcl_arena *arena, tfcl_arena *scratch, const tfcl_graph *graph,
-                         const tfcl_target *target, tfcl_shape_mode sizes, tfcl_plan *plan,
+                         const tfcl_target *target, tfcl_shape_mode mode, tfcl_plan *plan,
                          tfcl_listing *listing) {
   tfcl_unit unit = {
-      .arena = scratch, .target = target, .static_shapes = sizes == TFCL_STATIC_SHAPES};
-  tfcl_builder simple = tfcl_new_builder(scratch), tiled = simple, split = simple;
+      .arena = scratch, .target = target, .static_shapes = mode == TFCL_STATIC_SHAPES};
+  tfcl_builder simplified = tfcl_new_builder(scratch), winograd = simplified, split = simplified;
   TFCL_RETURN_IF_ERROR(tfcl_verify(scratch, graph));
-  tfcl_rewrite(&simple, graph, tfcl_simplify, &unit);
-  TFCL_RETURN_IF_ERROR(tfcl_builder_status(&simple));
-  tfcl_rewrite(&tiled, &simple.graph, tfcl_use_winograd, &unit);
-  TFCL_RETURN_IF_ERROR(tfcl_builder_status(&tiled));
-  tfcl_rewrite(&split, &tiled.graph, tfcl_split_reductions, &unit);
+  tfcl_rewrite(&simplified, graph, tfcl_simplify, &unit);
+  TFCL_RETURN_IF_ERROR(tfcl_builder_status(&simplified));
+  tfcl_rewrite(&winograd, &simplified.graph, tfcl_use_winograd, &unit);
+  TFCL_RETURN_IF_ERROR(tfcl_builder_status(&winograd));
+  tfcl_rewrite(&split, &winograd.graph, tfcl_split_reductions, &unit);
   TFCL_RETURN_IF_ERROR(tfcl_builder_status(&split));
   unit.graph = split.graph;
-  *listing = (tfcl_listing){simple.graph};
+  *listing = (tfcl_listing){simplified.graph};
   *plan = (tfcl_plan){0};
-  keep_graph(&unit, &simple, arena, plan);
+  keep_host_graph(&unit, &simplified, arena, plan);
 
-  claim_results(&unit, plan);
+  assign_results(&unit, plan);
   tfcl_find_predicates(&unit);
   tfcl_choose_fusion_roots(&unit);
   tfcl_fuse(&unit);
   tfcl_order_fusions(&unit);
   TFCL_RETURN_IF_ERROR(tfcl_assign_buffers(&unit, arena, plan));
-  tfcl_emitted_list drafts = {0};
+  tfcl_emitted_list kernels = {0};
   for (int i = 0; i < unit.fusions.count; i++)
-    TFCL_RETURN_IF_ERROR(tfcl_emit_fusion(&unit, &unit.fusions.at[i], &drafts));
-  for (int first = 0, count; first < drafts.count; first += count) {
-    count = tfcl_fuse_horizontally(&unit, &drafts, first);
-    tfcl_add_launch(&unit, &drafts.at[first], count, arena, plan, listing);
+    TFCL_RETURN_IF_ERROR(tfcl_emit_fusion(&unit, &unit.fusions.at[i], &kernels));
+  for (int first = 0, count; first < kernels.count; first += count) {
+    count = tfcl_fuse_horizontally(&unit, &kernels, first);
+    tfcl_add_launch(&unit, &kernels.at[first], count, arena, plan, listing);
   }
   return TFCL_OK;
 }

@@ -6,8 +6,8 @@
 
 #include "ir/interpret.h"
 
-// A failure is the id above VALUE_BITS bits, which hold the value plus LIMIT. The id is a hash of
-// the message, so that a kernel's text is the same in every process.
+// A failure code is (id << VALUE_BITS) + value + LIMIT. The id is a hash of the message, so that a
+// kernel's text is the same in every process.
 enum { VALUE_BITS = 40, ID_BITS = 22 };
 static const int64_t LIMIT = INT64_C(1) << (VALUE_BITS - 1);
 
@@ -33,31 +33,31 @@ void tfcl_assert(tfcl_builder *b, tfcl_value holds, tfcl_value witness, tfcl_cod
   TFCL_PUSH(b->arena, b->assertions, (tfcl_assertion){id, code, message.data, failure});
 }
 
-static tfcl_value first_of(tfcl_builder *b, tfcl_value earlier, tfcl_value later) {
+static tfcl_value first_failure(tfcl_builder *b, tfcl_value earlier, tfcl_value later) {
   return earlier ? tfcl_select(b, tfcl_convert(b, earlier, TFCL_BOOL), earlier, later) : later;
 }
 
 tfcl_assertion_outputs tfcl_add_assertion_outputs(tfcl_builder *b) {
-  tfcl_assertion_outputs reporting = {-1, -1, b->assertions};
-  if (!b->assertions.count) return reporting;
+  tfcl_assertion_outputs outputs = {-1, -1, b->assertions};
+  if (!b->assertions.count) return outputs;
   const bool *on_host = tfcl_find_host_values(b->arena, &b->graph, TFCL_MAX_RANK);
   tfcl_value host = NULL, device = NULL;
   b->origin = NULL;
   for (int i = 0; i < b->assertions.count; i++) {
     tfcl_value failure = b->assertions.at[i].failure;
     tfcl_value *first = on_host[failure->id] ? &host : &device;
-    *first = first_of(b, *first, failure);
+    *first = first_failure(b, *first, failure);
   }
   if (host) {
-    reporting.host_result = b->graph.results.count;
+    outputs.host_result = b->graph.results.count;
     tfcl_add_result(b, host, TFCL_TO_HOST, 0);
   }
   if (device) {
-    reporting.device_param = b->graph.params.count;
+    outputs.device_param = b->graph.params.count;
     tfcl_value flag = tfcl_add_param(b, TFCL_I64, TFCL_SCALAR, false);
-    tfcl_add_result(b, first_of(b, flag, device), TFCL_TO_PARAM, reporting.device_param);
+    tfcl_add_result(b, first_failure(b, flag, device), TFCL_TO_PARAM, outputs.device_param);
   }
-  return reporting;
+  return outputs;
 }
 
 static const tfcl_assertion *find(const tfcl_assertions *assertions, int64_t id) {
@@ -66,22 +66,22 @@ static const tfcl_assertion *find(const tfcl_assertions *assertions, int64_t id)
   return NULL;
 }
 
-void tfcl_keep_assertions(tfcl_arena *arena, tfcl_assertions *kept, const tfcl_assertions *added) {
-  for (int i = 0; i < added->count; i++) {
-    const tfcl_assertion *a = &added->at[i];
-    if (find(kept, a->id)) continue;
+void tfcl_keep_assertions(tfcl_arena *arena, tfcl_assertions *to, const tfcl_assertions *from) {
+  for (int i = 0; i < from->count; i++) {
+    const tfcl_assertion *a = &from->at[i];
+    if (find(to, a->id)) continue;
     tfcl_assertion copy = {a->id, a->code, tfcl_format(arena, "%s", a->message)};
-    TFCL_PUSH(arena, *kept, copy);
+    TFCL_PUSH(arena, *to, copy);
   }
 }
 
 tfcl_status tfcl_failure_status(const tfcl_assertions *assertions, int64_t failure) {
   int64_t value = (failure & (2 * LIMIT - 1)) - LIMIT;
-  const char *beyond = value == -LIMIT ? " or less" : value == LIMIT - 1 ? " or more" : "";
+  const char *clamped = value == -LIMIT ? " or less" : value == LIMIT - 1 ? " or more" : "";
   const tfcl_assertion *a = find(assertions, failure >> VALUE_BITS);
   if (!a) return tfcl_error(TFCL_INVALID_ARGUMENT, "an op was given the bad value %" PRId64, value);
-  const char *place = strstr(a->message, "{}");
-  if (!place) return tfcl_error(a->code, "%s", a->message);
-  return tfcl_error(a->code, "%.*s%" PRId64 "%s%s", (int)(place - a->message), a->message, value,
-                    beyond, place + 2);
+  const char *placeholder = strstr(a->message, "{}");
+  if (!placeholder) return tfcl_error(a->code, "%s", a->message);
+  return tfcl_error(a->code, "%.*s%" PRId64 "%s%s", (int)(placeholder - a->message), a->message,
+                    value, clamped, placeholder + 2);
 }

@@ -6,7 +6,7 @@
 #include "ir/interpret.h"
 #include "ir/scalar.h"
 
-static const tfcl_node harmless = {.op = TFCL_CONST, .dtype = TFCL_F32};
+static const tfcl_node dummy = {.op = TFCL_CONST, .dtype = TFCL_F32};
 
 tfcl_builder tfcl_new_builder(tfcl_arena *arena) {
   return (tfcl_builder){.arena = arena, .cse = {.arena = arena}};
@@ -30,7 +30,7 @@ tfcl_value tfcl_fail(tfcl_builder *b, tfcl_code code, const char *format, ...) {
   va_start(args, format);
   record_error(b, code, format, args);
   va_end(args);
-  return &harmless;
+  return &dummy;
 }
 
 bool tfcl_record_status(tfcl_builder *b, tfcl_status status) {
@@ -47,7 +47,7 @@ bool tfcl_require(tfcl_builder *b, bool condition, const char *format, ...) {
   return !b->error;
 }
 
-// The constant that `x` comes to if it is small and has only small constants as operands.
+// Evaluates `x` if it and its operands are small and the operands are constants. Otherwise null.
 static tfcl_value fold_constants(tfcl_builder *b, tfcl_value x) {
   const void *operands[3] = {0};
   if (!tfcl_operands(x) || tfcl_is_custom(x->op) || tfcl_size(x) > TFCL_SMALL) return NULL;
@@ -58,7 +58,8 @@ static tfcl_value fold_constants(tfcl_builder *b, tfcl_value x) {
   return tfcl_constant(b, x->dtype, x->shape, tfcl_interpret_node(b->arena, x, operands));
 }
 
-static int find_or_number(tfcl_builder *b, tfcl_node *node) {
+// Returns the id of an equal node, or the next free id.
+static int deduplicate(tfcl_builder *b, tfcl_node *node) {
   for (int64_t d = node->shape.rank; d < TFCL_MAX_RANK; d++) node->shape.dims[d] = 0;
   struct {
     tfcl_node node;
@@ -75,18 +76,20 @@ static int find_or_number(tfcl_builder *b, tfcl_node *node) {
 static void add_outputs(tfcl_builder *b, tfcl_value kernel) {
   const tfcl_custom *source = kernel->custom.source;
   for (int k = 0; k < tfcl_outputs_of(source)->count; k++) {
-    tfcl_node output = {
-        TFCL_OUTPUT, tfcl_outputs_of(source)->at[k].dtype, tfcl_buffer_shape(source, k), {kernel}};
+    tfcl_node output = {TFCL_OUTPUT,
+                        tfcl_outputs_of(source)->at[k].dtype,
+                        tfcl_custom_buffer_shape(source, k),
+                        {kernel}};
     output.custom.source = source, output.custom.output = k;
     tfcl_add_node(b, output);
   }
 }
 
 tfcl_value tfcl_add_node(tfcl_builder *b, tfcl_node node) {
-  if (b->error || !tfcl_record_status(b, tfcl_verify_node(b->arena, &node))) return &harmless;
+  if (b->error || !tfcl_record_status(b, tfcl_verify_node(b->arena, &node))) return &dummy;
   tfcl_value folded = fold_constants(b, &node);
   if (folded) return folded;
-  node.id = find_or_number(b, &node);
+  node.id = deduplicate(b, &node);
   if (node.id == b->graph.nodes.count) {
     if (node.op == TFCL_CONST && node.constant.data)
       node.constant.data = tfcl_arena_copy(b->arena, node.constant.data, tfcl_bytes_of(&node));
@@ -94,7 +97,7 @@ tfcl_value tfcl_add_node(tfcl_builder *b, tfcl_node node) {
     TFCL_PUSH(b->arena, b->graph.origins, b->origin);
     if (node.op == TFCL_KERNEL) add_outputs(b, b->graph.nodes.at[node.id]);
   }
-  return b->error ? &harmless : b->graph.nodes.at[node.id];
+  return b->error ? &dummy : b->graph.nodes.at[node.id];
 }
 
 tfcl_value tfcl_add_param(tfcl_builder *b, tfcl_dtype dtype, tfcl_shape shape, bool on_host) {

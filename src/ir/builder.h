@@ -1,8 +1,8 @@
-// builder.h: writes graphs. One thread at a time; the arena owns the nodes.
+// builder.h: builds IR graphs. One thread at a time; the arena owns the nodes.
 //
-// The builder broadcasts operands, folds small constants and shares equal nodes. It keeps the
-// first error and answers later calls with a harmless scalar, so the caller checks once, at the
-// end. Code that goes on to read a shape should stop first, with `if (!tfcl_require(...))`.
+// The builder broadcasts operands, folds small constants and deduplicates nodes (CSE). It keeps the
+// first error and returns a dummy scalar from later calls, so the caller checks once, at the end.
+// Code that goes on to read a shape should stop first, with `if (!tfcl_require(...))`.
 #pragma once
 
 #include "base/map.h"
@@ -21,46 +21,44 @@ typedef TFCL_LIST(tfcl_assertion) tfcl_assertions;
 typedef struct {
   tfcl_arena *arena;
   tfcl_graph graph;
-  const char *origin;  // Recorded with each new node.
-  int depth;           // How many formulas are lowering others.
+  const char *origin;  // The source op, which is recorded with each new node.
+  int depth;           // Nesting depth of formulas that lower other ops.
   tfcl_code code;      // Of the first error.
-  const char *error;   // Its message, or null.
+  const char *error;   // The first error's message, or null.
   tfcl_map cse;
   TFCL_LIST(void *)
-      known_params;  // Per parameter: its elements, if tfcl_specialize_on() may use them.
+  known_params;  // Per parameter: its compile-time value, or null.
   tfcl_assertions assertions;
-  bool unchecked;  // The op at hand treats bad indices as XLA does, and asserts nothing.
+  bool unchecked;  // The current op treats bad indices as XLA does, and asserts nothing.
 } tfcl_builder;
 
 tfcl_builder tfcl_new_builder(tfcl_arena *arena);
 
-// The first error, or TFCL_OK.
 tfcl_status tfcl_builder_status(const tfcl_builder *b);
 
-// Records the status's error, if it is one, and frees it. Returns whether all is well so far.
+// Records `status` if it is an error, and frees it. Returns whether the builder has no error.
 bool tfcl_record_status(tfcl_builder *b, tfcl_status status);
 
-// Records an error, unless there is one, and returns the harmless scalar.
+// Records an error unless one is already recorded, and returns the dummy scalar.
 tfcl_value tfcl_fail(tfcl_builder *b, tfcl_code code, const char *format, ...) TFCL_PRINTF(3, 4);
 
-// Records INVALID_ARGUMENT unless `condition` holds. Returns whether all is well so far.
+// Records INVALID_ARGUMENT unless `condition` holds. Returns whether the builder has no error.
 bool tfcl_require(tfcl_builder *b, bool condition, const char *format, ...) TFCL_PRINTF(3, 4);
 
-// Attributes are set by assignment, since naming one in an initializer may leave the rest of the
-// union unset.
+// Assign attributes afterwards: an initializer for one may leave the rest of the union unset.
 static inline tfcl_node tfcl_make_node(tfcl_opcode op, tfcl_dtype dtype, tfcl_shape shape,
                                        tfcl_value first, tfcl_value second) {
   return (tfcl_node){.op = op, .dtype = dtype, .shape = shape, .in = {first, second}};
 }
 
-// Verifies and adds a node; the functions below all end here.
+// Verifies, constant-folds and deduplicates a node. Every constructor below calls this.
 tfcl_value tfcl_add_node(tfcl_builder *b, tfcl_node node);
 
 tfcl_value tfcl_add_param(tfcl_builder *b, tfcl_dtype dtype, tfcl_shape shape, bool on_host);
 void tfcl_add_result(tfcl_builder *b, tfcl_value x, tfcl_destination to, int param);
 
-// The elements of `x`, which must follow from constants and settled parameters; if not, null. That
-// `x` has those elements becomes part of the graph's assumption.
+// Evaluates `x` at compile time, and adds to the graph's guard that it has that value. Returns null
+// if `x` depends on more than constants and `known_params`.
 const void *tfcl_specialize_on(tfcl_builder *b, tfcl_value x);
 
 // Constants. tfcl_constant copies its data; tfcl_number is a scalar of the type of `like`.
@@ -73,7 +71,8 @@ tfcl_value tfcl_iota(tfcl_builder *b, tfcl_dtype dtype, tfcl_shape shape, int64_
 // Elementwise. Operands are broadcast against each other as in NumPy.
 tfcl_value tfcl_unary(tfcl_builder *b, tfcl_opcode op, tfcl_value x);
 tfcl_value tfcl_binary(tfcl_builder *b, tfcl_opcode op, tfcl_value x, tfcl_value y);
-tfcl_value tfcl_select(tfcl_builder *b, tfcl_value condition, tfcl_value yes, tfcl_value no);
+tfcl_value tfcl_select(tfcl_builder *b, tfcl_value condition, tfcl_value on_true,
+                       tfcl_value on_false);
 tfcl_value tfcl_convert(tfcl_builder *b, tfcl_value x, tfcl_dtype dtype);
 tfcl_value tfcl_bitcast(tfcl_builder *b, tfcl_value x, tfcl_dtype dtype);
 
@@ -95,10 +94,10 @@ TFCL_BINARY(tfcl_lt, TFCL_LT)
 TFCL_BINARY(tfcl_le, TFCL_LE)
 #undef TFCL_BINARY
 
-// Folds. `axes` is a bit mask; tfcl_reduce_keep leaves those axes in place with size 1.
+// Reductions. `axes` is a bit mask; tfcl_reduce_keep leaves those axes in place with size 1.
 tfcl_value tfcl_reduce(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, uint32_t axes);
 tfcl_value tfcl_reduce_keep(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, uint32_t axes);
-tfcl_value tfcl_dot(tfcl_builder *b, tfcl_value lhs, tfcl_value rhs, int batch, int depth);
+tfcl_value tfcl_dot(tfcl_builder *b, tfcl_value lhs, tfcl_value rhs, int batch, int contracting);
 tfcl_value tfcl_scan(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, int64_t axis);
 tfcl_value tfcl_scatter(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, tfcl_value indices,
                         tfcl_value updates);
@@ -109,16 +108,15 @@ tfcl_value tfcl_gather(tfcl_builder *b, tfcl_value x, tfcl_value indices, int64_
 tfcl_value tfcl_random(tfcl_builder *b, tfcl_value key, tfcl_value counter, tfcl_shape shape,
                        int64_t spacing);
 
-// For unsigned keys [lines, length]: the positions of the `count` smallest in each line, in order.
-// Equal keys keep their order.
+// Stable argsort of unsigned keys [lines, length]: the indices of each line's `count` smallest.
 tfcl_value tfcl_sort_order(tfcl_builder *b, tfcl_value keys, int64_t count);
 
 // Views. Lists have an entry per axis, and axes are not negative.
 
-// The shape that both broadcast to. Returns false if there is none.
+// Computes the shape that `x` and `y` both broadcast to. Returns false if there is none.
 bool tfcl_broadcast_shape(const tfcl_shape *x, const tfcl_shape *y, tfcl_shape *out);
 
-// The attributes of the view that changes nothing, to start from.
+// The attributes of the identity view, for the caller to modify.
 tfcl_view_attrs tfcl_whole_view(int64_t rank);
 
 tfcl_value tfcl_view(tfcl_builder *b, tfcl_value x, tfcl_shape shape, tfcl_view_attrs view);
@@ -132,7 +130,7 @@ tfcl_value tfcl_move_axis(tfcl_builder *b, tfcl_value x, int64_t from, int64_t t
 tfcl_value tfcl_reverse(tfcl_builder *b, tfcl_value x, uint32_t axes);
 tfcl_value tfcl_slice(tfcl_builder *b, tfcl_value x, int64_t axis, int64_t start, int64_t size);
 
-// A slice whose start is an integer scalar. It is moved if the slice would not lie inside `x`.
+// A slice whose start is an integer scalar, clamped so that the slice lies inside `x`.
 tfcl_value tfcl_slice_at(tfcl_builder *b, tfcl_value x, int64_t axis, tfcl_value start,
                          int64_t size);
 tfcl_value tfcl_pad(tfcl_builder *b, tfcl_value x, tfcl_value fill, tfcl_shape shape,

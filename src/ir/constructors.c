@@ -1,5 +1,4 @@
-// constructors.c: the builder's constructors for arithmetic, reductions, indexing and
-// concatenation.
+// constructors.c: the builder's constructors for arithmetic, reductions and indexing.
 #include "ir/builder.h"
 #include "ir/interpret.h"
 
@@ -9,10 +8,10 @@ enum { CONCAT_FAN_IN = 8 };
 static tfcl_value elementwise(tfcl_builder *b, tfcl_node node) {
   int count = tfcl_operands(&node);
   for (int k = 0; k < count; k++) {
-    tfcl_shape so_far = node.shape;
-    if (!tfcl_broadcast_shape(&so_far, &node.in[k]->shape, &node.shape))
+    tfcl_shape before = node.shape;
+    if (!tfcl_broadcast_shape(&before, &node.in[k]->shape, &node.shape))
       return tfcl_fail(b, TFCL_INVALID_ARGUMENT, "Incompatible shapes: %s vs. %s",
-                       tfcl_shape_text(b->arena, &so_far),
+                       tfcl_shape_text(b->arena, &before),
                        tfcl_shape_text(b->arena, &node.in[k]->shape));
   }
   for (int k = 0; k < count; k++) node.in[k] = tfcl_broadcast(b, node.in[k], node.shape);
@@ -28,9 +27,10 @@ tfcl_value tfcl_binary(tfcl_builder *b, tfcl_opcode op, tfcl_value x, tfcl_value
       b, tfcl_make_node(op, tfcl_is_comparison(op) ? TFCL_BOOL : x->dtype, x->shape, x, y));
 }
 
-tfcl_value tfcl_select(tfcl_builder *b, tfcl_value condition, tfcl_value yes, tfcl_value no) {
-  tfcl_node node = tfcl_make_node(TFCL_SELECT, yes->dtype, yes->shape, condition, yes);
-  node.in[2] = no;
+tfcl_value tfcl_select(tfcl_builder *b, tfcl_value condition, tfcl_value on_true,
+                       tfcl_value on_false) {
+  tfcl_node node = tfcl_make_node(TFCL_SELECT, on_true->dtype, on_true->shape, condition, on_true);
+  node.in[2] = on_false;
   return elementwise(b, node);
 }
 
@@ -56,18 +56,18 @@ tfcl_value tfcl_reduce(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, uint
 }
 
 tfcl_value tfcl_reduce_keep(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, uint32_t axes) {
-  tfcl_shape kept = x->shape;
-  for (int d = 0; d < kept.rank; d++)
-    if (tfcl_has_bit(axes, d)) kept.dims[d] = 1;
-  return tfcl_reshape(b, tfcl_reduce(b, combiner, x, axes), kept);
+  tfcl_shape shape = x->shape;
+  for (int d = 0; d < shape.rank; d++)
+    if (tfcl_has_bit(axes, d)) shape.dims[d] = 1;
+  return tfcl_reshape(b, tfcl_reduce(b, combiner, x, axes), shape);
 }
 
-tfcl_value tfcl_dot(tfcl_builder *b, tfcl_value lhs, tfcl_value rhs, int batch, int depth) {
+tfcl_value tfcl_dot(tfcl_builder *b, tfcl_value lhs, tfcl_value rhs, int batch, int contracting) {
   tfcl_node node = tfcl_make_node(TFCL_DOT, lhs->dtype, TFCL_SCALAR, lhs, rhs);
-  tfcl_shape_extend(&node.shape, &lhs->shape, 0, lhs->shape.rank - depth);
-  tfcl_shape_extend(&node.shape, &rhs->shape, batch + depth, rhs->shape.rank);
+  tfcl_shape_extend(&node.shape, &lhs->shape, 0, lhs->shape.rank - contracting);
+  tfcl_shape_extend(&node.shape, &rhs->shape, batch + contracting, rhs->shape.rank);
   node.reduction =
-      (tfcl_reduction_attrs){.combiner = TFCL_ADD, .batch = batch, .contracting = depth};
+      (tfcl_reduction_attrs){.combiner = TFCL_ADD, .batch = batch, .contracting = contracting};
   return tfcl_add_node(b, node);
 }
 
@@ -109,7 +109,7 @@ tfcl_value tfcl_random(tfcl_builder *b, tfcl_value key, tfcl_value counter, tfcl
   return tfcl_add_node(b, node);
 }
 
-// A run never keeps more than `count` entries, so finding a few costs little more than one pass.
+// Runs are truncated to `count` entries, so a top-k with a small k costs little more than one pass.
 tfcl_value tfcl_sort_order(tfcl_builder *b, tfcl_value keys, int64_t count) {
   tfcl_shape runs = TFCL_SHAPE(keys->shape.dims[0], keys->shape.dims[1], 1);
   tfcl_value order = tfcl_iota(b, TFCL_I32, runs, 1);
@@ -122,7 +122,7 @@ tfcl_value tfcl_sort_order(tfcl_builder *b, tfcl_value keys, int64_t count) {
   return tfcl_reshape(b, order, TFCL_SHAPE(runs.dims[0], count));
 }
 
-static tfcl_value concat_few(tfcl_builder *b, const tfcl_value *parts, int count, int64_t axis) {
+static tfcl_value concat_flat(tfcl_builder *b, const tfcl_value *parts, int count, int64_t axis) {
   tfcl_shape shape = parts[0]->shape;
   for (int i = 1; i < count; i++) {
     tfcl_shape expected = shape;
@@ -144,12 +144,12 @@ static tfcl_value concat_few(tfcl_builder *b, const tfcl_value *parts, int count
 }
 
 tfcl_value tfcl_concat(tfcl_builder *b, const tfcl_value *parts, int count, int64_t axis) {
-  if (count <= CONCAT_FAN_IN) return concat_few(b, parts, count, axis);
+  if (count <= CONCAT_FAN_IN) return concat_flat(b, parts, count, axis);
   int groups = (int)tfcl_ceil_div(count, CONCAT_FAN_IN);
   tfcl_value *joined = TFCL_NEW(b->arena, tfcl_value, groups);
   for (int first = 0; first < count; first += CONCAT_FAN_IN)
     joined[first / CONCAT_FAN_IN] =
-        concat_few(b, parts + first, (int)tfcl_min_i64(CONCAT_FAN_IN, count - first), axis);
+        concat_flat(b, parts + first, (int)tfcl_min_i64(CONCAT_FAN_IN, count - first), axis);
   return tfcl_concat(b, joined, groups, axis);
 }
 

@@ -1,5 +1,4 @@
-// custom.h: a user's OpenCL C, as the primitives CUSTOM and KERNEL refer to it. All of it must last
-// as long as the graph.
+// custom.h: a user's OpenCL C, which CUSTOM and KERNEL nodes point to. It must outlive the graph.
 #pragma once
 
 #include "base/map.h"
@@ -7,7 +6,7 @@
 
 enum { TFCL_MAX_INPUTS = 16, TFCL_MAX_OUTPUTS = 16 };
 
-// "T x", or "int[] sizes = [1, 2]". A tensor's also has its type and shape, once those are known.
+// "T x", or "int[] sizes = [1, 2]". For a tensor, `dtype` and `shape` are set once they are known.
 typedef struct {
   const char *type, *name;
   bool is_list, has_value;
@@ -19,10 +18,10 @@ typedef struct {
 
 typedef TFCL_LIST(tfcl_declaration) tfcl_declarations;
 
-// One way to run the source. Of several, the fastest is used.
+// One autotuning candidate for the source. The fastest is used.
 typedef struct {
   tfcl_declarations attributes;
-  tfcl_declarations outputs;  // Then the scratch buffers, whose shapes alone may differ.
+  tfcl_declarations outputs;  // Then scratch buffers, whose shapes may vary by candidate.
   tfcl_grid grid;
 } tfcl_configuration;
 
@@ -31,8 +30,8 @@ typedef struct {
   tfcl_declarations templates;  // Each has just a name and a dtype.
   tfcl_declarations inputs;
   TFCL_LIST(tfcl_configuration) configurations;
-  // If not 0, each of a kernel's buffers has that many more elements at both ends. Their bytes
-  // start as TFCL_MARGIN_BYTE, and the rest as NaN unless it is zeroed.
+  // If not 0, each kernel buffer has a red zone of this many elements at both ends, filled with
+  // TFCL_MARGIN_BYTE. The rest of the buffer then starts as NaN, unless it is zeroed.
   int64_t margin;
 } tfcl_custom;
 
@@ -42,11 +41,10 @@ static inline const tfcl_declarations *tfcl_outputs_of(const tfcl_custom *custom
   return &custom->configurations.at[0].outputs;
 }
 
-// The shape of the node that holds a kernel's buffer: never empty, and with room for the margins
-// and for every configuration.
-tfcl_shape tfcl_buffer_shape(const tfcl_custom *custom, int output);
+// The shape of a kernel's OUTPUT node: never empty, and fits the margins and every configuration.
+tfcl_shape tfcl_custom_buffer_shape(const tfcl_custom *custom, int output);
 
-// With `roughly`, it has of all sizes only the inputs' orders of magnitude. Stored tuning results
-// are found by that one, so it must stay as it is.
+// With `for_tuning`, sizes count only by the inputs' orders of magnitude. That variant is the key
+// of stored tuning results, so it must not change.
 tfcl_fingerprint tfcl_custom_fingerprint(tfcl_arena *scratch, const tfcl_custom *custom,
-                                         bool roughly);
+                                         bool for_tuning);

@@ -1,4 +1,4 @@
-// interpret.c: each primitive as a loop over its elements. Sums of floats are kept in double.
+// interpret.c: each primitive as a loop over its elements. Floats accumulate in double.
 #include "ir/interpret.h"
 
 #include "base/map.h"
@@ -12,7 +12,7 @@ static tfcl_shape unravel(const tfcl_shape *shape, int64_t flat) {
   return index;
 }
 
-// A node's operands are listed in `data`, or else computed from `params` an element at a time.
+// A node's operands: materialized in `data`, or else computed from `params` an element at a time.
 typedef struct {
   const void *const *data;
   void *const *params;
@@ -23,7 +23,7 @@ static tfcl_scalar operand(tfcl_value x, const operands *in, int k, int64_t i) {
   return tfcl_interpret_element(x->in[k], i, in->params);
 }
 
-static tfcl_scalar first_at(tfcl_value x, const operands *in, const tfcl_shape *index) {
+static tfcl_scalar source_at(tfcl_value x, const operands *in, const tfcl_shape *index) {
   const tfcl_shape *shape = &x->in[0]->shape;
   int64_t flat = 0;
   for (int d = 0; d < shape->rank; d++) flat = flat * shape->dims[d] + index->dims[d];
@@ -40,35 +40,35 @@ static tfcl_scalar view(tfcl_value x, const operands *in, int64_t i) {
   for (int d = 0; d < x->in[0]->shape.rank; d++) source.dims[d] = x->view.start[d];
   for (int d = 0; d < x->shape.rank; d++)
     if (x->view.axis[d] >= 0) source.dims[x->view.axis[d]] += x->view.step[d] * index.dims[d];
-  return first_at(x, in, &source);
+  return source_at(x, in, &source);
 }
 
 static tfcl_scalar pad(tfcl_value x, const operands *in, int64_t i) {
   tfcl_shape index = unravel(&x->shape, i);
   for (int d = 0; d < x->shape.rank; d++) {
-    int64_t spread = index.dims[d] - x->pad.low[d], period = x->pad.interior[d] + 1;
-    index.dims[d] = spread / period;
-    if (spread < 0 || spread % period || index.dims[d] >= x->in[0]->shape.dims[d])
+    int64_t offset = index.dims[d] - x->pad.low[d], period = x->pad.interior[d] + 1;
+    index.dims[d] = offset / period;
+    if (offset < 0 || offset % period || index.dims[d] >= x->in[0]->shape.dims[d])
       return operand(x, in, 1, 0);
   }
-  return first_at(x, in, &index);
+  return source_at(x, in, &index);
 }
 
-static tfcl_scalar slice(tfcl_value x, const operands *in, int64_t i) {
+static tfcl_scalar dynamic_slice(tfcl_value x, const operands *in, int64_t i) {
   tfcl_shape index = unravel(&x->shape, i);
-  int64_t room = x->in[0]->shape.dims[x->axis] - x->shape.dims[x->axis];
-  index.dims[x->axis] += tfcl_clamp(operand(x, in, 1, 0).i, 0, room);
-  return first_at(x, in, &index);
+  int64_t max_start = x->in[0]->shape.dims[x->axis] - x->shape.dims[x->axis];
+  index.dims[x->axis] += tfcl_clamp(operand(x, in, 1, 0).i, 0, max_start);
+  return source_at(x, in, &index);
 }
 
 static tfcl_scalar gather(tfcl_value x, const operands *in, int64_t i) {
   tfcl_shape index = unravel(&x->shape, i);
-  int64_t wanted = operand(x, in, 1, i).i;
-  index.dims[x->axis] = tfcl_clamp(wanted, 0, x->in[0]->shape.dims[x->axis] - 1);
-  return first_at(x, in, &index);
+  int64_t requested = operand(x, in, 1, i).i;
+  index.dims[x->axis] = tfcl_clamp(requested, 0, x->in[0]->shape.dims[x->axis] - 1);
+  return source_at(x, in, &index);
 }
 
-// The j-th of the elements that a reduction folds into its i-th result.
+// The j-th element that a REDUCE combines into its i-th result.
 static tfcl_scalar reduce_term(tfcl_value x, const operands *in, int64_t i, int64_t j) {
   tfcl_shape index = x->in[0]->shape;
   for (int d = (int)index.rank - 1; d >= 0; d--) {
@@ -76,54 +76,54 @@ static tfcl_scalar reduce_term(tfcl_value x, const operands *in, int64_t i, int6
     index.dims[d] = *rest % size;
     *rest /= size;
   }
-  return first_at(x, in, &index);
+  return source_at(x, in, &index);
 }
 
 static tfcl_scalar dot_term(tfcl_value x, const operands *in, int64_t i, int64_t j) {
   const tfcl_shape *lhs = &x->in[0]->shape;
-  int64_t depth = tfcl_reduction_length(x), columns = tfcl_dot_n(x), column = i % columns;
-  int64_t rows = tfcl_extent(lhs, x->reduction.batch, lhs->rank - x->reduction.contracting);
-  int64_t row = i / columns, panel = x->reduction.panel ? x->reduction.panel : columns;
-  int64_t slab = row / rows + column / panel;  // A batch or a panel: there are never both.
-  tfcl_scalar a = operand(x, in, 0, row * depth + j);
-  tfcl_scalar b = operand(x, in, 1, (slab * depth + j) * panel + column % panel);
+  int64_t k = tfcl_reduction_length(x), n = tfcl_dot_n(x), column = i % n;
+  int64_t m = tfcl_extent(lhs, x->reduction.batch, lhs->rank - x->reduction.contracting);
+  int64_t row = i / n, panel = x->reduction.panel ? x->reduction.panel : n;
+  int64_t matrix = row / m + column / panel;  // The batch or the panel: a dot never has both.
+  tfcl_scalar a = operand(x, in, 0, row * k + j);
+  tfcl_scalar b = operand(x, in, 1, (matrix * k + j) * panel + column % panel);
   return (tfcl_scalar){.f = a.f * b.f};
 }
 
-static tfcl_scalar fold(tfcl_value x, const operands *in, int64_t i) {
+static tfcl_scalar reduction(tfcl_value x, const operands *in, int64_t i) {
   int64_t from = 0, to = tfcl_reduction_length(x);
   if (x->reduction.split_size) {
-    int64_t per_chunk = tfcl_extent(&x->shape, 1, x->shape.rank);
-    from = i / per_chunk * x->reduction.split_size;
+    int64_t per_split = tfcl_extent(&x->shape, 1, x->shape.rank);
+    from = i / per_split * x->reduction.split_size;
     to = tfcl_min_i64(to, from + x->reduction.split_size);
-    i %= per_chunk;
+    i %= per_split;
   }
-  tfcl_scalar total = tfcl_identity(x->reduction.combiner, x->dtype);
+  tfcl_scalar acc = tfcl_identity(x->reduction.combiner, x->dtype);
   for (int64_t j = from; j < to; j++) {
     tfcl_scalar term = x->op == TFCL_DOT ? dot_term(x, in, i, j) : reduce_term(x, in, i, j);
-    total = combine(x->reduction.combiner, x->dtype, total, term);
+    acc = combine(x->reduction.combiner, x->dtype, acc, term);
   }
-  return total;
+  return acc;
 }
 
-static tfcl_scalar scan(tfcl_value x, const operands *in, int64_t i, const void *so_far) {
+static tfcl_scalar scan(tfcl_value x, const operands *in, int64_t i, const void *output) {
   int64_t inner = x->shape.dims[2];
   tfcl_scalar term = operand(x, in, 0, i);
   if (i / inner % x->shape.dims[1] == 0) return term;
   tfcl_scalar before =
-      so_far ? tfcl_load_scalar(x->dtype, so_far, i - inner) : scan(x, in, i - inner, NULL);
+      output ? tfcl_load_scalar(x->dtype, output, i - inner) : scan(x, in, i - inner, NULL);
   return combine(x->reduction.combiner, x->dtype, before, term);
 }
 
 static tfcl_scalar scatter(tfcl_value x, const operands *in, int64_t i) {
   int64_t width = x->shape.dims[1];
-  tfcl_scalar total = operand(x, in, 0, i);
+  tfcl_scalar acc = operand(x, in, 0, i);
   for (int64_t j = 0; j < tfcl_size(x->in[1]); j++) {
     if (operand(x, in, 1, j).i != i / width) continue;
     tfcl_scalar update = operand(x, in, 2, j * width + i % width);
-    total = combine(x->reduction.combiner, x->dtype, total, update);
+    acc = combine(x->reduction.combiner, x->dtype, acc, update);
   }
-  return total;
+  return acc;
 }
 
 static void merge(tfcl_value x, const void *const *in, void *merged) {
@@ -164,11 +164,11 @@ static tfcl_scalar philox(tfcl_value x, const operands *in, int64_t i) {
   return (tfcl_scalar){.i = word[i % 4]};
 }
 
-static tfcl_scalar to_tiles(tfcl_value x, const operands *in, int64_t i) {
+static tfcl_scalar to_winograd(tfcl_value x, const operands *in, int64_t i) {
   const tfcl_winograd_attrs *t = &x->winograd;
   const int64_t *image = x->in[0]->shape.dims;
-  tfcl_shape whole = TFCL_SHAPE(t->points, t->points, image[0], t->count[0], t->count[1], image[3]);
-  tfcl_shape at = unravel(&whole, i);
+  tfcl_shape shape = TFCL_SHAPE(t->points, t->points, image[0], t->count[0], t->count[1], image[3]);
+  tfcl_shape at = unravel(&shape, i);
   double sum = 0;
   for (int64_t j = 0; j < t->side * t->side; j++) {
     int64_t row = at.dims[3] * (t->points - 2) - t->low[0] + j / t->side;
@@ -176,12 +176,12 @@ static tfcl_scalar to_tiles(tfcl_value x, const operands *in, int64_t i) {
     if (row < 0 || row >= image[1] || column < 0 || column >= image[2]) continue;
     sum += tfcl_winograd_weight(t, at.dims[0], j / t->side) *
            tfcl_winograd_weight(t, at.dims[1], j % t->side) *
-           first_at(x, in, &TFCL_SHAPE(at.dims[2], row, column, at.dims[5])).f;
+           source_at(x, in, &TFCL_SHAPE(at.dims[2], row, column, at.dims[5])).f;
   }
   return (tfcl_scalar){.f = sum};
 }
 
-static tfcl_scalar from_tiles(tfcl_value x, const operands *in, int64_t i) {
+static tfcl_scalar from_winograd(tfcl_value x, const operands *in, int64_t i) {
   const tfcl_winograd_attrs *t = &x->winograd;
   tfcl_shape at = unravel(&x->shape, i);
   int64_t row = at.dims[1], column = at.dims[2];
@@ -190,7 +190,7 @@ static tfcl_scalar from_tiles(tfcl_value x, const operands *in, int64_t i) {
   for (int64_t j = 0; j < t->points * t->points; j++)
     sum += tfcl_winograd_weight(t, j / t->points, row % t->side) *
            tfcl_winograd_weight(t, j % t->points, column % t->side) *
-           first_at(x, in, &TFCL_SHAPE(j, tile, at.dims[3])).f;
+           source_at(x, in, &TFCL_SHAPE(j, tile, at.dims[3])).f;
   return (tfcl_scalar){.f = sum};
 }
 
@@ -201,69 +201,69 @@ static tfcl_scalar elementwise(tfcl_value x, const operands *in, int64_t i) {
   return tfcl_apply_scalar(x->op, x->in[count - 1]->dtype, x->dtype, values);
 }
 
-static tfcl_scalar element(tfcl_value x, const operands *in, int64_t i, const void *so_far) {
+static tfcl_scalar element(tfcl_value x, const operands *in, int64_t i, const void *output) {
   switch (x->op) {
     case TFCL_CONST: return x->constant.splat;
     case TFCL_IOTA: return tfcl_scalar_of(x->dtype, (double)unravel(&x->shape, i).dims[x->axis]);
     case TFCL_VIEW: return view(x, in, i);
-    case TFCL_SLICE: return slice(x, in, i);
+    case TFCL_DYNAMIC_SLICE: return dynamic_slice(x, in, i);
     case TFCL_PAD: return pad(x, in, i);
     case TFCL_GATHER: return gather(x, in, i);
     case TFCL_REDUCE:
-    case TFCL_DOT: return fold(x, in, i);
+    case TFCL_DOT: return reduction(x, in, i);
     case TFCL_CONDITIONAL: return operand(x, in, (int)operand(x, in, 2, 0).i, i);
-    case TFCL_SCAN: return scan(x, in, i, so_far);
+    case TFCL_SCAN: return scan(x, in, i, output);
     case TFCL_SCATTER: return scatter(x, in, i);
     case TFCL_RANDOM: return philox(x, in, i);
-    case TFCL_TO_WINOGRAD: return to_tiles(x, in, i);
-    case TFCL_FROM_WINOGRAD: return from_tiles(x, in, i);
+    case TFCL_TO_WINOGRAD: return to_winograd(x, in, i);
+    case TFCL_FROM_WINOGRAD: return from_winograd(x, in, i);
     default: return elementwise(x, in, i);
   }
 }
 
 tfcl_scalar tfcl_interpret_element(tfcl_value x, int64_t index, void *const *params) {
-  const void *listed = x->op == TFCL_PARAM   ? params[x->param]
-                       : x->op == TFCL_CONST ? x->constant.data
-                                             : NULL;
-  if (listed) return tfcl_load_scalar(x->dtype, listed, index);
+  const void *data = x->op == TFCL_PARAM   ? params[x->param]
+                     : x->op == TFCL_CONST ? x->constant.data
+                                           : NULL;
+  if (data) return tfcl_load_scalar(x->dtype, data, index);
   if (x->op == TFCL_RESHAPE) return tfcl_interpret_element(x->in[0], index, params);
   return element(x, &(operands){.params = params}, index, NULL);
 }
 
-const void *tfcl_interpret_node(tfcl_arena *arena, tfcl_value x, const void *const *given) {
-  if (x->op == TFCL_RESHAPE) return given[0];
+const void *tfcl_interpret_node(tfcl_arena *arena, tfcl_value x, const void *const *inputs) {
+  if (x->op == TFCL_RESHAPE) return inputs[0];
   if (x->op == TFCL_CONST && x->constant.data) return x->constant.data;
   int64_t count = tfcl_size(x);
   void *data = tfcl_arena_alloc(arena, count, tfcl_dtype_size(x->dtype));
-  if (x->op == TFCL_MERGE) merge(x, given, data);
+  if (x->op == TFCL_MERGE) merge(x, inputs, data);
   for (int64_t i = 0; i < count && x->op != TFCL_MERGE; i++)
-    tfcl_store_scalar(x->dtype, data, i, element(x, &(operands){given}, i, data));
+    tfcl_store_scalar(x->dtype, data, i, element(x, &(operands){inputs}, i, data));
   return data;
 }
 
 const void *tfcl_interpret(tfcl_arena *arena, tfcl_value x, void *const *params) {
-  tfcl_map known = {.arena = arena};  // From a node's id to its place in `values`.
+  tfcl_map memo = {.arena = arena};  // From a node's id to its index in `values`.
   TFCL_LIST(const void *) values = {TFCL_NEW(arena, const void *, 16), 0, 16};
   TFCL_LIST(tfcl_value) stack = {0};  // Not recursion: graphs can be deeper than a thread's stack.
   TFCL_PUSH(arena, stack, x);
   while (stack.count) {
-    int waiting = stack.count;
-    tfcl_value top = stack.at[waiting - 1];
+    int height = stack.count;
+    tfcl_value top = stack.at[height - 1];
     if (tfcl_is_custom(top->op)) return NULL;
-    const void *given[3] = {0};
+    const void *inputs[3] = {0};
     for (int k = 0; k < tfcl_operands(top); k++) {
-      int found = tfcl_map_get(&known, &top->in[k]->id, sizeof top->id);
+      int found = tfcl_map_get(&memo, &top->in[k]->id, sizeof top->id);
       if (found < 0)
         TFCL_PUSH(arena, stack, top->in[k]);
       else
-        given[k] = values.at[found];
+        inputs[k] = values.at[found];
     }
-    if (stack.count > waiting) continue;
+    if (stack.count > height) continue;
     stack.count--;
-    if (tfcl_map_add(&known, &top->id, sizeof top->id, values.count) < values.count) continue;
+    if (tfcl_map_add(&memo, &top->id, sizeof top->id, values.count) < values.count) continue;
     bool is_param = top->op == TFCL_PARAM;
     if (is_param && !params[top->param] && tfcl_size(top)) return NULL;
-    const void *value = is_param ? params[top->param] : tfcl_interpret_node(arena, top, given);
+    const void *value = is_param ? params[top->param] : tfcl_interpret_node(arena, top, inputs);
     TFCL_PUSH(arena, values, value ? value : "");
   }
   return values.at[values.count - 1];
@@ -277,10 +277,10 @@ const void **tfcl_interpret_results(tfcl_arena *arena, const tfcl_graph *graph,
   const void **values = TFCL_NEW(arena, const void *, graph->nodes.count);
   for (int i = 0; i < graph->nodes.count; i++) {
     tfcl_value x = graph->nodes.at[i];
-    const void *given[3] = {0};
-    for (int k = 0; k < tfcl_operands(x); k++) given[k] = values[x->in[k]->id];
+    const void *inputs[3] = {0};
+    for (int k = 0; k < tfcl_operands(x); k++) inputs[k] = values[x->in[k]->id];
     if (needed[i])
-      values[i] = x->op == TFCL_PARAM ? params[x->param] : tfcl_interpret_node(arena, x, given);
+      values[i] = x->op == TFCL_PARAM ? params[x->param] : tfcl_interpret_node(arena, x, inputs);
   }
   const void **results = TFCL_NEW(arena, const void *, graph->results.count);
   for (int i = 0; i < graph->results.count; i++)
@@ -288,11 +288,11 @@ const void **tfcl_interpret_results(tfcl_arena *arena, const tfcl_graph *graph,
   return results;
 }
 
-bool *tfcl_find_host_values(tfcl_arena *arena, const tfcl_graph *graph, int64_t small) {
+bool *tfcl_find_host_values(tfcl_arena *arena, const tfcl_graph *graph, int64_t max_elements) {
   bool *on_host = TFCL_NEW(arena, bool, graph->nodes.count);
   for (int i = 0; i < graph->nodes.count; i++) {
     tfcl_value x = graph->nodes.at[i];
-    on_host[i] = tfcl_size(x) <= small && !tfcl_is_custom(x->op) &&
+    on_host[i] = tfcl_size(x) <= max_elements && !tfcl_is_custom(x->op) &&
                  (x->op != TFCL_PARAM || graph->params.at[x->param].on_host);
     for (int k = 0; k < tfcl_operands(x); k++) on_host[i] = on_host[i] && on_host[x->in[k]->id];
   }

@@ -4,23 +4,23 @@
 
 #include "ir/ir.h"
 
-// A value is small, and worth computing on the host, with at most this many elements.
+// The most elements that a value may have to be constant-folded or computed on the host.
 enum { TFCL_SMALL = 64 };
 
-// A flag per node: whether it and all before it have at most `small` elements that the host knows.
-bool *tfcl_find_host_values(tfcl_arena *arena, const tfcl_graph *graph, int64_t small);
+// Per node: whether it and all its ancestors are known to the host and within `max_elements`.
+bool *tfcl_find_host_values(tfcl_arena *arena, const tfcl_graph *graph, int64_t max_elements);
 
-// The elements of `x`, given those of its operands. `x` is no parameter.
+// Evaluates one node, other than a parameter, from the elements of its operands.
 const void *tfcl_interpret_node(tfcl_arena *arena, tfcl_value x, const void *const *operands);
 
-// The elements of `x`, given those of the graph's parameters. Only the parameters that `x` depends
-// on are read. If one of those is null, or a user's source is involved, the answer is null.
+// Evaluates `x` from the graph's parameters, reading only those that it depends on. Returns null if
+// one of those is null, or if `x` depends on a user's source.
 const void *tfcl_interpret(tfcl_arena *arena, tfcl_value x, void *const *params);
 
-// The elements of each result, given those of all parameters. The graph has no user's source.
+// Evaluates every result from all parameters. The graph must have no user's source.
 const void **tfcl_interpret_results(tfcl_arena *arena, const tfcl_graph *graph,
                                     void *const *params);
 
-// One element of `x`, for checking samples of a large result. Nothing is remembered, so this suits
-// shallow graphs alone. They must have no MERGE and no user's source.
+// Evaluates one element of `x`, to check samples of a large result. Nothing is memoized, so this
+// suits only shallow graphs. They must have no MERGE and no user's source.
 tfcl_scalar tfcl_interpret_element(tfcl_value x, int64_t index, void *const *params);

@@ -1,10 +1,10 @@
-// ir.c: the table of primitives, and simple questions about graphs.
+// ir.c: the table of primitives, and queries on nodes and graphs.
 #include "ir/ir.h"
 
 #include "base/key.h"
 
-// Halves are widened before they are folded, since every step would round.
-enum { BITS = TFCL_INTEGERS | TFCL_BOOLS, FOLDABLE = TFCL_ANY_TYPE & ~TFCL_HALVES };
+// Half types are widened before a reduction, since every step would round.
+enum { BITS = TFCL_INTEGERS | TFCL_BOOLS, REDUCIBLE = TFCL_ANY_TYPE & ~TFCL_HALVES };
 
 const tfcl_primitive tfcl_primitives[TFCL_OPCODE_COUNT] = {
     [TFCL_PARAM] = {"param", 0, TFCL_ANY_TYPE, 0},
@@ -12,19 +12,19 @@ const tfcl_primitive tfcl_primitives[TFCL_OPCODE_COUNT] = {
     [TFCL_IOTA] = {"iota", 0, TFCL_NUMBERS, 0},
     [TFCL_RESHAPE] = {"reshape", 1, TFCL_ANY_TYPE, 0},
     [TFCL_VIEW] = {"view", 1, TFCL_ANY_TYPE, 0},
-    [TFCL_SLICE] = {"slice", 2, TFCL_INTEGERS, 1},
+    [TFCL_DYNAMIC_SLICE] = {"dynamic_slice", 2, TFCL_INTEGERS, 1},
     [TFCL_PAD] = {"pad", 2, TFCL_ANY_TYPE, 1},
     [TFCL_GATHER] = {"gather", 2, TFCL_INTEGERS, 4},
-    [TFCL_REDUCE] = {"reduce", 1, FOLDABLE, 0},
-    [TFCL_DOT] = {"dot", 2, TFCL_FLOATS &FOLDABLE, 0},
+    [TFCL_REDUCE] = {"reduce", 1, REDUCIBLE, 0},
+    [TFCL_DOT] = {"dot", 2, TFCL_FLOATS &REDUCIBLE, 0},
     [TFCL_CONDITIONAL] = {"conditional", 3, TFCL_BOOLS, 1},
-    [TFCL_SCAN] = {"scan", 1, TFCL_NUMBERS &FOLDABLE, 0},
+    [TFCL_SCAN] = {"scan", 1, TFCL_NUMBERS &REDUCIBLE, 0},
     [TFCL_SCATTER] = {"scatter", 3, TFCL_ANY_TYPE, 0},
     [TFCL_MERGE] = {"merge", 2, TFCL_UNSIGNED, 0},
     [TFCL_RANDOM] = {"random", 2, 1 << TFCL_U64, 0},
-    [TFCL_TO_WINOGRAD] = {"to_tiles", 1, 1 << TFCL_F32, 0},
-    [TFCL_FROM_WINOGRAD] = {"from_tiles", 1, 1 << TFCL_F32, 0},
-    [TFCL_WINOGRAD_CONV] = {"tiled_dot", 2, 1 << TFCL_F32, 0},
+    [TFCL_TO_WINOGRAD] = {"to_winograd", 1, 1 << TFCL_F32, 0},
+    [TFCL_FROM_WINOGRAD] = {"from_winograd", 1, 1 << TFCL_F32, 0},
+    [TFCL_WINOGRAD_CONV] = {"winograd_conv", 2, 1 << TFCL_F32, 0},
     [TFCL_KERNEL] = {"kernel", 0, TFCL_ANY_TYPE, 0},
     [TFCL_OUTPUT] = {"output", 1, TFCL_ANY_TYPE, 0},
     [TFCL_CUSTOM] = {"custom", 0, TFCL_ANY_TYPE, 40},
@@ -83,10 +83,10 @@ int64_t tfcl_reduction_length(tfcl_value x) {
   const tfcl_shape *source = &x->in[0]->shape;
   if (x->op == TFCL_DOT)
     return tfcl_extent(source, source->rank - x->reduction.contracting, source->rank);
-  tfcl_shape folded = TFCL_SCALAR;
+  tfcl_shape reduced = TFCL_SCALAR;
   for (int d = 0; d < source->rank; d++)
-    if (tfcl_has_bit(x->reduction.axes, d)) tfcl_shape_add(&folded, source->dims[d]);
-  return tfcl_elements(&folded);
+    if (tfcl_has_bit(x->reduction.axes, d)) tfcl_shape_add(&reduced, source->dims[d]);
+  return tfcl_elements(&reduced);
 }
 
 void tfcl_mark_operands(const tfcl_graph *graph, bool *needed) {

@@ -33,7 +33,7 @@ static void print_constant(tfcl_strbuf *out, tfcl_value x) {
 static void print_attributes(tfcl_strbuf *out, tfcl_value x) {
   if (x->op == TFCL_PARAM) tfcl_appendf(out, " %" PRId64, x->param);
   if (x->op == TFCL_CONST) print_constant(out, x);
-  if (x->op == TFCL_IOTA || x->op == TFCL_GATHER || x->op == TFCL_SLICE)
+  if (x->op == TFCL_IOTA || x->op == TFCL_GATHER || x->op == TFCL_DYNAMIC_SLICE)
     tfcl_appendf(out, " axis=%" PRId64, x->axis);
   if (x->op == TFCL_RANDOM && x->spacing) tfcl_appendf(out, " spacing=%" PRId64, x->spacing);
   if (tfcl_is_custom(x->op)) tfcl_appendf(out, " %s", x->custom.source->name);
@@ -61,11 +61,11 @@ static void print_attributes(tfcl_strbuf *out, tfcl_value x) {
     print_list(out, "axes", axes.dims, axes.rank);
   }
   if (x->op == TFCL_DOT)
-    tfcl_appendf(out, " batch=%d depth=%d", x->reduction.batch, x->reduction.contracting);
+    tfcl_appendf(out, " batch=%d contracting=%d", x->reduction.batch, x->reduction.contracting);
   if (x->op == TFCL_DOT && x->reduction.panel)
     tfcl_appendf(out, " panel=%" PRId64, x->reduction.panel);
   if ((x->op == TFCL_REDUCE || x->op == TFCL_DOT) && x->reduction.split_size)
-    tfcl_appendf(out, " chunk=%" PRId64, x->reduction.split_size);
+    tfcl_appendf(out, " split_size=%" PRId64, x->reduction.split_size);
 }
 
 const char *tfcl_graph_text(tfcl_arena *arena, const tfcl_graph *graph) {
@@ -85,6 +85,6 @@ const char *tfcl_graph_text(tfcl_arena *arena, const tfcl_graph *graph) {
     if (result->to == TFCL_TO_PARAM) tfcl_appendf(&out, " to param %d", result->param);
     tfcl_appendf(&out, "\n");
   }
-  if (graph->guard) tfcl_appendf(&out, "assuming %%%" PRId64 "\n", graph->guard->id);
+  if (graph->guard) tfcl_appendf(&out, "guard %%%" PRId64 "\n", graph->guard->id);
   return tfcl_string(&out);
 }

@@ -4,7 +4,7 @@
 #include <math.h>
 
 static tfcl_scalar real(double value) { return (tfcl_scalar){.f = value}; }
-static tfcl_scalar whole(uint64_t value) { return (tfcl_scalar){.i = (int64_t)value}; }
+static tfcl_scalar integer(uint64_t value) { return (tfcl_scalar){.i = (int64_t)value}; }
 
 static tfcl_scalar bitcast(tfcl_dtype source, tfcl_dtype result, tfcl_scalar value) {
   uint64_t bits = 0;
@@ -12,29 +12,29 @@ static tfcl_scalar bitcast(tfcl_dtype source, tfcl_dtype result, tfcl_scalar val
   return tfcl_load_scalar(result, &bits, 0);
 }
 
-static tfcl_scalar narrow(tfcl_dtype dtype, tfcl_scalar value) {
-  return dtype == TFCL_BOOL ? whole(value.i & 1) : bitcast(dtype, dtype, value);
+static tfcl_scalar round_to(tfcl_dtype dtype, tfcl_scalar value) {
+  return dtype == TFCL_BOOL ? integer(value.i & 1) : bitcast(dtype, dtype, value);
 }
 
-static tfcl_scalar extreme(tfcl_dtype dtype, bool largest) {
+static tfcl_scalar type_limit(tfcl_dtype dtype, bool largest) {
   if (tfcl_dtype_in(dtype, TFCL_FLOATS)) return real(largest ? INFINITY : -INFINITY);
   uint64_t top = UINT64_MAX >> (64 - 8 * tfcl_dtype_size(dtype));
-  if (tfcl_dtype_in(dtype, TFCL_SIGNED)) return whole(largest ? top / 2 : ~(top / 2));
-  return narrow(dtype, whole(largest ? top : 0));
+  if (tfcl_dtype_in(dtype, TFCL_SIGNED)) return integer(largest ? top / 2 : ~(top / 2));
+  return round_to(dtype, integer(largest ? top : 0));
 }
 
-static tfcl_scalar truncate_real(tfcl_dtype result, double x) {
+static tfcl_scalar real_to_integer(tfcl_dtype result, double x) {
   bool is_signed = tfcl_dtype_in(result, TFCL_SIGNED);
   double limit = ldexp(1, 8 * tfcl_dtype_size(result) - is_signed);
-  if (isnan(x)) return whole(0);
-  if (x >= limit || x <= (is_signed ? -limit : 0)) return extreme(result, x > 0);
-  return whole(is_signed ? (uint64_t)(int64_t)x : (uint64_t)x);
+  if (isnan(x)) return integer(0);
+  if (x >= limit || x <= (is_signed ? -limit : 0)) return type_limit(result, x > 0);
+  return integer(is_signed ? (uint64_t)(int64_t)x : (uint64_t)x);
 }
 
 static tfcl_scalar convert(tfcl_dtype source, tfcl_dtype result, tfcl_scalar x) {
   bool from_real = tfcl_dtype_in(source, TFCL_FLOATS);
-  if (result == TFCL_BOOL) return whole(from_real ? x.f != 0 : x.i != 0);
-  if (from_real) return tfcl_dtype_in(result, TFCL_FLOATS) ? x : truncate_real(result, x.f);
+  if (result == TFCL_BOOL) return integer(from_real ? x.f != 0 : x.i != 0);
+  if (from_real) return tfcl_dtype_in(result, TFCL_FLOATS) ? x : real_to_integer(result, x.f);
   if (!tfcl_dtype_in(result, TFCL_FLOATS)) return x;
   if (result == TFCL_F64) return real(source == TFCL_U64 ? (double)(uint64_t)x.i : (double)x.i);
   return real(source == TFCL_U64 ? (float)(uint64_t)x.i : (float)x.i);
@@ -61,16 +61,16 @@ static tfcl_scalar apply_real(tfcl_opcode op, double a, double b) {
     case TFCL_POW: return real(pow(a, b));
     case TFCL_MAX: return real(a < b || isnan(b) ? b : a);
     case TFCL_MIN: return real(b < a || isnan(b) ? b : a);
-    case TFCL_EQ: return whole(a == b);
-    case TFCL_NE: return whole(a != b);
-    case TFCL_LT: return whole(a < b);
-    case TFCL_LE: return whole(a <= b);
+    case TFCL_EQ: return integer(a == b);
+    case TFCL_NE: return integer(a != b);
+    case TFCL_LT: return integer(a < b);
+    case TFCL_LE: return integer(a <= b);
     default: return real(functions[op](a));
   }
 }
 
 // 128 bits hold every signed and unsigned value, and the one quotient that overflows.
-static __int128 apply_whole(tfcl_opcode op, int bits, __int128 a, __int128 b) {
+static __int128 apply_integer(tfcl_opcode op, int bits, __int128 a, __int128 b) {
   switch (op) {
     case TFCL_NEG: return -a;
     case TFCL_ABS: return a < 0 ? -a : a;
@@ -104,19 +104,19 @@ tfcl_scalar tfcl_apply_scalar(tfcl_opcode op, tfcl_dtype source, tfcl_dtype resu
   if (op == TFCL_SELECT) return in[0].i ? in[1] : in[2];
   if (op == TFCL_REPLACE) return in[1];
   if (op == TFCL_BITCAST) return bitcast(source, result, in[0]);
-  if (op == TFCL_CONVERT) return narrow(result, convert(source, result, in[0]));
+  if (op == TFCL_CONVERT) return round_to(result, convert(source, result, in[0]));
   tfcl_scalar a = in[0], b = in[tfcl_primitives[op].operands - 1];
-  if (tfcl_dtype_in(source, TFCL_FLOATS)) return narrow(result, apply_real(op, a.f, b.f));
+  if (tfcl_dtype_in(source, TFCL_FLOATS)) return round_to(result, apply_real(op, a.f, b.f));
   int bits = 8 * tfcl_dtype_size(source);
-  return narrow(result, whole(apply_whole(op, bits, widen(source, a), widen(source, b))));
+  return round_to(result, integer(apply_integer(op, bits, widen(source, a), widen(source, b))));
 }
 
 tfcl_scalar tfcl_scalar_of(tfcl_dtype dtype, double value) {
-  return narrow(dtype, convert(TFCL_F64, dtype, real(value)));
+  return round_to(dtype, convert(TFCL_F64, dtype, real(value)));
 }
 
 tfcl_scalar tfcl_identity(tfcl_opcode combiner, tfcl_dtype dtype) {
-  if (combiner == TFCL_MAX || combiner == TFCL_MIN) return extreme(dtype, combiner == TFCL_MIN);
-  if (combiner == TFCL_AND) return narrow(dtype, whole(UINT64_MAX));
+  if (combiner == TFCL_MAX || combiner == TFCL_MIN) return type_limit(dtype, combiner == TFCL_MIN);
+  if (combiner == TFCL_AND) return round_to(dtype, integer(UINT64_MAX));
   return tfcl_scalar_of(dtype, combiner == TFCL_MUL);
 }

@@ -1,4 +1,4 @@
-// scalar.h: what the elementwise primitives mean, on one element.
+// scalar.h: the semantics of the elementwise primitives, on one element.
 #pragma once
 
 #include "ir/ir.h"
@@ -9,5 +9,5 @@ tfcl_scalar tfcl_apply_scalar(tfcl_opcode op, tfcl_dtype source, tfcl_dtype resu
 
 tfcl_scalar tfcl_scalar_of(tfcl_dtype dtype, double value);
 
-// The value that a fold with `combiner` starts from.
+// The identity element of `combiner`, which a reduction starts from.
 tfcl_scalar tfcl_identity(tfcl_opcode combiner, tfcl_dtype dtype);

@@ -1,4 +1,4 @@
-// types.c: facts about element types, and shape arithmetic.
+// types.c: properties of dtypes, shape arithmetic, and loads and stores of scalars.
 #include "ir/types.h"
 
 #include <inttypes.h>
@@ -81,7 +81,7 @@ static double from_half(tfcl_dtype dtype, int bits) {
   return bits & HALF_SIGN ? -magnitude : magnitude;
 }
 
-// To the nearest, and ties to even. A significand that rounds up carries into the exponent.
+// Rounds to nearest, ties to even. A significand that rounds up carries into the exponent.
 static int to_half(tfcl_dtype dtype, float x) {
   int width = tfcl_fraction_bits(dtype), bias = exponent_bias(dtype);
   int sign = signbit(x) ? HALF_SIGN : 0, infinity = (2 * bias + 1) << width;
@@ -95,11 +95,11 @@ static int to_half(tfcl_dtype dtype, float x) {
 tfcl_scalar tfcl_load_scalar(tfcl_dtype dtype, const void *data, int64_t index) {
   int size = tfcl_dtype_size(dtype), unused = 64 - 8 * size;
   union {
-    float narrow;
+    float f32;
     tfcl_scalar wide;
   } value = {.wide.i = 0};
   memcpy(&value, (const char *)data + index * size, size);
-  if (dtype == TFCL_F32) return (tfcl_scalar){.f = value.narrow};
+  if (dtype == TFCL_F32) return (tfcl_scalar){.f = value.f32};
   if (tfcl_dtype_in(dtype, TFCL_HALVES))
     return (tfcl_scalar){.f = from_half(dtype, (int)value.wide.i)};
   if (dtype == TFCL_BOOL) return (tfcl_scalar){.i = value.wide.i != 0};
@@ -111,6 +111,6 @@ tfcl_scalar tfcl_load_scalar(tfcl_dtype dtype, const void *data, int64_t index) 
 void tfcl_store_scalar(tfcl_dtype dtype, void *data, int64_t index, tfcl_scalar value) {
   int size = tfcl_dtype_size(dtype);
   if (tfcl_dtype_in(dtype, TFCL_HALVES)) value.i = to_half(dtype, (float)value.f);
-  float narrow = dtype == TFCL_F32 ? (float)value.f : 0;
-  memcpy((char *)data + index * size, dtype == TFCL_F32 ? (void *)&narrow : (void *)&value, size);
+  float f32 = dtype == TFCL_F32 ? (float)value.f : 0;
+  memcpy((char *)data + index * size, dtype == TFCL_F32 ? (void *)&f32 : (void *)&value, size);
 }

@@ -1,4 +1,4 @@
-// types.h: functions on the public types and shapes, and scalars.
+// types.h: operations on dtypes, shapes and scalars.
 #pragma once
 
 #include "base/text.h"
@@ -26,8 +26,8 @@ int64_t tfcl_elements(const tfcl_shape *shape);
 
 bool tfcl_same_shape(const tfcl_shape *a, const tfcl_shape *b);
 
-// Appends sizes. Past TFCL_MAX_RANK the shape stays full and its last size becomes
-// TFCL_TOO_MANY_AXES, which the verifier refuses, so that formulas need not check.
+// Append dimensions. Past TFCL_MAX_RANK the last dimension becomes TFCL_TOO_MANY_AXES, which the
+// verifier rejects, so formulas need not check the rank.
 #define TFCL_TOO_MANY_AXES INT64_MIN
 void tfcl_shape_add(tfcl_shape *shape, int64_t size);
 void tfcl_shape_extend(tfcl_shape *shape, const tfcl_shape *source, int64_t from, int64_t to);
@@ -35,8 +35,8 @@ void tfcl_shape_extend(tfcl_shape *shape, const tfcl_shape *source, int64_t from
 // "[2,3]".
 const char *tfcl_shape_text(tfcl_arena *arena, const tfcl_shape *shape);
 
-// One element. Floats are held in `f`, rounded to their type. Everything else is held in `i`,
-// sign- or zero-extended.
+// One element: a float in `f`, rounded to its type, or anything else in `i`, sign- or
+// zero-extended.
 typedef union {
   double f;
   int64_t i;

@@ -1,8 +1,8 @@
-// verify.c: the type and shape rules of the primitives. The builder checks each node as it is
-// made, so a formula that overlooks bad input ends in an error and never in a stray access.
+// verify.c: the type and shape rules of the primitives. The builder checks each new node, so a
+// formula that overlooks bad input ends in an error and never in an out-of-bounds access.
 #include "ir/winograd.h"
 
-static bool elementwise_fits(tfcl_value x) {
+static bool valid_elementwise(tfcl_value x) {
   int last = tfcl_operands(x) - 1;
   tfcl_dtype source = x->in[last]->dtype;
   for (int k = 0; k <= last; k++) {
@@ -15,22 +15,22 @@ static bool elementwise_fits(tfcl_value x) {
   return x->dtype == (tfcl_is_comparison(x->op) ? TFCL_BOOL : source);
 }
 
-static bool view_fits(tfcl_value x) {
+static bool valid_view(tfcl_value x) {
   const tfcl_shape *source = &x->in[0]->shape;
   for (int d = 0; d < x->shape.rank; d++)
     if (x->view.axis[d] < -1 || x->view.axis[d] >= source->rank) return false;
   for (int axis = 0; axis < source->rank && tfcl_size(x); axis++) {
     __int128 low = x->view.start[axis], high = low;
     for (int d = 0; d < x->shape.rank; d++) {
-      __int128 reach = (__int128)x->view.step[d] * (x->shape.dims[d] - 1);
-      if (x->view.axis[d] == axis) *(reach < 0 ? &low : &high) += reach;
+      __int128 span = (__int128)x->view.step[d] * (x->shape.dims[d] - 1);
+      if (x->view.axis[d] == axis) *(span < 0 ? &low : &high) += span;
     }
     if (low < 0 || high >= source->dims[axis]) return false;
   }
   return true;
 }
 
-static bool pad_fits(tfcl_value x) {
+static bool valid_pad(tfcl_value x) {
   const tfcl_shape *source = &x->in[0]->shape;
   if (source->rank != x->shape.rank || x->in[1]->shape.rank || x->in[1]->dtype != x->dtype)
     return false;
@@ -41,7 +41,7 @@ static bool pad_fits(tfcl_value x) {
   return true;
 }
 
-static bool slice_fits(tfcl_value x) {
+static bool valid_slice(tfcl_value x) {
   tfcl_shape expected = x->in[0]->shape;
   if (x->axis < 0 || x->axis >= expected.rank || x->shape.dims[x->axis] > expected.dims[x->axis])
     return false;
@@ -49,7 +49,7 @@ static bool slice_fits(tfcl_value x) {
   return tfcl_same_shape(&x->shape, &expected) && !x->in[1]->shape.rank;
 }
 
-static bool gather_fits(tfcl_value x) {
+static bool valid_gather(tfcl_value x) {
   tfcl_shape expected = x->in[0]->shape;
   if (x->axis < 0 || x->axis >= expected.rank || (!expected.dims[x->axis] && tfcl_size(x)))
     return false;
@@ -57,54 +57,54 @@ static bool gather_fits(tfcl_value x) {
   return tfcl_same_shape(&x->shape, &expected) && tfcl_same_shape(&x->shape, &x->in[1]->shape);
 }
 
-static bool combiner_fits(tfcl_value x) {
+static bool valid_combiner(tfcl_value x) {
   tfcl_opcode op = x->reduction.combiner;
   return tfcl_is_combiner(op) && tfcl_dtype_in(x->dtype, tfcl_primitives[op].types);
 }
 
-// The first axis of a fold's result, if it is chunked.
-static tfcl_shape chunks_of(tfcl_value x) {
+// The start of a reduction's result shape: [splits] if it is split, and otherwise empty.
+static tfcl_shape split_axis(tfcl_value x) {
   if (x->reduction.split_size <= 0) return TFCL_SCALAR;
   return TFCL_SHAPE(tfcl_ceil_div(tfcl_reduction_length(x), x->reduction.split_size));
 }
 
-static bool reduce_fits(tfcl_value x) {
+static bool valid_reduce(tfcl_value x) {
   const tfcl_shape *source = &x->in[0]->shape;
-  tfcl_shape expected = chunks_of(x);
+  tfcl_shape expected = split_axis(x);
   for (int d = 0; d < source->rank; d++)
     if (!tfcl_has_bit(x->reduction.axes, d)) tfcl_shape_add(&expected, source->dims[d]);
-  return combiner_fits(x) && !(x->reduction.axes >> source->rank) &&
+  return valid_combiner(x) && !(x->reduction.axes >> source->rank) &&
          tfcl_same_shape(&x->shape, &expected);
 }
 
-static bool packed_dot_fits(tfcl_value x) {
+static bool valid_packed_dot(tfcl_value x) {
   const tfcl_shape *lhs = &x->in[0]->shape;
-  int64_t panel = x->reduction.panel, first_column = tfcl_dot_first_n_axis(x);
+  int64_t panel = x->reduction.panel, first_n = tfcl_dot_first_n_axis(x);
   if (x->reduction.batch || panel < 0 || x->reduction.contracting < 0 ||
-      x->reduction.contracting > lhs->rank || first_column > x->shape.rank)
+      x->reduction.contracting > lhs->rank || first_n > x->shape.rank)
     return false;
-  tfcl_shape expected = chunks_of(x);
+  tfcl_shape expected = split_axis(x);
   tfcl_shape_extend(&expected, lhs, 0, lhs->rank - x->reduction.contracting);
-  tfcl_shape_extend(&expected, &x->shape, first_column, x->shape.rank);
+  tfcl_shape_extend(&expected, &x->shape, first_n, x->shape.rank);
   tfcl_shape packed =
       TFCL_SHAPE(tfcl_ceil_div(tfcl_dot_n(x), panel), tfcl_reduction_length(x), panel);
   return x->in[1]->dtype == x->dtype && tfcl_same_shape(&x->shape, &expected) &&
          tfcl_same_shape(&x->in[1]->shape, &packed);
 }
 
-static bool dot_fits(tfcl_value x) {
+static bool valid_dot(tfcl_value x) {
   const tfcl_shape *lhs = &x->in[0]->shape, *rhs = &x->in[1]->shape;
-  int batch = x->reduction.batch, depth = x->reduction.contracting;
-  if (batch < 0 || depth < 0 || batch + depth > tfcl_min_i64(lhs->rank, rhs->rank)) return false;
-  for (int d = 0; d < batch + depth; d++)
-    if (rhs->dims[d] != lhs->dims[d < batch ? d : lhs->rank - depth - batch + d]) return false;
-  tfcl_shape expected = chunks_of(x);
-  tfcl_shape_extend(&expected, lhs, 0, lhs->rank - depth);
-  tfcl_shape_extend(&expected, rhs, batch + depth, rhs->rank);
+  int batch = x->reduction.batch, k_axes = x->reduction.contracting;
+  if (batch < 0 || k_axes < 0 || batch + k_axes > tfcl_min_i64(lhs->rank, rhs->rank)) return false;
+  for (int d = 0; d < batch + k_axes; d++)
+    if (rhs->dims[d] != lhs->dims[d < batch ? d : lhs->rank - k_axes - batch + d]) return false;
+  tfcl_shape expected = split_axis(x);
+  tfcl_shape_extend(&expected, lhs, 0, lhs->rank - k_axes);
+  tfcl_shape_extend(&expected, rhs, batch + k_axes, rhs->rank);
   return x->in[1]->dtype == x->dtype && tfcl_same_shape(&x->shape, &expected);
 }
 
-static bool scatter_fits(tfcl_value x) {
+static bool valid_scatter(tfcl_value x) {
   tfcl_value indices = x->in[1], updates = x->in[2];
   tfcl_opcode op = x->reduction.combiner;
   bool combines =
@@ -114,7 +114,7 @@ static bool scatter_fits(tfcl_value x) {
          tfcl_same_shape(&updates->shape, &TFCL_SHAPE(indices->shape.dims[0], x->shape.dims[1]));
 }
 
-static bool merge_fits(tfcl_value x) {
+static bool valid_merge(tfcl_value x) {
   const tfcl_shape *order = &x->in[0]->shape, *keys = &x->in[1]->shape;
   tfcl_shape expected = TFCL_SHAPE(keys->dims[0], (order->dims[1] + 1) / 2, x->shape.dims[2]);
   return x->dtype == TFCL_I32 && order->rank == 3 && keys->rank == 2 &&
@@ -122,32 +122,33 @@ static bool merge_fits(tfcl_value x) {
          x->shape.dims[2] <= 2 * order->dims[2];
 }
 
-static bool random_fits(tfcl_value x) {
+static bool valid_random(tfcl_value x) {
   if (x->spacing && (x->spacing < 0 || x->shape.rank != 2 || x->shape.dims[1] % 4)) return false;
   return x->dtype == TFCL_U32 && x->in[0]->dtype == TFCL_U64 && tfcl_size(x->in[0]) == 1 &&
          tfcl_size(x->in[1]) == 2;
 }
 
-// Squares that are written must cover the image, and not overlap.
-static bool tiles_fit(tfcl_value x) {
+// The tiles that an output transform writes must cover the image without overlapping.
+static bool valid_transform(tfcl_value x) {
   const tfcl_winograd_attrs *t = &x->winograd;
   const tfcl_shape *image = tfcl_winograd_image(x);
-  bool fits = image->rank == 4 && (t->points == TFCL_MIN_POINTS || t->points == TFCL_MAX_POINTS) &&
-              (t->side == 3 || t->side == t->points || t->side == t->points - 2);
-  for (int d = 0; d < 2 && fits && x->op == TFCL_FROM_WINOGRAD; d++)
-    fits = !t->low[d] && t->count[d] * t->side >= image->dims[1 + d] &&
-           (t->count[d] == 1 || t->side == t->points - 2);
-  tfcl_shape tiled = tfcl_winograd_shape(t, image);
-  return fits && tfcl_same_shape(&tiled, x->op == TFCL_TO_WINOGRAD ? &x->shape : &x->in[0]->shape);
+  bool valid = image->rank == 4 && (t->points == TFCL_MIN_POINTS || t->points == TFCL_MAX_POINTS) &&
+               (t->side == 3 || t->side == t->points || t->side == t->points - 2);
+  for (int d = 0; d < 2 && valid && x->op == TFCL_FROM_WINOGRAD; d++)
+    valid = !t->low[d] && t->count[d] * t->side >= image->dims[1 + d] &&
+            (t->count[d] == 1 || t->side == t->points - 2);
+  tfcl_shape transformed = tfcl_winograd_shape(t, image);
+  return valid &&
+         tfcl_same_shape(&transformed, x->op == TFCL_TO_WINOGRAD ? &x->shape : &x->in[0]->shape);
 }
 
-// An operand of a TILED_DOT is either an image or filter of this shape, or its tiles.
-static bool is_or_tiles(tfcl_value x, tfcl_shape whole, int64_t area, int64_t tiles) {
-  return tfcl_same_shape(&x->shape, &whole) ||
-         tfcl_same_shape(&x->shape, &TFCL_SHAPE(area, tiles, whole.dims[3]));
+// An operand of a WINOGRAD_CONV has the shape `plain`, or is the transform of such a tensor.
+static bool valid_conv_operand(tfcl_value x, tfcl_shape plain, int64_t area, int64_t tiles) {
+  return tfcl_same_shape(&x->shape, &plain) ||
+         tfcl_same_shape(&x->shape, &TFCL_SHAPE(area, tiles, plain.dims[3]));
 }
 
-static bool tiled_dot_fits(tfcl_value x) {
+static bool valid_winograd_conv(tfcl_value x) {
   const tfcl_winograd_attrs *t = &x->winograd;
   const tfcl_shape *lhs = &x->in[0]->shape, *rhs = &x->in[1]->shape;
   if (lhs->rank < 3 || x->shape.rank < 4 || t->side != t->points) return false;
@@ -156,13 +157,15 @@ static bool tiled_dot_fits(tfcl_value x) {
     return lhs->rank == 4 && rhs->rank == 4 && lhs->dims[0] == rhs->dims[0] &&
            rhs->dims[3] == filters &&
            tfcl_same_shape(&x->shape, &TFCL_SHAPE(x->shape.dims[0], 3, 3, channels, filters));
-  tfcl_shape tiled = tfcl_winograd_shape(t, &x->shape);
-  return is_or_tiles(x->in[0], TFCL_SHAPE(x->shape.dims[0], lhs->dims[1], lhs->dims[2], channels),
-                     tiled.dims[0], tiled.dims[1]) &&
-         is_or_tiles(x->in[1], TFCL_SHAPE(3, 3, channels, filters), tiled.dims[0], channels);
+  tfcl_shape transformed = tfcl_winograd_shape(t, &x->shape);
+  return valid_conv_operand(x->in[0],
+                            TFCL_SHAPE(x->shape.dims[0], lhs->dims[1], lhs->dims[2], channels),
+                            transformed.dims[0], transformed.dims[1]) &&
+         valid_conv_operand(x->in[1], TFCL_SHAPE(3, 3, channels, filters), transformed.dims[0],
+                            channels);
 }
 
-static bool custom_fits(tfcl_value x) {
+static bool valid_custom(tfcl_value x) {
   if (x->op == TFCL_OUTPUT) return x->in[0]->op == TFCL_KERNEL;
   for (int k = 0; k < tfcl_operands(x); k++)
     if (x->in[k]->dtype != x->custom.source->inputs.at[k].dtype ||
@@ -171,33 +174,34 @@ static bool custom_fits(tfcl_value x) {
   return true;
 }
 
-static bool fits(tfcl_value x) {
+static bool valid_node(tfcl_value x) {
   int count = tfcl_operands(x);
   if (!tfcl_dtype_in(count ? x->in[count - 1]->dtype : x->dtype, tfcl_primitives[x->op].types))
     return false;
-  if (tfcl_is_elementwise(x->op)) return elementwise_fits(x);
-  if (tfcl_is_custom(x->op)) return custom_fits(x);
+  if (tfcl_is_elementwise(x->op)) return valid_elementwise(x);
+  if (tfcl_is_custom(x->op)) return valid_custom(x);
   if (count && x->op != TFCL_RANDOM && x->dtype != x->in[0]->dtype) return false;
   switch (x->op) {
     case TFCL_IOTA: return x->axis >= 0 && x->axis < x->shape.rank;
     case TFCL_RESHAPE: return tfcl_size(x) == tfcl_size(x->in[0]);
-    case TFCL_VIEW: return view_fits(x);
-    case TFCL_SLICE: return slice_fits(x);
-    case TFCL_PAD: return pad_fits(x);
-    case TFCL_GATHER: return gather_fits(x);
-    case TFCL_REDUCE: return reduce_fits(x);
-    case TFCL_DOT: return x->reduction.panel ? packed_dot_fits(x) : dot_fits(x);
+    case TFCL_VIEW: return valid_view(x);
+    case TFCL_DYNAMIC_SLICE: return valid_slice(x);
+    case TFCL_PAD: return valid_pad(x);
+    case TFCL_GATHER: return valid_gather(x);
+    case TFCL_REDUCE: return valid_reduce(x);
+    case TFCL_DOT: return x->reduction.panel ? valid_packed_dot(x) : valid_dot(x);
     case TFCL_CONDITIONAL:
       return x->in[1]->dtype == x->dtype && tfcl_same_shape(&x->shape, &x->in[0]->shape) &&
              tfcl_same_shape(&x->shape, &x->in[1]->shape) && !x->in[2]->shape.rank;
     case TFCL_SCAN:
-      return combiner_fits(x) && x->shape.rank == 3 && tfcl_same_shape(&x->shape, &x->in[0]->shape);
-    case TFCL_SCATTER: return scatter_fits(x);
-    case TFCL_MERGE: return merge_fits(x);
-    case TFCL_RANDOM: return random_fits(x);
+      return valid_combiner(x) && x->shape.rank == 3 &&
+             tfcl_same_shape(&x->shape, &x->in[0]->shape);
+    case TFCL_SCATTER: return valid_scatter(x);
+    case TFCL_MERGE: return valid_merge(x);
+    case TFCL_RANDOM: return valid_random(x);
     case TFCL_TO_WINOGRAD:
-    case TFCL_FROM_WINOGRAD: return tiles_fit(x);
-    case TFCL_WINOGRAD_CONV: return tiled_dot_fits(x);
+    case TFCL_FROM_WINOGRAD: return valid_transform(x);
+    case TFCL_WINOGRAD_CONV: return valid_winograd_conv(x);
     default: return true;
   }
 }
@@ -213,7 +217,7 @@ tfcl_status tfcl_verify_node(tfcl_arena *scratch, tfcl_value x) {
   if (tfcl_bytes_of(x) == INT64_MAX)
     return tfcl_error(TFCL_INVALID_ARGUMENT, "the shape %s has too many elements",
                       tfcl_shape_text(scratch, &x->shape));
-  if (fits(x)) return TFCL_OK;
+  if (valid_node(x)) return TFCL_OK;
   tfcl_strbuf operands = {.arena = scratch};
   for (int k = 0; k < tfcl_operands(x); k++)
     tfcl_appendf(&operands, "%s%s", k ? ", " : "", tfcl_type_text(scratch, x->in[k]));
@@ -221,12 +225,12 @@ tfcl_status tfcl_verify_node(tfcl_arena *scratch, tfcl_value x) {
                     tfcl_string(&operands), tfcl_type_text(scratch, x));
 }
 
-static bool comes_before(const tfcl_graph *graph, tfcl_value x, int position) {
+static bool is_defined_before(const tfcl_graph *graph, tfcl_value x, int position) {
   return x && x->id >= 0 && x->id < position && graph->nodes.at[x->id] == x;
 }
 
-static bool result_fits(const tfcl_graph *graph, const tfcl_result *result) {
-  if (!comes_before(graph, result->value, graph->nodes.count)) return false;
+static bool valid_result(const tfcl_graph *graph, const tfcl_result *result) {
+  if (!is_defined_before(graph, result->value, graph->nodes.count)) return false;
   if (result->to != TFCL_TO_PARAM) return true;
   if (result->param < 0 || result->param >= graph->params.count) return false;
   const tfcl_param *param = &graph->params.at[result->param];
@@ -238,12 +242,12 @@ tfcl_status tfcl_verify(tfcl_arena *scratch, const tfcl_graph *graph) {
   for (int i = 0; i < graph->nodes.count; i++) {
     tfcl_value x = graph->nodes.at[i];
     for (int k = 0; k < tfcl_operands(x); k++)
-      if (!comes_before(graph, x->in[k], i))
+      if (!is_defined_before(graph, x->in[k], i))
         return tfcl_error(TFCL_INTERNAL, "node %d is used before its operand %d is made", i, k);
     TFCL_RETURN_IF_ERROR(tfcl_status_note(tfcl_verify_node(scratch, x), "node %d", i));
   }
   for (int i = 0; i < graph->results.count; i++)
-    if (!result_fits(graph, &graph->results.at[i]))
+    if (!valid_result(graph, &graph->results.at[i]))
       return tfcl_error(TFCL_INTERNAL, "result %d does not fit its destination", i);
   return TFCL_OK;
 }

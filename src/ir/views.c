@@ -20,14 +20,14 @@ tfcl_view_attrs tfcl_whole_view(int64_t rank) {
 
 tfcl_value tfcl_view(tfcl_builder *b, tfcl_value x, tfcl_shape shape, tfcl_view_attrs view) {
   tfcl_node node = {.op = TFCL_VIEW, .dtype = x->dtype, .shape = shape, .in = {x}};
-  bool whole = tfcl_same_shape(&shape, &x->shape);
+  bool identity = tfcl_same_shape(&shape, &x->shape);
   for (int d = 0; d < x->shape.rank; d++) node.view.start[d] = view.start[d];
   for (int d = 0; d < shape.rank; d++) {
     node.view.axis[d] = view.axis[d];
     node.view.step[d] = view.axis[d] < 0 ? 0 : view.step[d];
-    whole = whole && view.axis[d] == d && view.step[d] == 1 && view.start[d] == 0;
+    identity = identity && view.axis[d] == d && view.step[d] == 1 && view.start[d] == 0;
   }
-  return whole ? x : tfcl_add_node(b, node);
+  return identity ? x : tfcl_add_node(b, node);
 }
 
 tfcl_value tfcl_reshape(tfcl_builder *b, tfcl_value x, tfcl_shape shape) {
@@ -95,10 +95,12 @@ tfcl_value tfcl_slice(tfcl_builder *b, tfcl_value x, int64_t axis, int64_t start
 
 tfcl_value tfcl_slice_at(tfcl_builder *b, tfcl_value x, int64_t axis, tfcl_value start,
                          int64_t size) {
-  int64_t room = x->shape.dims[axis] - size;
-  if (tfcl_is_splat(start) || !room)
-    return tfcl_slice(b, x, axis, room ? tfcl_clamp(start->constant.splat.i, 0, room) : 0, size);
-  tfcl_node node = {.op = TFCL_SLICE, .dtype = x->dtype, .shape = x->shape, .in = {x, start}};
+  int64_t max_start = x->shape.dims[axis] - size;
+  if (tfcl_is_splat(start) || !max_start)
+    return tfcl_slice(b, x, axis, max_start ? tfcl_clamp(start->constant.splat.i, 0, max_start) : 0,
+                      size);
+  tfcl_node node = {
+      .op = TFCL_DYNAMIC_SLICE, .dtype = x->dtype, .shape = x->shape, .in = {x, start}};
   node.shape.dims[axis] = size;
   node.axis = axis;
   return tfcl_add_node(b, node);

@@ -4,8 +4,8 @@
 
 #include <math.h>
 
-static double place_of(const tfcl_winograd_attrs *tile, int64_t point) {
-  // Nearer to 1 than the usual 1 and 2, the five round several times less.
+static double point_value(const tfcl_winograd_attrs *tile, int64_t point) {
+  // These five points are nearer to 1 than the usual +-1 and +-2, and round several times less.
   static const double three[] = {0, 1, -1}, five[] = {0, 0.625, -0.625, 1.5, -1.5};
   return (tile->points == TFCL_MIN_POINTS ? three : five)[point];
 }
@@ -16,12 +16,12 @@ double tfcl_winograd_weight(const tfcl_winograd_attrs *tile, int64_t point, int6
   for (int64_t other = 0; other < finite; other++) {
     if (other == point) continue;
     for (int64_t i = finite; i >= 0; i--)
-      numerator[i] = (i ? numerator[i - 1] : 0) - place_of(tile, other) * numerator[i];
-    if (point < finite) denominator *= place_of(tile, point) - place_of(tile, other);
+      numerator[i] = (i ? numerator[i - 1] : 0) - point_value(tile, other) * numerator[i];
+    if (point < finite) denominator *= point_value(tile, point) - point_value(tile, other);
   }
   if (tile->side == tile->points) return numerator[column];
   if (point == finite) return column == tile->side - 1;
-  return pow(place_of(tile, point), (double)column) / (tile->side == 3 ? denominator : 1);
+  return pow(point_value(tile, point), (double)column) / (tile->side == 3 ? denominator : 1);
 }
 
 tfcl_shape tfcl_winograd_shape(const tfcl_winograd_attrs *tile, const tfcl_shape *image) {

@@ -4,11 +4,11 @@
 #include "ir/ir.h"
 
 typedef enum {
-  TFCL_STATIC_SHAPES,  // The fastest kernels, for these shapes alone.
-  TFCL_DYNAMIC_SHAPES  // Sizes and constants are arguments, so other sizes give the same text.
+  TFCL_STATIC_SHAPES,  // Sizes are literals in the kernel text: fastest, but for one shape.
+  TFCL_DYNAMIC_SHAPES  // Sizes and constants are kernel arguments, so new shapes reuse kernels.
 } tfcl_shape_mode;
 
-// Where a tensor is in device memory, relative to what the caller provides for a run.
+// Where a tensor is in device memory: an offset into one of the buffers that a run is given.
 typedef struct {
   enum { TFCL_IN_PARAM, TFCL_IN_RESULT, TFCL_IN_BLOCK } kind;
   int index;
@@ -20,13 +20,13 @@ typedef struct {
 enum { TFCL_MAX_OPERANDS = 32, TFCL_ARGUMENT_BYTES = 1024 };
 
 typedef struct {
-  const char *name;   // Derived from the text: equal names are equal kernels.
-  const char *text;   // Complete, and safe to join with that of other kernels, unless:
-  const char *label;  // The ops fused in it, for people.
-  bool custom;        // It has a user's text, which is not safe to join.
+  const char *name;   // A hash of the text: equal names are equal kernels.
+  const char *text;   // Self-contained. It may share a program with others, unless `custom`.
+  const char *label;  // The ops fused into it, for logs and profiles.
+  bool custom;        // It contains a user's source, so it needs a program of its own.
 } tfcl_kernel_source;
 
-// Bytes of an operand that are set before a launch.
+// A memset of part of an operand, before a launch.
 typedef struct {
   int operand, byte;
   int64_t offset, bytes;
@@ -34,20 +34,18 @@ typedef struct {
 
 typedef struct {
   const char *label;
-  tfcl_grid grid;     // In whole groups.
-  int64_t cost;       // Roughly the nanoseconds that it takes one core.
-  int fused_kernels;  // How many fused kernels share it.
-  bool
-      dynamic_scheduling;  // After the struct it takes the device's counter: see templates/deal.cl.
+  tfcl_grid grid;           // Rounded up to whole work-groups.
+  int64_t cost;             // Estimated nanoseconds on one core.
+  int fused_kernels;        // How many kernels were fused horizontally into this launch.
+  bool dynamic_scheduling;  // The last argument is the device's task counter: see task_loop.cl.
   TFCL_LIST(tfcl_buffer_slice) operands;
   TFCL_LIST(int32_t) words;
   TFCL_LIST(tfcl_operand_fill) fills;
-  int alternatives;  // So many of the next launches do the same work as this. A run uses one of
-                     // them all.
+  int alternatives;  // How many following launches are autotuning alternatives to this one.
   tfcl_fingerprint tuning_key;
 } tfcl_launch;
 
-// Bytes to move before or after the kernels.
+// A copy before or after the kernels.
 typedef struct {
   tfcl_buffer_slice slice;
   int64_t bytes;
@@ -56,26 +54,26 @@ typedef struct {
 } tfcl_transfer;
 
 typedef struct {
-  // The parameters and results that were given. Only the assumption and the interpreted results
-  // are whole; of the others it has just the types.
+  // The original parameters and results. Only the guard and the interpreted results keep their
+  // computation; the other results keep just their types.
   tfcl_graph graph;
-  TFCL_LIST(int64_t) blocks;  // The sizes of the scratch blocks that a run borrows.
-  // For each result, a parameter whose memory it may be given if nothing else needs that; or -1.
+  TFCL_LIST(int64_t) blocks;  // The sizes in bytes of the scratch blocks that a run needs.
+  // Per result: a parameter whose buffer it may reuse, if the caller donates that; or -1.
   tfcl_ints donated;
 
   // A run does these in order.
   TFCL_LIST(tfcl_transfer) uploads;  // Large host parameters and constants that kernels read.
-  TFCL_LIST(tfcl_transfer) staged;   // The small ones travel as one, and are placed within that.
+  TFCL_LIST(tfcl_transfer) staged;   // Small ones, uploaded together in one staging buffer.
   tfcl_buffer_slice staging_slice;
   int64_t staging_bytes;
   TFCL_LIST(tfcl_launch) launches;
-  TFCL_LIST(tfcl_transfer) write_backs;  // New values that could not be written in place.
+  TFCL_LIST(tfcl_transfer) write_backs;  // Variable updates that could not be done in place.
   TFCL_LIST(tfcl_transfer) downloads;    // Host results that kernels computed.
-  tfcl_ints interpreted;                 // Host results that are small and need no device data.
+  tfcl_ints interpreted;                 // Small host results that the interpreter computes.
 } tfcl_plan;
 
 // What is needed to build a plan's kernels or to show it, but not to run it.
 typedef struct {
-  tfcl_graph graph;                       // Simplified.
+  tfcl_graph graph;                       // After simplification.
   TFCL_LIST(tfcl_kernel_source) sources;  // Per launch.
 } tfcl_listing;

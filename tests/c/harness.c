@@ -1,4 +1,4 @@
-// harness.c: see harness.h.
+// harness.c: the fixtures and checks of harness.h.
 #include "harness.h"
 
 #include <math.h>
@@ -35,8 +35,8 @@ static int set_up(void **state, tfcl_shape_mode sizes) {
   return 0;
 }
 
-int set_up_literal(void **state) { return set_up(state, TFCL_STATIC_SHAPES); }
-int set_up_arguments(void **state) { return set_up(state, TFCL_DYNAMIC_SHAPES); }
+int set_up_static(void **state) { return set_up(state, TFCL_STATIC_SHAPES); }
+int set_up_dynamic(void **state) { return set_up(state, TFCL_DYNAMIC_SHAPES); }
 
 int tear_down(void **state) {
   test *t = *state;
@@ -111,16 +111,16 @@ typedef struct {
 
 typedef TFCL_LIST(buffer) buffers;
 
-// The simulator checks every access itself, and guards would hide stray reads from it.
+// The simulator checks every access itself, and guards would hide out-of-bounds reads from it.
 static void *guarded(test *t, buffers *all, int64_t bytes, const void *data) {
-  buffer made = {NULL, is_simulated(t) ? 0 : GUARD, bytes};
-  int64_t total = bytes + 2 * made.guard;
+  buffer added = {NULL, is_simulated(t) ? 0 : GUARD, bytes};
+  int64_t total = bytes + 2 * added.guard;
   char *contents = memset(tfcl_arena_alloc(&t->arena, total, 1), POISON, total);
-  if (data) memcpy(contents + made.guard, data, bytes);
-  assert_ok(tfcl_alloc(t->device, total, (void **)&made.start));
-  assert_ok(tfcl_upload(made.start, contents, total));
-  TFCL_PUSH(&t->arena, *all, made);
-  return made.start + made.guard;
+  if (data) memcpy(contents + added.guard, data, bytes);
+  assert_ok(tfcl_alloc(t->device, total, (void **)&added.start));
+  assert_ok(tfcl_upload(added.start, contents, total));
+  TFCL_PUSH(&t->arena, *all, added);
+  return added.start + added.guard;
 }
 
 static void check_and_free(test *t, buffer used) {
@@ -144,7 +144,7 @@ static void **run(test *t, tfcl_executable *executable, void *const *data) {
   buffers all = {0};
   void **params = TFCL_NEW(&t->arena, void *, graph->params.count);
   void **results = TFCL_NEW(&t->arena, void *, graph->results.count);
-  void **answers = TFCL_NEW(&t->arena, void *, graph->results.count);
+  void **outputs = TFCL_NEW(&t->arena, void *, graph->results.count);
   void **blocks = TFCL_NEW(&t->arena, void *, plan->blocks.count);
   for (int i = 0; i < graph->params.count; i++)
     params[i] = graph->params.at[i].on_host
@@ -154,10 +154,10 @@ static void **run(test *t, tfcl_executable *executable, void *const *data) {
     blocks[i] = guarded(t, &all, plan->blocks.at[i], NULL);
   for (int i = 0; i < graph->results.count; i++) {
     const tfcl_result *r = &graph->results.at[i];
-    answers[i] = tfcl_arena_alloc(&t->arena, tfcl_bytes_of(r->value), 1);
-    int over = r->to == TFCL_TO_PARAM ? r->param : plan->donated.at[i];
-    results[i] = r->to == TFCL_TO_HOST ? answers[i]
-                 : over >= 0           ? params[over]
+    outputs[i] = tfcl_arena_alloc(&t->arena, tfcl_bytes_of(r->value), 1);
+    int donated = r->to == TFCL_TO_PARAM ? r->param : plan->donated.at[i];
+    results[i] = r->to == TFCL_TO_HOST ? outputs[i]
+                 : donated >= 0        ? params[donated]
                                        : guarded(t, &all, tfcl_bytes_of(r->value), NULL);
   }
   int64_t launches = tfcl_counter_value(TFCL_LAUNCHES);
@@ -166,9 +166,9 @@ static void **run(test *t, tfcl_executable *executable, void *const *data) {
   assert_int_equal(tfcl_counter_value(TFCL_LAUNCHES) - launches, kernels_in(plan));
   for (int i = 0; i < graph->results.count; i++)
     if (graph->results.at[i].to != TFCL_TO_HOST)
-      assert_ok(tfcl_download(answers[i], results[i], tfcl_bytes_of(graph->results.at[i].value)));
+      assert_ok(tfcl_download(outputs[i], results[i], tfcl_bytes_of(graph->results.at[i].value)));
   for (int i = 0; i < all.count; i++) check_and_free(t, all.at[i]);
-  return answers;
+  return outputs;
 }
 
 void **execute(test *t, tfcl_executable *executable) {
@@ -213,8 +213,8 @@ void check(test *t) {
   tfcl_executable *executable = make(t);
   assert_true(executable->plan.launches.count > 0);
   assert_true(tfcl_counter_value(TFCL_COMPILES) <= allowed_compiles);
-  void **answers = execute(t, executable);
-  for (int i = 0; i < t->b->graph.results.count; i++) compare(t, i, answers[i]);
+  void **outputs = execute(t, executable);
+  for (int i = 0; i < t->b->graph.results.count; i++) compare(t, i, outputs[i]);
   start_graph(t);
 }
 

@@ -1,6 +1,6 @@
-// harness.h: builds a graph, runs it on the device, and compares it with the interpreter.
-// Data is seeded, and each buffer lies between guard bytes that must survive. A result is written
-// over a parameter wherever the plan allows that.
+// harness.h: builds a graph, runs it on the device, and compares it with the interpreter. Data is
+// seeded, and each buffer lies between guard bytes that must survive. Every parameter that the plan
+// can use as a donated buffer is donated.
 #pragma once
 
 // clang-format off
@@ -19,25 +19,25 @@
 typedef struct {
   tfcl_arena arena;
   tfcl_device *device;
-  tfcl_target original;  // A test may change the device's target; it is put back afterwards.
+  tfcl_target original;  // A test may change the device's target; it is restored afterwards.
   tfcl_shape_mode sizes;
   tfcl_builder builder, *b;
   TFCL_LIST(void *) data;             // Per parameter.
   tfcl_listing listing;               // Of the latest plan_of().
-  TFCL_LIST(tfcl_executable *) made;  // Kept, and so their kernels, until the test ends.
+  TFCL_LIST(tfcl_executable *) made;  // Kept alive, with their kernels, until the test ends.
   uint64_t seed;
   double tolerance;  // Relative to the larger of 1 and the expected value.
 } test;
 
-int set_up_literal(void **state);
-int set_up_arguments(void **state);
+int set_up_static(void **state);
+int set_up_dynamic(void **state);
 int tear_down(void **state);
 
 #define LITERAL(f) \
-  { #f " with literal sizes", f, set_up_literal, tear_down, NULL }
-#define ARGUMENTS(f) \
-  { #f " with sizes as arguments", f, set_up_arguments, tear_down, NULL }
-#define BOTH(f) LITERAL(f), ARGUMENTS(f)
+  { #f " with static shapes", f, set_up_static, tear_down, NULL }
+#define DYNAMIC(f) \
+  { #f " with dynamic shapes", f, set_up_dynamic, tear_down, NULL }
+#define BOTH(f) LITERAL(f), DYNAMIC(f)
 
 #define F32(t, ...) input(t, TFCL_F32, TFCL_SHAPE(__VA_ARGS__), -1, 1)
 #define LIST(attr, ...)                                                                            \
@@ -47,11 +47,11 @@ int tear_down(void **state);
 #define ATTRS(...) ((tfcl_attr[]){__VA_ARGS__, {0}})
 #define OP(t, name, attrs, ...) apply_op(t, name, attrs, (tfcl_value[]){__VA_ARGS__, NULL})
 
-// A device parameter with elements from `low` to `high`, or with the given ones.
+// A device parameter with random elements from `low` to `high`, or with the given ones.
 tfcl_value input(test *t, tfcl_dtype dtype, tfcl_shape shape, double low, double high);
 tfcl_value given(test *t, tfcl_dtype dtype, tfcl_shape shape, const void *data);
 
-// The first output of an op of the table. `attrs` may be null; both lists end with a zero.
+// Lowers a TensorFlow op, and returns its first output. `attrs` may be null; both lists end with 0.
 tfcl_value apply_op(test *t, const char *name, const tfcl_attr *attrs, const tfcl_value *inputs);
 
 // Marks a parameter as a guaranteed constant.
@@ -75,7 +75,7 @@ void check(test *t);
 // Only compiles the graph, and starts a new one. The plan lasts as long as the test.
 tfcl_plan plan_of(test *t);
 
-// Kernels that only share a launch have not been fused, and count as several.
+// Counts each kernel of a horizontally fused launch separately.
 int kernels_in(const tfcl_plan *plan);
 
 // From here on, the test fails if it builds a kernel.

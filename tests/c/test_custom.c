@@ -1,4 +1,4 @@
-// test_custom.c: users' source, below TensorFlow. The interpreter cannot run it, so each test
+// test_custom.c: users' source, without TensorFlow. The interpreter cannot run it, so each test
 // compares it with the same math in primitives.
 #include <string.h>
 
@@ -19,10 +19,10 @@ static tfcl_custom *declare(test *t, const tfcl_op *op, tfcl_args *args, tfcl_va
 // Runs the graph, whose results are pairs that must be equal. Returns how many launches it has.
 static int run_pairs(test *t) {
   tfcl_executable *executable = make(t);
-  void **answers = execute(t, executable);
+  void **outputs = execute(t, executable);
   for (int i = 0; i < t->b->graph.results.count; i += 2) {
     tfcl_value x = t->b->graph.results.at[i].value;
-    assert_memory_equal(answers[i], answers[i + 1], tfcl_bytes_of(x));
+    assert_memory_equal(outputs[i], outputs[i + 1], tfcl_bytes_of(x));
   }
   return executable->plan.launches.count;
 }
@@ -43,7 +43,7 @@ static void elementwise_source_fuses_and_is_right_at_vector_edges(void **state) 
 
 static void a_kernel_stays_in_its_grid_and_adds_atomically(void **state) {
   test *t = *state;
-  if (is_simulated(t)) skip();  // It takes the first guess of the atomic loop for a race.
+  if (is_simulated(t)) skip();  // It reports the atomic loop's first plain read as a race.
   const tfcl_op op = {"total", "T x, T y", "T z", .zeroed = "z",
                       .kernel =
                           "int i = get_global_id(0), j = get_global_id(1);\n"
@@ -61,7 +61,7 @@ static void a_kernel_stays_in_its_grid_and_adds_atomically(void **state) {
   run_pairs(t);
 }
 
-static void declarations_let_only_names_and_numbers_through(void **state) {
+static void declarations_accept_only_names_and_numbers(void **state) {
   test *t = *state;
   tfcl_declarations list =
       tfcl_parse_declarations(t->b, " T x ,float[] w=[ 1.5,-2e3 ], bool on = true");
@@ -89,7 +89,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       BOTH(elementwise_source_fuses_and_is_right_at_vector_edges),
       BOTH(a_kernel_stays_in_its_grid_and_adds_atomically),
-      LITERAL(declarations_let_only_names_and_numbers_through),
+      LITERAL(declarations_accept_only_names_and_numbers),
       LITERAL(float_literals_have_no_decimal_point),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -26,14 +26,14 @@ static void every_primitive_is_right_in_every_type(void **state) {
   }
 }
 
-static void the_edges_of_arithmetic_are_defined(void **state) {
+static void arithmetic_edge_cases_are_defined(void **state) {
   test *t = *state;
-  const int32_t top[] = {INT32_MIN, INT32_MIN, 7, INT32_MAX, -7, 0, 1, 2, INT32_MIN};
-  const int32_t bottom[] = {-1, 0, 0, 2, 2, 0, 33, -1, -1};
-  const float odd[] = {NAN, INFINITY, -INFINITY, 3e9F, -3e9F, -0.0F, 0.5F, -2.5F, NAN};
-  tfcl_value x = given(t, TFCL_I32, TFCL_SHAPE(9), top),
-             y = given(t, TFCL_I32, TFCL_SHAPE(9), bottom);
-  tfcl_value f = given(t, TFCL_F32, TFCL_SHAPE(9), odd), zero = tfcl_number(t->b, f, 0);
+  const int32_t dividends[] = {INT32_MIN, INT32_MIN, 7, INT32_MAX, -7, 0, 1, 2, INT32_MIN};
+  const int32_t divisors[] = {-1, 0, 0, 2, 2, 0, 33, -1, -1};
+  const float special[] = {NAN, INFINITY, -INFINITY, 3e9F, -3e9F, -0.0F, 0.5F, -2.5F, NAN};
+  tfcl_value x = given(t, TFCL_I32, TFCL_SHAPE(9), dividends),
+             y = given(t, TFCL_I32, TFCL_SHAPE(9), divisors);
+  tfcl_value f = given(t, TFCL_F32, TFCL_SHAPE(9), special), zero = tfcl_number(t->b, f, 0);
   static const tfcl_opcode ops[] = {TFCL_DIV, TFCL_REM, TFCL_MUL, TFCL_ADD, TFCL_SHL, TFCL_SHR};
   for (size_t i = 0; i < TFCL_COUNT(ops); i++) want(t, tfcl_binary(t->b, ops[i], x, y));
   want(t, tfcl_max(t->b, f, zero));
@@ -43,7 +43,7 @@ static void the_edges_of_arithmetic_are_defined(void **state) {
   check(t);
 }
 
-// A compiler that takes an overflow to be impossible would settle these comparisons in advance.
+// A compiler that assumes no overflow would constant-fold these comparisons.
 static void results_that_wrap_can_be_compared(void **state) {
   test *t = *state;
   for (int size = 1; size <= 8; size *= 2) {
@@ -59,11 +59,11 @@ static void results_that_wrap_can_be_compared(void **state) {
   check(t);
 }
 
-// The drivers that need these forms are tried by tests/python/test_drivers.py.
-static void the_forms_for_rough_division_and_slow_fma_are_right(void **state) {
+// tests/python/test_drivers.py runs the drivers that need these workarounds.
+static void workarounds_for_inexact_division_and_slow_fma_are_right(void **state) {
   test *t = *state;
-  const float top[] = {41, -0.0F, 1, 0, INFINITY, NAN, 3e38F, 1, 49, -1};
-  const float bottom[] = {41, 3, 0, 0, 2, 1, 0.25F, INFINITY, 7, 3};
+  const float dividends[] = {41, -0.0F, 1, 0, INFINITY, NAN, 3e38F, 1, 49, -1};
+  const float divisors[] = {41, 3, 0, 0, 2, 1, 0.25F, INFINITY, 7, 3};
   t->device->target.inexact_division = t->device->target.slow_fma = true;
   want(t, tfcl_unary(t->b, TFCL_EXP, tfcl_dot(t->b, F32(t, 5, 3), F32(t, 3, 9), 0, 1)));
   tfcl_plan plan = plan_of(t);
@@ -72,14 +72,14 @@ static void the_forms_for_rough_division_and_slow_fma_are_right(void **state) {
     assert_null(strstr(t->listing.sources.at[i].text, "tfcl_exp"));
   }
   t->tolerance = 0;
-  tfcl_value x = given(t, TFCL_F32, TFCL_SHAPE(10), top);
-  want(t, tfcl_div(t->b, x, given(t, TFCL_F32, TFCL_SHAPE(10), bottom)));
+  tfcl_value x = given(t, TFCL_F32, TFCL_SHAPE(10), dividends);
+  want(t, tfcl_div(t->b, x, given(t, TFCL_F32, TFCL_SHAPE(10), divisors)));
   want(t, tfcl_unary(t->b, TFCL_SQRT, x));
   check(t);
 }
 
-// Every half widens exactly. Halfway between two, and just beside that, rounding is to even.
-static void halves_convert_to_the_last_bit(void **state) {
+// Every 16-bit float widens exactly. Rounding is checked at each midpoint and just beside it.
+static void half_conversions_are_exact(void **state) {
   test *t = *state;
   t->tolerance = 0;
   int64_t step = is_simulated(t) ? 257 : 1, count = 65536 / step;
@@ -117,8 +117,8 @@ static void a_new_size_compiles_nothing(void **state) {
 static void views_are_index_arithmetic(void **state) {
   test *t = *state;
   tfcl_builder *b = t->b;
-  tfcl_value x = F32(t, 6, 4, 10), turned = tfcl_transpose(b, x, (int64_t[]){2, 0, 1});
-  want(t, tfcl_add(b, tfcl_reshape(b, turned, TFCL_SHAPE(15, 16)), F32(t, 16)));
+  tfcl_value x = F32(t, 6, 4, 10), transposed = tfcl_transpose(b, x, (int64_t[]){2, 0, 1});
+  want(t, tfcl_add(b, tfcl_reshape(b, transposed, TFCL_SHAPE(15, 16)), F32(t, 16)));
   want(t, tfcl_reshape(b, tfcl_add(b, x, F32(t, 10)), TFCL_SHAPE(24, 10)));
   want(t, tfcl_add(b, tfcl_reshape(b, tfcl_add(b, x, F32(t, 10)), TFCL_SHAPE(6, 40)), F32(t, 40)));
   want(t, tfcl_slice(b, tfcl_reverse(b, x, 5), 2, 1, 9));
@@ -163,17 +163,17 @@ static void wide_transposes_are_right_at_the_edges_of_strips(void **state) {
 
 static void indices_out_of_range_touch_no_other_memory(void **state) {
   test *t = *state;
-  tfcl_value table = F32(t, 7, 19), wild = input(t, TFCL_I64, TFCL_SHAPE(21), -3, 22);
+  tfcl_value table = F32(t, 7, 19), indices = input(t, TFCL_I64, TFCL_SHAPE(21), -3, 22);
   const int64_t far[] = {INT64_MIN, INT64_MAX, (INT64_C(1) << 32) + 1};
-  want(t, tfcl_take(t->b, table, wild, 0, 0));
-  want(t, tfcl_take(t->b, table, wild, 1, 0));
+  want(t, tfcl_take(t->b, table, indices, 0, 0));
+  want(t, tfcl_take(t->b, table, indices, 1, 0));
   want(t, tfcl_take(t->b, table, given(t, TFCL_I64, TFCL_SHAPE(3), far), 0, 0));
-  want(t, tfcl_put(t->b, TFCL_ADD, table, wild, F32(t, 21, 19)));
+  want(t, tfcl_put(t->b, TFCL_ADD, table, indices, F32(t, 21, 19)));
   want(t, tfcl_put(t->b, TFCL_MAX, table, given(t, TFCL_I64, TFCL_SHAPE(3), far), F32(t, 3, 19)));
   check(t);
 }
 
-static void a_slice_starts_where_the_data_says_and_stays_inside(void **state) {
+static void a_dynamic_slice_clamps_its_start(void **state) {
   test *t = *state;
   static const int64_t starts[] = {3, -1, INT64_MAX};
   for (size_t i = 0; i < TFCL_COUNT(starts); i++) {
@@ -204,14 +204,14 @@ static void scatters_in_place_leave_other_readers_the_old_values(void **state) {
 static void empty_tensors_need_no_kernel_of_their_own(void **state) {
   test *t = *state;
   tfcl_builder *b = t->b;
-  tfcl_value none = F32(t, 0, 5);
-  want(t, tfcl_add(b, none, F32(t, 5)));
-  want(t, tfcl_reduce(b, TFCL_MAX, none, 1));
-  want(t, tfcl_dot(b, F32(t, 3, 0), none, 0, 1));
-  want(t, tfcl_dot(b, none, F32(t, 5, 3), 0, 1));
-  want(t, tfcl_pad(b, none, tfcl_number(b, none, 2), TFCL_SHAPE(2, 5), (tfcl_pad_attrs){0}));
-  want(t, tfcl_put(b, TFCL_ADD, F32(t, 2, 5), input(t, TFCL_I32, TFCL_SHAPE(0), 0, 0), none));
-  want(t, tfcl_scan(b, TFCL_ADD, none, 0));
+  tfcl_value empty = F32(t, 0, 5);
+  want(t, tfcl_add(b, empty, F32(t, 5)));
+  want(t, tfcl_reduce(b, TFCL_MAX, empty, 1));
+  want(t, tfcl_dot(b, F32(t, 3, 0), empty, 0, 1));
+  want(t, tfcl_dot(b, empty, F32(t, 5, 3), 0, 1));
+  want(t, tfcl_pad(b, empty, tfcl_number(b, empty, 2), TFCL_SHAPE(2, 5), (tfcl_pad_attrs){0}));
+  want(t, tfcl_put(b, TFCL_ADD, F32(t, 2, 5), input(t, TFCL_I32, TFCL_SHAPE(0), 0, 0), empty));
+  want(t, tfcl_scan(b, TFCL_ADD, empty, 0));
   check(t);
 }
 
@@ -240,7 +240,7 @@ static void many_operands_fit_the_argument_limit(void **state) {
   check(t);
 }
 
-static void host_values_travel_both_ways(void **state) {
+static void host_values_are_uploaded_and_downloaded(void **state) {
   test *t = *state;
   tfcl_value counts = input(t, TFCL_I32, TFCL_SHAPE(5), 0, 9);
   t->b->graph.params.at[0].on_host = true;
@@ -252,7 +252,7 @@ static void host_values_travel_both_ways(void **state) {
   check(t);
 }
 
-static void small_host_values_travel_as_one_and_large_ones_alone(void **state) {
+static void only_small_uploads_share_the_staging_buffer(void **state) {
   test *t = *state;
   tfcl_value x = F32(t, 100, 99), row = F32(t, 99), y = F32(t, 100, 99), column = F32(t, 100, 1);
   for (int i = 0; i < 4; i++) t->b->graph.params.at[i].on_host = true;
@@ -279,23 +279,23 @@ static void random_bits_carry_into_the_high_counter(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       LITERAL(every_primitive_is_right_in_every_type),
-      BOTH(the_edges_of_arithmetic_are_defined),
+      BOTH(arithmetic_edge_cases_are_defined),
       LITERAL(results_that_wrap_can_be_compared),
-      LITERAL(the_forms_for_rough_division_and_slow_fma_are_right),
-      ARGUMENTS(halves_convert_to_the_last_bit),
-      ARGUMENTS(a_new_size_compiles_nothing),
-      BOTH(a_slice_starts_where_the_data_says_and_stays_inside),
-      ARGUMENTS(scatters_in_place_leave_other_readers_the_old_values),
+      LITERAL(workarounds_for_inexact_division_and_slow_fma_are_right),
+      DYNAMIC(half_conversions_are_exact),
+      DYNAMIC(a_new_size_compiles_nothing),
+      BOTH(a_dynamic_slice_clamps_its_start),
+      DYNAMIC(scatters_in_place_leave_other_readers_the_old_values),
       BOTH(views_are_index_arithmetic),
       LITERAL(a_concatenation_of_whole_vectors_tests_no_lanes),
       LITERAL(wide_transposes_are_right_at_the_edges_of_strips),
       BOTH(indices_out_of_range_touch_no_other_memory),
-      ARGUMENTS(empty_tensors_need_no_kernel_of_their_own),
+      DYNAMIC(empty_tensors_need_no_kernel_of_their_own),
       BOTH(updates_see_the_old_values),
-      ARGUMENTS(many_operands_fit_the_argument_limit),
-      ARGUMENTS(host_values_travel_both_ways),
-      BOTH(small_host_values_travel_as_one_and_large_ones_alone),
-      ARGUMENTS(random_bits_carry_into_the_high_counter),
+      DYNAMIC(many_operands_fit_the_argument_limit),
+      DYNAMIC(host_values_are_uploaded_and_downloaded),
+      BOTH(only_small_uploads_share_the_staging_buffer),
+      DYNAMIC(random_bits_carry_into_the_high_counter),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

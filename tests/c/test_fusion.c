@@ -1,4 +1,4 @@
-// test_fusion.c: what the compiler fuses, what it leaves apart, and how it plans memory.
+// test_fusion.c: what the compiler does and does not fuse, and how it assigns buffers.
 #include "harness.h"
 
 static void expect_kernels(test *t, int count, bool with_scratch) {
@@ -22,7 +22,7 @@ static void softmax_is_one_kernel(void **state) {
   expect_kernels(t, 1, false);
 }
 
-static void a_convolution_takes_its_padding_and_tail(void **state) {
+static void a_convolution_fuses_its_padding_and_epilogue(void **state) {
   test *t = *state;
   bool reads_in_place =
       t->sizes == TFCL_STATIC_SHAPES && t->device->target.schedule == TFCL_SCHEDULE_CPU;
@@ -30,10 +30,10 @@ static void a_convolution_takes_its_padding_and_tail(void **state) {
       OP(t, "Conv2D", ATTRS({"padding", .string = "SAME"}), F32(t, 2, 8, 8, 4), F32(t, 3, 3, 4, 8));
   want(t, OP(t, "Relu", NULL,
              tfcl_add(t->b, OP(t, "BiasAdd", NULL, y, F32(t, 8)), F32(t, 2, 8, 8, 8))));
-  expect_kernels(t, 1 + reads_in_place, reads_in_place);  // Then the padding is made first.
+  expect_kernels(t, 1 + reads_in_place, reads_in_place);  // The pad is then a kernel too.
 }
 
-static void a_chain_that_reads_each_link_twice_compiles_at_once(void **state) {
+static void repeated_squaring_compiles_in_linear_time(void **state) {
   test *t = *state;
   tfcl_value x = F32(t, 99);
   for (int i = 0; i < 100; i++) x = tfcl_mul(t->b, x, x);
@@ -41,13 +41,13 @@ static void a_chain_that_reads_each_link_twice_compiles_at_once(void **state) {
   expect_kernels(t, 1, false);
 }
 
-static void a_sum_over_a_products_batch_is_more_depth(void **state) {
+static void a_sum_over_a_dots_batch_becomes_a_contracting_axis(void **state) {
   test *t = *state;
   want(t, tfcl_reduce(t->b, TFCL_ADD, tfcl_dot(t->b, F32(t, 3, 4, 5), F32(t, 3, 5, 6), 1, 1), 1));
   expect_kernels(t, 1, false);
 }
 
-static void what_a_product_rereads_is_computed_once(void **state) {
+static void a_costly_dot_operand_is_materialized(void **state) {
   test *t = *state;
   want(t, tfcl_dot(t->b, tfcl_unary(t->b, TFCL_EXP, F32(t, 20, 20)), F32(t, 20, 20), 0, 1));
   expect_kernels(t, 2, true);
@@ -61,14 +61,14 @@ static void sibling_sums_share_a_pass(void **state) {
   expect_kernels(t, 1, false);
 }
 
-static void a_member_read_elsewhere_than_it_is_written_stays_apart(void **state) {
+static void a_root_read_at_another_index_is_not_fused(void **state) {
   test *t = *state;
   tfcl_value y = tfcl_unary(t->b, TFCL_EXP, F32(t, 9, 9));
   want(t, tfcl_add(t->b, y, tfcl_move_axis(t->b, y, 0, 1)));
   expect_kernels(t, 2, true);
 }
 
-static void a_weight_is_updated_in_its_gradients_tail_after_its_last_reader(void **state) {
+static void a_weight_is_updated_in_its_gradients_epilogue_after_its_last_reader(void **state) {
   test *t = *state;
   tfcl_value w = F32(t, 30, 20), m = F32(t, 30, 20), x = F32(t, 8, 30), dy = F32(t, 8, 20);
   tfcl_value new_m = tfcl_add(t->b, m, OP(t, "MatMul", ATTRS({"transpose_a", 1}), x, dy));
@@ -78,7 +78,7 @@ static void a_weight_is_updated_in_its_gradients_tail_after_its_last_reader(void
   expect_kernels(t, 2, false);
 }
 
-static void small_kernels_share_a_launch_unless_one_waits_for_several_tasks(void **state) {
+static void small_kernels_fuse_horizontally_unless_one_waits_for_several_tasks(void **state) {
   test *t = *state;
   t->device->target.schedule = TFCL_SCHEDULE_CPU;
   t->device->target.compute_units = 4;
@@ -105,24 +105,24 @@ static void scratch_memory_is_reused(void **state) {
   assert_string_equal(t->listing.sources.at[3].name, t->listing.sources.at[4].name);
 }
 
-static void a_result_may_lie_over_a_parameter_that_is_read_only_where_it_is_written(void **state) {
+static void a_parameter_is_donated_only_if_it_is_read_where_it_is_written(void **state) {
   test *t = *state;
   tfcl_builder *b = t->b;
   t->tolerance = 5e-5;
-  tfcl_value factor = F32(t, 19, 19), total = F32(t, 19, 19), turned = F32(t, 21, 21);
+  tfcl_value factor = F32(t, 19, 19), acc = F32(t, 19, 19), transposed = F32(t, 21, 21);
   tfcl_value shared = F32(t, 37), variable = F32(t, 35), once = F32(t, 33);
-  want(t, tfcl_add(b, total, tfcl_dot(b, factor, factor, 0, 1)));
-  want(t, tfcl_add(b, turned, tfcl_move_axis(b, turned, 0, 1)));
+  want(t, tfcl_add(b, acc, tfcl_dot(b, factor, factor, 0, 1)));
+  want(t, tfcl_add(b, transposed, tfcl_move_axis(b, transposed, 0, 1)));
   want(t, tfcl_add(b, shared, shared));
   want(t, tfcl_dot(b, F32(t, 3, 37), tfcl_reshape(b, shared, TFCL_SHAPE(37, 1)), 0, 1));
   want(t, tfcl_add(b, once, once));
   want(t, tfcl_mul(b, once, once));
   want(t, tfcl_add(b, variable, variable));
   update(t, variable, tfcl_mul(b, variable, variable));
-  const int *spares = make(t)->plan.donated.at;
-  assert_int_equal(spares[0], total->param);
-  assert_true(spares[4] < 0 || spares[5] < 0);
-  for (int i = 1; i < 8; i++) assert_true(spares[i] < 0 || spares[i] == once->param);
+  const int *donated = make(t)->plan.donated.at;
+  assert_int_equal(donated[0], acc->param);
+  assert_true(donated[4] < 0 || donated[5] < 0);
+  for (int i = 1; i < 8; i++) assert_true(donated[i] < 0 || donated[i] == once->param);
   check(t);
 }
 
@@ -137,7 +137,7 @@ static void sparse_updates_touch_only_their_rows(void **state) {
   assert_true(plan.blocks.count == 1 && plan.blocks.at[0] < 1000);
 }
 
-static void halves_are_stored_narrow(void **state) {
+static void half_types_are_stored_in_16_bits(void **state) {
   test *t = *state;
   tfcl_value x = input(t, TFCL_F16, TFCL_SHAPE(32, 32), -1, 1), w = tfcl_convert(t->b, x, TFCL_F32);
   for (int i = 0; i < 2; i++)
@@ -155,7 +155,7 @@ static void small_host_values_need_no_kernel(void **state) {
   expect_kernels(t, 0, false);
 }
 
-static void tensors_past_the_limits_are_refused_by_name(void **state) {
+static void oversized_tensors_are_rejected_with_their_type(void **state) {
   test *t = *state;
   tfcl_plan plan;
   want(t, tfcl_broadcast(t->b, input(t, TFCL_U8, TFCL_SCALAR, 0, 1), TFCL_SHAPE(1 << 16, 1 << 16)));
@@ -174,20 +174,20 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       BOTH(elementwise_chains_and_views_are_one_kernel),
       BOTH(softmax_is_one_kernel),
-      BOTH(a_convolution_takes_its_padding_and_tail),
-      LITERAL(a_chain_that_reads_each_link_twice_compiles_at_once),
-      LITERAL(a_sum_over_a_products_batch_is_more_depth),
-      LITERAL(what_a_product_rereads_is_computed_once),
+      BOTH(a_convolution_fuses_its_padding_and_epilogue),
+      LITERAL(repeated_squaring_compiles_in_linear_time),
+      LITERAL(a_sum_over_a_dots_batch_becomes_a_contracting_axis),
+      LITERAL(a_costly_dot_operand_is_materialized),
       LITERAL(sibling_sums_share_a_pass),
-      LITERAL(a_member_read_elsewhere_than_it_is_written_stays_apart),
-      BOTH(a_weight_is_updated_in_its_gradients_tail_after_its_last_reader),
-      LITERAL(small_kernels_share_a_launch_unless_one_waits_for_several_tasks),
+      LITERAL(a_root_read_at_another_index_is_not_fused),
+      BOTH(a_weight_is_updated_in_its_gradients_epilogue_after_its_last_reader),
+      LITERAL(small_kernels_fuse_horizontally_unless_one_waits_for_several_tasks),
       LITERAL(scratch_memory_is_reused),
-      BOTH(a_result_may_lie_over_a_parameter_that_is_read_only_where_it_is_written),
+      BOTH(a_parameter_is_donated_only_if_it_is_read_where_it_is_written),
       LITERAL(sparse_updates_touch_only_their_rows),
-      LITERAL(halves_are_stored_narrow),
+      LITERAL(half_types_are_stored_in_16_bits),
       LITERAL(small_host_values_need_no_kernel),
-      LITERAL(tensors_past_the_limits_are_refused_by_name),
+      LITERAL(oversized_tensors_are_rejected_with_their_type),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

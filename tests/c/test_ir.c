@@ -40,7 +40,7 @@ static void philox_gives_the_known_answer(void **state) {
          (int32_t)0xbc57ac4c, (int32_t)0x9b00dbd8);
 }
 
-static void equal_nodes_are_one_and_constants_fold(void **state) {
+static void equal_nodes_are_deduplicated_and_constants_fold(void **state) {
   test *t = *state;
   tfcl_value x = F32(t, 3), two = tfcl_number(t->b, x, 2);
   assert_ptr_equal(tfcl_mul(t->b, x, two), tfcl_mul(t->b, x, two));
@@ -55,7 +55,7 @@ static void the_builder_keeps_the_first_error(void **state) {
   assert_fails(tfcl_builder_status(t->b), TFCL_INVALID_ARGUMENT, "[2,3] vs. [4]");
 }
 
-static void the_verifier_refuses_what_would_stray(void **state) {
+static void the_verifier_rejects_invalid_nodes(void **state) {
   test *t = *state;
   tfcl_value x = F32(t, 4, 4), y = tfcl_unary(t->b, TFCL_NEG, x);
   tfcl_node window = {TFCL_VIEW, TFCL_F32, TFCL_SHAPE(3, 3), {x}, .view = {{0, 0}, {1, 1}}};
@@ -81,9 +81,12 @@ static void the_printer_shows_every_node(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      LITERAL(the_interpreter_gives_known_answers),    LITERAL(philox_gives_the_known_answer),
-      LITERAL(equal_nodes_are_one_and_constants_fold), LITERAL(the_builder_keeps_the_first_error),
-      LITERAL(the_verifier_refuses_what_would_stray),  LITERAL(the_printer_shows_every_node),
+      LITERAL(the_interpreter_gives_known_answers),
+      LITERAL(philox_gives_the_known_answer),
+      LITERAL(equal_nodes_are_deduplicated_and_constants_fold),
+      LITERAL(the_builder_keeps_the_first_error),
+      LITERAL(the_verifier_rejects_invalid_nodes),
+      LITERAL(the_printer_shows_every_node),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

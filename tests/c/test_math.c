@@ -1,4 +1,4 @@
-// test_math.c: the error bounds of the cpu schedule's own float32 routines, over all magnitudes.
+// test_math.c: the error bounds of math.cl's float32 functions, over all magnitudes.
 #include <float.h>
 #include <math.h>
 #include <string.h>
@@ -11,7 +11,7 @@ static const struct {
   tfcl_opcode op;
   double (*exact)(double);
   double ulps;
-} routines[] = {
+} functions[] = {
     {TFCL_EXP, exp, 2}, {TFCL_LOG, log, 2},    {TFCL_TANH, tanh, 2},
     {TFCL_ERF, erf, 3}, {TFCL_ERFC, erfc, 10},
 };
@@ -23,7 +23,7 @@ static double ulps_apart(float actual, double exact) {
   return fabs(actual - exact) / ldexp(FLT_EPSILON, ilogb(exact));
 }
 
-static void routines_keep_their_bounds(void **state) {
+static void functions_keep_their_error_bounds(void **state) {
   test *t = *state;
   t->device->target.schedule = TFCL_SCHEDULE_CPU;
   float *samples = TFCL_NEW(&t->arena, float, SAMPLES);
@@ -34,23 +34,23 @@ static void routines_keep_their_bounds(void **state) {
   memcpy(samples, (float[]){INFINITY, -INFINITY, NAN, -0.0F, 1, FLT_MAX}, 6 * sizeof(float));
   memcpy(samples + SAMPLES - 3, (float[]){INFINITY, NAN, 0.7F}, 3 * sizeof(float));
   tfcl_value x = given(t, TFCL_F32, TFCL_SHAPE(SAMPLES), samples);
-  for (size_t r = 0; r < TFCL_COUNT(routines); r++) want(t, tfcl_unary(t->b, routines[r].op, x));
+  for (size_t r = 0; r < TFCL_COUNT(functions); r++) want(t, tfcl_unary(t->b, functions[r].op, x));
   tfcl_executable *executable;
   assert_ok(tfcl_make_executable(t->device, &t->b->graph, t->sizes, &executable));
-  void **answers = execute(t, executable);
+  void **outputs = execute(t, executable);
   tfcl_release(executable);
-  for (size_t r = 0; r < TFCL_COUNT(routines); r++) {
+  for (size_t r = 0; r < TFCL_COUNT(functions); r++) {
     for (int i = 0; i < SAMPLES; i++) {
-      float actual = ((float *)answers[r])[i];
-      double error = ulps_apart(actual, routines[r].exact(samples[i]));
-      if (error > routines[r].ulps)
-        fail_msg("%s(%.9g) is %.9g, off by %.1f ulps", tfcl_primitives[routines[r].op].name,
+      float actual = ((float *)outputs[r])[i];
+      double error = ulps_apart(actual, functions[r].exact(samples[i]));
+      if (error > functions[r].ulps)
+        fail_msg("%s(%.9g) is %.9g, off by %.1f ulps", tfcl_primitives[functions[r].op].name,
                  samples[i], actual, error);
     }
   }
 }
 
 int main(void) {
-  const struct CMUnitTest tests[] = {LITERAL(routines_keep_their_bounds)};
+  const struct CMUnitTest tests[] = {LITERAL(functions_keep_their_error_bounds)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,4 @@
-// test_products.c: matrix products and convolutions, against the interpreter.
+// test_products.c: matmuls and convolutions, against the interpreter.
 #include <string.h>
 
 #include "compiler/gpu/tile_config.h"
@@ -7,15 +7,15 @@
 #include "runtime/bench/benchmark.h"
 #include "runtime/bench/problems.h"
 
-// Rows, depth and columns on both sides of the tiles, strips and blocks of both schedules.
+// M, K and N on both sides of the tile, strip and block sizes of both schedules.
 static const int64_t edges[][3] = {{5, 3, 7},    {6, 16, 16},  {7, 17, 17},
                                    {49, 15, 33}, {65, 5, 63},  {13, 257, 9},
                                    {3, 33, 129}, {390, 9, 18}, {2, 1100, 3}};
 
-// The last cases cross the cpu schedule's blocks alone, and would take a simulator minutes.
+// The last cases cross only the cpu schedule's blocks, and would take a simulator minutes.
 static size_t edge_count(const test *t) { return is_simulated(t) ? 5 : TFCL_COUNT(edges); }
 
-static void products_are_right_at_tile_edges_without_recompiling(void **state) {
+static void dots_are_right_at_tile_edges_without_recompiling(void **state) {
   test *t = *state;
   t->tolerance = 5e-5;
   for (size_t i = 0; i < edge_count(t); i++) {
@@ -28,7 +28,7 @@ static void products_are_right_at_tile_edges_without_recompiling(void **state) {
   }
 }
 
-static void products_with_tails_are_right_at_tile_edges(void **state) {
+static void dots_with_epilogues_are_right_at_tile_edges(void **state) {
   test *t = *state;
   t->tolerance = 5e-5;
   for (size_t i = 0; i < edge_count(t); i++) {
@@ -43,7 +43,7 @@ static void products_with_tails_are_right_at_tile_edges(void **state) {
   check(t);
 }
 
-static void products_with_packed_constants_are_right(void **state) {
+static void dots_with_prepacked_constants_are_right(void **state) {
   test *t = *state;
   t->tolerance = 5e-5;
   for (size_t i = 0; i < edge_count(t); i++) {
@@ -61,7 +61,7 @@ static void products_with_packed_constants_are_right(void **state) {
   check(t);
 }
 
-static void degenerate_and_batched_products_are_right(void **state) {
+static void degenerate_and_batched_dots_are_right(void **state) {
   test *t = *state;
   want(t, OP(t, "MatMul", NULL, F32(t, 1, 20), F32(t, 20, 19)));
   want(t, OP(t, "MatMul", NULL, F32(t, 20, 19), F32(t, 19, 1)));
@@ -99,7 +99,7 @@ static void convolutions_and_their_gradients_are_right(void **state) {
   check(t);
 }
 
-static void few_channels_do_not_make_a_product_narrow(void **state) {
+static void few_channels_do_not_make_a_dots_n_small(void **state) {
   test *t = *state;
   t->tolerance = 5e-5;
   want_convolution(t, ATTRS(SAME), F32(t, 1, 4, 6, 16), F32(t, 2, 5, 16, 3));
@@ -121,7 +121,7 @@ static void few_channels_do_not_make_a_product_narrow(void **state) {
   check(t);
 }
 
-static int count_in_plan(test *t, const char *words) {
+static int count_kernels_with(test *t, const char *words) {
   tfcl_plan plan;
   assert_ok(tfcl_compile(&t->arena, &t->arena, &t->b->graph, &t->device->target, t->sizes, &plan,
                          &t->listing));
@@ -146,12 +146,12 @@ static void winograds_transforms_are_right_at_the_images_edges(void **state) {
   check(t);
 }
 
-// The interpreter would take minutes for every element.
+// Checks a sample of the elements, since the interpreter would take minutes for all.
 static void check_samples(test *t) {
-  tfcl_benchmark trial = {&t->arena, &t->b->graph, t->data.at};
-  assert_ok(tfcl_begin_benchmark(&trial, t->device));
-  assert_ok(tfcl_check_benchmark(&trial, 1e-5));
-  tfcl_end_benchmark(&trial);
+  tfcl_benchmark benchmark = {&t->arena, &t->b->graph, t->data.at};
+  assert_ok(tfcl_begin_benchmark(&benchmark, t->device));
+  assert_ok(tfcl_check_benchmark(&benchmark, 1e-5));
+  tfcl_end_benchmark(&benchmark);
 }
 
 static void large_convolutions_use_winograds_method_and_are_right(void **state) {
@@ -160,10 +160,10 @@ static void large_convolutions_use_winograds_method_and_are_right(void **state) 
   int64_t images = t->device->target.schedule == TFCL_SCHEDULE_CPU ? 4 : 16;
   want_convolution(t, ATTRS(SAME), F32(t, images, 23, 30, 130), F32(t, 3, 3, 130, 150));
   want_convolution(t, ATTRS(VALID), F32(t, 90, 4, 4, 200), F32(t, 3, 3, 200, 210));
-  assert_in_range(count_in_plan(t, "matrix["), 3, 18);
+  assert_in_range(count_kernels_with(t, "matrix["), 3, 18);
   check_samples(t);
   t->device->target.use_winograd = false;
-  assert_int_equal(count_in_plan(t, "matrix["), 0);
+  assert_int_equal(count_kernels_with(t, "matrix["), 0);
 }
 
 // The first conditional works in place. The second cannot, since its first operand is a parameter.
@@ -177,23 +177,23 @@ static void a_conditional_computes_its_replacement_only_when_that_is_needed(void
                                    tfcl_number(t->b, x, holds ? 1e9 : -1e9));
     want(t, tfcl_conditional(t->b, condition, rare, usual));
     want(t, tfcl_conditional(t->b, tfcl_unary(t->b, TFCL_NOT, condition), tfcl_neg(t->b, x), x));
-    assert_int_equal(count_in_plan(t, "  if (!*p"), 2);
+    assert_int_equal(count_kernels_with(t, "  if (!*p"), 2);
     check(t);
   }
 }
 
 static tfcl_tensor first_result(test *t) {
-  tfcl_benchmark trial = {&t->arena, &t->b->graph, t->data.at};
+  tfcl_benchmark benchmark = {&t->arena, &t->b->graph, t->data.at};
   tfcl_tensor result;
-  assert_ok(tfcl_begin_benchmark(&trial, t->device));
-  assert_ok(tfcl_benchmark_result(&trial, 0, &result));
-  tfcl_end_benchmark(&trial);
+  assert_ok(tfcl_begin_benchmark(&benchmark, t->device));
+  assert_ok(tfcl_benchmark_result(&benchmark, 0, &result));
+  tfcl_end_benchmark(&benchmark);
   return result;
 }
 
-// Channels fill no whole vectors, and the images' edges cut tiles. A second kernel may transform
-// an operand beforehand.
-static void a_processor_does_all_of_winograds_method_in_one_kernel(void **state) {
+// Channels fill no whole vectors, and the images' edges cut tiles. A second kernel may transform an
+// operand beforehand.
+static void the_cpu_schedule_fuses_winograds_method_into_one_kernel(void **state) {
   test *t = *state;
   tfcl_target *target = &t->device->target;
   if (target->schedule != TFCL_SCHEDULE_CPU || target->local_bytes < 512 << 10) skip();
@@ -213,8 +213,8 @@ static void a_processor_does_all_of_winograds_method_in_one_kernel(void **state)
     t->data.at = tfcl_random_inputs(&t->arena, &t->b->graph);
     target->vector_width = cases[i].width;
     target->use_winograd = true;
-    int kernels = count_in_plan(t, "matrix[");
-    if (count_in_plan(t, "for (int point") != 1 || kernels != cases[i].kernels)
+    int kernels = count_kernels_with(t, "matrix[");
+    if (count_kernels_with(t, "for (int point") != 1 || kernels != cases[i].kernels)
       fail_msg("%s has %d kernels with transforms, or none with all steps", cases[i].line, kernels);
     tfcl_tensor fused = first_result(t);
     target->use_winograd = false;
@@ -222,7 +222,7 @@ static void a_processor_does_all_of_winograds_method_in_one_kernel(void **state)
   }
 }
 
-static void large_products_are_right_however_they_are_read(void **state) {
+static void large_dots_are_right_with_every_operand_layout(void **state) {
   test *t = *state;
   if (is_simulated(t)) skip();
   static const char *const lines[] = {"product 3 700 1001",        "product 301 2500 203",
@@ -240,7 +240,7 @@ static void large_products_are_right_however_they_are_read(void **state) {
   }
 }
 
-static void the_last_block_of_a_long_product_is_several_tasks(void **state) {
+static void the_last_block_of_a_long_dot_is_several_tasks(void **state) {
   test *t = *state;
   tfcl_target *target = &t->device->target;
   // Blocks this tall are chosen for a cache of 1 MiB, and need a third of that.
@@ -254,7 +254,7 @@ static void the_last_block_of_a_long_product_is_several_tasks(void **state) {
   check(t);
 }
 
-// Each size is the batch, the height, and the channels in and out.
+// Each size is the batch, the height, and the input and output channels.
 static void check_that_only_the_first_compiles(test *t, const int64_t sizes[][4], size_t count) {
   t->tolerance = 5e-5;
   for (size_t i = 0; i < (is_simulated(t) ? 2 : count); i++) {
@@ -300,8 +300,8 @@ static void other_devices_limits_are_respected(void **state) {
   }
 }
 
-static void every_extreme_of_the_gpu_tilings_is_right(void **state) {
-  static const tfcl_gpu_tile_config tilings[] = {{{1, 1, 1, 1, 2, 1, 1}},
+static void extreme_gpu_tile_configs_are_right(void **state) {
+  static const tfcl_gpu_tile_config configs[] = {{{1, 1, 1, 1, 2, 1, 1}},
                                                  {{2, 4, 16, 4, 4, 2, 64}},
                                                  {{4, 1, 2, 16, 64, 16, 2}},
                                                  {{2, 32, 8, 2, 8, 2, 8}}};
@@ -309,10 +309,10 @@ static void every_extreme_of_the_gpu_tilings_is_right(void **state) {
   tfcl_target *target = &t->device->target;
   t->tolerance = 5e-5;
   if (target->schedule != TFCL_SCHEDULE_GPU) skip();
-  for (size_t i = 0; i < TFCL_COUNT(tilings); i++) {
+  for (size_t i = 0; i < TFCL_COUNT(configs); i++) {
     for (tfcl_kernel_kind kind = 0; kind < TFCL_KIND_COUNT; kind++) {
-      assert_true(tfcl_gpu_config_fits(target, kind, tilings[i]));
-      target->tile_configs[kind] = tilings[i];
+      assert_true(tfcl_gpu_config_fits(target, kind, configs[i]));
+      target->tile_configs[kind] = configs[i];
     }
     want(t, OP(t, "MatMul", ATTRS({"transpose_a", i % 2}), F32(t, 37, 37), F32(t, 37, 35)));
     want(t, OP(t, "MatMul", NULL, F32(t, 2, 600), F32(t, 600, 3)));
@@ -327,23 +327,23 @@ static void every_extreme_of_the_gpu_tilings_is_right(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      ARGUMENTS(products_are_right_at_tile_edges_without_recompiling),
-      LITERAL(products_with_tails_are_right_at_tile_edges),
-      BOTH(degenerate_and_batched_products_are_right),
+      DYNAMIC(dots_are_right_at_tile_edges_without_recompiling),
+      LITERAL(dots_with_epilogues_are_right_at_tile_edges),
+      BOTH(degenerate_and_batched_dots_are_right),
       BOTH(convolutions_and_their_gradients_are_right),
-      BOTH(few_channels_do_not_make_a_product_narrow),
+      BOTH(few_channels_do_not_make_a_dots_n_small),
       LITERAL(winograds_transforms_are_right_at_the_images_edges),
       BOTH(a_conditional_computes_its_replacement_only_when_that_is_needed),
       LITERAL(large_convolutions_use_winograds_method_and_are_right),
-      LITERAL(a_processor_does_all_of_winograds_method_in_one_kernel),
-      LITERAL(large_products_are_right_however_they_are_read),
-      BOTH(the_last_block_of_a_long_product_is_several_tasks),
-      ARGUMENTS(a_new_image_size_compiles_nothing),
-      ARGUMENTS(a_new_size_with_few_channels_compiles_nothing),
-      BOTH(products_with_packed_constants_are_right),
+      LITERAL(the_cpu_schedule_fuses_winograds_method_into_one_kernel),
+      LITERAL(large_dots_are_right_with_every_operand_layout),
+      BOTH(the_last_block_of_a_long_dot_is_several_tasks),
+      DYNAMIC(a_new_image_size_compiles_nothing),
+      DYNAMIC(a_new_size_with_few_channels_compiles_nothing),
+      BOTH(dots_with_prepacked_constants_are_right),
       BOTH(a_long_filter_gradient_is_split),
       LITERAL(other_devices_limits_are_respected),
-      LITERAL(every_extreme_of_the_gpu_tilings_is_right),
+      LITERAL(extreme_gpu_tile_configs_are_right),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -23,7 +23,7 @@ static void sums_are_right_at_tile_edges_without_recompiling(void **state) {
   }
 }
 
-static void any_axes_can_be_folded(void **state) {
+static void any_axes_can_be_reduced(void **state) {
   test *t = *state;
   for (uint32_t axes = 1; axes < 8; axes++)
     want(t, tfcl_reduce(t->b, TFCL_ADD, F32(t, 3, 5, 19), axes));
@@ -32,7 +32,7 @@ static void any_axes_can_be_folded(void **state) {
   check(t);
 }
 
-static void long_folds_are_split(void **state) {
+static void long_reductions_are_split(void **state) {
   test *t = *state;
   t->tolerance = 2e-4;
   t->device->target.compute_units = 8;
@@ -66,16 +66,16 @@ static void chains_of_reductions_are_right(void **state) {
     tfcl_value x = F32(t, 37, 48), count = tfcl_number(b, x, axes == 1 ? 37 : 48);
     tfcl_value mean = tfcl_div(b, tfcl_reduce_keep(b, TFCL_ADD, x, axes), count);
     tfcl_value centred = tfcl_sub(b, x, mean);
-    tfcl_value spread = tfcl_reduce_keep(b, TFCL_ADD, tfcl_mul(b, centred, centred), axes);
+    tfcl_value squares = tfcl_reduce_keep(b, TFCL_ADD, tfcl_mul(b, centred, centred), axes);
     want(t, mean);
-    want(t, tfcl_div(b, centred, tfcl_unary(b, TFCL_SQRT, spread)));
+    want(t, tfcl_div(b, centred, tfcl_unary(b, TFCL_SQRT, squares)));
     want(t, OP(t, "ArgMax", ATTRS({"output_type", TFCL_I64}), F32(t, 10, 37),
                tfcl_integer(b, TFCL_I32, axes - 1)));
   }
   check(t);
 }
 
-static void pooling_is_right_both_ways(void **state) {
+static void pooling_and_its_gradients_are_right(void **state) {
   test *t = *state;
   const tfcl_attr *windows[] = {
       ATTRS(LIST("ksize", 1, 3, 3, 1), LIST("strides", 1, 2, 2, 1), {"padding", .string = "SAME"}),
@@ -113,25 +113,25 @@ static void sorts_are_right_at_any_length_without_recompiling(void **state) {
 static void a_small_allocation_limit_means_more_blocks(void **state) {
   test *t = *state;
   t->device->target.max_allocation = 24 << 10;
-  tfcl_value x = F32(t, 50, 50), kept[6];
-  for (int i = 0; i < 6; i++) x = kept[i] = tfcl_scan(t->b, TFCL_MAX, x, i % 2);
-  for (int i = 0; i < 6; i++) x = tfcl_add(t->b, x, tfcl_move_axis(t->b, kept[i], 0, 1));
+  tfcl_value x = F32(t, 50, 50), scans[6];
+  for (int i = 0; i < 6; i++) x = scans[i] = tfcl_scan(t->b, TFCL_MAX, x, i % 2);
+  for (int i = 0; i < 6; i++) x = tfcl_add(t->b, x, tfcl_move_axis(t->b, scans[i], 0, 1));
   want(t, x);
   check(t);  // The harness could not allocate a block over the limit.
 }
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      ARGUMENTS(softmax_is_right_at_tile_edges_without_recompiling),
-      ARGUMENTS(sums_are_right_at_tile_edges_without_recompiling),
-      BOTH(any_axes_can_be_folded),
-      LITERAL(long_folds_are_split),
+      DYNAMIC(softmax_is_right_at_tile_edges_without_recompiling),
+      DYNAMIC(sums_are_right_at_tile_edges_without_recompiling),
+      BOTH(any_axes_can_be_reduced),
+      LITERAL(long_reductions_are_split),
       LITERAL(every_combiner_is_right),
       BOTH(chains_of_reductions_are_right),
-      BOTH(pooling_is_right_both_ways),
-      ARGUMENTS(scans_run_along_any_axis),
-      ARGUMENTS(sorts_are_right_at_any_length_without_recompiling),
-      ARGUMENTS(a_small_allocation_limit_means_more_blocks),
+      BOTH(pooling_and_its_gradients_are_right),
+      DYNAMIC(scans_run_along_any_axis),
+      DYNAMIC(sorts_are_right_at_any_length_without_recompiling),
+      DYNAMIC(a_small_allocation_limit_means_more_blocks),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

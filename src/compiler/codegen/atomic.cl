@@ -1,5 +1,5 @@
-// atomic.cl: adds to a float in memory, with nothing beyond OpenCL C 1.2. Comparing bits, and not
-// values, lets the loop end on NaN too.
+// atomic.cl: atomic float addition in plain OpenCL C 1.2, by compare-and-swap. Comparing bits, and
+// not values, lets the loop end on NaN too.
 #define TFCL_ATOMIC_ADD(space, type, bits, exchange)                                     \
   TFCL_OVERLOADED void tfcl_atomic_add(space type *where, type term) {                   \
     volatile space bits *word = (volatile space bits *)where;                            \

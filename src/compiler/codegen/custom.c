@@ -1,6 +1,6 @@
-// custom.c: the text around a user's source. Elementwise source becomes a scalar function that a
-// fused kernel calls for each lane; a kernel's body is the rest of a kernel. A `#line` before the
-// user's text makes the driver's messages count from its start.
+// custom.c: wraps a user's source. Elementwise source becomes a scalar function that a fused kernel
+// calls for each lane; kernel source becomes the kernel's body. A `#line` before the user's text
+// makes the driver's messages count lines from its start.
 #include <inttypes.h>
 #include <string.h>
 
@@ -13,7 +13,7 @@ static const char *scalar_type(tfcl_dtype dtype) {
   return dtype == TFCL_BOOL ? "bool" : tfcl_memory_type(dtype);
 }
 
-// The last semicolon may be left out.
+// `end` follows the text: a body gets a semicolon there, so the user may omit the last one.
 static void write_verbatim(tfcl_strbuf *out, const char *name, const char *text, const char *end) {
   tfcl_appendf(out, "#line 1 \"%s\"\n%s\n%s\n#line 1 \"generated\"\n", name, text, end);
 }
@@ -40,7 +40,7 @@ static bool fits_in_int(const tfcl_attribute *value) {
   return fits;
 }
 
-// A float is a double beside tensors that are. An int is an enumerator, which can size an array.
+// A `float` attribute is a double if an input is. An `int` is an enumerator, so it can size arrays.
 static void write_attribute(tfcl_emitter *e, tfcl_strbuf *out, const tfcl_custom *custom,
                             const tfcl_declaration *d) {
   bool real = tfcl_equal(d->type, "float");
@@ -90,8 +90,8 @@ static void write_function(tfcl_emitter *e, tfcl_value x, int number) {
 
 const char *tfcl_custom_text(tfcl_emitter *e, tfcl_value x, int width, const char *const *in,
                              uint32_t vectors) {
-  int known = e->customs.count, number = tfcl_ints_add(e->arena, &e->customs, (int)x->id);
-  if (number == known) write_function(e, x, number);
+  int count = e->customs.count, number = tfcl_ints_add(e->arena, &e->customs, (int)x->id);
+  if (number == count) write_function(e, x, number);
   tfcl_strbuf text = {.arena = e->arena};
   tfcl_appendf(&text, "(%s)(", tfcl_cl_type(e, x->dtype, width));
   for (int lane = 0; lane < width; lane++) {
@@ -121,18 +121,20 @@ static void declare_buffer(tfcl_emitter *e, const tfcl_declaration *d, int opera
   tfcl_emit_line(e, "enum { %s_rank = %d };", d->name, (int)d->shape.rank);
 }
 
-// The kernel sees its grid as it was asked for, though more work-items may be launched.
+// Chooses a work-group size. Excess work-items exit, and get_global_size() does not count them.
 static void choose_group(tfcl_emitter *e) {
   enum { GROUPS_PER_UNIT = 4, GPU_LANES = 64 };
   const char *items[3];
-  int64_t room = e->target->max_group_size,
-          total = tfcl_elements(&TFCL_SHAPE(e->grid.items[0], e->grid.items[1], e->grid.items[2]));
-  int64_t smallest = e->target->schedule == TFCL_SCHEDULE_GPU ? GPU_LANES : 1;
-  while (room > smallest && total / room < (int64_t)GROUPS_PER_UNIT * e->target->compute_units)
-    room /= 2;
-  for (int d = 0; d < 3; room /= e->grid.group[d++]) {
+  int64_t size_left = e->target->max_group_size,
+          items_total =
+              tfcl_elements(&TFCL_SHAPE(e->grid.items[0], e->grid.items[1], e->grid.items[2]));
+  int64_t min_size = e->target->schedule == TFCL_SCHEDULE_GPU ? GPU_LANES : 1;
+  while (size_left > min_size &&
+         items_total / size_left < (int64_t)GROUPS_PER_UNIT * e->target->compute_units)
+    size_left /= 2;
+  for (int d = 0; d < 3; size_left /= e->grid.group[d++]) {
     e->grid.group[d] = 1;
-    while (e->grid.group[d] < tfcl_min_i64(room, e->grid.items[d])) e->grid.group[d] *= 2;
+    while (e->grid.group[d] < tfcl_min_i64(size_left, e->grid.items[d])) e->grid.group[d] *= 2;
     items[d] = tfcl_size_text(e, e->grid.items[d]);
     tfcl_emit_line(e, "if (get_global_id(%d) >= %s) return;", d, items[d]);
   }

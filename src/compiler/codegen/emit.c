@@ -1,4 +1,4 @@
-// emit.c: the text of a kernel: lines, sizes, types and templates.
+// emit.c: writes kernel text: lines, scopes, sizes, types and templates.
 #include "compiler/codegen/emit.h"
 
 #include <ctype.h>
@@ -49,12 +49,12 @@ void tfcl_emit_lines(tfcl_emitter *e, const char *text) {
 const char *tfcl_capture(tfcl_emitter *e, void (*write)(tfcl_emitter *, const void *),
                          const void *context) {
   tfcl_strbuf captured = {.arena = e->arena}, *out = e->out;
-  int depth = e->indent;
+  int indent = e->indent;
   e->out = &captured, e->indent = 0;
   TFCL_PUSH(e->arena, e->named, -1);
   write(e, context);
   leave_scope(e);
-  e->out = out, e->indent = depth;
+  e->out = out, e->indent = indent;
   return tfcl_string(&captured);
 }
 
@@ -82,7 +82,7 @@ static void expand_line(tfcl_strbuf *out, const char *at, const tfcl_binding *bi
       binding++;
     if (!binding->name) continue;  // The driver will refuse the hole.
     append_binding(out, binding->text, indent);
-    if (*at == ';' && strchr(binding->text, '\n')) at++;  // Statements bring their own.
+    if (*at == ';' && strchr(binding->text, '\n')) at++;  // Statements have their own.
   }
 }
 
@@ -101,7 +101,7 @@ const char *tfcl_number_text(tfcl_emitter *e, int64_t number) {
   return tfcl_format(e->arena, "%" PRId64, number);
 }
 
-// When the arguments are full, the remaining sizes are literals: right, but a compile per size.
+// Once the argument struct is full, further sizes are literals: correct, but each one recompiles.
 static bool has_room_for(const tfcl_emitter *e, int words) {
   int bytes = 16 * e->nest->operands.count + 4 * (e->words.count + words + 1);
   return !e->nest->static_shapes && bytes <= TFCL_ARGUMENT_BYTES - 64;
@@ -124,7 +124,7 @@ const char *tfcl_constant_text(tfcl_emitter *e, tfcl_dtype dtype, tfcl_scalar va
       word =
           tfcl_format(e->arena, "(int2)(%s, %s)", word, tfcl_size_text(e, (int32_t)(bits >> 32)));
   } else if (real && isfinite(value.f)) {
-    int exponent;  // With no point in it, the text does not depend on the process's locale.
+    int exponent;  // Hexadecimal with no point, so that the text does not depend on the locale.
     uint64_t digits = (uint64_t)ldexp(frexp(fabs(value.f), &exponent), 53);
     int zeros = digits ? __builtin_ctzll(digits) : 53;
     return tfcl_format(e->arena, "(%s0x%" PRIx64 "p%d%s)", signbit(value.f) ? "-" : "",

@@ -1,34 +1,34 @@
-// expressions.c: the elementwise primitives in OpenCL C. Each is one text for scalars and vectors,
-// in which $A and $B are the operands, $T their type and $U its unsigned twin.
+// expressions.c: the elementwise primitives in OpenCL C. One template serves scalars and vectors:
+// $A and $B are the operands, $T is their type and $U the unsigned type of that size.
 #include "compiler/codegen/emit.h"
 
-// Signed overflow is undefined in OpenCL C, and dividing by zero may end the process.
+// Signed overflow is undefined in OpenCL C, and division by zero may kill the process.
 #define WRAPPING(op) "as_$T(($U)(as_$U($A) " op " as_$U($B)))"
 #define NEGATED "as_$T(($U)(($U)(0) - as_$U($A)))"
 #define SAFE_DIVISOR "($B == ($T)(0) || $B == ($T)(-1) ? ($T)(1) : $B)"
 #define SHIFT_COUNT "($B & ($T)($BITS - 1))"
 
 static const struct {
-  const char *real;      // For floats, and for other types with no text of their own.
-  const char *whole;     // For integers.
-  const char *natural;   // For unsigned integers and bools, if they differ from the signed.
-  const char *vectored;  // For float32 in the cpu schedule: a routine of math.cl.
-} formulas[TFCL_OPCODE_COUNT] = {
+  const char *floats;    // For floats, and for other types with no template of their own.
+  const char *ints;      // For integers.
+  const char *uints;     // For unsigned integers and bools, if they differ from signed.
+  const char *own_math;  // For float32 in the cpu schedule: a function of math.cl.
+} templates[TFCL_OPCODE_COUNT] = {
     [TFCL_NEG] = {"-$A", NEGATED},
-    // Compilers take it that abs() never gets the least integer.
+    // Compilers assume that abs() never gets the most negative integer.
     [TFCL_ABS] = {"fabs($A)", "max($A, " NEGATED ")", "$A"},
     [TFCL_NOT] = {"~$A"},
     [TFCL_FLOOR] = {"floor($A)"},
     [TFCL_CEIL] = {"ceil($A)"},
     [TFCL_RINT] = {"rint($A)"},
     [TFCL_SQRT] = {"sqrt($A)"},
-    [TFCL_EXP] = {"exp($A)", .vectored = "tfcl_exp$N($A)"},
+    [TFCL_EXP] = {"exp($A)", .own_math = "tfcl_exp$N($A)"},
     [TFCL_EXPM1] = {"expm1($A)"},
-    [TFCL_LOG] = {"log($A)", .vectored = "tfcl_log$N($A)"},
+    [TFCL_LOG] = {"log($A)", .own_math = "tfcl_log$N($A)"},
     [TFCL_LOG1P] = {"log1p($A)"},
-    [TFCL_TANH] = {"tanh($A)", .vectored = "tfcl_tanh$N($A)"},
-    [TFCL_ERF] = {"erf($A)", .vectored = "tfcl_erf$N($A)"},
-    [TFCL_ERFC] = {"erfc($A)", .vectored = "tfcl_erfc$N($A)"},
+    [TFCL_TANH] = {"tanh($A)", .own_math = "tfcl_tanh$N($A)"},
+    [TFCL_ERF] = {"erf($A)", .own_math = "tfcl_erf$N($A)"},
+    [TFCL_ERFC] = {"erfc($A)", .own_math = "tfcl_erfc$N($A)"},
     [TFCL_SIN] = {"sin($A)"},
     [TFCL_COS] = {"cos($A)"},
     [TFCL_TAN] = {"tan($A)"},
@@ -71,14 +71,14 @@ static int computed_size(tfcl_dtype dtype) {
   return dtype == TFCL_BOOL ? 4 : tfcl_dtype_size(dtype);
 }
 
-static const char *choose(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype source, tfcl_dtype result,
-                          int width) {
-  // A vector comparison gives, and a vector choice takes, a mask as wide as the operands.
+static const char *choose_template(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype source,
+                                   tfcl_dtype result, int width) {
+  // A vector comparison gives, and a vector select takes, a mask as wide as the operands.
   if (op == TFCL_SELECT)
     return width > 1 && computed_size(source) != 4 ? "convert_$MASK($A) ? $B : $C" : "$A ? $B : $C";
   if (op == TFCL_BITCAST) return "as_$RESULT($A)";
   if (op == TFCL_NOT && source == TFCL_BOOL) return "!$A";
-  // For AVX-512, LLVM 15 pairs up scalar `&`s of conditions, and then takes both for false.
+  // For AVX-512, LLVM 15 pairs up scalar `&`s of conditions, and miscompiles both to false.
   if (op == TFCL_AND && source == TFCL_BOOL && width == 1) return "$A && $B";
   if (op == TFCL_CONVERT) {
     if (result == TFCL_BOOL) return "$A != ($T)(0)";
@@ -93,26 +93,26 @@ static const char *choose(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype source, tf
     e->math_widths |= width;
     return op == TFCL_DIV ? "tfcl_divide$N($A, $B)" : "tfcl_sqrt$N($A)";
   }
-  if (source == TFCL_F32 && formulas[op].vectored && tfcl_has_own_math(e->target)) {
+  if (source == TFCL_F32 && templates[op].own_math && tfcl_uses_own_math(e->target)) {
     e->math_widths |= width;
-    return formulas[op].vectored;
+    return templates[op].own_math;
   }
-  if (tfcl_dtype_in(source, TFCL_FLOATS) || !formulas[op].whole) return formulas[op].real;
-  return formulas[op].natural && !tfcl_dtype_in(source, TFCL_SIGNED) ? formulas[op].natural
-                                                                     : formulas[op].whole;
+  if (tfcl_dtype_in(source, TFCL_FLOATS) || !templates[op].ints) return templates[op].floats;
+  return templates[op].uints && !tfcl_dtype_in(source, TFCL_SIGNED) ? templates[op].uints
+                                                                    : templates[op].ints;
 }
 
-// A call of a routine of half.cl, if `dtype` is a half type. `way` is "from" or "to".
-static const char *convert_half(tfcl_emitter *e, const char *way, tfcl_dtype dtype, int width,
+// Wraps `value` in a conversion of half.cl, if `dtype` is a half type. `direction` is from or to.
+static const char *convert_half(tfcl_emitter *e, const char *direction, tfcl_dtype dtype, int width,
                                 const char *value) {
   if (!value || !tfcl_dtype_in(dtype, TFCL_HALVES)) return value;
   e->half_widths |= width;
-  return tfcl_format(e->arena, "tfcl_%s_%s_%s(%s)", way, tfcl_dtype_name(dtype),
+  return tfcl_format(e->arena, "tfcl_%s_%s_%s(%s)", direction, tfcl_dtype_name(dtype),
                      tfcl_width_suffix(e, width), value);
 }
 
-static const char *by_way_of_float(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype source,
-                                   tfcl_dtype result, int width, const char *const *in) {
+static const char *via_float32(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype source,
+                               tfcl_dtype result, int width, const char *const *in) {
   const char *wide[3] = {0};
   for (int k = 0; k < 2; k++) wide[k] = convert_half(e, "from", source, width, in[k]);
   const char *text =
@@ -125,14 +125,14 @@ const char *tfcl_expression_text(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype sou
                                  tfcl_dtype result, int width, const char *const *in) {
   bool moves_bits = op == TFCL_SELECT || op == TFCL_BITCAST || op == TFCL_REPLACE;
   if (!moves_bits && (tfcl_dtype_in(source, TFCL_HALVES) || tfcl_dtype_in(result, TFCL_HALVES)))
-    return by_way_of_float(e, op, source, result, width, in);
-  const char *text =
-      TFCL_EXPAND(e, choose(e, op, source, result, width), {"A", in[0]}, {"B", in[1]}, {"C", in[2]},
-                  {"T", tfcl_cl_type(e, source, width)}, {"RESULT", tfcl_cl_type(e, result, width)},
-                  {"U", tfcl_cl_type(e, tfcl_unsigned_type(computed_size(source)), width)},
-                  {"MASK", tfcl_cl_type(e, tfcl_signed_type(computed_size(source)), width)},
-                  {"N", tfcl_width_suffix(e, width)},
-                  {"BITS", tfcl_number_text(e, 8L * computed_size(source))});
+    return via_float32(e, op, source, result, width, in);
+  const char *text = TFCL_EXPAND(
+      e, choose_template(e, op, source, result, width), {"A", in[0]}, {"B", in[1]}, {"C", in[2]},
+      {"T", tfcl_cl_type(e, source, width)}, {"RESULT", tfcl_cl_type(e, result, width)},
+      {"U", tfcl_cl_type(e, tfcl_unsigned_type(computed_size(source)), width)},
+      {"MASK", tfcl_cl_type(e, tfcl_signed_type(computed_size(source)), width)},
+      {"N", tfcl_width_suffix(e, width)},
+      {"BITS", tfcl_number_text(e, 8L * computed_size(source))});
   if (result == TFCL_BOOL && width > 1 && computed_size(source) != 4)
     return tfcl_format(e->arena, "convert_int%d(%s)", width, text);
   return text;

@@ -1,5 +1,5 @@
-// half.cl: between float32 and the bits of float16 and bfloat16, for one vector width. Rounding is
-// to the nearest, and ties to even. None of this needs cl_khr_fp16.
+// half.cl: conversions between float32 and the bits of float16 and bfloat16, for one vector width.
+// They round to nearest, ties to even. None of this needs cl_khr_fp16.
 #ifndef TFCL_HALF$N
 #define TFCL_HALF$N
 

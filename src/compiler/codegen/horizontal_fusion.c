@@ -1,17 +1,16 @@
-// horizontal_fusion.c: lets neighbouring kernels of the cpu schedule share a launch, which costs a
-// processor as much as a small kernel does. Those that are independent get tasks of their own, and
-// run side by side. A kernel of one task may also follow others in that same task.
+// horizontal_fusion.c: lets consecutive kernels of the cpu schedule share a launch, which costs as
+// much as a small kernel does. Independent kernels get tasks of their own, and run in parallel. A
+// single-task kernel may also run after those that it depends on, in the same task.
 #include "compiler/codegen/kernel.h"
 
-// Bundles are seldom alike, so they are for plans that compile quickly and consist of small
-// kernels.
-enum { MOST_KERNELS = 48, MEAN_EFFORT = 150000 };
+// Such launches are seldom reusable, so this is only for plans of a few small kernels.
+enum { MAX_KERNELS = 48, MAX_MEAN_COST = 150000 };
 
-static bool is_worth_it(const tfcl_unit *unit, const tfcl_emitted_list *drafts) {
-  if (!unit->static_shapes || drafts->count > MOST_KERNELS) return false;
-  int64_t spare = 0;
-  for (int i = 0; i < drafts->count; i++) spare += MEAN_EFFORT - drafts->at[i].launch.cost;
-  return spare > 0;
+static bool is_profitable(const tfcl_unit *unit, const tfcl_emitted_list *kernels) {
+  if (!unit->static_shapes || kernels->count > MAX_KERNELS) return false;
+  int64_t slack = 0;
+  for (int i = 0; i < kernels->count; i++) slack += MAX_MEAN_COST - kernels->at[i].launch.cost;
+  return slack > 0;
 }
 
 static bool overlap(const tfcl_unit *unit, int first, int second) {
@@ -21,8 +20,8 @@ static bool overlap(const tfcl_unit *unit, int first, int second) {
          b.offset < a.offset + tfcl_bytes_of(x);
 }
 
-static bool must_follow(const tfcl_unit *unit, const tfcl_emitted *later,
-                        const tfcl_emitted *earlier) {
+static bool depends_on(const tfcl_unit *unit, const tfcl_emitted *later,
+                       const tfcl_emitted *earlier) {
   for (int i = 0; i < later->operands.count; i++)
     for (int k = 0; k < earlier->operands.count; k++)
       if ((tfcl_has_bit(later->written, i) || tfcl_has_bit(earlier->written, k)) &&
@@ -31,32 +30,32 @@ static bool must_follow(const tfcl_unit *unit, const tfcl_emitted *later,
   return false;
 }
 
-static bool may_share(const tfcl_emitted *d) {
-  return d->in_tasks && !d->custom && !d->launch.words.count;
+static bool can_fuse(const tfcl_emitted *part) {
+  return part->in_tasks && !part->custom && !part->launch.words.count;
 }
 
-static int64_t tasks_of(const tfcl_emitted *d) { return d->launch.grid.items[0]; }
+static int64_t tasks_of(const tfcl_emitted *part) { return part->launch.grid.items[0]; }
 
-// The first task of parts[count], or -1 if it needs a launch to wait for the others.
+// The first task of parts[count], or -1 if its dependencies require a separate launch.
 static int64_t find_task(const tfcl_unit *unit, const tfcl_emitted *parts, int count) {
-  int64_t fresh = 0, shared = -1;
+  int64_t next_free = 0, shared = -1;
   for (int i = 0; i < count; i++) {
-    fresh = tfcl_max_i64(fresh, parts[i].first_task + tasks_of(&parts[i]));
-    if (!must_follow(unit, &parts[count], &parts[i])) continue;
+    next_free = tfcl_max_i64(next_free, parts[i].first_task + tasks_of(&parts[i]));
+    if (!depends_on(unit, &parts[count], &parts[i])) continue;
     if (tasks_of(&parts[i]) > 1 || tasks_of(&parts[count]) > 1 ||
         (shared >= 0 && shared != parts[i].first_task))
       return -1;
     shared = parts[i].first_task;
   }
-  return shared >= 0 ? shared : fresh;
+  return shared >= 0 ? shared : next_free;
 }
 
-int tfcl_fuse_horizontally(const tfcl_unit *unit, const tfcl_emitted_list *drafts, int first) {
-  if (!is_worth_it(unit, drafts)) return 1;
-  tfcl_emitted *parts = &drafts->at[first];
+int tfcl_fuse_horizontally(const tfcl_unit *unit, const tfcl_emitted_list *kernels, int first) {
+  if (!is_profitable(unit, kernels)) return 1;
+  tfcl_emitted *parts = &kernels->at[first];
   tfcl_ints operands = {0};
   int count = 0;
-  for (; first + count < drafts->count && may_share(&parts[count]); count++) {
+  for (; first + count < kernels->count && can_fuse(&parts[count]); count++) {
     for (int i = 0; i < parts[count].operands.count; i++)
       tfcl_ints_add(unit->arena, &operands, parts[count].operands.at[i]);
     int64_t task = find_task(unit, parts, count);

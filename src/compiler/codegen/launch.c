@@ -1,4 +1,4 @@
-// launch.c: puts a signature around drafts, names the kernel by its text, and adds it to the plan.
+// launch.c: wraps emitted kernels in a signature, names that by a hash, and adds it to the plan.
 #include <inttypes.h>
 #include <string.h>
 
@@ -11,10 +11,10 @@ typedef struct {
   const tfcl_unit *unit;
   const tfcl_emitted *parts;
   int count;
-  tfcl_emitted all;  // What the parts need between them.
+  tfcl_emitted all;  // The union of the parts' operands and requirements.
 } kernel;
 
-static tfcl_emitted join(tfcl_arena *arena, const tfcl_emitted *parts, int count) {
+static tfcl_emitted merge_parts(tfcl_arena *arena, const tfcl_emitted *parts, int count) {
   tfcl_emitted all = parts[0];
   if (count > 1) all.operands = (tfcl_ints){0};
   for (int p = 0; p < count && count > 1; p++) {
@@ -44,8 +44,8 @@ static const char *pointer_text(tfcl_arena *arena, const kernel *k, const tfcl_e
                      type_of(k, part, operand), at, at);
 }
 
-// PoCL compiles three copies of whatever is inlined in a kernel, and crashes if this is static.
-// Unless it is told the registers' width, Clang uses only half of AVX-512's.
+// A task is a function, since PoCL compiles three copies of whatever is inlined in a kernel; it
+// crashes if the function is static. Without min_vector_width, Clang uses half of AVX-512's width.
 static void define_task(tfcl_strbuf *out, const kernel *k, int p, const char *name) {
   const tfcl_emitted *part = &k->parts[p];
   tfcl_appendf(out, "__attribute__((noinline, min_vector_width(%d)))\nvoid %s_%d(const int task",
@@ -69,7 +69,7 @@ static void call_task(tfcl_strbuf *out, const kernel *k, int p, const char *name
                part->launch.words.count ? ", tfcl_args" : "");
 }
 
-static void deal_tasks(tfcl_strbuf *out, const kernel *k, const char *name) {
+static void write_task_loop(tfcl_strbuf *out, const kernel *k, const char *name) {
   tfcl_emitter e = {out->arena, .out = out, .indent = 1};
   tfcl_strbuf calls = {.arena = out->arena};
   for (int p = 0; p < k->count; p++) call_task(&calls, k, p, name);
@@ -92,14 +92,14 @@ static const char *text_of(tfcl_arena *arena, const kernel *k, const char *name)
   const int64_t *group = all->launch.grid.group;
   tfcl_strbuf out = {.arena = arena};
   tfcl_emitter e = {arena};
-  // Fusing a multiply and an add at will could round two copies of one value differently.
+  // Contraction into FMAs could round two copies of one value differently.
   if (!all->user_kernel) tfcl_appendf(&out, "#pragma OPENCL FP_CONTRACT OFF\n");
   if (all->in_tasks) tfcl_appendf(&out, "%s", TFCL_EXPAND(&e, tfcl_prefetch_cl, {0}));
   for (int width = 1; width <= 16; width *= 2) {
     tfcl_binding suffix = {"N", tfcl_width_suffix(&e, width)};
     if (all->math_widths & width && k->unit->target->inexact_division)
       tfcl_appendf(&out, "%s", TFCL_EXPAND(&e, tfcl_division_cl, suffix));
-    if (all->math_widths & width && tfcl_has_own_math(k->unit->target))
+    if (all->math_widths & width && tfcl_uses_own_math(k->unit->target))
       tfcl_appendf(&out, "%s", TFCL_EXPAND(&e, tfcl_math_cl, suffix));
     if (all->half_widths & width) tfcl_appendf(&out, "%s", TFCL_EXPAND(&e, tfcl_half_cl, suffix));
   }
@@ -115,9 +115,9 @@ static const char *text_of(tfcl_arena *arena, const kernel *k, const char *name)
   for (int i = 0; i < all->operands.count; i++)
     tfcl_appendf(&out, "__global char *tfcl_memory%d, ", i);
   tfcl_appendf(&out, "%s_args tfcl_args%s) {\n", name,
-               all->in_tasks ? ", __global uint *tfcl_draws" : "");
+               all->in_tasks ? ", __global uint *tfcl_task_counter" : "");
   if (all->in_tasks)
-    deal_tasks(&out, k, name);
+    write_task_loop(&out, k, name);
   else
     write_statements(&out, k);
   tfcl_appendf(&out, "}\n");
@@ -126,10 +126,10 @@ static const char *text_of(tfcl_arena *arena, const kernel *k, const char *name)
 
 void tfcl_add_launch(const tfcl_unit *unit, const tfcl_emitted *parts, int count,
                      tfcl_arena *plan_arena, tfcl_plan *plan, tfcl_listing *listing) {
-  kernel k = {unit, parts, count, join(unit->arena, parts, count)};
+  kernel k = {unit, parts, count, merge_parts(unit->arena, parts, count)};
   const char *text = text_of(unit->arena, &k, "");
-  tfcl_fingerprint print = tfcl_fingerprint_of(text, strlen(text));
-  const char *name = tfcl_format(unit->arena, "k%016" PRIx64 "%016" PRIx64, print.high, print.low);
+  tfcl_fingerprint hash = tfcl_fingerprint_of(text, strlen(text));
+  const char *name = tfcl_format(unit->arena, "k%016" PRIx64 "%016" PRIx64, hash.high, hash.low);
 
   tfcl_launch launch = k.all.launch;
   launch.fused_kernels = count;

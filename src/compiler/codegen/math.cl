@@ -1,18 +1,16 @@
-// math.cl: float32 routines with no branches, for one vector width. Drivers for processors may
-// compute their built-ins lane by lane. The polynomials are minimax fits on the stated intervals.
+// math.cl: branch-free float32 functions for one vector width, since CPU drivers may compute their
+// built-ins lane by lane. The polynomials are minimax fits on the stated intervals.
 #ifndef TFCL_MATH$N
 #define TFCL_MATH$N
 
-static inline float$N tfcl_horner$N(float$N x, float$N so_far, float coefficient) {
-  return fma(so_far, x, (float$N)(coefficient));
+static inline float$N tfcl_horner$N(float$N x, float$N prev, float coefficient) {
+  return fma(prev, x, (float$N)(coefficient));
 }
 
-// Adding this to a number rounds it, and leaves it in the low bits as a float's exponent would be
-// written. It is 1.5 * 2^23 + 127.
+// 1.5 * 2^23 + 127. Adding it rounds to an integer, left in the low bits as a biased exponent.
 #define TFCL_SHIFT 12583039.0f
 
-// e^r - 1 for |r| <= ln 2 / 2. The terms are taken in pairs, since one long chain of steps would
-// leave the core waiting.
+// e^r - 1 for |r| <= ln 2 / 2. Estrin's scheme shortens the chain of dependent instructions.
 static inline float$N tfcl_reduced_expm1$N(float$N r) {
   const float$N z = r * r, low = tfcl_horner$N(r, 0.166665211f, 0.49999994f);
   const float$N high = fma(z, (float$N)(0.00138146104f), tfcl_horner$N(r, 0.00836871006f, 0.041668389f));
@@ -46,8 +44,8 @@ static inline float$N tfcl_tanh$N(float$N x) {
   const float$N z = x * x;
   float$N p = tfcl_horner$N(z, tfcl_horner$N(z, -0.00571703678f, 0.0206505787f), -0.0537434965f);
   p = tfcl_horner$N(z, tfcl_horner$N(z, p, 0.133314908f), -0.333332837f);
-  const float$N far = 1.0f - 2.0f / (tfcl_exp$N(2.0f * fabs(x)) + 1.0f);
-  return copysign(fabs(x) < 0.625f ? fma(x * z, p, x) : far, x);
+  const float$N large = 1.0f - 2.0f / (tfcl_exp$N(2.0f * fabs(x)) + 1.0f);
+  return copysign(fabs(x) < 0.625f ? fma(x * z, p, x) : large, x);
 }
 
 // erfc a = t P(t) exp(-a^2) with t = 2 / (2 + a), for a from 0 to where the power of two is 0. P is

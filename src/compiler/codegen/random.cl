@@ -1,5 +1,5 @@
 // random.cl: the Philox4x32-10 stream of key p0 from counter p1. A work-item turns STEPS vectors of
-// WIDTH counters into four words each. OFFSET says how far a block's counter is from the first.
+// WIDTH counters into four words each. OFFSET is the distance of a block's counter from the first.
 const ulong key = p0[0], first = p1[0];
 for (int step = 0; step < $STEPS; step++) {
   const int counter = (task * $STEPS + step) * $WIDTH;
@@ -9,7 +9,7 @@ for (int step = 0; step < $STEPS; step++) {
   // Each word sits in the low half of a ulong, where one multiplication gives both halves.
   ulong$N a = low, b = low >> 32, c = high, d = high >> 32;
   uint k0 = key, k1 = key >> 32;
-  for (int turn = 0; turn < 10; turn++, k0 += 0x9E3779B9U, k1 += 0xBB67AE85U) {
+  for (int round_index = 0; round_index < 10; round_index++, k0 += 0x9E3779B9U, k1 += 0xBB67AE85U) {
     const ulong$N p = (a & 0xFFFFFFFFUL) * 0xD2511F53UL, q = (c & 0xFFFFFFFFUL) * 0xCD9E8D57UL;
     a = (q >> 32) ^ b ^ (ulong)k0;
     b = q;

@@ -1,5 +1,5 @@
-// unfusible.c: the primitives that have a template each and fuse with nothing. One template
-// serves both schedules: a processor gets few work-items with much work, a card many with little.
+// unfusible.c: the primitives that fuse with nothing. Each has one template for both schedules: a
+// CPU gets a few work-items with much work each, and a GPU many with little.
 #include "compiler/codegen/winograd.h"
 
 extern const char tfcl_merge_cl[], tfcl_random_cl[], tfcl_scan_cl[], tfcl_scatter_cl[];
@@ -27,7 +27,7 @@ static const char *scan_text(tfcl_emitter *e, tfcl_value x) {
   tfcl_launch_items(e, tfcl_ceil_div(lines, steps));
   return TFCL_EXPAND(
       e, tfcl_scan_cl, {"T", tfcl_cl_type(e, x->dtype, 1)},
-      {"COMBINE", tfcl_combine(e, x->reduction.combiner, x->dtype, 1, "total", "term")},
+      {"COMBINE", tfcl_combine(e, x->reduction.combiner, x->dtype, 1, "acc", "term")},
       {"STEPS", tfcl_number_text(e, steps)}, {"LINES", tfcl_size_text(e, lines)},
       {"LENGTH", tfcl_size_text(e, x->shape.dims[1])},
       {"INNER", tfcl_size_text(e, x->shape.dims[2])});
@@ -36,31 +36,32 @@ static const char *scan_text(tfcl_emitter *e, tfcl_value x) {
 static const char *merge_text(tfcl_emitter *e, tfcl_value x) {
   int64_t steps = on_cpu(e) ? 16 * CPU_STEPS : 4;
   tfcl_launch_items(e, tfcl_ceil_div(tfcl_size(x), steps));
-  return TFCL_EXPAND(
-      e, tfcl_merge_cl, {"KEY", tfcl_cl_type(e, x->in[1]->dtype, 1)},
-      {"STEPS", tfcl_number_text(e, steps)}, {"ENTRIES", tfcl_size_text(e, tfcl_size(x))},
-      {"PAIRS", tfcl_size_text(e, x->shape.dims[1])}, {"KEPT", tfcl_size_text(e, x->shape.dims[2])},
-      {"RUNS", tfcl_size_text(e, x->in[0]->shape.dims[1])},
-      {"WIDTH", tfcl_size_text(e, x->in[0]->shape.dims[2])},
-      {"LENGTH", tfcl_size_text(e, x->in[1]->shape.dims[1])});
+  return TFCL_EXPAND(e, tfcl_merge_cl, {"KEY", tfcl_cl_type(e, x->in[1]->dtype, 1)},
+                     {"STEPS", tfcl_number_text(e, steps)},
+                     {"ENTRIES", tfcl_size_text(e, tfcl_size(x))},
+                     {"PAIRS", tfcl_size_text(e, x->shape.dims[1])},
+                     {"COUNT", tfcl_size_text(e, x->shape.dims[2])},
+                     {"RUNS", tfcl_size_text(e, x->in[0]->shape.dims[1])},
+                     {"WIDTH", tfcl_size_text(e, x->in[0]->shape.dims[2])},
+                     {"LENGTH", tfcl_size_text(e, x->in[1]->shape.dims[1])});
 }
 
 static const char *scatter_text(tfcl_emitter *e, const tfcl_unit *unit, tfcl_value x) {
   bool in_place = tfcl_is_in_place(unit, x);
   int64_t rows = x->shape.dims[0], width = x->shape.dims[1];
-  int64_t share_columns = on_cpu(e) ? width : 1, column_shares = width / share_columns;
+  int64_t block_columns = on_cpu(e) ? width : 1, column_blocks = width / block_columns;
   int64_t items = (int64_t)e->target->compute_units * (on_cpu(e) ? 1 : ITEMS_PER_GPU_UNIT);
-  int64_t share_rows = tfcl_ceil_div(rows, tfcl_ceil_div(items, column_shares));
-  int64_t bands = tfcl_ceil_div(rows, share_rows);
-  tfcl_launch_items(e, bands * column_shares);
+  int64_t block_rows = tfcl_ceil_div(rows, tfcl_ceil_div(items, column_blocks));
+  int64_t row_blocks = tfcl_ceil_div(rows, block_rows);
+  tfcl_launch_items(e, row_blocks * column_blocks);
   return TFCL_EXPAND(
       e, tfcl_scatter_cl, {"T", tfcl_cl_type(e, x->dtype, 1)},
-      {"COMBINE", tfcl_combine(e, x->reduction.combiner, x->dtype, 1, "total", "term")},
+      {"COMBINE", tfcl_combine(e, x->reduction.combiner, x->dtype, 1, "acc", "term")},
       {"COPIES", tfcl_size_text(e, !in_place)}, {"ROWS", tfcl_size_text(e, rows)},
       {"WIDTH", tfcl_size_text(e, width)}, {"UPDATES", tfcl_size_text(e, tfcl_size(x->in[1]))},
-      {"BANDS", tfcl_size_text(e, bands)}, {"SHARE_ROWS", tfcl_size_text(e, share_rows)},
-      {"SHARE_COLUMNS", tfcl_size_text(e, share_columns)},
-      {"COLUMN_SHARES", tfcl_size_text(e, column_shares)});
+      {"ROW_BLOCKS", tfcl_size_text(e, row_blocks)}, {"BLOCK_ROWS", tfcl_size_text(e, block_rows)},
+      {"BLOCK_COLUMNS", tfcl_size_text(e, block_columns)},
+      {"COLUMN_BLOCKS", tfcl_size_text(e, column_blocks)});
 }
 
 void tfcl_schedule_unfusible(tfcl_emitter *e, const tfcl_unit *unit, tfcl_value x) {
@@ -68,5 +69,5 @@ void tfcl_schedule_unfusible(tfcl_emitter *e, const tfcl_unit *unit, tfcl_value 
                      : x->op == TFCL_SCAN    ? scan_text(e, x)
                      : x->op == TFCL_MERGE   ? merge_text(e, x)
                      : x->op == TFCL_SCATTER ? scatter_text(e, unit, x)
-                                             : tfcl_winograd_transform_text(e, x));
+                                             : tfcl_winograd_kernel_text(e, x));
 }

@@ -1,22 +1,22 @@
-// values.c: writes a body's instructions on demand, each once per scope, as scalars or vectors.
+// values.c: emits a nest's instructions on demand, each once per scope, as scalars or vectors.
 #include "compiler/codegen/emit.h"
 #include "ir/scalar.h"
 
 static const tfcl_instr *instr_at(const tfcl_emitter *e, int id) { return &e->nest->instrs.at[id]; }
 
-// Whether a test of bounds has one answer for all lanes, as in a concatenation of whole vectors.
-static bool cuts_no_vector(const tfcl_emitter *e, const tfcl_instr *test) {
-  if (!e->aligned || test->action != TFCL_DO_WITHIN) return false;
+// Whether a bounds test is the same in all lanes, as in a concatenation of whole vectors.
+static bool is_uniform_test(const tfcl_emitter *e, const tfcl_instr *test) {
+  if (!e->aligned || test->kind != TFCL_DO_IN_BOUNDS) return false;
   const tfcl_instr *sum = instr_at(e, test->in[0]);
   for (int k = 0; k < sum->term_count; k++)
     if (sum->terms[k].of != e->vector_loop && sum->terms[k].scale % e->width) return false;
-  return tfcl_stride(e->nest, test->in[0], e->vector_loop) == 1 && sum->number % e->width == 0 &&
-         test->number % e->width == 0;
+  return tfcl_stride(e->nest, test->in[0], e->vector_loop) == 1 && sum->imm % e->width == 0 &&
+         test->imm % e->width == 0;
 }
 
 static int width_of(const tfcl_emitter *e, int id) {
   bool varies = id >= 0 && tfcl_has_bit(instr_at(e, id)->loops, e->vector_loop);
-  return varies && !cuts_no_vector(e, instr_at(e, id)) ? e->width : 1;
+  return varies && !is_uniform_test(e, instr_at(e, id)) ? e->width : 1;
 }
 
 void tfcl_bind_name(tfcl_emitter *e, int instr, const char *name) {
@@ -28,15 +28,15 @@ const char *tfcl_variable_name(tfcl_emitter *e, const char *prefix, int instr) {
   return tfcl_format(e->arena, "%s%d", prefix, tfcl_ints_add(e->arena, &e->mentioned, instr));
 }
 
-// One of an instruction's sizes. It takes one argument, however often the instruction is written.
-static const char *size_in(tfcl_emitter *e, int id, int slot, int64_t size) {
+// One of an instruction's sizes. It takes one argument, however often the instruction is emitted.
+static const char *cached_size(tfcl_emitter *e, int id, int slot, int64_t size) {
   const char **text = &e->numbers[id * (TFCL_MAX_TERMS + 1) + slot];
   if (!*text) *text = tfcl_size_text(e, size);
   return *text;
 }
 
 const char *tfcl_extent_text(tfcl_emitter *e, int loop) {
-  return size_in(e, loop, 0, e->nest->loops[loop].extent);
+  return cached_size(e, loop, 0, e->nest->loops[loop].extent);
 }
 
 void tfcl_unravel(tfcl_emitter *e, uint32_t loops, const char *position) {
@@ -52,15 +52,15 @@ void tfcl_unravel(tfcl_emitter *e, uint32_t loops, const char *position) {
   }
 }
 
-// A stride of 1 along the last loop is a fact of the layout, whatever the sizes.
+// A term's scale, or null for 1. With dynamic shapes, only the last term's 1 holds for all sizes.
 static const char *scale_text(tfcl_emitter *e, int id, int k) {
   const tfcl_instr *sum = instr_at(e, id);
   bool unit = sum->terms[k].scale == 1 && (e->nest->static_shapes || k + 1 == sum->term_count);
-  return unit ? NULL : size_in(e, id, k + 1, sum->terms[k].scale);
+  return unit ? NULL : cached_size(e, id, k + 1, sum->terms[k].scale);
 }
 
 const char *tfcl_start_text(tfcl_emitter *e, int index) {
-  return size_in(e, index, 0, instr_at(e, index)->number);
+  return cached_size(e, index, 0, instr_at(e, index)->imm);
 }
 
 const char *tfcl_stride_text(tfcl_emitter *e, int index, int loop) {
@@ -93,12 +93,12 @@ static const char *sum_text(tfcl_emitter *e, int id, int width) {
         counter ? tfcl_format(e->arena, "l%d", of) : tfcl_value_text(e, of, width_of(e, of)));
     if (scale_text(e, id, k)) tfcl_appendf(&text, " * %s", scale_text(e, id, k));
   }
-  if (sum->number || !sum->term_count || !e->nest->static_shapes)
-    tfcl_appendf(&text, "%s%s", text.length ? " + " : "", size_in(e, id, 0, sum->number));
+  if (sum->imm || !sum->term_count || !e->nest->static_shapes)
+    tfcl_appendf(&text, "%s%s", text.length ? " + " : "", cached_size(e, id, 0, sum->imm));
   return text.data;
 }
 
-// A packed struct asks for one unaligned access. PoCL makes several of vload8 and vstore8.
+// A packed struct gives one unaligned access, whereas PoCL splits vload8 and vstore8 into several.
 const char *tfcl_memory_text(tfcl_emitter *e, const char *space, tfcl_dtype dtype, int width,
                              const char *pointer) {
   if (width == 1) return tfcl_format(e->arena, "*(%s)", pointer);
@@ -107,7 +107,7 @@ const char *tfcl_memory_text(tfcl_emitter *e, const char *space, tfcl_dtype dtyp
                      space, (int)tfcl_dtype_size(dtype), tfcl_memory_type(dtype), width, pointer);
 }
 
-// A vector put together lane by lane. Lanes whose `guard` fails read element 0.
+// A vector load, lane by lane. Lanes whose `guard` is false read element 0.
 static const char *gather_text(tfcl_emitter *e, int id, const char *guard) {
   const tfcl_instr *load = instr_at(e, id);
   const char *index = tfcl_value_text(e, load->in[0], e->width);
@@ -117,12 +117,12 @@ static const char *gather_text(tfcl_emitter *e, int id, const char *guard) {
   tfcl_strbuf text = {.arena = e->arena};
   tfcl_appendf(&text, "(%s%d)(", tfcl_memory_type(load->dtype), e->width);
   for (int lane = 0; lane < e->width; lane++)
-    tfcl_appendf(&text, "p%d[%s.s%x]%s", (int)load->number, lanes, lane,
+    tfcl_appendf(&text, "p%d[%s.s%x]%s", (int)load->imm, lanes, lane,
                  lane + 1 < e->width ? ", " : ")");
   return text.data;
 }
 
-// What a failed guard loads is never used, so it may be anything that is safe to read.
+// A masked-off lane's value is never used, so it may be anything that is safe to read.
 static const char *load_text(tfcl_emitter *e, int id) {
   const tfcl_instr *load = instr_at(e, id);
   int index = load->in[0], guard = load->in[1], width = width_of(e, id);
@@ -132,7 +132,7 @@ static const char *load_text(tfcl_emitter *e, int id) {
     text = gather_text(e, id, test ? tfcl_value_text(e, guard, width) : NULL);
   } else {
     const char *pointer =
-        tfcl_format(e->arena, "p%d + (%s)", (int)load->number, sum_text(e, index, 1));
+        tfcl_format(e->arena, "p%d + (%s)", (int)load->imm, sum_text(e, index, 1));
     text = tfcl_memory_text(e, "__global", load->dtype, width, pointer);
     const char *zero = tfcl_format(e->arena, "(%s%s)(0)", tfcl_memory_type(load->dtype),
                                    tfcl_width_suffix(e, width));
@@ -162,44 +162,44 @@ static const char *call_text(tfcl_emitter *e, const tfcl_instr *call, int width)
     in[k] = tfcl_value_text(e, operand, width_of(e, operand));
     vectors |= (uint32_t)(width_of(e, operand) > 1) << k;
   }
-  return tfcl_custom_text(e, e->nest->nodes[call->number], width, in, vectors);
+  return tfcl_custom_text(e, e->nest->nodes[call->imm], width, in, vectors);
 }
 
 static const char *definition(tfcl_emitter *e, int id, int width) {
   const tfcl_instr *instr = instr_at(e, id);
-  if (instr->action == TFCL_DO_LOOP) return lanes_text(e, id);
-  if (instr->action == TFCL_DO_SUM) return sum_text(e, id, width);
-  if (instr->action == TFCL_DO_LOAD) return load_text(e, id);
-  if (instr->action == TFCL_DO_CUSTOM) return call_text(e, instr, width);
+  if (instr->kind == TFCL_DO_LOOP) return lanes_text(e, id);
+  if (instr->kind == TFCL_DO_AFFINE) return sum_text(e, id, width);
+  if (instr->kind == TFCL_DO_LOAD) return load_text(e, id);
+  if (instr->kind == TFCL_DO_CUSTOM) return call_text(e, instr, width);
 
   const char *in[3] = {0};
   tfcl_dtype source = instr->dtype;
-  bool all_or_nothing = instr->op == TFCL_SELECT && width_of(e, instr->in[0]) == 1;
+  bool uniform_select = instr->op == TFCL_SELECT && width_of(e, instr->in[0]) == 1;
   for (int k = 0; k < 3 && instr->in[k] >= 0; k++) {
-    in[k] = cuts_no_vector(e, instr)
+    in[k] = is_uniform_test(e, instr)
                 ? sum_text(e, instr->in[k], 1)
-                : tfcl_value_text(e, instr->in[k], all_or_nothing && k == 0 ? 1 : width);
+                : tfcl_value_text(e, instr->in[k], uniform_select && k == 0 ? 1 : width);
     source = instr_at(e, instr->in[k])->dtype;
   }
-  if (all_or_nothing) return tfcl_expression_text(e, instr->op, source, instr->dtype, 1, in);
-  if (instr->action == TFCL_DO_APPLY)
+  if (uniform_select) return tfcl_expression_text(e, instr->op, source, instr->dtype, 1, in);
+  if (instr->kind == TFCL_DO_APPLY)
     return tfcl_expression_text(e, instr->op, source, instr->dtype, width, in);
   static const char *const texts[] = {
       [TFCL_DO_QUOTIENT] = "$A / $SIZE",
       [TFCL_DO_REMAINDER] = "$A % $SIZE",
-      [TFCL_DO_WITHIN] = "as_uint$N($A) < (uint)$SIZE",
+      [TFCL_DO_IN_BOUNDS] = "as_uint$N($A) < (uint)$SIZE",
       [TFCL_DO_CLAMP] = "clamp(convert_int$N_sat($A), (int$N)(0), (int$N)($SIZE))",
   };
-  // NOLINTNEXTLINE(*CallAndMessage): every other action has been dealt with, or has a name.
-  return TFCL_EXPAND(e, texts[instr->action], {"A", in[0]}, {"N", tfcl_width_suffix(e, width)},
-                     {"SIZE", size_in(e, id, 0, instr->number)});
+  // NOLINTNEXTLINE(*CallAndMessage): every other kind is handled above, or already has a name.
+  return TFCL_EXPAND(e, texts[instr->kind], {"A", in[0]}, {"N", tfcl_width_suffix(e, width)},
+                     {"SIZE", cached_size(e, id, 0, instr->imm)});
 }
 
 static const char *name_of(tfcl_emitter *e, int id) {
   const tfcl_instr *instr = instr_at(e, id);
   int width = width_of(e, id);
-  if (instr->action == TFCL_DO_CONSTANT && !e->names[id])  // Good in every scope.
-    e->names[id] = tfcl_constant_text(e, instr->dtype, (tfcl_scalar){.i = instr->number}, true);
+  if (instr->kind == TFCL_DO_CONSTANT && !e->names[id])  // Valid in every scope.
+    e->names[id] = tfcl_constant_text(e, instr->dtype, (tfcl_scalar){.i = instr->imm}, true);
   if (e->names[id]) return e->names[id];
   const char *text = definition(e, id, width);
   tfcl_bind_name(e, id, tfcl_variable_name(e, "v", id));
@@ -207,7 +207,7 @@ static const char *name_of(tfcl_emitter *e, int id) {
   return e->names[id];
 }
 
-static const char *spread(tfcl_emitter *e, tfcl_dtype dtype, int width, const char *scalar) {
+static const char *splat(tfcl_emitter *e, tfcl_dtype dtype, int width, const char *scalar) {
   if (width == 1) return scalar;
   return tfcl_format(e->arena, "(%s)(%s%s)", tfcl_cl_type(e, dtype, width),
                      dtype == TFCL_BOOL ? "-" : "", scalar);
@@ -215,22 +215,22 @@ static const char *spread(tfcl_emitter *e, tfcl_dtype dtype, int width, const ch
 
 const char *tfcl_value_text(tfcl_emitter *e, int instr, int width) {
   const char *name = name_of(e, instr);
-  return width_of(e, instr) == width ? name : spread(e, instr_at(e, instr)->dtype, width, name);
+  return width_of(e, instr) == width ? name : splat(e, instr_at(e, instr)->dtype, width, name);
 }
 
-static bool is_due(const tfcl_nest *body, const tfcl_store *store, int pass) {
-  if (store->per_result) return pass == body->passes;
-  return pass == body->instrs.at[store->value].pass;
+static bool is_stored_in(const tfcl_nest *nest, const tfcl_store *store, int pass) {
+  if (store->per_result) return pass == nest->passes;
+  return pass == nest->instrs.at[store->value].pass;
 }
 
 // Every value is computed before the first is stored, since a store may overwrite an operand.
-static void store_due(tfcl_emitter *e, int pass) {
-  const tfcl_nest *body = e->nest;
-  for (int i = 0; i < body->stores.count; i++)
-    if (is_due(body, &body->stores.at[i], pass)) name_of(e, body->stores.at[i].value);
-  for (int i = 0; i < body->stores.count; i++) {
-    const tfcl_store *store = &body->stores.at[i];
-    if (!is_due(body, store, pass)) continue;
+static void emit_stores(tfcl_emitter *e, int pass) {
+  const tfcl_nest *nest = e->nest;
+  for (int i = 0; i < nest->stores.count; i++)
+    if (is_stored_in(nest, &nest->stores.at[i], pass)) name_of(e, nest->stores.at[i].value);
+  for (int i = 0; i < nest->stores.count; i++) {
+    const tfcl_store *store = &nest->stores.at[i];
+    if (!is_stored_in(nest, store, pass)) continue;
     const char *value = tfcl_value_text(e, store->value, e->width);
     tfcl_dtype dtype = instr_at(e, store->value)->dtype;
     if (dtype == TFCL_BOOL)
@@ -242,58 +242,57 @@ static void store_due(tfcl_emitter *e, int pass) {
   }
 }
 
-void tfcl_store_results(tfcl_emitter *e) { store_due(e, e->nest->passes); }
+void tfcl_store_results(tfcl_emitter *e) { emit_stores(e, e->nest->passes); }
 
-bool tfcl_is_accumulated_in(const tfcl_nest *body, int instr, int pass) {
-  const tfcl_instr *total = &body->instrs.at[instr];
-  return total->live && total->action == TFCL_DO_ACCUMULATE && total->pass == pass + 1;
+bool tfcl_is_accumulated_in(const tfcl_nest *nest, int instr, int pass) {
+  const tfcl_instr *acc = &nest->instrs.at[instr];
+  return acc->live && acc->kind == TFCL_DO_ACCUMULATE && acc->pass == pass + 1;
 }
 
-// Extends `needed` to all that the flagged instructions are computed from, as far as the totals.
-static void mark_inputs(const tfcl_nest *body, bool *needed) {
-  for (int i = body->instrs.count - 1; i >= 0; i--) {
+// Extends `needed` to all transitive inputs, stopping at accumulators.
+static void mark_inputs(const tfcl_nest *nest, bool *needed) {
+  for (int i = nest->instrs.count - 1; i >= 0; i--) {
     int inputs[TFCL_MAX_TERMS];
-    if (!needed[i] || body->instrs.at[i].action == TFCL_DO_ACCUMULATE) continue;
-    for (int k = tfcl_inputs_of(&body->instrs.at[i], inputs); k--;) needed[inputs[k]] = true;
+    if (!needed[i] || nest->instrs.at[i].kind == TFCL_DO_ACCUMULATE) continue;
+    for (int k = tfcl_instr_inputs(&nest->instrs.at[i], inputs); k--;) needed[inputs[k]] = true;
   }
 }
 
-const char *tfcl_identity_text(tfcl_emitter *e, int total, int width) {
-  const tfcl_instr *instr = instr_at(e, total);
+const char *tfcl_identity_text(tfcl_emitter *e, int accumulator, int width) {
+  const tfcl_instr *instr = instr_at(e, accumulator);
   tfcl_scalar identity = tfcl_identity(instr->op, instr->dtype);
-  return spread(e, instr->dtype, width, tfcl_constant_text(e, instr->dtype, identity, false));
+  return splat(e, instr->dtype, width, tfcl_constant_text(e, instr->dtype, identity, false));
 }
 
 void tfcl_begin_pass(tfcl_emitter *e, int pass) {
-  const tfcl_nest *body = e->nest;
-  bool *needed = TFCL_NEW(e->arena, bool, body->instrs.count);
-  for (int i = 0; i < body->instrs.count; i++)
-    if (tfcl_is_accumulated_in(body, i, pass)) needed[instr_at(e, i)->in[0]] = true;
-  for (int i = 0; i < body->stores.count; i++)
-    if (is_due(body, &body->stores.at[i], pass)) needed[body->stores.at[i].value] = true;
-  mark_inputs(body, needed);
-  for (int i = 0; i < body->instrs.count; i++) {
+  const tfcl_nest *nest = e->nest;
+  bool *needed = TFCL_NEW(e->arena, bool, nest->instrs.count);
+  for (int i = 0; i < nest->instrs.count; i++)
+    if (tfcl_is_accumulated_in(nest, i, pass)) needed[instr_at(e, i)->in[0]] = true;
+  for (int i = 0; i < nest->stores.count; i++)
+    if (is_stored_in(nest, &nest->stores.at[i], pass)) needed[nest->stores.at[i].value] = true;
+  mark_inputs(nest, needed);
+  for (int i = 0; i < nest->instrs.count; i++) {
     const tfcl_instr *instr = instr_at(e, i);
-    bool computes = instr->action >= TFCL_DO_LOAD && instr->action <= TFCL_DO_CUSTOM;
-    if (needed[i] && computes && !(instr->loops & tfcl_loops_of(body, TFCL_LOOP_REDUCE)))
+    bool computes = instr->kind >= TFCL_DO_LOAD && instr->kind <= TFCL_DO_CUSTOM;
+    if (needed[i] && computes && !(instr->loops & tfcl_loops_of(nest, TFCL_LOOP_REDUCE)))
       name_of(e, i);
-    if (!tfcl_is_accumulated_in(body, i, pass)) continue;
+    if (!tfcl_is_accumulated_in(nest, i, pass)) continue;
     tfcl_bind_name(e, i, tfcl_variable_name(e, "v", i));
     tfcl_emit_line(e, "%s %s = %s;", tfcl_cl_type(e, instr->dtype, e->width), e->names[i],
                    tfcl_identity_text(e, i, e->width));
   }
 }
 
-void tfcl_continue_pass(tfcl_emitter *e, int pass, const char *prefix) {
+void tfcl_pass_iteration(tfcl_emitter *e, int pass, const char *prefix) {
   for (int i = 0; i < e->nest->instrs.count; i++) {
     if (!tfcl_is_accumulated_in(e->nest, i, pass)) continue;
-    const tfcl_instr *total = instr_at(e, i);
+    const tfcl_instr *acc = instr_at(e, i);
     const char *name = tfcl_variable_name(e, prefix, i);
-    const char *term = tfcl_value_text(e, total->in[0], e->width);
-    tfcl_emit_line(e, "%s = %s;", name,
-                   tfcl_combine(e, total->op, total->dtype, e->width, name, term));
+    const char *term = tfcl_value_text(e, acc->in[0], e->width);
+    tfcl_emit_line(e, "%s = %s;", name, tfcl_combine(e, acc->op, acc->dtype, e->width, name, term));
   }
-  store_due(e, pass);
+  emit_stores(e, pass);
 }
 
 static void prefetch_at(tfcl_emitter *e, int operand, int index, int loop, int ahead) {
@@ -306,60 +305,60 @@ static void prefetch_at(tfcl_emitter *e, int operand, int index, int loop, int a
 }
 
 void tfcl_prefetch(tfcl_emitter *e, int instr, int loop, int ahead) {
-  const tfcl_nest *body = e->nest;
-  bool *needed = TFCL_NEW(e->arena, bool, body->instrs.count);
+  const tfcl_nest *nest = e->nest;
+  bool *needed = TFCL_NEW(e->arena, bool, nest->instrs.count);
   if (instr >= 0) needed[instr] = true;
-  for (int i = 0; i < body->stores.count && instr < 0; i++) {
-    needed[body->stores.at[i].value] = true;
-    prefetch_at(e, body->stores.at[i].operand, body->stores.at[i].index, loop, ahead);
+  for (int i = 0; i < nest->stores.count && instr < 0; i++) {
+    needed[nest->stores.at[i].value] = true;
+    prefetch_at(e, nest->stores.at[i].operand, nest->stores.at[i].index, loop, ahead);
   }
-  mark_inputs(body, needed);
-  for (int i = 0; i < body->instrs.count; i++)
-    if (needed[i] && instr_at(e, i)->action == TFCL_DO_LOAD)
-      prefetch_at(e, (int)instr_at(e, i)->number, instr_at(e, i)->in[0], loop, ahead);
+  mark_inputs(nest, needed);
+  for (int i = 0; i < nest->instrs.count; i++)
+    if (needed[i] && instr_at(e, i)->kind == TFCL_DO_LOAD)
+      prefetch_at(e, (int)instr_at(e, i)->imm, instr_at(e, i)->in[0], loop, ahead);
 }
 
-int tfcl_dot_accumulator(const tfcl_nest *body) {
-  int total = 0;
-  while (body->instrs.at[total].action != TFCL_DO_ACCUMULATE) total++;
-  return total;
+int tfcl_dot_accumulator(const tfcl_nest *nest) {
+  int acc = 0;
+  while (nest->instrs.at[acc].kind != TFCL_DO_ACCUMULATE) acc++;
+  return acc;
 }
 
-bool tfcl_is_contiguous_along(const tfcl_nest *body, int side, tfcl_loop_kind role,
+bool tfcl_is_contiguous_along(const tfcl_nest *nest, int side, tfcl_loop_kind kind,
                               tfcl_loop_kind other) {
-  bool *needed = TFCL_NEW(body->arena, bool, body->instrs.count);
-  needed[tfcl_dot_operand(body, side)] = true;
-  mark_inputs(body, needed);
-  for (int i = 0; i < body->instrs.count; i++) {
-    const tfcl_instr *load = &body->instrs.at[i];
-    if (needed[i] && load->action == TFCL_DO_LOAD)
-      return tfcl_stride(body, load->in[0], tfcl_innermost(body, role)) == 1 &&
-             tfcl_stride(body, load->in[0], tfcl_innermost(body, other)) != 1;
+  bool *needed = TFCL_NEW(nest->arena, bool, nest->instrs.count);
+  needed[tfcl_dot_operand(nest, side)] = true;
+  mark_inputs(nest, needed);
+  for (int i = 0; i < nest->instrs.count; i++) {
+    const tfcl_instr *load = &nest->instrs.at[i];
+    if (needed[i] && load->kind == TFCL_DO_LOAD)
+      return tfcl_stride(nest, load->in[0], tfcl_innermost(nest, kind)) == 1 &&
+             tfcl_stride(nest, load->in[0], tfcl_innermost(nest, other)) != 1;
   }
   return false;
 }
 
-int64_t tfcl_split_size(const tfcl_nest *body) {
-  bool split = body->reduction && body->reduction->reduction.split_size;
-  return split ? body->reduction->reduction.split_size : tfcl_loop_extent(body, TFCL_LOOP_REDUCE);
+int64_t tfcl_split_size(const tfcl_nest *nest) {
+  bool split = nest->reduction && nest->reduction->reduction.split_size;
+  return split ? nest->reduction->reduction.split_size : tfcl_loop_extent(nest, TFCL_LOOP_REDUCE);
 }
 
-void tfcl_declare_split(tfcl_emitter *e, const char *chunk) {
+void tfcl_declare_split(tfcl_emitter *e, const char *split) {
   const char *length = tfcl_size_text(e, tfcl_loop_extent(e->nest, TFCL_LOOP_REDUCE));
   if (!e->nest->reduction->reduction.split_size) {
-    tfcl_emit_line(e, "const int fold_from = 0, fold_to = %s;", length);
+    tfcl_emit_line(e, "const int reduce_from = 0, reduce_to = %s;", length);
     return;
   }
   const char *step = tfcl_size_text(e, tfcl_split_size(e->nest));
-  tfcl_unravel(e, tfcl_loops_of(e->nest, TFCL_LOOP_SPLIT), chunk);
-  tfcl_emit_line(e, "const int fold_from = %s * %s;", chunk, step);
-  tfcl_emit_line(e, "const int fold_to = fold_from + min(%s, %s - fold_from);", step, length);
+  tfcl_unravel(e, tfcl_loops_of(e->nest, TFCL_LOOP_SPLIT), split);
+  tfcl_emit_line(e, "const int reduce_from = %s * %s;", split, step);
+  tfcl_emit_line(e, "const int reduce_to = reduce_from + min(%s, %s - reduce_from);", step, length);
 }
 
 void tfcl_declare_batch(tfcl_emitter *e, const void *unused) {
   (void)unused;
   const char *batches = tfcl_size_text(e, tfcl_loop_extent(e->nest, TFCL_LOOP_BATCH));
   tfcl_unravel(e, tfcl_loops_of(e->nest, TFCL_LOOP_BATCH),
-               tfcl_format(e->arena, "slab %% %s", batches));
-  tfcl_declare_split(e, tfcl_format(e->arena, "(slab / %s)", batches));
+               tfcl_format(e->arena, "batch_split %% %s", batches));
+  tfcl_declare_split(e, tfcl_format(e->arena, "(batch_split / %s)", batches));
 }

@@ -5,28 +5,28 @@
 
 // A transform between images [count, height, width, channels] and their tiles.
 typedef struct {
-  bool spreads;  // From the images to the tiles.
+  bool to_tiles;  // The input transform, and not the output transform.
   tfcl_winograd_attrs tile;
   int64_t height, width;
-  int64_t pixel, image;  // The strides from one to the next.
-  const char *start;     // Of the images.
-  int64_t ahead;         // If not 0, it asks for the elements that lie this far on.
+  int64_t pixel_stride, image_stride;
+  const char *start;          // A pointer to the first image.
+  int64_t prefetch_distance;  // In elements, or 0 for no prefetching.
 } tfcl_transform;
 
-static inline tfcl_transform tfcl_image_transform(bool spreads, tfcl_winograd_attrs tile,
+static inline tfcl_transform tfcl_image_transform(bool to_tiles, tfcl_winograd_attrs tile,
                                                   const tfcl_shape *shape, const char *start) {
   const int64_t *dims = shape->dims;
-  return (tfcl_transform){spreads, tile, dims[1], dims[2], dims[3], tfcl_extent(shape, 1, 4),
+  return (tfcl_transform){to_tiles, tile, dims[1], dims[2], dims[3], tfcl_extent(shape, 1, 4),
                           start};
 }
 
-// Where a tile's first point is, and how far apart its points are.
+// A tile's address space, a pointer to its first point, and the stride between its points.
 typedef struct {
-  const char *space, *first, *apart;
-} tfcl_tile_place;
+  const char *space, *first, *stride;
+} tfcl_tile_address;
 
 const char *tfcl_transform_text(tfcl_emitter *e, const tfcl_transform *t, int lanes,
-                                tfcl_tile_place at);
+                                tfcl_tile_address at);
 
 // The statements of a kernel that is one transform.
-const char *tfcl_winograd_transform_text(tfcl_emitter *e, tfcl_value x);
+const char *tfcl_winograd_kernel_text(tfcl_emitter *e, tfcl_value x);

@@ -1,5 +1,5 @@
-// winograd_line.cl: the matrix of transform.cl applied to one line, from `in` to `out`. Pairs of points are
-// replaced by their sums and differences, BEFORE or AFTER. The last columns tend to be ones.
+// winograd_line.cl: applies the matrix of winograd_transform.cl to one line, from `in` to `out`.
+// BEFORE or AFTER takes sums and differences of paired points. The last columns are often ones.
 $BEFORE;
 #pragma unroll
 for (int n = 0; n < $TO; n++) {

@@ -1,5 +1,4 @@
-// dot.c: fills in templates/dot_cpu.cl: its packing, its tile's addresses and its
-// tail.
+// dot.c: instantiates dot_cpu.cl: operand packing, the register tile's addresses and the epilogue.
 #include "compiler/cpu/cpu.h"
 #include "compiler/cpu/ranges.h"
 #include "compiler/cpu/tile_config.h"
@@ -8,29 +7,29 @@ extern const char tfcl_dot_cpu_cl[], tfcl_register_tile_cl[], tfcl_transpose_cl[
 
 typedef struct {
   tfcl_cpu_tile_config b;
-  tfcl_range rows, columns, depth;
-  const char *sizes[2];  // The text of all rows and all columns.
-} product;
+  tfcl_range m, n, k;
+  const char *sizes[2];  // The text of M and of N.
+} dot_emitter;
 
-// Expands a template with the given bindings, and with those that every part shares.
-static const char *fill_in(tfcl_emitter *e, const product *p, const char *template,
-                           const tfcl_binding *own) {
-  const tfcl_cpu_tile_config *b = &p->b;
+// Expands a template with the given bindings, and with those that all parts of a dot share.
+static const char *expand(tfcl_emitter *e, const dot_emitter *d, const char *template,
+                          const tfcl_binding *own) {
+  const tfcl_cpu_tile_config *b = &d->b;
   const tfcl_binding shared[] = {
       {"T", tfcl_cl_type(e, e->nest->reduction->dtype, 1)},
       {"VECTOR", tfcl_cl_type(e, e->nest->reduction->dtype, b->width)},
       {"WIDTH", tfcl_number_text(e, b->width)},
-      {"TILE_ROWS", tfcl_number_text(e, b->tile_m)},
+      {"TILE_M", tfcl_number_text(e, b->tile_m)},
       {"TILE_VECTORS", tfcl_number_text(e, b->tile_vectors)},
-      {"PANEL", tfcl_number_text(e, tfcl_panel(b))},
-      {"STRIP_ROWS", tfcl_number_text(e, b->strip)},
-      {"ROOM_DEPTH", tfcl_number_text(e, b->capacity.k)},
-      {"SUMS_STRIDE", tfcl_number_text(e, b->capacity.n)},
-      {"ROWS", p->sizes[0]},
-      {"COLUMNS", p->sizes[1]},
-      {"AT_ROW", tfcl_range_offset(e, p->rows)},
-      {"AT_COLUMN", tfcl_range_offset(e, p->columns)},
-      {"AT_DEPTH", tfcl_range_offset(e, p->depth)},
+      {"PANEL", tfcl_number_text(e, tfcl_panel_width(b))},
+      {"STRIP_M", tfcl_number_text(e, b->strip)},
+      {"CAPACITY_K", tfcl_number_text(e, b->capacity.k)},
+      {"ACC_STRIDE", tfcl_number_text(e, b->capacity.n)},
+      {"M_SIZE", d->sizes[0]},
+      {"N_SIZE", d->sizes[1]},
+      {"AT_M", tfcl_range_offset(e, d->m)},
+      {"AT_N", tfcl_range_offset(e, d->n)},
+      {"AT_K", tfcl_range_offset(e, d->k)},
       {0},
   };
   TFCL_LIST(tfcl_binding) all = {0};
@@ -39,43 +38,43 @@ static const char *fill_in(tfcl_emitter *e, const product *p, const char *templa
   return tfcl_expand(e, template, all.at);
 }
 
-#define FILL_IN(e, p, template, ...) fill_in(e, p, template, (tfcl_binding[]){__VA_ARGS__, {0}})
+#define EXPAND(e, d, template, ...) expand(e, d, template, (tfcl_binding[]){__VA_ARGS__, {0}})
 
-// A sweep over a part of the block, and its place in scratch memory.
+// A loop over part of the block, with the matching address in scratch memory.
 typedef struct {
-  const product *p;
+  const dot_emitter *d;
   tfcl_range outer, inner;
   int width;
-  enum { LHS, RHS, FORESIGHT, TAIL } part;
-  const char *place;
-} copy;
+  enum { LHS, RHS, PREFETCH, EPILOGUE } part;
+  const char *address;
+} block_loop;
 
 static void visit(tfcl_emitter *e, const void *context) {
-  const copy *c = context;
+  const block_loop *c = context;
   tfcl_dtype dtype = e->nest->reduction->dtype;
-  const char *place = tfcl_memory_text(e, "__local", dtype, e->width, c->place);
-  int outer = tfcl_innermost(e->nest, c->outer.role);
-  if (c->part == TAIL) {
-    tfcl_emit_line(e, "const %s sum = %s;", tfcl_cl_type(e, dtype, e->width), place);
-    tfcl_bind_name(e, tfcl_dot_accumulator(e->nest), "sum");
+  const char *address = tfcl_memory_text(e, "__local", dtype, e->width, c->address);
+  int outer = tfcl_innermost(e->nest, c->outer.kind);
+  if (c->part == EPILOGUE) {
+    tfcl_emit_line(e, "const %s dot_result = %s;", tfcl_cl_type(e, dtype, e->width), address);
+    tfcl_bind_name(e, tfcl_dot_accumulator(e->nest), "dot_result");
     tfcl_store_results(e);
-  } else if (c->part == FORESIGHT) {
+  } else if (c->part == PREFETCH) {
     if (e->width > 1) tfcl_prefetch(e, -1, outer, 0);
   } else {
     int operand = tfcl_dot_operand(e->nest, c->part);
-    int ahead = c->outer.role == TFCL_LOOP_N ? c->width : c->outer.role == TFCL_LOOP_REDUCE ? 8 : 2;
+    int ahead = c->outer.kind == TFCL_LOOP_N ? c->width : c->outer.kind == TFCL_LOOP_REDUCE ? 8 : 2;
     if (e->width > 1) tfcl_prefetch(e, operand, outer, ahead);
-    tfcl_emit_line(e, "%s = %s;", place, tfcl_value_text(e, operand, e->width));
+    tfcl_emit_line(e, "%s = %s;", address, tfcl_value_text(e, operand, e->width));
   }
 }
 
 static void sweep_inner(tfcl_emitter *e, const void *context) {
-  const copy *c = context;
-  tfcl_sweep_run(e, c->inner, tfcl_sweep_width(e, c->inner.role, c->width), visit, c);
+  const block_loop *c = context;
+  tfcl_sweep_run(e, c->inner, tfcl_sweep_width(e, c->inner.kind, c->width), visit, c);
 }
 
-static void write_copy(tfcl_emitter *e, const void *context) {
-  const copy *c = context;
+static void write_block_loop(tfcl_emitter *e, const void *context) {
+  const block_loop *c = context;
   tfcl_open_runs(e, c->outer);
   tfcl_open_runs(e, c->inner);
   tfcl_sweep_run(e, c->outer, 1, sweep_inner, c);
@@ -83,32 +82,32 @@ static void write_copy(tfcl_emitter *e, const void *context) {
   tfcl_close_scope(e);
 }
 
-static const char *copy_text(tfcl_emitter *e, copy c) {
-  c.place = fill_in(e, c.p, c.place, NULL);
-  return tfcl_capture(e, write_copy, &c);
+static const char *block_loop_text(tfcl_emitter *e, block_loop c) {
+  c.address = expand(e, c.d, c.address, NULL);
+  return tfcl_capture(e, write_block_loop, &c);
 }
 
-static const char *pack_lhs(tfcl_emitter *e, const product *p) {
-  int width = p->b.width;
-  if (p->b.lhs == TFCL_IN_PLACE) return "";
-  if (p->b.lhs == TFCL_TRANSPOSED)
-    return copy_text(
-        e, (copy){p, p->depth, p->rows, width, LHS, "lhs + $AT_DEPTH * $STRIP_ROWS + $AT_ROW"});
-  return copy_text(
-      e, (copy){p, p->rows, p->depth, width, LHS, "lhs + $AT_ROW * $ROOM_DEPTH + $AT_DEPTH"});
+static const char *pack_lhs(tfcl_emitter *e, const dot_emitter *d) {
+  int width = d->b.width;
+  if (d->b.lhs == TFCL_IN_PLACE) return "";
+  if (d->b.lhs == TFCL_TRANSPOSED)
+    return block_loop_text(
+        e, (block_loop){d, d->k, d->m, width, LHS, "lhs + $AT_K * $STRIP_M + $AT_M"});
+  return block_loop_text(
+      e, (block_loop){d, d->m, d->k, width, LHS, "lhs + $AT_M * $CAPACITY_K + $AT_K"});
 }
 
 // A vector must not straddle two panels.
-static int column_width(const tfcl_nest *body, int width) {
-  int inner = tfcl_innermost(body, TFCL_LOOP_N);
-  bool aligned = tfcl_loops_of(body, TFCL_LOOP_N) == 1U << inner ||
-                 (body->static_shapes && body->loops[inner].extent % width == 0);
+static int n_vector_width(const tfcl_nest *nest, int width) {
+  int inner = tfcl_innermost(nest, TFCL_LOOP_N);
+  bool aligned = tfcl_loops_of(nest, TFCL_LOOP_N) == 1U << inner ||
+                 (nest->static_shapes && nest->loops[inner].extent % width == 0);
   return aligned ? width : 1;
 }
 
-static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
+static int64_t gcd(int64_t a, int64_t b) { return b ? gcd(b, a % b) : a; }
 
-// Lanes of `a` and `b` in turn, from the first or the second half of each part.
+// Interleaves the lanes of `a` and `b`, from the first or the second half of each part.
 static const char *interleaving_text(tfcl_emitter *e, int half, int part, int width) {
   tfcl_strbuf lanes = {.arena = e->arena};
   for (int lane = 0; lane < width; lane++)
@@ -117,169 +116,166 @@ static const char *interleaving_text(tfcl_emitter *e, int half, int part, int wi
   return lanes.data;
 }
 
-static const char *pack_rhs(tfcl_emitter *e, const product *p) {
-  int width = p->b.width;
-  if (p->b.rhs == TFCL_PACKED)
-    return copy_text(e, (copy){p, p->depth, p->columns, column_width(e->nest, width), RHS,
-                               "rhs + (uint)$AT_COLUMN / $PANEL * $PANEL * $ROOM_DEPTH + "
-                               "$AT_DEPTH * $PANEL + (uint)$AT_COLUMN % $PANEL"});
-  if (p->b.rhs != TFCL_TRANSPOSED) return "";
-  tfcl_range group = {TFCL_LOOP_N, "group", width};
-  tfcl_range piece = {TFCL_LOOP_REDUCE, "piece", common_divisor(p->depth.granule, width)};
-  const char *place = tfcl_format(e->arena, "staged + %s * $WIDTH + %s",
-                                  tfcl_range_offset(e, group), tfcl_range_offset(e, piece));
+static const char *pack_rhs(tfcl_emitter *e, const dot_emitter *d) {
+  int width = d->b.width;
+  if (d->b.rhs == TFCL_PACKED)
+    return block_loop_text(e, (block_loop){d, d->k, d->n, n_vector_width(e->nest, width), RHS,
+                                           "rhs + (uint)$AT_N / $PANEL * $PANEL * $CAPACITY_K + "
+                                           "$AT_K * $PANEL + (uint)$AT_N % $PANEL"});
+  if (d->b.rhs != TFCL_TRANSPOSED) return "";
+  tfcl_range square_n = {TFCL_LOOP_N, "square_n", width};
+  tfcl_range square_k = {TFCL_LOOP_REDUCE, "square_k", gcd(d->k.granule, width)};
+  const char *address = tfcl_format(e->arena, "staged + %s * $WIDTH + %s",
+                                    tfcl_range_offset(e, square_n), tfcl_range_offset(e, square_k));
   int part = 16 / tfcl_dtype_size(e->nest->reduction->dtype);
   tfcl_strbuf parts = {.arena = e->arena};
   for (int i = 0; i < width / part; i++)
     tfcl_appendf(&parts, "%sparts[%d]", i ? ", " : "", i * width);
-  return FILL_IN(e, p, tfcl_transpose_cl, {"PART", tfcl_number_text(e, part)},
-                 {"PARTS", parts.data},
-                 {"STAGE", copy_text(e, (copy){p, group, piece, width, RHS, place})},
-                 {"LOW_LANES", interleaving_text(e, 0, part, width)},
-                 {"HIGH_LANES", interleaving_text(e, 1, part, width)});
+  return EXPAND(
+      e, d, tfcl_transpose_cl, {"PART", tfcl_number_text(e, part)}, {"PARTS", parts.data},
+      {"STAGE", block_loop_text(e, (block_loop){d, square_n, square_k, width, RHS, address})},
+      {"LOW_LANES", interleaving_text(e, 0, part, width)},
+      {"HIGH_LANES", interleaving_text(e, 1, part, width)});
 }
 
-// For an operand that is read in place: what the loops of some roles add to its index.
-static const char *offset_text(tfcl_emitter *e, int side, uint32_t roles) {
+// For an operand that is read in place: what the loops of these kinds add to its index.
+static const char *offset_text(tfcl_emitter *e, int side, uint32_t kinds) {
   uint32_t loops = 0;
-  for (tfcl_loop_kind role = 0; role < TFCL_LOOP_KIND_COUNT; role++)
-    if (tfcl_has_bit(roles, role)) loops |= tfcl_loops_of(e->nest, role);
+  for (tfcl_loop_kind kind = 0; kind < TFCL_LOOP_KIND_COUNT; kind++)
+    if (tfcl_has_bit(kinds, kind)) loops |= tfcl_loops_of(e->nest, kind);
   return tfcl_offset_text(e, e->nest->instrs.at[tfcl_dot_operand(e->nest, side)].in[0], loops);
 }
 
-static const char *stride_text(tfcl_emitter *e, int side, tfcl_loop_kind role) {
+static const char *stride_text(tfcl_emitter *e, int side, tfcl_loop_kind kind) {
   int index = e->nest->instrs.at[tfcl_dot_operand(e->nest, side)].in[0];
-  return tfcl_stride_text(e, index, tfcl_innermost(e->nest, role));
+  return tfcl_stride_text(e, index, tfcl_innermost(e->nest, kind));
 }
 
-// Its address at the first step of the current run, with `rest` for the row or the column.
+// The operand's address at the start of the current run of K, plus `rest` for M or N.
 static const char *address_text(tfcl_emitter *e, int side, const char *rest) {
   const tfcl_instr *load = &e->nest->instrs.at[tfcl_dot_operand(e->nest, side)];
-  return tfcl_format(e->arena, "p%d + (%s + %s + %s)", (int)load->number,
+  return tfcl_format(e->arena, "p%d + (%s + %s + %s)", (int)load->imm,
                      tfcl_start_text(e, load->in[0]),
                      offset_text(e, side, 1 << TFCL_LOOP_BATCH | 1 << TFCL_LOOP_REDUCE), rest);
 }
 
-// Rows past the last one repeat it.
-static void find_rows(tfcl_emitter *e, const void *context) {
-  const product *p = context;
-  if (p->b.lhs != TFCL_IN_PLACE) return;
-  int count = p->b.even_rows ? 1 : p->b.tile_m;
+// The offsets of a tile's rows in an lhs that is read in place. Excess rows repeat the last.
+static void row_offsets(tfcl_emitter *e, const void *context) {
+  const dot_emitter *d = context;
+  if (d->b.lhs != TFCL_IN_PLACE) return;
+  int count = d->b.even_rows ? 1 : d->b.tile_m;
   tfcl_emit_line(e, "int starts[%d];", count);
   tfcl_emit_line(e, "#pragma unroll");
   tfcl_open_scope(e, "for (int r = 0; r < %d; r++)", count);
   tfcl_unravel(e, tfcl_loops_of(e->nest, TFCL_LOOP_PARALLEL),
-               "min(row_from + row + r, row_to - 1)");
+               "min(m_from + m_offset + r, m_to - 1)");
   tfcl_emit_line(e, "starts[r] = %s;", offset_text(e, 0, 1 << TFCL_LOOP_PARALLEL));
   tfcl_close_scope(e);
 }
 
-static tfcl_tile_operand lhs_reading(tfcl_emitter *e, const product *p) {
-  if (p->b.lhs == TFCL_PACKED)
-    return (tfcl_tile_operand){"__local", "lhs + row * $ROOM_DEPTH + $AT_DEPTH", "1",
-                               "r * $ROOM_DEPTH"};
-  if (p->b.lhs == TFCL_TRANSPOSED)
-    return (tfcl_tile_operand){"__local", "lhs + $AT_DEPTH * $STRIP_ROWS + row", "$STRIP_ROWS",
-                               "r"};
-  bool even = p->b.even_rows;
+static tfcl_tile_operand lhs_operand(tfcl_emitter *e, const dot_emitter *d) {
+  if (d->b.lhs == TFCL_PACKED)
+    return (tfcl_tile_operand){"__local", "lhs + m_offset * $CAPACITY_K + $AT_K", "1",
+                               "r * $CAPACITY_K"};
+  if (d->b.lhs == TFCL_TRANSPOSED)
+    return (tfcl_tile_operand){"__local", "lhs + $AT_K * $STRIP_M + m_offset", "$STRIP_M", "r"};
+  bool even = d->b.even_rows;
   return (tfcl_tile_operand){
       "__global", address_text(e, 0, even ? "starts[0]" : "0"), stride_text(e, 0, TFCL_LOOP_REDUCE),
       even ? tfcl_format(e->arena, "r * %s", stride_text(e, 0, TFCL_LOOP_PARALLEL)) : "starts[r]"};
 }
 
-// In place, a vector that would reach past the last column is moved back to end there.
-static tfcl_tile_operand rhs_reading(tfcl_emitter *e, const product *p) {
-  if (p->b.rhs == TFCL_IN_PLACE)
-    return (tfcl_tile_operand){"__global", address_text(e, 1, "column_from + column"),
+// In place, a vector that would reach past N is shifted back to end there.
+static tfcl_tile_operand rhs_operand(tfcl_emitter *e, const dot_emitter *d) {
+  if (d->b.rhs == TFCL_IN_PLACE)
+    return (tfcl_tile_operand){"__global", address_text(e, 1, "n_from + n_offset"),
                                stride_text(e, 1, TFCL_LOOP_REDUCE),
-                               p->b.problem.n % tfcl_panel(&p->b)
-                                   ? "min(v * $WIDTH, $COLUMNS - $WIDTH - column_from - column)"
+                               d->b.problem.n % tfcl_panel_width(&d->b)
+                                   ? "min(v * $WIDTH, $N_SIZE - $WIDTH - n_from - n_offset)"
                                    : "v * $WIDTH"};
-  if (p->b.rhs != TFCL_PREPACKED)
-    return (tfcl_tile_operand){"__local", "rhs + column * $ROOM_DEPTH + $AT_DEPTH * $PANEL",
-                               "$PANEL", "v * $WIDTH"};
+  if (d->b.rhs != TFCL_PREPACKED)
+    return (tfcl_tile_operand){"__local", "rhs + n_offset * $CAPACITY_K + $AT_K * $PANEL", "$PANEL",
+                               "v * $WIDTH"};
   return (tfcl_tile_operand){
       "__global",
-      tfcl_format(e->arena, "p%d + (column_from + column) * %s + (depth_from + $AT_DEPTH) * $PANEL",
-                  (int)e->nest->instrs.at[tfcl_dot_operand(e->nest, 1)].number,
+      tfcl_format(e->arena, "p%d + (n_from + n_offset) * %s + (k_from + $AT_K) * $PANEL",
+                  (int)e->nest->instrs.at[tfcl_dot_operand(e->nest, 1)].imm,
                   tfcl_size_text(e, tfcl_loop_extent(e->nest, TFCL_LOOP_REDUCE))),
       "$PANEL", "v * $WIDTH"};
 }
 
-const char *tfcl_register_tile_text(tfcl_emitter *e, tfcl_dtype dtype, int width, int rows,
+const char *tfcl_register_tile_text(tfcl_emitter *e, tfcl_dtype dtype, int width, int tile_m,
                                     int vectors, tfcl_tile_operand a, tfcl_tile_operand b) {
   const char *vector =
       tfcl_memory_text(e, b.space, dtype, width, tfcl_format(e->arena, "b + %s", b.offset));
-  return TFCL_EXPAND(e, tfcl_register_tile_cl, {"T", tfcl_cl_type(e, dtype, 1)},
-                     {"TILE_ROWS", tfcl_number_text(e, rows)},
-                     {"TILE_VECTORS", tfcl_number_text(e, vectors)}, {"A_SPACE", a.space},
-                     {"A", a.start}, {"A_STEP", a.step}, {"ROW", a.offset}, {"B_SPACE", b.space},
-                     {"B", b.start}, {"B_STEP", b.step}, {"VECTOR_AT", vector});
+  return TFCL_EXPAND(
+      e, tfcl_register_tile_cl, {"T", tfcl_cl_type(e, dtype, 1)},
+      {"TILE_M", tfcl_number_text(e, tile_m)}, {"TILE_VECTORS", tfcl_number_text(e, vectors)},
+      {"A_SPACE", a.space}, {"A", a.start}, {"A_STEP", a.step}, {"A_OFFSET", a.offset},
+      {"B_SPACE", b.space}, {"B", b.start}, {"B_STEP", b.step}, {"B_VECTOR", vector});
 }
 
 static void multiply(tfcl_emitter *e, const void *context) {
-  const product *p = context;
-  tfcl_open_runs(e, p->depth);
-  tfcl_emit_line(e, "const int l%d = depth_low;", tfcl_innermost(e->nest, TFCL_LOOP_REDUCE));
-  tfcl_tile_operand a = lhs_reading(e, p), b = rhs_reading(e, p);
-  const char *text = tfcl_register_tile_text(e, e->nest->reduction->dtype, p->b.width, p->b.tile_m,
-                                             p->b.tile_vectors, a, b);
-  tfcl_emit_lines(e, fill_in(e, p, text, NULL));  // The readings have names in them too.
+  const dot_emitter *d = context;
+  tfcl_open_runs(e, d->k);
+  tfcl_emit_line(e, "const int l%d = k_low;", tfcl_innermost(e->nest, TFCL_LOOP_REDUCE));
+  tfcl_tile_operand a = lhs_operand(e, d), b = rhs_operand(e, d);
+  const char *text = tfcl_register_tile_text(e, e->nest->reduction->dtype, d->b.width, d->b.tile_m,
+                                             d->b.tile_vectors, a, b);
+  tfcl_emit_lines(e, expand(e, d, text, NULL));  // The operands have placeholders too.
   tfcl_close_scope(e);
 }
 
-static const char *sum_text(tfcl_emitter *e, const product *p) {
-  return FILL_IN(e, p, tfcl_accumulate_cl, {"MULTIPLY", tfcl_capture(e, multiply, p)});
+static const char *accumulate_text(tfcl_emitter *e, const dot_emitter *d) {
+  return EXPAND(e, d, tfcl_accumulate_cl, {"MULTIPLY", tfcl_capture(e, multiply, d)});
 }
 
-// The sums of a vector that was moved back are as far ahead of their columns.
-static const char *tail_text(tfcl_emitter *e, const product *p) {
-  int64_t columns = p->b.problem.n, rest = columns % p->b.width;
-  const char *place = "strip + $AT_ROW * $SUMS_STRIDE + $AT_COLUMN";
-  if (p->b.rhs == TFCL_IN_PLACE && rest)
-    place = tfcl_format(e->arena, "%s + (column_from + $AT_COLUMN < %d ? 0 : %d)", place,
-                        (int)(columns - rest), (int)(p->b.width - rest));
-  return copy_text(e, (copy){p, p->rows, p->columns, p->b.width, TAIL, place});
+// The accumulators of a vector that was shifted back are displaced by the same amount.
+static const char *epilogue_text(tfcl_emitter *e, const dot_emitter *d) {
+  int64_t n = d->b.problem.n, rest = n % d->b.width;
+  const char *address = "strip + $AT_M * $ACC_STRIDE + $AT_N";
+  if (d->b.rhs == TFCL_IN_PLACE && rest)
+    address = tfcl_format(e->arena, "%s + (n_from + $AT_N < %d ? 0 : %d)", address, (int)(n - rest),
+                          (int)(d->b.width - rest));
+  return block_loop_text(e, (block_loop){d, d->m, d->n, d->b.width, EPILOGUE, address});
 }
 
-static const char *foresight_text(tfcl_emitter *e, const product *p) {
-  tfcl_range rows = {TFCL_LOOP_PARALLEL, "high", p->b.tile_m};
-  tfcl_range columns = {TFCL_LOOP_N, "wide", tfcl_panel(&p->b)};
-  return copy_text(e, (copy){p, rows, columns, p->b.width, FORESIGHT, ""});
+static const char *prefetch_text(tfcl_emitter *e, const dot_emitter *d) {
+  tfcl_range m = {TFCL_LOOP_PARALLEL, "tile_m", d->b.tile_m};
+  tfcl_range n = {TFCL_LOOP_N, "tile_n", tfcl_panel_width(&d->b)};
+  return block_loop_text(e, (block_loop){d, m, n, d->b.width, PREFETCH, ""});
 }
 
 void tfcl_schedule_cpu_dot(tfcl_emitter *e) {
   const tfcl_cpu_tile_config b = tfcl_choose_cpu_config(e->nest, e->target);
-  product p = {b,
-               {TFCL_LOOP_PARALLEL, "row", b.strip},
-               {TFCL_LOOP_N, "column", b.block.n},
-               {TFCL_LOOP_REDUCE, "depth",
-                common_divisor(b.block.k, e->nest->reduction->reduction.split_size)}};
-  p.sizes[0] = tfcl_size_text(e, b.problem.m);
-  p.sizes[1] = tfcl_size_text(e, b.problem.n);
-  int64_t row_blocks = tfcl_ceil_div(b.problem.m, b.block.m);
-  int64_t column_blocks = tfcl_ceil_div(b.problem.n, b.block.n);
-  int64_t blocks = b.slabs * row_blocks * column_blocks;
-  int64_t cut = tfcl_min_i64(blocks, e->target->compute_units);
-  int64_t slice_rows = tfcl_round_up(tfcl_ceil_div(b.block.m, b.slices), b.strip);
-  tfcl_declare_tasks(e, blocks + cut * (b.slices - 1));
-  tfcl_scratch scratch = tfcl_scratch_of(&b);
-  e->scratch_bytes = (scratch.lhs + scratch.rhs + scratch.staged + scratch.sums) *
+  dot_emitter d = {
+      b,
+      {TFCL_LOOP_PARALLEL, "m", b.strip},
+      {TFCL_LOOP_N, "n", b.block.n},
+      {TFCL_LOOP_REDUCE, "k", gcd(b.block.k, e->nest->reduction->reduction.split_size)}};
+  d.sizes[0] = tfcl_size_text(e, b.problem.m);
+  d.sizes[1] = tfcl_size_text(e, b.problem.n);
+  int64_t m_blocks = tfcl_ceil_div(b.problem.m, b.block.m);
+  int64_t n_blocks = tfcl_ceil_div(b.problem.n, b.block.n);
+  int64_t blocks = b.batch_splits * m_blocks * n_blocks;
+  int64_t sliced = tfcl_min_i64(blocks, e->target->compute_units);
+  int64_t slice_m = tfcl_round_up(tfcl_ceil_div(b.block.m, b.slices), b.strip);
+  tfcl_declare_tasks(e, blocks + sliced * (b.slices - 1));
+  tfcl_dot_scratch scratch = tfcl_dot_scratch_of(&b);
+  e->scratch_bytes = (scratch.lhs + scratch.rhs + scratch.staged + scratch.acc) *
                      tfcl_dtype_size(e->nest->reduction->dtype);
   tfcl_emit_lines(
       e,
-      FILL_IN(e, &p, tfcl_dot_cpu_cl, {"RHS_SIZE", tfcl_number_text(e, scratch.rhs)},
-              {"STAGED_SIZE", tfcl_number_text(e, scratch.staged)},
-              {"SUMS_SIZE", tfcl_number_text(e, scratch.sums)},
-              {"BLOCK_ROWS", tfcl_size_text(e, b.block.m)},
-              {"BLOCK_COLUMNS", tfcl_size_text(e, b.block.n)},
-              {"BLOCK_DEPTH", tfcl_size_text(e, b.block.k)},
-              {"ROW_BLOCKS", tfcl_size_text(e, row_blocks)},
-              {"COLUMN_BLOCKS", tfcl_size_text(e, column_blocks)},
-              {"UNCUT", tfcl_size_text(e, blocks - cut)}, {"SLICES", tfcl_size_text(e, b.slices)},
-              {"SLICE_ROWS", tfcl_size_text(e, slice_rows)},
-              {"ENTER_SLAB", tfcl_capture(e, tfcl_declare_batch, NULL)},
-              {"PACK_LHS", pack_lhs(e, &p)}, {"PACK_RHS", pack_rhs(e, &p)},
-              {"FIND_ROWS", tfcl_capture(e, find_rows, &p)}, {"SUM", sum_text(e, &p)},
-              {"TAIL", tail_text(e, &p)}, {"FORESEE", foresight_text(e, &p)}));
+      EXPAND(
+          e, &d, tfcl_dot_cpu_cl, {"RHS_SIZE", tfcl_number_text(e, scratch.rhs)},
+          {"STAGED_SIZE", tfcl_number_text(e, scratch.staged)},
+          {"ACC_SIZE", tfcl_number_text(e, scratch.acc)}, {"BLOCK_M", tfcl_size_text(e, b.block.m)},
+          {"BLOCK_N", tfcl_size_text(e, b.block.n)}, {"BLOCK_K", tfcl_size_text(e, b.block.k)},
+          {"M_BLOCKS", tfcl_size_text(e, m_blocks)}, {"N_BLOCKS", tfcl_size_text(e, n_blocks)},
+          {"WHOLE_BLOCKS", tfcl_size_text(e, blocks - sliced)},
+          {"SLICES", tfcl_size_text(e, b.slices)}, {"SLICE_M", tfcl_size_text(e, slice_m)},
+          {"DECLARE_BATCH", tfcl_capture(e, tfcl_declare_batch, NULL)},
+          {"PACK_LHS", pack_lhs(e, &d)}, {"PACK_RHS", pack_rhs(e, &d)},
+          {"ROW_OFFSETS", tfcl_capture(e, row_offsets, &d)}, {"ACCUMULATE", accumulate_text(e, &d)},
+          {"EPILOGUE", epilogue_text(e, &d)}, {"PREFETCH", prefetch_text(e, &d)}));
 }

@@ -1,11 +1,11 @@
-// ranges.c: the loops over a range, with no more tests at its edges than the sizes call for.
+// ranges.c: emits the loops over a range, with only the bounds checks that the sizes require.
 #include "compiler/cpu/ranges.h"
 
 enum { UNROLLED_VECTORS = 4 };
 
-static bool has_whole_runs(const tfcl_nest *body, tfcl_range range) {
-  int64_t extent = body->loops[tfcl_innermost(body, range.role)].extent;
-  return !range.granule || (body->static_shapes && range.granule % extent == 0);
+static bool has_whole_runs(const tfcl_nest *nest, tfcl_range range) {
+  int64_t extent = nest->loops[tfcl_innermost(nest, range.kind)].extent;
+  return !range.granule || (nest->static_shapes && range.granule % extent == 0);
 }
 
 void tfcl_declare_tasks(tfcl_emitter *e, int64_t count) {
@@ -15,8 +15,8 @@ void tfcl_declare_tasks(tfcl_emitter *e, int64_t count) {
 }
 
 void tfcl_open_runs(tfcl_emitter *e, tfcl_range range) {
-  int inner = tfcl_innermost(e->nest, range.role);
-  uint32_t outer = tfcl_loops_of(e->nest, range.role) & ~(1U << inner);
+  int inner = tfcl_innermost(e->nest, range.kind);
+  uint32_t outer = tfcl_loops_of(e->nest, range.kind) & ~(1U << inner);
   tfcl_binding bindings[] = {{"R", range.name}, {"EXTENT", tfcl_extent_text(e, inner)}, {0}};
   const char *loop = "for (int $R_run = $R_from / $EXTENT; $R_run * $EXTENT < $R_to; $R_run++)";
   const char *bounds = "const int $R_low = $R_from - $R_base, $R_high = $R_to - $R_base;";
@@ -40,7 +40,7 @@ void tfcl_open_runs(tfcl_emitter *e, tfcl_range range) {
 
 void tfcl_sweep_run(tfcl_emitter *e, tfcl_range range, int width,
                     void (*visit)(tfcl_emitter *, const void *), const void *context) {
-  int loop = tfcl_innermost(e->nest, range.role);
+  int loop = tfcl_innermost(e->nest, range.kind);
   int outer_width = e->width, outer_loop = e->vector_loop;
   tfcl_emit_line(e, "int l%d = %s_low;", loop, range.name);
   if (width > 1) {
@@ -72,18 +72,18 @@ void tfcl_sweep(tfcl_emitter *e, tfcl_range range, int width,
 
 const char *tfcl_range_offset(tfcl_emitter *e, tfcl_range range) {
   return tfcl_format(e->arena, "(%s_base - %s_from + l%d)", range.name, range.name,
-                     tfcl_innermost(e->nest, range.role));
+                     tfcl_innermost(e->nest, range.kind));
 }
 
-int tfcl_sweep_width(const tfcl_emitter *e, tfcl_loop_kind role, int widest) {
-  const tfcl_loop *loop = &e->nest->loops[tfcl_innermost(e->nest, role)];
+int tfcl_sweep_width(const tfcl_emitter *e, tfcl_loop_kind kind, int widest) {
+  const tfcl_loop *loop = &e->nest->loops[tfcl_innermost(e->nest, kind)];
   if (loop->trivial) return 1;
   while (e->nest->static_shapes && widest > loop->extent) widest /= 2;
   return widest < 4 ? 1 : widest;
 }
 
-int64_t tfcl_range_length(const tfcl_nest *body, tfcl_loop_kind role, int64_t wanted,
+int64_t tfcl_range_length(const tfcl_nest *nest, tfcl_loop_kind kind, int64_t wanted,
                           int64_t multiple) {
-  int64_t run = body->loops[tfcl_innermost(body, role)].extent;
+  int64_t run = nest->loops[tfcl_innermost(nest, kind)].extent;
   return tfcl_round_up(tfcl_max_i64(wanted, 1), run <= wanted ? run : multiple);
 }

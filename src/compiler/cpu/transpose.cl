@@ -1,13 +1,12 @@
-// transpose.cl: packs a right operand that lies along its depth, for dot_cpu.cl. It stages a square
-// as it lies, and transposes that. Moving elements across a register is slow beyond a PART of 16
-// bytes, so the loads put whole parts in their places. Interleaving pairs of vectors once for each
-// bit of PART then does the rest. The lanes are listed, because Clang makes twice the instructions
-// of `.even` and `.odd`.
-for (int group_from = column_from; group_from < column_to; group_from += $WIDTH) {
-  const int group_to = min(group_from + $WIDTH, column_to), column = group_from - column_from;
-  __local $T *panel = rhs + column / $PANEL * $PANEL * $ROOM_DEPTH + column % $PANEL;
-  for (int piece_from = depth_from; piece_from < depth_to; piece_from += $WIDTH) {
-    const int piece_to = min(piece_from + $WIDTH, depth_to);
+// transpose.cl: packs an rhs that is contiguous along K, for dot_cpu.cl. It copies a square to
+// `staged`, and transposes that. Shuffles are slow beyond a PART of 16 bytes, so the loads put
+// whole parts in place. Interleaving pairs of vectors log2(PART) times does the rest. The lanes are
+// listed, because Clang makes twice as many instructions of `.even` and `.odd`.
+for (int square_n_from = n_from; square_n_from < n_to; square_n_from += $WIDTH) {
+  const int square_n_to = min(square_n_from + $WIDTH, n_to), n_offset = square_n_from - n_from;
+  __local $T *panel = rhs + n_offset / $PANEL * $PANEL * $CAPACITY_K + n_offset % $PANEL;
+  for (int square_k_from = k_from; square_k_from < k_to; square_k_from += $WIDTH) {
+    const int square_k_to = min(square_k_from + $WIDTH, k_to);
     $STAGE;
 #pragma unroll
     for (int k = 0; k < $WIDTH; k += $PART) {
@@ -30,7 +29,7 @@ for (int group_from = column_from; group_from < column_to; group_from += $WIDTH)
       }
 #pragma unroll
       for (int i = 0; i < $PART; i++)
-        *(__local $VECTOR *)(panel + (piece_from - depth_from + k + i) * $PANEL) = lines[i];
+        *(__local $VECTOR *)(panel + (square_k_from - k_from + k + i) * $PANEL) = lines[i];
     }
   }
 }

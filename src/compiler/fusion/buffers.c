@@ -1,6 +1,5 @@
-// buffers.c: gives every tensor a place. Results and variables are written where they belong. The
-// rest share scratch blocks: largest first, each goes into the lowest gap that is free for its
-// life.
+// buffers.c: buffer assignment. Results and variables are written straight to their destinations.
+// Temporaries are packed into scratch blocks by live range: largest first, into the lowest gap.
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -9,109 +8,108 @@
 
 enum {
   ALIGNMENT = 64,
-  // Copying more bytes than this into the parcel costs more than a command of their own.
-  PARCEL_ITEM = 32 << 10,
+  // Above this many bytes, a separate upload is cheaper than a copy into the staging buffer.
+  MAX_STAGED_BYTES = 32 << 10,
 };
 
 typedef struct {
   int64_t bytes;
-  int born, last_used;  // Positions among the launches.
-  tfcl_buffer_slice *place;
-} tenant;
+  int start, end;  // Positions in the order of fusions, inclusive.
+  tfcl_buffer_slice *slice;
+} live_range;
 
-typedef TFCL_LIST(tenant) tenants;
+typedef TFCL_LIST(live_range) live_ranges;
 
 static int by_size(const void *first, const void *second) {
-  const tenant *a = first, *b = second;
-  return a->bytes != b->bytes ? (a->bytes < b->bytes ? 1 : -1) : a->born - b->born;
+  const live_range *a = first, *b = second;
+  return a->bytes != b->bytes ? (a->bytes < b->bytes ? 1 : -1) : a->start - b->start;
 }
 
-// `residents` are sorted by offset.
-static int64_t lowest_gap(const tenants *residents, const tenant *newcomer) {
+// The lowest offset at which `range` fits among `placed`, which is sorted by offset.
+static int64_t lowest_gap(const live_ranges *placed, const live_range *range) {
   int64_t offset = 0;
-  for (int i = 0; i < residents->count; i++) {
-    const tenant *other = &residents->at[i];
-    if (other->born > newcomer->last_used || newcomer->born > other->last_used) continue;
-    if (other->place->offset >= offset + newcomer->bytes) break;
-    offset = tfcl_max_i64(offset, other->place->offset + other->bytes);
+  for (int i = 0; i < placed->count; i++) {
+    const live_range *other = &placed->at[i];
+    if (other->start > range->end || range->start > other->end) continue;
+    if (other->slice->offset >= offset + range->bytes) break;
+    offset = tfcl_max_i64(offset, other->slice->offset + other->bytes);
   }
   return offset;
 }
 
-static void pack(const tfcl_unit *unit, tenants *all, tfcl_arena *plan_arena, tfcl_plan *plan) {
-  // A block is carved from a region that is itself under the limit, so leave that some slack.
+static void pack(const tfcl_unit *unit, live_ranges *all, tfcl_arena *plan_arena, tfcl_plan *plan) {
+  // A block is carved from an allocator region that must itself be under the limit, so leave slack.
   int64_t limit = tfcl_min_i64(unit->target->max_allocation / 2, 1 << 30);
-  tenants *blocks = TFCL_NEW(unit->arena, tenants, all->count);
+  live_ranges *blocks = TFCL_NEW(unit->arena, live_ranges, all->count);
   if (all->count) qsort(all->at, all->count, sizeof *all->at, by_size);
   for (int i = 0; i < all->count; i++) {
-    tenant *newcomer = &all->at[i];
+    live_range *range = &all->at[i];
     int block = 0;
-    int64_t offset = lowest_gap(&blocks[0], newcomer);
-    while (offset && offset + newcomer->bytes > tfcl_max_i64(limit, plan->blocks.at[block]))
-      offset = lowest_gap(&blocks[++block], newcomer);
+    int64_t offset = lowest_gap(&blocks[0], range);
+    while (offset && offset + range->bytes > tfcl_max_i64(limit, plan->blocks.at[block]))
+      offset = lowest_gap(&blocks[++block], range);
     if (block == plan->blocks.count) TFCL_PUSH(plan_arena, plan->blocks, 0);
-    plan->blocks.at[block] = tfcl_max_i64(plan->blocks.at[block], offset + newcomer->bytes);
-    *newcomer->place = (tfcl_buffer_slice){TFCL_IN_BLOCK, block, offset};
+    plan->blocks.at[block] = tfcl_max_i64(plan->blocks.at[block], offset + range->bytes);
+    *range->slice = (tfcl_buffer_slice){TFCL_IN_BLOCK, block, offset};
 
-    tenants *residents = &blocks[block];
-    int at = TFCL_PUSH(unit->arena, *residents, *newcomer);
-    for (; at && residents->at[at - 1].place->offset > offset; at--)
-      residents->at[at] = residents->at[at - 1];
-    residents->at[at] = *newcomer;
+    live_ranges *placed = &blocks[block];
+    int at = TFCL_PUSH(unit->arena, *placed, *range);
+    for (; at && placed->at[at - 1].slice->offset > offset; at--)
+      placed->at[at] = placed->at[at - 1];
+    placed->at[at] = *range;
   }
 }
 
-// Whether `x` is a scatter that is right when it works in the memory of `old`.
+// Whether `x` is a scatter that stays correct when it updates `old` in place.
 static bool scatters_into(tfcl_value x, tfcl_value old) {
   return x->op == TFCL_SCATTER && tfcl_skip_reshape(x->in[0]) == old &&
          tfcl_skip_reshape(x->in[1]) != old && tfcl_skip_reshape(x->in[2]) != old;
 }
 
-// Whether the kernel of `x` reads each element of `old` only where it writes it.
-static bool works_over(const tfcl_unit *unit, tfcl_value x, tfcl_value old) {
+// Whether the kernel of `x` reads each element of `old` only where it writes that element.
+static bool can_run_in_place(const tfcl_unit *unit, tfcl_value x, tfcl_value old) {
   if (tfcl_is_unfusible(x)) return scatters_into(x, old);
-  const tfcl_fusion *group = &unit->fusions.at[unit->info[x->id].fusion];
-  tfcl_nest body;
-  return tfcl_build_nest(unit->arena, unit, &group->members, TFCL_STORE_NEEDED, &body) &&
-         tfcl_can_store_in_place(&body, x, old);
+  const tfcl_fusion *fusion = &unit->fusions.at[unit->info[x->id].fusion];
+  tfcl_nest nest;
+  return tfcl_build_nest(unit->arena, unit, &fusion->members, TFCL_STORE_NEEDED, &nest) &&
+         tfcl_can_store_in_place(&nest, x, old);
 }
 
-// The temporary that `x` takes its memory from, as a scatter or a conditional that is its last
-// reader, or null.
-static tfcl_value donor_of(const tfcl_unit *unit, const int *last_used, tfcl_value x) {
+// The temporary whose buffer `x` reuses, if `x` is a scatter or a conditional and its last reader.
+static tfcl_value reused_operand(const tfcl_unit *unit, const int *last_use, tfcl_value x) {
   if ((x->op != TFCL_SCATTER && x->op != TFCL_CONDITIONAL) || !unit->info[x->id].root) return NULL;
   tfcl_value old = tfcl_skip_reshape(x->in[0]);
   bool temporary = unit->info[old->id].root && unit->info[old->id].result < 0;
-  bool finished = last_used[old->id] == unit->info[x->id].fusion;
-  return temporary && finished && works_over(unit, x, old) ? old : NULL;
+  bool dies_here = last_use[old->id] == unit->info[x->id].fusion;
+  return temporary && dies_here && can_run_in_place(unit, x, old) ? old : NULL;
 }
 
-// The node that first writes to the memory of `x`.
-static tfcl_value first_writer(const tfcl_unit *unit, const int *last_used, tfcl_value x) {
-  for (tfcl_value donor; (donor = donor_of(unit, last_used, x));) x = donor;
+// The node that first writes to the buffer of `x`.
+static tfcl_value first_writer(const tfcl_unit *unit, const int *last_use, tfcl_value x) {
+  for (tfcl_value reused; (reused = reused_operand(unit, last_use, x));) x = reused;
   return x;
 }
 
-// Whether `x` can be written over `old`, which nothing may read later.
-static bool can_overwrite(const tfcl_unit *unit, const int *last_used, tfcl_value x,
+// Whether `x` can be written over `old`: nothing may read `old` afterwards.
+static bool can_overwrite(const tfcl_unit *unit, const int *last_use, tfcl_value x,
                           tfcl_value old) {
-  x = first_writer(unit, last_used, x);
+  x = first_writer(unit, last_use, x);
   int step = unit->info[x->id].fusion;
-  return last_used[old->id] == step ? works_over(unit, x, old) : last_used[old->id] < step;
+  return last_use[old->id] == step ? can_run_in_place(unit, x, old) : last_use[old->id] < step;
 }
 
-// Places a stored root if it is written straight to its destination.
-static bool place_result(tfcl_unit *unit, const int *last_used, tfcl_value x) {
-  tfcl_node_info *fact = &unit->info[x->id];
-  if (fact->result < 0) return false;
-  const tfcl_result *result = &unit->graph.results.at[fact->result];
+// Assigns a result its destination buffer, if it can be written there directly.
+static bool assign_destination(tfcl_unit *unit, const int *last_use, tfcl_value x) {
+  tfcl_node_info *info = &unit->info[x->id];
+  if (info->result < 0) return false;
+  const tfcl_result *result = &unit->graph.results.at[info->result];
   if (result->to == TFCL_TO_DEVICE) {
-    fact->slice = (tfcl_buffer_slice){TFCL_IN_RESULT, fact->result, 0};
+    info->slice = (tfcl_buffer_slice){TFCL_IN_RESULT, info->result, 0};
     return true;
   }
   bool in_place = result->to == TFCL_TO_PARAM &&
-                  can_overwrite(unit, last_used, x, unit->graph.params.at[result->param].value);
-  if (in_place) fact->slice = (tfcl_buffer_slice){TFCL_IN_PARAM, result->param, 0};
+                  can_overwrite(unit, last_use, x, unit->graph.params.at[result->param].value);
+  if (in_place) info->slice = (tfcl_buffer_slice){TFCL_IN_PARAM, result->param, 0};
   return in_place;
 }
 
@@ -119,30 +117,30 @@ static bool is_uploaded(const tfcl_unit *unit, tfcl_value x) {
   return tfcl_is_input(x) && (x->op == TFCL_CONST || unit->graph.params.at[x->param].on_host);
 }
 
-static bool is_in_parcel(const tfcl_unit *unit, tfcl_value x) {
-  return is_uploaded(unit, x) && tfcl_bytes_of(x) <= PARCEL_ITEM;
+static bool is_staged(const tfcl_unit *unit, tfcl_value x) {
+  return is_uploaded(unit, x) && tfcl_bytes_of(x) <= MAX_STAGED_BYTES;
 }
 
-static void list_transfers(tfcl_unit *unit, const int *last_used, tfcl_arena *arena,
+static void list_transfers(tfcl_unit *unit, const int *last_use, tfcl_arena *arena,
                            tfcl_plan *plan) {
   for (int i = 0; i < unit->graph.nodes.count; i++) {
     tfcl_value x = unit->graph.nodes.at[i];
-    tfcl_node_info *fact = &unit->info[i];
-    tfcl_transfer transfer = {fact->slice, tfcl_bytes_of(x), fact->result, NULL};
-    if (is_uploaded(unit, x) && last_used[i] >= 0) {
+    tfcl_node_info *info = &unit->info[i];
+    tfcl_transfer transfer = {info->slice, tfcl_bytes_of(x), info->result, NULL};
+    if (is_uploaded(unit, x) && last_use[i] >= 0) {
       if (x->op == TFCL_PARAM)
         transfer.index = (int)x->param;
       else
         transfer.data = tfcl_arena_copy(arena, x->constant.data, transfer.bytes);
-      if (is_in_parcel(unit, x)) {
-        fact->slice = plan->staging_slice;
-        fact->slice.offset += transfer.slice.offset;
+      if (is_staged(unit, x)) {
+        info->slice = plan->staging_slice;
+        info->slice.offset += transfer.slice.offset;
         TFCL_PUSH(arena, plan->staged, transfer);
       } else {
         TFCL_PUSH(arena, plan->uploads, transfer);
       }
-    } else if (fact->result >= 0 && fact->slice.kind == TFCL_IN_BLOCK) {
-      const tfcl_result *result = &unit->graph.results.at[fact->result];
+    } else if (info->result >= 0 && info->slice.kind == TFCL_IN_BLOCK) {
+      const tfcl_result *result = &unit->graph.results.at[info->result];
       if (result->to == TFCL_TO_PARAM) {
         transfer.index = result->param;
         TFCL_PUSH(arena, plan->write_backs, transfer);
@@ -154,37 +152,37 @@ static void list_transfers(tfcl_unit *unit, const int *last_used, tfcl_arena *ar
 }
 
 // The first device parameter that only the kernel of `x` reads, and that `x` can be written over.
-static tfcl_value spare_for(const tfcl_unit *unit, const int *last_used, const int *readers,
-                            tfcl_value x) {
+static tfcl_value find_donated_param(const tfcl_unit *unit, const int *last_use, const int *readers,
+                                     tfcl_value x) {
   for (int i = 0; i < unit->graph.params.count && !tfcl_is_unfusible(x); i++) {
     tfcl_value old = unit->graph.params.at[i].value;
-    if (readers[old->id] == 1 && last_used[old->id] == unit->info[x->id].fusion &&
+    if (readers[old->id] == 1 && last_use[old->id] == unit->info[x->id].fusion &&
         !is_uploaded(unit, old) && old->dtype == x->dtype && tfcl_size(old) == tfcl_size(x) &&
-        can_overwrite(unit, last_used, x, old))
+        can_overwrite(unit, last_use, x, old))
       return old;
   }
   return NULL;
 }
 
-// A kernel that writes where it reads has half as much to fetch, as when a loop adds to a total.
-static void list_spares(const tfcl_unit *unit, const int *last_used, tfcl_arena *arena,
-                        tfcl_plan *plan) {
+// Writing over an input halves a kernel's memory traffic, as when a loop adds to an accumulator.
+static void list_donations(const tfcl_unit *unit, const int *last_use, tfcl_arena *arena,
+                           tfcl_plan *plan) {
   const tfcl_graph *graph = &unit->graph;
   int *readers = TFCL_NEW(unit->arena, int, graph->nodes.count);
-  for (int g = 0; g < unit->fusions.count; g++)
-    for (int i = 0; i < unit->fusions.at[g].inputs.count; i++)
-      readers[unit->fusions.at[g].inputs.at[i]]++;
+  for (int f = 0; f < unit->fusions.count; f++)
+    for (int i = 0; i < unit->fusions.at[f].inputs.count; i++)
+      readers[unit->fusions.at[f].inputs.at[i]]++;
   for (int i = 0; i < graph->results.count; i++) {
     const tfcl_result *result = &graph->results.at[i];
     if (result->to == TFCL_TO_PARAM) readers[graph->params.at[result->param].value->id] = 0;
     TFCL_PUSH(arena, plan->donated, -1);
   }
   for (int i = 0; i < graph->nodes.count; i++) {
-    const tfcl_node_info *fact = &unit->info[i];
-    if (fact->result < 0 || fact->slice.kind != TFCL_IN_RESULT) continue;
-    tfcl_value old = spare_for(unit, last_used, readers, graph->nodes.at[i]);
+    const tfcl_node_info *info = &unit->info[i];
+    if (info->result < 0 || info->slice.kind != TFCL_IN_RESULT) continue;
+    tfcl_value old = find_donated_param(unit, last_use, readers, graph->nodes.at[i]);
     if (!old) continue;
-    plan->donated.at[fact->result] = (int)old->param;
+    plan->donated.at[info->result] = (int)old->param;
     readers[old->id] = 0;
   }
 }
@@ -204,48 +202,48 @@ static tfcl_status check_size(const tfcl_unit *unit, tfcl_value x) {
 }
 
 tfcl_status tfcl_assign_buffers(tfcl_unit *unit, tfcl_arena *plan_arena, tfcl_plan *plan) {
-  int end = unit->fusions.count, *last_used = TFCL_NEW(unit->arena, int, unit->graph.nodes.count);
-  for (int i = 0; i < unit->graph.nodes.count; i++) last_used[i] = -1;
-  for (int g = 0; g < end; g++)
-    for (int i = 0; i < unit->fusions.at[g].inputs.count; i++)
-      last_used[unit->fusions.at[g].inputs.at[i]] = g;
+  int end = unit->fusions.count, *last_use = TFCL_NEW(unit->arena, int, unit->graph.nodes.count);
+  for (int i = 0; i < unit->graph.nodes.count; i++) last_use[i] = -1;
+  for (int f = 0; f < end; f++)
+    for (int i = 0; i < unit->fusions.at[f].inputs.count; i++)
+      last_use[unit->fusions.at[f].inputs.at[i]] = f;
 
-  bool *donates = TFCL_NEW(unit->arena, bool, unit->graph.nodes.count);
+  bool *is_reused = TFCL_NEW(unit->arena, bool, unit->graph.nodes.count);
   for (int i = 0; i < unit->graph.nodes.count; i++) {
-    tfcl_value donor = donor_of(unit, last_used, unit->graph.nodes.at[i]);
-    if (donor) donates[donor->id] = true;
+    tfcl_value reused = reused_operand(unit, last_use, unit->graph.nodes.at[i]);
+    if (reused) is_reused[reused->id] = true;
   }
 
-  tenants all = {0};
+  live_ranges all = {0};
   for (int i = 0; i < unit->graph.nodes.count; i++) {
     tfcl_value x = unit->graph.nodes.at[i];
-    tfcl_node_info *fact = &unit->info[i];
-    if (donates[i] || (!fact->stored && last_used[i] < 0)) continue;
+    tfcl_node_info *info = &unit->info[i];
+    if (is_reused[i] || (!info->stored && last_use[i] < 0)) continue;
     TFCL_RETURN_IF_ERROR(check_size(unit, x));
     int64_t bytes = tfcl_round_up(tfcl_bytes_of(x), ALIGNMENT);
-    if (is_in_parcel(unit, x)) {
-      fact->slice.offset = plan->staging_bytes;
+    if (is_staged(unit, x)) {
+      info->slice.offset = plan->staging_bytes;
       plan->staging_bytes += bytes;
     } else if (is_uploaded(unit, x)) {
-      TFCL_PUSH(unit->arena, all, (tenant){bytes, 0, last_used[i], &fact->slice});
+      TFCL_PUSH(unit->arena, all, (live_range){bytes, 0, last_use[i], &info->slice});
     } else if (x->op == TFCL_PARAM) {
-      fact->slice = (tfcl_buffer_slice){TFCL_IN_PARAM, (int)x->param, 0};
-    } else if (!place_result(unit, last_used, x)) {
-      int born = unit->info[first_writer(unit, last_used, x)->id].fusion;
-      TFCL_PUSH(
-          unit->arena, all,
-          (tenant){bytes, born, fact->result >= 0 ? end : (int)tfcl_max_i64(last_used[i], born),
-                   &fact->slice});
+      info->slice = (tfcl_buffer_slice){TFCL_IN_PARAM, (int)x->param, 0};
+    } else if (!assign_destination(unit, last_use, x)) {
+      int start = unit->info[first_writer(unit, last_use, x)->id].fusion;
+      TFCL_PUSH(unit->arena, all,
+                (live_range){bytes, start,
+                             info->result >= 0 ? end : (int)tfcl_max_i64(last_use[i], start),
+                             &info->slice});
     }
   }
   if (plan->staging_bytes)
-    TFCL_PUSH(unit->arena, all, (tenant){plan->staging_bytes, 0, end, &plan->staging_slice});
+    TFCL_PUSH(unit->arena, all, (live_range){plan->staging_bytes, 0, end, &plan->staging_slice});
   pack(unit, &all, plan_arena, plan);
   for (int i = unit->graph.nodes.count - 1; i >= 0; i--) {
-    tfcl_value donor = donor_of(unit, last_used, unit->graph.nodes.at[i]);
-    if (donor) unit->info[donor->id].slice = unit->info[i].slice;
+    tfcl_value reused = reused_operand(unit, last_use, unit->graph.nodes.at[i]);
+    if (reused) unit->info[reused->id].slice = unit->info[i].slice;
   }
-  list_transfers(unit, last_used, plan_arena, plan);
-  list_spares(unit, last_used, plan_arena, plan);
+  list_transfers(unit, last_use, plan_arena, plan);
+  list_donations(unit, last_use, plan_arena, plan);
   return TFCL_OK;
 }

@@ -1,6 +1,6 @@
-// fuse.c: groups roots into kernels. In the graph's order, each root tries to join the group of a
-// tensor that it reads, or a group that reads the same large tensor. It may if that makes no cycle
-// and the larger group still has a body: see body.h for what that takes.
+// fuse.c: groups fusion roots into kernels. In topological order, each root tries to join the
+// fusion of a producer, or a sibling fusion that reads the same large tensor. That is legal if it
+// makes no cycle and the larger fusion still forms a loop nest: see nest.h.
 #include "compiler/fusion/fusion.h"
 #include "compiler/nest/nest.h"
 
@@ -8,16 +8,16 @@ enum { MAX_MEMBERS = 16, SIBLINGS_TRIED = 3 };
 
 typedef struct {
   tfcl_unit *unit;
-  tfcl_ints *readers;  // Per node: the groups that read it from memory.
-  int *node_seen, *group_seen, search;
+  tfcl_ints *readers;  // Per node: the fusions that read it from memory.
+  int *node_seen, *fusion_seen, epoch;
 } fuser;
 
 // Adds to `inputs` the tensors in memory that `x` is computed from.
 static void find_inputs(fuser *f, tfcl_value x, tfcl_ints *inputs) {
   for (int k = 0; k < tfcl_operands(x); k++) {
     tfcl_value operand = tfcl_is_unfusible(x) ? tfcl_skip_reshape(x->in[k]) : x->in[k];
-    if (f->node_seen[operand->id] == f->search) continue;
-    f->node_seen[operand->id] = f->search;
+    if (f->node_seen[operand->id] == f->epoch) continue;
+    f->node_seen[operand->id] = f->epoch;
     if (tfcl_is_unfusible(x) || tfcl_is_in_memory(f->unit, operand))
       TFCL_PUSH(f->unit->arena, *inputs, (int)operand->id);
     else
@@ -25,21 +25,21 @@ static void find_inputs(fuser *f, tfcl_value x, tfcl_ints *inputs) {
   }
 }
 
-// Whether some other group that `inputs` come from has to wait for `group`.
-static bool makes_cycle(fuser *f, const tfcl_ints *inputs, int group, tfcl_arena *scratch) {
+// Whether some other fusion that produces one of `inputs` depends on `fusion`.
+static bool makes_cycle(fuser *f, const tfcl_ints *inputs, int fusion, tfcl_arena *scratch) {
   const tfcl_unit *unit = f->unit;
   TFCL_LIST(const tfcl_ints *) stack = {0};
   TFCL_PUSH(scratch, stack, inputs);
-  f->search++;
+  f->epoch++;
   while (stack.count) {
     const tfcl_ints *next = stack.at[--stack.count];
     for (int i = 0; i < next->count; i++) {
-      const tfcl_node_info *fact = &unit->info[next->at[i]];
-      if (!fact->root) continue;
-      if (fact->fusion == group && next != inputs) return true;
-      if (fact->fusion == group || f->group_seen[fact->fusion] == f->search) continue;
-      f->group_seen[fact->fusion] = f->search;
-      TFCL_PUSH(scratch, stack, &unit->fusions.at[fact->fusion].inputs);
+      const tfcl_node_info *info = &unit->info[next->at[i]];
+      if (!info->root) continue;
+      if (info->fusion == fusion && next != inputs) return true;
+      if (info->fusion == fusion || f->fusion_seen[info->fusion] == f->epoch) continue;
+      f->fusion_seen[info->fusion] = f->epoch;
+      TFCL_PUSH(scratch, stack, &unit->fusions.at[info->fusion].inputs);
     }
   }
   return false;
@@ -48,61 +48,61 @@ static bool makes_cycle(fuser *f, const tfcl_ints *inputs, int group, tfcl_arena
 typedef struct {
   fuser *f;
   const tfcl_ints *inputs;
-  int root, group;
+  int root, fusion;
   bool allowed;
 } proposal;
 
-static tfcl_status judge(tfcl_arena *scratch, void *context) {
+static tfcl_status check_legality(tfcl_arena *scratch, void *context) {
   proposal *p = context;
   const tfcl_unit *unit = p->f->unit;
-  const tfcl_ints *members = &unit->fusions.at[p->group].members;
+  const tfcl_ints *members = &unit->fusions.at[p->fusion].members;
   if (members->count == MAX_MEMBERS || tfcl_is_unfusible(unit->graph.nodes.at[members->at[0]]))
     return TFCL_OK;
   if (tfcl_predicate_of(unit, members) != unit->info[p->root].predicate) return TFCL_OK;
   tfcl_ints larger = {0};
   for (int i = 0; i < members->count; i++) TFCL_PUSH(scratch, larger, members->at[i]);
   TFCL_PUSH(scratch, larger, p->root);
-  tfcl_nest body;
-  p->allowed = tfcl_build_nest(scratch, unit, &larger, TFCL_STORE_ALL, &body) &&
-               !makes_cycle(p->f, p->inputs, p->group, scratch);
+  tfcl_nest nest;
+  p->allowed = tfcl_build_nest(scratch, unit, &larger, TFCL_STORE_ALL, &nest) &&
+               !makes_cycle(p->f, p->inputs, p->fusion, scratch);
   return TFCL_OK;
 }
 
-static bool may_join(fuser *f, int root, const tfcl_ints *inputs, int group) {
-  proposal p = {f, inputs, root, group, false};
-  tfcl_status_free(tfcl_with_arena(judge, &p));  // With no memory to judge it, the answer is no.
+static bool may_join(fuser *f, int root, const tfcl_ints *inputs, int fusion) {
+  proposal p = {f, inputs, root, fusion, false};
+  tfcl_status_free(tfcl_with_arena(check_legality, &p));  // Out of memory means no.
   return p.allowed;
 }
 
-static bool is_product(const tfcl_unit *unit, int group) {
-  return unit->graph.nodes.at[unit->fusions.at[group].members.at[0]]->op == TFCL_DOT;
+static bool is_dot(const tfcl_unit *unit, int fusion) {
+  return unit->graph.nodes.at[unit->fusions.at[fusion].members.at[0]]->op == TFCL_DOT;
 }
 
-// The groups that `x` would gain from joining, best first.
+// The fusions that `x` would gain from joining: producers first, then siblings.
 static tfcl_ints find_candidates(fuser *f, tfcl_value x, const tfcl_ints *inputs) {
   const tfcl_unit *unit = f->unit;
-  tfcl_ints groups = {0};
-  if (x->op == TFCL_DOT || tfcl_is_unfusible(x)) return groups;
+  tfcl_ints fusions = {0};
+  if (x->op == TFCL_DOT || tfcl_is_unfusible(x)) return fusions;
   for (int i = 0; i < inputs->count; i++)
     if (unit->info[inputs->at[i]].root)
-      tfcl_ints_add(unit->arena, &groups, unit->info[inputs->at[i]].fusion);
+      tfcl_ints_add(unit->arena, &fusions, unit->info[inputs->at[i]].fusion);
   int64_t work = tfcl_size(x->op == TFCL_REDUCE ? x->in[0] : x);
-  int64_t large =
-      unit->static_shapes ? work / 4 : work;  // A ratio would let sizes shape the kernels.
+  // With dynamic shapes, a ratio of sizes would make the choice of kernels depend on them.
+  int64_t large = unit->static_shapes ? work / 4 : work;
   for (int i = 0; i < inputs->count; i++) {
     const tfcl_ints *readers = &f->readers[inputs->at[i]];
     if (tfcl_size(unit->graph.nodes.at[inputs->at[i]]) < large) continue;
     for (int r = readers->count - 1; r >= 0 && r >= readers->count - SIBLINGS_TRIED; r--)
-      if (!is_product(unit, readers->at[r])) tfcl_ints_add(unit->arena, &groups, readers->at[r]);
+      if (!is_dot(unit, readers->at[r])) tfcl_ints_add(unit->arena, &fusions, readers->at[r]);
   }
-  return groups;
+  return fusions;
 }
 
-static void place_root(fuser *f, int root) {
+static void assign_root(fuser *f, int root) {
   tfcl_unit *unit = f->unit;
   tfcl_value x = unit->graph.nodes.at[root];
   tfcl_ints inputs = {0};
-  f->search++;
+  f->epoch++;
   find_inputs(f, x, &inputs);
 
   tfcl_ints candidates = find_candidates(f, x, &inputs);
@@ -111,15 +111,15 @@ static void place_root(fuser *f, int root) {
     if (may_join(f, root, &inputs, candidates.at[i])) chosen = candidates.at[i];
   if (chosen < 0) chosen = TFCL_PUSH(unit->arena, unit->fusions, (tfcl_fusion){0});
 
-  tfcl_fusion *group = &unit->fusions.at[chosen];
-  TFCL_PUSH(unit->arena, group->members, root);
+  tfcl_fusion *fusion = &unit->fusions.at[chosen];
+  TFCL_PUSH(unit->arena, fusion->members, root);
   unit->info[root].fusion = chosen;
   unit->info[root].stored = unit->info[root].result >= 0 || x->op == TFCL_OUTPUT;
   for (int i = 0; i < inputs.count; i++) {
     tfcl_node_info *input = &unit->info[inputs.at[i]];
     if (input->root && input->fusion == chosen) continue;
     input->stored = input->root;
-    tfcl_ints_add(unit->arena, &group->inputs, inputs.at[i]);
+    tfcl_ints_add(unit->arena, &fusion->inputs, inputs.at[i]);
     tfcl_ints_add(unit->arena, &f->readers[inputs.at[i]], chosen);
   }
 }
@@ -129,11 +129,11 @@ void tfcl_fuse(tfcl_unit *unit) {
   fuser f = {unit, TFCL_NEW(unit->arena, tfcl_ints, count), TFCL_NEW(unit->arena, int, count),
              TFCL_NEW(unit->arena, int, count), 0};
   for (int i = 0; i < count; i++)
-    if (unit->info[i].root) place_root(&f, i);
-  // Only now, since a predicate may come later in the graph than the nodes that it decides on.
-  for (int g = 0; g < unit->fusions.count; g++) {
-    tfcl_fusion *group = &unit->fusions.at[g];
-    tfcl_value predicate = tfcl_predicate_of(unit, &group->members);
-    if (predicate) tfcl_ints_add(unit->arena, &group->inputs, (int)predicate->id);
+    if (unit->info[i].root) assign_root(&f, i);
+  // Predicates are added last, since one may come later in the graph than the nodes that it guards.
+  for (int id = 0; id < unit->fusions.count; id++) {
+    tfcl_fusion *fusion = &unit->fusions.at[id];
+    tfcl_value predicate = tfcl_predicate_of(unit, &fusion->members);
+    if (predicate) tfcl_ints_add(unit->arena, &fusion->inputs, (int)predicate->id);
   }
 }

@@ -1,65 +1,65 @@
-// dot_gpu.cl: a matrix product or convolution for graphics cards. A work-group computes one tile of
-// the result. For each step of depth it stages both operands in local memory, with neighbouring
-// items reading neighbouring addresses. Every item then adds to a few sums, in vectors that
-// alternate with its neighbours'. The extra vector keeps transposed writes off a single bank.
-enum { tile_rows = $ITEM_ROWS * $GROUP_ROWS, tile_columns = $ITEM_COLUMNS * $GROUP_COLUMNS };
-enum { down = $ITEM_ROWS / $ROW_LANES, across = $ITEM_COLUMNS / $COLUMN_LANES };
-__local $ROW_VECTOR lhs[$DEPTH][down * $GROUP_ROWS + 1];
-__local $COLUMN_VECTOR rhs[$DEPTH][across * $GROUP_COLUMNS + 1];
+// dot_gpu.cl: a matmul or convolution for GPUs. A work-group computes one tile of the result. For
+// each K tile it loads both operands into local memory, coalesced. Each work-item then updates a
+// few accumulators, in vectors interleaved with its neighbours'. The extra vector in each row of
+// local memory avoids bank conflicts in transposed writes.
+enum { tile_m = $ITEM_M * $GROUP_M, tile_n = $ITEM_N * $GROUP_N };
+enum { m_vectors = $ITEM_M / $M_LANES, n_vectors = $ITEM_N / $N_LANES };
+__local $M_VECTOR lhs[$TILE_K][m_vectors * $GROUP_M + 1];
+__local $N_VECTOR rhs[$TILE_K][n_vectors * $GROUP_N + 1];
 
-const int item = get_local_id(0), x = item % $GROUP_COLUMNS, y = item / $GROUP_COLUMNS;
-const int task = get_group_id(0), band = task / $COLUMN_TILES, slab = band / $ROW_TILES;
-const int row_from = band % $ROW_TILES * tile_rows, column_from = task % $COLUMN_TILES * tile_columns;
-$ENTER_SLAB;
+const int item = get_local_id(0), x = item % $GROUP_N, y = item / $GROUP_N;
+const int task = get_group_id(0), block_row = task / $N_TILES, batch_split = block_row / $M_TILES;
+const int m_from = block_row % $M_TILES * tile_m, n_from = task % $N_TILES * tile_n;
+$DECLARE_BATCH;
 
-union { $COLUMN_VECTOR vectors[across]; $T each[$ITEM_COLUMNS]; } sums[$ITEM_ROWS];
+union { $N_VECTOR vectors[n_vectors]; $T elements[$ITEM_N]; } acc[$ITEM_M];
 #pragma unroll
-for (int i = 0; i < $ITEM_ROWS * across; i++) sums[i / across].vectors[i % across] = 0;
+for (int i = 0; i < $ITEM_M * n_vectors; i++) acc[i / n_vectors].vectors[i % n_vectors] = 0;
 
-for (int depth_from = fold_from; depth_from < fold_to; depth_from += $DEPTH) {
-  for (int i = item; i < tile_rows * $DEPTH; i += $GROUP_ROWS * $GROUP_COLUMNS) {
-    const int row = $LHS_ALONG_DEPTH ? i / $DEPTH : i % tile_rows;
-    const int k = $LHS_ALONG_DEPTH ? i % $DEPTH : i / tile_rows;
-    $T staged = 0;
-    if (row_from + row < $ROWS && depth_from + k < fold_to) {
+for (int k_from = reduce_from; k_from < reduce_to; k_from += $TILE_K) {
+  for (int i = item; i < tile_m * $TILE_K; i += $GROUP_M * $GROUP_N) {
+    const int m_offset = $LHS_ALONG_K ? i / $TILE_K : i % tile_m;
+    const int k = $LHS_ALONG_K ? i % $TILE_K : i / tile_m;
+    $T element = 0;
+    if (m_from + m_offset < $M_SIZE && k_from + k < reduce_to) {
       $LOAD_LHS;
     }
-    ((__local $T *)lhs[k])[row] = staged;
+    ((__local $T *)lhs[k])[m_offset] = element;
   }
-  for (int i = item; i < tile_columns * $DEPTH; i += $GROUP_ROWS * $GROUP_COLUMNS) {
-    const int column = $RHS_ALONG_DEPTH ? i / $DEPTH : i % tile_columns;
-    const int k = $RHS_ALONG_DEPTH ? i % $DEPTH : i / tile_columns;
-    $T staged = 0;
-    if (column_from + column < $COLUMNS && depth_from + k < fold_to) {
+  for (int i = item; i < tile_n * $TILE_K; i += $GROUP_M * $GROUP_N) {
+    const int n_offset = $RHS_ALONG_K ? i / $TILE_K : i % tile_n;
+    const int k = $RHS_ALONG_K ? i % $TILE_K : i / tile_n;
+    $T element = 0;
+    if (n_from + n_offset < $N_SIZE && k_from + k < reduce_to) {
       $LOAD_RHS;
     }
-    ((__local $T *)rhs[k])[column] = staged;
+    ((__local $T *)rhs[k])[n_offset] = element;
   }
   barrier(CLK_LOCAL_MEM_FENCE);
-  for (int k = 0; k < $DEPTH; k++) {
-    union { $ROW_VECTOR vectors[down]; $T each[$ITEM_ROWS]; } factors;
+  for (int k = 0; k < $TILE_K; k++) {
+    union { $M_VECTOR vectors[m_vectors]; $T elements[$ITEM_M]; } lhs_values;
 #pragma unroll
-    for (int i = 0; i < down; i++) factors.vectors[i] = lhs[k][y + i * $GROUP_ROWS];
+    for (int i = 0; i < m_vectors; i++) lhs_values.vectors[i] = lhs[k][y + i * $GROUP_M];
 #pragma unroll
-    for (int j = 0; j < across; j++) {
-      const $COLUMN_VECTOR right = rhs[k][x + j * $GROUP_COLUMNS];
+    for (int j = 0; j < n_vectors; j++) {
+      const $N_VECTOR rhs_vector = rhs[k][x + j * $GROUP_N];
 #pragma unroll
-      for (int i = 0; i < $ITEM_ROWS; i++)
-        sums[i].vectors[j] = $MULTIPLY_ADD(($COLUMN_VECTOR)(factors.each[i]), right, sums[i].vectors[j]);
+      for (int i = 0; i < $ITEM_M; i++)
+        acc[i].vectors[j] = $MULTIPLY_ADD(($N_VECTOR)(lhs_values.elements[i]), rhs_vector, acc[i].vectors[j]);
     }
   }
   barrier(CLK_LOCAL_MEM_FENCE);
 }
 
-// Unrolled, so that the sums stay in registers.
+// Unrolled, so that the accumulators stay in registers.
 #pragma unroll
-for (int i = 0; i < $ITEM_ROWS; i++) {
+for (int i = 0; i < $ITEM_M; i++) {
 #pragma unroll
-  for (int j = 0; j < $ITEM_COLUMNS; j++) {
-    const int row = (y + i / $ROW_LANES * $GROUP_ROWS) * $ROW_LANES + i % $ROW_LANES;
-    const int column = (x + j / $COLUMN_LANES * $GROUP_COLUMNS) * $COLUMN_LANES + j % $COLUMN_LANES;
-    if (row_from + row < $ROWS && column_from + column < $COLUMNS) {
-      $TAIL;
+  for (int j = 0; j < $ITEM_N; j++) {
+    const int m_offset = (y + i / $M_LANES * $GROUP_M) * $M_LANES + i % $M_LANES;
+    const int n_offset = (x + j / $N_LANES * $GROUP_N) * $N_LANES + j % $N_LANES;
+    if (m_from + m_offset < $M_SIZE && n_from + n_offset < $N_SIZE) {
+      $EPILOGUE;
     }
   }
 }

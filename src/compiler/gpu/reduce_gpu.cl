@@ -1,16 +1,16 @@
-// reduce_gpu.cl: folds the partial totals of the `lanes` work-items that share a result, by halves,
-// and gives each of them the whole. Those items lie `spacing` apart in their group.
+// reduce_gpu.cl: a tree reduction of the accumulators of the `lanes` work-items that share a
+// result. They lie `lane_stride` apart in their work-group, and all of them get the result.
 {
-  __local $T *partial = (__local $T *)exchange;
-  partial[item] = $TOTAL;
+  __local $T *partial = (__local $T *)workspace;
+  partial[item] = $ACC;
   barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-  for (int reach = lanes / 2; reach > 0; reach /= 2) {
-    if (lane < reach) {
-      const $T own = partial[item], other = partial[item + reach * spacing];
+  for (int span = lanes / 2; span > 0; span /= 2) {
+    if (lane < span) {
+      const $T own = partial[item], other = partial[item + span * lane_stride];
       partial[item] = $COMBINE;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
   }
-  $TOTAL = partial[item - lane * spacing];
+  $ACC = partial[item - lane * lane_stride];
   barrier(CLK_LOCAL_MEM_FENCE);
 }

@@ -1,11 +1,11 @@
-// hoist.c: copies the graph, and replaces each constant value that other work reads with a new
-// parameter. Views stay with their readers, where they cost nothing.
+// hoist.c: copies the graph, replacing each constant subexpression that per-call work reads with a
+// new parameter. Views stay with their consumers, where they cost nothing.
 #include "compiler/rewrite/hoist.h"
 
 #include "ir/builder.h"
 
-// What a value depends on, beyond the graph's own numbers.
-typedef enum { NOTHING, CONSTANTS, THE_CALL } dependence;
+// What a value depends on, besides literal constants.
+typedef enum { NOTHING, CONSTANTS, CALL_ARGS } dependence;
 
 typedef struct {
   const tfcl_graph *graph;
@@ -22,21 +22,21 @@ static void find_dependences(hoister *h) {
   for (int i = 0; i < h->graph->nodes.count; i++) {
     tfcl_value x = h->graph->nodes.at[i];
     if (x->op == TFCL_PARAM)
-      h->depends[i] = h->graph->params.at[x->param].constant ? CONSTANTS : THE_CALL;
+      h->depends[i] = h->graph->params.at[x->param].constant ? CONSTANTS : CALL_ARGS;
     for (int k = 0; k < tfcl_operands(x); k++)
       h->depends[i] = tfcl_max_i64(h->depends[i], h->depends[x->in[k]->id]);
   }
 }
 
-// The columns in a panel of the product's right operand, or 0 if that is not to be packed.
-static int64_t panel_of(const hoister *h, tfcl_value x) {
+// The panel width with which to prepack the rhs of the dot `x`, or 0 if it is not to be prepacked.
+static int64_t panel_width(const hoister *h, tfcl_value x) {
   if (x->op != TFCL_DOT || x->reduction.batch || h->target->schedule != TFCL_SCHEDULE_CPU ||
-      h->depends[x->id] != THE_CALL || h->depends[x->in[1]->id] != CONSTANTS ||
+      h->depends[x->id] != CALL_ARGS || h->depends[x->in[1]->id] != CONSTANTS ||
       !tfcl_size(x->in[1]))
     return 0;
   tfcl_value source = x->in[1];
   while (tfcl_is_view(source->op)) source = source->in[0];
-  if (tfcl_size(x->in[1]) > 2 * tfcl_size(source)) return 0;  // Windows would take too much room.
+  if (tfcl_size(x->in[1]) > 2 * tfcl_size(source)) return 0;  // Windows would be too large.
   int64_t width = h->target->vector_width * 4 / tfcl_dtype_size(x->dtype);
   return tfcl_dot_n(x) <= width ? width : 2 * width;
 }
@@ -46,8 +46,8 @@ static bool is_exported(const hoister *h, tfcl_value x) {
          tfcl_size(x);
 }
 
-// Flags the nodes that each of the two graphs has.
-static void divide(const hoister *h, bool *for_once, bool *for_always) {
+// Flags the nodes that belong in each of the two graphs.
+static void partition(const hoister *h, bool *for_once, bool *for_always) {
   const tfcl_graph *graph = h->graph;
   for (int i = 0; i < graph->results.count; i++) for_always[graph->results.at[i].value->id] = true;
   if (graph->guard) for_always[graph->guard->id] = true;
@@ -56,7 +56,7 @@ static void divide(const hoister *h, bool *for_once, bool *for_always) {
     if (!for_always[i]) continue;
     if (is_exported(h, x)) for_once[i] = true;
     for (int k = 0; k < tfcl_operands(x) && !is_exported(h, x); k++)
-      (k == 1 && panel_of(h, x) ? for_once : for_always)[x->in[k]->id] = true;
+      (k == 1 && panel_width(h, x) ? for_once : for_always)[x->in[k]->id] = true;
   }
   tfcl_mark_operands(graph, for_once);
 }
@@ -83,18 +83,18 @@ static tfcl_value export(hoister *h, tfcl_value x) {
 }
 
 static tfcl_value pack(tfcl_builder *b, tfcl_value dot, tfcl_value rhs, int64_t panel) {
-  int64_t depth = tfcl_reduction_length(dot), columns = tfcl_dot_n(dot);
-  int64_t panels = tfcl_ceil_div(columns, panel);
-  rhs = tfcl_reshape(b, rhs, TFCL_SHAPE(depth, columns));
-  rhs = tfcl_pad(b, rhs, tfcl_number(b, rhs, 0), TFCL_SHAPE(depth, panels * panel),
+  int64_t k = tfcl_reduction_length(dot), n = tfcl_dot_n(dot);
+  int64_t panels = tfcl_ceil_div(n, panel);
+  rhs = tfcl_reshape(b, rhs, TFCL_SHAPE(k, n));
+  rhs = tfcl_pad(b, rhs, tfcl_number(b, rhs, 0), TFCL_SHAPE(k, panels * panel),
                  (tfcl_pad_attrs){.axes = 2});
-  return tfcl_move_axis(b, tfcl_reshape(b, rhs, TFCL_SHAPE(depth, panels, panel)), 1, 0);
+  return tfcl_move_axis(b, tfcl_reshape(b, rhs, TFCL_SHAPE(k, panels, panel)), 1, 0);
 }
 
 static tfcl_value copy_to_always(hoister *h, tfcl_value x) {
   if (is_exported(h, x)) return export(h, h->in_once[x->id]);
   tfcl_node node = with_operands(x, h->in_always);
-  int64_t panel = panel_of(h, x);
+  int64_t panel = panel_width(h, x);
   if (panel) {
     node.reduction.panel = panel;
     node.in[1] = export(h, pack(&h->once, x, h->in_once[x->in[1]->id], panel));
@@ -106,7 +106,7 @@ static void copy_graph(hoister *h, tfcl_arena *arena) {
   const tfcl_graph *graph = h->graph;
   bool *for_once = TFCL_NEW(arena, bool, graph->nodes.count);
   bool *for_always = TFCL_NEW(arena, bool, graph->nodes.count);
-  divide(h, for_once, for_always);
+  partition(h, for_once, for_always);
   for (int i = 0; i < graph->params.count; i++) {
     tfcl_value x = graph->params.at[i].value;
     h->in_always[x->id] =

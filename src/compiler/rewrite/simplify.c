@@ -1,4 +1,4 @@
-// simplify.c: rewrites that change no result. After them no kernel meets an empty tensor.
+// simplify.c: algebraic simplification. Afterwards no kernel reads or writes an empty tensor.
 #include <string.h>
 
 #include "compiler/rewrite/rewrite.h"
@@ -29,7 +29,7 @@ void tfcl_rewrite(tfcl_builder *b, const tfcl_graph *graph, tfcl_rewrite_rule *r
   if (graph->guard) b->graph.guard = copies[graph->guard->id];
 }
 
-static tfcl_value without_empty_tensors(tfcl_builder *b, tfcl_value x) {
+static tfcl_value remove_empty(tfcl_builder *b, tfcl_value x) {
   if (!tfcl_size(x)) return tfcl_splat(b, x->dtype, x->shape, (tfcl_scalar){0});
   if (tfcl_is_reduction(x) && !tfcl_reduction_length(x))
     return tfcl_splat(b, x->dtype, x->shape, tfcl_identity(x->reduction.combiner, x->dtype));
@@ -38,23 +38,24 @@ static tfcl_value without_empty_tensors(tfcl_builder *b, tfcl_value x) {
   return NULL;
 }
 
-static tfcl_value view_of(tfcl_builder *b, tfcl_value x, tfcl_shape shape, tfcl_view_attrs outer) {
+static tfcl_value compose_views(tfcl_builder *b, tfcl_value x, tfcl_shape shape,
+                                tfcl_view_attrs outer) {
   if (tfcl_is_splat(x)) return tfcl_splat(b, x->dtype, shape, x->constant.splat);
   if (x->op != TFCL_VIEW) return tfcl_view(b, x, shape, outer);
   const tfcl_view_attrs *inner = &x->view;
-  tfcl_view_attrs joined = *inner;
+  tfcl_view_attrs composed = *inner;
   for (int d = 0; d < x->shape.rank; d++)
-    if (inner->axis[d] >= 0) joined.start[inner->axis[d]] += inner->step[d] * outer.start[d];
+    if (inner->axis[d] >= 0) composed.start[inner->axis[d]] += inner->step[d] * outer.start[d];
   for (int d = 0; d < shape.rank; d++) {
     int64_t via = outer.axis[d];
-    joined.axis[d] = via < 0 ? -1 : inner->axis[via];
-    joined.step[d] = via < 0 ? 0 : inner->step[via] * outer.step[d];
+    composed.axis[d] = via < 0 ? -1 : inner->axis[via];
+    composed.step[d] = via < 0 ? 0 : inner->step[via] * outer.step[d];
   }
-  return tfcl_view(b, x->in[0], shape, joined);
+  return tfcl_view(b, x->in[0], shape, composed);
 }
 
-// Whether it only adds, drops or moves axes of size 1.
-static bool keeps_order(tfcl_value x) {
+// Whether `x` is a view that only adds, drops or moves axes of size 1.
+static bool is_reshape(tfcl_value x) {
   if (x->op != TFCL_VIEW || tfcl_size(x) != tfcl_size(x->in[0])) return false;
   int64_t last = -1;
   for (int d = 0; d < x->shape.rank; d++) {
@@ -71,7 +72,7 @@ static bool is_number(tfcl_value x, double number) {
   return tfcl_is_splat(x) && x->constant.splat.i == tfcl_scalar_of(x->dtype, number).i;
 }
 
-static tfcl_value without_idle_arithmetic(tfcl_builder *b, tfcl_value x) {
+static tfcl_value remove_identity(tfcl_builder *b, tfcl_value x) {
   tfcl_value first = x->in[0], second = x->in[1];
   switch (x->op) {
     case TFCL_MUL: return is_number(first, 1) ? second : is_number(second, 1) ? first : NULL;
@@ -84,67 +85,66 @@ static tfcl_value without_idle_arithmetic(tfcl_builder *b, tfcl_value x) {
   }
 }
 
-// If every operand is a splat or the same broadcast, computes on what is broadcast.
-static tfcl_value before_broadcast(tfcl_builder *b, tfcl_node node) {
+// If every operand is a splat or the same broadcast, computes first and broadcasts the result.
+static tfcl_value sink_broadcast(tfcl_builder *b, tfcl_node node) {
   int count = tfcl_operands(&node);
-  tfcl_value spread = NULL;
+  tfcl_value broadcast = NULL;
   tfcl_scalar splats[3];
   for (int k = 0; k < count; k++) {
     tfcl_value x = node.in[k];
     splats[k] = x->constant.splat;
     if (tfcl_is_splat(x)) continue;
     if (x->op != TFCL_VIEW || tfcl_size(x->in[0]) >= tfcl_size(x)) return NULL;
-    if (!spread) spread = x;
-    if (!tfcl_same_shape(&x->in[0]->shape, &spread->in[0]->shape) ||
-        memcmp(&x->view, &spread->view, sizeof x->view) != 0)
+    if (!broadcast) broadcast = x;
+    if (!tfcl_same_shape(&x->in[0]->shape, &broadcast->in[0]->shape) ||
+        memcmp(&x->view, &broadcast->view, sizeof x->view) != 0)
       return NULL;
   }
-  if (!spread)
+  if (!broadcast)
     return tfcl_splat(b, node.dtype, node.shape,
                       tfcl_apply_scalar(node.op, node.in[count - 1]->dtype, node.dtype, splats));
-  node.shape = spread->in[0]->shape;
+  node.shape = broadcast->in[0]->shape;
   for (int k = 0; k < count; k++) {
     tfcl_value x = node.in[k];
     node.in[k] = tfcl_is_splat(x) ? tfcl_splat(b, x->dtype, node.shape, splats[k]) : x->in[0];
   }
-  return view_of(b, tfcl_add_node(b, node), spread->shape, spread->view);
+  return compose_views(b, tfcl_add_node(b, node), broadcast->shape, broadcast->view);
 }
 
-static tfcl_value simplified(tfcl_builder *b, tfcl_value x, const tfcl_unit *unit) {
+static tfcl_value simplify_view(tfcl_builder *b, tfcl_value x, const tfcl_unit *unit) {
   return x->op == TFCL_VIEW ? tfcl_simplify(b, *x, unit) : x;
 }
 
-// A sum over a product's whole batch, as in the gradient of a weight that all of it shares, is one
-// product with more depth.
-static tfcl_value summed_product(tfcl_builder *b, tfcl_value sum, const tfcl_unit *unit) {
+// Turns a sum over a dot's whole batch, as in a shared weight's gradient, into contracting axes.
+static tfcl_value contract_batch(tfcl_builder *b, tfcl_value sum, const tfcl_unit *unit) {
   tfcl_value dot = sum->in[0];
-  int batch = dot->reduction.batch, depth = dot->reduction.contracting;
+  int batch = dot->reduction.batch, contracting = dot->reduction.contracting;
   if (sum->reduction.combiner != TFCL_ADD || dot->op != TFCL_DOT || !batch ||
       sum->reduction.axes != (1U << batch) - 1)
     return NULL;
   tfcl_value lhs = dot->in[0];
   for (int d = 0; d < batch; d++)
-    lhs = simplified(b, tfcl_move_axis(b, lhs, 0, lhs->shape.rank - depth - 1), unit);
-  return tfcl_dot(b, lhs, dot->in[1], 0, batch + depth);
+    lhs = simplify_view(b, tfcl_move_axis(b, lhs, 0, lhs->shape.rank - contracting - 1), unit);
+  return tfcl_dot(b, lhs, dot->in[1], 0, batch + contracting);
 }
 
 tfcl_value tfcl_simplify(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit) {
-  tfcl_value simpler = without_empty_tensors(b, &node);
+  tfcl_value simpler = remove_empty(b, &node);
   if (simpler) return simpler;
   if (node.op == TFCL_VIEW) {
-    simpler = view_of(b, node.in[0], node.shape, node.view);
-    return unit->static_shapes && keeps_order(simpler) ? tfcl_reshape(b, simpler->in[0], node.shape)
-                                                       : simpler;
+    simpler = compose_views(b, node.in[0], node.shape, node.view);
+    return unit->static_shapes && is_reshape(simpler) ? tfcl_reshape(b, simpler->in[0], node.shape)
+                                                      : simpler;
   }
   if (node.op == TFCL_RESHAPE && tfcl_is_splat(node.in[0]))
     return tfcl_splat(b, node.dtype, node.shape, node.in[0]->constant.splat);
   if (node.op == TFCL_RESHAPE) return tfcl_reshape(b, node.in[0], node.shape);
   if (node.op == TFCL_CONDITIONAL && tfcl_is_splat(node.in[2]))
     return node.in[node.in[2]->constant.splat.i];
-  if (node.op == TFCL_REDUCE) simpler = summed_product(b, &node, unit);
+  if (node.op == TFCL_REDUCE) simpler = contract_batch(b, &node, unit);
   if (tfcl_is_elementwise(node.op)) {
-    simpler = without_idle_arithmetic(b, &node);
-    if (!simpler) simpler = before_broadcast(b, node);
+    simpler = remove_identity(b, &node);
+    if (!simpler) simpler = sink_broadcast(b, node);
   }
   return simpler ? simpler : tfcl_add_node(b, node);
 }
