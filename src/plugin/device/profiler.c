@@ -4,7 +4,7 @@
 
 #include "base/system.h"
 #include "device/timeline.h"
-#include "plugin/api/schema.h"
+#include "plugin/api/node_def.h"
 #include "plugin/device/device.h"
 
 enum { KERNEL_DETAILS = 1, COPY_DETAILS };

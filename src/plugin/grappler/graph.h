@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "plugin/api/schema.h"
+#include "plugin/api/node_def.h"
 
 enum { TFCL_CONTROL = -1 };
 

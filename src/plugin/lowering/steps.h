@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ops/lib/computation.h"
-#include "plugin/api/schema.h"
+#include "plugin/api/node_def.h"
 
 typedef TFCL_LIST(tfcl_tensor) tfcl_states;
 

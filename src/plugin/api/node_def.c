@@ -1,5 +1,5 @@
 // schema.c: op definitions, and the types and attributes of nodes.
-#include "plugin/api/schema.h"
+#include "plugin/api/node_def.h"
 
 #include <string.h>
 
