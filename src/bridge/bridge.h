@@ -1,6 +1,6 @@
-// bridge.h: the C functions that tfcl needs and the TensorFlow 2.19 to 2.21 wheels lack. They have
-// TensorFlow's names and signatures, so the plugin calls either, but offer only what it asks for.
-// This library is built against one release's C++ headers, and loaded only into that.
+// bridge.h: the C API functions that tfcl needs and the TensorFlow 2.19 to 2.21 wheels lack. They
+// have TensorFlow's names and signatures, but support only the options that the plugin uses. This
+// library is built against one release's C++ headers, and loaded only into that release.
 #pragma once
 
 #include <array>
@@ -17,9 +17,10 @@ inline tf::OpKernelContext *Unwrap(TF_OpKernelContext *context) {
   return reinterpret_cast<tf::OpKernelContext *>(context);
 }
 
-// Calls one of the plugin's functions, which deletes the tensors and fails through the context.
+// Calls a plugin callback, which deletes the tensors and reports errors through the context.
 template <typename Callback, typename... Tensors>
-absl::Status CallBack(Callback callback, TF_OpKernelContext *context, const Tensors &...tensors) {
+absl::Status InvokeCallback(Callback callback, TF_OpKernelContext *context,
+                            const Tensors &...tensors) {
   absl::Status status;
   auto wrap = [&](const tf::Tensor &tensor) {
     return status.ok() ? tf::TF_TensorFromTensor(tensor, &status) : nullptr;
@@ -33,9 +34,9 @@ absl::Status CallBack(Callback callback, TF_OpKernelContext *context, const Tens
   return Unwrap(context)->status();
 }
 
-// No exception may cross into the plugin's C.
+// Runs `work` and stores its status in `out`. No exception may propagate into the plugin's C.
 template <typename Work>
-absl::Status Report(TF_Status *out, Work work) {
+absl::Status RunGuarded(TF_Status *out, Work work) {
   absl::Status status;
   try {
     status = work();

@@ -19,20 +19,20 @@ struct TF_VariableInputLockHolder {
 
 namespace {
 
-absl::Status Find(tf::OpKernelContext *kernel, int input, Variable *variable) {
+absl::Status LookupVariable(tf::OpKernelContext *kernel, int input, Variable *variable) {
   return tf::LookupResource(kernel, tf::HandleFromInput(kernel, input), variable);
 }
 
-// Every thread locks in the order of addresses, so none can deadlock.
-absl::Status Lock(tf::OpKernelContext *kernel, const int *inputs, size_t count,
-                  TF_VariableInputLockHolder **out) {
+// Every thread locks in address order, which prevents deadlock.
+absl::Status LockVariables(tf::OpKernelContext *kernel, const int *inputs, size_t count,
+                           TF_VariableInputLockHolder **out) {
   auto holder = std::make_unique<TF_VariableInputLockHolder>();
   std::vector<decltype(kernel->input_ref_mutex(0))> mutexes;
   for (size_t i = 0; i < count; i++) {
     if (kernel->input_is_ref(inputs[i])) {
       mutexes.push_back(kernel->input_ref_mutex(inputs[i]));
     } else {
-      TF_RETURN_IF_ERROR(Find(kernel, inputs[i], &holder->variables.emplace_back()));
+      TF_RETURN_IF_ERROR(LookupVariable(kernel, inputs[i], &holder->variables.emplace_back()));
       mutexes.push_back(holder->variables.back()->mu());
     }
   }
@@ -45,17 +45,18 @@ absl::Status Lock(tf::OpKernelContext *kernel, const int *inputs, size_t count,
 }
 
 // Gives the variable a buffer that no earlier read shares, so that it may be written in place.
-absl::Status Own(TF_OpKernelContext *context, int input, CopyFunction copy, tf::Tensor *out) {
+absl::Status GetUnsharedTensor(TF_OpKernelContext *context, int input, CopyFunction copy,
+                               tf::Tensor *out) {
   Variable variable;
-  TF_RETURN_IF_ERROR(Find(Unwrap(context), input, &variable));
+  TF_RETURN_IF_ERROR(LookupVariable(Unwrap(context), input, &variable));
   if (!variable->is_initialized)
     return absl::FailedPreconditionError("a variable is uninitialized");
   tf::Tensor &value = *variable->tensor();
   if (value.NumElements() > 0 && !value.RefCountIsOne()) {
-    tf::Tensor fresh;
-    TF_RETURN_IF_ERROR(Unwrap(context)->allocate_temp(value.dtype(), value.shape(), &fresh));
-    TF_RETURN_IF_ERROR(CallBack(copy, context, value, fresh));
-    value = fresh;
+    tf::Tensor unshared;
+    TF_RETURN_IF_ERROR(Unwrap(context)->allocate_temp(value.dtype(), value.shape(), &unshared));
+    TF_RETURN_IF_ERROR(InvokeCallback(copy, context, value, unshared));
+    value = unshared;
   }
   *out = value;
   return absl::OkStatus();
@@ -68,19 +69,21 @@ void TF_MaybeLockVariableInputMutexesInOrder(TF_OpKernelContext *ctx, bool /*do_
                                              CopyFunction /*copyFunc*/,
                                              TF_VariableInputLockHolder **lockHolder,
                                              TF_Status *status) {
-  Report(status, [&] { return Lock(Unwrap(ctx), inputs, len, lockHolder); }).IgnoreError();
+  RunGuarded(status, [&] {
+    return LockVariables(Unwrap(ctx), inputs, len, lockHolder);
+  }).IgnoreError();
 }
 
 void TF_GetInputTensorFromVariable(TF_OpKernelContext *ctx, int input, bool lock_held,
                                    bool /*isVariantType*/, bool /*sparse*/, CopyFunction copyFunc,
                                    TF_Tensor **out, TF_Status *status) {
-  Report(status, [&] {
+  RunGuarded(status, [&] {
     tf::Tensor value;
     absl::Status result;
     if (Unwrap(ctx)->input_is_ref(input))
       value = Unwrap(ctx)->mutable_input(input, lock_held);
     else
-      result = Own(ctx, input, copyFunc, &value);
+      result = GetUnsharedTensor(ctx, input, copyFunc, &value);
     if (result.ok()) *out = tf::TF_TensorFromTensor(value, &result);
     return result;
   }).IgnoreError();
@@ -99,9 +102,9 @@ void TF_AssignRefVariable(TF_OpKernelContext *ctx, int input_ref_index, int outp
                           int value_index, bool use_locking, bool validate_shape,
                           CopyFunction copyFunc, TF_Status *status) {
   auto copy = [&](tf::OpKernelContext *kernel, tf::Tensor *to, const tf::Tensor &from) {
-    kernel->SetStatus(CallBack(copyFunc, ctx, from, *to));
+    kernel->SetStatus(InvokeCallback(copyFunc, ctx, from, *to));
   };
-  Report(status, [&] {
+  RunGuarded(status, [&] {
     tf::AssignRefVariable(Unwrap(ctx), input_ref_index, output_ref_index, value_index, use_locking,
                           validate_shape, false, copy);
     return absl::OkStatus();

@@ -1,4 +1,4 @@
-// variants.cc: sums and zeros of lists, optionals and ragged tensors, at any depth.
+// variants.cc: AddN and ZerosLike for lists, optionals and ragged tensors, nested to any depth.
 #include "bridge.h"
 #include "tensorflow/core/common_runtime/dma_helper.h"
 #include "tensorflow/core/framework/register_types.h"
@@ -15,23 +15,22 @@ using Ragged = tf::RaggedTensorVariant;  // Its splits are on the host.
 
 // A variant is a C++ object, and so lives on the host.
 absl::Status AllocateLike(tf::OpKernelContext *kernel, const tf::Tensor &like, tf::Tensor *out) {
-  tf::AllocatorAttributes where;
-  where.set_on_host(like.dtype() == tf::DT_VARIANT);
-  return kernel->allocate_temp(like.dtype(), like.shape(), out, where);
+  tf::AllocatorAttributes attrs;
+  attrs.set_on_host(like.dtype() == tf::DT_VARIANT);
+  return kernel->allocate_temp(like.dtype(), like.shape(), out, attrs);
 }
 
 absl::Status Unsupported(const tf::Variant &x) {
   return absl::UnimplementedError("tfcl cannot do this with a variant of type " + x.TypeName());
 }
 
-// TensorFlow copies a ragged tensor's values to the device only where it has lost track of its
-// type.
+// A ragged tensor's values are on the host, unless TensorFlow has lost track of the variant's type.
 bool IsOnHost(const tf::Tensor &x) {
   auto *buffer = const_cast<tf::TensorBuffer *>(tf::DMAHelper::buffer(&x));
   return !buffer || buffer->root_buffer()->GetMemoryType() != tf::AllocatorMemoryType::kDevice;
 }
 
-// With `b` null, this gives zeros.
+// If `b` is null, the result is zeros.
 absl::Status AddOnHost(const tf::Tensor &a, const tf::Tensor *b, tf::Tensor *out) {
   if (b && (a.dtype() != b->dtype() || a.shape() != b->shape()))
     return absl::InvalidArgumentError("AddN: the variants' elements differ in shape or type");
@@ -52,8 +51,7 @@ absl::Status AddOnHost(const tf::Tensor &a, const tf::Tensor *b, tf::Tensor *out
   return absl::UnimplementedError("AddN: tfcl adds only variants that hold numbers");
 }
 
-// A new variant of this type would need symbols that libtensorflow_framework lacks. A copy does
-// not.
+// Copies the variant, since constructing one needs symbols that libtensorflow_framework lacks.
 tf::Tensor *ValuesOfCopy(const tf::Variant &ragged, tf::Variant *out) {
   *out = tf::Variant(ragged);
   return out->get<Ragged>()->mutable_values();
@@ -66,7 +64,7 @@ bool HaveSameSplits(const Ragged &a, const Ragged &b) {
   return same;
 }
 
-// Each is called on a variant, and calls itself on the tensors inside.
+// Adder and Zeroer are called on a variant, and recurse into the tensors that it holds.
 struct Adder {
   TF_OpKernelContext *context;
   void (*add)(TF_OpKernelContext *, TF_Tensor *, TF_Tensor *, TF_Tensor *);
@@ -100,7 +98,7 @@ struct Adder {
     if (a.dtype() != b.dtype() || a.shape() != b.shape())
       return absl::InvalidArgumentError("AddN: the variants' elements differ in shape or type");
     TF_RETURN_IF_ERROR(AllocateLike(kernel, a, out));
-    if (a.dtype() != tf::DT_VARIANT) return CallBack(add, context, a, b, *out);
+    if (a.dtype() != tf::DT_VARIANT) return InvokeCallback(add, context, a, b, *out);
     for (int64_t i = 0; i < a.NumElements(); i++)
       TF_RETURN_IF_ERROR((*this)(kernel, a.flat<tf::Variant>()(i), b.flat<tf::Variant>()(i),
                                  &out->flat<tf::Variant>()(i)));
@@ -134,7 +132,7 @@ struct Zeroer {
       return absl::OkStatus();
     }
     TF_RETURN_IF_ERROR(AllocateLike(kernel, x, out));
-    if (x.dtype() != tf::DT_VARIANT) return CallBack(zero, context, x, *out);
+    if (x.dtype() != tf::DT_VARIANT) return InvokeCallback(zero, context, x, *out);
     for (int64_t i = 0; i < x.NumElements(); i++)
       TF_RETURN_IF_ERROR((*this)(kernel, x.flat<tf::Variant>()(i), &out->flat<tf::Variant>()(i)));
     return absl::OkStatus();
@@ -145,7 +143,7 @@ struct Zeroer {
 
 void TF_AddNVariant(TF_OpKernelContext *ctx, decltype(Adder::add) binary_add_func,
                     TF_Status *status) {
-  Unwrap(ctx)->SetStatus(Report(status, [&] {
+  Unwrap(ctx)->SetStatus(RunGuarded(status, [&] {
     tf::AddNVariant(Unwrap(ctx), Adder{ctx, binary_add_func});
     return Unwrap(ctx)->status();
   }));
@@ -153,7 +151,7 @@ void TF_AddNVariant(TF_OpKernelContext *ctx, decltype(Adder::add) binary_add_fun
 
 void TF_ZerosLikeVariant(TF_OpKernelContext *ctx, decltype(Zeroer::zero) zeros_like_func,
                          TF_Status *status) {
-  Unwrap(ctx)->SetStatus(Report(status, [&] {
+  Unwrap(ctx)->SetStatus(RunGuarded(status, [&] {
     tf::Tensor zeros;
     TF_RETURN_IF_ERROR((Zeroer{ctx, zeros_like_func}(Unwrap(ctx), Unwrap(ctx)->input(0), &zeros)));
     Unwrap(ctx)->set_output(0, zeros);

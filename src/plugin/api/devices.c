@@ -1,4 +1,4 @@
-// devices.c: offers the devices, withdraws them, and hides them from a thread.
+// devices.c: the list of visible devices, which can be withdrawn or hidden from one thread.
 #include "plugin/api/devices.h"
 
 #include "base/log.h"
@@ -7,30 +7,29 @@ static struct {
   tfcl_device *devices;
   int count;
   bool withdrawn;
-} offer;
+} visible;
 
-void tfcl_offer_devices(tfcl_device *devices, int count) {
-  offer.devices = devices, offer.count = count;
+void tfcl_set_visible_devices(tfcl_device *devices, int count) {
+  visible.devices = devices, visible.count = count;
 }
 
 int tfcl_offered_devices(tfcl_device **devices) {
-  *devices = offer.devices;
-  return offer.count;
+  *devices = visible.devices;
+  return visible.count;
 }
 
-bool tfcl_has_withdrawn(void) { return offer.withdrawn; }
+bool tfcl_has_withdrawn(void) { return visible.withdrawn; }
 
-void tfcl_withdraw(void) {
+void tfcl_withdraw_devices(void) {
   tfcl_log(TFCL_LOG_COMPILES, "offering no device, since TensorFlow has a GPU of its own");
-  offer.withdrawn = true, offer.count = 0;
+  visible.withdrawn = true, visible.count = 0;
 }
 
-// TensorFlow's converters open sessions of their own, read those sessions' variables as
-// host memory, and keep what the optimizers give them. Python hides tfcl from a thread while it
-// runs one.
-static _Thread_local int depth;
+// TensorFlow's converters open their own Sessions, read variables as host memory, and save the
+// optimized graph. So Python hides tfcl from a thread while it runs a converter.
+static _Thread_local int hide_depth;
 
-bool tfcl_is_hidden(void) { return depth > 0; }
+bool tfcl_is_hidden(void) { return hide_depth > 0; }
 
-// Calls nest.
-TFCL_EXPORT void tfcl_python_hide(bool hidden) { depth += hidden ? 1 : -1; }
+// Calls may nest.
+TFCL_EXPORT void tfcl_python_hide(bool hidden) { hide_depth += hidden ? 1 : -1; }

@@ -1,20 +1,20 @@
-// devices.h: the devices that TensorFlow is offered.
+// devices.h: the OpenCL devices that are visible to TensorFlow.
 #pragma once
 
 #include "device/device.h"
 #include "plugin/api/tf.h"
 
-// The devices that TensorFlow is offered: none until the plugin has loaded, or if it cannot work.
+// Returns the device count, which is 0 before the plugin has loaded and while it is idle.
 int tfcl_offered_devices(tfcl_device **devices);
 
-void tfcl_offer_devices(tfcl_device *devices, int count);
+void tfcl_set_visible_devices(tfcl_device *devices, int count);
 
-// Takes the offer back, which is possible until TensorFlow has run an op.
-void tfcl_withdraw(void);
+// Leaves no device visible. This is possible only until TensorFlow has run its first op.
+void tfcl_withdraw_devices(void);
 bool tfcl_has_withdrawn(void);
 
-// Whether this thread is to see neither the devices nor the graph pass.
+// Whether the devices and the graph pass are hidden from the calling thread.
 bool tfcl_is_hidden(void);
 
-// A stream is simply its device, which has one queue for all of them.
-static inline tfcl_device *tfcl_device_of(SP_Stream stream) { return (tfcl_device *)stream; }
+// An SP_Stream is a pointer to its device, whose one queue serves all of its streams.
+static inline tfcl_device *tfcl_stream_device(SP_Stream stream) { return (tfcl_device *)stream; }

@@ -1,5 +1,6 @@
-// schema.h: reading TensorFlow's nodes with the help of its op definitions. So the op table need
-// not repeat argument names, attribute defaults or type lists.
+// node_def.h: reads and edits NodeDefs with the help of TensorFlow's OpDefs, so that the op table
+// need not repeat argument names, attribute defaults or type lists. Throughout the plugin, `tf_op`
+// is TensorFlow's OpDef and `def` is the row of tfcl's op table.
 #pragma once
 
 #include "messages.pb-c.h"
@@ -9,88 +10,90 @@
 #define TFCL_CLUSTER_OP "TfclCluster"
 #define TFCL_CUSTOM_OP "TfclCustom"
 
-// Call once, under tfcl_with_arena(). After that any thread may call the rest.
-tfcl_status tfcl_load_schemas(tfcl_arena *scratch, void *unused);
+// Call once, under tfcl_with_arena(). After that any thread may call the other functions.
+tfcl_status tfcl_load_tf_ops(tfcl_arena *scratch, void *unused);
 
-const Tf__Ops *tfcl_all_schemas(void);
+const Tf__OpList *tfcl_all_tf_ops(void);
 
-// An op that was given to tfcl.implement(). It lasts as long as the process. A newer one for an op
-// hides the older ones, for its types.
-typedef struct tfcl_added_op {
-  const struct tfcl_added_op *older;
+// An op registered by tfcl.implement(). These form a list, newest first, and are never freed. A
+// newer entry overrides older ones of the same op, for the types that it supports.
+typedef struct tfcl_implemented_op {
+  const struct tfcl_implemented_op *next;
   tfcl_op_def def;
-  const Tf__Op *schema;
-} tfcl_added_op;
+  const Tf__OpDef *tf_op;
+} tfcl_implemented_op;
 
-void tfcl_add_op(tfcl_added_op *op);  // One thread at a time.
-const tfcl_added_op *tfcl_newest_added_op(void);
-const Tf__Op *tfcl_implemented_schema(const char *op);  // Null unless the op was added.
+void tfcl_add_implemented_op(tfcl_implemented_op *op);  // One thread at a time.
+const tfcl_implemented_op *tfcl_implemented_ops(void);
+const Tf__OpDef *tfcl_find_implemented_op(const char *op);
 
-// Null for a function, and for an op that was registered after the plugin loaded, unless it has
-// been given to tfcl.implement().
-const Tf__Op *tfcl_schema_of(const char *op);
+// Returns null for a function name, and for an op that was registered after the plugin loaded and
+// has not been passed to tfcl.implement().
+const Tf__OpDef *tfcl_find_tf_op(const char *op);
 
-// Parses a message into the arena. Null if the bytes are malformed.
-void *tfcl_parse(tfcl_arena *arena, const ProtobufCMessageDescriptor *type, const void *bytes,
-                 size_t length);
+// Parses a protocol buffer into the arena. Returns null if the bytes are malformed.
+void *tfcl_parse_proto(tfcl_arena *arena, const ProtobufCMessageDescriptor *type, const void *bytes,
+                       size_t length);
 
-// The same for a buffer from TensorFlow, which it deletes. The buffer may be null.
-void *tfcl_parse_buffer(tfcl_arena *arena, const ProtobufCMessageDescriptor *type,
-                        TF_Buffer *buffer);
+// The same for a TF_Buffer, which may be null. Deletes the buffer.
+void *tfcl_parse_tf_buffer(tfcl_arena *arena, const ProtobufCMessageDescriptor *type,
+                           TF_Buffer *buffer);
 
-// The node's attribute, else the op's default for it, else null.
-const Tf__Value *tfcl_node_attr(const Tf__Node *node, const char *name);
+// Returns the node's attribute, else the OpDef's default for it, else null.
+const Tf__AttrValue *tfcl_node_attr(const Tf__NodeDef *node, const char *name);
 
-// Empty if the attribute is no list.
-const Tf__Value__List *tfcl_list_attr(const Tf__Node *node, const char *name);
+// Returns an empty list if the attribute is missing or is not a list.
+const Tf__ListValue *tfcl_list_attr(const Tf__NodeDef *node, const char *name);
 
-// Null if it is empty.
-const char *tfcl_string_attr(tfcl_arena *arena, const Tf__Node *node, const char *name);
+// Returns null if the attribute is missing or empty.
+const char *tfcl_string_attr(tfcl_arena *arena, const Tf__NodeDef *node, const char *name);
 
-bool tfcl_lists_type(const Tf__Value *list, int tf_type);
+bool tfcl_list_has_type(const Tf__AttrValue *list, int tf_type);
 
-// The attribute that the table's types are for: `dtype`, `Tout`, `T` or the first input's. May be
-// null.
-const Tf__Op__Attr *tfcl_main_type_attr(const Tf__Op *schema);
+// The attribute that the op table's `types` constrains: `dtype`, `Tout`, `T`, or else the first
+// input's type attribute. May be null.
+const Tf__AttrDef *tfcl_main_type_attr(const Tf__OpDef *tf_op);
 
-// The types that a type attribute of the op may have on the offered devices.
-uint32_t tfcl_allowed_types(const tfcl_op_def *def, const Tf__Op *schema, const Tf__Op__Attr *attr);
+// The bit set of dtypes that a type attribute of the op may have on the visible devices.
+uint32_t tfcl_allowed_types(const tfcl_op_def *def, const Tf__OpDef *tf_op,
+                            const Tf__AttrDef *attr);
 
-// Gives the node a new attribute, which is empty.
-Tf__Value *tfcl_add_attr(tfcl_arena *arena, Tf__Node *node, const char *name);
-Tf__Value__List *tfcl_add_list_attr(tfcl_arena *arena, Tf__Node *node, const char *name);
-void tfcl_set_type_attr(tfcl_arena *arena, Tf__Node *node, const char *name, int tf_type);
-void tfcl_drop_attr(Tf__Node *node, const char *name);
+// The first two append an attribute and return its value, for the caller to fill in.
+Tf__AttrValue *tfcl_add_attr(tfcl_arena *arena, Tf__NodeDef *node, const char *name);
+Tf__ListValue *tfcl_add_list_attr(tfcl_arena *arena, Tf__NodeDef *node, const char *name);
+void tfcl_set_type_attr(tfcl_arena *arena, Tf__NodeDef *node, const char *name, int tf_type);
+void tfcl_remove_attr(Tf__NodeDef *node, const char *name);
 
 // `device` may be null.
-Tf__Node *tfcl_new_node(tfcl_arena *arena, const char *name, const char *op, char *device);
+Tf__NodeDef *tfcl_new_node_def(tfcl_arena *arena, const char *name, const char *op, char *device);
 
 // One input or output tensor of a node.
 typedef struct {
-  int type;           // A TF_DataType.
-  bool is_const;      // The formula needs its value.
-  bool is_reference;  // To a variable of TensorFlow 1.
-  bool on_device;     // Whatever its type: it is in a list of mixed types, which has one kind of
-                      // memory.
-} tfcl_port;
+  int type;        // A TF_DataType.
+  bool is_const;   // A compile-time constant: the formula needs its value.
+  bool is_ref;     // A TensorFlow 1 reference variable.
+  bool on_device;  // Even if int32: it is in a mixed-type list, which has one memory type.
+} tfcl_node_arg;
 
-typedef TFCL_LIST(tfcl_port) tfcl_ports;
+typedef TFCL_LIST(tfcl_node_arg) tfcl_node_args;
 
+// A node's formula and argument types.
 typedef struct {
   const tfcl_op_def *def;  // Null unless the device can run the op in the node's types.
-  tfcl_ports inputs, outputs;
-} tfcl_interface;
+  tfcl_node_args inputs, outputs;
+} tfcl_resolved_op;
 
-// The interface of a node for a given formula, or null. The result may point to the node.
-tfcl_interface tfcl_interface_with(tfcl_arena *arena, const Tf__Node *node, const tfcl_op_def *def);
+// Resolves the node against `def`, which may be null. The result may point into the node.
+tfcl_resolved_op tfcl_resolve_with(tfcl_arena *arena, const Tf__NodeDef *node,
+                                   const tfcl_op_def *def);
 
-// Whether a kernel for one op takes a tensor in host memory. int32 is there, as TensorFlow expects.
-// So is a bool that is computed from int32 alone, since it is usually a loop's condition.
-bool tfcl_input_on_host(tfcl_port port);
-bool tfcl_output_on_host(const tfcl_ports *inputs, tfcl_port port);
+// Whether a single-op OpKernel has the argument in host memory. TensorFlow expects int32 there. A
+// bool computed from int32 alone is there too, since it is usually a loop's condition.
+bool tfcl_input_on_host(tfcl_node_arg arg);
+bool tfcl_output_on_host(const tfcl_node_args *inputs, tfcl_node_arg arg);
 
-// Whether the tensor is small, or one element repeated, and so worth compiling in.
-bool tfcl_is_compact(const Tf__Tensor *tensor);
+// Whether the tensor is small or repeats one element, and so can be compiled in as a constant.
+bool tfcl_is_small_or_splat(const Tf__TensorProto *tensor);
 
-// The attributes of a node whose interface has a `def`. They point into the node.
-tfcl_attrs tfcl_attrs_of(tfcl_arena *arena, const Tf__Node *node);
+// Converts the attributes of a supported node. The result points into the node.
+tfcl_attrs tfcl_attrs_of(tfcl_arena *arena, const Tf__NodeDef *node);

@@ -32,7 +32,7 @@ static void *open_bridge(void) {
 }
 
 tfcl_status tfcl_load_tensorflow(void) {
-  // A handle to the first also finds what is in libtensorflow_framework. Null is the whole process.
+  // This handle also finds libtensorflow_framework's symbols. If null, the process is searched.
   void *library = tfcl_open_library("libtensorflow_cc.so.2", TFCL_OPEN_IF_LOADED);
   const char *missing = look_up_functions(library);
   if (missing) return tfcl_error(TFCL_NOT_FOUND, "this TensorFlow lacks %s", missing);
@@ -45,22 +45,22 @@ tfcl_status tfcl_load_tensorflow(void) {
                     tf.Version());
 }
 
-tfcl_status tfcl_take_status(TF_Status *from) {
+tfcl_status tfcl_status_from_tf(TF_Status *from) {
   if (tf.GetCode(from) == TF_OK) return TFCL_OK;
   tfcl_status status = tfcl_error((tfcl_code)tf.GetCode(from), "%s", tf.Message(from));
   tf.SetStatus(from, TF_OK, "");
   return status;
 }
 
-void tfcl_give_status(tfcl_status from, TF_Status *to) {
+void tfcl_status_to_tf(tfcl_status from, TF_Status *to) {
   tf.SetStatus(to, from ? (TF_Code)from->code : TF_OK, from ? from->message : "");
   tfcl_status_free(from);
 }
 
-void tfcl_fail_call(TF_OpKernelContext *context, tfcl_status status) {
+void tfcl_set_op_status(TF_OpKernelContext *context, tfcl_status status) {
   if (status == TFCL_OK) return;
   TF_Status *converted = tf.NewStatus();
-  tfcl_give_status(status, converted);
+  tfcl_status_to_tf(status, converted);
   tf.OpKernelContext_Failure(context, converted);
   tf.DeleteStatus(converted);
 }
@@ -81,15 +81,16 @@ bool tfcl_dtype_from(int tf_type, tfcl_dtype *dtype) {
 
 TF_DataType tfcl_tf_type(tfcl_dtype dtype) { return tf_types[dtype]; }
 
-tfcl_status tfcl_consume_tensor(const char *reader, TF_Tensor *source, tfcl_tensor *out) {
+tfcl_status tfcl_consume_tensor(const char *op_name, TF_Tensor *source, tfcl_tensor *out) {
   *out = (tfcl_tensor){.data = tf.TensorData(source)};
-  bool known = tfcl_dtype_from(tf.TensorType(source), &out->dtype);
+  bool supported = tfcl_dtype_from(tf.TensorType(source), &out->dtype);
   int rank = tf.NumDims(source);
   for (int d = 0; d < rank; d++) tfcl_shape_add(&out->shape, tf.Dim(source, d));
   tf.DeleteTensor(source);
-  if (!known) return tfcl_error(TFCL_INVALID_ARGUMENT, "a variable has the wrong type for its op");
+  if (!supported)
+    return tfcl_error(TFCL_INVALID_ARGUMENT, "a variable has the wrong type for its op");
   if (rank > TFCL_MAX_RANK)
     return tfcl_error(TFCL_UNIMPLEMENTED, "%s: tfcl takes at most %d axes, and an input has %d",
-                      reader, TFCL_MAX_RANK, rank);
+                      op_name, TFCL_MAX_RANK, rank);
   return TFCL_OK;
 }

@@ -1,5 +1,5 @@
-// tf.h: TensorFlow's C functions, looked up at load time. The plugin links against no TensorFlow
-// library, so one binary serves every release and a missing function is no failed import.
+// tf.h: TensorFlow's C API, looked up at load time. The plugin links against no TensorFlow library,
+// so one binary serves every release and a missing function does not fail the import.
 #pragma once
 
 #include <stddef.h>
@@ -19,7 +19,7 @@ extern const size_t TF_InputRange_Args_STRUCT_SIZE __attribute__((weak));
 
 #include "ir/types.h"
 
-// Its own header is C++ only.
+// The header that declares this is C++ only.
 void TFE_OpSetAttrValueProto(const TFE_Op *op, const char *name, const void *proto, size_t length,
                              TF_Status *status);
 
@@ -48,7 +48,7 @@ void TFE_OpSetAttrValueProto(const TFE_Op *op, const char *name, const void *pro
   X(ReleaseVariableInputLockHolder) X(OpKernelContext_ForwardRefInputToRefOutput) X(AddNVariant)  \
   X(ZerosLikeVariant)
 
-// These begin with TFE_.
+// These have the prefix TFE_.
 #define TFCL_TF_EAGER_FUNCTIONS(X)                                                                \
   X(NewContextOptions) X(ContextOptionsSetConfig) X(DeleteContextOptions) X(NewContext) X(NewOp)  \
   X(DeleteOp) X(OpAddInput) X(OpSetAttrValueProto) X(Execute) X(NewTensorHandle)                  \
@@ -70,17 +70,17 @@ extern tfcl_tensorflow tf;
 // Fills `tf`. Call it once, before anything else here.
 tfcl_status tfcl_load_tensorflow(void);
 
-// Moves an error from one kind of status to the other. `from` is left clear.
-tfcl_status tfcl_take_status(TF_Status *from);
-void tfcl_give_status(tfcl_status from, TF_Status *to);
+// These convert between tfcl_status and TF_Status. The first resets `from`; the second frees it.
+tfcl_status tfcl_status_from_tf(TF_Status *from);
+void tfcl_status_to_tf(tfcl_status from, TF_Status *to);
 
-// Makes the kernel's call fail, unless the status is TFCL_OK.
-void tfcl_fail_call(TF_OpKernelContext *context, tfcl_status status);
+// Fails the OpKernelContext unless the status is TFCL_OK. Frees the status.
+void tfcl_set_op_status(TF_OpKernelContext *context, tfcl_status status);
 
-// Describes a tensor and deletes it. A kernel's context, or a locked variable, keeps the data
-// alive.
-tfcl_status tfcl_consume_tensor(const char *reader, TF_Tensor *source, tfcl_tensor *out);
+// Converts a TF_Tensor and deletes it. The OpKernelContext, or a locked variable, keeps the data
+// alive. `op_name` is for error messages.
+tfcl_status tfcl_consume_tensor(const char *op_name, TF_Tensor *source, tfcl_tensor *out);
 
-// Whether tfcl has the type; if so, sets `dtype`.
+// Returns false if tfcl does not support the TF_DataType.
 bool tfcl_dtype_from(int tf_type, tfcl_dtype *dtype);
 TF_DataType tfcl_tf_type(tfcl_dtype dtype);

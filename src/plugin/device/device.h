@@ -1,7 +1,7 @@
-// device.h: the stream executor and the profiler.
+// device.h: fills in the function tables of the StreamExecutor and profiler C APIs.
 #pragma once
 
 #include "plugin/api/devices.h"
 
-void tfcl_fill_platform(SP_PlatformFns *functions);
-void tfcl_fill_profiler(TP_ProfilerFns *functions);
+void tfcl_init_platform_fns(SP_PlatformFns *functions);
+void tfcl_init_profiler_fns(TP_ProfilerFns *functions);

@@ -1,4 +1,4 @@
-// profiler.c: gives TensorFlow's profiler a plane for each device, with its kernels and copies.
+// profiler.c: gives TensorFlow's profiler an XPlane per device, with its kernels and copies.
 #include <inttypes.h>
 #include <string.h>
 
@@ -13,34 +13,35 @@ enum { KERNEL_DETAILS = 1, COPY_DETAILS };
 static struct {
   int64_t start;
   tfcl_arena arena;  // Owns `space`, from the end of a profile until it is collected.
-  Tf__Space space;
-} profile = {.space = TF__SPACE__INIT};
+  Tf__XSpace space;
+} profile = {.space = TF__XSPACE__INIT};
 
-#define MESSAGE(type, initial) \
+#define NEW_MESSAGE(type, initial) \
   ((type *)tfcl_arena_copy(&profile.arena, &(type)initial, sizeof(type)))
 
-static Tf__Space__Name *new_name(int64_t id, const char *name) {
-  Tf__Space__Name *entry = MESSAGE(Tf__Space__Name, TF__SPACE__NAME__INIT);
-  entry->value = MESSAGE(Tf__Space__Name__Value, TF__SPACE__NAME__VALUE__INIT);
+static Tf__XMetadataEntry *new_metadata(int64_t id, const char *name) {
+  Tf__XMetadataEntry *entry = NEW_MESSAGE(Tf__XMetadataEntry, TF__XMETADATA_ENTRY__INIT);
+  entry->value = NEW_MESSAGE(Tf__XMetadata, TF__XMETADATA__INIT);
   entry->id = entry->value->id = id;
   entry->value->name = tfcl_format(&profile.arena, "%s", name);
   return entry;
 }
 
-// The details are in the form that XProf reads for CUDA.
-static Tf__Space__Event *new_event(const tfcl_span *span, int name) {
+// The details are in the format that XProf parses for CUDA.
+static Tf__XEvent *new_event(const tfcl_span *span, int metadata_id) {
   const int64_t *items = span->grid.items, *group = span->grid.group;
-  Tf__Space__Stat *details = MESSAGE(Tf__Space__Stat, TF__SPACE__STAT__INIT);
-  details->name = span->bytes ? COPY_DETAILS : KERNEL_DETAILS;
-  details->text = span->bytes ? tfcl_format(&profile.arena, "num_bytes:%" PRId64, span->bytes)
-                              : tfcl_format(&profile.arena, "grid:%d,%d,%d block:%d,%d,%d",
-                                            (int)(items[0] / group[0]), (int)(items[1] / group[1]),
-                                            (int)(items[2] / group[2]), (int)group[0],
-                                            (int)group[1], (int)group[2]);
-  Tf__Space__Event *event = MESSAGE(Tf__Space__Event, TF__SPACE__EVENT__INIT);
-  event->name = name;
-  event->start_picoseconds = 1000 * (span->start - profile.start);
-  event->picoseconds = 1000 * (span->end - span->start);
+  Tf__XStat *details = NEW_MESSAGE(Tf__XStat, TF__XSTAT__INIT);
+  details->metadata_id = span->bytes ? COPY_DETAILS : KERNEL_DETAILS;
+  details->str_value =
+      span->bytes
+          ? tfcl_format(&profile.arena, "num_bytes:%" PRId64, span->bytes)
+          : tfcl_format(&profile.arena, "grid:%d,%d,%d block:%d,%d,%d", (int)(items[0] / group[0]),
+                        (int)(items[1] / group[1]), (int)(items[2] / group[2]), (int)group[0],
+                        (int)group[1], (int)group[2]);
+  Tf__XEvent *event = NEW_MESSAGE(Tf__XEvent, TF__XEVENT__INIT);
+  event->metadata_id = metadata_id;
+  event->offset_ps = 1000 * (span->start - profile.start);
+  event->duration_ps = 1000 * (span->end - span->start);
   event->stat = details;
   return event;
 }
@@ -49,52 +50,52 @@ typedef struct {
   const tfcl_device *device;
   tfcl_span *spans;
   int count;
-} recording;
+} device_trace;
 
 static tfcl_status add_plane(tfcl_arena *scratch, void *context) {
-  const recording *r = context;
+  const device_trace *r = context;
   tfcl_arena *arena = &profile.arena;
-  Tf__Space__Line *line = MESSAGE(Tf__Space__Line, TF__SPACE__LINE__INIT);
-  line->id = 1, line->start_nanoseconds = profile.start;
+  Tf__XLine *line = NEW_MESSAGE(Tf__XLine, TF__XLINE__INIT);
+  line->id = 1, line->timestamp_ns = profile.start;
   line->name = tfcl_format(arena, "Stream #1(%s)", r->device->name);
-  line->events = TFCL_NEW(arena, Tf__Space__Event *, line->n_events = r->count);
-  TFCL_LIST(Tf__Space__Name *) names = {0};
+  line->events = TFCL_NEW(arena, Tf__XEvent *, line->n_events = r->count);
+  TFCL_LIST(Tf__XMetadataEntry *) metadata = {0};
   tfcl_map by_name = {.arena = scratch};
   for (int i = 0; i < r->count; i++) {
     const char *name = r->spans[i].name;
-    int id = tfcl_map_add(&by_name, name, strlen(name), names.count + 1);
-    if (id > names.count) TFCL_PUSH(arena, names, new_name(id, name));
+    int id = tfcl_map_add(&by_name, name, strlen(name), metadata.count + 1);
+    if (id > metadata.count) TFCL_PUSH(arena, metadata, new_metadata(id, name));
     line->events[i] = new_event(&r->spans[i], id);
   }
-  Tf__Space__Plane *plane = MESSAGE(Tf__Space__Plane, TF__SPACE__PLANE__INIT);
+  Tf__XPlane *plane = NEW_MESSAGE(Tf__XPlane, TF__XPLANE__INIT);
   // XProf analyses only the planes of GPUs and TPUs.
   plane->name = tfcl_format(arena, "/device:GPU:%d", r->device->number);
   plane->id = r->device->number, plane->line = line;
-  plane->event_names = names.at, plane->n_event_names = names.count;
-  Tf__Space__Name *stats[] = {new_name(KERNEL_DETAILS, "kernel_details"),
-                              new_name(COPY_DETAILS, "memcpy_details")};
-  plane->stat_names = tfcl_arena_copy(arena, stats, sizeof stats);
-  plane->n_stat_names = TFCL_COUNT(stats);
-  TFCL_LIST(Tf__Space__Plane *) planes = {profile.space.planes, (int)profile.space.n_planes,
-                                          (int)profile.space.n_planes};
+  plane->event_metadata = metadata.at, plane->n_event_metadata = metadata.count;
+  Tf__XMetadataEntry *stats[] = {new_metadata(KERNEL_DETAILS, "kernel_details"),
+                                 new_metadata(COPY_DETAILS, "memcpy_details")};
+  plane->stat_metadata = tfcl_arena_copy(arena, stats, sizeof stats);
+  plane->n_stat_metadata = TFCL_COUNT(stats);
+  TFCL_LIST(Tf__XPlane *) planes = {profile.space.planes, (int)profile.space.n_planes,
+                                    (int)profile.space.n_planes};
   TFCL_PUSH(arena, planes, plane);
   profile.space.planes = planes.at, profile.space.n_planes = planes.count;
   return TFCL_OK;
 }
 
-static void forget(void) {
+static void reset_profile(void) {
   tfcl_arena_release(&profile.arena);
-  profile.space = (Tf__Space)TF__SPACE__INIT;
+  profile.space = (Tf__XSpace)TF__XSPACE__INIT;
 }
 
 static int devices_of(const TP_Profiler *profiler, tfcl_device **devices) {
   return tfcl_equal(profiler->device_type, TFCL_DEVICE_TYPE) ? tfcl_offered_devices(devices) : 0;
 }
 
-// Any error is only reported after all the devices have had their turn.
-static void keep_first(tfcl_status failure, TF_Status *status) {
+// Records the first error, so that the caller can go on with the other devices.
+static void keep_first_error(tfcl_status failure, TF_Status *status) {
   if (failure && tf.GetCode(status) == TF_OK)
-    tfcl_give_status(failure, status);
+    tfcl_status_to_tf(failure, status);
   else
     tfcl_status_free(failure);
 }
@@ -102,33 +103,34 @@ static void keep_first(tfcl_status failure, TF_Status *status) {
 static void start(const TP_Profiler *profiler, TF_Status *status) {
   tfcl_device *devices;
   int count = devices_of(profiler, &devices);
-  if (count) forget(), profile.start = tfcl_wall_nanoseconds();
-  for (int i = 0; i < count; i++) keep_first(tfcl_start_timeline(&devices[i]), status);
+  if (count) reset_profile(), profile.start = tfcl_wall_nanoseconds();
+  for (int i = 0; i < count; i++) keep_first_error(tfcl_start_timeline(&devices[i]), status);
 }
 
 static void stop(const TP_Profiler *profiler, TF_Status *status) {
   tfcl_device *devices;
   for (int i = 0, count = devices_of(profiler, &devices); i < count; i++) {
-    recording r = {&devices[i]};
-    keep_first(tfcl_stop_timeline(&devices[i], &r.spans, &r.count), status);
-    if (r.count) keep_first(tfcl_with_arena(add_plane, &r), status);
+    device_trace r = {&devices[i]};
+    keep_first_error(tfcl_stop_timeline(&devices[i], &r.spans, &r.count), status);
+    if (r.count) keep_first_error(tfcl_with_arena(add_plane, &r), status);
     tfcl_free_spans(r.spans, r.count);
   }
 }
 
 // TensorFlow asks for the size first, with no buffer.
-static void collect(const TP_Profiler *profiler, uint8_t *buffer, size_t *size, TF_Status *status) {
+static void collect_data(const TP_Profiler *profiler, uint8_t *buffer, size_t *size,
+                         TF_Status *status) {
   (void)status;
   tfcl_device *devices;
-  *size = devices_of(profiler, &devices) ? tf__space__get_packed_size(&profile.space) : 0;
+  *size = devices_of(profiler, &devices) ? tf__xspace__get_packed_size(&profile.space) : 0;
   if (!buffer || !*size) return;
-  tf__space__pack(&profile.space, buffer);
-  forget();
+  tf__xspace__pack(&profile.space, buffer);
+  reset_profile();
 }
 
-void tfcl_fill_profiler(TP_ProfilerFns *functions) {
+void tfcl_init_profiler_fns(TP_ProfilerFns *functions) {
   functions->struct_size = TP_PROFILER_FNS_STRUCT_SIZE;
   functions->start = start;
   functions->stop = stop;
-  functions->collect_data_xspace = collect;
+  functions->collect_data_xspace = collect_data;
 }

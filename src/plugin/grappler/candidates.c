@@ -1,106 +1,107 @@
-// eligible.c: decides which nodes may be in a cluster.
+// candidates.c: decides which nodes may join a cluster.
 #include "plugin/grappler/graph.h"
 
-static bool surely_equal(const Tf__Shape *a, const Tf__Shape *b) {
-  if (a->unknown_rank || b->unknown_rank || a->n_axes != b->n_axes) return false;
-  for (size_t d = 0; d < a->n_axes; d++)
-    if (a->axes[d]->size < 0 || a->axes[d]->size != b->axes[d]->size) return false;
+static bool statically_equal(const Tf__TensorShapeProto *a, const Tf__TensorShapeProto *b) {
+  if (a->unknown_rank || b->unknown_rank || a->n_dim != b->n_dim) return false;
+  for (size_t d = 0; d < a->n_dim; d++)
+    if (a->dim[d]->size < 0 || a->dim[d]->size != b->dim[d]->size) return false;
   return true;
 }
 
-// A cluster writes into the buffer that a variable has. So an assignment may join only if it
-// neither initialises nor reshapes: the variable was read earlier, with the shape of the new value.
+// A cluster updates a variable's existing buffer. So an assignment may join only if it neither
+// initializes nor reshapes: the variable was read earlier, with the shape of the new value.
 static bool keeps_buffer(tfcl_tf_graph *graph, tfcl_map *reads, int position) {
-  const tfcl_vertex *v = graph->sorted.at[position];
-  bool is_read = tfcl_op_is(v, "ReadVariableOp");
-  if (!is_read && !tfcl_op_is(v, "AssignVariableOp")) return true;
-  intptr_t handle[] = {(intptr_t)v->inputs.at[0].from, v->inputs.at[0].output};
+  const tfcl_tf_node *n = graph->nodes.at[position];
+  bool is_read = tfcl_op_is(n, "ReadVariableOp");
+  if (!is_read && !tfcl_op_is(n, "AssignVariableOp")) return true;
+  intptr_t handle[] = {(intptr_t)n->inputs.at[0].src, n->inputs.at[0].output};
   if (is_read) return tfcl_map_add(reads, handle, sizeof handle, position) >= 0;
   int read = tfcl_map_get(reads, handle, sizeof handle);
   if (read < 0) return false;
-  tfcl_inferred old = tfcl_infer(graph, graph->sorted.at[read], TFCL_OF_OUTPUTS);
-  tfcl_inferred assigned = tfcl_infer(graph, v, TFCL_OF_INPUTS);
+  tfcl_properties old = tfcl_infer_shapes(graph, graph->nodes.at[read], TFCL_OUTPUTS);
+  tfcl_properties assigned = tfcl_infer_shapes(graph, n, TFCL_INPUTS);
   return old.count == 1 && assigned.count == 2 &&
-         surely_equal(old.at[0]->shape, assigned.at[1]->shape);
+         statically_equal(old.at[0]->shape, assigned.at[1]->shape);
 }
 
-static bool may_be_fed(const tfcl_tf_graph *graph, const tfcl_vertex *v) {
-  return v->preserved && !graph->is_function;
+static bool may_be_fed(const tfcl_tf_graph *graph, const tfcl_tf_node *n) {
+  return n->preserved && !graph->is_function;
 }
 
-static bool is_compact_constant(const tfcl_tf_graph *graph, const tfcl_vertex *v) {
-  if (!v->ports.def || !tfcl_op_is(v, "Const") || may_be_fed(graph, v)) return false;
-  const Tf__Tensor *tensor = tfcl_node_attr(v->node, "value")->tensor;
-  return tensor && tfcl_is_compact(tensor);
+static bool is_inlinable(const tfcl_tf_graph *graph, const tfcl_tf_node *n) {
+  if (!n->op.def || !tfcl_op_is(n, "Const") || may_be_fed(graph, n)) return false;
+  const Tf__TensorProto *tensor = tfcl_node_attr(n->node_def, "value")->tensor;
+  return tensor && tfcl_is_small_or_splat(tensor);
 }
 
-// The reader takes over a constant's control inputs, which tie it to its frame and branch. Folding
-// leaves constants that wait for others, and those are looked through.
-static void take_controls(tfcl_tf_graph *graph, tfcl_vertex *v, const tfcl_vertex *constant,
-                          int depth) {
+// The consumer inherits an inlined constant's control inputs, which tie it to its frame and branch.
+// Constant folding leaves control edges between constants; these are followed `depth` deep.
+static void inherit_control_inputs(tfcl_tf_graph *graph, tfcl_tf_node *n,
+                                   const tfcl_tf_node *constant, int depth) {
   for (int c = 0; c < constant->inputs.count; c++) {
     tfcl_edge control = constant->inputs.at[c];
-    if (depth && is_compact_constant(graph, control.from)) {
-      take_controls(graph, v, control.from, depth - 1);
+    if (depth && is_inlinable(graph, control.src)) {
+      inherit_control_inputs(graph, n, control.src, depth - 1);
     } else {
-      TFCL_PUSH(graph->arena, v->inputs, control);
-      TFCL_PUSH(graph->arena, control.from->readers, v);
+      TFCL_PUSH(graph->arena, n->inputs, control);
+      TFCL_PUSH(graph->arena, control.src->consumers, n);
     }
   }
 }
 
-static void inline_constants(tfcl_tf_graph *graph, tfcl_vertex *v) {
-  enum { DEPTH = 4 };
-  for (int k = 0; k < v->ports.inputs.count; k++) {
-    v->inputs.at[k].inlined = is_compact_constant(graph, v->inputs.at[k].from);
-    if (v->inputs.at[k].inlined) take_controls(graph, v, v->inputs.at[k].from, DEPTH);
+static void inline_constants(tfcl_tf_graph *graph, tfcl_tf_node *n) {
+  enum { MAX_DEPTH = 4 };
+  for (int k = 0; k < n->op.inputs.count; k++) {
+    n->inputs.at[k].inlined = is_inlinable(graph, n->inputs.at[k].src);
+    if (n->inputs.at[k].inlined) inherit_control_inputs(graph, n, n->inputs.at[k].src, MAX_DEPTH);
   }
 }
 
-static bool is_known(const tfcl_vertex *v) {
-  if (v->ports.def->flags & (TFCL_SHAPE_ONLY | TFCL_SEEDED | TFCL_OPAQUE))
-    return v->ports.def->flags & TFCL_SHAPE_ONLY;
-  for (int k = 0; k < v->ports.inputs.count; k++) {
-    const tfcl_edge *edge = &v->inputs.at[k];
+static bool is_host_computable(const tfcl_tf_node *n) {
+  if (n->op.def->flags & (TFCL_SHAPE_ONLY | TFCL_SEEDED | TFCL_OPAQUE))
+    return n->op.def->flags & TFCL_SHAPE_ONLY;
+  for (int k = 0; k < n->op.inputs.count; k++) {
+    const tfcl_edge *edge = &n->inputs.at[k];
     bool from_host =
-        !edge->from->eligible && (edge->from->on_host || v->ports.inputs.at[k].type == TF_INT32);
-    if (!edge->inlined && !edge->from->known && !from_host) return false;
+        !edge->src->is_candidate && (edge->src->host_memory || n->op.inputs.at[k].type == TF_INT32);
+    if (!edge->inlined && !edge->src->host_computable && !from_host) return false;
   }
   return true;
 }
 
-// A reference is read when its user runs, which a cluster would change.
-static bool has_plain_inputs(const tfcl_vertex *v) {
-  if (v->inputs.count < v->ports.inputs.count) return false;
-  for (int k = 0; k < v->inputs.count; k++) {
-    const tfcl_edge *edge = &v->inputs.at[k];
-    if ((edge->output == TFCL_CONTROL) != (k >= v->ports.inputs.count)) return false;
-    const Tf__Op *source = tfcl_schema_of(edge->from->node->op);
-    if (edge->output != TFCL_CONTROL && source && source->n_outputs &&
-        source->outputs[0]->is_reference)
+// A reference input is read when its consumer runs, and clustering would change that time.
+static bool has_value_inputs(const tfcl_tf_node *n) {
+  if (n->inputs.count < n->op.inputs.count) return false;
+  for (int k = 0; k < n->inputs.count; k++) {
+    const tfcl_edge *edge = &n->inputs.at[k];
+    if ((edge->output == TFCL_CONTROL_SLOT) != (k >= n->op.inputs.count)) return false;
+    const Tf__OpDef *tf_op = tfcl_find_tf_op(edge->src->node_def->op);
+    if (edge->output != TFCL_CONTROL_SLOT && tf_op && tf_op->n_output_arg &&
+        tf_op->output_arg[0]->is_ref)
       return false;
   }
   return true;
 }
 
-// A Session gives a random node one stream for all its runs, but each run has its own clusters.
-static bool may_join(const tfcl_tf_graph *graph, const tfcl_vertex *v) {
-  const tfcl_op_def *def = v->ports.def;
-  if (!def || def->shape_fn || def->flags & TFCL_NO_CLUSTER || tfcl_op_is(v, "Const")) return false;
+// A Session keeps one stream per seeded random node across all runs, but runs differ in clusters.
+static bool is_clusterable(const tfcl_tf_graph *graph, const tfcl_tf_node *n) {
+  const tfcl_op_def *def = n->op.def;
+  if (!def || def->shape_fn || def->flags & TFCL_NO_CLUSTER || tfcl_op_is(n, "Const")) return false;
   // Updates of a reference variable change the buffer of an earlier read.
-  if (graph->has_references && tfcl_op_is(v, "GuaranteeConst")) return false;
+  if (graph->has_ref_variables && tfcl_op_is(n, "GuaranteeConst")) return false;
   if (graph->is_function || !(def->flags & TFCL_SEEDED)) return true;
-  return !tfcl_node_attr(v->node, "seed")->integer && !tfcl_node_attr(v->node, "seed2")->integer;
+  return !tfcl_node_attr(n->node_def, "seed")->i && !tfcl_node_attr(n->node_def, "seed2")->i;
 }
 
-void tfcl_find_eligible(tfcl_tf_graph *graph) {
+void tfcl_find_candidates(tfcl_tf_graph *graph) {
   tfcl_map reads = {.arena = graph->arena};
-  for (int i = 0; i < graph->sorted.count; i++) {
-    tfcl_vertex *v = graph->sorted.at[i];
-    v->eligible = v->needed && tfcl_on_device(v->node) && may_join(graph, v) &&
-                  !may_be_fed(graph, v) && has_plain_inputs(v) && keeps_buffer(graph, &reads, i);
-    if (!v->eligible) continue;
-    inline_constants(graph, v);
-    v->known = is_known(v);
+  for (int i = 0; i < graph->nodes.count; i++) {
+    tfcl_tf_node *n = graph->nodes.at[i];
+    n->is_candidate = n->needed && tfcl_on_device(n->node_def) && is_clusterable(graph, n) &&
+                      !may_be_fed(graph, n) && has_value_inputs(n) &&
+                      keeps_buffer(graph, &reads, i);
+    if (!n->is_candidate) continue;
+    inline_constants(graph, n);
+    n->host_computable = is_host_computable(n);
   }
 }

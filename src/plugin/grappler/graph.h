@@ -1,39 +1,39 @@
-// graph.h: a TensorFlow graph as the pass sees it, and the pass's stages in the order they run.
+// graph.h: the graph pass's view of a GraphDef, and the pass's stages in the order they run.
 #pragma once
 
 #include "base/map.h"
 #include "plugin/api/node_def.h"
 
-enum { TFCL_CONTROL = -1 };
+enum { TFCL_CONTROL_SLOT = -1 };
 
 typedef struct {
-  struct tfcl_vertex *from;
-  int output;    // Or TFCL_CONTROL.
-  bool inlined;  // A constant that the reader's cluster keeps a copy of; it orders nothing.
+  struct tfcl_tf_node *src;
+  int output;    // Or TFCL_CONTROL_SLOT for a control edge.
+  bool inlined;  // `src` is a constant that is copied into the consumer's cluster.
 } tfcl_edge;
 
-typedef struct tfcl_vertex {
-  Tf__Node *node;
-  TFCL_LIST(tfcl_edge) inputs;              // Data first, as in the node.
-  TFCL_LIST(struct tfcl_vertex *) readers;  // Once per edge, but not a loop's back edge.
-  bool preserved;                           // TensorFlow refers to it by name.
-  bool needed;                              // It is sure to run.
-  tfcl_interface ports;
+typedef struct tfcl_tf_node {
+  Tf__NodeDef *node_def;
+  TFCL_LIST(tfcl_edge) inputs;                 // Data edges first, as in the NodeDef.
+  TFCL_LIST(struct tfcl_tf_node *) consumers;  // One per edge, except for loop back edges.
+  bool preserved;                              // In Grappler's nodes to preserve.
+  bool needed;                                 // Sure to be executed.
+  tfcl_resolved_op op;
 
-  bool on_host;   // It passes a counter on in host memory.
-  bool eligible;  // It may be in a cluster.
-  bool known;     // Its value follows from shapes and host inputs, with no device data.
-  bool alias;     // It only hands on a variable, or a tensor from outside.
-  int context;    // Equal for nodes that run in the same frame and are dead together.
-  int level;
-  int cluster;  // Or -1.
-  int step;     // Its place in that cluster's computation.
-} tfcl_vertex;
+  bool host_memory;      // It forwards a loop counter in host memory.
+  bool is_candidate;     // It may join a cluster.
+  bool host_computable;  // Its value depends only on shapes and host inputs.
+  bool is_alias;         // It only forwards a variable, or a tensor from outside its cluster.
+  int deadness;  // Equal for nodes that are in one control-flow frame and are dead together.
+  int level;     // See clustering.c.
+  int cluster;   // Or -1.
+  int index;     // Set by each stage that needs it: its position in the graph or its cluster.
+} tfcl_tf_node;
 
-typedef TFCL_LIST(tfcl_vertex *) tfcl_vertices;
+typedef TFCL_LIST(tfcl_tf_node *) tfcl_tf_nodes;
 
 typedef struct {
-  tfcl_vertices members;
+  tfcl_tf_nodes members;
   char *device;
 } tfcl_cluster;
 
@@ -41,65 +41,47 @@ typedef struct {
   tfcl_arena *arena;
   const TF_GrapplerItem *item;
   TF_Status *status;
-  TF_GraphProperties *properties;  // Once shapes have been inferred. The pass deletes them.
-  Tf__Graph *message;
-  tfcl_vertices sorted;  // Every node after its inputs, back edges aside.
+  TF_GraphProperties *properties;  // Null until shapes are inferred. The pass deletes it.
+  Tf__GraphDef *graph_def;
+  tfcl_tf_nodes nodes;  // In topological order, ignoring back edges.
   tfcl_map by_name;
-  bool is_function;     // Otherwise it is a Session's, and any preserved node may be fed.
-  bool has_references;  // To variables of TensorFlow 1.
+  bool is_function;        // Otherwise a Session's graph, where any preserved node may be fed.
+  bool has_ref_variables;  // Those of TensorFlow 1.
   TFCL_LIST(tfcl_cluster) clusters;
-  tfcl_strbuf fallbacks;  // The ops that do tensor math on the host, with a space after each.
+  tfcl_strbuf host_ops;  // The ops that do tensor math on the host, each followed by a space.
 } tfcl_tf_graph;
 
-static inline bool tfcl_op_is(const tfcl_vertex *v, const char *ops) {
-  return tfcl_is_one_of(v->node->op, ops);
+static inline bool tfcl_op_is(const tfcl_tf_node *n, const char *ops) {
+  return tfcl_is_one_of(n->node_def->op, ops);
 }
 
-// If the node is placed on an OpenCL device, where that type's name stands in its device string.
-const char *tfcl_on_device(const Tf__Node *node);
-bool tfcl_on_cpu(const Tf__Node *node);
+// Returns null unless the node is placed on an OpenCL device; else the "OCL" in its device string.
+const char *tfcl_on_device(const Tf__NodeDef *node);
+bool tfcl_on_cpu(const Tf__NodeDef *node);
 
-// graph.c.
-tfcl_status tfcl_read_graph(tfcl_tf_graph *graph, const TF_Buffer *bytes);
+// graph.c: sets `graph_def`, and indexes it.
+tfcl_status tfcl_parse_graph(tfcl_tf_graph *graph, const TF_Buffer *bytes);
 
-// Finds the vertices again, after the message's nodes have changed.
+// Rebuilds `nodes` and `by_name` after `graph_def` has changed.
 tfcl_status tfcl_index_graph(tfcl_tf_graph *graph);
 
-// What TensorFlow's shape inference finds for a node's tensors. That is slow, so it is run on
-// demand.
-typedef TFCL_LIST(const Tf__TensorProperties *) tfcl_inferred;
-typedef enum { TFCL_OF_INPUTS, TFCL_OF_OUTPUTS } tfcl_side;
-tfcl_inferred tfcl_infer(tfcl_tf_graph *graph, const tfcl_vertex *v, tfcl_side side);
+// The types and shapes of a node's inputs or outputs. Grappler's shape inference is slow, so it
+// runs on first use.
+typedef TFCL_LIST(const Tf__TensorProperties *) tfcl_properties;
+typedef enum { TFCL_INPUTS, TFCL_OUTPUTS } tfcl_side;
+tfcl_properties tfcl_infer_shapes(tfcl_tf_graph *graph, const tfcl_tf_node *n, tfcl_side side);
 
-// Overrides the node's kernel: the inputs or outputs in the bit mask are in host memory.
-void tfcl_use_host_memory(tfcl_arena *arena, Tf__Node *node, tfcl_side side, uint32_t which);
+// Overrides the OpKernel's memory types: the inputs or outputs in `mask` are in host memory.
+void tfcl_use_host_memory(tfcl_arena *arena, Tf__NodeDef *node, tfcl_side side, uint32_t mask);
 
-// swaps.c: puts custom ops in the place of the calls to their fallbacks, where they can run.
-tfcl_status tfcl_swap_in_kernels(tfcl_tf_graph *graph);
-
-// lists.c: keeps lists from being copied between host and device in each turn of a loop.
-tfcl_status tfcl_place_lists(tfcl_tf_graph *graph);
-
-// placement.c: repairs the nodes that could not run where they are.
-void tfcl_repair_placement(tfcl_tf_graph *graph);
-
-// fallbacks.c: sets `fallbacks`, for tfcl.explain() and TFCL_DEBUG.
-void tfcl_find_fallbacks(tfcl_tf_graph *graph);
-
-// counters.c: sets `on_host`.
-void tfcl_find_counters(tfcl_tf_graph *graph);
-
-// eligible.c: sets `eligible`, `inlined` and `known`.
-void tfcl_find_eligible(tfcl_tf_graph *graph);
-
-// contexts.c.
-void tfcl_find_contexts(tfcl_tf_graph *graph);
-
-// aliases.c: sets `alias`, and moves those to their readers' context or out of the clusters.
-void tfcl_place_aliases(tfcl_tf_graph *graph);
-
-// clusters.c.
-void tfcl_form_clusters(tfcl_tf_graph *graph);
-
-// outline.c: replaces each cluster's nodes in the message with one node.
-void tfcl_outline_clusters(tfcl_tf_graph *graph);
+// The stages. Each has a file of its own, whose opening comment describes it.
+tfcl_status tfcl_substitute_custom_ops(tfcl_tf_graph *graph);  // Replaces calls of fallbacks.
+tfcl_status tfcl_place_tensor_lists(tfcl_tf_graph *graph);     // May insert Casts.
+void tfcl_repair_placement(tfcl_tf_graph *graph);              // Changes nodes' devices.
+void tfcl_find_host_ops(tfcl_tf_graph *graph);                 // Sets `host_ops`.
+void tfcl_place_loop_counters(tfcl_tf_graph *graph);           // Sets `host_memory`.
+void tfcl_find_candidates(tfcl_tf_graph *graph);               // Also finds constants to inline.
+void tfcl_analyze_deadness(tfcl_tf_graph *graph);              // Sets `deadness`.
+void tfcl_place_aliases(tfcl_tf_graph *graph);                 // May change or drop candidates.
+void tfcl_form_clusters(tfcl_tf_graph *graph);                 // Sets `clusters`.
+void tfcl_outline_clusters(tfcl_tf_graph *graph);              // Rewrites `graph_def`.

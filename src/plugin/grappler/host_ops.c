@@ -1,6 +1,6 @@
-// fallbacks.c: finds the ops of a graph that do tensor math on the host, on more than TFCL_SMALL
-// elements. Sizes come from shape inference; an unknown one counts as large, except in int32,
-// which is nearly always a shape.
+// host_ops.c: for tfcl.explain() and TFCL_DEBUG, finds the ops that do tensor math on the host, on
+// more than TFCL_SMALL elements. Sizes come from shape inference; an unknown size counts as large,
+// except for int32, which is nearly always a shape.
 #include <string.h>
 
 #include "ir/interpret.h"
@@ -22,38 +22,38 @@ bool tfcl_is_math(const char *op) {
                          "SaveV2 RestoreV2 VariableV2");
 }
 
-static bool runs_on_host(const tfcl_vertex *v) {
+static bool runs_on_host(const tfcl_tf_node *n) {
   // TensorFlow's default kernels for these take host memory on any device.
-  return tfcl_on_cpu(v->node) ||
-         (!v->ports.def && tfcl_op_is(v, "Unique ParallelDynamicStitch LinSpace"));
+  return tfcl_on_cpu(n->node_def) ||
+         (!n->op.def && tfcl_op_is(n, "Unique ParallelDynamicStitch LinSpace"));
 }
 
 static bool is_large(const Tf__TensorProperties *tensor) {
-  if (tensor->type == TF_RESOURCE || tensor->type == TF_VARIANT || tensor->type == TF_STRING)
+  if (tensor->dtype == TF_RESOURCE || tensor->dtype == TF_VARIANT || tensor->dtype == TF_STRING)
     return false;
   tfcl_shape shape = TFCL_SCALAR;
   bool known = !tensor->shape->unknown_rank;
-  for (size_t d = 0; known && d < tensor->shape->n_axes; d++) {
-    known = tensor->shape->axes[d]->size >= 0;
-    tfcl_shape_add(&shape, tensor->shape->axes[d]->size);
+  for (size_t d = 0; known && d < tensor->shape->n_dim; d++) {
+    known = tensor->shape->dim[d]->size >= 0;
+    tfcl_shape_add(&shape, tensor->shape->dim[d]->size);
   }
-  return known ? tfcl_elements(&shape) > TFCL_SMALL : tensor->type != TF_INT32;
+  return known ? tfcl_elements(&shape) > TFCL_SMALL : tensor->dtype != TF_INT32;
 }
 
-void tfcl_find_fallbacks(tfcl_tf_graph *graph) {
-  graph->fallbacks.arena = graph->arena;
-  for (int i = 0; i < graph->sorted.count; i++)
-    if (tfcl_op_is(graph->sorted.at[i], TFCL_CLUSTER_OP)) return;  // It carries the list already.
-  for (int i = 0; i < graph->sorted.count; i++) {
-    const tfcl_vertex *v = graph->sorted.at[i];
-    if (!runs_on_host(v) || !tfcl_is_math(v->node->op) ||
-        tfcl_op_is(v, tfcl_string(&graph->fallbacks)))
+void tfcl_find_host_ops(tfcl_tf_graph *graph) {
+  graph->host_ops.arena = graph->arena;
+  for (int i = 0; i < graph->nodes.count; i++)
+    if (tfcl_op_is(graph->nodes.at[i], TFCL_CLUSTER_OP)) return;  // This is the second run.
+  for (int i = 0; i < graph->nodes.count; i++) {
+    const tfcl_tf_node *n = graph->nodes.at[i];
+    if (!runs_on_host(n) || !tfcl_is_math(n->node_def->op) ||
+        tfcl_op_is(n, tfcl_string(&graph->host_ops)))
       continue;
     bool large = false;
-    for (tfcl_side side = TFCL_OF_INPUTS; side <= TFCL_OF_OUTPUTS; side++) {
-      tfcl_inferred tensors = tfcl_infer(graph, v, side);
+    for (tfcl_side side = TFCL_INPUTS; side <= TFCL_OUTPUTS; side++) {
+      tfcl_properties tensors = tfcl_infer_shapes(graph, n, side);
       for (int k = 0; k < tensors.count; k++) large = large || is_large(tensors.at[k]);
     }
-    if (large) tfcl_appendf(&graph->fallbacks, "%s ", v->node->op);
+    if (large) tfcl_appendf(&graph->host_ops, "%s ", n->node_def->op);
   }
 }

@@ -1,5 +1,5 @@
-// pass.c: the graph pass. TensorFlow runs it after placement and its own optimizers, and again on
-// its own output.
+// pass.c: runs the stages of the graph pass. Grappler calls it after placement and the built-in
+// optimizers, and then again on its own output.
 #include <stdlib.h>
 
 #include "base/log.h"
@@ -12,15 +12,15 @@ typedef struct {
   const TF_Buffer *input;
   TF_Buffer *output;
   tfcl_tf_graph graph;
-} request;
+} optimize_args;
 
-static void report(const tfcl_tf_graph *graph) {
+static void log_clusters(const tfcl_tf_graph *graph) {
   int clustered = 0;
   for (int c = 0; c < graph->clusters.count; c++) clustered += graph->clusters.at[c].members.count;
   if (graph->clusters.count)
-    tfcl_log(TFCL_LOG_COMPILES, "a graph of %d nodes has %d in %d clusters%s%s",
-             graph->sorted.count, clustered, graph->clusters.count,
-             graph->fallbacks.length ? "; on the host: " : "", tfcl_string(&graph->fallbacks));
+    tfcl_log(TFCL_LOG_COMPILES, "a graph of %d nodes has %d in %d clusters%s%s", graph->nodes.count,
+             clustered, graph->clusters.count, graph->host_ops.length ? "; on the host: " : "",
+             tfcl_string(&graph->host_ops));
 }
 
 static void free_bytes(void *data, size_t length) {
@@ -28,38 +28,38 @@ static void free_bytes(void *data, size_t length) {
   free(data);
 }
 
-static tfcl_status write_graph(const request *r) {
-  uint8_t *bytes = malloc(tf__graph__get_packed_size(r->graph.message) + 1);
+static tfcl_status serialize_graph(const optimize_args *args) {
+  uint8_t *bytes = malloc(tf__graph_def__get_packed_size(args->graph.graph_def) + 1);
   if (!bytes) return tfcl_out_of_memory();
-  *r->output = (TF_Buffer){bytes, tf__graph__pack(r->graph.message, bytes), free_bytes};
+  *args->output = (TF_Buffer){bytes, tf__graph_def__pack(args->graph.graph_def, bytes), free_bytes};
   return TFCL_OK;
 }
 
 static tfcl_status optimize(tfcl_arena *scratch, void *context) {
-  request *r = context;
-  tfcl_tf_graph *graph = &r->graph;
+  optimize_args *args = context;
+  tfcl_tf_graph *graph = &args->graph;
   graph->arena = scratch;
-  TFCL_RETURN_IF_ERROR(tfcl_read_graph(graph, r->input));
-  if (tfcl_is_hidden()) return write_graph(r);
-  TFCL_RETURN_IF_ERROR(tfcl_swap_in_kernels(graph));
-  TFCL_RETURN_IF_ERROR(tfcl_place_lists(graph));
+  TFCL_RETURN_IF_ERROR(tfcl_parse_graph(graph, args->input));
+  if (tfcl_is_hidden()) return serialize_graph(args);
+  TFCL_RETURN_IF_ERROR(tfcl_substitute_custom_ops(graph));
+  TFCL_RETURN_IF_ERROR(tfcl_place_tensor_lists(graph));
   tfcl_repair_placement(graph);
-  tfcl_find_fallbacks(graph);
-  tfcl_find_counters(graph);
-  tfcl_find_eligible(graph);
-  tfcl_find_contexts(graph);
+  tfcl_find_host_ops(graph);
+  tfcl_place_loop_counters(graph);
+  tfcl_find_candidates(graph);
+  tfcl_analyze_deadness(graph);
   tfcl_place_aliases(graph);
   tfcl_form_clusters(graph);
-  report(graph);
+  log_clusters(graph);
   tfcl_outline_clusters(graph);
-  return write_graph(r);
+  return serialize_graph(args);
 }
 
 void tfcl_optimize_graph(void *unused, const TF_Buffer *input, const TF_GrapplerItem *item,
                          TF_Buffer *output, TF_Status *status) {
   (void)unused;
   tfcl_watch_for_interrupts();
-  request r = {input, output, {.item = item, .status = status}};
-  tfcl_give_status(tfcl_with_arena(optimize, &r), status);
-  if (r.graph.properties) tf.DeleteGraphProperties(r.graph.properties);
+  optimize_args args = {input, output, {.item = item, .status = status}};
+  tfcl_status_to_tf(tfcl_with_arena(optimize, &args), status);
+  if (args.graph.properties) tf.DeleteGraphProperties(args.graph.properties);
 }

@@ -1,9 +1,9 @@
-// pass.h: the graph pass, which replaces each cluster of nodes with one TfclCluster node.
+// pass.h: the Grappler optimizer, which replaces each cluster of nodes with one TfclCluster node.
 #pragma once
 
 #include "plugin/api/tf.h"
 
-// fallbacks.c: whether the op computes, as opposed to passing on, storing or describing tensors.
+// host_ops.c: whether the op computes, as opposed to forwarding, storing or describing tensors.
 bool tfcl_is_math(const char *op);
 
 void tfcl_optimize_graph(void *unused, const TF_Buffer *input, const TF_GrapplerItem *item,

@@ -1,104 +1,105 @@
-// placement.c: TensorFlow's optimizers run after placement, and may make ops that the device has no
-// kernel for; those go to the CPU. An op that a TensorArray has drawn to the CPU comes back. And a
-// call that asks for XLA, which knows no OpenCL device, becomes an ordinary call, whose body then
-// comes through this pass.
+// placement.c: repairs placement. Grappler's optimizers run after the placer, and may create ops
+// that the device has no kernel for; those move to the CPU. An op that was colocated with a
+// TensorArray on the CPU moves back to the device. XLA has no OpenCL backend, so a call that
+// requires XLA becomes an ordinary call, whose body then comes through this pass.
 #include <string.h>
 
 #include "plugin/grappler/graph.h"
 
-static bool matches(const Tf__Kernel *kernel, const Tf__Node *node) {
+static bool kernel_matches(const Tf__KernelDef *kernel, const Tf__NodeDef *node) {
   if (!tfcl_is_one_of(kernel->device_type, TFCL_DEVICE_TYPE " DEFAULT")) return false;
-  for (size_t i = 0; i < kernel->n_constraints; i++) {
-    const Tf__Value *allowed = kernel->constraints[i]->value;
-    const Tf__Value *given = tfcl_node_attr(node, kernel->constraints[i]->name);
-    if (given && given->has_type && !tfcl_lists_type(allowed, given->type)) return false;
-    for (size_t k = 0; given && given->list && k < given->list->n_types; k++)
-      if (!tfcl_lists_type(allowed, given->list->types[k])) return false;
+  for (size_t i = 0; i < kernel->n_constraint; i++) {
+    const Tf__AttrValue *allowed = kernel->constraint[i]->value;
+    const Tf__AttrValue *actual = tfcl_node_attr(node, kernel->constraint[i]->name);
+    if (actual && actual->has_type && !tfcl_list_has_type(allowed, actual->type)) return false;
+    for (size_t k = 0; actual && actual->list && k < actual->list->n_type; k++)
+      if (!tfcl_list_has_type(allowed, actual->list->type[k])) return false;
   }
   return true;
 }
 
-// Asking TensorFlow for an op's kernels is slow, so each op is asked about once.
+// Asking TensorFlow for an op's KernelDefs is slow, so the answers are cached.
 typedef struct {
   tfcl_map by_op;
-  TFCL_LIST(const Tf__Kernels *) lists;
+  TFCL_LIST(const Tf__KernelList *) lists;
   TF_Status *status;
-} catalogue;
+} kernel_cache;
 
-static bool lacks_kernel(catalogue *c, const Tf__Node *node) {
-  tfcl_arena *arena = c->by_op.arena;
-  int at = tfcl_map_add(&c->by_op, node->op, strlen(node->op), c->lists.count);
-  if (at == c->lists.count) {
-    TFCL_PUSH(arena, c->lists,
-              tfcl_parse_buffer(arena, &tf__kernels__descriptor,
-                                tf.GetRegisteredKernelsForOp(node->op, c->status)));
-    tfcl_status_free(tfcl_take_status(c->status));
+static bool lacks_kernel(kernel_cache *cache, const Tf__NodeDef *node) {
+  tfcl_arena *arena = cache->by_op.arena;
+  int at = tfcl_map_add(&cache->by_op, node->op, strlen(node->op), cache->lists.count);
+  if (at == cache->lists.count) {
+    TFCL_PUSH(arena, cache->lists,
+              tfcl_parse_tf_buffer(arena, &tf__kernel_list__descriptor,
+                                   tf.GetRegisteredKernelsForOp(node->op, cache->status)));
+    tfcl_status_free(tfcl_status_from_tf(cache->status));
   }
-  const Tf__Kernels *list = c->lists.at[at];
-  if (!list || !list->n_kernels) return false;  // A function has no kernel anywhere.
-  for (size_t i = 0; i < list->n_kernels; i++)
-    if (matches(list->kernels[i], node)) return false;
+  const Tf__KernelList *list = cache->lists.at[at];
+  if (!list || !list->n_kernel) return false;  // A function has no kernel anywhere.
+  for (size_t i = 0; i < list->n_kernel; i++)
+    if (kernel_matches(list->kernel[i], node)) return false;
   return true;
 }
 
-// TensorFlow 1 ties a TensorArray, which only the CPU has, to the op that makes its elements.
-static bool fills_tensor_array(const tfcl_vertex *v) {
-  for (int i = 0; i < v->readers.count; i++)
-    if (tfcl_starts_with(v->readers.at[i]->node->op, "TensorArray")) return true;
+// TensorFlow 1 colocates a TensorArray, which is CPU-only, with the op that produces its elements.
+static bool fills_tensor_array(const tfcl_tf_node *n) {
+  for (int i = 0; i < n->consumers.count; i++)
+    if (tfcl_starts_with(n->consumers.at[i]->node_def->op, "TensorArray")) return true;
   return false;
 }
 
-// Null if an input is computed or kept on the CPU, since then the program may want the op there.
-static char *device_of_inputs(const tfcl_vertex *v) {
+// Returns null if an input is computed or stored on the CPU: the user may have placed the op there.
+static char *device_of_inputs(const tfcl_tf_node *n) {
   char *device = NULL;
-  for (int i = 0; i < v->inputs.count && v->inputs.at[i].output != TFCL_CONTROL; i++) {
-    const tfcl_vertex *from = v->inputs.at[i].from;
-    if (tfcl_on_device(from->node))
-      device = from->node->device;
-    else if (!tfcl_op_is(from, "Const Placeholder _Arg"))
+  for (int i = 0; i < n->inputs.count && n->inputs.at[i].output != TFCL_CONTROL_SLOT; i++) {
+    const tfcl_tf_node *src = n->inputs.at[i].src;
+    if (tfcl_on_device(src->node_def))
+      device = src->node_def->device;
+    else if (!tfcl_op_is(src, "Const Placeholder _Arg"))
       return NULL;
   }
   return device;
 }
 
-// XLA on the CPU cannot reach these.
-static bool takes_device_variable(const tfcl_vertex *v) {
-  const Tf__Value__List *types = tfcl_list_attr(v->node, "Tin");
-  for (int k = 0; k < v->inputs.count && (size_t)k < types->n_types; k++)
-    if (types->types[k] == TF_RESOURCE && tfcl_on_device(v->inputs.at[k].from->node)) return true;
+// XLA on the CPU cannot access a variable on the device.
+static bool takes_device_variable(const tfcl_tf_node *n) {
+  const Tf__ListValue *types = tfcl_list_attr(n->node_def, "Tin");
+  for (int k = 0; k < n->inputs.count && (size_t)k < types->n_type; k++)
+    if (types->type[k] == TF_RESOURCE && tfcl_on_device(n->inputs.at[k].src->node_def)) return true;
   return false;
 }
 
-// TensorFlow's functions for plugins add only lists and optionals, and it is not known what a
-// variant holds until it arrives.
-static bool has_other_variants(const tfcl_tf_graph *graph) {
-  for (int i = 0; i < graph->sorted.count; i++) {
-    const char *op = graph->sorted.at[i]->node->op;
+// TF_AddNVariant and TF_ZerosLikeVariant support only lists and optionals, and what a variant holds
+// is not known until run time. So one map or ragged variant moves all such ops to the CPU.
+static bool has_unsupported_variants(const tfcl_tf_graph *graph) {
+  for (int i = 0; i < graph->nodes.count; i++) {
+    const char *op = graph->nodes.at[i]->node_def->op;
     if (strstr(op, "TensorMap") || (strstr(op, "RaggedTensor") && strstr(op, "Variant")))
       return true;
   }
   return false;
 }
 
-static bool computes_on_variants(const tfcl_vertex *v) {
-  const Tf__Value *type = tfcl_op_is(v, "AddN ZerosLike") ? tfcl_node_attr(v->node, "T") : NULL;
+static bool computes_on_variants(const tfcl_tf_node *n) {
+  const Tf__AttrValue *type =
+      tfcl_op_is(n, "AddN ZerosLike") ? tfcl_node_attr(n->node_def, "T") : NULL;
   return type && type->type == TF_VARIANT;
 }
 
 void tfcl_repair_placement(tfcl_tf_graph *graph) {
-  catalogue c = {.by_op = {.arena = graph->arena}, .status = graph->status};
-  bool other_variants = has_other_variants(graph);
-  for (int i = 0; i < graph->sorted.count; i++) {
-    tfcl_vertex *v = graph->sorted.at[i];
-    Tf__Node *node = v->node;
-    if (!tfcl_on_device(node) && tfcl_find_op(node->op) && fills_tensor_array(v) &&
-        device_of_inputs(v) && !lacks_kernel(&c, node))
-      node->device = device_of_inputs(v);
+  kernel_cache cache = {.by_op = {.arena = graph->arena}, .status = graph->status};
+  bool bad_variants = has_unsupported_variants(graph);
+  for (int i = 0; i < graph->nodes.count; i++) {
+    tfcl_tf_node *n = graph->nodes.at[i];
+    Tf__NodeDef *node = n->node_def;
+    if (!tfcl_on_device(node) && tfcl_find_op(node->op) && fills_tensor_array(n) &&
+        device_of_inputs(n) && !lacks_kernel(&cache, node))
+      node->device = device_of_inputs(n);
     const char *type = tfcl_on_device(node);
-    if (type || takes_device_variable(v)) tfcl_drop_attr(node, "_XlaMustCompile");
+    if (type || takes_device_variable(n)) tfcl_remove_attr(node, "_XlaMustCompile");
     if (!type) continue;
-    if ((other_variants && computes_on_variants(v)) ||
-        (!v->ports.def && (tfcl_op_is(v, TFCL_CUSTOM_OP) || lacks_kernel(&c, node))))
+    if ((bad_variants && computes_on_variants(n)) ||
+        (!n->op.def && (tfcl_op_is(n, TFCL_CUSTOM_OP) || lacks_kernel(&cache, node))))
       node->device =
           tfcl_format(graph->arena, "%.*sCPU:0", (int)(type - node->device), node->device);
   }

@@ -1,95 +1,95 @@
-// lists.c: TensorFlow's own kernels run TensorLists on the device, with two gaps that would cost a
-// copy to the host in every turn of a loop.
+// tensor_lists.c: TensorFlow's own kernels run TensorLists on the device. This stage works around
+// two gaps in them, each of which would cost a copy to the host in every loop iteration.
 //
-// They lack bool, as in a recurrent layer's mask, and most integer types. Such a list gets a type
-// that holds the same values, with a cast wherever an element goes in or out.
+// They lack bool, as in a recurrent layer's mask, and most integer types. Such a list gets a
+// storage type that holds the same values, with a Cast wherever an element goes in or out.
 //
-// And they keep int32 on the device, such as the counters and shapes that a loop saves for its
-// gradient. A list that is only pushed and popped never looks into its elements, so it is told to
-// take and give them in host memory.
+// They keep int32 on the device, such as the counters and shapes that a loop saves for its
+// gradient. A list that is only pushed and popped never reads them, so they can be in host memory.
 //
-// Either needs every node that handles the list to be in this graph.
+// Both rewrites need every node that handles the list to be in this graph.
 #include "plugin/grappler/graph.h"
 
-// What is known of the nodes that one list passes through. It is kept with the first of them.
+// A union-find set of the nodes that one list passes through. Only the root's entry is filled in.
 typedef struct {
   int parent;
-  int type;      // Of the elements, or 0.
-  bool escapes;  // Some node is of another kind, or TensorFlow refers to it.
-  bool indexed;  // It is more than a stack.
-  char *device;  // An OpenCL device that has one of the nodes, or null.
-} family;
+  int type;            // Of the elements, or 0.
+  bool escapes;        // It reaches a preserved node, or an op of another kind.
+  bool random_access;  // It is not only pushed and popped.
+  char *device;        // An OpenCL device that has one of the nodes, or null.
+} list_set;
 
-static bool is_list_op(const tfcl_vertex *v) {
-  return tfcl_starts_with(v->node->op, "TensorList") || tfcl_op_is(v, "EmptyTensorList");
+static bool is_list_op(const tfcl_tf_node *n) {
+  return tfcl_starts_with(n->node_def->op, "TensorList") || tfcl_op_is(n, "EmptyTensorList");
 }
 
-static bool passes_list_on(const tfcl_vertex *v) {
-  if (!tfcl_op_is(v, "Enter Exit Merge Switch NextIteration Identity")) return false;
-  const Tf__Value *type = tfcl_node_attr(v->node, "T");
+static bool forwards_list(const tfcl_tf_node *n) {
+  if (!tfcl_op_is(n, "Enter Exit Merge Switch NextIteration Identity")) return false;
+  const Tf__AttrValue *type = tfcl_node_attr(n->node_def, "T");
   return type && type->type == TF_VARIANT;
 }
 
 // No list op has an argument with several tensors.
-static const Tf__Op__Arg *arg_of(const tfcl_vertex *v, tfcl_side side, int k) {
-  static const Tf__Op__Arg none = TF__OP__ARG__INIT;
-  const Tf__Op *schema = is_list_op(v) ? tfcl_schema_of(v->node->op) : NULL;
-  if (!schema || k < 0 ||
-      (size_t)k >= (side == TFCL_OF_INPUTS ? schema->n_inputs : schema->n_outputs))
+static const Tf__ArgDef *arg_def_of(const tfcl_tf_node *n, tfcl_side side, int k) {
+  static const Tf__ArgDef none = TF__ARG_DEF__INIT;
+  const Tf__OpDef *tf_op = is_list_op(n) ? tfcl_find_tf_op(n->node_def->op) : NULL;
+  if (!tf_op || k < 0 ||
+      (size_t)k >= (side == TFCL_INPUTS ? tf_op->n_input_arg : tf_op->n_output_arg))
     return &none;
-  return (side == TFCL_OF_INPUTS ? schema->inputs : schema->outputs)[k];
+  return (side == TFCL_INPUTS ? tf_op->input_arg : tf_op->output_arg)[k];
 }
 
-static bool is_element(const Tf__Op__Arg *arg) {
+static bool is_element(const Tf__ArgDef *arg) {
   return arg->type_attr && tfcl_equal(arg->type_attr, "element_dtype");
 }
 
-static bool takes_list(const tfcl_vertex *v, int k) {
-  if (v->inputs.at[k].output == TFCL_CONTROL) return false;
-  if (passes_list_on(v)) return k == 0 || tfcl_op_is(v, "Merge");
-  return arg_of(v, TFCL_OF_INPUTS, k)->type == TF_VARIANT;
+static bool consumes_list(const tfcl_tf_node *n, int k) {
+  if (n->inputs.at[k].output == TFCL_CONTROL_SLOT) return false;
+  if (forwards_list(n)) return k == 0 || tfcl_op_is(n, "Merge");
+  return arg_def_of(n, TFCL_INPUTS, k)->type == TF_VARIANT;
 }
 
-static bool gives_list(tfcl_edge edge) {
-  if (passes_list_on(edge.from))
-    return edge.output == 0 || (edge.output == 1 && tfcl_op_is(edge.from, "Switch"));
-  return arg_of(edge.from, TFCL_OF_OUTPUTS, edge.output)->type == TF_VARIANT;
+static bool produces_list(tfcl_edge edge) {
+  if (forwards_list(edge.src))
+    return edge.output == 0 || (edge.output == 1 && tfcl_op_is(edge.src, "Switch"));
+  return arg_def_of(edge.src, TFCL_OUTPUTS, edge.output)->type == TF_VARIANT;
 }
 
-static family *family_of(family *all, const tfcl_vertex *v) {
-  int at = v->step;
+static list_set *find_set(list_set *all, const tfcl_tf_node *n) {
+  int at = n->index;
   while (all[at].parent != at) at = all[at].parent = all[all[at].parent].parent;
   return &all[at];
 }
 
-static family *find_families(const tfcl_tf_graph *graph) {
-  family *all = TFCL_NEW(graph->arena, family, graph->sorted.count);
-  for (int i = 0; i < graph->sorted.count; i++) all[i].parent = graph->sorted.at[i]->step = i;
-  for (int i = 0; i < graph->sorted.count; i++) {
-    const tfcl_vertex *v = graph->sorted.at[i];
-    for (int k = 0; k < v->inputs.count; k++)
-      if (takes_list(v, k) && gives_list(v->inputs.at[k]))
-        family_of(all, v)->parent = family_of(all, v->inputs.at[k].from)->parent;
+static list_set *build_sets(const tfcl_tf_graph *graph) {
+  list_set *all = TFCL_NEW(graph->arena, list_set, graph->nodes.count);
+  for (int i = 0; i < graph->nodes.count; i++) all[i].parent = graph->nodes.at[i]->index = i;
+  for (int i = 0; i < graph->nodes.count; i++) {
+    const tfcl_tf_node *n = graph->nodes.at[i];
+    for (int k = 0; k < n->inputs.count; k++)
+      if (consumes_list(n, k) && produces_list(n->inputs.at[k]))
+        find_set(all, n)->parent = find_set(all, n->inputs.at[k].src)->parent;
   }
-  for (int i = 0; i < graph->sorted.count; i++) {
-    const tfcl_vertex *v = graph->sorted.at[i];
-    family *own = family_of(all, v);
-    for (int k = 0; k < v->inputs.count; k++)
-      if (takes_list(v, k) != gives_list(v->inputs.at[k]))
-        (takes_list(v, k) ? own : family_of(all, v->inputs.at[k].from))->escapes = true;
-    const Tf__Value *type = is_list_op(v) ? tfcl_node_attr(v->node, "element_dtype") : NULL;
-    own->escapes |= v->preserved || (type && own->type && own->type != type->type);
-    own->indexed |= type && !tfcl_op_is(v, "EmptyTensorList TensorListPushBack TensorListPopBack");
-    if (type) own->type = type->type;
-    if (tfcl_on_device(v->node)) own->device = v->node->device;
+  for (int i = 0; i < graph->nodes.count; i++) {
+    const tfcl_tf_node *n = graph->nodes.at[i];
+    list_set *set = find_set(all, n);
+    for (int k = 0; k < n->inputs.count; k++)
+      if (consumes_list(n, k) != produces_list(n->inputs.at[k]))
+        (consumes_list(n, k) ? set : find_set(all, n->inputs.at[k].src))->escapes = true;
+    const Tf__AttrValue *type = is_list_op(n) ? tfcl_node_attr(n->node_def, "element_dtype") : NULL;
+    set->escapes |= n->preserved || (type && set->type && set->type != type->type);
+    set->random_access |=
+        type && !tfcl_op_is(n, "EmptyTensorList TensorListPushBack TensorListPopBack");
+    if (type) set->type = type->type;
+    if (tfcl_on_device(n->node_def)) set->device = n->node_def->device;
   }
   return all;
 }
 
-// The type that stands in for the family's, or 0.
-static int carrier_of(const family *f) {
-  if (f->escapes || !f->device) return 0;
-  switch (f->type) {
+// The storage type for the list's elements, or 0 if they stay as they are.
+static int storage_type(const list_set *set) {
+  if (set->escapes || !set->device) return 0;
+  switch (set->type) {
     case TF_BOOL:
     case TF_INT8:
     case TF_UINT8: return TF_HALF;
@@ -101,52 +101,52 @@ static int carrier_of(const family *f) {
   }
 }
 
-typedef TFCL_LIST(Tf__Node *) nodes;
+typedef TFCL_LIST(Tf__NodeDef *) node_defs;
 
-// Puts a cast before input `k` of the node.
-static void cast_input(tfcl_arena *arena, nodes *all, Tf__Node *node, int k, int from, int to,
-                       char *device) {
-  Tf__Node *cast = tfcl_new_node(
+// Inserts a Cast before input `k` of the node.
+static void cast_input(tfcl_arena *arena, node_defs *all, Tf__NodeDef *node, int k, int from,
+                       int to, char *device) {
+  Tf__NodeDef *cast = tfcl_new_node_def(
       arena, tfcl_format(arena, "%s/tfcl_cast_%d", node->name, all->count), "Cast", device);
   tfcl_set_type_attr(arena, cast, "SrcT", from);
   tfcl_set_type_attr(arena, cast, "DstT", to);
-  tfcl_add_attr(arena, cast, "Truncate")->has_flag = true;
-  cast->inputs = tfcl_arena_copy(arena, &node->inputs[k], sizeof(char *));
-  cast->n_inputs = 1;
-  node->inputs[k] = cast->name;
+  tfcl_add_attr(arena, cast, "Truncate")->has_b = true;
+  cast->input = tfcl_arena_copy(arena, &node->input[k], sizeof(char *));
+  cast->n_input = 1;
+  node->input[k] = cast->name;
   TFCL_PUSH(arena, *all, cast);
 }
 
 // The element is the second input of a push, and the second output of a pop.
-static void keep_on_host(tfcl_arena *arena, const tfcl_vertex *v) {
-  if (tfcl_op_is(v, "TensorListPushBack")) tfcl_use_host_memory(arena, v->node, TFCL_OF_INPUTS, 2);
-  if (tfcl_op_is(v, "TensorListPopBack")) tfcl_use_host_memory(arena, v->node, TFCL_OF_OUTPUTS, 2);
+static void use_host_elements(tfcl_arena *arena, const tfcl_tf_node *n) {
+  if (tfcl_op_is(n, "TensorListPushBack")) tfcl_use_host_memory(arena, n->node_def, TFCL_INPUTS, 2);
+  if (tfcl_op_is(n, "TensorListPopBack")) tfcl_use_host_memory(arena, n->node_def, TFCL_OUTPUTS, 2);
 }
 
-tfcl_status tfcl_place_lists(tfcl_tf_graph *graph) {
+tfcl_status tfcl_place_tensor_lists(tfcl_tf_graph *graph) {
   tfcl_arena *arena = graph->arena;
-  family *families = find_families(graph);
-  int count = graph->sorted.count;
-  nodes all = {graph->message->nodes, count, count};
+  list_set *sets = build_sets(graph);
+  int count = graph->nodes.count;
+  node_defs all = {graph->graph_def->node, count, count};
   for (int i = 0; i < count; i++) {
-    const tfcl_vertex *v = graph->sorted.at[i];
-    const family *own = family_of(families, v);
-    for (int k = 0; k < v->inputs.count; k++) {
-      tfcl_edge edge = v->inputs.at[k];
-      const family *source = family_of(families, edge.from);
-      if (carrier_of(source) && is_element(arg_of(edge.from, TFCL_OF_OUTPUTS, edge.output)))
-        cast_input(arena, &all, v->node, k, carrier_of(source), source->type, source->device);
-      if (carrier_of(own) && is_element(arg_of(v, TFCL_OF_INPUTS, k)))
-        cast_input(arena, &all, v->node, k, own->type, carrier_of(own), own->device);
+    const tfcl_tf_node *n = graph->nodes.at[i];
+    const list_set *set = find_set(sets, n);
+    for (int k = 0; k < n->inputs.count; k++) {
+      tfcl_edge edge = n->inputs.at[k];
+      const list_set *src = find_set(sets, edge.src);
+      if (storage_type(src) && is_element(arg_def_of(edge.src, TFCL_OUTPUTS, edge.output)))
+        cast_input(arena, &all, n->node_def, k, storage_type(src), src->type, src->device);
+      if (storage_type(set) && is_element(arg_def_of(n, TFCL_INPUTS, k)))
+        cast_input(arena, &all, n->node_def, k, set->type, storage_type(set), set->device);
     }
-    if (own->type == TF_INT32 && !own->escapes && !own->indexed) keep_on_host(arena, v);
-    if (!carrier_of(own)) continue;
-    v->node->device = own->device;
-    v->node->has_full_type = false;
-    if (tfcl_node_attr(v->node, "element_dtype"))
-      tfcl_set_type_attr(arena, v->node, "element_dtype", carrier_of(own));
+    if (set->type == TF_INT32 && !set->escapes && !set->random_access) use_host_elements(arena, n);
+    if (!storage_type(set)) continue;
+    n->node_def->device = set->device;
+    n->node_def->has_experimental_type = false;
+    if (tfcl_node_attr(n->node_def, "element_dtype"))
+      tfcl_set_type_attr(arena, n->node_def, "element_dtype", storage_type(set));
   }
   if (all.count == count) return TFCL_OK;
-  graph->message->nodes = all.at, graph->message->n_nodes = all.count;
+  graph->graph_def->node = all.at, graph->graph_def->n_node = all.count;
   return tfcl_index_graph(graph);
 }

@@ -1,5 +1,5 @@
-// call.c: one call of a kernel: read the inputs, lock the variables, find the executable, allocate,
-// and queue the work.
+// call.c: Compute for ops and clusters: reads the inputs, locks the variables, finds or compiles
+// the executable, allocates the outputs, and enqueues the work.
 #include "plugin/kernels/call.h"
 
 #include "base/counters.h"
@@ -7,12 +7,12 @@
 #include "runtime/exec/failures.h"
 #include "runtime/exec/trace.h"
 
-// The node's own inputs come first, and then the states or what was measured.
+// The arguments are the node's inputs, followed by the RNG states or the shape function's result.
 static tfcl_status read_inputs(tfcl_call *c) {
   const tfcl_computation *computation = &c->kernel->function.computation;
-  int given = tf.NumInputs(c->context);
+  int count = tf.NumInputs(c->context);
   c->arguments = TFCL_NEW(c->arena, tfcl_tensor, computation->inputs.count);
-  for (int i = 0; i < given; i++) {
+  for (int i = 0; i < count; i++) {
     if (computation->inputs.at[i] == TFCL_VARIABLE_INPUT &&
         !(computation->steps.at[0].def->flags & TFCL_IN_PLACE_INPUT)) {
       TFCL_PUSH(c->arena, c->variables.inputs, i);
@@ -20,13 +20,13 @@ static tfcl_status read_inputs(tfcl_call *c) {
     }
     TF_Tensor *input = NULL;
     tf.GetInput(c->context, i, &input, c->status);
-    TFCL_RETURN_IF_ERROR(tfcl_take_status(c->status));
+    TFCL_RETURN_IF_ERROR(tfcl_status_from_tf(c->status));
     if (computation->inputs.at[i] == TFCL_VARIABLE_INPUT)
       tf.SetOutput(c->context, 0, input, c->status);
     TFCL_RETURN_IF_ERROR(tfcl_consume_tensor(c->kernel->function.name, input, &c->arguments[i]));
   }
   for (int i = 0; i < c->kernel->states.count; i++)
-    c->arguments[given + i] = c->kernel->states.at[i];
+    c->arguments[count + i] = c->kernel->states.at[i];
   return TFCL_OK;
 }
 
@@ -34,14 +34,14 @@ static tfcl_status read_variables(tfcl_call *c) {
   TFCL_RETURN_IF_ERROR(tfcl_lock_variables(&c->variables));
   for (int i = 0; i < c->variables.inputs.count; i++) {
     TF_Tensor *value;
-    TFCL_RETURN_IF_ERROR(tfcl_open_variable(&c->variables, c->variables.inputs.at[i], &value));
+    TFCL_RETURN_IF_ERROR(tfcl_variable_tensor(&c->variables, c->variables.inputs.at[i], &value));
     TFCL_RETURN_IF_ERROR(tfcl_consume_tensor(c->kernel->function.name, value,
                                              &c->arguments[c->variables.inputs.at[i]]));
   }
   return TFCL_OK;
 }
 
-// Leaves the variables locked. They are not while compiling, and may change shape meanwhile.
+// Returns with the variables locked. They are unlocked while compiling, and may change shape then.
 static tfcl_status find_executable(tfcl_call *c, tfcl_function *function) {
   for (tfcl_fingerprint compiled = {0};;) {
     TFCL_RETURN_IF_ERROR(read_variables(c));
@@ -56,9 +56,9 @@ static tfcl_status find_executable(tfcl_call *c, tfcl_function *function) {
   }
 }
 
-// Passes the flags of a run's inputs, and its own, on to what it has written. Returns them all.
-static tfcl_flags track(const tfcl_graph *graph, int inputs, const tfcl_bindings *bindings,
-                        tfcl_flags flags) {
+// Propagates the assertion flags of a run and of its inputs to its outputs. Returns their union.
+static tfcl_flags propagate_flags(const tfcl_graph *graph, int inputs,
+                                  const tfcl_bindings *bindings, tfcl_flags flags) {
   for (int i = 0; i < inputs; i++)
     if (!graph->params.at[i].on_host)
       flags |= tfcl_flags_of(bindings->params[i], tfcl_bytes_of(graph->params.at[i].value));
@@ -73,40 +73,40 @@ static tfcl_flags track(const tfcl_graph *graph, int inputs, const tfcl_bindings
 
 static tfcl_status execute(tfcl_call *c, const tfcl_function *function, void **results) {
   const tfcl_plan *plan = &c->executable->plan;
-  const tfcl_assertion_outputs *reporting = &c->executable->reporting;
+  const tfcl_assertion_outputs *checks = &c->executable->reporting;
   int inputs = function->computation.inputs.count;
   void **params = TFCL_NEW(c->arena, void *, plan->graph.params.count);
   for (int i = 0; i < inputs; i++) params[i] = c->arguments[i].data;
   int64_t *failure = TFCL_NEW(c->arena, int64_t, 1);
   tfcl_flags flags = 0;
-  if (reporting->host_result >= 0) results[reporting->host_result] = failure;
-  if (reporting->device_param >= 0)
-    TFCL_RETURN_IF_ERROR(tfcl_choose_flag(c->device, &flags, &params[reporting->device_param]));
+  if (checks->host_result >= 0) results[checks->host_result] = failure;
+  if (checks->device_param >= 0)
+    TFCL_RETURN_IF_ERROR(tfcl_choose_flag(c->device, &flags, &params[checks->device_param]));
   tfcl_bindings bindings = {params, results};
   TFCL_RETURN_IF_ERROR(tfcl_pack_constants(c, params + inputs + (flags != 0)));
   TFCL_RETURN_IF_ERROR(tfcl_run_with_scratch(c, c->executable, &bindings));
-  if (flags) TFCL_RETURN_IF_ERROR(tfcl_watch_flag(c->device, flags, &reporting->all));
-  if (tfcl_is_tracking()) flags = track(&plan->graph, inputs, &bindings, flags);
-  tfcl_unlock_packs(c);
+  if (flags) TFCL_RETURN_IF_ERROR(tfcl_watch_flag(c->device, flags, &checks->all));
+  if (tfcl_is_tracking()) flags = propagate_flags(&plan->graph, inputs, &bindings, flags);
+  tfcl_unlock_constants(c);
   tfcl_unlock_variables(&c->variables);
   TFCL_RETURN_IF_ERROR(tfcl_collect(c->executable, &bindings));
   if (plan->downloads.count || c->executable->offloaded)
     TFCL_RETURN_IF_ERROR(tfcl_take_failure(flags));
-  return *failure ? tfcl_failure_status(&reporting->all, *failure) : TFCL_OK;
+  return *failure ? tfcl_failure_status(&checks->all, *failure) : TFCL_OK;
 }
 
-static tfcl_status measure(tfcl_call *c) {
+static tfcl_status run_shape_fn(tfcl_call *c) {
   TFCL_RETURN_IF_ERROR(find_executable(c, &c->kernel->shape_fn));
   tfcl_value x = c->executable->plan.graph.results.at[0].value;
-  tfcl_tensor *measured = &c->arguments[c->kernel->shape_fn.computation.inputs.count];
-  *measured = (tfcl_tensor){TFCL_I64, x->shape, TFCL_NEW(c->arena, int64_t, tfcl_size(x))};
+  tfcl_tensor *result = &c->arguments[c->kernel->shape_fn.computation.inputs.count];
+  *result = (tfcl_tensor){TFCL_I64, x->shape, TFCL_NEW(c->arena, int64_t, tfcl_size(x))};
   void **results = TFCL_NEW(c->arena, void *, c->executable->plan.graph.results.count);
-  results[0] = measured->data;
+  results[0] = result->data;
   return execute(c, &c->kernel->shape_fn, results);
 }
 
-// TensorFlow gives it the buffer of `input`, unless that is negative or has another owner.
-static TF_Tensor *new_output(tfcl_call *c, int index, int input) {
+// Allocates an output. It reuses the buffer of `input`, unless that is negative or shared.
+static TF_Tensor *forward_or_allocate(tfcl_call *c, int index, int input) {
   tfcl_value x = c->executable->plan.graph.results.at[index].value;
   int rank = (int)x->shape.rank;
   if (input < 0 || input >= tf.NumInputs(c->context))
@@ -116,15 +116,15 @@ static TF_Tensor *new_output(tfcl_call *c, int index, int input) {
                                          c->status);
 }
 
-// A collective's arithmetic may allocate no output, and must leave it in the first input's buffer.
-// If the plan cannot spare that input, the result is copied there.
-static tfcl_status make_output(tfcl_call *c, int index, void **result) {
+// Inside a collective, an op may not allocate its output, and must leave the result in its first
+// input's buffer. If the plan cannot donate that input, the result is copied there.
+static tfcl_status allocate_output(tfcl_call *c, int index, void **result) {
   tfcl_value x = c->executable->plan.graph.results.at[index].value;
-  TF_Tensor *output = new_output(c, index, c->executable->plan.donated.at[index]);
+  TF_Tensor *output = forward_or_allocate(c, index, c->executable->plan.donated.at[index]);
   bool forwards = tf.GetCode(c->status) == TF_INTERNAL && index == 0 &&
                   !c->kernel->function.computation.outputs.at[0].on_host;
-  if (forwards) output = new_output(c, index, 0);
-  TFCL_RETURN_IF_ERROR(tfcl_take_status(c->status));
+  if (forwards) output = forward_or_allocate(c, index, 0);
+  TFCL_RETURN_IF_ERROR(tfcl_status_from_tf(c->status));
   *result = tf.TensorData(output);
   tf.DeleteTensor(output);
   if (!forwards) return TFCL_OK;
@@ -137,20 +137,20 @@ static tfcl_status run(tfcl_arena *scratch, void *context) {
   tfcl_op_kernel *kernel = c->kernel;
   if (!kernel->function.computation.steps.count && !kernel->function.computation.is_cluster)
     return tfcl_explain_unsupported(scratch, kernel->node);
-  c->device = tfcl_device_of(tf.GetStream(c->context, c->status));
-  TFCL_RETURN_IF_ERROR(tfcl_take_status(c->status));
+  c->device = tfcl_stream_device(tf.GetStream(c->context, c->status));
+  TFCL_RETURN_IF_ERROR(tfcl_status_from_tf(c->status));
   TFCL_RETURN_IF_ERROR(read_inputs(c));
   TFCL_RETURN_IF_ERROR(tfcl_fetch_folded_constants(c));
-  if (kernel->shape_fn.computation.steps.count) TFCL_RETURN_IF_ERROR(measure(c));
+  if (kernel->shape_fn.computation.steps.count) TFCL_RETURN_IF_ERROR(run_shape_fn(c));
   TFCL_RETURN_IF_ERROR(find_executable(c, &kernel->function));
 
   const tfcl_graph *graph = &c->executable->plan.graph;
   int outputs = kernel->function.computation.outputs.count;
   void **results = TFCL_NEW(c->arena, void *, graph->results.count);
-  for (int i = 0; i < outputs; i++) TFCL_RETURN_IF_ERROR(make_output(c, i, &results[i]));
-  // The host computes each state's next value last, and from that state alone.
+  for (int i = 0; i < outputs; i++) TFCL_RETURN_IF_ERROR(allocate_output(c, i, &results[i]));
+  // The host computes each RNG state's next value last, and from that state alone.
   for (int i = 0; i < kernel->states.count; i++) results[outputs + i] = kernel->states.at[i].data;
-  c->holds_states = kernel->states.count && pthread_mutex_lock(&kernel->states_lock) == 0;
+  c->states_locked = kernel->states.count && pthread_mutex_lock(&kernel->states_lock) == 0;
   TFCL_RETURN_IF_ERROR(execute(c, &kernel->function, results));
   if (!c->forwarded.data) return TFCL_OK;
   int64_t bytes = tfcl_bytes(c->forwarded.dtype, &c->forwarded.shape);
@@ -158,39 +158,39 @@ static tfcl_status run(tfcl_arena *scratch, void *context) {
   return tfcl_copy(c->forwarded.data, results[0], bytes);
 }
 
-// TensorFlow's CPU kernels have fewer limits, as on the number of axes. But they cannot run users'
-// source, nor reach a reference or a plain tensor that an op overwrites.
+// TensorFlow's CPU kernels have fewer limits, for example on rank. But they cannot run a user's
+// source, or update a reference variable or an in-place input.
 static tfcl_status retry_on_host(const tfcl_op_kernel *kernel, TF_OpKernelContext *context,
-                                 tfcl_status refusal) {
+                                 tfcl_status unsupported) {
   const tfcl_computation *c = &kernel->function.computation;
-  bool possible = c->steps.count && !kernel->forwards_reference;
+  bool possible = c->steps.count && !kernel->forwards_ref;
   for (int s = 0; s < c->steps.count; s++)
     possible = possible && !(c->steps.at[s].def->flags & (TFCL_OPAQUE | TFCL_IN_PLACE_INPUT));
-  if (!possible) return refusal;
-  tfcl_status status = tfcl_run_on_host(kernel, context);
-  bool also_refused =
+  if (!possible) return unsupported;
+  tfcl_status status = tfcl_run_host_fallback(kernel, context);
+  bool also_unsupported =
       status && (status->code == TFCL_UNIMPLEMENTED || status->code == TFCL_NOT_FOUND);
-  tfcl_status_free(also_refused ? status : refusal);
-  return also_refused ? refusal : status;
+  tfcl_status_free(also_unsupported ? status : unsupported);
+  return also_unsupported ? unsupported : status;
 }
 
-void tfcl_call_function(void *kernel, TF_OpKernelContext *context) {
+void tfcl_compute(void *kernel, TF_OpKernelContext *context) {
   tfcl_op_kernel *self = kernel;
   const tfcl_computation *computation = &self->function.computation;
   tfcl_count(computation->is_cluster ? TFCL_CLUSTER_CALLS : TFCL_OP_CALLS, 1);
-  tfcl_trace_call(self->function.name, computation->steps.count, self->fallbacks);
+  tfcl_trace_call(self->function.name, computation->steps.count, self->host_ops);
   tfcl_arena arena = {0};
   tfcl_call c = {self, context, tf.NewStatus(), &arena};
-  c.variables = (tfcl_variables){context, c.status};
+  c.variables = (tfcl_variable_locks){context, c.status};
   tfcl_status status = tfcl_with_arena(run, &c);
-  tfcl_unlock_packs(&c);
+  tfcl_unlock_constants(&c);
   tfcl_unlock_variables(&c.variables);
-  if (c.holds_states) pthread_mutex_unlock(&self->states_lock);
-  if (self->forwards_reference) tf.OpKernelContext_ForwardRefInputToRefOutput(context, 0, 0);
-  for (int i = 0; i < c.borrowed.count; i++) tf.DeleteTensor(c.borrowed.at[i]);
+  if (c.states_locked) pthread_mutex_unlock(&self->states_lock);
+  if (self->forwards_ref) tf.OpKernelContext_ForwardRefInputToRefOutput(context, 0, 0);
+  for (int i = 0; i < c.temporaries.count; i++) tf.DeleteTensor(c.temporaries.at[i]);
   tfcl_arena_release(&arena);
   tfcl_release(c.executable);
   tf.DeleteStatus(c.status);
   if (status && status->code == TFCL_UNIMPLEMENTED) status = retry_on_host(self, context, status);
-  tfcl_fail_call(context, status);
+  tfcl_set_op_status(context, status);
 }

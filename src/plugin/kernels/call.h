@@ -1,4 +1,4 @@
-// call.h: one call of a kernel, as call.c and constants.c share it.
+// call.h: the state of one call of an OpKernel, shared by call.c, temporaries.c and constants.c.
 #pragma once
 
 #include "plugin/kernels/op_kernel.h"
@@ -11,30 +11,26 @@ typedef struct {
   tfcl_device *device;
   tfcl_tensor *arguments;
   tfcl_executable *executable;
-  TFCL_LIST(TF_Tensor *) borrowed;  // Given back when the call ends,
-  tfcl_variables variables;         // as are these locks.
-  bool holds_states, holds_packs;
-  tfcl_tensor forwarded;  // If it has data: the input that is also the first output.
+  TFCL_LIST(TF_Tensor *) temporaries;  // Deleted when the call ends.
+  tfcl_variable_locks variables;       // Unlocked when the call ends.
+  bool states_locked, constants_locked;
+  tfcl_tensor forwarded;  // If `data` is set: the input that is also the first output.
 } tfcl_call;
 
-// temporaries.c.
+// temporaries.c: allocates device memory, as a tensor that the caller deletes.
+tfcl_status tfcl_allocate_tensor(const tfcl_call *c, int64_t bytes, TF_Tensor **tensor);
 
-// Device memory, for the caller to delete.
-tfcl_status tfcl_allocate(const tfcl_call *c, int64_t bytes, TF_Tensor **tensor);
-
-// Device memory that lasts until the call ends.
+// Allocates device memory that is freed when the call ends.
 tfcl_status tfcl_allocate_temporary(tfcl_call *c, int64_t bytes, void **address);
 
-// Fills in the blocks that the executable needs, and queues its work.
+// Allocates the executable's scratch blocks, and enqueues its work.
 tfcl_status tfcl_run_with_scratch(tfcl_call *c, tfcl_executable *executable,
                                   tfcl_bindings *bindings);
 
-// constants.c.
-
-// Gives each argument that is to be folded its elements on the host.
+// constants.c: points each argument that is to be constant-folded to a host copy of its elements.
 tfcl_status tfcl_fetch_folded_constants(tfcl_call *c);
 
-// Sets `packed` to the results of the executable's packing, which it runs if they are not at hand.
-// They last until tfcl_unlock_packs(), which is to be called whether or not this fails.
+// Sets `packed` to the results of the executable's packing, which runs only on a cache miss. They
+// are valid until tfcl_unlock_constants(), which must be called even if this fails.
 tfcl_status tfcl_pack_constants(tfcl_call *c, void **packed);
-void tfcl_unlock_packs(tfcl_call *c);
+void tfcl_unlock_constants(tfcl_call *c);

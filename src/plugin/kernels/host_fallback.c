@@ -1,7 +1,7 @@
-// host_fallback.c: runs a kernel's nodes with TensorFlow's CPU kernels, in a private eager context.
-// That is for an op on a variable that has no formula, as for complex numbers, since TensorFlow
-// cannot move such an op; and for a call beyond tfcl's limits, which shows only at run time.
-// Variables are copied to the host and back under their locks.
+// host_fallback.c: runs an op or a cluster on TensorFlow's CPU kernels, in a private eager context.
+// It serves variable ops that have no formula, as for complex numbers, which TensorFlow cannot move
+// to the CPU; and calls that turn out at run time to exceed tfcl's limits. Variables are copied to
+// the host and back while locked.
 #include <string.h>
 
 #include "ir/interpret.h"
@@ -9,12 +9,12 @@
 #include "runtime/exec/failures.h"
 #include "runtime/exec/trace.h"
 
-// Under this name a variable lives as long as its handle.
-static const char anonymous[] = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
+// ResourceHandle::ANONYMOUS_NAME. A variable with this name lives as long as its handle.
+static const char anonymous_name[] = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
 
 static TFE_Context *host_context;  // Kept for the life of the process.
 
-static void make_host_context(void) {
+static void create_host_context(void) {
   // A ConfigProto whose device_count has no OCL and no GPU.
   static const char config[] = "\n\x07\n\x03" TFCL_DEVICE_TYPE "\x10\0\n\x07\n\x03GPU\x10\0";
   TF_Status *status = tf.NewStatus();
@@ -27,73 +27,76 @@ static void make_host_context(void) {
 
 typedef struct {
   const tfcl_op_kernel *kernel;
-  tfcl_variables variables;
+  tfcl_variable_locks variables;
   tfcl_arena arena;
-  bool is_large;  // Some tensor is.
-  // What is to be deleted at the end.
+  bool is_large;  // Some tensor has more than TFCL_SMALL elements.
+  // These are deleted when the call ends.
   TFE_Op *op;
   TFCL_LIST(TF_Tensor *) tensors;
   TFCL_LIST(TFE_TensorHandle *) handles;
-} detour;
+} fallback;
 
-static tfcl_status checked(const detour *d) { return tfcl_take_status(d->variables.status); }
+static tfcl_status check_status(const fallback *f) {
+  return tfcl_status_from_tf(f->variables.status);
+}
 
-static TF_Tensor *own(detour *d, TF_Tensor *tensor) {
-  d->is_large |= tensor && tf.TensorElementCount(tensor) > TFCL_SMALL;
-  TFCL_PUSH(&d->arena, d->tensors, tensor);
+static TF_Tensor *defer_delete(fallback *f, TF_Tensor *tensor) {
+  f->is_large |= tensor && tf.TensorElementCount(tensor) > TFCL_SMALL;
+  TFCL_PUSH(&f->arena, f->tensors, tensor);
   return tensor;
 }
 
-static tfcl_status wrap(detour *d, const TF_Tensor *tensor, TFE_TensorHandle **handle) {
-  *handle = tf.NewTensorHandle(tensor, d->variables.status);
-  TFCL_PUSH(&d->arena, d->handles, *handle);
-  return checked(d);
+static tfcl_status to_handle(fallback *f, const TF_Tensor *tensor, TFE_TensorHandle **handle) {
+  *handle = tf.NewTensorHandle(tensor, f->variables.status);
+  TFCL_PUSH(&f->arena, f->handles, *handle);
+  return check_status(f);
 }
 
 // Runs a node on the CPU.
-static tfcl_status execute(detour *d, const Tf__Node *node, TFE_TensorHandle *const *inputs,
+static tfcl_status execute(fallback *f, const Tf__NodeDef *node, TFE_TensorHandle *const *inputs,
                            int input_count, TFE_TensorHandle **outputs, int output_count) {
-  TF_Status *status = d->variables.status;
-  if (d->op) tf.DeleteOp(d->op);
-  d->op = tf.NewOp(host_context, node->op, status);
-  TFCL_RETURN_IF_ERROR(checked(d));
-  for (size_t i = 0; i < node->n_attrs; i++) {
-    const Tf__Attr *attr = node->attrs[i];
+  TF_Status *status = f->variables.status;
+  if (f->op) tf.DeleteOp(f->op);
+  f->op = tf.NewOp(host_context, node->op, status);
+  TFCL_RETURN_IF_ERROR(check_status(f));
+  for (size_t i = 0; i < node->n_attr; i++) {
+    const Tf__NamedAttr *attr = node->attr[i];
     if (attr->name[0] == '_') continue;
-    uint8_t *bytes = TFCL_NEW(&d->arena, uint8_t, tf__value__get_packed_size(attr->value));
-    tf.OpSetAttrValueProto(d->op, attr->name, bytes, tf__value__pack(attr->value, bytes), status);
-    TFCL_RETURN_IF_ERROR(checked(d));
+    uint8_t *bytes = TFCL_NEW(&f->arena, uint8_t, tf__attr_value__get_packed_size(attr->value));
+    tf.OpSetAttrValueProto(f->op, attr->name, bytes, tf__attr_value__pack(attr->value, bytes),
+                           status);
+    TFCL_RETURN_IF_ERROR(check_status(f));
   }
   for (int k = 0; k < input_count; k++) {
-    tf.OpAddInput(d->op, inputs[k], status);
-    TFCL_RETURN_IF_ERROR(checked(d));
+    tf.OpAddInput(f->op, inputs[k], status);
+    TFCL_RETURN_IF_ERROR(check_status(f));
   }
-  tf.Execute(d->op, outputs, &(int){output_count}, status);
-  TFCL_RETURN_IF_ERROR(checked(d));
-  for (int k = 0; k < output_count; k++) TFCL_PUSH(&d->arena, d->handles, outputs[k]);
+  tf.Execute(f->op, outputs, &(int){output_count}, status);
+  TFCL_RETURN_IF_ERROR(check_status(f));
+  for (int k = 0; k < output_count; k++) TFCL_PUSH(&f->arena, f->handles, outputs[k]);
   return TFCL_OK;
 }
 
-static Tf__Node *node_for(detour *d, const char *op, const TF_Tensor *value) {
-  Tf__Node *node = tfcl_new_node(&d->arena, op, op, NULL);
-  tfcl_set_type_attr(&d->arena, node, "dtype", tf.TensorType(value));
+static Tf__NodeDef *variable_op(fallback *f, const char *op, const TF_Tensor *value) {
+  Tf__NodeDef *node = tfcl_new_node_def(&f->arena, op, op, NULL);
+  tfcl_set_type_attr(&f->arena, node, "dtype", tf.TensorType(value));
   return node;
 }
 
-static int64_t *dims_of(detour *d, const TF_Tensor *tensor) {
-  int64_t *dims = TFCL_NEW(&d->arena, int64_t, tf.NumDims(tensor));
+static int64_t *dims_of(fallback *f, const TF_Tensor *tensor) {
+  int64_t *dims = TFCL_NEW(&f->arena, int64_t, tf.NumDims(tensor));
   for (int axis = 0; axis < tf.NumDims(tensor); axis++) dims[axis] = tf.Dim(tensor, axis);
   return dims;
 }
 
-static tfcl_status download(detour *d, const TF_Tensor *value, TFE_TensorHandle **handle) {
+static tfcl_status download(fallback *f, const TF_Tensor *value, TFE_TensorHandle **handle) {
   int64_t bytes = (int64_t)tf.TensorByteSize(value);
-  TF_Tensor *copy =
-      own(d, tf.AllocateTensor(tf.TensorType(value), dims_of(d, value), tf.NumDims(value), bytes));
+  TF_Tensor *copy = defer_delete(
+      f, tf.AllocateTensor(tf.TensorType(value), dims_of(f, value), tf.NumDims(value), bytes));
   if (!copy || (bytes && !tf.TensorData(copy))) return tfcl_out_of_memory();
   TFCL_RETURN_IF_ERROR(tfcl_take_failure(tfcl_flags_of(tf.TensorData(value), bytes)));
   TFCL_RETURN_IF_ERROR(tfcl_download(tf.TensorData(copy), tf.TensorData(value), bytes));
-  return wrap(d, copy, handle);
+  return to_handle(f, copy, handle);
 }
 
 static tfcl_status upload(const TF_Tensor *destination, const TF_Tensor *source) {
@@ -104,137 +107,139 @@ static tfcl_status upload(const TF_Tensor *destination, const TF_Tensor *source)
   return tfcl_upload(tf.TensorData(destination), tf.TensorData(source), bytes);
 }
 
-// Makes a variable on the host with the contents of one on the device.
-static tfcl_status bring(detour *d, const TF_Tensor *value, TFE_TensorHandle **variable) {
-  Tf__Node *maker = node_for(d, "VarHandleOp", value);
-  Tf__Shape any = TF__SHAPE__INIT;
-  any.has_unknown_rank = any.unknown_rank = true;
-  tfcl_add_attr(&d->arena, maker, "shape")->shape = &any;
-  Tf__Value *name = tfcl_add_attr(&d->arena, maker, "shared_name");
-  name->has_string = true,
-  name->string = (ProtobufCBinaryData){strlen(anonymous), (uint8_t *)anonymous};
-  TFCL_RETURN_IF_ERROR(execute(d, maker, NULL, 0, variable, 1));
+// Creates a host variable with the value of a device variable.
+static tfcl_status download_variable(fallback *f, const TF_Tensor *value,
+                                     TFE_TensorHandle **variable) {
+  Tf__NodeDef *handle_op = variable_op(f, "VarHandleOp", value);
+  Tf__TensorShapeProto unknown = TF__TENSOR_SHAPE_PROTO__INIT;
+  unknown.has_unknown_rank = unknown.unknown_rank = true;
+  tfcl_add_attr(&f->arena, handle_op, "shape")->shape = &unknown;
+  Tf__AttrValue *name = tfcl_add_attr(&f->arena, handle_op, "shared_name");
+  name->has_s = true,
+  name->s = (ProtobufCBinaryData){strlen(anonymous_name), (uint8_t *)anonymous_name};
+  TFCL_RETURN_IF_ERROR(execute(f, handle_op, NULL, 0, variable, 1));
   TFE_TensorHandle *inputs[2] = {*variable};
-  TFCL_RETURN_IF_ERROR(download(d, value, &inputs[1]));
-  TFCL_RETURN_IF_ERROR(execute(d, node_for(d, "AssignVariableOp", value), inputs, 2, NULL, 0));
+  TFCL_RETURN_IF_ERROR(download(f, value, &inputs[1]));
+  TFCL_RETURN_IF_ERROR(execute(f, variable_op(f, "AssignVariableOp", value), inputs, 2, NULL, 0));
   // StatefulRandomBinomial loses its update if anything else holds the variable's buffer.
-  tf.DeleteTensorHandle(d->handles.at[--d->handles.count]);
-  tf.DeleteTensor(d->tensors.at[--d->tensors.count]);
+  tf.DeleteTensorHandle(f->handles.at[--f->handles.count]);
+  tf.DeleteTensor(f->tensors.at[--f->tensors.count]);
   return TFCL_OK;
 }
 
-static tfcl_status resolve(detour *d, TFE_TensorHandle *handle, TF_Tensor **tensor) {
-  *tensor = own(d, tf.TensorHandleResolve(handle, d->variables.status));
-  return checked(d);
+static tfcl_status to_tensor(fallback *f, TFE_TensorHandle *handle, TF_Tensor **tensor) {
+  *tensor = defer_delete(f, tf.TensorHandleResolve(handle, f->variables.status));
+  return check_status(f);
 }
 
-static tfcl_status take_back(detour *d, TFE_TensorHandle *variable, TF_Tensor *value) {
+static tfcl_status upload_variable(fallback *f, TFE_TensorHandle *variable, TF_Tensor *value) {
   TF_Tensor *updated;
   TFCL_RETURN_IF_ERROR(
-      execute(d, node_for(d, "ReadVariableOp", value), &variable, 1, &variable, 1));
-  TFCL_RETURN_IF_ERROR(resolve(d, variable, &updated));
+      execute(f, variable_op(f, "ReadVariableOp", value), &variable, 1, &variable, 1));
+  TFCL_RETURN_IF_ERROR(to_tensor(f, variable, &updated));
   return upload(value, updated);
 }
 
 // A kernel with no formula has all its tensors in host memory.
-static tfcl_input_kind kind_of_input(const detour *d, int k) {
-  const tfcl_computation *c = &d->kernel->function.computation;
+static tfcl_input_kind input_kind(const fallback *f, int k) {
+  const tfcl_computation *c = &f->kernel->function.computation;
   if (c->steps.count) return c->inputs.at[k];
-  bool is_variable = tfcl_schema_of(d->kernel->node->op)->inputs[k]->type == TF_RESOURCE;
+  bool is_variable = tfcl_find_tf_op(f->kernel->node->op)->input_arg[k]->type == TF_RESOURCE;
   return is_variable ? TFCL_VARIABLE_INPUT : TFCL_HOST_INPUT;
 }
 
-static tfcl_status read_input(detour *d, int k, TF_Tensor **values, TFE_TensorHandle **inputs) {
-  if (kind_of_input(d, k) != TFCL_VARIABLE_INPUT) {
-    tf.GetInput(d->variables.context, k, &values[k], d->variables.status);
-    TFCL_RETURN_IF_ERROR(checked(d));
-    bool on_device = kind_of_input(d, k) == TFCL_DEVICE_INPUT;
-    return (on_device ? download : wrap)(d, own(d, values[k]), &inputs[k]);
+static tfcl_status read_input(fallback *f, int k, TF_Tensor **values, TFE_TensorHandle **inputs) {
+  if (input_kind(f, k) != TFCL_VARIABLE_INPUT) {
+    tf.GetInput(f->variables.context, k, &values[k], f->variables.status);
+    TFCL_RETURN_IF_ERROR(check_status(f));
+    bool on_device = input_kind(f, k) == TFCL_DEVICE_INPUT;
+    return (on_device ? download : to_handle)(f, defer_delete(f, values[k]), &inputs[k]);
   }
-  TFCL_RETURN_IF_ERROR(tfcl_open_variable(&d->variables, k, &values[k]));
-  const void *data = tf.TensorData(own(d, values[k]));
+  TFCL_RETURN_IF_ERROR(tfcl_variable_tensor(&f->variables, k, &values[k]));
+  const void *data = tf.TensorData(defer_delete(f, values[k]));
   for (int other = 0; other < k && data; other++)
-    if (kind_of_input(d, other) == TFCL_VARIABLE_INPUT && tf.TensorData(values[other]) == data)
+    if (input_kind(f, other) == TFCL_VARIABLE_INPUT && tf.TensorData(values[other]) == data)
       inputs[k] = inputs[other];
-  return inputs[k] ? TFCL_OK : bring(d, values[k], &inputs[k]);
+  return inputs[k] ? TFCL_OK : download_variable(f, values[k], &inputs[k]);
 }
 
-static tfcl_status run_cluster(detour *d, TFE_TensorHandle **inputs, TFE_TensorHandle **outputs) {
-  const tfcl_computation *c = &d->kernel->function.computation;
-  ProtobufCBinaryData bytes = tfcl_node_attr(d->kernel->node, "computation")->string;
-  const Tf__Graph *body = tfcl_parse(&d->arena, &tf__graph__descriptor, bytes.data, bytes.len);
-  TFE_TensorHandle ***values = TFCL_NEW(&d->arena, TFE_TensorHandle **, 1 + c->steps.count);
-  *values++ = inputs;  // They are step -1.
+static tfcl_status run_cluster(fallback *f, TFE_TensorHandle **inputs, TFE_TensorHandle **outputs) {
+  const tfcl_computation *c = &f->kernel->function.computation;
+  ProtobufCBinaryData bytes = tfcl_node_attr(f->kernel->node, "computation")->s;
+  const Tf__GraphDef *body =
+      tfcl_parse_proto(&f->arena, &tf__graph_def__descriptor, bytes.data, bytes.len);
+  TFE_TensorHandle ***values = TFCL_NEW(&f->arena, TFE_TensorHandle **, 1 + c->steps.count);
+  *values++ = inputs;  // Step -1 is the cluster's inputs.
   for (int s = 0; s < c->steps.count; s++) {
     const tfcl_step *step = &c->steps.at[s];
-    int count = (int)body->nodes[s]->n_inputs;
-    TFE_TensorHandle **operands = TFCL_NEW(&d->arena, TFE_TensorHandle *, count);
+    int count = (int)body->node[s]->n_input;
+    TFE_TensorHandle **operands = TFCL_NEW(&f->arena, TFE_TensorHandle *, count);
     for (int k = 0; k < count; k++)
       operands[k] = values[step->inputs.at[k].step][step->inputs.at[k].output];
-    values[s] = TFCL_NEW(&d->arena, TFE_TensorHandle *, step->outputs.count);
+    values[s] = TFCL_NEW(&f->arena, TFE_TensorHandle *, step->outputs.count);
     TFCL_RETURN_IF_ERROR(
-        execute(d, body->nodes[s], operands, count, values[s], step->outputs.count));
+        execute(f, body->node[s], operands, count, values[s], step->outputs.count));
   }
   for (int k = 0; k < c->outputs.count; k++)
     outputs[k] = values[c->outputs.at[k].wire.step][c->outputs.at[k].wire.output];
   return TFCL_OK;
 }
 
-static tfcl_status write_output(detour *d, int k, TFE_TensorHandle *handle) {
-  const tfcl_computation *c = &d->kernel->function.computation;
-  TF_OpKernelContext *context = d->variables.context;
+static tfcl_status write_output(fallback *f, int k, TFE_TensorHandle *handle) {
+  const tfcl_computation *c = &f->kernel->function.computation;
+  TF_OpKernelContext *context = f->variables.context;
   TF_Tensor *value;
-  TFCL_RETURN_IF_ERROR(resolve(d, handle, &value));
+  TFCL_RETURN_IF_ERROR(to_tensor(f, handle, &value));
   if (!c->steps.count || c->outputs.at[k].on_host) {
-    tf.SetOutput(context, k, value, d->variables.status);
-    return checked(d);
+    tf.SetOutput(context, k, value, f->variables.status);
+    return check_status(f);
   }
-  TF_Tensor *output =
-      own(d, tf.AllocateOutput(context, k, tf.TensorType(value), dims_of(d, value),
-                               tf.NumDims(value), tf.TensorByteSize(value), d->variables.status));
-  TFCL_RETURN_IF_ERROR(checked(d));
+  TF_Tensor *output = defer_delete(
+      f, tf.AllocateOutput(context, k, tf.TensorType(value), dims_of(f, value), tf.NumDims(value),
+                           tf.TensorByteSize(value), f->variables.status));
+  TFCL_RETURN_IF_ERROR(check_status(f));
   return upload(output, value);
 }
 
 static tfcl_status run(tfcl_arena *scratch, void *context) {
-  detour *d = context;
-  const Tf__Node *node = d->kernel->node;
-  const tfcl_computation *c = &d->kernel->function.computation;
-  tfcl_variables *variables = &d->variables;
+  fallback *f = context;
+  const Tf__NodeDef *node = f->kernel->node;
+  const tfcl_computation *c = &f->kernel->function.computation;
+  tfcl_variable_locks *variables = &f->variables;
   int count = tf.NumInputs(variables->context), results = tf.NumOutputs(variables->context);
-  if (!host_context || (!c->steps.count && (size_t)count != tfcl_schema_of(node->op)->n_inputs))
+  if (!host_context || (!c->steps.count && (size_t)count != tfcl_find_tf_op(node->op)->n_input_arg))
     return tfcl_error(TFCL_UNIMPLEMENTED, "%s cannot run on a variable of this device", node->op);
   TF_Tensor **values = TFCL_NEW(scratch, TF_Tensor *, count);
   TFE_TensorHandle **inputs = TFCL_NEW(scratch, TFE_TensorHandle *, count);
   TFE_TensorHandle **outputs = TFCL_NEW(scratch, TFE_TensorHandle *, results);
   for (int k = 0; k < count; k++)
-    if (kind_of_input(d, k) == TFCL_VARIABLE_INPUT) TFCL_PUSH(scratch, variables->inputs, k);
+    if (input_kind(f, k) == TFCL_VARIABLE_INPUT) TFCL_PUSH(scratch, variables->inputs, k);
   TFCL_RETURN_IF_ERROR(tfcl_lock_variables(variables));
-  for (int k = 0; k < count; k++) TFCL_RETURN_IF_ERROR(read_input(d, k, values, inputs));
-  TFCL_RETURN_IF_ERROR(c->is_cluster ? run_cluster(d, inputs, outputs)
-                                     : execute(d, node, inputs, count, outputs, results));
-  for (int k = 0; k < results; k++) TFCL_RETURN_IF_ERROR(write_output(d, k, outputs[k]));
+  for (int k = 0; k < count; k++) TFCL_RETURN_IF_ERROR(read_input(f, k, values, inputs));
+  TFCL_RETURN_IF_ERROR(c->is_cluster ? run_cluster(f, inputs, outputs)
+                                     : execute(f, node, inputs, count, outputs, results));
+  for (int k = 0; k < results; k++) TFCL_RETURN_IF_ERROR(write_output(f, k, outputs[k]));
   for (int i = 0; i < variables->inputs.count && !strstr(node->op, "Gather"); i++)
     TFCL_RETURN_IF_ERROR(
-        take_back(d, inputs[variables->inputs.at[i]], values[variables->inputs.at[i]]));
+        upload_variable(f, inputs[variables->inputs.at[i]], values[variables->inputs.at[i]]));
   return TFCL_OK;
 }
 
-tfcl_status tfcl_run_on_host(const tfcl_op_kernel *kernel, TF_OpKernelContext *context) {
+tfcl_status tfcl_run_host_fallback(const tfcl_op_kernel *kernel, TF_OpKernelContext *context) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, make_host_context);
-  detour d = {kernel, {context, tf.NewStatus()}};
-  tfcl_status status = tfcl_with_arena(run, &d);
-  tfcl_trace_call(kernel->node->name, 0, d.is_large ? kernel->node->op : NULL);
-  if (d.op) tf.DeleteOp(d.op);
-  while (d.handles.count) tf.DeleteTensorHandle(d.handles.at[--d.handles.count]);
-  while (d.tensors.count) tf.DeleteTensor(d.tensors.at[--d.tensors.count]);
-  tfcl_unlock_variables(&d.variables);
-  tf.DeleteStatus(d.variables.status);
-  tfcl_arena_release(&d.arena);
+  pthread_once(&once, create_host_context);
+  fallback f = {kernel, {context, tf.NewStatus()}};
+  tfcl_status status = tfcl_with_arena(run, &f);
+  tfcl_trace_call(kernel->node->name, 0, f.is_large ? kernel->node->op : NULL);
+  if (f.op) tf.DeleteOp(f.op);
+  while (f.handles.count) tf.DeleteTensorHandle(f.handles.at[--f.handles.count]);
+  while (f.tensors.count) tf.DeleteTensor(f.tensors.at[--f.tensors.count]);
+  tfcl_unlock_variables(&f.variables);
+  tf.DeleteStatus(f.variables.status);
+  tfcl_arena_release(&f.arena);
   return status;
 }
 
-void tfcl_call_on_host(void *kernel, TF_OpKernelContext *context) {
-  tfcl_fail_call(context, tfcl_run_on_host(kernel, context));
+void tfcl_compute_on_host(void *kernel, TF_OpKernelContext *context) {
+  tfcl_set_op_status(context, tfcl_run_host_fallback(kernel, context));
 }

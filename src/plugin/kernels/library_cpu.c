@@ -1,17 +1,18 @@
-// library_cpu.c: the kernel of a custom op on the CPU device. It runs a library's C function; a
-// fallback never comes here.
+// library_cpu.c: TfclCustom's OpKernel for the CPU device, which calls a library's C function. A
+// fallback is an ordinary function call, and does not come here.
 #include <string.h>
 
 #include "plugin/kernels/op_kernel.h"
 #include "plugin/lowering/lowering.h"
 
 typedef struct {
-  const Tf__Node *node;
+  const Tf__NodeDef *node;
   TF_OpKernelContext *context;
   TF_Status *status;
-} request;
+} cpu_call;
 
-static tfcl_status allocate(tfcl_arena *scratch, const request *r, const tfcl_library_use *u) {
+static tfcl_status allocate_outputs(tfcl_arena *scratch, const cpu_call *c,
+                                    const tfcl_library_use *u) {
   for (int k = 0; k < tfcl_outputs_of(u->custom)->count; k++) {
     tfcl_tensor *t = &u->use.outputs[k];
     int64_t bytes = tfcl_bytes(t->dtype, &t->shape);
@@ -20,9 +21,9 @@ static tfcl_status allocate(tfcl_arena *scratch, const request *r, const tfcl_li
       t->data = tfcl_arena_alloc(scratch, bytes, 1);
       continue;
     }
-    TF_Tensor *output = tf.AllocateOutput(r->context, k, tfcl_tf_type(t->dtype), t->shape.dims,
-                                          (int)t->shape.rank, bytes, r->status);
-    TFCL_RETURN_IF_ERROR(tfcl_take_status(r->status));
+    TF_Tensor *output = tf.AllocateOutput(c->context, k, tfcl_tf_type(t->dtype), t->shape.dims,
+                                          (int)t->shape.rank, bytes, c->status);
+    TFCL_RETURN_IF_ERROR(tfcl_status_from_tf(c->status));
     t->data = tf.TensorData(output);
     tf.DeleteTensor(output);
     if (bytes && tfcl_outputs_of(u->custom)->at[k].zeroed) memset(t->data, 0, bytes);
@@ -31,27 +32,27 @@ static tfcl_status allocate(tfcl_arena *scratch, const request *r, const tfcl_li
 }
 
 static tfcl_status run(tfcl_arena *scratch, void *context) {
-  const request *r = context;
-  const tfcl_op *op = tfcl_library_op_of(scratch, r->node, TFCL_FOR_CPU, NULL);
-  if (!op) return tfcl_explain_unsupported(scratch, r->node);
-  int count = tf.NumInputs(r->context) - 1;
+  const cpu_call *c = context;
+  const tfcl_op *op = tfcl_library_op_of(scratch, c->node, TFCL_FOR_CPU, NULL);
+  if (!op) return tfcl_explain_unsupported(scratch, c->node);
+  int count = tf.NumInputs(c->context) - 1;
   tfcl_tensor *inputs = TFCL_NEW(scratch, tfcl_tensor, count);
   for (int k = 0; k < count; k++) {
     TF_Tensor *input = NULL;
-    tf.GetInput(r->context, k, &input, r->status);
-    TFCL_RETURN_IF_ERROR(tfcl_take_status(r->status));
+    tf.GetInput(c->context, k, &input, c->status);
+    TFCL_RETURN_IF_ERROR(tfcl_status_from_tf(c->status));
     TFCL_RETURN_IF_ERROR(tfcl_consume_tensor(op->name, input, &inputs[k]));
   }
   tfcl_builder b = tfcl_new_builder(scratch);
-  tfcl_library_use u = tfcl_infer_library_op(&b, r->node, inputs, count);
-  if (!u.b) return tfcl_explain_unsupported(scratch, r->node);
+  tfcl_library_use u = tfcl_infer_library_op(&b, c->node, inputs, count);
+  if (!u.b) return tfcl_explain_unsupported(scratch, c->node);
   u.use.inputs = inputs;
-  if (!b.error && tfcl_record_status(&b, allocate(scratch, r, &u))) op->cpu(&u.use);
+  if (!b.error && tfcl_record_status(&b, allocate_outputs(scratch, c, &u))) op->cpu(&u.use);
   return tfcl_status_note(tfcl_builder_status(&b), "%s", op->name);
 }
 
-void tfcl_call_library(void *kernel, TF_OpKernelContext *context) {
-  request r = {((tfcl_op_kernel *)kernel)->node, context, tf.NewStatus()};
-  tfcl_fail_call(context, tfcl_with_arena(run, &r));
-  tf.DeleteStatus(r.status);
+void tfcl_compute_library_cpu(void *kernel, TF_OpKernelContext *context) {
+  cpu_call c = {((tfcl_op_kernel *)kernel)->node, context, tf.NewStatus()};
+  tfcl_set_op_status(context, tfcl_with_arena(run, &c));
+  tf.DeleteStatus(c.status);
 }

@@ -1,4 +1,4 @@
-// op_kernel.h: TensorFlow's op kernels for the device: their registration, state and calls.
+// op_kernel.h: the plugin's OpKernels: their registration, state and Compute functions.
 #pragma once
 
 #include <pthread.h>
@@ -7,61 +7,62 @@
 #include "plugin/lowering/steps.h"
 #include "runtime/exec/function.h"
 
-// registry.c. The first defines tfcl's two ops. The second gives the custom op its CPU kernel and,
-// if there is a device, registers a kernel for both and for each op of the table in each type.
+// registry.c: the first registers the OpDefs of TfclCluster and TfclCustom. The second registers
+// TfclCustom's CPU kernel and, if there is a device, kernels for both ops and for the op table.
 tfcl_status tfcl_define_ops(void);
 tfcl_status tfcl_register_kernels(tfcl_arena *scratch, void *unused);
 
-// The kernels of one op. For a node that several kernels match, the highest priority counts.
-tfcl_status tfcl_register_op(tfcl_arena *scratch, const tfcl_op_def *def, const Tf__Op *schema,
+// Registers an op's kernel for each type. If several match a node, the highest priority wins.
+tfcl_status tfcl_register_op(tfcl_arena *scratch, const tfcl_op_def *def, const Tf__OpDef *tf_op,
                              int priority);
 
-// kernel.c: what every kernel is made into.
+// op_kernel.c: the state of an OpKernel.
 typedef struct {
-  const Tf__Node *node;
+  const Tf__NodeDef *node;
   tfcl_function function;
-  tfcl_function shape_fn;   // If it has a step, it runs first and gives the function's last input.
-  bool forwards_reference;  // The node's output is the reference that is its first input.
-  const char *fallbacks;    // For the trace: the host math in this cluster's graph.
-  tfcl_states states;       // The function's state inputs.
+  tfcl_function shape_fn;  // If not empty, it runs first and computes `function`'s last input.
+  bool forwards_ref;       // The node's output is its first input, a reference.
+  const char *host_ops;    // For the trace: the ops of this cluster's graph that run on the host.
+  tfcl_rng_states states;  // The function's state inputs.
   pthread_mutex_t states_lock;
-  struct tfcl_pack *packs;  // Newest first.
-  pthread_mutex_t packs_lock;
+  struct tfcl_constant_entry *constants;  // A cache, most recently used first.
+  pthread_mutex_t constants_lock;
   tfcl_arena arena;
 } tfcl_op_kernel;
 
-void *tfcl_create_kernel(TF_OpKernelConstruction *construction);
+void *tfcl_create_op_kernel(TF_OpKernelConstruction *construction);
 void tfcl_delete_kernel(void *kernel);
 
-// Makes one from a serialized node. Whether or not this fails, delete it.
+// Creates one from a serialized NodeDef. The caller deletes it even if this fails.
 tfcl_status tfcl_read_kernel(const void *node, size_t length, tfcl_op_kernel **kernel);
 
 // constants.c.
-void tfcl_discard_packs(tfcl_op_kernel *kernel);
+void tfcl_clear_constants(tfcl_op_kernel *kernel);
 
-// The ways to call one.
-typedef void tfcl_call_fn(void *kernel, TF_OpKernelContext *context);
-tfcl_call_fn tfcl_call_function;     // call.c: the ops of the table, and clusters.
-tfcl_call_fn tfcl_call_on_host;      // detour.c: the ops on variables that have no formula.
-tfcl_call_fn tfcl_call_library;      // library_cpu.c: custom ops on the CPU device.
-tfcl_call_fn tfcl_assign_reference;  // variables.c.
-tfcl_call_fn tfcl_add_variants, tfcl_zero_variant;  // variants.c.
+// The Compute functions. TensorFlow may call one kernel's from several threads at once.
+typedef void tfcl_compute_fn(void *kernel, TF_OpKernelContext *context);
+tfcl_compute_fn tfcl_compute;              // call.c: the ops of the table, and clusters.
+tfcl_compute_fn tfcl_compute_on_host;      // host_fallback.c: variable ops that have no formula.
+tfcl_compute_fn tfcl_compute_library_cpu;  // library_cpu.c: custom ops on the CPU device.
+tfcl_compute_fn tfcl_compute_assign_ref;   // variables.c.
+tfcl_compute_fn tfcl_compute_variant_add_n, tfcl_compute_variant_zeros;  // variants.c.
 
-// detour.c: the call itself, for any kernel whose variables are resources.
-tfcl_status tfcl_run_on_host(const tfcl_op_kernel *kernel, TF_OpKernelContext *context);
+// host_fallback.c: runs a call on TensorFlow's CPU kernels. Any variables must be resources.
+tfcl_status tfcl_run_host_fallback(const tfcl_op_kernel *kernel, TF_OpKernelContext *context);
 
-// variables.c: locks the inputs that are variables, resource or reference. Whether or not it
-// fails, call tfcl_unlock_variables() afterwards.
+// variables.c: locks the inputs that are resource or reference variables. Call
+// tfcl_unlock_variables() afterwards, even if locking fails.
 typedef struct {
   TF_OpKernelContext *context;
   TF_Status *status;
   tfcl_ints inputs;
   TF_VariableInputLockHolder *holder;
-} tfcl_variables;
+} tfcl_variable_locks;
 
-tfcl_status tfcl_lock_variables(tfcl_variables *variables);
-void tfcl_unlock_variables(tfcl_variables *variables);
+tfcl_status tfcl_lock_variables(tfcl_variable_locks *variables);
+void tfcl_unlock_variables(tfcl_variable_locks *variables);
 
-// A locked variable's tensor, for the caller to delete. No earlier read shares its buffer, so it
-// may be written to, and two inputs at one address are one variable.
-tfcl_status tfcl_open_variable(const tfcl_variables *variables, int input, TF_Tensor **value);
+// Gets a locked variable's tensor, which the caller deletes. No earlier read shares its buffer, so
+// it may be written in place, and two inputs with one address are the same variable.
+tfcl_status tfcl_variable_tensor(const tfcl_variable_locks *variables, int input,
+                                 TF_Tensor **value);

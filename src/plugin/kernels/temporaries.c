@@ -1,16 +1,16 @@
 // temporaries.c: allocates a call's device memory from TensorFlow.
 #include "plugin/kernels/call.h"
 
-tfcl_status tfcl_allocate(const tfcl_call *c, int64_t bytes, TF_Tensor **tensor) {
+tfcl_status tfcl_allocate_tensor(const tfcl_call *c, int64_t bytes, TF_Tensor **tensor) {
   TF_AllocatorAttributes on_device = {TF_ALLOCATOR_ATTRIBUTES_STRUCT_SIZE, false};
   *tensor = tf.AllocateTemp(c->context, TF_UINT8, &bytes, 1, &on_device, c->status);
-  return tfcl_take_status(c->status);
+  return tfcl_status_from_tf(c->status);
 }
 
 tfcl_status tfcl_allocate_temporary(tfcl_call *c, int64_t bytes, void **address) {
-  int at = TFCL_PUSH(c->arena, c->borrowed, NULL);
-  TFCL_RETURN_IF_ERROR(tfcl_allocate(c, bytes, &c->borrowed.at[at]));
-  *address = tf.TensorData(c->borrowed.at[at]);
+  int at = TFCL_PUSH(c->arena, c->temporaries, NULL);
+  TFCL_RETURN_IF_ERROR(tfcl_allocate_tensor(c, bytes, &c->temporaries.at[at]));
+  *address = tf.TensorData(c->temporaries.at[at]);
   return TFCL_OK;
 }
 

@@ -11,9 +11,9 @@ typedef struct {
   TF_OpKernelContext *context;
   TF_Status *status;
   TF_Tensor *terms[2], *sum;
-} addition;
+} add_args;
 
-static bool have_one_shape(const TF_Tensor *a, const TF_Tensor *b) {
+static bool same_type_and_shape(const TF_Tensor *a, const TF_Tensor *b) {
   bool same = tf.TensorType(a) == tf.TensorType(b) && tf.NumDims(a) == tf.NumDims(b);
   for (int d = 0; same && d < tf.NumDims(a); d++) same = tf.Dim(a, d) == tf.Dim(b, d);
   return same;
@@ -23,22 +23,22 @@ static bool have_one_shape(const TF_Tensor *a, const TF_Tensor *b) {
 static bool as_vector(TF_Tensor *tensor, tfcl_tensor *vector) {
   TF_DataType type = tf.TensorType(tensor);
   type = type == TF_COMPLEX64 ? TF_FLOAT : type == TF_COMPLEX128 ? TF_DOUBLE : type;
-  bool known = tfcl_dtype_from(type, &vector->dtype);
+  bool supported = tfcl_dtype_from(type, &vector->dtype);
   vector->shape = TFCL_SHAPE(tf.TensorByteSize(tensor) / tfcl_dtype_size(vector->dtype));
   vector->data = tf.TensorData(tensor);
-  return known;
+  return supported;
 }
 
 static tfcl_status add(tfcl_arena *scratch, void *context) {
-  const addition *a = context;
+  const add_args *a = context;
   tfcl_tensor terms[2];
-  if (!have_one_shape(a->terms[0], a->terms[1]))
+  if (!same_type_and_shape(a->terms[0], a->terms[1]))
     return tfcl_error(TFCL_INVALID_ARGUMENT,
                       "AddN: the variants' elements differ in shape or type");
   if (!as_vector(a->terms[0], &terms[0]) || !as_vector(a->terms[1], &terms[1]))
     return tfcl_error(TFCL_UNIMPLEMENTED, "AddN: tfcl adds only variants that hold numbers");
-  tfcl_device *device = tfcl_device_of(tf.GetStream(a->context, a->status));
-  TFCL_RETURN_IF_ERROR(tfcl_take_status(a->status));
+  tfcl_device *device = tfcl_stream_device(tf.GetStream(a->context, a->status));
+  TFCL_RETURN_IF_ERROR(tfcl_status_from_tf(a->status));
 
   tfcl_function function = {"AddN", .persistent = true};
   tfcl_step step = {tfcl_find_op("AddN"), "AddN"};
@@ -68,44 +68,43 @@ done:
   return status;
 }
 
-// TensorFlow's header says that the callbacks own their tensors, but from 2.22 it deletes them
-// itself.
-static void release(TF_Tensor *tensor) {
+// TensorFlow's header says that the callbacks own their tensors, but from 2.22 it deletes them.
+static void release_tensor(TF_Tensor *tensor) {
   if (strverscmp(tf.Version(), "2.22") < 0) tf.DeleteTensor(tensor);
 }
 
 static void add_tensors(TF_OpKernelContext *context, TF_Tensor *x, TF_Tensor *y, TF_Tensor *sum) {
-  addition a = {context, tf.NewStatus(), {x, y}, sum};
-  tfcl_fail_call(context, tfcl_with_arena(add, &a));
+  add_args a = {context, tf.NewStatus(), {x, y}, sum};
+  tfcl_set_op_status(context, tfcl_with_arena(add, &a));
   tf.DeleteStatus(a.status);
-  release(x);
-  release(y);
-  release(sum);
+  release_tensor(x);
+  release_tensor(y);
+  release_tensor(sum);
 }
 
 static void zero_tensor(TF_OpKernelContext *context, TF_Tensor *like, TF_Tensor *zeros) {
   int64_t bytes = (int64_t)tf.TensorByteSize(zeros);
   tfcl_track(tf.TensorData(zeros), bytes, 0);
-  tfcl_fail_call(context, tfcl_fill(tf.TensorData(zeros), "", 1, bytes));
-  release(like);
-  release(zeros);
+  tfcl_set_op_status(context, tfcl_fill(tf.TensorData(zeros), "", 1, bytes));
+  release_tensor(like);
+  release_tensor(zeros);
 }
 
-static TF_Status *begin(const tfcl_op_kernel *kernel) {
+static TF_Status *begin_call(const tfcl_op_kernel *kernel) {
   tfcl_count(TFCL_OP_CALLS, 1);
   tfcl_trace_call(kernel->node->name, 1, NULL);
   return tf.NewStatus();
 }
 
-// Both of TensorFlow's functions put any failure into the context too.
-void tfcl_add_variants(void *kernel, TF_OpKernelContext *context) {
-  TF_Status *status = begin(kernel);
+// TF_AddNVariant and TF_ZerosLikeVariant also record any error in the context.
+void tfcl_compute_variant_add_n(void *kernel, TF_OpKernelContext *context) {
+  TF_Status *status = begin_call(kernel);
   tf.AddNVariant(context, add_tensors, status);
   tf.DeleteStatus(status);
 }
 
-void tfcl_zero_variant(void *kernel, TF_OpKernelContext *context) {
-  TF_Status *status = begin(kernel);
+void tfcl_compute_variant_zeros(void *kernel, TF_OpKernelContext *context) {
+  TF_Status *status = begin_call(kernel);
   tf.ZerosLikeVariant(context, zero_tensor, status);
   tf.DeleteStatus(status);
 }

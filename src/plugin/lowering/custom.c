@@ -1,4 +1,4 @@
-// custom.c: nodes of the op TfclCustom, which SavedModels hold. docs/custom-ops.md has the format.
+// custom.c: lowers TfclCustom nodes. SavedModels store them; docs/custom-ops.md has the format.
 #include <string.h>
 
 #include "ops/lib/formula.h"
@@ -19,7 +19,7 @@ static void read_sizes(tfcl_builder *b, tfcl_int_list *sizes, tfcl_configuration
 }
 
 static void lower_source(tfcl_builder *b, const tfcl_args *args, bool guarded) {
-  const Tf__Node *node = tfcl_extension_of(args)->node;
+  const Tf__NodeDef *node = tfcl_user_formula_of(args)->node;
   tfcl_op op = tfcl_declared_op(b->arena, node);
   tfcl_custom *custom = tfcl_declare_custom(b, &op, args);
   tfcl_declarations buffers = *tfcl_outputs_of(custom);
@@ -40,7 +40,7 @@ static void lower_source(tfcl_builder *b, const tfcl_args *args, bool guarded) {
 }
 
 static void lower_module(tfcl_builder *b, const tfcl_args *args) {
-  const Tf__Node *node = tfcl_extension_of(args)->node;
+  const Tf__NodeDef *node = tfcl_user_formula_of(args)->node;
   const char *text = tfcl_string_attr(b->arena, node, "module");
   tfcl_module module;
   if (!tfcl_record_status(b, tfcl_read_module(b->arena, text, strlen(text), &module))) return;
@@ -51,36 +51,36 @@ static void lower_module(tfcl_builder *b, const tfcl_args *args) {
 
 static tfcl_value lower(tfcl_builder *b, const tfcl_args *args) {
   bool guarded = tfcl_int_attr(args, "guarded");
-  tfcl_args own = *args;  // Without the sizes and the overruns.
-  own.inputs--, own.outputs -= guarded;
-  args->out[own.outputs] = tfcl_zeros(b, TFCL_BOOL, TFCL_SHAPE(0));
-  const tfcl_extension *extension = tfcl_extension_of(args);
-  if (tfcl_has_module(extension->node))
-    lower_module(b, &own);
+  tfcl_args declared = *args;  // Without the `sizes` input and the guard's output.
+  declared.inputs--, declared.outputs -= guarded;
+  args->out[declared.outputs] = tfcl_zeros(b, TFCL_BOOL, TFCL_SHAPE(0));
+  const tfcl_user_formula *formula = tfcl_user_formula_of(args);
+  if (tfcl_has_module(formula->node))
+    lower_module(b, &declared);
   else
-    (extension->source ? tfcl_lower_library_op : lower_source)(b, &own, guarded);
+    (formula->impl ? tfcl_lower_library_op : lower_source)(b, &declared, guarded);
   return args->out[0];
 }
 
-tfcl_interface tfcl_custom_interface(tfcl_arena *arena, const Tf__Node *node) {
+tfcl_resolved_op tfcl_resolve_custom(tfcl_arena *arena, const Tf__NodeDef *node) {
   tfcl_op op = tfcl_declared_op(arena, node);
   const tfcl_loaded_library *library = NULL;
   const tfcl_op *entry = tfcl_library_op_of(arena, node, TFCL_FOR_DEVICE, &library);
-  bool own = tfcl_has_module(node) || (tfcl_has_source(&op) && tfcl_is_trusted(arena, &op));
-  if (!entry && !(tfcl_has_known_format(node) && own)) return (tfcl_interface){0};
-  tfcl_extension *made = TFCL_NEW(arena, tfcl_extension, 1);
-  *made = (tfcl_extension){{op.name, lower, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1),
-                            .flags = TFCL_NO_UPCAST | TFCL_OPAQUE,
-                            .identity = library ? library->identity : TFCL_CUSTOM_OP},
-                           node,
-                           entry};
-  tfcl_interface found = tfcl_interface_with(arena, node, &made->def);
+  bool runnable = tfcl_has_module(node) || (tfcl_has_source(&op) && tfcl_is_trusted(arena, &op));
+  if (!entry && !(tfcl_has_known_format(node) && runnable)) return (tfcl_resolved_op){0};
+  tfcl_user_formula *formula = TFCL_NEW(arena, tfcl_user_formula, 1);
+  *formula = (tfcl_user_formula){{op.name, lower, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1),
+                                  .flags = TFCL_NO_UPCAST | TFCL_OPAQUE,
+                                  .identity = library ? library->identity : TFCL_CUSTOM_OP},
+                                 node,
+                                 entry};
+  tfcl_resolved_op found = tfcl_resolve_with(arena, node, &formula->def);
   return (found.inputs.count > 1 || tfcl_has_module(node)) && found.outputs.count
              ? found
-             : (tfcl_interface){0};
+             : (tfcl_resolved_op){0};
 }
 
-tfcl_status tfcl_explain_unsupported(tfcl_arena *scratch, const Tf__Node *node) {
+tfcl_status tfcl_explain_unsupported(tfcl_arena *scratch, const Tf__NodeDef *node) {
   if (!tfcl_equal(node->op, TFCL_CUSTOM_OP))
     return tfcl_error(TFCL_UNIMPLEMENTED, "tfcl has no formula for %s in these types", node->op);
   tfcl_op op = tfcl_declared_op(scratch, node);
@@ -93,7 +93,7 @@ tfcl_status tfcl_explain_unsupported(tfcl_arena *scratch, const Tf__Node *node) 
         "the kernel of %s came with a model, would run as native code, and has no fallback. If you "
         "trust the model, call tfcl.trust(path) before you load it, or set TFCL_GRAPH_KERNELS=1",
         op.name);
-  if (tfcl_custom_interface(scratch, node).def)
+  if (tfcl_resolve_custom(scratch, node).def)
     return tfcl_error(TFCL_UNIMPLEMENTED,
                       "%s runs only on an OpenCL device. To run it here, give it a fallback: "
                       "fallback=, or set_fallback()",

@@ -8,19 +8,19 @@
 #include "base/table.h"
 #include "plugin/lowering/lowering.h"
 
-enum { FORMAT = 1 };
+enum { FORMAT_VERSION = 1 };
 
 // Trusted source is kept whole, since a fingerprint is no cryptographic hash.
 typedef struct {
   tfcl_link link;
   size_t length;
   char key[];
-} source;
+} trusted_source;
 
 static tfcl_table trusted;
 static pthread_mutex_t trusted_lock = PTHREAD_MUTEX_INITIALIZER;
 
-tfcl_op tfcl_declared_op(tfcl_arena *arena, const Tf__Node *node) {
+tfcl_op tfcl_declared_op(tfcl_arena *arena, const Tf__NodeDef *node) {
 #define READ(member) .member = tfcl_string_attr(arena, node, #member)
   const char *name = tfcl_string_attr(arena, node, "op");
   return (tfcl_op){name ? name : "", READ(inputs), READ(outputs), READ(elementwise),
@@ -30,12 +30,12 @@ tfcl_op tfcl_declared_op(tfcl_arena *arena, const Tf__Node *node) {
 
 bool tfcl_has_source(const tfcl_op *op) { return op->elementwise || op->kernel; }
 
-bool tfcl_has_known_format(const Tf__Node *node) {
-  const Tf__Value *format = tfcl_node_attr(node, "format");
-  return format && format->integer == FORMAT;
+bool tfcl_has_known_format(const Tf__NodeDef *node) {
+  const Tf__AttrValue *format = tfcl_node_attr(node, "format");
+  return format && format->i == FORMAT_VERSION;
 }
 
-// All of a node's text that reaches a kernel as it is. The rest gets there as names and numbers.
+// The text that reaches a kernel verbatim. All other attributes get there as names and numbers.
 static tfcl_strbuf source_key(tfcl_arena *scratch, const tfcl_op *op) {
   const char *texts[] = {op->inputs, op->outputs,     op->scratch,
                          op->header, op->elementwise, op->kernel};
@@ -48,18 +48,19 @@ bool tfcl_is_trusted(tfcl_arena *scratch, const tfcl_op *op) {
   if (tfcl_get_settings()->graph_kernels) return true;
   tfcl_strbuf key = source_key(scratch, op);
   pthread_mutex_lock(&trusted_lock);
-  const source *found = (const source *)tfcl_table_find(&trusted, tfcl_key_fingerprint(&key));
+  const trusted_source *found =
+      (const trusted_source *)tfcl_table_find(&trusted, tfcl_key_fingerprint(&key));
   pthread_mutex_unlock(&trusted_lock);
   return found && found->length == key.length && !memcmp(found->key, key.data, key.length);
 }
 
-tfcl_status tfcl_trust(tfcl_arena *scratch, const Tf__Node *node) {
+tfcl_status tfcl_trust(tfcl_arena *scratch, const Tf__NodeDef *node) {
   tfcl_op op = tfcl_declared_op(scratch, node);
   if (tfcl_is_trusted(scratch, &op)) return TFCL_OK;
   tfcl_strbuf key = source_key(scratch, &op);
-  source *added = malloc(sizeof *added + key.length);
+  trusted_source *added = malloc(sizeof *added + key.length);
   if (!added) return tfcl_out_of_memory();
-  *added = (source){{tfcl_key_fingerprint(&key)}, key.length};
+  *added = (trusted_source){{tfcl_key_fingerprint(&key)}, key.length};
   memcpy(added->key, key.data, key.length);
   pthread_mutex_lock(&trusted_lock);
   if (tfcl_table_find(&trusted, added->link.key))
@@ -70,19 +71,19 @@ tfcl_status tfcl_trust(tfcl_arena *scratch, const Tf__Node *node) {
   return TFCL_OK;
 }
 
-// A module can only use the primitives, so unlike a kernel it needs no trust.
-bool tfcl_has_module(const Tf__Node *node) {
-  const Tf__Value *module = tfcl_node_attr(node, "module");
-  return module && module->string.len;
+// A StableHLO module can use only the primitives, so unlike a kernel it needs no trust.
+bool tfcl_has_module(const Tf__NodeDef *node) {
+  const Tf__AttrValue *module = tfcl_node_attr(node, "module");
+  return module && module->s.len;
 }
 
-const tfcl_op *tfcl_library_op_of(tfcl_arena *arena, const Tf__Node *node,
+const tfcl_op *tfcl_library_op_of(tfcl_arena *arena, const Tf__NodeDef *node,
                                   tfcl_library_purpose purpose,
                                   const tfcl_loaded_library **library) {
   tfcl_op op = tfcl_declared_op(arena, node);
-  const Tf__Value__List *inputs = tfcl_list_attr(node, "Tin");
+  const Tf__ListValue *inputs = tfcl_list_attr(node, "Tin");
   tfcl_dtype dtype;
-  bool typed = inputs->n_types && tfcl_dtype_from(inputs->types[0], &dtype);
+  bool typed = inputs->n_type && tfcl_dtype_from(inputs->type[0], &dtype);
   if (!typed || tfcl_has_source(&op) || tfcl_has_module(node) || !tfcl_has_known_format(node))
     return NULL;
   return tfcl_find_library_op(op.name, dtype, purpose, library);

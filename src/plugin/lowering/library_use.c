@@ -2,19 +2,18 @@
 #include "ops/lib/formula.h"
 #include "plugin/lowering/lowering.h"
 
-// A built-in op's attribute, for a library that replaces the op.
-static bool read_attr(tfcl_arena *arena, const Tf__Value *value, tfcl_attribute *out) {
+// Converts a built-in op's attribute for a library that replaces the op. False if it is missing.
+static bool read_attr(tfcl_arena *arena, const Tf__AttrValue *value, tfcl_attribute *out) {
   if (!value) return false;
-  int64_t integer = value->has_flag ? value->flag : value->integer;
-  *out = (tfcl_attribute){integer, value->has_real ? value->real : (double)integer};
-  const Tf__Value__List *list = value->list;
+  int64_t integer = value->has_b ? value->b : value->i;
+  *out = (tfcl_attribute){integer, value->has_f ? value->f : (double)integer};
+  const Tf__ListValue *list = value->list;
   if (!list) return true;
-  out->count = (int64_t)(list->n_reals ? list->n_reals : list->n_integers);
+  out->count = (int64_t)(list->n_f ? list->n_f : list->n_i);
   double *reals = TFCL_NEW(arena, double, out->count);
-  for (int i = 0; i < out->count; i++)
-    reals[i] = list->n_reals ? list->reals[i] : (double)list->integers[i];
+  for (int i = 0; i < out->count; i++) reals[i] = list->n_f ? list->f[i] : (double)list->i[i];
   out->reals = reals;
-  out->integers = list->n_reals ? TFCL_NEW(arena, int64_t, out->count) : list->integers;
+  out->integers = list->n_f ? TFCL_NEW(arena, int64_t, out->count) : list->i;
   return true;
 }
 
@@ -34,7 +33,7 @@ static void set_attributes(const tfcl_library_use *u) {
   }
 }
 
-tfcl_library_use tfcl_begin_use(tfcl_builder *b, const tfcl_op *op, const Tf__Node *node,
+tfcl_library_use tfcl_begin_use(tfcl_builder *b, const tfcl_op *op, const Tf__NodeDef *node,
                                 const tfcl_args *args) {
   tfcl_library_use u = {{&tfcl_library_functions, args->inputs, args->outputs},
                         b,

@@ -1,24 +1,24 @@
-// steps.h: turns nodes into the steps of a computation.
+// steps.h: imports NodeDefs as the steps of a computation.
 #pragma once
 
 #include "ops/lib/computation.h"
 #include "plugin/api/node_def.h"
 
-typedef TFCL_LIST(tfcl_tensor) tfcl_states;
+typedef TFCL_LIST(tfcl_tensor) tfcl_rng_states;
 
 typedef struct {
-  tfcl_arena *arena;  // It owns the nodes too.
+  tfcl_arena *arena;  // Must outlive the computation, as must the NodeDefs.
   tfcl_computation *computation;
-  tfcl_states *states;  // Gets the first value of each state input.
-} tfcl_step_reader;
+  tfcl_rng_states *states;  // Receives the initial value of each state input.
+} tfcl_importer;
 
-// Appends the node. `step` has the wires for the node's own inputs.
-void tfcl_add_step(const tfcl_step_reader *r, const Tf__Node *node, const tfcl_interface *ports,
-                   tfcl_step step);
+// Appends the node as a step. `step` already has the wires for the node's inputs.
+void tfcl_import_step(const tfcl_importer *im, const Tf__NodeDef *node,
+                      const tfcl_resolved_op *resolved, tfcl_step step);
 
-// Makes the computation one op, or that op's `measure`.
-void tfcl_read_op(const tfcl_step_reader *r, const Tf__Node *node, const tfcl_interface *ports,
-                  bool measures);
+// Imports one op, or its dynamic shape function, as the whole computation.
+void tfcl_import_op(const tfcl_importer *im, const Tf__NodeDef *node,
+                    const tfcl_resolved_op *resolved, bool is_shape_fn);
 
-// Makes it the steps of a cluster: see outline.c for the format.
-tfcl_status tfcl_read_cluster(const tfcl_step_reader *r, const Tf__Node *node);
+// cluster.c: imports a TfclCluster node. grappler/outline.c describes the format.
+tfcl_status tfcl_import_cluster(const tfcl_importer *im, const Tf__NodeDef *node);

@@ -1,4 +1,4 @@
-// python.c: what the Python package calls through ctypes. It is no public interface.
+// python.c: Python's access to counters, devices, traces, the cache and tuning, through ctypes.
 #include <stdlib.h>
 
 #include "base/counters.h"
@@ -12,14 +12,14 @@
 #include "runtime/conformance/conformance.h"
 #include "runtime/exec/trace.h"
 
-int tfcl_report(tfcl_status status, tfcl_callback *receive) {
+int tfcl_report(tfcl_status status, tfcl_callback *callback) {
   int code = status ? (int)status->code : 0;
-  if (status) receive("error", status->message, NULL);
+  if (status) callback("error", status->message, NULL);
   tfcl_status_free(status);
   return code;
 }
 
-// Each of these four is asked with rising indices until it gives null.
+// Python calls each of the next four functions with increasing indices until it returns null.
 
 TFCL_EXPORT const char *tfcl_python_counter(int index, int64_t *value) {
   if (index < 0 || index >= TFCL_COUNTER_COUNT) return NULL;
@@ -32,15 +32,15 @@ TFCL_EXPORT const char *tfcl_python_op(int index) {
   return def ? def->name : NULL;
 }
 
-// The op's main type attribute, and then each type that this may be.
+// Index 0 is the name of the op's main type attribute; the others are its allowed types.
 TFCL_EXPORT const char *tfcl_python_type(int index, const char *op) {
   tfcl_device *devices;
   const tfcl_op_def *def = tfcl_find_op(op);
-  const Tf__Op *schema = def && tfcl_offered_devices(&devices) ? tfcl_schema_of(op) : NULL;
-  const Tf__Op__Attr *attr = schema ? tfcl_main_type_attr(schema) : NULL;
+  const Tf__OpDef *tf_op = def && tfcl_offered_devices(&devices) ? tfcl_find_tf_op(op) : NULL;
+  const Tf__AttrDef *attr = tf_op ? tfcl_main_type_attr(tf_op) : NULL;
   if (!attr || !index) return attr ? attr->name : NULL;
   for (tfcl_dtype dtype = 0; dtype < TFCL_DTYPE_COUNT; dtype++)
-    if (tfcl_dtype_in(dtype, tfcl_allowed_types(def, schema, attr)) && --index == 0)
+    if (tfcl_dtype_in(dtype, tfcl_allowed_types(def, tf_op, attr)) && --index == 0)
       return tfcl_dtype_name(dtype);
   return NULL;
 }
@@ -50,7 +50,7 @@ TFCL_EXPORT const char *tfcl_python_device(int index) {
   return index >= 0 && index < tfcl_offered_devices(&devices) ? devices[index].name : NULL;
 }
 
-// Sets the bytes that are allocated, the limit, and the limit for one allocation.
+// Gets the bytes allocated, the memory limit, and the largest size of one allocation.
 TFCL_EXPORT int tfcl_python_memory(int index, int64_t sizes[3]) {
   tfcl_device *devices;
   if (index < 0 || index >= tfcl_offered_devices(&devices)) return false;
@@ -59,42 +59,42 @@ TFCL_EXPORT int tfcl_python_memory(int index, int64_t sizes[3]) {
   return true;
 }
 
-// Whether the op has a formula that the table does not list.
+// Whether the op has a user's formula: it is TfclCustom, or was passed to tfcl.implement().
 TFCL_EXPORT bool tfcl_python_is_added(const char *op) {
-  return tfcl_equal(op, TFCL_CUSTOM_OP) || tfcl_implemented_schema(op);
+  return tfcl_equal(op, TFCL_CUSTOM_OP) || tfcl_find_implemented_op(op);
 }
 
 TFCL_EXPORT bool tfcl_python_is_math(const char *op) { return tfcl_is_math(op); }
 
 TFCL_EXPORT bool tfcl_python_start_trace(void) { return tfcl_start_trace(); }
 
-// Sends the "record", unless there is none.
-TFCL_EXPORT int tfcl_python_stop_trace(tfcl_callback *receive) {
+// Sends the trace as "record", if there is one.
+TFCL_EXPORT int tfcl_python_stop_trace(tfcl_callback *callback) {
   char *record = tfcl_stop_trace();
-  if (record) receive("record", record, NULL);
+  if (record) callback("record", record, NULL);
   free(record);
   return 0;
 }
 
 static tfcl_status describe_cache(tfcl_arena *scratch, void *context) {
-  tfcl_callback **receive = context;
+  tfcl_callback **callback = context;
   tfcl_strbuf text = {.arena = scratch};
   TFCL_RETURN_IF_ERROR(tfcl_disk_describe(&text));
-  (*receive)("description", text.data, NULL);
+  (*callback)("description", text.data, NULL);
   return TFCL_OK;
 }
 
-// With no need for TensorFlow: clears the disk cache, or sends its "description".
-TFCL_EXPORT int tfcl_python_cache(bool clear, tfcl_callback *receive) {
-  return tfcl_report(clear ? tfcl_remove_database() : tfcl_with_arena(describe_cache, &receive),
-                     receive);
+// Clears the disk cache, or sends its "description". Works without TensorFlow.
+TFCL_EXPORT int tfcl_python_cache(bool clear, tfcl_callback *callback) {
+  return tfcl_report(clear ? tfcl_remove_database() : tfcl_with_arena(describe_cache, &callback),
+                     callback);
 }
 
 static void send_device(tfcl_arena *arena, const tfcl_device *d, bool chosen,
-                        tfcl_callback *receive) {
+                        tfcl_callback *callback) {
   const tfcl_target *t = &d->target;
-  receive(d->is_gpu ? "gpu" : "processor", d->name, NULL);
-  receive(
+  callback(d->is_gpu ? "gpu" : "processor", d->name, NULL);
+  callback(
       "details",
       tfcl_format(
           arena,
@@ -107,36 +107,37 @@ static void send_device(tfcl_arena *arena, const tfcl_device *d, bool chosen,
           t->schedule == TFCL_SCHEDULE_CPU ? "cpu" : "gpu", d->has_float64 ? "" : ", no float64",
           t->inexact_division ? ", corrected division" : "", t->slow_fma ? ", mad for fma" : ""),
       NULL);
-  receive("state", d->rejected ? d->rejected->message : chosen ? "chosen" : "", NULL);
+  callback("state", d->rejected ? d->rejected->message : chosen ? "chosen" : "", NULL);
 }
 
-static tfcl_status survey(tfcl_arena *scratch, void *context) {
-  tfcl_callback *receive = *(tfcl_callback **)context;
+static tfcl_status check_devices(tfcl_arena *scratch, void *context) {
+  tfcl_callback *callback = *(tfcl_callback **)context;
   tfcl_device *devices;
   int count;
   const char *problem = tfcl_list_checked_devices(tfcl_check_afresh, &devices, &count);
   const tfcl_installed_driver *driver;
   for (int i = 0; (driver = tfcl_found_driver(i)); i++) {
-    receive("driver", driver->source, NULL);
-    receive("listing",
-            *driver->problem ? driver->problem : tfcl_format(scratch, "%d", driver->devices), NULL);
+    callback("driver", driver->source, NULL);
+    callback("listing",
+             *driver->problem ? driver->problem : tfcl_format(scratch, "%d", driver->devices),
+             NULL);
   }
   const tfcl_device *device;
   for (int i = 0; (device = tfcl_found_device(i)); i++)
-    send_device(scratch, device, count && device->number >= 0, receive);
+    send_device(scratch, device, count && device->number >= 0, callback);
   return problem ? tfcl_error(TFCL_NOT_FOUND, "%s", problem) : TFCL_OK;
 }
 
-// With no need for TensorFlow: checks the devices afresh. For each "driver" it sends a "listing",
-// which is a number of devices or a problem. For each "gpu" or "processor" it sends "details", and
-// a "state": "chosen", empty, or why it is declined.
-TFCL_EXPORT int tfcl_python_survey(tfcl_callback *receive) {
-  return tfcl_report(tfcl_with_arena(survey, &receive), receive);
+// Runs the conformance checks again. For each "driver" it sends a "listing": its device count, or
+// an error. For each "gpu" or "processor" it sends "details" and a "state": "chosen", empty, or why
+// the device was rejected. Works without TensorFlow.
+TFCL_EXPORT int tfcl_python_survey(tfcl_callback *callback) {
+  return tfcl_report(tfcl_with_arena(check_devices, &callback), callback);
 }
 
-// Tunes each device that has the gpu schedule, with no need for TensorFlow. Returns an error code.
+// Autotunes each device that has the gpu schedule. Works without TensorFlow.
 TFCL_EXPORT int tfcl_python_tune(double seconds, void (*show)(const char *, bool),
-                                 tfcl_callback *receive) {
+                                 tfcl_callback *callback) {
   tfcl_device *devices;
   int count;
   const char *problem = tfcl_list_tuned_devices(&devices, &count);
@@ -148,18 +149,18 @@ TFCL_EXPORT int tfcl_python_tune(double seconds, void (*show)(const char *, bool
     else
       show("has the cpu schedule, which needs no tuning", false);
   }
-  return tfcl_report(status, receive);
+  return tfcl_report(status, callback);
 }
 
-// For a TensorFlow that has a GPU of its own. Returns false if the user has asked for a device.
+// Withdraws the devices because TensorFlow has its own GPU, unless the user has selected devices.
 TFCL_EXPORT bool tfcl_python_withdraw(void) {
-  if (!*tfcl_get_settings()->devices) tfcl_withdraw();
+  if (!*tfcl_get_settings()->devices) tfcl_withdraw_devices();
   return tfcl_has_withdrawn();
 }
 
 TFCL_EXPORT bool tfcl_python_has_withdrawn(void) { return tfcl_has_withdrawn(); }
 
-// Whether the devices answer to the name "GPU", which may be `taken`.
+// Whether "GPU" is an alias for the devices. `taken` says that TensorFlow has a real GPU.
 TFCL_EXPORT bool tfcl_python_is_gpu(bool taken) {
   tfcl_device *devices;
   tfcl_naming naming = tfcl_get_settings()->naming;
@@ -173,15 +174,14 @@ TFCL_EXPORT void tfcl_python_limit_memory(int index, int64_t bytes) {
     devices[index].memory = tfcl_clamp(bytes, 0, devices[index].memory);
 }
 
-// For python/tfcl/_attendant.py.
-
+// The rest is for Python's build monitor thread.
 TFCL_EXPORT void tfcl_python_attend(void) { tfcl_start_build_monitor(); }
 
 TFCL_EXPORT bool tfcl_python_await_news(int *built, int *kernels, double *seconds) {
-  tfcl_build_progress news;
-  tfcl_await_build_progress(&news);
-  *built = news.built, *kernels = news.kernels, *seconds = news.seconds;
-  return news.signalled;
+  tfcl_build_progress progress;
+  tfcl_await_build_progress(&progress);
+  *built = progress.built, *kernels = progress.kernels, *seconds = progress.seconds;
+  return progress.signalled;
 }
 
 TFCL_EXPORT void tfcl_python_set_interrupted(bool interrupted) {

@@ -1,36 +1,36 @@
-// python.h: what the files that Python calls through ctypes share. It is no public interface.
+// python.h: shared by the files that Python calls through ctypes. It is not a public interface.
 #pragma once
 
 #include "plugin/kernels/op_kernel.h"
 
-// A tensor whose `dtype` is a TF_DataType, and whose data is null if that is not known.
+// A tensor whose `dtype` is a TF_DataType, and whose `data` is null if the value is unknown.
 typedef tfcl_tensor tfcl_tensor_info;
 
-// Gets the parts of an answer: each has a name, and a text or a tensor.
-typedef void tfcl_callback(const char *what, const char *text, const tfcl_tensor_info *tensor);
+// Returns results to Python. Each call sends a key, with a text or a tensor.
+typedef void tfcl_callback(const char *key, const char *text, const tfcl_tensor_info *tensor);
 
-// Gives any error to `receive` as "error", frees it, and returns its code or 0.
-int tfcl_report(tfcl_status status, tfcl_callback *receive);
+// Sends any error's message as "error" and frees the status. Returns its code, or 0.
+int tfcl_report(tfcl_status status, tfcl_callback *callback);
 
-// implemented.c.
+// implement.c.
 
 typedef struct {
   tfcl_builder *b;
-  const Tf__Node *cluster;
-} tfcl_answer;
+  const Tf__NodeDef *cluster;
+} tfcl_trace_result;
 
-// Gets a serialized node, and calls tfcl_python_answer() with a serialized cluster or a message.
-typedef void tfcl_tracer(tfcl_answer *answer, const void *node, size_t length,
+// Traces an implementation for a serialized NodeDef, and passes the result to tfcl_python_answer().
+typedef void tfcl_tracer(tfcl_trace_result *result, const void *node, size_t length,
                          const tfcl_tensor_info *inputs, int count);
 
 typedef struct {
-  const char *schema;  // Serialized.
+  const char *tf_op;  // A serialized OpDef.
   size_t length;
   uint32_t types, const_args;
   const char *identity;
   tfcl_tracer *trace;
-} tfcl_implementing;
+} tfcl_implement_args;
 
-TFCL_EXPORT int tfcl_python_implement(const tfcl_implementing *given, tfcl_callback *receive);
-TFCL_EXPORT void tfcl_python_answer(tfcl_answer *answer, bool failed, const char *bytes,
+TFCL_EXPORT int tfcl_python_implement(const tfcl_implement_args *args, tfcl_callback *callback);
+TFCL_EXPORT void tfcl_python_answer(tfcl_trace_result *result, bool failed, const char *bytes,
                                     size_t length);
