@@ -36,11 +36,6 @@ static void initialize(void) {
              devices[i].target.schedule == TFCL_SCHEDULE_CPU ? "cpu" : "gpu");
 }
 
-static bool is_active(void) {
-  tfcl_device *devices;
-  return plugin.loads == 1 && tfcl_offered_devices(&devices);
-}
-
 static void destroy_platform(SP_Platform *platform) { (void)platform; }
 static void destroy_platform_fns(SP_PlatformFns *functions) { (void)functions; }
 
@@ -51,7 +46,7 @@ TFCL_EXPORT void SE_InitPlugin(SE_PlatformRegistrationParams *params, TF_Status 
   char *idle_name = plugin.idle_names[load % TFCL_COUNT(plugin.idle_names)];
   memcpy(idle_name, "TFCL_IDLE_A", sizeof *plugin.idle_names);
   idle_name[strlen(idle_name) - 1] = (char)('A' + load % TFCL_COUNT(plugin.idle_names));
-  plugin.name = is_active() ? TFCL_DEVICE_TYPE : idle_name;
+  plugin.name = load == 0 && tfcl_visible_device(0) ? TFCL_DEVICE_TYPE : idle_name;
 
   params->platform->struct_size = SP_PLATFORM_STRUCT_SIZE;
   params->platform->name = params->platform->type = plugin.name;

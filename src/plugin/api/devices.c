@@ -18,6 +18,10 @@ int tfcl_offered_devices(tfcl_device **devices) {
   return visible.count;
 }
 
+tfcl_device *tfcl_visible_device(int index) {
+  return index >= 0 && index < visible.count ? &visible.devices[index] : NULL;
+}
+
 bool tfcl_has_withdrawn(void) { return visible.withdrawn; }
 
 void tfcl_withdraw_devices(void) {

@@ -6,6 +6,7 @@
 
 // Returns the device count, which is 0 before the plugin has loaded and while it is idle.
 int tfcl_offered_devices(tfcl_device **devices);
+tfcl_device *tfcl_visible_device(int index);  // Null if there is no such device.
 
 void tfcl_set_visible_devices(tfcl_device *devices, int count);
 

@@ -31,6 +31,11 @@ void *tfcl_parse_tf_buffer(tfcl_arena *arena, const ProtobufCMessageDescriptor *
   return message;
 }
 
+ProtobufCBinaryData tfcl_serialize(tfcl_arena *arena, const ProtobufCMessage *message) {
+  uint8_t *bytes = TFCL_NEW(arena, uint8_t, protobuf_c_message_get_packed_size(message));
+  return (ProtobufCBinaryData){protobuf_c_message_pack(message, bytes), bytes};
+}
+
 tfcl_status tfcl_load_tf_ops(tfcl_arena *scratch, void *unused) {
   (void)scratch, (void)unused;
   registry.all = tfcl_parse_tf_buffer(&registry.arena, &tf__op_list__descriptor, tf.GetAllOpList());
@@ -88,8 +93,7 @@ bool tfcl_list_has_type(const Tf__AttrValue *list, int tf_type) {
 }
 
 Tf__AttrValue *tfcl_add_attr(tfcl_arena *arena, Tf__NodeDef *node, const char *name) {
-  int count = (int)node->n_attr;
-  TFCL_LIST(Tf__NamedAttr *) attrs = {node->attr, count, count};
+  TFCL_LIST(Tf__NamedAttr *) attrs = {node->attr, (int)node->n_attr, (int)node->n_attr};
   Tf__NamedAttr *attr = tfcl_arena_copy(arena, &(Tf__NamedAttr)TF__NAMED_ATTR__INIT, sizeof *attr);
   TFCL_PUSH(arena, attrs, attr);
   node->attr = attrs.at, node->n_attr = attrs.count;
@@ -138,8 +142,7 @@ uint32_t tfcl_allowed_types(const tfcl_op_def *def, const Tf__OpDef *tf_op,
   uint32_t types = TFCL_ANY_TYPE;
   if (attr == tfcl_main_type_attr(tf_op))
     types = def->types & (tf_op->n_input_arg && tf_op->input_arg[0]->is_ref ? REF_TYPES : types);
-  tfcl_device *devices;
-  if (tfcl_offered_devices(&devices) && !tfcl_device_with_float64())
+  if (tfcl_visible_device(0) && !tfcl_device_with_float64())
     types &= def->flags & TFCL_USES_FLOAT64 ? 0 : ~(1U << TFCL_F64);
   for (tfcl_dtype dtype = 0; dtype < TFCL_DTYPE_COUNT && attr->allowed_values; dtype++)
     if (!tfcl_list_has_type(attr->allowed_values, tfcl_tf_type(dtype))) types &= ~(1U << dtype);
@@ -237,9 +240,8 @@ static bool is_splat(const Tf__TensorProto *t) {
 bool tfcl_is_small_or_splat(const Tf__TensorProto *tensor) {
   tfcl_tensor type = tensor_type(tensor);
   if (tensor->tensor_shape && tensor->tensor_shape->n_dim > TFCL_MAX_RANK) return false;
-  if (tensor->tensor_content.len &&
-      (int64_t)tensor->tensor_content.len != tfcl_bytes(type.dtype, &type.shape))
-    return false;
+  int64_t bytes = (int64_t)tensor->tensor_content.len;
+  if (bytes && bytes != tfcl_bytes(type.dtype, &type.shape)) return false;
   return is_splat(tensor) || tfcl_elements(&type.shape) <= TFCL_SMALL;
 }
 
@@ -249,11 +251,10 @@ static void read_tensor(tfcl_arena *arena, const Tf__TensorProto *t, tfcl_attr *
   attr->splat = is_splat(t);
   if (t->tensor_content.len) return;
   int64_t count = attr->splat ? 1 : tfcl_elements(&attr->tensor.shape);
-  attr->tensor.data = tfcl_arena_alloc(arena, count, tfcl_dtype_size(attr->tensor.dtype));
-  for (int64_t i = 0; i < count; i++)
-    tfcl_store_scalar(
-        attr->tensor.dtype, attr->tensor.data, i,
-        value_at(t, attr->tensor.dtype, tfcl_clamp((int64_t)value_count(t) - 1, 0, i)));
+  tfcl_dtype dtype = attr->tensor.dtype;
+  attr->tensor.data = tfcl_arena_alloc(arena, count, tfcl_dtype_size(dtype));
+  for (int64_t i = 0, last = (int64_t)value_count(t) - 1; i < count; i++)
+    tfcl_store_scalar(dtype, attr->tensor.data, i, value_at(t, dtype, tfcl_clamp(last, 0, i)));
 }
 
 static tfcl_int_list read_shape(tfcl_arena *arena, const Tf__TensorShapeProto *shape) {

@@ -34,10 +34,13 @@ const Tf__OpDef *tfcl_find_tf_op(const char *op);
 // Parses a protocol buffer into the arena. Returns null if the bytes are malformed.
 void *tfcl_parse_proto(tfcl_arena *arena, const ProtobufCMessageDescriptor *type, const void *bytes,
                        size_t length);
+#define TFCL_PARSE(arena, type, ...) tfcl_parse_proto(arena, &tf__##type##__descriptor, __VA_ARGS__)
 
 // The same for a TF_Buffer, which may be null. Deletes the buffer.
 void *tfcl_parse_tf_buffer(tfcl_arena *arena, const ProtobufCMessageDescriptor *type,
                            TF_Buffer *buffer);
+
+ProtobufCBinaryData tfcl_serialize(tfcl_arena *arena, const ProtobufCMessage *message);
 
 // Returns the node's attribute, else the OpDef's default for it, else null.
 const Tf__AttrValue *tfcl_node_attr(const Tf__NodeDef *node, const char *name);

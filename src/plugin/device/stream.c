@@ -15,11 +15,14 @@ enum {
 
 static tfcl_device *device_of(const SP_Device *device) { return device->device_handle; }
 
+// The interface has many parameters that one queue has no use for.
+// NOLINTBEGIN(misc-unused-parameters)
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
 // TensorFlow's BFC allocator asks for regions of doubling size, and retries with 90% of the size
 // after a failure. At MIN_REGION it would retry for ever, so that size never fails.
 static void allocate(const SP_Device *device, uint64_t size, int64_t space,
                      SP_DeviceMemoryBase *memory) {
-  (void)space;
   memory->struct_size = SP_DEVICE_MEMORY_BASE_STRUCT_SIZE;
   tfcl_status_free(tfcl_alloc(device_of(device), (int64_t)size, &memory->opaque));
   if (!memory->opaque && size <= MIN_REGION)
@@ -28,19 +31,14 @@ static void allocate(const SP_Device *device, uint64_t size, int64_t space,
 }
 
 static void deallocate(const SP_Device *device, SP_DeviceMemoryBase *memory) {
-  (void)device;
   tfcl_free(memory->opaque);
 }
 
 static void *host_memory_allocate(const SP_Device *device, uint64_t size) {
-  (void)device;
   return aligned_alloc(HOST_ALIGNMENT, tfcl_round_up((int64_t)size, HOST_ALIGNMENT));
 }
 
-static void host_memory_deallocate(const SP_Device *device, void *memory) {
-  (void)device;
-  free(memory);
-}
+static void host_memory_deallocate(const SP_Device *device, void *memory) { free(memory); }
 
 static TF_Bool device_memory_usage(const SP_Device *device, int64_t *available, int64_t *total) {
   *total = device_of(device)->memory;
@@ -49,32 +47,27 @@ static TF_Bool device_memory_usage(const SP_Device *device, int64_t *available, 
 }
 
 static void create_stream(const SP_Device *device, SP_Stream *stream, TF_Status *status) {
-  (void)status;
   *stream = (SP_Stream)device_of(device);
 }
 
 static void create_event(const SP_Device *device, SP_Event *event, TF_Status *status) {
-  (void)status;
   *event = (SP_Event)device_of(device);
 }
 
 static void sync_memcpy_dtoh(const SP_Device *device, void *dst, const SP_DeviceMemoryBase *src,
                              uint64_t size, TF_Status *status) {
-  (void)device;
   tfcl_status failure = tfcl_take_failure(tfcl_flags_of(src->opaque, (int64_t)size));
   tfcl_status_to_tf(failure ? failure : tfcl_download(dst, src->opaque, (int64_t)size), status);
 }
 
 static void sync_memcpy_htod(const SP_Device *device, SP_DeviceMemoryBase *dst, const void *src,
                              uint64_t size, TF_Status *status) {
-  (void)device;
   tfcl_track(dst->opaque, (int64_t)size, 0);
   tfcl_status_to_tf(tfcl_upload(dst->opaque, src, (int64_t)size), status);
 }
 
 static void sync_memcpy_dtod(const SP_Device *device, SP_DeviceMemoryBase *dst,
                              const SP_DeviceMemoryBase *src, uint64_t size, TF_Status *status) {
-  (void)device;
   tfcl_track(dst->opaque, (int64_t)size, tfcl_flags_of(src->opaque, (int64_t)size));
   tfcl_status_to_tf(tfcl_copy(dst->opaque, src->opaque, (int64_t)size), status);
 }
@@ -89,10 +82,6 @@ static void synchronize_all_activity(const SP_Device *device, TF_Status *status)
   tfcl_status failure = tfcl_collect_failures();
   tfcl_status_to_tf(failure ? failure : tfcl_finish(device_of(device)), status);
 }
-
-// The rest of the interface has many parameters that one queue has no use for.
-// NOLINTBEGIN(misc-unused-parameters)
-#pragma GCC diagnostic ignored "-Wunused-parameter"
 
 static void memcpy_dtoh(const SP_Device *device, SP_Stream stream, void *dst,
                         const SP_DeviceMemoryBase *src, uint64_t size, TF_Status *status) {
@@ -211,14 +200,13 @@ static void get_device_count(const SP_Platform *platform, int *count, TF_Status 
 // An error here would fail every op, on the CPU too, so the device is opened at first use instead.
 static void create_device(const SP_Platform *platform, SE_CreateDeviceParams *params,
                           TF_Status *status) {
-  tfcl_device *devices;
-  tfcl_offered_devices(&devices);
+  tfcl_device *opencl = tfcl_visible_device(params->ordinal);
   SP_Device *device = params->device;
   device->struct_size = SP_DEVICE_STRUCT_SIZE;
   device->ordinal = params->ordinal;
-  device->device_handle = &devices[params->ordinal];
-  device->hardware_name = devices[params->ordinal].name;
-  device->device_vendor = devices[params->ordinal].vendor;
+  device->device_handle = opencl;
+  device->hardware_name = opencl->name;
+  device->device_vendor = opencl->vendor;
 }
 
 static void create_device_fns(const SP_Platform *platform, SE_CreateDeviceFnsParams *params,

@@ -71,8 +71,7 @@ static void assign_levels(tfcl_tf_graph *graph) {
   level_state s = {graph,
                    {.arena = graph->arena},
                    TFCL_NEW(graph->arena, int, count),
-                   0,
-                   TFCL_NEW(graph->arena, bool, count)};
+                   .pinned = TFCL_NEW(graph->arena, bool, count)};
   for (int i = 0; i < count; i++) {
     tfcl_tf_node *n = graph->nodes.at[i];
     n->index = i;

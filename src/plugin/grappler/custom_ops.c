@@ -16,9 +16,8 @@ static bool has_types(const Tf__NodeDef *call, const char *attr, const tfcl_node
 
 static bool substitute(tfcl_arena *arena, Tf__NodeDef *call) {
   const Tf__AttrValue *serialized = tfcl_on_device(call) ? tfcl_node_attr(call, "_tfcl") : NULL;
-  Tf__NodeDef *node = serialized ? tfcl_parse_proto(arena, &tf__node_def__descriptor,
-                                                    serialized->s.data, serialized->s.len)
-                                 : NULL;
+  if (!serialized) return false;
+  Tf__NodeDef *node = TFCL_PARSE(arena, node_def, serialized->s.data, serialized->s.len);
   if (!node || !tfcl_equal(node->op, TFCL_CUSTOM_OP)) return false;
   tfcl_resolved_op resolved = tfcl_resolve_op(arena, node);
   if (!resolved.def ||

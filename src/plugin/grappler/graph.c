@@ -47,9 +47,8 @@ static tfcl_status topological_sort(tfcl_tf_graph *graph, tfcl_tf_node *all, siz
       }
     }
   }
-  return (size_t)graph->nodes.count == count
-             ? TFCL_OK
-             : tfcl_error(TFCL_INVALID_ARGUMENT, "the graph has a cycle");
+  if ((size_t)graph->nodes.count == count) return TFCL_OK;
+  return tfcl_error(TFCL_INVALID_ARGUMENT, "the graph has a cycle");
 }
 
 // Appends the GrapplerItem's fetch nodes, or all its nodes to preserve.
@@ -99,8 +98,7 @@ static tfcl_status mark_preserved_and_needed(tfcl_tf_graph *graph, tfcl_tf_node 
 }
 
 tfcl_status tfcl_parse_graph(tfcl_tf_graph *graph, const TF_Buffer *bytes) {
-  graph->graph_def =
-      tfcl_parse_proto(graph->arena, &tf__graph_def__descriptor, bytes->data, bytes->length);
+  graph->graph_def = TFCL_PARSE(graph->arena, graph_def, bytes->data, bytes->length);
   if (!graph->graph_def) return tfcl_error(TFCL_INVALID_ARGUMENT, "the graph cannot be read");
   return tfcl_index_graph(graph);
 }

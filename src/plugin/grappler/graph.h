@@ -31,6 +31,7 @@ typedef struct tfcl_tf_node {
 } tfcl_tf_node;
 
 typedef TFCL_LIST(tfcl_tf_node *) tfcl_tf_nodes;
+typedef TFCL_LIST(Tf__NodeDef *) tfcl_node_defs;
 
 typedef struct {
   tfcl_tf_nodes members;
@@ -53,6 +54,12 @@ typedef struct {
 
 static inline bool tfcl_op_is(const tfcl_tf_node *n, const char *ops) {
   return tfcl_is_one_of(n->node_def->op, ops);
+}
+
+// The node's attribute `T`, or 0.
+static inline int tfcl_node_type(const tfcl_tf_node *n) {
+  const Tf__AttrValue *type = tfcl_node_attr(n->node_def, "T");
+  return type ? type->type : 0;
 }
 
 // Returns null unless the node is placed on an OpenCL device; else the "OCL" in its device string.

@@ -13,11 +13,6 @@ static bool is_forwarding(const tfcl_tf_node *n) {
   return tfcl_op_is(n, "Enter Merge Switch NextIteration Identity");
 }
 
-static int forwarded_type(const tfcl_tf_node *n) {
-  const Tf__AttrValue *type = tfcl_node_attr(n->node_def, "T");
-  return type ? type->type : 0;
-}
-
 // How many of the node's leading inputs the output depends on, or -1 if it cannot be a counter.
 static int count_sources(tfcl_tf_graph *graph, const tfcl_tf_node *n, int output) {
   if (!tfcl_on_device(n->node_def)) return -1;
@@ -25,8 +20,8 @@ static int count_sources(tfcl_tf_graph *graph, const tfcl_tf_node *n, int output
     if (!is_integral(n->op.outputs.at[output].type) || n->op.def->flags & TFCL_SEEDED) return -1;
     return n->op.def->flags & TFCL_SHAPE_ONLY ? 0 : n->op.inputs.count;
   }
-  if (!is_forwarding(n) || !is_integral(forwarded_type(n))) return -1;
-  if (forwarded_type(n) == TF_INT32) return 0;
+  if (!is_forwarding(n) || !is_integral(tfcl_node_type(n))) return -1;
+  if (tfcl_node_type(n) == TF_INT32) return 0;
   if (!tfcl_op_is(n, "Enter Merge")) return 1;
   tfcl_properties outputs = tfcl_infer_shapes(graph, n, TFCL_OUTPUTS);
   if (!outputs.count || outputs.at[0]->shape->unknown_rank || outputs.at[0]->shape->n_dim)
@@ -55,7 +50,7 @@ static void place_condition(tfcl_tf_graph *graph, const tfcl_tf_node *condition)
   }
   for (int i = 0; i < edges.count; i++) {
     tfcl_tf_node *n = edges.at[i].src;
-    if (is_forwarding(n) && forwarded_type(n) != TF_INT32) forward_on_host(graph->arena, n);
+    if (is_forwarding(n) && tfcl_node_type(n) != TF_INT32) forward_on_host(graph->arena, n);
   }
 }
 

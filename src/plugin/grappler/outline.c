@@ -33,7 +33,6 @@ typedef struct {
 } cluster;
 
 typedef TFCL_LIST(char *) strings;
-typedef TFCL_LIST(Tf__NodeDef *) node_defs;
 
 // Finds or adds the entry for an edge. Its kind only increases: device, host, constant.
 static boundary_tensor *find_or_add(boundary *b, tfcl_edge edge, int type, int kind) {
@@ -139,7 +138,8 @@ static void write_types(tfcl_arena *arena, Tf__NodeDef *node, boundary *b,
   }
 }
 
-static int add_step(tfcl_arena *arena, node_defs *steps, const Tf__NodeDef *node, strings inputs) {
+static int add_step(tfcl_arena *arena, tfcl_node_defs *steps, const Tf__NodeDef *node,
+                    strings inputs) {
   Tf__NodeDef *step = tfcl_new_node_def(arena, node->name, node->op, NULL);
   step->n_input = inputs.count, step->input = inputs.at;
   step->attr = TFCL_NEW(arena, Tf__NamedAttr *, node->n_attr);
@@ -152,7 +152,7 @@ static int add_step(tfcl_arena *arena, node_defs *steps, const Tf__NodeDef *node
 static ProtobufCBinaryData serialize_steps(tfcl_tf_graph *graph, int number, boundary *inputs) {
   tfcl_arena *arena = graph->arena;
   const tfcl_tf_nodes *members = &graph->clusters.at[number].members;
-  node_defs steps = {0};
+  tfcl_node_defs steps = {0};
   tfcl_map constants = {.arena = arena};
   for (int i = 0; i < members->count; i++) {
     tfcl_tf_node *n = members->at[i];
@@ -172,9 +172,7 @@ static ProtobufCBinaryData serialize_steps(tfcl_tf_graph *graph, int number, bou
   }
   Tf__GraphDef body = TF__GRAPH_DEF__INIT;
   body.n_node = steps.count, body.node = steps.at;
-  ProtobufCBinaryData bytes = {tf__graph_def__get_packed_size(&body), NULL};
-  tf__graph_def__pack(&body, bytes.data = TFCL_NEW(arena, uint8_t, bytes.len));
-  return bytes;
+  return tfcl_serialize(arena, &body.base);
 }
 
 static void create_cluster_node(tfcl_tf_graph *graph, int number, cluster *c) {
@@ -198,9 +196,9 @@ static void create_cluster_node(tfcl_tf_graph *graph, int number, cluster *c) {
     results->i[2L * output->position + 1] = output->edge.output;
   }
   // A Session shares the OpKernels of stateful nodes by name, so the name hashes the contents.
-  uint8_t *packed = TFCL_NEW(arena, uint8_t, tf__node_def__get_packed_size(node));
-  node->name = tfcl_format(arena, "cluster_%016" PRIx64,
-                           tfcl_fingerprint_of(packed, tf__node_def__pack(node, packed)).low);
+  ProtobufCBinaryData bytes = tfcl_serialize(arena, &node->base);
+  uint64_t hash = tfcl_fingerprint_of(bytes.data, bytes.len).low;
+  node->name = tfcl_format(arena, "cluster_%016" PRIx64, hash);
 }
 
 // The NodeDef input string for an edge, after outlining.
@@ -268,7 +266,7 @@ void tfcl_outline_clusters(tfcl_tf_graph *graph) {
   }
   find_outputs(graph, clusters);
   for (int c = 0; c < count; c++) create_cluster_node(graph, c, &clusters[c]);
-  node_defs kept = {0};
+  tfcl_node_defs kept = {0};
   for (int c = 0; c < count; c++) {
     connect_cluster(graph, clusters, c);
     TFCL_PUSH(arena, kept, clusters[c].node);

@@ -80,12 +80,6 @@ static bool has_unsupported_variants(const tfcl_tf_graph *graph) {
   return false;
 }
 
-static bool computes_on_variants(const tfcl_tf_node *n) {
-  const Tf__AttrValue *type =
-      tfcl_op_is(n, "AddN ZerosLike") ? tfcl_node_attr(n->node_def, "T") : NULL;
-  return type && type->type == TF_VARIANT;
-}
-
 void tfcl_repair_placement(tfcl_tf_graph *graph) {
   kernel_cache cache = {.by_op = {.arena = graph->arena}, .status = graph->status};
   bool bad_variants = has_unsupported_variants(graph);
@@ -98,7 +92,7 @@ void tfcl_repair_placement(tfcl_tf_graph *graph) {
     const char *type = tfcl_on_device(node);
     if (type || takes_device_variable(n)) tfcl_remove_attr(node, "_XlaMustCompile");
     if (!type) continue;
-    if ((bad_variants && computes_on_variants(n)) ||
+    if ((bad_variants && tfcl_op_is(n, "AddN ZerosLike") && tfcl_node_type(n) == TF_VARIANT) ||
         (!n->op.def && (tfcl_op_is(n, TFCL_CUSTOM_OP) || lacks_kernel(&cache, node))))
       node->device =
           tfcl_format(graph->arena, "%.*sCPU:0", (int)(type - node->device), node->device);

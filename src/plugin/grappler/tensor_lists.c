@@ -24,9 +24,8 @@ static bool is_list_op(const tfcl_tf_node *n) {
 }
 
 static bool forwards_list(const tfcl_tf_node *n) {
-  if (!tfcl_op_is(n, "Enter Exit Merge Switch NextIteration Identity")) return false;
-  const Tf__AttrValue *type = tfcl_node_attr(n->node_def, "T");
-  return type && type->type == TF_VARIANT;
+  return tfcl_op_is(n, "Enter Exit Merge Switch NextIteration Identity") &&
+         tfcl_node_type(n) == TF_VARIANT;
 }
 
 // No list op has an argument with several tensors.
@@ -101,10 +100,8 @@ static int storage_type(const list_set *set) {
   }
 }
 
-typedef TFCL_LIST(Tf__NodeDef *) node_defs;
-
 // Inserts a Cast before input `k` of the node.
-static void cast_input(tfcl_arena *arena, node_defs *all, Tf__NodeDef *node, int k, int from,
+static void cast_input(tfcl_arena *arena, tfcl_node_defs *all, Tf__NodeDef *node, int k, int from,
                        int to, char *device) {
   Tf__NodeDef *cast = tfcl_new_node_def(
       arena, tfcl_format(arena, "%s/tfcl_cast_%d", node->name, all->count), "Cast", device);
@@ -127,7 +124,7 @@ tfcl_status tfcl_place_tensor_lists(tfcl_tf_graph *graph) {
   tfcl_arena *arena = graph->arena;
   list_set *sets = build_sets(graph);
   int count = graph->nodes.count;
-  node_defs all = {graph->graph_def->node, count, count};
+  tfcl_node_defs all = {graph->graph_def->node, count, count};
   for (int i = 0; i < count; i++) {
     const tfcl_tf_node *n = graph->nodes.at[i];
     const list_set *set = find_set(sets, n);

@@ -62,9 +62,8 @@ static tfcl_status execute(fallback *f, const Tf__NodeDef *node, TFE_TensorHandl
   for (size_t i = 0; i < node->n_attr; i++) {
     const Tf__NamedAttr *attr = node->attr[i];
     if (attr->name[0] == '_') continue;
-    uint8_t *bytes = TFCL_NEW(&f->arena, uint8_t, tf__attr_value__get_packed_size(attr->value));
-    tf.OpSetAttrValueProto(f->op, attr->name, bytes, tf__attr_value__pack(attr->value, bytes),
-                           status);
+    ProtobufCBinaryData bytes = tfcl_serialize(&f->arena, &attr->value->base);
+    tf.OpSetAttrValueProto(f->op, attr->name, bytes.data, bytes.len, status);
     TFCL_RETURN_IF_ERROR(check_status(f));
   }
   for (int k = 0; k < input_count; k++) {
@@ -166,8 +165,7 @@ static tfcl_status read_input(fallback *f, int k, TF_Tensor **values, TFE_Tensor
 static tfcl_status run_cluster(fallback *f, TFE_TensorHandle **inputs, TFE_TensorHandle **outputs) {
   const tfcl_computation *c = &f->kernel->function.computation;
   ProtobufCBinaryData bytes = tfcl_node_attr(f->kernel->node, "computation")->s;
-  const Tf__GraphDef *body =
-      tfcl_parse_proto(&f->arena, &tf__graph_def__descriptor, bytes.data, bytes.len);
+  const Tf__GraphDef *body = TFCL_PARSE(&f->arena, graph_def, bytes.data, bytes.len);
   TFE_TensorHandle ***values = TFCL_NEW(&f->arena, TFE_TensorHandle **, 1 + c->steps.count);
   *values++ = inputs;  // Step -1 is the cluster's inputs.
   for (int s = 0; s < c->steps.count; s++) {

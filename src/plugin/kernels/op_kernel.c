@@ -13,8 +13,7 @@ typedef struct {
 static tfcl_status create(tfcl_arena *scratch, void *context) {
   const create_args *args = context;
   tfcl_op_kernel *kernel = args->kernel;
-  const Tf__NodeDef *node =
-      tfcl_parse_proto(&kernel->arena, &tf__node_def__descriptor, args->node, args->length);
+  const Tf__NodeDef *node = TFCL_PARSE(&kernel->arena, node_def, args->node, args->length);
   if (!node) return tfcl_error(TFCL_INTERNAL, "a node cannot be read");
   kernel->node = node;
   kernel->function.name = kernel->shape_fn.name = node->name;

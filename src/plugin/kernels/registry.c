@@ -198,13 +198,11 @@ static tfcl_status register_for_device(tfcl_arena *scratch, TF_Status *status) {
 
 tfcl_status tfcl_register_kernels(tfcl_arena *scratch, void *unused) {
   (void)unused;
-  tfcl_device *devices;
   TF_Status *tf_status = tf.NewStatus();
   TF_KernelBuilder *on_cpu = tf.NewKernelBuilder(TFCL_CUSTOM_OP, "CPU", tfcl_create_op_kernel,
                                                  tfcl_compute_library_cpu, tfcl_delete_kernel);
   tfcl_status status = add_kernel(TFCL_CUSTOM_OP, on_cpu, tf_status);
-  if (status == TFCL_OK && tfcl_offered_devices(&devices))
-    status = register_for_device(scratch, tf_status);
+  if (status == TFCL_OK && tfcl_visible_device(0)) status = register_for_device(scratch, tf_status);
   tf.DeleteStatus(tf_status);
   return status;
 }

@@ -48,8 +48,7 @@ tfcl_status tfcl_import_cluster(const tfcl_importer *im, const Tf__NodeDef *node
       TFCL_PUSH(arena, c->inputs, kind);
 
   ProtobufCBinaryData bytes = tfcl_node_attr(node, "computation")->s;
-  const Tf__GraphDef *body =
-      tfcl_parse_proto(arena, &tf__graph_def__descriptor, bytes.data, bytes.len);
+  const Tf__GraphDef *body = TFCL_PARSE(arena, graph_def, bytes.data, bytes.len);
   bool valid = body != NULL;
   for (size_t i = 0; valid && i < body->n_node; i++) {
     const Tf__NodeDef *step = body->node[i];

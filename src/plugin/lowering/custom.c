@@ -75,9 +75,8 @@ tfcl_resolved_op tfcl_resolve_custom(tfcl_arena *arena, const Tf__NodeDef *node)
                                  node,
                                  entry};
   tfcl_resolved_op found = tfcl_resolve_with(arena, node, &formula->def);
-  return (found.inputs.count > 1 || tfcl_has_module(node)) && found.outputs.count
-             ? found
-             : (tfcl_resolved_op){0};
+  bool has_operands = found.inputs.count > 1 || tfcl_has_module(node);
+  return has_operands && found.outputs.count ? found : (tfcl_resolved_op){0};
 }
 
 tfcl_status tfcl_explain_unsupported(tfcl_arena *scratch, const Tf__NodeDef *node) {

@@ -11,8 +11,8 @@ static const char *identity_for(tfcl_arena *arena, const tfcl_implemented_op *im
   tfcl_strbuf key = {.arena = arena};
   for (size_t a = 0; a < impl->tf_op->n_attr; a++) {
     const Tf__AttrValue *value = tfcl_node_attr(node, impl->tf_op->attr[a]->name);
-    uint8_t *bytes = TFCL_NEW(arena, uint8_t, tf__attr_value__get_packed_size(value));
-    tfcl_key_bytes(&key, bytes, tf__attr_value__pack(value, bytes));
+    ProtobufCBinaryData bytes = tfcl_serialize(arena, &value->base);
+    tfcl_key_bytes(&key, bytes.data, bytes.len);
   }
   return tfcl_format(arena, "%s %016" PRIx64, impl->def.identity, tfcl_key_fingerprint(&key).low);
 }

@@ -17,10 +17,9 @@ static tfcl_value lower(tfcl_builder *b, const tfcl_args *args) {
   for (int k = 0; k < args->inputs; k++)
     inputs[k] =
         (tfcl_tensor_info){(tfcl_dtype)tfcl_tf_type(args->in[k]->dtype), args->in[k]->shape};
-  uint8_t *node = TFCL_NEW(b->arena, uint8_t, tf__node_def__get_packed_size(self->node));
+  ProtobufCBinaryData node = tfcl_serialize(b->arena, &self->node->base);
   tfcl_trace_result result = {b};
-  ((const implementation *)self->impl)
-      ->trace(&result, node, tf__node_def__pack(self->node, node), inputs, args->inputs);
+  ((const implementation *)self->impl)->trace(&result, node.data, node.len, inputs, args->inputs);
   if (!result.cluster) return tfcl_fail(b, TFCL_CANCELLED, "its implementation was interrupted");
 
   tfcl_computation *c = TFCL_NEW(b->arena, tfcl_computation, 1);
@@ -49,7 +48,7 @@ static tfcl_status parse_reply(tfcl_arena *scratch, void *context) {
   if (r->failed)
     tfcl_fail(b, TFCL_INVALID_ARGUMENT, "its implementation failed: %s", r->bytes);
   else
-    r->result->cluster = tfcl_parse_proto(b->arena, &tf__node_def__descriptor, r->bytes, r->length);
+    r->result->cluster = TFCL_PARSE(b->arena, node_def, r->bytes, r->length);
   return TFCL_OK;
 }
 
@@ -66,8 +65,7 @@ typedef struct {
 static tfcl_status register_implementation(tfcl_arena *scratch, void *context) {
   const request *r = context;
   implementation *impl = r->impl;
-  impl->op.tf_op =
-      tfcl_parse_proto(&impl->arena, &tf__op_def__descriptor, r->args->tf_op, r->args->length);
+  impl->op.tf_op = TFCL_PARSE(&impl->arena, op_def, r->args->tf_op, r->args->length);
   if (!impl->op.tf_op) return tfcl_error(TFCL_INTERNAL, "an op's definition cannot be read");
   impl->op.def = (tfcl_op_def){impl->op.tf_op->name,
                                lower,

@@ -34,9 +34,8 @@ TFCL_EXPORT const char *tfcl_python_op(int index) {
 
 // Index 0 is the name of the op's main type attribute; the others are its allowed types.
 TFCL_EXPORT const char *tfcl_python_type(int index, const char *op) {
-  tfcl_device *devices;
   const tfcl_op_def *def = tfcl_find_op(op);
-  const Tf__OpDef *tf_op = def && tfcl_offered_devices(&devices) ? tfcl_find_tf_op(op) : NULL;
+  const Tf__OpDef *tf_op = def && tfcl_visible_device(0) ? tfcl_find_tf_op(op) : NULL;
   const Tf__AttrDef *attr = tf_op ? tfcl_main_type_attr(tf_op) : NULL;
   if (!attr || !index) return attr ? attr->name : NULL;
   for (tfcl_dtype dtype = 0; dtype < TFCL_DTYPE_COUNT; dtype++)
@@ -46,16 +45,15 @@ TFCL_EXPORT const char *tfcl_python_type(int index, const char *op) {
 }
 
 TFCL_EXPORT const char *tfcl_python_device(int index) {
-  tfcl_device *devices;
-  return index >= 0 && index < tfcl_offered_devices(&devices) ? devices[index].name : NULL;
+  return tfcl_visible_device(index) ? tfcl_visible_device(index)->name : NULL;
 }
 
 // Gets the bytes allocated, the memory limit, and the largest size of one allocation.
 TFCL_EXPORT int tfcl_python_memory(int index, int64_t sizes[3]) {
-  tfcl_device *devices;
-  if (index < 0 || index >= tfcl_offered_devices(&devices)) return false;
-  sizes[0] = tfcl_allocated_bytes(&devices[index]), sizes[1] = devices[index].memory;
-  sizes[2] = devices[index].target.max_allocation;
+  tfcl_device *device = tfcl_visible_device(index);
+  if (!device) return false;
+  sizes[0] = tfcl_allocated_bytes(device), sizes[1] = device->memory;
+  sizes[2] = device->target.max_allocation;
   return true;
 }
 
@@ -162,16 +160,14 @@ TFCL_EXPORT bool tfcl_python_has_withdrawn(void) { return tfcl_has_withdrawn(); 
 
 // Whether "GPU" is an alias for the devices. `taken` says that TensorFlow has a real GPU.
 TFCL_EXPORT bool tfcl_python_is_gpu(bool taken) {
-  tfcl_device *devices;
   tfcl_naming naming = tfcl_get_settings()->naming;
   if (naming != TFCL_NAMED_BY_KIND) return naming == TFCL_NAMED_GPU;
-  return !taken && tfcl_offered_devices(&devices) && devices[0].is_gpu;
+  return !taken && tfcl_visible_device(0) && tfcl_visible_device(0)->is_gpu;
 }
 
 TFCL_EXPORT void tfcl_python_limit_memory(int index, int64_t bytes) {
-  tfcl_device *devices;
-  if (index < tfcl_offered_devices(&devices))
-    devices[index].memory = tfcl_clamp(bytes, 0, devices[index].memory);
+  tfcl_device *device = tfcl_visible_device(index);
+  if (device) device->memory = tfcl_clamp(bytes, 0, device->memory);
 }
 
 // The rest is for Python's build monitor thread.
