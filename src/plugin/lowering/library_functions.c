@@ -75,7 +75,7 @@ static tfcl_value apply(tfcl_use *use, const char *primitive, tfcl_value x, tfcl
                         tfcl_value z) {
   tfcl_builder *b = builder_of(use);
   tfcl_opcode op = find_primitive(primitive);
-  if (op <= TFCL_BITCAST)
+  if (!tfcl_is_elementwise(op) || op == TFCL_CONVERT || op == TFCL_BITCAST)
     return tfcl_fail(b, TFCL_INVALID_ARGUMENT, "there is no elementwise primitive %s",
                      primitive ? primitive : "");
   int count = tfcl_primitives[op].operands;
