@@ -110,22 +110,31 @@ typedef enum {
   TFCL_OPCODE_COUNT,
 } tfcl_opcode;
 
+typedef enum {
+  TFCL_IS_VIEW = 1 << 0,
+  TFCL_IS_ELEMENTWISE = 1 << 1,
+  TFCL_IS_COMPARISON = 1 << 2,
+  TFCL_IS_COMBINER = 1 << 3,   // REDUCE and SCAN may combine with it.
+  TFCL_IS_CUSTOM = 1 << 4,     // It refers to a user's source.
+  TFCL_IS_UNFUSIBLE = 1 << 5,  // It has a kernel to itself, which reads all operands from memory.
+} tfcl_trait;
+
 typedef struct {
   const char *name;
   int operands;
   uint32_t types;  // The dtypes allowed for the last operand.
   int cost;        // Rough instructions per element, for the fusion pass.
+  uint32_t traits;
 } tfcl_primitive;
 
 extern const tfcl_primitive tfcl_primitives[TFCL_OPCODE_COUNT];
 
-static inline bool tfcl_is_elementwise(tfcl_opcode op) { return op >= TFCL_CONVERT; }
-static inline bool tfcl_is_comparison(tfcl_opcode op) { return op >= TFCL_EQ && op <= TFCL_LE; }
-static inline bool tfcl_is_combiner(tfcl_opcode op) {
-  return op == TFCL_ADD || op == TFCL_MUL || (op >= TFCL_MAX && op <= TFCL_OR);
-}
-static inline bool tfcl_is_custom(tfcl_opcode op) { return op >= TFCL_KERNEL && op <= TFCL_CUSTOM; }
-static inline bool tfcl_is_view(tfcl_opcode op) { return op >= TFCL_RESHAPE && op <= TFCL_PAD; }
+static inline bool tfcl_has(tfcl_opcode op, tfcl_trait t) { return tfcl_primitives[op].traits & t; }
+static inline bool tfcl_is_view(tfcl_opcode op) { return tfcl_has(op, TFCL_IS_VIEW); }
+static inline bool tfcl_is_elementwise(tfcl_opcode op) { return tfcl_has(op, TFCL_IS_ELEMENTWISE); }
+static inline bool tfcl_is_comparison(tfcl_opcode op) { return tfcl_has(op, TFCL_IS_COMPARISON); }
+static inline bool tfcl_is_combiner(tfcl_opcode op) { return tfcl_has(op, TFCL_IS_COMBINER); }
+static inline bool tfcl_is_custom(tfcl_opcode op) { return tfcl_has(op, TFCL_IS_CUSTOM); }
 
 // A strided view. The operand is read from `start`, and each step along the result's axis d moves
 // by step[d] along the operand's axis[d], or broadcasts if that is -1. Two result axes on one

@@ -48,7 +48,7 @@ static void print_attributes(tfcl_strbuf *out, tfcl_value x) {
     print_list(out, "low", x->pad.low, x->shape.rank);
     print_list(out, "interior", x->pad.interior, x->shape.rank);
   }
-  if (x->op >= TFCL_TO_WINOGRAD && x->op <= TFCL_WINOGRAD_CONV) {
+  if (x->op == TFCL_TO_WINOGRAD || x->op == TFCL_FROM_WINOGRAD || x->op == TFCL_WINOGRAD_CONV) {
     tfcl_appendf(out, " side=%" PRId64, x->winograd.side);
     print_list(out, "low", x->winograd.low, 2);
   }

@@ -107,8 +107,8 @@ static bool valid_dot(tfcl_value x) {
 static bool valid_scatter(tfcl_value x) {
   tfcl_value indices = x->in[1], updates = x->in[2];
   tfcl_opcode op = x->reduction.combiner;
-  bool combines =
-      op >= TFCL_REPLACE && op < TFCL_EQ && tfcl_dtype_in(x->dtype, tfcl_primitives[op].types);
+  bool combines = tfcl_is_elementwise(op) && tfcl_primitives[op].operands == 2 &&
+                  !tfcl_is_comparison(op) && tfcl_dtype_in(x->dtype, tfcl_primitives[op].types);
   return combines && x->shape.rank == 2 && tfcl_same_shape(&x->shape, &x->in[0]->shape) &&
          indices->dtype == TFCL_I64 && indices->shape.rank == 1 && updates->dtype == x->dtype &&
          tfcl_same_shape(&updates->shape, &TFCL_SHAPE(indices->shape.dims[0], x->shape.dims[1]));

@@ -15,8 +15,9 @@ static void every_primitive_is_right_in_every_type(void **state) {
     t->tolerance = dtype == TFCL_F16 ? 1e-3 : dtype == TFCL_BF16 ? 8e-3 : 1e-5;
     tfcl_value x = input(t, dtype, TFCL_SHAPE(19), low, high);
     tfcl_value y = input(t, dtype, TFCL_SHAPE(19), low / 30, fmax(high / 30, 1));
-    for (tfcl_opcode op = TFCL_NEG; op < TFCL_SELECT; op++)
-      if (tfcl_dtype_in(dtype, tfcl_primitives[op].types))
+    for (tfcl_opcode op = 0; op < TFCL_OPCODE_COUNT; op++)
+      if (tfcl_is_elementwise(op) && op != TFCL_CONVERT && op != TFCL_BITCAST &&
+          op != TFCL_SELECT && tfcl_dtype_in(dtype, tfcl_primitives[op].types))
         want(t, tfcl_primitives[op].operands == 1 ? tfcl_unary(t->b, op, x)
                                                   : tfcl_binary(t->b, op, x, y));
     want(t, tfcl_select(t->b, input(t, TFCL_BOOL, TFCL_SHAPE(19), 0, 1), x, y));

@@ -79,6 +79,27 @@ static void the_printer_shows_every_node(void **state) {
                       "return %2\n");
 }
 
+static void expect_trait(test *t, tfcl_trait trait, bool present, const char *expected) {
+  tfcl_strbuf names = {.arena = &t->arena};
+  for (tfcl_opcode op = 0; op < TFCL_OPCODE_COUNT; op++)
+    if (tfcl_has(op, trait) == present)
+      tfcl_appendf(&names, "%s%s", names.length ? " " : "", tfcl_primitives[op].name);
+  assert_string_equal(tfcl_string(&names), expected);
+}
+
+static void each_primitive_has_its_traits(void **state) {
+  test *t = *state;
+  expect_trait(t, TFCL_IS_VIEW, true, "reshape view dynamic_slice pad");
+  expect_trait(t, TFCL_IS_COMPARISON, true, "eq ne lt le");
+  expect_trait(t, TFCL_IS_COMBINER, true, "add mul max min and or");
+  expect_trait(t, TFCL_IS_CUSTOM, true, "kernel output custom");
+  expect_trait(t, TFCL_IS_UNFUSIBLE, true,
+               "scan scatter merge random to_winograd from_winograd winograd_conv kernel output");
+  expect_trait(t, TFCL_IS_ELEMENTWISE, false,
+               "param const iota reshape view dynamic_slice pad gather reduce dot conditional scan "
+               "scatter merge random to_winograd from_winograd winograd_conv kernel output custom");
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       LITERAL(the_interpreter_gives_known_answers),
@@ -87,6 +108,7 @@ int main(void) {
       LITERAL(the_builder_keeps_the_first_error),
       LITERAL(the_verifier_rejects_invalid_nodes),
       LITERAL(the_printer_shows_every_node),
+      LITERAL(each_primitive_has_its_traits),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

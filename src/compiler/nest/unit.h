@@ -44,10 +44,7 @@ static inline bool tfcl_is_reduction(tfcl_value x) {
   return x->op == TFCL_REDUCE || x->op == TFCL_DOT;
 }
 
-// An unfusible node has a kernel to itself, which reads all its operands from memory.
-static inline bool tfcl_is_unfusible(tfcl_value x) {
-  return x->op >= TFCL_SCAN && x->op <= TFCL_OUTPUT;
-}
+static inline bool tfcl_is_unfusible(tfcl_value x) { return tfcl_has(x->op, TFCL_IS_UNFUSIBLE); }
 
 static inline tfcl_value tfcl_skip_reshape(tfcl_value x) {
   return x->op == TFCL_RESHAPE ? x->in[0] : x;
