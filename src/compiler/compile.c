@@ -87,7 +87,7 @@ tfcl_status tfcl_compile(tfcl_arena *arena, tfcl_arena *scratch, const tfcl_grap
     TFCL_RETURN_IF_ERROR(tfcl_emit_fusion(&unit, &unit.fusions.at[i], &kernels));
   for (int first = 0, count; first < kernels.count; first += count) {
     count = tfcl_fuse_horizontally(&unit, &kernels, first);
-    tfcl_add_launch(&unit, &kernels.at[first], count, arena, plan, listing);
+    TFCL_RETURN_IF_ERROR(tfcl_add_launch(&unit, &kernels.at[first], count, arena, plan, listing));
   }
   return TFCL_OK;
 }

@@ -141,7 +141,7 @@ static tfcl_status emit_kernel(tfcl_arena *arena, void *context) {
     tfcl_schedule_cpu(&e);
   copy_out(&e, r);
   if (predicate) r->kernel->launch.cost = 0;
-  return TFCL_OK;
+  return tfcl_emitter_status(&e);
 }
 
 tfcl_status tfcl_emit_fusion(const tfcl_unit *unit, const tfcl_fusion *fusion,

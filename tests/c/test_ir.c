@@ -1,4 +1,4 @@
-// test_ir.c: the builder, the verifier, the printer, and the interpreter against known answers.
+// test_ir.c: the builder, the verifier, the printer, the interpreter, and errors in templates.
 #include "harness.h"
 #include "ir/interpret.h"
 
@@ -100,6 +100,25 @@ static void each_primitive_has_its_traits(void **state) {
                "scatter merge random to_winograd from_winograd winograd_conv kernel output custom");
 }
 
+// These broken templates replace the library's in this program: one that a schedule expands, and
+// one that is expanded for the complete launch.
+const char tfcl_scan_cl[] = "$T x = 0;\n$EPILOGUE;\n", tfcl_half_cl[] = "float$N x, y$WIDTH;\n";
+
+static void expect_unbound(test *t, tfcl_value x, const char *placeholder) {
+  tfcl_plan plan;
+  t->b->graph.results.count = 0;
+  want(t, x);
+  assert_fails(tfcl_compile(&t->arena, &t->arena, &t->b->graph, &t->device->target,
+                            TFCL_STATIC_SHAPES, &plan, &t->listing),
+               TFCL_INTERNAL, placeholder);
+}
+
+static void an_unbound_placeholder_fails_the_compilation(void **state) {
+  test *t = *state;
+  expect_unbound(t, tfcl_scan(t->b, TFCL_ADD, F32(t, 9), 0), "$EPILOGUE");
+  expect_unbound(t, tfcl_convert(t->b, F32(t, 9), TFCL_F16), "$WIDTH");
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       LITERAL(the_interpreter_gives_known_answers),
@@ -109,6 +128,7 @@ int main(void) {
       LITERAL(the_verifier_rejects_invalid_nodes),
       LITERAL(the_printer_shows_every_node),
       LITERAL(each_primitive_has_its_traits),
+      LITERAL(an_unbound_placeholder_fails_the_compilation),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

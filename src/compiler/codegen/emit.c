@@ -67,7 +67,8 @@ static void append_binding(tfcl_strbuf *out, const char *text, int indent) {
   }
 }
 
-static void expand_line(tfcl_strbuf *out, const char *at, const tfcl_binding *bindings) {
+static void expand_line(tfcl_emitter *e, tfcl_strbuf *out, const char *at,
+                        const tfcl_binding *bindings) {
   int indent = (int)strspn(at, " ");
   while (*at && *at != '\n') {
     size_t length = strcspn(at, "$\n");
@@ -80,7 +81,10 @@ static void expand_line(tfcl_strbuf *out, const char *at, const tfcl_binding *bi
     while (binding->name &&
            (strncmp(binding->name, name, at - name) != 0 || binding->name[at - name]))
       binding++;
-    if (!binding->name) continue;  // The driver will refuse the hole.
+    if (!binding->name || !binding->text) {
+      if (!e->unbound) e->unbound = tfcl_format(e->arena, "%.*s", (int)(at - name), name);
+      continue;
+    }
     append_binding(out, binding->text, indent);
     if (*at == ';' && strchr(binding->text, '\n')) at++;  // Statements have their own.
   }
@@ -91,10 +95,15 @@ const char *tfcl_expand(tfcl_emitter *e, const char *template, const tfcl_bindin
   for (size_t length; *template; template += length + (template[length] == '\n')) {
     length = strcspn(template, "\n");
     if (tfcl_starts_with(template + strspn(template, " "), "//")) continue;
-    expand_line(&out, template, bindings);
+    expand_line(e, &out, template, bindings);
     if (template[length]) tfcl_appendf(&out, "\n");
   }
   return tfcl_string(&out);
+}
+
+tfcl_status tfcl_emitter_status(const tfcl_emitter *e) {
+  if (!e->unbound) return TFCL_OK;
+  return tfcl_error(TFCL_INTERNAL, "a kernel template has no binding for $%s", e->unbound);
 }
 
 const char *tfcl_number_text(tfcl_emitter *e, int64_t number) {

@@ -35,6 +35,7 @@ typedef struct {
   TFCL_LIST(int32_t) words;  // Sizes and constants that are passed as kernel arguments.
   // The vector widths at which math.cl or division.cl, and half.cl, are needed, ORed together.
   uint32_t math_widths, half_widths;
+  const char *unbound;  // The first placeholder that had no binding, or null.
 } tfcl_emitter;
 
 // unfusible.c: the schedule for a primitive that has one template for every device.
@@ -78,7 +79,9 @@ typedef struct {
   const char *name, *text;
 } tfcl_binding;
 
-// `bindings` ends with {0}. Comment lines are dropped.
+// `bindings` ends with {0}. Comment lines are dropped. An unbound placeholder is an INTERNAL error,
+// which the emitter keeps for tfcl_emitter_status().
+tfcl_status tfcl_emitter_status(const tfcl_emitter *e);
 const char *tfcl_expand(tfcl_emitter *e, const char *template, const tfcl_binding *bindings);
 #define TFCL_EXPAND(e, template, ...) tfcl_expand(e, template, (tfcl_binding[]){__VA_ARGS__, {0}})
 

@@ -22,5 +22,5 @@ typedef TFCL_LIST(tfcl_emitted) tfcl_emitted_list;
 int tfcl_fuse_horizontally(const tfcl_unit *unit, const tfcl_emitted_list *kernels, int first);
 
 // launch.c: appends one launch for all `parts` to the plan, and its source to the listing.
-void tfcl_add_launch(const tfcl_unit *unit, const tfcl_emitted *parts, int count,
-                     tfcl_arena *plan_arena, tfcl_plan *plan, tfcl_listing *listing);
+tfcl_status tfcl_add_launch(const tfcl_unit *unit, const tfcl_emitted *parts, int count,
+                            tfcl_arena *plan_arena, tfcl_plan *plan, tfcl_listing *listing);

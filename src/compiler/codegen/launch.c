@@ -69,14 +69,13 @@ static void call_task(tfcl_strbuf *out, const kernel *k, int p, const char *name
                part->launch.words.count ? ", tfcl_args" : "");
 }
 
-static void write_task_loop(tfcl_strbuf *out, const kernel *k, const char *name) {
-  tfcl_emitter e = {out->arena, .out = out, .indent = 1};
-  tfcl_strbuf calls = {.arena = out->arena};
+static void write_task_loop(tfcl_emitter *e, const kernel *k, const char *name) {
+  tfcl_strbuf calls = {.arena = e->arena};
   for (int p = 0; p < k->count; p++) call_task(&calls, k, p, name);
   if (k->all.scratch_bytes)
-    tfcl_emit_line(&e, "__local char scratch[%d] __attribute__((aligned(64)));",
+    tfcl_emit_line(e, "__local char scratch[%d] __attribute__((aligned(64)));",
                    (int)k->all.scratch_bytes);
-  tfcl_emit_lines(&e, TFCL_EXPAND(&e, tfcl_task_loop_cl, {"CALLS", calls.data}));
+  tfcl_emit_lines(e, TFCL_EXPAND(e, tfcl_task_loop_cl, {"CALLS", calls.data}));
 }
 
 static void write_statements(tfcl_strbuf *out, const kernel *k) {
@@ -87,47 +86,48 @@ static void write_statements(tfcl_strbuf *out, const kernel *k) {
   tfcl_appendf(out, "%s", all->statements);
 }
 
-static const char *text_of(tfcl_arena *arena, const kernel *k, const char *name) {
+static const char *text_of(tfcl_emitter *e, const kernel *k, const char *name) {
   const tfcl_emitted *all = &k->all;
   const int64_t *group = all->launch.grid.group;
-  tfcl_strbuf out = {.arena = arena};
-  tfcl_emitter e = {arena};
+  tfcl_strbuf *out = e->out = TFCL_NEW(e->arena, tfcl_strbuf, 1);
+  out->arena = e->arena;
   // Contraction into FMAs could round two copies of one value differently.
-  if (!all->user_kernel) tfcl_appendf(&out, "#pragma OPENCL FP_CONTRACT OFF\n");
-  if (all->in_tasks) tfcl_appendf(&out, "%s", TFCL_EXPAND(&e, tfcl_prefetch_cl, {0}));
+  if (!all->user_kernel) tfcl_appendf(out, "#pragma OPENCL FP_CONTRACT OFF\n");
+  if (all->in_tasks) tfcl_appendf(out, "%s", TFCL_EXPAND(e, tfcl_prefetch_cl, {0}));
   for (int width = 1; width <= 16; width *= 2) {
-    tfcl_binding suffix = {"N", tfcl_width_suffix(&e, width)};
+    tfcl_binding suffix = {"N", tfcl_width_suffix(e, width)};
     if (all->math_widths & width && k->unit->target->inexact_division)
-      tfcl_appendf(&out, "%s", TFCL_EXPAND(&e, tfcl_division_cl, suffix));
+      tfcl_appendf(out, "%s", TFCL_EXPAND(e, tfcl_division_cl, suffix));
     if (all->math_widths & width && tfcl_uses_own_math(k->unit->target))
-      tfcl_appendf(&out, "%s", TFCL_EXPAND(&e, tfcl_math_cl, suffix));
-    if (all->half_widths & width) tfcl_appendf(&out, "%s", TFCL_EXPAND(&e, tfcl_half_cl, suffix));
+      tfcl_appendf(out, "%s", TFCL_EXPAND(e, tfcl_math_cl, suffix));
+    if (all->half_widths & width) tfcl_appendf(out, "%s", TFCL_EXPAND(e, tfcl_half_cl, suffix));
   }
-  tfcl_appendf(&out, "%stypedef struct { ulong offset[%d]; ", all->preamble, all->operands.count);
-  if (all->launch.words.count) tfcl_appendf(&out, "int word[%d]; ", all->launch.words.count);
-  tfcl_appendf(&out, "} %s_args;\n", name);
-  for (int p = 0; p < k->count && all->in_tasks; p++) define_task(&out, k, p, name);
-  tfcl_appendf(&out, "__kernel");
+  tfcl_appendf(out, "%stypedef struct { ulong offset[%d]; ", all->preamble, all->operands.count);
+  if (all->launch.words.count) tfcl_appendf(out, "int word[%d]; ", all->launch.words.count);
+  tfcl_appendf(out, "} %s_args;\n", name);
+  for (int p = 0; p < k->count && all->in_tasks; p++) define_task(out, k, p, name);
+  tfcl_appendf(out, "__kernel");
   if (!all->any_group)
-    tfcl_appendf(&out, " __attribute__((reqd_work_group_size(%d, %d, %d)))", (int)group[0],
+    tfcl_appendf(out, " __attribute__((reqd_work_group_size(%d, %d, %d)))", (int)group[0],
                  (int)group[1], (int)group[2]);
-  tfcl_appendf(&out, "\nvoid %s(", name);
+  tfcl_appendf(out, "\nvoid %s(", name);
   for (int i = 0; i < all->operands.count; i++)
-    tfcl_appendf(&out, "__global char *tfcl_memory%d, ", i);
-  tfcl_appendf(&out, "%s_args tfcl_args%s) {\n", name,
+    tfcl_appendf(out, "__global char *tfcl_memory%d, ", i);
+  tfcl_appendf(out, "%s_args tfcl_args%s) {\n", name,
                all->in_tasks ? ", __global uint *tfcl_task_counter" : "");
   if (all->in_tasks)
-    write_task_loop(&out, k, name);
+    write_task_loop(e, k, name);
   else
-    write_statements(&out, k);
-  tfcl_appendf(&out, "}\n");
-  return out.data;
+    write_statements(out, k);
+  tfcl_appendf(out, "}\n");
+  return out->data;
 }
 
-void tfcl_add_launch(const tfcl_unit *unit, const tfcl_emitted *parts, int count,
-                     tfcl_arena *plan_arena, tfcl_plan *plan, tfcl_listing *listing) {
+tfcl_status tfcl_add_launch(const tfcl_unit *unit, const tfcl_emitted *parts, int count,
+                            tfcl_arena *plan_arena, tfcl_plan *plan, tfcl_listing *listing) {
   kernel k = {unit, parts, count, merge_parts(unit->arena, parts, count)};
-  const char *text = text_of(unit->arena, &k, "");
+  tfcl_emitter e = {unit->arena, .indent = 1};
+  const char *text = text_of(&e, &k, "");
   tfcl_fingerprint hash = tfcl_fingerprint_of(text, strlen(text));
   const char *name = tfcl_format(unit->arena, "k%016" PRIx64 "%016" PRIx64, hash.high, hash.low);
 
@@ -145,5 +145,6 @@ void tfcl_add_launch(const tfcl_unit *unit, const tfcl_emitted *parts, int count
     TFCL_PUSH(plan_arena, launch.operands, unit->info[k.all.operands.at[i]].slice);
   TFCL_PUSH(plan_arena, plan->launches, launch);
   TFCL_PUSH(unit->arena, listing->sources,
-            (tfcl_kernel_source){name, text_of(unit->arena, &k, name), launch.label, k.all.custom});
+            (tfcl_kernel_source){name, text_of(&e, &k, name), launch.label, k.all.custom});
+  return tfcl_emitter_status(&e);
 }

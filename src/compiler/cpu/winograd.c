@@ -89,8 +89,8 @@ const char *tfcl_winograd_conv_text(tfcl_emitter *e, tfcl_value x) {
   e->scratch_bytes = 4 * area * (sizes.lhs + sizes.rhs + sizes.acc);
   transform_texts parts = transforms_of(e, x, &s);
   tfcl_binding bindings[] = {
-      {"MULTIPLY", ""},
-      {"ACCUMULATE", ""},
+      {"MULTIPLY", NULL},
+      {"ACCUMULATE", NULL},
       {"TRANSFORM_LHS", parts.lhs},
       {"TRANSFORM_RHS", parts.rhs},
       {"TRANSFORM_OUTPUT", parts.acc},
@@ -114,6 +114,7 @@ const char *tfcl_winograd_conv_text(tfcl_emitter *e, tfcl_value x) {
       {"N_BLOCKS", tfcl_number_text(e, n_blocks)},
       {0},
   };
+  // Bound text is not rescanned, so the nested templates are expanded from the inside out.
   bindings[0].text = tfcl_expand(e, multiply_text(e, &s), bindings);
   bindings[1].text = tfcl_expand(e, tfcl_accumulate_cl, bindings);
   return tfcl_expand(e, tfcl_winograd_conv_cl, bindings);
