@@ -76,30 +76,29 @@ static bool can_run_in_place(const tfcl_unit *unit, tfcl_value x, tfcl_value old
 }
 
 // The temporary whose buffer `x` reuses, if `x` is a scatter or a conditional and its last reader.
-static tfcl_value reused_operand(const tfcl_unit *unit, const int *last_use, tfcl_value x) {
+static tfcl_value reused_operand(const tfcl_unit *unit, tfcl_value x) {
   if ((x->op != TFCL_SCATTER && x->op != TFCL_CONDITIONAL) || !unit->info[x->id].root) return NULL;
   tfcl_value old = tfcl_skip_reshape(x->in[0]);
   bool temporary = unit->info[old->id].root && unit->info[old->id].result < 0;
-  bool dies_here = last_use[old->id] == unit->info[x->id].fusion;
+  bool dies_here = unit->info[old->id].last_use == unit->info[x->id].fusion;
   return temporary && dies_here && can_run_in_place(unit, x, old) ? old : NULL;
 }
 
 // The node that first writes to the buffer of `x`.
-static tfcl_value first_writer(const tfcl_unit *unit, const int *last_use, tfcl_value x) {
-  for (tfcl_value reused; (reused = reused_operand(unit, last_use, x));) x = reused;
+static tfcl_value first_writer(const tfcl_unit *unit, tfcl_value x) {
+  while (unit->info[x->id].reuses) x = unit->info[x->id].reuses;
   return x;
 }
 
 // Whether `x` can be written over `old`: nothing may read `old` afterwards.
-static bool can_overwrite(const tfcl_unit *unit, const int *last_use, tfcl_value x,
-                          tfcl_value old) {
-  x = first_writer(unit, last_use, x);
-  int step = unit->info[x->id].fusion;
-  return last_use[old->id] == step ? can_run_in_place(unit, x, old) : last_use[old->id] < step;
+static bool can_overwrite(const tfcl_unit *unit, tfcl_value x, tfcl_value old) {
+  x = first_writer(unit, x);
+  int step = unit->info[x->id].fusion, last_use = unit->info[old->id].last_use;
+  return last_use == step ? can_run_in_place(unit, x, old) : last_use < step;
 }
 
 // Assigns a result its destination buffer, if it can be written there directly.
-static bool assign_destination(tfcl_unit *unit, const int *last_use, tfcl_value x) {
+static bool assign_destination(tfcl_unit *unit, tfcl_value x) {
   tfcl_node_info *info = &unit->info[x->id];
   if (info->result < 0) return false;
   const tfcl_result *result = &unit->graph.results.at[info->result];
@@ -108,7 +107,7 @@ static bool assign_destination(tfcl_unit *unit, const int *last_use, tfcl_value 
     return true;
   }
   bool in_place = result->to == TFCL_TO_PARAM &&
-                  can_overwrite(unit, last_use, x, unit->graph.params.at[result->param].value);
+                  can_overwrite(unit, x, unit->graph.params.at[result->param].value);
   if (in_place) info->slice = (tfcl_buffer_slice){TFCL_IN_PARAM, result->param, 0};
   return in_place;
 }
@@ -121,13 +120,12 @@ static bool is_staged(const tfcl_unit *unit, tfcl_value x) {
   return is_uploaded(unit, x) && tfcl_bytes_of(x) <= MAX_STAGED_BYTES;
 }
 
-static void list_transfers(tfcl_unit *unit, const int *last_use, tfcl_arena *arena,
-                           tfcl_plan *plan) {
+static void list_transfers(tfcl_unit *unit, tfcl_arena *arena, tfcl_plan *plan) {
   for (int i = 0; i < unit->graph.nodes.count; i++) {
     tfcl_value x = unit->graph.nodes.at[i];
     tfcl_node_info *info = &unit->info[i];
     tfcl_transfer transfer = {info->slice, tfcl_bytes_of(x), info->result, NULL};
-    if (is_uploaded(unit, x) && last_use[i] >= 0) {
+    if (is_uploaded(unit, x) && info->last_use >= 0) {
       if (x->op == TFCL_PARAM)
         transfer.index = (int)x->param;
       else
@@ -152,21 +150,19 @@ static void list_transfers(tfcl_unit *unit, const int *last_use, tfcl_arena *are
 }
 
 // The first device parameter that only the kernel of `x` reads, and that `x` can be written over.
-static tfcl_value find_donated_param(const tfcl_unit *unit, const int *last_use, const int *readers,
-                                     tfcl_value x) {
+static tfcl_value find_donated_param(const tfcl_unit *unit, const int *readers, tfcl_value x) {
   for (int i = 0; i < unit->graph.params.count && !tfcl_is_unfusible(x); i++) {
     tfcl_value old = unit->graph.params.at[i].value;
-    if (readers[old->id] == 1 && last_use[old->id] == unit->info[x->id].fusion &&
+    if (readers[old->id] == 1 && unit->info[old->id].last_use == unit->info[x->id].fusion &&
         !is_uploaded(unit, old) && old->dtype == x->dtype && tfcl_size(old) == tfcl_size(x) &&
-        can_overwrite(unit, last_use, x, old))
+        can_overwrite(unit, x, old))
       return old;
   }
   return NULL;
 }
 
 // Writing over an input halves a kernel's memory traffic, as when a loop adds to an accumulator.
-static void list_donations(const tfcl_unit *unit, const int *last_use, tfcl_arena *arena,
-                           tfcl_plan *plan) {
+static void list_donations(const tfcl_unit *unit, tfcl_arena *arena, tfcl_plan *plan) {
   const tfcl_graph *graph = &unit->graph;
   int *readers = TFCL_NEW(unit->arena, int, graph->nodes.count);
   for (int f = 0; f < unit->fusions.count; f++)
@@ -180,7 +176,7 @@ static void list_donations(const tfcl_unit *unit, const int *last_use, tfcl_aren
   for (int i = 0; i < graph->nodes.count; i++) {
     const tfcl_node_info *info = &unit->info[i];
     if (info->result < 0 || info->slice.kind != TFCL_IN_RESULT) continue;
-    tfcl_value old = find_donated_param(unit, last_use, readers, graph->nodes.at[i]);
+    tfcl_value old = find_donated_param(unit, readers, graph->nodes.at[i]);
     if (!old) continue;
     plan->donated.at[info->result] = (int)old->param;
     readers[old->id] = 0;
@@ -202,15 +198,15 @@ static tfcl_status check_size(const tfcl_unit *unit, tfcl_value x) {
 }
 
 tfcl_status tfcl_assign_buffers(tfcl_unit *unit, tfcl_arena *plan_arena, tfcl_plan *plan) {
-  int end = unit->fusions.count, *last_use = TFCL_NEW(unit->arena, int, unit->graph.nodes.count);
-  for (int i = 0; i < unit->graph.nodes.count; i++) last_use[i] = -1;
+  int end = unit->fusions.count;
+  for (int i = 0; i < unit->graph.nodes.count; i++) unit->info[i].last_use = -1;
   for (int f = 0; f < end; f++)
     for (int i = 0; i < unit->fusions.at[f].inputs.count; i++)
-      last_use[unit->fusions.at[f].inputs.at[i]] = f;
+      unit->info[unit->fusions.at[f].inputs.at[i]].last_use = f;
 
   bool *is_reused = TFCL_NEW(unit->arena, bool, unit->graph.nodes.count);
   for (int i = 0; i < unit->graph.nodes.count; i++) {
-    tfcl_value reused = reused_operand(unit, last_use, unit->graph.nodes.at[i]);
+    tfcl_value reused = unit->info[i].reuses = reused_operand(unit, unit->graph.nodes.at[i]);
     if (reused) is_reused[reused->id] = true;
   }
 
@@ -218,32 +214,28 @@ tfcl_status tfcl_assign_buffers(tfcl_unit *unit, tfcl_arena *plan_arena, tfcl_pl
   for (int i = 0; i < unit->graph.nodes.count; i++) {
     tfcl_value x = unit->graph.nodes.at[i];
     tfcl_node_info *info = &unit->info[i];
-    if (is_reused[i] || (!info->stored && last_use[i] < 0)) continue;
+    if (is_reused[i] || (!info->stored && info->last_use < 0)) continue;
     TFCL_RETURN_IF_ERROR(check_size(unit, x));
     int64_t bytes = tfcl_round_up(tfcl_bytes_of(x), ALIGNMENT);
     if (is_staged(unit, x)) {
       info->slice.offset = plan->staging_bytes;
       plan->staging_bytes += bytes;
     } else if (is_uploaded(unit, x)) {
-      TFCL_PUSH(unit->arena, all, (live_range){bytes, 0, last_use[i], &info->slice});
+      TFCL_PUSH(unit->arena, all, (live_range){bytes, 0, info->last_use, &info->slice});
     } else if (x->op == TFCL_PARAM) {
       info->slice = (tfcl_buffer_slice){TFCL_IN_PARAM, (int)x->param, 0};
-    } else if (!assign_destination(unit, last_use, x)) {
-      int start = unit->info[first_writer(unit, last_use, x)->id].fusion;
-      TFCL_PUSH(unit->arena, all,
-                (live_range){bytes, start,
-                             info->result >= 0 ? end : (int)tfcl_max_i64(last_use[i], start),
-                             &info->slice});
+    } else if (!assign_destination(unit, x)) {
+      int start = unit->info[first_writer(unit, x)->id].fusion;
+      int last = info->result >= 0 ? end : (int)tfcl_max_i64(info->last_use, start);
+      TFCL_PUSH(unit->arena, all, (live_range){bytes, start, last, &info->slice});
     }
   }
   if (plan->staging_bytes)
     TFCL_PUSH(unit->arena, all, (live_range){plan->staging_bytes, 0, end, &plan->staging_slice});
   pack(unit, &all, plan_arena, plan);
-  for (int i = unit->graph.nodes.count - 1; i >= 0; i--) {
-    tfcl_value reused = reused_operand(unit, last_use, unit->graph.nodes.at[i]);
-    if (reused) unit->info[reused->id].slice = unit->info[i].slice;
-  }
-  list_transfers(unit, last_use, plan_arena, plan);
-  list_donations(unit, last_use, plan_arena, plan);
+  for (int i = unit->graph.nodes.count - 1; i >= 0; i--)
+    if (unit->info[i].reuses) unit->info[unit->info[i].reuses->id].slice = unit->info[i].slice;
+  list_transfers(unit, plan_arena, plan);
+  list_donations(unit, plan_arena, plan);
   return TFCL_OK;
 }

@@ -12,6 +12,8 @@ typedef struct {
   int fusion;            // The fusion that a root belongs to.
   int result;            // The graph result that it is stored to, or -1.
   tfcl_value predicate;  // If not null, a bool scalar: the node is needed only if it is true.
+  int last_use;          // The last fusion, in order, that reads it from memory; or -1.
+  tfcl_value reuses;     // The temporary whose buffer it takes over, or null.
   tfcl_buffer_slice slice;
 } tfcl_node_info;
 
