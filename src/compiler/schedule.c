@@ -81,11 +81,7 @@ static void copy_out(tfcl_emitter *e, const request *r) {
                          estimate_cost(e, r->first)},
                         tfcl_format(arena, "%s", tfcl_string(&e->preamble)),
                         tfcl_format(arena, "%s", tfcl_string(e->out)),
-                        .math_widths = e->math_widths,
-                        .half_widths = e->half_widths,
-                        .scratch_bytes = e->scratch_bytes,
-                        .in_tasks = e->in_tasks,
-                        .any_group = e->any_group,
+                        .needs = e->needs,
                         .user_kernel = r->first->op == TFCL_KERNEL};
   out->custom = out->user_kernel || e->customs.count;
   if (!out->user_kernel)
@@ -130,10 +126,10 @@ static tfcl_status emit_kernel(tfcl_arena *arena, void *context) {
   if (first->op == TFCL_KERNEL)
     tfcl_schedule_custom(&e, r->unit, first, r->configuration);
   else if (first->op == TFCL_WINOGRAD_CONV)
-    tfcl_emit_lines(&e, tfcl_winograd_conv_text(&e, first));
+    tfcl_schedule_winograd_conv(&e, first);
   else if (tfcl_is_unfusible(first))
     tfcl_schedule_unfusible(&e, r->unit, first);
-  else if (e.target->schedule == TFCL_SCHEDULE_GPU)
+  else if (!tfcl_on_cpu(e.target))
     tfcl_schedule_gpu(&e);
   else if (first->op == TFCL_DOT)
     tfcl_schedule_cpu_dot(&e);

@@ -76,10 +76,8 @@ static int deduplicate(tfcl_builder *b, tfcl_node *node) {
 static void add_outputs(tfcl_builder *b, tfcl_value kernel) {
   const tfcl_custom *source = kernel->custom.source;
   for (int k = 0; k < tfcl_outputs_of(source)->count; k++) {
-    tfcl_node output = {TFCL_OUTPUT,
-                        tfcl_outputs_of(source)->at[k].dtype,
-                        tfcl_custom_buffer_shape(source, k),
-                        {kernel}};
+    tfcl_node output = tfcl_make_node(TFCL_OUTPUT, tfcl_outputs_of(source)->at[k].dtype,
+                                      tfcl_custom_buffer_shape(source, k), kernel, NULL);
     output.custom.source = source, output.custom.output = k;
     tfcl_add_node(b, output);
   }

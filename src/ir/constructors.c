@@ -35,15 +35,13 @@ tfcl_value tfcl_select(tfcl_builder *b, tfcl_value condition, tfcl_value on_true
 }
 
 tfcl_value tfcl_convert(tfcl_builder *b, tfcl_value x, tfcl_dtype dtype) {
-  return x->dtype == dtype
-             ? x
-             : tfcl_add_node(b, tfcl_make_node(TFCL_CONVERT, dtype, x->shape, x, NULL));
+  if (x->dtype == dtype) return x;
+  return tfcl_add_node(b, tfcl_make_node(TFCL_CONVERT, dtype, x->shape, x, NULL));
 }
 
 tfcl_value tfcl_bitcast(tfcl_builder *b, tfcl_value x, tfcl_dtype dtype) {
-  return x->dtype == dtype
-             ? x
-             : tfcl_add_node(b, tfcl_make_node(TFCL_BITCAST, dtype, x->shape, x, NULL));
+  if (x->dtype == dtype) return x;
+  return tfcl_add_node(b, tfcl_make_node(TFCL_BITCAST, dtype, x->shape, x, NULL));
 }
 
 tfcl_value tfcl_reduce(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, uint32_t axes) {

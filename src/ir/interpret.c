@@ -80,11 +80,10 @@ static tfcl_scalar reduce_term(tfcl_value x, const operands *in, int64_t i, int6
 }
 
 static tfcl_scalar dot_term(tfcl_value x, const operands *in, int64_t i, int64_t j) {
-  const tfcl_shape *lhs = &x->in[0]->shape;
   int64_t k = tfcl_reduction_length(x), n = tfcl_dot_n(x), column = i % n;
-  int64_t m = tfcl_extent(lhs, x->reduction.batch, lhs->rank - x->reduction.contracting);
   int64_t row = i / n, panel = x->reduction.panel ? x->reduction.panel : n;
-  int64_t matrix = row / m + column / panel;  // The batch or the panel: a dot never has both.
+  int64_t matrix =
+      row / tfcl_dot_m(x) + column / panel;  // The batch or the panel: a dot never has both.
   tfcl_scalar a = operand(x, in, 0, row * k + j);
   tfcl_scalar b = operand(x, in, 1, (matrix * k + j) * panel + column % panel);
   return (tfcl_scalar){.f = a.f * b.f};

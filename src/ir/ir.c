@@ -98,15 +98,20 @@ int64_t tfcl_reduction_length(tfcl_value x) {
 void tfcl_mark_operands(const tfcl_graph *graph, bool *needed) {
   for (int i = graph->nodes.count - 1; i >= 0; i--) {
     tfcl_value x = graph->nodes.at[i];
-    for (int k = 0; needed[i] && k < tfcl_operands(x); k++) needed[x->in[k]->id] = true;
-    for (int k = 0;
-         needed[i] && x->op == TFCL_KERNEL && k < tfcl_outputs_of(x->custom.source)->count; k++)
-      needed[i + 1 + k] = true;
+    if (!needed[i]) continue;
+    for (int k = 0; k < tfcl_operands(x); k++) needed[x->in[k]->id] = true;
+    int outputs = x->op == TFCL_KERNEL ? tfcl_outputs_of(x->custom.source)->count : 0;
+    for (int k = 1; k <= outputs; k++) needed[i + k] = true;
   }
 }
 
 int64_t tfcl_dot_first_n_axis(tfcl_value x) {
   return (x->reduction.split_size != 0) + x->in[0]->shape.rank - x->reduction.contracting;
+}
+
+int64_t tfcl_dot_m(tfcl_value x) {
+  const tfcl_shape *lhs = &x->in[0]->shape;
+  return tfcl_extent(lhs, x->reduction.batch, lhs->rank - x->reduction.contracting);
 }
 
 int64_t tfcl_dot_n(tfcl_value x) {

@@ -205,8 +205,9 @@ static inline bool tfcl_is_splat(tfcl_value x) { return x->op == TFCL_CONST && !
 // How many elements a REDUCE or DOT reduces per result element (K), over all splits.
 int64_t tfcl_reduction_length(tfcl_value x);
 
-// The first N axis of a DOT's result, and the product of its N axes.
+// For a DOT: the first N axis of its result, and the products of its M axes and of its N axes.
 int64_t tfcl_dot_first_n_axis(tfcl_value x);
+int64_t tfcl_dot_m(tfcl_value x);
 int64_t tfcl_dot_n(tfcl_value x);
 
 typedef struct {

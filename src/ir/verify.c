@@ -137,9 +137,8 @@ static bool valid_transform(tfcl_value x) {
   for (int d = 0; d < 2 && valid && x->op == TFCL_FROM_WINOGRAD; d++)
     valid = !t->low[d] && t->count[d] * t->side >= image->dims[1 + d] &&
             (t->count[d] == 1 || t->side == t->points - 2);
-  tfcl_shape transformed = tfcl_winograd_shape(t, image);
-  return valid &&
-         tfcl_same_shape(&transformed, x->op == TFCL_TO_WINOGRAD ? &x->shape : &x->in[0]->shape);
+  tfcl_shape tiles = tfcl_winograd_shape(t, image);
+  return valid && tfcl_same_shape(&tiles, x->op == TFCL_TO_WINOGRAD ? &x->shape : &x->in[0]->shape);
 }
 
 // An operand of a WINOGRAD_CONV has the shape `plain`, or is the transform of such a tensor.
@@ -157,12 +156,11 @@ static bool valid_winograd_conv(tfcl_value x) {
     return lhs->rank == 4 && rhs->rank == 4 && lhs->dims[0] == rhs->dims[0] &&
            rhs->dims[3] == filters &&
            tfcl_same_shape(&x->shape, &TFCL_SHAPE(x->shape.dims[0], 3, 3, channels, filters));
-  tfcl_shape transformed = tfcl_winograd_shape(t, &x->shape);
+  tfcl_shape tiles = tfcl_winograd_shape(t, &x->shape);
   return valid_conv_operand(x->in[0],
                             TFCL_SHAPE(x->shape.dims[0], lhs->dims[1], lhs->dims[2], channels),
-                            transformed.dims[0], transformed.dims[1]) &&
-         valid_conv_operand(x->in[1], TFCL_SHAPE(3, 3, channels, filters), transformed.dims[0],
-                            channels);
+                            tiles.dims[0], tiles.dims[1]) &&
+         valid_conv_operand(x->in[1], TFCL_SHAPE(3, 3, channels, filters), tiles.dims[0], channels);
 }
 
 static bool valid_custom(tfcl_value x) {

@@ -96,11 +96,10 @@ tfcl_value tfcl_slice(tfcl_builder *b, tfcl_value x, int64_t axis, int64_t start
 tfcl_value tfcl_slice_at(tfcl_builder *b, tfcl_value x, int64_t axis, tfcl_value start,
                          int64_t size) {
   int64_t max_start = x->shape.dims[axis] - size;
-  if (tfcl_is_splat(start) || !max_start)
-    return tfcl_slice(b, x, axis, max_start ? tfcl_clamp(start->constant.splat.i, 0, max_start) : 0,
-                      size);
-  tfcl_node node = {
-      .op = TFCL_DYNAMIC_SLICE, .dtype = x->dtype, .shape = x->shape, .in = {x, start}};
+  if (!max_start) return x;
+  if (tfcl_is_splat(start))
+    return tfcl_slice(b, x, axis, tfcl_clamp(start->constant.splat.i, 0, max_start), size);
+  tfcl_node node = tfcl_make_node(TFCL_DYNAMIC_SLICE, x->dtype, x->shape, x, start);
   node.shape.dims[axis] = size;
   node.axis = axis;
   return tfcl_add_node(b, node);

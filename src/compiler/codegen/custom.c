@@ -128,7 +128,7 @@ static void choose_group(tfcl_emitter *e) {
   int64_t size_left = e->target->max_group_size,
           items_total =
               tfcl_elements(&TFCL_SHAPE(e->grid.items[0], e->grid.items[1], e->grid.items[2]));
-  int64_t min_size = e->target->schedule == TFCL_SCHEDULE_GPU ? GPU_LANES : 1;
+  int64_t min_size = tfcl_on_cpu(e->target) ? 1 : GPU_LANES;
   while (size_left > min_size &&
          items_total / size_left < (int64_t)GROUPS_PER_UNIT * e->target->compute_units)
     size_left /= 2;
@@ -142,7 +142,7 @@ static void choose_group(tfcl_emitter *e) {
   tfcl_appendf(e->out,
                "#define get_global_size(d) ((size_t)((d) == 0 ? %s : (d) == 1 ? %s : %s))\n",
                items[0], items[1], items[2]);
-  e->any_group = !e->nest->static_shapes;
+  e->needs.any_group = !e->nest->static_shapes;
 }
 
 static void add_fills(tfcl_emitter *e, tfcl_value buffer, const tfcl_declaration *d, int operand,

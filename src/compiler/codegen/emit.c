@@ -162,9 +162,9 @@ const char *tfcl_cl_type(tfcl_emitter *e, tfcl_dtype dtype, int width) {
 }
 
 void tfcl_launch_items(tfcl_emitter *e, int64_t items) {
-  bool on_cpu = e->target->schedule == TFCL_SCHEDULE_CPU;
+  bool on_cpu = tfcl_on_cpu(e->target);
   e->group_size = on_cpu ? 1 : e->target->max_group_size;
   e->groups = tfcl_ceil_div(items, e->group_size);
-  e->in_tasks = on_cpu;
+  e->needs.in_tasks = on_cpu;
   if (!on_cpu) tfcl_emit_line(e, "const int task = get_global_id(0);");
 }

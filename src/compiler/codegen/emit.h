@@ -6,20 +6,25 @@
 
 #include "compiler/nest/nest.h"
 
+// What a kernel's statements need from the text around them.
+typedef struct {
+  bool in_tasks;          // Dynamic scheduling: a work-group is one work-item, which runs `task`.
+  bool any_group;         // The text does not depend on the work-group size.
+  int64_t scratch_bytes;  // Of local memory, which the kernel sees as `scratch`.
+  uint32_t math_widths, half_widths;  // Vector widths, ORed: of math.cl or division.cl; of half.cl.
+} tfcl_requirements;
+
 typedef struct {
   tfcl_arena *arena;
   const tfcl_target *target;
   const tfcl_nest *nest;  // For an unfusible node, only `static_shapes` and `operands` are set.
-  // Set by the schedule.
-  int64_t groups, group_size;
-  bool in_tasks;  // Scheduled dynamically: a work-group is one work-item, which runs `task`.
-  int64_t scratch_bytes;  // Of local memory, which the kernel sees as `scratch`.
+  int64_t groups, group_size;  // Set by the schedule.
+  tfcl_requirements needs;
 
   // For users' source.
   tfcl_strbuf preamble;  // Text before the kernel.
   tfcl_ints customs;     // The CUSTOM nodes that have a function in the preamble.
   tfcl_grid grid;        // If set, it replaces `groups` and `group_size`.
-  bool any_group;        // The text does not depend on the work-group size.
   TFCL_LIST(tfcl_operand_fill) fills;
 
   tfcl_strbuf *out;  // Where lines go.
@@ -33,9 +38,7 @@ typedef struct {
   const char **numbers;  // Per instruction: the text of its immediate and of each term's scale.
   tfcl_ints mentioned;   // The instructions in order of first use, which numbers their variables.
   TFCL_LIST(int32_t) words;  // Sizes and constants that are passed as kernel arguments.
-  // The vector widths at which math.cl or division.cl, and half.cl, are needed, ORed together.
-  uint32_t math_widths, half_widths;
-  const char *unbound;  // The first placeholder that had no binding, or null.
+  const char *unbound;       // The first placeholder that had no binding, or null.
 } tfcl_emitter;
 
 // unfusible.c: the schedule for a primitive that has one template for every device.
@@ -87,6 +90,7 @@ const char *tfcl_expand(tfcl_emitter *e, const char *template, const tfcl_bindin
 
 // Writes each line of `text` at the current indentation.
 void tfcl_emit_lines(tfcl_emitter *e, const char *text);
+#define TFCL_EMIT(e, ...) tfcl_emit_lines(e, TFCL_EXPAND(e, __VA_ARGS__))
 
 // Returns the text that `write` emits, for use as a binding.
 const char *tfcl_capture(tfcl_emitter *e, void (*write)(tfcl_emitter *, const void *),
@@ -94,7 +98,7 @@ const char *tfcl_capture(tfcl_emitter *e, void (*write)(tfcl_emitter *, const vo
 
 // Whether math.cl replaces the driver's built-ins. Its accuracy depends on fma().
 static inline bool tfcl_uses_own_math(const tfcl_target *target) {
-  return target->schedule == TFCL_SCHEDULE_CPU && !target->slow_fma;
+  return tfcl_on_cpu(target) && !target->slow_fma;
 }
 
 // expressions.c: the expression for elementwise `op` on `in`, whose last entry has type `source`.

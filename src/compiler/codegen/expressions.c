@@ -90,11 +90,11 @@ static const char *choose_template(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype s
   if (op == TFCL_MUL && width == 1 && computed_size(source) == 2)
     return "as_$T(($U)((uint)as_$U($A) * as_$U($B)))";
   if (source == TFCL_F32 && e->target->inexact_division && (op == TFCL_DIV || op == TFCL_SQRT)) {
-    e->math_widths |= width;
+    e->needs.math_widths |= width;
     return op == TFCL_DIV ? "tfcl_divide$N($A, $B)" : "tfcl_sqrt$N($A)";
   }
   if (source == TFCL_F32 && templates[op].own_math && tfcl_uses_own_math(e->target)) {
-    e->math_widths |= width;
+    e->needs.math_widths |= width;
     return templates[op].own_math;
   }
   if (tfcl_dtype_in(source, TFCL_FLOATS) || !templates[op].ints) return templates[op].floats;
@@ -106,7 +106,7 @@ static const char *choose_template(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype s
 static const char *convert_half(tfcl_emitter *e, const char *direction, tfcl_dtype dtype, int width,
                                 const char *value) {
   if (!value || !tfcl_dtype_in(dtype, TFCL_HALVES)) return value;
-  e->half_widths |= width;
+  e->needs.half_widths |= width;
   return tfcl_format(e->arena, "tfcl_%s_%s_%s(%s)", direction, tfcl_dtype_name(dtype),
                      tfcl_width_suffix(e, width), value);
 }

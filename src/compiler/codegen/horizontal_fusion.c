@@ -31,7 +31,7 @@ static bool depends_on(const tfcl_unit *unit, const tfcl_emitted *later,
 }
 
 static bool can_fuse(const tfcl_emitted *part) {
-  return part->in_tasks && !part->custom && !part->launch.words.count;
+  return part->needs.in_tasks && !part->custom && !part->launch.words.count;
 }
 
 static int64_t tasks_of(const tfcl_emitted *part) { return part->launch.grid.items[0]; }

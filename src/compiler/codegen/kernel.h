@@ -8,12 +8,10 @@ typedef struct {
   const char *preamble, *statements;
   tfcl_ints operands;  // Node ids.
   uint32_t written;    // A bit mask over `operands`.
-  uint32_t math_widths, half_widths;
-  int64_t scratch_bytes;
-  bool in_tasks, any_group;  // See tfcl_emitter for these and the three above.
-  bool user_kernel;          // A user's kernel, which declares its own pointers.
-  bool custom;               // It contains a user's source.
-  int64_t first_task;        // Within a horizontally fused launch.
+  tfcl_requirements needs;
+  bool user_kernel;    // A user's kernel, which declares its own pointers.
+  bool custom;         // It contains a user's source.
+  int64_t first_task;  // Within a horizontally fused launch.
 } tfcl_emitted;
 
 typedef TFCL_LIST(tfcl_emitted) tfcl_emitted_list;
@@ -21,6 +19,7 @@ typedef TFCL_LIST(tfcl_emitted) tfcl_emitted_list;
 // horizontal_fusion.c: how many kernels from `first` on share a launch. Sets their `first_task`.
 int tfcl_fuse_horizontally(const tfcl_unit *unit, const tfcl_emitted_list *kernels, int first);
 
-// launch.c: appends one launch for all `parts` to the plan, and its source to the listing.
+// launch.c: appends one launch for all `parts` to the plan, in `arena`, and its source to the
+// listing.
 tfcl_status tfcl_add_launch(const tfcl_unit *unit, const tfcl_emitted *parts, int count,
-                            tfcl_arena *plan_arena, tfcl_plan *plan, tfcl_listing *listing);
+                            tfcl_arena *arena, tfcl_plan *plan, tfcl_listing *listing);

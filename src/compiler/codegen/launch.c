@@ -21,9 +21,9 @@ static tfcl_emitted merge_parts(tfcl_arena *arena, const tfcl_emitted *parts, in
     const tfcl_emitted *part = &parts[p];
     for (int i = 0; i < part->operands.count; i++)
       tfcl_ints_add(arena, &all.operands, part->operands.at[i]);
-    all.math_widths |= part->math_widths;
-    all.half_widths |= part->half_widths;
-    all.scratch_bytes = tfcl_max_i64(all.scratch_bytes, part->scratch_bytes);
+    all.needs.math_widths |= part->needs.math_widths;
+    all.needs.half_widths |= part->needs.half_widths;
+    all.needs.scratch_bytes = tfcl_max_i64(all.needs.scratch_bytes, part->needs.scratch_bytes);
     all.launch.grid.items[0] =
         tfcl_max_i64(all.launch.grid.items[0], part->first_task + part->launch.grid.items[0]);
     if (!p) continue;
@@ -52,7 +52,7 @@ static void define_task(tfcl_strbuf *out, const kernel *k, int p, const char *na
                32 * k->unit->target->vector_width, name, p);
   for (int i = 0; i < part->operands.count; i++)
     tfcl_appendf(out, ", __global %s *p%d", type_of(k, part, i), i);
-  if (part->scratch_bytes) tfcl_appendf(out, ", __local char *scratch");
+  if (part->needs.scratch_bytes) tfcl_appendf(out, ", __local char *scratch");
   if (part->launch.words.count) tfcl_appendf(out, ", %s_args tfcl_args", name);
   tfcl_appendf(out, ") {\n%s}\n", part->statements);
 }
@@ -65,17 +65,17 @@ static void call_task(tfcl_strbuf *out, const kernel *k, int p, const char *name
   tfcl_appendf(out, "%s_%d(task - %d", name, p, first);
   for (int i = 0; i < part->operands.count; i++)
     tfcl_appendf(out, ", %s", pointer_text(out->arena, k, part, i));
-  tfcl_appendf(out, "%s%s);\n", part->scratch_bytes ? ", scratch" : "",
+  tfcl_appendf(out, "%s%s);\n", part->needs.scratch_bytes ? ", scratch" : "",
                part->launch.words.count ? ", tfcl_args" : "");
 }
 
 static void write_task_loop(tfcl_emitter *e, const kernel *k, const char *name) {
   tfcl_strbuf calls = {.arena = e->arena};
   for (int p = 0; p < k->count; p++) call_task(&calls, k, p, name);
-  if (k->all.scratch_bytes)
+  if (k->all.needs.scratch_bytes)
     tfcl_emit_line(e, "__local char scratch[%d] __attribute__((aligned(64)));",
-                   (int)k->all.scratch_bytes);
-  tfcl_emit_lines(e, TFCL_EXPAND(e, tfcl_task_loop_cl, {"CALLS", calls.data}));
+                   (int)k->all.needs.scratch_bytes);
+  TFCL_EMIT(e, tfcl_task_loop_cl, {"CALLS", calls.data});
 }
 
 static void write_statements(tfcl_strbuf *out, const kernel *k) {
@@ -93,29 +93,30 @@ static const char *text_of(tfcl_emitter *e, const kernel *k, const char *name) {
   out->arena = e->arena;
   // Contraction into FMAs could round two copies of one value differently.
   if (!all->user_kernel) tfcl_appendf(out, "#pragma OPENCL FP_CONTRACT OFF\n");
-  if (all->in_tasks) tfcl_appendf(out, "%s", TFCL_EXPAND(e, tfcl_prefetch_cl, {0}));
+  if (all->needs.in_tasks) tfcl_appendf(out, "%s", TFCL_EXPAND(e, tfcl_prefetch_cl, {0}));
   for (int width = 1; width <= 16; width *= 2) {
     tfcl_binding suffix = {"N", tfcl_width_suffix(e, width)};
-    if (all->math_widths & width && k->unit->target->inexact_division)
+    if (all->needs.math_widths & width && k->unit->target->inexact_division)
       tfcl_appendf(out, "%s", TFCL_EXPAND(e, tfcl_division_cl, suffix));
-    if (all->math_widths & width && tfcl_uses_own_math(k->unit->target))
+    if (all->needs.math_widths & width && tfcl_uses_own_math(k->unit->target))
       tfcl_appendf(out, "%s", TFCL_EXPAND(e, tfcl_math_cl, suffix));
-    if (all->half_widths & width) tfcl_appendf(out, "%s", TFCL_EXPAND(e, tfcl_half_cl, suffix));
+    if (all->needs.half_widths & width)
+      tfcl_appendf(out, "%s", TFCL_EXPAND(e, tfcl_half_cl, suffix));
   }
   tfcl_appendf(out, "%stypedef struct { ulong offset[%d]; ", all->preamble, all->operands.count);
   if (all->launch.words.count) tfcl_appendf(out, "int word[%d]; ", all->launch.words.count);
   tfcl_appendf(out, "} %s_args;\n", name);
-  for (int p = 0; p < k->count && all->in_tasks; p++) define_task(out, k, p, name);
+  for (int p = 0; p < k->count && all->needs.in_tasks; p++) define_task(out, k, p, name);
   tfcl_appendf(out, "__kernel");
-  if (!all->any_group)
+  if (!all->needs.any_group)
     tfcl_appendf(out, " __attribute__((reqd_work_group_size(%d, %d, %d)))", (int)group[0],
                  (int)group[1], (int)group[2]);
   tfcl_appendf(out, "\nvoid %s(", name);
   for (int i = 0; i < all->operands.count; i++)
     tfcl_appendf(out, "__global char *tfcl_memory%d, ", i);
   tfcl_appendf(out, "%s_args tfcl_args%s) {\n", name,
-               all->in_tasks ? ", __global uint *tfcl_task_counter" : "");
-  if (all->in_tasks)
+               all->needs.in_tasks ? ", __global uint *tfcl_task_counter" : "");
+  if (all->needs.in_tasks)
     write_task_loop(e, k, name);
   else
     write_statements(out, k);
@@ -124,7 +125,7 @@ static const char *text_of(tfcl_emitter *e, const kernel *k, const char *name) {
 }
 
 tfcl_status tfcl_add_launch(const tfcl_unit *unit, const tfcl_emitted *parts, int count,
-                            tfcl_arena *plan_arena, tfcl_plan *plan, tfcl_listing *listing) {
+                            tfcl_arena *arena, tfcl_plan *plan, tfcl_listing *listing) {
   kernel k = {unit, parts, count, merge_parts(unit->arena, parts, count)};
   tfcl_emitter e = {unit->arena, .indent = 1};
   const char *text = text_of(&e, &k, "");
@@ -133,17 +134,16 @@ tfcl_status tfcl_add_launch(const tfcl_unit *unit, const tfcl_emitted *parts, in
 
   tfcl_launch launch = k.all.launch;
   launch.fused_kernels = count;
-  launch.dynamic_scheduling = k.all.in_tasks;
-  launch.label = tfcl_format(plan_arena, "%s", launch.label);
-  launch.words.at =
-      tfcl_arena_copy(plan_arena, launch.words.at, launch.words.count * sizeof(int32_t));
+  launch.dynamic_scheduling = k.all.needs.in_tasks;
+  launch.label = tfcl_format(arena, "%s", launch.label);
+  launch.words.at = tfcl_arena_copy(arena, launch.words.at, launch.words.count * sizeof(int32_t));
   launch.fills.at =
-      tfcl_arena_copy(plan_arena, launch.fills.at, launch.fills.count * sizeof(tfcl_operand_fill));
+      tfcl_arena_copy(arena, launch.fills.at, launch.fills.count * sizeof(tfcl_operand_fill));
   for (int d = 0; d < 3; d++)
     launch.grid.items[d] = tfcl_round_up(launch.grid.items[d], launch.grid.group[d]);
   for (int i = 0; i < k.all.operands.count; i++)
-    TFCL_PUSH(plan_arena, launch.operands, unit->info[k.all.operands.at[i]].slice);
-  TFCL_PUSH(plan_arena, plan->launches, launch);
+    TFCL_PUSH(arena, launch.operands, unit->info[k.all.operands.at[i]].slice);
+  TFCL_PUSH(arena, plan->launches, launch);
   TFCL_PUSH(unit->arena, listing->sources,
             (tfcl_kernel_source){name, text_of(&e, &k, name), launch.label, k.all.custom});
   return tfcl_emitter_status(&e);

@@ -6,55 +6,52 @@ extern const char tfcl_merge_cl[], tfcl_random_cl[], tfcl_scan_cl[], tfcl_scatte
 
 enum { CPU_STEPS = 256, ITEMS_PER_GPU_UNIT = 1024 };
 
-static bool on_cpu(const tfcl_emitter *e) { return e->target->schedule == TFCL_SCHEDULE_CPU; }
-
-static const char *random_text(tfcl_emitter *e, tfcl_value x) {
-  int width = on_cpu(e) ? 8 : 1, steps = on_cpu(e) ? CPU_STEPS : 1;
+static void emit_random(tfcl_emitter *e, tfcl_value x) {
+  int width = tfcl_on_cpu(e->target) ? 8 : 1, steps = tfcl_on_cpu(e->target) ? CPU_STEPS : 1;
   tfcl_launch_items(e, tfcl_ceil_div(tfcl_size(x), 4L * width * steps));
   const char *offset = "block";
   if (x->spacing)
     offset = TFCL_EXPAND(e, "block / $ROW * $SPACING + block % $ROW",
                          {"ROW", tfcl_number_text(e, x->shape.dims[1] / 4)},
                          {"SPACING", tfcl_number_text(e, x->spacing)});
-  return TFCL_EXPAND(e, tfcl_random_cl, {"OFFSET", offset}, {"N", tfcl_width_suffix(e, width)},
-                     {"WIDTH", tfcl_number_text(e, width)}, {"STEPS", tfcl_number_text(e, steps)},
-                     {"LANES", on_cpu(e) ? "(ulong8)(0, 1, 2, 3, 4, 5, 6, 7)" : "0"},
-                     {"WORDS", tfcl_size_text(e, tfcl_size(x))});
+  TFCL_EMIT(e, tfcl_random_cl, {"OFFSET", offset}, {"N", tfcl_width_suffix(e, width)},
+            {"WIDTH", tfcl_number_text(e, width)}, {"STEPS", tfcl_number_text(e, steps)},
+            {"LANES", tfcl_on_cpu(e->target) ? "(ulong8)(0, 1, 2, 3, 4, 5, 6, 7)" : "0"},
+            {"WORDS", tfcl_size_text(e, tfcl_size(x))});
 }
 
-static const char *scan_text(tfcl_emitter *e, tfcl_value x) {
-  int64_t lines = x->shape.dims[0] * x->shape.dims[2], steps = on_cpu(e) ? 16 : 1;
+static void emit_scan(tfcl_emitter *e, tfcl_value x) {
+  int64_t lines = x->shape.dims[0] * x->shape.dims[2], steps = tfcl_on_cpu(e->target) ? 16 : 1;
   tfcl_launch_items(e, tfcl_ceil_div(lines, steps));
-  return TFCL_EXPAND(
-      e, tfcl_scan_cl, {"T", tfcl_cl_type(e, x->dtype, 1)},
-      {"COMBINE", tfcl_combine(e, x->reduction.combiner, x->dtype, 1, "acc", "term")},
-      {"STEPS", tfcl_number_text(e, steps)}, {"LINES", tfcl_size_text(e, lines)},
-      {"LENGTH", tfcl_size_text(e, x->shape.dims[1])},
-      {"INNER", tfcl_size_text(e, x->shape.dims[2])});
+  TFCL_EMIT(e, tfcl_scan_cl, {"T", tfcl_cl_type(e, x->dtype, 1)},
+            {"COMBINE", tfcl_combine(e, x->reduction.combiner, x->dtype, 1, "acc", "term")},
+            {"STEPS", tfcl_number_text(e, steps)}, {"LINES", tfcl_size_text(e, lines)},
+            {"LENGTH", tfcl_size_text(e, x->shape.dims[1])},
+            {"INNER", tfcl_size_text(e, x->shape.dims[2])});
 }
 
-static const char *merge_text(tfcl_emitter *e, tfcl_value x) {
-  int64_t steps = on_cpu(e) ? 16 * CPU_STEPS : 4;
+static void emit_merge(tfcl_emitter *e, tfcl_value x) {
+  int64_t steps = tfcl_on_cpu(e->target) ? 16 * CPU_STEPS : 4;
   tfcl_launch_items(e, tfcl_ceil_div(tfcl_size(x), steps));
-  return TFCL_EXPAND(e, tfcl_merge_cl, {"KEY", tfcl_cl_type(e, x->in[1]->dtype, 1)},
-                     {"STEPS", tfcl_number_text(e, steps)},
-                     {"ENTRIES", tfcl_size_text(e, tfcl_size(x))},
-                     {"PAIRS", tfcl_size_text(e, x->shape.dims[1])},
-                     {"COUNT", tfcl_size_text(e, x->shape.dims[2])},
-                     {"RUNS", tfcl_size_text(e, x->in[0]->shape.dims[1])},
-                     {"WIDTH", tfcl_size_text(e, x->in[0]->shape.dims[2])},
-                     {"LENGTH", tfcl_size_text(e, x->in[1]->shape.dims[1])});
+  TFCL_EMIT(e, tfcl_merge_cl, {"KEY", tfcl_cl_type(e, x->in[1]->dtype, 1)},
+            {"STEPS", tfcl_number_text(e, steps)}, {"ENTRIES", tfcl_size_text(e, tfcl_size(x))},
+            {"PAIRS", tfcl_size_text(e, x->shape.dims[1])},
+            {"COUNT", tfcl_size_text(e, x->shape.dims[2])},
+            {"RUNS", tfcl_size_text(e, x->in[0]->shape.dims[1])},
+            {"WIDTH", tfcl_size_text(e, x->in[0]->shape.dims[2])},
+            {"LENGTH", tfcl_size_text(e, x->in[1]->shape.dims[1])});
 }
 
-static const char *scatter_text(tfcl_emitter *e, const tfcl_unit *unit, tfcl_value x) {
+static void emit_scatter(tfcl_emitter *e, const tfcl_unit *unit, tfcl_value x) {
   bool in_place = tfcl_is_in_place(unit, x);
   int64_t rows = x->shape.dims[0], width = x->shape.dims[1];
-  int64_t block_columns = on_cpu(e) ? width : 1, column_blocks = width / block_columns;
-  int64_t items = (int64_t)e->target->compute_units * (on_cpu(e) ? 1 : ITEMS_PER_GPU_UNIT);
+  int64_t block_columns = tfcl_on_cpu(e->target) ? width : 1, column_blocks = width / block_columns;
+  int64_t items =
+      (int64_t)e->target->compute_units * (tfcl_on_cpu(e->target) ? 1 : ITEMS_PER_GPU_UNIT);
   int64_t block_rows = tfcl_ceil_div(rows, tfcl_ceil_div(items, column_blocks));
   int64_t row_blocks = tfcl_ceil_div(rows, block_rows);
   tfcl_launch_items(e, row_blocks * column_blocks);
-  return TFCL_EXPAND(
+  TFCL_EMIT(
       e, tfcl_scatter_cl, {"T", tfcl_cl_type(e, x->dtype, 1)},
       {"COMBINE", tfcl_combine(e, x->reduction.combiner, x->dtype, 1, "acc", "term")},
       {"COPIES", tfcl_size_text(e, !in_place)}, {"ROWS", tfcl_size_text(e, rows)},
@@ -65,9 +62,11 @@ static const char *scatter_text(tfcl_emitter *e, const tfcl_unit *unit, tfcl_val
 }
 
 void tfcl_schedule_unfusible(tfcl_emitter *e, const tfcl_unit *unit, tfcl_value x) {
-  tfcl_emit_lines(e, x->op == TFCL_RANDOM    ? random_text(e, x)
-                     : x->op == TFCL_SCAN    ? scan_text(e, x)
-                     : x->op == TFCL_MERGE   ? merge_text(e, x)
-                     : x->op == TFCL_SCATTER ? scatter_text(e, unit, x)
-                                             : tfcl_winograd_kernel_text(e, x));
+  switch (x->op) {
+    case TFCL_RANDOM: emit_random(e, x); break;
+    case TFCL_SCAN: emit_scan(e, x); break;
+    case TFCL_MERGE: emit_merge(e, x); break;
+    case TFCL_SCATTER: emit_scatter(e, unit, x); break;
+    default: tfcl_schedule_winograd_transform(e, x);
+  }
 }

@@ -38,27 +38,25 @@ static const char *line_text(tfcl_emitter *e, const tfcl_transform *t, int lanes
 
 // On a CPU the two outer loops are not unrolled, since their values would not fit the registers.
 const char *tfcl_transform_text(tfcl_emitter *e, const tfcl_transform *t, int lanes,
-                                tfcl_tile_address at) {
+                                const char *space, const char *first, const char *stride) {
   int64_t points = t->tile.points;
   int64_t from = t->to_tiles ? t->tile.side : points, to = t->to_tiles ? points : t->tile.side;
   const char *inside = "(uint)(top + i) < height && (uint)(left + j) < width";
   const char *element =
       tfcl_format(e->arena, "%s + origin + (i * width + j) * pixel_stride", t->start);
-  const char *point =
-      tfcl_format(e->arena, "%s + (i * %d + j) * %s", at.first, (int)points, at.stride);
+  const char *point = tfcl_format(e->arena, "%s + (i * %d + j) * %s", first, (int)points, stride);
   const char *in_image = tfcl_memory_text(e, "__global", TFCL_F32, lanes, element);
-  const char *in_tile = tfcl_memory_text(e, at.space, TFCL_F32, lanes, point);
+  const char *in_tile = tfcl_memory_text(e, space, TFCL_F32, lanes, point);
   // Overlapping tiles share their first two columns with the previous tile.
+  int ahead = (int)t->prefetch_distance, shared = t->tile.side == points ? 2 : 0;
   const char *prefetch =
-      t->prefetch_distance
-          ? tfcl_format(e->arena, "if (j >= %d) TFCL_PREFETCH(%s + %d)",
-                        t->tile.side == points ? 2 : 0, element, (int)t->prefetch_distance)
-          : "";
+      ahead ? tfcl_format(e->arena, "if (j >= %d) TFCL_PREFETCH(%s + %d)", shared, element, ahead)
+            : "";
   return TFCL_EXPAND(e, tfcl_winograd_transform_cl, {"FROM", tfcl_number_text(e, from)},
                      {"TO", tfcl_number_text(e, to)}, {"POINTS", tfcl_number_text(e, points)},
                      {"MATRIX", matrix_text(e, t, to, from)}, {"LINE", line_text(e, t, lanes)},
                      {"N", tfcl_width_suffix(e, lanes)},
-                     {"UNROLL", e->target->schedule == TFCL_SCHEDULE_CPU ? "nounroll" : "unroll"},
+                     {"UNROLL", tfcl_on_cpu(e->target) ? "nounroll" : "unroll"},
                      {"READS", t->to_tiles ? inside : "1"}, {"WRITES", t->to_tiles ? "1" : inside},
                      {"SOURCE", t->to_tiles ? in_image : in_tile},
                      {"DESTINATION", t->to_tiles ? in_tile : in_image},
@@ -74,9 +72,9 @@ const char *tfcl_transform_text(tfcl_emitter *e, const tfcl_transform *t, int la
                      {"PAD_LEFT", tfcl_size_text(e, t->tile.low[1])});
 }
 
-const char *tfcl_winograd_kernel_text(tfcl_emitter *e, tfcl_value x) {
+void tfcl_schedule_winograd_transform(tfcl_emitter *e, tfcl_value x) {
   const tfcl_shape *image = tfcl_winograd_image(x);
-  bool to_tiles = x->op == TFCL_TO_WINOGRAD, on_cpu = e->target->schedule == TFCL_SCHEDULE_CPU;
+  bool to_tiles = x->op == TFCL_TO_WINOGRAD, on_cpu = tfcl_on_cpu(e->target);
   int64_t channels = image->dims[3], tiles = tfcl_winograd_shape(&x->winograd, image).dims[1];
   int lanes = on_cpu && channels >= e->target->vector_width ? e->target->vector_width : 1;
   int64_t vectors = tiles * tfcl_ceil_div(channels, lanes);
@@ -84,10 +82,8 @@ const char *tfcl_winograd_kernel_text(tfcl_emitter *e, tfcl_value x) {
   tfcl_launch_items(e, tfcl_ceil_div(vectors, steps));
   tfcl_transform t = tfcl_image_transform(to_tiles, x->winograd, image, to_tiles ? "p0" : "p1");
   const char *first = tfcl_format(e->arena, "p%d + tile * channels + channel", to_tiles);
-  return TFCL_EXPAND(
-      e, tfcl_winograd_kernel_cl,
-      {"TRANSFORM", tfcl_transform_text(
-                        e, &t, lanes, (tfcl_tile_address){"__global", first, "tiles * channels"})},
-      {"LANES", tfcl_number_text(e, lanes)}, {"CHANNELS", tfcl_size_text(e, channels)},
-      {"TILES", tfcl_size_text(e, tiles)}, {"STEPS", tfcl_size_text(e, steps)});
+  TFCL_EMIT(e, tfcl_winograd_kernel_cl,
+            {"TRANSFORM", tfcl_transform_text(e, &t, lanes, "__global", first, "tiles * channels")},
+            {"LANES", tfcl_number_text(e, lanes)}, {"CHANNELS", tfcl_size_text(e, channels)},
+            {"TILES", tfcl_size_text(e, tiles)}, {"STEPS", tfcl_size_text(e, steps)});
 }

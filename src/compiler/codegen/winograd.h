@@ -20,13 +20,9 @@ static inline tfcl_transform tfcl_image_transform(bool to_tiles, tfcl_winograd_a
                           start};
 }
 
-// A tile's address space, a pointer to its first point, and the stride between its points.
-typedef struct {
-  const char *space, *first, *stride;
-} tfcl_tile_address;
-
+// `space`, `first` and `stride` locate the transformed tile's points.
 const char *tfcl_transform_text(tfcl_emitter *e, const tfcl_transform *t, int lanes,
-                                tfcl_tile_address at);
+                                const char *space, const char *first, const char *stride);
 
-// The statements of a kernel that is one transform.
-const char *tfcl_winograd_kernel_text(tfcl_emitter *e, tfcl_value x);
+// The schedule for a kernel that is one transform.
+void tfcl_schedule_winograd_transform(tfcl_emitter *e, tfcl_value x);

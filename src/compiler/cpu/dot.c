@@ -1,6 +1,5 @@
 // dot.c: instantiates dot_cpu.cl: operand packing, the register tile's addresses and the epilogue.
 #include "compiler/cpu/cpu.h"
-#include "compiler/cpu/ranges.h"
 #include "compiler/cpu/tile_config.h"
 
 extern const char tfcl_dot_cpu_cl[], tfcl_register_tile_cl[], tfcl_transpose_cl[];
@@ -138,25 +137,19 @@ static const char *pack_rhs(tfcl_emitter *e, const dot_emitter *d) {
       {"HIGH_LANES", interleaving_text(e, 1, part, width)});
 }
 
-// For an operand that is read in place: what the loops of these kinds add to its index.
-static const char *offset_text(tfcl_emitter *e, int side, uint32_t kinds) {
-  uint32_t loops = 0;
-  for (tfcl_loop_kind kind = 0; kind < TFCL_LOOP_KIND_COUNT; kind++)
-    if (tfcl_has_bit(kinds, kind)) loops |= tfcl_loops_of(e->nest, kind);
-  return tfcl_offset_text(e, e->nest->instrs.at[tfcl_dot_operand(e->nest, side)].in[0], loops);
-}
-
+// For an operand that is read in place: its stride along the innermost loop of `kind`.
 static const char *stride_text(tfcl_emitter *e, int side, tfcl_loop_kind kind) {
-  int index = e->nest->instrs.at[tfcl_dot_operand(e->nest, side)].in[0];
-  return tfcl_stride_text(e, index, tfcl_innermost(e->nest, kind));
+  return tfcl_stride_text(e, tfcl_dot_input(e->nest, side)->in[0], tfcl_innermost(e->nest, kind));
 }
 
 // The operand's address at the start of the current run of K, plus `rest` for M or N.
 static const char *address_text(tfcl_emitter *e, int side, const char *rest) {
-  const tfcl_instr *load = &e->nest->instrs.at[tfcl_dot_operand(e->nest, side)];
+  const tfcl_instr *load = tfcl_dot_input(e->nest, side);
+  uint32_t loops =
+      tfcl_loops_of(e->nest, TFCL_LOOP_BATCH) | tfcl_loops_of(e->nest, TFCL_LOOP_REDUCE);
   return tfcl_format(e->arena, "p%d + (%s + %s + %s)", (int)load->imm,
-                     tfcl_start_text(e, load->in[0]),
-                     offset_text(e, side, 1 << TFCL_LOOP_BATCH | 1 << TFCL_LOOP_REDUCE), rest);
+                     tfcl_start_text(e, load->in[0]), tfcl_offset_text(e, load->in[0], loops),
+                     rest);
 }
 
 // The offsets of a tile's rows in an lhs that is read in place. Excess rows repeat the last.
@@ -167,9 +160,10 @@ static void row_offsets(tfcl_emitter *e, const void *context) {
   tfcl_emit_line(e, "int starts[%d];", count);
   tfcl_emit_line(e, "#pragma unroll");
   tfcl_open_scope(e, "for (int r = 0; r < %d; r++)", count);
-  tfcl_unravel(e, tfcl_loops_of(e->nest, TFCL_LOOP_PARALLEL),
-               "min(m_from + m_offset + r, m_to - 1)");
-  tfcl_emit_line(e, "starts[r] = %s;", offset_text(e, 0, 1 << TFCL_LOOP_PARALLEL));
+  uint32_t loops = tfcl_loops_of(e->nest, TFCL_LOOP_PARALLEL);
+  tfcl_unravel(e, loops, "min(m_from + m_offset + r, m_to - 1)");
+  tfcl_emit_line(e, "starts[r] = %s;",
+                 tfcl_offset_text(e, tfcl_dot_input(e->nest, 0)->in[0], loops));
   tfcl_close_scope(e);
 }
 
@@ -199,7 +193,7 @@ static tfcl_tile_operand rhs_operand(tfcl_emitter *e, const dot_emitter *d) {
   return (tfcl_tile_operand){
       "__global",
       tfcl_format(e->arena, "p%d + (n_from + n_offset) * %s + (k_from + $AT_K) * $PANEL",
-                  (int)e->nest->instrs.at[tfcl_dot_operand(e->nest, 1)].imm,
+                  (int)tfcl_dot_input(e->nest, 1)->imm,
                   tfcl_size_text(e, tfcl_loop_extent(e->nest, TFCL_LOOP_REDUCE))),
       "$PANEL", "v * $WIDTH"};
 }
@@ -224,10 +218,6 @@ static void multiply(tfcl_emitter *e, const void *context) {
                                              d->b.tile_vectors, a, b);
   tfcl_emit_lines(e, expand(e, d, text, NULL));  // The operands have placeholders too.
   tfcl_close_scope(e);
-}
-
-static const char *accumulate_text(tfcl_emitter *e, const dot_emitter *d) {
-  return EXPAND(e, d, tfcl_accumulate_cl, {"MULTIPLY", tfcl_capture(e, multiply, d)});
 }
 
 // The accumulators of a vector that was shifted back are displaced by the same amount.
@@ -260,22 +250,24 @@ void tfcl_schedule_cpu_dot(tfcl_emitter *e) {
   int64_t blocks = b.batch_splits * m_blocks * n_blocks;
   int64_t sliced = tfcl_min_i64(blocks, e->target->compute_units);
   int64_t slice_m = tfcl_round_up(tfcl_ceil_div(b.block.m, b.slices), b.strip);
-  tfcl_declare_tasks(e, blocks + sliced * (b.slices - 1));
+  tfcl_launch_items(e, blocks + sliced * (b.slices - 1));
   tfcl_dot_scratch scratch = tfcl_dot_scratch_of(&b);
-  e->scratch_bytes = (scratch.lhs + scratch.rhs + scratch.staged + scratch.acc) *
-                     tfcl_dtype_size(e->nest->reduction->dtype);
+  e->needs.scratch_bytes = (scratch.lhs + scratch.rhs + scratch.staged + scratch.acc) *
+                           tfcl_dtype_size(e->nest->reduction->dtype);
   tfcl_emit_lines(
       e,
-      EXPAND(
-          e, &d, tfcl_dot_cpu_cl, {"RHS_SIZE", tfcl_number_text(e, scratch.rhs)},
-          {"STAGED_SIZE", tfcl_number_text(e, scratch.staged)},
-          {"ACC_SIZE", tfcl_number_text(e, scratch.acc)}, {"BLOCK_M", tfcl_size_text(e, b.block.m)},
-          {"BLOCK_N", tfcl_size_text(e, b.block.n)}, {"BLOCK_K", tfcl_size_text(e, b.block.k)},
-          {"M_BLOCKS", tfcl_size_text(e, m_blocks)}, {"N_BLOCKS", tfcl_size_text(e, n_blocks)},
-          {"WHOLE_BLOCKS", tfcl_size_text(e, blocks - sliced)},
-          {"SLICES", tfcl_size_text(e, b.slices)}, {"SLICE_M", tfcl_size_text(e, slice_m)},
-          {"DECLARE_BATCH", tfcl_capture(e, tfcl_declare_batch, NULL)},
-          {"PACK_LHS", pack_lhs(e, &d)}, {"PACK_RHS", pack_rhs(e, &d)},
-          {"ROW_OFFSETS", tfcl_capture(e, row_offsets, &d)}, {"ACCUMULATE", accumulate_text(e, &d)},
-          {"EPILOGUE", epilogue_text(e, &d)}, {"PREFETCH", prefetch_text(e, &d)}));
+      EXPAND(e, &d, tfcl_dot_cpu_cl, {"RHS_SIZE", tfcl_number_text(e, scratch.rhs)},
+             {"STAGED_SIZE", tfcl_number_text(e, scratch.staged)},
+             {"ACC_SIZE", tfcl_number_text(e, scratch.acc)},
+             {"BLOCK_M", tfcl_size_text(e, b.block.m)}, {"BLOCK_N", tfcl_size_text(e, b.block.n)},
+             {"BLOCK_K", tfcl_size_text(e, b.block.k)}, {"M_BLOCKS", tfcl_size_text(e, m_blocks)},
+             {"N_BLOCKS", tfcl_size_text(e, n_blocks)},
+             {"WHOLE_BLOCKS", tfcl_size_text(e, blocks - sliced)},
+             {"SLICES", tfcl_size_text(e, b.slices)}, {"SLICE_M", tfcl_size_text(e, slice_m)},
+             {"DECLARE_BATCH", tfcl_capture(e, tfcl_declare_batch, NULL)},
+             {"PACK_LHS", pack_lhs(e, &d)}, {"PACK_RHS", pack_rhs(e, &d)},
+             {"ROW_OFFSETS", tfcl_capture(e, row_offsets, &d)},
+             {"ACCUMULATE",
+              EXPAND(e, &d, tfcl_accumulate_cl, {"MULTIPLY", tfcl_capture(e, multiply, &d)})},
+             {"EPILOGUE", epilogue_text(e, &d)}, {"PREFETCH", prefetch_text(e, &d)}));
 }

@@ -1,7 +1,6 @@
 // loops.c: elementwise kernels and reductions for CPUs. Each task takes a range of results, and
 // vectorizes the innermost loop: across results, or along the row in a row reduction.
 #include "compiler/cpu/cpu.h"
-#include "compiler/cpu/ranges.h"
 
 enum {
   TASKS_PER_UNIT = 8,
@@ -40,7 +39,7 @@ static void reduce_lanes(tfcl_emitter *e, int id, int width) {
 static int width_along(const tfcl_emitter *e, tfcl_loop_kind kind) {
   const tfcl_nest *nest = e->nest;
   bool doubled = nest->reduction && nest->static_shapes &&
-                 nest->loops[tfcl_innermost(nest, kind)].extent % CACHE_LINE_FLOATS == 0;
+                 tfcl_inner_extent(nest, kind) % CACHE_LINE_FLOATS == 0;
   return tfcl_sweep_width(e, kind, doubled ? CACHE_LINE_FLOATS : e->target->vector_width);
 }
 
@@ -102,19 +101,16 @@ void tfcl_schedule_cpu(tfcl_emitter *e) {
                                     rows ? 1 : CACHE_LINE_FLOATS);
   int strip = wants_strips(e) ? STRIP : 0;
   if (strip)
-    block = tfcl_round_up(
-        block, CACHE_LINE_FLOATS * nest->loops[tfcl_innermost(nest, TFCL_LOOP_PARALLEL)].extent);
+    block = tfcl_round_up(block, CACHE_LINE_FLOATS * tfcl_inner_extent(nest, TFCL_LOOP_PARALLEL));
   int64_t blocks = tfcl_ceil_div(results, block);
-  tfcl_declare_tasks(e, splits * blocks);
+  tfcl_launch_items(e, splits * blocks);
 
-  tfcl_emit_lines(
-      e,
-      TFCL_EXPAND(e,
-                  "const int split = task / $BLOCKS;\n"
-                  "const int parallel_from = task % $BLOCKS * $BLOCK;\n"
-                  "const int parallel_to = parallel_from + min($BLOCK, $RESULTS - parallel_from);",
-                  {"BLOCKS", tfcl_size_text(e, blocks)}, {"BLOCK", tfcl_size_text(e, block)},
-                  {"RESULTS", tfcl_size_text(e, results)}));
+  TFCL_EMIT(e,
+            "const int split = task / $BLOCKS;\n"
+            "const int parallel_from = task % $BLOCKS * $BLOCK;\n"
+            "const int parallel_to = parallel_from + min($BLOCK, $RESULTS - parallel_from);",
+            {"BLOCKS", tfcl_size_text(e, blocks)}, {"BLOCK", tfcl_size_text(e, block)},
+            {"RESULTS", tfcl_size_text(e, results)});
   if (nest->reduction) tfcl_declare_split(e, "split");
   tfcl_sweep(e, (tfcl_range){TFCL_LOOP_PARALLEL, "parallel", block, strip},
              rows ? 1 : width_along(e, TFCL_LOOP_PARALLEL), visit_result, NULL);

@@ -1,17 +1,11 @@
 // ranges.c: emits the loops over a range, with only the bounds checks that the sizes require.
-#include "compiler/cpu/ranges.h"
+#include "compiler/cpu/cpu.h"
 
 enum { UNROLLED_VECTORS = 4 };
 
 static bool has_whole_runs(const tfcl_nest *nest, tfcl_range range) {
-  int64_t extent = nest->loops[tfcl_innermost(nest, range.kind)].extent;
+  int64_t extent = tfcl_inner_extent(nest, range.kind);
   return !range.granule || (nest->static_shapes && range.granule % extent == 0);
-}
-
-void tfcl_declare_tasks(tfcl_emitter *e, int64_t count) {
-  e->groups = count;
-  e->group_size = 1;
-  e->in_tasks = true;
 }
 
 void tfcl_open_runs(tfcl_emitter *e, tfcl_range range) {
@@ -84,6 +78,6 @@ int tfcl_sweep_width(const tfcl_emitter *e, tfcl_loop_kind kind, int widest) {
 
 int64_t tfcl_range_length(const tfcl_nest *nest, tfcl_loop_kind kind, int64_t wanted,
                           int64_t multiple) {
-  int64_t run = nest->loops[tfcl_innermost(nest, kind)].extent;
+  int64_t run = tfcl_inner_extent(nest, kind);
   return tfcl_round_up(tfcl_max_i64(wanted, 1), run <= wanted ? run : multiple);
 }

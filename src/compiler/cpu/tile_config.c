@@ -17,13 +17,9 @@ enum {
 
 static const tfcl_mnk default_capacity = {384, 128, 256};
 
-static const tfcl_instr *operand_of(const tfcl_nest *nest, int side) {
-  return &nest->instrs.at[tfcl_dot_operand(nest, side)];
-}
-
 // Whether the operand is an unmasked load whose index is affine in the loop counters.
 static bool is_affine_load(const tfcl_nest *nest, int side) {
-  const tfcl_instr *load = operand_of(nest, side);
+  const tfcl_instr *load = tfcl_dot_input(nest, side);
   if (load->kind != TFCL_DO_LOAD || load->in[1] >= 0) return false;
   const tfcl_instr *index = &nest->instrs.at[load->in[0]];
   for (int k = 0; k < index->term_count; k++)
@@ -32,11 +28,7 @@ static bool is_affine_load(const tfcl_nest *nest, int side) {
 }
 
 static int64_t stride_of(const tfcl_nest *nest, int side, tfcl_loop_kind kind) {
-  return tfcl_stride(nest, operand_of(nest, side)->in[0], tfcl_innermost(nest, kind));
-}
-
-static int64_t inner_extent(const tfcl_nest *nest, tfcl_loop_kind kind) {
-  return nest->loops[tfcl_innermost(nest, kind)].extent;
+  return tfcl_stride(nest, tfcl_dot_input(nest, side)->in[0], tfcl_innermost(nest, kind));
 }
 
 static tfcl_operand_access choose_lhs(const tfcl_nest *nest, const tfcl_cpu_tile_config *b) {
@@ -52,7 +44,7 @@ static tfcl_operand_access choose_rhs(const tfcl_nest *nest, const tfcl_cpu_tile
   if (nest->reduction->reduction.panel) return TFCL_PREPACKED;
   if (tfcl_is_contiguous_along(nest, 1, TFCL_LOOP_REDUCE, TFCL_LOOP_N)) return TFCL_TRANSPOSED;
   if (!nest->static_shapes || !is_affine_load(nest, 1) || stride_of(nest, 1, TFCL_LOOP_N) != 1 ||
-      inner_extent(nest, TFCL_LOOP_N) != b->problem.n || b->problem.n < b->width)
+      tfcl_inner_extent(nest, TFCL_LOOP_N) != b->problem.n || b->problem.n < b->width)
     return TFCL_PACKED;
   int64_t stride = llabs(stride_of(nest, 1, TFCL_LOOP_REDUCE));
   bool compact = stride <= COMPACT_STRIDE && stride % b->width == 0;
@@ -60,7 +52,7 @@ static tfcl_operand_access choose_rhs(const tfcl_nest *nest, const tfcl_cpu_tile
 }
 
 static bool has_even_rows(const tfcl_nest *nest, int rows) {
-  return nest->static_shapes && inner_extent(nest, TFCL_LOOP_PARALLEL) % rows == 0;
+  return nest->static_shapes && tfcl_inner_extent(nest, TFCL_LOOP_PARALLEL) % rows == 0;
 }
 
 // A step is bound by the latency of the previous one, and by loads from L2. Without AVX-512, each
@@ -171,7 +163,7 @@ static void choose_block(const tfcl_nest *nest, const tfcl_target *target,
   int64_t budget = tfcl_cache_budget(target) / tfcl_dtype_size(nest->reduction->dtype);
   fit_capacity(b, budget);
   const tfcl_mnk problem = b->problem, capacity = b->capacity;
-  int64_t run = inner_extent(nest, TFCL_LOOP_REDUCE), panel = tfcl_panel_width(b);
+  int64_t run = tfcl_inner_extent(nest, TFCL_LOOP_REDUCE), panel = tfcl_panel_width(b);
   int64_t granule = run <= capacity.k ? run : b->width;
   int64_t max_k = tfcl_max_i64(max_block_k(nest, b), granule);
   tfcl_cpu_tile_config t = *b;

@@ -41,6 +41,10 @@ tfcl_dot_scratch tfcl_dot_scratch_of(const tfcl_cpu_tile_config *b);
 
 tfcl_cpu_tile_config tfcl_choose_cpu_config(const tfcl_nest *nest, const tfcl_target *target);
 
+static inline const tfcl_instr *tfcl_dot_input(const tfcl_nest *nest, int side) {
+  return &nest->instrs.at[tfcl_dot_operand(nest, side)];
+}
+
 // Accumulators take three quarters of the vector registers, of which AVX-512 has 32.
 static inline int tfcl_accumulator_registers(const tfcl_target *target) {
   return target->vector_width == 16 ? 24 : 12;

@@ -23,12 +23,13 @@ static const char *transform_text(tfcl_emitter *e, tfcl_transform t, scratch_blo
   if (!s.point_stride) return "";
   t.prefetch_distance = t.tile.side == 3 ? 2 * t.image_stride
                                          : (t.tile.points - 2) * t.pixel_stride;  // A tile or two.
-  tfcl_tile_address at = {"__local", tfcl_format(e->arena, "%s + scratch_offset", s.name),
-                          tfcl_number_text(e, s.point_stride)};
-  return TFCL_EXPAND(e, tfcl_winograd_pack_cl, {"TRANSFORM", tfcl_transform_text(e, &t, lanes, at)},
-                     {"TILES", s.tiles}, {"CHANNELS", s.channels},
-                     {"STRIDE", tfcl_number_text(e, s.stride)},
-                     {"LANES", tfcl_number_text(e, lanes)});
+  const char *first = tfcl_format(e->arena, "%s + scratch_offset", s.name);
+  return TFCL_EXPAND(
+      e, tfcl_winograd_pack_cl,
+      {"TRANSFORM",
+       tfcl_transform_text(e, &t, lanes, "__local", first, tfcl_number_text(e, s.point_stride))},
+      {"TILES", s.tiles}, {"CHANNELS", s.channels}, {"STRIDE", tfcl_number_text(e, s.stride)},
+      {"LANES", tfcl_number_text(e, lanes)});
 }
 
 // In place, excess rows and vectors repeat the last one.
@@ -80,13 +81,13 @@ static transform_texts transforms_of(tfcl_emitter *e, tfcl_value x,
       transform_text(e, filter_transform(false, s->points, problem->m, problem->n, start), acc)};
 }
 
-const char *tfcl_winograd_conv_text(tfcl_emitter *e, tfcl_value x) {
+void tfcl_schedule_winograd_conv(tfcl_emitter *e, tfcl_value x) {
   const tfcl_winograd_blocking s = tfcl_winograd_blocking_of(x, e->target);
   tfcl_winograd_scratch sizes = tfcl_winograd_scratch_of(&s);
   int64_t m_blocks = tfcl_ceil_div(s.problem.m, s.block.m), area = s.points * s.points;
   int64_t n_blocks = tfcl_ceil_div(s.problem.n, s.block.n);
   tfcl_launch_items(e, s.splits * m_blocks * n_blocks);
-  e->scratch_bytes = 4 * area * (sizes.lhs + sizes.rhs + sizes.acc);
+  e->needs.scratch_bytes = 4 * area * (sizes.lhs + sizes.rhs + sizes.acc);
   transform_texts parts = transforms_of(e, x, &s);
   tfcl_binding bindings[] = {
       {"MULTIPLY", NULL},
@@ -117,5 +118,5 @@ const char *tfcl_winograd_conv_text(tfcl_emitter *e, tfcl_value x) {
   // Bound text is not rescanned, so the nested templates are expanded from the inside out.
   bindings[0].text = tfcl_expand(e, multiply_text(e, &s), bindings);
   bindings[1].text = tfcl_expand(e, tfcl_accumulate_cl, bindings);
-  return tfcl_expand(e, tfcl_winograd_conv_cl, bindings);
+  tfcl_emit_lines(e, tfcl_expand(e, tfcl_winograd_conv_cl, bindings));
 }

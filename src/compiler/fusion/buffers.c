@@ -150,12 +150,12 @@ static void list_transfers(tfcl_unit *unit, tfcl_arena *arena, tfcl_plan *plan) 
 }
 
 // The first device parameter that only the kernel of `x` reads, and that `x` can be written over.
-static tfcl_value find_donated_param(const tfcl_unit *unit, const int *readers, tfcl_value x) {
+static tfcl_value find_donated_param(const tfcl_unit *unit, const bool *taken, tfcl_value x) {
   for (int i = 0; i < unit->graph.params.count && !tfcl_is_unfusible(x); i++) {
     tfcl_value old = unit->graph.params.at[i].value;
-    if (readers[old->id] == 1 && unit->info[old->id].last_use == unit->info[x->id].fusion &&
-        !is_uploaded(unit, old) && old->dtype == x->dtype && tfcl_size(old) == tfcl_size(x) &&
-        can_overwrite(unit, x, old))
+    if (!taken[old->id] && unit->info[old->id].readers == 1 &&
+        unit->info[old->id].last_use == unit->info[x->id].fusion && !is_uploaded(unit, old) &&
+        old->dtype == x->dtype && tfcl_size(old) == tfcl_size(x) && can_overwrite(unit, x, old))
       return old;
   }
   return NULL;
@@ -164,22 +164,19 @@ static tfcl_value find_donated_param(const tfcl_unit *unit, const int *readers, 
 // Writing over an input halves a kernel's memory traffic, as when a loop adds to an accumulator.
 static void list_donations(const tfcl_unit *unit, tfcl_arena *arena, tfcl_plan *plan) {
   const tfcl_graph *graph = &unit->graph;
-  int *readers = TFCL_NEW(unit->arena, int, graph->nodes.count);
-  for (int f = 0; f < unit->fusions.count; f++)
-    for (int i = 0; i < unit->fusions.at[f].inputs.count; i++)
-      readers[unit->fusions.at[f].inputs.at[i]]++;
+  bool *taken = TFCL_NEW(unit->arena, bool, graph->nodes.count);
   for (int i = 0; i < graph->results.count; i++) {
     const tfcl_result *result = &graph->results.at[i];
-    if (result->to == TFCL_TO_PARAM) readers[graph->params.at[result->param].value->id] = 0;
+    if (result->to == TFCL_TO_PARAM) taken[graph->params.at[result->param].value->id] = true;
     TFCL_PUSH(arena, plan->donated, -1);
   }
   for (int i = 0; i < graph->nodes.count; i++) {
     const tfcl_node_info *info = &unit->info[i];
     if (info->result < 0 || info->slice.kind != TFCL_IN_RESULT) continue;
-    tfcl_value old = find_donated_param(unit, readers, graph->nodes.at[i]);
+    tfcl_value old = find_donated_param(unit, taken, graph->nodes.at[i]);
     if (!old) continue;
     plan->donated.at[info->result] = (int)old->param;
-    readers[old->id] = 0;
+    taken[old->id] = true;
   }
 }
 

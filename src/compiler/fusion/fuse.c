@@ -135,5 +135,6 @@ void tfcl_fuse(tfcl_unit *unit) {
     tfcl_fusion *fusion = &unit->fusions.at[id];
     tfcl_value predicate = tfcl_predicate_of(unit, &fusion->members);
     if (predicate) tfcl_ints_add(unit->arena, &fusion->inputs, (int)predicate->id);
+    for (int i = 0; i < fusion->inputs.count; i++) unit->info[fusion->inputs.at[i]].readers++;
   }
 }

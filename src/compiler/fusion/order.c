@@ -58,9 +58,7 @@ void tfcl_order_fusions(tfcl_unit *unit) {
   int count = unit->fusions.count;
   scheduler s = {unit, TFCL_NEW(unit->arena, int, unit->graph.nodes.count),
                  TFCL_NEW(unit->arena, bool, count)};
-  for (int f = 0; f < count; f++)
-    for (int i = 0; i < unit->fusions.at[f].inputs.count; i++)
-      s.unread[unit->fusions.at[f].inputs.at[i]]++;
+  for (int i = 0; i < unit->graph.nodes.count; i++) s.unread[i] = unit->info[i].readers;
 
   tfcl_fusion *sorted = TFCL_NEW(unit->arena, tfcl_fusion, count);
   for (int step = 0, first = 0; step < count; step++) {

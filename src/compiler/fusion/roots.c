@@ -43,7 +43,7 @@ static bool rereads(const tfcl_unit *unit, tfcl_value user, tfcl_value operand) 
 // The padded image under a convolution's windows, if that is better materialized. The CPU's
 // register tile then reads it in place, and need not pack each element once per filter tap.
 static tfcl_value padded_image(const tfcl_unit *unit, tfcl_value x) {
-  if (x->op != TFCL_DOT || !unit->static_shapes || unit->target->schedule != TFCL_SCHEDULE_CPU ||
+  if (x->op != TFCL_DOT || !unit->static_shapes || !tfcl_on_cpu(unit->target) ||
       x->in[0]->op != TFCL_VIEW || unit->info[x->id].predicate)
     return NULL;
   tfcl_value image = tfcl_skip_reshape(x->in[0]->in[0]);

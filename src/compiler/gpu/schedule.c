@@ -46,10 +46,8 @@ static void write_pass(tfcl_emitter *e, int pass, bool shared) {
   for (int i = 0; i < nest->instrs.count && shared; i++) {
     const tfcl_instr *acc = &nest->instrs.at[i];
     if (!tfcl_is_accumulated_in(nest, i, pass)) continue;
-    tfcl_emit_lines(
-        e, TFCL_EXPAND(e, tfcl_reduce_gpu_cl, {"T", tfcl_cl_type(e, acc->dtype, 1)},
-                       {"ACC", e->names[i]},
-                       {"COMBINE", tfcl_combine(e, acc->op, acc->dtype, 1, "own", "other")}));
+    TFCL_EMIT(e, tfcl_reduce_gpu_cl, {"T", tfcl_cl_type(e, acc->dtype, 1)}, {"ACC", e->names[i]},
+              {"COMBINE", tfcl_combine(e, acc->op, acc->dtype, 1, "own", "other")});
   }
 }
 
@@ -58,19 +56,17 @@ static void schedule_reduction(tfcl_emitter *e) {
   int64_t results = tfcl_loop_extent(nest, TFCL_LOOP_PARALLEL), lanes = choose_lanes(e);
   int64_t blocks = tfcl_ceil_div(results, e->group_size / lanes);
   e->groups = blocks * tfcl_loop_extent(nest, TFCL_LOOP_SPLIT);
-  tfcl_emit_lines(
-      e, TFCL_EXPAND(
-             e,
-             "__local ulong workspace[$GROUP];\n"
-             "const int item = get_local_id(0), task = get_group_id(0), lanes = $LANES;\n"
-             "const int slots = $GROUP / lanes, lane_stride = $BY_ROW ? 1 : slots;\n"
-             "const int lane = item / lane_stride % lanes, split = task / $BLOCKS;\n"
-             "const int slot = task % $BLOCKS * slots + ($BY_ROW ? item / lanes : item % slots);\n"
-             "const int active = slot < $RESULTS;",
-             {"GROUP", tfcl_number_text(e, e->group_size)},
-             {"BY_ROW", tfcl_number_text(e, tfcl_reduces_rows(nest))},
-             {"LANES", tfcl_size_text(e, lanes)}, {"BLOCKS", tfcl_size_text(e, blocks)},
-             {"RESULTS", tfcl_size_text(e, results)}));
+  TFCL_EMIT(e,
+            "__local ulong workspace[$GROUP];\n"
+            "const int item = get_local_id(0), task = get_group_id(0), lanes = $LANES;\n"
+            "const int slots = $GROUP / lanes, lane_stride = $BY_ROW ? 1 : slots;\n"
+            "const int lane = item / lane_stride % lanes, split = task / $BLOCKS;\n"
+            "const int slot = task % $BLOCKS * slots + ($BY_ROW ? item / lanes : item % slots);\n"
+            "const int active = slot < $RESULTS;",
+            {"GROUP", tfcl_number_text(e, e->group_size)},
+            {"BY_ROW", tfcl_number_text(e, tfcl_reduces_rows(nest))},
+            {"LANES", tfcl_size_text(e, lanes)}, {"BLOCKS", tfcl_size_text(e, blocks)},
+            {"RESULTS", tfcl_size_text(e, results)});
   tfcl_declare_split(e, "split");
   // Idle work-items must reach the barriers too. They use the work-group's first result.
   tfcl_unravel(e, tfcl_loops_of(nest, TFCL_LOOP_PARALLEL), "active ? slot : slot - slot % slots");
@@ -112,26 +108,23 @@ static void schedule_dot(tfcl_emitter *e, tfcl_gpu_tile_config config) {
               m_tiles * n_tiles;
   bool lhs_along_k = !tfcl_is_contiguous_along(nest, lhs, TFCL_LOOP_PARALLEL, TFCL_LOOP_REDUCE);
   bool rhs_along_k = tfcl_is_contiguous_along(nest, rhs, TFCL_LOOP_REDUCE, TFCL_LOOP_N);
-  tfcl_emit_lines(e, TFCL_EXPAND(e, tfcl_dot_gpu_cl, {"T", tfcl_cl_type(e, dtype, 1)},
-                                 {"MULTIPLY_ADD", e->target->slow_fma ? "mad" : "fma"},
-                                 {"M_VECTOR", tfcl_cl_type(e, dtype, m_lanes)},
-                                 {"N_VECTOR", tfcl_cl_type(e, dtype, n_lanes)},
-                                 {"M_LANES", tfcl_number_text(e, m_lanes)},
-                                 {"N_LANES", tfcl_number_text(e, n_lanes)},
-                                 {"GROUP_M", tfcl_number_text(e, params[TFCL_GROUP_M])},
-                                 {"GROUP_N", tfcl_number_text(e, params[TFCL_GROUP_N])},
-                                 {"ITEM_M", tfcl_number_text(e, params[TFCL_ITEM_M])},
-                                 {"ITEM_N", tfcl_number_text(e, params[TFCL_ITEM_N])},
-                                 {"TILE_K", tfcl_number_text(e, tile_k)},
-                                 {"LHS_ALONG_K", tfcl_number_text(e, lhs_along_k)},
-                                 {"RHS_ALONG_K", tfcl_number_text(e, rhs_along_k)},
-                                 {"M_SIZE", tfcl_size_text(e, m)}, {"N_SIZE", tfcl_size_text(e, n)},
-                                 {"M_TILES", tfcl_size_text(e, m_tiles)},
-                                 {"N_TILES", tfcl_size_text(e, n_tiles)},
-                                 {"DECLARE_BATCH", tfcl_capture(e, tfcl_declare_batch, NULL)},
-                                 {"LOAD_LHS", tfcl_capture(e, load_operand, &lhs)},
-                                 {"LOAD_RHS", tfcl_capture(e, load_operand, &rhs)},
-                                 {"EPILOGUE", tfcl_capture(e, write_epilogue, NULL)}));
+  TFCL_EMIT(
+      e, tfcl_dot_gpu_cl, {"T", tfcl_cl_type(e, dtype, 1)},
+      {"MULTIPLY_ADD", e->target->slow_fma ? "mad" : "fma"},
+      {"M_VECTOR", tfcl_cl_type(e, dtype, m_lanes)}, {"N_VECTOR", tfcl_cl_type(e, dtype, n_lanes)},
+      {"M_LANES", tfcl_number_text(e, m_lanes)}, {"N_LANES", tfcl_number_text(e, n_lanes)},
+      {"GROUP_M", tfcl_number_text(e, params[TFCL_GROUP_M])},
+      {"GROUP_N", tfcl_number_text(e, params[TFCL_GROUP_N])},
+      {"ITEM_M", tfcl_number_text(e, params[TFCL_ITEM_M])},
+      {"ITEM_N", tfcl_number_text(e, params[TFCL_ITEM_N])}, {"TILE_K", tfcl_number_text(e, tile_k)},
+      {"LHS_ALONG_K", tfcl_number_text(e, lhs_along_k)},
+      {"RHS_ALONG_K", tfcl_number_text(e, rhs_along_k)}, {"M_SIZE", tfcl_size_text(e, m)},
+      {"N_SIZE", tfcl_size_text(e, n)}, {"M_TILES", tfcl_size_text(e, m_tiles)},
+      {"N_TILES", tfcl_size_text(e, n_tiles)},
+      {"DECLARE_BATCH", tfcl_capture(e, tfcl_declare_batch, NULL)},
+      {"LOAD_LHS", tfcl_capture(e, load_operand, &lhs)},
+      {"LOAD_RHS", tfcl_capture(e, load_operand, &rhs)},
+      {"EPILOGUE", tfcl_capture(e, write_epilogue, NULL)});
 }
 
 void tfcl_schedule_gpu(tfcl_emitter *e) {

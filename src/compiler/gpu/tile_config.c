@@ -45,22 +45,17 @@ tfcl_gpu_tile_config tfcl_gpu_config_of(const tfcl_target *target, tfcl_kernel_k
   return t;
 }
 
-static int64_t dot_m(tfcl_value dot) {
-  const tfcl_shape *lhs = &dot->in[0]->shape;
-  return tfcl_extent(lhs, dot->reduction.batch, lhs->rank - dot->reduction.contracting);
-}
-
 static int64_t batch_size(tfcl_value dot) {
   return tfcl_extent(&dot->in[0]->shape, 0, dot->reduction.batch);
 }
 
 int64_t tfcl_tile_count(tfcl_value dot, tfcl_gpu_tile_config t) {
-  return batch_size(dot) * tfcl_ceil_div(dot_m(dot), tfcl_tile_m(t)) *
+  return batch_size(dot) * tfcl_ceil_div(tfcl_dot_m(dot), tfcl_tile_m(t)) *
          tfcl_ceil_div(tfcl_dot_n(dot), tfcl_tile_n(t));
 }
 
 static tfcl_kernel_kind kind_of_dot(const tfcl_target *target, tfcl_value dot) {
-  int64_t m = dot_m(dot), n = tfcl_dot_n(dot);
+  int64_t m = tfcl_dot_m(dot), n = tfcl_dot_n(dot);
   if (batch_size(dot) * (m / LARGE_TILE) * (n / LARGE_TILE) >= 2 * (int64_t)target->compute_units)
     return TFCL_LARGE_DOT;
   if (tfcl_reduction_length(dot) >= LARGE_K_RATIO * tfcl_max_i64(m, n)) return TFCL_LARGE_K_DOT;
@@ -75,7 +70,7 @@ tfcl_gpu_tile_config tfcl_choose_gpu_config(const tfcl_target *target, tfcl_valu
   if (!static_shapes) return tfcl_gpu_config_of(target, TFCL_DEFAULT_DOT);
   tfcl_gpu_tile_config t = tfcl_gpu_config_of(target, kind_of_dot(target, reduction));
   uint8_t *params = t.params;
-  while (params[TFCL_ITEM_M] > 1 && tfcl_tile_m(t) >= 2 * dot_m(reduction))
+  while (params[TFCL_ITEM_M] > 1 && tfcl_tile_m(t) >= 2 * tfcl_dot_m(reduction))
     params[TFCL_ITEM_M] /= 2;
   while (params[TFCL_ITEM_N] > 1 && tfcl_tile_n(t) >= 2 * tfcl_dot_n(reduction))
     params[TFCL_ITEM_N] /= 2;

@@ -117,6 +117,9 @@ void tfcl_merge_loops(tfcl_nest *nest);
 int64_t tfcl_loop_extent(const tfcl_nest *nest, tfcl_loop_kind kind);
 uint32_t tfcl_loops_of(const tfcl_nest *nest, tfcl_loop_kind kind);
 int tfcl_innermost(const tfcl_nest *nest, tfcl_loop_kind kind);
+static inline int64_t tfcl_inner_extent(const tfcl_nest *nest, tfcl_loop_kind kind) {
+  return nest->loops[tfcl_innermost(nest, kind)].extent;
+}
 
 // Whether this is a row reduction: the loop that is innermost in memory is a reduction loop.
 bool tfcl_reduces_rows(const tfcl_nest *nest);

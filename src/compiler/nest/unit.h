@@ -12,6 +12,7 @@ typedef struct {
   int fusion;            // The fusion that a root belongs to.
   int result;            // The graph result that it is stored to, or -1.
   tfcl_value predicate;  // If not null, a bool scalar: the node is needed only if it is true.
+  int readers;           // How many fusions read it from memory.
   int last_use;          // The last fusion, in order, that reads it from memory; or -1.
   tfcl_value reuses;     // The temporary whose buffer it takes over, or null.
   tfcl_buffer_slice slice;
@@ -31,6 +32,8 @@ typedef struct {
   tfcl_node_info *info;
   TFCL_LIST(tfcl_fusion) fusions;
 } tfcl_unit;
+
+static inline bool tfcl_on_cpu(const tfcl_target *t) { return t->schedule == TFCL_SCHEDULE_CPU; }
 
 // All members of a fusion have the same predicate.
 static inline tfcl_value tfcl_predicate_of(const tfcl_unit *unit, const tfcl_ints *members) {

@@ -49,8 +49,7 @@ static bool reduces_batch(tfcl_value x) {
 tfcl_value tfcl_split_reductions(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit) {
   if (!tfcl_is_reduction(&node) || node.reduction.split_size || node.shape.rank == TFCL_MAX_RANK)
     return tfcl_add_node(b, node);
-  int64_t splits =
-      (unit->target->schedule == TFCL_SCHEDULE_GPU ? gpu_splits : cpu_splits)(&node, unit);
+  int64_t splits = (tfcl_on_cpu(unit->target) ? cpu_splits : gpu_splits)(&node, unit);
   if (unit->static_shapes ? splits < 2 : !reduces_batch(&node)) return tfcl_add_node(b, node);
 
   int64_t length = tfcl_reduction_length(&node);

@@ -89,7 +89,7 @@ typedef struct {
 
 static double unfused_cost(point_sizes p, double area, double multiplies,
                            const tfcl_target *target) {
-  const transform_costs *costs = target->schedule == TFCL_SCHEDULE_CPU ? &on_cpu : &on_gpu;
+  const transform_costs *costs = tfcl_on_cpu(target) ? &on_cpu : &on_gpu;
   double images = area * (p.image + p.output);
   // The transformed filter is written to memory and read back, and there are four launches.
   return area * (multiplies + 6 * costs->filter * p.filter) + 1e5 * costs->filter +
@@ -122,7 +122,7 @@ static void try_points(const convolution *c, int64_t points, const tfcl_target *
   double cost = unfused_cost(p, area, p.filter * (double)tiles, target);
   if (cost < best->cost && fits_in_memory(area * (fmax(p.image, p.output) + p.filter), target))
     *best = (algorithm){points, .cost = cost};
-  if (target->schedule != TFCL_SCHEDULE_CPU ||
+  if (!tfcl_on_cpu(target) ||
       tfcl_max_i64(tfcl_size(c->image), tfcl_elements(&c->output)) > TFCL_MAX_INDEX / 2)
     return;
   // Forward, the smaller operand may be transformed beforehand. A filter gradient uses split-K.
