@@ -46,8 +46,7 @@ void tfcl_emit_lines(tfcl_emitter *e, const char *text) {
   }
 }
 
-const char *tfcl_capture(tfcl_emitter *e, void (*write)(tfcl_emitter *, const void *),
-                         const void *context) {
+const char *tfcl_capture(tfcl_emitter *e, tfcl_writer *write, const void *context) {
   tfcl_strbuf captured = {.arena = e->arena}, *out = e->out;
   int indent = e->indent;
   e->out = &captured, e->indent = 0;

@@ -44,15 +44,15 @@ typedef struct {
 // unfusible.c: the schedule for a primitive that has one template for every device.
 void tfcl_schedule_unfusible(tfcl_emitter *e, const tfcl_unit *unit, tfcl_value x);
 
-// Launches `items` work-items, or tasks on a CPU. Each has its index in `task`.
-void tfcl_launch_items(tfcl_emitter *e, int64_t items);
-
 // custom.c: a KERNEL's schedule, and a CUSTOM's expression. `vectors` masks its vector operands.
 void tfcl_schedule_custom(tfcl_emitter *e, const tfcl_unit *unit, tfcl_value x, int configuration);
 const char *tfcl_custom_text(tfcl_emitter *e, tfcl_value x, int width, const char *const *in,
                              uint32_t vectors);
 
 // emit.c: text.
+
+// Launches `items` work-items, or tasks on a CPU. Each has its index in `task`.
+void tfcl_launch_items(tfcl_emitter *e, int64_t items);
 
 void tfcl_emit_line(tfcl_emitter *e, const char *format, ...) TFCL_PRINTF(2, 3);
 
@@ -84,17 +84,18 @@ typedef struct {
 
 // `bindings` ends with {0}. Comment lines are dropped. An unbound placeholder is an INTERNAL error,
 // which the emitter keeps for tfcl_emitter_status().
-tfcl_status tfcl_emitter_status(const tfcl_emitter *e);
 const char *tfcl_expand(tfcl_emitter *e, const char *template, const tfcl_binding *bindings);
 #define TFCL_EXPAND(e, template, ...) tfcl_expand(e, template, (tfcl_binding[]){__VA_ARGS__, {0}})
+tfcl_status tfcl_emitter_status(const tfcl_emitter *e);
 
 // Writes each line of `text` at the current indentation.
 void tfcl_emit_lines(tfcl_emitter *e, const char *text);
 #define TFCL_EMIT(e, ...) tfcl_emit_lines(e, TFCL_EXPAND(e, __VA_ARGS__))
 
+typedef void tfcl_writer(tfcl_emitter *e, const void *context);
+
 // Returns the text that `write` emits, for use as a binding.
-const char *tfcl_capture(tfcl_emitter *e, void (*write)(tfcl_emitter *, const void *),
-                         const void *context);
+const char *tfcl_capture(tfcl_emitter *e, tfcl_writer *write, const void *context);
 
 // Whether math.cl replaces the driver's built-ins. Its accuracy depends on fma().
 static inline bool tfcl_uses_own_math(const tfcl_target *target) {

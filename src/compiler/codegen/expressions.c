@@ -8,6 +8,7 @@
 #define SAFE_DIVISOR "($B == ($T)(0) || $B == ($T)(-1) ? ($T)(1) : $B)"
 #define SHIFT_COUNT "($B & ($T)($BITS - 1))"
 
+// A primitive with no template here calls the OpenCL built-in function of its name.
 static const struct {
   const char *floats;    // For floats, and for other types with no template of their own.
   const char *ints;      // For integers.
@@ -18,33 +19,14 @@ static const struct {
     // Compilers assume that abs() never gets the most negative integer.
     [TFCL_ABS] = {"fabs($A)", "max($A, " NEGATED ")", "$A"},
     [TFCL_NOT] = {"~$A"},
-    [TFCL_FLOOR] = {"floor($A)"},
-    [TFCL_CEIL] = {"ceil($A)"},
-    [TFCL_RINT] = {"rint($A)"},
-    [TFCL_SQRT] = {"sqrt($A)"},
-    [TFCL_EXP] = {"exp($A)", .own_math = "tfcl_exp$N($A)"},
-    [TFCL_EXPM1] = {"expm1($A)"},
-    [TFCL_LOG] = {"log($A)", .own_math = "tfcl_log$N($A)"},
-    [TFCL_LOG1P] = {"log1p($A)"},
-    [TFCL_TANH] = {"tanh($A)", .own_math = "tfcl_tanh$N($A)"},
-    [TFCL_ERF] = {"erf($A)", .own_math = "tfcl_erf$N($A)"},
-    [TFCL_ERFC] = {"erfc($A)", .own_math = "tfcl_erfc$N($A)"},
-    [TFCL_SIN] = {"sin($A)"},
-    [TFCL_COS] = {"cos($A)"},
-    [TFCL_TAN] = {"tan($A)"},
-    [TFCL_ASIN] = {"asin($A)"},
-    [TFCL_ACOS] = {"acos($A)"},
-    [TFCL_ATAN] = {"atan($A)"},
-    [TFCL_SINH] = {"sinh($A)"},
-    [TFCL_COSH] = {"cosh($A)"},
-    [TFCL_ASINH] = {"asinh($A)"},
-    [TFCL_ACOSH] = {"acosh($A)"},
-    [TFCL_ATANH] = {"atanh($A)"},
+    [TFCL_EXP] = {.own_math = "tfcl_exp$N($A)"},
+    [TFCL_LOG] = {.own_math = "tfcl_log$N($A)"},
+    [TFCL_TANH] = {.own_math = "tfcl_tanh$N($A)"},
+    [TFCL_ERF] = {.own_math = "tfcl_erf$N($A)"},
+    [TFCL_ERFC] = {.own_math = "tfcl_erfc$N($A)"},
     // libclc gives the wrong sign for -INFINITY.
     [TFCL_LGAMMA] = {"fabs($A) == INFINITY ? fabs($A) : lgamma($A)"},
-    [TFCL_POPCOUNT] = {"popcount($A)"},
     [TFCL_REPLACE] = {"$B"},
-    [TFCL_ATAN2] = {"atan2($A, $B)"},
     [TFCL_ADD] = {"$A + $B", WRAPPING("+")},
     [TFCL_SUB] = {"$A - $B", WRAPPING("-")},
     [TFCL_MUL] = {"$A * $B", WRAPPING("*")},
@@ -53,7 +35,6 @@ static const struct {
                   "$B == ($T)(0) ? ($T)(0) : $A / ($B == ($T)(0) ? ($T)(1) : $B)"},
     [TFCL_REM] = {"fmod($A, $B)", "$B == ($T)(0) ? $A : $A % " SAFE_DIVISOR,
                   "$B == ($T)(0) ? $A : $A % ($B == ($T)(0) ? ($T)(1) : $B)"},
-    [TFCL_POW] = {"pow($A, $B)"},
     [TFCL_MAX] = {"($A < $B) | ($B != $B) ? $B : $A", "$A < $B ? $B : $A"},
     [TFCL_MIN] = {"($B < $A) | ($B != $B) ? $B : $A", "$B < $A ? $B : $A"},
     [TFCL_AND] = {"$A & $B"},
@@ -97,6 +78,9 @@ static const char *choose_template(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype s
     e->needs.math_widths |= width;
     return templates[op].own_math;
   }
+  if (!templates[op].floats)
+    return tfcl_format(e->arena, "%s($A%s)", tfcl_primitives[op].name,
+                       tfcl_primitives[op].operands > 1 ? ", $B" : "");
   if (tfcl_dtype_in(source, TFCL_FLOATS) || !templates[op].ints) return templates[op].floats;
   return templates[op].uints && !tfcl_dtype_in(source, TFCL_SIGNED) ? templates[op].uints
                                                                     : templates[op].ints;

@@ -33,12 +33,8 @@ typedef struct {
 void tfcl_open_runs(tfcl_emitter *e, tfcl_range range);
 
 // Emits the vector loop of `width` and the remainder loop over one run, with `visit` as the body.
-void tfcl_sweep_run(tfcl_emitter *e, tfcl_range range, int width,
-                    void (*visit)(tfcl_emitter *, const void *), const void *context);
-
-// tfcl_open_runs(), tfcl_sweep_run() and tfcl_close_scope() in one.
-void tfcl_sweep(tfcl_emitter *e, tfcl_range range, int width,
-                void (*visit)(tfcl_emitter *, const void *), const void *context);
+void tfcl_sweep_run(tfcl_emitter *e, tfcl_range range, int width, tfcl_writer *visit,
+                    const void *context);
 
 // Inside a sweep: how far the current position is from the start of the range.
 const char *tfcl_range_offset(tfcl_emitter *e, tfcl_range range);

@@ -11,6 +11,13 @@ enum {
   STRIP = 32,
 };
 
+static void sweep(tfcl_emitter *e, tfcl_range range, int width, tfcl_writer *visit,
+                  const void *context) {
+  tfcl_open_runs(e, range);
+  tfcl_sweep_run(e, range, width, visit, context);
+  tfcl_close_scope(e);
+}
+
 static void visit_iteration(tfcl_emitter *e, const void *pass) {
   bool along_row = e->width > 1 && e->nest->loops[e->vector_loop].kind == TFCL_LOOP_REDUCE;
   // Only the first pass over a row waits for memory, so the last prefetches the next row.
@@ -53,8 +60,8 @@ static void visit_result(tfcl_emitter *e, const void *unused) {
       if (tfcl_is_accumulated_in(nest, i, pass))
         tfcl_emit_line(e, "%s %s = %s;", tfcl_cl_type(e, nest->instrs.at[i].dtype, width),
                        tfcl_variable_name(e, "lanes", i), tfcl_identity_text(e, i, width));
-    tfcl_sweep(e, (tfcl_range){TFCL_LOOP_REDUCE, "reduce", nest->reduction->reduction.split_size},
-               width, visit_iteration, &pass);
+    sweep(e, (tfcl_range){TFCL_LOOP_REDUCE, "reduce", nest->reduction->reduction.split_size}, width,
+          visit_iteration, &pass);
     for (int i = 0; i < nest->instrs.count && width > 1; i++)
       if (tfcl_is_accumulated_in(nest, i, pass)) reduce_lanes(e, i, width);
   }
@@ -112,6 +119,6 @@ void tfcl_schedule_cpu(tfcl_emitter *e) {
             {"BLOCKS", tfcl_size_text(e, blocks)}, {"BLOCK", tfcl_size_text(e, block)},
             {"RESULTS", tfcl_size_text(e, results)});
   if (nest->reduction) tfcl_declare_split(e, "split");
-  tfcl_sweep(e, (tfcl_range){TFCL_LOOP_PARALLEL, "parallel", block, strip},
-             rows ? 1 : width_along(e, TFCL_LOOP_PARALLEL), visit_result, NULL);
+  sweep(e, (tfcl_range){TFCL_LOOP_PARALLEL, "parallel", block, strip},
+        rows ? 1 : width_along(e, TFCL_LOOP_PARALLEL), visit_result, NULL);
 }

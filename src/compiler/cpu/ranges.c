@@ -32,8 +32,8 @@ void tfcl_open_runs(tfcl_emitter *e, tfcl_range range) {
   tfcl_unravel(e, outer, tfcl_format(e->arena, "%s_run", range.name));
 }
 
-void tfcl_sweep_run(tfcl_emitter *e, tfcl_range range, int width,
-                    void (*visit)(tfcl_emitter *, const void *), const void *context) {
+void tfcl_sweep_run(tfcl_emitter *e, tfcl_range range, int width, tfcl_writer *visit,
+                    const void *context) {
   int loop = tfcl_innermost(e->nest, range.kind);
   int outer_width = e->width, outer_loop = e->vector_loop;
   tfcl_emit_line(e, "int l%d = %s_low;", loop, range.name);
@@ -54,13 +54,6 @@ void tfcl_sweep_run(tfcl_emitter *e, tfcl_range range, int width,
   }
   tfcl_open_scope(e, "for (; l%d < %s_high; l%d++)", loop, range.name, loop);
   visit(e, context);
-  tfcl_close_scope(e);
-}
-
-void tfcl_sweep(tfcl_emitter *e, tfcl_range range, int width,
-                void (*visit)(tfcl_emitter *, const void *), const void *context) {
-  tfcl_open_runs(e, range);
-  tfcl_sweep_run(e, range, width, visit, context);
   tfcl_close_scope(e);
 }
 

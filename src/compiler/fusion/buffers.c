@@ -181,13 +181,12 @@ static void list_donations(const tfcl_unit *unit, tfcl_arena *arena, tfcl_plan *
 }
 
 static tfcl_status check_size(const tfcl_unit *unit, tfcl_value x) {
-  if (tfcl_bytes_of(x) > unit->target->max_allocation)
+  int64_t bytes = tfcl_bytes_of(x), limit = unit->target->max_allocation;
+  if (bytes > limit)
     return tfcl_error(TFCL_RESOURCE_EXHAUSTED,
                       "a tensor of %s takes %" PRId64
-                      " bytes, and the device allocates at most "
-                      "%" PRId64 " at once",
-                      tfcl_type_text(unit->arena, x), tfcl_bytes_of(x),
-                      unit->target->max_allocation);
+                      " bytes, and the device allocates at most %" PRId64 " at once",
+                      tfcl_type_text(unit->arena, x), bytes, limit);
   if (tfcl_size(x) > TFCL_MAX_INDEX)
     return tfcl_error(TFCL_UNIMPLEMENTED, "a tensor of %s has more than %d elements",
                       tfcl_type_text(unit->arena, x), TFCL_MAX_INDEX);

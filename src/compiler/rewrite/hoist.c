@@ -130,14 +130,11 @@ tfcl_status tfcl_hoist(tfcl_arena *arena, const tfcl_graph *graph, const tfcl_ta
   bool any = false;
   for (int i = 0; i < graph->params.count; i++) any = any || graph->params.at[i].constant;
   if (!any) return TFCL_OK;
-  hoister h = {graph,
-               target,
-               tfcl_new_builder(arena),
-               tfcl_new_builder(arena),
-               .exported = {.arena = arena},
-               TFCL_NEW(arena, dependence, graph->nodes.count),
-               TFCL_NEW(arena, tfcl_value, graph->nodes.count),
-               TFCL_NEW(arena, tfcl_value, graph->nodes.count)};
+  hoister h = {graph, target, tfcl_new_builder(arena), tfcl_new_builder(arena),
+               .exported = {.arena = arena}};
+  h.depends = TFCL_NEW(arena, dependence, graph->nodes.count);
+  h.in_once = TFCL_NEW(arena, tfcl_value, graph->nodes.count);
+  h.in_always = TFCL_NEW(arena, tfcl_value, graph->nodes.count);
   find_dependences(&h);
   copy_graph(&h, arena);
   TFCL_RETURN_IF_ERROR(tfcl_builder_status(&h.once));
