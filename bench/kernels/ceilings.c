@@ -1,16 +1,16 @@
-// ceilings.c: a kernel that only multiplies and adds in registers, and one that only copies.
+// ceilings.c: measures the roofline, with one kernel that only does arithmetic and one that copies.
 #include <math.h>
 
 #include "kernels.h"
 
-enum { ROUNDS = 3, CHAINS = 12, TURNS = 4096, CACHED_BYTES = 8 << 20, UNCACHED_BYTES = 512 << 20 };
+enum { ROUNDS = 3, CHAINS = 12, ITERS = 4096, CACHED_BYTES = 8 << 20, UNCACHED_BYTES = 512 << 20 };
 
 static const char source[] =
     "typedef struct { ulong offset[1]; } args;\n"
     "__kernel void arithmetic(__global VECTOR *p, args unused) {\n"
     "  VECTOR x = p[0], y = p[1], sums[CHAINS];\n"
     "  for (int i = 0; i < CHAINS; i++) sums[i] = p[2 + i];\n"
-    "  for (int turn = 0; turn < TURNS; turn++) {\n"
+    "  for (int n = 0; n < ITERS; n++) {\n"
     "#pragma unroll\n"
     "    for (int i = 0; i < CHAINS; i++) sums[i] = sums[i] * x + y;\n"
     "  }\n"
@@ -37,8 +37,8 @@ static tfcl_status launch(void *context) {
   return tfcl_enqueue(p->device, p->kernel, &p->launch, &p->buffer);
 }
 
-// Keeps the most work-items of the kernel that have finished in a second.
-static tfcl_status raise_rate(probe *p, const char *name, int64_t items, double *rate) {
+// Times a kernel, and raises `rate` to its work-items per second if that is higher.
+static tfcl_status measure_rate(probe *p, const char *name, int64_t items, double *rate) {
   int64_t group = p->device->is_gpu ? p->device->target.max_group_size : 1;
   p->launch =
       (tfcl_launch){name, {{items, 1, 1}, {group, 1, 1}}, .cost = INT32_MAX, .operands.count = 1};
@@ -51,30 +51,30 @@ static tfcl_status raise_rate(probe *p, const char *name, int64_t items, double 
 }
 
 tfcl_status measure_ceilings(tfcl_arena *arena, tfcl_device *device, double budget,
-                             ceilings *found) {
+                             ceilings *peak) {
   const tfcl_target *target = &device->target;
   int64_t width = device->is_gpu ? 4 : target->vector_width, steps = device->is_gpu ? 1 : 1024;
   int64_t items = target->compute_units * (device->is_gpu ? 16L * target->max_group_size : 64);
   int64_t item_bytes = 2 * steps * width * 4, bytes = UNCACHED_BYTES;
   while (bytes > tfcl_min_i64(target->max_allocation, device->memory / 2)) bytes /= 2;
   const char *text = tfcl_format(
-      arena, "#define VECTOR float%d\n#define STEPS %d\n#define CHAINS %d\n#define TURNS %d\n%s",
-      (int)width, (int)steps, CHAINS, TURNS, source);
+      arena, "#define VECTOR float%d\n#define STEPS %d\n#define CHAINS %d\n#define ITERS %d\n%s",
+      (int)width, (int)steps, CHAINS, ITERS, source);
   probe p = {device, .budget = budget};
   tfcl_status status = TFCL_OK;
   TFCL_TRY(tfcl_alloc(device, bytes, &p.buffer));
   TFCL_TRY(tfcl_fill(p.buffer, &(float){0.5F}, sizeof(float), bytes));
   TFCL_TRY(tfcl_build_program(device, text, &p.program));
-  *found = (ceilings){0};
-  for (int round = 0; round < ROUNDS; round++) {  // A shared machine has slow spells.
-    TFCL_TRY(raise_rate(&p, "arithmetic", items, &found->operations));
-    TFCL_TRY(raise_rate(&p, "copy", tfcl_min_i64(bytes, CACHED_BYTES) / item_bytes,
-                        &found->cached_bytes));
-    TFCL_TRY(raise_rate(&p, "copy", bytes / item_bytes, &found->bytes));
+  *peak = (ceilings){0};
+  for (int round = 0; round < ROUNDS; round++) {  // The speed of a shared machine varies.
+    TFCL_TRY(measure_rate(&p, "arithmetic", items, &peak->operations));
+    TFCL_TRY(measure_rate(&p, "copy", tfcl_min_i64(bytes, CACHED_BYTES) / item_bytes,
+                          &peak->cached_bytes));
+    TFCL_TRY(measure_rate(&p, "copy", bytes / item_bytes, &peak->bytes));
   }
-  found->operations *= (double)(2L * CHAINS * TURNS * width);
-  found->cached_bytes *= (double)item_bytes;
-  found->bytes *= (double)item_bytes;
+  peak->operations *= (double)(2L * CHAINS * ITERS * width);
+  peak->cached_bytes *= (double)item_bytes;
+  peak->bytes *= (double)item_bytes;
 done:
   tfcl_release_program(p.program);
   tfcl_free(p.buffer);

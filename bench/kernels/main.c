@@ -13,7 +13,7 @@ static const char usage[] =
     "  --ceilings   only measure the device's ceilings\n"
     "  PROBLEM      such as \"product 512 64 512\"; without one, a list of usual ones\n";
 
-static const char *const usual[] = {
+static const char *const default_problems[] = {
     "product 1024 1024 1024",
     "product-tn 1024 1024 1024",
     "product-nt 1024 1024 1024",
@@ -46,12 +46,12 @@ static const double tolerance = 1e-4;
 typedef struct {
   tfcl_device *device;
   double budget;
-  bool alone;
-  ceilings most;
+  bool skip_clblast;
+  ceilings peak;
   const char *line;
 } bench;
 
-// What a kernel must read and write at the least.
+// The minimum memory traffic of a kernel.
 static double bytes_of(const tfcl_graph *graph) {
   int64_t elements = tfcl_size(graph->results.at[0].value);
   for (int i = 0; i < graph->params.count; i++) elements += tfcl_size(graph->params.at[i].value);
@@ -59,14 +59,15 @@ static double bytes_of(const tfcl_graph *graph) {
 }
 
 static void print_row(const bench *b, const tfcl_problem *problem, double bytes, double seconds,
-                      double peer) {
+                      double clblast_seconds) {
   double operations = (double)problem->operations;
-  double arithmetic = operations / b->most.operations, traffic = bytes / b->most.bytes;
-  bool computes = arithmetic > traffic;
+  double arithmetic = operations / b->peak.operations, traffic = bytes / b->peak.bytes;
+  bool compute_bound = arithmetic > traffic;
   printf("%-30s %9.3f %9.1f %-7s %7.0f%%", b->line, 1e3 * seconds,
-         1e-9 * (computes ? operations : bytes) / seconds, computes ? "GFLOP/s" : "GB/s",
-         100 * (computes ? arithmetic : traffic) / seconds);
-  if (peer > 0) printf(" %11.3f %7.1f", 1e3 * peer, peer / seconds);
+         1e-9 * (compute_bound ? operations : bytes) / seconds, compute_bound ? "GFLOP/s" : "GB/s",
+         100 * (compute_bound ? arithmetic : traffic) / seconds);
+  if (clblast_seconds > 0)
+    printf(" %11.3f %7.1f", 1e3 * clblast_seconds, clblast_seconds / seconds);
   printf("\n");
 }
 
@@ -75,21 +76,22 @@ static tfcl_status run_problem(tfcl_arena *arena, void *context) {
   tfcl_builder builder = tfcl_new_builder(arena);
   tfcl_problem problem = tfcl_build_problem(&builder, b->line);
   TFCL_RETURN_IF_ERROR(tfcl_builder_status(&builder));
-  tfcl_benchmark trial = {arena, &builder.graph, tfcl_random_inputs(arena, &builder.graph)};
+  tfcl_benchmark benchmark = {arena, &builder.graph, tfcl_random_inputs(arena, &builder.graph)};
   tfcl_status status = TFCL_OK;
-  double seconds, peer = 0;
-  TFCL_TRY(tfcl_begin_benchmark(&trial, b->device));
-  TFCL_TRY(tfcl_check_benchmark(&trial, tolerance));
-  TFCL_TRY(tfcl_time_benchmark(&trial, b->budget, &seconds));
-  if (!b->alone) TFCL_TRY(time_clblast(&problem, &trial, b->budget, &peer));
-  if (peer > 0) TFCL_TRY(tfcl_status_note(tfcl_check_benchmark(&trial, tolerance), "CLBlast"));
-  print_row(b, &problem, bytes_of(&builder.graph), seconds, peer);
+  double seconds, clblast_seconds = 0;
+  TFCL_TRY(tfcl_begin_benchmark(&benchmark, b->device));
+  TFCL_TRY(tfcl_check_benchmark(&benchmark, tolerance));
+  TFCL_TRY(tfcl_time_benchmark(&benchmark, b->budget, &seconds));
+  if (!b->skip_clblast) TFCL_TRY(time_clblast(&problem, &benchmark, b->budget, &clblast_seconds));
+  if (clblast_seconds > 0)
+    TFCL_TRY(tfcl_status_note(tfcl_check_benchmark(&benchmark, tolerance), "CLBlast"));
+  print_row(b, &problem, bytes_of(&builder.graph), seconds, clblast_seconds);
 done:
-  tfcl_end_benchmark(&trial);
+  tfcl_end_benchmark(&benchmark);
   return status;
 }
 
-static tfcl_status introduce(tfcl_arena *arena, void *context) {
+static tfcl_status measure_device(tfcl_arena *arena, void *context) {
   bench *b = context;
   int count;
   const char *problem = tfcl_list_tuned_devices(&b->device, &count);
@@ -97,9 +99,9 @@ static tfcl_status introduce(tfcl_arena *arena, void *context) {
   printf("%s, %d units, the %s schedule\n", b->device->name, b->device->target.compute_units,
          b->device->target.schedule == TFCL_SCHEDULE_CPU ? "cpu" : "gpu");
   (void)fflush(stdout);
-  TFCL_RETURN_IF_ERROR(measure_ceilings(arena, b->device, b->budget, &b->most));
+  TFCL_RETURN_IF_ERROR(measure_ceilings(arena, b->device, b->budget, &b->peak));
   printf("ceilings: %.1f GFLOP/s, %.1f GB/s from memory, %.1f GB/s within 8 MiB\n",
-         1e-9 * b->most.operations, 1e-9 * b->most.bytes, 1e-9 * b->most.cached_bytes);
+         1e-9 * b->peak.operations, 1e-9 * b->peak.bytes, 1e-9 * b->peak.cached_bytes);
   return TFCL_OK;
 }
 
@@ -118,19 +120,19 @@ int main(int argc, char **argv) {
   int at = 1;
   for (; at < argc && argv[at][0] == '-'; at++) {
     if (tfcl_equal(argv[at], "--alone"))
-      b.alone = true;
+      b.skip_clblast = true;
     else if (tfcl_equal(argv[at], "--ceilings"))
       only_ceilings = true;
     else if (!tfcl_equal(argv[at], "--seconds") || ++at == argc ||
              !((b.budget = strtod(argv[at], NULL)) > 0))
       return (void)fputs(usage, stderr), 2;
   }
-  if (!succeeds(introduce, &b)) return 1;
+  if (!succeeds(measure_device, &b)) return 1;
   if (only_ceilings) return 0;
   printf("%-30s %9s %17s %8s %11s %7s\n", "", "ms", "rate", "ceiling", "CLBlast ms", "/ tfcl");
-  int failures = 0, count = at < argc ? argc - at : (int)TFCL_COUNT(usual);
+  int failures = 0, count = at < argc ? argc - at : (int)TFCL_COUNT(default_problems);
   for (int i = 0; i < count; i++) {
-    b.line = at < argc ? argv[at + i] : usual[i];
+    b.line = at < argc ? argv[at + i] : default_problems[i];
     failures += !succeeds(run_problem, &b);
   }
   return failures > 0;

@@ -1,4 +1,4 @@
-// arena.c: a chain of chunks with a bump pointer, and the guard that catches exhaustion.
+// arena.c: a bump allocator over a list of chunks, and the unwinding when memory runs out.
 #include "base/arena.h"
 
 #include <assert.h>
@@ -7,31 +7,31 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FIRST_CHUNK = 1 << 12, LARGEST_CHUNK = 1 << 20 };
+enum { MIN_CHUNK_BYTES = 1 << 12, MAX_CHUNK_BYTES = 1 << 20 };
 
 struct tfcl_chunk {
-  struct tfcl_chunk *older;
+  struct tfcl_chunk *next;
   size_t used, size;
   alignas(max_align_t) unsigned char data[];
 };
 
-static _Thread_local jmp_buf *innermost_guard;
+static _Thread_local jmp_buf *unwind_target;
 
 static _Noreturn void unwind(void) {
-  assert(innermost_guard && "arenas are used under tfcl_with_arena");
-  longjmp(*innermost_guard, 1);
+  assert(unwind_target && "arenas are used under tfcl_with_arena");
+  longjmp(*unwind_target, 1);
 }
 
 static void add_chunk(tfcl_arena *arena, size_t bytes) {
-  size_t size = arena->chunk ? 2 * arena->chunk->size : FIRST_CHUNK;
-  if (size > LARGEST_CHUNK) size = LARGEST_CHUNK;
+  size_t size = arena->chunk ? 2 * arena->chunk->size : MIN_CHUNK_BYTES;
+  if (size > MAX_CHUNK_BYTES) size = MAX_CHUNK_BYTES;
 #ifdef __SANITIZE_ADDRESS__
   size = 0;  // A chunk per allocation lets the sanitizer see overruns.
 #endif
   if (size < bytes) size = bytes;
   struct tfcl_chunk *chunk = malloc(sizeof *chunk + size);
   if (!chunk) unwind();
-  *chunk = (struct tfcl_chunk){.older = arena->chunk, .size = size};
+  *chunk = (struct tfcl_chunk){.next = arena->chunk, .size = size};
   arena->chunk = chunk;
 }
 
@@ -51,8 +51,8 @@ void *tfcl_arena_copy(tfcl_arena *arena, const void *data, size_t size) {
 }
 
 void tfcl_arena_release(tfcl_arena *arena) {
-  for (struct tfcl_chunk *chunk = arena->chunk, *older; chunk; chunk = older) {
-    older = chunk->older;
+  for (struct tfcl_chunk *chunk = arena->chunk, *next; chunk; chunk = next) {
+    next = chunk->next;
     free(chunk);
   }
   arena->chunk = NULL;
@@ -60,14 +60,14 @@ void tfcl_arena_release(tfcl_arena *arena) {
 
 size_t tfcl_arena_bytes(const tfcl_arena *arena) {
   size_t bytes = 0;
-  for (const struct tfcl_chunk *chunk = arena->chunk; chunk; chunk = chunk->older)
+  for (const struct tfcl_chunk *chunk = arena->chunk; chunk; chunk = chunk->next)
     bytes += chunk->size;
   return bytes;
 }
 
-// Apart from tfcl_with_arena so that the arena is no local of the function that calls setjmp.
-static tfcl_status attempt(tfcl_status (*work)(tfcl_arena *, void *), tfcl_arena *scratch,
-                           void *context, jmp_buf *target) {
+// A separate function, so that the arena is not a local of the function that calls setjmp.
+static tfcl_status run_catching_oom(tfcl_status (*work)(tfcl_arena *, void *), tfcl_arena *scratch,
+                                    void *context, jmp_buf *target) {
   if (setjmp(*target)) return tfcl_out_of_memory();
   return work(scratch, context);
 }
@@ -75,21 +75,21 @@ static tfcl_status attempt(tfcl_status (*work)(tfcl_arena *, void *), tfcl_arena
 tfcl_status tfcl_with_arena(tfcl_status (*work)(tfcl_arena *scratch, void *context),
                             void *context) {
   tfcl_arena scratch = {0};
-  jmp_buf target, *outer = innermost_guard;
-  innermost_guard = &target;
-  tfcl_status status = attempt(work, &scratch, context, &target);
-  innermost_guard = outer;
+  jmp_buf target, *outer = unwind_target;
+  unwind_target = &target;
+  tfcl_status status = run_catching_oom(work, &scratch, context, &target);
+  unwind_target = outer;
   tfcl_arena_release(&scratch);
   return status;
 }
 
-void *tfcl_arena_grow(tfcl_arena *arena, void *items, int count, int *room, size_t size) {
-  if (count < *room) return items;
+void *tfcl_arena_grow(tfcl_arena *arena, void *items, int count, int *capacity, size_t size) {
+  if (count < *capacity) return items;
   if (count > INT32_MAX / 2) unwind();
-  int larger_room = count ? 2 * count : 4;
-  void *larger = tfcl_arena_alloc(arena, larger_room, size);
-  *room = larger_room;
-  return count ? memcpy(larger, items, count * size) : larger;
+  int new_capacity = count ? 2 * count : 4;
+  void *grown = tfcl_arena_alloc(arena, new_capacity, size);
+  *capacity = new_capacity;
+  return count ? memcpy(grown, items, count * size) : grown;
 }
 
 int tfcl_ints_find(const tfcl_ints *list, int value) {

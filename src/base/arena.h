@@ -1,8 +1,7 @@
-// arena.h: memory that is freed all at once, and growing lists inside it. One thread at a time.
+// arena.h: memory that is freed all at once, and growable lists in it. Not thread-safe.
 //
-// Allocation never returns null. When the host has no memory left it unwinds to the nearest
-// tfcl_with_arena() on this thread, so hold no lock and own nothing but arenas across an
-// allocation.
+// Allocation never returns null: it unwinds to this thread's nearest tfcl_with_arena() instead. So
+// hold no lock, and own nothing but arenas, across an allocation.
 #pragma once
 
 #include "base/status.h"
@@ -16,28 +15,28 @@ __attribute__((returns_nonnull)) void *tfcl_arena_alloc(tfcl_arena *arena, size_
                                                         size_t size);
 void *tfcl_arena_copy(tfcl_arena *arena, const void *data, size_t size);
 void tfcl_arena_release(tfcl_arena *arena);
-
-// How much of the host's memory it holds.
 size_t tfcl_arena_bytes(const tfcl_arena *arena);
 
-// Runs `work(scratch, context)` with a fresh arena, and releases that afterwards. An allocation
-// that fails in any arena meanwhile ends the work with RESOURCE_EXHAUSTED.
+// Runs `work(scratch, context)` with a new arena, which is released afterwards. If an allocation in
+// any arena fails meanwhile, `work` is abandoned and the result is RESOURCE_EXHAUSTED.
 tfcl_status tfcl_with_arena(tfcl_status (*work)(tfcl_arena *scratch, void *context), void *context);
 
 #define TFCL_NEW(arena, type, count) ((type *)tfcl_arena_alloc(arena, count, sizeof(type)))
 
-#define TFCL_LIST(type) \
-  struct {              \
-    type *at;           \
-    int count, room;    \
+#define TFCL_LIST(type)  \
+  struct {               \
+    type *at;            \
+    int count, capacity; \
   }
 
-// Appends to a TFCL_LIST, which may move its items. The value must not itself append to the list.
-#define TFCL_PUSH(arena, list, ...)                                                              \
-  ((list).at = tfcl_arena_grow(arena, (list).at, (list).count, &(list).room, sizeof *(list).at), \
+// Appends to a TFCL_LIST, which may move its items, and gives the new index. The value expression
+// must not append to the same list.
+#define TFCL_PUSH(arena, list, ...)                                                          \
+  ((list).at =                                                                               \
+       tfcl_arena_grow(arena, (list).at, (list).count, &(list).capacity, sizeof *(list).at), \
    (list).at[(list).count] = (__VA_ARGS__), (list).count++)
 
-void *tfcl_arena_grow(tfcl_arena *arena, void *items, int count, int *room, size_t size);
+void *tfcl_arena_grow(tfcl_arena *arena, void *items, int count, int *capacity, size_t size);
 
 typedef TFCL_LIST(int) tfcl_ints;
 

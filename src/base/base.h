@@ -16,7 +16,7 @@ static inline int64_t tfcl_clamp(int64_t x, int64_t low, int64_t high) {
   return tfcl_max_i64(low, tfcl_min_i64(x, high));
 }
 
-// For a >= 0 and b > 0.
+// Both require a >= 0 and b > 0.
 static inline int64_t tfcl_ceil_div(int64_t a, int64_t b) { return a / b + (a % b != 0); }
 static inline int64_t tfcl_round_up(int64_t a, int64_t b) { return tfcl_ceil_div(a, b) * b; }
 

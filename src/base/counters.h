@@ -1,4 +1,4 @@
-// counters.h: the counters behind tfcl.stats(). Any thread may call.
+// counters.h: the counters behind tfcl.stats(). Thread-safe.
 #pragma once
 
 #include "base/base.h"

@@ -1,5 +1,5 @@
-// key.h: fingerprints of several values. Each is written with its length, so that no two lists of
-// values give the same bytes.
+// key.h: serializes values into a cache key. Each is prefixed by its length, so that different
+// lists of values never give the same bytes.
 #pragma once
 
 #include <string.h>

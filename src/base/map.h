@@ -1,4 +1,4 @@
-// map.h: fingerprints, and a table from byte strings to numbers that lives in an arena.
+// map.h: fingerprints, and an arena-allocated hash map from byte strings to ints.
 #pragma once
 
 #include "base/arena.h"
@@ -20,8 +20,8 @@ typedef struct {
   size_t count, capacity;
 } tfcl_map;  // Start from {.arena = arena}.
 
-// The number stored under the key, or -1.
+// The key's value, or -1 if it is absent.
 int tfcl_map_get(const tfcl_map *map, const void *key, size_t length);
 
-// Stores `value`, which is not negative, unless the key has one. Returns the number now stored.
+// Inserts `value` (>= 0) unless the key is present. Returns the key's value either way.
 int tfcl_map_add(tfcl_map *map, const void *key, size_t length, int value);

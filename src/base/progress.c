@@ -1,4 +1,4 @@
-// progress.c: counts the kernels in a spell of building, and wakes the attendant with the bell.
+// progress.c: counts the kernels in a burst of builds, and wakes the build monitor.
 #include "base/progress.h"
 
 #include <pthread.h>
@@ -7,22 +7,22 @@
 #include "base/system.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static tfcl_build_progress spell;
-static double last_noted;
+static tfcl_build_progress burst;
+static double last_update;
 
-static atomic_bool attended, interrupted;
+static atomic_bool monitored, interrupted;
 
-void tfcl_note_progress(int more, int finished) {
-  if (!attended) return;
+void tfcl_report_progress(int added, int finished) {
+  if (!monitored) return;
   pthread_mutex_lock(&lock);
   double now = tfcl_now();
-  if (spell.built < spell.kernels)
-    spell.seconds += now - last_noted;
-  else if (now - last_noted > 1)
-    spell = (tfcl_build_progress){0};
-  last_noted = now;
-  spell.kernels += more;
-  spell.built += finished;
+  if (burst.built < burst.kernels)
+    burst.seconds += now - last_update;
+  else if (now - last_update > 1)
+    burst = (tfcl_build_progress){0};
+  last_update = now;
+  burst.kernels += added;
+  burst.built += finished;
   pthread_mutex_unlock(&lock);
   tfcl_signal_wakeup();
 }
@@ -31,15 +31,15 @@ bool tfcl_is_interrupted(void) { return interrupted; }
 void tfcl_set_interrupted(bool value) { interrupted = value; }
 
 void tfcl_watch_for_interrupts(void) {
-  if (attended) tfcl_wake_on_interrupt();
+  if (monitored) tfcl_wake_on_interrupt();
 }
 
-void tfcl_start_build_monitor(void) { attended = tfcl_init_wakeup(); }
+void tfcl_start_build_monitor(void) { monitored = tfcl_init_wakeup(); }
 
-void tfcl_await_build_progress(tfcl_build_progress *news) {
+void tfcl_await_build_progress(tfcl_build_progress *progress) {
   bool signalled = tfcl_await_wakeup();
   pthread_mutex_lock(&lock);
-  *news = spell;
+  *progress = burst;
   pthread_mutex_unlock(&lock);
-  news->signalled = signalled;
+  progress->signalled = signalled;
 }

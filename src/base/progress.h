@@ -1,35 +1,33 @@
-// progress.h: what passes between threads that wait for a build and a thread of the host program
-// that attends to the user. Without an attendant, nothing is shown and nothing is interrupted.
-// Any thread may call.
+// progress.h: connects threads that wait for builds to the build monitor, a thread of the host
+// program that shows progress and handles Ctrl-C. Without one, neither happens. Thread-safe.
 #pragma once
 
 #include "base/base.h"
 
-// For threads that wait.
+// For threads that wait for a build.
 
-// Adds to the numbers of kernels that are to be built, and that are no longer waited for. Call it
-// a few times a second while waiting, if need be with zeros.
-void tfcl_note_progress(int more, int finished);
+// Reports kernels that were `added` to the work, and kernels that have `finished`. Call it a few
+// times a second while waiting, with zeros if nothing has changed.
+void tfcl_report_progress(int added, int finished);
 
-// Whether waiting should end, because the user has asked for that.
+// Whether the user has asked to cancel the wait.
 bool tfcl_is_interrupted(void);
 
-// Call ahead of slow work: the host may have set its handler for SIGINT again since the last call.
+// Call before slow work: the host program may have reinstalled its SIGINT handler meanwhile.
 void tfcl_watch_for_interrupts(void);
 
-// For the attendant.
+// For the build monitor.
 
-// A spell of building lasts until there has been none for a second.
+// The progress of a burst of builds, which ends after one second without any.
 typedef struct {
-  bool signalled;      // SIGINT has come since the last news. The host's handler has had it too.
-  int kernels, built;  // In this spell. Nobody is waiting if they are equal.
-  double seconds;      // Spent building in this spell.
+  bool signalled;      // SIGINT arrived since the last report. The host's handler also ran.
+  int kernels, built;  // If they are equal, no thread is waiting.
+  double seconds;      // Time spent building.
 } tfcl_build_progress;
 
-// Call once, while the handler for SIGINT is the host's own.
+// Call once, while the host program's own SIGINT handler is installed.
 void tfcl_start_build_monitor(void);
 
-// Blocks until there is news.
-void tfcl_await_build_progress(tfcl_build_progress *news);
-
+// Blocks until progress is reported or SIGINT arrives.
+void tfcl_await_build_progress(tfcl_build_progress *progress);
 void tfcl_set_interrupted(bool interrupted);

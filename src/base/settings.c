@@ -53,8 +53,8 @@ static bool parse_debug(const char *value) {
   return true;
 }
 
-// Negative if the value is no size. Every unit is a power of 1024.
-static int64_t size_in(const char *value) {
+// Returns bytes, or -1 if the value is not a size. Every unit is a power of 1024.
+static int64_t parse_size(const char *value) {
   static const char *const units[] = {"b", "k ki kb kib", "m mi mb mib", "g gi gb gib",
                                       "t ti tb tib"};
   char *unit;
@@ -69,36 +69,35 @@ static int64_t size_in(const char *value) {
 }
 
 static bool parse_memory_limit(const char *value) {
-  settings.memory_limit = tfcl_max_i64(size_in(value), 0);
+  settings.memory_limit = tfcl_max_i64(parse_size(value), 0);
   return settings.memory_limit > 0;
 }
 
 static bool parse_cache_size(const char *value) {
-  int64_t size = size_in(value);
+  int64_t size = parse_size(value);
   if (size >= 0) settings.cache_size = size;
   return size >= 0;
 }
 
 static bool set_cache_dir(const char *parent, const char *rest) {
-  enum { ROOM = PATH_MAX - NAME_MAX };  // The files in the folder need the rest.
-  if (!parent || *parent != '/' || strlen(parent) + 1 + strlen(rest) >= ROOM) return false;
-  return snprintf(settings.cache_dir, ROOM, "%s%s%s", parent, *rest ? "/" : "", rest) > 0;
+  enum { MAX_LENGTH = PATH_MAX - NAME_MAX };  // Leaves space for a file name.
+  if (!parent || *parent != '/' || strlen(parent) + 1 + strlen(rest) >= MAX_LENGTH) return false;
+  return snprintf(settings.cache_dir, MAX_LENGTH, "%s%s%s", parent, *rest ? "/" : "", rest) > 0;
 }
 
-// The working directory may change later, and a script that sets the value has no shell to read
-// `~`.
+// Makes the path absolute: the working directory may change, and no shell may have expanded `~`.
 static bool parse_cache_dir(const char *value) {
-  char here[PATH_MAX];
+  char cwd[PATH_MAX];
   if (*value == '/') return set_cache_dir(value, "");
   if (tfcl_starts_with(value, "~/")) return set_cache_dir(getenv("HOME"), value + 2);
-  return set_cache_dir(tfcl_working_folder(here), value);
+  return set_cache_dir(tfcl_working_dir(cwd), value);
 }
 
 static const struct {
   const char *name;
   bool (*parse)(const char *value);
-  const char *valid;
-  bool keeps_case;
+  const char *expected;
+  bool case_sensitive;
 } table[] = {
     {"TFCL_DISABLE", parse_disable, "0 or 1"},
     {"TFCL_DEVICES", parse_devices, "indices or parts of names, separated by commas"},
@@ -113,15 +112,15 @@ static const struct {
     {"TFCL_WINOGRAD", parse_winograd, "0 or 1"},
 };
 
-void tfcl_trim_setting(const char *text, size_t length, char *out, size_t room) {
+void tfcl_trim_setting(const char *text, size_t length, char *out, size_t capacity) {
   for (; length && isspace((unsigned char)*text); text++) length--;
   while (length && isspace((unsigned char)text[length - 1])) length--;
-  if (length >= room) length = room - 1;
+  if (length >= capacity) length = capacity - 1;
   memcpy(out, text, length);
   out[length] = '\0';
 }
 
-static void warn_of_unknown_names(void) {
+static void warn_about_unknown_settings(void) {
   char names[512] = "";
   for (size_t i = 0, used = 0; i < TFCL_COUNT(table); i++)
     used += snprintf(names + used, sizeof names - used, " %s", table[i].name);
@@ -138,16 +137,16 @@ static void read_settings(void) {
   if (!set_cache_dir(getenv("XDG_CACHE_HOME"), "tfcl"))
     set_cache_dir(getenv("HOME"), ".cache/tfcl");
   for (size_t i = 0; i < TFCL_COUNT(table) && !settings.disable; i++) {
-    const char *given = getenv(table[i].name);
-    if (!given) continue;
+    const char *raw = getenv(table[i].name);
+    if (!raw) continue;
     char value[PATH_MAX];
-    tfcl_trim_setting(given, strlen(given), value, sizeof value);
-    for (char *c = value; *c && !table[i].keeps_case; c++)
-      if (*c >= 'A' && *c <= 'Z') *c += 'a' - 'A';  // In Turkish, tolower('I') is no 'i'.
+    tfcl_trim_setting(raw, strlen(raw), value, sizeof value);
+    for (char *c = value; *c && !table[i].case_sensitive; c++)
+      if (*c >= 'A' && *c <= 'Z') *c += 'a' - 'A';  // tolower() depends on the locale: Turkish 'I'.
     if (*value && !table[i].parse(value))
-      tfcl_warn("ignoring %s=%s: expected %s", table[i].name, given, table[i].valid);
+      tfcl_warn("ignoring %s=%s: expected %s", table[i].name, raw, table[i].expected);
   }
-  if (!settings.disable) warn_of_unknown_names();
+  if (!settings.disable) warn_about_unknown_settings();
 }
 
 const tfcl_settings *tfcl_get_settings(void) {

@@ -1,4 +1,4 @@
-// settings.h: every environment setting, read once. Any thread may call.
+// settings.h: every environment setting, read once. Thread-safe.
 #pragma once
 
 #include <limits.h>
@@ -15,8 +15,7 @@ typedef struct {
   tfcl_schedule schedule;      // TFCL_SCHEDULE
   int debug;                   // TFCL_DEBUG
   int64_t memory_limit;        // TFCL_MEMORY_LIMIT in bytes; 0 for the default.
-  char cache_dir[PATH_MAX];    // TFCL_CACHE_DIR or its default, as a full path; empty if there is
-                               // none.
+  char cache_dir[PATH_MAX];    // TFCL_CACHE_DIR or its default; absolute, or empty if none.
   int64_t cache_size;          // TFCL_CACHE_SIZE in bytes; 0 for no disk cache.
   char kernel_path[PATH_MAX];  // TFCL_KERNEL_PATH
   tfcl_naming naming;          // TFCL_DEVICE_TYPE
@@ -24,8 +23,8 @@ typedef struct {
   bool winograd;               // TFCL_WINOGRAD
 } tfcl_settings;
 
-// A value that makes no sense costs a warning, and the default is used.
+// An invalid value gives a warning, and the default is used.
 const tfcl_settings *tfcl_get_settings(void);
 
-// Copies `length` bytes of `text` to `out`, with no spaces around them.
-void tfcl_trim_setting(const char *text, size_t length, char *out, size_t room);
+// Copies `length` bytes of `text` to `out`, without leading and trailing whitespace.
+void tfcl_trim_setting(const char *text, size_t length, char *out, size_t capacity);

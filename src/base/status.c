@@ -1,4 +1,4 @@
-// status.c: making, annotating and freeing errors.
+// status.c: creating, annotating and freeing errors.
 #include "base/status.h"
 
 #include <stdio.h>
@@ -34,10 +34,10 @@ tfcl_status tfcl_status_note(tfcl_status status, const char *format, ...) {
   va_start(args, format);
   tfcl_status context = make_error(status->code, format, args);
   va_end(args);
-  tfcl_status noted = tfcl_error(status->code, "%s: %s", context->message, status->message);
+  tfcl_status annotated = tfcl_error(status->code, "%s: %s", context->message, status->message);
   tfcl_status_free(context);
   tfcl_status_free(status);
-  return noted;
+  return annotated;
 }
 
 void tfcl_status_free(tfcl_status status) {

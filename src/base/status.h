@@ -35,14 +35,14 @@ typedef struct tfcl_failure {
 // For functions with nothing to clean up.
 #define TFCL_RETURN_IF_ERROR(call)          \
   do {                                      \
-    tfcl_status passed_ = (call);           \
-    if (passed_ != TFCL_OK) return passed_; \
+    tfcl_status status_ = (call);           \
+    if (status_ != TFCL_OK) return status_; \
   } while (0)
 
 __attribute__((returns_nonnull)) tfcl_status tfcl_error(tfcl_code code, const char *format, ...)
     TFCL_PRINTF(2, 3);
 
-// The error for a failed host allocation. Making it allocates nothing.
+// The error for a failed host allocation. Allocates nothing itself.
 __attribute__((returns_nonnull)) tfcl_status tfcl_out_of_memory(void);
 
 // Puts "context: " before the message. TFCL_OK passes through.

@@ -1,4 +1,4 @@
-// system.c: system.h for Linux.
+// system.c: the Linux implementation of system.h.
 #include "base/system.h"
 
 #include <dlfcn.h>
@@ -40,23 +40,22 @@ tfcl_status tfcl_system_error(tfcl_code code) {
   return tfcl_error(code, "%s", strerror_r(errno, text, sizeof text));
 }
 
-static char own_folder[PATH_MAX];
+static char own_dir[PATH_MAX];
 
-// At load time, since the loader's path may be relative to a working directory that changes. For a
-// program, that path may be only the name that it was called by.
-__attribute__((constructor)) static void find_own_folder(void) {
+// Runs at load time, since the loader's path may be relative to a working directory that changes
+// later. For a program, that path may be a bare command name.
+__attribute__((constructor)) static void find_own_dir(void) {
   Dl_info self;
-  bool found =
-      dladdr(own_folder, &self) &&
-      realpath(strchr(self.dli_fname, '/') ? self.dli_fname : "/proc/self/exe", own_folder);
-  *(found ? strrchr(own_folder, '/') : own_folder) = '\0';
+  bool found = dladdr(own_dir, &self) &&
+               realpath(strchr(self.dli_fname, '/') ? self.dli_fname : "/proc/self/exe", own_dir);
+  *(found ? strrchr(own_dir, '/') : own_dir) = '\0';
 }
 
 bool tfcl_installed_path(const char *name, char path[PATH_MAX]) {
-  return *own_folder && snprintf(path, PATH_MAX, "%s/../tfcl/%s", own_folder, name) < PATH_MAX;
+  return *own_dir && snprintf(path, PATH_MAX, "%s/../tfcl/%s", own_dir, name) < PATH_MAX;
 }
 
-const char *tfcl_working_folder(char path[PATH_MAX]) { return getcwd(path, PATH_MAX); }
+const char *tfcl_working_dir(char path[PATH_MAX]) { return getcwd(path, PATH_MAX); }
 
 bool tfcl_visit_files(const char *pattern, void (*visit)(const char *path, void *context),
                       void *context) {
@@ -67,33 +66,33 @@ bool tfcl_visit_files(const char *pattern, void (*visit)(const char *path, void 
   return matched;
 }
 
-static void note_if_forbidden(const char *path, void *first) {
+static void record_if_inaccessible(const char *path, void *first) {
   if (!*(char *)first && access(path, R_OK | W_OK) != 0 && errno == EACCES)
     (void)snprintf(first, PATH_MAX, "%s", path);
 }
 
 bool tfcl_find_inaccessible(const char *pattern, char path[PATH_MAX]) {
   *path = '\0';
-  return tfcl_visit_files(pattern, note_if_forbidden, path) && *path;
+  return tfcl_visit_files(pattern, record_if_inaccessible, path) && *path;
 }
 
-tfcl_status tfcl_stat_file(const char *path, tfcl_file_info *facts) {
+tfcl_status tfcl_stat_file(const char *path, tfcl_file_info *info) {
   struct stat file;
-  *facts = (tfcl_file_info){0};
+  *info = (tfcl_file_info){0};
   if (stat(path, &file) != 0)
     return errno == ENOENT ? TFCL_OK : tfcl_system_error(TFCL_FAILED_PRECONDITION);
   bool shared = (file.st_uid != geteuid() && file.st_uid != 0) || file.st_mode & S_IWOTH ||
                 (file.st_mode & S_IWGRP && file.st_gid != getegid());
-  *facts = (tfcl_file_info){true, S_ISREG(file.st_mode), !file.st_size, !shared};
+  *info = (tfcl_file_info){true, S_ISREG(file.st_mode), !file.st_size, !shared};
   return TFCL_OK;
 }
 
-// Opening and closing the file would drop the locks that this process's other threads hold on it,
-// which mknod() does not.
-tfcl_status tfcl_make_private_file(const char *path) {
-  char folder[PATH_MAX];
+// Prefers mknod(): opening and closing the file would drop the POSIX locks that other threads of
+// this process hold on it.
+tfcl_status tfcl_create_private_file(const char *path) {
+  char dir[PATH_MAX];
   for (const char *slash = path; (slash = strchr(slash + 1, '/'));)
-    if (snprintf(folder, sizeof folder, "%.*s", (int)(slash - path), path) > 0) mkdir(folder, 0700);
+    if (snprintf(dir, sizeof dir, "%.*s", (int)(slash - path), path) > 0) mkdir(dir, 0700);
   if (mknod(path, S_IFREG | 0600, 0) == 0 || errno == EEXIST) return TFCL_OK;
   int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);  // Some systems lack mknod.
   if (file >= 0) close(file);
@@ -101,9 +100,9 @@ tfcl_status tfcl_make_private_file(const char *path) {
 }
 
 const char *tfcl_environment_entry(int index) { return environ ? environ[index] : NULL; }
-void tfcl_set_default_variable(const char *name, const char *value) { setenv(name, value, false); }
+void tfcl_set_env_default(const char *name, const char *value) { setenv(name, value, false); }
 
-void tfcl_swap_variable(const char *name, char **value) {
+void tfcl_swap_env(const char *name, char **value) {
   const char *now = getenv(name);
   if (now && *value ? strcmp(now, *value) == 0 : now == *value) return;
   char *old = now ? strdup(now) : NULL;
@@ -115,10 +114,10 @@ void tfcl_swap_variable(const char *name, char **value) {
   *value = old;
 }
 
-void *tfcl_open_library(const char *name, tfcl_open_mode how) {
+void *tfcl_open_library(const char *name, tfcl_open_mode mode) {
   static const int flags[] = {
       [TFCL_OPEN_DEEPBIND] = RTLD_DEEPBIND, [TFCL_OPEN_IF_LOADED] = RTLD_NOLOAD};
-  return dlopen(name, RTLD_NOW | RTLD_LOCAL | flags[how]);
+  return dlopen(name, RTLD_NOW | RTLD_LOCAL | flags[mode]);
 }
 
 const char *tfcl_library_error(void) { return dlerror(); }
@@ -128,7 +127,7 @@ void *tfcl_find_symbol(void *library, const char *name) {
   return dlsym(library ? library : RTLD_DEFAULT, name);
 }
 
-static bool needs(const struct link_map *library, const char *name) {
+static bool depends_on(const struct link_map *library, const char *name) {
   const char *strings = NULL;
   for (const ElfW(Dyn) *entry = library->l_ld; entry->d_tag != DT_NULL; entry++)
     if (entry->d_tag == DT_STRTAB)
@@ -144,7 +143,7 @@ const char *tfcl_opened_library(int index) {
   for (const struct link_map *library = first; library; library = library->l_next) {
     bool opened = strchr(library->l_name, '/') && library->l_addr != _r_debug.r_ldbase;
     for (const struct link_map *other = first; opened && other != library; other = other->l_next)
-      opened = !needs(other, basename(library->l_name));
+      opened = !depends_on(other, basename(library->l_name));
     if (opened && !index--) return library->l_name;
   }
   return NULL;
@@ -169,13 +168,13 @@ int tfcl_core_count(void) {
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 0;
 }
 
-// A new thread inherits its maker's policy. One that the user has chosen is left alone.
+// New threads inherit their creator's policy. A policy that the user has set is left unchanged.
 tfcl_status tfcl_with_batch_scheduling(tfcl_status (*work)(void *), void *context) {
-  const struct sched_param plain = {0};
+  const struct sched_param params = {0};
   bool changed =
-      sched_getscheduler(0) == SCHED_OTHER && sched_setscheduler(0, SCHED_BATCH, &plain) == 0;
+      sched_getscheduler(0) == SCHED_OTHER && sched_setscheduler(0, SCHED_BATCH, &params) == 0;
   tfcl_status status = work(context);
-  if (changed) sched_setscheduler(0, SCHED_OTHER, &plain);
+  if (changed) sched_setscheduler(0, SCHED_OTHER, &params);
   return status;
 }
 
@@ -190,26 +189,26 @@ int tfcl_fork_generation(void) {
 }
 
 int tfcl_start_worker_process(const char *path) {
-  int ends[2];
+  int sockets[2];
   posix_spawn_file_actions_t files;
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return TFCL_NO_SOCKET;
-  pid_t starter;
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0) return TFCL_NO_SOCKET;
+  pid_t child;
   posix_spawn_file_actions_init(&files);
   bool started =
-      !posix_spawn_file_actions_adddup2(&files, ends[1], TFCL_CALLERS_SOCKET) &&
+      !posix_spawn_file_actions_adddup2(&files, sockets[1], TFCL_CALLER_SOCKET) &&
       !posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0) &&
       !posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO) &&
-      !posix_spawn(&starter, path, &files, NULL, (char *[]){(char *)path, NULL}, environ);
+      !posix_spawn(&child, path, &files, NULL, (char *[]){(char *)path, NULL}, environ);
   posix_spawn_file_actions_destroy(&files);
-  close(ends[1]);
-  while (started && waitpid(starter, NULL, 0) < 0 && errno == EINTR) continue;
-  if (!started) close(ends[0]);
-  return started ? ends[0] : TFCL_NO_SOCKET;
+  close(sockets[1]);
+  while (started && waitpid(child, NULL, 0) < 0 && errno == EINTR) continue;
+  if (!started) close(sockets[0]);
+  return started ? sockets[0] : TFCL_NO_SOCKET;
 }
 
-// A driver cannot be told to stop, so this ends the process group, with any linker in it.
-static void *end_with_caller(void *unused) {
-  struct pollfd caller = {TFCL_CALLERS_SOCKET, POLLRDHUP};
+// A driver's build cannot be cancelled, so this kills the process group, including any linker.
+static void *exit_on_disconnect(void *unused) {
+  struct pollfd caller = {TFCL_CALLER_SOCKET, POLLRDHUP};
   while (poll(&caller, 1, -1) != 1) continue;
   kill(0, SIGKILL);
   return unused;
@@ -221,9 +220,9 @@ static void close_if_inherited(const char *path, void *unused) {
   if (file > STDERR_FILENO) close((int)file);
 }
 
-// Takes nothing along from the caller: its children, terminal, files and ignored signals are its
-// own affair. Returns false in the process that should exit.
-static bool detach(void) {
+// Daemonizes: drops the caller's parenthood, terminal, open files and signal state. Returns false
+// in the process that should exit.
+static bool daemonize(void) {
   sigset_t none;
   if (fork() != 0 || setsid() < 0) return false;
   tfcl_visit_files("/proc/self/fd/*", close_if_inherited, NULL);  // closefrom() needs glibc 2.34.
@@ -231,23 +230,23 @@ static bool detach(void) {
   return pthread_sigmask(SIG_SETMASK, &none, NULL) == 0 && signal(SIGCHLD, SIG_DFL) != SIG_ERR;
 }
 
-static bool is_helper;
-bool tfcl_is_worker(void) { return is_helper; }
+static bool is_worker;
+bool tfcl_is_worker(void) { return is_worker; }
 
 _Noreturn void tfcl_run_as_worker(void (*serve)(void)) {
   pthread_t watcher;
-  is_helper = true;
-  if (detach() && pthread_create(&watcher, NULL, end_with_caller, NULL) == 0) serve();
+  is_worker = true;
+  if (daemonize() && pthread_create(&watcher, NULL, exit_on_disconnect, NULL) == 0) serve();
   _exit(0);
 }
 
 static bool transfer(int socket, bool sending, char *bytes, size_t length) {
   while (length) {
-    ssize_t moved =
+    ssize_t transferred =
         sending ? send(socket, bytes, length, MSG_NOSIGNAL) : recv(socket, bytes, length, 0);
-    if (moved < 0 && errno == EINTR) continue;
-    if (moved <= 0) return false;
-    bytes += moved, length -= moved;
+    if (transferred < 0 && errno == EINTR) continue;
+    if (transferred <= 0) return false;
+    bytes += transferred, length -= transferred;
   }
   return true;
 }
@@ -273,7 +272,7 @@ uint32_t tfcl_await_sockets(const int *sockets, int count, int milliseconds) {
   return ready;
 }
 
-tfcl_status tfcl_keep_signal_handlers(tfcl_status (*work)(void *), void *context) {
+tfcl_status tfcl_preserve_signal_handlers(tfcl_status (*work)(void *), void *context) {
   static const int signals[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGPIPE, SIGTERM,
                                 SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ};
   struct sigaction actions[TFCL_COUNT(signals)];
@@ -286,28 +285,27 @@ tfcl_status tfcl_keep_signal_handlers(tfcl_status (*work)(void *), void *context
   return status;
 }
 
-static sem_t bell;  // A signal handler may post to a semaphore.
-static struct sigaction hosts_action;
+static sem_t wakeup;  // sem_post() is async-signal-safe.
+static struct sigaction host_action;
 static atomic_bool interrupted;
 
 bool tfcl_init_wakeup(void) {
-  return sem_init(&bell, 0, 0) == 0 && sigaction(SIGINT, NULL, &hosts_action) == 0;
+  return sem_init(&wakeup, 0, 0) == 0 && sigaction(SIGINT, NULL, &host_action) == 0;
 }
-void tfcl_signal_wakeup(void) { sem_post(&bell); }
+void tfcl_signal_wakeup(void) { sem_post(&wakeup); }
 
-static void on_interrupt(int number) {
-  int saved = errno;
-  hosts_action.sa_handler(number);
+static void on_interrupt(int signal_number) {
+  int saved_errno = errno;
+  host_action.sa_handler(signal_number);
   interrupted = true;
-  sem_post(&bell);
-  errno = saved;
+  sem_post(&wakeup);
+  errno = saved_errno;
 }
 
-// Any handler but the host's own might itself pass the signal on to this one, which would make a
-// loop.
+// Wraps only the host's own handler: any other might chain to on_interrupt(), and so recurse.
 void tfcl_wake_on_interrupt(void) {
   struct sigaction action;
-  if (sigaction(SIGINT, NULL, &action) != 0 || action.sa_handler != hosts_action.sa_handler ||
+  if (sigaction(SIGINT, NULL, &action) != 0 || action.sa_handler != host_action.sa_handler ||
       action.sa_flags & SA_SIGINFO || action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN)
     return;
   action.sa_handler = on_interrupt;
@@ -315,6 +313,6 @@ void tfcl_wake_on_interrupt(void) {
 }
 
 bool tfcl_await_wakeup(void) {
-  while (sem_wait(&bell) != 0) continue;  // A signal has ended the wait.
+  while (sem_wait(&wakeup) != 0) continue;  // Interrupted by a signal.
   return atomic_exchange(&interrupted, false);
 }

@@ -1,130 +1,128 @@
-// system.h: all that tfcl asks of the operating system, beyond C11 and POSIX threads. A port is
-// another system.c. Any thread may call.
+// system.h: everything that tfcl needs from the operating system, beyond C11 and POSIX threads. To
+// port tfcl, write another system.c. Thread-safe.
 #pragma once
 
 #include <limits.h>
 
 #include "base/status.h"
 
-// Time and chance.
+// Time and entropy.
 
-// Seconds since some fixed moment, and nanoseconds since 1970.
+// Seconds on a monotonic clock, and nanoseconds since 1970.
 double tfcl_now(void);
 int64_t tfcl_wall_nanoseconds(void);
 
-// Returns false if the system has no random bytes to give.
+// Returns false if the system cannot provide random bytes.
 bool tfcl_get_entropy(void *bytes, size_t length);
 
 // Files and the environment.
 
-// The error that `errno` stands for.
+// A status with the message for `errno`.
 tfcl_status tfcl_system_error(tfcl_code code);
 
-// The path of a file in the folder tfcl/, which lies beside the folder of this library or program.
-// Returns false if that cannot be told.
+// The path of ../tfcl/`name` relative to this library or program. Returns false if it is unknown.
 bool tfcl_installed_path(const char *name, char path[PATH_MAX]);
 
-// Null if it cannot be told.
-const char *tfcl_working_folder(char path[PATH_MAX]);
+// Returns null on failure.
+const char *tfcl_working_dir(char path[PATH_MAX]);
 
-// Returns whether any file matches the pattern.
+// Calls `visit` for each file that matches the glob pattern. Returns whether there was any.
 bool tfcl_visit_files(const char *pattern, void (*visit)(const char *path, void *context),
                       void *context);
 
-// Whether a file that matches the pattern may not be both read and written; if so, sets `path`.
+// Finds the first matching file that this user may not both read and write. Returns whether any.
 bool tfcl_find_inaccessible(const char *pattern, char path[PATH_MAX]);
 
 typedef struct {
-  bool exists, is_plain, is_empty;
+  bool exists, is_regular, is_empty;
   bool is_private;  // No other user could write to it.
 } tfcl_file_info;
 
-// That there is no such file is no error.
-tfcl_status tfcl_stat_file(const char *path, tfcl_file_info *facts);
+// A missing file is not an error.
+tfcl_status tfcl_stat_file(const char *path, tfcl_file_info *info);
 
-// Makes an empty file and its folders for this user alone, unless they are there.
-tfcl_status tfcl_make_private_file(const char *path);
+// Creates an empty file and its directories, private to this user, unless they exist.
+tfcl_status tfcl_create_private_file(const char *path);
 
-// NAME=VALUE, or null after the last.
+// An environment variable as NAME=VALUE, or null after the last.
 const char *tfcl_environment_entry(int index);
-void tfcl_set_default_variable(const char *name, const char *value);
+void tfcl_set_env_default(const char *name, const char *value);
 
-// Gives the variable the value `*value`, which is null for none, and leaves its old one there. The
-// string is from malloc(). The environment is not touched if the two are equal.
-void tfcl_swap_variable(const char *name, char **value);
+// Exchanges an environment variable's value with `*value`, a malloc()ed string or null for unset.
+// The environment is not touched if the two are equal.
+void tfcl_swap_env(const char *name, char **value);
 
 // Libraries.
 
 typedef enum {
   TFCL_OPEN_PLAIN,
-  TFCL_OPEN_DEEPBIND,  // It prefers its own libraries' symbols to the process's.
+  TFCL_OPEN_DEEPBIND,  // Its dependencies' symbols take precedence over the process's.
   TFCL_OPEN_IF_LOADED,
 } tfcl_open_mode;
 
-// Null on failure, which the next function then explains.
-void *tfcl_open_library(const char *name, tfcl_open_mode how);
+// Returns null on failure; tfcl_library_error() then gives the reason.
+void *tfcl_open_library(const char *name, tfcl_open_mode mode);
 const char *tfcl_library_error(void);
 void tfcl_close_library(void *library);
 
-// With a null library, from the process's global scope.
+// A null `library` searches the process's global scope.
 void *tfcl_find_symbol(void *library, const char *name);
 
 // The path of each library that was opened at run time, and not just needed by another, in order.
 // Then null. No other thread may be closing one.
 const char *tfcl_opened_library(int index);
 
-// Memory. What cannot be had is null.
+// Memory. Allocations return null on failure.
 
-// Addresses that nothing else will get, and that cannot be read.
+// Reserves a range of the address space that cannot be read or written.
 void *tfcl_reserve_addresses(size_t bytes);
 void tfcl_release_addresses(void *start, size_t bytes);
 
-// For free(). They are huge pages if the system allows.
+// Uses huge pages if the system allows. Release with free().
 enum { TFCL_HUGE_PAGE = 2 << 20 };
 void *tfcl_alloc_huge_pages(size_t bytes);
 
 // Processes.
 
-// The cores that this process may use, or 0 if that is not known.
+// The number of cores that this process may use, or 0 if it is unknown.
 int tfcl_core_count(void);
 
-// Runs `work`. Any thread that it starts has its full share of the cores, but on waking does not
-// push a running thread off one.
+// Runs `work`. Threads that it starts get their full share of CPU time, but do not preempt a
+// running thread when they wake.
 tfcl_status tfcl_with_batch_scheduling(tfcl_status (*work)(void *), void *context);
 
-// Changes in the child at each fork, once it has been called.
+// A number that changes in the child at every fork after the first call.
 int tfcl_fork_generation(void);
 
-// A helper is no child of its caller, and each knows the other only by a socket.
-enum { TFCL_NO_SOCKET = -1, TFCL_CALLERS_SOCKET = 0, TFCL_MAX_SOCKETS = 8 };
+// Starts a worker and returns its socket, which is the only link to it: it is not a child process.
+enum { TFCL_NO_SOCKET = -1, TFCL_CALLER_SOCKET = 0, TFCL_MAX_SOCKETS = 8 };
 int tfcl_start_worker_process(const char *path);
 
-// For a helper's main(): runs `serve` apart from all else of the caller's, and then exits. It is
-// killed, with its children, when the caller hangs up.
+// For a worker's main(): detaches from the caller, runs `serve`, and exits. The worker and its
+// children are killed when the caller disconnects.
 _Noreturn void tfcl_run_as_worker(void (*serve)(void));
 bool tfcl_is_worker(void);
 
-// Moves all the bytes. Returns false if the other end has gone.
+// Both transfer all the bytes, and return false if the peer has disconnected.
 bool tfcl_send_bytes(int socket, const void *bytes, size_t length);
 bool tfcl_receive_bytes(int socket, void *bytes, size_t length);
 void tfcl_close_socket(int socket);
 
-// Waits until a socket has bytes or has been hung up. Returns the set of those, as a bit mask.
+// Waits until a socket is readable or disconnected. Returns those sockets as a bit mask.
 uint32_t tfcl_await_sockets(const int *sockets, int count, int milliseconds);
 
 // Signals.
 
-// Runs `work`, and puts back any handler that it has replaced for a signal from outside, and the
-// thread's stack for signals.
-tfcl_status tfcl_keep_signal_handlers(tfcl_status (*work)(void *), void *context);
+// Runs `work`, then restores the handlers for external signals and the thread's signal stack.
+tfcl_status tfcl_preserve_signal_handlers(tfcl_status (*work)(void *), void *context);
 
-// Takes the present handler for SIGINT as the host's own, and sets up the one bell. Returns false
-// if it cannot, and then the rest must not be called.
+// Initializes the process's one wakeup semaphore, and records the current SIGINT handler as the
+// host program's. If it returns false, the three functions below must not be called.
 bool tfcl_init_wakeup(void);
 void tfcl_signal_wakeup(void);
 
-// While the host's own handler is in place: makes SIGINT also ring the bell.
+// Makes SIGINT also signal the wakeup, if the host program's handler is the one installed.
 void tfcl_wake_on_interrupt(void);
 
-// Waits for one ring. Returns whether SIGINT has come since the last call.
+// Waits for one wakeup. Returns whether SIGINT has arrived since the last call.
 bool tfcl_await_wakeup(void);

@@ -1,10 +1,10 @@
-// table.h: a table from fingerprints to objects that carry their own link. It never allocates, so
-// it may be used under a lock. One thread at a time.
+// table.h: an intrusive hash table keyed by fingerprints. It never allocates, so it may be used
+// under a lock. Not thread-safe.
 #pragma once
 
 #include "base/map.h"
 
-// The first member of each object, so that a pointer to one is a pointer to the other.
+// Must be the first member of each object, so that a pointer to one is a pointer to the other.
 typedef struct tfcl_link {
   tfcl_fingerprint key;
   struct tfcl_link *next;

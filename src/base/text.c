@@ -1,4 +1,4 @@
-// text.c: appending to arena strings, and reading and comparing strings.
+// text.c: the string buffer, and string parsing and comparison.
 #include "base/text.h"
 
 #include <locale.h>
@@ -7,14 +7,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-// Makes room for `length` more bytes and a terminator, and returns where they go.
+// Grows the string by `length` bytes, with space for a terminator. Returns the first new byte.
 static char *extend(tfcl_strbuf *text, size_t length) {
   if (text->length + length >= text->capacity) {
-    size_t room = 2 * text->length + length + 1;
-    char *data = tfcl_arena_alloc(text->arena, room, 1);
+    size_t capacity = 2 * text->length + length + 1;
+    char *data = tfcl_arena_alloc(text->arena, capacity, 1);
     if (text->length) memcpy(data, text->data, text->length);
     text->data = data;
-    text->capacity = room;
+    text->capacity = capacity;
   }
   text->length += length;
   return text->data + text->length - length;
@@ -25,10 +25,10 @@ void tfcl_append(tfcl_strbuf *text, const void *bytes, size_t length) {
 }
 
 void tfcl_vappendf(tfcl_strbuf *text, const char *format, va_list args) {
-  va_list again;
-  va_copy(again, args);
-  int length = vsnprintf(NULL, 0, format, again);
-  va_end(again);
+  va_list copy;
+  va_copy(copy, args);
+  int length = vsnprintf(NULL, 0, format, copy);
+  va_end(copy);
   if (length >= 0) (void)vsnprintf(extend(text, length), length + 1, format, args);
 }
 
@@ -50,13 +50,13 @@ char *tfcl_format(tfcl_arena *arena, const char *format, ...) {
   return text.data;
 }
 
-static locale_t plain_locale;
-static void make_plain_locale(void) { plain_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0); }
+static locale_t c_locale;
+static void create_c_locale(void) { c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0); }
 
 double tfcl_parse_real(const char *text, char **end) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, make_plain_locale);
-  return plain_locale ? strtod_l(text, end, plain_locale) : strtod(text, end);
+  pthread_once(&once, create_c_locale);
+  return c_locale ? strtod_l(text, end, c_locale) : strtod(text, end);
 }
 
 bool tfcl_equal(const char *a, const char *b) { return strcmp(a, b) == 0; }

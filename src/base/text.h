@@ -1,4 +1,4 @@
-// text.h: strings built in an arena.
+// text.h: a string buffer that grows in an arena, and string helpers.
 #pragma once
 
 #include "base/arena.h"
@@ -13,7 +13,7 @@ void tfcl_append(tfcl_strbuf *text, const void *bytes, size_t length);
 void tfcl_appendf(tfcl_strbuf *text, const char *format, ...) TFCL_PRINTF(2, 3);
 void tfcl_vappendf(tfcl_strbuf *text, const char *format, va_list args) TFCL_PRINTF(2, 0);
 
-// What has been written so far, possibly "".
+// The buffer's contents; never null.
 const char *tfcl_string(const tfcl_strbuf *text);
 
 char *tfcl_format(tfcl_arena *arena, const char *format, ...) TFCL_PRINTF(2, 3);

@@ -10,17 +10,17 @@ typedef struct {
   const char *source;
 } failure;
 
-// Quotes each line of a user's text that the log mentions: see compiler/custom.c.
+// Quotes each line of user source that the build log mentions: see compiler/codegen/custom.c.
 static void quote_lines(tfcl_strbuf *out, const char *source, const char *log) {
-  static const char mark[] = "#line 1 \"";
+  static const char directive[] = "#line 1 \"";
   const char *name = NULL;
-  int number = 0;
-  for (size_t length; *source; source += length + (source[length] == '\n'), number++) {
+  int line = 0;
+  for (size_t length; *source; source += length + (source[length] == '\n'), line++) {
     length = strcspn(source, "\n");
-    if (tfcl_starts_with(source, mark)) name = source + strlen(mark), number = 0;
-    if (!name || !number) continue;
-    const char *place = tfcl_format(out->arena, "%.*s:%d:", (int)strcspn(name, "\""), name, number);
-    if (strstr(log, place)) tfcl_appendf(out, "\n%s %.*s", place, (int)length, source);
+    if (tfcl_starts_with(source, directive)) name = source + strlen(directive), line = 0;
+    if (!name || !line) continue;
+    const char *prefix = tfcl_format(out->arena, "%.*s:%d:", (int)strcspn(name, "\""), name, line);
+    if (strstr(log, prefix)) tfcl_appendf(out, "\n%s %.*s", prefix, (int)length, source);
   }
 }
 
@@ -38,24 +38,24 @@ static tfcl_status explain_failure(tfcl_arena *scratch, void *context) {
                     f->device->name, log, tfcl_string(&quotes));
 }
 
-// `code` is that of creating the program.
-static tfcl_status finish(const tfcl_device *device, cl_program program, cl_int code,
-                          const char *source, tfcl_program *finished) {
-  TFCL_RETURN_IF_ERROR(tfcl_cl_status(code, "reading a program"));
+// Builds a newly created program, or releases it on failure. `code` is the result of creating it.
+static tfcl_status build(const tfcl_device *device, cl_program program, cl_int code,
+                         const char *source, tfcl_program *built) {
+  TFCL_RETURN_IF_ERROR(tfcl_cl_status(code, "creating a program"));
   code = TFCL_CL(clBuildProgram, program, 1, &device->driver->id, device->compiler.options, NULL,
                  NULL);
   tfcl_status status = code == CL_BUILD_PROGRAM_FAILURE
                            ? tfcl_with_arena(explain_failure, &(failure){device, program, source})
                            : tfcl_cl_status(code, "building a program");
   if (status == TFCL_OK)
-    *finished = (tfcl_program)program;
+    *built = (tfcl_program)program;
   else
     TFCL_CL(clReleaseProgram, program);
   return status;
 }
 
 // LLVM 22's libclc calls this from fma(), sin(), cos() and tan(), but does not define it for Mesa.
-static const char for_mesa[] =
+static const char mesa_prelude[] =
     "float __attribute__((overloadable)) __clc_flush_denormal_if_not_supported(float x) { "
     "return as_uint(x) & 0x7F800000U ? x : as_float(as_uint(x) & 0x80000000U); }\n";
 
@@ -64,11 +64,11 @@ tfcl_status tfcl_build_program(tfcl_device *device, const char *source, tfcl_pro
   TFCL_RETURN_IF_ERROR(tfcl_open_device(device));
   cl_int code;
   const char *parts[] = {
-      device->is_mesa ? for_mesa : " ",
+      device->is_mesa ? mesa_prelude : " ",
       device->has_float64 ? "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n" : "\n", source};
-  cl_program made = TFCL_CL(clCreateProgramWithSource, device->driver->context, TFCL_COUNT(parts),
-                            parts, NULL, &code);
-  return finish(device, made, code, source, program);
+  cl_program created = TFCL_CL(clCreateProgramWithSource, device->driver->context,
+                               TFCL_COUNT(parts), parts, NULL, &code);
+  return build(device, created, code, source, program);
 }
 
 tfcl_status tfcl_load_program(tfcl_device *device, tfcl_blob binary, tfcl_program *program) {
@@ -76,9 +76,9 @@ tfcl_status tfcl_load_program(tfcl_device *device, tfcl_blob binary, tfcl_progra
   TFCL_RETURN_IF_ERROR(tfcl_open_device(device));
   cl_int code;
   const unsigned char *bytes = binary.bytes;
-  cl_program made = TFCL_CL(clCreateProgramWithBinary, device->driver->context, 1,
-                            &device->driver->id, &binary.length, &bytes, NULL, &code);
-  return finish(device, made, code, "", program);
+  cl_program created = TFCL_CL(clCreateProgramWithBinary, device->driver->context, 1,
+                               &device->driver->id, &binary.length, &bytes, NULL, &code);
+  return build(device, created, code, "", program);
 }
 
 tfcl_blob tfcl_binary_of(tfcl_arena *arena, tfcl_program program) {
@@ -99,38 +99,39 @@ void tfcl_release_program(tfcl_program program) {
 tfcl_status tfcl_make_kernel(tfcl_program program, const char *name, tfcl_kernel *kernel) {
   cl_int code;
   *kernel = (tfcl_kernel)TFCL_CL(clCreateKernel, (cl_program)program, name, &code);
-  return tfcl_cl_status(code, "making a kernel");
+  return tfcl_cl_status(code, "creating a kernel");
 }
 
-int64_t tfcl_group_limit(const tfcl_device *device, tfcl_kernel kernel) {
-  size_t most = INT32_MAX;
+int64_t tfcl_kernel_max_group_size(const tfcl_device *device, tfcl_kernel kernel) {
+  size_t max_items = INT32_MAX;
   TFCL_CL(clGetKernelWorkGroupInfo, (cl_kernel)kernel, device->driver->id,
-          CL_KERNEL_WORK_GROUP_SIZE, sizeof most, &most, NULL);
-  return (int64_t)most;
+          CL_KERNEL_WORK_GROUP_SIZE, sizeof max_items, &max_items, NULL);
+  return (int64_t)max_items;
 }
 
 tfcl_status tfcl_check_launch(const tfcl_device *device, tfcl_kernel kernel,
                               const tfcl_launch *launch) {
   cl_device_id id = device->driver->id;
-  size_t most = tfcl_group_limit(device, kernel), widths[16] = {SIZE_MAX, SIZE_MAX, SIZE_MAX};
-  cl_ulong local = 0, room = UINT64_MAX;
+  size_t max_items = tfcl_kernel_max_group_size(device, kernel);
+  size_t max_sizes[16] = {SIZE_MAX, SIZE_MAX, SIZE_MAX};
+  cl_ulong local = 0, max_local = UINT64_MAX;
   TFCL_CL(clGetKernelWorkGroupInfo, (cl_kernel)kernel, id, CL_KERNEL_LOCAL_MEM_SIZE, sizeof local,
           &local, NULL);
-  TFCL_CL(clGetDeviceInfo, id, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof widths, widths, NULL);
-  TFCL_CL(clGetDeviceInfo, id, CL_DEVICE_LOCAL_MEM_SIZE, sizeof room, &room, NULL);
+  TFCL_CL(clGetDeviceInfo, id, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof max_sizes, max_sizes, NULL);
+  TFCL_CL(clGetDeviceInfo, id, CL_DEVICE_LOCAL_MEM_SIZE, sizeof max_local, &max_local, NULL);
   const int64_t *group = launch->grid.group;
-  bool fits = (size_t)tfcl_elements(&TFCL_SHAPE(group[0], group[1], group[2])) <= most;
-  for (int d = 0; d < 3; d++) fits = fits && (size_t)group[d] <= widths[d];
+  bool fits = (size_t)tfcl_elements(&TFCL_SHAPE(group[0], group[1], group[2])) <= max_items;
+  for (int d = 0; d < 3; d++) fits = fits && (size_t)group[d] <= max_sizes[d];
   if (!fits)
     return tfcl_error(TFCL_INVALID_ARGUMENT,
                       "%s has groups of %" PRId64 " x %" PRId64 " x %" PRId64
                       " work-items, and %s allows it %zu, within %zu x %zu x %zu",
-                      launch->label, group[0], group[1], group[2], device->name, most, widths[0],
-                      widths[1], widths[2]);
-  if (local > room)
+                      launch->label, group[0], group[1], group[2], device->name, max_items,
+                      max_sizes[0], max_sizes[1], max_sizes[2]);
+  if (local > max_local)
     return tfcl_error(TFCL_RESOURCE_EXHAUSTED,
                       "%s needs %" PRIu64 " bytes of local memory, and %s has %" PRIu64,
-                      launch->label, local, device->name, room);
+                      launch->label, local, device->name, max_local);
   return TFCL_OK;
 }
 

@@ -1,4 +1,4 @@
-// discover.c: puts the drivers' devices in order, and chooses among them.
+// discover.c: ranks the drivers' devices, and selects among them.
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -7,29 +7,29 @@
 #include "device/driver.h"
 #include "device/listing.h"
 
-enum { LANGUAGE = 12 };  // Kernels are in OpenCL C 1.2.
+enum { MIN_OPENCL_C = 12 };  // Kernels are in OpenCL C 1.2.
 
 static struct {
   pthread_mutex_t lock;
   atomic_bool done;
   tfcl_installed_driver installed[TFCL_MAX_DRIVERS];
-  tfcl_device all[TFCL_MAX_DEVICES], chosen[TFCL_MAX_DEVICES];
+  tfcl_device all[TFCL_MAX_DEVICES], selected[TFCL_MAX_DEVICES];
   struct tfcl_driver drivers[TFCL_MAX_DEVICES];
-  int installed_count, count, chosen_count;
+  int installed_count, count, selected_count;
   tfcl_device_check *check;
   tfcl_status failure;
-} found = {.lock = PTHREAD_MUTEX_INITIALIZER};
+} state = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-// A card's maker has a faster driver for it than Mesa has.
+// A GPU vendor's own driver is faster than Mesa's.
 static int rank_of(const tfcl_device *device) { return 2 * (int)device->kind + device->is_mesa; }
 
 static void sort_by_rank(void) {
-  for (int i = 1; i < found.count; i++) {
-    tfcl_device moved = found.all[i];
+  for (int i = 1; i < state.count; i++) {
+    tfcl_device moved = state.all[i];
     int to = i;
-    for (; to && rank_of(&found.all[to - 1]) > rank_of(&moved); to--)
-      found.all[to] = found.all[to - 1];
-    found.all[to] = moved;
+    for (; to && rank_of(&state.all[to - 1]) > rank_of(&moved); to--)
+      state.all[to] = state.all[to - 1];
+    state.all[to] = moved;
   }
 }
 
@@ -40,16 +40,16 @@ static void apply_settings(tfcl_device *device) {
   if (settings->memory_limit)
     device->memory = tfcl_min_i64(settings->memory_limit, device->memory);
   else if (device->kind != TFCL_DISCRETE_GPU)
-    device->memory = device->memory / 4 * 3;  // Memory that is shared must leave room for the host.
+    device->memory = device->memory / 4 * 3;  // Leave some shared memory to the host.
 }
 
-static tfcl_device *add_chosen(tfcl_device *device) {
-  device->number = found.chosen_count++;
-  device->driver = &found.drivers[device->number];
+static tfcl_device *add_selected(tfcl_device *device) {
+  device->number = state.selected_count++;
+  device->driver = &state.drivers[device->number];
   device->driver->is_cpu = device->kind == TFCL_CPU_DEVICE;
   pthread_mutex_init(&device->driver->queue_lock, NULL);
-  found.chosen[device->number] = *device;
-  return &found.chosen[device->number];
+  state.selected[device->number] = *device;
+  return &state.selected[device->number];
 }
 
 static bool is_same_hardware(const tfcl_device *a, const tfcl_device *b) {
@@ -59,78 +59,79 @@ static bool is_same_hardware(const tfcl_device *a, const tfcl_device *b) {
                    : a->kind == TFCL_CPU_DEVICE && b->kind == TFCL_CPU_DEVICE;
 }
 
-// Chooses the device if it is fit, unless one chosen from number `first` on is the same hardware.
-static void consider(tfcl_device *device, int first) {
+// Selects the device if it is usable, and not the same hardware as any of `selected[first...]`.
+static void try_select(tfcl_device *device, int first) {
   if (device->number >= 0 || device->rejected) return;
-  for (int i = first; i < found.chosen_count; i++)
-    if (is_same_hardware(device, &found.chosen[i])) return;
-  if (device->language < LANGUAGE)
+  for (int i = first; i < state.selected_count; i++)
+    if (is_same_hardware(device, &state.selected[i])) return;
+  if (device->language < MIN_OPENCL_C)
     device->rejected =
         tfcl_error(TFCL_UNIMPLEMENTED, "it has only OpenCL C %d.%d, and tfcl needs 1.2",
                    device->language / 10, device->language % 10);
-  else if (found.check)
-    device->rejected = found.check(device);
+  else if (state.check)
+    device->rejected = state.check(device);
   device->rejected =
       tfcl_status_note(device->rejected, "%s under %s is not used", device->name, device->platform);
-  if (!device->rejected) add_chosen(device);
+  if (!device->rejected) add_selected(device);
 }
 
-// The PCI vendor that the word names, if there is a GPU of theirs; or else 0.
-static int64_t maker_of_a_gpu(const char *wanted) {
-  int64_t id = !strcasecmp(wanted, "amd")      ? TFCL_AMD
-               : !strcasecmp(wanted, "intel")  ? TFCL_INTEL
-               : !strcasecmp(wanted, "nvidia") ? TFCL_NVIDIA
-                                               : 0;
-  for (int i = 0; i < found.count; i++)
-    if (found.all[i].is_gpu && found.all[i].vendor_id == id) return id;
+// The PCI ID of the vendor that `selector` names, if one of their GPUs is present; otherwise 0.
+static int64_t gpu_vendor_id(const char *selector) {
+  int64_t id = !strcasecmp(selector, "amd")      ? TFCL_AMD
+               : !strcasecmp(selector, "intel")  ? TFCL_INTEL
+               : !strcasecmp(selector, "nvidia") ? TFCL_NVIDIA
+                                                 : 0;
+  for (int i = 0; i < state.count; i++)
+    if (state.all[i].is_gpu && state.all[i].vendor_id == id) return id;
   return 0;
 }
 
-static bool matches(int index, const char *wanted) {
-  const tfcl_device *device = &found.all[index];
+static bool matches(int index, const char *selector) {
+  const tfcl_device *device = &state.all[index];
   char *end;
-  long number = strtol(wanted, &end, 10);
-  if (!*end && number < found.count) return number == index;  // A larger one is a model's number.
-  if (!*end && end - wanted < 3) return false;
-  if (!strcasecmp(wanted, "cpu")) return device->kind == TFCL_CPU_DEVICE;
-  if (!strcasecmp(wanted, "gpu")) return device->is_gpu;
-  if (maker_of_a_gpu(wanted)) return device->is_gpu && device->vendor_id == maker_of_a_gpu(wanted);
-  return strcasestr(device->name, wanted) || strcasestr(device->vendor, wanted) ||
-         strcasestr(device->board, wanted) || strcasestr(device->platform, wanted);
+  long number = strtol(selector, &end, 10);
+  if (!*end && number < state.count) return number == index;  // Larger ones are model numbers.
+  if (!*end && end - selector < 3) return false;
+  if (!strcasecmp(selector, "cpu")) return device->kind == TFCL_CPU_DEVICE;
+  if (!strcasecmp(selector, "gpu")) return device->is_gpu;
+  int64_t vendor_id = gpu_vendor_id(selector);
+  if (vendor_id) return device->is_gpu && device->vendor_id == vendor_id;
+  return strcasestr(device->name, selector) || strcasestr(device->vendor, selector) ||
+         strcasestr(device->board, selector) || strcasestr(device->platform, selector);
 }
 
-static tfcl_status no_match(tfcl_arena *scratch, void *wanted) {
+static tfcl_status no_match_error(tfcl_arena *scratch, void *selector) {
   tfcl_strbuf list = {.arena = scratch};
-  for (int i = 0; i < found.count; i++)
-    tfcl_appendf(&list, "%s%d: %s", i ? ", " : "", i, found.all[i].name);
+  for (int i = 0; i < state.count; i++)
+    tfcl_appendf(&list, "%s%d: %s", i ? ", " : "", i, state.all[i].name);
   return tfcl_error(TFCL_NOT_FOUND,
                     "\"%s\" in TFCL_DEVICES matches none of the OpenCL devices (%s)",
-                    (const char *)wanted, list.data);
+                    (const char *)selector, list.data);
 }
 
-static tfcl_status choose_devices(void) {
-  const char *listed = tfcl_get_settings()->devices;
-  bool asked = false;
-  for (size_t length; *listed; listed += length + (listed[length] == ',')) {
-    char wanted[sizeof found.all->name];
-    length = strcspn(listed, ",");
-    tfcl_trim_setting(listed, length, wanted, sizeof wanted);
-    bool matched = !*wanted;
-    for (int i = 0, first = found.chosen_count; i < found.count && *wanted; i++)
-      if (matches(i, wanted)) consider(&found.all[i], first), asked = matched = true;
-    if (!matched) return tfcl_with_arena(no_match, wanted);
+static tfcl_status select_devices(void) {
+  const char *setting = tfcl_get_settings()->devices;
+  bool any_matched = false;
+  for (size_t length; *setting; setting += length + (setting[length] == ',')) {
+    char selector[sizeof state.all->name];
+    length = strcspn(setting, ",");
+    tfcl_trim_setting(setting, length, selector, sizeof selector);
+    bool matched = !*selector;
+    for (int i = 0, first = state.selected_count; i < state.count && *selector; i++)
+      if (matches(i, selector)) try_select(&state.all[i], first), any_matched = matched = true;
+    if (!matched) return tfcl_with_arena(no_match_error, selector);
   }
-  // Every GPU, or failing that the devices of the next kind.
-  for (int i = 0; i < found.count && !asked; i++)
-    if (!found.chosen_count || found.all[i].is_gpu || found.all[i].kind == found.chosen[0].kind)
-      consider(&found.all[i], 0);
+  // By default, select every GPU, or if there is none the devices of the next kind.
+  for (int i = 0; i < state.count && !any_matched; i++)
+    if (!state.selected_count || state.all[i].is_gpu || state.all[i].kind == state.selected[0].kind)
+      try_select(&state.all[i], 0);
   return TFCL_OK;
 }
 
-static tfcl_status explain_absence(void) {
+static tfcl_status no_device_error(void) {
   const char *cause = "no OpenCL driver is installed";
-  for (int i = 0; i < found.installed_count; i++)
-    if (!*found.installed[i].problem) cause = "no OpenCL driver offers a device";
+  for (int i = 0; i < state.installed_count; i++)
+    if (!*state.installed[i].problem) cause = "no OpenCL driver offers a device";
   char node[PATH_MAX];
   if (tfcl_find_inaccessible("/dev/dri/renderD*", node))
     return tfcl_error(TFCL_NOT_FOUND,
@@ -140,54 +141,55 @@ static tfcl_status explain_absence(void) {
                     cause);
 }
 
-// Each trouble costs one line. With no device left, one of them is the caller's to print.
-static void tell(tfcl_status trouble) {
-  if (!found.chosen_count && !found.failure) {
-    found.failure = trouble;
+// Warns about a problem. If no device is selected, the first is kept for the caller to print.
+static void report_problem(tfcl_status problem) {
+  if (!state.selected_count && !state.failure) {
+    state.failure = problem;
     return;
   }
-  tfcl_warn("%s.", trouble->message);
-  tfcl_status_free(trouble);
+  tfcl_warn("%s.", problem->message);
+  tfcl_status_free(problem);
 }
 
-static void tell_troubles(void) {
-  for (int i = 0; i < found.installed_count; i++)
-    if (found.installed[i].is_broken)
-      tell(tfcl_error(TFCL_INTERNAL, "the OpenCL driver in %s %s, and is left out",
-                      found.installed[i].source, found.installed[i].problem));
-  for (int i = 0; i < found.count; i++) {
-    const tfcl_device *device = &found.all[i];
-    // Mesa installs Clover beside rusticl, and it lists the same cards with no address to tell by.
-    bool replaced = device->language < LANGUAGE && found.chosen_count && found.chosen[0].is_gpu;
-    if (device->rejected && !replaced)
-      tell(tfcl_error(device->rejected->code, "%s", device->rejected->message));
+static void report_problems(void) {
+  for (int i = 0; i < state.installed_count; i++)
+    if (state.installed[i].is_broken)
+      report_problem(tfcl_error(TFCL_INTERNAL, "the OpenCL driver in %s %s, and is skipped",
+                                state.installed[i].source, state.installed[i].problem));
+  for (int i = 0; i < state.count; i++) {
+    const tfcl_device *device = &state.all[i];
+    // Mesa installs Clover beside rusticl. It lists the same GPUs, with no PCI address to match.
+    bool superseded =
+        device->language < MIN_OPENCL_C && state.selected_count && state.selected[0].is_gpu;
+    if (device->rejected && !superseded)
+      report_problem(tfcl_error(device->rejected->code, "%s", device->rejected->message));
   }
-  if (!found.chosen_count && !found.failure) found.failure = explain_absence();
+  if (!state.selected_count && !state.failure) state.failure = no_device_error();
 }
 
 static void discover(void) {
-  // PoCL compiles each kernel for its binary, and without this once more at its first launch.
-  tfcl_set_default_variable("POCL_WORK_GROUP_SPECIALIZATION", "0");
-  tfcl_keep_selectors();
-  found.installed_count = tfcl_find_drivers(found.installed);
-  found.count = tfcl_list_in_workers(found.installed, found.installed_count, found.all);
+  // Without this, PoCL compiles each kernel again at its first launch.
+  tfcl_set_env_default("POCL_WORK_GROUP_SPECIALIZATION", "0");
+  tfcl_save_selector_vars();
+  state.installed_count = tfcl_find_drivers(state.installed);
+  state.count = tfcl_list_in_workers(state.installed, state.installed_count, state.all);
   sort_by_rank();
-  for (int i = 0; i < found.count; i++) apply_settings(&found.all[i]);
-  if (found.count) found.failure = choose_devices();
-  tell_troubles();
+  for (int i = 0; i < state.count; i++) apply_settings(&state.all[i]);
+  if (state.count) state.failure = select_devices();
+  report_problems();
 }
 
 const char *tfcl_list_checked_devices(tfcl_device_check *check, tfcl_device **devices, int *count) {
-  if (!found.done) {
-    pthread_mutex_lock(&found.lock);
-    found.check = check;
-    if (!found.done) discover();
-    found.done = true;
-    pthread_mutex_unlock(&found.lock);
+  if (!state.done) {
+    pthread_mutex_lock(&state.lock);
+    state.check = check;
+    if (!state.done) discover();
+    state.done = true;
+    pthread_mutex_unlock(&state.lock);
   }
-  *devices = found.chosen;
-  *count = found.failure ? 0 : found.chosen_count;
-  return found.failure ? found.failure->message : NULL;
+  *devices = state.selected;
+  *count = state.failure ? 0 : state.selected_count;
+  return state.failure ? state.failure->message : NULL;
 }
 
 const char *tfcl_list_devices(tfcl_device **devices, int *count) {
@@ -195,18 +197,18 @@ const char *tfcl_list_devices(tfcl_device **devices, int *count) {
 }
 
 tfcl_device *tfcl_adopt_device(tfcl_device *described) {
-  found.done = true;
-  for (int i = 0; i < found.chosen_count; i++)
-    if (tfcl_same_fingerprint(found.chosen[i].compiler.fingerprint,
+  state.done = true;
+  for (int i = 0; i < state.selected_count; i++)
+    if (tfcl_same_fingerprint(state.selected[i].compiler.fingerprint,
                               described->compiler.fingerprint))
-      return &found.chosen[i];
-  return add_chosen(described);
+      return &state.selected[i];
+  return add_selected(described);
 }
 
 const tfcl_device *tfcl_found_device(int index) {
-  return index < found.count ? &found.all[index] : NULL;
+  return index < state.count ? &state.all[index] : NULL;
 }
 
 const tfcl_installed_driver *tfcl_found_driver(int index) {
-  return index < found.installed_count ? &found.installed[index] : NULL;
+  return index < state.installed_count ? &state.installed[index] : NULL;
 }

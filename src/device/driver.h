@@ -1,4 +1,4 @@
-// driver.h: a device's OpenCL objects. Private to this folder.
+// driver.h: a device's OpenCL objects and queue state. Private to this folder.
 #pragma once
 
 #include <pthread.h>
@@ -12,46 +12,46 @@ typedef struct {
   tfcl_span *spans;
   cl_event *events;
   int count, capacity;
-} tfcl_record;
+} tfcl_command_log;
 
-// Keeps a copy of the span's name and a reference to the event, if there is room.
-void tfcl_record_command(tfcl_record *record, tfcl_span span, cl_event event);
+// Copies the span's name and retains the event. Drops the command if the log cannot grow.
+void tfcl_record_command(tfcl_command_log *log, tfcl_span span, cl_event event);
 
 struct tfcl_driver {
   cl_device_id id;
   cl_context context;
-  cl_mem task_counter;  // The counter of tasks, which is 0 between launches.
+  cl_mem task_counter;  // For dynamic scheduling; 0 between launches.
   _Atomic(cl_command_queue) queue;
   bool is_cpu;
-  atomic_bool has_tried_pages, uses_pages;  // Whether it works in the host's pages, with no copy.
+  atomic_bool zero_copy_probed, zero_copy;  // Whether buffers use host pages in place.
   _Atomic int64_t allocated;
   _Atomic cl_int lost;  // The error after which no value on the device can be trusted, or 0.
 
-  // Covers queueing, kernel arguments and the rest. It is held while waiting only by a profiler,
-  // and after an error.
+  // Guards enqueueing, kernel arguments and the members below. It is held across a wait only by the
+  // profiler, and after an error.
   pthread_mutex_t queue_lock;
-  int64_t backlog;  // Commands queued since `milestone`.
-  cl_event milestone;
-  _Atomic int64_t begun, ended;  // How many commands were queued, and are known to have run.
-  cl_event gate;                 // If not null, queued commands wait for it,
-  int64_t gathered;              // and this is their effort.
-  cl_command_queue other_queue;  // It changes places with `queue` for a recording.
-  atomic_bool recording;
-  tfcl_record record;
+  int64_t backlog;  // Commands enqueued since `backlog_marker`.
+  cl_event backlog_marker;
+  _Atomic int64_t enqueued, completed;  // Commands enqueued, and those known to have run.
+  cl_event batch_event;          // If not null, a user event that holds back a batch of commands.
+  int64_t batch_cost;            // The estimated cost of that batch.
+  cl_command_queue other_queue;  // Swapped with `queue` while profiling.
+  atomic_bool profiling;
+  tfcl_command_log log;
 };
 
-// Lets the commands behind the gate start. The caller holds `queue_lock`.
-cl_int tfcl_open_gate(struct tfcl_driver *driver);
+// Lets the held batch of commands start. The caller holds `queue_lock`.
+cl_int tfcl_start_batch(struct tfcl_driver *driver);
 
-// tfcl_alloc() without the first use. `pages` is the host memory behind the buffer, or null.
+// tfcl_alloc() without committing. `pages` is the host memory behind the buffer, or null.
 tfcl_status tfcl_create_region(tfcl_device *device, int64_t bytes, void **address, char **pages);
 
-// Where an address points.
+// A device address, resolved to a buffer and an offset.
 typedef struct {
   tfcl_device *device;
   cl_mem buffer;
   size_t offset;
-  char *on_host;  // If not null, the same bytes, which the host may touch while no command does.
+  char *host_pointer;  // If not null, the same bytes, for the host to use while no command does.
 } tfcl_location;
 
 // Fails unless all `bytes` from the address lie in one allocation.

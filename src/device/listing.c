@@ -1,4 +1,4 @@
-// listing.c: both ends of listing a driver's devices.
+// listing.c: the worker's and the caller's sides of listing a driver's devices.
 #include "device/listing.h"
 
 #include <stdio.h>
@@ -8,17 +8,18 @@
 #include "device/opencl.h"
 #include "device/protocol.h"
 
-enum { PATIENCE_SECONDS = 20 };  // A driver that has to wake several cards takes a few.
+enum { TIMEOUT_SECONDS = 20 };  // Waking several GPUs takes a driver a few seconds.
 
-tfcl_status tfcl_list_in_process(const char *library, tfcl_device *devices, int room, int *count) {
+tfcl_status tfcl_list_in_process(const char *library, tfcl_device *devices, int capacity,
+                                 int *count) {
   tfcl_device_origin origin = {0};
   cl_device_id ids[TFCL_MAX_DEVICES];
-  int offered;
+  int id_count;
   *count = 0;
   (void)snprintf(origin.driver, sizeof origin.driver, "%s", library);
-  TFCL_RETURN_IF_ERROR(tfcl_open_driver(&origin, ids, &offered));
-  if (tfcl_is_worker()) tfcl_note_opened_libraries(&origin);
-  for (; origin.index < offered && *count < room; origin.index++)
+  TFCL_RETURN_IF_ERROR(tfcl_open_driver(&origin, ids, &id_count));
+  if (tfcl_is_worker()) tfcl_record_loaded_libraries(&origin);
+  for (; origin.index < id_count && *count < capacity; origin.index++)
     *count += tfcl_describe_device(ids[origin.index], &origin, &devices[*count]);
   return TFCL_OK;
 }
@@ -28,25 +29,25 @@ typedef struct {
   int socket;
   double deadline;
   tfcl_device *devices;
-  int room;
+  int capacity;
 } listing;
 
-static tfcl_status read_answer(tfcl_arena *scratch, void *context) {
+static tfcl_status read_reply(tfcl_arena *scratch, void *context) {
   const listing *l = context;
   tfcl_installed_driver *driver = l->driver;
-  tfcl_message answer = tfcl_receive_by(l->socket, scratch, l->deadline);
-  // With no helper to be had, the risk has to be taken.
-  if (answer.kind == TFCL_DISCONNECTED)
-    return tfcl_list_in_process(driver->library, l->devices, l->room, &driver->devices);
-  if (answer.kind == TFCL_ACCEPTED) answer = tfcl_receive_by(l->socket, scratch, l->deadline);
-  if (answer.kind == TFCL_FAILED)
-    return tfcl_error(TFCL_NOT_FOUND, "cannot be loaded (%s)", answer.bytes);
-  driver->is_broken = answer.kind != TFCL_DEVICES;
+  tfcl_message reply = tfcl_receive_until(l->socket, scratch, l->deadline);
+  // No worker could be started, so risk loading the driver in this process.
+  if (reply.kind == TFCL_DISCONNECTED)
+    return tfcl_list_in_process(driver->library, l->devices, l->capacity, &driver->devices);
+  if (reply.kind == TFCL_ACCEPTED) reply = tfcl_receive_until(l->socket, scratch, l->deadline);
+  if (reply.kind == TFCL_FAILED)
+    return tfcl_error(TFCL_NOT_FOUND, "cannot be loaded (%s)", reply.bytes);
+  driver->is_broken = reply.kind != TFCL_DEVICES;
   if (driver->is_broken)
     return tfcl_error(TFCL_INTERNAL, "%s when it is listed",
-                      answer.kind == TFCL_TIMED_OUT ? "hangs" : "crashes");
-  driver->devices = (int)tfcl_min_i64((int64_t)(answer.length / sizeof(tfcl_device)), l->room);
-  memcpy(l->devices, answer.bytes, driver->devices * sizeof(tfcl_device));
+                      reply.kind == TFCL_TIMED_OUT ? "hangs" : "crashes");
+  driver->devices = (int)tfcl_min_i64((int64_t)(reply.length / sizeof(tfcl_device)), l->capacity);
+  memcpy(l->devices, reply.bytes, driver->devices * sizeof(tfcl_device));
   return TFCL_OK;
 }
 
@@ -56,10 +57,10 @@ int tfcl_list_in_workers(tfcl_installed_driver *drivers, int count, tfcl_device 
     sockets[i] = tfcl_start_worker();
     tfcl_send(sockets[i], TFCL_LIST_DRIVER, drivers[i].library, strlen(drivers[i].library));
   }
-  double deadline = tfcl_now() + PATIENCE_SECONDS;
+  double deadline = tfcl_now() + TIMEOUT_SECONDS;
   for (int i = 0; i < count; i++) {
     listing l = {&drivers[i], sockets[i], deadline, devices + found, TFCL_MAX_DEVICES - found};
-    tfcl_status status = tfcl_with_arena(read_answer, &l);
+    tfcl_status status = tfcl_with_arena(read_reply, &l);
     if (status)
       (void)snprintf(drivers[i].problem, sizeof drivers[i].problem, "%s", status->message);
     tfcl_status_free(status);

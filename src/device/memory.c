@@ -1,20 +1,19 @@
-// memory.c: each allocation is an OpenCL buffer, known by a range of addresses that is reserved in
-// the host's address space and never readable. That holds on CPU devices too, so that a stray host
-// access fails there as it would on a graphics card.
+// memory.c: each allocation is an OpenCL buffer, identified by a reserved, unreadable range of the
+// host's address space. That holds on CPU devices too, so a stray host access fails as on a GPU.
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "device/driver.h"
 
-enum { GAP = 4096 };  // Keeps one range's end from being the next one's start.
+enum { GUARD_BYTES = 4096 };  // Keeps one range's end from being the next one's start.
 
 typedef struct {
   char *start;
   int64_t bytes;
   tfcl_device *device;
-  cl_mem buffer;  // Null while it is only promised.
-  char *pages;    // The host's memory that the driver was given for it, or null.
+  cl_mem buffer;  // Null until the first use, if it was allocated lazily.
+  char *pages;    // The host memory behind the buffer, or null.
 } region;
 
 static struct {
@@ -24,7 +23,7 @@ static struct {
 } regions = {.lock = PTHREAD_RWLOCK_INITIALIZER};
 
 // How many regions start at or before the address.
-static size_t count_up_to(const void *address) {
+static size_t upper_bound(const void *address) {
   size_t low = 0, high = regions.count;
   while (low < high) {
     size_t middle = (low + high) / 2;
@@ -36,21 +35,21 @@ static size_t count_up_to(const void *address) {
   return low;
 }
 
-static bool remember(region added) {
+static bool insert_region(region added) {
   pthread_rwlock_wrlock(&regions.lock);
-  region *larger = realloc(regions.at, (regions.count + 1) * sizeof *larger);
-  if (larger) {
-    regions.at = larger;
-    size_t at = count_up_to(added.start);
-    memmove(larger + at + 1, larger + at, (regions.count++ - at) * sizeof *larger);
-    larger[at] = added;
+  region *grown = realloc(regions.at, (regions.count + 1) * sizeof *grown);
+  if (grown) {
+    regions.at = grown;
+    size_t at = upper_bound(added.start);
+    memmove(grown + at + 1, grown + at, (regions.count++ - at) * sizeof *grown);
+    grown[at] = added;
   }
   pthread_rwlock_unlock(&regions.lock);
-  return larger;
+  return grown;
 }
 
-static void release(region r) {
-  if (r.start) tfcl_release_addresses(r.start, r.bytes + GAP);
+static void release_region(region r) {
+  if (r.start) tfcl_release_addresses(r.start, r.bytes + GUARD_BYTES);
   if (r.buffer) TFCL_CL(clReleaseMemObject, r.buffer);
   r.device->driver->allocated -= r.bytes;
 }
@@ -60,7 +59,7 @@ static void CL_CALLBACK free_pages(cl_mem buffer, void *pages) {
   free(pages);
 }
 
-// A processor's large buffers get huge pages, which kernels that stride through memory gain from.
+// On a CPU, large buffers get huge pages, which speed up kernels with strided accesses.
 static tfcl_status create_buffer(region *r) {
   const struct tfcl_driver *driver = r->device->driver;
   void *pages =
@@ -89,28 +88,28 @@ tfcl_status tfcl_create_region(tfcl_device *device, int64_t bytes, void **addres
                         "allocation may take %" PRId64,
                         bytes, device->name, available, device->target.max_allocation));
   TFCL_TRY(create_buffer(&r));
-  r.start = tfcl_reserve_addresses(r.bytes + GAP);
-  if (!r.start || !remember(r)) TFCL_TRY(tfcl_out_of_memory());
+  r.start = tfcl_reserve_addresses(r.bytes + GUARD_BYTES);
+  if (!r.start || !insert_region(r)) TFCL_TRY(tfcl_out_of_memory());
   *address = r.start, *pages = r.pages;
 done:
-  if (status != TFCL_OK) release(r);
+  if (status != TFCL_OK) release_region(r);
   return status;
 }
 
 void *tfcl_alloc_lazily(tfcl_device *device, int64_t bytes) {
-  region r = {tfcl_reserve_addresses(bytes + GAP), bytes, device, NULL};
+  region r = {tfcl_reserve_addresses(bytes + GUARD_BYTES), bytes, device, NULL};
   device->driver->allocated += bytes;
-  if (r.start && remember(r)) return r.start;
-  release(r);
+  if (r.start && insert_region(r)) return r.start;
+  release_region(r);
   return NULL;
 }
 
-static tfcl_status keep_promise(region *r) {
+static tfcl_status commit_lazy_region(region *r) {
   TFCL_RETURN_IF_ERROR(tfcl_open_device(r->device));
   pthread_rwlock_wrlock(&regions.lock);
-  region *kept = &regions.at[count_up_to(r->start) - 1];
-  tfcl_status status = kept->buffer ? TFCL_OK : create_buffer(kept);
-  *r = *kept;
+  region *entry = &regions.at[upper_bound(r->start) - 1];
+  tfcl_status status = entry->buffer ? TFCL_OK : create_buffer(entry);
+  *r = *entry;
   pthread_rwlock_unlock(&regions.lock);
   return status;
 }
@@ -118,30 +117,30 @@ static tfcl_status keep_promise(region *r) {
 void tfcl_free(void *address) {
   region r = {0};
   pthread_rwlock_wrlock(&regions.lock);
-  size_t after = count_up_to(address);
+  size_t after = upper_bound(address);
   if (after && regions.at[after - 1].start == address) {
     r = regions.at[after - 1];
     memmove(regions.at + after - 1, regions.at + after, (regions.count-- - after) * sizeof r);
   }
   pthread_rwlock_unlock(&regions.lock);
-  if (r.device && !tfcl_is_forked()) release(r);
+  if (r.device && !tfcl_is_forked()) release_region(r);
 }
 
 int64_t tfcl_allocated_bytes(const tfcl_device *device) { return device->driver->allocated; }
 
 tfcl_status tfcl_locate(const void *address, int64_t bytes, tfcl_location *location) {
   pthread_rwlock_rdlock(&regions.lock);
-  size_t after = count_up_to(address);
+  size_t after = upper_bound(address);
   region r = after ? regions.at[after - 1] : (region){0};
   pthread_rwlock_unlock(&regions.lock);
   *location = (tfcl_location){r.device, r.buffer, (uintptr_t)address - (uintptr_t)r.start};
   if (!r.device || location->offset + bytes > (size_t)r.bytes)
     return tfcl_error(TFCL_INTERNAL, "%" PRId64 " bytes at %p are not device memory", bytes,
                       address);
-  if (!r.buffer) TFCL_RETURN_IF_ERROR(keep_promise(&r));
+  if (!r.buffer) TFCL_RETURN_IF_ERROR(commit_lazy_region(&r));
   location->buffer = r.buffer;
-  // A profile shows copies, so while one is recorded they are commands.
-  if (r.pages && r.device->driver->uses_pages && !r.device->driver->recording)
-    location->on_host = r.pages + location->offset;
+  // While profiling, copies must be queue commands in order to appear in the profile.
+  if (r.pages && r.device->driver->zero_copy && !r.device->driver->profiling)
+    location->host_pointer = r.pages + location->offset;
   return tfcl_check_device(r.device);
 }

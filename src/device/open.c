@@ -1,4 +1,4 @@
-// open.c: opens a device at its first use, and tells whether it can still be used.
+// open.c: opens a device at its first use, and checks that it is still usable.
 #include "device/driver.h"
 
 tfcl_status tfcl_check_device(const tfcl_device *device) {
@@ -15,8 +15,8 @@ tfcl_status tfcl_check_device(const tfcl_device *device) {
       device->name, device->driver->lost);
 }
 
-// The driver's list may have changed since the helper's look.
-static tfcl_status find_again(const tfcl_device *device) {
+// Finds the device's ID in this process. The driver's list may differ from the worker's.
+static tfcl_status resolve_device_id(const tfcl_device *device) {
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
   cl_device_id ids[TFCL_MAX_DEVICES];
   int count;
@@ -26,10 +26,10 @@ static tfcl_status find_again(const tfcl_device *device) {
   TFCL_RETURN_IF_ERROR(status);
   for (int i = 0; i < count; i++) {
     cl_device_id id = ids[(device->origin.index + i) % count];
-    tfcl_device seen;
-    tfcl_describe_device(id, &device->origin, &seen);
-    if (seen.origin.address != device->origin.address ||
-        !tfcl_same_fingerprint(seen.compiler.fingerprint, device->compiler.fingerprint))
+    tfcl_device candidate;
+    tfcl_describe_device(id, &device->origin, &candidate);
+    if (candidate.origin.address != device->origin.address ||
+        !tfcl_same_fingerprint(candidate.compiler.fingerprint, device->compiler.fingerprint))
       continue;
     device->driver->id = id;
     return TFCL_OK;
@@ -37,7 +37,7 @@ static tfcl_status find_again(const tfcl_device *device) {
   return tfcl_error(TFCL_NOT_FOUND, "its driver no longer offers %s", device->name);
 }
 
-static tfcl_status make_queue(struct tfcl_driver *driver) {
+static tfcl_status create_queue(struct tfcl_driver *driver) {
   cl_int code = CL_SUCCESS;
   if (!driver->context)
     driver->context = tfcl_cl(driver->id)->clCreateContext(NULL, 1, &driver->id, NULL, NULL, &code);
@@ -53,8 +53,8 @@ tfcl_status tfcl_open_device(tfcl_device *device) {
   struct tfcl_driver *driver = device->driver;
   TFCL_RETURN_IF_ERROR(tfcl_check_device(device));
   pthread_mutex_lock(&driver->queue_lock);
-  tfcl_status status = driver->id ? TFCL_OK : find_again(device);
-  if (status == TFCL_OK && driver->id) status = make_queue(driver);
+  tfcl_status status = driver->id ? TFCL_OK : resolve_device_id(device);
+  if (status == TFCL_OK && driver->id) status = create_queue(driver);
   pthread_mutex_unlock(&driver->queue_lock);
   return status;
 }

@@ -17,9 +17,9 @@ tfcl_message tfcl_receive(int socket, tfcl_arena *arena) {
              : (tfcl_message){TFCL_DISCONNECTED};
 }
 
-tfcl_message tfcl_receive_by(int socket, tfcl_arena *arena, double deadline) {
-  enum { TICK_MS = 100 };
-  while (socket != TFCL_NO_SOCKET && !tfcl_await_sockets(&socket, 1, TICK_MS))
+tfcl_message tfcl_receive_until(int socket, tfcl_arena *arena, double deadline) {
+  enum { POLL_MS = 100 };
+  while (socket != TFCL_NO_SOCKET && !tfcl_await_sockets(&socket, 1, POLL_MS))
     if (tfcl_now() > deadline) return (tfcl_message){TFCL_TIMED_OUT};
   return tfcl_receive(socket, arena);
 }

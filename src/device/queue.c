@@ -1,8 +1,8 @@
 // queue.c: copies and launches, on each device's one in-order queue.
 //
-// Waking a processor's worker threads costs the host more than a small kernel does. So small
-// commands gather behind a gate, an event that is set once they are worth a waking or anything
-// waits. For the same reason the host does a copy itself, if it can reach the memory.
+// Waking a CPU device's threads costs the host more than a small kernel does. So small commands are
+// batched behind a user event, which is completed once the batch is worth the wakeup or anything
+// waits for it. For the same reason the host does a copy itself, if it can reach the memory.
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,149 +10,154 @@
 #include "device/driver.h"
 
 enum {
-  // An upload up to this size is copied aside, so that the host need not wait for the queue.
+  // An upload up to this size goes through a staging buffer, so the host need not wait for it.
   STAGING_LIMIT = 8 << 20,
   // Drivers hold memory for each pending command, so the host stays under twice this many ahead.
   // Staged bytes count as commands too.
   MAX_BACKLOG = 1024,
   BYTES_PER_COMMAND = 64 << 10,
-  // Efforts: roughly nanoseconds on one core.
-  COMMAND_EFFORT = 3000,
-  WORTH_A_WAKING = 200000,
-  WORTH_A_HEAD_START = 30000,
-  BYTES_PER_EFFORT = 8,
+  // Costs are roughly nanoseconds on one core.
+  COMMAND_COST = 3000,
+  WAKEUP_COST = 200000,
+  EARLY_START_COST = 30000,
+  BYTES_PER_COST = 8,
 };
 
-// From begin() to end() a command has the queue to itself.
+// A command being enqueued. It holds `queue_lock` from begin_command() to end_command().
 typedef struct {
   struct tfcl_driver *driver;
   cl_command_queue queue;
   tfcl_span span;
   cl_event event;
-  cl_uint gates;  // 1 if it is the first behind the driver's gate.
+  cl_uint wait_count;  // The length of its wait list: 1 if it is the first of a batch.
 } command;
 
-static command begin(const tfcl_device *device, const char *name, int64_t bytes, int64_t effort) {
+static command begin_command(const tfcl_device *device, const char *name, int64_t bytes,
+                             int64_t cost) {
   struct tfcl_driver *driver = device->driver;
   pthread_mutex_lock(&driver->queue_lock);
   command c = {driver,
                driver->queue,
-               {(char *)name, driver->recording ? tfcl_wall_nanoseconds() : 0, .bytes = bytes}};
-  driver->gathered += COMMAND_EFFORT + effort + bytes / BYTES_PER_EFFORT;
-  if (driver->is_cpu && !driver->recording && !driver->gate && driver->gathered < WORTH_A_WAKING) {
-    driver->gate = TFCL_CL(clCreateUserEvent, driver->context, NULL);
-    c.gates = driver->gate != NULL;
+               {(char *)name, driver->profiling ? tfcl_wall_nanoseconds() : 0, .bytes = bytes}};
+  driver->batch_cost += COMMAND_COST + cost + bytes / BYTES_PER_COST;
+  if (driver->is_cpu && !driver->profiling && !driver->batch_event &&
+      driver->batch_cost < WAKEUP_COST) {
+    driver->batch_event = TFCL_CL(clCreateUserEvent, driver->context, NULL);
+    c.wait_count = driver->batch_event != NULL;
   }
   return c;
 }
 
-static const cl_event *gate_of(const command *c) { return c->gates ? &c->driver->gate : NULL; }
+static const cl_event *wait_list(const command *c) {
+  return c->wait_count ? &c->driver->batch_event : NULL;
+}
 
-// Passes `code` on.
-static cl_int lose_on_error(struct tfcl_driver *driver, cl_int code) {
+// Marks the device as lost if `code` is an error. Returns `code`.
+static cl_int mark_lost_on_error(struct tfcl_driver *driver, cl_int code) {
   atomic_compare_exchange_strong(&driver->lost, &(cl_int){CL_SUCCESS}, code);
   return code;
 }
 
-cl_int tfcl_open_gate(struct tfcl_driver *driver) {
-  driver->gathered = 0;
-  if (!driver->gate) return CL_SUCCESS;
-  // Once that has failed the gate stays shut, since the commands behind it have been given up.
+cl_int tfcl_start_batch(struct tfcl_driver *driver) {
+  driver->batch_cost = 0;
+  if (!driver->batch_event) return CL_SUCCESS;
+  // If this fails, the batch is never started, since its commands have been abandoned.
   if (driver->lost ||
-      lose_on_error(driver, TFCL_CL(clSetUserEventStatus, driver->gate, CL_COMPLETE)))
+      mark_lost_on_error(driver, TFCL_CL(clSetUserEventStatus, driver->batch_event, CL_COMPLETE)))
     return driver->lost;
-  TFCL_CL(clReleaseEvent, driver->gate);
-  driver->gate = NULL;
+  TFCL_CL(clReleaseEvent, driver->batch_event);
+  driver->batch_event = NULL;
   return CL_SUCCESS;
 }
 
-// For a command that needs its event only to be recorded.
-static cl_event *event_if_recorded(command *c) { return c->driver->recording ? &c->event : NULL; }
+// For a command that needs an event only while profiling.
+static cl_event *event_if_profiling(command *c) { return c->driver->profiling ? &c->event : NULL; }
 
-// Whether an error from queueing a command can only be about that command.
-static bool is_refusal(cl_int code) {
+// Whether an enqueue error can only concern that command, and so leaves the device usable.
+static bool is_recoverable(cl_int code) {
   return code == CL_MEM_OBJECT_ALLOCATION_FAILURE || code == CL_OUT_OF_HOST_MEMORY ||
          (code <= CL_INVALID_KERNEL_ARGS && code >= CL_INVALID_GLOBAL_OFFSET) ||
          code == CL_INVALID_GLOBAL_WORK_SIZE;
 }
 
-// Intel's and NVIDIA's drivers say CL_OUT_OF_RESOURCES both when memory is full and when a kernel
-// has hung or faulted. After the latter the queue does no more work. The caller holds the lock.
-static bool still_works(struct tfcl_driver *driver) {
-  cl_uint draws;
-  return tfcl_open_gate(driver) == CL_SUCCESS && TFCL_CL(clFinish, driver->queue) == CL_SUCCESS &&
-         TFCL_CL(clEnqueueReadBuffer, driver->queue, driver->task_counter, CL_TRUE, 0, sizeof draws,
-                 &draws, 0, NULL, NULL) == CL_SUCCESS;
+// Intel's and NVIDIA's drivers return CL_OUT_OF_RESOURCES both for full memory and for a hung or
+// faulted kernel, after which the queue is dead. The caller holds the lock.
+static bool queue_is_alive(struct tfcl_driver *driver) {
+  cl_uint counter;
+  return tfcl_start_batch(driver) == CL_SUCCESS && TFCL_CL(clFinish, driver->queue) == CL_SUCCESS &&
+         TFCL_CL(clEnqueueReadBuffer, driver->queue, driver->task_counter, CL_TRUE, 0,
+                 sizeof counter, &counter, 0, NULL, NULL) == CL_SUCCESS;
 }
 
-// Passes `code` on. With `wait` it does that, and gives the command's own result.
-static cl_int end(command *c, cl_int code, bool wait) {
+// Unlocks the queue, and returns `code`. With `wait`, waits for the command and returns its result.
+static cl_int end_command(command *c, cl_int code, bool wait) {
   struct tfcl_driver *driver = c->driver;
-  if (c->event && c->span.name && driver->recording)
-    tfcl_record_command(&driver->record, c->span, c->event);
-  if (code == CL_OUT_OF_RESOURCES && still_works(driver)) code = CL_MEM_OBJECT_ALLOCATION_FAILURE;
-  if (code != CL_SUCCESS && !is_refusal(code)) lose_on_error(driver, code);
-  if (wait || driver->gathered >= WORTH_A_WAKING) tfcl_open_gate(driver);
-  bool started = !driver->gate;
-  int64_t number = ++driver->begun;
+  if (c->event && c->span.name && driver->profiling)
+    tfcl_record_command(&driver->log, c->span, c->event);
+  if (code == CL_OUT_OF_RESOURCES && queue_is_alive(driver))
+    code = CL_MEM_OBJECT_ALLOCATION_FAILURE;
+  if (code != CL_SUCCESS && !is_recoverable(code)) mark_lost_on_error(driver, code);
+  if (wait || driver->batch_cost >= WAKEUP_COST) tfcl_start_batch(driver);
+  bool started = !driver->batch_event;
+  int64_t sequence = ++driver->enqueued;
   pthread_mutex_unlock(&driver->queue_lock);
   if (c->event && wait && started) {
     // Even after an error, the driver must be done with the host's memory.
-    if (lose_on_error(driver, tfcl_cl(c->event)->clWaitForEvents(1, &c->event)))
+    if (mark_lost_on_error(driver, tfcl_cl(c->event)->clWaitForEvents(1, &c->event)))
       TFCL_CL(clFinish, c->queue);
-    driver->ended = number;
+    driver->completed = sequence;
   }
   if (c->event) TFCL_CL(clReleaseEvent, c->event);
   return code != CL_SUCCESS ? code : driver->lost;
 }
 
-static tfcl_status flush(tfcl_device *device, int64_t commands) {
+static tfcl_status flush_and_throttle(tfcl_device *device, int64_t commands) {
   struct tfcl_driver *driver = device->driver;
-  cl_event overdue = NULL;
+  cl_event previous = NULL;
   cl_int code = CL_SUCCESS;
   pthread_mutex_lock(&driver->queue_lock);
   driver->backlog += commands;
   if (driver->backlog >= MAX_BACKLOG) {
-    overdue = driver->milestone;
-    driver->milestone = NULL;
+    previous = driver->backlog_marker;
+    driver->backlog_marker = NULL;
     driver->backlog = 0;
-    code = tfcl_open_gate(driver);
+    code = tfcl_start_batch(driver);
     if (code == CL_SUCCESS)
-      code = TFCL_CL(clEnqueueMarkerWithWaitList, driver->queue, 0, NULL, &driver->milestone);
+      code = TFCL_CL(clEnqueueMarkerWithWaitList, driver->queue, 0, NULL, &driver->backlog_marker);
   }
   pthread_mutex_unlock(&driver->queue_lock);
   if (code == CL_SUCCESS) code = TFCL_CL(clFlush, driver->queue);
-  if (code == CL_SUCCESS && overdue) code = tfcl_cl(overdue)->clWaitForEvents(1, &overdue);
-  if (overdue) TFCL_CL(clReleaseEvent, overdue);
-  return tfcl_cl_status(lose_on_error(driver, code), "running queued work");
+  if (code == CL_SUCCESS && previous) code = tfcl_cl(previous)->clWaitForEvents(1, &previous);
+  if (previous) TFCL_CL(clReleaseEvent, previous);
+  return tfcl_cl_status(mark_lost_on_error(driver, code), "running queued work");
 }
 
 static bool is_idle(const tfcl_device *device) {
-  return device->driver->ended == device->driver->begun;
+  return device->driver->completed == device->driver->enqueued;
 }
 
-// After many launches at once, the host has work of its own to do meanwhile, and then often waits.
+// A run of several launches starts early: the host has other work meanwhile, and then often waits.
 tfcl_status tfcl_flush(tfcl_device *device, int launches) {
   struct tfcl_driver *driver = device->driver;
   TFCL_RETURN_IF_ERROR(tfcl_check_device(device));
   if (!driver->queue) return TFCL_OK;
   if (launches > 1) {
     pthread_mutex_lock(&driver->queue_lock);
-    if (driver->gathered >= WORTH_A_HEAD_START) tfcl_open_gate(driver);
+    if (driver->batch_cost >= EARLY_START_COST) tfcl_start_batch(driver);
     pthread_mutex_unlock(&driver->queue_lock);
     TFCL_RETURN_IF_ERROR(tfcl_check_device(device));
   }
-  return flush(device, 0);
+  return flush_and_throttle(device, 0);
 }
 
 tfcl_status tfcl_finish(tfcl_device *device) {
   TFCL_RETURN_IF_ERROR(tfcl_check_device(device));
-  // TensorFlow asks before each copy to the host, and asking the driver costs as much as the copy.
+  // TensorFlow calls this before each download, and a driver call costs as much as the copy.
   if (is_idle(device)) return TFCL_OK;
-  // clFinish() might also wait for what another thread has since put behind a gate.
-  command c = begin(device, NULL, 0, WORTH_A_WAKING);
+  // A marker, since clFinish() might also wait for a batch that another thread holds back.
+  command c = begin_command(device, NULL, 0, WAKEUP_COST);
   cl_int code = TFCL_CL(clEnqueueMarkerWithWaitList, c.queue, 0, NULL, &c.event);
-  return tfcl_cl_status(end(&c, code, true), "running queued work");
+  return tfcl_cl_status(end_command(&c, code, true), "running queued work");
 }
 
 static void CL_CALLBACK free_staging(cl_event event, cl_int status, void *staging) {
@@ -166,22 +171,22 @@ tfcl_status tfcl_upload(void *address, const void *source, int64_t bytes) {
   TFCL_RETURN_IF_ERROR(tfcl_locate(address, bytes, &to));
   tfcl_count(TFCL_COPIES_TO_DEVICE, 1);
   tfcl_count(TFCL_BYTES_TO_DEVICE, bytes);
-  if (to.on_host && source && is_idle(to.device)) {
-    memcpy(to.on_host, source, bytes);
+  if (to.host_pointer && source && is_idle(to.device)) {
+    memcpy(to.host_pointer, source, bytes);
     return TFCL_OK;
   }
   void *staging = source && bytes <= STAGING_LIMIT ? malloc(bytes) : NULL;
   if (staging) source = memcpy(staging, source, bytes);
-  command c = begin(to.device, "MemcpyH2D", bytes, 0);
+  command c = begin_command(to.device, "MemcpyH2D", bytes, 0);
   cl_int code = TFCL_CL(clEnqueueWriteBuffer, c.queue, to.buffer, CL_FALSE, to.offset, bytes,
-                        source, c.gates, gate_of(&c), &c.event);
-  bool handed_over =
+                        source, c.wait_count, wait_list(&c), &c.event);
+  bool callback_frees_staging =
       staging && c.event &&
       TFCL_CL(clSetEventCallback, c.event, CL_COMPLETE, free_staging, staging) == CL_SUCCESS;
-  code = end(&c, code, !handed_over);
-  if (!handed_over) free(staging);
+  code = end_command(&c, code, !callback_frees_staging);
+  if (!callback_frees_staging) free(staging);
   TFCL_RETURN_IF_ERROR(tfcl_cl_status(code, "copying to the device"));
-  return flush(to.device, 1 + tfcl_min_i64(bytes, STAGING_LIMIT) / BYTES_PER_COMMAND);
+  return flush_and_throttle(to.device, 1 + tfcl_min_i64(bytes, STAGING_LIMIT) / BYTES_PER_COMMAND);
 }
 
 tfcl_status tfcl_download(void *destination, const void *address, int64_t bytes) {
@@ -190,15 +195,15 @@ tfcl_status tfcl_download(void *destination, const void *address, int64_t bytes)
   TFCL_RETURN_IF_ERROR(tfcl_locate(address, bytes, &from));
   tfcl_count(TFCL_COPIES_TO_HOST, 1);
   tfcl_count(TFCL_BYTES_TO_HOST, bytes);
-  if (from.on_host && destination) {
+  if (from.host_pointer && destination) {
     TFCL_RETURN_IF_ERROR(tfcl_finish(from.device));
-    memcpy(destination, from.on_host, bytes);
+    memcpy(destination, from.host_pointer, bytes);
     return TFCL_OK;
   }
-  command c = begin(from.device, "MemcpyD2H", bytes, WORTH_A_WAKING);
+  command c = begin_command(from.device, "MemcpyD2H", bytes, WAKEUP_COST);
   cl_int code = TFCL_CL(clEnqueueReadBuffer, c.queue, from.buffer, CL_FALSE, from.offset, bytes,
                         destination, 0, NULL, &c.event);
-  return tfcl_cl_status(end(&c, code, true), "copying to the host");
+  return tfcl_cl_status(end_command(&c, code, true), "copying to the host");
 }
 
 static tfcl_status copy_through_host(void *destination, const void *source, int64_t bytes) {
@@ -216,22 +221,22 @@ tfcl_status tfcl_copy(void *destination, const void *source, int64_t bytes) {
   TFCL_RETURN_IF_ERROR(tfcl_locate(destination, bytes, &to));
   if (from.device->driver != to.device->driver)
     return copy_through_host(destination, source, bytes);
-  command c = begin(to.device, "MemcpyD2D", bytes, 0);
+  command c = begin_command(to.device, "MemcpyD2D", bytes, 0);
   cl_int code = TFCL_CL(clEnqueueCopyBuffer, c.queue, from.buffer, to.buffer, from.offset,
-                        to.offset, bytes, c.gates, gate_of(&c), event_if_recorded(&c));
-  TFCL_RETURN_IF_ERROR(tfcl_cl_status(end(&c, code, false), "copying on the device"));
-  return flush(to.device, 1);
+                        to.offset, bytes, c.wait_count, wait_list(&c), event_if_profiling(&c));
+  TFCL_RETURN_IF_ERROR(tfcl_cl_status(end_command(&c, code, false), "copying on the device"));
+  return flush_and_throttle(to.device, 1);
 }
 
 tfcl_status tfcl_fill(void *address, const void *pattern, int pattern_bytes, int64_t bytes) {
   tfcl_location to;
   if (!bytes) return TFCL_OK;
   TFCL_RETURN_IF_ERROR(tfcl_locate(address, bytes, &to));
-  command c = begin(to.device, "Memset", bytes, 0);
+  command c = begin_command(to.device, "Memset", bytes, 0);
   cl_int code = TFCL_CL(clEnqueueFillBuffer, c.queue, to.buffer, pattern, pattern_bytes, to.offset,
-                        bytes, c.gates, gate_of(&c), event_if_recorded(&c));
-  TFCL_RETURN_IF_ERROR(tfcl_cl_status(end(&c, code, false), "filling memory"));
-  return flush(to.device, 1);
+                        bytes, c.wait_count, wait_list(&c), event_if_profiling(&c));
+  TFCL_RETURN_IF_ERROR(tfcl_cl_status(end_command(&c, code, false), "filling memory"));
+  return flush_and_throttle(to.device, 1);
 }
 
 tfcl_status tfcl_enqueue(tfcl_device *device, tfcl_kernel kernel, const tfcl_launch *launch,
@@ -251,9 +256,9 @@ tfcl_status tfcl_enqueue(tfcl_device *device, tfcl_kernel kernel, const tfcl_lau
   for (int i = 0; i < launch->fills.count; i++) {
     const tfcl_operand_fill *f = &launch->fills.at[i];
     uint32_t pattern = f->byte * 0x01010101U;
-    int step = (f->offset | f->bytes) % 4 ? 1 : 4;
+    int pattern_bytes = (f->offset | f->bytes) % 4 ? 1 : 4;
     TFCL_RETURN_IF_ERROR(
-        tfcl_fill((char *)operands[f->operand] + f->offset, &pattern, step, f->bytes));
+        tfcl_fill((char *)operands[f->operand] + f->offset, &pattern, pattern_bytes, f->bytes));
   }
   size_t word_bytes = launch->words.count * sizeof(int32_t);
   if (word_bytes) memcpy(args + count, launch->words.at, word_bytes);
@@ -261,7 +266,7 @@ tfcl_status tfcl_enqueue(tfcl_device *device, tfcl_kernel kernel, const tfcl_lau
   for (int d = 0; d < 3; d++) local[d] = launch->grid.group[d], global[d] = launch->grid.items[d];
 
   cl_kernel handle = (cl_kernel)kernel;
-  command c = begin(device, launch->label, 0, launch->cost);
+  command c = begin_command(device, launch->label, 0, launch->cost);
   c.span.grid = launch->grid;
   cl_int code = TFCL_CL(clSetKernelArg, handle, count, count * sizeof *args + word_bytes, args);
   for (int i = 0; i < count && code == CL_SUCCESS; i++)
@@ -269,9 +274,9 @@ tfcl_status tfcl_enqueue(tfcl_device *device, tfcl_kernel kernel, const tfcl_lau
   if (code == CL_SUCCESS && launch->dynamic_scheduling)
     code = TFCL_CL(clSetKernelArg, handle, count + 1, sizeof(cl_mem), &driver->task_counter);
   if (code == CL_SUCCESS)
-    code = TFCL_CL(clEnqueueNDRangeKernel, c.queue, handle, 3, NULL, global, local, c.gates,
-                   gate_of(&c), event_if_recorded(&c));
+    code = TFCL_CL(clEnqueueNDRangeKernel, c.queue, handle, 3, NULL, global, local, c.wait_count,
+                   wait_list(&c), event_if_profiling(&c));
   driver->backlog++;
   tfcl_count(TFCL_LAUNCHES, launch->fused_kernels);
-  return tfcl_cl_status(end(&c, code, false), "launching a kernel");
+  return tfcl_cl_status(end_command(&c, code, false), "launching a kernel");
 }

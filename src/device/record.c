@@ -1,24 +1,24 @@
-// record.c: keeps the event of each command while a profile is recorded.
+// record.c: keeps the event of each command while profiling.
 #include <stdlib.h>
 #include <string.h>
 
 #include "device/driver.h"
 
-static bool make_room(tfcl_record *r) {
+static bool reserve(tfcl_command_log *r) {
   if (r->count < r->capacity) return true;
-  int room = r->capacity ? 2 * r->capacity : 1024;
-  if (room > TFCL_MAX_SPANS) return false;
-  tfcl_span *spans = realloc(r->spans, room * sizeof *spans);
+  int capacity = r->capacity ? 2 * r->capacity : 1024;
+  if (capacity > TFCL_MAX_SPANS) return false;
+  tfcl_span *spans = realloc(r->spans, capacity * sizeof *spans);
   if (spans) r->spans = spans;
-  cl_event *events = realloc(r->events, room * sizeof(cl_event));
+  cl_event *events = realloc(r->events, capacity * sizeof(cl_event));
   if (events) r->events = events;
-  if (spans && events) r->capacity = room;
+  if (spans && events) r->capacity = capacity;
   return spans && events;
 }
 
-void tfcl_record_command(tfcl_record *record, tfcl_span span, cl_event event) {
-  if (!make_room(record) || !(span.name = strdup(span.name))) return;
+void tfcl_record_command(tfcl_command_log *log, tfcl_span span, cl_event event) {
+  if (!reserve(log) || !(span.name = strdup(span.name))) return;
   TFCL_CL(clRetainEvent, event);
-  record->events[record->count] = event;
-  record->spans[record->count++] = span;
+  log->events[log->count] = event;
+  log->spans[log->count++] = span;
 }

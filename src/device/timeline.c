@@ -1,4 +1,4 @@
-// timeline.c: starts and stops a recording, and reads its events' times.
+// timeline.c: starts and stops profiling, and reads the recorded events' timestamps.
 #include "device/timeline.h"
 
 #include <stdlib.h>
@@ -6,14 +6,14 @@
 #include "device/driver.h"
 
 // The caller holds the queue's lock, so nothing is queued meanwhile and order is kept.
-static cl_int switch_queues(struct tfcl_driver *driver, bool recording) {
-  if (driver->recording == recording) return CL_SUCCESS;
-  cl_command_queue former = driver->queue;
-  cl_int code = tfcl_open_gate(driver);
-  if (code == CL_SUCCESS) code = TFCL_CL(clFinish, former);
+static cl_int switch_queues(struct tfcl_driver *driver, bool profiling) {
+  if (driver->profiling == profiling) return CL_SUCCESS;
+  cl_command_queue previous = driver->queue;
+  cl_int code = tfcl_start_batch(driver);
+  if (code == CL_SUCCESS) code = TFCL_CL(clFinish, previous);
   driver->queue = driver->other_queue;
-  driver->other_queue = former;
-  driver->recording = recording;
+  driver->other_queue = previous;
+  driver->profiling = profiling;
   return code;
 }
 
@@ -30,25 +30,25 @@ tfcl_status tfcl_start_timeline(tfcl_device *device) {
   return tfcl_cl_status(code, "starting to profile");
 }
 
-static int64_t time_of(cl_event event, cl_profiling_info which) {
+static int64_t timestamp(cl_event event, cl_profiling_info which) {
   cl_ulong time = 0;
   TFCL_CL(clGetEventProfilingInfo, event, which, sizeof time, &time, NULL);
   return (int64_t)time;
 }
 
-// Until now a span's start is the host's time just before it was queued. Each of those bounds the
-// difference between the clocks from below.
-static void read_times(const tfcl_record *r) {
-  int64_t difference = INT64_MIN;
+// On entry, a span's start is the host time just before it was enqueued. Each of those gives a
+// lower bound on the offset between the host's and the device's clocks.
+static void read_times(const tfcl_command_log *r) {
+  int64_t clock_offset = INT64_MIN;
   for (int i = 0; i < r->count; i++) {
-    int64_t queued = time_of(r->events[i], CL_PROFILING_COMMAND_QUEUED);
-    if (queued) difference = tfcl_max_i64(difference, r->spans[i].start - queued);
+    int64_t queued = timestamp(r->events[i], CL_PROFILING_COMMAND_QUEUED);
+    if (queued) clock_offset = tfcl_max_i64(clock_offset, r->spans[i].start - queued);
   }
   for (int i = 0; i < r->count; i++) {
-    int64_t start = time_of(r->events[i], CL_PROFILING_COMMAND_START);
-    int64_t end = time_of(r->events[i], CL_PROFILING_COMMAND_END);
-    bool timed = start && end >= start && difference != INT64_MIN;
-    if (timed) r->spans[i].start = start + difference;
+    int64_t start = timestamp(r->events[i], CL_PROFILING_COMMAND_START);
+    int64_t end = timestamp(r->events[i], CL_PROFILING_COMMAND_END);
+    bool timed = start && end >= start && clock_offset != INT64_MIN;
+    if (timed) r->spans[i].start = start + clock_offset;
     r->spans[i].end = r->spans[i].start + (timed ? end - start : 0);
     TFCL_CL(clReleaseEvent, r->events[i]);
   }
@@ -60,12 +60,12 @@ tfcl_status tfcl_stop_timeline(tfcl_device *device, tfcl_span **spans, int *coun
   TFCL_RETURN_IF_ERROR(tfcl_check_device(device));
   pthread_mutex_lock(&driver->queue_lock);
   cl_int code = switch_queues(driver, false);
-  tfcl_record record = driver->record;
-  driver->record = (tfcl_record){0};
+  tfcl_command_log log = driver->log;
+  driver->log = (tfcl_command_log){0};
   pthread_mutex_unlock(&driver->queue_lock);
-  read_times(&record);
-  free(record.events);
-  *spans = record.spans, *count = record.count;
+  read_times(&log);
+  free(log.events);
+  *spans = log.spans, *count = log.count;
   return tfcl_cl_status(code, "running queued work");
 }
 

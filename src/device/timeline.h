@@ -1,5 +1,5 @@
-// timeline.h: records when each command runs, by the device's own clock. While it is off, commands
-// go to a queue that takes no times. Any thread may call.
+// timeline.h: profiles when each command runs, by the device's clock. While profiling is off,
+// commands go to a queue without timestamps. Thread-safe.
 #pragma once
 
 #include "device/device.h"
@@ -11,7 +11,7 @@ typedef struct {
   tfcl_grid grid;      // Of a kernel.
 } tfcl_span;
 
-// A recording keeps its first commands, up to this many.
+// Commands beyond this many are not recorded.
 enum { TFCL_MAX_SPANS = 1 << 19 };
 
 tfcl_status tfcl_start_timeline(tfcl_device *device);

@@ -1,4 +1,4 @@
-// vendors.c: the vendor files and the settings that name OpenCL drivers.
+// vendors.c: finds OpenCL drivers through ICD vendor files and the loaders' environment variables.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,9 +9,9 @@
 typedef struct {
   tfcl_installed_driver *drivers;
   int count;
-} search;
+} driver_list;
 
-static void add_library(search *s, const char *source, const char *library) {
+static void add_library(driver_list *s, const char *source, const char *library) {
   for (int i = 0; i < s->count; i++)
     if (tfcl_equal(s->drivers[i].library, library)) return;
   if (!*library || s->count == TFCL_MAX_DRIVERS) return;
@@ -32,43 +32,43 @@ static void add_vendor_file(const char *path, void *context) {
 }
 
 // Returns whether any file matches.
-static bool add_vendor_files(search *s, const char *folder, const char *pattern) {
+static bool add_vendor_files(driver_list *s, const char *dir, const char *pattern) {
   char path[PATH_MAX];
-  return snprintf(path, sizeof path, "%s/%s", folder, pattern) < (int)sizeof path &&
+  return snprintf(path, sizeof path, "%s/%s", dir, pattern) < (int)sizeof path &&
          tfcl_visit_files(path, add_vendor_file, s);
 }
 
-// It is a folder of vendor files, one such file, or a library.
-static void add_chosen(search *s, const char *folder, const char *chosen) {
+// OCL_ICD_VENDORS names a directory of vendor files, one such file, or a library.
+static void add_icd_vendors(driver_list *s, const char *dir, const char *icd_vendors) {
   tfcl_file_info file;
-  tfcl_status_free(tfcl_stat_file(chosen, &file));
-  const char *suffix = strrchr(chosen, '.');
-  if (file.exists && !file.is_plain)
-    add_vendor_files(s, chosen, "*.icd");
+  tfcl_status_free(tfcl_stat_file(icd_vendors, &file));
+  const char *suffix = strrchr(icd_vendors, '.');
+  if (file.exists && !file.is_regular)
+    add_vendor_files(s, icd_vendors, "*.icd");
   else if (!suffix || !tfcl_equal(suffix, ".icd"))
-    add_library(s, chosen, chosen);
-  else if (!add_vendor_files(s, folder, chosen))
-    add_vendor_file(chosen, s);
+    add_library(s, icd_vendors, icd_vendors);
+  else if (!add_vendor_files(s, dir, icd_vendors))
+    add_vendor_file(icd_vendors, s);
 }
 
 int tfcl_find_drivers(tfcl_installed_driver drivers[TFCL_MAX_DRIVERS]) {
-  search s = {drivers};
-  const char *listed = getenv("OCL_ICD_FILENAMES"), *chosen = getenv("OCL_ICD_VENDORS");
-  const char *folder = getenv("OPENCL_VENDOR_PATH"), *conda = getenv("CONDA_PREFIX");
-  for (size_t length; listed && *listed; listed += length + (listed[length] == ':')) {
+  driver_list s = {drivers};
+  const char *names = getenv("OCL_ICD_FILENAMES"), *icd_vendors = getenv("OCL_ICD_VENDORS");
+  const char *dir = getenv("OPENCL_VENDOR_PATH"), *conda = getenv("CONDA_PREFIX");
+  for (size_t length; names && *names; names += length + (names[length] == ':')) {
     char name[PATH_MAX];
-    length = strcspn(listed, ":");
-    if (snprintf(name, sizeof name, "%.*s", (int)length, listed) > 0) add_library(&s, name, name);
+    length = strcspn(names, ":");
+    if (snprintf(name, sizeof name, "%.*s", (int)length, names) > 0) add_library(&s, name, name);
   }
-  bool usual = !folder || !*folder;
-  if (usual) folder = "/etc/OpenCL/vendors";
-  if (chosen && *chosen) {
-    add_chosen(&s, folder, chosen);
+  bool default_dir = !dir || !*dir;
+  if (default_dir) dir = "/etc/OpenCL/vendors";
+  if (icd_vendors && *icd_vendors) {
+    add_icd_vendors(&s, dir, icd_vendors);
     return s.count;
   }
-  add_vendor_files(&s, folder, "*.icd");
-  if (usual && conda) add_vendor_files(&s, conda, "etc/OpenCL/vendors/*.icd");
-  // A system that keeps its vendor files elsewhere has a loader that knows where.
-  if (usual && !s.count) add_library(&s, "libOpenCL.so.1", "libOpenCL.so.1");
+  add_vendor_files(&s, dir, "*.icd");
+  if (default_dir && conda) add_vendor_files(&s, conda, "etc/OpenCL/vendors/*.icd");
+  // If the vendor files are somewhere else, the system's ICD loader knows where.
+  if (default_dir && !s.count) add_library(&s, "libOpenCL.so.1", "libOpenCL.so.1");
   return s.count;
 }

@@ -1,5 +1,5 @@
-// workers.c: the pool of builders, and the loop that hands jobs to them. A builder is no child of
-// this process and is known only by its socket: hanging up ends it.
+// workers.c: the pool of compile workers, and the loop that dispatches jobs to them. A worker is
+// known only by its socket, and exits when that is closed.
 #include "device/workers.h"
 
 #include <string.h>
@@ -11,48 +11,48 @@
 #include "device/protocol.h"
 
 enum {
-  MAX_BUILDERS = TFCL_MAX_SOCKETS,
-  MAX_GPU_BUILDERS = 2,  // Each opens the device, which takes some of its memory.
-  TICK_MS = 50,
+  MAX_WORKERS = TFCL_MAX_SOCKETS,
+  MAX_GPU_WORKERS = 2,  // Each opens the device, which takes some of its memory.
+  POLL_MS = 50,
   NONE = TFCL_NO_SOCKET,
 };
 
 static struct {
   pthread_mutex_t lock;
-  int idle[MAX_BUILDERS], idle_count;
+  int idle[MAX_WORKERS], idle_count;
   int busy;
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 int tfcl_worker_count(const tfcl_device *device) {
-  if (tfcl_is_worker()) return 1;  // It has none of its own, and builds by itself.
-  int count = tfcl_core_count() ? tfcl_core_count() : MAX_BUILDERS;
-  return (int)tfcl_clamp(count, 1, device->driver->is_cpu ? MAX_BUILDERS : MAX_GPU_BUILDERS);
+  if (tfcl_is_worker()) return 1;  // A worker builds in its own process.
+  int count = tfcl_core_count() ? tfcl_core_count() : MAX_WORKERS;
+  return (int)tfcl_clamp(count, 1, device->driver->is_cpu ? MAX_WORKERS : MAX_GPU_WORKERS);
 }
 
-// A place in the pool, and the job that it is taken for.
+// A slot in the pool, and the job that holds it.
 typedef struct {
   int job, socket;
-  bool fresh;  // Its builder was started for this job.
+  bool fresh;  // Its worker was started for this job.
   bool accepted;
-  bool repeated;  // Another builder has died at this job.
-} seat;
+  bool retried;  // An earlier attempt at this job crashed or failed.
+} slot;
 
-static bool take_seat(const tfcl_device *device, int job, seat *s) {
+static bool acquire_slot(const tfcl_device *device, int job, slot *s) {
   int limit = tfcl_worker_count(device);
   pthread_mutex_lock(&pool.lock);
-  bool taken = pool.busy < limit;
-  if (taken) *s = (seat){job, pool.idle_count ? pool.idle[--pool.idle_count] : NONE};
-  pool.busy += taken;
+  bool acquired = pool.busy < limit;
+  if (acquired) *s = (slot){job, pool.idle_count ? pool.idle[--pool.idle_count] : NONE};
+  pool.busy += acquired;
   pthread_mutex_unlock(&pool.lock);
-  return taken;
+  return acquired;
 }
 
-static void hang_up(seat *s) {
+static void disconnect(slot *s) {
   if (s->socket != NONE) tfcl_close_socket(s->socket);
   s->socket = NONE;
 }
 
-static void leave_seat(const seat *s) {
+static void release_slot(const slot *s) {
   pthread_mutex_lock(&pool.lock);
   if (s->socket != NONE) pool.idle[pool.idle_count++] = s->socket;
   pool.busy--;
@@ -64,25 +64,25 @@ typedef struct {
   const tfcl_build_job *jobs;
   tfcl_build_done *done;
   void *context;
-  seat seats[MAX_BUILDERS];
-  int seated;
-  int current;  // The seat that is being attended to.
+  slot slots[MAX_WORKERS];
+  int active;
+  int current;  // The slot being handled.
   int kernels_left;
 } batch;
 
-// Frees the current seat, and hands its job's binary over.
+// Releases the current slot, and passes its job's binary to the callback.
 static tfcl_status finish_job(batch *b, tfcl_blob binary) {
-  int job = b->seats[b->current].job;
-  leave_seat(&b->seats[b->current]);
-  b->seats[b->current] = b->seats[--b->seated];
+  int job = b->slots[b->current].job;
+  release_slot(&b->slots[b->current]);
+  b->slots[b->current] = b->slots[--b->active];
   b->kernels_left -= b->jobs[job].kernels;
-  tfcl_note_progress(0, b->jobs[job].kernels);
+  tfcl_report_progress(0, b->jobs[job].kernels);
   return b->done(b->context, job, binary);
 }
 
-// If sending fails, that shows when the answer is read.
+// A failure to send is detected when the reply is read.
 static tfcl_status send_job(batch *b) {
-  seat *s = &b->seats[b->current];
+  slot *s = &b->slots[b->current];
   s->fresh = s->socket == NONE;
   if (s->fresh) s->socket = tfcl_start_worker();
   if (s->socket == NONE) return finish_job(b, (tfcl_blob){0});
@@ -92,37 +92,37 @@ static tfcl_status send_job(batch *b) {
   return TFCL_OK;
 }
 
-static tfcl_status read_answer(tfcl_arena *scratch, void *context) {
+static tfcl_status read_reply(tfcl_arena *scratch, void *context) {
   batch *b = context;
-  seat *s = &b->seats[b->current];
-  tfcl_message answer = tfcl_receive(s->socket, scratch);
-  switch (answer.kind) {
+  slot *s = &b->slots[b->current];
+  tfcl_message reply = tfcl_receive(s->socket, scratch);
+  switch (reply.kind) {
     case TFCL_ACCEPTED: s->accepted = true; return TFCL_OK;
-    case TFCL_BINARY: return finish_job(b, (tfcl_blob){answer.bytes, answer.length});
+    case TFCL_BINARY: return finish_job(b, (tfcl_blob){reply.bytes, reply.length});
     case TFCL_FAILED:
-      if (!s->repeated) break;
+      if (!s->retried) break;
       return tfcl_error(b->jobs[s->job].custom ? TFCL_INVALID_ARGUMENT : TFCL_INTERNAL, "%s",
-                        answer.bytes);
-    default: hang_up(s);
+                        reply.bytes);
+    default: disconnect(s);
   }
-  // One that is not fresh has left for lack of work.
+  // A reused worker may have exited while idle, so start a new one.
   if (!s->accepted) return s->fresh ? finish_job(b, (tfcl_blob){0}) : send_job(b);
-  if (s->repeated)
+  if (s->retried)
     return tfcl_error(TFCL_INTERNAL,
                       "the compiler of %s crashed or was killed (TFCL_DEBUG=3 shows its source)",
                       b->device->name);
-  // A driver may crash or fail only because another process was writing this program to its cache.
-  s->accepted = false, s->repeated = true;
+  // Retry once: a driver may fail because another process is writing this program to its cache.
+  s->accepted = false, s->retried = true;
   return send_job(b);
 }
 
-static tfcl_status await_answers(batch *b) {
-  int sockets[MAX_BUILDERS];
-  for (int i = 0; i < b->seated; i++) sockets[i] = b->seats[i].socket;
-  uint32_t ready = tfcl_await_sockets(sockets, b->seated, TICK_MS);
-  tfcl_note_progress(0, 0);
-  for (b->current = b->seated - 1; b->current >= 0; b->current--)
-    if (tfcl_has_bit(ready, b->current)) TFCL_RETURN_IF_ERROR(tfcl_with_arena(read_answer, b));
+static tfcl_status await_replies(batch *b) {
+  int sockets[MAX_WORKERS];
+  for (int i = 0; i < b->active; i++) sockets[i] = b->slots[i].socket;
+  uint32_t ready = tfcl_await_sockets(sockets, b->active, POLL_MS);
+  tfcl_report_progress(0, 0);
+  for (b->current = b->active - 1; b->current >= 0; b->current--)
+    if (tfcl_has_bit(ready, b->current)) TFCL_RETURN_IF_ERROR(tfcl_with_arena(read_reply, b));
   return TFCL_OK;
 }
 
@@ -132,21 +132,21 @@ tfcl_status tfcl_build_in_workers(tfcl_device *device, const tfcl_build_job *job
   tfcl_status status = TFCL_OK;
   batch b = {device, jobs, done, context};
   for (int i = 0; i < count; i++) b.kernels_left += jobs[i].kernels;
-  tfcl_note_progress(b.kernels_left, 0);
-  for (int next = 0; next < count || b.seated;) {
+  tfcl_report_progress(b.kernels_left, 0);
+  for (int next = 0; next < count || b.active;) {
     if (tfcl_is_interrupted()) TFCL_TRY(tfcl_error(TFCL_CANCELLED, "compiling was interrupted"));
-    if (next < count && take_seat(device, next, &b.seats[b.seated])) {
-      b.current = b.seated++, next++;
+    if (next < count && acquire_slot(device, next, &b.slots[b.active])) {
+      b.current = b.active++, next++;
       TFCL_TRY(send_job(&b));
     } else {
-      TFCL_TRY(await_answers(&b));
+      TFCL_TRY(await_replies(&b));
     }
   }
 done:
-  for (int i = 0; i < b.seated; i++) {
-    hang_up(&b.seats[i]);
-    leave_seat(&b.seats[i]);
+  for (int i = 0; i < b.active; i++) {
+    disconnect(&b.slots[i]);
+    release_slot(&b.slots[i]);
   }
-  tfcl_note_progress(-b.kernels_left, 0);
+  tfcl_report_progress(-b.kernels_left, 0);
   return status;
 }

@@ -1,23 +1,23 @@
-// workers.h: builds programs in other processes. Any thread may call.
+// workers.h: builds programs in worker processes. Thread-safe.
 //
-// Inside one process a driver builds one program at a time, holds up launches meanwhile, cannot be
-// stopped, and may crash if the process exits. So builds go to `tfcl-build`, which is started on
-// demand, once per core, and leaves when it has been idle for a while or its caller has gone.
+// Inside one process a driver builds one program at a time, blocks launches meanwhile, cannot be
+// cancelled, and may crash if the process exits. So builds go to `tfcl-build` workers, which start
+// on demand, up to one per core, and exit after an idle timeout or with their caller.
 #pragma once
 
 #include "device/device.h"
 
 typedef struct {
   const char *source;
-  int kernels;  // How many it has, for the progress line.
-  bool custom;  // It has a user's text, so that a failure is bad input and no fault of ours.
+  int kernels;  // The number of kernels, for progress reports.
+  bool custom;  // It contains user source, so a failure is INVALID_ARGUMENT, not INTERNAL.
 } tfcl_build_job;
 
-// Gets a job's binary, which lasts for the call. It is empty if no builder could be started or
-// could reach the device; then the program must be built in this process.
+// Receives a job's binary, which is valid during the call. It is empty if no worker could be
+// started or could open the device; the program must then be built in this process.
 typedef tfcl_status tfcl_build_done(void *context, int job, tfcl_blob binary);
 
-// Builds the jobs side by side, and calls `done` on this thread as each finishes. Stops at the
+// Builds the jobs in parallel, and calls `done` on this thread as each finishes. Stops at the
 // first error, or with CANCELLED when the user interrupts.
 tfcl_status tfcl_build_in_workers(tfcl_device *device, const tfcl_build_job *jobs, int count,
                                   tfcl_build_done *done, void *context);

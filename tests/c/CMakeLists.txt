@@ -20,7 +20,7 @@ endforeach()
 
 # Oclgrind simulates a device, and reports races and stray accesses. It exits 0 regardless.
 find_library(OCLGRIND oclgrind-rt-icd PATH_SUFFIXES oclgrind REQUIRED)
-# It allocates at every step, so there the sanitizer is spared recording who did.
+# It allocates at every step, so there the sanitizer records no allocation stacks.
 file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/oclgrind/oclgrind.icd" "${OCLGRIND}\n")
 
 foreach(name test_elementwise test_reductions test_products test_custom)

@@ -16,30 +16,30 @@ static bool has(uint64_t number) {
   return found;
 }
 
-static void what_was_used_least_recently_goes_first(void **state) {
+static void the_least_recently_used_entry_is_evicted_first(void **state) {
   tfcl_executable *executable = make(*state);
-  tfcl_cache_group *family = tfcl_join_cache_group(key(0));
+  tfcl_cache_group *group = tfcl_join_cache_group(key(0));
   executable->bytes = 1;
   for (uint64_t i = 0; i < TFCL_CACHE_ENTRIES + 2; i++) {
-    tfcl_cache_put(family, key(i), executable);
+    tfcl_cache_put(group, key(i), executable);
     assert_true(has(0));
   }
   assert_false(has(1) || has(2));
   assert_true(has(3));
   assert_int_equal(executable->references, 1 + TFCL_CACHE_ENTRIES);
-  tfcl_leave_cache_group(family);
+  tfcl_leave_cache_group(group);
 }
 
 static void large_executables_count_by_their_bytes(void **state) {
   tfcl_executable *executable = make(*state);
-  tfcl_cache_group *family = tfcl_join_cache_group(key(0));
+  tfcl_cache_group *group = tfcl_join_cache_group(key(0));
   executable->bytes = TFCL_CACHE_BYTES / 3;
-  for (uint64_t i = 0; i < 10; i++) tfcl_cache_put(family, key(i), executable);
+  for (uint64_t i = 0; i < 10; i++) tfcl_cache_put(group, key(i), executable);
   assert_int_equal(executable->references, 1 + 3);
-  tfcl_leave_cache_group(family);
+  tfcl_leave_cache_group(group);
 }
 
-static void entries_go_with_the_last_of_their_family(void **state) {
+static void entries_are_evicted_with_the_last_member_of_their_group(void **state) {
   tfcl_executable *executable = make(*state);
   tfcl_cache_group *first = tfcl_join_cache_group(key(1)), *second = tfcl_join_cache_group(key(1));
   tfcl_cache_group *other = tfcl_join_cache_group(key(2));
@@ -55,34 +55,34 @@ static void entries_go_with_the_last_of_their_family(void **state) {
 
 typedef struct {
   test *t;
-  tfcl_cache_group *family;
+  tfcl_cache_group *group;
   sem_t started, may_finish;
-  atomic_int makings;
-} race;
+  atomic_int creations;
+} contention;
 
-static tfcl_status make_when_allowed(void *context, tfcl_executable **made) {
-  race *r = context;
-  r->makings++;
+static tfcl_status create_when_allowed(void *context, tfcl_executable **made) {
+  contention *r = context;
+  r->creations++;
   sem_post(&r->started);
   sem_wait(&r->may_finish);
   return tfcl_make_executable(r->t->device, &r->t->b->graph, r->t->sizes, made);
 }
 
-static void *obtain(void *context) {
-  race *r = context;
+static void *get_or_create(void *context) {
+  contention *r = context;
   tfcl_executable *executable = NULL;
-  tfcl_status_free(tfcl_cache_get_or_create(r->family, key(1), make_when_allowed, r, &executable));
+  tfcl_status_free(tfcl_cache_get_or_create(r->group, key(1), create_when_allowed, r, &executable));
   return executable;
 }
 
-static void one_thread_makes_an_executable_and_holds_no_lock_meanwhile(void **state) {
-  race r = {*state, tfcl_join_cache_group(key(0))};
+static void one_thread_creates_an_executable_without_holding_the_lock(void **state) {
+  contention r = {*state, tfcl_join_cache_group(key(0))};
   pthread_t threads[THREADS];
   sem_init(&r.started, 0, 0);
   sem_init(&r.may_finish, 0, 0);
-  for (int i = 0; i < THREADS; i++) pthread_create(&threads[i], NULL, obtain, &r);
+  for (int i = 0; i < THREADS; i++) pthread_create(&threads[i], NULL, get_or_create, &r);
   sem_wait(&r.started);
-  tfcl_cache_put(r.family, key(2), make(r.t));
+  tfcl_cache_put(r.group, key(2), make(r.t));
   assert_true(has(2) && !has(1));
   for (int i = 0; i < THREADS; i++) sem_post(&r.may_finish);
   void *executables[THREADS];
@@ -91,24 +91,24 @@ static void one_thread_makes_an_executable_and_holds_no_lock_meanwhile(void **st
     assert_true(executables[i] && executables[i] == executables[0]);
     tfcl_release(executables[i]);
   }
-  assert_int_equal(r.makings, 1);
-  tfcl_leave_cache_group(r.family);
+  assert_int_equal(r.creations, 1);
+  tfcl_leave_cache_group(r.group);
 }
 
-static void *make_uncached(void *context) {
+static void *create_uncached(void *context) {
   test *t = context;
   tfcl_executable *executable;
   tfcl_status_free(tfcl_make_executable(t->device, &t->b->graph, t->sizes, &executable));
   return executable;
 }
 
-static void a_kernel_is_built_once_and_goes_with_its_last_user(void **state) {
+static void a_kernel_is_built_once_and_released_with_its_last_user(void **state) {
   test *t = *state;
   want(t, tfcl_unary(t->b, TFCL_NEG, F32(t, 9)));
   int64_t built = tfcl_counter_value(TFCL_KERNELS_BUILT);
   pthread_t threads[THREADS];
   void *executables[THREADS];
-  for (int i = 0; i < THREADS; i++) pthread_create(&threads[i], NULL, make_uncached, t);
+  for (int i = 0; i < THREADS; i++) pthread_create(&threads[i], NULL, create_uncached, t);
   for (int i = 0; i < THREADS; i++) pthread_join(threads[i], &executables[i]);
   assert_int_equal(tfcl_counter_value(TFCL_KERNELS_BUILT), built + 1);
   for (int i = 0; i < THREADS; i++) tfcl_release(executables[i]);
@@ -130,7 +130,7 @@ static void an_interrupted_build_can_be_tried_again(void **state) {
 static void many_kernels_share_a_program(void **state) {
   test *t = *state;
   int64_t compiles = tfcl_counter_value(TFCL_COMPILES);
-  t->device->target.schedule = TFCL_SCHEDULE_GPU;  // The other would bundle them.
+  t->device->target.schedule = TFCL_SCHEDULE_GPU;  // The cpu schedule would fuse them.
   for (int i = 0; i < 24; i++) want(t, tfcl_unary(t->b, TFCL_NEG, F32(t, 2 + i)));
   assert_int_equal(make(t)->origins.built, 24);
   assert_in_range(tfcl_counter_value(TFCL_COMPILES) - compiles, 1, 8);
@@ -139,11 +139,11 @@ static void many_kernels_share_a_program(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      LITERAL(what_was_used_least_recently_goes_first),
+      LITERAL(the_least_recently_used_entry_is_evicted_first),
       LITERAL(large_executables_count_by_their_bytes),
-      LITERAL(entries_go_with_the_last_of_their_family),
-      LITERAL(one_thread_makes_an_executable_and_holds_no_lock_meanwhile),
-      LITERAL(a_kernel_is_built_once_and_goes_with_its_last_user),
+      LITERAL(entries_are_evicted_with_the_last_member_of_their_group),
+      LITERAL(one_thread_creates_an_executable_without_holding_the_lock),
+      LITERAL(a_kernel_is_built_once_and_released_with_its_last_user),
       LITERAL(an_interrupted_build_can_be_tried_again),
       LITERAL(many_kernels_share_a_program),
   };

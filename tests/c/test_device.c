@@ -27,16 +27,16 @@ static void addresses_take_offsets_and_cannot_be_read(void **state) {
   assert_int_equal(tfcl_allocated_bytes(t->device), 0);
 }
 
-static void copies_that_the_host_does_keep_their_place_in_the_queue(void **state) {
+static void zero_copy_transfers_keep_queue_order(void **state) {
   test *t = *state;
   char *block, back[5] = {0};
   assert_ok(tfcl_alloc(t->device, TFCL_HUGE_PAGE, (void **)&block));
   assert_ok(tfcl_finish(t->device));
-  int64_t commands = t->device->driver->begun;
+  int64_t commands = t->device->driver->enqueued;
   assert_ok(tfcl_upload(block, "abcd", 4));
   assert_ok(tfcl_download(back, block, 4));
   assert_string_equal(back, "abcd");
-  if (t->device->driver->is_cpu) assert_int_equal(t->device->driver->begun, commands);
+  if (t->device->driver->is_cpu) assert_int_equal(t->device->driver->enqueued, commands);
 
   assert_ok(tfcl_copy(block + 100, block, 4));  // It is too small to start by itself.
   assert_ok(tfcl_upload(block, "wxyz", 4));
@@ -82,7 +82,7 @@ static void a_forked_child_gets_an_error(void **state) {
   assert_int_equal(outcome, 0);
 }
 
-static void promised_memory_is_taken_at_its_first_use(void **state) {
+static void lazy_memory_is_committed_at_its_first_use(void **state) {
   test *t = *state;
   int64_t before = tfcl_allocated_bytes(t->device);
   char *block = tfcl_alloc_lazily(t->device, 256), word[5];
@@ -95,9 +95,9 @@ static void promised_memory_is_taken_at_its_first_use(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      LITERAL(promised_memory_is_taken_at_its_first_use),
+      LITERAL(lazy_memory_is_committed_at_its_first_use),
       LITERAL(addresses_take_offsets_and_cannot_be_read),
-      LITERAL(copies_that_the_host_does_keep_their_place_in_the_queue),
+      LITERAL(zero_copy_transfers_keep_queue_order),
       LITERAL(starting_the_drivers_leaves_the_callers_scheduling_policy),
       LITERAL(too_large_an_allocation_names_the_sizes),
       LITERAL(a_build_error_carries_the_drivers_log),

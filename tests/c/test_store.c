@@ -1,4 +1,4 @@
-// test_store.c: the disk cache, with made-up binaries, under every kind of abuse.
+// test_store.c: the disk cache, with fake binaries, under corruption, contention and other faults.
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -21,7 +21,7 @@ static char path[PATH_MAX];
 typedef struct {
   int number;
   size_t length;
-  bool adds, found, right;
+  bool adds, found, correct;
 } attempt;
 
 // Each number has a program with contents of its own, and the kernels a<number> and b<number>.
@@ -34,7 +34,7 @@ static tfcl_status try_program(tfcl_arena *scratch, void *context) {
   if (a->adds) tfcl_disk_add(&compiler, program);
   tfcl_cached_program found;
   a->found = tfcl_disk_find(scratch, &compiler, tfcl_format(scratch, "b%d", a->number), &found);
-  a->right =
+  a->correct =
       !a->found || (tfcl_equal(found.names, program.names) && found.binary.length == a->length &&
                     memcmp(found.binary.bytes, bytes, a->length) == 0);
   return TFCL_OK;
@@ -44,28 +44,28 @@ static tfcl_status try_program(tfcl_arena *scratch, void *context) {
 static bool use(int number, size_t length, bool adds) {
   attempt a = {number, length, adds};
   assert_ok(tfcl_with_arena(try_program, &a));
-  assert_true(a.right);
+  assert_true(a.correct);
   return a.found;
 }
 
 static bool add(int number, size_t length) { return use(number, length, true); }
 static bool has(int number, size_t length) { return use(number, length, false); }
 
-static void ask(tfcl_database *d, void *question) {
-  *(int64_t *)question = tfcl_query_number(d, *(const char **)question);
+static void run_query(tfcl_database *d, void *query) {
+  *(int64_t *)query = tfcl_query_number(d, *(const char **)query);
 }
 
-static int64_t answer_to(const char *sql) {
+static int64_t query_number(const char *sql) {
   union {
     const char *sql;
-    int64_t answer;
-  } question = {sql};
-  assert_ok(tfcl_transact(TFCL_WRITE, ask, &question));
-  return question.answer;
+    int64_t result;
+  } query = {sql};
+  assert_ok(tfcl_transact(TFCL_WRITE, run_query, &query));
+  return query.result;
 }
 
-static void assert_whole(void) {
-  assert_int_equal(answer_to("SELECT integrity_check = 'ok' FROM pragma_integrity_check"), 1);
+static void assert_intact(void) {
+  assert_int_equal(query_number("SELECT integrity_check = 'ok' FROM pragma_integrity_check"), 1);
 }
 
 static struct stat status_of(const char *file) {
@@ -90,7 +90,7 @@ static void programs_come_back_from_a_private_file(void **state) {
   (void)state;
   assert_false(has(1, SMALL));
   assert_true(add(1, SMALL) && add(1, SMALL) && add(2, SMALL) && has(1, SMALL));
-  assert_int_equal(answer_to("SELECT count(*) FROM programs"), 2);
+  assert_int_equal(query_number("SELECT count(*) FROM programs"), 2);
   assert_int_equal(status_of(path).st_mode & 0777, 0600);
   assert_int_equal(status_of(tfcl_get_settings()->cache_dir).st_mode & 0777, 0700);
   chmod(path, 0666);
@@ -122,7 +122,7 @@ static void each_part_of_the_compiler_makes_a_miss_that_names_it(void **state) {
   assert_true(has(1, SMALL));
 }
 
-static void the_limit_drops_what_was_used_least_recently(void **state) {
+static void the_size_limit_evicts_the_least_recently_used(void **state) {
   (void)state;
   for (int i = 0; i < 20; i++) {
     assert_true(add(i, LIMIT / 8) && has(0, LIMIT / 8));
@@ -141,8 +141,8 @@ static void eight_processes_fill_one_cache(void **state) {
     _exit(!kept);
   }
   for (int p = 0; p < PROCESSES; p++) assert_child_succeeds();
-  assert_whole();
-  assert_int_equal(answer_to("SELECT count(*) FROM programs"), 10 + 10 * PROCESSES);
+  assert_intact();
+  assert_int_equal(query_number("SELECT count(*) FROM programs"), 10 + 10 * PROCESSES);
 }
 
 // The write is too large for SQLite to keep in memory, so part of it is in the file.
@@ -159,7 +159,7 @@ static void a_kill_in_the_middle_of_a_write_loses_nothing(void **state) {
   wait(NULL);
   assert_true(status_of(path).st_size > LIMIT);
   assert_true(has(1, SMALL) && add(2, SMALL));
-  assert_whole();
+  assert_intact();
 }
 
 static void flipped_bytes_never_give_a_wrong_program(void **state) {
@@ -178,7 +178,7 @@ static void flipped_bytes_never_give_a_wrong_program(void **state) {
     close(file);
     if (has(1, SMALL)) continue;
     misses++;
-    // But for the header, which may now say that the file is another's, the cache heals.
+    // The cache recovers, unless the header now identifies the file as another program's.
     if (at >= 100 && !add(1, SMALL) && !add(1, SMALL)) fail_msg("stuck after byte %d", (int)at);
   }
   assert_true(misses > SMALL / 4);
@@ -188,13 +188,13 @@ static void a_full_disk_loses_nothing(void **state) {
   (void)state;
   assert_true(add(1, SMALL));
   if (!fork()) {
-    rlim_t room = status_of(path).st_size + 8192;
+    rlim_t limit = status_of(path).st_size + 8192;
     (void)signal(SIGXFSZ, SIG_IGN);
-    _exit(setrlimit(RLIMIT_FSIZE, &(struct rlimit){room, room}) || add(2, 100000) ||
+    _exit(setrlimit(RLIMIT_FSIZE, &(struct rlimit){limit, limit}) || add(2, 100000) ||
           !has(1, SMALL));
   }
   assert_child_succeeds();
-  assert_whole();
+  assert_intact();
   assert_true(has(1, SMALL) && add(2, 100000));
 }
 
@@ -203,7 +203,7 @@ static void another_format_or_program_is_left_alone(void **state) {
   for (size_t i = 0; i < TFCL_COUNT(changes); i++) {
     start_empty(state);
     assert_true(add(1, SMALL));
-    answer_to(changes[i]);
+    query_number(changes[i]);
     struct stat before = status_of(path);
     assert_false(has(1, SMALL) || add(2, 100000));
     assert_int_equal(status_of(path).st_size, before.st_size);
@@ -211,7 +211,7 @@ static void another_format_or_program_is_left_alone(void **state) {
   }
 }
 
-static void a_lock_is_a_miss_until_it_lifts(void **state) {
+static void a_locked_database_is_a_miss_until_unlocked(void **state) {
   (void)state;
   sqlite3 *other;
   assert_true(add(1, SMALL));
@@ -232,13 +232,13 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test_teardown(programs_come_back_from_a_private_file, start_empty),
       cmocka_unit_test_teardown(each_part_of_the_compiler_makes_a_miss_that_names_it, start_empty),
-      cmocka_unit_test_teardown(the_limit_drops_what_was_used_least_recently, start_empty),
+      cmocka_unit_test_teardown(the_size_limit_evicts_the_least_recently_used, start_empty),
       cmocka_unit_test_teardown(eight_processes_fill_one_cache, start_empty),
       cmocka_unit_test_teardown(a_kill_in_the_middle_of_a_write_loses_nothing, start_empty),
       cmocka_unit_test_teardown(flipped_bytes_never_give_a_wrong_program, start_empty),
       cmocka_unit_test_teardown(a_full_disk_loses_nothing, start_empty),
       cmocka_unit_test_teardown(another_format_or_program_is_left_alone, start_empty),
-      cmocka_unit_test_teardown(a_lock_is_a_miss_until_it_lifts, start_empty),
+      cmocka_unit_test_teardown(a_locked_database_is_a_miss_until_unlocked, start_empty),
   };
   return cmocka_run_group_tests(tests, NULL, NULL) || rmdir(folder) || rmdir(parent);
 }

@@ -1,13 +1,13 @@
-// shim.c: an OpenCL driver that passes each call on to PoCL, or fails it. It opens PoCL plainly, as
-// real drivers open their compilers. A copy named after cards of the table below, such as
-// iris+rocm.so, gives PoCL's devices their looks; crash.so and hang.so do that when they are
-// listed.
+// shim.c: an OpenCL driver that forwards each call to PoCL, or injects a failure. It loads PoCL
+// without RTLD_DEEPBIND, as real drivers load their compilers. A copy named after entries of
+// cards.h, such as iris+rocm.so, gives PoCL's devices those cards' properties. Copies named
+// crash.so and hang.so crash and hang when they are listed.
 //
 //   SHIM_DEVICES=N    lists the first device N times
 //   SHIM_LIMITS=1     makes it a small GPU, and holds kernels to that
 //   SHIM_GROUP=N      allows each kernel groups of only N work-items
 //   SHIM_FAIL=N       is shim_fail(N, false) from the start
-//   SHIM_RACE=1       fails each builder's first program, as a race for the driver's cache may
+//   SHIM_RACE=1       fails each worker's first program, as a race for the driver's cache may
 //   SHIM_SOURCE=TEXT  puts the text before each program
 //   SHIM_OPEN=PATHS   opens these libraries, separated by spaces, for each build
 #define CL_TARGET_OPENCL_VERSION 120
@@ -31,14 +31,14 @@ static cl_icd_dispatch real;
 static const char *own_name;
 static cl_device_id devices[4];
 static atomic_long countdown;  // To the call that fails.
-static atomic_bool fails_late, overdue, is_full, is_hung;
+static atomic_bool fails_late, error_pending, is_full, is_hung;
 static const char *_Atomic failed;
 
 static long setting(const char *name) { return getenv(name) ? strtol(getenv(name), NULL, 10) : 0; }
-static bool in_helper(void) { return strstr(program_invocation_name, "tfcl-build"); }
+static bool in_worker(void) { return strstr(program_invocation_name, "tfcl-build"); }
 
-// With `late`, only launches count. That one is dropped in silence, and the next flush or wait
-// reports it, once.
+// Makes the given call from now fail. With `late`, only launches count: the failing one is silently
+// dropped, and the next flush or wait reports it, once.
 void shim_fail(long call, bool late) {
   countdown = call;
   fails_late = late;
@@ -48,8 +48,8 @@ void shim_fail(long call, bool late) {
 // The name of the call that has failed, or null.
 const char *shim_failed(void) { return failed; }
 
-// As in Intel's driver, launches then fail with one code for both causes. After a hang waits do
-// too.
+// Makes launches fail with one code for full memory and for a hang, as Intel's driver does. After a
+// hang, waits fail too.
 void shim_exhaust(bool full, bool hung) {
   is_full = full;
   is_hung = hung;
@@ -58,7 +58,7 @@ void shim_exhaust(bool full, bool hung) {
 __attribute__((constructor)) static void start(void) {
   Dl_info self;
   own_name = dladdr(&real, &self) ? basename(self.dli_fname) : "";
-  if (!in_helper()) shim_fail(setting("SHIM_FAIL"), false);
+  if (!in_worker()) shim_fail(setting("SHIM_FAIL"), false);
 }
 
 static bool fails(const char *name) {
@@ -68,9 +68,9 @@ static bool fails(const char *name) {
 }
 
 // clang-format off
-#define PASS(name, parameters, ...) \
+#define FORWARD(name, parameters, ...) \
   static cl_int my_##name parameters { return fails(#name) ? CL_OUT_OF_RESOURCES : real.name(__VA_ARGS__); }
-#define MAKE(type, name, parameters, ...)              \
+#define CREATE(type, name, parameters, ...)              \
   static type my_##name parameters {                   \
     if (!fails(#name)) return real.name(__VA_ARGS__);  \
     if (code) *code = CL_OUT_OF_RESOURCES;             \
@@ -78,40 +78,40 @@ static bool fails(const char *name) {
   }
 #define AWAIT(name, parameters, ...)                                                           \
   static cl_int my_##name parameters {                                                         \
-    return fails(#name) || is_hung || atomic_exchange(&overdue, false) ? CL_OUT_OF_RESOURCES : real.name(__VA_ARGS__); \
+    return fails(#name) || is_hung || atomic_exchange(&error_pending, false) ? CL_OUT_OF_RESOURCES : real.name(__VA_ARGS__); \
   }
-#define INFO size_t room, void *to, size_t *needed
-#define AFTER cl_uint count, const cl_event *after, cl_event *event
+#define INFO size_t capacity, void *to, size_t *needed
+#define WAIT_LIST cl_uint count, const cl_event *wait_list, cl_event *event
 
-#define PLAIN_CALLS(PASS, AWAIT, MAKE) \
-  PASS(clGetProgramInfo, (cl_program p, cl_program_info what, INFO), p, what, room, to, needed) \
-  PASS(clGetKernelInfo, (cl_kernel k, cl_kernel_info what, INFO), k, what, room, to, needed) \
-  PASS(clGetEventProfilingInfo, (cl_event e, cl_profiling_info what, INFO), e, what, room, to, needed) \
-  PASS(clGetProgramBuildInfo, (cl_program p, cl_device_id d, cl_uint what, INFO), p, d, what, room, to, needed) \
-  PASS(clReleaseMemObject, (cl_mem m), m) \
-  PASS(clReleaseProgram, (cl_program p), p) \
-  PASS(clReleaseKernel, (cl_kernel k), k) \
-  PASS(clReleaseEvent, (cl_event e), e) \
-  PASS(clRetainEvent, (cl_event e), e) \
-  PASS(clSetUserEventStatus, (cl_event e, cl_int status), e, status) \
-  PASS(clSetKernelArg, (cl_kernel k, cl_uint i, size_t size, const void *value), k, i, size, value) \
-  PASS(clSetEventCallback, (cl_event e, cl_int when, void (*f)(cl_event, cl_int, void *), void *data), e, when, f, data) \
-  PASS(clSetMemObjectDestructorCallback, (cl_mem m, void (*f)(cl_mem, void *), void *data), m, f, data) \
-  PASS(clEnqueueMarkerWithWaitList, (cl_command_queue q, AFTER), q, count, after, event) \
-  PASS(clEnqueueReadBuffer, (cl_command_queue q, cl_mem m, cl_bool block, size_t at, size_t size, void *to, AFTER), q, m, block, at, size, to, count, after, event) \
-  PASS(clEnqueueWriteBuffer, (cl_command_queue q, cl_mem m, cl_bool block, size_t at, size_t size, const void *from, AFTER), q, m, block, at, size, from, count, after, event) \
-  PASS(clEnqueueCopyBuffer, (cl_command_queue q, cl_mem a, cl_mem b, size_t from, size_t to, size_t size, AFTER), q, a, b, from, to, size, count, after, event) \
-  PASS(clEnqueueFillBuffer, (cl_command_queue q, cl_mem m, const void *pattern, size_t step, size_t at, size_t size, AFTER), q, m, pattern, step, at, size, count, after, event) \
+#define PLAIN_CALLS(FORWARD, AWAIT, CREATE) \
+  FORWARD(clGetProgramInfo, (cl_program p, cl_program_info param, INFO), p, param, capacity, to, needed) \
+  FORWARD(clGetKernelInfo, (cl_kernel k, cl_kernel_info param, INFO), k, param, capacity, to, needed) \
+  FORWARD(clGetEventProfilingInfo, (cl_event e, cl_profiling_info param, INFO), e, param, capacity, to, needed) \
+  FORWARD(clGetProgramBuildInfo, (cl_program p, cl_device_id d, cl_uint param, INFO), p, d, param, capacity, to, needed) \
+  FORWARD(clReleaseMemObject, (cl_mem m), m) \
+  FORWARD(clReleaseProgram, (cl_program p), p) \
+  FORWARD(clReleaseKernel, (cl_kernel k), k) \
+  FORWARD(clReleaseEvent, (cl_event e), e) \
+  FORWARD(clRetainEvent, (cl_event e), e) \
+  FORWARD(clSetUserEventStatus, (cl_event e, cl_int status), e, status) \
+  FORWARD(clSetKernelArg, (cl_kernel k, cl_uint i, size_t size, const void *value), k, i, size, value) \
+  FORWARD(clSetEventCallback, (cl_event e, cl_int when, void (*f)(cl_event, cl_int, void *), void *data), e, when, f, data) \
+  FORWARD(clSetMemObjectDestructorCallback, (cl_mem m, void (*f)(cl_mem, void *), void *data), m, f, data) \
+  FORWARD(clEnqueueMarkerWithWaitList, (cl_command_queue q, WAIT_LIST), q, count, wait_list, event) \
+  FORWARD(clEnqueueReadBuffer, (cl_command_queue q, cl_mem m, cl_bool block, size_t at, size_t size, void *to, WAIT_LIST), q, m, block, at, size, to, count, wait_list, event) \
+  FORWARD(clEnqueueWriteBuffer, (cl_command_queue q, cl_mem m, cl_bool block, size_t at, size_t size, const void *from, WAIT_LIST), q, m, block, at, size, from, count, wait_list, event) \
+  FORWARD(clEnqueueCopyBuffer, (cl_command_queue q, cl_mem a, cl_mem b, size_t from, size_t to, size_t size, WAIT_LIST), q, a, b, from, to, size, count, wait_list, event) \
+  FORWARD(clEnqueueFillBuffer, (cl_command_queue q, cl_mem m, const void *pattern, size_t step, size_t at, size_t size, WAIT_LIST), q, m, pattern, step, at, size, count, wait_list, event) \
   AWAIT(clFlush, (cl_command_queue q), q) \
   AWAIT(clFinish, (cl_command_queue q), q) \
   AWAIT(clWaitForEvents, (cl_uint count, const cl_event *events), count, events) \
-  MAKE(cl_context, clCreateContext, (const cl_context_properties *p, cl_uint n, const cl_device_id *d, void (*f)(const char *, const void *, size_t, void *), void *data, cl_int *code), p, n, d, f, data, code) \
-  MAKE(cl_command_queue, clCreateCommandQueue, (cl_context c, cl_device_id d, cl_command_queue_properties p, cl_int *code), c, d, p, code) \
-  MAKE(cl_mem, clCreateBuffer, (cl_context c, cl_mem_flags flags, size_t size, void *host, cl_int *code), c, flags, size, host, code) \
-  MAKE(cl_program, clCreateProgramWithBinary, (cl_context c, cl_uint n, const cl_device_id *d, const size_t *sizes, const unsigned char **bytes, cl_int *each, cl_int *code), c, n, d, sizes, bytes, each, code) \
-  MAKE(cl_kernel, clCreateKernel, (cl_program p, const char *name, cl_int *code), p, name, code) \
-  MAKE(cl_event, clCreateUserEvent, (cl_context c, cl_int *code), c, code)
-PLAIN_CALLS(PASS, AWAIT, MAKE)
+  CREATE(cl_context, clCreateContext, (const cl_context_properties *p, cl_uint n, const cl_device_id *d, void (*f)(const char *, const void *, size_t, void *), void *data, cl_int *code), p, n, d, f, data, code) \
+  CREATE(cl_command_queue, clCreateCommandQueue, (cl_context c, cl_device_id d, cl_command_queue_properties p, cl_int *code), c, d, p, code) \
+  CREATE(cl_mem, clCreateBuffer, (cl_context c, cl_mem_flags flags, size_t size, void *host, cl_int *code), c, flags, size, host, code) \
+  CREATE(cl_program, clCreateProgramWithBinary, (cl_context c, cl_uint n, const cl_device_id *d, const size_t *sizes, const unsigned char **bytes, cl_int *each, cl_int *code), c, n, d, sizes, bytes, each, code) \
+  CREATE(cl_kernel, clCreateKernel, (cl_program p, const char *name, cl_int *code), p, name, code) \
+  CREATE(cl_event, clCreateUserEvent, (cl_context c, cl_int *code), c, code)
+PLAIN_CALLS(FORWARD, AWAIT, CREATE)
 // clang-format on
 
 static const card *card_of(cl_device_id id) {
@@ -121,40 +121,40 @@ static const card *card_of(cl_device_id id) {
   return find_card(name, strcspn(name, "+."));
 }
 
-static cl_int my_clGetPlatformInfo(cl_platform_id p, cl_platform_info what, INFO) {
+static cl_int my_clGetPlatformInfo(cl_platform_id p, cl_platform_info param, INFO) {
   const card *c = card_of(devices[0]);
-  return c && describe_platform(c, what, room, to)
+  return c && describe_platform(c, param, capacity, to)
              ? CL_SUCCESS
-             : real.clGetPlatformInfo(p, what, room, to, needed);
+             : real.clGetPlatformInfo(p, param, capacity, to, needed);
 }
 
-static cl_int my_clGetDeviceIDs(cl_platform_id p, cl_device_type type, cl_uint room,
+static cl_int my_clGetDeviceIDs(cl_platform_id p, cl_device_type type, cl_uint capacity,
                                 cl_device_id *ids, cl_uint *count) {
   if (fails("clGetDeviceIDs")) return CL_OUT_OF_RESOURCES;
-  cl_int code = real.clGetDeviceIDs(p, type, room, ids, count);
+  cl_int code = real.clGetDeviceIDs(p, type, capacity, ids, count);
   if (code != CL_SUCCESS) return code;
   for (size_t i = 0; i < *count && i < sizeof devices / sizeof *devices; i++) devices[i] = ids[i];
-  while (*count < room && *count < setting("SHIM_DEVICES")) ids[(*count)++] = ids[0];
+  while (*count < capacity && *count < setting("SHIM_DEVICES")) ids[(*count)++] = ids[0];
   return code;
 }
 
-static cl_int my_clGetDeviceInfo(cl_device_id d, cl_device_info what, INFO) {
+static cl_int my_clGetDeviceInfo(cl_device_id d, cl_device_info param, INFO) {
   static const cl_ulong limits[][2] = {
       {CL_DEVICE_TYPE, CL_DEVICE_TYPE_GPU}, {CL_DEVICE_HOST_UNIFIED_MEMORY, 0},
       {CL_DEVICE_DOUBLE_FP_CONFIG, 0},      {CL_DEVICE_MAX_WORK_GROUP_SIZE, GROUP},
       {CL_DEVICE_LOCAL_MEM_SIZE, LOCAL},    {CL_DEVICE_MAX_MEM_ALLOC_SIZE, ALLOCATION},
       {CL_DEVICE_GLOBAL_MEM_SIZE, MEMORY}};
-  if (card_of(d) && describe_card(card_of(d), what, room, to)) return CL_SUCCESS;
-  cl_int code = real.clGetDeviceInfo(d, what, room, to, needed);
+  if (card_of(d) && describe_card(card_of(d), param, capacity, to)) return CL_SUCCESS;
+  cl_int code = real.clGetDeviceInfo(d, param, capacity, to, needed);
   for (size_t i = 0; i < sizeof limits / sizeof *limits && setting("SHIM_LIMITS"); i++)
-    if (what == limits[i][0]) memcpy(to, &limits[i][1], room);
+    if (param == limits[i][0]) memcpy(to, &limits[i][1], capacity);
   return code;
 }
 
-static cl_int my_clGetKernelWorkGroupInfo(cl_kernel k, cl_device_id d, cl_uint what, INFO) {
+static cl_int my_clGetKernelWorkGroupInfo(cl_kernel k, cl_device_id d, cl_uint param, INFO) {
   if (fails("clGetKernelWorkGroupInfo")) return CL_OUT_OF_RESOURCES;
-  cl_int code = real.clGetKernelWorkGroupInfo(k, d, what, room, to, needed);
-  if (what == CL_KERNEL_WORK_GROUP_SIZE && setting("SHIM_GROUP"))
+  cl_int code = real.clGetKernelWorkGroupInfo(k, d, param, capacity, to, needed);
+  if (param == CL_KERNEL_WORK_GROUP_SIZE && setting("SHIM_GROUP"))
     *(size_t *)to = setting("SHIM_GROUP");
   return code;
 }
@@ -186,7 +186,7 @@ static cl_int my_clBuildProgram(cl_program p, cl_uint count, const cl_device_id 
                                 void *data) {
   static atomic_bool has_built;
   if (!open_compilers()) return CL_COMPILER_NOT_AVAILABLE;
-  if (setting("SHIM_RACE") && in_helper() && !atomic_exchange(&has_built, true))
+  if (setting("SHIM_RACE") && in_worker() && !atomic_exchange(&has_built, true))
     return CL_BUILD_PROGRAM_FAILURE;
   return fails("clBuildProgram") ? CL_OUT_OF_RESOURCES
                                  : real.clBuildProgram(p, count, ids, options, notify, data);
@@ -194,7 +194,7 @@ static cl_int my_clBuildProgram(cl_program p, cl_uint count, const cl_device_id 
 
 static cl_int my_clEnqueueNDRangeKernel(cl_command_queue q, cl_kernel k, cl_uint rank,
                                         const size_t *offset, const size_t *items,
-                                        const size_t *group, AFTER) {
+                                        const size_t *group, WAIT_LIST) {
   cl_ulong local = 0;
   long size = (long)(group[0] * group[1] * group[2]);
   real.clGetKernelWorkGroupInfo(k, NULL, CL_KERNEL_LOCAL_MEM_SIZE, sizeof local, &local, NULL);
@@ -203,34 +203,35 @@ static cl_int my_clEnqueueNDRangeKernel(cl_command_queue q, cl_kernel k, cl_uint
     return CL_INVALID_WORK_GROUP_SIZE;
   if (is_full || is_hung || (setting("SHIM_LIMITS") && local > LOCAL)) return CL_OUT_OF_RESOURCES;
   if (!fails("clEnqueueNDRangeKernel"))
-    return real.clEnqueueNDRangeKernel(q, k, rank, offset, items, group, count, after, event);
-  overdue = fails_late;
-  return fails_late ? real.clEnqueueMarkerWithWaitList(q, count, after, event)
+    return real.clEnqueueNDRangeKernel(q, k, rank, offset, items, group, count, wait_list, event);
+  error_pending = fails_late;
+  return fails_late ? real.clEnqueueMarkerWithWaitList(q, count, wait_list, event)
                     : CL_OUT_OF_RESOURCES;
 }
 
-// All of PoCL's objects point to one table of functions.
-static void take_over(cl_icd_dispatch *table) {
+// All of PoCL's objects point to one dispatch table.
+static void install_hooks(cl_icd_dispatch *table) {
   size_t into_page = (uintptr_t)table % getpagesize();
   mprotect((char *)table - into_page, into_page + sizeof *table, PROT_READ | PROT_WRITE);
   real = *table;
-#define TAKE(name, ...) table->name = my_##name;
-#define TAKE_MAKER(type, name, ...) TAKE(name)
-  PLAIN_CALLS(TAKE, TAKE, TAKE_MAKER)
+#define HOOK(name, ...) table->name = my_##name;
+#define HOOK_CREATE(type, name, ...) HOOK(name)
+  PLAIN_CALLS(HOOK, HOOK, HOOK_CREATE)
   // clang-format off
-  TAKE(clGetPlatformInfo) TAKE(clGetDeviceIDs) TAKE(clGetDeviceInfo) TAKE(clGetKernelWorkGroupInfo)
-  TAKE(clCreateProgramWithSource) TAKE(clBuildProgram) TAKE(clEnqueueNDRangeKernel)
+  HOOK(clGetPlatformInfo) HOOK(clGetDeviceIDs) HOOK(clGetDeviceInfo) HOOK(clGetKernelWorkGroupInfo)
+  HOOK(clCreateProgramWithSource) HOOK(clBuildProgram) HOOK(clEnqueueNDRangeKernel)
   // clang-format on
 }
 
-static cl_int list_platforms(cl_uint room, cl_platform_id *ids, cl_uint *count) {
+static cl_int list_platforms(cl_uint capacity, cl_platform_id *ids, cl_uint *count) {
   if (!strcmp(own_name, "crash.so")) (void)raise(SIGSEGV);
   while (!strcmp(own_name, "hang.so")) pause();
   void *(*look_up)(const char *) =
       dlsym(dlopen(REAL_DRIVER, RTLD_NOW), "clGetExtensionFunctionAddress");
   __typeof__(&list_platforms) list = look_up("clIcdGetPlatformIDsKHR");
-  cl_int code = fails("clIcdGetPlatformIDsKHR") ? CL_OUT_OF_HOST_MEMORY : list(room, ids, count);
-  if (code == CL_SUCCESS && !real.clFinish) take_over(*(cl_icd_dispatch **)ids[0]);
+  cl_int code =
+      fails("clIcdGetPlatformIDsKHR") ? CL_OUT_OF_HOST_MEMORY : list(capacity, ids, count);
+  if (code == CL_SUCCESS && !real.clFinish) install_hooks(*(cl_icd_dispatch **)ids[0]);
   return code;
 }
 

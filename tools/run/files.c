@@ -1,4 +1,4 @@
-// files.c: see files.h.
+// files.c: reads whole files, and reads and writes NumPy's .npy format.
 #include "files.h"
 
 #include <errno.h>
@@ -11,7 +11,7 @@
 static const char magic[] = "\x93NUMPY";
 
 // NumPy has no bfloat16, and saves that of ml_dtypes as two raw bytes.
-static const char *const codes[TFCL_DTYPE_COUNT] = {
+static const char *const type_codes[TFCL_DTYPE_COUNT] = {
     [TFCL_BOOL] = "b1", [TFCL_I8] = "i1",  [TFCL_I16] = "i2", [TFCL_I32] = "i4", [TFCL_I64] = "i8",
     [TFCL_U8] = "u1",   [TFCL_U16] = "u2", [TFCL_U32] = "u4", [TFCL_U64] = "u8", [TFCL_F16] = "f2",
     [TFCL_BF16] = "V2", [TFCL_F32] = "f4", [TFCL_F64] = "f8",
@@ -24,11 +24,11 @@ static tfcl_status system_error(const char *path) {
 tfcl_status read_file(const char *path, int64_t limit, tfcl_strbuf *contents) {
   FILE *file = fopen(path, "rb");
   if (!file) return system_error(path);
-  struct stat facts = {0};
-  bool fits = fstat(fileno(file), &facts) != 0 || facts.st_size <= limit;
-  char piece[1 << 16];
+  struct stat info = {0};
+  bool fits = fstat(fileno(file), &info) != 0 || info.st_size <= limit;
+  char buffer[1 << 16];
   while (fits && !feof(file) && !ferror(file)) {
-    tfcl_append(contents, piece, fread(piece, 1, sizeof piece, file));
+    tfcl_append(contents, buffer, fread(buffer, 1, sizeof buffer, file));
     fits = (int64_t)contents->length <= limit;
   }
   tfcl_status status = ferror(file) ? system_error(path) : TFCL_OK;
@@ -47,7 +47,8 @@ static const char *value_of(const char *header, const char *key) {
 static bool has_type(const char *header, const tfcl_tensor *tensor) {
   const char *descr = value_of(header, "descr");
   char *sizes = (char *)value_of(header, "shape");
-  bool same = *descr && strchr("<|=", *descr) && strncmp(descr + 1, codes[tensor->dtype], 2) == 0;
+  bool same =
+      *descr && strchr("<|=", *descr) && strncmp(descr + 1, type_codes[tensor->dtype], 2) == 0;
   for (int d = 0; d < tensor->shape.rank && same; d++, sizes += strspn(sizes, ", "))
     same = *sizes != ')' && strtoll(sizes, &sizes, 10) == tensor->shape.dims[d];
   return same && *sizes == ')';
@@ -67,11 +68,11 @@ static void copy_from_fortran_order(const tfcl_tensor *to, const char *from) {
 tfcl_status read_npy(tfcl_arena *arena, const char *path, tfcl_tensor *tensor) {
   tfcl_strbuf file = {.arena = arena};
   TFCL_RETURN_IF_ERROR(read_file(path, INT64_MAX, &file));
-  bool known = file.length >= 12 && tfcl_starts_with(file.data, magic);
-  size_t start = known && file.data[6] == 1 ? 10 : 12, length = 0;
-  if (known) memcpy(&length, file.data + 8, start - 8);
-  if (!known || length > file.length - start)
-    return tfcl_error(TFCL_INVALID_ARGUMENT, "%s is no .npy file", path);
+  bool is_npy = file.length >= 12 && tfcl_starts_with(file.data, magic);
+  size_t start = is_npy && file.data[6] == 1 ? 10 : 12, length = 0;
+  if (is_npy) memcpy(&length, file.data + 8, start - 8);
+  if (!is_npy || length > file.length - start)
+    return tfcl_error(TFCL_INVALID_ARGUMENT, "%s is not a .npy file", path);
   const char *header =
       tfcl_format(arena, "%.*s", (int)tfcl_min_i64((int64_t)length, 1000), file.data + start);
   if (!has_type(header, tensor))
@@ -80,7 +81,7 @@ tfcl_status read_npy(tfcl_arena *arena, const char *path, tfcl_tensor *tensor) {
                       (int)strcspn(header, "}") + 1, header);
   size_t bytes = tfcl_bytes(tensor->dtype, &tensor->shape);
   if (file.length - start - length < bytes)
-    return tfcl_error(TFCL_INVALID_ARGUMENT, "%s is cut short", path);
+    return tfcl_error(TFCL_INVALID_ARGUMENT, "%s is truncated", path);
   tensor->data = tfcl_arena_copy(arena, file.data + start + length, bytes);
   if (*value_of(header, "fortran_order") == 'T')
     copy_from_fortran_order(tensor, file.data + start + length);
@@ -90,11 +91,11 @@ tfcl_status read_npy(tfcl_arena *arena, const char *path, tfcl_tensor *tensor) {
 tfcl_status write_npy(tfcl_arena *arena, const char *path, const tfcl_tensor *tensor) {
   tfcl_strbuf header = {.arena = arena};
   tfcl_appendf(&header, "{'descr': '<%s', 'fortran_order': False, 'shape': (",
-               codes[tensor->dtype]);
+               type_codes[tensor->dtype]);
   for (int d = 0; d < tensor->shape.rank; d++)
     tfcl_appendf(&header, "%" PRId64 ",", tensor->shape.dims[d]);
   tfcl_appendf(&header, ")}%*s\n", (int)(63 - (header.length + 12) % 64),
-               "");  // The data is aligned.
+               "");  // Pads to align the data.
   size_t bytes = tfcl_bytes(tensor->dtype, &tensor->shape);
   FILE *file = fopen(path, "wb");
   if (!file) return system_error(path);

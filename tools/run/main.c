@@ -16,7 +16,7 @@ static const char usage[] =
     "Runs a StableHLO module. Give a file for each of its inputs, or none for random ones.\n"
     "  --output FOLDER  save the results there, as 0.npy, 1.npy and so on\n"
     "  --check          compare the results with the reference interpreter's\n"
-    "  --tolerance T    how far floats may differ, relative to the largest (1e-4; halves 2e-2)\n"
+    "  --tolerance T    how far floats may differ, relative to the largest (1e-4; 16-bit 2e-2)\n"
     "  --bench          time the module, and each of its kernels\n";
 
 enum { SHOWN_ELEMENTS = 6, KERNEL_RUNS = 5 };
@@ -28,13 +28,13 @@ typedef struct {
   int file_count;
   const char *output;
   bool check, bench;
-  double tolerance;  // Or 0.
+  double tolerance;  // 0 for the default.
 
   tfcl_arena *arena;
   tfcl_module module;
   tfcl_builder b;
   tfcl_expectations expectations;  // Each is two more results.
-  tfcl_benchmark trial;
+  tfcl_benchmark benchmark;
 } job;
 
 static tfcl_status lower(job *j) {
@@ -68,11 +68,11 @@ static tfcl_status read_inputs(job *j) {
     TFCL_RETURN_IF_ERROR(read_npy(j->arena, j->files[1 + k], &input));
     inputs[k] = input.data;
   }
-  j->trial = (tfcl_benchmark){j->arena, &j->b.graph, inputs};
+  j->benchmark = (tfcl_benchmark){j->arena, &j->b.graph, inputs};
   return TFCL_OK;
 }
 
-static void show(const job *j, int index, const tfcl_tensor *t) {
+static void print_result(const job *j, int index, const tfcl_tensor *t) {
   printf("result %d: %s%s =", index, tfcl_dtype_name(t->dtype),
          tfcl_shape_text(j->arena, &t->shape));
   for (int i = 0; i < tfcl_min_i64(tfcl_elements(&t->shape), SHOWN_ELEMENTS); i++)
@@ -80,12 +80,12 @@ static void show(const job *j, int index, const tfcl_tensor *t) {
   printf("%s\n", tfcl_elements(&t->shape) > SHOWN_ELEMENTS ? " ..." : "");
 }
 
-static tfcl_status give_results(const job *j) {
+static tfcl_status output_results(const job *j) {
   if (j->output) (void)mkdir(j->output, 0777);  // If that matters, writing will say why it failed.
   for (int k = 0; k < j->module.outputs.count; k++) {
     tfcl_tensor result;
-    TFCL_RETURN_IF_ERROR(tfcl_benchmark_result(&j->trial, k, &result));
-    show(j, k, &result);
+    TFCL_RETURN_IF_ERROR(tfcl_benchmark_result(&j->benchmark, k, &result));
+    print_result(j, k, &result);
     if (j->output)
       TFCL_RETURN_IF_ERROR(
           write_npy(j->arena, tfcl_format(j->arena, "%s/%d.npy", j->output, k), &result));
@@ -101,9 +101,9 @@ static tfcl_status check_expectations(const job *j) {
   for (int k = 0; k < j->expectations.count; k++) {
     tfcl_tensor actual, expected;
     TFCL_RETURN_IF_ERROR(
-        tfcl_benchmark_result(&j->trial, j->module.outputs.count + 2 * k, &actual));
+        tfcl_benchmark_result(&j->benchmark, j->module.outputs.count + 2 * k, &actual));
     TFCL_RETURN_IF_ERROR(
-        tfcl_benchmark_result(&j->trial, j->module.outputs.count + 2 * k + 1, &expected));
+        tfcl_benchmark_result(&j->benchmark, j->module.outputs.count + 2 * k + 1, &expected));
     double tolerance = j->expectations.at[k].exact ? 0 : tolerance_for(j, actual.dtype);
     TFCL_RETURN_IF_ERROR(tfcl_status_note(tfcl_compare(j->arena, &actual, expected.data, tolerance),
                                           "the module's check %d", k));
@@ -113,10 +113,10 @@ static tfcl_status check_expectations(const job *j) {
 }
 
 static tfcl_status check(const job *j) {
-  const void **expected = tfcl_interpret_results(j->arena, &j->b.graph, j->trial.inputs);
+  const void **expected = tfcl_interpret_results(j->arena, &j->b.graph, j->benchmark.inputs);
   for (int k = 0; k < j->module.outputs.count; k++) {
     tfcl_tensor result;
-    TFCL_RETURN_IF_ERROR(tfcl_benchmark_result(&j->trial, k, &result));
+    TFCL_RETURN_IF_ERROR(tfcl_benchmark_result(&j->benchmark, k, &result));
     TFCL_RETURN_IF_ERROR(tfcl_status_note(
         tfcl_compare(j->arena, &result, expected[k], tolerance_for(j, result.dtype)), "result %d",
         k));
@@ -125,20 +125,22 @@ static tfcl_status check(const job *j) {
   return TFCL_OK;
 }
 
-// Each kernel is timed in its turn, so that it finds the caches as a run leaves them.
+// Kernels are timed in plan order, so that each finds the caches as in a real run.
 static tfcl_status bench(job *j) {
-  const tfcl_plan *plan = &j->trial.executable->plan;
-  double whole, seconds, *least = TFCL_NEW(j->arena, double, plan->launches.count);
-  TFCL_RETURN_IF_ERROR(tfcl_time_benchmark(&j->trial, bench_seconds, &whole));
+  const tfcl_plan *plan = &j->benchmark.executable->plan;
+  double total, seconds, *best = TFCL_NEW(j->arena, double, plan->launches.count);
+  TFCL_RETURN_IF_ERROR(tfcl_time_benchmark(&j->benchmark, bench_seconds, &total));
   for (int run = 0; run < KERNEL_RUNS; run++) {
     for (int i = 0; i < plan->launches.count; i++) {
-      TFCL_RETURN_IF_ERROR(tfcl_time_launch(j->trial.executable, i, &j->trial.bindings, &seconds));
-      least[i] = run ? fmin(least[i], seconds) : seconds;
+      TFCL_RETURN_IF_ERROR(
+          tfcl_time_launch(j->benchmark.executable, i, &j->benchmark.bindings, &seconds));
+      best[i] = run ? fmin(best[i], seconds) : seconds;
     }
   }
   for (int i = 0; i < plan->launches.count; i++)
-    printf("%10.3f ms  %s\n", 1e3 * least[i], plan->launches.at[i].label);
-  printf("%10.3f ms  the whole module, on %s\n", 1e3 * whole, j->trial.executable->device->name);
+    printf("%10.3f ms  %s\n", 1e3 * best[i], plan->launches.at[i].label);
+  printf("%10.3f ms  the whole module, on %s\n", 1e3 * total,
+         j->benchmark.executable->device->name);
   return TFCL_OK;
 }
 
@@ -152,30 +154,30 @@ static tfcl_status run(tfcl_arena *arena, void *context) {
   const char *problem = tfcl_list_tuned_devices(&devices, &count);
   if (problem) return tfcl_error(TFCL_NOT_FOUND, "%s", problem);
   tfcl_status status = TFCL_OK;
-  TFCL_TRY(tfcl_begin_benchmark(&j->trial, devices));
-  TFCL_TRY(give_results(j));
+  TFCL_TRY(tfcl_begin_benchmark(&j->benchmark, devices));
+  TFCL_TRY(output_results(j));
   TFCL_TRY(check_expectations(j));
   if (j->check) TFCL_TRY(check(j));
   if (j->bench) TFCL_TRY(bench(j));
 done:
-  tfcl_end_benchmark(&j->trial);
+  tfcl_end_benchmark(&j->benchmark);
   return status;
 }
 
 // The files are gathered at the front of `argv`.
-static bool read_options(int argc, char **argv, job *j) {
+static bool parse_options(int argc, char **argv, job *j) {
   j->files = argv;
   for (int at = 1; at < argc; at++) {
-    const char *word = argv[at];
-    if (tfcl_equal(word, "--check"))
+    const char *arg = argv[at];
+    if (tfcl_equal(arg, "--check"))
       j->check = true;
-    else if (tfcl_equal(word, "--bench"))
+    else if (tfcl_equal(arg, "--bench"))
       j->bench = true;
-    else if (tfcl_equal(word, "--output") && at + 1 < argc)
+    else if (tfcl_equal(arg, "--output") && at + 1 < argc)
       j->output = argv[++at];
-    else if (word[0] != '-')
+    else if (arg[0] != '-')
       j->files[j->file_count++] = argv[at];
-    else if (!tfcl_equal(word, "--tolerance") || ++at == argc ||
+    else if (!tfcl_equal(arg, "--tolerance") || ++at == argc ||
              !((j->tolerance = strtod(argv[at], NULL)) > 0))
       return false;
   }
@@ -185,7 +187,7 @@ static bool read_options(int argc, char **argv, job *j) {
 int main(int argc, char **argv) {
   job j = {0};
   if (argc == 2 && tfcl_is_one_of(argv[1], "-h --help")) return fputs(usage, stdout) < 0;
-  if (!read_options(argc, argv, &j)) return (void)fputs(usage, stderr), 2;
+  if (!parse_options(argc, argv, &j)) return (void)fputs(usage, stderr), 2;
   tfcl_status status = tfcl_with_arena(run, &j);
   bool failed = status != TFCL_OK;
   (void)fflush(stdout);

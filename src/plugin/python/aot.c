@@ -1,5 +1,5 @@
-// aot.c: compiles one node for tfcl.compile(), before anything runs. python/tfcl/_ahead.py calls
-// this through ctypes for each node in turn. It is no public interface.
+// aot.c: compiles one node ahead of time, for tfcl.compile(). The Python package calls this through
+// ctypes for each node in turn. It is not a public interface.
 #include <inttypes.h>
 
 #include "compiler/compile.h"
@@ -11,12 +11,12 @@
 typedef struct {
   tfcl_op_kernel *kernel;
   int device;
-  const tfcl_tensor_info *given;
+  const tfcl_tensor_info *inputs;
   int count;
-  tfcl_callback *receive;
+  tfcl_callback *callback;
 } request;
 
-// Null if the node cannot be compiled. Its executables stay in the cache until it is closed.
+// Returns null if the node cannot be compiled. Its executables stay cached until it is closed.
 TFCL_EXPORT void *tfcl_python_open(const void *node, size_t length) {
   tfcl_op_kernel *kernel;
   tfcl_status status = tfcl_read_kernel(node, length, &kernel);
@@ -30,16 +30,16 @@ TFCL_EXPORT void *tfcl_python_open(const void *node, size_t length) {
 
 TFCL_EXPORT void tfcl_python_close(void *kernel) { tfcl_delete_kernel(kernel); }
 
-// A fixed argument of unknown value is taken to be all ones.
+// A compile-time constant whose value is unknown is filled with ones, and reported as "guessed".
 static tfcl_tensor *read_arguments(tfcl_arena *arena, const request *r) {
   const tfcl_computation *c = &r->kernel->function.computation;
   tfcl_tensor *arguments = TFCL_NEW(arena, tfcl_tensor, c->inputs.count);
   for (int i = 0; i < c->inputs.count; i++) {
     tfcl_tensor *t = &arguments[i];
-    *t = i < r->count ? r->given[i] : r->kernel->states.at[i - r->count];
+    *t = i < r->count ? r->inputs[i] : r->kernel->states.at[i - r->count];
     if (i < r->count) tfcl_dtype_from((int)t->dtype, &t->dtype);
     if (t->data || c->inputs.at[i] != TFCL_CONST_INPUT) continue;
-    r->receive("guessed", "", NULL);
+    r->callback("guessed", "", NULL);
     t->data = tfcl_arena_alloc(arena, tfcl_bytes(t->dtype, &t->shape), 1);
     for (int64_t k = 0; k < tfcl_elements(&t->shape); k++)
       tfcl_store_scalar(t->dtype, t->data, k, tfcl_scalar_of(t->dtype, 1));
@@ -47,10 +47,10 @@ static tfcl_tensor *read_arguments(tfcl_arena *arena, const request *r) {
   return arguments;
 }
 
-// The function itself, unless a constant cannot be folded yet. Then a copy for which that is an
-// ordinary argument, and which serves only to be shown.
-static tfcl_function *as_far_as_known(tfcl_arena *arena, tfcl_function *function,
-                                      const tfcl_tensor *arguments) {
+// Returns the function itself, unless a constant to be folded has no value yet. Then returns a copy
+// in which that is an ordinary argument, and which is only listed, never built.
+static tfcl_function *without_unknown_constants(tfcl_arena *arena, tfcl_function *function,
+                                                const tfcl_tensor *arguments) {
   const tfcl_computation *c = &function->computation;
   tfcl_function *copy = TFCL_NEW(arena, tfcl_function, 1);
   *copy = (tfcl_function){function->name, *c, true, .fingerprint = function->fingerprint};
@@ -66,27 +66,27 @@ static tfcl_function *as_far_as_known(tfcl_arena *arena, tfcl_function *function
 static void send_outputs(tfcl_arena *arena, const request *r, const tfcl_graph *graph,
                          const tfcl_tensor *arguments) {
   const tfcl_computation *c = &r->kernel->function.computation;
-  void **known = TFCL_NEW(arena, void *, c->inputs.count);
+  void **host_values = TFCL_NEW(arena, void *, c->inputs.count);
   for (int i = 0; i < r->count; i++)
     if (c->inputs.at[i] != TFCL_VARIABLE_INPUT && tfcl_elements(&arguments[i].shape) <= TFCL_SMALL)
-      known[i] = r->given[i].data;
+      host_values[i] = r->inputs[i].data;
   for (int i = 0; i < c->outputs.count; i++) {
     tfcl_value x = graph->results.at[i].value;
     bool wanted = tfcl_size(x) <= TFCL_SMALL && (c->outputs.at[i].on_host || !c->is_cluster);
-    r->receive("output", "",
-               &(tfcl_tensor_info){(tfcl_dtype)tfcl_tf_type(x->dtype), x->shape,
-                                   wanted ? (void *)tfcl_interpret(arena, x, known) : NULL});
+    r->callback("output", "",
+                &(tfcl_tensor_info){(tfcl_dtype)tfcl_tf_type(x->dtype), x->shape,
+                                    wanted ? (void *)tfcl_interpret(arena, x, host_values) : NULL});
   }
 }
 
 static tfcl_status send_listing(tfcl_arena *arena, const request *r, const tfcl_graph *graph,
-                                const tfcl_target *target, tfcl_shape_mode sizes) {
+                                const tfcl_target *target, tfcl_shape_mode shape_mode) {
   tfcl_plan plan;
   tfcl_listing listing;
-  TFCL_RETURN_IF_ERROR(tfcl_compile(arena, arena, graph, target, sizes, &plan, &listing));
-  r->receive("ir", tfcl_graph_text(arena, &listing.graph), NULL);
+  TFCL_RETURN_IF_ERROR(tfcl_compile(arena, arena, graph, target, shape_mode, &plan, &listing));
+  r->callback("ir", tfcl_graph_text(arena, &listing.graph), NULL);
   for (int i = 0; i < plan.launches.count; i++)
-    r->receive("source", listing.sources.at[i].text, NULL);
+    r->callback("source", listing.sources.at[i].text, NULL);
   return TFCL_OK;
 }
 
@@ -99,13 +99,13 @@ static tfcl_status compile(tfcl_arena *scratch, void *context) {
     return tfcl_error(TFCL_INTERNAL, "%s has the wrong number of inputs", r->kernel->node->name);
   tfcl_device *device = &devices[r->device];
   const tfcl_tensor *arguments = read_arguments(scratch, r);
-  tfcl_function *function = as_far_as_known(scratch, &r->kernel->function, arguments);
+  tfcl_function *function = without_unknown_constants(scratch, &r->kernel->function, arguments);
   tfcl_signature s = tfcl_signature_of(scratch, function, device, arguments);
   tfcl_builder b = tfcl_new_builder(scratch);
-  tfcl_shape_mode sizes;
-  TFCL_RETURN_IF_ERROR(tfcl_lower_signature(&b, &s, &sizes, &(tfcl_assertion_outputs){0}));
+  tfcl_shape_mode shape_mode;
+  TFCL_RETURN_IF_ERROR(tfcl_lower_signature(&b, &s, &shape_mode, &(tfcl_assertion_outputs){0}));
   send_outputs(scratch, r, &b.graph, arguments);
-  r->receive(
+  r->callback(
       "fingerprint",
       tfcl_format(scratch, "%016" PRIx64 "%016" PRIx64, s.fingerprint.high, s.fingerprint.low),
       NULL);
@@ -116,17 +116,17 @@ static tfcl_status compile(tfcl_arena *scratch, void *context) {
   if (parts.once.results.count)
     TFCL_RETURN_IF_ERROR(
         send_listing(scratch, r, &parts.once, &device->target, TFCL_DYNAMIC_SHAPES));
-  TFCL_RETURN_IF_ERROR(send_listing(scratch, r, &parts.always, &device->target, sizes));
+  TFCL_RETURN_IF_ERROR(send_listing(scratch, r, &parts.always, &device->target, shape_mode));
   tfcl_executable *executable = NULL;
   if (function == &r->kernel->function) TFCL_RETURN_IF_ERROR(tfcl_specialize(&s, &executable));
   tfcl_release(executable);
   return TFCL_OK;
 }
 
-// A variable's data is any number that tells it from the others. Sends each "output", and
-// "fingerprint", "ir", "source" and "guessed".
+// A variable's `data` is any number that identifies it. Sends the keys "output" (one for each),
+// "fingerprint", "ir", "source" and "guessed" to the callback.
 TFCL_EXPORT int tfcl_python_compile(void *kernel, int device, const tfcl_tensor_info *arguments,
-                                    int count, tfcl_callback *receive) {
+                                    int count, tfcl_callback *callback) {
   return tfcl_report(
-      tfcl_with_arena(compile, &(request){kernel, device, arguments, count, receive}), receive);
+      tfcl_with_arena(compile, &(request){kernel, device, arguments, count, callback}), callback);
 }

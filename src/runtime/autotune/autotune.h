@@ -1,18 +1,17 @@
-// autotune.h: the gpu schedule's tilings for a device: searching for them, and keeping them in the
-// disk cache. These change the device's target, so nothing may be compiling for it meanwhile.
+// autotune.h: searches for the gpu schedule's tile configs, and keeps them in the disk cache. Both
+// functions change a device's target, so nothing may be compiling for it meanwhile.
 #pragma once
 
 #include "device/device.h"
 
-// The devices that pass the conformance check, with the tilings that were stored for each. Call it
-// once, at the start.
+// Lists the devices that pass the conformance check, with their stored configs. Call once, first.
 const char *tfcl_list_tuned_devices(tfcl_device **devices, int *count);
 
 typedef struct {
-  double seconds;                                // Roughly the longest that the search may take.
-  void (*show)(const char *line, bool passing);  // A passing line may be replaced by the next.
+  double seconds;                                  // The approximate time limit.
+  void (*show)(const char *line, bool transient);  // The next line may overwrite a transient one.
 } tfcl_autotune_options;
 
-// From the present tiling of each kind, turns one knob at a time while that gains, and stores the
-// best. A candidate that the device refuses, or that gives a wrong result, is passed over.
-tfcl_status tfcl_autotune(tfcl_device *device, const tfcl_autotune_options *search);
+// Hill-climbs from each kernel kind's current config, one parameter at a time, and stores the best.
+// A candidate that the device rejects, or that gives a wrong result, is skipped.
+tfcl_status tfcl_autotune(tfcl_device *device, const tfcl_autotune_options *options);

@@ -1,4 +1,4 @@
-// problems.c: reads a problem's line, and lowers it through the op table.
+// problems.c: parses a problem's description, and lowers it through the op table.
 #include "runtime/bench/problems.h"
 
 #include <stdlib.h>
@@ -15,12 +15,13 @@ static tfcl_value lower(tfcl_builder *b, const char *op, tfcl_attrs attrs, tfcl_
   return def->lower(b, &(tfcl_args){def, &attrs, count, 1, in, NULL, (tfcl_dtype[]){TFCL_F32}});
 }
 
-static tfcl_value product(tfcl_builder *b, tfcl_problem *p) {
+static tfcl_value matmul(tfcl_builder *b, tfcl_problem *p) {
   int64_t m = p->sizes[0], k = p->sizes[1], n = p->sizes[2];
-  bool left = tfcl_equal(p->kind, "product-tn"), right = tfcl_equal(p->kind, "product-nt");
-  tfcl_attr attrs[] = {{"transpose_a", left}, {"transpose_b", right}};
-  tfcl_value lhs = left ? PARAM(b, k, m) : PARAM(b, m, k);
-  tfcl_value rhs = right ? PARAM(b, n, k) : PARAM(b, k, n);
+  bool transpose_a = tfcl_equal(p->kind, "product-tn");
+  bool transpose_b = tfcl_equal(p->kind, "product-nt");
+  tfcl_attr attrs[] = {{"transpose_a", transpose_a}, {"transpose_b", transpose_b}};
+  tfcl_value lhs = transpose_a ? PARAM(b, k, m) : PARAM(b, m, k);
+  tfcl_value rhs = transpose_b ? PARAM(b, n, k) : PARAM(b, k, n);
   p->operations = tfcl_elements(&TFCL_SHAPE(2, m, k, n));
   return lower(b, "MatMul", (tfcl_attrs){attrs, 2}, (tfcl_value[]){lhs, rhs}, 2);
 }
@@ -28,24 +29,25 @@ static tfcl_value product(tfcl_builder *b, tfcl_problem *p) {
 static tfcl_value convolution(tfcl_builder *b, tfcl_problem *p) {
   int64_t batch = p->sizes[0], side = p->sizes[1], in = p->sizes[2], out = p->sizes[3];
   int64_t window = p->sizes[4], stride = p->sizes[5], outputs = tfcl_ceil_div(side, stride);
-  tfcl_attr listed[] = {{"padding", .string = "SAME"},
-                        {"strides", .list = {4, (int64_t[]){1, stride, stride, 1}}}};
-  tfcl_attrs attrs = {listed, 2};
+  tfcl_attr attr_list[] = {{"padding", .string = "SAME"},
+                           {"strides", .list = {4, (int64_t[]){1, stride, stride, 1}}}};
+  tfcl_attrs attrs = {attr_list, 2};
   tfcl_shape shapes[] = {TFCL_SHAPE(batch, side, side, in), TFCL_SHAPE(window, window, in, out)};
   p->operations = tfcl_elements(&TFCL_SHAPE(2, batch, outputs, outputs, window, window, in, out));
-  int sought = tfcl_equal(p->kind, "conv-input") ? 0 : tfcl_equal(p->kind, "conv-filter") ? 1 : -1;
+  // The operand whose gradient is computed, or -1.
+  int wrt = tfcl_equal(p->kind, "conv-input") ? 0 : tfcl_equal(p->kind, "conv-filter") ? 1 : -1;
   tfcl_value args[3];
   for (int k = 0; k < 2; k++)
-    args[k] = k == sought ? tfcl_vector(b, TFCL_I32, shapes[k].dims, 4)
-                          : tfcl_add_param(b, TFCL_F32, shapes[k], false);
-  if (sought < 0)
+    args[k] = k == wrt ? tfcl_vector(b, TFCL_I32, shapes[k].dims, 4)
+                       : tfcl_add_param(b, TFCL_F32, shapes[k], false);
+  if (wrt < 0)
     return lower(b, tfcl_equal(p->kind, "conv") ? "Conv2D" : "DepthwiseConv2dNative", attrs, args,
                  2);
   args[2] = PARAM(b, batch, outputs, outputs, out);
-  return lower(b, sought ? "Conv2DBackpropFilter" : "Conv2DBackpropInput", attrs, args, 3);
+  return lower(b, wrt ? "Conv2DBackpropFilter" : "Conv2DBackpropInput", attrs, args, 3);
 }
 
-static tfcl_value over_matrix(tfcl_builder *b, tfcl_problem *p) {
+static tfcl_value matrix_op(tfcl_builder *b, tfcl_problem *p) {
   tfcl_value x = PARAM(b, p->sizes[0], p->sizes[1]);
   b->origin = p->kind;
   if (tfcl_equal(p->kind, "softmax")) return lower(b, "Softmax", (tfcl_attrs){0}, &x, 1);
@@ -60,9 +62,9 @@ static const struct {
   int sizes;
   tfcl_value (*build)(tfcl_builder *, tfcl_problem *);
 } families[] = {
-    {"product product-tn product-nt", 3, product},
+    {"product product-tn product-nt", 3, matmul},
     {"conv conv-input conv-filter depthwise", 6, convolution},
-    {"sum-rows sum-columns softmax add tanh transpose", 2, over_matrix},
+    {"sum-rows sum-columns softmax add tanh transpose", 2, matrix_op},
 };
 
 tfcl_problem tfcl_build_problem(tfcl_builder *b, const char *line) {
@@ -80,7 +82,7 @@ tfcl_problem tfcl_build_problem(tfcl_builder *b, const char *line) {
       tfcl_add_result(b, families[f].build(b, &p), TFCL_TO_DEVICE, 0);
     return p;
   }
-  tfcl_fail(b, TFCL_INVALID_ARGUMENT, "\"%s\" is no kind of problem; there are: %s %s %s", p.kind,
-            families[0].kinds, families[1].kinds, families[2].kinds);
+  tfcl_fail(b, TFCL_INVALID_ARGUMENT, "\"%s\" is not a kind of problem; there are: %s %s %s",
+            p.kind, families[0].kinds, families[1].kinds, families[2].kinds);
   return p;
 }

@@ -6,11 +6,11 @@
 typedef struct {
   const char *kind;
   int64_t sizes[6];
-  int64_t operations;  // Multiplications and additions, as the textbook's method needs them.
+  int64_t operations;  // Multiplications and additions, in the direct algorithm.
 } tfcl_problem;
 
 // Adds the parameters and the result that `line` describes. Errors are the builder's.
-//   product ROWS DEPTH COLUMNS; product-tn and product-nt have one operand transposed.
+//   product M K N; product-tn and product-nt have one operand transposed.
 //   conv BATCH SIDE CHANNELS FILTERS WINDOW STRIDE; conv-input and conv-filter are its gradients.
 //   depthwise BATCH SIDE CHANNELS MULTIPLIER WINDOW STRIDE
 //   sum-rows, sum-columns, softmax, add, tanh or transpose, with ROWS COLUMNS

@@ -9,12 +9,12 @@
 #include "base/system.h"
 
 enum {
-  APPLICATION = 0x7466636c,  // "tfcl".
-  FORMAT = 1,
-  PATIENCE_MS = 3000,
+  APPLICATION_ID = 0x7466636c,  // "tfcl".
+  FORMAT_VERSION = 1,
+  BUSY_TIMEOUT_MS = 3000,
 };
 
-// A binary has a table of its own so that noting a program's use does not write it again.
+// Binaries have their own table, so that updating a program's `used` does not rewrite its binary.
 static const char schema[] =
     "CREATE TABLE programs (id INTEGER PRIMARY KEY, device TEXT, driver TEXT, options TEXT,"
     "  tfcl TEXT, names TEXT, used INTEGER);"
@@ -34,15 +34,15 @@ struct tfcl_database {
   void *context;
 };
 
-// A lock that has outlasted our patience is not waited for again, until it has been seen to lift.
-static atomic_bool stuck;
+// Set after a lock timeout. Later transactions do not wait, until a write succeeds again.
+static atomic_bool lock_timed_out;
 
 static bool check(tfcl_database *d, int code) {
   if (!d->code && code != SQLITE_ROW && code != SQLITE_DONE) d->code = code;
   return !d->code;
 }
 
-static void run(tfcl_database *d, const char *sql) {
+static void execute(tfcl_database *d, const char *sql) {
   if (!d->code) check(d, sqlite3_exec(d->connection, sql, NULL, NULL, NULL));
 }
 
@@ -77,8 +77,8 @@ int64_t tfcl_query_number(tfcl_database *d, const char *sql) {
 }
 
 static void path_of(const char *suffix, char path[PATH_MAX]) {
-  const char *folder = tfcl_get_settings()->cache_dir;
-  if (!*folder || snprintf(path, PATH_MAX, "%s/tfcl-programs.sqlite%s", folder, suffix) >= PATH_MAX)
+  const char *dir = tfcl_get_settings()->cache_dir;
+  if (!*dir || snprintf(path, PATH_MAX, "%s/tfcl-programs.sqlite%s", dir, suffix) >= PATH_MAX)
     *path = '\0';
 }
 
@@ -99,48 +99,48 @@ static tfcl_status check_format_and_work(tfcl_arena *scratch, void *context) {
   bool empty = !application && !tfcl_query_number(d, "SELECT count(*) FROM sqlite_master");
   if (d->code || (empty && d->access != TFCL_WRITE)) return TFCL_OK;
   if (empty) {
-    char marks[128];
-    (void)snprintf(marks, sizeof marks, "PRAGMA application_id = %d; PRAGMA user_version = %d",
-                   APPLICATION, FORMAT);
-    run(d, marks);
-    run(d, schema);
-  } else if (application != APPLICATION || format != FORMAT) {
+    char pragmas[128];
+    (void)snprintf(pragmas, sizeof pragmas, "PRAGMA application_id = %d; PRAGMA user_version = %d",
+                   APPLICATION_ID, FORMAT_VERSION);
+    execute(d, pragmas);
+    execute(d, schema);
+  } else if (application != APPLICATION_ID || format != FORMAT_VERSION) {
     return tfcl_error(TFCL_FAILED_PRECONDITION, "it is %s; `tfcl cache clear` removes it",
-                      application == APPLICATION ? "in the format of another release of tfcl"
-                                                 : "some other program's database");
+                      application == APPLICATION_ID ? "in the format of another release of tfcl"
+                                                    : "some other program's database");
   }
   d->work(d, d->context);
   return TFCL_OK;
 }
 
-static tfcl_status explain(int code, const char *path) {
-  char aside[PATH_MAX];
-  path_of(".damaged", aside);
-  // Our statements are right, so errors in them mean that the schema is not.
-  bool damaged = code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR ||
+static tfcl_status handle_error(int code, const char *path) {
+  char backup[PATH_MAX];
+  path_of(".damaged", backup);
+  // The statements are known to be valid, so an error in one means that the schema is corrupt.
+  bool corrupt = code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR ||
                  code == SQLITE_CONSTRAINT || code == SQLITE_MISMATCH || code == SQLITE_TOOBIG;
-  if (!damaged) return tfcl_error(TFCL_FAILED_PRECONDITION, "%s", sqlite3_errstr(code));
+  if (!corrupt) return tfcl_error(TFCL_FAILED_PRECONDITION, "%s", sqlite3_errstr(code));
   return tfcl_error(TFCL_FAILED_PRECONDITION, "it is damaged%s",
-                    rename(path, aside) == 0 ? ", and has been set aside" : "");
+                    rename(path, backup) == 0 ? ", and has been set aside" : "");
 }
 
-// The journal keeps the file whole if a process is killed. Nothing is synced, since after a power
-// cut the checksums find the damage, and all can be built again.
+// The journal keeps the file consistent if a process is killed. Nothing is synced: after a power
+// cut the checksums detect any corruption, and everything can be rebuilt.
 static tfcl_status transact(tfcl_database *d, const char *path, bool is_new) {
   check(d, sqlite3_open_v2(path, &d->connection, SQLITE_OPEN_READWRITE, NULL));
-  if (!d->code && d->access != TFCL_TOUCH && !stuck)
-    sqlite3_busy_timeout(d->connection, PATIENCE_MS);
-  run(d, "PRAGMA synchronous = OFF; PRAGMA foreign_keys = ON; PRAGMA cell_size_check = ON");
-  if (is_new && d->access == TFCL_WRITE) run(d, "PRAGMA auto_vacuum = FULL");
-  run(d, d->access == TFCL_READ ? "BEGIN" : "BEGIN IMMEDIATE");
+  if (!d->code && d->access != TFCL_TOUCH && !lock_timed_out)
+    sqlite3_busy_timeout(d->connection, BUSY_TIMEOUT_MS);
+  execute(d, "PRAGMA synchronous = OFF; PRAGMA foreign_keys = ON; PRAGMA cell_size_check = ON");
+  if (is_new && d->access == TFCL_WRITE) execute(d, "PRAGMA auto_vacuum = FULL");
+  execute(d, d->access == TFCL_READ ? "BEGIN" : "BEGIN IMMEDIATE");
   tfcl_status status = tfcl_with_arena(check_format_and_work, d);
   for (sqlite3_stmt *s; d->connection && (s = sqlite3_next_stmt(d->connection, NULL));)
     sqlite3_finalize(s);
-  if (status == TFCL_OK) run(d, "COMMIT");
+  if (status == TFCL_OK) execute(d, "COMMIT");
   sqlite3_close(d->connection);
-  if (d->code == SQLITE_BUSY && d->access != TFCL_TOUCH) stuck = true;
-  if (!d->code && d->access != TFCL_READ) stuck = false;
-  return status == TFCL_OK && d->code ? explain(d->code, path) : status;
+  if (d->code == SQLITE_BUSY && d->access != TFCL_TOUCH) lock_timed_out = true;
+  if (!d->code && d->access != TFCL_READ) lock_timed_out = false;
+  return status == TFCL_OK && d->code ? handle_error(d->code, path) : status;
 }
 
 tfcl_status tfcl_transact(tfcl_access access, tfcl_database_work *work, void *context) {
@@ -151,10 +151,10 @@ tfcl_status tfcl_transact(tfcl_access access, tfcl_database_work *work, void *co
   TFCL_RETURN_IF_ERROR(tfcl_stat_file(path, &file));
   if (!file.exists && access != TFCL_WRITE) return TFCL_OK;
   if (!file.exists)
-    TFCL_RETURN_IF_ERROR(tfcl_make_private_file(path));  // SQLite would let others read it.
+    TFCL_RETURN_IF_ERROR(tfcl_create_private_file(path));  // SQLite would let others read it.
   TFCL_RETURN_IF_ERROR(check_private(tfcl_get_settings()->cache_dir, &file));
   TFCL_RETURN_IF_ERROR(check_private(path, &file));
-  if (!file.is_plain) return tfcl_error(TFCL_FAILED_PRECONDITION, "it is no plain file");
+  if (!file.is_regular) return tfcl_error(TFCL_FAILED_PRECONDITION, "it is not a regular file");
   return transact(&(tfcl_database){.access = access, work, context}, path, file.is_empty);
 }
 

@@ -12,14 +12,14 @@ typedef struct tfcl_database tfcl_database;
 
 typedef enum {
   TFCL_READ,   // Does no work if there is no cache yet.
-  TFCL_TOUCH,  // Writes, but neither makes the cache nor waits for other writers.
+  TFCL_TOUCH,  // Writes, but neither creates the cache nor waits for other writers.
   TFCL_WRITE,
 } tfcl_access;
 
 typedef void tfcl_database_work(tfcl_database *d, void *context);
 
 // Runs `work`, under tfcl_with_arena(), as one transaction. Fails if the file cannot be trusted or
-// used. A damaged one is then set aside, so that the next write starts afresh.
+// used. A corrupt file is renamed, so that the next write creates a new one.
 tfcl_status tfcl_transact(tfcl_access access, tfcl_database_work *work, void *context);
 
 // Prepares a statement, which lasts for the transaction. `types` has a letter per parameter: s for
@@ -32,8 +32,8 @@ bool tfcl_next_row(tfcl_database *d, sqlite3_stmt *statement);
 // The first value of a statement without parameters; 0 if there is none.
 int64_t tfcl_query_number(tfcl_database *d, const char *sql);
 
-// Empty if there is no folder for it.
+// The path is empty if there is no cache directory.
 void tfcl_database_path(char path[PATH_MAX]);
 
-// Removes the file, and what belongs to it, whatever state it is in.
+// Removes the file, its journal and any corrupt copy, whatever state they are in.
 tfcl_status tfcl_remove_database(void);

@@ -47,7 +47,7 @@ static const char *text_at(sqlite3_stmt *row, int column) {
   return text ? (const char *)text : "";
 }
 
-static void find(tfcl_database *d, void *context) {
+static void find_program(tfcl_database *d, void *context) {
   request *r = context;
   sqlite3_stmt *row = tfcl_query(d,
                                  "SELECT id, names, bytes, checksum FROM kernels "
@@ -66,7 +66,7 @@ static void find(tfcl_database *d, void *context) {
               tfcl_is_one_of(r->name, r->program.names);
 }
 
-static void keep_or_drop(tfcl_database *d, void *context) {
+static void touch_or_delete(tfcl_database *d, void *context) {
   const request *r = context;
   tfcl_next_row(d, r->intact ? tfcl_query(d, "UPDATE programs SET used = ? WHERE id = ?", "ii",
                                           microseconds(), r->id)
@@ -76,9 +76,10 @@ static void keep_or_drop(tfcl_database *d, void *context) {
 bool tfcl_disk_find(tfcl_arena *arena, const tfcl_compiler *compiler, const char *name,
                     tfcl_cached_program *found) {
   request r = {arena, compiler, name};
-  if (tfcl_get_settings()->cache_size) warn_once(tfcl_transact(TFCL_READ, find, &r));
+  if (tfcl_get_settings()->cache_size) warn_once(tfcl_transact(TFCL_READ, find_program, &r));
   if (r.id && !r.intact) warn_once(tfcl_error(TFCL_INTERNAL, "a program in it is damaged"));
-  if (r.id) tfcl_status_free(tfcl_transact(TFCL_TOUCH, keep_or_drop, &r));  // It may be read-only.
+  // No warning, since the cache may be read-only.
+  if (r.id) tfcl_status_free(tfcl_transact(TFCL_TOUCH, touch_or_delete, &r));
   *found = r.program;
   return r.intact;
 }
@@ -89,7 +90,7 @@ static int64_t bytes_in_use(tfcl_database *d) {
                            "FROM pragma_page_count, pragma_freelist_count, pragma_page_size");
 }
 
-static void add(tfcl_database *d, void *context) {
+static void add_program(tfcl_database *d, void *context) {
   const request *r = context;
   const char *names = r->program.names;
   tfcl_fingerprint checksum = checksum_of(r->compiler, r->program);
@@ -120,13 +121,14 @@ static void add(tfcl_database *d, void *context) {
 void tfcl_disk_add(const tfcl_compiler *compiler, tfcl_cached_program program) {
   if (!program.binary.length || (int64_t)program.binary.length > tfcl_get_settings()->cache_size)
     return;
-  warn_once(tfcl_transact(TFCL_WRITE, add, &(request){.compiler = compiler, .program = program}));
+  warn_once(
+      tfcl_transact(TFCL_WRITE, add_program, &(request){.compiler = compiler, .program = program}));
 }
 
 static void compare_compilers(tfcl_database *d, void *context) {
   static const char *const parts[] = {"device", "driver", "options", "version of tfcl"};
   request *r = context;
-  const char *ours[] = {COMPILER(r->compiler)};
+  const char *current[] = {COMPILER(r->compiler)};
   sqlite3_stmt *row = tfcl_query(d,
                                  "SELECT device, driver, options, tfcl FROM kernels "
                                  "JOIN programs ON id = program WHERE name = ? "
@@ -135,9 +137,9 @@ static void compare_compilers(tfcl_database *d, void *context) {
   if (!tfcl_next_row(d, row)) return;
   r->reason = "the disk cache's copy cannot be used";
   for (int i = TFCL_COUNT(parts); i--;)
-    if (!tfcl_equal(text_at(row, i), ours[i]))
+    if (!tfcl_equal(text_at(row, i), current[i]))
       r->reason = tfcl_format(r->arena, "the disk cache has it for the %s \"%s\", not \"%s\"",
-                              parts[i], text_at(row, i), ours[i]);
+                              parts[i], text_at(row, i), current[i]);
 }
 
 const char *tfcl_disk_explain_miss(tfcl_arena *arena, const tfcl_compiler *compiler,
@@ -153,71 +155,71 @@ const char *tfcl_disk_explain_miss(tfcl_arena *arena, const tfcl_compiler *compi
 typedef struct {
   const tfcl_compiler *compiler;
   tfcl_fingerprint key;
-  int64_t winner;
-} tuning;
+  int64_t best;
+} tuning_row;
 
-static void find_winner(tfcl_database *d, void *context) {
-  tuning *t = context;
+static void find_tuning(tfcl_database *d, void *context) {
+  tuning_row *t = context;
   sqlite3_stmt *row =
       tfcl_query(d, "SELECT winner FROM tunings WHERE device = ? AND driver = ? AND key = ?", "ssb",
                  t->compiler->device, t->compiler->driver, &t->key, sizeof t->key);
-  if (tfcl_next_row(d, row)) t->winner = sqlite3_column_int64(row, 0);
+  if (tfcl_next_row(d, row)) t->best = sqlite3_column_int64(row, 0);
 }
 
 int64_t tfcl_disk_find_tuning(const tfcl_compiler *compiler, tfcl_fingerprint key) {
-  tuning t = {compiler, key, -1};
-  if (tfcl_get_settings()->cache_size) warn_once(tfcl_transact(TFCL_READ, find_winner, &t));
-  return t.winner;
+  tuning_row t = {compiler, key, -1};
+  if (tfcl_get_settings()->cache_size) warn_once(tfcl_transact(TFCL_READ, find_tuning, &t));
+  return t.best;
 }
 
-static void add_winner(tfcl_database *d, void *context) {
-  const tuning *t = context;
+static void add_tuning(tfcl_database *d, void *context) {
+  const tuning_row *t = context;
   tfcl_next_row(
       d, tfcl_query(d, "REPLACE INTO tunings VALUES (?, ?, ?, ?)", "ssbi", t->compiler->device,
-                    t->compiler->driver, &t->key, sizeof t->key, t->winner));
+                    t->compiler->driver, &t->key, sizeof t->key, t->best));
 }
 
-void tfcl_disk_add_tuning(const tfcl_compiler *compiler, tfcl_fingerprint key, int64_t winner) {
+void tfcl_disk_add_tuning(const tfcl_compiler *compiler, tfcl_fingerprint key, int64_t best) {
   if (tfcl_get_settings()->cache_size)
-    warn_once(tfcl_transact(TFCL_WRITE, add_winner, &(tuning){compiler, key, winner}));
+    warn_once(tfcl_transact(TFCL_WRITE, add_tuning, &(tuning_row){compiler, key, best}));
 }
 
 typedef struct {
   tfcl_fingerprint key;
-  tfcl_conformance_result verdict;
+  tfcl_conformance_result result;
   bool found;
-} check;
+} conformance_row;
 
-static void find_verdict(tfcl_database *d, void *context) {
-  check *c = context;
+static void find_conformance(tfcl_database *d, void *context) {
+  conformance_row *c = context;
   if (!tfcl_query_number(d, "SELECT count(*) FROM sqlite_master WHERE name = 'verdicts'")) return;
   sqlite3_stmt *row = tfcl_query(d, "SELECT fault, libraries FROM verdicts WHERE key = ?", "b",
                                  &c->key, sizeof c->key);
   if (!(c->found = tfcl_next_row(d, row))) return;
-  (void)snprintf(c->verdict.fault, sizeof c->verdict.fault, "%s", text_at(row, 0));
-  (void)snprintf(c->verdict.libraries, sizeof c->verdict.libraries, "%s", text_at(row, 1));
+  (void)snprintf(c->result.fault, sizeof c->result.fault, "%s", text_at(row, 0));
+  (void)snprintf(c->result.libraries, sizeof c->result.libraries, "%s", text_at(row, 1));
 }
 
-bool tfcl_disk_find_conformance(tfcl_fingerprint key, tfcl_conformance_result *verdict) {
-  check c = {key};
-  if (tfcl_get_settings()->cache_size) warn_once(tfcl_transact(TFCL_READ, find_verdict, &c));
-  *verdict = c.verdict;
+bool tfcl_disk_find_conformance(tfcl_fingerprint key, tfcl_conformance_result *result) {
+  conformance_row c = {key};
+  if (tfcl_get_settings()->cache_size) warn_once(tfcl_transact(TFCL_READ, find_conformance, &c));
+  *result = c.result;
   return c.found;
 }
 
-// A file of format 1 need not have this table, and a release that does not know it leaves it be.
-static void add_verdict(tfcl_database *d, void *context) {
-  const check *c = context;
+// The table is optional in format 1, and releases that do not know it ignore it.
+static void add_conformance(tfcl_database *d, void *context) {
+  const conformance_row *c = context;
   tfcl_query_number(d,
                     "CREATE TABLE IF NOT EXISTS verdicts "
                     "(key BLOB PRIMARY KEY, fault TEXT, libraries TEXT) WITHOUT ROWID");
   tfcl_next_row(d, tfcl_query(d, "REPLACE INTO verdicts VALUES (?, ?, ?)", "bss", &c->key,
-                              sizeof c->key, c->verdict.fault, c->verdict.libraries));
+                              sizeof c->key, c->result.fault, c->result.libraries));
 }
 
-void tfcl_disk_add_conformance(tfcl_fingerprint key, const tfcl_conformance_result *verdict) {
+void tfcl_disk_add_conformance(tfcl_fingerprint key, const tfcl_conformance_result *result) {
   if (tfcl_get_settings()->cache_size)
-    tfcl_status_free(tfcl_transact(TFCL_WRITE, add_verdict, &(check){key, *verdict}));
+    tfcl_status_free(tfcl_transact(TFCL_WRITE, add_conformance, &(conformance_row){key, *result}));
 }
 
 typedef struct {

@@ -1,14 +1,13 @@
-// disk_cache.h: the disk cache: drivers' binaries, found by the name of any kernel in them. Any
-// thread may call. Trouble with the cache costs one warning per process, and is otherwise a miss.
+// disk_cache.h: the disk cache of program binaries, tunings and conformance results. Thread-safe.
+// An error in the cache gives one warning per process, and otherwise counts as a miss.
 #pragma once
 
 #include "device/device.h"
 
 typedef struct {
   char fault[256];                        // What the device gets wrong, or empty.
-  char libraries[TFCL_LIBRARIES_LENGTH];  // As in tfcl_device_origin, now with the driver's
-                                          // compiler.
-  bool inconclusive;  // The device had no memory for the check, so nothing is known.
+  char libraries[TFCL_LIBRARIES_LENGTH];  // As in tfcl_device_origin, plus the compiler's.
+  bool inconclusive;                      // The check could not run, as for lack of memory.
 } tfcl_conformance_result;
 
 typedef struct {
@@ -16,27 +15,26 @@ typedef struct {
   tfcl_blob binary;
 } tfcl_cached_program;
 
-// Looks for a program that this compiler made and that has the kernel. Its checksum has been
-// checked.
+// Finds a program from this compiler that contains the kernel, and verifies its checksum.
 bool tfcl_disk_find(tfcl_arena *arena, const tfcl_compiler *compiler, const char *name,
                     tfcl_cached_program *found);
 
-// Makes room by dropping the programs that were used least recently.
+// Evicts the least recently used programs to stay within the size limit.
 void tfcl_disk_add(const tfcl_compiler *compiler, tfcl_cached_program program);
 
-// Why the kernel is not to be found, as the end of a sentence.
+// Why the kernel is not in the cache, as the end of a sentence.
 const char *tfcl_disk_explain_miss(tfcl_arena *arena, const tfcl_compiler *compiler,
                                    const char *name);
 
-// Tuning results, which outlast tfcl's versions and are never dropped to make room. The first gives
-// -1 if there is none; its answer has no checksum, so any must do no harm.
+// Tunings are shared by all versions of tfcl, and are never evicted. A miss gives -1. They have no
+// checksum, so callers must tolerate any value.
 int64_t tfcl_disk_find_tuning(const tfcl_compiler *compiler, tfcl_fingerprint key);
-void tfcl_disk_add_tuning(const tfcl_compiler *compiler, tfcl_fingerprint key, int64_t winner);
+void tfcl_disk_add_tuning(const tfcl_compiler *compiler, tfcl_fingerprint key, int64_t best);
 
-// Verdicts of the conformance check, which are never dropped to make room either. One that cannot
-// be stored costs no warning, since a server's cache may well be read-only.
-bool tfcl_disk_find_conformance(tfcl_fingerprint key, tfcl_conformance_result *verdict);
-void tfcl_disk_add_conformance(tfcl_fingerprint key, const tfcl_conformance_result *verdict);
+// Conformance results are never evicted either. A failure to store one gives no warning, since a
+// server's cache may well be read-only.
+bool tfcl_disk_find_conformance(tfcl_fingerprint key, tfcl_conformance_result *result);
+void tfcl_disk_add_conformance(tfcl_fingerprint key, const tfcl_conformance_result *result);
 
-// What the cache holds, in lines for people.
+// Appends a human-readable summary of the cache.
 tfcl_status tfcl_disk_describe(tfcl_strbuf *out);

@@ -1,5 +1,5 @@
-// kernels.c: the table of kernels. A thread claims those that it finds missing, supplies them with
-// no lock held, and only then waits for those that others have claimed.
+// kernels.c: the table of shared kernels. A thread claims the missing ones, loads or builds them
+// with no lock held, and only then waits for those that other threads have claimed.
 #include "runtime/cache/kernels.h"
 
 #include <pthread.h>
@@ -13,12 +13,12 @@ struct tfcl_shared_kernel {
   tfcl_link link;
   int references;
   bool claimed;
-  tfcl_kernel on[];  // Per device.
+  tfcl_kernel per_device[];  // Per device.
 };
 
 static tfcl_table table;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t claims_ended = PTHREAD_COND_INITIALIZER;
+static pthread_cond_t claims_released = PTHREAD_COND_INITIALIZER;
 
 static int device_count(void) {
   tfcl_device *devices;
@@ -27,8 +27,8 @@ static int device_count(void) {
   return count;
 }
 
-// Under the lock. Null if there is no memory.
-static tfcl_shared_kernel *refer_to(const tfcl_device *device, const char *name) {
+// Finds or adds a kernel, and takes a reference. Null if out of memory. The caller holds the lock.
+static tfcl_shared_kernel *ref_kernel(const tfcl_device *device, const char *name) {
   tfcl_fingerprint parts[] = {device->compiler.fingerprint,
                               tfcl_fingerprint_of(name, strlen(name))};
   tfcl_fingerprint key = tfcl_fingerprint_of(parts, sizeof parts);
@@ -46,63 +46,63 @@ typedef struct {
   const tfcl_kernel_source *sources;
   int count;
   tfcl_shared_kernel **kernels;
-  tfcl_kernel_origins *supply;
-} request;
+  tfcl_kernel_origins *origins;
+} batch;
 
-// Under the lock. Returns how many there are to supply; 0 once all are ready.
-static int claim_missing(const request *r, tfcl_kernel_request *needs,
+// Returns the number of kernels claimed, or 0 once all are ready. The caller holds the lock.
+static int claim_missing(const batch *r, tfcl_kernel_request *requests,
                          tfcl_shared_kernel **claimed) {
   for (;;) {
     int count = 0;
     bool ready = true;
     for (int i = 0; i < r->count; i++) {
       tfcl_shared_kernel *kernel = r->kernels[i];
-      if (kernel->on[r->device->number]) continue;
+      if (kernel->per_device[r->device->number]) continue;
       ready = false;
       if (kernel->claimed) continue;
       kernel->claimed = true;
       claimed[count] = kernel;
-      needs[count] = (tfcl_kernel_request){r->sources[i]};
+      requests[count] = (tfcl_kernel_request){r->sources[i]};
       for (int d = device_count(); d--;)
-        if (kernel->on[d]) needs[count].twin = kernel->on[d];
+        if (kernel->per_device[d]) requests[count].peer = kernel->per_device[d];
       count++;
     }
     if (count || ready) return count;
-    pthread_cond_wait(&claims_ended, &lock);
+    pthread_cond_wait(&claims_released, &lock);
   }
 }
 
-static tfcl_status get(tfcl_arena *scratch, void *context) {
-  const request *r = context;
-  tfcl_kernel_request *needs = TFCL_NEW(scratch, tfcl_kernel_request, r->count);
+static tfcl_status get_kernels(tfcl_arena *scratch, void *context) {
+  const batch *r = context;
+  tfcl_kernel_request *requests = TFCL_NEW(scratch, tfcl_kernel_request, r->count);
   tfcl_shared_kernel **claimed = TFCL_NEW(scratch, tfcl_shared_kernel *, r->count);
   tfcl_status status = TFCL_OK;
   pthread_mutex_lock(&lock);
   for (int i = 0; i < r->count && status == TFCL_OK; i++)
-    if (!(r->kernels[i] = refer_to(r->device, r->sources[i].name))) status = tfcl_out_of_memory();
-  for (int count; status == TFCL_OK && (count = claim_missing(r, needs, claimed));) {
+    if (!(r->kernels[i] = ref_kernel(r->device, r->sources[i].name))) status = tfcl_out_of_memory();
+  for (int count; status == TFCL_OK && (count = claim_missing(r, requests, claimed));) {
     pthread_mutex_unlock(&lock);
-    status = tfcl_load_or_build(r->device, needs, count, r->supply);
+    status = tfcl_load_or_build(r->device, requests, count, r->origins);
     pthread_mutex_lock(&lock);
     for (int i = 0; i < count; i++) {
-      claimed[i]->on[r->device->number] = needs[i].kernel;
+      claimed[i]->per_device[r->device->number] = requests[i].kernel;
       claimed[i]->claimed = false;
     }
-    pthread_cond_broadcast(&claims_ended);
+    pthread_cond_broadcast(&claims_released);
   }
   pthread_mutex_unlock(&lock);
   return status;
 }
 
 tfcl_status tfcl_get_kernels(tfcl_device *device, const tfcl_kernel_source *sources, int count,
-                             tfcl_shared_kernel **kernels, tfcl_kernel_origins *supply) {
+                             tfcl_shared_kernel **kernels, tfcl_kernel_origins *origins) {
   if (!count) return TFCL_OK;
   TFCL_RETURN_IF_ERROR(tfcl_open_device(device));
-  return tfcl_with_arena(get, &(request){device, sources, count, kernels, supply});
+  return tfcl_with_arena(get_kernels, &(batch){device, sources, count, kernels, origins});
 }
 
 tfcl_kernel tfcl_kernel_on(const tfcl_shared_kernel *kernel, const tfcl_device *device) {
-  return kernel->on[device->number];
+  return kernel->per_device[device->number];
 }
 
 void tfcl_unref_kernel(tfcl_shared_kernel *kernel) {
@@ -112,6 +112,6 @@ void tfcl_unref_kernel(tfcl_shared_kernel *kernel) {
   if (last) tfcl_table_remove(&table, &kernel->link);
   pthread_mutex_unlock(&lock);
   if (!last) return;
-  for (int d = device_count(); d--;) tfcl_release_kernel(kernel->on[d]);
+  for (int d = device_count(); d--;) tfcl_release_kernel(kernel->per_device[d]);
   free(kernel);
 }

@@ -1,4 +1,4 @@
-// kernels.h: the kernels that executables use, shared by name. Any thread may call.
+// kernels.h: the kernels that executables use, shared by name. Thread-safe.
 #pragma once
 
 #include "device/device.h"
@@ -10,14 +10,13 @@ typedef struct {
   int built, loaded;
 } tfcl_kernel_origins;
 
-// Sets each of `kernels`, which start as null, to a reference that is ready on the device. A
-// missing kernel comes from an identical device or the disk cache, or else is built and stored
-// there. If several threads want it, one does that. Whether or not this fails, release the
-// references.
+// Sets each of `kernels`, initially null, to a reference to a kernel that is ready on the device. A
+// missing one is loaded from an identical device or the disk cache, or else built and cached, by
+// one of the threads that want it. The caller must drop the references even on failure.
 tfcl_status tfcl_get_kernels(tfcl_device *device, const tfcl_kernel_source *sources, int count,
-                             tfcl_shared_kernel **kernels, tfcl_kernel_origins *supply);
+                             tfcl_shared_kernel **kernels, tfcl_kernel_origins *origins);
 
 tfcl_kernel tfcl_kernel_on(const tfcl_shared_kernel *kernel, const tfcl_device *device);
 
-// With its last reference, a kernel leaves every device. It may be null.
+// Dropping the last reference releases the kernel on every device. Accepts null.
 void tfcl_unref_kernel(tfcl_shared_kernel *kernel);

@@ -1,5 +1,4 @@
-// load_or_build.c: loads the binaries that there are, and shares the remaining kernels out among
-// programs.
+// load_or_build.c: loads cached binaries, and partitions the remaining kernels into programs.
 #include "runtime/cache/load_or_build.h"
 
 #include <string.h>
@@ -9,62 +8,62 @@
 #include "device/workers.h"
 #include "runtime/cache/disk_cache.h"
 
-// A program costs a driver about as much as two kernels. But a small one is lost less dearly to an
-// interrupt, keeps more cores busy, and does not crash the compilers of mobile GPUs.
-enum { FEWEST_KERNELS = 2, MOST_KERNELS = 16 };
+// A program's overhead is about that of two kernels. But small programs lose less work to an
+// interrupt, keep more cores busy, and do not crash the compilers of mobile GPUs.
+enum { MIN_KERNELS = 2, MAX_KERNELS = 16 };
 
 typedef struct {
   tfcl_device *device;
-  tfcl_kernel_request *needs;
+  tfcl_kernel_request *requests;
   int count;
-  tfcl_kernel_origins *supply;
+  tfcl_kernel_origins *origins;
   const tfcl_kernel_request *current;
 
   tfcl_build_job *jobs;
   tfcl_strbuf *names;    // Per job.
-  int job;               // The one that has just finished,
-  tfcl_program program;  // and what it has become.
-} request;
+  int job;               // The job that has just finished,
+  tfcl_program program;  // and its program.
+} batch;
 
-// Meets the needs that `program` has kernels for, and releases it. Adds their number to `met`.
-static tfcl_status take_kernels(const request *r, tfcl_program program, const char *names,
-                                int *met) {
+// Creates the requested kernels that `program` has, counts them in `created`, and releases it.
+static tfcl_status create_kernels(const batch *r, tfcl_program program, const char *names,
+                                  int *created) {
   tfcl_status status = TFCL_OK;
   for (int i = 0; i < r->count && status == TFCL_OK; i++) {
-    tfcl_kernel_request *need = &r->needs[i];
-    if (need->kernel || !tfcl_is_one_of(need->source.name, names)) continue;
-    status = tfcl_make_kernel(program, need->source.name, &need->kernel);
-    *met += status == TFCL_OK;
+    tfcl_kernel_request *request = &r->requests[i];
+    if (request->kernel || !tfcl_is_one_of(request->source.name, names)) continue;
+    status = tfcl_make_kernel(program, request->source.name, &request->kernel);
+    *created += status == TFCL_OK;
   }
   tfcl_release_program(program);
   return status;
 }
 
-static tfcl_cached_program from_twin(tfcl_arena *arena, const request *r) {
-  tfcl_program program = tfcl_program_of(r->current->twin);
+static tfcl_cached_program program_from_peer(tfcl_arena *arena, const batch *r) {
+  tfcl_program program = tfcl_program_of(r->current->peer);
   if (!program) return (tfcl_cached_program){0};
   tfcl_strbuf names = {.arena = arena};
   for (int i = 0; i < r->count; i++)
-    if (r->needs[i].twin && tfcl_program_of(r->needs[i].twin) == program)
-      tfcl_appendf(&names, "%s ", r->needs[i].source.name);
+    if (r->requests[i].peer && tfcl_program_of(r->requests[i].peer) == program)
+      tfcl_appendf(&names, "%s ", r->requests[i].source.name);
   return (tfcl_cached_program){tfcl_string(&names), tfcl_binary_of(arena, program)};
 }
 
-static tfcl_status load_current(tfcl_arena *scratch, void *context) {
-  const request *r = context;
+static tfcl_status try_load(tfcl_arena *scratch, void *context) {
+  const batch *r = context;
   tfcl_cached_program found;
-  if (r->current->twin)
-    found = from_twin(scratch, r);
+  if (r->current->peer)
+    found = program_from_peer(scratch, r);
   else if (!tfcl_disk_find(scratch, &r->device->compiler, r->current->source.name, &found))
     return TFCL_OK;
-  if (!found.binary.length) return TFCL_OK;  // The driver would not say.
+  if (!found.binary.length) return TFCL_OK;  // The driver gave no binary.
   tfcl_program program;
   TFCL_RETURN_IF_ERROR(tfcl_load_program(r->device, found.binary, &program));
-  return take_kernels(r, program, found.names, &r->supply->loaded);
+  return create_kernels(r, program, found.names, &r->origins->loaded);
 }
 
-static tfcl_status build_here(tfcl_arena *scratch, void *context) {
-  request *r = context;
+static tfcl_status build_in_process(tfcl_arena *scratch, void *context) {
+  batch *r = context;
   TFCL_RETURN_IF_ERROR(tfcl_build_program(r->device, r->jobs[r->job].source, &r->program));
   if (tfcl_get_settings()->cache_size)
     tfcl_disk_add(&r->device->compiler, (tfcl_cached_program){r->names[r->job].data,
@@ -72,15 +71,15 @@ static tfcl_status build_here(tfcl_arena *scratch, void *context) {
   return TFCL_OK;
 }
 
-static tfcl_status take_job(void *context, int job, tfcl_blob binary) {
-  request *r = context;
+static tfcl_status on_job_done(void *context, int job, tfcl_blob binary) {
+  batch *r = context;
   r->job = job, r->program = NULL;
   if (binary.length) tfcl_status_free(tfcl_load_program(r->device, binary, &r->program));
   if (r->program) {
     tfcl_disk_add(&r->device->compiler, (tfcl_cached_program){r->names[job].data, binary});
   } else {
     tfcl_log(TFCL_LOG_COMPILES, "building in this process, since tfcl-build gave no usable binary");
-    tfcl_status status = tfcl_with_arena(build_here, r);
+    tfcl_status status = tfcl_with_arena(build_in_process, r);
     if (status && status->code == TFCL_INTERNAL && r->jobs[job].custom)
       status->code = TFCL_INVALID_ARGUMENT;
     if (!r->program) return status;
@@ -88,14 +87,14 @@ static tfcl_status take_job(void *context, int job, tfcl_blob binary) {
   }
   tfcl_count(TFCL_COMPILES, 1);
   tfcl_count(TFCL_KERNELS_BUILT, r->jobs[job].kernels);
-  return take_kernels(r, r->program, r->names[job].data, &r->supply->built);
+  return create_kernels(r, r->program, r->names[job].data, &r->origins->built);
 }
 
-static void log_misses(tfcl_arena *arena, const request *r) {
+static void log_misses(tfcl_arena *arena, const batch *r) {
   const char *last = "";
   for (int i = 0; i < r->count && tfcl_logging(TFCL_LOG_COMPILES); i++) {
-    const tfcl_kernel_source *source = &r->needs[i].source;
-    if (r->needs[i].kernel) continue;
+    const tfcl_kernel_source *source = &r->requests[i].source;
+    if (r->requests[i].kernel) continue;
     const char *reason = tfcl_disk_explain_miss(arena, &r->device->compiler, source->name);
     if (!tfcl_equal(reason, last))
       tfcl_log(TFCL_LOG_COMPILES, "building the kernel for %s: %s", source->label, last = reason);
@@ -103,19 +102,20 @@ static void log_misses(tfcl_arena *arena, const request *r) {
   }
 }
 
-// Each kernel joins the program that is shortest so far. One with a user's text gets its own.
-static int form_jobs(tfcl_arena *arena, request *r) {
-  int missing = 0, builders = tfcl_worker_count(r->device);
-  for (int i = 0; i < r->count; i++) missing += !r->needs[i].kernel && !r->needs[i].source.custom;
-  int shared = (int)tfcl_min_i64(tfcl_round_up(tfcl_ceil_div(missing, MOST_KERNELS), builders),
-                                 tfcl_ceil_div(missing, FEWEST_KERNELS));
+// Each kernel joins the program that is shortest so far. A custom kernel gets its own.
+static int partition_into_jobs(tfcl_arena *arena, batch *r) {
+  int missing = 0, workers = tfcl_worker_count(r->device);
+  for (int i = 0; i < r->count; i++)
+    missing += !r->requests[i].kernel && !r->requests[i].source.custom;
+  int shared = (int)tfcl_min_i64(tfcl_round_up(tfcl_ceil_div(missing, MAX_KERNELS), workers),
+                                 tfcl_ceil_div(missing, MIN_KERNELS));
   int count = shared;
   tfcl_strbuf *sources = TFCL_NEW(arena, tfcl_strbuf, r->count);
   r->jobs = TFCL_NEW(arena, tfcl_build_job, r->count);
   r->names = TFCL_NEW(arena, tfcl_strbuf, r->count);
   for (int i = 0; i < r->count; i++) {
-    const tfcl_kernel_source *source = &r->needs[i].source;
-    if (r->needs[i].kernel) continue;
+    const tfcl_kernel_source *source = &r->requests[i].source;
+    if (r->requests[i].kernel) continue;
     int job = source->custom ? count++ : 0;
     for (int j = 1; j < shared && !source->custom; j++)
       if (sources[j].length < sources[job].length) job = j;
@@ -127,19 +127,18 @@ static int form_jobs(tfcl_arena *arena, request *r) {
   return count;
 }
 
-static tfcl_status supply_all(tfcl_arena *scratch, void *context) {
-  request *r = context;
-  int loaded = r->supply->loaded;
-  for (r->current = r->needs; r->current < r->needs + r->count; r->current++)
-    if (!r->current->kernel)
-      tfcl_status_free(tfcl_with_arena(load_current, r));  // Then it is built.
-  tfcl_count(TFCL_KERNELS_LOADED, r->supply->loaded - loaded);
+static tfcl_status load_or_build(tfcl_arena *scratch, void *context) {
+  batch *r = context;
+  int loaded = r->origins->loaded;
+  for (r->current = r->requests; r->current < r->requests + r->count; r->current++)
+    if (!r->current->kernel) tfcl_status_free(tfcl_with_arena(try_load, r));
+  tfcl_count(TFCL_KERNELS_LOADED, r->origins->loaded - loaded);
   log_misses(scratch, r);
-  int jobs = form_jobs(scratch, r);
-  return jobs ? tfcl_build_in_workers(r->device, r->jobs, jobs, take_job, r) : TFCL_OK;
+  int jobs = partition_into_jobs(scratch, r);
+  return jobs ? tfcl_build_in_workers(r->device, r->jobs, jobs, on_job_done, r) : TFCL_OK;
 }
 
-tfcl_status tfcl_load_or_build(tfcl_device *device, tfcl_kernel_request *needs, int count,
-                               tfcl_kernel_origins *supply) {
-  return tfcl_with_arena(supply_all, &(request){device, needs, count, supply});
+tfcl_status tfcl_load_or_build(tfcl_device *device, tfcl_kernel_request *requests, int count,
+                               tfcl_kernel_origins *origins) {
+  return tfcl_with_arena(load_or_build, &(batch){device, requests, count, origins});
 }

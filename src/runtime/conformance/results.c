@@ -1,4 +1,4 @@
-// results.c: gets a device's verdict from the disk cache, or else from a helper.
+// results.c: gets a device's conformance result from the disk cache, or else from workers.
 #include <stdio.h>
 #include <string.h>
 
@@ -10,18 +10,18 @@
 
 enum {
   REVISION = 1,  // Raise it when the check changes, or a fault is newly worked around.
-  PATIENCE_SECONDS = 120,
-  TRIES = 2,  // A driver may fail only because another process is writing to its cache.
+  TIMEOUT_SECONDS = 120,
+  MAX_ATTEMPTS = 2,  // A driver may fail only because another process is writing to its cache.
 };
 
 typedef struct {
   tfcl_device *device;
-  bool afresh;
+  bool ignore_cache;
   tfcl_fingerprint key;
-  tfcl_conformance_result verdict;
-} inquiry;
+  tfcl_conformance_result result;
+} query;
 
-// The libraries that listing opens stand for where the driver is installed.
+// The libraries loaded during listing identify the driver's installation.
 static tfcl_fingerprint key_of(tfcl_arena *arena, const tfcl_device *device) {
   tfcl_strbuf key = {.arena = arena};
   tfcl_key_number(&key, REVISION);
@@ -31,76 +31,76 @@ static tfcl_fingerprint key_of(tfcl_arena *arena, const tfcl_device *device) {
   return tfcl_key_fingerprint(&key);
 }
 
-// Without a helper, the verdict is left open.
-static tfcl_message answer_of(tfcl_arena *arena, int socket, double deadline) {
-  static const tfcl_conformance_result open = {.inconclusive = true};
-  if (tfcl_receive_by(socket, arena, deadline).kind == TFCL_ACCEPTED)
-    return tfcl_receive_by(socket, arena, deadline);
-  return (tfcl_message){TFCL_CONFORMANCE_RESULT, sizeof open, (char *)&open};
+// If no worker accepts the request, the result is inconclusive.
+static tfcl_message await_reply(tfcl_arena *arena, int socket, double deadline) {
+  static const tfcl_conformance_result inconclusive = {.inconclusive = true};
+  if (tfcl_receive_until(socket, arena, deadline).kind == TFCL_ACCEPTED)
+    return tfcl_receive_until(socket, arena, deadline);
+  return (tfcl_message){TFCL_CONFORMANCE_RESULT, sizeof inconclusive, (char *)&inconclusive};
 }
 
-static bool is_a_pass(tfcl_message answer) {
-  const tfcl_conformance_result *verdict = (const tfcl_conformance_result *)answer.bytes;
-  return answer.kind == TFCL_CONFORMANCE_RESULT && !*verdict->fault && !verdict->inconclusive;
+static bool passed(tfcl_message reply) {
+  const tfcl_conformance_result *result = (const tfcl_conformance_result *)reply.bytes;
+  return reply.kind == TFCL_CONFORMANCE_RESULT && !*result->fault && !result->inconclusive;
 }
 
-// The first answer that is no pass, or else the last.
-static tfcl_message ask_helpers(tfcl_arena *arena, const tfcl_device *device) {
+// Returns the first reply that is not a pass, or else the last.
+static tfcl_message run_in_workers(tfcl_arena *arena, const tfcl_device *device) {
   int sockets[TFCL_CHECK_PARTS];
   for (int i = 0; i < TFCL_CHECK_PARTS; i++) {
     sockets[i] = tfcl_start_worker();
     tfcl_send(sockets[i], TFCL_CHECK_DEVICE, &(tfcl_check_request){*device, i},
               sizeof(tfcl_check_request));
   }
-  double deadline = tfcl_now() + PATIENCE_SECONDS;
-  tfcl_message answer;
+  double deadline = tfcl_now() + TIMEOUT_SECONDS;
+  tfcl_message reply;
   for (int i = 0; i < TFCL_CHECK_PARTS; i++) {
-    if (!i || is_a_pass(answer)) answer = answer_of(arena, sockets[i], deadline);
+    if (!i || passed(reply)) reply = await_reply(arena, sockets[i], deadline);
     if (sockets[i] != TFCL_NO_SOCKET) tfcl_close_socket(sockets[i]);
   }
-  return answer;
+  return reply;
 }
 
-// Only a verdict is remembered. A crash or an error may pass, as when another program has the card.
-static tfcl_status run_check(tfcl_arena *arena, inquiry *q) {
+// Only a conclusive result is cached: a crash or error may be transient, as when the GPU is busy.
+static tfcl_status run_check(tfcl_arena *arena, query *q) {
   double start = tfcl_now();
-  tfcl_message answer = {TFCL_DISCONNECTED};
-  for (int i = 0; i < TRIES && (answer.kind == TFCL_DISCONNECTED || answer.kind == TFCL_FAILED);
-       i++)
-    answer = ask_helpers(arena, q->device);
-  if (answer.kind == TFCL_FAILED) {
-    for (char *end = answer.bytes; (end = strchr(end, '\n'));) *end = ' ';
-    return tfcl_error(TFCL_INTERNAL, "it cannot run tfcl's check (%.300s)", answer.bytes);
+  tfcl_message reply = {TFCL_DISCONNECTED};
+  for (int i = 0;
+       i < MAX_ATTEMPTS && (reply.kind == TFCL_DISCONNECTED || reply.kind == TFCL_FAILED); i++)
+    reply = run_in_workers(arena, q->device);
+  if (reply.kind == TFCL_FAILED) {
+    for (char *end = reply.bytes; (end = strchr(end, '\n'));) *end = ' ';
+    return tfcl_error(TFCL_INTERNAL, "it cannot run tfcl's check (%.300s)", reply.bytes);
   }
-  if (answer.kind != TFCL_CONFORMANCE_RESULT)
+  if (reply.kind != TFCL_CONFORMANCE_RESULT)
     return tfcl_error(TFCL_INTERNAL, "its driver %s in tfcl's check",
-                      answer.kind == TFCL_TIMED_OUT ? "hangs" : "crashes");
-  memcpy(&q->verdict, answer.bytes, sizeof q->verdict);
+                      reply.kind == TFCL_TIMED_OUT ? "hangs" : "crashes");
+  memcpy(&q->result, reply.bytes, sizeof q->result);
   tfcl_log(TFCL_LOG_COMPILES, "checked %s in %.2f s", q->device->name, tfcl_now() - start);
-  if (!q->verdict.inconclusive) tfcl_disk_add_conformance(q->key, &q->verdict);
+  if (!q->result.inconclusive) tfcl_disk_add_conformance(q->key, &q->result);
   return TFCL_OK;
 }
 
-static tfcl_status inquire(tfcl_arena *scratch, void *context) {
-  static inquiry last;  // Identical devices are checked once, even with no disk cache.
-  inquiry *q = context;
+static tfcl_status check_device(tfcl_arena *scratch, void *context) {
+  static query last;  // Identical devices are checked once, even with no disk cache.
+  query *q = context;
   q->key = key_of(scratch, q->device);
   if (tfcl_same_fingerprint(q->key, last.key))
-    q->verdict = last.verdict;
-  else if (q->afresh || !tfcl_disk_find_conformance(q->key, &q->verdict))
+    q->result = last.result;
+  else if (q->ignore_cache || !tfcl_disk_find_conformance(q->key, &q->result))
     TFCL_RETURN_IF_ERROR(run_check(scratch, q));
   last = *q;
-  if (*q->verdict.fault)
-    return tfcl_error(TFCL_INTERNAL, "it computes wrongly (%s)", q->verdict.fault);
-  if (*q->verdict.libraries)
-    memcpy(q->device->origin.libraries, q->verdict.libraries, sizeof q->verdict.libraries);
+  if (*q->result.fault)
+    return tfcl_error(TFCL_INTERNAL, "it computes wrongly (%s)", q->result.fault);
+  if (*q->result.libraries)
+    memcpy(q->device->origin.libraries, q->result.libraries, sizeof q->result.libraries);
   return TFCL_OK;
 }
 
 tfcl_status tfcl_check_once(tfcl_device *device) {
-  return tfcl_with_arena(inquire, &(inquiry){device});
+  return tfcl_with_arena(check_device, &(query){device});
 }
 
 tfcl_status tfcl_check_afresh(tfcl_device *device) {
-  return tfcl_with_arena(inquire, &(inquiry){device, .afresh = true});
+  return tfcl_with_arena(check_device, &(query){device, .ignore_cache = true});
 }

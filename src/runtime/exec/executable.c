@@ -13,51 +13,51 @@
 typedef struct {
   tfcl_executable *executable;
   const tfcl_graph *graph;
-  tfcl_shape_mode sizes;
-} recipe;
+  tfcl_shape_mode shape_mode;
+} compile_request;
 
-// All but rivals are built together.
+// Autotuning candidates are built one by one, and all other kernels in one batch.
 static tfcl_status get_kernels(tfcl_arena *scratch, tfcl_executable *e,
                                const tfcl_kernel_source *sources) {
   const tfcl_launch *launches = e->plan.launches.at;
-  tfcl_ints sure = {0};
+  tfcl_ints indices = {0};
   TFCL_LIST(tfcl_kernel_source) batch = {0};
   for (int i = 0; i < e->plan.launches.count; i += 1 + launches[i].alternatives) {
     if (launches[i].alternatives) {
       TFCL_RETURN_IF_ERROR(tfcl_prepare_candidates(e, sources, i));
       continue;
     }
-    TFCL_PUSH(scratch, sure, i);
+    TFCL_PUSH(scratch, indices, i);
     TFCL_PUSH(scratch, batch, sources[i]);
   }
-  tfcl_shared_kernel **kernels = TFCL_NEW(scratch, tfcl_shared_kernel *, sure.count);
+  tfcl_shared_kernel **kernels = TFCL_NEW(scratch, tfcl_shared_kernel *, indices.count);
   tfcl_status status = tfcl_get_kernels(e->device, batch.at, batch.count, kernels, &e->origins);
-  for (int i = 0; i < sure.count; i++) e->kernels[sure.at[i]] = kernels[i];
+  for (int i = 0; i < indices.count; i++) e->kernels[indices.at[i]] = kernels[i];
   return status;
 }
 
-static void drop_kernels(tfcl_executable *e) {
+static void unref_kernels(tfcl_executable *e) {
   for (int i = 0; e->kernels && i < e->plan.launches.count; i++) tfcl_unref_kernel(e->kernels[i]);
   e->kernels = NULL;
 }
 
-// A kernel that needs many registers is allowed smaller groups than the device is, which shows only
-// once it is built. Lowers the target's limit to that, and returns whether it had to.
-static bool shrink_groups(const tfcl_executable *e, tfcl_target *target) {
+// A kernel that needs many registers has a lower work-group limit than the device, which is known
+// only once it is built. Lowers the target's limit to match, and returns whether it changed.
+static bool lower_group_limit(const tfcl_executable *e, tfcl_target *target) {
   const tfcl_launch *launches = e->plan.launches.at;
   int before = target->max_group_size;
   for (int i = 0; i < e->plan.launches.count; i += 1 + launches[i].alternatives) {
     const int64_t *group = launches[i].grid.group;
     int64_t items = group[0] * group[1] * group[2];
     if (launches[i].alternatives || items == 1) continue;
-    int64_t limit = tfcl_group_limit(e->device, tfcl_kernel_on(e->kernels[i], e->device));
+    int64_t limit = tfcl_kernel_max_group_size(e->device, tfcl_kernel_on(e->kernels[i], e->device));
     while (items > limit && target->max_group_size > tfcl_max_i64(limit, 1))
       target->max_group_size /= 2;
   }
   return target->max_group_size < before;
 }
 
-// A user may have chosen groups or local memory that the device has no room for.
+// A custom kernel's work-group size or local memory may exceed the device's limits.
 static tfcl_status check_custom_launches(const tfcl_executable *e,
                                          const tfcl_kernel_source *sources) {
   const tfcl_launch *launches = e->plan.launches.at;
@@ -68,25 +68,26 @@ static tfcl_status check_custom_launches(const tfcl_executable *e,
   return TFCL_OK;
 }
 
-static bool lacks_a_type(const tfcl_device *device, const tfcl_graph *graph) {
+static bool needs_missing_float64(const tfcl_device *device, const tfcl_graph *graph) {
   for (int i = 0; i < graph->nodes.count && !device->has_float64; i++)
     if (graph->nodes.at[i]->dtype == TFCL_F64) return true;
   return false;
 }
 
-// If no device has float64, TensorFlow keeps such ops on the CPU, but it cannot see into a module.
-static tfcl_status make_elsewhere(tfcl_arena *scratch, const recipe *r) {
+// Compiles for another device that has float64. If there is none, TensorFlow keeps such ops on the
+// CPU, but it cannot see inside a StableHLO module.
+static tfcl_status compile_offloaded(tfcl_arena *scratch, const compile_request *r) {
   tfcl_executable *e = r->executable;
   tfcl_device *other = tfcl_device_with_float64();
   if (!other)
     return tfcl_error(TFCL_UNIMPLEMENTED, "%s cannot compute in float64", e->device->name);
   tfcl_release(e->packing);
   e->packing = NULL, e->constants.count = 0;
-  tfcl_graph plain = *r->graph;
-  plain.params.at =
-      tfcl_arena_copy(scratch, plain.params.at, plain.params.count * sizeof(tfcl_param));
-  for (int i = 0; i < plain.params.count; i++) plain.params.at[i].constant = false;
-  tfcl_status status = tfcl_make_executable(other, &plain, r->sizes, &e->offloaded);
+  tfcl_graph unhoisted = *r->graph;
+  unhoisted.params.at =
+      tfcl_arena_copy(scratch, unhoisted.params.at, unhoisted.params.count * sizeof(tfcl_param));
+  for (int i = 0; i < unhoisted.params.count; i++) unhoisted.params.at[i].constant = false;
+  tfcl_status status = tfcl_make_executable(other, &unhoisted, r->shape_mode, &e->offloaded);
   if (!e->offloaded) return status;
   e->plan = (tfcl_plan){e->offloaded->plan.graph, .donated = e->offloaded->plan.donated};
   e->origins = e->offloaded->origins;
@@ -94,8 +95,8 @@ static tfcl_status make_elsewhere(tfcl_arena *scratch, const recipe *r) {
   return TFCL_OK;
 }
 
-static tfcl_status make(tfcl_arena *scratch, void *context) {
-  const recipe *r = context;
+static tfcl_status compile(tfcl_arena *scratch, void *context) {
+  const compile_request *r = context;
   tfcl_executable *e = r->executable;
   tfcl_hoisted parts;
   TFCL_RETURN_IF_ERROR(tfcl_hoist(scratch, r->graph, &e->device->target, &parts));
@@ -110,23 +111,23 @@ static tfcl_status make(tfcl_arena *scratch, void *context) {
   tfcl_listing listing;
   tfcl_target target = e->device->target;
   do {
-    drop_kernels(e);
-    TFCL_RETURN_IF_ERROR(
-        tfcl_compile(&e->arena, scratch, &parts.always, &target, r->sizes, &e->plan, &listing));
-    if (e->plan.launches.count && lacks_a_type(e->device, &listing.graph))
-      return make_elsewhere(scratch, r);
+    unref_kernels(e);
+    TFCL_RETURN_IF_ERROR(tfcl_compile(&e->arena, scratch, &parts.always, &target, r->shape_mode,
+                                      &e->plan, &listing));
+    if (e->plan.launches.count && needs_missing_float64(e->device, &listing.graph))
+      return compile_offloaded(scratch, r);
     if (tfcl_logging(TFCL_LOG_SOURCE))
       tfcl_log(TFCL_LOG_SOURCE, "the graph:\n%s", tfcl_graph_text(scratch, &listing.graph));
     e->kernels = TFCL_NEW(&e->arena, tfcl_shared_kernel *, e->plan.launches.count);
     e->best = TFCL_NEW(&e->arena, atomic_int, e->plan.launches.count);
     TFCL_RETURN_IF_ERROR(get_kernels(scratch, e, listing.sources.at));
-  } while (shrink_groups(e, &target));
+  } while (lower_group_limit(e, &target));
   e->bytes += sizeof *e + tfcl_arena_bytes(&e->arena);
   return check_custom_launches(e, listing.sources.at);
 }
 
 static void destroy(tfcl_executable *executable) {
-  drop_kernels(executable);
+  unref_kernels(executable);
   tfcl_release(executable->offloaded);
   tfcl_release(executable->packing);
   tfcl_arena_release(&executable->arena);
@@ -134,18 +135,18 @@ static void destroy(tfcl_executable *executable) {
 }
 
 tfcl_status tfcl_make_executable(tfcl_device *device, const tfcl_graph *graph,
-                                 tfcl_shape_mode sizes, tfcl_executable **made) {
+                                 tfcl_shape_mode shape_mode, tfcl_executable **out) {
   tfcl_executable *executable = calloc(1, sizeof *executable);
-  *made = NULL;
+  *out = NULL;
   if (!executable) return tfcl_out_of_memory();
   executable->device = device;
-  tfcl_status status = tfcl_with_arena(make, &(recipe){executable, graph, sizes});
+  tfcl_status status = tfcl_with_arena(compile, &(compile_request){executable, graph, shape_mode});
   if (status != TFCL_OK) {
     destroy(executable);
     return status;
   }
   tfcl_count(TFCL_EXECUTABLES, 1);
-  *made = tfcl_retain(executable);
+  *out = tfcl_retain(executable);
   return TFCL_OK;
 }
 

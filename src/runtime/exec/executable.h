@@ -1,4 +1,4 @@
-// executable.h: a compiled graph, ready to run on one device. Any thread may call, at any time.
+// executable.h: a compiled graph, ready to run on one device. Thread-safe.
 #pragma once
 
 #include <stdatomic.h>
@@ -9,29 +9,30 @@
 typedef struct tfcl_executable {
   tfcl_device *device;
   tfcl_plan plan;
-  tfcl_shared_kernel **kernels;  // Per launch; null for a rival that is out of the race.
-  atomic_int *best;  // Per launch that has rivals: the launch to use, or -1 before the race.
+  tfcl_shared_kernel **kernels;  // Per launch; null for a candidate that is ruled out.
+  atomic_int *best;  // Per launch with alternatives: the one to use, or -1 until it is tuned.
   tfcl_kernel_origins origins;
   tfcl_assertion_outputs reporting;  // Set for a function's executable.
 
-  // If not null, the work that depends on constant parameters alone. Its parameters are those in
-  // `constants`, and its results are this one's parameters after those of the given graph.
+  // If not null, the hoisted work that depends only on constant parameters. Its parameters are
+  // those in `hoisted_params`, and its results are this executable's parameters after the graph's
+  // own.
   struct tfcl_executable *packing;
   tfcl_ints constants;
-  tfcl_fingerprint packing_key;  // Equal for equal work.
+  tfcl_fingerprint packing_key;  // The fingerprint of the hoisted graph.
 
-  // If not null, it does all the work, on a device that has a type which this one lacks.
+  // If not null, the executable that does all the work, on a device that has float64.
   struct tfcl_executable *offloaded;
 
-  size_t bytes;  // Of the host's memory.
+  size_t bytes;  // Host memory held, for the cache's limit.
   atomic_bool has_run;
   atomic_int references;
   tfcl_arena arena;
 } tfcl_executable;
 
-// The caller gets the one reference.
+// Compiles the graph, and loads or builds its kernels. The caller owns the only reference.
 tfcl_status tfcl_make_executable(tfcl_device *device, const tfcl_graph *graph,
-                                 tfcl_shape_mode sizes, tfcl_executable **made);
+                                 tfcl_shape_mode shape_mode, tfcl_executable **out);
 tfcl_executable *tfcl_retain(tfcl_executable *executable);
 void tfcl_release(tfcl_executable *executable);
 
@@ -42,13 +43,13 @@ typedef struct {
   void *const *params, *const *results, *const *blocks;
 } tfcl_bindings;
 
-// Queues the work. Host parameters have been read when it returns.
+// Enqueues the work. Host parameters have been read when it returns.
 tfcl_status tfcl_run(tfcl_executable *executable, const tfcl_bindings *bindings);
 
 // tfcl_run() for an executable that runs on its own device.
 tfcl_status tfcl_replay(tfcl_executable *executable, const tfcl_bindings *bindings);
 
-// Runs one launch by itself, and times it.
+// Runs one launch in isolation, and times it.
 typedef tfcl_status tfcl_launch_timer(tfcl_executable *executable, int index,
                                       const tfcl_bindings *bindings, double *seconds);
 tfcl_launch_timer tfcl_time_launch;

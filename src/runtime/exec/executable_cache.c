@@ -1,4 +1,4 @@
-// executable_cache.c: a table of entries, which also form a ring in the order of their last use.
+// executable_cache.c: a hash table whose entries also form a circular LRU list.
 #include "runtime/exec/executable_cache.h"
 
 #include <pthread.h>
@@ -14,29 +14,29 @@ struct tfcl_cache_group {
 typedef struct entry {
   tfcl_link link;
   struct entry *older, *newer;
-  const tfcl_cache_group *family;
+  const tfcl_cache_group *group;
   tfcl_executable *executable;
 } entry;
 
 static struct {
   pthread_mutex_t lock;
-  pthread_cond_t made;
-  tfcl_table families, entries, being_made;
-  entry ring;  // No entry itself: the oldest is its `newer`, and the newest its `older`.
+  pthread_cond_t created;
+  tfcl_table groups, entries, in_progress;
+  entry lru;  // The sentinel: its `newer` is the oldest entry, and its `older` the newest.
   size_t count, bytes;
 } cache = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
-           .ring = {.older = &cache.ring, .newer = &cache.ring}};
+           .lru = {.older = &cache.lru, .newer = &cache.lru}};
 
-static void leave_ring(const entry *e) { e->older->newer = e->newer, e->newer->older = e->older; }
+static void lru_remove(const entry *e) { e->older->newer = e->newer, e->newer->older = e->older; }
 
-static void become_newest(entry *e) {
-  e->older = cache.ring.older, e->newer = &cache.ring;
+static void lru_append(entry *e) {
+  e->older = cache.lru.older, e->newer = &cache.lru;
   e->older->newer = e->newer->older = e;
 }
 
-// Moves an entry to the chain `evicted`.
+// Removes an entry from the cache, and adds it to the list `evicted`.
 static void evict(entry *e, entry **evicted) {
-  leave_ring(e);
+  lru_remove(e);
   tfcl_table_remove(&cache.entries, &e->link);
   cache.count--;
   cache.bytes -= e->executable->bytes;
@@ -44,7 +44,7 @@ static void evict(entry *e, entry **evicted) {
   *evicted = e;
 }
 
-// Releasing calls the driver, which is not done under the lock.
+// Releasing calls the driver, so it must not happen under the lock.
 static void unlock_and_release(entry *evicted) {
   pthread_mutex_unlock(&cache.lock);
   for (entry *next; evicted; evicted = next) {
@@ -56,77 +56,77 @@ static void unlock_and_release(entry *evicted) {
 
 tfcl_cache_group *tfcl_join_cache_group(tfcl_fingerprint computation) {
   pthread_mutex_lock(&cache.lock);
-  tfcl_cache_group *family = tfcl_table_find(&cache.families, computation);
-  if (!family && (family = calloc(1, sizeof *family))) {
-    family->link.key = computation;
-    tfcl_table_add(&cache.families, &family->link);
+  tfcl_cache_group *group = tfcl_table_find(&cache.groups, computation);
+  if (!group && (group = calloc(1, sizeof *group))) {
+    group->link.key = computation;
+    tfcl_table_add(&cache.groups, &group->link);
   }
-  if (family) family->members++;
+  if (group) group->members++;
   pthread_mutex_unlock(&cache.lock);
-  return family;
+  return group;
 }
 
-void tfcl_leave_cache_group(tfcl_cache_group *family) {
+void tfcl_leave_cache_group(tfcl_cache_group *group) {
   entry *evicted = NULL;
   pthread_mutex_lock(&cache.lock);
-  if (family && --family->members == 0) {
-    for (entry *e = cache.ring.newer; e != &cache.ring; e = e->newer)
-      if (e->family == family) evict(e, &evicted);
-    tfcl_table_remove(&cache.families, &family->link);
-    free(family);
+  if (group && --group->members == 0) {
+    for (entry *e = cache.lru.newer; e != &cache.lru; e = e->newer)
+      if (e->group == group) evict(e, &evicted);
+    tfcl_table_remove(&cache.groups, &group->link);
+    free(group);
   }
   unlock_and_release(evicted);
 }
 
-static tfcl_executable *use(tfcl_fingerprint key) {
+static tfcl_executable *find_and_touch(tfcl_fingerprint key) {
   entry *e = tfcl_table_find(&cache.entries, key);
   if (!e) return NULL;
-  leave_ring(e);
-  become_newest(e);
+  lru_remove(e);
+  lru_append(e);
   return tfcl_retain(e->executable);
 }
 
 tfcl_executable *tfcl_cache_find(tfcl_fingerprint key) {
   pthread_mutex_lock(&cache.lock);
-  tfcl_executable *executable = use(key);
+  tfcl_executable *executable = find_and_touch(key);
   pthread_mutex_unlock(&cache.lock);
   return executable;
 }
 
-void tfcl_cache_put(tfcl_cache_group *family, tfcl_fingerprint key, tfcl_executable *executable) {
+void tfcl_cache_put(tfcl_cache_group *group, tfcl_fingerprint key, tfcl_executable *executable) {
   entry *e = malloc(sizeof *e), *evicted = NULL;
   if (!e) return;
-  *e = (entry){{key}, .family = family, .executable = tfcl_retain(executable)};
+  *e = (entry){{key}, .group = group, .executable = tfcl_retain(executable)};
   pthread_mutex_lock(&cache.lock);
   entry *replaced = tfcl_table_find(&cache.entries, key);
   if (replaced) evict(replaced, &evicted);
   while (cache.count >= TFCL_CACHE_ENTRIES ||
          (cache.count && cache.bytes + executable->bytes > TFCL_CACHE_BYTES))
-    evict(cache.ring.newer, &evicted);
+    evict(cache.lru.newer, &evicted);
   tfcl_table_add(&cache.entries, &e->link);
-  become_newest(e);
+  lru_append(e);
   cache.count++;
   cache.bytes += executable->bytes;
   unlock_and_release(evicted);
 }
 
-// If making fails, the next thread tries for itself, and so gets an error of its own.
-tfcl_status tfcl_cache_get_or_create(tfcl_cache_group *family, tfcl_fingerprint key,
-                                     tfcl_executable_factory *make, void *context,
+// If creation fails, the next waiting thread tries again, and so gets its own error.
+tfcl_status tfcl_cache_get_or_create(tfcl_cache_group *group, tfcl_fingerprint key,
+                                     tfcl_executable_factory *create, void *context,
                                      tfcl_executable **executable) {
   tfcl_link claim = {key};
   pthread_mutex_lock(&cache.lock);
-  while (!(*executable = use(key)) && tfcl_table_find(&cache.being_made, key))
-    pthread_cond_wait(&cache.made, &cache.lock);
-  if (!*executable) tfcl_table_add(&cache.being_made, &claim);
+  while (!(*executable = find_and_touch(key)) && tfcl_table_find(&cache.in_progress, key))
+    pthread_cond_wait(&cache.created, &cache.lock);
+  if (!*executable) tfcl_table_add(&cache.in_progress, &claim);
   pthread_mutex_unlock(&cache.lock);
   if (*executable) return TFCL_OK;
 
-  tfcl_status status = make(context, executable);
-  if (status == TFCL_OK) tfcl_cache_put(family, key, *executable);
+  tfcl_status status = create(context, executable);
+  if (status == TFCL_OK) tfcl_cache_put(group, key, *executable);
   pthread_mutex_lock(&cache.lock);
-  tfcl_table_remove(&cache.being_made, &claim);
-  pthread_cond_broadcast(&cache.made);
+  tfcl_table_remove(&cache.in_progress, &claim);
+  pthread_cond_broadcast(&cache.created);
   pthread_mutex_unlock(&cache.lock);
   return status;
 }

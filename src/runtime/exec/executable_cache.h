@@ -1,28 +1,27 @@
-// executable_cache.h: the process's executables, by fingerprint. It is bounded; what was used least
-// recently goes first. Any thread may call.
+// executable_cache.h: the process's LRU cache of executables, by fingerprint. Thread-safe.
 #pragma once
 
 #include "runtime/exec/executable.h"
 
 enum { TFCL_CACHE_ENTRIES = 4096, TFCL_CACHE_BYTES = 64 << 20 };
 
-// The functions that have one computation. When the last of them leaves, their entries go.
+// The functions that share one computation. Their entries are evicted when the last one leaves.
 typedef struct tfcl_cache_group tfcl_cache_group;
 
-// Null if there is no memory. Entries of a null family go only to make room.
+// Returns null if out of memory. Entries of a null group are evicted only by the cache's limits.
 tfcl_cache_group *tfcl_join_cache_group(tfcl_fingerprint computation);
-void tfcl_leave_cache_group(tfcl_cache_group *family);
+void tfcl_leave_cache_group(tfcl_cache_group *group);
 
 // A new reference, or null.
 tfcl_executable *tfcl_cache_find(tfcl_fingerprint key);
 
-typedef tfcl_status tfcl_executable_factory(void *context, tfcl_executable **made);
+typedef tfcl_status tfcl_executable_factory(void *context, tfcl_executable **out);
 
-// A new reference to the key's executable. If there is none, one of the threads that ask makes it,
-// with no lock held, and the others wait.
-tfcl_status tfcl_cache_get_or_create(tfcl_cache_group *family, tfcl_fingerprint key,
-                                     tfcl_executable_factory *make, void *context,
+// Gives a new reference to the key's executable. On a miss, one thread calls `create` with no lock
+// held, and the others that want the key wait for it.
+tfcl_status tfcl_cache_get_or_create(tfcl_cache_group *group, tfcl_fingerprint key,
+                                     tfcl_executable_factory *create, void *context,
                                      tfcl_executable **executable);
 
 // Sets or replaces the key's executable. The cache takes a reference of its own.
-void tfcl_cache_put(tfcl_cache_group *family, tfcl_fingerprint key, tfcl_executable *executable);
+void tfcl_cache_put(tfcl_cache_group *group, tfcl_fingerprint key, tfcl_executable *executable);

@@ -1,4 +1,4 @@
-// failures.c: the flags, and the ranges of memory that depend on each.
+// failures.c: the assertion flags, and the memory ranges that depend on each.
 #include "runtime/exec/failures.h"
 
 #include <pthread.h>
@@ -15,34 +15,34 @@ typedef struct {
 } range;
 
 static struct {
-  pthread_mutex_t lock;               // For all below. It is never held while waiting.
-  pthread_mutex_t waiting_lock;       // Taken first. One thread at a time fetches the flags.
+  pthread_mutex_t lock;               // Guards all below. Never held while waiting.
+  pthread_mutex_t fetch_lock;         // Taken first. One thread at a time fetches the flags.
   int64_t *memory[TFCL_MAX_DEVICES];  // Every device has all the flags.
-  // A flag is unseen, then in transit, and if it is set, failed and at last reported.
-  tfcl_flags unseen[TFCL_MAX_DEVICES], in_transit, failed, reported;
-  _Atomic tfcl_flags watched;    // All of those.
-  int next;                      // Flags are handed out in turn.
-  int64_t failures[FLAG_COUNT];  // Of the failed and the reported.
+  // A flag is pending, then fetching, and if it was set, failed and finally reported.
+  tfcl_flags pending[TFCL_MAX_DEVICES], fetching, failed, reported;
+  _Atomic tfcl_flags watched;    // The union of those sets.
+  int next;                      // Flags are assigned round-robin.
+  int64_t failures[FLAG_COUNT];  // The values of failed and reported flags.
   tfcl_arena arena;              // For the messages.
   tfcl_assertions assertions;
-  range *ranges;  // Sorted, and apart.
-  size_t range_count, range_room;
+  range *ranges;  // Sorted and disjoint.
+  size_t range_count, range_capacity;
 } state = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER};
 
 static tfcl_flags bit(int flag) { return (tfcl_flags)1 << flag; }
 
 // Stops watching the flags that were clear, and the reported ones that no memory depends on.
-static void forget_settled(void) {
-  tfcl_flags open = state.in_transit | state.failed, in_use = 0;
-  for (int d = 0; d < TFCL_MAX_DEVICES; d++) open |= state.unseen[d];
+static void unwatch_resolved(void) {
+  tfcl_flags unresolved = state.fetching | state.failed, in_use = 0;
+  for (int d = 0; d < TFCL_MAX_DEVICES; d++) unresolved |= state.pending[d];
   size_t count = 0;
   for (size_t i = 0; i < state.range_count; i++) {
-    in_use |= state.ranges[i].flags &= open | state.reported;
+    in_use |= state.ranges[i].flags &= unresolved | state.reported;
     if (state.ranges[i].flags) state.ranges[count++] = state.ranges[i];
   }
   state.range_count = count;
   state.reported &= in_use;
-  state.watched = open | state.reported;
+  state.watched = unresolved | state.reported;
   if (state.watched) return;
   tfcl_arena_release(&state.arena);
   state.assertions = (tfcl_assertions){0};
@@ -58,11 +58,11 @@ static tfcl_status allocate_flags(tfcl_device *device) {
   return status;
 }
 
-// With all flags in use, runs share one; that only blurs which thread gets an error.
+// If all flags are in use, runs share one, which only affects which thread gets an error.
 tfcl_status tfcl_choose_flag(tfcl_device *device, tfcl_flags *flag, void **address) {
   pthread_mutex_lock(&state.lock);
   tfcl_status status = state.memory[device->number] ? TFCL_OK : allocate_flags(device);
-  if (!~state.watched && state.reported) state.reported = 0, forget_settled();
+  if (!~state.watched && state.reported) state.reported = 0, unwatch_resolved();
   tfcl_flags avoided = ~state.watched ? state.watched : ~state.failed ? state.failed : 0;
   do state.next = (state.next + 1) % FLAG_COUNT;
   while (avoided & bit(state.next));
@@ -72,7 +72,7 @@ tfcl_status tfcl_choose_flag(tfcl_device *device, tfcl_flags *flag, void **addre
   return status;
 }
 
-static tfcl_status keep_messages(tfcl_arena *scratch, void *context) {
+static tfcl_status copy_messages(tfcl_arena *scratch, void *context) {
   (void)scratch;
   tfcl_keep_assertions(&state.arena, &state.assertions, context);
   return TFCL_OK;
@@ -81,9 +81,9 @@ static tfcl_status keep_messages(tfcl_arena *scratch, void *context) {
 tfcl_status tfcl_watch_flag(const tfcl_device *device, tfcl_flags flag,
                             const tfcl_assertions *assertions) {
   pthread_mutex_lock(&state.lock);
-  state.unseen[device->number] |= flag;
+  state.pending[device->number] |= flag;
   state.watched |= flag;
-  tfcl_status status = tfcl_with_arena(keep_messages, (void *)assertions);
+  tfcl_status status = tfcl_with_arena(copy_messages, (void *)assertions);
   pthread_mutex_unlock(&state.lock);
   return status;
 }
@@ -91,17 +91,17 @@ tfcl_status tfcl_watch_flag(const tfcl_device *device, tfcl_flags flag,
 bool tfcl_is_tracking(void) { return state.watched; }
 
 // Sets [*first, *last) to the ranges that overlap the given one.
-static void find_overlaps(range given, size_t *first, size_t *last) {
+static void find_overlaps(range query, size_t *first, size_t *last) {
   size_t low = 0, high = state.range_count;
   while (low < high) {
     size_t middle = (low + high) / 2;
-    if (state.ranges[middle].end <= given.start)
+    if (state.ranges[middle].end <= query.start)
       low = middle + 1;
     else
       high = middle;
   }
   *first = *last = low;
-  while (*last < state.range_count && state.ranges[*last].start < given.end) ++*last;
+  while (*last < state.range_count && state.ranges[*last].start < query.end) ++*last;
 }
 
 tfcl_flags tfcl_flags_of(const void *address, int64_t bytes) {
@@ -115,12 +115,12 @@ tfcl_flags tfcl_flags_of(const void *address, int64_t bytes) {
   return flags;
 }
 
-static bool has_room_for_range(void) {
-  if (state.range_count < state.range_room) return true;
-  size_t room = 2 * state.range_room + 64;
-  range *larger = realloc(state.ranges, room * sizeof *larger);
-  if (larger) state.ranges = larger, state.range_room = room;
-  return larger;
+static bool reserve_range(void) {
+  if (state.range_count < state.range_capacity) return true;
+  size_t capacity = 2 * state.range_capacity + 64;
+  range *grown = realloc(state.ranges, capacity * sizeof *grown);
+  if (grown) state.ranges = grown, state.range_capacity = capacity;
+  return grown;
 }
 
 static void track(const void *address, int64_t bytes, tfcl_flags flags, bool is_variable) {
@@ -130,12 +130,12 @@ static void track(const void *address, int64_t bytes, tfcl_flags flags, bool is_
   range added = {(uintptr_t)address, (uintptr_t)address + bytes, flags & state.watched,
                  is_variable};
   find_overlaps(added, &first, &last);
-  size_t kept = added.flags && has_room_for_range();
-  if (first + kept != last)
-    memmove(state.ranges + first + kept, state.ranges + last,
+  size_t inserted = added.flags && reserve_range();
+  if (first + inserted != last)
+    memmove(state.ranges + first + inserted, state.ranges + last,
             (state.range_count - last) * sizeof added);
-  state.range_count += first + kept - last;
-  if (kept) state.ranges[first] = added;
+  state.range_count += first + inserted - last;
+  if (inserted) state.ranges[first] = added;
   pthread_mutex_unlock(&state.lock);
 }
 
@@ -147,17 +147,17 @@ void tfcl_track_variable(const void *address, int64_t bytes, tfcl_flags flags) {
   track(address, bytes, flags, true);
 }
 
-// A run that is queued meanwhile makes its flag unseen again.
+// A run that is enqueued meanwhile makes its flag pending again.
 static tfcl_status fetch_flags(int device) {
   int64_t values[FLAG_COUNT];
   pthread_mutex_lock(&state.lock);
-  tfcl_flags unseen = state.unseen[device];
-  state.unseen[device] = 0, state.in_transit |= unseen;
+  tfcl_flags pending = state.pending[device];
+  state.pending[device] = 0, state.fetching |= pending;
   pthread_mutex_unlock(&state.lock);
-  if (!unseen) return TFCL_OK;
+  if (!pending) return TFCL_OK;
   TFCL_RETURN_IF_ERROR(tfcl_download(values, state.memory[device], FLAG_BYTES));
   for (int flag = 0; flag < FLAG_COUNT; flag++) {
-    if (!(unseen & bit(flag)) || !values[flag]) continue;
+    if (!(pending & bit(flag)) || !values[flag]) continue;
     pthread_mutex_lock(&state.lock);
     state.failed |= bit(flag);
     state.failures[flag] = values[flag];
@@ -171,16 +171,16 @@ static pthread_t main_thread;
 static pthread_key_t is_reader;  // Set in each other thread that has collected failures.
 static atomic_int other_readers;
 
-static void drop_reader(void *count) { --*(atomic_int *)count; }
+static void on_reader_exit(void *count) { --*(atomic_int *)count; }
 
-__attribute__((constructor)) static void note_main_thread(void) {
+__attribute__((constructor)) static void record_main_thread(void) {
   main_thread = pthread_self();
-  pthread_key_create(&is_reader, drop_reader);
+  pthread_key_create(&is_reader, on_reader_exit);
 }
 
 static bool on_main_thread(void) { return pthread_equal(pthread_self(), main_thread); }
 
-// The error of one flag stands for all of `flags`.
+// Marks all of `flags` as reported, and returns the error of `flag`.
 static tfcl_status report(int flag, tfcl_flags flags) {
   state.failed &= ~flags, state.reported |= flags;
   for (size_t i = 0; i < state.range_count; i++)
@@ -188,26 +188,26 @@ static tfcl_status report(int flag, tfcl_flags flags) {
   return tfcl_failure_status(&state.assertions, state.failures[flag]);
 }
 
-static tfcl_status settle(bool takes, tfcl_flags wanted) {
+static tfcl_status synchronize(bool take_error, tfcl_flags wanted) {
   if (!state.watched) return TFCL_OK;
   tfcl_status status = TFCL_OK;
   tfcl_device *devices;
   int count;
   tfcl_list_devices(&devices, &count);
-  pthread_mutex_lock(&state.waiting_lock);
+  pthread_mutex_lock(&state.fetch_lock);
   for (int d = 0; d < count && status == TFCL_OK; d++) status = fetch_flags(d);
   pthread_mutex_lock(&state.lock);
-  state.in_transit = 0;
+  state.fetching = 0;
   wanted &= state.failed | state.reported;
-  if (takes && on_main_thread() && !other_readers) wanted |= state.failed;
-  // The flag after the last one handed out is the oldest.
+  if (take_error && on_main_thread() && !other_readers) wanted |= state.failed;
+  // The flag after the last one assigned is the oldest.
   for (int i = 1; i <= FLAG_COUNT && status == TFCL_OK; i++) {
     int flag = (state.next + i) % FLAG_COUNT;
     if (wanted & bit(flag)) status = report(flag, wanted);
   }
-  forget_settled();
+  unwatch_resolved();
   pthread_mutex_unlock(&state.lock);
-  pthread_mutex_unlock(&state.waiting_lock);
+  pthread_mutex_unlock(&state.fetch_lock);
   return status;
 }
 
@@ -215,7 +215,7 @@ tfcl_status tfcl_collect_failures(void) {
   if (!on_main_thread() && !pthread_getspecific(is_reader) &&
       pthread_setspecific(is_reader, &other_readers) == 0)
     other_readers++;
-  return settle(false, 0);
+  return synchronize(false, 0);
 }
 
-tfcl_status tfcl_take_failure(tfcl_flags flags) { return settle(true, flags); }
+tfcl_status tfcl_take_failure(tfcl_flags flags) { return synchronize(true, flags); }

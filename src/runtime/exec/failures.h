@@ -1,10 +1,9 @@
-// failures.h: brings the assertions that fail on a device to the host, when it next reads from one.
-// Any thread may call.
+// failures.h: reports assertions that fail on a device, at the host's next read. Thread-safe.
 //
-// Each run with such assertions gets a flag in device memory. Until the host has seen that flag, it
-// tracks which memory is computed from the run, so that the error goes to the thread that reads
-// the bad results and not to a bystander. Those results fail every read, since NumPy and Keras
-// ignore a first error. Variables fail only one, and then keep their values.
+// Each run with such assertions gets a flag in device memory. Until the host has fetched that flag,
+// it tracks which memory is computed from the run, so that the error goes to the thread that reads
+// the bad results. Those results fail every read, since NumPy and Keras ignore a first error.
+// Variables fail only one read, and then keep their values.
 #pragma once
 
 #include "device/device.h"
@@ -13,10 +12,10 @@
 // A set of flags, a bit for each.
 typedef uint64_t tfcl_flags;
 
-// A flag for one run, which is 0 unless an earlier run that shares it has failed.
+// Assigns a flag to one run. It holds 0 unless an earlier run that shares it has failed.
 tfcl_status tfcl_choose_flag(tfcl_device *device, tfcl_flags *flag, void **address);
 
-// Once that run has been queued.
+// Call once that run has been enqueued.
 tfcl_status tfcl_watch_flag(const tfcl_device *device, tfcl_flags flag,
                             const tfcl_assertions *assertions);
 
@@ -30,10 +29,10 @@ tfcl_flags tfcl_flags_of(const void *address, int64_t bytes);
 void tfcl_track(const void *address, int64_t bytes, tfcl_flags flags);
 void tfcl_track_variable(const void *address, int64_t bytes, tfcl_flags flags);
 
-// Waits for the watched flags, and keeps their failures for tfcl_take_failure(). The calling thread
-// is from now on taken to be one of the program's own, and not one of TensorFlow's workers.
+// Waits for the watched flags, and saves their failures for tfcl_take_failure(). From now on the
+// calling thread counts as one of the program's own, not as one of TensorFlow's workers.
 tfcl_status tfcl_collect_failures(void);
 
-// Waits likewise, and gives the error of one of `flags`. A program that reads on its main thread
-// alone also gets that of any other flag there, once.
+// Waits likewise, and returns the error of one of `flags`. If the program reads only on its main
+// thread, that thread also gets the error of any other flag, once.
 tfcl_status tfcl_take_failure(tfcl_flags flags);

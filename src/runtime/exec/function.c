@@ -11,8 +11,8 @@
 #include "base/system.h"
 #include "ir/interpret.h"
 
-// How many of the latest assumptions are tried for fixed values that are new.
-enum { VARIANTS = 4 };
+// For new compile-time constants, the guards of this many recent executables are tried.
+enum { MAX_VARIANTS = 4 };
 
 static void add_type(tfcl_strbuf *key, const tfcl_tensor *t) {
   tfcl_key_number(key, t->dtype);
@@ -32,8 +32,8 @@ static void add_attr(tfcl_strbuf *key, const tfcl_attr *attr) {
                  t->data ? tfcl_bytes(t->dtype, attr->splat ? &TFCL_SCALAR : &t->shape) : 0);
 }
 
-// Leaves out the constants, since equal ones may be one step or several.
-static tfcl_fingerprint skeleton_of(tfcl_arena *scratch, const tfcl_computation *c) {
+// Hashes the ops and their types. Omits constants: equal ones may be one step or several.
+static tfcl_fingerprint structure_of(tfcl_arena *scratch, const tfcl_computation *c) {
   tfcl_fingerprint sum = {c->inputs.count, c->outputs.count};
   for (int s = 0; s < c->steps.count; s++) {
     const tfcl_step *step = &c->steps.at[s];
@@ -67,11 +67,13 @@ void tfcl_init_function(tfcl_arena *scratch, tfcl_function *function) {
     tfcl_key_number(&key, c->outputs.at[i].on_host);
   }
   function->fingerprint = tfcl_key_fingerprint(&key);
-  function->sizes.skeleton = skeleton_of(scratch, c);
-  if (!function->persistent) function->family = tfcl_join_cache_group(function->fingerprint);
+  function->shape_history.structure = structure_of(scratch, c);
+  if (!function->persistent) function->cache_group = tfcl_join_cache_group(function->fingerprint);
 }
 
-void tfcl_destroy_function(tfcl_function *function) { tfcl_leave_cache_group(function->family); }
+void tfcl_destroy_function(tfcl_function *function) {
+  tfcl_leave_cache_group(function->cache_group);
+}
 
 static void add_device(tfcl_strbuf *key, const tfcl_device *device) {
   tfcl_key_bytes(key, &device->compiler.fingerprint, sizeof(tfcl_fingerprint));
@@ -104,17 +106,17 @@ tfcl_signature tfcl_signature_of(tfcl_arena *scratch, tfcl_function *function, t
   return s;
 }
 
-// Identical devices have one fingerprint, but an executable each.
+// Identical devices share a fingerprint, but each has its own executable.
 static tfcl_fingerprint exact_key(const tfcl_signature *s) {
   return (tfcl_fingerprint){s->fingerprint.low, s->fingerprint.high + s->device->number};
 }
 
 static tfcl_fingerprint variant_key(const tfcl_signature *s, unsigned variant) {
-  tfcl_fingerprint loose = tfcl_fingerprint_of(s->parts, TFCL_KEY_CONST_ARGS * sizeof *s->parts);
-  return (tfcl_fingerprint){loose.low + variant % VARIANTS, loose.high + s->device->number};
+  tfcl_fingerprint partial = tfcl_fingerprint_of(s->parts, TFCL_KEY_CONST_ARGS * sizeof *s->parts);
+  return (tfcl_fingerprint){partial.low + variant % MAX_VARIANTS, partial.high + s->device->number};
 }
 
-// An eager op's constants are no part of its assumption.
+// An eager op's constants are compiled in, and are not covered by its guard.
 static bool has_variants(const tfcl_signature *s) {
   return s->function->computation.is_cluster &&
          !tfcl_same_fingerprint(s->parts[TFCL_KEY_CONST_ARGS], (tfcl_fingerprint){0});
@@ -130,7 +132,7 @@ static tfcl_status find_variant(tfcl_arena *scratch, void *context) {
   const tfcl_signature *s = r->signature;
   void **params = TFCL_NEW(scratch, void *, s->function->computation.inputs.count);
   for (int i = 0; i < s->function->computation.inputs.count; i++) params[i] = s->arguments[i].data;
-  for (unsigned variant = 0; variant < VARIANTS; variant++) {
+  for (unsigned variant = 0; variant < MAX_VARIANTS; variant++) {
     *r->executable = tfcl_cache_find(variant_key(s, variant));
     if (!*r->executable) continue;
     if (*(const bool *)tfcl_interpret(scratch, (*r->executable)->plan.graph.guard, params)) break;
@@ -149,20 +151,20 @@ tfcl_status tfcl_find_executable(const tfcl_signature *signature, tfcl_executabl
 }
 
 tfcl_status tfcl_lower_signature(tfcl_builder *b, const tfcl_signature *signature,
-                                 tfcl_shape_mode *sizes, tfcl_assertion_outputs *reporting) {
+                                 tfcl_shape_mode *shape_mode, tfcl_assertion_outputs *reporting) {
   tfcl_function *function = signature->function;
   TFCL_RETURN_IF_ERROR(
       tfcl_lower(b, &function->computation, signature->arguments, signature->aliases));
   *reporting = tfcl_add_assertion_outputs(b);
   if (!b->graph.guard) b->graph.guard = tfcl_integer(b, TFCL_BOOL, true);
-  // Eager ops meet ever new sizes.
-  *sizes = function->dynamic || !function->computation.is_cluster
-               ? TFCL_DYNAMIC_SHAPES
-               : tfcl_choose_shape_mode(&function->sizes, signature->fingerprint);
+  // Eager ops see too many different shapes to compile for each.
+  *shape_mode = function->dynamic || !function->computation.is_cluster
+                    ? TFCL_DYNAMIC_SHAPES
+                    : tfcl_choose_shape_mode(&function->shape_history, signature->fingerprint);
   return TFCL_OK;
 }
 
-// Names the first part in which the key differs from the one that this function last missed.
+// Names the first part of the key that differs from this function's previous cache miss.
 static const char *explain_miss(const tfcl_signature *s) {
   static const char *const reasons[TFCL_KEY_PARTS + 1] = {
       [TFCL_KEY_COMPUTATION] = "a new computation",
@@ -171,10 +173,10 @@ static const char *explain_miss(const tfcl_signature *s) {
       [TFCL_KEY_ALIASES] = "variables that are shared in a new way",
       [TFCL_KEY_GUARANTEED] = "new values of guaranteed constants",
       [TFCL_KEY_CONST_ARGS] = "new values of shape or axis arguments",
-      [TFCL_KEY_PARTS] = "a signature that the memory cache had dropped",
+      [TFCL_KEY_PARTS] = "a signature that the memory cache had evicted",
   };
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-  tfcl_fingerprint *last = s->function->last_missed;
+  tfcl_fingerprint *last = s->function->last_miss;
   int part = 0;
   pthread_mutex_lock(&lock);
   while (part < TFCL_KEY_PARTS && tfcl_same_fingerprint(s->parts[part], last[part])) part++;
@@ -189,32 +191,33 @@ static tfcl_status specialize(tfcl_arena *scratch, void *context) {
   tfcl_function *function = s->function;
   double start = tfcl_now();
   tfcl_builder b = tfcl_new_builder(scratch);
-  tfcl_shape_mode sizes;
+  tfcl_shape_mode shape_mode;
   tfcl_assertion_outputs reporting;
-  TFCL_RETURN_IF_ERROR(tfcl_lower_signature(&b, s, &sizes, &reporting));
+  TFCL_RETURN_IF_ERROR(tfcl_lower_signature(&b, s, &shape_mode, &reporting));
   TFCL_RETURN_IF_ERROR(tfcl_status_note(
-      tfcl_make_executable(s->device, &b.graph, sizes, r->executable), "%s", function->name));
-  tfcl_executable *made = *r->executable;
-  made->reporting = (tfcl_assertion_outputs){reporting.host_result, reporting.device_param};
-  tfcl_keep_assertions(&made->arena, &made->reporting.all, &reporting.all);
-  if (has_variants(s)) tfcl_cache_put(function->family, variant_key(s, function->variants++), made);
+      tfcl_make_executable(s->device, &b.graph, shape_mode, r->executable), "%s", function->name));
+  tfcl_executable *created = *r->executable;
+  created->reporting = (tfcl_assertion_outputs){reporting.host_result, reporting.device_param};
+  tfcl_keep_assertions(&created->arena, &created->reporting.all, &reporting.all);
+  if (has_variants(s))
+    tfcl_cache_put(function->cache_group, variant_key(s, function->variant_count++), created);
   const char *reason = explain_miss(s);
-  if (function->computation.is_cluster || made->origins.built || made->origins.loaded)
+  if (function->computation.is_cluster || created->origins.built || created->origins.loaded)
     tfcl_log(TFCL_LOG_COMPILES,
-             "compiled %s for %s: %d ops in %d kernels with sizes as %s, %d built and %d loaded, "
+             "compiled %s for %s: %d ops in %d kernels with %s shapes, %d built and %d loaded, "
              "in %.2f s",
-             function->name, reason, function->computation.steps.count, made->plan.launches.count,
-             sizes == TFCL_STATIC_SHAPES ? "literals" : "arguments", made->origins.built,
-             made->origins.loaded, tfcl_now() - start);
+             function->name, reason, function->computation.steps.count,
+             created->plan.launches.count, shape_mode == TFCL_STATIC_SHAPES ? "static" : "dynamic",
+             created->origins.built, created->origins.loaded, tfcl_now() - start);
   return TFCL_OK;
 }
 
-static tfcl_status make(void *signature, tfcl_executable **made) {
-  return tfcl_with_arena(specialize, &(request){signature, made});
+static tfcl_status create_executable(void *signature, tfcl_executable **created) {
+  return tfcl_with_arena(specialize, &(request){signature, created});
 }
 
 tfcl_status tfcl_specialize(const tfcl_signature *signature, tfcl_executable **executable) {
   tfcl_watch_for_interrupts();
-  return tfcl_cache_get_or_create(signature->function->family, exact_key(signature), make,
-                                  (void *)signature, executable);
+  return tfcl_cache_get_or_create(signature->function->cache_group, exact_key(signature),
+                                  create_executable, (void *)signature, executable);
 }

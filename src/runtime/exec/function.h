@@ -1,5 +1,4 @@
-// function.h: a computation, and its executable for each signature that it is called with.
-// Any thread may call.
+// function.h: a computation, and its executable for each signature it is called with. Thread-safe.
 #pragma once
 
 #include "ops/lib/computation.h"
@@ -13,50 +12,49 @@ enum {
   TFCL_KEY_SHAPES,
   TFCL_KEY_ALIASES,
   TFCL_KEY_GUARANTEED,
-  TFCL_KEY_CONST_ARGS,  // Last, since an executable may also suit other fixed values.
+  TFCL_KEY_CONST_ARGS,  // Last, since an executable may be valid for other values too.
   TFCL_KEY_PARTS,
 };
 
 typedef struct {
   const char *name;
   tfcl_computation computation;
-  bool dynamic;     // Its shapes are known to change, so it never gets literal sizes.
-  bool persistent;  // Its executables outlast it, as an eager op's should.
+  bool dynamic;     // Its shapes are known to change, so it never gets static shapes.
+  bool persistent;  // Its executables stay cached after it is destroyed, as for an eager op.
 
   tfcl_fingerprint fingerprint;  // Of the computation, without its names.
-  tfcl_cache_group *family;
-  tfcl_shape_history sizes;
-  atomic_uint variants;  // How many executables it has had for some fixed values.
-  tfcl_fingerprint last_missed[TFCL_KEY_PARTS];
+  tfcl_cache_group *cache_group;
+  tfcl_shape_history shape_history;
+  atomic_uint variant_count;  // How many guarded executables have been created.
+  tfcl_fingerprint last_miss[TFCL_KEY_PARTS];
 } tfcl_function;
 
-// Call the first once the members above the gap are set, and the second in any case.
+// Set the first four members before initializing. Destroy it even if it was never initialized.
 void tfcl_init_function(tfcl_arena *scratch, tfcl_function *function);
 void tfcl_destroy_function(tfcl_function *function);
 
-// All that decides an executable: the computation, the device, the arguments' types and shapes,
-// which variables are one and the same, and the values of small constants and of fixed arguments.
+// Everything that determines an executable: the computation, the device, the arguments' types and
+// shapes, which variables alias, and the values of folded and compile-time constants.
 typedef struct {
   tfcl_function *function;
   tfcl_device *device;
   const tfcl_tensor *arguments;
   int *aliases;
   tfcl_fingerprint parts[TFCL_KEY_PARTS];
-  tfcl_fingerprint fingerprint;  // Of the parts. It is the same in every process.
+  tfcl_fingerprint fingerprint;  // Of the parts; the same in every process.
 } tfcl_signature;
 
-// Of the arguments' data, this and all below read only what tfcl_lower() does.
+// This function and those below read only the argument data that tfcl_lower() reads.
 tfcl_signature tfcl_signature_of(tfcl_arena *scratch, tfcl_function *function, tfcl_device *device,
                                  const tfcl_tensor *arguments);
 
-// A new reference to a cached executable that is right for the signature, or null. It may have been
-// made for other fixed values, if all that it assumed of them holds.
+// Gives a new reference to a cached executable that is valid for the signature, or null. It may
+// have been compiled for other compile-time constants, if its guard holds for these.
 tfcl_status tfcl_find_executable(const tfcl_signature *signature, tfcl_executable **executable);
 
-// Lowers and compiles for the signature, and adds the executable to the cache. The caller gets a
-// reference.
+// Gives a new reference to the signature's executable, compiling and caching it if it is missing.
 tfcl_status tfcl_specialize(const tfcl_signature *signature, tfcl_executable **executable);
 
-// The graph for the signature, how its sizes are to be written, and how it reports failures.
+// Lowers the signature into `b`, and gives its shape mode and its assertions' outputs.
 tfcl_status tfcl_lower_signature(tfcl_builder *b, const tfcl_signature *signature,
-                                 tfcl_shape_mode *sizes, tfcl_assertion_outputs *reporting);
+                                 tfcl_shape_mode *shape_mode, tfcl_assertion_outputs *reporting);

@@ -1,4 +1,4 @@
-// libraries.c: opens a library, checks all that it declares, and only then adds it to the list.
+// libraries.c: loads a kernel library, validates its declarations, and only then registers it.
 #include "runtime/exec/libraries.h"
 
 #include <ctype.h>
@@ -13,24 +13,24 @@
 #include "base/system.h"
 #include "ops/custom/declarations.h"
 
-static tfcl_loaded_library *_Atomic first;
-static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
+static tfcl_loaded_library *_Atomic libraries;
+static pthread_mutex_t load_lock = PTHREAD_MUTEX_INITIALIZER;
 
-const tfcl_loaded_library *tfcl_first_library(void) { return first; }
+const tfcl_loaded_library *tfcl_first_library(void) { return libraries; }
 
-static int implementations(const tfcl_op *op) {
+static int implementation_count(const tfcl_op *op) {
   return !!op->builtin + !!op->elementwise + !!op->kernel + !!op->formula;
 }
 
 const tfcl_op *tfcl_find_library_op(const char *name, tfcl_dtype dtype,
                                     tfcl_library_purpose purpose,
                                     const tfcl_loaded_library **library) {
-  for (const tfcl_loaded_library *l = first; l; l = l->next) {
+  for (const tfcl_loaded_library *l = libraries; l; l = l->next) {
     for (const tfcl_op *op = l->ops; op < l->ops + l->count; op++) {
-      bool serves = purpose == TFCL_FOR_CPU      ? op->cpu != NULL
-                    : purpose == TFCL_FOR_SHAPES ? op->shape != NULL
-                                                 : implementations(op);
-      if (!serves || !tfcl_dtype_in(dtype, op->types) || !tfcl_equal(op->name, name)) continue;
+      bool suitable = purpose == TFCL_FOR_CPU      ? op->cpu != NULL
+                      : purpose == TFCL_FOR_SHAPES ? op->shape != NULL
+                                                   : implementation_count(op);
+      if (!suitable || !tfcl_dtype_in(dtype, op->types) || !tfcl_equal(op->name, name)) continue;
       if (library) *library = l;
       return op;
     }
@@ -44,7 +44,7 @@ static bool has_op(const tfcl_loaded_library *library, const char *name) {
   return false;
 }
 
-static void check_declarations(tfcl_builder *b, const tfcl_op *op) {
+static void validate_declarations(tfcl_builder *b, const tfcl_op *op) {
   const char *texts[] = {op->inputs, op->outputs, op->scratch, op->attributes};
   tfcl_declarations all = {0};
   for (size_t t = 0; t < TFCL_COUNT(texts); t++) {
@@ -61,22 +61,22 @@ static void check_declarations(tfcl_builder *b, const tfcl_op *op) {
   }
 }
 
-static tfcl_status check_op(tfcl_arena *scratch, const tfcl_loaded_library *library,
-                            const tfcl_op *op) {
+static tfcl_status validate_op(tfcl_arena *scratch, const tfcl_loaded_library *library,
+                               const tfcl_op *op) {
   if (!tfcl_is_identifier(op->name))
-    return tfcl_error(TFCL_INVALID_ARGUMENT, "the name of op %d is no identifier",
+    return tfcl_error(TFCL_INVALID_ARGUMENT, "the name of op %d is not an identifier",
                       (int)(op - library->ops));
   tfcl_builder b = tfcl_new_builder(scratch);
-  check_declarations(&b, op);
-  tfcl_require(&b, implementations(op) <= 1,
+  validate_declarations(&b, op);
+  tfcl_require(&b, implementation_count(op) <= 1,
                "it may have only one of builtin, elementwise, kernel and formula");
   tfcl_require(&b, !op->gradient || has_op(library, op->gradient),
-               "its gradient is no op of the library");
+               "its gradient is not an op of the library");
   for (const tfcl_op *other = library->ops; other < op; other++)
     tfcl_require(&b, !tfcl_equal(other->name, op->name) || !(other->types & op->types),
                  "the name is repeated for the same types");
-  // The order of TFCL_KERNEL_PATH settles which one counts. Elsewhere it would be an accident.
-  for (const tfcl_loaded_library *other = first; other; other = other->next)
+  // In TFCL_KERNEL_PATH, order decides between ops of one name. Elsewhere a clash is an error.
+  for (const tfcl_loaded_library *other = libraries; other; other = other->next)
     tfcl_require(&b, other->on_path || !has_op(other, op->name), "%s has an op of that name",
                  other->path);
   return tfcl_status_note(tfcl_builder_status(&b), "%s", op->name);
@@ -94,10 +94,10 @@ static tfcl_status hash_file(tfcl_arena *scratch, tfcl_loaded_library *library) 
   return TFCL_OK;
 }
 
-// A library that was built against an earlier header has shorter entries.
+// Copies the op table to the current layout: one built against an older header has shorter entries.
 static tfcl_status copy_ops(tfcl_loaded_library *library, const tfcl_library *declared) {
   if (!declared)
-    return tfcl_error(TFCL_INVALID_ARGUMENT, "it is no kernel library: it lacks TFCL_LIBRARY()");
+    return tfcl_error(TFCL_INVALID_ARGUMENT, "it is not a kernel library: it lacks TFCL_LIBRARY()");
   if (declared->version != TFCL_INTERFACE_VERSION)
     return tfcl_error(TFCL_INVALID_ARGUMENT,
                       "it was built for interface version %" PRIu32
@@ -117,12 +117,12 @@ static tfcl_status copy_ops(tfcl_loaded_library *library, const tfcl_library *de
 typedef struct {
   const char *path;
   tfcl_loaded_library *fresh;
-  const tfcl_loaded_library *answer;
-} request;
+  const tfcl_loaded_library *result;
+} load_request;
 
 static tfcl_status load(tfcl_arena *scratch, void *context) {
-  request *r = context;
-  tfcl_loaded_library *library = r->fresh, *_Atomic *end = &first;
+  load_request *r = context;
+  tfcl_loaded_library *library = r->fresh, *_Atomic *end = &libraries;
   // Without a slash, the loader would search the system's folders.
   library->path = tfcl_format(&library->arena, "%s%s", strchr(r->path, '/') ? "" : "./", r->path);
   TFCL_RETURN_IF_ERROR(hash_file(scratch, library));
@@ -133,27 +133,27 @@ static tfcl_status load(tfcl_arena *scratch, void *context) {
     if (!tfcl_equal((*end)->identity, library->identity))
       return tfcl_error(TFCL_FAILED_PRECONDITION,
                         "it has changed since it was loaded; restart the process");
-    r->answer = *end;
+    r->result = *end;
     return TFCL_OK;
   }
   TFCL_RETURN_IF_ERROR(copy_ops(library, tfcl_find_symbol(library->handle, "tfcl_this_library")));
   for (int i = 0; i < library->count; i++)
-    TFCL_RETURN_IF_ERROR(check_op(scratch, library, &library->ops[i]));
-  r->answer = library;
+    TFCL_RETURN_IF_ERROR(validate_op(scratch, library, &library->ops[i]));
+  r->result = library;
   *end = library;
   return TFCL_OK;
 }
 
 static tfcl_status load_library(const char *path, bool on_path,
                                 const tfcl_loaded_library **library) {
-  request r = {path, calloc(1, sizeof(tfcl_loaded_library))};
+  load_request r = {path, calloc(1, sizeof(tfcl_loaded_library))};
   if (!r.fresh) return tfcl_out_of_memory();
   r.fresh->on_path = on_path;
-  pthread_mutex_lock(&loading);
+  pthread_mutex_lock(&load_lock);
   tfcl_status status = tfcl_with_arena(load, &r);
-  pthread_mutex_unlock(&loading);
-  *library = r.answer;
-  if (r.answer != r.fresh) {
+  pthread_mutex_unlock(&load_lock);
+  *library = r.result;
+  if (r.result != r.fresh) {
     if (r.fresh->handle) tfcl_close_library(r.fresh->handle);
     tfcl_arena_release(&r.fresh->arena);
     free(r.fresh);
@@ -166,12 +166,12 @@ tfcl_status tfcl_load_library(const char *path, const tfcl_loaded_library **libr
 }
 
 void tfcl_load_kernel_path(void) {
-  const char *listed = tfcl_get_settings()->kernel_path;
-  for (size_t length; *listed; listed += length + (listed[length] == ':')) {
+  const char *setting = tfcl_get_settings()->kernel_path;
+  for (size_t length; *setting; setting += length + (setting[length] == ':')) {
     char path[PATH_MAX];
     const tfcl_loaded_library *library;
-    length = strcspn(listed, ":");
-    tfcl_trim_setting(listed, length, path, sizeof path);
+    length = strcspn(setting, ":");
+    tfcl_trim_setting(setting, length, path, sizeof path);
     tfcl_status status = *path ? load_library(path, true, &library) : TFCL_OK;
     if (status) tfcl_warn("ignoring part of TFCL_KERNEL_PATH: %s", status->message);
     tfcl_status_free(status);

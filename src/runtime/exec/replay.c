@@ -1,4 +1,4 @@
-// replay.c: queues an executable's plan on its device, and collects the host results.
+// replay.c: enqueues an executable's plan on its device, and collects the host results.
 #include <string.h>
 
 #include "base/system.h"
@@ -6,30 +6,30 @@
 #include "runtime/exec/candidates.h"
 #include "runtime/exec/trace.h"
 
-static char *address_of(const tfcl_bindings *bindings, tfcl_buffer_slice place) {
-  void *const *list = place.kind == TFCL_IN_PARAM    ? bindings->params
-                      : place.kind == TFCL_IN_RESULT ? bindings->results
+static char *address_of(const tfcl_bindings *bindings, tfcl_buffer_slice slice) {
+  void *const *list = slice.kind == TFCL_IN_PARAM    ? bindings->params
+                      : slice.kind == TFCL_IN_RESULT ? bindings->results
                                                      : bindings->blocks;
-  return (char *)list[place.index] + place.offset;
+  return (char *)list[slice.index] + slice.offset;
 }
 
 typedef struct {
   const tfcl_plan *plan;
   const tfcl_bindings *bindings;
-} run;
+} run_context;
 
 static const void *source_of(const tfcl_bindings *bindings, const tfcl_transfer *upload) {
   return upload->data ? upload->data : bindings->params[upload->index];
 }
 
-static tfcl_status upload_parcel(tfcl_arena *scratch, void *context) {
-  const run *r = context;
-  char *parcel = tfcl_arena_alloc(scratch, r->plan->staging_bytes, 1);
+static tfcl_status upload_staged(tfcl_arena *scratch, void *context) {
+  const run_context *r = context;
+  char *staging = tfcl_arena_alloc(scratch, r->plan->staging_bytes, 1);
   for (int i = 0; i < r->plan->staged.count; i++) {
     const tfcl_transfer *t = &r->plan->staged.at[i];
-    memcpy(parcel + t->slice.offset, source_of(r->bindings, t), t->bytes);
+    memcpy(staging + t->slice.offset, source_of(r->bindings, t), t->bytes);
   }
-  return tfcl_upload(address_of(r->bindings, r->plan->staging_slice), parcel,
+  return tfcl_upload(address_of(r->bindings, r->plan->staging_slice), staging,
                      r->plan->staging_bytes);
 }
 
@@ -67,11 +67,11 @@ tfcl_status tfcl_replay(tfcl_executable *executable, const tfcl_bindings *bindin
         tfcl_upload(address_of(bindings, t->slice), source_of(bindings, t), t->bytes));
   }
   if (plan->staging_bytes)
-    TFCL_RETURN_IF_ERROR(tfcl_with_arena(upload_parcel, &(run){plan, bindings}));
+    TFCL_RETURN_IF_ERROR(tfcl_with_arena(upload_staged, &(run_context){plan, bindings}));
   bool timed = tfcl_tracing();
-  for (int i = 0, winner; i < plan->launches.count; i += 1 + plan->launches.at[i].alternatives) {
-    TFCL_RETURN_IF_ERROR(tfcl_best_candidate(executable, i, bindings, tfcl_time_launch, &winner));
-    TFCL_RETURN_IF_ERROR((timed ? launch_timed : launch)(executable, winner, bindings));
+  for (int i = 0, best; i < plan->launches.count; i += 1 + plan->launches.at[i].alternatives) {
+    TFCL_RETURN_IF_ERROR(tfcl_best_candidate(executable, i, bindings, tfcl_time_launch, &best));
+    TFCL_RETURN_IF_ERROR((timed ? launch_timed : launch)(executable, best, bindings));
   }
   for (int i = 0; i < plan->write_backs.count; i++) {
     const tfcl_transfer *t = &plan->write_backs.at[i];
@@ -82,7 +82,7 @@ tfcl_status tfcl_replay(tfcl_executable *executable, const tfcl_bindings *bindin
 }
 
 static tfcl_status interpret_results(tfcl_arena *scratch, void *context) {
-  const run *r = context;
+  const run_context *r = context;
   for (int i = 0; i < r->plan->interpreted.count; i++) {
     int result = r->plan->interpreted.at[i];
     tfcl_value x = r->plan->graph.results.at[result].value;
@@ -97,8 +97,7 @@ tfcl_status tfcl_collect(tfcl_executable *executable, const tfcl_bindings *bindi
   const tfcl_plan *plan = &executable->plan;
   if (plan->launches.count)
     TFCL_RETURN_IF_ERROR(tfcl_flush(executable->device, plan->launches.count));
-  // A driver may finish compiling a kernel at its first launch, and crash if the process exits
-  // then.
+  // A driver may finish compiling at a kernel's first launch, and crash if the process exits then.
   if ((executable->origins.built || executable->origins.loaded) &&
       !atomic_exchange(&executable->has_run, true))
     TFCL_RETURN_IF_ERROR(tfcl_finish(executable->device));
@@ -107,6 +106,7 @@ tfcl_status tfcl_collect(tfcl_executable *executable, const tfcl_bindings *bindi
     TFCL_RETURN_IF_ERROR(
         tfcl_download(bindings->results[t->index], address_of(bindings, t->slice), t->bytes));
   }
-  return plan->interpreted.count ? tfcl_with_arena(interpret_results, &(run){plan, bindings})
-                                 : TFCL_OK;
+  return plan->interpreted.count
+             ? tfcl_with_arena(interpret_results, &(run_context){plan, bindings})
+             : TFCL_OK;
 }

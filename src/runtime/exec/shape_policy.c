@@ -1,21 +1,20 @@
-// shape_policy.c: a cluster's first signatures get literals. A function that is traced anew for
-// each shape gives a new cluster each time, so the clusters with one skeleton also share an
-// allowance.
+// shape_policy.c: a cluster's first signatures get static shapes. A function that is retraced for
+// each shape gives a new cluster each time, so clusters with the same structure also share a quota.
 #include "runtime/exec/shape_policy.h"
 
 #include <pthread.h>
 
-enum { SKELETONS = 256, LITERALS_PER_SKELETON = 12 };
+enum { QUOTA_SLOTS = 256, STATIC_PER_STRUCTURE = 12 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-// A skeleton that loses its slot to another starts afresh.
-static struct allowance {
-  tfcl_fingerprint skeleton, literal[LITERALS_PER_SKELETON];
-} allowances[SKELETONS];
+// Direct-mapped: a structure that loses its slot to another starts again.
+static struct quota {
+  tfcl_fingerprint structure, static_signatures[STATIC_PER_STRUCTURE];
+} quotas[QUOTA_SLOTS];
 
 // The slot that has the signature, or else a free one, or else null.
-static tfcl_fingerprint *slot_for(tfcl_fingerprint signature, tfcl_fingerprint *slots, int count) {
+static tfcl_fingerprint *find_slot(tfcl_fingerprint signature, tfcl_fingerprint *slots, int count) {
   for (int i = 0; i < count; i++)
     if (tfcl_same_fingerprint(slots[i], signature) || !(slots[i].low | slots[i].high))
       return &slots[i];
@@ -24,11 +23,11 @@ static tfcl_fingerprint *slot_for(tfcl_fingerprint signature, tfcl_fingerprint *
 
 tfcl_shape_mode tfcl_choose_shape_mode(tfcl_shape_history *history, tfcl_fingerprint signature) {
   pthread_mutex_lock(&lock);
-  struct allowance *allowance = &allowances[history->skeleton.low % SKELETONS];
-  if (!tfcl_same_fingerprint(allowance->skeleton, history->skeleton))
-    *allowance = (struct allowance){history->skeleton};
-  tfcl_fingerprint *own = slot_for(signature, history->literal, TFCL_STATIC_SIGNATURES);
-  tfcl_fingerprint *shared = slot_for(signature, allowance->literal, LITERALS_PER_SKELETON);
+  struct quota *quota = &quotas[history->structure.low % QUOTA_SLOTS];
+  if (!tfcl_same_fingerprint(quota->structure, history->structure))
+    *quota = (struct quota){history->structure};
+  tfcl_fingerprint *own = find_slot(signature, history->static_signatures, TFCL_STATIC_SIGNATURES);
+  tfcl_fingerprint *shared = find_slot(signature, quota->static_signatures, STATIC_PER_STRUCTURE);
   if (own && shared) *own = *shared = signature;
   pthread_mutex_unlock(&lock);
   return own && shared ? TFCL_STATIC_SHAPES : TFCL_DYNAMIC_SHAPES;

@@ -1,4 +1,4 @@
-// shape_policy.h: decides which signatures get kernels with literal sizes. Any thread may call.
+// shape_policy.h: decides which signatures get kernels with static shapes. Thread-safe.
 #pragma once
 
 #include "base/map.h"
@@ -7,11 +7,10 @@
 // Most clusters see one batch size, and one more for the last batch.
 enum { TFCL_STATIC_SIGNATURES = 2 };
 
-// What is remembered of one cluster. Start from zeros, and set `skeleton`.
+// The signatures of one cluster that have static shapes. Start from zeros, and set `structure`.
 typedef struct {
-  tfcl_fingerprint
-      skeleton;  // Of its ops and their types: the same if it is traced for other shapes.
-  tfcl_fingerprint literal[TFCL_STATIC_SIGNATURES];
+  tfcl_fingerprint structure;  // Of its ops and types; independent of shapes.
+  tfcl_fingerprint static_signatures[TFCL_STATIC_SIGNATURES];
 } tfcl_shape_history;
 
 // The same signature gets the same answer again.

@@ -1,4 +1,4 @@
-// trace.c: writes the record into a stream in memory.
+// trace.c: writes the trace to an in-memory stream.
 #include "runtime/exec/trace.h"
 
 #include <pthread.h>
@@ -9,8 +9,8 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic(FILE *) stream;
-static char *record;
-static size_t record_length;
+static char *buffer;
+static size_t buffer_length;
 static atomic_long calls;
 static _Thread_local long current_call;
 
@@ -35,7 +35,7 @@ void tfcl_trace_kernel(const char *label, double seconds) {
 
 bool tfcl_start_trace(void) {
   pthread_mutex_lock(&lock);
-  FILE *started = stream == NULL ? open_memstream(&record, &record_length) : NULL;
+  FILE *started = stream == NULL ? open_memstream(&buffer, &buffer_length) : NULL;
   if (started) stream = started;
   pthread_mutex_unlock(&lock);
   return started;
@@ -44,7 +44,7 @@ bool tfcl_start_trace(void) {
 char *tfcl_stop_trace(void) {
   pthread_mutex_lock(&lock);
   FILE *finished = atomic_exchange(&stream, NULL);
-  char *text = finished && fclose(finished) == 0 ? record : NULL;
+  char *text = finished && fclose(finished) == 0 ? buffer : NULL;
   pthread_mutex_unlock(&lock);
   return text;
 }

@@ -1,17 +1,17 @@
 // trace.h: a record of what ran, for tfcl.explain() and TFCL_DEBUG=2. While it is on, every kernel
-// is timed by itself, which makes the host wait for each. Any thread may call.
+// is timed in isolation, which makes the host wait for each. Thread-safe.
 #pragma once
 
 #include "base/base.h"
 
 bool tfcl_tracing(void);
 
-// Notes the start of a function call on this thread. The kernels that follow there belong to it.
+// Marks the start of a function call on this thread. The kernels that follow there belong to it.
 // `fallbacks` may be null.
 void tfcl_trace_call(const char *name, int ops, const char *fallbacks);
 void tfcl_trace_kernel(const char *label, double seconds);
 
-// Starts recording. Returns false if a record is being made already, or cannot be.
+// Returns false if a trace is already running, or cannot be started.
 bool tfcl_start_trace(void);
 
 // Stops, and returns lines of tab-separated fields, for the caller to free(), or null:
