@@ -24,10 +24,13 @@ const char *tfcl_counter_name(tfcl_counter counter) {
       [TFCL_CLUSTER_CALLS] = "cluster_calls",
       [TFCL_OP_CALLS] = "op_calls",
       [TFCL_LAUNCHES] = "launches",
+      [TFCL_ENQUEUES] = "enqueues",
       [TFCL_COPIES_TO_HOST] = "copies_to_host",
       [TFCL_BYTES_TO_HOST] = "bytes_to_host",
       [TFCL_COPIES_TO_DEVICE] = "copies_to_device",
       [TFCL_BYTES_TO_DEVICE] = "bytes_to_device",
+      [TFCL_COPIES_ON_DEVICE] = "copies_on_device",
+      [TFCL_BYTES_ON_DEVICE] = "bytes_on_device",
   };
   return names[counter];
 }

@@ -14,11 +14,14 @@ typedef enum {
   TFCL_TUNINGS,
   TFCL_CLUSTER_CALLS,
   TFCL_OP_CALLS,
-  TFCL_LAUNCHES,
+  TFCL_LAUNCHES,  // Kernels, counting each part of a horizontal fusion.
+  TFCL_ENQUEUES,  // Kernel commands given to the driver.
   TFCL_COPIES_TO_HOST,
   TFCL_BYTES_TO_HOST,
   TFCL_COPIES_TO_DEVICE,
   TFCL_BYTES_TO_DEVICE,
+  TFCL_COPIES_ON_DEVICE,
+  TFCL_BYTES_ON_DEVICE,
   TFCL_COUNTER_COUNT,
 } tfcl_counter;
 

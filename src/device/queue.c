@@ -221,6 +221,8 @@ tfcl_status tfcl_copy(void *destination, const void *source, int64_t bytes) {
   TFCL_RETURN_IF_ERROR(tfcl_locate(destination, bytes, &to));
   if (from.device->driver != to.device->driver)
     return copy_through_host(destination, source, bytes);
+  tfcl_count(TFCL_COPIES_ON_DEVICE, 1);
+  tfcl_count(TFCL_BYTES_ON_DEVICE, bytes);
   command c = begin_command(to.device, "MemcpyD2D", bytes, 0);
   cl_int code = TFCL_CL(clEnqueueCopyBuffer, c.queue, from.buffer, to.buffer, from.offset,
                         to.offset, bytes, c.wait_count, wait_list(&c), event_if_profiling(&c));
@@ -278,5 +280,6 @@ tfcl_status tfcl_enqueue(tfcl_device *device, tfcl_kernel kernel, const tfcl_lau
                    wait_list(&c), event_if_profiling(&c));
   driver->backlog++;
   tfcl_count(TFCL_LAUNCHES, launch->fused_kernels);
+  tfcl_count(TFCL_ENQUEUES, 1);
   return tfcl_cl_status(end_command(&c, code, false), "launching a kernel");
 }

@@ -93,6 +93,31 @@ static void lazy_memory_is_committed_at_its_first_use(void **state) {
   assert_int_equal(tfcl_allocated_bytes(t->device), before);
 }
 
+static void copies_on_the_device_are_counted_but_fills_are_not(void **state) {
+  test *t = *state;
+  char *block;
+  assert_ok(tfcl_alloc(t->device, 64, (void **)&block));
+  int64_t copies = tfcl_counter_value(TFCL_COPIES_ON_DEVICE);
+  int64_t bytes = tfcl_counter_value(TFCL_BYTES_ON_DEVICE);
+  assert_ok(tfcl_fill(block, "-", 1, 64));
+  assert_ok(tfcl_upload(block, "abcd", 4));
+  assert_ok(tfcl_copy(block + 32, block, 24));
+  assert_int_equal(tfcl_counter_value(TFCL_COPIES_ON_DEVICE), copies + 1);
+  assert_int_equal(tfcl_counter_value(TFCL_BYTES_ON_DEVICE), bytes + 24);
+  tfcl_free(block);
+}
+
+static void a_horizontal_fusion_is_several_launches_and_one_enqueue(void **state) {
+  test *t = *state;
+  t->device->target.schedule = TFCL_SCHEDULE_CPU;
+  for (int i = 0; i < 3; i++) want(t, tfcl_unary(t->b, TFCL_NEG, F32(t, 2 + i)));
+  int64_t launches = tfcl_counter_value(TFCL_LAUNCHES);
+  int64_t enqueues = tfcl_counter_value(TFCL_ENQUEUES);
+  check(t);
+  assert_int_equal(tfcl_counter_value(TFCL_LAUNCHES), launches + 3);
+  assert_int_equal(tfcl_counter_value(TFCL_ENQUEUES), enqueues + 1);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       LITERAL(lazy_memory_is_committed_at_its_first_use),
@@ -102,6 +127,8 @@ int main(void) {
       LITERAL(too_large_an_allocation_names_the_sizes),
       LITERAL(a_build_error_carries_the_drivers_log),
       LITERAL(a_forked_child_gets_an_error),
+      LITERAL(copies_on_the_device_are_counted_but_fills_are_not),
+      LITERAL(a_horizontal_fusion_is_several_launches_and_one_enqueue),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
