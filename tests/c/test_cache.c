@@ -1,6 +1,7 @@
 // test_cache.c: the memory cache of executables, and the kernels that they share.
 #include <pthread.h>
 #include <semaphore.h>
+#include <string.h>
 
 #include "base/progress.h"
 #include "harness.h"
@@ -137,6 +138,28 @@ static void many_kernels_share_a_program(void **state) {
   check(t);
 }
 
+static void a_listing_has_the_hoisted_part_and_is_the_same_without_building(void **state) {
+  test *t = *state;
+  tfcl_value hoisted = tfcl_unary(t->b, TFCL_EXP, guaranteed(t, F32(t, 300)));
+  want(t, tfcl_add(t->b, F32(t, 300), hoisted));
+  tfcl_listing_text listed = {.arena = &t->arena}, built = listed;
+  int64_t kernels = tfcl_counter_value(TFCL_KERNELS_BUILT);
+  assert_ok(tfcl_compile_graph(t->device, &t->b->graph, t->sizes, &listed, NULL));
+  assert_int_equal(tfcl_counter_value(TFCL_KERNELS_BUILT), kernels);
+  assert_true(listed.graphs.count == 2 && listed.sources.count == 2);
+  assert_true(strstr(listed.graphs.at[0], "exp") && !strstr(listed.graphs.at[1], "exp"));
+
+  tfcl_executable *executable;
+  assert_ok(tfcl_compile_graph(t->device, &t->b->graph, t->sizes, &built, &executable));
+  tfcl_release(executable);
+  assert_int_equal(tfcl_counter_value(TFCL_KERNELS_BUILT), kernels + 2);
+  assert_true(built.graphs.count == 2 && built.sources.count == 2);
+  for (int i = 0; i < 2; i++) {
+    assert_string_equal(built.graphs.at[i], listed.graphs.at[i]);
+    assert_string_equal(built.sources.at[i], listed.sources.at[i]);
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       LITERAL(the_least_recently_used_entry_is_evicted_first),
@@ -145,6 +168,7 @@ int main(void) {
       LITERAL(one_thread_creates_an_executable_without_holding_the_lock),
       LITERAL(a_kernel_is_built_once_and_released_with_its_last_user),
       LITERAL(an_interrupted_build_can_be_tried_again),
+      LITERAL(a_listing_has_the_hoisted_part_and_is_the_same_without_building),
       LITERAL(many_kernels_share_a_program),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -2,8 +2,6 @@
 // ctypes for each node in turn. It is not a public interface.
 #include <inttypes.h>
 
-#include "compiler/compile.h"
-#include "compiler/rewrite/hoist.h"
 #include "ir/interpret.h"
 #include "ir/scalar.h"
 #include "plugin/python/python.h"
@@ -79,14 +77,19 @@ static void send_outputs(tfcl_arena *arena, const request *r, const tfcl_graph *
   }
 }
 
-static tfcl_status send_listing(tfcl_arena *arena, const request *r, const tfcl_graph *graph,
-                                const tfcl_target *target, tfcl_shape_mode shape_mode) {
-  tfcl_plan plan;
-  tfcl_listing listing;
-  TFCL_RETURN_IF_ERROR(tfcl_compile(arena, arena, graph, target, shape_mode, &plan, &listing));
-  r->callback("ir", tfcl_graph_text(arena, &listing.graph), NULL);
-  for (int i = 0; i < plan.launches.count; i++)
-    r->callback("source", listing.sources.at[i].text, NULL);
+// Builds the executable if the function is the kernel's own, and sends the listing in any case.
+static tfcl_status build_and_list(tfcl_arena *arena, const request *r, const tfcl_signature *s,
+                                  const tfcl_lowered *lowered) {
+  tfcl_listing_text text = {.arena = arena};
+  tfcl_executable *executable = NULL;
+  if (s->function == &r->kernel->function)
+    TFCL_RETURN_IF_ERROR(tfcl_specialize_lowered(s, lowered, &text, &executable));
+  tfcl_release(executable);
+  if (!text.graphs.count)  // The executable was cached, or is not to be built.
+    TFCL_RETURN_IF_ERROR(
+        tfcl_compile_graph(s->device, &lowered->graph, lowered->shape_mode, &text, NULL));
+  for (int i = 0; i < text.graphs.count; i++) r->callback("ir", text.graphs.at[i], NULL);
+  for (int i = 0; i < text.sources.count; i++) r->callback("source", text.sources.at[i], NULL);
   return TFCL_OK;
 }
 
@@ -101,26 +104,14 @@ static tfcl_status compile(tfcl_arena *scratch, void *context) {
   const tfcl_tensor *arguments = read_arguments(scratch, r);
   tfcl_function *function = without_unknown_constants(scratch, &r->kernel->function, arguments);
   tfcl_signature s = tfcl_signature_of(scratch, function, device, arguments);
-  tfcl_builder b = tfcl_new_builder(scratch);
-  tfcl_shape_mode shape_mode;
-  TFCL_RETURN_IF_ERROR(tfcl_lower_signature(&b, &s, &shape_mode, &(tfcl_assertion_outputs){0}));
-  send_outputs(scratch, r, &b.graph, arguments);
+  tfcl_lowered lowered;
+  TFCL_RETURN_IF_ERROR(tfcl_lower_signature(scratch, &s, &lowered));
+  send_outputs(scratch, r, &lowered.graph, arguments);
   r->callback(
       "fingerprint",
       tfcl_format(scratch, "%016" PRIx64 "%016" PRIx64, s.fingerprint.high, s.fingerprint.low),
       NULL);
-  if (!function->computation.is_cluster) return TFCL_OK;
-
-  tfcl_hoisted parts;
-  TFCL_RETURN_IF_ERROR(tfcl_hoist(scratch, &b.graph, &device->target, &parts));
-  if (parts.once.results.count)
-    TFCL_RETURN_IF_ERROR(
-        send_listing(scratch, r, &parts.once, &device->target, TFCL_DYNAMIC_SHAPES));
-  TFCL_RETURN_IF_ERROR(send_listing(scratch, r, &parts.always, &device->target, shape_mode));
-  tfcl_executable *executable = NULL;
-  if (function == &r->kernel->function) TFCL_RETURN_IF_ERROR(tfcl_specialize(&s, &executable));
-  tfcl_release(executable);
-  return TFCL_OK;
+  return function->computation.is_cluster ? build_and_list(scratch, r, &s, &lowered) : TFCL_OK;
 }
 
 // A variable's `data` is any number that identifies it. Sends the keys "output" (one for each),

@@ -14,6 +14,8 @@ typedef struct {
   tfcl_executable *executable;
   const tfcl_graph *graph;
   tfcl_shape_mode shape_mode;
+  tfcl_listing_text *text;
+  bool build;
 } compile_request;
 
 // Autotuning candidates are built one by one, and all other kernels in one batch.
@@ -95,6 +97,13 @@ static tfcl_status compile_offloaded(tfcl_arena *scratch, const compile_request 
   return TFCL_OK;
 }
 
+static void append_listing(tfcl_listing_text *text, const tfcl_listing *listing) {
+  TFCL_PUSH(text->arena, text->graphs, tfcl_graph_text(text->arena, &listing->graph));
+  for (int i = 0; i < listing->sources.count; i++)
+    TFCL_PUSH(text->arena, text->sources,
+              tfcl_format(text->arena, "%s", listing->sources.at[i].text));
+}
+
 static tfcl_status compile(tfcl_arena *scratch, void *context) {
   const compile_request *r = context;
   tfcl_executable *e = r->executable;
@@ -104,8 +113,8 @@ static tfcl_status compile(tfcl_arena *scratch, void *context) {
     for (int i = 0; i < parts.constants.count; i++)
       TFCL_PUSH(&e->arena, e->constants, parts.constants.at[i]);
     e->packing_key = tfcl_graph_fingerprint(scratch, &parts.once);
-    TFCL_RETURN_IF_ERROR(
-        tfcl_make_executable(e->device, &parts.once, TFCL_DYNAMIC_SHAPES, &e->packing));
+    TFCL_RETURN_IF_ERROR(tfcl_compile_graph(e->device, &parts.once, TFCL_DYNAMIC_SHAPES, r->text,
+                                            r->build ? &e->packing : NULL));
     e->bytes = e->packing ? e->packing->bytes : 0;
   }
   tfcl_listing listing;
@@ -114,6 +123,10 @@ static tfcl_status compile(tfcl_arena *scratch, void *context) {
     unref_kernels(e);
     TFCL_RETURN_IF_ERROR(tfcl_compile(&e->arena, scratch, &parts.always, &target, r->shape_mode,
                                       &e->plan, &listing));
+    // Only the first attempt is listed, so that the text does not depend on `build`.
+    if (r->text && target.max_group_size == e->device->target.max_group_size)
+      append_listing(r->text, &listing);
+    if (!r->build) return TFCL_OK;
     if (e->plan.launches.count && needs_missing_float64(e->device, &listing.graph))
       return compile_offloaded(scratch, r);
     if (tfcl_logging(TFCL_LOG_SOURCE))
@@ -134,20 +147,27 @@ static void destroy(tfcl_executable *executable) {
   free(executable);
 }
 
-tfcl_status tfcl_make_executable(tfcl_device *device, const tfcl_graph *graph,
-                                 tfcl_shape_mode shape_mode, tfcl_executable **out) {
-  tfcl_executable *executable = calloc(1, sizeof *executable);
-  *out = NULL;
-  if (!executable) return tfcl_out_of_memory();
-  executable->device = device;
-  tfcl_status status = tfcl_with_arena(compile, &(compile_request){executable, graph, shape_mode});
-  if (status != TFCL_OK) {
-    destroy(executable);
+tfcl_status tfcl_compile_graph(tfcl_device *device, const tfcl_graph *graph,
+                               tfcl_shape_mode shape_mode, tfcl_listing_text *text,
+                               tfcl_executable **out) {
+  tfcl_executable *e = calloc(1, sizeof *e);
+  if (out) *out = NULL;
+  if (!e) return tfcl_out_of_memory();
+  e->device = device;
+  tfcl_status status =
+      tfcl_with_arena(compile, &(compile_request){e, graph, shape_mode, text, out != NULL});
+  if (status != TFCL_OK || !out) {
+    destroy(e);
     return status;
   }
   tfcl_count(TFCL_EXECUTABLES, 1);
-  *out = tfcl_retain(executable);
+  *out = tfcl_retain(e);
   return TFCL_OK;
+}
+
+tfcl_status tfcl_make_executable(tfcl_device *device, const tfcl_graph *graph,
+                                 tfcl_shape_mode shape_mode, tfcl_executable **out) {
+  return tfcl_compile_graph(device, graph, shape_mode, NULL, out);
 }
 
 tfcl_executable *tfcl_retain(tfcl_executable *executable) {

@@ -33,6 +33,18 @@ typedef struct tfcl_executable {
 // Compiles the graph, and loads or builds its kernels. The caller owns the only reference.
 tfcl_status tfcl_make_executable(tfcl_device *device, const tfcl_graph *graph,
                                  tfcl_shape_mode shape_mode, tfcl_executable **out);
+
+// The IR and the kernel sources as text, with those of the hoisted part first.
+typedef struct {
+  tfcl_arena *arena;
+  TFCL_LIST(const char *) graphs, sources;
+} tfcl_listing_text;  // Start from {.arena = arena}.
+
+// tfcl_make_executable() that also fills `text`, if not null. With a null `out`, builds nothing.
+tfcl_status tfcl_compile_graph(tfcl_device *device, const tfcl_graph *graph,
+                               tfcl_shape_mode shape_mode, tfcl_listing_text *text,
+                               tfcl_executable **out);
+
 tfcl_executable *tfcl_retain(tfcl_executable *executable);
 void tfcl_release(tfcl_executable *executable);
 

@@ -125,6 +125,8 @@ static bool has_variants(const tfcl_signature *s) {
 typedef struct {
   const tfcl_signature *signature;
   tfcl_executable **executable;
+  const tfcl_lowered *lowered;  // Null to lower on a miss.
+  tfcl_listing_text *text;
 } request;
 
 static tfcl_status find_variant(tfcl_arena *scratch, void *context) {
@@ -150,17 +152,16 @@ tfcl_status tfcl_find_executable(const tfcl_signature *signature, tfcl_executabl
   return TFCL_OK;
 }
 
-tfcl_status tfcl_lower_signature(tfcl_builder *b, const tfcl_signature *signature,
-                                 tfcl_shape_mode *shape_mode, tfcl_assertion_outputs *reporting) {
-  tfcl_function *function = signature->function;
-  TFCL_RETURN_IF_ERROR(
-      tfcl_lower(b, &function->computation, signature->arguments, signature->aliases));
-  *reporting = tfcl_add_assertion_outputs(b);
-  if (!b->graph.guard) b->graph.guard = tfcl_integer(b, TFCL_BOOL, true);
+tfcl_status tfcl_lower_signature(tfcl_arena *arena, const tfcl_signature *s, tfcl_lowered *out) {
+  tfcl_function *function = s->function;
+  tfcl_builder b = tfcl_new_builder(arena);
+  TFCL_RETURN_IF_ERROR(tfcl_lower(&b, &function->computation, s->arguments, s->aliases));
+  tfcl_assertion_outputs assertions = tfcl_add_assertion_outputs(&b);
+  if (!b.graph.guard) b.graph.guard = tfcl_integer(&b, TFCL_BOOL, true);
+  *out = (tfcl_lowered){b.graph, TFCL_DYNAMIC_SHAPES, assertions};
   // Eager ops see too many different shapes to compile for each.
-  *shape_mode = function->dynamic || !function->computation.is_cluster
-                    ? TFCL_DYNAMIC_SHAPES
-                    : tfcl_choose_shape_mode(&function->shape_history, signature->fingerprint);
+  if (function->computation.is_cluster && !function->dynamic)
+    out->shape_mode = tfcl_choose_shape_mode(&function->shape_history, s->fingerprint);
   return TFCL_OK;
 }
 
@@ -190,15 +191,15 @@ static tfcl_status specialize(tfcl_arena *scratch, void *context) {
   const tfcl_signature *s = r->signature;
   tfcl_function *function = s->function;
   double start = tfcl_now();
-  tfcl_builder b = tfcl_new_builder(scratch);
-  tfcl_shape_mode shape_mode;
-  tfcl_assertion_outputs reporting;
-  TFCL_RETURN_IF_ERROR(tfcl_lower_signature(&b, s, &shape_mode, &reporting));
-  TFCL_RETURN_IF_ERROR(tfcl_status_note(
-      tfcl_make_executable(s->device, &b.graph, shape_mode, r->executable), "%s", function->name));
+  tfcl_lowered l = r->lowered ? *r->lowered : (tfcl_lowered){0};
+  if (!r->lowered) TFCL_RETURN_IF_ERROR(tfcl_lower_signature(scratch, s, &l));
+  tfcl_status status =
+      tfcl_compile_graph(s->device, &l.graph, l.shape_mode, r->text, r->executable);
+  if (status != TFCL_OK) return tfcl_status_note(status, "%s", function->name);
   tfcl_executable *created = *r->executable;
-  created->reporting = (tfcl_assertion_outputs){reporting.host_result, reporting.device_param};
-  tfcl_keep_assertions(&created->arena, &created->reporting.all, &reporting.all);
+  created->reporting =
+      (tfcl_assertion_outputs){l.assertions.host_result, l.assertions.device_param};
+  tfcl_keep_assertions(&created->arena, &created->reporting.all, &l.assertions.all);
   if (has_variants(s))
     tfcl_cache_put(function->cache_group, variant_key(s, function->variant_count++), created);
   const char *reason = explain_miss(s);
@@ -207,17 +208,25 @@ static tfcl_status specialize(tfcl_arena *scratch, void *context) {
              "compiled %s for %s: %d ops in %d kernels with %s shapes, %d built and %d loaded, "
              "in %.2f s",
              function->name, reason, function->computation.steps.count,
-             created->plan.launches.count, shape_mode == TFCL_STATIC_SHAPES ? "static" : "dynamic",
-             created->origins.built, created->origins.loaded, tfcl_now() - start);
+             created->plan.launches.count,
+             l.shape_mode == TFCL_STATIC_SHAPES ? "static" : "dynamic", created->origins.built,
+             created->origins.loaded, tfcl_now() - start);
   return TFCL_OK;
 }
 
-static tfcl_status create_executable(void *signature, tfcl_executable **created) {
-  return tfcl_with_arena(specialize, &(request){signature, created});
+static tfcl_status create_executable(void *context, tfcl_executable **out) {
+  ((request *)context)->executable = out;
+  return tfcl_with_arena(specialize, context);
+}
+
+tfcl_status tfcl_specialize_lowered(const tfcl_signature *signature, const tfcl_lowered *lowered,
+                                    tfcl_listing_text *text, tfcl_executable **executable) {
+  tfcl_watch_for_interrupts();
+  return tfcl_cache_get_or_create(signature->function->cache_group, exact_key(signature),
+                                  create_executable, &(request){signature, NULL, lowered, text},
+                                  executable);
 }
 
 tfcl_status tfcl_specialize(const tfcl_signature *signature, tfcl_executable **executable) {
-  tfcl_watch_for_interrupts();
-  return tfcl_cache_get_or_create(signature->function->cache_group, exact_key(signature),
-                                  create_executable, (void *)signature, executable);
+  return tfcl_specialize_lowered(signature, NULL, NULL, executable);
 }

@@ -55,6 +55,15 @@ tfcl_status tfcl_find_executable(const tfcl_signature *signature, tfcl_executabl
 // Gives a new reference to the signature's executable, compiling and caching it if it is missing.
 tfcl_status tfcl_specialize(const tfcl_signature *signature, tfcl_executable **executable);
 
-// Lowers the signature into `b`, and gives its shape mode and its assertions' outputs.
-tfcl_status tfcl_lower_signature(tfcl_builder *b, const tfcl_signature *signature,
-                                 tfcl_shape_mode *shape_mode, tfcl_assertion_outputs *reporting);
+// A signature's graph, ready to compile.
+typedef struct {
+  tfcl_graph graph;
+  tfcl_shape_mode shape_mode;
+  tfcl_assertion_outputs assertions;
+} tfcl_lowered;
+
+tfcl_status tfcl_lower_signature(tfcl_arena *arena, const tfcl_signature *s, tfcl_lowered *out);
+
+// tfcl_specialize() for a caller that has lowered the signature. Fills `text` only if it compiles.
+tfcl_status tfcl_specialize_lowered(const tfcl_signature *signature, const tfcl_lowered *lowered,
+                                    tfcl_listing_text *text, tfcl_executable **executable);
