@@ -138,15 +138,16 @@ static bool depends_on(const struct link_map *library, const char *name) {
   return false;
 }
 
-const char *tfcl_opened_library(int index) {
+int tfcl_opened_libraries(const char **paths, int capacity) {
+  int count = 0;
   const struct link_map *first = _r_debug.r_map;
   for (const struct link_map *library = first; library; library = library->l_next) {
     bool opened = strchr(library->l_name, '/') && library->l_addr != _r_debug.r_ldbase;
     for (const struct link_map *other = first; opened && other != library; other = other->l_next)
       opened = !depends_on(other, basename(library->l_name));
-    if (opened && !index--) return library->l_name;
+    if (opened && count < capacity) paths[count++] = library->l_name;
   }
-  return NULL;
+  return count;
 }
 
 void *tfcl_reserve_addresses(size_t bytes) {

@@ -68,9 +68,9 @@ void tfcl_close_library(void *library);
 // A null `library` searches the process's global scope.
 void *tfcl_find_symbol(void *library, const char *name);
 
-// The path of each library that was opened at run time, and not just needed by another, in order.
-// Then null. No other thread may be closing one.
-const char *tfcl_opened_library(int index);
+// Lists up to `capacity` libraries that were opened at run time, not as dependencies, in load
+// order. Returns their number. No other thread may be closing one.
+int tfcl_opened_libraries(const char **paths, int capacity);
 
 // Memory. Allocations return null on failure.
 

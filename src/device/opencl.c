@@ -14,7 +14,7 @@
 
 #include "base/system.h"
 
-enum { MAX_PLATFORMS = 16, NEVER = -1 };
+enum { MAX_PLATFORMS = 16, MAX_LIBRARIES = 256, NEVER = -1 };
 
 static atomic_int load_generation = NEVER;
 static int loaded_with_driver;  // In a worker: the driver, and what its constructors loaded.
@@ -36,22 +36,19 @@ static void preload_libraries(const char *paths) {
   }
 }
 
-static void append_line(char *lines, size_t capacity, const char *line) {
-  size_t used = strlen(lines);
-  if (used + strlen(line) + 1 < capacity)
-    (void)snprintf(lines + used, capacity - used, "%s\n", line);
+static void append_library(tfcl_device_origin *origin, const char *path) {
+  size_t used = strlen(origin->libraries), left = sizeof origin->libraries - used;
+  if (strlen(path) + 1 < left) (void)snprintf(origin->libraries + used, left, "%s\n", path);
 }
 
 void tfcl_record_loaded_libraries(tfcl_device_origin *origin) {
+  const char *paths[MAX_LIBRARIES];
   memset(origin->libraries, 0, sizeof origin->libraries);
-  for (int i = 1; i <= loaded_with_driver || tfcl_opened_library(i - 1); i++) {
+  for (int i = 0, count = tfcl_opened_libraries(paths, MAX_LIBRARIES); i < count; i++) {
+    // The prefix excludes kernels, which PoCL also opens as libraries.
+    if (i && tfcl_starts_with(basename(paths[i]), "lib")) append_library(origin, paths[i]);
     // The driver is mapped first, but must be preloaded after what its constructors load.
-    const char *path =
-        tfcl_opened_library(i == loaded_with_driver ? 0 : i - (i > loaded_with_driver));
-    const char *name = path ? strrchr(path, '/') : NULL;
-    // PoCL also opens each kernel as a library.
-    if (name && (i == loaded_with_driver || tfcl_starts_with(name, "/lib")))
-      append_line(origin->libraries, sizeof origin->libraries, path);
+    if (i + 1 == loaded_with_driver) append_library(origin, paths[0]);
   }
 }
 
@@ -79,7 +76,8 @@ static tfcl_status open_and_list(void *context) {
   void *library =
       tfcl_open_library(o->origin->driver, deepbind ? TFCL_OPEN_DEEPBIND : TFCL_OPEN_PLAIN);
   if (!library) return tfcl_error(TFCL_NOT_FOUND, "%s", tfcl_library_error());
-  while (tfcl_is_worker() && tfcl_opened_library(loaded_with_driver)) loaded_with_driver++;
+  const char *paths[MAX_LIBRARIES];
+  if (tfcl_is_worker()) loaded_with_driver = tfcl_opened_libraries(paths, MAX_LIBRARIES);
   get_platforms_fn *entry = find_entry_point(library);
   if (!entry) return tfcl_error(TFCL_NOT_FOUND, "%s is not an OpenCL driver", o->origin->driver);
   cl_platform_id platforms[MAX_PLATFORMS];

@@ -1,5 +1,6 @@
 // test_base.c: statuses, arenas, maps and settings.
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -59,12 +60,26 @@ static void a_file_without_permission_is_named(void **state) {
   assert_string_equal(named, node);
 }
 
+static void opened_libraries_are_listed_in_order_without_dependencies(void **state) {
+  (void)state;
+  const char *paths[64];
+  int before = tfcl_opened_libraries(paths, TFCL_COUNT(paths));
+  void *library = tfcl_open_library("libBrokenLocale.so.1", TFCL_OPEN_PLAIN);  // Part of glibc.
+  assert_non_null(library);
+  assert_int_equal(tfcl_opened_libraries(paths, TFCL_COUNT(paths)), before + 1);
+  assert_non_null(strstr(paths[before], "/libBrokenLocale"));
+  for (int i = 0; i < before; i++) assert_null(strstr(paths[i], "/libc.so"));
+  assert_int_equal(tfcl_opened_libraries(paths, before), before);
+  tfcl_close_library(library);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(running_out_of_memory_is_an_error),
       cmocka_unit_test(a_map_keeps_the_first_value_as_it_grows),
       cmocka_unit_test(settings_ignore_case_and_spaces),
       cmocka_unit_test(a_file_without_permission_is_named),
+      cmocka_unit_test(opened_libraries_are_listed_in_order_without_dependencies),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
