@@ -19,14 +19,6 @@ static bool parse_flag(const char *value, bool *flag) {
   return on || off;
 }
 
-static bool parse_disable(const char *value) { return parse_flag(value, &settings.disable); }
-
-static bool parse_winograd(const char *value) { return parse_flag(value, &settings.winograd); }
-
-static bool parse_graph_kernels(const char *value) {
-  return parse_flag(value, &settings.graph_kernels);
-}
-
 static bool parse_device_type(const char *value) {
   if (tfcl_equal(value, "gpu")) settings.naming = TFCL_NAMED_GPU;
   if (tfcl_equal(value, "ocl")) settings.naming = TFCL_NAMED_OCL;
@@ -98,8 +90,9 @@ static const struct {
   bool (*parse)(const char *value);
   const char *expected;
   bool case_sensitive;
+  bool *flag;  // For a boolean setting, instead of `parse`.
 } table[] = {
-    {"TFCL_DISABLE", parse_disable, "0 or 1"},
+    {"TFCL_DISABLE", .expected = "0 or 1", .flag = &settings.disable},
     {"TFCL_DEVICES", parse_devices, "indices or parts of names, separated by commas"},
     {"TFCL_SCHEDULE", parse_schedule, "cpu or gpu"},
     {"TFCL_DEBUG", parse_debug, "0, 1, 2 or 3"},
@@ -108,8 +101,8 @@ static const struct {
     {"TFCL_CACHE_DIR", parse_cache_dir, "the path of a folder", true},
     {"TFCL_CACHE_SIZE", parse_cache_size, "a size such as 512M or 1.5G, or 0"},
     {"TFCL_KERNEL_PATH", parse_kernel_path, "paths, separated by colons", true},
-    {"TFCL_GRAPH_KERNELS", parse_graph_kernels, "0 or 1"},
-    {"TFCL_WINOGRAD", parse_winograd, "0 or 1"},
+    {"TFCL_GRAPH_KERNELS", .expected = "0 or 1", .flag = &settings.graph_kernels},
+    {"TFCL_WINOGRAD", .expected = "0 or 1", .flag = &settings.winograd},
 };
 
 void tfcl_trim_setting(const char *text, size_t length, char *out, size_t capacity) {
@@ -143,7 +136,7 @@ static void read_settings(void) {
     tfcl_trim_setting(raw, strlen(raw), value, sizeof value);
     for (char *c = value; *c && !table[i].case_sensitive; c++)
       if (*c >= 'A' && *c <= 'Z') *c += 'a' - 'A';  // tolower() depends on the locale: Turkish 'I'.
-    if (*value && !table[i].parse(value))
+    if (*value && !(table[i].flag ? parse_flag(value, table[i].flag) : table[i].parse(value)))
       tfcl_warn("ignoring %s=%s: expected %s", table[i].name, raw, table[i].expected);
   }
   if (!settings.disable) warn_about_unknown_settings();

@@ -57,6 +57,8 @@ const char *tfcl_list_devices(tfcl_device **devices, int *count);
 typedef tfcl_status tfcl_device_check(tfcl_device *device);
 const char *tfcl_list_checked_devices(tfcl_device_check *check, tfcl_device **devices, int *count);
 
+int tfcl_device_count(void);  // After listing: the `count` that it gave.
+
 // After listing: each discovered device, selected or not, for display only. Null after the last.
 const tfcl_device *tfcl_found_device(int index);
 

@@ -179,6 +179,8 @@ static void discover(void) {
   report_problems();
 }
 
+int tfcl_device_count(void) { return state.failure ? 0 : state.selected_count; }
+
 const char *tfcl_list_checked_devices(tfcl_device_check *check, tfcl_device **devices, int *count) {
   if (!state.done) {
     pthread_mutex_lock(&state.lock);
@@ -188,7 +190,7 @@ const char *tfcl_list_checked_devices(tfcl_device_check *check, tfcl_device **de
     pthread_mutex_unlock(&state.lock);
   }
   *devices = state.selected;
-  *count = state.failure ? 0 : state.selected_count;
+  *count = tfcl_device_count();
   return state.failure ? state.failure->message : NULL;
 }
 

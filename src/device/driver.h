@@ -14,9 +14,6 @@ typedef struct {
   int count, capacity;
 } tfcl_command_log;
 
-// Copies the span's name and retains the event. Drops the command if the log cannot grow.
-void tfcl_record_command(tfcl_command_log *log, tfcl_span span, cl_event event);
-
 struct tfcl_driver {
   cl_device_id id;
   cl_context context;

@@ -4,7 +4,6 @@
 
 #include <string.h>
 
-#include "base/log.h"
 #include "base/progress.h"
 #include "base/system.h"
 #include "device/driver.h"

@@ -61,19 +61,21 @@ typedef struct {
   atomic_int creations;
 } contention;
 
-static tfcl_status create_when_allowed(void *context, tfcl_executable **made) {
+static _Thread_local tfcl_executable *created;
+
+static tfcl_status create_when_allowed(tfcl_arena *scratch, void *context) {
+  (void)scratch;
   contention *r = context;
   r->creations++;
   sem_post(&r->started);
   sem_wait(&r->may_finish);
-  return tfcl_make_executable(r->t->device, &r->t->b->graph, r->t->sizes, made);
+  return tfcl_make_executable(r->t->device, &r->t->b->graph, r->t->sizes, &created);
 }
 
 static void *get_or_create(void *context) {
   contention *r = context;
-  tfcl_executable *executable = NULL;
-  tfcl_status_free(tfcl_cache_get_or_create(r->group, key(1), create_when_allowed, r, &executable));
-  return executable;
+  tfcl_status_free(tfcl_cache_get_or_create(r->group, key(1), create_when_allowed, r, &created));
+  return created;
 }
 
 static void one_thread_creates_an_executable_without_holding_the_lock(void **state) {

@@ -3,7 +3,6 @@
 
 #include <math.h>
 
-#include "base/log.h"
 #include "base/system.h"
 #include "compiler/gpu/tile_config.h"
 #include "runtime/bench/benchmark.h"

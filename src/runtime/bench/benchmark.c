@@ -3,7 +3,6 @@
 
 #include <math.h>
 
-#include "base/log.h"
 #include "base/system.h"
 #include "ir/interpret.h"
 #include "ir/scalar.h"

@@ -20,20 +20,13 @@ static tfcl_table table;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t claims_released = PTHREAD_COND_INITIALIZER;
 
-static int device_count(void) {
-  tfcl_device *devices;
-  int count;
-  tfcl_list_devices(&devices, &count);
-  return count;
-}
-
 // Finds or adds a kernel, and takes a reference. Null if out of memory. The caller holds the lock.
 static tfcl_shared_kernel *ref_kernel(const tfcl_device *device, const char *name) {
   tfcl_fingerprint parts[] = {device->compiler.fingerprint,
                               tfcl_fingerprint_of(name, strlen(name))};
   tfcl_fingerprint key = tfcl_fingerprint_of(parts, sizeof parts);
   tfcl_shared_kernel *kernel = tfcl_table_find(&table, key);
-  if (!kernel && (kernel = calloc(1, sizeof *kernel + device_count() * sizeof(tfcl_kernel)))) {
+  if (!kernel && (kernel = calloc(1, sizeof *kernel + tfcl_device_count() * sizeof(tfcl_kernel)))) {
     kernel->link.key = key;
     tfcl_table_add(&table, &kernel->link);
   }
@@ -63,7 +56,7 @@ static int claim_missing(const batch *r, tfcl_kernel_request *requests,
       kernel->claimed = true;
       claimed[count] = kernel;
       requests[count] = (tfcl_kernel_request){r->sources[i]};
-      for (int d = device_count(); d--;)
+      for (int d = tfcl_device_count(); d--;)
         if (kernel->per_device[d]) requests[count].peer = kernel->per_device[d];
       count++;
     }
@@ -112,6 +105,6 @@ void tfcl_unref_kernel(tfcl_shared_kernel *kernel) {
   if (last) tfcl_table_remove(&table, &kernel->link);
   pthread_mutex_unlock(&lock);
   if (!last) return;
-  for (int d = device_count(); d--;) tfcl_release_kernel(kernel->per_device[d]);
+  for (int d = tfcl_device_count(); d--;) tfcl_release_kernel(kernel->per_device[d]);
   free(kernel);
 }

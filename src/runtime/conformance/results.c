@@ -1,5 +1,4 @@
 // results.c: gets a device's conformance result from the disk cache, or else from workers.
-#include <stdio.h>
 #include <string.h>
 
 #include "base/key.h"

@@ -112,7 +112,7 @@ void tfcl_cache_put(tfcl_cache_group *group, tfcl_fingerprint key, tfcl_executab
 
 // If creation fails, the next waiting thread tries again, and so gets its own error.
 tfcl_status tfcl_cache_get_or_create(tfcl_cache_group *group, tfcl_fingerprint key,
-                                     tfcl_executable_factory *create, void *context,
+                                     tfcl_status (*create)(tfcl_arena *, void *), void *context,
                                      tfcl_executable **executable) {
   tfcl_link claim = {key};
   pthread_mutex_lock(&cache.lock);
@@ -122,7 +122,7 @@ tfcl_status tfcl_cache_get_or_create(tfcl_cache_group *group, tfcl_fingerprint k
   pthread_mutex_unlock(&cache.lock);
   if (*executable) return TFCL_OK;
 
-  tfcl_status status = create(context, executable);
+  tfcl_status status = tfcl_with_arena(create, context);
   if (status == TFCL_OK) tfcl_cache_put(group, key, *executable);
   pthread_mutex_lock(&cache.lock);
   tfcl_table_remove(&cache.in_progress, &claim);

@@ -15,12 +15,11 @@ void tfcl_leave_cache_group(tfcl_cache_group *group);
 // A new reference, or null.
 tfcl_executable *tfcl_cache_find(tfcl_fingerprint key);
 
-typedef tfcl_status tfcl_executable_factory(void *context, tfcl_executable **out);
-
-// Gives a new reference to the key's executable. On a miss, one thread calls `create` with no lock
-// held, and the others that want the key wait for it.
+// Gives a new reference to the key's executable. On a miss, one thread runs `create`, which must
+// set
+// `*executable`, under tfcl_with_arena() with no lock held. The others that want the key wait.
 tfcl_status tfcl_cache_get_or_create(tfcl_cache_group *group, tfcl_fingerprint key,
-                                     tfcl_executable_factory *create, void *context,
+                                     tfcl_status (*create)(tfcl_arena *, void *), void *context,
                                      tfcl_executable **executable);
 
 // Sets or replaces the key's executable. The cache takes a reference of its own.

@@ -191,9 +191,7 @@ static tfcl_status report(int flag, tfcl_flags flags) {
 static tfcl_status synchronize(bool take_error, tfcl_flags wanted) {
   if (!state.watched) return TFCL_OK;
   tfcl_status status = TFCL_OK;
-  tfcl_device *devices;
-  int count;
-  tfcl_list_devices(&devices, &count);
+  int count = tfcl_device_count();
   pthread_mutex_lock(&state.fetch_lock);
   for (int d = 0; d < count && status == TFCL_OK; d++) status = fetch_flags(d);
   pthread_mutex_lock(&state.lock);

@@ -214,16 +214,11 @@ static tfcl_status specialize(tfcl_arena *scratch, void *context) {
   return TFCL_OK;
 }
 
-static tfcl_status create_executable(void *context, tfcl_executable **out) {
-  ((request *)context)->executable = out;
-  return tfcl_with_arena(specialize, context);
-}
-
 tfcl_status tfcl_specialize_lowered(const tfcl_signature *signature, const tfcl_lowered *lowered,
                                     tfcl_listing_text *text, tfcl_executable **executable) {
   tfcl_watch_for_interrupts();
   return tfcl_cache_get_or_create(signature->function->cache_group, exact_key(signature),
-                                  create_executable, &(request){signature, NULL, lowered, text},
+                                  specialize, &(request){signature, executable, lowered, text},
                                   executable);
 }
 

@@ -51,14 +51,6 @@ tfcl_status tfcl_time_launch(tfcl_executable *executable, int index, const tfcl_
   return TFCL_OK;
 }
 
-static tfcl_status launch_timed(tfcl_executable *executable, int index,
-                                const tfcl_bindings *bindings) {
-  double seconds;
-  TFCL_RETURN_IF_ERROR(tfcl_time_launch(executable, index, bindings, &seconds));
-  tfcl_trace_kernel(executable->plan.launches.at[index].label, seconds);
-  return TFCL_OK;
-}
-
 tfcl_status tfcl_replay(tfcl_executable *executable, const tfcl_bindings *bindings) {
   const tfcl_plan *plan = &executable->plan;
   for (int i = 0; i < plan->uploads.count; i++) {
@@ -71,7 +63,10 @@ tfcl_status tfcl_replay(tfcl_executable *executable, const tfcl_bindings *bindin
   bool timed = tfcl_tracing();
   for (int i = 0, best; i < plan->launches.count; i += 1 + plan->launches.at[i].alternatives) {
     TFCL_RETURN_IF_ERROR(tfcl_best_candidate(executable, i, bindings, tfcl_time_launch, &best));
-    TFCL_RETURN_IF_ERROR((timed ? launch_timed : launch)(executable, best, bindings));
+    double seconds = 0;
+    TFCL_RETURN_IF_ERROR(timed ? tfcl_time_launch(executable, best, bindings, &seconds)
+                               : launch(executable, best, bindings));
+    if (timed) tfcl_trace_kernel(plan->launches.at[best].label, seconds);
   }
   for (int i = 0; i < plan->write_backs.count; i++) {
     const tfcl_transfer *t = &plan->write_backs.at[i];
