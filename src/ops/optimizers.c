@@ -1,6 +1,6 @@
 // optimizers.c: TensorFlow's fused optimizers. Each is one rule, which serves the dense and the
 // sparse op, on resource and on reference variables.
-#include "ops/shared.h"
+#include "ops/sorting.h"
 
 // A rule gets the dense op's inputs, and replaces the variables among them.
 typedef void rule_fn(tfcl_builder *b, const tfcl_args *args, tfcl_value *in);

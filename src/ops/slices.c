@@ -1,8 +1,8 @@
 // slices.c: ops that take parts of a tensor. They ask for the sizes of those parts and whether they
 // lie inside, but not where they start, so a loop's index needs no new executable.
-#include <stdlib.h>
+#include "ops/slices.h"
 
-#include "ops/shared.h"
+#include <stdlib.h>
 
 static tfcl_value slice(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];

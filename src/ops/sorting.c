@@ -1,5 +1,5 @@
 // sorting.c: ops that sort, and ops that search what is sorted.
-#include "ops/shared.h"
+#include "ops/sorting.h"
 
 // The order and the values of the first `count` along the last axis, whose size that becomes.
 static tfcl_value first_few(tfcl_builder *b, tfcl_value x, bool descending, int64_t count,

@@ -1,6 +1,6 @@
 // variables.c: reading and updating variables, which come first among the inputs. An op on a
 // reference variable of TensorFlow 1 has the same formula as its twin on a resource.
-#include "ops/shared.h"
+#include "ops/slices.h"
 
 static tfcl_value variable_of(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value variable = args->in[0];

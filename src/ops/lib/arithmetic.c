@@ -1,5 +1,5 @@
 // arithmetic.c: compound arithmetic that several ops share.
-#include "ops/lib/formula.h"
+#include "ops/lib/arithmetic.h"
 
 tfcl_value tfcl_sign(tfcl_builder *b, tfcl_value x) {
   tfcl_value zero = tfcl_number(b, x, 0);

@@ -105,21 +105,6 @@ bool tfcl_require_triples(tfcl_builder *b, tfcl_value x, tfcl_code code) {
   return !b->error;
 }
 
-tfcl_shape tfcl_with_axis(const tfcl_shape *shape, int64_t axis, int64_t size) {
-  tfcl_shape larger = TFCL_SCALAR;
-  tfcl_shape_extend(&larger, shape, 0, axis);
-  tfcl_shape_add(&larger, size);
-  tfcl_shape_extend(&larger, shape, axis, shape->rank);
-  return larger;
-}
-
-tfcl_shape tfcl_without_axis(const tfcl_shape *shape, int64_t axis) {
-  tfcl_shape smaller = TFCL_SCALAR;
-  tfcl_shape_extend(&smaller, shape, 0, axis);
-  tfcl_shape_extend(&smaller, shape, axis + 1, shape->rank);
-  return smaller;
-}
-
 tfcl_value tfcl_within(tfcl_builder *b, tfcl_value x, int64_t size) {
   if (tfcl_dtype_size(x->dtype) < 4 || size > INT32_MAX) x = tfcl_convert(b, x, TFCL_I64);
   return tfcl_and(b, tfcl_le(b, tfcl_number(b, x, 0), x),

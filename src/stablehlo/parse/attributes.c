@@ -1,5 +1,5 @@
 // attributes.c: reads attributes. Those of a kind that no op needs are passed over.
-#include "stablehlo/parse/reader.h"
+#include "stablehlo/parse/parser.h"
 
 enum { MAX_ATTRS = 256 };
 

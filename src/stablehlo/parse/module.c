@@ -1,7 +1,7 @@
 // module.c: reads the top level of the text: a module, its functions, and aliases for locations.
 #include <string.h>
 
-#include "stablehlo/parse/reader.h"
+#include "stablehlo/parse/parser.h"
 
 typedef struct {
   tfcl_reader reader;

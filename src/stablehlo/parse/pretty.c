@@ -2,7 +2,7 @@
 // order, and then types, so one grammar serves them; reduce and while have their own.
 #include <string.h>
 
-#include "stablehlo/parse/reader.h"
+#include "stablehlo/parse/parser.h"
 
 // An op of "" stands for any.
 static const struct {

@@ -1,7 +1,7 @@
 // regions.c: reads regions, the generic form of ops, and the names of values.
 #include <string.h>
 
-#include "stablehlo/parse/reader.h"
+#include "stablehlo/parse/parser.h"
 
 static void define(tfcl_reader *r, const char *name, const char *place, tfcl_hlo_slots slots) {
   int at = tfcl_map_add(&r->names, name, strlen(name), r->meanings.count);

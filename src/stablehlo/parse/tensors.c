@@ -3,7 +3,7 @@
 
 #include "ir/interpret.h"
 #include "ir/scalar.h"
-#include "stablehlo/parse/reader.h"
+#include "stablehlo/parse/parser.h"
 
 static void refuse_type(tfcl_reader *r) {
   const char *place = r->at, *name = *place == '!' ? tfcl_read_name(r, '!') : tfcl_read_word(r);

@@ -1,7 +1,7 @@
 // values.c: reads the uses of values, arguments and signatures, and checks their types.
 #include <string.h>
 
-#include "stablehlo/parse/reader.h"
+#include "stablehlo/parse/parser.h"
 
 tfcl_hlo_slots tfcl_add_slots(tfcl_reader *r, const tfcl_tensor *types, int count) {
   tfcl_hlo_slots slots = {r->syntax->types.count, count};

@@ -1,4 +1,4 @@
-// reader.h: the parts of the reader. It never goes back, but for a second pass over a constant.
+// parser.h: the parts of the reader. It never goes back, but for a second pass over a constant.
 // It keeps the first error and then sees only the end of the text, so callers need not check.
 #pragma once
 

@@ -1,7 +1,7 @@
-// tokens.c: the tokens of MLIR's text, and the positions of errors.
+// lexer.c: the tokens of MLIR's text, and the positions of errors.
 #include <string.h>
 
-#include "stablehlo/parse/reader.h"
+#include "stablehlo/parse/parser.h"
 
 // Not those of <ctype.h>, which follow the process's locale.
 static bool is_digit(char c) { return c >= '0' && c <= '9'; }

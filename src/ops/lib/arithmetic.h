@@ -1,0 +1,82 @@
+// arithmetic.h: shorthands and compound arithmetic over the builder.
+#pragma once
+
+#include "ir/builder.h"
+#include "ops/lib/shape.h"
+
+// float32 in the place of float16 and bfloat16. Other types stay as they are.
+static inline tfcl_dtype tfcl_wide_type(tfcl_dtype dtype) {
+  return tfcl_dtype_in(dtype, TFCL_HALVES) ? TFCL_F32 : dtype;
+}
+static inline tfcl_value tfcl_widen(tfcl_builder *b, tfcl_value x) {
+  return tfcl_convert(b, x, tfcl_wide_type(x->dtype));
+}
+
+static inline tfcl_value tfcl_neg(tfcl_builder *b, tfcl_value x) {
+  return tfcl_unary(b, TFCL_NEG, x);
+}
+static inline tfcl_value tfcl_abs(tfcl_builder *b, tfcl_value x) {
+  return tfcl_unary(b, TFCL_ABS, x);
+}
+static inline tfcl_value tfcl_sqrt(tfcl_builder *b, tfcl_value x) {
+  return tfcl_unary(b, TFCL_SQRT, x);
+}
+static inline tfcl_value tfcl_square(tfcl_builder *b, tfcl_value x) { return tfcl_mul(b, x, x); }
+
+static inline tfcl_value tfcl_scaled(tfcl_builder *b, tfcl_value x, double factor) {
+  return tfcl_mul(b, x, tfcl_number(b, x, factor));
+}
+
+static inline tfcl_value tfcl_plus(tfcl_builder *b, tfcl_value x, double term) {
+  return tfcl_add(b, x, tfcl_number(b, x, term));
+}
+
+static inline tfcl_value tfcl_one_minus(tfcl_builder *b, tfcl_value x) {
+  return tfcl_sub(b, tfcl_number(b, x, 1), x);
+}
+
+static inline tfcl_value tfcl_clip(tfcl_builder *b, tfcl_value x, double low, double high) {
+  return tfcl_min(b, tfcl_max(b, x, tfcl_number(b, x, low)), tfcl_number(b, x, high));
+}
+
+// `x` where the condition holds, and a number elsewhere.
+static inline tfcl_value tfcl_where_else(tfcl_builder *b, tfcl_value condition, tfcl_value x,
+                                         double otherwise) {
+  return tfcl_select(b, condition, x, tfcl_number(b, x, otherwise));
+}
+
+static inline tfcl_value tfcl_zeros(tfcl_builder *b, tfcl_dtype dtype, tfcl_shape shape) {
+  return tfcl_splat(b, dtype, shape, (tfcl_scalar){0});
+}
+
+static inline tfcl_value tfcl_flatten(tfcl_builder *b, tfcl_value x) {
+  return tfcl_reshape(b, x, TFCL_SHAPE(tfcl_size(x)));
+}
+
+tfcl_value tfcl_sign(tfcl_builder *b, tfcl_value x);
+tfcl_value tfcl_sigmoid(tfcl_builder *b, tfcl_value x);
+tfcl_value tfcl_power(tfcl_builder *b, tfcl_value x, tfcl_value y);
+
+// To the nearest whole number, and halves away from zero.
+tfcl_value tfcl_round_away(tfcl_builder *b, tfcl_value x);
+
+// Like tfcl_bitcast(), between sizes too. Then the narrow side has one more axis, with the least
+// significant part first.
+tfcl_value tfcl_reinterpret(tfcl_builder *b, tfcl_value x, tfcl_dtype dtype);
+
+// Whether the truncated remainder has the wrong sign for a division that rounds down.
+tfcl_value tfcl_rounded_up(tfcl_builder *b, tfcl_value remainder, tfcl_value divisor);
+
+// The remainder with the sign of the divisor.
+tfcl_value tfcl_floor_mod(tfcl_builder *b, tfcl_value x, tfcl_value y);
+
+// The sum over `axes` divided by their size.
+tfcl_value tfcl_mean(tfcl_builder *b, tfcl_value x, uint32_t axes);
+
+// Like tfcl_dot(), for integers too.
+tfcl_value tfcl_contract(tfcl_builder *b, tfcl_value lhs, tfcl_value rhs, int batch, int depth);
+
+// The same without the terms for which either mask is false. A mask has its operand's shape, or is
+// null. This is no dot, and so is slow.
+tfcl_value tfcl_masked_contract(tfcl_builder *b, tfcl_value lhs, tfcl_value lhs_mask,
+                                tfcl_value rhs, tfcl_value rhs_mask, int batch, int depth);
