@@ -1,5 +1,5 @@
-// own_kernel.c: a kernel for CustomDiv in float32. With this library on TFCL_KERNEL_PATH, it takes
-// the place of the built-in division, and programs need no change.
+// own_kernel.c: a float32 kernel for CustomDiv. With this library on TFCL_KERNEL_PATH, it replaces
+// the built-in division, and programs need no change.
 #include <tfcl/library.h>
 
 static const char header[] =

@@ -2,7 +2,7 @@
 //
 //   TFCL_GRAPH_KERNELS=1 serve PREFIX/tensorflow-plugins/libtfcl.so MODEL
 //
-// The setting trusts the model's own kernel, which is native code.
+// The setting allows the model's custom kernel to run, although it is native code.
 #include <math.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -10,14 +10,14 @@
 #include <stdlib.h>
 #include <tensorflow/c/c_api.h>
 
-// Its header, c_api_experimental.h, has much that is not needed here.
+// Declared here to avoid including all of c_api_experimental.h.
 TF_Library *TF_LoadPluggableDeviceLibrary(const char *path, TF_Status *status);
 
-enum { THREADS = 8, REQUESTS = 200, LARGEST_BATCH = 64, FEATURES = 16, SCORES = 4 };
+enum { THREADS = 8, REQUESTS = 200, MAX_BATCH = 64, FEATURES = 16, SCORES = 4 };
 
 static TF_Session *session;
 static TF_Output input, output;
-static atomic_int answered;
+static atomic_int correct;
 
 static void check(const TF_Status *status) {
   if (TF_GetCode(status) == TF_OK) return;
@@ -26,7 +26,7 @@ static void check(const TF_Status *status) {
 }
 
 // Every feature of row r is r, and so every score should be r / (1 + r).
-static void answer(int batch) {
+static void run_request(int batch) {
   TF_Status *status = TF_NewStatus();
   TF_Tensor *scores, *rows = TF_AllocateTensor(TF_FLOAT, (int64_t[]){batch, FEATURES}, 2,
                                                sizeof(float) * batch * FEATURES);
@@ -38,12 +38,12 @@ static void answer(int batch) {
     float row = i / SCORES;
     wrong += !(fabsf(((float *)TF_TensorData(scores))[i] - row / (1 + row)) < 1e-5f);
   }
-  answered += !wrong;
+  correct += !wrong;
   TF_DeleteTensor(rows), TF_DeleteTensor(scores), TF_DeleteStatus(status);
 }
 
 static void *serve(void *seed) {
-  for (int i = 0; i < REQUESTS; i++) answer(1 + rand_r(seed) % LARGEST_BATCH);
+  for (int i = 0; i < REQUESTS; i++) run_request(1 + rand_r(seed) % MAX_BATCH);
   return NULL;
 }
 
@@ -61,17 +61,17 @@ int main(int argc, char **argv) {
   output = (TF_Output){TF_GraphOperationByName(graph, "StatefulPartitionedCall")};
   if (!input.oper || !output.oper) return fputs("serve: that is another model\n", stderr), 1;
 
-  // The first two batch sizes get kernels of their own. If they are always the same, a cache that
-  // one run has filled serves every later one.
-  answer(1), answer(LARGEST_BATCH);
+  // The first two batch sizes get shape-specialized kernels. Keeping them fixed lets the disk cache
+  // from one run serve every later run.
+  run_request(1), run_request(MAX_BATCH);
   pthread_t threads[THREADS];
   unsigned seeds[THREADS];
   for (int t = 0; t < THREADS; t++)
     seeds[t] = t, pthread_create(&threads[t], NULL, serve, &seeds[t]);
   for (int t = 0; t < THREADS; t++) pthread_join(threads[t], NULL);
-  printf("%d of %d answers were right\n", answered, 2 + THREADS * REQUESTS);
+  printf("%d of %d answers were right\n", correct, 2 + THREADS * REQUESTS);
 
   TF_DeleteSession(session, status);
   TF_DeleteSessionOptions(options), TF_DeleteGraph(graph), TF_DeleteStatus(status);
-  return answered != 2 + THREADS * REQUESTS;
+  return correct != 2 + THREADS * REQUESTS;
 }

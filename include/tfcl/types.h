@@ -1,5 +1,5 @@
 // types.h: the element types, shapes and tensors that tfcl shares with kernel libraries.
-// Numbers and layouts here never change within an interface version.
+// Enum values and struct layouts never change within an interface version.
 #pragma once
 
 #include <stdbool.h>
@@ -22,7 +22,7 @@ typedef enum {
   TFCL_DTYPE_COUNT,
 } tfcl_dtype;
 
-// Sets of element types. That of float32 alone is `1 << TFCL_F32`.
+// Sets of element types, as bit masks. The set of only float32 is `1 << TFCL_F32`.
 enum {
   TFCL_BOOLS = 1 << TFCL_BOOL,
   TFCL_SIGNED = 1 << TFCL_I8 | 1 << TFCL_I16 | 1 << TFCL_I32 | 1 << TFCL_I64,
@@ -37,31 +37,31 @@ enum {
 enum { TFCL_MAX_RANK = 16 };
 
 typedef struct {
-  int64_t rank;  // As wide as the rest, so that shapes have no padding and compare as bytes.
+  int64_t rank;  // 64 bits wide, so that shapes have no padding and can be compared bytewise.
   int64_t dims[TFCL_MAX_RANK];
 } tfcl_shape;
 
-// Row-major elements that the tensor does not own.
+// A dense row-major tensor. It does not own its data.
 typedef struct {
   tfcl_dtype dtype;
   tfcl_shape shape;
   void *data;
 } tfcl_tensor;
 
-// A tensor in a formula, which is computed later.
+// A symbolic tensor in a formula: a node of the IR graph.
 typedef const struct tfcl_node *tfcl_value;
 
-// A kernel's work-items in three dimensions, and those of one work-group. If the group is all
-// zeros, tfcl chooses one, and the kernel must not depend on it.
+// A kernel's global and local work sizes. If `group` is all zeros, tfcl chooses the work-group
+// size, and the kernel must not depend on it.
 typedef struct {
   int64_t items[3], group[3];
 } tfcl_grid;
 
-// The value of an op's attribute. Each number is there in both forms; a bool is 0 or 1.
+// The value of an op's attribute. Numbers are given as both integer and real; a bool is 0 or 1.
 typedef struct {
   int64_t integer;
   double real;
-  int64_t count;  // Of a list.
+  int64_t count;  // The length of a list attribute.
   const int64_t *integers;
   const double *reals;
 } tfcl_attribute;

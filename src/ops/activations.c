@@ -2,11 +2,11 @@
 #include "ops/lib/formula.h"
 
 // Klambauer et al., "Self-normalizing neural networks": lambda, and lambda times alpha.
-static const double selu_scale = 1.0507009873554805, selu_depth = 1.7580993408473768;
+static const double selu_scale = 1.0507009873554805, selu_scale_alpha = 1.7580993408473768;
 
 enum { RELU, RELU6, LEAKY_RELU, ELU, SELU, SIGMOID, SOFTPLUS, SOFTSIGN };
 
-static tfcl_value exp_of_minus(tfcl_builder *b, tfcl_value x) {
+static tfcl_value exp_neg(tfcl_builder *b, tfcl_value x) {
   return tfcl_unary(b, TFCL_EXP, tfcl_unary(b, TFCL_NEG, x));
 }
 
@@ -20,18 +20,19 @@ static tfcl_value activation(tfcl_builder *b, const tfcl_args *args) {
                          tfcl_scaled(b, x, tfcl_attr_of(args, "alpha")->real));
     case ELU: return tfcl_select(b, negative, tfcl_unary(b, TFCL_EXPM1, x), x);
     case SELU:
-      return tfcl_select(b, negative, tfcl_scaled(b, tfcl_unary(b, TFCL_EXPM1, x), selu_depth),
+      return tfcl_select(b, negative,
+                         tfcl_scaled(b, tfcl_unary(b, TFCL_EXPM1, x), selu_scale_alpha),
                          tfcl_scaled(b, x, selu_scale));
     case SIGMOID: return tfcl_sigmoid(b, x);
     case SOFTPLUS:  // In this form exp cannot overflow.
       return tfcl_add(b, tfcl_max(b, x, zero),
-                      tfcl_unary(b, TFCL_LOG1P, exp_of_minus(b, tfcl_unary(b, TFCL_ABS, x))));
+                      tfcl_unary(b, TFCL_LOG1P, exp_neg(b, tfcl_unary(b, TFCL_ABS, x))));
     default: return tfcl_div(b, x, tfcl_plus(b, tfcl_unary(b, TFCL_ABS, x), 1));
   }
 }
 
-// The second input is the activation's result for ELU and SELU, and its argument for the others.
-static tfcl_value gradient(tfcl_builder *b, const tfcl_args *args) {
+// The second input is the activation's output for ELU and SELU, and its input for the others.
+static tfcl_value activation_grad(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value dy = args->in[0], x = args->in[1], zero = tfcl_number(b, x, 0);
   tfcl_value positive = tfcl_lt(b, zero, x), negative = tfcl_lt(b, x, zero);
   tfcl_require_shape(b, dy, x->shape, "the gradient");
@@ -44,9 +45,9 @@ static tfcl_value gradient(tfcl_builder *b, const tfcl_args *args) {
       return tfcl_select(b, positive, dy, tfcl_scaled(b, dy, tfcl_attr_of(args, "alpha")->real));
     case ELU: return tfcl_select(b, negative, tfcl_mul(b, dy, tfcl_plus(b, x, 1)), dy);
     case SELU:
-      return tfcl_select(b, negative, tfcl_mul(b, dy, tfcl_plus(b, x, selu_depth)),
+      return tfcl_select(b, negative, tfcl_mul(b, dy, tfcl_plus(b, x, selu_scale_alpha)),
                          tfcl_scaled(b, dy, selu_scale));
-    case SOFTPLUS: return tfcl_div(b, dy, tfcl_plus(b, exp_of_minus(b, x), 1));
+    case SOFTPLUS: return tfcl_div(b, dy, tfcl_plus(b, exp_neg(b, x), 1));
     default: {
       tfcl_value divisor = tfcl_plus(b, tfcl_unary(b, TFCL_ABS, x), 1);
       return tfcl_div(b, dy, tfcl_mul(b, divisor, divisor));
@@ -56,19 +57,19 @@ static tfcl_value gradient(tfcl_builder *b, const tfcl_args *args) {
 
 const tfcl_op_def tfcl_activation_ops[] = {
     {"Relu", activation, TFCL_NUMBERS, RELU},
-    {"ReluGrad", gradient, TFCL_NUMBERS, RELU},
+    {"ReluGrad", activation_grad, TFCL_NUMBERS, RELU},
     {"Relu6", activation, TFCL_NUMBERS, RELU6},
-    {"Relu6Grad", gradient, TFCL_NUMBERS, RELU6},
+    {"Relu6Grad", activation_grad, TFCL_NUMBERS, RELU6},
     {"LeakyRelu", activation, TFCL_FLOATS, LEAKY_RELU},
-    {"LeakyReluGrad", gradient, TFCL_FLOATS, LEAKY_RELU},
+    {"LeakyReluGrad", activation_grad, TFCL_FLOATS, LEAKY_RELU},
     {"Elu", activation, TFCL_FLOATS, ELU},
-    {"EluGrad", gradient, TFCL_FLOATS, ELU},
+    {"EluGrad", activation_grad, TFCL_FLOATS, ELU},
     {"Selu", activation, TFCL_FLOATS, SELU},
-    {"SeluGrad", gradient, TFCL_FLOATS, SELU},
+    {"SeluGrad", activation_grad, TFCL_FLOATS, SELU},
     {"Sigmoid", activation, TFCL_FLOATS, SIGMOID},
     {"Softplus", activation, TFCL_FLOATS, SOFTPLUS},
-    {"SoftplusGrad", gradient, TFCL_FLOATS, SOFTPLUS},
+    {"SoftplusGrad", activation_grad, TFCL_FLOATS, SOFTPLUS},
     {"Softsign", activation, TFCL_FLOATS, SOFTSIGN},
-    {"SoftsignGrad", gradient, TFCL_FLOATS, SOFTSIGN},
+    {"SoftsignGrad", activation_grad, TFCL_FLOATS, SOFTSIGN},
     {0},
 };

@@ -1,26 +1,26 @@
-// casts.c: changes of type, by value and by bits.
+// casts.c: Cast and Bitcast.
 #include <math.h>
 
 #include "ops/lib/formula.h"
 
-// What does not fit, and NaN, gives the least integer.
+// As on x86-64, NaN and out-of-range values give the minimum integer.
 static tfcl_value to_signed(tfcl_builder *b, tfcl_value x, int size) {
   tfcl_dtype dtype = tfcl_signed_type(size);
-  tfcl_value fits = tfcl_lt(b, tfcl_abs(b, x), tfcl_number(b, x, ldexp(1, 8 * size - 1)));
-  return tfcl_select(b, fits, tfcl_convert(b, x, dtype),
+  tfcl_value in_range = tfcl_lt(b, tfcl_abs(b, x), tfcl_number(b, x, ldexp(1, 8 * size - 1)));
+  return tfcl_select(b, in_range, tfcl_convert(b, x, dtype),
                      tfcl_integer(b, dtype, size == 4 ? INT32_MIN : INT64_MIN));
 }
 
-// TensorFlow promises nothing for a value out of range, but programs rely on what its CPU kernel
-// does in whole vectors on x86-64: a pixel that overshoots stays white.
+// An out-of-range result is unspecified in TensorFlow, but programs rely on what its vectorized
+// x86-64 kernel does: for example, a pixel value above 255 saturates to white.
 static tfcl_value to_integer(tfcl_builder *b, tfcl_value x, tfcl_dtype dtype) {
   int size = tfcl_dtype_size(dtype);
-  double half = ldexp(1, 8 * size - 1), least = tfcl_dtype_in(dtype, TFCL_SIGNED) ? -half : 0;
-  if (size < 4) return tfcl_clip(b, to_signed(b, x, 4), least, least + 2 * half - 1);
-  if (least) return to_signed(b, x, size);
-  tfcl_value upper = tfcl_convert(b, to_signed(b, tfcl_plus(b, x, -half), size), dtype);
-  return tfcl_select(b, tfcl_le(b, tfcl_number(b, x, half), x),
-                     tfcl_or(b, upper, tfcl_number(b, upper, half)),
+  double sign_bit = ldexp(1, 8 * size - 1), min = tfcl_dtype_in(dtype, TFCL_SIGNED) ? -sign_bit : 0;
+  if (size < 4) return tfcl_clip(b, to_signed(b, x, 4), min, min + 2 * sign_bit - 1);
+  if (min) return to_signed(b, x, size);
+  tfcl_value upper = tfcl_convert(b, to_signed(b, tfcl_plus(b, x, -sign_bit), size), dtype);
+  return tfcl_select(b, tfcl_le(b, tfcl_number(b, x, sign_bit), x),
+                     tfcl_or(b, upper, tfcl_number(b, upper, sign_bit)),
                      tfcl_convert(b, to_signed(b, x, size), dtype));
 }
 
@@ -30,9 +30,9 @@ static tfcl_value cast(tfcl_builder *b, const tfcl_args *args) {
   int dropped = tfcl_fraction_bits(x->dtype) - tfcl_fraction_bits(dtype);
   if (tfcl_int_attr(args, "Truncate") && tfcl_dtype_in(dtype, TFCL_FLOATS) && dropped > 0) {
     tfcl_value bits = tfcl_bitcast(b, x, tfcl_signed_type(tfcl_dtype_size(x->dtype)));
-    tfcl_value kept = tfcl_integer(b, bits->dtype, -(INT64_C(1) << dropped));
-    tfcl_value cut = tfcl_bitcast(b, tfcl_and(b, bits, kept), x->dtype);
-    x = tfcl_select(b, tfcl_eq(b, x, x), cut, x);
+    tfcl_value mask = tfcl_integer(b, bits->dtype, -(INT64_C(1) << dropped));
+    tfcl_value truncated = tfcl_bitcast(b, tfcl_and(b, bits, mask), x->dtype);
+    x = tfcl_select(b, tfcl_eq(b, x, x), truncated, x);
   }
   if (tfcl_dtype_in(x->dtype, TFCL_FLOATS) && tfcl_dtype_in(dtype, TFCL_INTEGERS))
     x = to_integer(b, tfcl_widen(b, x), dtype);

@@ -1,13 +1,13 @@
 // color.c: hue, saturation and contrast.
 #include "ops/lib/formula.h"
 
-// A colour as its hue, from 0 to 1, its brightest channel, and how far below that the darkest is.
+// A color as hue in [0, 1], value = max(r, g, b), and chroma = value - min(r, g, b).
 typedef struct {
-  tfcl_value hue, value, range;
+  tfcl_value hue, value, chroma;
 } color;
 
 static bool split_channels(tfcl_builder *b, tfcl_value x, tfcl_value channels[3]) {
-  if (!tfcl_require_triples(b, x, TFCL_FAILED_PRECONDITION)) return false;
+  if (!tfcl_require_last_dim_3(b, x, TFCL_FAILED_PRECONDITION)) return false;
   for (int k = 0; k < 3; k++) channels[k] = tfcl_index_axis(b, x, x->shape.rank - 1, k);
   return true;
 }
@@ -16,33 +16,34 @@ static color from_rgb(tfcl_builder *b, tfcl_value x) {
   tfcl_value rgb[3];
   if (!split_channels(b, x, rgb)) return (color){x, x, x};
   color c = {.value = tfcl_max(b, tfcl_max(b, rgb[0], rgb[1]), rgb[2])};
-  c.range = tfcl_sub(b, c.value, tfcl_min(b, tfcl_min(b, rgb[0], rgb[1]), rgb[2]));
-  tfcl_value zero = tfcl_number(b, x, 0), sixth = tfcl_div(b, tfcl_number(b, x, 1. / 6), c.range);
+  c.chroma = tfcl_sub(b, c.value, tfcl_min(b, tfcl_min(b, rgb[0], rgb[1]), rgb[2]));
+  tfcl_value zero = tfcl_number(b, x, 0), sixth = tfcl_div(b, tfcl_number(b, x, 1. / 6), c.chroma);
   for (int k = 2; k >= 0; k--) {
     tfcl_value hue =
         tfcl_plus(b, tfcl_mul(b, sixth, tfcl_sub(b, rgb[(k + 1) % 3], rgb[(k + 2) % 3])), k / 3.);
     c.hue = c.hue ? tfcl_select(b, tfcl_eq(b, rgb[k], c.value), hue, c.hue) : hue;
   }
   c.hue = tfcl_select(b, tfcl_lt(b, c.hue, zero), tfcl_plus(b, c.hue, 1), c.hue);
-  c.hue = tfcl_where_else(b, tfcl_lt(b, zero, c.range), c.hue, 0);
+  c.hue = tfcl_where_else(b, tfcl_lt(b, zero, c.chroma), c.hue, 0);
   return c;
 }
 
 static tfcl_value to_rgb(tfcl_builder *b, color c) {
-  static const double peaks[] = {3, 2, 4};  // In sixths; red has its trough there instead.
+  static const double centers[] = {3, 2,
+                                   4};  // In sixths of a turn: red's minimum, the others' maxima.
   tfcl_value rgb[3];
   for (int k = 0; k < 3; k++) {
-    tfcl_value away =
-        tfcl_plus(b, tfcl_abs(b, tfcl_plus(b, tfcl_scaled(b, c.hue, 6), -peaks[k])), -1);
-    tfcl_value dimmed = tfcl_clip(b, k ? away : tfcl_one_minus(b, away), 0, 1);
-    rgb[k] = tfcl_sub(b, c.value, tfcl_mul(b, c.range, dimmed));
+    tfcl_value distance =
+        tfcl_plus(b, tfcl_abs(b, tfcl_plus(b, tfcl_scaled(b, c.hue, 6), -centers[k])), -1);
+    tfcl_value falloff = tfcl_clip(b, k ? distance : tfcl_one_minus(b, distance), 0, 1);
+    rgb[k] = tfcl_sub(b, c.value, tfcl_mul(b, c.chroma, falloff));
   }
   return tfcl_stack(b, rgb, 3, c.hue->shape.rank);
 }
 
 static tfcl_value saturation_of(tfcl_builder *b, color c) {
   return tfcl_where_else(b, tfcl_lt(b, tfcl_number(b, c.value, 0), c.value),
-                         tfcl_div(b, c.range, c.value), 0);
+                         tfcl_div(b, c.chroma, c.value), 0);
 }
 
 static tfcl_value rgb_to_hsv(tfcl_builder *b, const tfcl_args *args) {
@@ -56,34 +57,35 @@ static tfcl_value hsv_to_rgb(tfcl_builder *b, const tfcl_args *args) {
   return to_rgb(b, (color){hsv[0], hsv[2], tfcl_mul(b, hsv[1], hsv[2])});
 }
 
-static tfcl_value amount_of(tfcl_builder *b, const tfcl_args *args) {
+static tfcl_value adjustment(tfcl_builder *b, const tfcl_args *args) {
   tfcl_require(b, args->in[0]->shape.rank >= 3, "images must have rank 3 or more");
   tfcl_require_rank(b, args->in[1], 0, "the adjustment");
   return tfcl_convert(b, args->in[1], args->in[0]->dtype);
 }
 
 static tfcl_value adjust_hue(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_require_triples(b, args->in[0], TFCL_INVALID_ARGUMENT);
+  tfcl_require_last_dim_3(b, args->in[0], TFCL_INVALID_ARGUMENT);
   color c = from_rgb(b, args->in[0]);
-  c.hue = tfcl_add(b, c.hue, amount_of(b, args));
+  c.hue = tfcl_add(b, c.hue, adjustment(b, args));
   c.hue = tfcl_sub(b, c.hue, tfcl_unary(b, TFCL_FLOOR, c.hue));
   return to_rgb(b, c);
 }
 
 static tfcl_value adjust_saturation(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_require_triples(b, args->in[0], TFCL_INVALID_ARGUMENT);
+  tfcl_require_last_dim_3(b, args->in[0], TFCL_INVALID_ARGUMENT);
   color c = from_rgb(b, args->in[0]);
-  c.range = tfcl_mul(b, c.value,
-                     tfcl_clip(b, tfcl_mul(b, saturation_of(b, c), amount_of(b, args)), 0, 1));
+  c.chroma = tfcl_mul(b, c.value,
+                      tfcl_clip(b, tfcl_mul(b, saturation_of(b, c), adjustment(b, args)), 0, 1));
   return to_rgb(b, c);
 }
 
 static tfcl_value adjust_contrast(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value x = args->in[0], factor = amount_of(b, args);
+  tfcl_value x = args->in[0], factor = adjustment(b, args);
   if (b->error) return x;
-  int64_t rows = x->shape.rank - 3;
-  tfcl_shape per_channel = tfcl_with_size(tfcl_with_size(x->shape, rows, 1), rows + 1, 1);
-  tfcl_value mean = tfcl_reshape(b, tfcl_mean(b, x, 3U << rows), per_channel);
+  int64_t height_axis = x->shape.rank - 3;
+  tfcl_shape per_channel =
+      tfcl_with_size(tfcl_with_size(x->shape, height_axis, 1), height_axis + 1, 1);
+  tfcl_value mean = tfcl_reshape(b, tfcl_mean(b, x, 3U << height_axis), per_channel);
   return tfcl_add(b, tfcl_mul(b, tfcl_sub(b, x, mean), factor), mean);
 }
 

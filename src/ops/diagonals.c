@@ -3,14 +3,14 @@
 
 #include "ops/lib/indexing.h"
 
-// The diagonals `lowest` to `highest` of a matrix, where 0 is the main one. They are stored highest
-// first, each in a row of `length`; a shorter one keeps to one end of its row.
+// Diagonals `k_min` to `k_max` of a matrix, where 0 is the main one. They are packed from the
+// highest down, each in a row of `max_length`; shorter ones are aligned left or right.
 typedef struct {
-  int64_t lowest, highest, rows, columns, length;
-  bool upper_right, lower_right;  // Which diagonals keep to the right end.
+  int64_t k_min, k_max, rows, columns, max_length;
+  bool upper_right, lower_right;  // Whether superdiagonals and subdiagonals are right-aligned.
 } band;
 
-static band band_of(tfcl_builder *b, const tfcl_args *args, int k_input) {
+static band get_band(tfcl_builder *b, const tfcl_args *args, int k_input) {
   const char *align = tfcl_attr_of(args, "align")->string;
   band d = {.upper_right = align && tfcl_starts_with(align, "RIGHT"),
             .lower_right = align && strstr(align, "_RIGHT")};
@@ -21,133 +21,135 @@ static band band_of(tfcl_builder *b, const tfcl_args *args, int k_input) {
                         k.at[0] <= k.at[k.count - 1],
                     "k must be one diagonal, or the lowest and the highest"))
     return d;
-  d.lowest = k.at[0], d.highest = k.at[k.count - 1];
+  d.k_min = k.at[0], d.k_max = k.at[k.count - 1];
   return d;
 }
 
-// Sets the matrix's size from the last two axes of `shape`, and returns the shape of the diagonals.
-static tfcl_shape fit_band(tfcl_builder *b, band *d, tfcl_shape shape) {
+// Sets the matrix size from the last two axes of `shape`. Returns the packed diagonals' shape.
+static tfcl_shape packed_shape(tfcl_builder *b, band *d, tfcl_shape shape) {
   if (!tfcl_require(b, shape.rank >= 2, "a matrix must have rank 2 or more")) return shape;
   d->columns = shape.dims[--shape.rank], d->rows = shape.dims[--shape.rank];
-  d->length =
-      tfcl_min_i64(d->rows + tfcl_min_i64(d->highest, 0), d->columns - tfcl_max_i64(d->lowest, 0));
-  if (d->lowest < d->highest) tfcl_shape_add(&shape, d->highest - d->lowest + 1);
-  tfcl_shape_add(&shape, d->length);
+  d->max_length =
+      tfcl_min_i64(d->rows + tfcl_min_i64(d->k_max, 0), d->columns - tfcl_max_i64(d->k_min, 0));
+  if (d->k_min < d->k_max) tfcl_shape_add(&shape, d->k_max - d->k_min + 1);
+  tfcl_shape_add(&shape, d->max_length);
   return shape;
 }
 
-static void require_inside(tfcl_builder *b, const band *d) {
-  tfcl_require(b, (!d->lowest || d->lowest > -d->rows) && (!d->highest || d->highest < d->columns),
+static void require_k_in_range(tfcl_builder *b, const band *d) {
+  tfcl_require(b, (!d->k_min || d->k_min > -d->rows) && (!d->k_max || d->k_max < d->columns),
                "k lies outside the matrix");
 }
 
-// How much padding comes before diagonal `k` in its row.
-static tfcl_value offset_of(tfcl_builder *b, const band *d, tfcl_value k) {
+// The padding before diagonal `k` in its packed row.
+static tfcl_value left_padding(tfcl_builder *b, const band *d, tfcl_value k) {
   tfcl_value zero = tfcl_number(b, k, 0);
   tfcl_value length = tfcl_min(b, tfcl_plus(b, tfcl_min(b, k, zero), (double)d->rows),
                                tfcl_plus(b, tfcl_neg(b, tfcl_max(b, k, zero)), (double)d->columns));
-  tfcl_value spare = tfcl_sub(b, tfcl_integer(b, TFCL_I32, d->length), length);
+  tfcl_value slack = tfcl_sub(b, tfcl_integer(b, TFCL_I32, d->max_length), length);
   tfcl_value upper = tfcl_where_else(b, tfcl_le(b, zero, k), tfcl_number(b, k, d->upper_right), 1);
   tfcl_value lower = tfcl_where_else(b, tfcl_le(b, k, zero), tfcl_number(b, k, d->lower_right), 1);
-  return tfcl_mul(b, spare, tfcl_mul(b, upper, lower));
+  return tfcl_mul(b, slack, tfcl_mul(b, upper, lower));
 }
 
-// Elements from the last `joined` axes of `x`, by their row-major position there.
-static tfcl_value pick(tfcl_builder *b, tfcl_value x, int64_t joined, tfcl_value positions) {
+// Gathers from the last `axes` axes of `x`, by row-major index.
+static tfcl_value take_flat(tfcl_builder *b, tfcl_value x, int64_t axes, tfcl_value positions) {
   if (b->error) return x;
   tfcl_shape shape = x->shape;
-  shape.rank -= joined;
+  shape.rank -= axes;
   tfcl_shape_add(&shape, tfcl_extent(&x->shape, shape.rank, x->shape.rank));
   return tfcl_take(b, tfcl_reshape(b, x, shape), positions, shape.rank - 1, 0);
 }
 
-static tfcl_value set_band(tfcl_builder *b, band *given, tfcl_value matrix, tfcl_value diagonals) {
-  tfcl_require_shape(b, diagonals, fit_band(b, given, matrix->shape), "the diagonals");
-  const band d = *given;
-  tfcl_shape square = TFCL_SHAPE(d.rows, d.columns);
-  tfcl_value row = tfcl_iota(b, TFCL_I32, square, 0), column = tfcl_iota(b, TFCL_I32, square, 1);
+static tfcl_value set_band(tfcl_builder *b, band *spec, tfcl_value matrix, tfcl_value diagonals) {
+  tfcl_require_shape(b, diagonals, packed_shape(b, spec, matrix->shape), "the diagonals");
+  const band d = *spec;
+  tfcl_shape plane = TFCL_SHAPE(d.rows, d.columns);
+  tfcl_value row = tfcl_iota(b, TFCL_I32, plane, 0), column = tfcl_iota(b, TFCL_I32, plane, 1);
   tfcl_value k = tfcl_sub(b, column, row),
-             which = tfcl_sub(b, tfcl_integer(b, TFCL_I32, d.highest), k);
-  tfcl_value along = tfcl_add(b, tfcl_min(b, row, column), offset_of(b, &d, k));
-  tfcl_value values = pick(b, diagonals, 1 + (d.lowest < d.highest),
-                           tfcl_add(b, tfcl_scaled(b, which, (double)d.length), along));
-  return tfcl_select(b, tfcl_within(b, which, d.highest - d.lowest + 1), values, matrix);
+             packed_row = tfcl_sub(b, tfcl_integer(b, TFCL_I32, d.k_max), k);
+  tfcl_value packed_column = tfcl_add(b, tfcl_min(b, row, column), left_padding(b, &d, k));
+  tfcl_value values =
+      take_flat(b, diagonals, 1 + (d.k_min < d.k_max),
+                tfcl_add(b, tfcl_scaled(b, packed_row, (double)d.max_length), packed_column));
+  return tfcl_select(b, tfcl_in_range(b, packed_row, d.k_max - d.k_min + 1), values, matrix);
 }
 
-static tfcl_value set_diagonals(tfcl_builder *b, const tfcl_args *args) {
-  band d = band_of(b, args, 2);
+static tfcl_value matrix_set_diag(tfcl_builder *b, const tfcl_args *args) {
+  band d = get_band(b, args, 2);
   tfcl_value y = set_band(b, &d, args->in[0], args->in[1]);
-  require_inside(b, &d);
+  require_k_in_range(b, &d);
   return y;
 }
 
-static tfcl_value padding_of(tfcl_builder *b, const tfcl_args *args) {
+static tfcl_value padding_value(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value last = args->in[args->inputs - 1];
   if (args->inputs == 1) return tfcl_number(b, last, 0);
   tfcl_require_rank(b, last, 0, "padding_value");
   return last;
 }
 
-// A size of -1 is the least that fits; if both are, the matrix is square.
-static tfcl_value from_diagonals(tfcl_builder *b, const tfcl_args *args) {
-  band d = band_of(b, args, 1);
+// A size of -1 means the smallest that fits. If both are -1, the matrix is square.
+static tfcl_value matrix_diag(tfcl_builder *b, const tfcl_args *args) {
+  band d = get_band(b, args, 1);
   tfcl_shape shape = args->in[0]->shape;
-  if (!tfcl_require(b, shape.rank > (d.lowest < d.highest), "the diagonals have too few axes"))
+  if (!tfcl_require(b, shape.rank > (d.k_min < d.k_max), "the diagonals have too few axes"))
     return args->in[0];
   int64_t length = shape.dims[shape.rank - 1], sizes[2] = {-1, -1};
-  int64_t least[2] = {length - tfcl_min_i64(d.highest, 0), length + tfcl_max_i64(d.lowest, 0)};
+  int64_t min[2] = {length - tfcl_min_i64(d.k_max, 0), length + tfcl_max_i64(d.k_min, 0)};
   for (int k = 0; k < 2 && args->inputs > 1; k++)
     sizes[k] = tfcl_const_int(b, args->in[2 + k], "a size");
-  if (sizes[0] == -1 && sizes[1] == -1) least[0] = least[1] = tfcl_max_i64(least[0], least[1]);
-  shape.rank -= 1 + (d.lowest < d.highest);
-  for (int k = 0; k < 2; k++) tfcl_shape_add(&shape, sizes[k] == -1 ? least[k] : sizes[k]);
-  return set_band(b, &d, tfcl_broadcast(b, padding_of(b, args), shape), args->in[0]);
+  if (sizes[0] == -1 && sizes[1] == -1) min[0] = min[1] = tfcl_max_i64(min[0], min[1]);
+  shape.rank -= 1 + (d.k_min < d.k_max);
+  for (int k = 0; k < 2; k++) tfcl_shape_add(&shape, sizes[k] == -1 ? min[k] : sizes[k]);
+  return set_band(b, &d, tfcl_broadcast(b, padding_value(b, args), shape), args->in[0]);
 }
 
-static tfcl_value get_diagonals(tfcl_builder *b, const tfcl_args *args) {
-  band d = band_of(b, args, 1);
-  tfcl_shape shape = fit_band(b, &d, args->in[0]->shape),
-             stored = TFCL_SHAPE(d.highest - d.lowest + 1, d.length);
-  require_inside(b, &d);
-  tfcl_value k =
-      tfcl_sub(b, tfcl_integer(b, TFCL_I32, d.highest), tfcl_iota(b, TFCL_I32, stored, 0));
-  tfcl_value along = tfcl_sub(b, tfcl_iota(b, TFCL_I32, stored, 1), offset_of(b, &d, k));
-  tfcl_value column = tfcl_add(b, along, tfcl_max(b, k, tfcl_number(b, k, 0))),
+static tfcl_value matrix_diag_part(tfcl_builder *b, const tfcl_args *args) {
+  band d = get_band(b, args, 1);
+  tfcl_shape shape = packed_shape(b, &d, args->in[0]->shape),
+             packed = TFCL_SHAPE(d.k_max - d.k_min + 1, d.max_length);
+  require_k_in_range(b, &d);
+  tfcl_value k = tfcl_sub(b, tfcl_integer(b, TFCL_I32, d.k_max), tfcl_iota(b, TFCL_I32, packed, 0));
+  tfcl_value position = tfcl_sub(b, tfcl_iota(b, TFCL_I32, packed, 1), left_padding(b, &d, k));
+  tfcl_value column = tfcl_add(b, position, tfcl_max(b, k, tfcl_number(b, k, 0))),
              row = tfcl_sub(b, column, k);
-  tfcl_value inside = tfcl_and(b, tfcl_within(b, row, d.rows), tfcl_within(b, column, d.columns));
+  tfcl_value inside =
+      tfcl_and(b, tfcl_in_range(b, row, d.rows), tfcl_in_range(b, column, d.columns));
   tfcl_value values =
-      pick(b, args->in[0], 2, tfcl_add(b, tfcl_scaled(b, row, (double)d.columns), column));
-  return tfcl_reshape(b, tfcl_select(b, inside, values, padding_of(b, args)), shape);
+      take_flat(b, args->in[0], 2, tfcl_add(b, tfcl_scaled(b, row, (double)d.columns), column));
+  return tfcl_reshape(b, tfcl_select(b, inside, values, padding_value(b, args)), shape);
 }
 
 static tfcl_value band_part(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
   int64_t rank = x->shape.rank;
   if (!tfcl_require(b, rank >= 2, "the input must have rank 2 or more")) return x;
-  tfcl_shape square = TFCL_SHAPE(x->shape.dims[rank - 2], x->shape.dims[rank - 1]);
+  tfcl_shape plane = TFCL_SHAPE(x->shape.dims[rank - 2], x->shape.dims[rank - 1]);
   for (int side = 0; side < 2; side++) {  // A negative width keeps the whole triangle.
     tfcl_require_rank(b, args->in[1 + side], 0, "a band's width");
-    tfcl_value given = tfcl_convert(b, args->in[1 + side], TFCL_I64);
-    tfcl_assert(b, tfcl_le(b, given, tfcl_integer(b, TFCL_I64, square.dims[side])), given,
+    tfcl_value limit = tfcl_convert(b, args->in[1 + side], TFCL_I64);
+    tfcl_assert(b, tfcl_le(b, limit, tfcl_integer(b, TFCL_I64, plane.dims[side])), limit,
                 TFCL_INVALID_ARGUMENT, "%s is {}, and must be at most %" PRId64,
-                side ? "num_upper" : "num_lower", square.dims[side]);
+                side ? "num_upper" : "num_lower", plane.dims[side]);
     tfcl_value width = tfcl_convert(b, tfcl_clip(b, args->in[1 + side], -1, INT32_MAX), TFCL_I32);
     width = tfcl_where_else(b, tfcl_le(b, tfcl_number(b, width, 0), width), width, INT32_MAX);
     tfcl_value distance =
-        tfcl_sub(b, tfcl_iota(b, TFCL_I32, square, side), tfcl_iota(b, TFCL_I32, square, !side));
+        tfcl_sub(b, tfcl_iota(b, TFCL_I32, plane, side), tfcl_iota(b, TFCL_I32, plane, !side));
     x = tfcl_where_else(b, tfcl_le(b, distance, width), x, 0);
   }
   return x;
 }
 
-// These two see the first half of the axes as the rows, and the second half as the columns.
+// Diag and DiagPart treat the first half of the axes as rows, and the second half as columns.
 static tfcl_value diag(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
   tfcl_require(b, x->shape.rank >= 1, "the diagonal must have rank 1 or more");
   tfcl_shape square = TFCL_SHAPE(tfcl_size(x), tfcl_size(x)), shape = x->shape;
   tfcl_shape_extend(&shape, &x->shape, 0, x->shape.rank);
-  tfcl_value on = tfcl_eq(b, tfcl_iota(b, TFCL_I32, square, 0), tfcl_iota(b, TFCL_I32, square, 1));
-  return tfcl_reshape(b, tfcl_where_else(b, on, tfcl_flatten(b, x), 0), shape);
+  tfcl_value on_diagonal =
+      tfcl_eq(b, tfcl_iota(b, TFCL_I32, square, 0), tfcl_iota(b, TFCL_I32, square, 1));
+  return tfcl_reshape(b, tfcl_where_else(b, on_diagonal, tfcl_flatten(b, x), 0), shape);
 }
 
 static tfcl_value diag_part(tfcl_builder *b, const tfcl_args *args) {
@@ -163,20 +165,20 @@ static tfcl_value diag_part(tfcl_builder *b, const tfcl_args *args) {
       half);
 }
 
-enum { K_AND_SIZES = TFCL_ARG(1) | TFCL_ARG(2) | TFCL_ARG(3) };
+enum { K_ROWS_COLS = TFCL_ARG(1) | TFCL_ARG(2) | TFCL_ARG(3) };
 
 const tfcl_op_def tfcl_diagonal_ops[] = {
     {"Diag", diag, TFCL_NUMBERS},
     {"DiagPart", diag_part, TFCL_NUMBERS},
     {"MatrixBandPart", band_part, TFCL_ANY_TYPE},
-    {"MatrixDiag", from_diagonals, TFCL_ANY_TYPE},
-    {"MatrixDiagV2", from_diagonals, TFCL_ANY_TYPE, .const_args = K_AND_SIZES},
-    {"MatrixDiagV3", from_diagonals, TFCL_ANY_TYPE, .const_args = K_AND_SIZES},
-    {"MatrixDiagPart", get_diagonals, TFCL_ANY_TYPE},
-    {"MatrixDiagPartV2", get_diagonals, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1)},
-    {"MatrixDiagPartV3", get_diagonals, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1)},
-    {"MatrixSetDiag", set_diagonals, TFCL_ANY_TYPE},
-    {"MatrixSetDiagV2", set_diagonals, TFCL_ANY_TYPE, .const_args = TFCL_ARG(2)},
-    {"MatrixSetDiagV3", set_diagonals, TFCL_ANY_TYPE, .const_args = TFCL_ARG(2)},
+    {"MatrixDiag", matrix_diag, TFCL_ANY_TYPE},
+    {"MatrixDiagV2", matrix_diag, TFCL_ANY_TYPE, .const_args = K_ROWS_COLS},
+    {"MatrixDiagV3", matrix_diag, TFCL_ANY_TYPE, .const_args = K_ROWS_COLS},
+    {"MatrixDiagPart", matrix_diag_part, TFCL_ANY_TYPE},
+    {"MatrixDiagPartV2", matrix_diag_part, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1)},
+    {"MatrixDiagPartV3", matrix_diag_part, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1)},
+    {"MatrixSetDiag", matrix_set_diag, TFCL_ANY_TYPE},
+    {"MatrixSetDiagV2", matrix_set_diag, TFCL_ANY_TYPE, .const_args = TFCL_ARG(2)},
+    {"MatrixSetDiagV3", matrix_set_diag, TFCL_ANY_TYPE, .const_args = TFCL_ARG(2)},
     {0},
 };

@@ -1,4 +1,4 @@
-// indexing.c: gathers and scatters.
+// indexing.c: TensorFlow's gather and scatter ops, and others that are built from them.
 #include "ops/lib/indexing.h"
 
 static tfcl_value gather(tfcl_builder *b, const tfcl_args *args) {
@@ -40,8 +40,8 @@ static tfcl_value tensor_scatter(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_put_nd(b, args, args->def->variant, args->in[0], args->in[1], args->in[2]);
 }
 
-// The CPU also changes the input; here only the result has the update. Indices wrap around.
-static tfcl_value in_place(tfcl_builder *b, const tfcl_args *args) {
+// Updates its first input, as TensorFlow's CPU kernel does. Indices wrap around.
+static tfcl_value inplace_update(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0], rows = args->in[1];
   tfcl_require_rank(b, rows, 1, "i");
   tfcl_require_rank(b, args->in[2], x->shape.rank, "v");
@@ -51,7 +51,7 @@ static tfcl_value in_place(tfcl_builder *b, const tfcl_args *args) {
 
 static tfcl_value dynamic_stitch(tfcl_builder *b, const tfcl_args *args) {
   int count = args->inputs / 2;
-  tfcl_value *lists = TFCL_NEW(b->arena, tfcl_value, count),
+  tfcl_value *flat_indices = TFCL_NEW(b->arena, tfcl_value, count),
              *parts = TFCL_NEW(b->arena, tfcl_value, count);
   for (int k = 0; k < count; k++) {
     tfcl_value indices = args->in[k], data = args->in[count + k];
@@ -59,10 +59,11 @@ static tfcl_value dynamic_stitch(tfcl_builder *b, const tfcl_args *args) {
     tfcl_shape_extend(&rows, &data->shape, indices->shape.rank, data->shape.rank);
     tfcl_shape_extend(&expected, &rows, 1, rows.rank);
     tfcl_require_shape(b, data, expected, "the data");
-    lists[k] = tfcl_flatten(b, indices);
+    flat_indices[k] = tfcl_flatten(b, indices);
     parts[k] = tfcl_reshape(b, data, rows);
   }
-  tfcl_value indices = tfcl_concat(b, lists, count, 0), data = tfcl_concat(b, parts, count, 0);
+  tfcl_value indices = tfcl_concat(b, flat_indices, count, 0),
+             data = tfcl_concat(b, parts, count, 0);
   tfcl_require(b, tfcl_const_true(b, tfcl_le(b, tfcl_number(b, indices, 0), indices)),
                "an index is negative");
   int64_t rows =
@@ -73,7 +74,7 @@ static tfcl_value dynamic_stitch(tfcl_builder *b, const tfcl_args *args) {
 
 static tfcl_value count_partitions(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value zeros = tfcl_zeros(b, TFCL_I64, TFCL_SHAPE(tfcl_int_attr(args, "num_partitions")));
-  tfcl_assert_within(b, args->in[1], tfcl_size(zeros), "partition");
+  tfcl_assert_in_range(b, args->in[1], tfcl_size(zeros), "partition");
   return tfcl_put(b, TFCL_ADD, zeros, args->in[1], tfcl_number(b, zeros, 1));
 }
 
@@ -93,26 +94,26 @@ static tfcl_value dynamic_partition(tfcl_builder *b, const tfcl_args *args) {
   return args->out[0];
 }
 
-static tfcl_value ones_where_true(tfcl_builder *b, tfcl_value x) {
+static tfcl_value nonzero_mask(tfcl_builder *b, tfcl_value x) {
   return tfcl_convert(b, tfcl_convert(b, tfcl_flatten(b, x), TFCL_BOOL), TFCL_I32);
 }
 
 static tfcl_value count_true(tfcl_builder *b, const tfcl_args *args) {
-  return tfcl_reduce(b, TFCL_ADD, ones_where_true(b, args->in[0]), 1);
+  return tfcl_reduce(b, TFCL_ADD, nonzero_mask(b, args->in[0]), 1);
 }
 
 static tfcl_value where(tfcl_builder *b, const tfcl_args *args) {
   const tfcl_shape *shape = &args->in[0]->shape;
-  tfcl_value marks = ones_where_true(b, args->in[0]);
-  tfcl_value rows = tfcl_plus(b, tfcl_mul(b, tfcl_scan(b, TFCL_ADD, marks, 0), marks), -1);
-  tfcl_value found =
+  tfcl_value mask = nonzero_mask(b, args->in[0]);
+  tfcl_value rows = tfcl_plus(b, tfcl_mul(b, tfcl_scan(b, TFCL_ADD, mask, 0), mask), -1);
+  tfcl_value indices =
       tfcl_zeros(b, TFCL_I32, TFCL_SHAPE(tfcl_const_int(b, args->in[1], "the count"), 1));
-  tfcl_value positions = tfcl_iota(b, TFCL_I32, TFCL_SHAPE(tfcl_size(marks), 1), 0);
-  found = tfcl_put(b, TFCL_REPLACE, found, rows, positions);
+  tfcl_value positions = tfcl_iota(b, TFCL_I32, TFCL_SHAPE(tfcl_size(mask), 1), 0);
+  indices = tfcl_put(b, TFCL_REPLACE, indices, rows, positions);
   int64_t strides[TFCL_MAX_RANK];
   for (int d = 0; d < shape->rank; d++) strides[d] = tfcl_extent(shape, d + 1, shape->rank);
-  found = tfcl_div(b, found, tfcl_vector(b, TFCL_I32, strides, shape->rank));
-  return tfcl_binary(b, TFCL_REM, found, tfcl_vector(b, TFCL_I32, shape->dims, shape->rank));
+  indices = tfcl_div(b, indices, tfcl_vector(b, TFCL_I32, strides, shape->rank));
+  return tfcl_binary(b, TFCL_REM, indices, tfcl_vector(b, TFCL_I32, shape->dims, shape->rank));
 }
 
 const tfcl_op_def tfcl_index_ops[] = {
@@ -127,11 +128,11 @@ const tfcl_op_def tfcl_index_ops[] = {
     {"TensorScatterSub", tensor_scatter, TFCL_NUMBERS, TFCL_SUB},
     {"TensorScatterMax", tensor_scatter, TFCL_NUMBERS, TFCL_MAX},
     {"TensorScatterMin", tensor_scatter, TFCL_NUMBERS, TFCL_MIN},
-    {"InplaceUpdate", in_place, TFCL_ON_DEVICE, TFCL_REPLACE,
+    {"InplaceUpdate", inplace_update, TFCL_ON_DEVICE, TFCL_REPLACE,
      .flags = TFCL_NO_CLUSTER | TFCL_IN_PLACE_INPUT},
-    {"InplaceAdd", in_place, TFCL_NUMBERS &TFCL_ON_DEVICE, TFCL_ADD,
+    {"InplaceAdd", inplace_update, TFCL_NUMBERS &TFCL_ON_DEVICE, TFCL_ADD,
      .flags = TFCL_NO_CLUSTER | TFCL_IN_PLACE_INPUT},
-    {"InplaceSub", in_place, TFCL_NUMBERS &TFCL_ON_DEVICE, TFCL_SUB,
+    {"InplaceSub", inplace_update, TFCL_NUMBERS &TFCL_ON_DEVICE, TFCL_SUB,
      .flags = TFCL_NO_CLUSTER | TFCL_IN_PLACE_INPUT},
     {"DynamicStitch", dynamic_stitch, TFCL_ANY_TYPE, .const_args = TFCL_ARG(0)},
     {"ParallelDynamicStitch", dynamic_stitch, TFCL_ANY_TYPE, .const_args = TFCL_ARG(0)},

@@ -1,4 +1,4 @@
-// math.c: elementwise arithmetic, comparisons, logic and choices.
+// math.c: elementwise arithmetic, comparisons, logic and selection.
 #include <math.h>
 
 #include "ops/lib/formula.h"
@@ -13,11 +13,11 @@ static tfcl_value binary(tfcl_builder *b, const tfcl_args *args) {
 
 static tfcl_value divide(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value y = binary(b, args);
-  if (tfcl_size(y)) tfcl_assert_divisors(b, args->in[1]);
+  if (tfcl_size(y)) tfcl_assert_nonzero_divisor(b, args->in[1]);
   return y;
 }
 
-static tfcl_value swapped(tfcl_builder *b, const tfcl_args *args) {
+static tfcl_value binary_swapped(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_binary(b, args->def->variant, args->in[1], args->in[0]);
 }
 
@@ -43,52 +43,52 @@ static tfcl_value rsqrt(tfcl_builder *b, const tfcl_args *args) {
 
 static tfcl_value sign(tfcl_builder *b, const tfcl_args *args) { return tfcl_sign(b, args->in[0]); }
 
-// The recurrence lifts the argument above 8, where the asymptotic series holds to float64's
-// precision. Negative arguments are reflected first.
+// The recurrence psi(z) = psi(z + 1) - 1 / z raises the argument above 8, where the asymptotic
+// series is accurate in float64. For x <= 0, psi(x) = psi(1 - x) - pi * cot(pi * x).
 static tfcl_value digamma(tfcl_builder *b, const tfcl_args *args) {
   static const double series[] = {1. / 12,  -691. / 32760, 1. / 132, -1. / 240,
                                   1. / 252, -1. / 120,     1. / 12};
   tfcl_value x = args->in[0], one = tfcl_number(b, x, 1), zero = tfcl_number(b, x, 0);
   tfcl_value reflected = tfcl_le(b, x, zero),
              z = tfcl_select(b, reflected, tfcl_one_minus(b, x), x);
-  tfcl_value excess = zero, tail = zero;
+  tfcl_value correction = zero, poly = zero;
   for (int i = 0; i < 8; i++, z = tfcl_plus(b, z, 1))
-    excess = tfcl_add(b, excess, tfcl_div(b, one, z));
-  tfcl_value inverse = tfcl_div(b, one, z), square = tfcl_square(b, inverse);
+    correction = tfcl_add(b, correction, tfcl_div(b, one, z));
+  tfcl_value w = tfcl_div(b, one, z), w2 = tfcl_square(b, w);
   for (size_t i = 0; i < TFCL_COUNT(series); i++)
-    tail = tfcl_mul(b, tfcl_plus(b, tail, series[i]), square);
-  excess = tfcl_add(b, tfcl_add(b, excess, tail), tfcl_scaled(b, inverse, 0.5));
-  tfcl_value y = tfcl_sub(b, tfcl_unary(b, TFCL_LOG, z), excess);
+    poly = tfcl_mul(b, tfcl_plus(b, poly, series[i]), w2);
+  correction = tfcl_add(b, tfcl_add(b, correction, poly), tfcl_scaled(b, w, 0.5));
+  tfcl_value y = tfcl_sub(b, tfcl_unary(b, TFCL_LOG, z), correction);
   tfcl_value fraction = tfcl_sub(b, x, tfcl_unary(b, TFCL_RINT, x));
-  tfcl_value pole =
+  tfcl_value pi_cot =
       tfcl_div(b, tfcl_number(b, x, M_PI), tfcl_unary(b, TFCL_TAN, tfcl_scaled(b, fraction, M_PI)));
-  return tfcl_select(b, reflected,
-                     tfcl_where_else(b, tfcl_ne(b, fraction, zero), tfcl_sub(b, y, pole), NAN), y);
+  return tfcl_select(
+      b, reflected, tfcl_where_else(b, tfcl_ne(b, fraction, zero), tfcl_sub(b, y, pi_cot), NAN), y);
 }
 
 static tfcl_value is_nan(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_ne(b, args->in[0], args->in[0]);
 }
 
-static tfcl_value against_infinity(tfcl_builder *b, const tfcl_args *args) {
+static tfcl_value compare_with_inf(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
   return tfcl_binary(b, args->def->variant, tfcl_unary(b, TFCL_ABS, x),
                      tfcl_number(b, x, INFINITY));
 }
 
-// The gradients of ops whose slope follows from their result y. They take (y, dy).
-enum { OF_SQRT, OF_RSQRT, OF_TANH, OF_SIGMOID, OF_RECIPROCAL };
+// Gradients that are computed from the op's output. Their inputs are (y, dy).
+enum { SQRT, RSQRT, TANH, SIGMOID, RECIPROCAL };
 
-static tfcl_value gradient_from_result(tfcl_builder *b, const tfcl_args *args) {
+static tfcl_value unary_grad(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value y = args->in[0], dy = args->in[1];
   tfcl_value one = tfcl_number(b, y, 1), half = tfcl_number(b, y, 0.5), y2 = tfcl_mul(b, y, y);
   tfcl_require_shape(b, dy, y->shape, "the gradient");
   switch (args->def->variant) {
-    case OF_SQRT: return tfcl_div(b, tfcl_mul(b, dy, half), y);
-    case OF_RSQRT:
+    case SQRT: return tfcl_div(b, tfcl_mul(b, dy, half), y);
+    case RSQRT:
       return tfcl_mul(b, tfcl_mul(b, tfcl_mul(b, dy, y), y2), tfcl_unary(b, TFCL_NEG, half));
-    case OF_TANH: return tfcl_mul(b, dy, tfcl_sub(b, one, y2));
-    case OF_SIGMOID: return tfcl_mul(b, tfcl_mul(b, dy, y), tfcl_sub(b, one, y));
+    case TANH: return tfcl_mul(b, dy, tfcl_sub(b, one, y2));
+    case SIGMOID: return tfcl_mul(b, tfcl_mul(b, dy, y), tfcl_sub(b, one, y));
     default: return tfcl_mul(b, tfcl_unary(b, TFCL_NEG, dy), y2);
   }
 }
@@ -96,13 +96,13 @@ static tfcl_value gradient_from_result(tfcl_builder *b, const tfcl_args *args) {
 static tfcl_value floor_div(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0], y = args->in[1], quotient = divide(b, args);
   if (tfcl_dtype_in(x->dtype, TFCL_FLOATS)) return tfcl_unary(b, TFCL_FLOOR, quotient);
-  tfcl_value excess = tfcl_rounded_up(b, tfcl_binary(b, TFCL_REM, x, y), y);
-  return tfcl_sub(b, quotient, tfcl_convert(b, excess, x->dtype));
+  tfcl_value fixup = tfcl_needs_floor_fixup(b, tfcl_binary(b, TFCL_REM, x, y), y);
+  return tfcl_sub(b, quotient, tfcl_convert(b, fixup, x->dtype));
 }
 
 static tfcl_value floor_mod(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value y = tfcl_floor_mod(b, args->in[0], args->in[1]);
-  if (tfcl_size(y)) tfcl_assert_divisors(b, args->in[1]);
+  if (tfcl_size(y)) tfcl_assert_nonzero_divisor(b, args->in[1]);
   return y;
 }
 
@@ -131,7 +131,7 @@ static tfcl_value cross(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0], y = args->in[1], parts[3];
   int64_t last = x->shape.rank - 1;
   tfcl_require_shape(b, y, x->shape, "b");
-  if (!tfcl_require_triples(b, x, TFCL_FAILED_PRECONDITION)) return x;
+  if (!tfcl_require_last_dim_3(b, x, TFCL_FAILED_PRECONDITION)) return x;
   for (int k = 0; k < 3; k++) {
     int next = (k + 1) % 3, previous = (k + 2) % 3;
     parts[k] = tfcl_sub(
@@ -141,7 +141,7 @@ static tfcl_value cross(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_stack(b, parts, 3, last);
 }
 
-static tfcl_value find_oddities(tfcl_builder *b, const tfcl_args *args) {
+static tfcl_value find_inf_and_nan(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
   tfcl_value found[] = {tfcl_eq(b, tfcl_abs(b, x), tfcl_number(b, x, INFINITY)), is_nan(b, args)};
   for (int k = 0; k < 2; k++) found[k] = tfcl_reduce(b, TFCL_OR, found[k], tfcl_all_axes(x));
@@ -149,7 +149,7 @@ static tfcl_value find_oddities(tfcl_builder *b, const tfcl_args *args) {
 }
 
 static tfcl_value check_numerics(tfcl_builder *b, const tfcl_args *args) {
-  const int64_t *found = tfcl_const_list(b, args->in[1], 2, "the findings");
+  const int64_t *found = tfcl_const_list(b, args->in[1], 2, "the flags");
   const char *message = tfcl_attr_of(args, "message")->string;
   tfcl_require(b, !found[0] && !found[1], "%s : Tensor had %s values", message ? message : "",
                !found[0]  ? "NaN"
@@ -163,30 +163,30 @@ static tfcl_value squared_difference(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_mul(b, difference, difference);
 }
 
-static tfcl_value zero_where_zero(tfcl_builder *b, tfcl_value test, tfcl_value otherwise) {
+static tfcl_value zero_if_zero(tfcl_builder *b, tfcl_value test, tfcl_value otherwise) {
   tfcl_value zero = tfcl_number(b, test, 0);
   return tfcl_select(b, tfcl_eq(b, test, zero), zero, otherwise);
 }
 
 static tfcl_value no_nan(tfcl_builder *b, const tfcl_args *args) {
-  return zero_where_zero(b, args->in[1], binary(b, args));
+  return zero_if_zero(b, args->in[1], binary(b, args));
 }
 
 static tfcl_value xdivy(tfcl_builder *b, const tfcl_args *args) {
-  return zero_where_zero(b, args->in[0], tfcl_div(b, args->in[0], args->in[1]));
+  return zero_if_zero(b, args->in[0], tfcl_div(b, args->in[0], args->in[1]));
 }
 
-static tfcl_value x_times(tfcl_builder *b, const tfcl_args *args) {
+static tfcl_value xlogy(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
-  // A half's logarithm is rounded, so that this equals the product of the two ops.
+  // Round the logarithm to the output type, so that for half types this equals x * log(y).
   tfcl_value logarithm =
       tfcl_convert(b, tfcl_unary(b, args->def->variant, args->in[1]), args->types[0]);
-  return zero_where_zero(b, x, tfcl_mul(b, x, tfcl_convert(b, logarithm, x->dtype)));
+  return zero_if_zero(b, x, tfcl_mul(b, x, tfcl_convert(b, logarithm, x->dtype)));
 }
 
 static tfcl_value shift(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value x = args->in[0], longest = tfcl_number(b, x, 8 * tfcl_dtype_size(x->dtype) - 1);
-  tfcl_value count = tfcl_min(b, tfcl_max(b, args->in[1], tfcl_number(b, x, 0)), longest);
+  tfcl_value x = args->in[0], max_count = tfcl_number(b, x, 8 * tfcl_dtype_size(x->dtype) - 1);
+  tfcl_value count = tfcl_min(b, tfcl_max(b, args->in[1], tfcl_number(b, x, 0)), max_count);
   return tfcl_binary(b, args->def->variant, x, count);
 }
 
@@ -200,12 +200,12 @@ static tfcl_value add_n(tfcl_builder *b, const tfcl_args *args) {
 }
 
 static tfcl_value select_v1(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value condition = args->in[0], yes = args->in[1], no = args->in[2];
-  tfcl_require_shape(b, no, yes->shape, "`else`");
-  if (condition->shape.rank == 1 && yes->shape.rank > 1)
-    condition = tfcl_broadcast_along(b, condition, yes->shape, 0);
-  if (condition->shape.rank) tfcl_require_shape(b, condition, yes->shape, "the condition");
-  return tfcl_select(b, condition, yes, no);
+  tfcl_value condition = args->in[0], on_true = args->in[1], on_false = args->in[2];
+  tfcl_require_shape(b, on_false, on_true->shape, "`else`");
+  if (condition->shape.rank == 1 && on_true->shape.rank > 1)
+    condition = tfcl_broadcast_along(b, condition, on_true->shape, 0);
+  if (condition->shape.rank) tfcl_require_shape(b, condition, on_true->shape, "the condition");
+  return tfcl_select(b, condition, on_true, on_false);
 }
 
 static tfcl_value select_v2(tfcl_builder *b, const tfcl_args *args) {
@@ -251,16 +251,16 @@ const tfcl_op_def tfcl_math_ops[] = {
     {"Atanh", unary, TFCL_FLOATS, TFCL_ATANH},
     {"Lgamma", unary, TFCL_FLOATS, TFCL_LGAMMA},
     {"Digamma", digamma, TFCL_FLOATS},
-    {"CheckNumerics", check_numerics, TFCL_FLOATS, .shape_fn = find_oddities},
+    {"CheckNumerics", check_numerics, TFCL_FLOATS, .shape_fn = find_inf_and_nan},
     {"IsNan", is_nan, TFCL_FLOATS},
-    {"IsInf", against_infinity, TFCL_FLOATS, TFCL_EQ},
-    {"IsFinite", against_infinity, TFCL_FLOATS, TFCL_LT},
-    {"SqrtGrad", gradient_from_result, TFCL_FLOATS, OF_SQRT},
-    {"RsqrtGrad", gradient_from_result, TFCL_FLOATS, OF_RSQRT},
-    {"TanhGrad", gradient_from_result, TFCL_FLOATS, OF_TANH},
-    {"SigmoidGrad", gradient_from_result, TFCL_FLOATS, OF_SIGMOID},
-    {"ReciprocalGrad", gradient_from_result, TFCL_FLOATS, OF_RECIPROCAL},
-    {"InvGrad", gradient_from_result, TFCL_FLOATS, OF_RECIPROCAL},
+    {"IsInf", compare_with_inf, TFCL_FLOATS, TFCL_EQ},
+    {"IsFinite", compare_with_inf, TFCL_FLOATS, TFCL_LT},
+    {"SqrtGrad", unary_grad, TFCL_FLOATS, SQRT},
+    {"RsqrtGrad", unary_grad, TFCL_FLOATS, RSQRT},
+    {"TanhGrad", unary_grad, TFCL_FLOATS, TANH},
+    {"SigmoidGrad", unary_grad, TFCL_FLOATS, SIGMOID},
+    {"ReciprocalGrad", unary_grad, TFCL_FLOATS, RECIPROCAL},
+    {"InvGrad", unary_grad, TFCL_FLOATS, RECIPROCAL},
     {"Add", binary, TFCL_NUMBERS, TFCL_ADD},
     {"AddV2", binary, TFCL_NUMBERS, TFCL_ADD},
     {"AddN", add_n, TFCL_NUMBERS},
@@ -284,14 +284,14 @@ const tfcl_op_def tfcl_math_ops[] = {
     {"DivNoNan", no_nan, TFCL_FLOATS, TFCL_DIV},
     {"MulNoNan", no_nan, TFCL_FLOATS, TFCL_MUL},
     {"Xdivy", xdivy, TFCL_FLOATS},
-    {"Xlogy", x_times, TFCL_FLOATS, TFCL_LOG},
-    {"Xlog1py", x_times, TFCL_FLOATS, TFCL_LOG1P},
+    {"Xlogy", xlogy, TFCL_FLOATS, TFCL_LOG},
+    {"Xlog1py", xlogy, TFCL_FLOATS, TFCL_LOG1P},
     {"Equal", equality, TFCL_ANY_TYPE, TFCL_EQ},
     {"NotEqual", equality, TFCL_ANY_TYPE, TFCL_NE},
     {"Less", binary, TFCL_NUMBERS, TFCL_LT},
     {"LessEqual", binary, TFCL_NUMBERS, TFCL_LE},
-    {"Greater", swapped, TFCL_NUMBERS, TFCL_LT},
-    {"GreaterEqual", swapped, TFCL_NUMBERS, TFCL_LE},
+    {"Greater", binary_swapped, TFCL_NUMBERS, TFCL_LT},
+    {"GreaterEqual", binary_swapped, TFCL_NUMBERS, TFCL_LE},
     {"LogicalNot", unary, TFCL_BOOLS, TFCL_NOT},
     {"LogicalAnd", binary, TFCL_BOOLS, TFCL_AND},
     {"LogicalOr", binary, TFCL_BOOLS, TFCL_OR},

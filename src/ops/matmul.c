@@ -1,4 +1,4 @@
-// matmul.c: matrix products.
+// matmul.c: MatMul and BatchMatMul.
 #include "ops/lib/formula.h"
 
 static tfcl_value transposed_if(tfcl_builder *b, int64_t condition, tfcl_value x) {
@@ -6,9 +6,9 @@ static tfcl_value transposed_if(tfcl_builder *b, int64_t condition, tfcl_value x
 }
 
 static tfcl_value multiply(tfcl_builder *b, tfcl_value lhs, tfcl_value rhs, int batch) {
-  int64_t left = lhs->shape.dims[lhs->shape.rank - 1], right = rhs->shape.dims[batch];
-  tfcl_require(b, left == right,
-               "Matrix size-incompatible: %" PRId64 " columns and %" PRId64 " rows", left, right);
+  int64_t lhs_k = lhs->shape.dims[lhs->shape.rank - 1], rhs_k = rhs->shape.dims[batch];
+  tfcl_require(b, lhs_k == rhs_k,
+               "Matrix size-incompatible: %" PRId64 " columns and %" PRId64 " rows", lhs_k, rhs_k);
   return tfcl_contract(b, lhs, rhs, batch, 1);
 }
 
@@ -24,25 +24,25 @@ static tfcl_value broadcast_batch(tfcl_builder *b, tfcl_value x, tfcl_shape batc
   return tfcl_broadcast(b, x, batch);
 }
 
-enum { SAME_BATCHES, BROADCASTS, MIXES_TYPES };
+enum { SAME_BATCH, BROADCAST_BATCH, MIXED_TYPES };
 
 static tfcl_value batch_matmul(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value lhs = args->in[0], rhs = args->in[1];
-  if (!tfcl_require(b, lhs->shape.rank >= 2 && rhs->shape.rank >= 2, "both need rank 2 or more"))
+  if (!tfcl_require(b, lhs->shape.rank >= 2 && rhs->shape.rank >= 2, "x and y need rank 2 or more"))
     return lhs;
-  if (args->def->variant == MIXES_TYPES) {
+  if (args->def->variant == MIXED_TYPES) {
     tfcl_dtype dtype = tfcl_wide_type(tfcl_type_attr(args, "Tout"));
     lhs = tfcl_convert(b, lhs, dtype), rhs = tfcl_convert(b, rhs, dtype);
   }
   tfcl_shape left = lhs->shape, right = rhs->shape, batch;
   left.rank -= 2, right.rank -= 2;
-  tfcl_require(b, args->def->variant != SAME_BATCHES || tfcl_same_shape(&left, &right),
+  tfcl_require(b, args->def->variant != SAME_BATCH || tfcl_same_shape(&left, &right),
                "the batches differ");
   if (!tfcl_require(b, tfcl_broadcast_shape(&left, &right, &batch), "the batches do not broadcast"))
     return lhs;
   lhs = transposed_if(b, tfcl_int_attr(args, "adj_x"), lhs);
   rhs = transposed_if(b, tfcl_int_attr(args, "adj_y"), rhs);
-  if (!right.rank) return multiply(b, lhs, rhs, 0);  // The batch is just more rows.
+  if (!right.rank) return multiply(b, lhs, rhs, 0);  // The batch axes become part of M.
   lhs = broadcast_batch(b, lhs, batch);
   rhs = broadcast_batch(b, rhs, batch);
   return b->error ? lhs : multiply(b, lhs, rhs, (int)batch.rank);
@@ -50,8 +50,8 @@ static tfcl_value batch_matmul(tfcl_builder *b, const tfcl_args *args) {
 
 const tfcl_op_def tfcl_matmul_ops[] = {
     {"MatMul", matmul, TFCL_NUMBERS},
-    {"BatchMatMul", batch_matmul, TFCL_NUMBERS, SAME_BATCHES},
-    {"BatchMatMulV2", batch_matmul, TFCL_NUMBERS, BROADCASTS},
-    {"BatchMatMulV3", batch_matmul, TFCL_NUMBERS, MIXES_TYPES},
+    {"BatchMatMul", batch_matmul, TFCL_NUMBERS, SAME_BATCH},
+    {"BatchMatMulV2", batch_matmul, TFCL_NUMBERS, BROADCAST_BATCH},
+    {"BatchMatMulV3", batch_matmul, TFCL_NUMBERS, MIXED_TYPES},
     {0},
 };

@@ -1,99 +1,103 @@
-// random.c: random numbers from Philox. They are the CPU device's numbers for the same seeds. An op
-// is a distribution, and one of four ways to come by a key and a counter.
+// random.c: Philox random ops, which match TensorFlow's CPU kernels for the same seeds. An op pairs
+// a distribution (its variant) with one of four sources of the key and counter (its formula).
 #include "ops/lib/distributions.h"
 
-enum { PHILOX = 1, THREEFRY, AUTO_SELECT };  // Of tf.random.Algorithm.
-enum { UNIFORM, NORMAL, TRUNCATED, GAMMA, BOUNDED_INTEGERS, ANY_INTEGERS };
+enum { PHILOX = 1, THREEFRY, AUTO_SELECT };  // The values of tf.random.Algorithm.
+enum { UNIFORM, NORMAL, TRUNCATED, GAMMA, BOUNDED_INT, FULL_INT };
 
-// The bounds are the op's last two inputs.
-static tfcl_value draw_bounded(tfcl_builder *b, const tfcl_args *args, tfcl_stream s,
-                               int64_t count) {
+// minval and maxval are the op's last two inputs, not counting a TFCL_SEEDED state.
+static tfcl_value uniform_int(tfcl_builder *b, const tfcl_args *args, tfcl_philox rng,
+                              int64_t count) {
   const tfcl_value *bounds = args->in + args->inputs - 2 - !!(args->def->flags & TFCL_SEEDED);
   for (int k = 0; k < 2; k++) tfcl_require_rank(b, bounds[k], 0, "minval and maxval");
   tfcl_require(b, !count || tfcl_const_true(b, tfcl_lt(b, bounds[0], bounds[1])),
                "minval must be less than maxval");
-  tfcl_value bits = tfcl_draw_bits(b, s, bounds[0]->dtype, TFCL_SHAPE(1, count), 0);
+  tfcl_value bits = tfcl_random_bits(b, rng, bounds[0]->dtype, TFCL_SHAPE(1, count), 0);
   tfcl_value range = tfcl_bitcast(b, tfcl_sub(b, bounds[1], bounds[0]), bits->dtype);
   return tfcl_add(b, bounds[0],
                   tfcl_bitcast(b, tfcl_binary(b, TFCL_REM, bits, range), bounds[0]->dtype));
 }
 
-static tfcl_value alpha_of(tfcl_builder *b, const tfcl_args *args, const tfcl_shape *shape) {
+static tfcl_value get_alpha(tfcl_builder *b, const tfcl_args *args, const tfcl_shape *shape) {
   tfcl_value alpha = args->in[args->inputs - 1];
-  tfcl_shape end = TFCL_SCALAR;
-  tfcl_shape_extend(&end, shape, tfcl_max_i64(0, shape->rank - alpha->shape.rank), shape->rank);
-  tfcl_require_shape(b, alpha, end, "alpha");
+  tfcl_shape trailing = TFCL_SCALAR;
+  tfcl_shape_extend(&trailing, shape, tfcl_max_i64(0, shape->rank - alpha->shape.rank),
+                    shape->rank);
+  tfcl_require_shape(b, alpha, trailing, "alpha");
   return alpha;
 }
 
-static tfcl_value draw(tfcl_builder *b, const tfcl_args *args, tfcl_stream s, tfcl_value sizes) {
+static tfcl_value generate(tfcl_builder *b, const tfcl_args *args, tfcl_philox rng,
+                           tfcl_value sizes) {
   tfcl_shape shape = tfcl_const_shape(b, sizes);
   int64_t count = tfcl_elements(&shape);
-  if (!tfcl_require(b, count >= 0 && count < INT64_MAX / TFCL_RESERVED, "the shape is too large"))
+  if (!tfcl_require(b, count >= 0 && count < INT64_MAX / TFCL_COUNTERS_PER_SAMPLE,
+                    "the shape is too large"))
     return sizes;
   tfcl_dtype dtype = tfcl_type_attr(args, "dtype"), wide = dtype == TFCL_F64 ? TFCL_F64 : TFCL_F32;
   tfcl_value x;
   switch (args->def->variant) {
-    case UNIFORM: x = tfcl_draw_uniform(b, s, dtype, count); break;
-    case NORMAL: x = tfcl_draw_normal(b, s, wide, count); break;
-    case TRUNCATED: x = tfcl_draw_truncated(b, s, wide, count); break;
-    case GAMMA: x = tfcl_draw_gamma(b, s, alpha_of(b, args, &shape), count); break;
-    case BOUNDED_INTEGERS: x = draw_bounded(b, args, s, count); break;
-    default: x = tfcl_draw_bits(b, s, dtype, TFCL_SHAPE(1, count), 0); break;
+    case UNIFORM: x = tfcl_random_uniform(b, rng, dtype, count); break;
+    case NORMAL: x = tfcl_random_normal(b, rng, wide, count); break;
+    case TRUNCATED: x = tfcl_truncated_normal(b, rng, wide, count); break;
+    case GAMMA: x = tfcl_random_gamma(b, rng, get_alpha(b, args, &shape), count); break;
+    case BOUNDED_INT: x = uniform_int(b, args, rng, count); break;
+    default: x = tfcl_random_bits(b, rng, dtype, TFCL_SHAPE(1, count), 0); break;
   }
   return tfcl_reshape(b, tfcl_slice(b, tfcl_flatten(b, x), 0, 0, count), shape);
 }
 
 static void require_philox(tfcl_builder *b, tfcl_value algorithm) {
-  int64_t chosen = tfcl_const_int(b, algorithm, "the algorithm");
-  if (chosen != PHILOX && chosen != AUTO_SELECT)
-    tfcl_fail(b, chosen == THREEFRY ? TFCL_UNIMPLEMENTED : TFCL_INVALID_ARGUMENT,
+  int64_t id = tfcl_const_int(b, algorithm, "the algorithm");
+  if (id != PHILOX && id != AUTO_SELECT)
+    tfcl_fail(b, id == THREEFRY ? TFCL_UNIMPLEMENTED : TFCL_INVALID_ARGUMENT,
               "only Philox is supported, and ThreeFry under jit_compile=True");
 }
 
 // TensorFlow scrambles a seed with one block of Philox under a fixed key.
-static tfcl_stream scramble(tfcl_builder *b, tfcl_value seed) {
+static tfcl_philox scramble(tfcl_builder *b, tfcl_value seed) {
   tfcl_require_shape(b, seed, TFCL_SHAPE(2), "the seed");
   tfcl_value key = tfcl_flatten(b, tfcl_integer(b, TFCL_U64, 0x02461e293ec8f720));
-  tfcl_value mixed = tfcl_join_halves(
+  tfcl_value mixed = tfcl_pack_u64(
       b, tfcl_random(b, key, tfcl_convert(b, seed, TFCL_U64), TFCL_SHAPE(4), 0), false);
   // The counter is {0, mixed[1]}.
-  return (tfcl_stream){tfcl_slice(b, mixed, 0, 0, 1),
+  return (tfcl_philox){tfcl_slice(b, mixed, 0, 0, 1),
                        tfcl_mul(b, mixed, tfcl_iota(b, TFCL_U64, TFCL_SHAPE(2), 0))};
 }
 
-// A state is the counter's two words, then the key. This moves it on by `count` numbers.
-static tfcl_stream advance(tfcl_builder *b, tfcl_value *state, tfcl_value count) {
-  bool fits = (*state)->dtype == TFCL_I64 && (*state)->shape.rank == 1 && tfcl_size(*state) >= 3;
-  tfcl_require(b, fits, "the state must be a vector of 3 or more int64");
+// A Philox state is two counter words, then the key. Returns it, and skips `count` samples.
+static tfcl_philox advance(tfcl_builder *b, tfcl_value *state, tfcl_value count) {
+  bool valid = (*state)->dtype == TFCL_I64 && (*state)->shape.rank == 1 && tfcl_size(*state) >= 3;
+  tfcl_require(b, valid, "the state must be a vector of 3 or more int64");
   tfcl_require_rank(b, count, 0, "delta");
   tfcl_value words = tfcl_bitcast(b, *state, TFCL_U64), old = tfcl_slice(b, words, 0, 0, 1);
   tfcl_value low =
-      tfcl_add(b, old, tfcl_scaled(b, tfcl_convert(b, count, TFCL_U64), TFCL_RESERVED));
+      tfcl_add(b, old, tfcl_scaled(b, tfcl_convert(b, count, TFCL_U64), TFCL_COUNTERS_PER_SAMPLE));
   tfcl_value carry = tfcl_convert(b, tfcl_lt(b, low, old), TFCL_U64);
   tfcl_value next[] = {low, tfcl_add(b, tfcl_slice(b, words, 0, 1, 1), carry),
                        tfcl_slice(b, words, 0, 2, tfcl_size(words) - 2)};
   *state = tfcl_bitcast(b, tfcl_concat(b, next, 3, 0), TFCL_I64);
-  return (tfcl_stream){tfcl_slice(b, words, 0, 2, 1), tfcl_slice(b, words, 0, 0, 2)};
+  return (tfcl_philox){tfcl_slice(b, words, 0, 2, 1), tfcl_slice(b, words, 0, 0, 2)};
 }
 
-static tfcl_value draw_from_state(tfcl_builder *b, const tfcl_args *args, tfcl_value *state,
-                                  tfcl_value sizes) {
+static tfcl_value generate_from_state(tfcl_builder *b, const tfcl_args *args, tfcl_value *state,
+                                      tfcl_value sizes) {
   tfcl_shape shape = tfcl_const_shape(b, sizes);
-  return draw(b, args, advance(b, state, tfcl_integer(b, TFCL_I64, tfcl_elements(&shape))), sizes);
+  return generate(b, args, advance(b, state, tfcl_integer(b, TFCL_I64, tfcl_elements(&shape))),
+                  sizes);
 }
 
 static tfcl_value from_node(tfcl_builder *b, const tfcl_args *args) {
-  return draw_from_state(b, args, &args->in[args->inputs - 1], args->in[0]);
+  return generate_from_state(b, args, &args->in[args->inputs - 1], args->in[0]);
 }
 
 static tfcl_value from_variable(tfcl_builder *b, const tfcl_args *args) {
   require_philox(b, args->in[1]);
-  return draw_from_state(b, args, &args->in[0], args->in[2]);
+  return generate_from_state(b, args, &args->in[0], args->in[2]);
 }
 
 static tfcl_value from_seed(tfcl_builder *b, const tfcl_args *args) {
-  return draw(b, args, scramble(b, args->in[1]), args->in[0]);
+  return generate(b, args, scramble(b, args->in[1]), args->in[0]);
 }
 
 static tfcl_value from_key(tfcl_builder *b, const tfcl_args *args) {
@@ -102,7 +106,7 @@ static tfcl_value from_key(tfcl_builder *b, const tfcl_args *args) {
   tfcl_require_shape(b, key, TFCL_SHAPE(1), "the key");
   tfcl_require(b, counter->shape.rank == 1 && tfcl_size(counter) >= 2,
                "the counter needs two words");
-  return draw(b, args, (tfcl_stream){key, tfcl_slice(b, counter, 0, 0, 2)}, args->in[0]);
+  return generate(b, args, (tfcl_philox){key, tfcl_slice(b, counter, 0, 0, 2)}, args->in[0]);
 }
 
 static tfcl_value get_algorithm(tfcl_builder *b, const tfcl_args *args) {
@@ -111,20 +115,20 @@ static tfcl_value get_algorithm(tfcl_builder *b, const tfcl_args *args) {
 }
 
 static tfcl_value get_key_and_counter(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_stream s = scramble(b, args->in[0]);
-  args->out[1] = s.counter, args->out[2] = get_algorithm(b, args);
-  return s.key;
+  tfcl_philox rng = scramble(b, args->in[0]);
+  args->out[1] = rng.counter, args->out[2] = get_algorithm(b, args);
+  return rng.key;
 }
 
-// ThreeFry's state is a counter of one word, then the key. Returns it as it was, padded to Philox's
-// length.
+// A ThreeFry state is one counter word, then the key. Skips `count` samples, and returns the old
+// state, padded to the length of Philox's.
 static tfcl_value skip_threefry(tfcl_builder *b, tfcl_value *state, tfcl_value count) {
-  bool fits = (*state)->dtype == TFCL_I64 && (*state)->shape.rank == 1 && tfcl_size(*state) >= 2;
-  tfcl_require(b, fits, "the state must be a vector of 2 or more int64");
+  bool valid = (*state)->dtype == TFCL_I64 && (*state)->shape.rank == 1 && tfcl_size(*state) >= 2;
+  tfcl_require(b, valid, "the state must be a vector of 2 or more int64");
   tfcl_require_rank(b, count, 0, "delta");
   tfcl_value old[] = {tfcl_slice(b, *state, 0, 0, 2), tfcl_zeros(b, TFCL_I64, TFCL_SHAPE(1))};
   tfcl_value words = tfcl_bitcast(b, *state, TFCL_U64);
-  tfcl_value step = tfcl_scaled(b, tfcl_convert(b, count, TFCL_U64), TFCL_RESERVED);
+  tfcl_value step = tfcl_scaled(b, tfcl_convert(b, count, TFCL_U64), TFCL_COUNTERS_PER_SAMPLE);
   tfcl_value next[] = {tfcl_add(b, tfcl_slice(b, words, 0, 0, 1), step),
                        tfcl_slice(b, words, 0, 1, tfcl_size(words) - 1)};
   *state = tfcl_bitcast(b, tfcl_concat(b, next, 2, 0), TFCL_I64);
@@ -141,9 +145,9 @@ static tfcl_value read_and_skip(tfcl_builder *b, const tfcl_args *args) {
 }
 
 enum {
-  SIGNED_WORDS = 1 << TFCL_I32 | 1 << TFCL_I64,
-  WORDS = SIGNED_WORDS | 1 << TFCL_U32 | 1 << TFCL_U64,
-  // Which inputs are fixed.
+  INT_TYPES = 1 << TFCL_I32 | 1 << TFCL_I64,
+  FULL_INT_TYPES = INT_TYPES | 1 << TFCL_U32 | 1 << TFCL_U64,
+  // Masks of compile-time constant inputs.
   SHAPE = TFCL_ARG(0),
   WITH_KEY = SHAPE | TFCL_ARG(3),
   WITH_VARIABLE = TFCL_ARG(1) | TFCL_ARG(2),
@@ -155,27 +159,24 @@ const tfcl_op_def tfcl_random_ops[] = {
     {"RandomUniform", from_node, TFCL_FLOATS, UNIFORM, SHAPE, TFCL_SEEDED},
     {"RandomStandardNormal", from_node, TFCL_FLOATS, NORMAL, SHAPE, TFCL_SEEDED},
     {"TruncatedNormal", from_node, TFCL_FLOATS, TRUNCATED, SHAPE, TFCL_SEEDED},
-    {"RandomUniformInt", from_node, SIGNED_WORDS, BOUNDED_INTEGERS, SHAPE | BOUNDS_AT(1),
-     TFCL_SEEDED},
+    {"RandomUniformInt", from_node, INT_TYPES, BOUNDED_INT, SHAPE | BOUNDS_AT(1), TFCL_SEEDED},
     {"StatelessRandomUniform", from_seed, TFCL_FLOATS, UNIFORM, SHAPE},
     {"StatelessRandomNormal", from_seed, TFCL_FLOATS, NORMAL, SHAPE},
     {"StatelessTruncatedNormal", from_seed, TFCL_FLOATS, TRUNCATED, SHAPE},
-    {"StatelessRandomUniformInt", from_seed, SIGNED_WORDS, BOUNDED_INTEGERS, SHAPE | BOUNDS_AT(2)},
-    {"StatelessRandomUniformFullInt", from_seed, WORDS, ANY_INTEGERS, SHAPE},
+    {"StatelessRandomUniformInt", from_seed, INT_TYPES, BOUNDED_INT, SHAPE | BOUNDS_AT(2)},
+    {"StatelessRandomUniformFullInt", from_seed, FULL_INT_TYPES, FULL_INT, SHAPE},
     {"StatelessRandomUniformV2", from_key, TFCL_FLOATS, UNIFORM, WITH_KEY},
     {"StatelessRandomNormalV2", from_key, TFCL_FLOATS, NORMAL, WITH_KEY},
     {"StatelessTruncatedNormalV2", from_key, TFCL_FLOATS, TRUNCATED, WITH_KEY},
-    {"StatelessRandomUniformIntV2", from_key, SIGNED_WORDS, BOUNDED_INTEGERS,
-     WITH_KEY | BOUNDS_AT(4)},
-    {"StatelessRandomUniformFullIntV2", from_key, WORDS, ANY_INTEGERS, WITH_KEY},
+    {"StatelessRandomUniformIntV2", from_key, INT_TYPES, BOUNDED_INT, WITH_KEY | BOUNDS_AT(4)},
+    {"StatelessRandomUniformFullIntV2", from_key, FULL_INT_TYPES, FULL_INT, WITH_KEY},
     {"StatelessRandomGammaV2", from_seed, TFCL_FLOATS, GAMMA, SHAPE, TFCL_USES_FLOAT64},
     {"StatelessRandomGammaV3", from_key, TFCL_FLOATS, GAMMA, WITH_KEY, TFCL_USES_FLOAT64},
     {"StatefulUniform", from_variable, TFCL_FLOATS, UNIFORM, WITH_VARIABLE},
     {"StatefulStandardNormalV2", from_variable, TFCL_FLOATS, NORMAL, WITH_VARIABLE},
     {"StatefulTruncatedNormal", from_variable, TFCL_FLOATS, TRUNCATED, WITH_VARIABLE},
-    {"StatefulUniformInt", from_variable, SIGNED_WORDS, BOUNDED_INTEGERS,
-     WITH_VARIABLE | BOUNDS_AT(3)},
-    {"StatefulUniformFullInt", from_variable, WORDS, ANY_INTEGERS, WITH_VARIABLE},
+    {"StatefulUniformInt", from_variable, INT_TYPES, BOUNDED_INT, WITH_VARIABLE | BOUNDS_AT(3)},
+    {"StatefulUniformFullInt", from_variable, FULL_INT_TYPES, FULL_INT, WITH_VARIABLE},
     {"StatelessRandomGetAlg", get_algorithm, TFCL_ANY_TYPE},
     {"StatelessRandomGetKeyCounter", get_key_and_counter, TFCL_ANY_TYPE},
     {"StatelessRandomGetKeyCounterAlg", get_key_and_counter, TFCL_ANY_TYPE},

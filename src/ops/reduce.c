@@ -1,4 +1,4 @@
-// reduce.c: reductions and running sums.
+// reduce.c: reductions, ArgMax and ArgMin, and cumulative sums and products.
 #include "ir/scalar.h"
 #include "ops/lib/formula.h"
 
@@ -17,17 +17,17 @@ static tfcl_value reduction(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_int_attr(args, "keep_dims") ? tfcl_reshape(b, y, kept) : y;
 }
 
-// The first position of the extreme. As on the CPU, NaN never is one.
-static tfcl_value arg_extreme(tfcl_builder *b, const tfcl_args *args) {
+// The index of the first maximum or minimum. As in TensorFlow's CPU kernel, NaN is ignored.
+static tfcl_value arg_reduce(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
   tfcl_opcode op = args->def->variant;
   int64_t axis = tfcl_const_axis(b, args->in[1], x->shape.rank), size = x->shape.dims[axis];
   if (!tfcl_require(b, size > 0, "axis %" PRId64 " is empty", axis)) return x;
   if (tfcl_dtype_in(x->dtype, TFCL_BOOLS | TFCL_HALVES)) x = tfcl_convert(b, x, TFCL_F32);
-  tfcl_value worst = tfcl_splat(b, x->dtype, TFCL_SCALAR, tfcl_identity(op, x->dtype));
-  if (tfcl_dtype_in(x->dtype, TFCL_FLOATS)) x = tfcl_select(b, tfcl_eq(b, x, x), x, worst);
-  tfcl_value is_best = tfcl_eq(b, x, tfcl_reduce_keep(b, op, x, 1U << axis));
-  tfcl_value position = tfcl_select(b, is_best, tfcl_iota(b, TFCL_I32, x->shape, axis),
+  tfcl_value identity = tfcl_splat(b, x->dtype, TFCL_SCALAR, tfcl_identity(op, x->dtype));
+  if (tfcl_dtype_in(x->dtype, TFCL_FLOATS)) x = tfcl_select(b, tfcl_eq(b, x, x), x, identity);
+  tfcl_value is_extreme = tfcl_eq(b, x, tfcl_reduce_keep(b, op, x, 1U << axis));
+  tfcl_value position = tfcl_select(b, is_extreme, tfcl_iota(b, TFCL_I32, x->shape, axis),
                                     tfcl_integer(b, TFCL_I32, INT32_MAX));
   return tfcl_convert(b, tfcl_reduce(b, TFCL_MIN, position, 1U << axis),
                       tfcl_type_attr(args, "output_type"));
@@ -42,9 +42,9 @@ static tfcl_value cumulative(tfcl_builder *b, const tfcl_args *args) {
   uint32_t reversed = tfcl_int_attr(args, "reverse") ? 1U << axis : 0;
   x = tfcl_reverse(b, x, reversed);
   if (tfcl_int_attr(args, "exclusive")) {
-    tfcl_pad_attrs one_later = {0};
-    one_later.low[axis] = 1;
-    x = tfcl_pad(b, x, tfcl_number(b, x, op == TFCL_MUL), x->shape, one_later);
+    tfcl_pad_attrs shift = {0};
+    shift.low[axis] = 1;
+    x = tfcl_pad(b, x, tfcl_number(b, x, op == TFCL_MUL), x->shape, shift);
   }
   return tfcl_reverse(b, tfcl_scan(b, op, x, axis), reversed);
 }
@@ -57,8 +57,8 @@ const tfcl_op_def tfcl_reduce_ops[] = {
     {"Min", reduction, TFCL_NUMBERS, TFCL_MIN, TFCL_ARG(1)},
     {"All", reduction, TFCL_BOOLS, TFCL_AND, TFCL_ARG(1)},
     {"Any", reduction, TFCL_BOOLS, TFCL_OR, TFCL_ARG(1)},
-    {"ArgMax", arg_extreme, TFCL_ANY_TYPE, TFCL_MAX, TFCL_ARG(1)},
-    {"ArgMin", arg_extreme, TFCL_ANY_TYPE, TFCL_MIN, TFCL_ARG(1)},
+    {"ArgMax", arg_reduce, TFCL_ANY_TYPE, TFCL_MAX, TFCL_ARG(1)},
+    {"ArgMin", arg_reduce, TFCL_ANY_TYPE, TFCL_MIN, TFCL_ARG(1)},
     {"Cumsum", cumulative, TFCL_NUMBERS, TFCL_ADD, TFCL_ARG(1)},
     {"Cumprod", cumulative, TFCL_NUMBERS, TFCL_MUL, TFCL_ARG(1)},
     {"EuclideanNorm", reduction, TFCL_FLOATS, NORM, TFCL_ARG(1)},

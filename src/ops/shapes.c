@@ -1,4 +1,4 @@
-// shapes.c: constants, ops that only relabel a tensor, and the arithmetic of shapes.
+// shapes.c: constants, identities, reshapes, and shape arithmetic.
 
 #include "ops/lib/formula.h"
 
@@ -16,12 +16,12 @@ static tfcl_value identity(tfcl_builder *b, const tfcl_args *args) {
 }
 
 static tfcl_value ensure_shape(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_int_list wanted = tfcl_attr_of(args, "shape")->list;
-  const tfcl_shape *given = &args->in[0]->shape;
+  tfcl_int_list spec = tfcl_attr_of(args, "shape")->list;
+  const tfcl_shape *actual = &args->in[0]->shape;
   tfcl_shape expected = TFCL_SCALAR;
-  for (int64_t d = 0; d < wanted.count; d++)
-    tfcl_shape_add(&expected, wanted.at[d] < 0 && d < given->rank ? given->dims[d] : wanted.at[d]);
-  if (wanted.count >= 0) tfcl_require_shape(b, args->in[0], expected, "the tensor");
+  for (int64_t d = 0; d < spec.count; d++)
+    tfcl_shape_add(&expected, spec.at[d] < 0 && d < actual->rank ? actual->dims[d] : spec.at[d]);
+  if (spec.count >= 0) tfcl_require_shape(b, args->in[0], expected, "the tensor");
   return args->in[0];
 }
 
@@ -29,31 +29,31 @@ static tfcl_value reshape(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
   tfcl_int_list sizes = tfcl_const_values(b, args->in[1]);
   tfcl_require(b, args->in[1]->shape.rank <= 1, "the shape must be a vector");
-  tfcl_shape asked = TFCL_SCALAR;
-  for (int64_t d = 0; d < sizes.count; d++) tfcl_shape_add(&asked, sizes.at[d]);
-  // As on the CPU, zeros on both sides are set aside when the size of -1 is inferred.
-  tfcl_shape shape = asked, known = TFCL_SCALAR, available = TFCL_SCALAR;
+  tfcl_shape requested = TFCL_SCALAR;
+  for (int64_t d = 0; d < sizes.count; d++) tfcl_shape_add(&requested, sizes.at[d]);
+  // As in TensorFlow's CPU kernel, zero sizes on both sides are ignored when inferring a -1.
+  tfcl_shape shape = requested, known = TFCL_SCALAR, available = TFCL_SCALAR;
   int64_t inferred = -1;
   for (int d = 0; d < shape.rank; d++) {
     if (shape.dims[d] == -1 && inferred < 0) inferred = d;
     if (shape.dims[d] > 0) tfcl_shape_add(&known, shape.dims[d]);
   }
   for (int d = 0; d < x->shape.rank; d++)
-    if (x->shape.dims[d] || tfcl_elements(&asked)) tfcl_shape_add(&available, x->shape.dims[d]);
+    if (x->shape.dims[d] || tfcl_elements(&requested)) tfcl_shape_add(&available, x->shape.dims[d]);
   if (inferred >= 0) shape.dims[inferred] = tfcl_elements(&available) / tfcl_elements(&known);
   if (sizes.count <= TFCL_MAX_RANK)
     tfcl_require(b, tfcl_elements(&shape) == tfcl_size(x),
                  "%" PRId64 " elements do not fill the shape %s", tfcl_size(x),
-                 tfcl_shape_text(b->arena, &asked));
+                 tfcl_shape_text(b->arena, &requested));
   return tfcl_reshape(b, x, shape);
 }
 
 static tfcl_value squeeze(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
-  tfcl_int_list listed = tfcl_attr_of(args, "squeeze_dims")->list;
-  uint32_t axes = listed.count ? 0 : UINT32_MAX;
-  for (int64_t i = 0; i < listed.count; i++) {
-    int axis = (int)tfcl_axis(b, listed.at[i], x->shape.rank);
+  tfcl_int_list dims = tfcl_attr_of(args, "squeeze_dims")->list;
+  uint32_t axes = dims.count ? 0 : UINT32_MAX;
+  for (int64_t i = 0; i < dims.count; i++) {
+    int axis = (int)tfcl_axis(b, dims.at[i], x->shape.rank);
     tfcl_require(b, x->shape.dims[axis] == 1, "axis %d does not have size 1", axis);
     axes |= 1U << axis;
   }
@@ -69,7 +69,7 @@ static tfcl_value expand_dims(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_reshape(b, x, tfcl_with_axis(&x->shape, axis, 1));
 }
 
-static tfcl_value shapes(tfcl_builder *b, const tfcl_args *args) {
+static tfcl_value shape_n(tfcl_builder *b, const tfcl_args *args) {
   for (int k = 0; k < args->outputs; k++)
     args->out[k] = tfcl_vector(b, tfcl_type_attr(args, "out_type"), args->in[k]->shape.dims,
                                args->in[k]->shape.rank);
@@ -100,61 +100,61 @@ static tfcl_value empty(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_zeros(b, tfcl_type_attr(args, "dtype"), tfcl_const_shape(b, args->in[0]));
 }
 
-// How many steps a range has, as an int64; negative if it runs the wrong way or never ends.
-static tfcl_value count_steps(tfcl_builder *b, tfcl_value start, tfcl_value limit,
-                              tfcl_value delta) {
-  tfcl_value zero = tfcl_number(b, delta, 0), rising = tfcl_lt(b, zero, delta), steps;
-  tfcl_value low = tfcl_select(b, rising, start, limit),
-             high = tfcl_select(b, rising, limit, start);
+// The length of a range, as an int64, or -1 if delta is zero or has the wrong sign.
+static tfcl_value range_length(tfcl_builder *b, tfcl_value start, tfcl_value limit,
+                               tfcl_value delta) {
+  tfcl_value zero = tfcl_number(b, delta, 0), ascending = tfcl_lt(b, zero, delta), steps;
+  tfcl_value low = tfcl_select(b, ascending, start, limit),
+             high = tfcl_select(b, ascending, limit, start);
   tfcl_value span = tfcl_sub(b, high, low), stride = tfcl_abs(b, delta);
   if (tfcl_dtype_in(delta->dtype, TFCL_FLOATS)) {
     steps = tfcl_unary(b, TFCL_CEIL, tfcl_div(b, span, stride));
   } else {  // The span may overflow a signed type.
-    tfcl_dtype natural = tfcl_unsigned_type(tfcl_dtype_size(delta->dtype));
-    span = tfcl_bitcast(b, span, natural), stride = tfcl_bitcast(b, stride, natural);
+    tfcl_dtype unsigned_type = tfcl_unsigned_type(tfcl_dtype_size(delta->dtype));
+    span = tfcl_bitcast(b, span, unsigned_type), stride = tfcl_bitcast(b, stride, unsigned_type);
     tfcl_value partial = tfcl_convert(b, tfcl_binary(b, TFCL_REM, span, stride), TFCL_BOOL);
-    steps = tfcl_add(b, tfcl_div(b, span, stride), tfcl_convert(b, partial, natural));
+    steps = tfcl_add(b, tfcl_div(b, span, stride), tfcl_convert(b, partial, unsigned_type));
   }
   return tfcl_where_else(b, tfcl_and(b, tfcl_ne(b, delta, zero), tfcl_le(b, low, high)),
                          tfcl_convert(b, steps, TFCL_I64), -1);
 }
 
 static tfcl_value range(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value given[3];
+  tfcl_value in[3];
   for (int k = 0; k < 3; k++) {
     tfcl_require(b, tfcl_size(args->in[k]) == 1 && args->in[k]->shape.rank <= 1,
                  "start, limit and delta must be scalars");
-    given[k] = tfcl_reshape(b, args->in[k], TFCL_SCALAR);
+    in[k] = tfcl_reshape(b, args->in[k], TFCL_SCALAR);
   }
-  int64_t steps = tfcl_const_int(b, count_steps(b, given[0], given[1], given[2]), "the count");
+  int64_t steps = tfcl_const_int(b, range_length(b, in[0], in[1], in[2]), "the count");
   tfcl_require(b, steps >= 0, "delta does not lead from start to limit");
-  tfcl_value step = tfcl_iota(b, given[0]->dtype, TFCL_SHAPE(steps), 0);
-  return tfcl_add(b, given[0], tfcl_mul(b, step, given[2]));
+  tfcl_value step = tfcl_iota(b, in[0]->dtype, TFCL_SHAPE(steps), 0);
+  return tfcl_add(b, in[0], tfcl_mul(b, step, in[2]));
 }
 
-static bool broadcast_known(tfcl_builder *b, const tfcl_args *args, tfcl_shape given[2],
-                            tfcl_shape *common) {
-  for (int k = 0; k < 2; k++) given[k] = tfcl_const_shape(b, args->in[k]);
-  return tfcl_require(b, tfcl_broadcast_shape(&given[0], &given[1], common),
-                      "Incompatible shapes: %s vs. %s", tfcl_shape_text(b->arena, &given[0]),
-                      tfcl_shape_text(b->arena, &given[1]));
+static bool broadcast_shapes(tfcl_builder *b, const tfcl_args *args, tfcl_shape shape_n[2],
+                             tfcl_shape *common) {
+  for (int k = 0; k < 2; k++) shape_n[k] = tfcl_const_shape(b, args->in[k]);
+  return tfcl_require(b, tfcl_broadcast_shape(&shape_n[0], &shape_n[1], common),
+                      "Incompatible shapes: %s vs. %s", tfcl_shape_text(b->arena, &shape_n[0]),
+                      tfcl_shape_text(b->arena, &shape_n[1]));
 }
 
 static tfcl_value broadcast_args(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_shape given[2], common;
-  broadcast_known(b, args, given, &common);
+  tfcl_shape shape_n[2], common;
+  broadcast_shapes(b, args, shape_n, &common);
   return tfcl_vector(b, args->in[0]->dtype, common.dims, common.rank);
 }
 
-// The axes that each operand's gradient is summed over: where it has size 1, unless both are equal.
+// The axes to sum each operand's gradient over: those of size 1, or none if the shapes are equal.
 static tfcl_value broadcast_gradient_args(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_shape given[2], common;
-  broadcast_known(b, args, given, &common);
+  tfcl_shape shape_n[2], common;
+  broadcast_shapes(b, args, shape_n, &common);
   for (int k = 0; k < 2; k++) {
     tfcl_shape axes = TFCL_SCALAR;
-    for (int64_t d = 0; d < common.rank && !tfcl_same_shape(&given[0], &given[1]); d++) {
-      int64_t own = d - (common.rank - given[k].rank);
-      if (own < 0 || given[k].dims[own] == 1) tfcl_shape_add(&axes, d);
+    for (int64_t d = 0; d < common.rank && !tfcl_same_shape(&shape_n[0], &shape_n[1]); d++) {
+      int64_t axis = d - (common.rank - shape_n[k].rank);
+      if (axis < 0 || shape_n[k].dims[axis] == 1) tfcl_shape_add(&axes, d);
     }
     args->out[k] = tfcl_vector(b, args->in[0]->dtype, axes.dims, axes.rank);
   }
@@ -162,17 +162,17 @@ static tfcl_value broadcast_gradient_args(tfcl_builder *b, const tfcl_args *args
 }
 
 static tfcl_value invert_permutation(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_int_list order = tfcl_const_values(b, args->in[0]);
+  tfcl_int_list perm = tfcl_const_values(b, args->in[0]);
   tfcl_require_rank(b, args->in[0], 1, "the permutation");
-  int64_t *inverse = TFCL_NEW(b->arena, int64_t, order.count);
-  bool *seen = TFCL_NEW(b->arena, bool, order.count);
-  for (int64_t i = 0; i < order.count; i++) {
-    int64_t at = order.at[i];
-    if (!tfcl_require(b, at >= 0 && at < order.count && !seen[at], "this is no permutation")) break;
-    seen[at] = true;
-    inverse[at] = i;
+  int64_t *inverse = TFCL_NEW(b->arena, int64_t, perm.count);
+  bool *seen = TFCL_NEW(b->arena, bool, perm.count);
+  for (int64_t i = 0; i < perm.count; i++) {
+    int64_t j = perm.at[i];
+    if (!tfcl_require(b, j >= 0 && j < perm.count && !seen[j], "x is not a permutation")) break;
+    seen[j] = true;
+    inverse[j] = i;
   }
-  return tfcl_vector(b, args->in[0]->dtype, inverse, order.count);
+  return tfcl_vector(b, args->in[0]->dtype, inverse, perm.count);
 }
 
 static tfcl_value concat_offset(tfcl_builder *b, const tfcl_args *args) {
@@ -182,12 +182,12 @@ static tfcl_value concat_offset(tfcl_builder *b, const tfcl_args *args) {
     tfcl_shape part = tfcl_const_shape(b, args->in[1 + k]);
     args->out[k] = tfcl_vector(b, args->in[1]->dtype, offset.dims, offset.rank);
     offset.dims[axis] += first.dims[axis] = part.dims[axis];
-    tfcl_require(b, tfcl_same_shape(&part, &first), "the shapes differ off the axis");
+    tfcl_require(b, tfcl_same_shape(&part, &first), "the shapes may differ only along the axis");
   }
   return args->out[0];
 }
 
-enum { ALL = 0xFF, SHAPE_QUERY = TFCL_CLUSTER_ONLY | TFCL_SHAPE_ONLY };
+enum { ALL_ARGS = 0xFF, SHAPE_QUERY = TFCL_CLUSTER_ONLY | TFCL_SHAPE_ONLY };
 
 const tfcl_op_def tfcl_shape_ops[] = {
     {"Const", constant, TFCL_ANY_TYPE, .flags = TFCL_CLUSTER_ONLY},
@@ -204,21 +204,23 @@ const tfcl_op_def tfcl_shape_ops[] = {
     {"Squeeze", squeeze, TFCL_ANY_TYPE, .flags = TFCL_CLUSTER_ONLY},
     {"ExpandDims", expand_dims, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1),
      .flags = TFCL_CLUSTER_ONLY},
-    {"Shape", shapes, TFCL_ANY_TYPE, .flags = SHAPE_QUERY},
-    {"ShapeN", shapes, TFCL_ANY_TYPE, .flags = SHAPE_QUERY},
+    {"Shape", shape_n, TFCL_ANY_TYPE, .flags = SHAPE_QUERY},
+    {"ShapeN", shape_n, TFCL_ANY_TYPE, .flags = SHAPE_QUERY},
     {"Size", size, TFCL_ANY_TYPE, .flags = SHAPE_QUERY},
     {"Rank", rank, TFCL_ANY_TYPE, .flags = SHAPE_QUERY},
     {"ZerosLike", filled_like, TFCL_ANY_TYPE, 0, .flags = TFCL_SHAPE_ONLY},
     {"OnesLike", filled_like, TFCL_ANY_TYPE, 1, .flags = TFCL_SHAPE_ONLY},
     {"Fill", fill, TFCL_ANY_TYPE, .const_args = TFCL_ARG(0)},
     {"Empty", empty, TFCL_ANY_TYPE, .const_args = TFCL_ARG(0)},
-    {"Range", range, TFCL_NUMBERS, .const_args = ALL},
-    {"BroadcastArgs", broadcast_args, TFCL_INTEGERS, .const_args = ALL, .flags = TFCL_CLUSTER_ONLY},
-    {"BroadcastGradientArgs", broadcast_gradient_args, TFCL_INTEGERS, .const_args = ALL,
+    {"Range", range, TFCL_NUMBERS, .const_args = ALL_ARGS},
+    {"BroadcastArgs", broadcast_args, TFCL_INTEGERS, .const_args = ALL_ARGS,
      .flags = TFCL_CLUSTER_ONLY},
-    {"InvertPermutation", invert_permutation, TFCL_INTEGERS, .const_args = ALL,
+    {"BroadcastGradientArgs", broadcast_gradient_args, TFCL_INTEGERS, .const_args = ALL_ARGS,
      .flags = TFCL_CLUSTER_ONLY},
-    {"ConcatOffset", concat_offset, TFCL_INTEGERS, .const_args = ALL, .flags = TFCL_CLUSTER_ONLY},
+    {"InvertPermutation", invert_permutation, TFCL_INTEGERS, .const_args = ALL_ARGS,
+     .flags = TFCL_CLUSTER_ONLY},
+    {"ConcatOffset", concat_offset, TFCL_INTEGERS, .const_args = ALL_ARGS,
+     .flags = TFCL_CLUSTER_ONLY},
 
     {0},
 };

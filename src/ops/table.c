@@ -1,7 +1,7 @@
 // table.c: joins the families of ops into one table.
 #include "ops/table.h"
 
-// Each ends with {0}.
+// Each family's table ends with {0}.
 extern const tfcl_op_def tfcl_math_ops[], tfcl_cast_ops[], tfcl_activation_ops[], tfcl_nn_ops[],
     tfcl_normalization_ops[], tfcl_reduce_ops[], tfcl_segment_ops[], tfcl_sorting_ops[],
     tfcl_matmul_ops[], tfcl_einsum_ops[], tfcl_convolution_ops[], tfcl_pool_ops[], tfcl_shape_ops[],

@@ -4,8 +4,8 @@
 
 #include "ops/lib/op_def.h"
 
-// Null if tfcl has no formula for the op.
+// Returns null if tfcl has no formula for the op.
 const tfcl_op_def *tfcl_find_op(const char *name);
 
-// For listing the table: null after the last.
+// Iterates over the table. Returns null past the end.
 const tfcl_op_def *tfcl_op_at(int index);

@@ -1,28 +1,30 @@
-// module.h: StableHLO text as a second input to the compiler. docs/stablehlo.md has what is taken.
-// Any thread may call. An error's message begins with its line and column.
+// module.h: the StableHLO front end: parses a module's text and lowers it to IR. See
+// docs/stablehlo.md for what is supported. Thread-safe. Error messages start with a line and
+// column.
 #pragma once
 
 #include "ir/builder.h"
 
 enum {
-  TFCL_HLO_MAX_TEXT = INT32_MAX,  // Bytes.
-  TFCL_HLO_MAX_NESTING = 64,      // Of regions, of lists and of calls.
-  TFCL_HLO_MAX_OPS = 250000,      // As written, and with calls and loops unrolled.
+  TFCL_HLO_MAX_TEXT = INT32_MAX,  // In bytes.
+  TFCL_HLO_MAX_NESTING = 64,      // The depth of regions, lists and calls.
+  TFCL_HLO_MAX_OPS = 250000,      // Both in the text, and after inlining and unrolling.
 };
 
-// Tensors without data.
+// Tensor types: `data` is unused.
 typedef TFCL_LIST(tfcl_tensor) tfcl_hlo_types;
 
 typedef struct {
-  tfcl_hlo_types inputs, outputs;  // Of its main function.
-  const struct tfcl_hlo_syntax *syntax;
+  tfcl_hlo_types inputs, outputs;  // The signature of the main function.
+  const struct tfcl_hlo_ast *ast;
 } tfcl_module;
 
-// `text` has a null byte after its `length`. It must outlast the module, which is in the arena.
+// Parses `text`, which needs a null byte at `length` and must outlive the module. The arena owns
+// it.
 tfcl_status tfcl_read_module(tfcl_arena *arena, const char *text, size_t length,
                              tfcl_module *module);
 
-// A module's own statement, by a call of `check.expect_eq` or its like, that two values agree.
+// A check in the module, such as a call of `check.expect_eq`, that two values agree.
 typedef struct {
   tfcl_value actual, expected;
   bool exact;
@@ -30,10 +32,9 @@ typedef struct {
 
 typedef TFCL_LIST(tfcl_expectation) tfcl_expectations;
 
-// A device parameter for each input.
+// Adds a device parameter for each input, and returns them.
 const tfcl_value *tfcl_add_module_params(tfcl_builder *b, const tfcl_module *module);
 
-// Applies the main function to a value for each input. Errors go to the builder. `expectations`
-// may be null.
+// Inlines the main function on `inputs`. Errors go to the builder. `expectations` may be null.
 void tfcl_lower_module(tfcl_builder *b, const tfcl_module *module, const tfcl_value *inputs,
                        tfcl_value *outputs, tfcl_expectations *expectations);

@@ -1,4 +1,4 @@
-// syntax.c: types and positions as text, for error messages.
+// syntax.c: formats types and source locations for error messages.
 #include "stablehlo/syntax.h"
 
 #include <inttypes.h>
@@ -18,13 +18,13 @@ const char *tfcl_hlo_type_text(tfcl_arena *arena, const tfcl_tensor *type) {
                      tfcl_hlo_element_names[type->dtype]);
 }
 
-const char *tfcl_hlo_position(tfcl_arena *arena, const char *text, const char *place) {
+const char *tfcl_hlo_location_text(tfcl_arena *arena, const char *text, const char *loc) {
   long line = 1, column = 1;
-  for (; text < place; text++) {
+  for (; text < loc; text++) {
     if (*text == '\n' || (*text == '\r' && text[1] != '\n'))
       line++, column = 1;
     else
-      column += (*text & 0xC0) != 0x80;  // Characters of UTF-8, and not bytes.
+      column += (*text & 0xC0) != 0x80;  // Counts UTF-8 characters, not bytes.
   }
   return tfcl_format(arena, "line %ld, column %ld", line, column);
 }

@@ -1,10 +1,10 @@
-// syntax.h: a module as it has been read. The pretty and the generic form give the same.
+// syntax.h: the AST of a module, which is the same for MLIR's pretty and generic forms.
 #pragma once
 
 #include "ops/lib/op_def.h"
 #include "stablehlo/module.h"
 
-// Every value in a module has a slot, numbered in the order of definition.
+// A range of slots. Each SSA value in the module has one, numbered in order of definition.
 typedef struct {
   int first, count;
 } tfcl_hlo_slots;
@@ -16,31 +16,31 @@ typedef struct {
 
 typedef struct tfcl_hlo_op {
   const struct tfcl_hlo_def *def;
-  const char *place;  // In the text.
+  const char *loc;  // The source location: a pointer into the text.
   tfcl_ints operands;
   tfcl_hlo_slots results;
-  // Under their generic names. Those in a group, such as a gather's dimension numbers, stand by
-  // themselves. Nested lists are flat; `list.at` is null for what is no list of integers.
+  // Attributes have their generic-form names. Struct attributes, such as a gather's dimension
+  // numbers, and nested lists are flattened. `list.at` is null for anything but integers.
   tfcl_attrs attrs;
   TFCL_LIST(tfcl_hlo_region) regions;
 } tfcl_hlo_op;
 
-typedef struct tfcl_hlo_syntax {
+typedef struct tfcl_hlo_ast {
   const char *text;
   tfcl_hlo_types types;  // Per slot.
   TFCL_LIST(tfcl_hlo_region) functions;
-  tfcl_map function_names;
+  tfcl_map function_names;  // Maps a name to an index in `functions`.
   int main;
-} tfcl_hlo_syntax;
+} tfcl_hlo_ast;
 
-// In a convolution's layouts, where a spatial axis is its number.
+// The axis labels in a convolution's dimension numbers. A spatial axis is labeled by its index.
 enum { TFCL_HLO_BATCH = -1, TFCL_HLO_FEATURE = -2, TFCL_HLO_INPUT = -3, TFCL_HLO_OUTPUT = -4 };
 
-// Null if the op is not supported.
-const struct tfcl_hlo_def *tfcl_hlo_find(const char *name);
+// Returns null if the op is not supported.
+const struct tfcl_hlo_def *tfcl_hlo_find_op(const char *name);
 
 // "line 3, column 14".
-const char *tfcl_hlo_position(tfcl_arena *arena, const char *text, const char *place);
+const char *tfcl_hlo_location_text(tfcl_arena *arena, const char *text, const char *loc);
 
 static inline bool tfcl_hlo_same_type(const tfcl_tensor *a, const tfcl_tensor *b) {
   return a->dtype == b->dtype && tfcl_same_shape(&a->shape, &b->shape);

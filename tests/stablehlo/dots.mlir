@@ -1,4 +1,4 @@
-// A reversed and dilated convolution, a batched product, and a normalization.
+// A reversed and dilated convolution, a batched dot, and a normalization.
 func.func @main() {
   %x = stablehlo.constant dense<[[[1.0, 2.0, 3.0]]]> : tensor<1x1x3xf32>
   %w = stablehlo.constant dense<[[[10.0]], [[1.0]]]> : tensor<2x1x1xf32>

@@ -1,4 +1,4 @@
-// A gather moves a slice inside; a scatter drops the elements that lie outside.
+// A gather clamps its start indices; a scatter drops out-of-bounds elements.
 func.func @main() {
   %x = stablehlo.constant dense<[[0, 1, 2], [3, 4, 5]]> : tensor<2x3xi32>
   %at = stablehlo.constant dense<[[2], [-1]]> : tensor<2x1xi64>

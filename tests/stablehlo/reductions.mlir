@@ -1,4 +1,4 @@
-// A reducer that keeps its order, dilated windows, ties, and a sort.
+// A non-commutative reducer, dilated windows, ties, and a sort.
 func.func @main() {
   %x = stablehlo.constant dense<[0, 7, 0, 7, 2]> : tensor<5xi32>
   %zero = stablehlo.constant dense<0> : tensor<i32>

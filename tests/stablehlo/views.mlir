@@ -1,4 +1,4 @@
-// Negative padding, strides, and starts that must be moved inside.
+// Negative padding, strides, and start indices that must be clamped.
 func.func @main() {
   %i = stablehlo.iota dim = 0 : tensor<6xi32>
   %x = stablehlo.reshape %i : (tensor<6xi32>) -> tensor<2x3xi32>

@@ -6,9 +6,9 @@
 
 #include "ops/lib/formula.h"
 
-enum { MARGIN = 1 << 14 };
+enum { MARGIN = 1 << 14 };  // Guard elements on each side of a buffer, to detect overruns.
 
-// A template takes the type of its first use. `actual` is null for a scratch buffer.
+// A type template is bound at its first use. `actual` is null for a scratch buffer.
 static void bind_type(tfcl_builder *b, tfcl_custom *custom, tfcl_declaration *d,
                       const tfcl_dtype *actual) {
   const tfcl_declaration *bound = tfcl_find_declaration(&custom->templates, d->type);
@@ -68,9 +68,9 @@ static void widen_all(tfcl_declarations *list) {
   for (int i = 0; i < list->count; i++) list->at[i].dtype = tfcl_wide_type(list->at[i].dtype);
 }
 
-// The source never meets a half.
-static tfcl_node node_for(tfcl_builder *b, tfcl_opcode op, tfcl_custom *custom,
-                          const tfcl_args *args) {
+// Upcasts half types, so that the user's source sees only float32.
+static tfcl_node make_custom_node(tfcl_builder *b, tfcl_opcode op, tfcl_custom *custom,
+                                  const tfcl_args *args) {
   widen_all(&custom->templates);
   widen_all(&custom->inputs);
   for (int c = 0; c < custom->configurations.count; c++)
@@ -83,7 +83,7 @@ static tfcl_node node_for(tfcl_builder *b, tfcl_opcode op, tfcl_custom *custom,
 
 void tfcl_lower_elementwise(tfcl_builder *b, tfcl_custom *custom, const tfcl_args *args) {
   if (b->error) return;
-  tfcl_node node = node_for(b, TFCL_CUSTOM, custom, args);
+  tfcl_node node = make_custom_node(b, TFCL_CUSTOM, custom, args);
   tfcl_require(b, tfcl_common_shape(&custom->inputs, &node.shape), "the shapes do not broadcast");
   for (int k = 0; k < args->inputs; k++) node.in[k] = tfcl_broadcast(b, node.in[k], node.shape);
   for (int k = 0; k < args->outputs; k++) {
@@ -93,9 +93,9 @@ void tfcl_lower_elementwise(tfcl_builder *b, tfcl_custom *custom, const tfcl_arg
   }
 }
 
-// Returns whether there is any work.
-static bool check_sizes(tfcl_builder *b, const tfcl_custom *custom, int outputs) {
-  bool any = true;
+// Checks every configuration's grid and output shapes. Returns whether there is work to launch.
+static bool validate_launch(tfcl_builder *b, const tfcl_custom *custom, int outputs) {
+  bool has_work = true;
   for (int c = 0; c < custom->configurations.count; c++) {
     const tfcl_configuration *configuration = &custom->configurations.at[c];
     const int64_t *items = configuration->grid.items, *group = configuration->grid.group;
@@ -106,7 +106,7 @@ static bool check_sizes(tfcl_builder *b, const tfcl_custom *custom, int outputs)
                    "a grid of %s with groups of %s cannot be launched",
                    tfcl_shape_text(b->arena, &TFCL_SHAPE(items[0], items[1], items[2])),
                    tfcl_shape_text(b->arena, &TFCL_SHAPE(group[0], group[1], group[2])));
-      any = any && items[d];
+      has_work = has_work && items[d];
     }
     for (int k = 0; k < configuration->outputs.count; k++) {
       const tfcl_declaration *d = &configuration->outputs.at[k];
@@ -116,10 +116,10 @@ static bool check_sizes(tfcl_builder *b, const tfcl_custom *custom, int outputs)
           "the shape of %s depends on the configuration", d->name);
     }
   }
-  return any && !b->error;
+  return has_work && !b->error;
 }
 
-static tfcl_value is_overrun(tfcl_builder *b, tfcl_value buffer, int64_t elements) {
+static tfcl_value margin_overwritten(tfcl_builder *b, tfcl_value buffer, int64_t elements) {
   tfcl_dtype bits = tfcl_unsigned_type(tfcl_dtype_size(buffer->dtype));
   uint64_t pattern;
   memset(&pattern, TFCL_MARGIN_BYTE, sizeof pattern);
@@ -128,17 +128,17 @@ static tfcl_value is_overrun(tfcl_builder *b, tfcl_value buffer, int64_t element
                            : tfcl_ne(b, tfcl_bitcast(b, buffer, bits),
                                      tfcl_constant(b, bits, TFCL_SCALAR, &pattern));
   tfcl_value position = tfcl_plus(b, tfcl_iota(b, TFCL_I32, buffer->shape, 0), -MARGIN);
-  tfcl_value outside = tfcl_unary(b, TFCL_NOT, tfcl_within(b, position, elements));
+  tfcl_value outside = tfcl_unary(b, TFCL_NOT, tfcl_in_range(b, position, elements));
   return tfcl_reduce(b, TFCL_OR, tfcl_and(b, changed, outside), 1);
 }
 
 void tfcl_lower_kernel(tfcl_builder *b, tfcl_custom *custom, const tfcl_args *args, bool guarded) {
   if (b->error) return;
   custom->margin = guarded ? MARGIN : 0;
-  tfcl_node node = node_for(b, TFCL_KERNEL, custom, args);
+  tfcl_node node = make_custom_node(b, TFCL_KERNEL, custom, args);
   for (int k = 0; k < args->inputs; k++)  // An empty tensor has no address.
     if (!tfcl_size(node.in[k])) node.in[k] = tfcl_zeros(b, node.in[k]->dtype, TFCL_SCALAR);
-  tfcl_value kernel = check_sizes(b, custom, args->outputs) ? tfcl_add_node(b, node) : NULL;
+  tfcl_value kernel = validate_launch(b, custom, args->outputs) ? tfcl_add_node(b, node) : NULL;
 
   const tfcl_declarations *outputs = tfcl_outputs_of(custom);
   tfcl_value overruns[TFCL_MAX_OUTPUTS];
@@ -147,7 +147,7 @@ void tfcl_lower_kernel(tfcl_builder *b, tfcl_custom *custom, const tfcl_args *ar
     tfcl_value x = tfcl_zeros(b, d->dtype, d->shape);
     overruns[k] = tfcl_zeros(b, TFCL_BOOL, TFCL_SCALAR);
     tfcl_value buffer = kernel ? b->graph.nodes.at[kernel->id + 1 + k] : NULL;
-    if (buffer && guarded) overruns[k] = is_overrun(b, buffer, tfcl_size(x));
+    if (buffer && guarded) overruns[k] = margin_overwritten(b, buffer, tfcl_size(x));
     if (buffer && tfcl_size(x))
       x = guarded ? tfcl_reshape(b, tfcl_slice(b, buffer, 0, MARGIN, tfcl_size(x)), d->shape)
                   : buffer;

@@ -1,5 +1,5 @@
-// declarations.c: a reader by recursive descent. The text may come from a loaded graph and its
-// names go into source, so nothing but names and numbers gets through.
+// declarations.c: a recursive-descent parser. The text may come from a loaded graph, and its names
+// are pasted into kernel source, so only identifiers and numbers are accepted.
 #include "ops/custom/declarations.h"
 
 #include <stdlib.h>
@@ -10,17 +10,17 @@
 typedef struct {
   tfcl_builder *b;
   const char *text, *at;
-} reader;
+} parser;
 
-static bool expect(reader *r, bool condition, const char *what) {
-  return tfcl_require(r->b, condition, "expected %s at column %d of \"%s\"", what,
-                      (int)(r->at - r->text) + 1, r->text);
+static bool expect(parser *p, bool condition, const char *what) {
+  return tfcl_require(p->b, condition, "expected %s at column %d of \"%s\"", what,
+                      (int)(p->at - p->text) + 1, p->text);
 }
 
-static bool take(reader *r, const char *token) {
-  r->at += strspn(r->at, " \t\r\n");
-  if (r->b->error || !tfcl_starts_with(r->at, token)) return false;
-  r->at += strlen(token);
+static bool accept(parser *p, const char *token) {
+  p->at += strspn(p->at, " \t\r\n");
+  if (p->b->error || !tfcl_starts_with(p->at, token)) return false;
+  p->at += strlen(token);
   return true;
 }
 
@@ -30,48 +30,48 @@ static size_t name_length(const char *text) {
 
 bool tfcl_is_identifier(const char *word) { return word && *word && !word[name_length(word)]; }
 
-static const char *read_name(reader *r, const char *what) {
-  take(r, "");
-  size_t length = name_length(r->at);
-  expect(r, length > 0, what);
-  r->at += length;
-  return tfcl_format(r->b->arena, "%.*s", (int)length, r->at - length);
+static const char *parse_name(parser *p, const char *what) {
+  accept(p, "");
+  size_t length = name_length(p->at);
+  expect(p, length > 0, what);
+  p->at += length;
+  return tfcl_format(p->b->arena, "%.*s", (int)length, p->at - length);
 }
 
-static void read_number(reader *r, int64_t *integer, double *real) {
-  *real = (double)(*integer = take(r, "true"));
-  if (*integer || take(r, "false")) return;
+static void parse_number(parser *p, int64_t *integer, double *real) {
+  *real = (double)(*integer = accept(p, "true"));
+  if (*integer || accept(p, "false")) return;
   char *end;
-  *real = tfcl_parse_real(r->at, &end);
-  *integer = strtoll(r->at, NULL, 10);
-  expect(r, end > r->at, "a number");
-  r->at = end;
+  *real = tfcl_parse_real(p->at, &end);
+  *integer = strtoll(p->at, NULL, 10);
+  expect(p, end > p->at, "a number");
+  p->at = end;
 }
 
-static tfcl_attribute read_list(reader *r) {
+static tfcl_attribute parse_list(parser *p) {
   TFCL_LIST(int64_t) integers = {0};
   TFCL_LIST(double) reals = {0};
-  expect(r, take(r, "["), "a list");
-  while (!r->b->error && !take(r, "]")) {
-    expect(r, !reals.count || take(r, ","), "a comma");
-    int at = TFCL_PUSH(r->b->arena, integers, 0);
-    TFCL_PUSH(r->b->arena, reals, 0);
-    read_number(r, &integers.at[at], &reals.at[at]);
+  expect(p, accept(p, "["), "a list");
+  while (!p->b->error && !accept(p, "]")) {
+    expect(p, !reals.count || accept(p, ","), "a comma");
+    int at = TFCL_PUSH(p->b->arena, integers, 0);
+    TFCL_PUSH(p->b->arena, reals, 0);
+    parse_number(p, &integers.at[at], &reals.at[at]);
   }
   return (tfcl_attribute){.count = reals.count, integers.at, reals.at};
 }
 
 tfcl_declarations tfcl_parse_declarations(tfcl_builder *b, const char *text) {
-  reader r = {b, text ? text : "", text ? text : ""};
+  parser p = {b, text ? text : "", text ? text : ""};
   tfcl_declarations list = {0};
-  while (take(&r, "") && *r.at) {
-    expect(&r, !list.count || take(&r, ","), "a comma");
-    tfcl_declaration d = {read_name(&r, "a type")};
-    d.is_list = take(&r, "[]");
-    d.name = read_name(&r, "a name");
-    d.has_value = take(&r, "=");
-    if (d.has_value && d.is_list) d.value = read_list(&r);
-    if (d.has_value && !d.is_list) read_number(&r, &d.value.integer, &d.value.real);
+  while (accept(&p, "") && *p.at) {
+    expect(&p, !list.count || accept(&p, ","), "a comma");
+    tfcl_declaration d = {parse_name(&p, "a type")};
+    d.is_list = accept(&p, "[]");
+    d.name = parse_name(&p, "a name");
+    d.has_value = accept(&p, "=");
+    if (d.has_value && d.is_list) d.value = parse_list(&p);
+    if (d.has_value && !d.is_list) parse_number(&p, &d.value.integer, &d.value.real);
     tfcl_require(b, !tfcl_find_declaration(&list, d.name), "the name %s is repeated", d.name);
     TFCL_PUSH(b->arena, list, d);
   }
@@ -85,11 +85,11 @@ tfcl_declaration *tfcl_find_declaration(const tfcl_declarations *list, const cha
 }
 
 bool tfcl_parse_dtype(const char *word, tfcl_dtype *dtype) {
-  static const char *const in_opencl[TFCL_DTYPE_COUNT] = {
+  static const char *const opencl_names[TFCL_DTYPE_COUNT] = {
       "bool", "char",  "short", "int",      "long",  "uchar", "ushort",
       "uint", "ulong", "half",  "bfloat16", "float", "double"};
   for (*dtype = 0; *dtype < TFCL_DTYPE_COUNT; ++*dtype)
-    if (tfcl_equal(word, tfcl_dtype_name(*dtype)) || tfcl_equal(word, in_opencl[*dtype]))
+    if (tfcl_equal(word, tfcl_dtype_name(*dtype)) || tfcl_equal(word, opencl_names[*dtype]))
       return true;
   *dtype = TFCL_BOOL;
   return false;

@@ -1,4 +1,4 @@
-// arithmetic.c: compound arithmetic that several ops share.
+// arithmetic.c: compound arithmetic shared by several ops.
 #include "ops/lib/arithmetic.h"
 
 tfcl_value tfcl_sign(tfcl_builder *b, tfcl_value x) {
@@ -7,14 +7,14 @@ tfcl_value tfcl_sign(tfcl_builder *b, tfcl_value x) {
                      tfcl_select(b, tfcl_lt(b, x, zero), tfcl_number(b, x, -1), x));
 }
 
-// Adding a half first would round up the number just below one half.
+// Not floor(|x| + 0.5), which would round up the largest float below 0.5.
 tfcl_value tfcl_round_away(tfcl_builder *b, tfcl_value x) {
-  tfcl_value size = tfcl_abs(b, x), whole = tfcl_unary(b, TFCL_FLOOR, size);
-  tfcl_value up = tfcl_le(b, tfcl_number(b, x, 0.5), tfcl_sub(b, size, whole));
-  return tfcl_mul(b, tfcl_sign(b, x), tfcl_add(b, whole, tfcl_convert(b, up, x->dtype)));
+  tfcl_value magnitude = tfcl_abs(b, x), floored = tfcl_unary(b, TFCL_FLOOR, magnitude);
+  tfcl_value up = tfcl_le(b, tfcl_number(b, x, 0.5), tfcl_sub(b, magnitude, floored));
+  return tfcl_mul(b, tfcl_sign(b, x), tfcl_add(b, floored, tfcl_convert(b, up, x->dtype)));
 }
 
-tfcl_value tfcl_rounded_up(tfcl_builder *b, tfcl_value remainder, tfcl_value divisor) {
+tfcl_value tfcl_needs_floor_fixup(tfcl_builder *b, tfcl_value remainder, tfcl_value divisor) {
   tfcl_value zero = tfcl_number(b, divisor, 0);
   return tfcl_and(b, tfcl_ne(b, remainder, zero),
                   tfcl_ne(b, tfcl_lt(b, remainder, zero), tfcl_lt(b, divisor, zero)));
@@ -22,21 +22,22 @@ tfcl_value tfcl_rounded_up(tfcl_builder *b, tfcl_value remainder, tfcl_value div
 
 tfcl_value tfcl_floor_mod(tfcl_builder *b, tfcl_value x, tfcl_value y) {
   tfcl_value remainder = tfcl_binary(b, TFCL_REM, x, y);
-  return tfcl_select(b, tfcl_rounded_up(b, remainder, y), tfcl_add(b, remainder, y), remainder);
+  return tfcl_select(b, tfcl_needs_floor_fixup(b, remainder, y), tfcl_add(b, remainder, y),
+                     remainder);
 }
 
-// Integers go by repeated squaring. A negative power is truncated.
+// Integers use exponentiation by squaring. A negative exponent gives 0 unless |x| is 1.
 tfcl_value tfcl_power(tfcl_builder *b, tfcl_value x, tfcl_value y) {
-  tfcl_value one = tfcl_number(b, x, 1), product = one;
+  tfcl_value one = tfcl_number(b, x, 1), result = one;
   if (tfcl_dtype_in(x->dtype, TFCL_FLOATS)) return tfcl_binary(b, TFCL_POW, x, y);
-  tfcl_value whole =
+  tfcl_value nonzero =
       tfcl_or(b, tfcl_le(b, tfcl_number(b, y, 0), y), tfcl_eq(b, tfcl_abs(b, x), one));
   int bits = 8 * tfcl_dtype_size(x->dtype) - tfcl_dtype_in(x->dtype, TFCL_SIGNED);
   for (int bit = 0; bit < bits; bit++, x = tfcl_square(b, x)) {
-    tfcl_value set = tfcl_and(b, y, tfcl_integer(b, y->dtype, (int64_t)(UINT64_C(1) << bit)));
-    product = tfcl_mul(b, product, tfcl_select(b, tfcl_convert(b, set, TFCL_BOOL), x, one));
+    tfcl_value bit_set = tfcl_and(b, y, tfcl_integer(b, y->dtype, (int64_t)(UINT64_C(1) << bit)));
+    result = tfcl_mul(b, result, tfcl_select(b, tfcl_convert(b, bit_set, TFCL_BOOL), x, one));
   }
-  return tfcl_where_else(b, whole, product, 0);
+  return tfcl_where_else(b, nonzero, result, 0);
 }
 
 tfcl_value tfcl_sigmoid(tfcl_builder *b, tfcl_value x) {
@@ -44,11 +45,11 @@ tfcl_value tfcl_sigmoid(tfcl_builder *b, tfcl_value x) {
                   tfcl_plus(b, tfcl_unary(b, TFCL_EXP, tfcl_neg(b, x)), 1));
 }
 
-// The position in bits of each piece along the last axis of `pieces`.
-static tfcl_value bit_offsets(tfcl_builder *b, tfcl_dtype whole, tfcl_shape pieces,
+// The bit offset of each piece along the last axis of `pieces`.
+static tfcl_value bit_offsets(tfcl_builder *b, tfcl_dtype dtype, tfcl_shape pieces,
                               int piece_size) {
-  return tfcl_mul(b, tfcl_iota(b, whole, pieces, pieces.rank - 1),
-                  tfcl_integer(b, whole, 8L * piece_size));
+  return tfcl_mul(b, tfcl_iota(b, dtype, pieces, pieces.rank - 1),
+                  tfcl_integer(b, dtype, 8L * piece_size));
 }
 
 tfcl_value tfcl_reinterpret(tfcl_builder *b, tfcl_value x, tfcl_dtype dtype) {
@@ -74,7 +75,7 @@ tfcl_value tfcl_mean(tfcl_builder *b, tfcl_value x, uint32_t axes) {
   int64_t count = 1;
   for (int d = 0; d < x->shape.rank; d++)
     if (tfcl_has_bit(axes, d)) count *= x->shape.dims[d];
-  // Integers are summed wide, so that the mean is right where the sum would overflow.
+  // Integers accumulate in 64 bits, since the sum may overflow where the mean does not.
   tfcl_dtype wide = tfcl_dtype_in(x->dtype, TFCL_FLOATS)   ? x->dtype
                     : tfcl_dtype_in(x->dtype, TFCL_SIGNED) ? TFCL_I64
                                                            : TFCL_U64;
@@ -83,19 +84,22 @@ tfcl_value tfcl_mean(tfcl_builder *b, tfcl_value x, uint32_t axes) {
 }
 
 tfcl_value tfcl_masked_contract(tfcl_builder *b, tfcl_value lhs, tfcl_value lhs_mask,
-                                tfcl_value rhs, tfcl_value rhs_mask, int batch, int depth) {
-  int64_t rows = lhs->shape.rank - batch - depth;
+                                tfcl_value rhs, tfcl_value rhs_mask, int batch, int contracting) {
+  int64_t m_axes = lhs->shape.rank - batch - contracting;
   tfcl_shape left = lhs->shape, right = rhs->shape;
-  for (int64_t d = 0; d < rows; d++) right = tfcl_with_axis(&right, batch, 1);
-  for (int64_t d = batch + depth; d < rhs->shape.rank; d++) tfcl_shape_add(&left, 1);
+  for (int64_t d = 0; d < m_axes; d++) right = tfcl_with_axis(&right, batch, 1);
+  for (int64_t d = batch + contracting; d < rhs->shape.rank; d++) tfcl_shape_add(&left, 1);
   tfcl_value terms = tfcl_mul(b, tfcl_reshape(b, lhs, left), tfcl_reshape(b, rhs, right));
   if (lhs_mask) terms = tfcl_where_else(b, tfcl_reshape(b, lhs_mask, left), terms, 0);
   if (rhs_mask) terms = tfcl_where_else(b, tfcl_reshape(b, rhs_mask, right), terms, 0);
-  return b->error ? terms : tfcl_reduce(b, TFCL_ADD, terms, ((1U << depth) - 1) << (batch + rows));
+  return b->error ? terms
+                  : tfcl_reduce(b, TFCL_ADD, terms, ((1U << contracting) - 1) << (batch + m_axes));
 }
 
-// The templates for a dot are for floats, and gain nothing where there is no sum.
-tfcl_value tfcl_contract(tfcl_builder *b, tfcl_value lhs, tfcl_value rhs, int batch, int depth) {
-  if (depth && tfcl_dtype_in(lhs->dtype, TFCL_FLOATS)) return tfcl_dot(b, lhs, rhs, batch, depth);
-  return tfcl_masked_contract(b, lhs, NULL, rhs, NULL, batch, depth);
+// The dot kernels support only floats, and gain nothing on an outer product.
+tfcl_value tfcl_contract(tfcl_builder *b, tfcl_value lhs, tfcl_value rhs, int batch,
+                         int contracting) {
+  if (contracting && tfcl_dtype_in(lhs->dtype, TFCL_FLOATS))
+    return tfcl_dot(b, lhs, rhs, batch, contracting);
+  return tfcl_masked_contract(b, lhs, NULL, rhs, NULL, batch, contracting);
 }

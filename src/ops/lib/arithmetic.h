@@ -4,7 +4,7 @@
 #include "ir/builder.h"
 #include "ops/lib/shape.h"
 
-// float32 in the place of float16 and bfloat16. Other types stay as they are.
+// Maps float16 and bfloat16 to float32, and any other type to itself.
 static inline tfcl_dtype tfcl_wide_type(tfcl_dtype dtype) {
   return tfcl_dtype_in(dtype, TFCL_HALVES) ? TFCL_F32 : dtype;
 }
@@ -23,6 +23,7 @@ static inline tfcl_value tfcl_sqrt(tfcl_builder *b, tfcl_value x) {
 }
 static inline tfcl_value tfcl_square(tfcl_builder *b, tfcl_value x) { return tfcl_mul(b, x, x); }
 
+// Arithmetic with a scalar constant: x * factor, x + term and 1 - x.
 static inline tfcl_value tfcl_scaled(tfcl_builder *b, tfcl_value x, double factor) {
   return tfcl_mul(b, x, tfcl_number(b, x, factor));
 }
@@ -39,7 +40,7 @@ static inline tfcl_value tfcl_clip(tfcl_builder *b, tfcl_value x, double low, do
   return tfcl_min(b, tfcl_max(b, x, tfcl_number(b, x, low)), tfcl_number(b, x, high));
 }
 
-// `x` where the condition holds, and a number elsewhere.
+// condition ? x : otherwise.
 static inline tfcl_value tfcl_where_else(tfcl_builder *b, tfcl_value condition, tfcl_value x,
                                          double otherwise) {
   return tfcl_select(b, condition, x, tfcl_number(b, x, otherwise));
@@ -57,26 +58,26 @@ tfcl_value tfcl_sign(tfcl_builder *b, tfcl_value x);
 tfcl_value tfcl_sigmoid(tfcl_builder *b, tfcl_value x);
 tfcl_value tfcl_power(tfcl_builder *b, tfcl_value x, tfcl_value y);
 
-// To the nearest whole number, and halves away from zero.
+// Rounds to the nearest integer, with ties away from zero.
 tfcl_value tfcl_round_away(tfcl_builder *b, tfcl_value x);
 
-// Like tfcl_bitcast(), between sizes too. Then the narrow side has one more axis, with the least
-// significant part first.
+// A bitcast between types of any size. The narrower side has an extra last axis, little-endian.
 tfcl_value tfcl_reinterpret(tfcl_builder *b, tfcl_value x, tfcl_dtype dtype);
 
-// Whether the truncated remainder has the wrong sign for a division that rounds down.
-tfcl_value tfcl_rounded_up(tfcl_builder *b, tfcl_value remainder, tfcl_value divisor);
+// Whether truncated and floored division differ: the remainder's sign is opposite to the divisor's.
+tfcl_value tfcl_needs_floor_fixup(tfcl_builder *b, tfcl_value remainder, tfcl_value divisor);
 
 // The remainder with the sign of the divisor.
 tfcl_value tfcl_floor_mod(tfcl_builder *b, tfcl_value x, tfcl_value y);
 
-// The sum over `axes` divided by their size.
+// For integers, the result is truncated.
 tfcl_value tfcl_mean(tfcl_builder *b, tfcl_value x, uint32_t axes);
 
-// Like tfcl_dot(), for integers too.
-tfcl_value tfcl_contract(tfcl_builder *b, tfcl_value lhs, tfcl_value rhs, int batch, int depth);
+// Like tfcl_dot(), but also for integers and outer products.
+tfcl_value tfcl_contract(tfcl_builder *b, tfcl_value lhs, tfcl_value rhs, int batch,
+                         int contracting);
 
-// The same without the terms for which either mask is false. A mask has its operand's shape, or is
-// null. This is no dot, and so is slow.
+// Like tfcl_contract(), but skips terms where either mask is false. A mask has its operand's shape,
+// or is null. It lowers to a multiply and a reduction instead of a dot, so it is slow.
 tfcl_value tfcl_masked_contract(tfcl_builder *b, tfcl_value lhs, tfcl_value lhs_mask,
-                                tfcl_value rhs, tfcl_value rhs_mask, int batch, int depth);
+                                tfcl_value rhs, tfcl_value rhs_mask, int batch, int contracting);

@@ -1,5 +1,5 @@
-// computation.c: lowers a computation by running each step's formula. A variable is simply its
-// latest value, and is written once, at the end.
+// computation.c: lowers a computation by calling each step's formula. A variable is tracked as its
+// latest SSA value, and written once, at the end.
 #include "ops/lib/computation.h"
 
 #include "ops/lib/formula.h"
@@ -10,50 +10,52 @@ typedef struct {
   const int *aliases;
   tfcl_value *inputs;    // For a variable, its latest value.
   tfcl_value **outputs;  // Per step.
-} wiring;
+} environment;
 
-static tfcl_value *end_of(const wiring *w, tfcl_wire wire) {
-  return wire.step < 0 ? &w->inputs[w->aliases[wire.output]] : &w->outputs[wire.step][wire.output];
+static tfcl_value *lookup(const environment *env, tfcl_wire wire) {
+  return wire.step < 0 ? &env->inputs[env->aliases[wire.output]]
+                       : &env->outputs[wire.step][wire.output];
 }
 
-static tfcl_status explain(tfcl_builder *b, const tfcl_step *step, const wiring *w) {
+static tfcl_status step_error(tfcl_builder *b, const tfcl_step *step, const environment *env) {
   tfcl_strbuf shapes = {.arena = b->arena};
   for (int k = 0; k < step->inputs.count; k++)
     tfcl_appendf(&shapes, "%s%s", k ? ", " : "",
-                 tfcl_type_text(b->arena, *end_of(w, step->inputs.at[k])));
+                 tfcl_type_text(b->arena, *lookup(env, step->inputs.at[k])));
   bool named = !tfcl_equal(step->name, step->def->name);
   return tfcl_status_note(tfcl_builder_status(b), "%s(%s)%s%s", b->origin, tfcl_string(&shapes),
                           named ? " at node " : "", named ? step->name : "");
 }
 
-// An op that takes bools does no arithmetic.
-static tfcl_value widened(tfcl_builder *b, const tfcl_op_def *def, tfcl_value x) {
-  bool stays = def->types & TFCL_BOOLS || def->flags & TFCL_NO_UPCAST;
-  return stays ? x : tfcl_widen(b, x);
+// An op that accepts bools does no arithmetic, so it needs no upcast.
+static tfcl_value upcast(tfcl_builder *b, const tfcl_op_def *def, tfcl_value x) {
+  bool keep_type = def->types & TFCL_BOOLS || def->flags & TFCL_NO_UPCAST;
+  return keep_type ? x : tfcl_widen(b, x);
 }
 
-static tfcl_status lower_step(tfcl_builder *b, const tfcl_step *step, wiring *w, int position) {
-  enum { SPARE_OUTPUTS = 8 };  // An op's older versions lack its last outputs.
+static tfcl_status lower_step(tfcl_builder *b, const tfcl_step *step, environment *env, int index) {
+  enum { EXTRA_OUTPUTS = 8 };  // A formula may set outputs that older versions of its op lack.
   int count = step->inputs.count;
   b->origin = step->def->name;
-  tfcl_value *before = TFCL_NEW(b->arena, tfcl_value, count);
-  for (int k = 0; k < count; k++) before[k] = widened(b, step->def, *end_of(w, step->inputs.at[k]));
+  tfcl_value *operands = TFCL_NEW(b->arena, tfcl_value, count);
+  for (int k = 0; k < count; k++)
+    operands[k] = upcast(b, step->def, *lookup(env, step->inputs.at[k]));
   tfcl_args args = {step->def,
                     &step->attrs,
                     count,
                     step->outputs.count,
-                    tfcl_arena_copy(b->arena, before, count * sizeof(tfcl_value)),
-                    TFCL_NEW(b->arena, tfcl_value, step->outputs.count + SPARE_OUTPUTS),
+                    tfcl_arena_copy(b->arena, operands, count * sizeof(tfcl_value)),
+                    TFCL_NEW(b->arena, tfcl_value, step->outputs.count + EXTRA_OUTPUTS),
                     step->outputs.at};
   b->unchecked = tfcl_int_attr(&args, TFCL_UNCHECKED_ATTR);
   args.out[0] = (step->is_shape_fn ? step->def->shape_fn : step->def->lower)(b, &args);
-  if (b->error) return explain(b, step, w);
+  if (b->error) return step_error(b, step, env);
   for (int k = 0; k < args.outputs; k++)
     args.out[k] = tfcl_convert(b, args.out[k], step->outputs.at[k]);
-  w->outputs[position] = args.out;
+  env->outputs[index] = args.out;
   for (int k = 0; k < count; k++) {
-    tfcl_value *variable = end_of(w, step->inputs.at[k]);
-    if (args.in[k] != before[k]) *variable = tfcl_convert(b, args.in[k], (*variable)->dtype);
+    tfcl_value *variable = lookup(env, step->inputs.at[k]);
+    if (args.in[k] != operands[k]) *variable = tfcl_convert(b, args.in[k], (*variable)->dtype);
   }
   return TFCL_OK;
 }
@@ -64,16 +66,16 @@ void tfcl_inline(tfcl_builder *b, const tfcl_computation *computation, const tfc
   for (int i = 0; i < count; i++) aliases[i] = i;
   const char *origin = b->origin;
   tfcl_require(b, ++b->depth <= 8, "formulas are nested too deeply; does one use its own op?");
-  wiring w = {aliases, tfcl_arena_copy(b->arena, inputs, count * sizeof(tfcl_value)),
-              TFCL_NEW(b->arena, tfcl_value *, computation->steps.count)};
+  environment env = {aliases, tfcl_arena_copy(b->arena, inputs, count * sizeof(tfcl_value)),
+                     TFCL_NEW(b->arena, tfcl_value *, computation->steps.count)};
   for (int s = 0; s < computation->steps.count && !b->error; s++) {
-    tfcl_status status = lower_step(b, &computation->steps.at[s], &w, s);
+    tfcl_status status = lower_step(b, &computation->steps.at[s], &env, s);
     if (status) b->error = tfcl_format(b->arena, "%s", status->message);
     tfcl_status_free(status);
   }
   b->origin = origin, b->depth--;
   for (int i = 0; i < computation->outputs.count && !b->error; i++)
-    outputs[i] = *end_of(&w, computation->outputs.at[i].wire);
+    outputs[i] = *lookup(&env, computation->outputs.at[i].wire);
 }
 
 void tfcl_find_constants(tfcl_arena *arena, tfcl_computation *computation) {
@@ -94,36 +96,36 @@ bool tfcl_is_folded(const tfcl_computation *computation, int input, const tfcl_t
 
 tfcl_status tfcl_lower(tfcl_builder *b, const tfcl_computation *computation,
                        const tfcl_tensor *arguments, const int *aliases) {
-  wiring w = {aliases, TFCL_NEW(b->arena, tfcl_value, computation->inputs.count),
-              TFCL_NEW(b->arena, tfcl_value *, computation->steps.count)};
+  environment env = {aliases, TFCL_NEW(b->arena, tfcl_value, computation->inputs.count),
+                     TFCL_NEW(b->arena, tfcl_value *, computation->steps.count)};
   for (int i = 0; i < computation->inputs.count; i++) {
-    const tfcl_tensor *given = &arguments[i];
+    const tfcl_tensor *arg = &arguments[i];
     tfcl_input_kind kind = computation->inputs.at[i];
-    w.inputs[i] = tfcl_add_param(b, given->dtype, given->shape, kind >= TFCL_HOST_INPUT);
-    bool folded = tfcl_is_folded(computation, i, given);
+    env.inputs[i] = tfcl_add_param(b, arg->dtype, arg->shape, kind >= TFCL_HOST_INPUT);
+    bool folded = tfcl_is_folded(computation, i, arg);
     if (kind == TFCL_CONST_INPUT) {
-      b->known_params.at[i] = given->data;
-      folded = folded || (!computation->is_cluster && tfcl_elements(&given->shape) <= TFCL_SMALL);
+      b->known_params.at[i] = arg->data;
+      folded = folded || (!computation->is_cluster && tfcl_elements(&arg->shape) <= TFCL_SMALL);
     }
     if (folded)
-      w.inputs[i] = tfcl_constant(b, given->dtype, given->shape, given->data);
+      env.inputs[i] = tfcl_constant(b, arg->dtype, arg->shape, arg->data);
     else if (kind == TFCL_DEVICE_INPUT)
       b->graph.params.at[i].constant = tfcl_ints_find(&computation->guaranteed, i) >= 0;
   }
   TFCL_RETURN_IF_ERROR(tfcl_builder_status(b));
   for (int s = 0; s < computation->steps.count; s++)
-    TFCL_RETURN_IF_ERROR(lower_step(b, &computation->steps.at[s], &w, s));
+    TFCL_RETURN_IF_ERROR(lower_step(b, &computation->steps.at[s], &env, s));
   for (int i = 0; i < computation->outputs.count; i++) {
     const tfcl_output *output = &computation->outputs.at[i];
-    tfcl_add_result(b, *end_of(&w, output->wire), output->on_host ? TFCL_TO_HOST : TFCL_TO_DEVICE,
+    tfcl_add_result(b, *lookup(&env, output->wire), output->on_host ? TFCL_TO_HOST : TFCL_TO_DEVICE,
                     0);
   }
   for (int i = 0; i < computation->inputs.count; i++)
     if (computation->inputs.at[i] == TFCL_STATE_INPUT)
-      tfcl_add_result(b, w.inputs[i], TFCL_TO_HOST, 0);
+      tfcl_add_result(b, env.inputs[i], TFCL_TO_HOST, 0);
   for (int i = 0; i < computation->inputs.count; i++)
     if (computation->inputs.at[i] == TFCL_VARIABLE_INPUT &&
-        w.inputs[i] != b->graph.params.at[i].value)
-      tfcl_add_result(b, w.inputs[i], TFCL_TO_PARAM, i);
+        env.inputs[i] != b->graph.params.at[i].value)
+      tfcl_add_result(b, env.inputs[i], TFCL_TO_PARAM, i);
   return TFCL_OK;
 }

@@ -1,4 +1,4 @@
-// computation.h: a list of ops wired together, before any shape is known: an eager op or a cluster.
+// computation.h: a DAG of ops whose shapes are not yet known: one eager op, or a cluster.
 #pragma once
 
 #include "ops/lib/op_def.h"
@@ -7,25 +7,26 @@ typedef enum {
   TFCL_VARIABLE_INPUT,  // Device memory that the computation may overwrite.
   TFCL_DEVICE_INPUT,
   TFCL_HOST_INPUT,
-  TFCL_CONST_INPUT,  // On the host, and formulas may ask for its value.
-  TFCL_STATE_INPUT,  // On the host, and the computation gives its next value.
+  TFCL_CONST_INPUT,  // On the host, and a compile-time constant: formulas may read it.
+  TFCL_STATE_INPUT,  // On the host; the computation also returns its next value.
 } tfcl_input_kind;
 
+// A reference to a value: an output of a step, or an input of the computation.
 typedef struct {
   int step;    // An earlier step, or -1 for the computation's inputs.
-  int output;  // Which of its outputs, or which input.
+  int output;  // The index of that output or input.
 } tfcl_wire;
 
-// The flag of a node from a function with jit_compile=True, which sets the builder's `unchecked`.
+// Marks a node of a jit_compile=True function. It sets the builder's `unchecked`.
 #define TFCL_UNCHECKED_ATTR "_tfcl_unchecked"
 
 typedef struct {
   const tfcl_op_def *def;
-  const char *name;  // For errors.
+  const char *name;  // The node's name, for error messages.
   tfcl_attrs attrs;
   TFCL_LIST(tfcl_wire) inputs;
   TFCL_LIST(tfcl_dtype) outputs;
-  bool is_shape_fn;  // It runs the op's `measure` in place of its `lower`.
+  bool is_shape_fn;  // Call the op's `shape_fn` instead of its `lower`.
 } tfcl_step;
 
 typedef struct {
@@ -35,26 +36,26 @@ typedef struct {
 
 typedef struct {
   TFCL_LIST(tfcl_input_kind) inputs;
-  TFCL_LIST(tfcl_step) steps;  // In an order that respects data and control edges.
+  TFCL_LIST(tfcl_step) steps;  // Topologically sorted by data and control edges.
   TFCL_LIST(tfcl_output) outputs;
   bool is_cluster;
-  tfcl_ints guaranteed;  // The inputs that are guaranteed to be constants.
+  tfcl_ints guaranteed;  // The inputs that feed a GuaranteeConst.
 } tfcl_computation;
 
-// Sets `constants`, from the steps.
+// Fills in `guaranteed` from the steps.
 void tfcl_find_constants(tfcl_arena *arena, tfcl_computation *computation);
 
-// Whether the argument is a constant whose elements are compiled in. Its data must be on the host.
+// Whether the argument is folded into the graph as a constant. If so, its data must be on the host.
 bool tfcl_is_folded(const tfcl_computation *computation, int input, const tfcl_tensor *argument);
 
-// Writes the computation's graph for these arguments, of which only fixed and folded ones need
-// data. The graph has a parameter per input; its results are the outputs, the states, and the
-// variables assigned. What formulas learn of fixed inputs becomes its assumption, except that an
-// eager op's small ones are simply constants.
-// `aliases` gives for each input the first input that is the same variable, or the input itself.
+// Builds the IR graph for these arguments. Only compile-time constants and folded arguments need
+// data. The graph has one parameter per input; its results are the outputs, the next states, and
+// the assigned variables. Whatever formulas read from compile-time constants becomes the graph's
+// guard, except that an eager op's small ones are folded. `aliases` maps each input to the first
+// input that is the same variable, or to itself.
 tfcl_status tfcl_lower(tfcl_builder *b, const tfcl_computation *computation,
                        const tfcl_tensor *arguments, const int *aliases);
 
-// Lowers the steps on values of the builder's graph, as part of a formula.
+// Inlines the computation into the formula being lowered. Errors go to the builder.
 void tfcl_inline(tfcl_builder *b, const tfcl_computation *computation, const tfcl_value *inputs,
                  tfcl_value *outputs);

@@ -1,22 +1,28 @@
-// convolution.h: convolution and its gradients, with the channels last.
+// convolution.h: channels-last convolution and its gradients. The caller validates the shapes.
 #pragma once
 
 #include "ops/lib/window.h"
 
-// With channels last: input [batch, space.., groups * in], filter [taps.., in, groups * out].
+// The geometry of a convolution. Its input is [batch, spatial.., groups * in], and its filter
+// [window.., in, groups * out].
 typedef struct {
-  int space;
+  int spatial;  // The number of spatial axes.
   int64_t groups;
   tfcl_window window;
   tfcl_shape filter, output;
-  bool by_channel;  // Each group has one input channel.
+  bool depthwise;  // Each group has one input channel.
 } tfcl_convolution;
 
-tfcl_convolution tfcl_convolution_of(const tfcl_shape *input, const tfcl_shape *filter,
-                                     const tfcl_window *window);
+// Infers the group count and the output shape.
+tfcl_convolution tfcl_make_convolution(const tfcl_shape *input, const tfcl_shape *filter,
+                                       const tfcl_window *window);
 
+// Returns the output, of shape `c->output`. A depthwise filter may be [window.., in, multiplier].
 tfcl_value tfcl_conv_forward(tfcl_builder *b, const tfcl_convolution *c, tfcl_value x,
                              tfcl_value filter);
+
+// Return the gradient of shape `input` or `filter`, given the output's gradient `dy`. `padded` says
+// that the padding is not VALID, which affects only how far a NaN or an infinity propagates.
 tfcl_value tfcl_conv_input_grad(tfcl_builder *b, const tfcl_convolution *c, tfcl_value dy,
                                 tfcl_value filter, tfcl_shape input);
 tfcl_value tfcl_conv_filter_grad(tfcl_builder *b, const tfcl_convolution *c, tfcl_value x,

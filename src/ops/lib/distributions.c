@@ -1,10 +1,10 @@
-// distributions.c: turns random bits into numbers. Where the CPU draws until it accepts one, these
-// draw a fixed number of candidates, which is too few less than once in 10^9.
+// distributions.c: turns random bits into samples. Where TensorFlow's CPU kernel uses rejection
+// sampling, these draw a fixed number of candidates, which runs out less than once in 10^9.
 #include "ops/lib/distributions.h"
 
 #include <math.h>
 
-tfcl_value tfcl_join_halves(tfcl_builder *b, tfcl_value words, bool high_first) {
+tfcl_value tfcl_pack_u64(tfcl_builder *b, tfcl_value words, bool high_first) {
   tfcl_value pairs =
       tfcl_convert(b, tfcl_reshape(b, words, TFCL_SHAPE(tfcl_size(words) / 2, 2)), TFCL_U64);
   tfcl_value high = tfcl_binary(b, TFCL_SHL, tfcl_index_axis(b, pairs, 1, !high_first),
@@ -12,98 +12,103 @@ tfcl_value tfcl_join_halves(tfcl_builder *b, tfcl_value words, bool high_first) 
   return tfcl_or(b, high, tfcl_index_axis(b, pairs, 1, high_first));
 }
 
-tfcl_value tfcl_draw_bits(tfcl_builder *b, tfcl_stream s, tfcl_dtype dtype, tfcl_shape shape,
-                          int64_t spacing) {
+tfcl_value tfcl_random_bits(tfcl_builder *b, tfcl_philox rng, tfcl_dtype dtype, tfcl_shape shape,
+                            int64_t spacing) {
   int size = tfcl_dtype_size(dtype);
-  tfcl_value words = tfcl_random(
-      b, s.key, s.counter, tfcl_with_size(shape, 1, shape.dims[1] * (size == 8 ? 2 : 1)), spacing);
+  tfcl_value words =
+      tfcl_random(b, rng.key, rng.counter,
+                  tfcl_with_size(shape, 1, shape.dims[1] * (size == 8 ? 2 : 1)), spacing);
   if (size == 8)
-    words = tfcl_reshape(b, tfcl_join_halves(b, words, tfcl_dtype_in(dtype, TFCL_FLOATS)), shape);
+    words = tfcl_reshape(b, tfcl_pack_u64(b, words, tfcl_dtype_in(dtype, TFCL_FLOATS)), shape);
   return tfcl_convert(b, words, tfcl_unsigned_type(size));
 }
 
-// The bits become the fraction of a number from 1 to 2.
+// Uses the bits as the mantissa of a float in [1, 2), and subtracts 1.
 static tfcl_value unit_interval(tfcl_builder *b, tfcl_value bits, tfcl_dtype dtype) {
   tfcl_value one = tfcl_integer(b, dtype, 1);
-  tfcl_value fraction = tfcl_and(
+  tfcl_value mantissa = tfcl_and(
       b, bits, tfcl_integer(b, bits->dtype, (INT64_C(1) << tfcl_fraction_bits(dtype)) - 1));
   return tfcl_sub(
-      b, tfcl_bitcast(b, tfcl_or(b, fraction, tfcl_bitcast(b, one, bits->dtype)), dtype), one);
+      b, tfcl_bitcast(b, tfcl_or(b, mantissa, tfcl_bitcast(b, one, bits->dtype)), dtype), one);
 }
 
-tfcl_value tfcl_draw_uniform(tfcl_builder *b, tfcl_stream s, tfcl_dtype dtype, int64_t count) {
-  return unit_interval(b, tfcl_draw_bits(b, s, dtype, TFCL_SHAPE(1, count), 0), dtype);
+tfcl_value tfcl_random_uniform(tfcl_builder *b, tfcl_philox rng, tfcl_dtype dtype, int64_t count) {
+  return unit_interval(b, tfcl_random_bits(b, rng, dtype, TFCL_SHAPE(1, count), 0), dtype);
 }
 
-// Box and Muller: each two uniform numbers give a sine and a cosine. Rows have an even length.
-static tfcl_value box_muller(tfcl_builder *b, tfcl_stream s, tfcl_dtype dtype, tfcl_shape shape,
+// The Box-Muller transform: two uniform samples give two normal ones. Rows have an even length.
+static tfcl_value box_muller(tfcl_builder *b, tfcl_philox rng, tfcl_dtype dtype, tfcl_shape shape,
                              int64_t spacing) {
-  tfcl_value u = unit_interval(b, tfcl_draw_bits(b, s, dtype, shape, spacing), dtype);
+  tfcl_value u = unit_interval(b, tfcl_random_bits(b, rng, dtype, shape, spacing), dtype);
   u = tfcl_reshape(b, u, TFCL_SHAPE(tfcl_size(u) / 2, 2));
-  tfcl_value above_zero = tfcl_max(b, tfcl_index_axis(b, u, 1, 0), tfcl_number(b, u, 1e-7));
-  tfcl_value radius = tfcl_sqrt(b, tfcl_scaled(b, tfcl_unary(b, TFCL_LOG, above_zero), -2));
-  tfcl_value angle = tfcl_scaled(b, tfcl_index_axis(b, u, 1, 1), 2 * M_PI);
-  tfcl_value both[] = {tfcl_mul(b, tfcl_unary(b, TFCL_SIN, angle), radius),
-                       tfcl_mul(b, tfcl_unary(b, TFCL_COS, angle), radius)};
-  return tfcl_reshape(b, tfcl_stack(b, both, 2, 1), shape);
+  tfcl_value u1 = tfcl_max(b, tfcl_index_axis(b, u, 1, 0), tfcl_number(b, u, 1e-7));
+  tfcl_value r = tfcl_sqrt(b, tfcl_scaled(b, tfcl_unary(b, TFCL_LOG, u1), -2));
+  tfcl_value theta = tfcl_scaled(b, tfcl_index_axis(b, u, 1, 1), 2 * M_PI);
+  tfcl_value z[] = {tfcl_mul(b, tfcl_unary(b, TFCL_SIN, theta), r),
+                    tfcl_mul(b, tfcl_unary(b, TFCL_COS, theta), r)};
+  return tfcl_reshape(b, tfcl_stack(b, z, 2, 1), shape);
 }
 
-tfcl_value tfcl_draw_normal(tfcl_builder *b, tfcl_stream s, tfcl_dtype dtype, int64_t count) {
-  return box_muller(b, s, dtype, TFCL_SHAPE(1, tfcl_round_up(count, 2)), 0);
+tfcl_value tfcl_random_normal(tfcl_builder *b, tfcl_philox rng, tfcl_dtype dtype, int64_t count) {
+  return box_muller(b, rng, dtype, TFCL_SHAPE(1, tfcl_round_up(count, 2)), 0);
 }
 
-// Each group of 16 bytes takes the first normal numbers under 2 from a stream of its own.
-tfcl_value tfcl_draw_truncated(tfcl_builder *b, tfcl_stream s, tfcl_dtype dtype, int64_t count) {
+// Each 16 bytes of output have their own substream, and take its first normal samples with |x| < 2.
+tfcl_value tfcl_truncated_normal(tfcl_builder *b, tfcl_philox rng, tfcl_dtype dtype,
+                                 int64_t count) {
   int64_t group = 16 / tfcl_dtype_size(dtype), groups = tfcl_ceil_div(count, group),
           tries = group + 8;
-  tfcl_value x = box_muller(b, s, dtype, TFCL_SHAPE(groups, tries), group * TFCL_RESERVED / 4);
+  tfcl_value x =
+      box_muller(b, rng, dtype, TFCL_SHAPE(groups, tries), group * TFCL_COUNTERS_PER_SAMPLE / 4);
   tfcl_value accepted = tfcl_convert(b, tfcl_lt(b, tfcl_abs(b, x), tfcl_number(b, x, 2)), TFCL_I8);
   tfcl_value rank = tfcl_mul(b, accepted, tfcl_scan(b, TFCL_ADD, accepted, 1));
-  tfcl_shape spread = TFCL_SHAPE(groups, 1, tries);
-  tfcl_value wanted = tfcl_plus(b, tfcl_iota(b, TFCL_I8, TFCL_SHAPE(groups, group, tries), 1), 1);
-  tfcl_value chosen = tfcl_eq(b, tfcl_reshape(b, rank, spread), wanted);
-  return tfcl_reduce(b, TFCL_ADD, tfcl_where_else(b, chosen, tfcl_reshape(b, x, spread), 0), 4);
+  tfcl_shape candidates = TFCL_SHAPE(groups, 1, tries);
+  tfcl_value slot = tfcl_plus(b, tfcl_iota(b, TFCL_I8, TFCL_SHAPE(groups, group, tries), 1), 1);
+  tfcl_value chosen = tfcl_eq(b, tfcl_reshape(b, rank, candidates), slot);
+  return tfcl_reduce(b, TFCL_ADD, tfcl_where_else(b, chosen, tfcl_reshape(b, x, candidates), 0), 4);
 }
 
-// The CPU takes doubles from a block of two, the second first, and then fetches the next block.
+// Mirrors the CPU kernel, which consumes doubles in blocks of two, the second one first.
 typedef struct {
-  tfcl_value numbers;  // [outputs, 2 * blocks]: what each block of an output's stream would give.
-  tfcl_value at;       // [outputs, 1]: the last one taken.
-} reader;
+  tfcl_value samples;   // [outputs, 2 * blocks]: all samples of each output's substream.
+  tfcl_value position;  // [outputs, 1]: the index of the last sample consumed.
+} sampler;
 
-// Takes the next number where `wanted` holds. `blocks` counts those that all readers have fetched.
-static tfcl_value take_next(tfcl_builder *b, reader *r, tfcl_value *blocks, tfcl_value wanted) {
-  tfcl_value fetches =
-      tfcl_eq(b, tfcl_and(b, r->at, tfcl_number(b, r->at, 1)), tfcl_number(b, r->at, 0));
-  tfcl_value next =
-      tfcl_select(b, fetches, tfcl_plus(b, tfcl_scaled(b, *blocks, 2), 1), tfcl_plus(b, r->at, -1));
-  r->at = tfcl_select(b, wanted, next, r->at);
-  *blocks = tfcl_add(b, *blocks, tfcl_convert(b, tfcl_and(b, wanted, fetches), TFCL_I32));
-  return tfcl_gather(b, r->numbers, r->at, 1);
+// Consumes one sample where `active` holds. `blocks` counts the blocks fetched by all samplers.
+static tfcl_value next_sample(tfcl_builder *b, sampler *r, tfcl_value *blocks, tfcl_value active) {
+  tfcl_value refill = tfcl_eq(b, tfcl_and(b, r->position, tfcl_number(b, r->position, 1)),
+                              tfcl_number(b, r->position, 0));
+  tfcl_value next = tfcl_select(b, refill, tfcl_plus(b, tfcl_scaled(b, *blocks, 2), 1),
+                                tfcl_plus(b, r->position, -1));
+  r->position = tfcl_select(b, active, next, r->position);
+  *blocks = tfcl_add(b, *blocks, tfcl_convert(b, tfcl_and(b, active, refill), TFCL_I32));
+  return tfcl_gather(b, r->samples, r->position, 1);
 }
 
-// Marsaglia and Tsang, "A simple method for generating gamma variables". Each output has a stream
-// of its own, and those of one alpha are neighbours.
-tfcl_value tfcl_draw_gamma(tfcl_builder *b, tfcl_stream s, tfcl_value alpha, int64_t count) {
+// Marsaglia and Tsang, "A simple method for generating gamma variables". Each output has its own
+// substream, and outputs with the same alpha are consecutive.
+tfcl_value tfcl_random_gamma(tfcl_builder *b, tfcl_philox rng, tfcl_value alpha, int64_t count) {
   enum { TRIES = 7 };
   tfcl_shape grid = TFCL_SHAPE(tfcl_size(alpha), count / tfcl_max_i64(tfcl_size(alpha), 1));
-  tfcl_shape column = TFCL_SHAPE(count, 1), drawn = TFCL_SHAPE(count, 2L * (TRIES + 1));
+  tfcl_shape column = TFCL_SHAPE(count, 1), samples = TFCL_SHAPE(count, 2L * (TRIES + 1));
   alpha = tfcl_broadcast_along(b, tfcl_flatten(b, tfcl_convert(b, alpha, TFCL_F64)), grid, 0);
   alpha = tfcl_reshape(b, alpha, column);
   tfcl_value blocks = tfcl_zeros(b, TFCL_I32, column), one = tfcl_number(b, alpha, 1);
-  reader normal = {box_muller(b, s, TFCL_F64, drawn, TFCL_RESERVED), blocks};
-  reader uniform = {
-      unit_interval(b, tfcl_draw_bits(b, s, TFCL_F64, drawn, TFCL_RESERVED), TFCL_F64), blocks};
+  sampler normal = {box_muller(b, rng, TFCL_F64, samples, TFCL_COUNTERS_PER_SAMPLE), blocks};
+  sampler uniform = {
+      unit_interval(b, tfcl_random_bits(b, rng, TFCL_F64, samples, TFCL_COUNTERS_PER_SAMPLE),
+                    TFCL_F64),
+      blocks};
   tfcl_value small = tfcl_lt(b, alpha, one), pending = tfcl_integer(b, TFCL_BOOL, true);
   tfcl_value d =
       tfcl_add(b, alpha, tfcl_where_else(b, small, tfcl_number(b, alpha, 2. / 3), -1. / 3));
   tfcl_value c = tfcl_div(b, tfcl_number(b, alpha, 1. / 3), tfcl_sqrt(b, d)), y = d;
   for (int try = 0; try < TRIES; try++) {
-    tfcl_value x = take_next(b, &normal, &blocks, pending),
-               root = tfcl_plus(b, tfcl_mul(b, c, x), 1);
-    tfcl_value tested = tfcl_and(b, pending, tfcl_lt(b, tfcl_number(b, x, 0), root));
-    tfcl_value u = take_next(b, &uniform, &blocks, tested),
-               v = tfcl_mul(b, tfcl_square(b, root), root);
+    tfcl_value x = next_sample(b, &normal, &blocks, pending),
+               cbrt_v = tfcl_plus(b, tfcl_mul(b, c, x), 1);
+    tfcl_value tested = tfcl_and(b, pending, tfcl_lt(b, tfcl_number(b, x, 0), cbrt_v));
+    tfcl_value u = next_sample(b, &uniform, &blocks, tested),
+               v = tfcl_mul(b, tfcl_square(b, cbrt_v), cbrt_v);
     tfcl_value bound =
         tfcl_mul(b, d, tfcl_add(b, tfcl_one_minus(b, v), tfcl_unary(b, TFCL_LOG, v)));
     bound = tfcl_add(b, tfcl_scaled(b, tfcl_square(b, x), 0.5), bound);
@@ -112,8 +117,8 @@ tfcl_value tfcl_draw_gamma(tfcl_builder *b, tfcl_stream s, tfcl_value alpha, int
     pending = tfcl_ne(b, pending, accepted);
   }
   tfcl_value boost =
-      tfcl_binary(b, TFCL_POW, take_next(b, &uniform, &blocks, small), tfcl_div(b, one, alpha));
-  tfcl_value first = tfcl_one_minus(b, tfcl_slice(b, uniform.numbers, 1, 1, 1));
+      tfcl_binary(b, TFCL_POW, next_sample(b, &uniform, &blocks, small), tfcl_div(b, one, alpha));
+  tfcl_value first = tfcl_one_minus(b, tfcl_slice(b, uniform.samples, 1, 1, 1));
   y = tfcl_select(b, tfcl_eq(b, alpha, one), tfcl_neg(b, tfcl_unary(b, TFCL_LOG, first)),
                   tfcl_mul(b, y, tfcl_where_else(b, small, boost, 1)));
   return tfcl_move_axis(b, tfcl_reshape(b, y, grid), 0, 1);

@@ -1,27 +1,27 @@
-// distributions.h: random numbers from a stream of Philox, as TensorFlow's CPU kernels make them.
+// distributions.h: random samples from a Philox stream, matching TensorFlow's CPU kernels.
 #pragma once
 
 #include "ops/lib/formula.h"
 
-// TensorFlow sets this many counters aside for each number that an op draws.
-enum { TFCL_RESERVED = 256 };
+// TensorFlow advances the counter by this much for each sample that an op generates.
+enum { TFCL_COUNTERS_PER_SAMPLE = 256 };
 
 typedef struct {
   tfcl_value key, counter;
-} tfcl_stream;
+} tfcl_philox;
 
-// Joins each two uint32 into one uint64.
-tfcl_value tfcl_join_halves(tfcl_builder *b, tfcl_value words, bool high_first);
+// Packs each pair of uint32 into one uint64.
+tfcl_value tfcl_pack_u64(tfcl_builder *b, tfcl_value words, bool high_first);
 
-// [rows, count] unsigned integers as wide as `dtype`, each from one word or two. If there is a
-// `spacing`, it is that of the rows.
-tfcl_value tfcl_draw_bits(tfcl_builder *b, tfcl_stream s, tfcl_dtype dtype, tfcl_shape shape,
-                          int64_t spacing);
+// A matrix of unsigned integers as wide as `dtype`, each made of one or two 32-bit words. If
+// `spacing` is not 0, each row starts that many counters after the previous one.
+tfcl_value tfcl_random_bits(tfcl_builder *b, tfcl_philox rng, tfcl_dtype dtype, tfcl_shape shape,
+                            int64_t spacing);
 
-// These give at least `count` numbers, in order, in a tensor of any shape.
-tfcl_value tfcl_draw_uniform(tfcl_builder *b, tfcl_stream s, tfcl_dtype dtype, int64_t count);
-tfcl_value tfcl_draw_normal(tfcl_builder *b, tfcl_stream s, tfcl_dtype dtype, int64_t count);
-tfcl_value tfcl_draw_truncated(tfcl_builder *b, tfcl_stream s, tfcl_dtype dtype, int64_t count);
+// Each returns at least `count` samples, in row-major order, in a tensor of unspecified shape.
+tfcl_value tfcl_random_uniform(tfcl_builder *b, tfcl_philox rng, tfcl_dtype dtype, int64_t count);
+tfcl_value tfcl_random_normal(tfcl_builder *b, tfcl_philox rng, tfcl_dtype dtype, int64_t count);
+tfcl_value tfcl_truncated_normal(tfcl_builder *b, tfcl_philox rng, tfcl_dtype dtype, int64_t count);
 
-// In float64, cycling through the elements of `alpha`.
-tfcl_value tfcl_draw_gamma(tfcl_builder *b, tfcl_stream s, tfcl_value alpha, int64_t count);
+// Returns `count` float64 samples, cycling through the elements of `alpha`.
+tfcl_value tfcl_random_gamma(tfcl_builder *b, tfcl_philox rng, tfcl_value alpha, int64_t count);

@@ -1,4 +1,4 @@
-// formula.c: an op's attributes and fixed arguments, checks of its shapes, and small helpers.
+// formula.c: attribute access, compile-time constants, shape checks and small helpers.
 #include "ops/lib/formula.h"
 
 const tfcl_attr *tfcl_attr_of(const tfcl_args *args, const char *name) {
@@ -13,14 +13,14 @@ int64_t tfcl_int_attr(const tfcl_args *args, const char *name) {
 }
 
 bool tfcl_attr_is(const tfcl_args *args, const char *name, const char *string) {
-  const char *given = tfcl_attr_of(args, name)->string;
-  return tfcl_equal(given ? given : "", string);
+  const char *value = tfcl_attr_of(args, name)->string;
+  return tfcl_equal(value ? value : "", string);
 }
 
 tfcl_int_list tfcl_const_values(tfcl_builder *b, tfcl_value x) {
   const void *data = tfcl_dtype_in(x->dtype, TFCL_FLOATS) ? NULL : tfcl_specialize_on(b, x);
   if (!data) {
-    tfcl_fail(b, TFCL_INTERNAL, "an argument that decides a shape is not known");
+    tfcl_fail(b, TFCL_INTERNAL, "an argument that determines a shape is not a constant");
     return (tfcl_int_list){0};
   }
   int64_t count = tfcl_size(x), *values = TFCL_NEW(b->arena, int64_t, count);
@@ -29,9 +29,9 @@ tfcl_int_list tfcl_const_values(tfcl_builder *b, tfcl_value x) {
 }
 
 const int64_t *tfcl_const_list(tfcl_builder *b, tfcl_value x, int64_t count, const char *what) {
-  tfcl_int_list known = tfcl_const_values(b, x);
-  if (tfcl_require(b, known.count == count, "%s must have %" PRId64 " elements", what, count))
-    return known.at;
+  tfcl_int_list values = tfcl_const_values(b, x);
+  if (tfcl_require(b, values.count == count, "%s must have %" PRId64 " elements", what, count))
+    return values.at;
   return TFCL_NEW(b->arena, int64_t, count);
 }
 
@@ -40,7 +40,8 @@ int64_t tfcl_const_int(tfcl_builder *b, tfcl_value x, const char *what) {
 }
 
 bool tfcl_const_true(tfcl_builder *b, tfcl_value condition) {
-  return tfcl_const_int(b, tfcl_reduce(b, TFCL_AND, condition, tfcl_all_axes(condition)), "a test");
+  return tfcl_const_int(b, tfcl_reduce(b, TFCL_AND, condition, tfcl_all_axes(condition)),
+                        "a condition");
 }
 
 tfcl_shape tfcl_const_shape(tfcl_builder *b, tfcl_value x) {
@@ -67,10 +68,10 @@ int64_t tfcl_const_axis(tfcl_builder *b, tfcl_value x, int64_t rank) {
 }
 
 uint32_t tfcl_const_axes(tfcl_builder *b, tfcl_value x, int64_t rank) {
-  tfcl_int_list listed = tfcl_const_values(b, x);
+  tfcl_int_list list = tfcl_const_values(b, x);
   uint32_t axes = 0;
-  for (int64_t i = 0; i < listed.count; i++) {
-    int axis = (int)tfcl_axis(b, listed.at[i], rank);
+  for (int64_t i = 0; i < list.count; i++) {
+    int axis = (int)tfcl_axis(b, list.at[i], rank);
     tfcl_require(b, !tfcl_has_bit(axes, axis), "axis %d was repeated", axis);
     axes |= 1U << axis;
   }
@@ -98,25 +99,25 @@ bool tfcl_require_shape(tfcl_builder *b, tfcl_value x, tfcl_shape shape, const c
   return !b->error;
 }
 
-bool tfcl_require_triples(tfcl_builder *b, tfcl_value x, tfcl_code code) {
+bool tfcl_require_last_dim_3(tfcl_builder *b, tfcl_value x, tfcl_code code) {
   if (tfcl_require(b, x->shape.rank >= 1, "the input must have rank 1 or more") &&
       x->shape.dims[x->shape.rank - 1] != 3)
     tfcl_fail(b, code, "the last axis must have size 3");
   return !b->error;
 }
 
-tfcl_value tfcl_within(tfcl_builder *b, tfcl_value x, int64_t size) {
+tfcl_value tfcl_in_range(tfcl_builder *b, tfcl_value x, int64_t size) {
   if (tfcl_dtype_size(x->dtype) < 4 || size > INT32_MAX) x = tfcl_convert(b, x, TFCL_I64);
   return tfcl_and(b, tfcl_le(b, tfcl_number(b, x, 0), x),
                   tfcl_lt(b, x, tfcl_integer(b, x->dtype, size)));
 }
 
-void tfcl_assert_within(tfcl_builder *b, tfcl_value x, int64_t size, const char *what) {
-  tfcl_assert(b, tfcl_within(b, x, size), x, TFCL_INVALID_ARGUMENT,
+void tfcl_assert_in_range(tfcl_builder *b, tfcl_value x, int64_t size, const char *what) {
+  tfcl_assert(b, tfcl_in_range(b, x, size), x, TFCL_INVALID_ARGUMENT,
               "%s {} is not in [0, %" PRId64 ")", what, size);
 }
 
-void tfcl_assert_divisors(tfcl_builder *b, tfcl_value divisors) {
+void tfcl_assert_nonzero_divisor(tfcl_builder *b, tfcl_value divisors) {
   if (!tfcl_dtype_in(divisors->dtype, TFCL_INTEGERS)) return;
   tfcl_assert(b, tfcl_convert(b, divisors, TFCL_BOOL), NULL, TFCL_INVALID_ARGUMENT,
               "Integer division by zero");
@@ -131,10 +132,10 @@ tfcl_value tfcl_element_at(tfcl_builder *b, tfcl_value x, int64_t position) {
 }
 
 tfcl_value tfcl_stack(tfcl_builder *b, const tfcl_value *parts, int count, int64_t axis) {
-  tfcl_value *raised = TFCL_NEW(b->arena, tfcl_value, count);
+  tfcl_value *expanded = TFCL_NEW(b->arena, tfcl_value, count);
   for (int k = 0; k < count; k++) {
     tfcl_require_shape(b, parts[k], parts[0]->shape, "every input");
-    raised[k] = tfcl_reshape(b, parts[k], tfcl_with_axis(&parts[0]->shape, axis, 1));
+    expanded[k] = tfcl_reshape(b, parts[k], tfcl_with_axis(&parts[0]->shape, axis, 1));
   }
-  return b->error ? parts[0] : tfcl_concat(b, raised, count, axis);
+  return b->error ? parts[0] : tfcl_concat(b, expanded, count, axis);
 }

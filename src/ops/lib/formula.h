@@ -1,4 +1,5 @@
-// formula.h: what the families of ops share.
+// formula.h: helpers for writing formulas, the functions that lower an op to IR. As with the
+// builder, errors are recorded in `b`, a placeholder is returned, and its arena owns all results.
 #pragma once
 
 #include <inttypes.h>
@@ -7,10 +8,10 @@
 #include "ops/lib/arithmetic.h"
 #include "ops/lib/op_def.h"
 
-// TensorFlow keeps int32 on the host, where a kernel cannot write to it in place.
+// Every type but int32, which TensorFlow keeps on the host, where no kernel can update it in place.
 enum { TFCL_ON_DEVICE = TFCL_ANY_TYPE & ~(1 << TFCL_I32) };
 
-// An attribute that the op does not have reads as zero, "" or an empty list.
+// A missing attribute reads as zero, "" or an empty list.
 const tfcl_attr *tfcl_attr_of(const tfcl_args *args, const char *name);
 int64_t tfcl_int_attr(const tfcl_args *args, const char *name);
 bool tfcl_attr_is(const tfcl_args *args, const char *name, const char *string);
@@ -24,51 +25,51 @@ static inline tfcl_value tfcl_real_attr(tfcl_builder *b, const tfcl_args *args, 
   return tfcl_number(b, like, tfcl_attr_of(args, name)->real);
 }
 
-// The elements of `x`, which follows from fixed arguments and holds integers or bools. Each other
-// answer is another executable, so ask for no more than decides a shape or an error.
+// Evaluates `x`, an integer or bool tensor that depends only on compile-time constants. Each
+// distinct value needs its own executable, so evaluate only what determines a shape or an error.
 tfcl_int_list tfcl_const_values(tfcl_builder *b, tfcl_value x);
 
-// The same, for one that must hold exactly `count` integers. The answer has that many regardless.
+// Like tfcl_const_values(), and requires `count` elements. Returns that many even after an error.
 const int64_t *tfcl_const_list(tfcl_builder *b, tfcl_value x, int64_t count, const char *what);
 
-// The same for a single integer, and for whether a condition holds everywhere.
+// Evaluate a single integer, and whether a condition is true for all elements.
 int64_t tfcl_const_int(tfcl_builder *b, tfcl_value x, const char *what);
 bool tfcl_const_true(tfcl_builder *b, tfcl_value condition);
 
-// A fixed vector of sizes.
+// Evaluates a vector of sizes.
 tfcl_shape tfcl_const_shape(tfcl_builder *b, tfcl_value x);
 
-// Turns an axis from -rank to rank - 1 into one from 0. Any other is an error, and gives 0.
+// Normalizes an axis in [-rank, rank) to [0, rank). Any other value is an error, and gives 0.
 int64_t tfcl_axis(tfcl_builder *b, int64_t axis, int64_t rank);
 int64_t tfcl_const_axis(tfcl_builder *b, tfcl_value x, int64_t rank);
 
-// A fixed list of different axes, as a bit mask.
+// Evaluates a list of distinct axes, as a bit mask.
 uint32_t tfcl_const_axes(tfcl_builder *b, tfcl_value x, int64_t rank);
 
 // A constant vector of integers.
 tfcl_value tfcl_vector(tfcl_builder *b, tfcl_dtype dtype, const int64_t *values, int64_t count);
 
-// Like tfcl_require(), these return whether all is well so far.
+// Like tfcl_require(), these return false if the builder has an error.
 bool tfcl_require_rank(tfcl_builder *b, tfcl_value x, int64_t rank, const char *what);
 bool tfcl_require_shape(tfcl_builder *b, tfcl_value x, tfcl_shape shape, const char *what);
 
-// That the last axis has size 3. The CPU kernels differ in the error that another size is.
-bool tfcl_require_triples(tfcl_builder *b, tfcl_value x, tfcl_code code);
+// `code` is the error to raise, since TensorFlow's CPU kernels differ in it.
+bool tfcl_require_last_dim_3(tfcl_builder *b, tfcl_value x, tfcl_code code);
 
 // Whether 0 <= x < size.
-tfcl_value tfcl_within(tfcl_builder *b, tfcl_value x, int64_t size);
+tfcl_value tfcl_in_range(tfcl_builder *b, tfcl_value x, int64_t size);
 
-// Asserts that, of values such as an "index".
-void tfcl_assert_within(tfcl_builder *b, tfcl_value x, int64_t size, const char *what);
+// Asserts 0 <= x < size. `what` names an element in the message, such as "index".
+void tfcl_assert_in_range(tfcl_builder *b, tfcl_value x, int64_t size, const char *what);
 
-// Asserts that no divisor is zero, if they are integers.
-void tfcl_assert_divisors(tfcl_builder *b, tfcl_value divisors);
+// Asserts that no divisor is zero. Does nothing for floats.
+void tfcl_assert_nonzero_divisor(tfcl_builder *b, tfcl_value divisors);
 
 // The slice at `position` along `axis`, without that axis.
 tfcl_value tfcl_index_axis(tfcl_builder *b, tfcl_value x, int64_t axis, int64_t position);
 
-// One of the elements of `x`, as an int64 scalar.
+// The element at a row-major position, as an int64 scalar.
 tfcl_value tfcl_element_at(tfcl_builder *b, tfcl_value x, int64_t position);
 
-// Joins tensors of one shape along a new axis.
+// Stacks tensors of the same shape along a new axis.
 tfcl_value tfcl_stack(tfcl_builder *b, const tfcl_value *parts, int count, int64_t axis);

@@ -1,46 +1,47 @@
-// indexing.c: gathers, scatters and dynamic padding, as functions for formulas.
+// indexing.c: gathers, scatters, dynamic padding and argsort, for use in formulas.
 #include "ops/lib/indexing.h"
 
 tfcl_value tfcl_take(tfcl_builder *b, tfcl_value x, tfcl_value indices, int64_t axis,
                      int64_t batch) {
-  const tfcl_shape *from = &x->shape, *by = &indices->shape;
-  tfcl_require(b, batch >= 0 && batch <= axis && batch <= by->rank && axis < from->rank,
+  const tfcl_shape *params = &x->shape, *index = &indices->shape;
+  tfcl_require(b, batch >= 0 && batch <= axis && batch <= index->rank && axis < params->rank,
                "batch_dims and the axis do not fit the ranks");
   for (int d = 0; d < batch && !b->error; d++)
-    tfcl_require(b, from->dims[d] == by->dims[d], "the batch sizes differ");
+    tfcl_require(b, params->dims[d] == index->dims[d], "the batch sizes differ");
   if (b->error) return x;
   tfcl_shape shape = TFCL_SCALAR;
-  tfcl_shape_extend(&shape, from, 0, axis);
-  tfcl_shape_extend(&shape, by, batch, by->rank);
-  tfcl_shape_extend(&shape, from, axis + 1, from->rank);
+  tfcl_shape_extend(&shape, params, 0, axis);
+  tfcl_shape_extend(&shape, index, batch, index->rank);
+  tfcl_shape_extend(&shape, params, axis + 1, params->rank);
   tfcl_value zero = tfcl_number(b, x, 0);
   if (!tfcl_size(x)) return tfcl_broadcast(b, zero, shape);
 
-  // Both become [batch, outer, the axis, inner].
-  tfcl_shape four = TFCL_SHAPE(tfcl_extent(from, 0, batch), tfcl_extent(from, batch, axis),
-                               from->dims[axis], tfcl_extent(from, axis + 1, from->rank));
-  x = tfcl_reshape(b, x, four);
-  four.dims[2] = tfcl_extent(by, batch, by->rank);
-  indices = tfcl_reshape(b, indices, TFCL_SHAPE(four.dims[0], four.dims[2]));
-  indices = tfcl_view(b, indices, four, (tfcl_view_attrs){{0, -1, 1, -1}, {1, 0, 1, 0}});
-  tfcl_value valid = tfcl_within(b, indices, from->dims[axis]);
+  // Collapse both operands to [batch, outer, axis, inner].
+  tfcl_shape collapsed =
+      TFCL_SHAPE(tfcl_extent(params, 0, batch), tfcl_extent(params, batch, axis),
+                 params->dims[axis], tfcl_extent(params, axis + 1, params->rank));
+  x = tfcl_reshape(b, x, collapsed);
+  collapsed.dims[2] = tfcl_extent(index, batch, index->rank);
+  indices = tfcl_reshape(b, indices, TFCL_SHAPE(collapsed.dims[0], collapsed.dims[2]));
+  indices = tfcl_view(b, indices, collapsed, (tfcl_view_attrs){{0, -1, 1, -1}, {1, 0, 1, 0}});
+  tfcl_value valid = tfcl_in_range(b, indices, params->dims[axis]);
   return tfcl_reshape(b, tfcl_select(b, valid, tfcl_gather(b, x, indices, 2), zero), shape);
 }
 
-// XLA reads the nearest slice.
-static tfcl_value clamped(tfcl_builder *b, tfcl_value indices, int64_t size) {
+// XLA clamps an out-of-range index instead of failing.
+static tfcl_value clamp_indices(tfcl_builder *b, tfcl_value indices, int64_t size) {
   tfcl_value last = tfcl_integer(b, TFCL_I64, size - 1), first = tfcl_integer(b, TFCL_I64, 0);
   return tfcl_max(b, tfcl_min(b, tfcl_convert(b, indices, TFCL_I64), last), first);
 }
 
-// The CPU does not look at the indices if there is nothing to read.
+// Like TensorFlow's CPU kernel, this does not check the indices if the result is empty.
 tfcl_value tfcl_take_checked(tfcl_builder *b, tfcl_value x, tfcl_value indices, int64_t axis,
                              int64_t batch) {
   if (b->unchecked && axis >= 0 && axis < x->shape.rank)
-    indices = clamped(b, indices, x->shape.dims[axis]);
-  tfcl_value taken = tfcl_take(b, x, indices, axis, batch);
-  if (!b->error && tfcl_size(taken)) tfcl_assert_within(b, indices, x->shape.dims[axis], "index");
-  return taken;
+    indices = clamp_indices(b, indices, x->shape.dims[axis]);
+  tfcl_value y = tfcl_take(b, x, indices, axis, batch);
+  if (!b->error && tfcl_size(y)) tfcl_assert_in_range(b, indices, x->shape.dims[axis], "index");
+  return y;
 }
 
 tfcl_value tfcl_put(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, tfcl_value indices,
@@ -67,37 +68,38 @@ static bool ignores_bad_indices(const tfcl_args *args) {
   return tfcl_attr_is(args, "bad_indices_policy", "IGNORE");
 }
 
-// Joins the axes of `*x` that the coordinates refer to, and returns the positions along that axis.
-static tfcl_value join_coordinates(tfcl_builder *b, const tfcl_args *args, tfcl_value *x,
-                                   tfcl_value indices, bool clamps) {
+// Collapses the indexed leading axes of `*x` into one. Returns linear indices into it, or -1 for
+// coordinates that are out of range.
+static tfcl_value linearize_indices(tfcl_builder *b, const tfcl_args *args, tfcl_value *x,
+                                    tfcl_value indices, bool clamp) {
   const tfcl_shape *shape = &(*x)->shape;
   int64_t last = indices->shape.rank - 1, depth = last < 0 ? -1 : indices->shape.dims[last];
   if (!tfcl_require(b, depth >= 0 && depth <= shape->rank,
                     "the indices' last axis must not be longer than the tensor's rank"))
     return indices;
-  tfcl_value position = tfcl_zeros(b, TFCL_I64, tfcl_without_axis(&indices->shape, last));
+  tfcl_value linear = tfcl_zeros(b, TFCL_I64, tfcl_without_axis(&indices->shape, last));
   tfcl_value valid = tfcl_integer(b, TFCL_BOOL, true);
-  tfcl_value culprit = position;
+  tfcl_value first_invalid = linear;
   for (int64_t d = 0; d < depth; d++) {
     tfcl_value coordinate = tfcl_convert(b, tfcl_index_axis(b, indices, last, d), TFCL_I64);
-    if (clamps) coordinate = clamped(b, coordinate, shape->dims[d]);
-    position = tfcl_add(b, tfcl_scaled(b, position, (double)shape->dims[d]), coordinate);
-    culprit = tfcl_select(b, valid, coordinate, culprit);
-    valid = tfcl_and(b, valid, tfcl_within(b, coordinate, shape->dims[d]));
+    if (clamp) coordinate = clamp_indices(b, coordinate, shape->dims[d]);
+    linear = tfcl_add(b, tfcl_scaled(b, linear, (double)shape->dims[d]), coordinate);
+    first_invalid = tfcl_select(b, valid, coordinate, first_invalid);
+    valid = tfcl_and(b, valid, tfcl_in_range(b, coordinate, shape->dims[d]));
   }
   if (!ignores_bad_indices(args))
-    tfcl_assert(b, valid, culprit, TFCL_INVALID_ARGUMENT, "coordinate {} does not index into %s",
-                tfcl_shape_text(b->arena, shape));
-  tfcl_shape joined = TFCL_SHAPE(tfcl_extent(shape, 0, depth));
-  tfcl_shape_extend(&joined, shape, depth, shape->rank);
-  *x = tfcl_reshape(b, *x, joined);
-  return tfcl_where_else(b, valid, position, -1);
+    tfcl_assert(b, valid, first_invalid, TFCL_INVALID_ARGUMENT,
+                "coordinate {} does not index into %s", tfcl_shape_text(b->arena, shape));
+  tfcl_shape collapsed = TFCL_SHAPE(tfcl_extent(shape, 0, depth));
+  tfcl_shape_extend(&collapsed, shape, depth, shape->rank);
+  *x = tfcl_reshape(b, *x, collapsed);
+  return tfcl_where_else(b, valid, linear, -1);
 }
 
 tfcl_value tfcl_take_nd(tfcl_builder *b, const tfcl_args *args, tfcl_value x, tfcl_value indices) {
   tfcl_require(b, x->shape.rank >= 1, "params must have rank 1 or more");
   tfcl_require(b, tfcl_size(x) || !tfcl_size(indices), "params is empty, and there are indices");
-  tfcl_value positions = join_coordinates(b, args, &x, indices, b->unchecked);
+  tfcl_value positions = linearize_indices(b, args, &x, indices, b->unchecked);
   return tfcl_take(b, x, positions, 0, 0);
 }
 
@@ -105,27 +107,27 @@ tfcl_value tfcl_put_nd(tfcl_builder *b, const tfcl_args *args, tfcl_opcode combi
                        tfcl_value indices, tfcl_value updates) {
   tfcl_require(b, tfcl_size(x) || (!tfcl_size(indices) && !tfcl_size(updates)),
                "Indices and updates specified for empty output");
-  if (indices->shape.rank == 1 && updates->shape.rank == x->shape.rank) {  // One coordinate each.
-    if (!ignores_bad_indices(args)) tfcl_assert_within(b, indices, x->shape.dims[0], "index");
+  if (indices->shape.rank == 1 && updates->shape.rank == x->shape.rank) {  // Scalar indices.
+    if (!ignores_bad_indices(args)) tfcl_assert_in_range(b, indices, x->shape.dims[0], "index");
     return tfcl_put(b, combiner, x, indices, updates);
   }
-  tfcl_value rows = x, positions = join_coordinates(b, args, &rows, indices, false);
+  tfcl_value rows = x, positions = linearize_indices(b, args, &rows, indices, false);
   tfcl_require(b, updates->shape.rank || (!positions->shape.rank && rows->shape.rank == 1),
                "the updates must not be a scalar");
   return tfcl_reshape(b, tfcl_put(b, combiner, rows, positions, updates), x->shape);
 }
 
-// Along an axis whose amount is not constant, `x` gets all the room on both sides and is then cut.
+// Where the low padding is not constant, pads both sides by the maximum and slices dynamically.
 tfcl_value tfcl_pad_at(tfcl_builder *b, tfcl_value x, tfcl_value fill, tfcl_shape shape,
                        tfcl_pad_attrs pad, const tfcl_value *lows) {
-  tfcl_shape roomy = shape;
+  tfcl_shape oversized = shape;
   for (int d = 0; d < shape.rank; d++) {
-    int64_t room =
+    int64_t slack =
         shape.dims[d] - tfcl_max_i64(0, (x->shape.dims[d] - 1) * (pad.interior[d] + 1) + 1);
-    pad.low[d] = tfcl_is_splat(lows[d]) ? lows[d]->constant.splat.i : room;
-    if (!tfcl_is_splat(lows[d])) roomy.dims[d] += room;
+    pad.low[d] = tfcl_is_splat(lows[d]) ? lows[d]->constant.splat.i : slack;
+    if (!tfcl_is_splat(lows[d])) oversized.dims[d] += slack;
   }
-  x = tfcl_pad(b, x, fill, roomy, pad);
+  x = tfcl_pad(b, x, fill, oversized, pad);
   for (int d = 0; d < shape.rank && !b->error; d++) {
     tfcl_value start = tfcl_sub(b, tfcl_integer(b, lows[d]->dtype, pad.low[d]), lows[d]);
     x = tfcl_slice_at(b, x, d, start, shape.dims[d]);
@@ -133,20 +135,19 @@ tfcl_value tfcl_pad_at(tfcl_builder *b, tfcl_value x, tfcl_value fill, tfcl_shap
   return x;
 }
 
-// Unsigned integers in the order of `x`. Both zeros are equal, and NaN lies beyond the infinity of
-// its sign.
-static tfcl_value keys_of(tfcl_builder *b, tfcl_value x) {
+// Maps `x` to unsigned integers of the same order. -0 equals +0, and +-NaN sorts beyond +-inf.
+static tfcl_value sort_keys(tfcl_builder *b, tfcl_value x) {
   if (tfcl_dtype_in(x->dtype, TFCL_HALVES | TFCL_BOOLS)) x = tfcl_convert(b, x, TFCL_F32);
   if (tfcl_dtype_in(x->dtype, TFCL_UNSIGNED)) return x;
   int size = tfcl_dtype_size(x->dtype);
   tfcl_value bits = tfcl_bitcast(b, x, tfcl_signed_type(size));
-  tfcl_value top = tfcl_integer(b, bits->dtype, (int64_t)(UINT64_C(1) << (8 * size - 1)));
+  tfcl_value sign = tfcl_integer(b, bits->dtype, (int64_t)(UINT64_C(1) << (8 * size - 1)));
   if (tfcl_dtype_in(x->dtype, TFCL_FLOATS))
-    bits = tfcl_select(b, tfcl_lt(b, bits, tfcl_number(b, bits, 0)), tfcl_sub(b, top, bits), bits);
-  return tfcl_bitcast(b, tfcl_binary(b, TFCL_XOR, bits, top), tfcl_unsigned_type(size));
+    bits = tfcl_select(b, tfcl_lt(b, bits, tfcl_number(b, bits, 0)), tfcl_sub(b, sign, bits), bits);
+  return tfcl_bitcast(b, tfcl_binary(b, TFCL_XOR, bits, sign), tfcl_unsigned_type(size));
 }
 
 tfcl_value tfcl_argsort(tfcl_builder *b, tfcl_value x, bool descending, int64_t count) {
-  tfcl_value keys = keys_of(b, x);
+  tfcl_value keys = sort_keys(b, x);
   return tfcl_sort_order(b, descending ? tfcl_unary(b, TFCL_NOT, keys) : keys, count);
 }

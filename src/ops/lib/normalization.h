@@ -1,12 +1,12 @@
-// normalization.h: batch normalisation, for TensorFlow's ops and StableHLO's. The scale, the offset
-// and the statistics are vectors along the channels.
+// normalization.h: batch normalization, shared by TensorFlow's ops and StableHLO's. The scale,
+// offset, mean and variance are vectors with one element per channel.
 #pragma once
 
 #include "ops/lib/formula.h"
 
 typedef struct {
   tfcl_value x;
-  int64_t axis;  // Of the channels.
+  int64_t axis;  // The channel axis.
   double epsilon;
 } tfcl_batch_norm;
 
@@ -14,12 +14,12 @@ typedef struct {
   tfcl_value mean, variance;
 } tfcl_moments;
 
-tfcl_moments tfcl_moments_of(tfcl_builder *b, const tfcl_batch_norm *t);
+tfcl_moments tfcl_batch_moments(tfcl_builder *b, const tfcl_batch_norm *bn);
 
-tfcl_value tfcl_normalize(tfcl_builder *b, const tfcl_batch_norm *t, tfcl_moments m,
+tfcl_value tfcl_normalize(tfcl_builder *b, const tfcl_batch_norm *bn, tfcl_moments m,
                           tfcl_value scale, tfcl_value offset);
 
-// Sets the gradients of x, the scale and the offset. In `training` the moments are those of x, and
-// otherwise they are constants.
-void tfcl_normalize_grad(tfcl_builder *b, const tfcl_batch_norm *t, tfcl_moments m,
+// Sets `grads` to the gradients of x, the scale and the offset. If `training`, the moments are
+// functions of x; otherwise they are constants.
+void tfcl_normalize_grad(tfcl_builder *b, const tfcl_batch_norm *bn, tfcl_moments m,
                          tfcl_value scale, tfcl_value dy, bool training, tfcl_value grads[3]);

@@ -16,131 +16,136 @@ tfcl_value tfcl_channels_last(tfcl_builder *b, const tfcl_args *args, tfcl_value
   return channels_first(args) ? tfcl_move_axis(b, x, 1, x->shape.rank - 1) : x;
 }
 
-tfcl_value tfcl_channels_back(tfcl_builder *b, const tfcl_args *args, tfcl_value x) {
+tfcl_value tfcl_restore_format(tfcl_builder *b, const tfcl_args *args, tfcl_value x) {
   return channels_first(args) ? tfcl_move_axis(b, x, x->shape.rank - 1, 1) : x;
 }
 
-static int64_t listed_axis(const tfcl_args *args, int64_t rank, int64_t axis) {
+// Maps an axis in channels-last order to its position in the op's data_format.
+static int64_t format_axis(const tfcl_args *args, int64_t rank, int64_t axis) {
   return !channels_first(args) || !axis ? axis : axis == rank - 1 ? 1 : axis + 1;
 }
 
-int64_t tfcl_per_axis(tfcl_builder *b, const tfcl_args *args, const char *name, int64_t rank,
-                      int64_t axis) {
+int64_t tfcl_axis_attr(tfcl_builder *b, const tfcl_args *args, const char *name, int64_t rank,
+                       int64_t axis) {
   tfcl_int_list list = tfcl_attr_of(args, name)->list;
   if (!list.count ||
       !tfcl_require(b, list.count == rank, "%s must have %d entries", name, (int)rank))
     return 1;
-  int64_t value = list.at[listed_axis(args, rank, axis)];
+  int64_t value = list.at[format_axis(args, rank, axis)];
   return tfcl_require(b, value > 0 && value <= INT32_MAX, "%s must be positive", name) ? value : 1;
 }
 
-tfcl_args tfcl_with_list(tfcl_builder *b, const tfcl_args *args, const char *name,
-                         tfcl_int_list list) {
+tfcl_args tfcl_with_list_attr(tfcl_builder *b, const tfcl_args *args, const char *name,
+                              tfcl_int_list list) {
   tfcl_attrs *attrs = TFCL_NEW(b->arena, tfcl_attrs, 1);
   TFCL_PUSH(b->arena, *attrs, (tfcl_attr){name, .list = list});
   for (int i = 0; i < args->attrs->count; i++) TFCL_PUSH(b->arena, *attrs, args->attrs->at[i]);
-  tfcl_args changed = *args;
-  changed.attrs = attrs;
-  return changed;
+  tfcl_args result = *args;
+  result.attrs = attrs;
+  return result;
 }
 
-static int64_t reach(const tfcl_window_dim *s) { return (s->size - 1) * s->dilation + 1; }
+static int64_t dilated_size(const tfcl_window_dim *dim) {
+  return (dim->size - 1) * dim->dilation + 1;
+}
 
-static void choose_padding(tfcl_builder *b, const tfcl_args *args, int64_t rank, int64_t axis,
-                           tfcl_window_dim *s) {
-  tfcl_int_list listed = tfcl_attr_of(args, "explicit_paddings")->list;
+static void apply_padding(tfcl_builder *b, const tfcl_args *args, int64_t rank, int64_t axis,
+                          tfcl_window_dim *dim) {
+  tfcl_int_list paddings = tfcl_attr_of(args, "explicit_paddings")->list;
   int64_t high = 0;
   if (tfcl_attr_is(args, "padding", "SAME")) {
-    s->output = tfcl_ceil_div(s->input, s->stride);
-    s->low = tfcl_max_i64(0, (s->output - 1) * s->stride + reach(s) - s->input) / 2;
-    s->padded = s->size > 1;
+    dim->output = tfcl_ceil_div(dim->input, dim->stride);
+    dim->low =
+        tfcl_max_i64(0, (dim->output - 1) * dim->stride + dilated_size(dim) - dim->input) / 2;
+    dim->padded = dim->size > 1;
     return;
   }
   if (tfcl_attr_is(args, "padding", "EXPLICIT") &&
-      tfcl_require(b, listed.count == 2 * rank,
+      tfcl_require(b, paddings.count == 2 * rank,
                    "explicit_paddings must have two entries per axis")) {
-    s->low = listed.at[2 * listed_axis(args, rank, axis)];
-    high = listed.at[2 * listed_axis(args, rank, axis) + 1];
-    s->padded = s->low || high;
+    dim->low = paddings.at[2 * format_axis(args, rank, axis)];
+    high = paddings.at[2 * format_axis(args, rank, axis) + 1];
+    dim->padded = dim->low || high;
   }
-  if (!tfcl_require(b, (uint64_t)(s->low | high) <= INT32_MAX, "padding must not be negative"))
+  if (!tfcl_require(b, (uint64_t)(dim->low | high) <= INT32_MAX, "padding must not be negative"))
     return;
-  s->output = (s->input + s->low + high - reach(s) + s->stride) / s->stride;
-  tfcl_require(b, s->output >= 0, "a window of %" PRId64 " does not fit an input of %" PRId64,
-               reach(s), s->input);
+  dim->output = (dim->input + dim->low + high - dilated_size(dim) + dim->stride) / dim->stride;
+  tfcl_require(b, dim->output >= 0, "a window of %" PRId64 " does not fit an input of %" PRId64,
+               dilated_size(dim), dim->input);
 }
 
-tfcl_window tfcl_window_of(tfcl_builder *b, const tfcl_args *args, const tfcl_shape *input,
-                           const int64_t *sizes, int count) {
+tfcl_window tfcl_window_from_attrs(tfcl_builder *b, const tfcl_args *args, const tfcl_shape *input,
+                                   const int64_t *sizes, int count) {
   tfcl_window window = {.count = count};
 
   for (int axis = 0; axis < input->rank; axis++) {
-    tfcl_window_dim s = {.stride = tfcl_per_axis(b, args, "strides", input->rank, axis),
-                         .dilation = tfcl_per_axis(b, args, "dilations", input->rank, axis),
-                         .base_dilation = 1,
-                         .input = input->dims[axis]};
+    tfcl_window_dim dim = {.stride = tfcl_axis_attr(b, args, "strides", input->rank, axis),
+                           .dilation = tfcl_axis_attr(b, args, "dilations", input->rank, axis),
+                           .base_dilation = 1,
+                           .input = input->dims[axis]};
     if (axis == 0 || axis > count) {
-      if (s.stride != 1 || s.dilation != 1)
+      if (dim.stride != 1 || dim.dilation != 1)
         tfcl_fail(b, TFCL_UNIMPLEMENTED, "the batch and channels cannot be strided or dilated");
       continue;
     }
-    s.size = sizes[axis - 1];
-    if (tfcl_require(b, s.size > 0, "the window is empty"))
-      choose_padding(b, args, input->rank, axis, &s);
-    window.along[axis - 1] = s;
+    dim.size = sizes[axis - 1];
+    if (tfcl_require(b, dim.size > 0, "the window is empty"))
+      apply_padding(b, args, input->rank, axis, &dim);
+    window.dims[axis - 1] = dim;
   }
   return window;
 }
 
 tfcl_window tfcl_backward_window(tfcl_window forward) {
   for (int d = 0; d < forward.count; d++) {
-    tfcl_window_dim s = forward.along[d];
-    forward.along[d] = (tfcl_window_dim){.size = s.size,
-                                         .stride = 1,
-                                         .dilation = s.dilation,
-                                         .low = reach(&s) - 1 - s.low,
-                                         .base_dilation = s.stride,
-                                         .input = s.output,
-                                         .output = s.input,
-                                         .padded = s.size > 1 || s.stride > 1};
+    tfcl_window_dim dim = forward.dims[d];
+    forward.dims[d] = (tfcl_window_dim){.size = dim.size,
+                                        .stride = 1,
+                                        .dilation = dim.dilation,
+                                        .low = dilated_size(&dim) - 1 - dim.low,
+                                        .base_dilation = dim.stride,
+                                        .input = dim.output,
+                                        .output = dim.input,
+                                        .padded = dim.size > 1 || dim.stride > 1};
   }
   return forward;
 }
 
 tfcl_shape tfcl_window_output(tfcl_shape input, const tfcl_window *window) {
-  for (int d = 0; d < window->count; d++) input.dims[1 + d] = window->along[d].output;
+  for (int d = 0; d < window->count; d++) input.dims[1 + d] = window->dims[d].output;
   return input;
 }
 
-tfcl_value tfcl_filled_patches(tfcl_builder *b, tfcl_value x, const tfcl_window *window,
-                               tfcl_value fill) {
+tfcl_value tfcl_patches_with_fill(tfcl_builder *b, tfcl_value x, const tfcl_window *window,
+                                  tfcl_value fill) {
   int count = window->count;
   tfcl_shape padded = x->shape, shape = tfcl_window_output(x->shape, window);
   tfcl_pad_attrs pad = {0};
   tfcl_view_attrs view = tfcl_whole_view(1 + count);
   for (int d = 0; d < count; d++) {
-    const tfcl_window_dim *s = &window->along[d];
-    pad.low[1 + d] = s->low;
-    pad.interior[1 + d] = s->base_dilation - 1;
-    pad.axes |= s->padded << (1 + d);
-    padded.dims[1 + d] = tfcl_max_i64(s->input, (s->output - 1) * s->stride + reach(s));
-    shape = tfcl_with_axis(&shape, 1 + count + d, s->size);
-    view.step[1 + d] = s->stride;
+    const tfcl_window_dim *dim = &window->dims[d];
+    pad.low[1 + d] = dim->low;
+    pad.interior[1 + d] = dim->base_dilation - 1;
+    pad.axes |= dim->padded << (1 + d);
+    padded.dims[1 + d] =
+        tfcl_max_i64(dim->input, (dim->output - 1) * dim->stride + dilated_size(dim));
+    shape = tfcl_with_axis(&shape, 1 + count + d, dim->size);
+    view.step[1 + d] = dim->stride;
     view.axis[1 + count + d] = 1 + d;
-    view.step[1 + count + d] = s->dilation;
+    view.step[1 + count + d] = dim->dilation;
   }
   for (int d = 1 + 2 * count; d < shape.rank; d++) view.axis[d] = d - count, view.step[d] = 1;
   return tfcl_view(b, tfcl_pad(b, x, fill, padded, pad), shape, view);
 }
 
-tfcl_value tfcl_number_taps(tfcl_builder *b, tfcl_shape patches, const tfcl_window *window,
-                            bool backward) {
+tfcl_value tfcl_window_iota(tfcl_builder *b, tfcl_shape patches, const tfcl_window *window,
+                            bool reversed) {
   tfcl_shape sizes = TFCL_SCALAR;
   tfcl_view_attrs view = tfcl_whole_view(patches.rank);
   for (int d = 0; d < patches.rank; d++) {
     view.axis[d] = d > window->count && d <= 2 * window->count ? sizes.rank : -1;
     if (view.axis[d] >= 0) tfcl_shape_add(&sizes, patches.dims[d]);
   }
-  tfcl_value numbers = tfcl_iota(b, TFCL_I32, TFCL_SHAPE(tfcl_elements(&sizes)), 0);
-  return tfcl_view(b, tfcl_reshape(b, tfcl_reverse(b, numbers, backward), sizes), patches, view);
+  tfcl_value offsets = tfcl_iota(b, TFCL_I32, TFCL_SHAPE(tfcl_elements(&sizes)), 0);
+  return tfcl_view(b, tfcl_reshape(b, tfcl_reverse(b, offsets, reversed), sizes), patches, view);
 }

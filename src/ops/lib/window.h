@@ -1,63 +1,61 @@
-// window.h: the sliding windows of convolution and pooling, as views.
+// window.h: the sliding windows of convolution and pooling, as views. Errors go to the builder.
 #pragma once
 
 #include "ops/lib/formula.h"
 
-// How a window slides along one axis.
+// One dimension of a window, like XLA's WindowDimension.
 typedef struct {
   int64_t size, stride, dilation;
   int64_t low;            // Padding before the input.
-  int64_t base_dilation;  // How far apart the input's elements are set, with padding between.
-  int64_t input, output;
-  bool padded;  // Whether some input size would need padding.
+  int64_t base_dilation;  // The distance between input elements, with padding in between.
+  int64_t input, output;  // Sizes.
+  bool padded;            // Whether padding is needed for any input size, not just this one.
 } tfcl_window_dim;
 
 // A window over axes 1 to `count` of an input with the batch first and channels last.
 typedef struct {
   int count;
-  tfcl_window_dim along[TFCL_MAX_RANK];
+  tfcl_window_dim dims[TFCL_MAX_RANK];
 } tfcl_window;
 
-// Where the op's data_format has the channels of `x`.
+// The channel axis of `x`, according to the op's data_format.
 int64_t tfcl_channel_axis(const tfcl_args *args, tfcl_value x);
 
-// Moves the channels of `x` last, or back again, if the op's data_format has them second.
-// The first also checks the rank.
+// Transposes `x` from the op's data_format to channels-last, after checking its rank; and back.
 tfcl_value tfcl_channels_last(tfcl_builder *b, const tfcl_args *args, tfcl_value x, int64_t rank);
-tfcl_value tfcl_channels_back(tfcl_builder *b, const tfcl_args *args, tfcl_value x);
+tfcl_value tfcl_restore_format(tfcl_builder *b, const tfcl_args *args, tfcl_value x);
 
-// One entry of a list attribute that has one per axis, counting axes with the channels last.
-// An empty list stands for ones.
-int64_t tfcl_per_axis(tfcl_builder *b, const tfcl_args *args, const char *name, int64_t rank,
-                      int64_t axis);
+// Reads a per-axis list attribute. `axis` is in channels-last order. An empty list means all ones.
+int64_t tfcl_axis_attr(tfcl_builder *b, const tfcl_args *args, const char *name, int64_t rank,
+                       int64_t axis);
 
-// For an op that has a list attribute under another name, or as an input.
-tfcl_args tfcl_with_list(tfcl_builder *b, const tfcl_args *args, const char *name,
-                         tfcl_int_list list);
+// Returns `args` with a list attribute overridden, for ops that rename it or take it as an input.
+tfcl_args tfcl_with_list_attr(tfcl_builder *b, const tfcl_args *args, const char *name,
+                              tfcl_int_list list);
 
-// The window of `sizes` over `count` axes of `input`, by the op's strides, dilations and padding.
-tfcl_window tfcl_window_of(tfcl_builder *b, const tfcl_args *args, const tfcl_shape *input,
-                           const int64_t *sizes, int count);
+// A window of `sizes` over `count` axes of `input`, with the op's strides, dilations and padding.
+tfcl_window tfcl_window_from_attrs(tfcl_builder *b, const tfcl_args *args, const tfcl_shape *input,
+                                   const int64_t *sizes, int count);
 
-// The window over the output that covers, for each input element, the outputs that read it. Its
-// taps come in reverse order.
+// The transposed window, for gradients: it slides over the output, and covers for each input
+// element the outputs that read it. Its window offsets are in reverse order.
 tfcl_window tfcl_backward_window(tfcl_window forward);
 
-// x [batch, inputs.., rest..] as [batch, outputs.., taps.., rest..], with `fill` as the padding.
-tfcl_value tfcl_filled_patches(tfcl_builder *b, tfcl_value x, const tfcl_window *window,
-                               tfcl_value fill);
+// Views x [batch, input.., rest..] as [batch, output.., window.., rest..], padded with `fill`.
+tfcl_value tfcl_patches_with_fill(tfcl_builder *b, tfcl_value x, const tfcl_window *window,
+                                  tfcl_value fill);
 
 static inline tfcl_value tfcl_patches(tfcl_builder *b, tfcl_value x, const tfcl_window *window,
                                       double fill) {
-  return tfcl_filled_patches(b, x, window, tfcl_number(b, x, fill));
+  return tfcl_patches_with_fill(b, x, window, tfcl_number(b, x, fill));
 }
 
-// In patches of this shape: the row-major number of each tap, counted from the first or the last.
-tfcl_value tfcl_number_taps(tfcl_builder *b, tfcl_shape patches, const tfcl_window *window,
-                            bool backward);
+// For patches of this shape: each element's row-major offset in its window, optionally reversed.
+tfcl_value tfcl_window_iota(tfcl_builder *b, tfcl_shape patches, const tfcl_window *window,
+                            bool reversed);
 
-// The axes of those taps.
-static inline uint32_t tfcl_taps(const tfcl_window *window) {
+// The bit mask of the window axes of patches.
+static inline uint32_t tfcl_window_axes(const tfcl_window *window) {
   return ((1U << window->count) - 1) << (1 + window->count);
 }
 

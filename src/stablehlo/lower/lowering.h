@@ -1,104 +1,103 @@
-// lowering.h: what the formulas for StableHLO's ops share. They follow the public specification.
-//
-// A formula need not check that its results have the types in the text; its caller does. Like a
-// formula for TensorFlow, it leaves errors in the builder.
+// lowering.h: shared by the formulas for StableHLO ops, which follow the public specification.
+// The walker checks a formula's results against the declared types. As for TensorFlow ops, errors
+// go to the builder; a formula may then return null.
 #pragma once
 
 #include "ops/lib/window.h"
 #include "stablehlo/syntax.h"
 
-// One run of an op.
+// The arguments of a formula: one op, at one point of the walk over the module.
 typedef struct {
-  tfcl_args args;  // Without `def`. Its `out` is for the results after the first.
+  tfcl_args args;  // `def` is null. The formula returns result 0, and stores the others in `out`.
   const tfcl_hlo_op *op;
-  const tfcl_tensor *types;  // Of the results.
+  const tfcl_tensor *types;  // The declared result types.
   struct tfcl_hlo_walk *walk;
-} tfcl_hlo_use;
+} tfcl_hlo_ctx;
 
 enum {
   TFCL_HLO_ANY = -1,
-  // Halves come as float32, and results are converted to the types in the text.
+  // Half types are upcast to float32, and results converted back to the declared types.
   TFCL_HLO_UPCASTS = 1,
-  TFCL_HLO_SAME_OPERANDS = 2,     // The operands have one type and one shape.
+  TFCL_HLO_SAME_OPERANDS = 2,     // All operands have the same element type and shape.
   TFCL_HLO_SAME_RESULT_TYPE = 4,  // The result has the element type of the last operand.
   TFCL_HLO_ARITHMETIC = TFCL_HLO_UPCASTS | TFCL_HLO_SAME_OPERANDS | TFCL_HLO_SAME_RESULT_TYPE,
 };
 
 typedef struct tfcl_hlo_def {
   const char *name;
-  tfcl_value (*lower)(tfcl_builder *b, const tfcl_hlo_use *u);
-  int operands, results, regions;  // How many, or TFCL_HLO_ANY.
+  tfcl_value (*lower)(tfcl_builder *b, const tfcl_hlo_ctx *ctx);
+  int operands, results, regions;  // The required counts, or TFCL_HLO_ANY.
   uint32_t flags;
-  // For a formula that serves several ops: a number such as an opcode, and a name such as that of
-  // one of TensorFlow's ops.
+  // These select the op, if the formula serves several: an opcode, say, and the name of the
+  // equivalent TensorFlow op (for calls, of the attribute that holds the callee).
   int variant;
   const char *tf_op;
 } tfcl_hlo_def;
 
-// lower.c: runs regions.
-
-// Returns its results. After an error there are none.
 typedef TFCL_LIST(tfcl_value) tfcl_values;
-tfcl_values tfcl_hlo_run(struct tfcl_hlo_walk *walk, const tfcl_hlo_region *region,
-                         const tfcl_value *arguments, int count);
 
-// Counts one more turn of the op against the limits, and returns whether all is well.
-bool tfcl_hlo_may_repeat(const tfcl_hlo_use *u);
+// walk.c: inlining and tracing regions.
 
-// Null after an error.
-const tfcl_hlo_region *tfcl_hlo_function(struct tfcl_hlo_walk *walk, const char *name);
+// Lowers a region on these arguments. Returns its results, or an empty list after an error.
+tfcl_values tfcl_hlo_inline(struct tfcl_hlo_walk *walk, const tfcl_hlo_region *region,
+                            const tfcl_value *arguments, int count);
 
-void tfcl_hlo_expect(struct tfcl_hlo_walk *walk, tfcl_expectation expectation);
+// Counts one iteration against the module's size limits. Returns false after any error.
+bool tfcl_hlo_charge_step(const tfcl_hlo_ctx *ctx);
 
-// A region on scalars, such as a reducer or a comparator, as a graph of its own.
+// Returns null, with an error, if the module has no such function.
+const tfcl_hlo_region *tfcl_hlo_find_function(struct tfcl_hlo_walk *walk, const char *name);
+
+void tfcl_hlo_add_expectation(struct tfcl_hlo_walk *walk, tfcl_expectation expectation);
+
+// A region on scalars, such as a reducer or a comparator, traced into a separate graph.
 typedef struct {
   tfcl_builder b;  // Its parameters are the arguments, and then the captured values.
   int arguments;
   tfcl_values results;
-  tfcl_values captured;  // Scalars from around the region.
-} tfcl_scalar_function;
+  tfcl_values captured;  // Scalars defined outside the region.
+} tfcl_scalar_fn;
 
-// The op's region `index`, which must take `arguments` and give `results`. Null after an error.
-tfcl_scalar_function *tfcl_hlo_trace(const tfcl_hlo_use *u, int index, int arguments, int results);
+// Traces the op's region `index`, and checks its argument and result counts. Null after an error.
+tfcl_scalar_fn *tfcl_hlo_trace(const tfcl_hlo_ctx *ctx, int index, int arguments, int results);
 
-// scalars.c: what can be done with those.
+// scalars.c: applying and matching scalar functions.
 
-// For each node of `f`: its value in `b` for these arguments, element by element. An argument may
-// be null, and so is then all that depends on it.
-tfcl_value *tfcl_hlo_substitute(tfcl_builder *b, const tfcl_scalar_function *f,
+// Copies `f` into `b`, elementwise on the arguments, and returns the copy of each node, by id. An
+// argument may be null, and then so is every node that depends on it.
+tfcl_value *tfcl_hlo_substitute(tfcl_builder *b, const tfcl_scalar_fn *f,
                                 const tfcl_value *arguments);
 
-// The same for its results.
-tfcl_value *tfcl_hlo_apply(tfcl_builder *b, const tfcl_scalar_function *f,
-                           const tfcl_value *arguments);
+// Like tfcl_hlo_substitute(), but returns only the results.
+tfcl_value *tfcl_hlo_apply(tfcl_builder *b, const tfcl_scalar_fn *f, const tfcl_value *arguments);
 
-// The binary primitive that result `k` is of arguments k and k + half, or else TFCL_PARAM.
-tfcl_opcode tfcl_hlo_combiner(const tfcl_scalar_function *f, int k);
+// If result `k` is one binary primitive on arguments k and k + n / 2, returns it; else TFCL_PARAM.
+tfcl_opcode tfcl_hlo_combiner(const tfcl_scalar_fn *f, int k);
 
-// operands.c: attributes and operands, with checks. After an error the answers are harmless.
+// operands.c: validated attributes and operands. After an error these return safe placeholders.
 
-// `count` 32-bit integers of `least` or more. If it is absent, each is `absent`, unless that is too
-// small.
-const int64_t *tfcl_hlo_numbers(tfcl_builder *b, const tfcl_hlo_use *u, const char *name,
-                                int64_t count, int64_t least, int64_t absent);
+// Reads `count` 32-bit integers, each at least `min`. If the attribute is missing, each is
+// `fallback`; a `fallback` below `min` makes the attribute required.
+const int64_t *tfcl_hlo_ints(tfcl_builder *b, const tfcl_hlo_ctx *ctx, const char *name,
+                             int64_t count, int64_t min, int64_t fallback);
 
-// One that must be there, from 0 to below `limit`.
-int64_t tfcl_hlo_number(tfcl_builder *b, const tfcl_hlo_use *u, const char *name, int64_t limit);
+// Reads a required integer in [0, limit).
+int64_t tfcl_hlo_index(tfcl_builder *b, const tfcl_hlo_ctx *ctx, const char *name, int64_t limit);
 
-// Axes below `rank`. They are added to the set `*seen`, which must not have them yet.
-tfcl_int_list tfcl_hlo_axes(tfcl_builder *b, const tfcl_hlo_use *u, const char *name, int64_t rank,
-                            uint32_t *seen);
+// Reads axes in [0, rank), and adds them to the mask `*seen`, which must not contain them yet.
+tfcl_int_list tfcl_hlo_axes(tfcl_builder *b, const tfcl_hlo_ctx *ctx, const char *name,
+                            int64_t rank, uint32_t *seen);
 
-// Integers of any type, as int64s from `low`, which is at most 0, to `high`.
-tfcl_value tfcl_hlo_clamped(tfcl_builder *b, tfcl_value x, int64_t low, int64_t high);
+// Converts integers of any type to int64, clamped to [low, high]. `low` must not be positive.
+tfcl_value tfcl_hlo_clamp_index(tfcl_builder *b, tfcl_value x, int64_t low, int64_t high);
 
-// The first result of one of TensorFlow's ops that has no attributes.
+// Calls the formula of a TensorFlow op that has no attributes, and returns its first output.
 tfcl_value tfcl_hlo_call_tf_op(tfcl_builder *b, const char *op, tfcl_value *in, int count);
 
-// A slide for each of `count` axes, from the op's `window_strides`, `padding` and two dilations.
-void tfcl_hlo_window_dims(tfcl_builder *b, const tfcl_hlo_use *u, const char *spread,
-                          const char *dilation, int count, const int64_t *inputs,
-                          const int64_t *sizes, tfcl_window_dim *slides);
+// Fills `count` window dimensions from `window_strides`, `padding`, and the two named dilations.
+void tfcl_hlo_window_dims(tfcl_builder *b, const tfcl_hlo_ctx *ctx, const char *base_attr,
+                          const char *window_attr, int count, const int64_t *inputs,
+                          const int64_t *sizes, tfcl_window_dim *dims);
 
-// bits.c: signed integers that are ordered as IEEE 754's total order has the floats.
+// bits.c: maps floats to signed integers that compare as in IEEE 754's totalOrder.
 tfcl_value tfcl_hlo_total_order(tfcl_builder *b, tfcl_value x);

@@ -1,72 +1,72 @@
-// math.c: StableHLO's and CHLO's elementwise arithmetic, comparisons and choices.
+// math.c: elementwise arithmetic, comparisons and selection of StableHLO and CHLO.
 #include <math.h>
 
 #include "stablehlo/lower/lowering.h"
 
-static tfcl_value unary(tfcl_builder *b, const tfcl_hlo_use *u) {
-  return tfcl_unary(b, u->op->def->variant, u->args.in[0]);
+static tfcl_value unary(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
+  return tfcl_unary(b, ctx->op->def->variant, ctx->args.in[0]);
 }
 
-static tfcl_value binary(tfcl_builder *b, const tfcl_hlo_use *u) {
-  tfcl_opcode op = u->op->def->variant;
-  if (u->types->dtype == TFCL_BOOL && (op == TFCL_ADD || op == TFCL_MAX)) op = TFCL_OR;
-  if (u->types->dtype == TFCL_BOOL && (op == TFCL_MUL || op == TFCL_MIN)) op = TFCL_AND;
-  return tfcl_binary(b, op, u->args.in[0], u->args.in[1]);
+static tfcl_value binary(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
+  tfcl_opcode op = ctx->op->def->variant;
+  if (ctx->types->dtype == TFCL_BOOL && (op == TFCL_ADD || op == TFCL_MAX)) op = TFCL_OR;
+  if (ctx->types->dtype == TFCL_BOOL && (op == TFCL_MUL || op == TFCL_MIN)) op = TFCL_AND;
+  return tfcl_binary(b, op, ctx->args.in[0], ctx->args.in[1]);
 }
 
-static tfcl_value like(tfcl_builder *b, const tfcl_hlo_use *u) {
-  return tfcl_hlo_call_tf_op(b, u->op->def->tf_op, u->args.in, u->args.inputs);
+static tfcl_value via_tf_op(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
+  return tfcl_hlo_call_tf_op(b, ctx->op->def->tf_op, ctx->args.in, ctx->args.inputs);
 }
 
-static tfcl_value power(tfcl_builder *b, const tfcl_hlo_use *u) {
-  return tfcl_power(b, u->args.in[0], u->args.in[1]);
+static tfcl_value power(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
+  return tfcl_power(b, ctx->args.in[0], ctx->args.in[1]);
 }
 
-// `size` with the sign of `x`, and `x` itself if that is a zero or NaN.
-static tfcl_value signed_like(tfcl_builder *b, tfcl_value size, tfcl_value x) {
+// Gives `abs` the sign of `x`. Returns `x` itself where that is zero or NaN.
+static tfcl_value copy_sign(tfcl_builder *b, tfcl_value abs, tfcl_value x) {
   tfcl_value zero = tfcl_number(b, x, 0);
-  return tfcl_select(b, tfcl_lt(b, x, zero), tfcl_neg(b, size),
-                     tfcl_select(b, tfcl_lt(b, zero, x), size, x));
+  return tfcl_select(b, tfcl_lt(b, x, zero), tfcl_neg(b, abs),
+                     tfcl_select(b, tfcl_lt(b, zero, x), abs, x));
 }
 
-static tfcl_value round_away(tfcl_builder *b, const tfcl_hlo_use *u) {
-  return tfcl_round_away(b, u->args.in[0]);
+static tfcl_value round_away(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
+  return tfcl_round_away(b, ctx->args.in[0]);
 }
 
-// A third is not exact, which one of Newton's steps makes up for.
-static tfcl_value cube_root(tfcl_builder *b, const tfcl_hlo_use *u) {
-  tfcl_value x = u->args.in[0], size = tfcl_abs(b, x);
-  tfcl_value y = tfcl_binary(b, TFCL_POW, size, tfcl_number(b, x, 1. / 3));
-  tfcl_value excess = tfcl_sub(b, y, tfcl_div(b, size, tfcl_square(b, y)));
-  return signed_like(
-      b,
-      tfcl_select(b, tfcl_eq(b, excess, excess), tfcl_sub(b, y, tfcl_scaled(b, excess, 1. / 3)), y),
+// 1/3 is inexact in floating point, so one Newton step corrects the result.
+static tfcl_value cube_root(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
+  tfcl_value x = ctx->args.in[0], abs = tfcl_abs(b, x);
+  tfcl_value y = tfcl_binary(b, TFCL_POW, abs, tfcl_number(b, x, 1. / 3));
+  tfcl_value error = tfcl_sub(b, y, tfcl_div(b, abs, tfcl_square(b, y)));
+  return copy_sign(
+      b, tfcl_select(b, tfcl_eq(b, error, error), tfcl_sub(b, y, tfcl_scaled(b, error, 1. / 3)), y),
       x);
 }
 
-// Winitzki's estimate is within 0.2%, and each of Halley's steps about triples the digits.
-static tfcl_value inverse_erf(tfcl_builder *b, const tfcl_hlo_use *u) {
+// Starts from Winitzki's approximation, within 0.2%. Each Halley step about triples the digits.
+static tfcl_value inverse_erf(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   static const double a = 0.147;
-  tfcl_value x = u->args.in[0], size = tfcl_abs(b, x), rest = tfcl_one_minus(b, size);
-  tfcl_value q =
-      tfcl_scaled(b, tfcl_unary(b, TFCL_LOG, tfcl_mul(b, rest, tfcl_plus(b, size, 1))), -1 / a);
+  tfcl_value x = ctx->args.in[0], abs = tfcl_abs(b, x), complement = tfcl_one_minus(b, abs);
+  tfcl_value q = tfcl_scaled(
+      b, tfcl_unary(b, TFCL_LOG, tfcl_mul(b, complement, tfcl_plus(b, abs, 1))), -1 / a);
   tfcl_value t = tfcl_plus(b, tfcl_scaled(b, q, -a / 2), 2 / (M_PI * a));
   tfcl_value root = tfcl_sqrt(b, tfcl_add(b, tfcl_square(b, t), q));
   tfcl_value y = tfcl_sqrt(b, tfcl_abs(b, tfcl_sub(b, root, t)));
-  tfcl_value central = tfcl_lt(b, size, tfcl_number(b, x, 0.5));
-  y = tfcl_select(b, tfcl_lt(b, size, tfcl_number(b, x, 0.05)),
-                  tfcl_scaled(b, size, 1 / M_2_SQRTPI), y);
+  tfcl_value central = tfcl_lt(b, abs, tfcl_number(b, x, 0.5));
+  y = tfcl_select(b, tfcl_lt(b, abs, tfcl_number(b, x, 0.05)), tfcl_scaled(b, abs, 1 / M_2_SQRTPI),
+                  y);
   for (int step = 0; step < (x->dtype == TFCL_F64 ? 3 : 2); step++) {
-    tfcl_value miss = tfcl_select(b, central, tfcl_sub(b, tfcl_unary(b, TFCL_ERF, y), size),
-                                  tfcl_sub(b, rest, tfcl_unary(b, TFCL_ERFC, y)));
-    tfcl_value slope =
+    tfcl_value f = tfcl_select(b, central, tfcl_sub(b, tfcl_unary(b, TFCL_ERF, y), abs),
+                               tfcl_sub(b, complement, tfcl_unary(b, TFCL_ERFC, y)));
+    tfcl_value df =
         tfcl_scaled(b, tfcl_unary(b, TFCL_EXP, tfcl_neg(b, tfcl_square(b, y))), M_2_SQRTPI);
-    y = tfcl_sub(b, y, tfcl_div(b, miss, tfcl_add(b, slope, tfcl_mul(b, y, miss))));
+    y = tfcl_sub(b, y, tfcl_div(b, f, tfcl_add(b, df, tfcl_mul(b, y, f))));
   }
-  return signed_like(b, tfcl_where_else(b, tfcl_ne(b, rest, tfcl_number(b, x, 0)), y, INFINITY), x);
+  return copy_sign(b, tfcl_where_else(b, tfcl_ne(b, complement, tfcl_number(b, x, 0)), y, INFINITY),
+                   x);
 }
 
-static tfcl_value compare(tfcl_builder *b, const tfcl_hlo_use *u) {
+static tfcl_value compare(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   static const struct {
     const char *name;
     tfcl_opcode op;
@@ -75,49 +75,49 @@ static tfcl_value compare(tfcl_builder *b, const tfcl_hlo_use *u) {
                     {"LE", TFCL_LE}, {"GT", TFCL_LT, true}, {"GE", TFCL_LE, true}};
   tfcl_value in[2];
   for (int k = 0; k < 2; k++) {
-    tfcl_value x = u->args.in[k];
-    bool total = tfcl_attr_is(&u->args, "compare_type", "TOTALORDER") &&
+    tfcl_value x = ctx->args.in[k];
+    bool total = tfcl_attr_is(&ctx->args, "compare_type", "TOTALORDER") &&
                  tfcl_dtype_in(x->dtype, TFCL_FLOATS);
     in[k] = total                   ? tfcl_hlo_total_order(b, x)
             : x->dtype == TFCL_BOOL ? tfcl_convert(b, x, TFCL_U8)
                                     : tfcl_widen(b, x);
   }
   for (size_t i = 0; i < TFCL_COUNT(directions); i++)
-    if (tfcl_attr_is(&u->args, "comparison_direction", directions[i].name))
+    if (tfcl_attr_is(&ctx->args, "comparison_direction", directions[i].name))
       return tfcl_binary(b, directions[i].op, in[directions[i].swapped],
                          in[!directions[i].swapped]);
-  return tfcl_fail(b, TFCL_INVALID_ARGUMENT, "it needs a direction, such as LT");
+  return tfcl_fail(b, TFCL_INVALID_ARGUMENT, "expected a comparison direction, such as LT");
 }
 
-static void require_scalar_or_shape(tfcl_builder *b, tfcl_value x, tfcl_value like,
+static void require_scalar_or_shape(tfcl_builder *b, tfcl_value x, tfcl_value other,
                                     const char *what) {
-  if (x->shape.rank) tfcl_require_shape(b, x, like->shape, what);
+  if (x->shape.rank) tfcl_require_shape(b, x, other->shape, what);
 }
 
-static tfcl_value choose(tfcl_builder *b, const tfcl_hlo_use *u) {
-  const tfcl_value *in = u->args.in;
+static tfcl_value select_op(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
+  const tfcl_value *in = ctx->args.in;
   require_scalar_or_shape(b, in[0], in[1], "the condition");
   tfcl_require_shape(b, in[2], in[1]->shape, "the last operand");
   return tfcl_select(b, in[0], in[1], in[2]);
 }
 
-static tfcl_value clamp(tfcl_builder *b, const tfcl_hlo_use *u) {
-  const tfcl_value *in = u->args.in;
+static tfcl_value clamp(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
+  const tfcl_value *in = ctx->args.in;
   for (int k = 0; k <= 2; k += 2) require_scalar_or_shape(b, in[k], in[1], "a bound");
   if (in[1]->dtype == TFCL_BOOL) return tfcl_and(b, tfcl_or(b, in[1], in[0]), in[2]);
   return tfcl_min(b, tfcl_max(b, in[1], in[0]), in[2]);
 }
 
-static tfcl_value convert(tfcl_builder *b, const tfcl_hlo_use *u) {
-  return tfcl_convert(b, u->args.in[0], u->types->dtype);
+static tfcl_value convert(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
+  return tfcl_convert(b, ctx->args.in[0], ctx->types->dtype);
 }
 
 #define UNARY(name, op) \
   { name, unary, 1, 1, 0, TFCL_HLO_ARITHMETIC, op }
 #define BINARY(name, op) \
   { name, binary, 2, 1, 0, TFCL_HLO_ARITHMETIC, op }
-#define LIKE(name, op, flags) \
-  { name, like, 1, 1, 0, flags, .tf_op = op }
+#define TF_OP(name, op, flags) \
+  { name, via_tf_op, 1, 1, 0, flags, .tf_op = op }
 
 const tfcl_hlo_def tfcl_hlo_math_ops[] = {
     UNARY("stablehlo.abs", TFCL_ABS),
@@ -159,19 +159,19 @@ const tfcl_hlo_def tfcl_hlo_math_ops[] = {
     BINARY("stablehlo.or", TFCL_OR),
     BINARY("stablehlo.xor", TFCL_XOR),
     BINARY("stablehlo.atan2", TFCL_ATAN2),
-    LIKE("stablehlo.sign", "Sign", TFCL_HLO_ARITHMETIC),
-    LIKE("stablehlo.rsqrt", "Rsqrt", TFCL_HLO_ARITHMETIC),
-    LIKE("stablehlo.logistic", "Sigmoid", TFCL_HLO_ARITHMETIC),
-    LIKE("chlo.square", "Square", TFCL_HLO_ARITHMETIC),
-    LIKE("chlo.digamma", "Digamma", TFCL_HLO_ARITHMETIC),
-    LIKE("stablehlo.is_finite", "IsFinite", TFCL_HLO_UPCASTS),
-    LIKE("chlo.is_inf", "IsInf", TFCL_HLO_UPCASTS),
+    TF_OP("stablehlo.sign", "Sign", TFCL_HLO_ARITHMETIC),
+    TF_OP("stablehlo.rsqrt", "Rsqrt", TFCL_HLO_ARITHMETIC),
+    TF_OP("stablehlo.logistic", "Sigmoid", TFCL_HLO_ARITHMETIC),
+    TF_OP("chlo.square", "Square", TFCL_HLO_ARITHMETIC),
+    TF_OP("chlo.digamma", "Digamma", TFCL_HLO_ARITHMETIC),
+    TF_OP("stablehlo.is_finite", "IsFinite", TFCL_HLO_UPCASTS),
+    TF_OP("chlo.is_inf", "IsInf", TFCL_HLO_UPCASTS),
     {"stablehlo.power", power, 2, 1, 0, TFCL_HLO_ARITHMETIC},
     {"stablehlo.round_nearest_afz", round_away, 1, 1, 0, TFCL_HLO_ARITHMETIC},
     {"stablehlo.cbrt", cube_root, 1, 1, 0, TFCL_HLO_ARITHMETIC},
     {"chlo.erf_inv", inverse_erf, 1, 1, 0, TFCL_HLO_ARITHMETIC},
     {"stablehlo.compare", compare, 2, 1, 0, TFCL_HLO_SAME_OPERANDS},
-    {"stablehlo.select", choose, 3, 1},
+    {"stablehlo.select", select_op, 3, 1},
     {"stablehlo.clamp", clamp, 3, 1, 0, TFCL_HLO_UPCASTS | TFCL_HLO_SAME_RESULT_TYPE},
     {"stablehlo.convert", convert, 1, 1},
     {0},

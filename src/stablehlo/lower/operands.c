@@ -1,38 +1,38 @@
-// operands.c: reads an op's attributes and operands, so that no arithmetic on them overflows.
+// operands.c: reads and range-checks attributes and operands, so that formulas cannot overflow.
 #include "ops/table.h"
 #include "stablehlo/lower/lowering.h"
 
-// Integers of 32 bits. A list that is absent is empty.
-static tfcl_int_list list_of(tfcl_builder *b, const tfcl_hlo_use *u, const char *name) {
-  const tfcl_attr *attr = tfcl_attr_of(&u->args, name);
-  bool fits = (!attr->name || attr->list.at) && attr->list.count <= 2L * TFCL_MAX_RANK;
-  for (int64_t i = 0; i < attr->list.count && fits; i++)
-    fits = attr->list.at[i] >= -INT32_MAX && attr->list.at[i] <= INT32_MAX;
-  return tfcl_require(b, fits, "%s must be a few integers of 32 bits", name) ? attr->list
-                                                                             : (tfcl_int_list){0};
+// Reads a short list of 32-bit integers. A missing attribute is an empty list.
+static tfcl_int_list int32_list(tfcl_builder *b, const tfcl_hlo_ctx *ctx, const char *name) {
+  const tfcl_attr *attr = tfcl_attr_of(&ctx->args, name);
+  bool valid = (!attr->name || attr->list.at) && attr->list.count <= 2L * TFCL_MAX_RANK;
+  for (int64_t i = 0; i < attr->list.count && valid; i++)
+    valid = attr->list.at[i] >= -INT32_MAX && attr->list.at[i] <= INT32_MAX;
+  return tfcl_require(b, valid, "%s must be a short list of int32", name) ? attr->list
+                                                                          : (tfcl_int_list){0};
 }
 
-const int64_t *tfcl_hlo_numbers(tfcl_builder *b, const tfcl_hlo_use *u, const char *name,
-                                int64_t count, int64_t least, int64_t absent) {
-  tfcl_int_list list = list_of(b, u, name);
-  tfcl_require(b, list.count == count || (!list.count && absent >= least),
+const int64_t *tfcl_hlo_ints(tfcl_builder *b, const tfcl_hlo_ctx *ctx, const char *name,
+                             int64_t count, int64_t min, int64_t fallback) {
+  tfcl_int_list list = int32_list(b, ctx, name);
+  tfcl_require(b, list.count == count || (!list.count && fallback >= min),
                "%s must have %d entries", name, (int)count);
   for (int64_t i = 0; i < list.count; i++)
-    tfcl_require(b, list.at[i] >= least, "%s must be at least %d", name, (int)least);
+    tfcl_require(b, list.at[i] >= min, "%s must be at least %d", name, (int)min);
   if (list.count && !b->error) return list.at;
   int64_t *defaults = TFCL_NEW(b->arena, int64_t, count);
-  for (int64_t i = 0; i < count; i++) defaults[i] = tfcl_max_i64(least, absent);
+  for (int64_t i = 0; i < count; i++) defaults[i] = tfcl_max_i64(min, fallback);
   return defaults;
 }
 
-int64_t tfcl_hlo_number(tfcl_builder *b, const tfcl_hlo_use *u, const char *name, int64_t limit) {
-  int64_t number = tfcl_hlo_numbers(b, u, name, 1, 0, -1)[0];
+int64_t tfcl_hlo_index(tfcl_builder *b, const tfcl_hlo_ctx *ctx, const char *name, int64_t limit) {
+  int64_t number = tfcl_hlo_ints(b, ctx, name, 1, 0, -1)[0];
   return tfcl_require(b, number < limit, "%s must be below %" PRId64, name, limit) ? number : 0;
 }
 
-tfcl_int_list tfcl_hlo_axes(tfcl_builder *b, const tfcl_hlo_use *u, const char *name, int64_t rank,
-                            uint32_t *seen) {
-  tfcl_int_list axes = list_of(b, u, name);
+tfcl_int_list tfcl_hlo_axes(tfcl_builder *b, const tfcl_hlo_ctx *ctx, const char *name,
+                            int64_t rank, uint32_t *seen) {
+  tfcl_int_list axes = int32_list(b, ctx, name);
   for (int64_t i = 0; i < axes.count; i++) {
     int axis = (int)axes.at[i];
     if (!tfcl_require(b, axis >= 0 && axis < rank && !tfcl_has_bit(*seen, axis),
@@ -43,7 +43,7 @@ tfcl_int_list tfcl_hlo_axes(tfcl_builder *b, const tfcl_hlo_use *u, const char *
   return axes;
 }
 
-tfcl_value tfcl_hlo_clamped(tfcl_builder *b, tfcl_value x, int64_t low, int64_t high) {
+tfcl_value tfcl_hlo_clamp_index(tfcl_builder *b, tfcl_value x, int64_t low, int64_t high) {
   tfcl_require(b, tfcl_dtype_in(x->dtype, TFCL_INTEGERS), "indices must be integers");
   if (x->dtype == TFCL_U64) x = tfcl_min(b, x, tfcl_integer(b, TFCL_U64, high));
   return tfcl_clip(b, tfcl_convert(b, x, TFCL_I64), (double)low, (double)high);
@@ -51,33 +51,33 @@ tfcl_value tfcl_hlo_clamped(tfcl_builder *b, tfcl_value x, int64_t low, int64_t 
 
 tfcl_value tfcl_hlo_call_tf_op(tfcl_builder *b, const char *op, tfcl_value *in, int count) {
   const tfcl_op_def *def = tfcl_find_op(op);
-  tfcl_require(b, tfcl_dtype_in(in[0]->dtype, def->types), "it does not take %s",
+  tfcl_require(b, tfcl_dtype_in(in[0]->dtype, def->types), "unsupported element type %s",
                tfcl_dtype_name(in[0]->dtype));
   return def->lower(b, &(tfcl_args){def, &(tfcl_attrs){0}, count, 1, in, NULL, &in[0]->dtype});
 }
 
-void tfcl_hlo_window_dims(tfcl_builder *b, const tfcl_hlo_use *u, const char *spread,
-                          const char *dilation, int count, const int64_t *inputs,
-                          const int64_t *sizes, tfcl_window_dim *slides) {
-  const int64_t *strides = tfcl_hlo_numbers(b, u, "window_strides", count, 1, 1);
-  const int64_t *spreads = tfcl_hlo_numbers(b, u, spread, count, 1, 1);
-  const int64_t *dilations = tfcl_hlo_numbers(b, u, dilation, count, 1, 1);
-  const int64_t *padding = tfcl_hlo_numbers(b, u, "padding", 2L * count, -INT32_MAX, 0);
+void tfcl_hlo_window_dims(tfcl_builder *b, const tfcl_hlo_ctx *ctx, const char *base_attr,
+                          const char *window_attr, int count, const int64_t *inputs,
+                          const int64_t *sizes, tfcl_window_dim *dims) {
+  const int64_t *strides = tfcl_hlo_ints(b, ctx, "window_strides", count, 1, 1);
+  const int64_t *base_dilations = tfcl_hlo_ints(b, ctx, base_attr, count, 1, 1);
+  const int64_t *dilations = tfcl_hlo_ints(b, ctx, window_attr, count, 1, 1);
+  const int64_t *padding = tfcl_hlo_ints(b, ctx, "padding", 2L * count, -INT32_MAX, 0);
   for (int64_t d = 0; d < count; d++) {
     int64_t low = padding[2 * d], high = padding[2 * d + 1];
-    int64_t padded = low + (inputs[d] ? (inputs[d] - 1) * spreads[d] + 1 : 0) + high;
-    int64_t reach = sizes[d] ? (sizes[d] - 1) * dilations[d] + 1 : 0;
-    if (padded > INT32_MAX || reach > INT32_MAX)
+    int64_t padded = low + (inputs[d] ? (inputs[d] - 1) * base_dilations[d] + 1 : 0) + high;
+    int64_t span = sizes[d] ? (sizes[d] - 1) * dilations[d] + 1 : 0;
+    if (padded > INT32_MAX || span > INT32_MAX)
       tfcl_fail(b, TFCL_UNIMPLEMENTED, "the window or the padded operand is too large");
     int64_t output =
-        b->error || padded <= 0 || reach > padded ? 0 : (padded - reach) / strides[d] + 1;
-    slides[d] = (tfcl_window_dim){sizes[d],
-                                  output > 1 ? strides[d] : 1,
-                                  sizes[d] > 1 ? dilations[d] : 1,
-                                  low,
-                                  inputs[d] > 1 ? spreads[d] : 1,
-                                  inputs[d],
-                                  output,
-                                  low || high};
+        b->error || padded <= 0 || span > padded ? 0 : (padded - span) / strides[d] + 1;
+    dims[d] = (tfcl_window_dim){sizes[d],
+                                output > 1 ? strides[d] : 1,
+                                sizes[d] > 1 ? dilations[d] : 1,
+                                low,
+                                inputs[d] > 1 ? base_dilations[d] : 1,
+                                inputs[d],
+                                output,
+                                low || high};
   }
 }

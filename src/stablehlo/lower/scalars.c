@@ -1,4 +1,4 @@
-// scalars.c: applies a region on scalars to whole tensors, and recognises the simple ones.
+// scalars.c: applies a scalar region elementwise to tensors, and matches simple regions.
 #include "stablehlo/lower/lowering.h"
 
 static tfcl_value copy_node(tfcl_builder *b, tfcl_value x, const tfcl_value *values) {
@@ -12,9 +12,9 @@ static tfcl_value copy_node(tfcl_builder *b, tfcl_value x, const tfcl_value *val
   return in[1] ? tfcl_binary(b, x->op, in[0], in[1]) : tfcl_unary(b, x->op, in[0]);
 }
 
-tfcl_value *tfcl_hlo_substitute(tfcl_builder *b, const tfcl_scalar_function *f,
+tfcl_value *tfcl_hlo_substitute(tfcl_builder *b, const tfcl_scalar_fn *f,
                                 const tfcl_value *arguments) {
-  int count = f->b.graph.nodes.count;  // It grows if `b` is the function's own.
+  int count = f->b.graph.nodes.count;  // Saved, since the graph grows if `b` is `f->b`.
   tfcl_value *values = TFCL_NEW(b->arena, tfcl_value, count);
   for (int i = 0; i < count; i++) {
     tfcl_value x = f->b.graph.nodes.at[i];
@@ -23,14 +23,13 @@ tfcl_value *tfcl_hlo_substitute(tfcl_builder *b, const tfcl_scalar_function *f,
     else if (x->param >= f->arguments)
       values[i] = b == &f->b ? x : f->captured.at[x->param - f->arguments];
     else if ((values[i] = arguments[x->param]))
-      tfcl_require(b, values[i]->dtype == x->dtype, "its region's argument %d has another type",
+      tfcl_require(b, values[i]->dtype == x->dtype, "region argument %d has the wrong type",
                    (int)x->param);
   }
   return values;
 }
 
-tfcl_value *tfcl_hlo_apply(tfcl_builder *b, const tfcl_scalar_function *f,
-                           const tfcl_value *arguments) {
+tfcl_value *tfcl_hlo_apply(tfcl_builder *b, const tfcl_scalar_fn *f, const tfcl_value *arguments) {
   const tfcl_value *values = tfcl_hlo_substitute(b, f, arguments);
   tfcl_value *results = TFCL_NEW(b->arena, tfcl_value, f->results.count);
   for (int k = 0; k < f->results.count; k++)
@@ -38,21 +37,21 @@ tfcl_value *tfcl_hlo_apply(tfcl_builder *b, const tfcl_scalar_function *f,
   return results;
 }
 
-// Looks through the conversions that computing on halves brings.
-static tfcl_value unwidened(tfcl_value x) {
+// Looks through a conversion between float32 and a half type.
+static tfcl_value skip_upcast(tfcl_value x) {
   if (x->op != TFCL_CONVERT) return x;
   uint32_t types = 1U << x->dtype | 1U << x->in[0]->dtype;
   return types & TFCL_HALVES && types & 1U << TFCL_F32 ? x->in[0] : x;
 }
 
-tfcl_opcode tfcl_hlo_combiner(const tfcl_scalar_function *f, int k) {
+tfcl_opcode tfcl_hlo_combiner(const tfcl_scalar_fn *f, int k) {
   tfcl_value first = f->b.graph.params.at[k].value, y = f->results.at[k];
   tfcl_value second = f->b.graph.params.at[f->arguments / 2 + k].value;
   if (y->dtype != first->dtype || y->dtype != second->dtype) return TFCL_PARAM;
   if (y == second) return TFCL_REPLACE;
-  if (tfcl_dtype_in(y->dtype, TFCL_HALVES)) y = unwidened(y);
+  if (tfcl_dtype_in(y->dtype, TFCL_HALVES)) y = skip_upcast(y);
   if (y->op < TFCL_ADD || y->op > TFCL_XOR) return TFCL_PARAM;
-  tfcl_value left = unwidened(y->in[0]), right = unwidened(y->in[1]);
+  tfcl_value left = skip_upcast(y->in[0]), right = skip_upcast(y->in[1]);
   bool commutes = y->op == TFCL_ADD || y->op == TFCL_MUL || y->op >= TFCL_MAX;
   return (left == first && right == second) || (commutes && left == second && right == first)
              ? y->op

@@ -1,114 +1,113 @@
-// sorting.c: sort and top-k. The primitive sorts by a key, so a comparator is taken apart into the
-// keys that it compares in turn.
+// sorting.c: sort and top-k. The IR sorts by key, so a comparator is decomposed into its keys.
 #include "ops/lib/indexing.h"
 #include "stablehlo/lower/lowering.h"
 
 typedef struct {
-  tfcl_value value;  // In the comparator, of the left arguments.
+  tfcl_value value;  // A node of the comparator that depends on the left arguments.
   bool descending;
-} key;
+} sort_key;
 
 typedef struct {
-  const tfcl_value *mirrored;  // Per node of the left arguments alone: the same of the right ones.
-  TFCL_LIST(key) keys;         // The most significant first.
+  const tfcl_value *mirrored;  // By node id: the same expression on the right arguments.
+  TFCL_LIST(sort_key) keys;    // The most significant first.
   tfcl_arena *arena;
-} analysis;
+} key_matcher;
 
-// Whether `x` compares one key of the left with the same of the right.
-static bool find_key(const analysis *a, tfcl_value x, key *found) {
+// Matches a comparison of an expression of the left arguments with the same one of the right.
+static bool match_key(const key_matcher *a, tfcl_value x, sort_key *found) {
   for (int side = 0; side < 2 && tfcl_is_comparison(x->op); side++) {
-    *found = (key){x->in[side], side};
+    *found = (sort_key){x->in[side], side};
     if (a->mirrored[x->in[side]->id] == x->in[!side]) return true;
   }
   return false;
 }
 
-// Of `tie && rest`, where `tie` says that the keys are equal: the rest. Otherwise null.
-static tfcl_value after_tie(const analysis *a, tfcl_value x, key first) {
-  key tied;
+// Matches `lhs_key == rhs_key && rest` for the key `first`. Returns `rest`, or null.
+static tfcl_value match_tie(const key_matcher *a, tfcl_value x, sort_key first) {
+  sort_key tied;
   for (int side = 0; side < 2 && x->op == TFCL_AND; side++)
-    if (x->in[side]->op == TFCL_EQ && find_key(a, x->in[side], &tied) && tied.value == first.value)
+    if (x->in[side]->op == TFCL_EQ && match_key(a, x->in[side], &tied) && tied.value == first.value)
       return x->in[!side];
   return NULL;
 }
 
-// Takes `less`, or `less || (tie && rest)`.
-static bool find_keys(analysis *a, tfcl_value x) {
-  for (key found; x;) {
+// Matches `less`, or `less || (tie && rest)`, and appends the keys.
+static bool match_keys(key_matcher *a, tfcl_value x) {
+  for (sort_key found; x;) {
     if (x->op == TFCL_LT || x->op == TFCL_LE) {
-      if (!find_key(a, x, &found)) return false;
+      if (!match_key(a, x, &found)) return false;
       TFCL_PUSH(a->arena, a->keys, found);
       return true;
     }
     int side = x->op == TFCL_OR && x->in[0]->op != TFCL_LT;
-    if (x->op != TFCL_OR || x->in[side]->op != TFCL_LT || !find_key(a, x->in[side], &found))
+    if (x->op != TFCL_OR || x->in[side]->op != TFCL_LT || !match_key(a, x->in[side], &found))
       return false;
     TFCL_PUSH(a->arena, a->keys, found);
-    x = after_tie(a, x->in[!side], found);
+    x = match_tie(a, x->in[!side], found);
   }
   return false;
 }
 
-// [lines, length], and back again.
-static tfcl_value as_lines(tfcl_builder *b, tfcl_value x, int64_t axis) {
+// Moves `axis` last and collapses the others, giving [rows, length]. from_rows() is the inverse.
+static tfcl_value to_rows(tfcl_builder *b, tfcl_value x, int64_t axis) {
   x = tfcl_move_axis(b, x, axis, x->shape.rank - 1);
   int64_t last = tfcl_max_i64(x->shape.rank - 1, 0);
   return tfcl_reshape(b, x, TFCL_SHAPE(tfcl_extent(&x->shape, 0, last), x->shape.dims[last]));
 }
 
-static tfcl_value from_lines(tfcl_builder *b, tfcl_value lines, const tfcl_shape *shape,
-                             int64_t axis) {
+static tfcl_value from_rows(tfcl_builder *b, tfcl_value rows, const tfcl_shape *shape,
+                            int64_t axis) {
   tfcl_shape moved = tfcl_without_axis(shape, axis);
-  tfcl_shape_add(&moved, lines->shape.dims[1]);
-  return tfcl_move_axis(b, tfcl_reshape(b, lines, moved), shape->rank - 1, axis);
+  tfcl_shape_add(&moved, rows->shape.dims[1]);
+  return tfcl_move_axis(b, tfcl_reshape(b, rows, moved), shape->rank - 1, axis);
 }
 
-static tfcl_value sort(tfcl_builder *b, const tfcl_hlo_use *u) {
-  int count = u->args.inputs;
-  if (!tfcl_require(b, count && count == u->args.outputs, "it needs an operand for each result"))
+static tfcl_value sort(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
+  int count = ctx->args.inputs;
+  if (!tfcl_require(b, count && count == ctx->args.outputs, "expected one operand per result"))
     return NULL;
-  tfcl_shape shape = u->args.in[0]->shape;
+  tfcl_shape shape = ctx->args.in[0]->shape;
   int64_t axis =
-      tfcl_axis(b, tfcl_hlo_numbers(b, u, "dimension", 1, -TFCL_MAX_RANK, -1)[0], shape.rank);
-  tfcl_scalar_function *f = tfcl_hlo_trace(u, 0, 2 * count, 1);
+      tfcl_axis(b, tfcl_hlo_ints(b, ctx, "dimension", 1, -TFCL_MAX_RANK, -1)[0], shape.rank);
+  tfcl_scalar_fn *f = tfcl_hlo_trace(ctx, 0, 2 * count, 1);
   if (!f) return NULL;
-  tfcl_value *lines = TFCL_NEW(b->arena, tfcl_value, 2 * (size_t)count),
+  tfcl_value *rows = TFCL_NEW(b->arena, tfcl_value, 2 * (size_t)count),
              *rights = TFCL_NEW(b->arena, tfcl_value, 2 * (size_t)count);
   for (int64_t k = 0; k < count; k++) {
-    tfcl_require_shape(b, u->args.in[k], shape, "every operand");
-    lines[2 * k] = as_lines(b, u->args.in[k], axis);
+    tfcl_require_shape(b, ctx->args.in[k], shape, "every operand");
+    rows[2 * k] = to_rows(b, ctx->args.in[k], axis);
     rights[2 * k] = f->b.graph.params.at[2 * k + 1].value;
   }
-  const tfcl_value *values = tfcl_hlo_substitute(b, f, lines);
-  analysis a = {tfcl_hlo_substitute(&f->b, f, rights), .arena = b->arena};
+  const tfcl_value *values = tfcl_hlo_substitute(b, f, rows);
+  key_matcher a = {tfcl_hlo_substitute(&f->b, f, rights), .arena = b->arena};
   if (b->error || f->b.error || f->results.at[0]->dtype != TFCL_BOOL ||
-      !find_keys(&a, f->results.at[0]))
+      !match_keys(&a, f->results.at[0]))
     return tfcl_fail(b, TFCL_UNIMPLEMENTED,
-                     "its comparator must compare keys of the two sides, one after another");
+                     "the comparator must be a lexicographic comparison of keys");
 
   tfcl_value order = NULL;  // Sorts are stable, so the least significant key goes first.
-  for (int i = a.keys.count - 1; i >= 0 && tfcl_hlo_may_repeat(u); i--) {
-    tfcl_value keys = tfcl_broadcast(b, values[a.keys.at[i].value->id], lines[0]->shape);
+  for (int i = a.keys.count - 1; i >= 0 && tfcl_hlo_charge_step(ctx); i--) {
+    tfcl_value keys = tfcl_broadcast(b, values[a.keys.at[i].value->id], rows[0]->shape);
     tfcl_value step = tfcl_argsort(b, order ? tfcl_gather(b, keys, order, 1) : keys,
                                    a.keys.at[i].descending, shape.dims[axis]);
     order = order ? tfcl_gather(b, order, step, 1) : step;
   }
   for (int64_t k = 0; k < count && order; k++)
-    u->args.out[k] = from_lines(b, tfcl_gather(b, lines[2 * k], order, 1), &shape, axis);
-  return u->args.out[0];
+    ctx->args.out[k] = from_rows(b, tfcl_gather(b, rows[2 * k], order, 1), &shape, axis);
+  return ctx->args.out[0];
 }
 
-static tfcl_value top_k(tfcl_builder *b, const tfcl_hlo_use *u) {
-  const tfcl_shape *shape = &u->args.in[0]->shape;
+static tfcl_value top_k(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
+  const tfcl_shape *shape = &ctx->args.in[0]->shape;
   int64_t axis = tfcl_axis(b, -1, shape->rank),
-          count = tfcl_hlo_number(b, u, "k", shape->dims[axis] + 1);
+          count = tfcl_hlo_index(b, ctx, "k", shape->dims[axis] + 1);
   if (b->error) return NULL;
-  tfcl_value lines = as_lines(b, u->args.in[0], axis);
+  tfcl_value rows = to_rows(b, ctx->args.in[0], axis);
   tfcl_value order = tfcl_argsort(
-      b, tfcl_dtype_in(lines->dtype, TFCL_FLOATS) ? tfcl_hlo_total_order(b, lines) : lines, true,
+      b, tfcl_dtype_in(rows->dtype, TFCL_FLOATS) ? tfcl_hlo_total_order(b, rows) : rows, true,
       count);
-  u->args.out[1] = from_lines(b, order, shape, axis);
-  return from_lines(b, tfcl_gather(b, lines, order, 1), shape, axis);
+  ctx->args.out[1] = from_rows(b, order, shape, axis);
+  return from_rows(b, tfcl_gather(b, rows, order, 1), shape, axis);
 }
 
 const tfcl_hlo_def tfcl_hlo_sort_ops[] = {

@@ -1,4 +1,4 @@
-// walk.c: walks a module's ops, and gives each to its formula. Calls and loops are unrolled.
+// walk.c: walks a module's ops and calls each one's formula, inlining calls and unrolling loops.
 #include <string.h>
 
 #include "stablehlo/lower/lowering.h"
@@ -7,28 +7,29 @@ enum { MAX_NODES = 2 * TFCL_HLO_MAX_OPS, OPERANDS_PER_STEP = 16, BYTES_PER_STEP 
 
 typedef struct {
   tfcl_value value;
-  const tfcl_scalar_function *owner;  // Null for the main graph.
+  const tfcl_scalar_fn *owner;  // Null for the main graph.
 } slot;
 
-// No function runs inside itself, so a slot has one value at a time.
+// Recursion is rejected, so each slot holds one value at a time.
 typedef struct tfcl_hlo_walk {
-  const tfcl_hlo_syntax *syntax;
+  const tfcl_hlo_ast *ast;
   tfcl_builder *b;
-  tfcl_scalar_function *tracing;  // If not null, `b` is its builder.
+  tfcl_scalar_fn *tracing;  // If not null, `b` is its builder.
   tfcl_expectations *expectations;
   slot *slots;
-  const tfcl_hlo_region *running[TFCL_HLO_MAX_NESTING];
+  const tfcl_hlo_region *stack[TFCL_HLO_MAX_NESTING];
   int depth;
   int64_t steps, traced_nodes;
-  bool placed;  // The error has its position.
+  bool error_located;  // The error message already has its source location.
 } walk;
 
-static tfcl_value value_in(walk *w, int number) {
-  slot *s = &w->slots[number];
+// The value in a slot. While tracing, a scalar from outside the region is captured as a parameter.
+static tfcl_value lookup(walk *w, int index) {
+  slot *s = &w->slots[index];
   tfcl_value x = s->value;
   if (!w->tracing || s->owner == w->tracing) return x;
   if (x->shape.rank)
-    return tfcl_fail(w->b, TFCL_UNIMPLEMENTED, "its region uses a tensor from outside");
+    return tfcl_fail(w->b, TFCL_UNIMPLEMENTED, "a scalar region cannot capture a tensor");
   if (tfcl_is_splat(x)) return tfcl_splat(w->b, x->dtype, x->shape, x->constant.splat);
   TFCL_PUSH(w->b->arena, w->tracing->captured, x);
   return tfcl_add_param(w->b, x->dtype, x->shape, false);
@@ -38,17 +39,17 @@ static bool require_type(tfcl_builder *b, tfcl_value x, const tfcl_tensor *type,
                          int index) {
   tfcl_tensor actual = {x->dtype, x->shape};
   if (!b->error && !tfcl_hlo_same_type(&actual, type))
-    tfcl_fail(b, TFCL_INVALID_ARGUMENT, "%s %d is a %s, and not a %s", what, index,
+    tfcl_fail(b, TFCL_INVALID_ARGUMENT, "%s %d is a %s, expected %s", what, index,
               tfcl_hlo_type_text(b->arena, &actual), tfcl_hlo_type_text(b->arena, type));
   return !b->error;
 }
 
-static bool require_count(tfcl_builder *b, int count, int wanted, const char *what) {
-  return tfcl_require(b, wanted == TFCL_HLO_ANY || count == wanted, "it needs %d %s, and has %d",
-                      wanted, what, count);
+static bool require_count(tfcl_builder *b, int count, int expected, const char *what) {
+  return tfcl_require(b, expected == TFCL_HLO_ANY || count == expected, "expected %d %s, got %d",
+                      expected, what, count);
 }
 
-static bool is_within_limits(walk *w, const tfcl_hlo_op *op) {
+static bool charge_step(walk *w, const tfcl_hlo_op *op) {
   w->steps += 1 + (op->operands.count + op->results.count) / OPERANDS_PER_STEP;
   for (int i = 0; i < op->attrs.count; i++) {
     const tfcl_attr *attr = &op->attrs.at[i];
@@ -61,111 +62,110 @@ static bool is_within_limits(walk *w, const tfcl_hlo_op *op) {
   return !w->b->error;
 }
 
-static bool read_operands(walk *w, const tfcl_hlo_use *u) {
+static bool bind_operands(walk *w, const tfcl_hlo_ctx *ctx) {
   tfcl_builder *b = w->b;
-  const tfcl_hlo_op *op = u->op;
+  const tfcl_hlo_op *op = ctx->op;
   const tfcl_hlo_def *def = op->def;
   require_count(b, op->operands.count, def->operands, "operands");
   require_count(b, op->results.count, def->results, "results");
   require_count(b, op->regions.count, def->regions, "regions");
   for (int k = 0; k < op->operands.count && !b->error; k++) {
-    tfcl_value x = value_in(w, op->operands.at[k]);
+    tfcl_value x = lookup(w, op->operands.at[k]);
     if (def->flags & TFCL_HLO_SAME_OPERANDS)
-      require_type(b, x, &w->syntax->types.at[op->operands.at[0]], "operand", k);
-    if (def->flags & TFCL_HLO_SAME_RESULT_TYPE && u->types && k == op->operands.count - 1)
-      tfcl_require(b, x->dtype == u->types->dtype, "the result has another element type");
-    u->args.in[k] = def->flags & TFCL_HLO_UPCASTS ? tfcl_widen(b, x) : x;
+      require_type(b, x, &w->ast->types.at[op->operands.at[0]], "operand", k);
+    if (def->flags & TFCL_HLO_SAME_RESULT_TYPE && ctx->types && k == op->operands.count - 1)
+      tfcl_require(b, x->dtype == ctx->types->dtype, "the result has the wrong element type");
+    ctx->args.in[k] = def->flags & TFCL_HLO_UPCASTS ? tfcl_widen(b, x) : x;
   }
   return !b->error;
 }
 
-static void run_op(walk *w, const tfcl_hlo_op *op) {
+static void lower_op(walk *w, const tfcl_hlo_op *op) {
   tfcl_builder *b = w->b;
   int count = op->operands.count, results = op->results.count;
-  tfcl_hlo_use u = {{NULL, &op->attrs, count, results, TFCL_NEW(b->arena, tfcl_value, count),
-                     TFCL_NEW(b->arena, tfcl_value, results + 1)},
-                    op,
-                    results ? &w->syntax->types.at[op->results.first] : NULL,
-                    w};
+  tfcl_hlo_ctx ctx = {{NULL, &op->attrs, count, results, TFCL_NEW(b->arena, tfcl_value, count),
+                       TFCL_NEW(b->arena, tfcl_value, results + 1)},
+                      op,
+                      results ? &w->ast->types.at[op->results.first] : NULL,
+                      w};
   b->origin = strrchr(op->def->name, '.') ? strrchr(op->def->name, '.') + 1 : op->def->name;
-  if (is_within_limits(w, op) && read_operands(w, &u)) u.args.out[0] = op->def->lower(b, &u);
+  if (charge_step(w, op) && bind_operands(w, &ctx)) ctx.args.out[0] = op->def->lower(b, &ctx);
   for (int k = 0; k < results && !b->error; k++) {
-    tfcl_value y = u.args.out[k];
+    tfcl_value y = ctx.args.out[k];
     if (op->def->flags & TFCL_HLO_UPCASTS && y->dtype == TFCL_F32 &&
-        tfcl_dtype_in(u.types[k].dtype, TFCL_HALVES))
-      y = tfcl_convert(b, y, u.types[k].dtype);
-    require_type(b, y, &u.types[k], "result", k);
+        tfcl_dtype_in(ctx.types[k].dtype, TFCL_HALVES))
+      y = tfcl_convert(b, y, ctx.types[k].dtype);
+    require_type(b, y, &ctx.types[k], "result", k);
     w->slots[op->results.first + k] = (slot){y, w->tracing};
   }
-  if (!b->error || w->placed) return;
+  if (!b->error || w->error_located) return;
   b->error =
-      tfcl_format(b->arena, "%s: %s: %s", tfcl_hlo_position(b->arena, w->syntax->text, op->place),
+      tfcl_format(b->arena, "%s: %s: %s", tfcl_hlo_location_text(b->arena, w->ast->text, op->loc),
                   op->def->name, b->error);
-  w->placed = true;
+  w->error_located = true;
 }
 
-tfcl_values tfcl_hlo_run(walk *w, const tfcl_hlo_region *region, const tfcl_value *arguments,
-                         int count) {
+tfcl_values tfcl_hlo_inline(walk *w, const tfcl_hlo_region *region, const tfcl_value *arguments,
+                            int count) {
   tfcl_builder *b = w->b;
   tfcl_values results = {0};
   for (int i = 0; i < w->depth; i++)
-    if (w->running[i] == region) tfcl_fail(b, TFCL_UNIMPLEMENTED, "recursion is not supported");
+    if (w->stack[i] == region) tfcl_fail(b, TFCL_UNIMPLEMENTED, "recursion is not supported");
   if (w->depth == TFCL_HLO_MAX_NESTING)
     tfcl_fail(b, TFCL_UNIMPLEMENTED, "calls are nested over %d deep", TFCL_HLO_MAX_NESTING);
   require_count(b, count, region->arguments.count, "arguments");
   for (int k = 0; k < count && !b->error; k++) {
-    require_type(b, arguments[k], &w->syntax->types.at[region->arguments.at[k]], "argument", k);
+    require_type(b, arguments[k], &w->ast->types.at[region->arguments.at[k]], "argument", k);
     w->slots[region->arguments.at[k]] = (slot){arguments[k], w->tracing};
   }
   if (b->error) return results;
   w->steps += (count + region->results.count) / OPERANDS_PER_STEP;
   const char *origin = b->origin;
-  w->running[w->depth++] = region;
-  for (int i = 0; i < region->ops.count && !b->error; i++) run_op(w, region->ops.at[i]);
+  w->stack[w->depth++] = region;
+  for (int i = 0; i < region->ops.count && !b->error; i++) lower_op(w, region->ops.at[i]);
   w->depth--;
   b->origin = origin;
   for (int k = 0; k < region->results.count && !b->error; k++) {
-    tfcl_value y = value_in(w, region->results.at[k]);
+    tfcl_value y = lookup(w, region->results.at[k]);
     TFCL_PUSH(b->arena, results, y);
   }
   return b->error ? (tfcl_values){0} : results;
 }
 
-bool tfcl_hlo_may_repeat(const tfcl_hlo_use *u) { return is_within_limits(u->walk, u->op); }
+bool tfcl_hlo_charge_step(const tfcl_hlo_ctx *ctx) { return charge_step(ctx->walk, ctx->op); }
 
-const tfcl_hlo_region *tfcl_hlo_function(walk *w, const char *name) {
-  int number = name ? tfcl_map_get(&w->syntax->function_names, name, strlen(name)) : -1;
-  if (!tfcl_require(w->b, number >= 0, "there is no function @%.60s", name ? name : ""))
-    return NULL;
-  return &w->syntax->functions.at[number];
+const tfcl_hlo_region *tfcl_hlo_find_function(walk *w, const char *name) {
+  int index = name ? tfcl_map_get(&w->ast->function_names, name, strlen(name)) : -1;
+  if (!tfcl_require(w->b, index >= 0, "there is no function @%.60s", name ? name : "")) return NULL;
+  return &w->ast->functions.at[index];
 }
 
-void tfcl_hlo_expect(walk *w, tfcl_expectation expectation) {
+void tfcl_hlo_add_expectation(walk *w, tfcl_expectation expectation) {
   if (w->expectations && !w->tracing) TFCL_PUSH(w->b->arena, *w->expectations, expectation);
 }
 
-tfcl_scalar_function *tfcl_hlo_trace(const tfcl_hlo_use *u, int index, int arguments, int results) {
-  walk *w = u->walk;
+tfcl_scalar_fn *tfcl_hlo_trace(const tfcl_hlo_ctx *ctx, int index, int arguments, int results) {
+  walk *w = ctx->walk;
   tfcl_builder *b = w->b;
-  const tfcl_hlo_region *region = &u->op->regions.at[index];
-  if (w->tracing) tfcl_fail(b, TFCL_UNIMPLEMENTED, "it cannot be part of a region on scalars");
-  require_count(b, region->arguments.count, arguments, "arguments in its region");
-  if (!require_count(b, region->results.count, results, "results in its region")) return NULL;
-  tfcl_scalar_function *f = TFCL_NEW(b->arena, tfcl_scalar_function, 1);
-  *f = (tfcl_scalar_function){tfcl_new_builder(b->arena), arguments};
+  const tfcl_hlo_region *region = &ctx->op->regions.at[index];
+  if (w->tracing) tfcl_fail(b, TFCL_UNIMPLEMENTED, "not supported inside a scalar region");
+  require_count(b, region->arguments.count, arguments, "region arguments");
+  if (!require_count(b, region->results.count, results, "region results")) return NULL;
+  tfcl_scalar_fn *f = TFCL_NEW(b->arena, tfcl_scalar_fn, 1);
+  *f = (tfcl_scalar_fn){tfcl_new_builder(b->arena), arguments};
   tfcl_value *params = TFCL_NEW(b->arena, tfcl_value, arguments);
   for (int k = 0; k < arguments; k++)
-    params[k] = tfcl_add_param(&f->b, w->syntax->types.at[region->arguments.at[k]].dtype,
-                               TFCL_SCALAR, false);
+    params[k] =
+        tfcl_add_param(&f->b, w->ast->types.at[region->arguments.at[k]].dtype, TFCL_SCALAR, false);
   w->b = &f->b, w->tracing = f;
-  f->results = tfcl_hlo_run(w, region, params, arguments);
+  f->results = tfcl_hlo_inline(w, region, params, arguments);
   w->b = b, w->tracing = NULL;
   w->traced_nodes += f->b.graph.nodes.count;
   if (f->b.error) tfcl_fail(b, f->b.code, "%s", f->b.error);
   for (int i = 0; i < f->b.graph.nodes.count && !b->error; i++) {
     tfcl_value x = f->b.graph.nodes.at[i];
     if (x->shape.rank || (tfcl_operands(x) && !tfcl_is_elementwise(x->op)))
-      tfcl_fail(b, TFCL_UNIMPLEMENTED, "its region must compute on scalars alone");
+      tfcl_fail(b, TFCL_UNIMPLEMENTED, "the region must contain only scalar elementwise ops");
   }
   return b->error ? NULL : f;
 }
@@ -179,9 +179,9 @@ const tfcl_value *tfcl_add_module_params(tfcl_builder *b, const tfcl_module *mod
 
 void tfcl_lower_module(tfcl_builder *b, const tfcl_module *module, const tfcl_value *inputs,
                        tfcl_value *outputs, tfcl_expectations *expectations) {
-  const tfcl_hlo_syntax *syntax = module->syntax;
-  walk w = {syntax, b, NULL, expectations, TFCL_NEW(b->arena, slot, syntax->types.count)};
+  const tfcl_hlo_ast *ast = module->ast;
+  walk w = {ast, b, NULL, expectations, TFCL_NEW(b->arena, slot, ast->types.count)};
   tfcl_values results =
-      tfcl_hlo_run(&w, &syntax->functions.at[syntax->main], inputs, module->inputs.count);
+      tfcl_hlo_inline(&w, &ast->functions.at[ast->main], inputs, module->inputs.count);
   for (int k = 0; k < results.count; k++) outputs[k] = results.at[k];
 }

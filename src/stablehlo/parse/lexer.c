@@ -1,172 +1,175 @@
-// lexer.c: the tokens of MLIR's text, and the positions of errors.
+// lexer.c: the tokens of MLIR text, and error reporting with source locations.
 #include <string.h>
 
 #include "stablehlo/parse/parser.h"
 
-// Not those of <ctype.h>, which follow the process's locale.
+// <ctype.h> is avoided because it depends on the process's locale.
 static bool is_digit(char c) { return c >= '0' && c <= '9'; }
 static bool is_letter(char c) { return ((c | 32) >= 'a' && (c | 32) <= 'z') || c == '_'; }
-static bool is_in_word(char c) { return is_letter(c) || is_digit(c) || c == '.' || c == '$'; }
+static bool is_word_char(char c) { return is_letter(c) || is_digit(c) || c == '.' || c == '$'; }
 
-void tfcl_read_from(tfcl_reader *r, const char *place) {
-  for (place += strspn(place, " \t\r\n\f\v"); place[0] == '/' && place[1] == '/';) {
-    place += strcspn(place, "\r\n");
-    place += strspn(place, " \t\r\n\f\v");
+void tfcl_lex_seek(tfcl_parser *p, const char *loc) {
+  for (loc += strspn(loc, " \t\r\n\f\v"); loc[0] == '/' && loc[1] == '/';) {
+    loc += strcspn(loc, "\r\n");
+    loc += strspn(loc, " \t\r\n\f\v");
   }
-  r->at = r->error ? r->end : place;
+  p->at = p->error ? p->end : loc;
 }
 
-bool tfcl_read_fail(tfcl_reader *r, tfcl_code code, const char *place, const char *format, ...) {
-  if (r->error) return false;
-  tfcl_strbuf message = {.arena = r->arena};
-  tfcl_appendf(&message, "%s: ", tfcl_hlo_position(r->arena, r->syntax->text, place));
+bool tfcl_parse_error(tfcl_parser *p, tfcl_code code, const char *loc, const char *format, ...) {
+  if (p->error) return false;
+  tfcl_strbuf message = {.arena = p->arena};
+  tfcl_appendf(&message, "%s: ", tfcl_hlo_location_text(p->arena, p->ast->text, loc));
   va_list args;
   va_start(args, format);
   tfcl_vappendf(&message, format, args);
   va_end(args);
-  r->code = code, r->error = message.data, r->at = r->end;
+  p->code = code, p->error = message.data, p->at = p->end;
   return false;
 }
 
-bool tfcl_read_expected(tfcl_reader *r, const char *what) {
-  if (r->error) return false;
+bool tfcl_parse_expected(tfcl_parser *p, const char *what) {
+  if (p->error) return false;
   int length = 0;
-  while (length < 24 && r->at[length] > ' ' && r->at[length] <= '~') length++;
-  const char *found = r->at == r->end ? "the end of the text"
-                      : length        ? tfcl_format(r->arena, "\"%.*s\"", length, r->at)
-                                      : tfcl_format(r->arena, "the byte 0x%02X", *r->at & 0xFF);
-  return tfcl_read_fail(r, TFCL_INVALID_ARGUMENT, r->at, "expected %s, found %s", what, found);
+  while (length < 24 && p->at[length] > ' ' && p->at[length] <= '~') length++;
+  const char *found = p->at == p->end ? "the end of the text"
+                      : length        ? tfcl_format(p->arena, "\"%.*s\"", length, p->at)
+                                      : tfcl_format(p->arena, "the byte 0x%02X", *p->at & 0xFF);
+  return tfcl_parse_error(p, TFCL_INVALID_ARGUMENT, p->at, "expected %s, found %s", what, found);
 }
 
-bool tfcl_next_is(const tfcl_reader *r, const char *token) {
+bool tfcl_peek(const tfcl_parser *p, const char *token) {
   size_t length = strlen(token);
-  return strncmp(r->at, token, length) == 0 && !(is_letter(*token) && is_in_word(r->at[length]));
+  return strncmp(p->at, token, length) == 0 && !(is_letter(*token) && is_word_char(p->at[length]));
 }
 
-bool tfcl_accept(tfcl_reader *r, const char *token) {
-  if (!tfcl_next_is(r, token)) return false;
-  tfcl_read_from(r, r->at + strlen(token));
+bool tfcl_accept(tfcl_parser *p, const char *token) {
+  if (!tfcl_peek(p, token)) return false;
+  tfcl_lex_seek(p, p->at + strlen(token));
   return true;
 }
 
-bool tfcl_expect(tfcl_reader *r, const char *token) {
-  return tfcl_accept(r, token) || tfcl_read_expected(r, tfcl_format(r->arena, "\"%s\"", token));
+bool tfcl_expect(tfcl_parser *p, const char *token) {
+  return tfcl_accept(p, token) || tfcl_parse_expected(p, tfcl_format(p->arena, "\"%s\"", token));
 }
 
-bool tfcl_read_more(tfcl_reader *r, int index, const char *closing) {
-  if (r->error || tfcl_accept(r, closing)) return false;
-  return !index || tfcl_accept(r, ",") ||
-         tfcl_read_expected(r, tfcl_format(r->arena, "\",\" or \"%s\"", closing));
+bool tfcl_more_items(tfcl_parser *p, int index, const char *closing) {
+  if (p->error || tfcl_accept(p, closing)) return false;
+  return !index || tfcl_accept(p, ",") ||
+         tfcl_parse_expected(p, tfcl_format(p->arena, "\",\" or \"%s\"", closing));
 }
 
-bool tfcl_read_enter(tfcl_reader *r) {
-  if (++r->depth > TFCL_HLO_MAX_NESTING)
-    tfcl_read_fail(r, TFCL_UNIMPLEMENTED, r->at, "this is nested over %d deep",
-                   TFCL_HLO_MAX_NESTING);
-  return !r->error;
+bool tfcl_enter_nesting(tfcl_parser *p) {
+  if (++p->depth > TFCL_HLO_MAX_NESTING)
+    tfcl_parse_error(p, TFCL_UNIMPLEMENTED, p->at, "this is nested over %d deep",
+                     TFCL_HLO_MAX_NESTING);
+  return !p->error;
 }
 
-// Returns the closing quote of the string that is next, and passes it.
-static const char *pass_string(tfcl_reader *r) {
-  const char *at = r->at + 1;
+// Consumes the string at the cursor, and returns a pointer to its closing quote.
+static const char *skip_string(tfcl_parser *p) {
+  const char *at = p->at + 1;
   while (*(at += strcspn(at, "\"\\\r\n")) == '\\' && at[1]) at += 2;
-  if (*at != '"') tfcl_read_fail(r, TFCL_INVALID_ARGUMENT, r->at, "this string has no end");
-  tfcl_read_from(r, r->error ? r->end : at + 1);
+  if (*at != '"') tfcl_parse_error(p, TFCL_INVALID_ARGUMENT, p->at, "unterminated string");
+  tfcl_lex_seek(p, p->error ? p->end : at + 1);
   return at;
 }
 
-static const char *take(tfcl_reader *r, const char *from, const char *to) {
-  char *copy = tfcl_arena_alloc(r->arena, to - from + 1, 1);
+static const char *copy_text(tfcl_parser *p, const char *from, const char *to) {
+  char *copy = tfcl_arena_alloc(p->arena, to - from + 1, 1);
   return memcpy(copy, from, to - from);
 }
 
-bool tfcl_next_is_word(const tfcl_reader *r) { return is_letter(*r->at) || *r->at == '"'; }
+bool tfcl_peek_word(const tfcl_parser *p) { return is_letter(*p->at) || *p->at == '"'; }
 
-static const char *read_characters(tfcl_reader *r) {
-  const char *from = r->at, *to = from;
-  if (*from == '"') return take(r, from + 1, pass_string(r));
-  while (is_in_word(*to)) to++;
-  if (to == from) tfcl_read_expected(r, "a name");
-  tfcl_read_from(r, to);
-  return take(r, from, to);
+static const char *lex_identifier(tfcl_parser *p) {
+  const char *from = p->at, *to = from;
+  if (*from == '"') return copy_text(p, from + 1, skip_string(p));
+  while (is_word_char(*to)) to++;
+  if (to == from) tfcl_parse_expected(p, "a name");
+  tfcl_lex_seek(p, to);
+  return copy_text(p, from, to);
 }
 
-const char *tfcl_read_word(tfcl_reader *r) {
-  if (!tfcl_next_is_word(r)) tfcl_read_expected(r, "a name");
-  return read_characters(r);
+const char *tfcl_lex_word(tfcl_parser *p) {
+  if (!tfcl_peek_word(p)) tfcl_parse_expected(p, "a name");
+  return lex_identifier(p);
 }
 
-const char *tfcl_read_name(tfcl_reader *r, char sign) {
-  if (*r->at == sign)
-    r->at++;
+const char *tfcl_lex_name(tfcl_parser *p, char sigil) {
+  if (*p->at == sigil)
+    p->at++;
   else
-    tfcl_read_expected(r, tfcl_format(r->arena, "a name with \"%c\"", sign));
-  const char *from = r->at, *to = from;
-  if (sign != '%') return read_characters(r);
-  while (is_in_word(*to) || *to == '-') to++;  // As in %c-1_i32.
-  if (to == from) tfcl_read_expected(r, "a name");
-  tfcl_read_from(r, to);
-  return take(r, from, to);
+    tfcl_parse_expected(p, tfcl_format(p->arena, "a name with \"%c\"", sigil));
+  const char *from = p->at, *to = from;
+  if (sigil != '%') return lex_identifier(p);
+  while (is_word_char(*to) || *to == '-') to++;  // As in %c-1_i32.
+  if (to == from) tfcl_parse_expected(p, "a name");
+  tfcl_lex_seek(p, to);
+  return copy_text(p, from, to);
 }
 
-bool tfcl_next_is_literal(const tfcl_reader *r) {
-  return is_digit(r->at[*r->at == '-']) || tfcl_next_is(r, "true") || tfcl_next_is(r, "false");
+bool tfcl_peek_literal(const tfcl_parser *p) {
+  return is_digit(p->at[*p->at == '-']) || tfcl_peek(p, "true") || tfcl_peek(p, "false");
 }
 
-static double read_real(tfcl_reader *r) {
+static double lex_float(tfcl_parser *p) {
   char *end;
-  double real = tfcl_parse_real(r->at, &end);
-  tfcl_read_from(r, end);
+  double real = tfcl_parse_real(p->at, &end);
+  tfcl_lex_seek(p, end);
   return real;
 }
 
-tfcl_literal tfcl_read_literal(tfcl_reader *r) {
-  if (tfcl_accept(r, "true")) return (tfcl_literal){.magnitude = 1, .real = 1};
-  if (tfcl_accept(r, "false")) return (tfcl_literal){0};
-  if (!tfcl_next_is_literal(r)) return tfcl_read_expected(r, "a number"), (tfcl_literal){0};
-  tfcl_literal x = {.negative = *r->at == '-'};
-  const char *at = r->at + x.negative;
+tfcl_literal tfcl_lex_literal(tfcl_parser *p) {
+  if (tfcl_accept(p, "true")) return (tfcl_literal){.magnitude = 1, .real = 1};
+  if (tfcl_accept(p, "false")) return (tfcl_literal){0};
+  if (!tfcl_peek_literal(p)) return tfcl_parse_expected(p, "a number"), (tfcl_literal){0};
+  tfcl_literal x = {.negative = *p->at == '-'};
+  const char *at = p->at + x.negative;
   if (at[0] == '0' && at[1] == 'x') x.form = TFCL_HEXADECIMAL, at += 2;
   const char *end = at + strspn(at, x.form ? "0123456789abcdefABCDEF" : "0123456789");
   if (!x.form && (*end == '.' || *end == 'e' || *end == 'E'))
-    return (tfcl_literal){TFCL_REAL, x.negative, .real = read_real(r)};
+    return (tfcl_literal){TFCL_FLOATING, x.negative, .real = lex_float(p)};
   bool fits = at < end;
   for (; at < end && fits; at++)
     fits = !__builtin_mul_overflow(x.magnitude, x.form ? 16 : 10, &x.magnitude) &&
            !__builtin_add_overflow(x.magnitude, is_digit(*at) ? *at - '0' : (*at | 32) - 'a' + 10,
                                    &x.magnitude);
-  if (!fits) tfcl_read_fail(r, TFCL_INVALID_ARGUMENT, r->at, "this is no number of 64 bits");
+  if (!fits)
+    tfcl_parse_error(p, TFCL_INVALID_ARGUMENT, p->at, "the number does not fit in 64 bits");
   x.real = x.negative ? -(double)x.magnitude : (double)x.magnitude;
-  tfcl_read_from(r, end);
+  tfcl_lex_seek(p, end);
   return x;
 }
 
-int64_t tfcl_read_integer(tfcl_reader *r) {
-  const char *place = r->at;
-  tfcl_literal x = tfcl_read_literal(r);
-  if (x.form == TFCL_REAL) tfcl_read_fail(r, TFCL_INVALID_ARGUMENT, place, "expected an integer");
+int64_t tfcl_lex_integer(tfcl_parser *p) {
+  const char *loc = p->at;
+  tfcl_literal x = tfcl_lex_literal(p);
+  if (x.form == TFCL_FLOATING)
+    tfcl_parse_error(p, TFCL_INVALID_ARGUMENT, loc, "expected an integer");
   int64_t magnitude = x.magnitude > INT64_MAX ? INT64_MAX : (int64_t)x.magnitude;
   return x.negative ? -magnitude : magnitude;
 }
 
-void tfcl_skip_group(tfcl_reader *r) {
-  const char *opening = r->at;
+void tfcl_skip_brackets(tfcl_parser *p) {
+  const char *opening = p->at;
   int64_t depth = 0;
   do {
-    if (!*r->at) tfcl_read_fail(r, TFCL_INVALID_ARGUMENT, opening, "this bracket is never closed");
-    if (*r->at == '"') {
-      pass_string(r);
-    } else if (!r->error && !tfcl_accept(r, "->")) {
-      depth += (strchr("([{<", *r->at) != NULL) - (strchr(")]}>", *r->at) != NULL);
-      tfcl_read_from(r, r->at + 1);
+    if (!*p->at)
+      tfcl_parse_error(p, TFCL_INVALID_ARGUMENT, opening, "this bracket is never closed");
+    if (*p->at == '"') {
+      skip_string(p);
+    } else if (!p->error && !tfcl_accept(p, "->")) {
+      depth += (strchr("([{<", *p->at) != NULL) - (strchr(")]}>", *p->at) != NULL);
+      tfcl_lex_seek(p, p->at + 1);
     }
-  } while (depth > 0 && !r->error);
+  } while (depth > 0 && !p->error);
 }
 
-void tfcl_skip_location(tfcl_reader *r) {
-  if (!tfcl_accept(r, "loc")) return;
-  if (tfcl_next_is(r, "("))
-    tfcl_skip_group(r);
+void tfcl_skip_location(tfcl_parser *p) {
+  if (!tfcl_accept(p, "loc")) return;
+  if (tfcl_peek(p, "("))
+    tfcl_skip_brackets(p);
   else
-    tfcl_read_expected(r, "\"(\"");
+    tfcl_parse_expected(p, "\"(\"");
 }

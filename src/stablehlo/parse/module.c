@@ -1,144 +1,143 @@
-// module.c: reads the top level of the text: a module, its functions, and aliases for locations.
+// module.c: parses the top level: the module, its functions, and location aliases.
 #include <string.h>
 
 #include "stablehlo/parse/parser.h"
 
 typedef struct {
-  tfcl_reader reader;
-  tfcl_ints public;  // Functions.
-} outline;
+  tfcl_parser parser;
+  tfcl_ints public_functions;  // Indices into the AST's `functions`.
+} module_parser;
 
-static void add_function(outline *o, const char *place, const char *name, bool private,
+static void add_function(module_parser *m, const char *loc, const char *name, bool is_private,
                          tfcl_hlo_region body) {
-  tfcl_reader *r = &o->reader;
-  int number = TFCL_PUSH(r->arena, r->syntax->functions, body);
-  if (tfcl_map_add(&r->syntax->function_names, name, strlen(name), number) != number)
-    tfcl_read_fail(r, TFCL_INVALID_ARGUMENT, place, "@%.60s is defined twice", name);
-  if (!private) TFCL_PUSH(r->arena, o->public, number);
+  tfcl_parser *p = &m->parser;
+  int index = TFCL_PUSH(p->arena, p->ast->functions, body);
+  if (tfcl_map_add(&p->ast->function_names, name, strlen(name), index) != index)
+    tfcl_parse_error(p, TFCL_INVALID_ARGUMENT, loc, "@%.60s is defined twice", name);
+  if (!is_private) TFCL_PUSH(p->arena, m->public_functions, index);
 }
 
-static void read_pretty_function(outline *o) {
-  tfcl_reader *r = &o->reader;
-  bool private = tfcl_accept(r, "private");
-  if (!private) tfcl_accept(r, "public");
-  const char *place = r->at, *name = tfcl_read_name(r, '@');
+static void parse_pretty_function(module_parser *m) {
+  tfcl_parser *p = &m->parser;
+  bool is_private = tfcl_accept(p, "private");
+  if (!is_private) tfcl_accept(p, "public");
+  const char *loc = p->at, *name = tfcl_lex_name(p, '@');
   tfcl_hlo_arguments arguments = {0};
-  tfcl_read_arguments(r, &arguments);
-  const char *promise = r->at;
-  tfcl_hlo_types results = tfcl_accept(r, "->") ? tfcl_read_types(r) : (tfcl_hlo_types){0};
-  if (tfcl_accept(r, "attributes")) tfcl_read_dictionary(r, NULL);
-  tfcl_hlo_region body = tfcl_read_region(r, &arguments);
-  tfcl_check_types(r, promise, &body.results, &results);
-  add_function(o, place, name, private, body);
+  tfcl_parse_block_args(p, &arguments);
+  const char *results_loc = p->at;
+  tfcl_hlo_types results = tfcl_accept(p, "->") ? tfcl_parse_types(p) : (tfcl_hlo_types){0};
+  if (tfcl_accept(p, "attributes")) tfcl_parse_attr_dict(p, NULL);
+  tfcl_hlo_region body = tfcl_parse_region(p, &arguments);
+  tfcl_check_types(p, results_loc, &body.results, &results);
+  add_function(m, loc, name, is_private, body);
 }
 
-// The generic form of a module or a function, before and after its region.
-static void read_opening(tfcl_reader *r, tfcl_attrs *attrs) {
-  tfcl_expect(r, "("), tfcl_expect(r, ")");
-  if (tfcl_accept(r, "<")) tfcl_read_dictionary(r, attrs), tfcl_expect(r, ">");
-  tfcl_expect(r, "(");
+// These parse the generic form of a module or a function, before and after its region.
+static void parse_generic_prefix(tfcl_parser *p, tfcl_attrs *attrs) {
+  tfcl_expect(p, "("), tfcl_expect(p, ")");
+  if (tfcl_accept(p, "<")) tfcl_parse_attr_dict(p, attrs), tfcl_expect(p, ">");
+  tfcl_expect(p, "(");
 }
 
-static void read_closing(tfcl_reader *r, tfcl_attrs *attrs) {
-  tfcl_expect(r, ")");
-  tfcl_read_dictionary(r, attrs);
-  tfcl_expect(r, ":");
-  tfcl_read_signature(r, &(tfcl_hlo_op){0});
+static void parse_generic_suffix(tfcl_parser *p, tfcl_attrs *attrs) {
+  tfcl_expect(p, ")");
+  tfcl_parse_attr_dict(p, attrs);
+  tfcl_expect(p, ":");
+  tfcl_parse_signature(p, &(tfcl_hlo_op){0});
 }
 
-static void read_generic_function(outline *o) {
-  tfcl_reader *r = &o->reader;
+static void parse_generic_function(module_parser *m) {
+  tfcl_parser *p = &m->parser;
   tfcl_attrs attrs = {0};
-  const char *place = r->at, *name = "";
-  read_opening(r, &attrs);
-  tfcl_hlo_region body = tfcl_read_region(r, NULL);
-  read_closing(r, &attrs);
-  bool private = false;
+  const char *loc = p->at, *name = "";
+  parse_generic_prefix(p, &attrs);
+  tfcl_hlo_region body = tfcl_parse_region(p, NULL);
+  parse_generic_suffix(p, &attrs);
+  bool is_private = false;
   for (int i = 0; i < attrs.count; i++) {
     const tfcl_attr *attr = &attrs.at[i];
     if (attr->string && tfcl_equal(attr->name, "sym_name")) name = attr->string;
     if (attr->string && tfcl_equal(attr->name, "sym_visibility"))
-    private = tfcl_equal(attr->string, "private");
+      is_private = tfcl_equal(attr->string, "private");
   }
-  add_function(o, place, name, private, body);
+  add_function(m, loc, name, is_private, body);
 }
 
-static void read_functions(outline *o) {
-  tfcl_reader *r = &o->reader;
-  for (;; tfcl_skip_location(r)) {
-    if (tfcl_accept(r, "func.func"))
-      read_pretty_function(o);
-    else if (tfcl_accept(r, "\"func.func\""))
-      read_generic_function(o);
+static void parse_functions(module_parser *m) {
+  tfcl_parser *p = &m->parser;
+  for (;; tfcl_skip_location(p)) {
+    if (tfcl_accept(p, "func.func"))
+      parse_pretty_function(m);
+    else if (tfcl_accept(p, "\"func.func\""))
+      parse_generic_function(m);
     else
       return;
   }
 }
 
-static void read_contents(outline *o) {
-  tfcl_reader *r = &o->reader;
-  tfcl_expect(r, "{");
-  read_functions(o);
-  const char *place = r->at;
-  if (tfcl_next_is_word(r))
-    tfcl_read_fail(r, TFCL_UNIMPLEMENTED, place, "%.60s is not supported in a module",
-                   tfcl_read_word(r));
-  if (!tfcl_accept(r, "}")) tfcl_read_expected(r, "a function or \"}\"");
+static void parse_module_body(module_parser *m) {
+  tfcl_parser *p = &m->parser;
+  tfcl_expect(p, "{");
+  parse_functions(m);
+  const char *loc = p->at;
+  if (tfcl_peek_word(p))
+    tfcl_parse_error(p, TFCL_UNIMPLEMENTED, loc, "%.60s is not supported in a module",
+                     tfcl_lex_word(p));
+  if (!tfcl_accept(p, "}")) tfcl_parse_expected(p, "a function or \"}\"");
 }
 
-static void skip_aliases(tfcl_reader *r) {
-  while (tfcl_next_is(r, "#"))
-    tfcl_read_name(r, '#'), tfcl_expect(r, "="), tfcl_read_attr(r, "", NULL);
+static void skip_aliases(tfcl_parser *p) {
+  while (tfcl_peek(p, "#"))
+    tfcl_lex_name(p, '#'), tfcl_expect(p, "="), tfcl_parse_attr(p, "", NULL);
 }
 
-static void read_text(outline *o) {
-  tfcl_reader *r = &o->reader;
-  skip_aliases(r);
-  if (tfcl_accept(r, "module") || tfcl_accept(r, "builtin.module")) {
-    if (tfcl_next_is(r, "@")) tfcl_read_name(r, '@');
-    if (tfcl_accept(r, "attributes")) tfcl_read_dictionary(r, NULL);
-    read_contents(o);
-  } else if (tfcl_accept(r, "\"builtin.module\"")) {
-    read_opening(r, NULL), read_contents(o), read_closing(r, NULL);
+static void parse_top_level(module_parser *m) {
+  tfcl_parser *p = &m->parser;
+  skip_aliases(p);
+  if (tfcl_accept(p, "module") || tfcl_accept(p, "builtin.module")) {
+    if (tfcl_peek(p, "@")) tfcl_lex_name(p, '@');
+    if (tfcl_accept(p, "attributes")) tfcl_parse_attr_dict(p, NULL);
+    parse_module_body(m);
+  } else if (tfcl_accept(p, "\"builtin.module\"")) {
+    parse_generic_prefix(p, NULL), parse_module_body(m), parse_generic_suffix(p, NULL);
   } else {
-    read_functions(o);
-    if (!r->syntax->functions.count) tfcl_read_expected(r, "a module or a function");
+    parse_functions(m);
+    if (!p->ast->functions.count) tfcl_parse_expected(p, "a module or a function");
   }
-  tfcl_skip_location(r);
-  skip_aliases(r);
-  if (r->at != r->end) tfcl_read_expected(r, "the end of the text");
+  tfcl_skip_location(p);
+  skip_aliases(p);
+  if (p->at != p->end) tfcl_parse_expected(p, "the end of the text");
 }
 
-static tfcl_hlo_types types_of(tfcl_reader *r, const tfcl_ints *slots) {
+static tfcl_hlo_types types_of(tfcl_parser *p, const tfcl_ints *slots) {
   tfcl_hlo_types types = {0};
-  for (int i = 0; i < slots->count; i++)
-    TFCL_PUSH(r->arena, types, r->syntax->types.at[slots->at[i]]);
+  for (int i = 0; i < slots->count; i++) TFCL_PUSH(p->arena, types, p->ast->types.at[slots->at[i]]);
   return types;
 }
 
 tfcl_status tfcl_read_module(tfcl_arena *arena, const char *text, size_t length,
                              tfcl_module *module) {
-  tfcl_hlo_syntax *syntax = TFCL_NEW(arena, tfcl_hlo_syntax, 1);
-  *syntax = (tfcl_hlo_syntax){text + (tfcl_starts_with(text, "\xEF\xBB\xBF") ? 3 : 0),
-                              .function_names = {.arena = arena}};
-  outline o = {{arena, .end = text + length, syntax, .names = {.arena = arena}}};
-  tfcl_reader *r = &o.reader;
+  tfcl_hlo_ast *ast = TFCL_NEW(arena, tfcl_hlo_ast, 1);
+  *ast = (tfcl_hlo_ast){text + (tfcl_starts_with(text, "\xEF\xBB\xBF") ? 3 : 0),
+                        .function_names = {.arena = arena}};
+  module_parser m = {{arena, .end = text + length, ast, .names = {.arena = arena}}};
+  tfcl_parser *p = &m.parser;
   if (length > TFCL_HLO_MAX_TEXT)
-    tfcl_read_fail(r, TFCL_UNIMPLEMENTED, syntax->text, "the text has over %d bytes",
-                   TFCL_HLO_MAX_TEXT);
+    tfcl_parse_error(p, TFCL_UNIMPLEMENTED, ast->text, "the text has over %d bytes",
+                     TFCL_HLO_MAX_TEXT);
   if (tfcl_starts_with(text, "ML\xEFR"))
-    tfcl_read_fail(r, TFCL_UNIMPLEMENTED, text, "this is MLIR bytecode; print it as text");
+    tfcl_parse_error(p, TFCL_UNIMPLEMENTED, text, "this is MLIR bytecode; print it as text");
   if (tfcl_starts_with(text, "\xFF\xFE") || tfcl_starts_with(text, "\xFE\xFF"))
-    tfcl_read_fail(r, TFCL_UNIMPLEMENTED, text, "this is UTF-16; save it as UTF-8");
-  tfcl_read_from(r, syntax->text);
-  read_text(&o);
-  syntax->main = tfcl_map_get(&syntax->function_names, "main", 4);
-  if (syntax->main < 0 && o.public.count == 1) syntax->main = o.public.at[0];
-  if (syntax->main < 0)
-    tfcl_read_fail(r, TFCL_INVALID_ARGUMENT, syntax->text,
-                   "there is no @main, nor one public function");
-  if (r->error) return tfcl_error(r->code, "%s", r->error);
-  const tfcl_hlo_region *main = &syntax->functions.at[syntax->main];
-  *module = (tfcl_module){types_of(r, &main->arguments), types_of(r, &main->results), syntax};
+    tfcl_parse_error(p, TFCL_UNIMPLEMENTED, text, "this is UTF-16; save it as UTF-8");
+  tfcl_lex_seek(p, ast->text);
+  parse_top_level(&m);
+  ast->main = tfcl_map_get(&ast->function_names, "main", 4);
+  if (ast->main < 0 && m.public_functions.count == 1) ast->main = m.public_functions.at[0];
+  if (ast->main < 0)
+    tfcl_parse_error(p, TFCL_INVALID_ARGUMENT, ast->text,
+                     "expected @main, or exactly one public function");
+  if (p->error) return tfcl_error(p->code, "%s", p->error);
+  const tfcl_hlo_region *main = &ast->functions.at[ast->main];
+  *module = (tfcl_module){types_of(p, &main->arguments), types_of(p, &main->results), ast};
   return TFCL_OK;
 }

@@ -1,99 +1,100 @@
-// regions.c: reads regions, the generic form of ops, and the names of values.
+// regions.c: parses regions, the generic form of ops, and the definitions of SSA names.
 #include <string.h>
 
 #include "stablehlo/parse/parser.h"
 
-static void define(tfcl_reader *r, const char *name, const char *place, tfcl_hlo_slots slots) {
-  int at = tfcl_map_add(&r->names, name, strlen(name), r->meanings.count);
-  if (at == r->meanings.count) TFCL_PUSH(r->arena, r->meanings, (tfcl_hlo_slots){0});
-  if (r->meanings.at[at].count)
-    tfcl_read_fail(r, TFCL_INVALID_ARGUMENT, place, "%%%.60s is defined twice", name);
-  r->meanings.at[at] = slots;
-  TFCL_PUSH(r->arena, r->in_scope, at);
+static void define(tfcl_parser *p, const char *name, const char *loc, tfcl_hlo_slots slots) {
+  int index = tfcl_map_add(&p->names, name, strlen(name), p->bindings.count);
+  if (index == p->bindings.count) TFCL_PUSH(p->arena, p->bindings, (tfcl_hlo_slots){0});
+  if (p->bindings.at[index].count)
+    tfcl_parse_error(p, TFCL_INVALID_ARGUMENT, loc, "%%%.60s is defined twice", name);
+  p->bindings.at[index] = slots;
+  TFCL_PUSH(p->arena, p->in_scope, index);
 }
 
-static tfcl_hlo_types read_generic(tfcl_reader *r, tfcl_hlo_op *op) {
-  tfcl_expect(r, "(");
-  for (int i = 0; tfcl_read_more(r, i, ")"); i++) tfcl_read_operand(r, &op->operands);
-  if (tfcl_accept(r, "<")) tfcl_read_dictionary(r, &op->attrs), tfcl_expect(r, ">");
-  for (bool any = tfcl_accept(r, "("); any && tfcl_read_more(r, op->regions.count, ")");) {
-    tfcl_hlo_region region = tfcl_read_region(r, NULL);
-    TFCL_PUSH(r->arena, op->regions, region);
+static tfcl_hlo_types parse_generic_op(tfcl_parser *p, tfcl_hlo_op *op) {
+  tfcl_expect(p, "(");
+  for (int i = 0; tfcl_more_items(p, i, ")"); i++) tfcl_parse_operand(p, &op->operands);
+  if (tfcl_accept(p, "<")) tfcl_parse_attr_dict(p, &op->attrs), tfcl_expect(p, ">");
+  for (bool any = tfcl_accept(p, "("); any && tfcl_more_items(p, op->regions.count, ")");) {
+    tfcl_hlo_region region = tfcl_parse_region(p, NULL);
+    TFCL_PUSH(p->arena, op->regions, region);
   }
-  tfcl_read_dictionary(r, &op->attrs);
-  tfcl_expect(r, ":");
-  return tfcl_read_signature(r, op);
+  tfcl_parse_attr_dict(p, &op->attrs);
+  tfcl_expect(p, ":");
+  return tfcl_parse_signature(p, op);
 }
 
-// `%a, %b:2 =`.
+// One entry of `%a, %b:2 =`.
 typedef struct {
-  const char *name, *place;
+  const char *name, *loc;
   int count;
 } result_name;
 
 typedef TFCL_LIST(result_name) result_names;
 
-static int read_result_names(tfcl_reader *r, result_names *names) {
+static int parse_result_names(tfcl_parser *p, result_names *names) {
   int total = 0;
-  for (bool any = tfcl_next_is(r, "%"); any && tfcl_read_more(r, names->count, "=");) {
-    const char *place = r->at, *name = tfcl_read_name(r, '%');
-    int64_t count = tfcl_accept(r, ":") ? tfcl_read_integer(r) : 1;
+  for (bool any = tfcl_peek(p, "%"); any && tfcl_more_items(p, names->count, "=");) {
+    const char *loc = p->at, *name = tfcl_lex_name(p, '%');
+    int64_t count = tfcl_accept(p, ":") ? tfcl_lex_integer(p) : 1;
     if (count < 1 || count > TFCL_HLO_MAX_OPS - total)
-      return tfcl_read_fail(r, TFCL_INVALID_ARGUMENT, place, "no op has so many results");
-    TFCL_PUSH(r->arena, *names, (result_name){name, place, (int)count});
+      return tfcl_parse_error(p, TFCL_INVALID_ARGUMENT, loc, "invalid number of results");
+    TFCL_PUSH(p->arena, *names, (result_name){name, loc, (int)count});
     total += (int)count;
   }
   return total;
 }
 
-// Returns false after the op that ends the region.
-static bool read_op(tfcl_reader *r, tfcl_hlo_region *region) {
+// Returns false after the region's terminator, or an error.
+static bool parse_op(tfcl_parser *p, tfcl_hlo_region *region) {
   result_names names = {0};
-  int count = read_result_names(r, &names);
-  if (!tfcl_next_is_word(r)) return tfcl_read_expected(r, count ? "an op" : "an op or a return");
-  tfcl_hlo_op *op = TFCL_NEW(r->arena, tfcl_hlo_op, 1);
-  op->place = r->at;
-  const char *name = tfcl_read_word(r);
-  bool returns = tfcl_is_one_of(name, "return func.return stablehlo.return");
-  if (!returns && !(op->def = tfcl_hlo_find(name)))
-    return tfcl_read_fail(r, TFCL_UNIMPLEMENTED, op->place, "the op %.60s is not supported", name);
-  if (++r->ops > TFCL_HLO_MAX_OPS)
-    return tfcl_read_fail(r, TFCL_UNIMPLEMENTED, op->place, "the module has over %d ops",
-                          TFCL_HLO_MAX_OPS);
-  tfcl_hlo_types types = *op->place == '"' ? read_generic(r, op)
-                                           : tfcl_read_pretty(r, name, op, count, tfcl_read_region);
-  tfcl_skip_location(r);
-  if (count != types.count && (count || returns))
-    tfcl_read_fail(r, TFCL_INVALID_ARGUMENT, op->place, "%s has %d names for %d results", name,
-                   count, types.count);
-  if (returns) region->results = op->operands;
-  if (returns || r->error) return false;
-  op->results = tfcl_add_slots(r, types.at, types.count);
+  int count = parse_result_names(p, &names);
+  if (!tfcl_peek_word(p)) return tfcl_parse_expected(p, count ? "an op" : "an op or a return");
+  tfcl_hlo_op *op = TFCL_NEW(p->arena, tfcl_hlo_op, 1);
+  op->loc = p->at;
+  const char *name = tfcl_lex_word(p);
+  bool is_return = tfcl_is_one_of(name, "return func.return stablehlo.return");
+  if (!is_return && !(op->def = tfcl_hlo_find_op(name)))
+    return tfcl_parse_error(p, TFCL_UNIMPLEMENTED, op->loc, "the op %.60s is not supported", name);
+  if (++p->ops > TFCL_HLO_MAX_OPS)
+    return tfcl_parse_error(p, TFCL_UNIMPLEMENTED, op->loc, "the module has over %d ops",
+                            TFCL_HLO_MAX_OPS);
+  tfcl_hlo_types types = *op->loc == '"'
+                             ? parse_generic_op(p, op)
+                             : tfcl_parse_pretty_op(p, name, op, count, tfcl_parse_region);
+  tfcl_skip_location(p);
+  if (count != types.count && (count || is_return))
+    tfcl_parse_error(p, TFCL_INVALID_ARGUMENT, op->loc, "%s has %d names for %d results", name,
+                     count, types.count);
+  if (is_return) region->results = op->operands;
+  if (is_return || p->error) return false;
+  op->results = tfcl_add_slots(p, types.at, types.count);
   for (int i = 0, first = op->results.first; i < names.count; first += names.at[i++].count)
-    define(r, names.at[i].name, names.at[i].place, (tfcl_hlo_slots){first, names.at[i].count});
-  TFCL_PUSH(r->arena, region->ops, op);
+    define(p, names.at[i].name, names.at[i].loc, (tfcl_hlo_slots){first, names.at[i].count});
+  TFCL_PUSH(p->arena, region->ops, op);
   return true;
 }
 
-tfcl_hlo_region tfcl_read_region(tfcl_reader *r, const tfcl_hlo_arguments *arguments) {
+tfcl_hlo_region tfcl_parse_region(tfcl_parser *p, const tfcl_hlo_arguments *arguments) {
   tfcl_hlo_region region = {0};
-  tfcl_hlo_arguments own = {0};
-  int outer = r->in_scope.count;
-  tfcl_expect(r, "{");
-  if (!arguments && tfcl_next_is(r, "^")) {
-    tfcl_read_name(r, '^');
-    if (tfcl_next_is(r, "(")) tfcl_read_arguments(r, &own);
-    tfcl_expect(r, ":");
+  tfcl_hlo_arguments declared = {0};
+  int outer = p->in_scope.count;
+  tfcl_expect(p, "{");
+  if (!arguments && tfcl_peek(p, "^")) {
+    tfcl_lex_name(p, '^');
+    if (tfcl_peek(p, "(")) tfcl_parse_block_args(p, &declared);
+    tfcl_expect(p, ":");
   }
-  if (!arguments) arguments = &own;
-  for (int i = 0; i < arguments->count && !r->error; i++) {
-    tfcl_hlo_slots slot = tfcl_add_slots(r, &arguments->at[i].type, 1);
-    define(r, arguments->at[i].name, arguments->at[i].place, slot);
-    TFCL_PUSH(r->arena, region.arguments, slot.first);
+  if (!arguments) arguments = &declared;
+  for (int i = 0; i < arguments->count && !p->error; i++) {
+    tfcl_hlo_slots slot = tfcl_add_slots(p, &arguments->at[i].type, 1);
+    define(p, arguments->at[i].name, arguments->at[i].loc, slot);
+    TFCL_PUSH(p->arena, region.arguments, slot.first);
   }
-  for (bool more = tfcl_read_enter(r); more;) more = read_op(r, &region);
-  tfcl_read_leave(r);
-  tfcl_expect(r, "}");
-  while (r->in_scope.count > outer) r->meanings.at[r->in_scope.at[--r->in_scope.count]].count = 0;
+  for (bool more = tfcl_enter_nesting(p); more;) more = parse_op(p, &region);
+  tfcl_leave_nesting(p);
+  tfcl_expect(p, "}");
+  while (p->in_scope.count > outer) p->bindings.at[p->in_scope.at[--p->in_scope.count]].count = 0;
   return region;
 }
