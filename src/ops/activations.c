@@ -6,18 +6,13 @@ static const double selu_scale = 1.0507009873554805, selu_scale_alpha = 1.758099
 
 enum { RELU, RELU6, LEAKY_RELU, ELU, SELU, SIGMOID, SOFTPLUS, SOFTSIGN };
 
-static tfcl_value exp_neg(tfcl_builder *b, tfcl_value x) {
-  return tfcl_unary(b, TFCL_EXP, tfcl_unary(b, TFCL_NEG, x));
-}
-
 static tfcl_value activation(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0], zero = tfcl_number(b, x, 0), negative = tfcl_lt(b, x, zero);
+  double alpha = tfcl_attr_of(args, "alpha")->real;
   switch (args->def->variant) {
     case RELU: return tfcl_max(b, x, zero);
     case RELU6: return tfcl_clip(b, x, 0, 6);
-    case LEAKY_RELU:
-      return tfcl_select(b, tfcl_lt(b, zero, x), x,
-                         tfcl_scaled(b, x, tfcl_attr_of(args, "alpha")->real));
+    case LEAKY_RELU: return tfcl_select(b, tfcl_lt(b, zero, x), x, tfcl_scaled(b, x, alpha));
     case ELU: return tfcl_select(b, negative, tfcl_unary(b, TFCL_EXPM1, x), x);
     case SELU:
       return tfcl_select(b, negative,
@@ -26,8 +21,8 @@ static tfcl_value activation(tfcl_builder *b, const tfcl_args *args) {
     case SIGMOID: return tfcl_sigmoid(b, x);
     case SOFTPLUS:  // In this form exp cannot overflow.
       return tfcl_add(b, tfcl_max(b, x, zero),
-                      tfcl_unary(b, TFCL_LOG1P, exp_neg(b, tfcl_unary(b, TFCL_ABS, x))));
-    default: return tfcl_div(b, x, tfcl_plus(b, tfcl_unary(b, TFCL_ABS, x), 1));
+                      tfcl_unary(b, TFCL_LOG1P, tfcl_exp(b, tfcl_neg(b, tfcl_abs(b, x)))));
+    default: return tfcl_div(b, x, tfcl_plus(b, tfcl_abs(b, x), 1));
   }
 }
 
@@ -47,11 +42,8 @@ static tfcl_value activation_grad(tfcl_builder *b, const tfcl_args *args) {
     case SELU:
       return tfcl_select(b, negative, tfcl_mul(b, dy, tfcl_plus(b, x, selu_scale_alpha)),
                          tfcl_scaled(b, dy, selu_scale));
-    case SOFTPLUS: return tfcl_div(b, dy, tfcl_plus(b, exp_neg(b, x), 1));
-    default: {
-      tfcl_value divisor = tfcl_plus(b, tfcl_unary(b, TFCL_ABS, x), 1);
-      return tfcl_div(b, dy, tfcl_mul(b, divisor, divisor));
-    }
+    case SOFTPLUS: return tfcl_div(b, dy, tfcl_plus(b, tfcl_exp(b, tfcl_neg(b, x)), 1));
+    default: return tfcl_div(b, dy, tfcl_square(b, tfcl_plus(b, tfcl_abs(b, x), 1)));
   }
 }
 

@@ -30,16 +30,15 @@ static tfcl_value broadcast_to(tfcl_builder *b, const tfcl_args *args) {
 
 enum { AXES_PER_STEP = TFCL_MAX_RANK / 2 - 1 };
 
-static tfcl_value tile_axes(tfcl_builder *b, tfcl_value x, const int64_t *multiples, int from,
-                            int to) {
+static tfcl_value tile_axes(tfcl_builder *b, tfcl_value x, const int64_t *reps, int from, int to) {
   tfcl_shape expanded = TFCL_SCALAR, shape = x->shape;
   if (from) tfcl_shape_add(&expanded, tfcl_extent(&shape, 0, from));
   tfcl_shape tiled = expanded;
   for (int d = from; d < to; d++) {
-    if (multiples[d] != 1) tfcl_shape_add(&expanded, 1), tfcl_shape_add(&tiled, multiples[d]);
+    if (reps[d] != 1) tfcl_shape_add(&expanded, 1), tfcl_shape_add(&tiled, reps[d]);
     if (x->shape.dims[d] != 1)
       tfcl_shape_add(&expanded, x->shape.dims[d]), tfcl_shape_add(&tiled, x->shape.dims[d]);
-    shape.dims[d] = tfcl_elements(&TFCL_SHAPE(multiples[d], x->shape.dims[d]));
+    shape.dims[d] = tfcl_elements(&TFCL_SHAPE(reps[d], x->shape.dims[d]));
   }
   if (to < shape.rank) {
     int64_t rest = tfcl_extent(&x->shape, to, shape.rank);
@@ -75,8 +74,8 @@ static tfcl_value concat(tfcl_builder *b, const tfcl_args *args) {
 // _ParallelConcatUpdate per row. The updates work in place, and their outputs are unused.
 static tfcl_value parallel_concat_update(tfcl_builder *b, const tfcl_args *args) {
   int64_t row = tfcl_int_attr(args, "loc");
-  return args->in[0] =
-             tfcl_put(b, TFCL_REPLACE, args->in[0], tfcl_vector(b, TFCL_I64, &row, 1), args->in[1]);
+  tfcl_value index = tfcl_vector(b, TFCL_I64, &row, 1);
+  return args->in[0] = tfcl_put(b, TFCL_REPLACE, args->in[0], index, args->in[1]);
 }
 
 static tfcl_value parallel_concat_start(tfcl_builder *b, const tfcl_args *args) {
@@ -109,10 +108,9 @@ static tfcl_value reverse_sequence(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value length =
       tfcl_convert(b, tfcl_clip(b, args->in[1], 0, (double)x->shape.dims[seq_dim]), TFCL_I32);
   length = tfcl_broadcast_along(b, length, x->shape, batch_dim);
-  tfcl_value position = tfcl_iota(b, TFCL_I32, x->shape, seq_dim);
-  tfcl_value mirrored = tfcl_sub(b, tfcl_plus(b, length, -1), position);
-  return tfcl_gather(b, x, tfcl_select(b, tfcl_lt(b, position, length), mirrored, position),
-                     seq_dim);
+  tfcl_value t = tfcl_iota(b, TFCL_I32, x->shape, seq_dim);
+  tfcl_value mirrored = tfcl_sub(b, tfcl_plus(b, length, -1), t);
+  return tfcl_gather(b, x, tfcl_select(b, tfcl_lt(b, t, length), mirrored, t), seq_dim);
 }
 
 static tfcl_value roll(tfcl_builder *b, const tfcl_args *args) {
@@ -137,11 +135,9 @@ static tfcl_value format_permutation(tfcl_builder *b, const tfcl_args *args, con
   if (!source || !target) return tfcl_fail(b, TFCL_INVALID_ARGUMENT, "a format is empty");
   size_t length = strlen(source);
   tfcl_shape positions = TFCL_SCALAR;
-  bool valid = (length == 4 || length == 5) && strlen(target) == length;
-  if (!tfcl_require(b,
-                    valid && strspn(source, target) == length && strspn(target, source) == length,
-                    "the formats must have the same 4 or 5 letters"))
-    return args->in[0];
+  bool valid = (length == 4 || length == 5) && strlen(target) == length &&
+               strspn(source, target) == length && strspn(target, source) == length;
+  if (!tfcl_require(b, valid, "the formats must have the same 4 or 5 letters")) return args->in[0];
   for (const char *letter = source; *letter; letter++) {
     int64_t position = 0;
     for (const char *other = target; *other != *letter; other++)

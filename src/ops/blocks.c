@@ -8,15 +8,13 @@ typedef struct {
 } block_spec;
 
 static bool get_block_spec(tfcl_builder *b, const tfcl_args *args, block_spec *out) {
-  int64_t block_size = tfcl_int_attr(args, "block_size"), rank = args->in[0]->shape.rank;
-  tfcl_value paddings = args->in[args->inputs - 1];
+  int64_t block = tfcl_int_attr(args, "block_size"), rank = args->in[0]->shape.rank;
+  tfcl_value pads = args->in[args->inputs - 1];
   tfcl_int_list sizes = tfcl_const_values(
-      b,
-      block_size ? tfcl_vector(b, TFCL_I64, (int64_t[]){block_size, block_size}, 2) : args->in[1]);
-  tfcl_require(b, block_size ? rank == 4 : rank > sizes.count, "the input has the wrong rank");
-  tfcl_require_shape(b, paddings, TFCL_SHAPE(sizes.count, 2), "the paddings or crops");
-  *out = (block_spec){sizes.count, sizes.at,
-                      tfcl_const_list(b, paddings, 2 * sizes.count, "paddings")};
+      b, block ? tfcl_vector(b, TFCL_I64, (int64_t[]){block, block}, 2) : args->in[1]);
+  tfcl_require(b, block ? rank == 4 : rank > sizes.count, "the input has the wrong rank");
+  tfcl_require_shape(b, pads, TFCL_SHAPE(sizes.count, 2), "the paddings or crops");
+  *out = (block_spec){sizes.count, sizes.at, tfcl_const_list(b, pads, 2 * sizes.count, "paddings")};
   for (int64_t d = 0; d < sizes.count; d++) {
     tfcl_require(b, sizes.at[d] > 0 && sizes.at[d] <= INT32_MAX, "a block's size must be positive");
     tfcl_require(b, (uint64_t)(out->paddings[2 * d] | out->paddings[2 * d + 1]) <= INT32_MAX,
@@ -38,17 +36,15 @@ static tfcl_value pad_or_crop(tfcl_builder *b, tfcl_value x, const block_spec *b
 
 // Splits an axis in two, the second of size `inner`.
 static tfcl_value split_axis(tfcl_builder *b, tfcl_value x, int64_t axis, int64_t inner) {
-  if (!tfcl_require(b, x->shape.dims[axis] % inner == 0,
-                    "the block size does not divide axis %" PRId64, axis))
+  if (!tfcl_require(b, x->shape.dims[axis] % inner == 0, "block_size must divide axis %d",
+                    (int)axis))
     return x;
   tfcl_shape shape = tfcl_with_size(x->shape, axis, x->shape.dims[axis] / inner);
   return tfcl_reshape(b, x, tfcl_with_axis(&shape, axis + 1, inner));
 }
 
 static tfcl_value merge_axes(tfcl_builder *b, tfcl_value x, int64_t axis) {
-  if (b->error) return x;
-  tfcl_shape shape = tfcl_without_axis(&x->shape, axis + 1);
-  return tfcl_reshape(b, x, tfcl_with_size(shape, axis, tfcl_extent(&x->shape, axis, axis + 2)));
+  return b->error ? x : tfcl_reshape(b, x, tfcl_collapse(&x->shape, axis, axis + 2));
 }
 
 // The offset within a block becomes the major part of the batch, the first spatial axis outermost.
@@ -96,10 +92,9 @@ static tfcl_value depth_to_space(tfcl_builder *b, const tfcl_args *args) {
 }
 
 // The variant is the number of spatial axes.
-static tfcl_value extract_patches(tfcl_builder *b, const tfcl_args *original) {
-  int spatial = original->def->variant;
-  tfcl_args args =
-      tfcl_with_list_attr(b, original, "dilations", tfcl_attr_of(original, "rates")->list);
+static tfcl_value extract_patches(tfcl_builder *b, const tfcl_args *raw) {
+  int spatial = raw->def->variant;
+  tfcl_args args = tfcl_with_list_attr(b, raw, "dilations", tfcl_attr_of(raw, "rates")->list);
   tfcl_value x = tfcl_channels_last(b, &args, args.in[0], spatial + 2);
   int64_t sizes[TFCL_MAX_RANK] = {0};
   for (int axis = 0; axis < spatial + 2; axis++)

@@ -29,8 +29,7 @@ static color from_rgb(tfcl_builder *b, tfcl_value x) {
 }
 
 static tfcl_value to_rgb(tfcl_builder *b, color c) {
-  static const double centers[] = {3, 2,
-                                   4};  // In sixths of a turn: red's minimum, the others' maxima.
+  static const double centers[] = {3, 2, 4};  // 6 * hue where r is lowest, and g and b highest.
   tfcl_value rgb[3];
   for (int k = 0; k < 3; k++) {
     tfcl_value distance =
@@ -58,7 +57,7 @@ static tfcl_value hsv_to_rgb(tfcl_builder *b, const tfcl_args *args) {
 }
 
 static tfcl_value adjustment(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_require(b, args->in[0]->shape.rank >= 3, "images must have rank 3 or more");
+  tfcl_require_min_rank(b, args->in[0], 3, "images");
   tfcl_require_rank(b, args->in[1], 0, "the adjustment");
   return tfcl_convert(b, args->in[1], args->in[0]->dtype);
 }
@@ -67,7 +66,7 @@ static tfcl_value adjust_hue(tfcl_builder *b, const tfcl_args *args) {
   tfcl_require_last_dim_3(b, args->in[0], TFCL_INVALID_ARGUMENT);
   color c = from_rgb(b, args->in[0]);
   c.hue = tfcl_add(b, c.hue, adjustment(b, args));
-  c.hue = tfcl_sub(b, c.hue, tfcl_unary(b, TFCL_FLOOR, c.hue));
+  c.hue = tfcl_sub(b, c.hue, tfcl_floor(b, c.hue));
   return to_rgb(b, c);
 }
 
@@ -82,10 +81,9 @@ static tfcl_value adjust_saturation(tfcl_builder *b, const tfcl_args *args) {
 static tfcl_value adjust_contrast(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0], factor = adjustment(b, args);
   if (b->error) return x;
-  int64_t height_axis = x->shape.rank - 3;
-  tfcl_shape per_channel =
-      tfcl_with_size(tfcl_with_size(x->shape, height_axis, 1), height_axis + 1, 1);
-  tfcl_value mean = tfcl_reshape(b, tfcl_mean(b, x, 3U << height_axis), per_channel);
+  int64_t height = x->shape.rank - 3;
+  tfcl_shape per_channel = tfcl_with_size(tfcl_with_size(x->shape, height, 1), height + 1, 1);
+  tfcl_value mean = tfcl_reshape(b, tfcl_mean(b, x, 3U << height), per_channel);
   return tfcl_add(b, tfcl_mul(b, tfcl_sub(b, x, mean), factor), mean);
 }
 

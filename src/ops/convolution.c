@@ -6,6 +6,10 @@ enum { DEPTHWISE = 8 };
 
 static int spatial_rank(const tfcl_args *args) { return args->def->variant % DEPTHWISE; }
 
+static tfcl_value channels_last(tfcl_builder *b, const tfcl_args *args, tfcl_value x) {
+  return tfcl_channels_last(b, args, x, spatial_rank(args) + 2);
+}
+
 static bool get_geometry(tfcl_builder *b, const tfcl_args *args, const tfcl_shape *input,
                          const tfcl_shape *filter, tfcl_convolution *c) {
   int spatial = spatial_rank(args);
@@ -15,8 +19,7 @@ static bool get_geometry(tfcl_builder *b, const tfcl_args *args, const tfcl_shap
   tfcl_shape grouped = *filter;
   int64_t channels = input->dims[spatial + 1];
   if (args->def->variant >= DEPTHWISE) {
-    tfcl_require(b, filter->dims[spatial] == channels,
-                 "the filter does not have the input's channels");
+    tfcl_require(b, filter->dims[spatial] == channels, "the filter and input channels differ");
     grouped.dims[spatial] = 1, grouped.dims[spatial + 1] *= channels;
   }
   int64_t in = grouped.dims[spatial], out = grouped.dims[spatial + 1];
@@ -31,22 +34,19 @@ static bool get_geometry(tfcl_builder *b, const tfcl_args *args, const tfcl_shap
 }
 
 static tfcl_value conv(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value x = tfcl_channels_last(b, args, args->in[0], spatial_rank(args) + 2),
-             filter = args->in[1];
+  tfcl_value x = channels_last(b, args, args->in[0]), filter = args->in[1];
   tfcl_convolution c;
   if (!get_geometry(b, args, &x->shape, &filter->shape, &c)) return x;
   return tfcl_restore_format(b, args, tfcl_conv_forward(b, &c, x, filter));
 }
 
 static tfcl_value conv_input_grad(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value filter = args->in[1],
-             dy = tfcl_channels_last(b, args, args->in[2], spatial_rank(args) + 2);
+  tfcl_value filter = args->in[1], dy = channels_last(b, args, args->in[2]);
   tfcl_shape input = tfcl_const_shape(b, args->in[0]);
   if (input.rank == 2 && spatial_rank(args) == 2)  // Only the height and width are given.
     input = TFCL_SHAPE(dy->shape.dims[0], input.dims[0], input.dims[1], filter->shape.dims[2]);
   else if (input.rank == dy->shape.rank && !b->error)
-    input = tfcl_channels_last(b, args, tfcl_broadcast(b, tfcl_number(b, dy, 0), input), input.rank)
-                ->shape;
+    input = channels_last(b, args, tfcl_broadcast(b, tfcl_number(b, dy, 0), input))->shape;
   tfcl_convolution c;
   if (!get_geometry(b, args, &input, &filter->shape, &c) ||
       !tfcl_require_shape(b, dy, c.output, "the gradient, with channels last,"))
@@ -55,8 +55,7 @@ static tfcl_value conv_input_grad(tfcl_builder *b, const tfcl_args *args) {
 }
 
 static tfcl_value conv_filter_grad(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value x = tfcl_channels_last(b, args, args->in[0], spatial_rank(args) + 2);
-  tfcl_value dy = tfcl_channels_last(b, args, args->in[2], spatial_rank(args) + 2);
+  tfcl_value x = channels_last(b, args, args->in[0]), dy = channels_last(b, args, args->in[2]);
   tfcl_shape filter = tfcl_const_shape(b, args->in[1]);
   tfcl_convolution c;
   if (!get_geometry(b, args, &x->shape, &filter, &c) ||
@@ -65,7 +64,7 @@ static tfcl_value conv_filter_grad(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_conv_filter_grad(b, &c, x, dy, filter, !tfcl_attr_is(args, "padding", "VALID"));
 }
 
-enum { CONV_TYPES = TFCL_FLOATS | 1 << TFCL_I32 };
+enum { CONV_TYPES = TFCL_FLOATS | 1 << TFCL_I32, DW_2D = 2 + DEPTHWISE };
 
 const tfcl_op_def tfcl_convolution_ops[] = {
     {"Conv2D", conv, CONV_TYPES, 2},
@@ -74,10 +73,8 @@ const tfcl_op_def tfcl_convolution_ops[] = {
     {"Conv3D", conv, TFCL_FLOATS, 3},
     {"Conv3DBackpropInputV2", conv_input_grad, TFCL_FLOATS, 3, TFCL_ARG(0)},
     {"Conv3DBackpropFilterV2", conv_filter_grad, TFCL_FLOATS, 3, TFCL_ARG(1)},
-    {"DepthwiseConv2dNative", conv, TFCL_FLOATS, 2 + DEPTHWISE},
-    {"DepthwiseConv2dNativeBackpropInput", conv_input_grad, TFCL_FLOATS, 2 + DEPTHWISE,
-     TFCL_ARG(0)},
-    {"DepthwiseConv2dNativeBackpropFilter", conv_filter_grad, TFCL_FLOATS, 2 + DEPTHWISE,
-     TFCL_ARG(1)},
+    {"DepthwiseConv2dNative", conv, TFCL_FLOATS, DW_2D},
+    {"DepthwiseConv2dNativeBackpropInput", conv_input_grad, TFCL_FLOATS, DW_2D, TFCL_ARG(0)},
+    {"DepthwiseConv2dNativeBackpropFilter", conv_filter_grad, TFCL_FLOATS, DW_2D, TFCL_ARG(1)},
     {0},
 };

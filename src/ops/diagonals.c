@@ -4,9 +4,9 @@
 #include "ops/lib/indexing.h"
 
 // Diagonals `k_min` to `k_max` of a matrix, where 0 is the main one. They are packed from the
-// highest down, each in a row of `max_length`; shorter ones are aligned left or right.
+// highest down, each in a row of `length`; shorter ones are aligned left or right.
 typedef struct {
-  int64_t k_min, k_max, rows, columns, max_length;
+  int64_t k_min, k_max, rows, columns, length;
   bool upper_right, lower_right;  // Whether superdiagonals and subdiagonals are right-aligned.
 } band;
 
@@ -16,12 +16,10 @@ static band get_band(tfcl_builder *b, const tfcl_args *args, int k_input) {
             .lower_right = align && strstr(align, "_RIGHT")};
   if (k_input >= args->inputs) return d;
   tfcl_int_list k = tfcl_const_values(b, args->in[k_input]);
-  if (!tfcl_require(b,
-                    args->in[k_input]->shape.rank <= 1 && (k.count == 1 || k.count == 2) &&
-                        k.at[0] <= k.at[k.count - 1],
-                    "k must be one diagonal, or the lowest and the highest"))
-    return d;
-  d.k_min = k.at[0], d.k_max = k.at[k.count - 1];
+  bool valid = args->in[k_input]->shape.rank <= 1 && (k.count == 1 || k.count == 2);
+  if (tfcl_require(b, valid && k.at[0] <= k.at[k.count - 1],
+                   "k must be one diagonal, or the lowest and the highest"))
+    d.k_min = k.at[0], d.k_max = k.at[k.count - 1];
   return d;
 }
 
@@ -29,10 +27,10 @@ static band get_band(tfcl_builder *b, const tfcl_args *args, int k_input) {
 static tfcl_shape packed_shape(tfcl_builder *b, band *d, tfcl_shape shape) {
   if (!tfcl_require(b, shape.rank >= 2, "a matrix must have rank 2 or more")) return shape;
   d->columns = shape.dims[--shape.rank], d->rows = shape.dims[--shape.rank];
-  d->max_length =
+  d->length =
       tfcl_min_i64(d->rows + tfcl_min_i64(d->k_max, 0), d->columns - tfcl_max_i64(d->k_min, 0));
   if (d->k_min < d->k_max) tfcl_shape_add(&shape, d->k_max - d->k_min + 1);
-  tfcl_shape_add(&shape, d->max_length);
+  tfcl_shape_add(&shape, d->length);
   return shape;
 }
 
@@ -46,7 +44,7 @@ static tfcl_value left_padding(tfcl_builder *b, const band *d, tfcl_value k) {
   tfcl_value zero = tfcl_number(b, k, 0);
   tfcl_value length = tfcl_min(b, tfcl_plus(b, tfcl_min(b, k, zero), (double)d->rows),
                                tfcl_plus(b, tfcl_neg(b, tfcl_max(b, k, zero)), (double)d->columns));
-  tfcl_value slack = tfcl_sub(b, tfcl_integer(b, TFCL_I32, d->max_length), length);
+  tfcl_value slack = tfcl_sub(b, tfcl_integer(b, TFCL_I32, d->length), length);
   tfcl_value upper = tfcl_where_else(b, tfcl_le(b, zero, k), tfcl_number(b, k, d->upper_right), 1);
   tfcl_value lower = tfcl_where_else(b, tfcl_le(b, k, zero), tfcl_number(b, k, d->lower_right), 1);
   return tfcl_mul(b, slack, tfcl_mul(b, upper, lower));
@@ -55,9 +53,7 @@ static tfcl_value left_padding(tfcl_builder *b, const band *d, tfcl_value k) {
 // Gathers from the last `axes` axes of `x`, by row-major index.
 static tfcl_value take_flat(tfcl_builder *b, tfcl_value x, int64_t axes, tfcl_value positions) {
   if (b->error) return x;
-  tfcl_shape shape = x->shape;
-  shape.rank -= axes;
-  tfcl_shape_add(&shape, tfcl_extent(&x->shape, shape.rank, x->shape.rank));
+  tfcl_shape shape = tfcl_collapse(&x->shape, x->shape.rank - axes, x->shape.rank);
   return tfcl_take(b, tfcl_reshape(b, x, shape), positions, shape.rank - 1, 0);
 }
 
@@ -66,13 +62,11 @@ static tfcl_value set_band(tfcl_builder *b, band *spec, tfcl_value matrix, tfcl_
   const band d = *spec;
   tfcl_shape plane = TFCL_SHAPE(d.rows, d.columns);
   tfcl_value row = tfcl_iota(b, TFCL_I32, plane, 0), column = tfcl_iota(b, TFCL_I32, plane, 1);
-  tfcl_value k = tfcl_sub(b, column, row),
-             packed_row = tfcl_sub(b, tfcl_integer(b, TFCL_I32, d.k_max), k);
-  tfcl_value packed_column = tfcl_add(b, tfcl_min(b, row, column), left_padding(b, &d, k));
-  tfcl_value values =
-      take_flat(b, diagonals, 1 + (d.k_min < d.k_max),
-                tfcl_add(b, tfcl_scaled(b, packed_row, (double)d.max_length), packed_column));
-  return tfcl_select(b, tfcl_in_range(b, packed_row, d.k_max - d.k_min + 1), values, matrix);
+  tfcl_value k = tfcl_sub(b, column, row), i = tfcl_sub(b, tfcl_integer(b, TFCL_I32, d.k_max), k);
+  tfcl_value j = tfcl_add(b, tfcl_min(b, row, column), left_padding(b, &d, k));
+  tfcl_value values = take_flat(b, diagonals, 1 + (d.k_min < d.k_max),
+                                tfcl_add(b, tfcl_scaled(b, i, (double)d.length), j));
+  return tfcl_select(b, tfcl_in_range(b, i, d.k_max - d.k_min + 1), values, matrix);
 }
 
 static tfcl_value matrix_set_diag(tfcl_builder *b, const tfcl_args *args) {
@@ -108,23 +102,23 @@ static tfcl_value matrix_diag(tfcl_builder *b, const tfcl_args *args) {
 static tfcl_value matrix_diag_part(tfcl_builder *b, const tfcl_args *args) {
   band d = get_band(b, args, 1);
   tfcl_shape shape = packed_shape(b, &d, args->in[0]->shape),
-             packed = TFCL_SHAPE(d.k_max - d.k_min + 1, d.max_length);
+             packed = TFCL_SHAPE(d.k_max - d.k_min + 1, d.length);
   require_k_in_range(b, &d);
   tfcl_value k = tfcl_sub(b, tfcl_integer(b, TFCL_I32, d.k_max), tfcl_iota(b, TFCL_I32, packed, 0));
   tfcl_value position = tfcl_sub(b, tfcl_iota(b, TFCL_I32, packed, 1), left_padding(b, &d, k));
   tfcl_value column = tfcl_add(b, position, tfcl_max(b, k, tfcl_number(b, k, 0))),
              row = tfcl_sub(b, column, k);
-  tfcl_value inside =
+  tfcl_value valid =
       tfcl_and(b, tfcl_in_range(b, row, d.rows), tfcl_in_range(b, column, d.columns));
   tfcl_value values =
       take_flat(b, args->in[0], 2, tfcl_add(b, tfcl_scaled(b, row, (double)d.columns), column));
-  return tfcl_reshape(b, tfcl_select(b, inside, values, padding_value(b, args)), shape);
+  return tfcl_reshape(b, tfcl_select(b, valid, values, padding_value(b, args)), shape);
 }
 
 static tfcl_value band_part(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
   int64_t rank = x->shape.rank;
-  if (!tfcl_require(b, rank >= 2, "the input must have rank 2 or more")) return x;
+  if (!tfcl_require_min_rank(b, x, 2, "the input")) return x;
   tfcl_shape plane = TFCL_SHAPE(x->shape.dims[rank - 2], x->shape.dims[rank - 1]);
   for (int side = 0; side < 2; side++) {  // A negative width keeps the whole triangle.
     tfcl_require_rank(b, args->in[1 + side], 0, "a band's width");
@@ -147,9 +141,8 @@ static tfcl_value diag(tfcl_builder *b, const tfcl_args *args) {
   tfcl_require(b, x->shape.rank >= 1, "the diagonal must have rank 1 or more");
   tfcl_shape square = TFCL_SHAPE(tfcl_size(x), tfcl_size(x)), shape = x->shape;
   tfcl_shape_extend(&shape, &x->shape, 0, x->shape.rank);
-  tfcl_value on_diagonal =
-      tfcl_eq(b, tfcl_iota(b, TFCL_I32, square, 0), tfcl_iota(b, TFCL_I32, square, 1));
-  return tfcl_reshape(b, tfcl_where_else(b, on_diagonal, tfcl_flatten(b, x), 0), shape);
+  tfcl_value eye = tfcl_eq(b, tfcl_iota(b, TFCL_I32, square, 0), tfcl_iota(b, TFCL_I32, square, 1));
+  return tfcl_reshape(b, tfcl_where_else(b, eye, tfcl_flatten(b, x), 0), shape);
 }
 
 static tfcl_value diag_part(tfcl_builder *b, const tfcl_args *args) {
@@ -160,9 +153,8 @@ static tfcl_value diag_part(tfcl_builder *b, const tfcl_args *args) {
   tfcl_shape_extend(&twice, &half, 0, half.rank);
   tfcl_require_shape(b, x, twice, "the input");
   int64_t size = tfcl_elements(&half);
-  return tfcl_reshape(
-      b, tfcl_view(b, tfcl_flatten(b, x), TFCL_SHAPE(size), (tfcl_view_attrs){.step = {size + 1}}),
-      half);
+  tfcl_view_attrs diagonal = {.step = {size + 1}};
+  return tfcl_reshape(b, tfcl_view(b, tfcl_flatten(b, x), TFCL_SHAPE(size), diagonal), half);
 }
 
 enum { K_ROWS_COLS = TFCL_ARG(1) | TFCL_ARG(2) | TFCL_ARG(3) };

@@ -18,15 +18,14 @@ static int64_t find(const tfcl_shape *labels, int64_t label) {
 }
 
 static tfcl_shape parse_labels(tfcl_builder *b, const char *text, size_t length,
-                               int64_t ellipsis_rank) {
+                               int64_t unlabeled) {
   tfcl_shape labels = TFCL_SCALAR;
   for (const char *at = text; at < text + length; at++) {
     if (*at != '.') {
       if (*at != ' ' && tfcl_require(b, (unsigned char)*at < 128, "labels must be ASCII"))
         tfcl_shape_add(&labels, *at);
     } else if (tfcl_require(b, tfcl_starts_with(at, "..."), "a dot must be part of an ellipsis")) {
-      for (; ellipsis_rank > 0; ellipsis_rank--)
-        tfcl_shape_add(&labels, ELLIPSIS + 1 - ellipsis_rank);
+      for (; unlabeled > 0; unlabeled--) tfcl_shape_add(&labels, ELLIPSIS + 1 - unlabeled);
       at += 2;
     }
   }
@@ -111,9 +110,8 @@ static operand contract(tfcl_builder *b, operand lhs, operand rhs, const tfcl_sh
   filter_labels(&right, &rhs.labels, &lhs.labels, false, output, true);
   filter_labels(&result, &rhs.labels, &lhs.labels, false, output, true);
   tfcl_value x = sum_and_transpose(b, lhs, &left), y = sum_and_transpose(b, rhs, &right);
-  return b->error
-             ? lhs
-             : (operand){tfcl_contract(b, x, y, (int)batch.rank, (int)contracting.rank), result};
+  if (b->error) return lhs;
+  return (operand){tfcl_contract(b, x, y, (int)batch.rank, (int)contracting.rank), result};
 }
 
 static tfcl_value einsum(tfcl_builder *b, const tfcl_args *args) {
@@ -123,27 +121,25 @@ static tfcl_value einsum(tfcl_builder *b, const tfcl_args *args) {
     return tfcl_fail(b, TFCL_INVALID_ARGUMENT,
                      "the equation needs an arrow, and one or two inputs");
   operand operands[2];
-  int64_t sizes[LABELS], ellipsis_rank = 0;
+  int64_t sizes[LABELS], unlabeled = 0;
   memset(sizes, -1, sizeof sizes);
   for (int k = 0; k < args->inputs; k++) {
     size_t length = strcspn(text, ",-");
     if (!tfcl_require(b, (text + length == arrow) == (k == args->inputs - 1) && text[length],
                       "the equation does not have a term per input"))
       return args->in[0];
-    int64_t unlabeled = args->in[k]->shape.rank - parse_labels(b, text, length, 0).rank;
-    operands[k] = (operand){args->in[k], parse_labels(b, text, length, unlabeled)};
+    int64_t extra = args->in[k]->shape.rank - parse_labels(b, text, length, 0).rank;
+    operands[k] = (operand){args->in[k], parse_labels(b, text, length, extra)};
     record_sizes(b, &operands[k], sizes);
-    ellipsis_rank = tfcl_max_i64(ellipsis_rank, unlabeled);
+    unlabeled = tfcl_max_i64(unlabeled, extra);
     text += length + 1;
   }
-  tfcl_shape output = parse_labels(b, arrow + 2, strlen(arrow + 2), ellipsis_rank);
-  if (!tfcl_require(b, !ellipsis_rank || find(&output, ELLIPSIS) >= 0,
-                    "the output needs an ellipsis"))
+  tfcl_shape output = parse_labels(b, arrow + 2, strlen(arrow + 2), unlabeled);
+  if (!tfcl_require(b, !unlabeled || find(&output, ELLIPSIS) >= 0, "the output needs an ellipsis"))
     return args->in[0];
-  operand result = take_diagonals(b, operands[0], sizes);
-  if (args->inputs == 2)
-    result = contract(b, result, take_diagonals(b, operands[1], sizes), &output);
-  return sum_and_transpose(b, result, &output);
+  operand y = take_diagonals(b, operands[0], sizes);
+  if (args->inputs == 2) y = contract(b, y, take_diagonals(b, operands[1], sizes), &output);
+  return sum_and_transpose(b, y, &output);
 }
 
 const tfcl_op_def tfcl_einsum_ops[] = {

@@ -49,21 +49,25 @@ static tfcl_value inplace_update(tfcl_builder *b, const tfcl_args *args) {
   return args->in[0] = tfcl_put(b, args->def->variant, x, rows, args->in[2]);
 }
 
+// Checks that `indices` has the leading axes of `data`, and returns its shape with those collapsed.
+static tfcl_shape row_shape(tfcl_builder *b, tfcl_value data, tfcl_value indices) {
+  tfcl_shape expected = indices->shape;
+  tfcl_shape_extend(&expected, &data->shape, indices->shape.rank, data->shape.rank);
+  tfcl_require_shape(b, data, expected, "the data");
+  return tfcl_collapse(&expected, 0, indices->shape.rank);
+}
+
 static tfcl_value dynamic_stitch(tfcl_builder *b, const tfcl_args *args) {
   int count = args->inputs / 2;
-  tfcl_value *flat_indices = TFCL_NEW(b->arena, tfcl_value, count),
+  tfcl_value *ids = TFCL_NEW(b->arena, tfcl_value, count),
              *parts = TFCL_NEW(b->arena, tfcl_value, count);
   for (int k = 0; k < count; k++) {
     tfcl_value indices = args->in[k], data = args->in[count + k];
-    tfcl_shape rows = TFCL_SHAPE(tfcl_size(indices)), expected = indices->shape;
-    tfcl_shape_extend(&rows, &data->shape, indices->shape.rank, data->shape.rank);
-    tfcl_shape_extend(&expected, &rows, 1, rows.rank);
-    tfcl_require_shape(b, data, expected, "the data");
-    flat_indices[k] = tfcl_flatten(b, indices);
+    tfcl_shape rows = row_shape(b, data, indices);
+    ids[k] = tfcl_flatten(b, indices);
     parts[k] = tfcl_reshape(b, data, rows);
   }
-  tfcl_value indices = tfcl_concat(b, flat_indices, count, 0),
-             data = tfcl_concat(b, parts, count, 0);
+  tfcl_value indices = tfcl_concat(b, ids, count, 0), data = tfcl_concat(b, parts, count, 0);
   tfcl_require(b, tfcl_const_true(b, tfcl_le(b, tfcl_number(b, indices, 0), indices)),
                "an index is negative");
   int64_t rows =
@@ -80,10 +84,7 @@ static tfcl_value count_partitions(tfcl_builder *b, const tfcl_args *args) {
 
 static tfcl_value dynamic_partition(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value data = args->in[0], partitions = args->in[1];
-  tfcl_shape rows = TFCL_SHAPE(tfcl_size(partitions)), expected = partitions->shape;
-  tfcl_shape_extend(&rows, &data->shape, partitions->shape.rank, data->shape.rank);
-  tfcl_shape_extend(&expected, &rows, 1, rows.rank);
-  tfcl_require_shape(b, data, expected, "the data");
+  tfcl_shape rows = row_shape(b, data, partitions);
   const int64_t *sizes = tfcl_const_list(b, args->in[2], args->outputs, "the sizes");
   tfcl_value keys =
       tfcl_reshape(b, tfcl_bitcast(b, partitions, TFCL_U32), TFCL_SHAPE(1, rows.dims[0]));
@@ -116,6 +117,8 @@ static tfcl_value where(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_binary(b, TFCL_REM, indices, tfcl_vector(b, TFCL_I32, shape->dims, shape->rank));
 }
 
+enum { IN_PLACE = TFCL_NO_CLUSTER | TFCL_IN_PLACE_INPUT };
+
 const tfcl_op_def tfcl_index_ops[] = {
     {"Gather", gather, TFCL_ANY_TYPE},
     {"GatherV2", gather, TFCL_ANY_TYPE, .const_args = TFCL_ARG(2)},
@@ -128,12 +131,9 @@ const tfcl_op_def tfcl_index_ops[] = {
     {"TensorScatterSub", tensor_scatter, TFCL_NUMBERS, TFCL_SUB},
     {"TensorScatterMax", tensor_scatter, TFCL_NUMBERS, TFCL_MAX},
     {"TensorScatterMin", tensor_scatter, TFCL_NUMBERS, TFCL_MIN},
-    {"InplaceUpdate", inplace_update, TFCL_ON_DEVICE, TFCL_REPLACE,
-     .flags = TFCL_NO_CLUSTER | TFCL_IN_PLACE_INPUT},
-    {"InplaceAdd", inplace_update, TFCL_NUMBERS &TFCL_ON_DEVICE, TFCL_ADD,
-     .flags = TFCL_NO_CLUSTER | TFCL_IN_PLACE_INPUT},
-    {"InplaceSub", inplace_update, TFCL_NUMBERS &TFCL_ON_DEVICE, TFCL_SUB,
-     .flags = TFCL_NO_CLUSTER | TFCL_IN_PLACE_INPUT},
+    {"InplaceUpdate", inplace_update, TFCL_ON_DEVICE, TFCL_REPLACE, .flags = IN_PLACE},
+    {"InplaceAdd", inplace_update, (TFCL_NUMBERS & TFCL_ON_DEVICE), TFCL_ADD, .flags = IN_PLACE},
+    {"InplaceSub", inplace_update, (TFCL_NUMBERS & TFCL_ON_DEVICE), TFCL_SUB, .flags = IN_PLACE},
     {"DynamicStitch", dynamic_stitch, TFCL_ANY_TYPE, .const_args = TFCL_ARG(0)},
     {"ParallelDynamicStitch", dynamic_stitch, TFCL_ANY_TYPE, .const_args = TFCL_ARG(0)},
     {"DynamicPartition", dynamic_partition, TFCL_ANY_TYPE, .shape_fn = count_partitions},

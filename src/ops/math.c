@@ -13,7 +13,7 @@ static tfcl_value binary(tfcl_builder *b, const tfcl_args *args) {
 
 static tfcl_value divide(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value y = binary(b, args);
-  if (tfcl_size(y)) tfcl_assert_nonzero_divisor(b, args->in[1]);
+  if (tfcl_size(y)) tfcl_assert_divisor(b, args->in[1]);
   return y;
 }
 
@@ -34,11 +34,11 @@ static tfcl_value square(tfcl_builder *b, const tfcl_args *args) {
 }
 
 static tfcl_value reciprocal(tfcl_builder *b, const tfcl_args *args) {
-  return tfcl_div(b, tfcl_number(b, args->in[0], 1), args->in[0]);
+  return tfcl_reciprocal(b, args->in[0]);
 }
 
 static tfcl_value rsqrt(tfcl_builder *b, const tfcl_args *args) {
-  return tfcl_div(b, tfcl_number(b, args->in[0], 1), tfcl_unary(b, TFCL_SQRT, args->in[0]));
+  return tfcl_reciprocal(b, tfcl_sqrt(b, args->in[0]));
 }
 
 static tfcl_value sign(tfcl_builder *b, const tfcl_args *args) { return tfcl_sign(b, args->in[0]); }
@@ -49,21 +49,19 @@ static tfcl_value digamma(tfcl_builder *b, const tfcl_args *args) {
   static const double series[] = {1. / 12,  -691. / 32760, 1. / 132, -1. / 240,
                                   1. / 252, -1. / 120,     1. / 12};
   tfcl_value x = args->in[0], one = tfcl_number(b, x, 1), zero = tfcl_number(b, x, 0);
-  tfcl_value reflected = tfcl_le(b, x, zero),
-             z = tfcl_select(b, reflected, tfcl_one_minus(b, x), x);
-  tfcl_value correction = zero, poly = zero;
+  tfcl_value reflect = tfcl_le(b, x, zero), z = tfcl_select(b, reflect, tfcl_one_minus(b, x), x);
+  tfcl_value correction = zero, p = zero;
   for (int i = 0; i < 8; i++, z = tfcl_plus(b, z, 1))
     correction = tfcl_add(b, correction, tfcl_div(b, one, z));
   tfcl_value w = tfcl_div(b, one, z), w2 = tfcl_square(b, w);
-  for (size_t i = 0; i < TFCL_COUNT(series); i++)
-    poly = tfcl_mul(b, tfcl_plus(b, poly, series[i]), w2);
-  correction = tfcl_add(b, tfcl_add(b, correction, poly), tfcl_scaled(b, w, 0.5));
-  tfcl_value y = tfcl_sub(b, tfcl_unary(b, TFCL_LOG, z), correction);
+  for (size_t i = 0; i < TFCL_COUNT(series); i++) p = tfcl_mul(b, tfcl_plus(b, p, series[i]), w2);
+  correction = tfcl_add(b, tfcl_add(b, correction, p), tfcl_scaled(b, w, 0.5));
+  tfcl_value y = tfcl_sub(b, tfcl_ln(b, z), correction);
   tfcl_value fraction = tfcl_sub(b, x, tfcl_unary(b, TFCL_RINT, x));
   tfcl_value pi_cot =
       tfcl_div(b, tfcl_number(b, x, M_PI), tfcl_unary(b, TFCL_TAN, tfcl_scaled(b, fraction, M_PI)));
   return tfcl_select(
-      b, reflected, tfcl_where_else(b, tfcl_ne(b, fraction, zero), tfcl_sub(b, y, pi_cot), NAN), y);
+      b, reflect, tfcl_where_else(b, tfcl_ne(b, fraction, zero), tfcl_sub(b, y, pi_cot), NAN), y);
 }
 
 static tfcl_value is_nan(tfcl_builder *b, const tfcl_args *args) {
@@ -72,8 +70,7 @@ static tfcl_value is_nan(tfcl_builder *b, const tfcl_args *args) {
 
 static tfcl_value compare_with_inf(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
-  return tfcl_binary(b, args->def->variant, tfcl_unary(b, TFCL_ABS, x),
-                     tfcl_number(b, x, INFINITY));
+  return tfcl_binary(b, args->def->variant, tfcl_abs(b, x), tfcl_number(b, x, INFINITY));
 }
 
 // Gradients that are computed from the op's output. Their inputs are (y, dy).
@@ -85,32 +82,31 @@ static tfcl_value unary_grad(tfcl_builder *b, const tfcl_args *args) {
   tfcl_require_shape(b, dy, y->shape, "the gradient");
   switch (args->def->variant) {
     case SQRT: return tfcl_div(b, tfcl_mul(b, dy, half), y);
-    case RSQRT:
-      return tfcl_mul(b, tfcl_mul(b, tfcl_mul(b, dy, y), y2), tfcl_unary(b, TFCL_NEG, half));
+    case RSQRT: return tfcl_mul(b, tfcl_mul(b, tfcl_mul(b, dy, y), y2), tfcl_neg(b, half));
     case TANH: return tfcl_mul(b, dy, tfcl_sub(b, one, y2));
     case SIGMOID: return tfcl_mul(b, tfcl_mul(b, dy, y), tfcl_sub(b, one, y));
-    default: return tfcl_mul(b, tfcl_unary(b, TFCL_NEG, dy), y2);
+    default: return tfcl_mul(b, tfcl_neg(b, dy), y2);
   }
 }
 
 static tfcl_value floor_div(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0], y = args->in[1], quotient = divide(b, args);
-  if (tfcl_dtype_in(x->dtype, TFCL_FLOATS)) return tfcl_unary(b, TFCL_FLOOR, quotient);
+  if (tfcl_dtype_in(x->dtype, TFCL_FLOATS)) return tfcl_floor(b, quotient);
   tfcl_value fixup = tfcl_needs_floor_fixup(b, tfcl_binary(b, TFCL_REM, x, y), y);
   return tfcl_sub(b, quotient, tfcl_convert(b, fixup, x->dtype));
 }
 
 static tfcl_value floor_mod(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value y = tfcl_floor_mod(b, args->in[0], args->in[1]);
-  if (tfcl_size(y)) tfcl_assert_nonzero_divisor(b, args->in[1]);
+  if (tfcl_size(y)) tfcl_assert_divisor(b, args->in[1]);
   return y;
 }
 
 static tfcl_value truncate_div(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value quotient = divide(b, args);
   if (!tfcl_dtype_in(quotient->dtype, TFCL_FLOATS)) return quotient;
-  return tfcl_select(b, tfcl_lt(b, quotient, tfcl_number(b, quotient, 0)),
-                     tfcl_unary(b, TFCL_CEIL, quotient), tfcl_unary(b, TFCL_FLOOR, quotient));
+  return tfcl_select(b, tfcl_lt(b, quotient, tfcl_number(b, quotient, 0)), tfcl_ceil(b, quotient),
+                     tfcl_floor(b, quotient));
 }
 
 static tfcl_value power(tfcl_builder *b, const tfcl_args *args) {
@@ -151,16 +147,14 @@ static tfcl_value find_inf_and_nan(tfcl_builder *b, const tfcl_args *args) {
 static tfcl_value check_numerics(tfcl_builder *b, const tfcl_args *args) {
   const int64_t *found = tfcl_const_list(b, args->in[1], 2, "the flags");
   const char *message = tfcl_attr_of(args, "message")->string;
+  const char *kinds = !found[0] ? "NaN" : found[1] ? "Inf and NaN" : "Inf";
   tfcl_require(b, !found[0] && !found[1], "%s : Tensor had %s values", message ? message : "",
-               !found[0]  ? "NaN"
-               : found[1] ? "Inf and NaN"
-                          : "Inf");
+               kinds);
   return args->in[0];
 }
 
 static tfcl_value squared_difference(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value difference = tfcl_sub(b, args->in[0], args->in[1]);
-  return tfcl_mul(b, difference, difference);
+  return tfcl_square(b, tfcl_sub(b, args->in[0], args->in[1]));
 }
 
 static tfcl_value zero_if_zero(tfcl_builder *b, tfcl_value test, tfcl_value otherwise) {
@@ -179,9 +173,9 @@ static tfcl_value xdivy(tfcl_builder *b, const tfcl_args *args) {
 static tfcl_value xlogy(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
   // Round the logarithm to the output type, so that for half types this equals x * log(y).
-  tfcl_value logarithm =
+  tfcl_value log_y =
       tfcl_convert(b, tfcl_unary(b, args->def->variant, args->in[1]), args->types[0]);
-  return zero_if_zero(b, x, tfcl_mul(b, x, tfcl_convert(b, logarithm, x->dtype)));
+  return zero_if_zero(b, x, tfcl_mul(b, x, tfcl_convert(b, log_y, x->dtype)));
 }
 
 static tfcl_value shift(tfcl_builder *b, const tfcl_args *args) {
@@ -304,6 +298,5 @@ const tfcl_op_def tfcl_math_ops[] = {
     {"RightShift", shift, TFCL_INTEGERS, TFCL_SHR},
     {"Select", select_v1, TFCL_ANY_TYPE},
     {"SelectV2", select_v2, TFCL_ANY_TYPE},
-
     {0},
 };

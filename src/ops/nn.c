@@ -5,13 +5,13 @@
 
 static tfcl_value bias_add(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
-  if (!tfcl_require(b, x->shape.rank >= 2, "the input must have rank 2 or more")) return x;
+  if (!tfcl_require_min_rank(b, x, 2, "the input")) return x;
   return tfcl_add(b, x, tfcl_broadcast_along(b, args->in[1], x->shape, tfcl_channel_axis(args, x)));
 }
 
 static tfcl_value bias_add_grad(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value dy = args->in[0];
-  if (!tfcl_require(b, dy->shape.rank >= 2, "the input must have rank 2 or more")) return dy;
+  if (!tfcl_require_min_rank(b, dy, 2, "the input")) return dy;
   return tfcl_reduce(b, TFCL_ADD, dy, tfcl_all_axes(dy) & ~(1U << tfcl_channel_axis(args, dy)));
 }
 
@@ -20,15 +20,13 @@ typedef struct {
 } softmax_result;
 
 static softmax_result softmax_of(tfcl_builder *b, tfcl_value x) {
-  if (!tfcl_require(b, x->shape.rank >= 1, "logits must have rank 1 or more"))
-    return (softmax_result){x, x};
+  if (!tfcl_require_min_rank(b, x, 1, "logits")) return (softmax_result){x, x};
   uint32_t last = 1U << (x->shape.rank - 1);
   // The shift keeps exp from overflowing.
   tfcl_value shifted = tfcl_sub(b, x, tfcl_reduce_keep(b, TFCL_MAX, x, last));
-  tfcl_value e = tfcl_unary(b, TFCL_EXP, shifted), sum = tfcl_reduce_keep(b, TFCL_ADD, e, last);
-  tfcl_value inv_sum = tfcl_div(b, tfcl_number(b, x, 1), sum);
-  return (softmax_result){tfcl_mul(b, e, inv_sum),
-                          tfcl_sub(b, shifted, tfcl_unary(b, TFCL_LOG, sum))};
+  tfcl_value e = tfcl_exp(b, shifted), sum = tfcl_reduce_keep(b, TFCL_ADD, e, last);
+  tfcl_value inv_sum = tfcl_reciprocal(b, sum);
+  return (softmax_result){tfcl_mul(b, e, inv_sum), tfcl_sub(b, shifted, tfcl_ln(b, sum))};
 }
 
 static tfcl_value softmax(tfcl_builder *b, const tfcl_args *args) {
@@ -41,12 +39,11 @@ static tfcl_value log_softmax(tfcl_builder *b, const tfcl_args *args) {
 
 static tfcl_value cross_entropy(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value logits = args->in[0], labels = args->in[1];
-  tfcl_value broadcast = tfcl_add(b, logits, labels);  // Only its shape is used.
-  if (!tfcl_require_rank(b, broadcast, 2, "logits and labels, broadcast together,"))
-    return broadcast;
-  softmax_result d = softmax_of(b, tfcl_broadcast(b, logits, broadcast->shape));
+  tfcl_value sum = tfcl_add(b, logits, labels);  // Only its shape is used.
+  if (!tfcl_require_rank(b, sum, 2, "logits and labels, broadcast together,")) return sum;
+  softmax_result d = softmax_of(b, tfcl_broadcast(b, logits, sum->shape));
   args->out[1] = tfcl_sub(b, d.probs, labels);
-  return tfcl_reduce(b, TFCL_ADD, tfcl_mul(b, labels, tfcl_unary(b, TFCL_NEG, d.log_probs)), 2);
+  return tfcl_reduce(b, TFCL_ADD, tfcl_mul(b, labels, tfcl_neg(b, d.log_probs)), 2);
 }
 
 // Returns the one-hot mask of `labels` in `scores` [rows, classes]. `valid` marks those in range.
@@ -63,15 +60,13 @@ static tfcl_value one_hot_labels(tfcl_builder *b, tfcl_value scores, tfcl_value 
 // In unchecked mode it gives NaN, as in XLA.
 static tfcl_value sparse_cross_entropy(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value logits = args->in[0], valid, one_hot = one_hot_labels(b, logits, args->in[1], &valid);
-  if (!tfcl_require(b, logits->shape.dims[1] > 0, "there must be at least one class"))
-    return logits;
+  if (!tfcl_require(b, logits->shape.dims[1] > 0, "logits need at least one class")) return logits;
   tfcl_assert_in_range(b, args->in[1], logits->shape.dims[1], "label");
   softmax_result d = softmax_of(b, logits);
   tfcl_value zero = tfcl_number(b, logits, 0);
   tfcl_value if_invalid = b->unchecked ? tfcl_number(b, logits, NAN) : zero;
-  tfcl_value gradient = tfcl_sub(b, d.probs, tfcl_convert(b, one_hot, logits->dtype));
-  args->out[1] =
-      tfcl_select(b, tfcl_broadcast_along(b, valid, logits->shape, 0), gradient, if_invalid);
+  tfcl_value dx = tfcl_sub(b, d.probs, tfcl_convert(b, one_hot, logits->dtype));
+  args->out[1] = tfcl_select(b, tfcl_broadcast_along(b, valid, logits->shape, 0), dx, if_invalid);
   tfcl_value log_prob = tfcl_reduce(b, TFCL_ADD, tfcl_select(b, one_hot, d.log_probs, zero), 2);
   return tfcl_select(b, valid, tfcl_sub(b, zero, log_prob), if_invalid);
 }
@@ -80,18 +75,17 @@ static tfcl_value in_top_k(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value scores = args->in[0], k = args->in[2];
   tfcl_value valid, one_hot = one_hot_labels(b, scores, args->in[1], &valid);
   if (!tfcl_require_rank(b, k, 0, "k")) return scores;
-  tfcl_value target =
-      tfcl_reduce_keep(b, TFCL_ADD, tfcl_select(b, one_hot, scores, tfcl_number(b, scores, 0)), 2);
+  tfcl_value target = tfcl_reduce_keep(b, TFCL_ADD, tfcl_where_else(b, one_hot, scores, 0), 2);
   tfcl_value rank =
       tfcl_reduce(b, TFCL_ADD, tfcl_convert(b, tfcl_lt(b, target, scores), TFCL_I32), 2);
-  tfcl_value finite = tfcl_lt(b, tfcl_unary(b, TFCL_ABS, scores), tfcl_number(b, scores, INFINITY));
+  tfcl_value finite = tfcl_is_finite(b, scores);
   return tfcl_and(b, tfcl_and(b, valid, tfcl_reduce(b, TFCL_AND, finite, 2)),
                   tfcl_lt(b, tfcl_convert(b, rank, k->dtype), k));
 }
 
 static tfcl_value l2_loss(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0], sum = tfcl_reduce(b, TFCL_ADD, tfcl_mul(b, x, x), tfcl_all_axes(x));
-  return tfcl_mul(b, sum, tfcl_number(b, x, 0.5));
+  return tfcl_scaled(b, sum, 0.5);
 }
 
 const tfcl_op_def tfcl_nn_ops[] = {

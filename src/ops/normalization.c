@@ -13,7 +13,7 @@ static tfcl_value moving_average(tfcl_builder *b, const tfcl_args *args, tfcl_va
   double weight = tfcl_attr_of(args, "exponential_avg_factor")->real;
   if (weight == 1) return latest;
   tfcl_require_shape(b, old, latest->shape, "a running statistic");
-  return tfcl_add(b, tfcl_mul(b, old, tfcl_number(b, old, 1 - weight)),
+  return tfcl_add(b, tfcl_scaled(b, old, 1 - weight),
                   tfcl_mul(b, latest, tfcl_number(b, old, weight)));
 }
 

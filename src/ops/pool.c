@@ -53,10 +53,9 @@ static tfcl_value window_argmax(tfcl_builder *b, tfcl_value x, const tfcl_window
 static tfcl_value max_mask(tfcl_builder *b, tfcl_value x, tfcl_value y, const tfcl_window *window) {
   tfcl_window backward = tfcl_backward_window(*window);
   if (x->shape.rank == 5) {
-    tfcl_shape unit_window = x->shape;
-    for (int d = 0; d < window->count; d++)
-      unit_window = tfcl_with_axis(&unit_window, 1 + window->count, 1);
-    return tfcl_eq(b, tfcl_reshape(b, x, unit_window), tfcl_patches(b, y, &backward, NAN));
+    tfcl_shape shape = x->shape;
+    for (int d = 0; d < window->count; d++) shape = tfcl_with_axis(&shape, 1 + window->count, 1);
+    return tfcl_eq(b, tfcl_reshape(b, x, shape), tfcl_patches(b, y, &backward, NAN));
   }
   tfcl_value argmax = tfcl_patches(b, window_argmax(b, x, window), &backward, -1);
   return tfcl_eq(b, argmax, tfcl_window_iota(b, argmax->shape, window, true));
@@ -81,9 +80,8 @@ static tfcl_value max_pool_grad_grad(tfcl_builder *b, const tfcl_args *args) {
   for (int d = 0; d < window.count; d++) unit_window.dims[1 + window.count + d] = 1;
   tfcl_value mask = tfcl_eq(b, tfcl_reshape(b, argmax, unit_window),
                             tfcl_window_iota(b, patches->shape, &window, false));
-  return tfcl_restore_format(
-      b, args,
-      tfcl_reduce(b, TFCL_ADD, tfcl_where_else(b, mask, patches, 0), tfcl_window_axes(&window)));
+  tfcl_value terms = tfcl_where_else(b, mask, patches, 0);
+  return tfcl_restore_format(b, args, tfcl_reduce(b, TFCL_ADD, terms, tfcl_window_axes(&window)));
 }
 
 static tfcl_value window_sum(tfcl_builder *b, tfcl_value x, const tfcl_window *window) {

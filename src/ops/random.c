@@ -6,13 +6,12 @@ enum { PHILOX = 1, THREEFRY, AUTO_SELECT };  // The values of tf.random.Algorith
 enum { UNIFORM, NORMAL, TRUNCATED, GAMMA, BOUNDED_INT, FULL_INT };
 
 // minval and maxval are the op's last two inputs, not counting a TFCL_SEEDED state.
-static tfcl_value uniform_int(tfcl_builder *b, const tfcl_args *args, tfcl_philox rng,
-                              int64_t count) {
+static tfcl_value uniform_int(tfcl_builder *b, const tfcl_args *args, tfcl_philox rng, int64_t n) {
   const tfcl_value *bounds = args->in + args->inputs - 2 - !!(args->def->flags & TFCL_SEEDED);
   for (int k = 0; k < 2; k++) tfcl_require_rank(b, bounds[k], 0, "minval and maxval");
-  tfcl_require(b, !count || tfcl_const_true(b, tfcl_lt(b, bounds[0], bounds[1])),
+  tfcl_require(b, !n || tfcl_const_true(b, tfcl_lt(b, bounds[0], bounds[1])),
                "minval must be less than maxval");
-  tfcl_value bits = tfcl_random_bits(b, rng, bounds[0]->dtype, TFCL_SHAPE(1, count), 0);
+  tfcl_value bits = tfcl_random_bits(b, rng, bounds[0]->dtype, TFCL_SHAPE(1, n), 0);
   tfcl_value range = tfcl_bitcast(b, tfcl_sub(b, bounds[1], bounds[0]), bits->dtype);
   return tfcl_add(b, bounds[0],
                   tfcl_bitcast(b, tfcl_binary(b, TFCL_REM, bits, range), bounds[0]->dtype));
@@ -20,20 +19,19 @@ static tfcl_value uniform_int(tfcl_builder *b, const tfcl_args *args, tfcl_philo
 
 static tfcl_value get_alpha(tfcl_builder *b, const tfcl_args *args, const tfcl_shape *shape) {
   tfcl_value alpha = args->in[args->inputs - 1];
-  tfcl_shape trailing = TFCL_SCALAR;
-  tfcl_shape_extend(&trailing, shape, tfcl_max_i64(0, shape->rank - alpha->shape.rank),
-                    shape->rank);
-  tfcl_require_shape(b, alpha, trailing, "alpha");
+  tfcl_shape suffix = TFCL_SCALAR;
+  tfcl_shape_extend(&suffix, shape, tfcl_max_i64(0, shape->rank - alpha->shape.rank), shape->rank);
+  tfcl_require_shape(b, alpha, suffix, "alpha");
   return alpha;
 }
 
 static tfcl_value generate(tfcl_builder *b, const tfcl_args *args, tfcl_philox rng,
-                           tfcl_value sizes) {
-  tfcl_shape shape = tfcl_const_shape(b, sizes);
+                           tfcl_value dims) {
+  tfcl_shape shape = tfcl_const_shape(b, dims);
   int64_t count = tfcl_elements(&shape);
-  if (!tfcl_require(b, count >= 0 && count < INT64_MAX / TFCL_COUNTERS_PER_SAMPLE,
+  if (!tfcl_require(b, count >= 0 && count < INT64_MAX / TFCL_PHILOX_SKIP,
                     "the shape is too large"))
-    return sizes;
+    return dims;
   tfcl_dtype dtype = tfcl_type_attr(args, "dtype"), wide = dtype == TFCL_F64 ? TFCL_F64 : TFCL_F32;
   tfcl_value x;
   switch (args->def->variant) {
@@ -72,7 +70,7 @@ static tfcl_philox advance(tfcl_builder *b, tfcl_value *state, tfcl_value count)
   tfcl_require_rank(b, count, 0, "delta");
   tfcl_value words = tfcl_bitcast(b, *state, TFCL_U64), old = tfcl_slice(b, words, 0, 0, 1);
   tfcl_value low =
-      tfcl_add(b, old, tfcl_scaled(b, tfcl_convert(b, count, TFCL_U64), TFCL_COUNTERS_PER_SAMPLE));
+      tfcl_add(b, old, tfcl_scaled(b, tfcl_convert(b, count, TFCL_U64), TFCL_PHILOX_SKIP));
   tfcl_value carry = tfcl_convert(b, tfcl_lt(b, low, old), TFCL_U64);
   tfcl_value next[] = {low, tfcl_add(b, tfcl_slice(b, words, 0, 1, 1), carry),
                        tfcl_slice(b, words, 0, 2, tfcl_size(words) - 2)};
@@ -81,10 +79,10 @@ static tfcl_philox advance(tfcl_builder *b, tfcl_value *state, tfcl_value count)
 }
 
 static tfcl_value generate_from_state(tfcl_builder *b, const tfcl_args *args, tfcl_value *state,
-                                      tfcl_value sizes) {
-  tfcl_shape shape = tfcl_const_shape(b, sizes);
+                                      tfcl_value dims) {
+  tfcl_shape shape = tfcl_const_shape(b, dims);
   return generate(b, args, advance(b, state, tfcl_integer(b, TFCL_I64, tfcl_elements(&shape))),
-                  sizes);
+                  dims);
 }
 
 static tfcl_value from_node(tfcl_builder *b, const tfcl_args *args) {
@@ -104,8 +102,7 @@ static tfcl_value from_key(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value key = args->in[1], counter = args->in[2];
   require_philox(b, args->in[3]);
   tfcl_require_shape(b, key, TFCL_SHAPE(1), "the key");
-  tfcl_require(b, counter->shape.rank == 1 && tfcl_size(counter) >= 2,
-               "the counter needs two words");
+  tfcl_require(b, counter->shape.rank == 1 && tfcl_size(counter) >= 2, "counter needs two words");
   return generate(b, args, (tfcl_philox){key, tfcl_slice(b, counter, 0, 0, 2)}, args->in[0]);
 }
 
@@ -128,7 +125,7 @@ static tfcl_value skip_threefry(tfcl_builder *b, tfcl_value *state, tfcl_value c
   tfcl_require_rank(b, count, 0, "delta");
   tfcl_value old[] = {tfcl_slice(b, *state, 0, 0, 2), tfcl_zeros(b, TFCL_I64, TFCL_SHAPE(1))};
   tfcl_value words = tfcl_bitcast(b, *state, TFCL_U64);
-  tfcl_value step = tfcl_scaled(b, tfcl_convert(b, count, TFCL_U64), TFCL_COUNTERS_PER_SAMPLE);
+  tfcl_value step = tfcl_scaled(b, tfcl_convert(b, count, TFCL_U64), TFCL_PHILOX_SKIP);
   tfcl_value next[] = {tfcl_add(b, tfcl_slice(b, words, 0, 0, 1), step),
                        tfcl_slice(b, words, 0, 1, tfcl_size(words) - 1)};
   *state = tfcl_bitcast(b, tfcl_concat(b, next, 2, 0), TFCL_I64);

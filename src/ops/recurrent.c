@@ -31,19 +31,18 @@ static tfcl_value tanh_grad(tfcl_builder *b, tfcl_value y, tfcl_value dy) {
 }
 
 // Checks the shapes of a step's input and state, and of the weights and bias for `gates` gates.
-static bool check_layer(tfcl_builder *b, tfcl_value x, tfcl_value h, tfcl_value weights,
-                        tfcl_value bias, int gates) {
+static bool check_layer(tfcl_builder *b, tfcl_value x, tfcl_value h, tfcl_value w, tfcl_value bias,
+                        int gates) {
   int64_t cells = h->shape.dims[1];
   tfcl_require_rank(b, x, 2, "a step's input");
   tfcl_require_shape(b, h, TFCL_SHAPE(x->shape.dims[0], cells), "h_prev");
-  tfcl_require_shape(b, weights, TFCL_SHAPE(x->shape.dims[1] + cells, gates * cells),
-                     "the weights");
+  tfcl_require_shape(b, w, TFCL_SHAPE(x->shape.dims[1] + cells, gates * cells), "the weights");
   return tfcl_require_shape(b, bias, TFCL_SHAPE(gates * cells), "the bias");
 }
 
-static tfcl_value dense(tfcl_builder *b, tfcl_value x, tfcl_value h, tfcl_value weights,
+static tfcl_value dense(tfcl_builder *b, tfcl_value x, tfcl_value h, tfcl_value w,
                         tfcl_value bias) {
-  return tfcl_add(b, tfcl_dot(b, hconcat(b, x, h), weights, 0, 1), bias);
+  return tfcl_add(b, tfcl_dot(b, hconcat(b, x, h), w, 0, 1), bias);
 }
 
 static bool check_lstm(tfcl_builder *b, const tfcl_value *in) {

@@ -27,13 +27,12 @@ static void add_tap(tap_table *t, int64_t index, float weight) {
 
 static void normalize(const tap_table *t) {
   if (!t->weights) return;
-  float *weights = t->weights + t->row * t->width, sum = 0;
-  for (int64_t k = 0; k < t->used; k++) sum += weights[k];
-  for (int64_t k = 0; k < t->used; k++)
-    weights[k] = fabsf(sum) < 1000 * FLT_MIN ? 0 : weights[k] / sum;
+  float *w = t->weights + t->row * t->width, sum = 0;
+  for (int64_t k = 0; k < t->used; k++) sum += w[k];
+  for (int64_t k = 0; k < t->used; k++) w[k] = fabsf(sum) < 1000 * FLT_MIN ? 0 : w[k] / sum;
 }
 
-static float inverse_scale(const tap_table *t) {
+static float scale_of(const tap_table *t) {
   int corners = tfcl_int_attr(t->args, "align_corners") && t->outputs > 1;
   return (float)(t->inputs - corners) / (float)(t->outputs - corners);
 }
@@ -41,12 +40,11 @@ static float inverse_scale(const tap_table *t) {
 static bool half_pixel(const tap_table *t) { return tfcl_int_attr(t->args, "half_pixel_centers"); }
 
 static float source_coordinate(const tap_table *t) {
-  return half_pixel(t) ? ((float)t->row + 0.5F) * inverse_scale(t) - 0.5F
-                       : (float)t->row * inverse_scale(t);
+  return half_pixel(t) ? ((float)t->row + 0.5F) * scale_of(t) - 0.5F : (float)t->row * scale_of(t);
 }
 
 static void nearest(tap_table *t) {
-  float x = ((float)t->row + (half_pixel(t) ? 0.5F : 0)) * inverse_scale(t);
+  float x = ((float)t->row + (half_pixel(t) ? 0.5F : 0)) * scale_of(t);
   add_tap(t, (int64_t)(tfcl_int_attr(t->args, "align_corners") ? roundf(x) : floorf(x)), 1);
 }
 
@@ -75,7 +73,7 @@ static void bicubic(tap_table *t) {
 }
 
 static void area(tap_table *t) {
-  float step = inverse_scale(t), from = (float)t->row * step, to = (float)(t->row + 1) * step;
+  float step = scale_of(t), from = (float)t->row * step, to = (float)(t->row + 1) * step;
   for (int64_t i = (int64_t)floorf(from); (float)i < to; i++)
     add_tap(t, i, (fminf((float)(i + 1), to) - fmaxf((float)i, from)) / step);
 }
@@ -122,10 +120,8 @@ static void get_transform(tfcl_builder *b, tap_table *t, int64_t axis) {
   const float *values[2];
   for (int k = 0; k < 2; k++) {
     tfcl_value pair = t->args->in[2 + k];
-    values[k] = tfcl_require_shape(b, pair, TFCL_SHAPE(2), "scale and translation")
-                    ? tfcl_specialize_on(b, pair)
-                    : NULL;
-    if (!values[k]) return;
+    if (!tfcl_require_shape(b, pair, TFCL_SHAPE(2), "scale and translation")) return;
+    if (!(values[k] = tfcl_specialize_on(b, pair))) return;
   }
   tfcl_require(b, values[0][axis - 1] > 0, "scale must be positive");
   tfcl_require(b, filter_radius(t->args) > 0, "kernel_type is unknown");
@@ -138,8 +134,7 @@ static void get_transform(tfcl_builder *b, tap_table *t, int64_t axis) {
 static tfcl_value compute_taps(tfcl_builder *b, tap_table t, int64_t axis, tfcl_value *weights) {
   static void (*const methods[])(tap_table *) = {nearest, bilinear, bicubic, area, filtered};
   tfcl_require(b, t.inputs > 0 && t.outputs > 0, "images must not be empty");
-  tfcl_require(b, t.inputs < MAX_SIZE && t.outputs < MAX_SIZE,
-               "an image's side must be under 2^24");
+  tfcl_require(b, t.inputs < MAX_SIZE && t.outputs < MAX_SIZE, "image sizes must be below 2^24");
   if (t.args->def->variant == FILTERED) get_transform(b, &t, axis);
   if (b->error) return *weights = t.args->in[0];
   t.width = 1;
@@ -172,9 +167,8 @@ static tfcl_value resize(tfcl_builder *b, const tfcl_args *args) {
   bool weighted = args->def->variant != NEAREST;
   tfcl_value x = weighted ? tfcl_convert(b, args->in[0], TFCL_F32) : args->in[0];
   for (int64_t axis = 1; axis <= 2 && !b->error; axis++) {
-    tfcl_value weights,
-        indices =
-            compute_taps(b, (tap_table){args, x->shape.dims[axis], size[axis - 1]}, axis, &weights);
+    tap_table taps = {args, x->shape.dims[axis], size[axis - 1]};
+    tfcl_value weights, indices = compute_taps(b, taps, axis, &weights);
     if (weighted)
       indices = tfcl_reshape(b, indices, TFCL_SHAPE(size[axis - 1], weights->shape.dims[axis + 1]));
     x = tfcl_take(b, x, indices, axis, 0);

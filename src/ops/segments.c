@@ -57,8 +57,7 @@ static tfcl_value sorted_segment(tfcl_builder *b, const tfcl_args *args) {
 static tfcl_value bincount(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value ids = tfcl_convert(b, args->in[0], TFCL_I64), weights = args->in[2];
   tfcl_require_rank(b, args->in[1], 0, "size");
-  tfcl_require(b, !args->def->variant || ids->shape.rank <= 2,
-               "the input must have rank 2 or less");
+  tfcl_require(b, !args->def->variant || ids->shape.rank <= 2, "input must be at most rank 2");
   tfcl_shape shape = TFCL_SHAPE(tfcl_const_int(b, args->in[1], "size"));
   bool binary = tfcl_int_attr(args, "binary_output");
   if (tfcl_size(weights)) tfcl_require_shape(b, weights, ids->shape, "the weights");
@@ -66,9 +65,8 @@ static tfcl_value bincount(tfcl_builder *b, const tfcl_args *args) {
               "the input must not be negative, and has {}");
   if (binary || !tfcl_size(weights)) weights = tfcl_number(b, weights, 1);
   if (args->def->variant && ids->shape.rank == 2) {
-    tfcl_value offset =
-        tfcl_scaled(b, tfcl_iota(b, TFCL_I64, ids->shape, 0), (double)shape.dims[0]);
-    ids = tfcl_where_else(b, tfcl_in_range(b, ids, shape.dims[0]), tfcl_add(b, ids, offset), -1);
+    tfcl_value base = tfcl_scaled(b, tfcl_iota(b, TFCL_I64, ids->shape, 0), (double)shape.dims[0]);
+    ids = tfcl_where_else(b, tfcl_in_range(b, ids, shape.dims[0]), tfcl_add(b, ids, base), -1);
     shape = tfcl_with_axis(&shape, 0, ids->shape.dims[0]);
   }
   tfcl_value bins = tfcl_flatten(b, tfcl_zeros(b, weights->dtype, shape));

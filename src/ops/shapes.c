@@ -1,5 +1,4 @@
 // shapes.c: constants, identities, reshapes, and shape arithmetic.
-
 #include "ops/lib/formula.h"
 
 static tfcl_value constant(tfcl_builder *b, const tfcl_args *args) {
@@ -77,9 +76,8 @@ static tfcl_value shape_n(tfcl_builder *b, const tfcl_args *args) {
 }
 
 static tfcl_value size(tfcl_builder *b, const tfcl_args *args) {
-  int64_t elements = tfcl_size(args->in[0]);
-  return tfcl_reshape(b, tfcl_vector(b, tfcl_type_attr(args, "out_type"), &elements, 1),
-                      TFCL_SCALAR);
+  int64_t n = tfcl_size(args->in[0]);
+  return tfcl_reshape(b, tfcl_vector(b, tfcl_type_attr(args, "out_type"), &n, 1), TFCL_SCALAR);
 }
 
 static tfcl_value rank(tfcl_builder *b, const tfcl_args *args) {
@@ -108,7 +106,7 @@ static tfcl_value range_length(tfcl_builder *b, tfcl_value start, tfcl_value lim
              high = tfcl_select(b, ascending, limit, start);
   tfcl_value span = tfcl_sub(b, high, low), stride = tfcl_abs(b, delta);
   if (tfcl_dtype_in(delta->dtype, TFCL_FLOATS)) {
-    steps = tfcl_unary(b, TFCL_CEIL, tfcl_div(b, span, stride));
+    steps = tfcl_ceil(b, tfcl_div(b, span, stride));
   } else {  // The span may overflow a signed type.
     tfcl_dtype unsigned_type = tfcl_unsigned_type(tfcl_dtype_size(delta->dtype));
     span = tfcl_bitcast(b, span, unsigned_type), stride = tfcl_bitcast(b, stride, unsigned_type);
@@ -188,6 +186,7 @@ static tfcl_value concat_offset(tfcl_builder *b, const tfcl_args *args) {
 }
 
 enum { ALL_ARGS = 0xFF, SHAPE_QUERY = TFCL_CLUSTER_ONLY | TFCL_SHAPE_ONLY };
+#define SHAPE_ARITHMETIC .const_args = ALL_ARGS, .flags = TFCL_CLUSTER_ONLY
 
 const tfcl_op_def tfcl_shape_ops[] = {
     {"Const", constant, TFCL_ANY_TYPE, .flags = TFCL_CLUSTER_ONLY},
@@ -213,14 +212,9 @@ const tfcl_op_def tfcl_shape_ops[] = {
     {"Fill", fill, TFCL_ANY_TYPE, .const_args = TFCL_ARG(0)},
     {"Empty", empty, TFCL_ANY_TYPE, .const_args = TFCL_ARG(0)},
     {"Range", range, TFCL_NUMBERS, .const_args = ALL_ARGS},
-    {"BroadcastArgs", broadcast_args, TFCL_INTEGERS, .const_args = ALL_ARGS,
-     .flags = TFCL_CLUSTER_ONLY},
-    {"BroadcastGradientArgs", broadcast_gradient_args, TFCL_INTEGERS, .const_args = ALL_ARGS,
-     .flags = TFCL_CLUSTER_ONLY},
-    {"InvertPermutation", invert_permutation, TFCL_INTEGERS, .const_args = ALL_ARGS,
-     .flags = TFCL_CLUSTER_ONLY},
-    {"ConcatOffset", concat_offset, TFCL_INTEGERS, .const_args = ALL_ARGS,
-     .flags = TFCL_CLUSTER_ONLY},
-
+    {"BroadcastArgs", broadcast_args, TFCL_INTEGERS, SHAPE_ARITHMETIC},
+    {"BroadcastGradientArgs", broadcast_gradient_args, TFCL_INTEGERS, SHAPE_ARITHMETIC},
+    {"InvertPermutation", invert_permutation, TFCL_INTEGERS, SHAPE_ARITHMETIC},
+    {"ConcatOffset", concat_offset, TFCL_INTEGERS, SHAPE_ARITHMETIC},
     {0},
 };

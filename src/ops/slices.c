@@ -177,14 +177,13 @@ tfcl_value tfcl_assign_slice(tfcl_builder *b, const tfcl_args *args, tfcl_value 
          s.sliced.dims[outer.rank - 1] == outer.dims[outer.rank - 1])
     outer.rank--;
   int64_t rows = tfcl_elements(&outer), width = tfcl_extent(&x->shape, outer.rank, x->shape.rank);
-  tfcl_value positions = tfcl_reshape(b, tfcl_iota(b, TFCL_I32, TFCL_SHAPE(rows), 0), outer);
-  positions = tfcl_flatten(b, apply_slice(b, positions, &s));
+  tfcl_value indices = tfcl_reshape(b, tfcl_iota(b, TFCL_I32, TFCL_SHAPE(rows), 0), outer);
+  indices = tfcl_flatten(b, apply_slice(b, indices, &s));
   while (value->shape.rank > s.final.rank && value->shape.dims[0] == 1)
     value = tfcl_index_axis(b, value, 0, 0);
-  value =
-      tfcl_reshape(b, tfcl_broadcast(b, value, s.final), TFCL_SHAPE(tfcl_size(positions), width));
+  value = tfcl_reshape(b, tfcl_broadcast(b, value, s.final), TFCL_SHAPE(tfcl_size(indices), width));
   tfcl_value matrix = tfcl_reshape(b, x, TFCL_SHAPE(rows, width));
-  return tfcl_reshape(b, tfcl_put(b, TFCL_REPLACE, matrix, positions, value), x->shape);
+  return tfcl_reshape(b, tfcl_put(b, TFCL_REPLACE, matrix, indices, value), x->shape);
 }
 
 static tfcl_value update_slice(tfcl_builder *b, const tfcl_args *args) {

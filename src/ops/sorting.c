@@ -9,8 +9,7 @@ static tfcl_value partial_sort(tfcl_builder *b, tfcl_value x, bool descending, i
   if (!tfcl_require(b, last >= 0 && count >= 0 && count <= x->shape.dims[last],
                     "the last axis does not have %" PRId64 " elements", count))
     return x;
-  tfcl_value rows =
-      tfcl_reshape(b, x, TFCL_SHAPE(tfcl_extent(&x->shape, 0, last), x->shape.dims[last]));
+  tfcl_value rows = tfcl_reshape(b, x, tfcl_collapse(&x->shape, 0, last));
   *order = tfcl_reshape(b, tfcl_argsort(b, rows, descending, count),
                         tfcl_with_size(x->shape, last, count));
   return tfcl_gather(b, x, *order, last);
@@ -25,9 +24,8 @@ static tfcl_value nth_element(tfcl_builder *b, const tfcl_args *args) {
   int64_t n = tfcl_const_int(b, args->in[1], "n");
   tfcl_value order,
       values = partial_sort(b, args->in[0], tfcl_int_attr(args, "reverse"), n + 1, &order);
-  return tfcl_require(b, n >= 0, "n must not be negative")
-             ? tfcl_index_axis(b, values, values->shape.rank - 1, n)
-             : values;
+  if (!tfcl_require(b, n >= 0, "n must not be negative")) return values;
+  return tfcl_index_axis(b, values, values->shape.rank - 1, n);
 }
 
 // For each position in a sorted vector: its original index, and where its run of equals starts.
@@ -39,11 +37,11 @@ static runs find_runs(tfcl_builder *b, tfcl_value x) {
   runs r = {x, x, x};
   if (!tfcl_require_rank(b, x, 1, "the input")) return r;
   tfcl_value values = partial_sort(b, x, false, tfcl_size(x), &r.order);
-  tfcl_value previous =
+  tfcl_value prev =
       tfcl_pad(b, values, tfcl_number(b, x, 0), x->shape, (tfcl_pad_attrs){.low = {1}});
   r.positions = tfcl_iota(b, TFCL_I32, x->shape, 0);
   r.starts =
-      tfcl_scan(b, TFCL_MAX, tfcl_where_else(b, tfcl_ne(b, values, previous), r.positions, 0), 0);
+      tfcl_scan(b, TFCL_MAX, tfcl_where_else(b, tfcl_ne(b, values, prev), r.positions, 0), 0);
   return r;
 }
 
@@ -85,8 +83,7 @@ static tfcl_value search_sorted(tfcl_builder *b, tfcl_value sorted, tfcl_value v
   for (; step && length; step /= 2) {
     tfcl_value probe = tfcl_plus(b, count, (double)(step - 1)),
                pivot = tfcl_gather(b, sorted, probe, 1);
-    tfcl_value before =
-        upper ? tfcl_unary(b, TFCL_NOT, tfcl_lt(b, values, pivot)) : tfcl_lt(b, pivot, values);
+    tfcl_value before = upper ? tfcl_not(b, tfcl_lt(b, values, pivot)) : tfcl_lt(b, pivot, values);
     count = tfcl_select(b, tfcl_and(b, before, tfcl_in_range(b, probe, length)),
                         tfcl_plus(b, probe, 1), count);
   }

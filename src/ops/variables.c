@@ -31,8 +31,7 @@ static tfcl_value gather_nd(tfcl_builder *b, const tfcl_args *args) {
 }
 
 static tfcl_value scatter(tfcl_builder *b, const tfcl_args *args) {
-  if (args->def->variant == TFCL_DIV && tfcl_size(args->in[1]))
-    tfcl_assert_nonzero_divisor(b, args->in[2]);
+  if (args->def->variant == TFCL_DIV && tfcl_size(args->in[1])) tfcl_assert_divisor(b, args->in[2]);
   tfcl_assert_in_range(b, args->in[1], args->in[0]->shape.dims[0], "index");
   return args->in[0] =
              tfcl_put(b, args->def->variant, read_variable(b, args), args->in[1], args->in[2]);

@@ -1,6 +1,4 @@
 // warp.c: samples images at computed coordinates: projective transforms and CropAndResize.
-#include <math.h>
-
 #include "ops/lib/indexing.h"
 
 // Points in images [batch, height, width, channels]. Members broadcast to [count, rows, cols, 1].
@@ -23,13 +21,9 @@ static tfcl_value pixel_index(tfcl_builder *b, const tfcl_shape *images, const s
   return tfcl_where_else(b, inside, pixel, -1);
 }
 
-static tfcl_shape pixel_matrix(const tfcl_shape *images) {
-  return TFCL_SHAPE(tfcl_extent(images, 0, 3), images->dims[3]);
-}
-
 static tfcl_value read_pixels(tfcl_builder *b, tfcl_value images, tfcl_value pixels,
                               tfcl_value fill) {
-  tfcl_value values = tfcl_take(b, tfcl_reshape(b, images, pixel_matrix(&images->shape)),
+  tfcl_value values = tfcl_take(b, tfcl_reshape(b, images, tfcl_collapse(&images->shape, 0, 3)),
                                 tfcl_index_axis(b, pixels, 3, 0), 0, 0);
   return tfcl_select(b, tfcl_lt(b, pixels, tfcl_number(b, pixels, 0)), fill, values);
 }
@@ -47,10 +41,8 @@ static neighbors find_neighbors(tfcl_builder *b, const tfcl_shape *images, const
   neighbors n = {nearest ? 1 : 4};
   tfcl_value corners[2][2], weights[2][2];
   for (int k = 0; k < 2; k++) {
-    corners[k][0] =
-        nearest ? tfcl_round_away(b, p->coords[k]) : tfcl_unary(b, TFCL_FLOOR, p->coords[k]);
-    corners[k][1] =
-        use_ceil ? tfcl_unary(b, TFCL_CEIL, p->coords[k]) : tfcl_plus(b, corners[k][0], 1);
+    corners[k][0] = nearest ? tfcl_round_away(b, p->coords[k]) : tfcl_floor(b, p->coords[k]);
+    corners[k][1] = use_ceil ? tfcl_ceil(b, p->coords[k]) : tfcl_plus(b, corners[k][0], 1);
     weights[k][1] = n.fractions[k] =
         nearest ? tfcl_number(b, p->coords[k], 0) : tfcl_sub(b, p->coords[k], corners[k][0]);
     weights[k][0] = tfcl_one_minus(b, weights[k][1]);
@@ -81,26 +73,24 @@ static tfcl_value sample(tfcl_builder *b, tfcl_value images, const sample_points
 
 // floor(x / period), for x >= 0.
 static tfcl_value periods(tfcl_builder *b, tfcl_value x, double period) {
-  return tfcl_unary(b, TFCL_FLOOR, tfcl_div(b, x, tfcl_number(b, x, period)));
+  return tfcl_floor(b, tfcl_div(b, x, tfcl_number(b, x, period)));
 }
 
 // Maps a coordinate into an axis of `size` pixels, according to the op's fill_mode.
 static tfcl_value apply_fill_mode(tfcl_builder *b, const tfcl_args *args, tfcl_value x,
                                   double size) {
   if (tfcl_attr_is(args, "fill_mode", "CONSTANT")) return x;
-  tfcl_value below = tfcl_lt(b, x, tfcl_number(b, x, 0)), distance = tfcl_abs(b, x), mapped = x;
+  tfcl_value below = tfcl_lt(b, x, tfcl_number(b, x, 0)), abs = tfcl_abs(b, x), mapped = x;
   if (tfcl_attr_is(args, "fill_mode", "REFLECT")) {
-    tfcl_value rest =
-        tfcl_sub(b, distance, tfcl_scaled(b, periods(b, distance, 2 * size), 2 * size));
+    tfcl_value rest = tfcl_sub(b, abs, tfcl_scaled(b, periods(b, abs, 2 * size), 2 * size));
     tfcl_value mirrored = tfcl_plus(b, tfcl_neg(b, rest), 2 * size), edge = tfcl_number(b, x, size);
     mapped = tfcl_select(b, below,
                          tfcl_select(b, tfcl_lt(b, edge, rest), mirrored, tfcl_plus(b, rest, -1)),
                          tfcl_select(b, tfcl_le(b, edge, rest), tfcl_plus(b, mirrored, -1), rest));
   } else if (tfcl_attr_is(args, "fill_mode", "WRAP")) {
-    tfcl_value wraps = periods(b, distance, size - 1);
-    mapped = tfcl_add(
-        b, x,
-        tfcl_scaled(b, tfcl_select(b, below, tfcl_plus(b, wraps, 1), tfcl_neg(b, wraps)), size));
+    tfcl_value wraps = periods(b, abs, size - 1);
+    wraps = tfcl_select(b, below, tfcl_plus(b, wraps, 1), tfcl_neg(b, wraps));
+    mapped = tfcl_add(b, x, tfcl_scaled(b, wraps, size));
   } else {
     tfcl_require(b, tfcl_attr_is(args, "fill_mode", "NEAREST"), "fill_mode is unknown");
   }
@@ -109,9 +99,8 @@ static tfcl_value apply_fill_mode(tfcl_builder *b, const tfcl_args *args, tfcl_v
 }
 
 // Column `k` of a matrix with a row per image or box, as [rows, 1, 1, 1].
-static tfcl_value coefficient(tfcl_builder *b, tfcl_value matrix, int k) {
-  return tfcl_reshape(b, tfcl_index_axis(b, matrix, 1, k),
-                      TFCL_SHAPE(matrix->shape.dims[0], 1, 1, 1));
+static tfcl_value coefficient(tfcl_builder *b, tfcl_value m, int k) {
+  return tfcl_reshape(b, tfcl_index_axis(b, m, 1, k), TFCL_SHAPE(m->shape.dims[0], 1, 1, 1));
 }
 
 static tfcl_shape output_grid(tfcl_builder *b, int64_t count, tfcl_value size) {
@@ -120,24 +109,22 @@ static tfcl_shape output_grid(tfcl_builder *b, int64_t count, tfcl_value size) {
   return TFCL_SHAPE(count, sizes[0], sizes[1], 1);
 }
 
-static tfcl_value projective_transform(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value images = args->in[0], matrix = args->in[1], terms[3];
-  tfcl_value fill = args->inputs > 3 ? args->in[3] : tfcl_number(b, matrix, 0);
+static tfcl_value projective_warp(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value images = args->in[0], m = args->in[1], terms[3];
+  tfcl_value fill = args->inputs > 3 ? args->in[3] : tfcl_number(b, m, 0);
   int64_t count = images->shape.dims[0];
   tfcl_require_rank(b, images, 4, "the images");
   tfcl_require_rank(b, fill, 0, "fill_value");
-  tfcl_require_shape(b, matrix, TFCL_SHAPE(matrix->shape.dims[0] == 1 ? 1 : count, 8),
-                     "the transforms");
+  tfcl_require_shape(b, m, TFCL_SHAPE(m->shape.dims[0] == 1 ? 1 : count, 8), "the transforms");
   bool nearest = tfcl_attr_is(args, "interpolation", "NEAREST");
   tfcl_require(b, nearest || tfcl_attr_is(args, "interpolation", "BILINEAR"),
                "interpolation is unknown");
   tfcl_shape grid = output_grid(b, count, args->in[2]);
   for (int k = 0; k < 3; k++) {
-    tfcl_value x_term = tfcl_mul(b, coefficient(b, matrix, 3 * k), tfcl_iota(b, TFCL_F32, grid, 2));
-    tfcl_value y_term =
-        tfcl_mul(b, coefficient(b, matrix, 3 * k + 1), tfcl_iota(b, TFCL_F32, grid, 1));
+    tfcl_value x_term = tfcl_mul(b, coefficient(b, m, 3 * k), tfcl_iota(b, TFCL_F32, grid, 2));
+    tfcl_value y_term = tfcl_mul(b, coefficient(b, m, 3 * k + 1), tfcl_iota(b, TFCL_F32, grid, 1));
     terms[k] = tfcl_add(b, tfcl_add(b, x_term, y_term),
-                        k < 2 ? coefficient(b, matrix, 3 * k + 2) : tfcl_number(b, matrix, 1));
+                        k < 2 ? coefficient(b, m, 3 * k + 2) : tfcl_number(b, m, 1));
   }
   sample_points p = {tfcl_iota(b, TFCL_I32, grid, 0),
                      .valid = tfcl_convert(b, terms[2], TFCL_BOOL)};
@@ -177,9 +164,8 @@ static tfcl_value crop(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value images = tfcl_convert(b, args->in[0], TFCL_F32);
   sample_points p = crop_points(b, &images->shape,
                                 output_grid(b, tfcl_size(args->in[2]), args->in[3]), args->in + 1);
-  tfcl_value boxes = args->in[1];
-  tfcl_assert(b, tfcl_lt(b, tfcl_abs(b, boxes), tfcl_number(b, boxes, INFINITY)), NULL,
-              TFCL_INVALID_ARGUMENT, "the boxes must be finite");
+  tfcl_assert(b, tfcl_is_finite(b, args->in[1]), NULL, TFCL_INVALID_ARGUMENT,
+              "the boxes must be finite");
   return sample(b, images, &p, tfcl_attr_is(args, "method", "nearest"), true,
                 tfcl_real_attr(b, args, "extrapolation_value", images));
 }
@@ -196,7 +182,7 @@ static tfcl_value crop_image_grad(tfcl_builder *b, const tfcl_args *args) {
   sample_points p = crop_points(b, &images, gradient_grid(b, dy, &images), args->in + 1);
   if (b->error) return dy;
   neighbors n = find_neighbors(b, &images, &p, tfcl_attr_is(args, "method", "nearest"), true);
-  tfcl_value dx = tfcl_zeros(b, TFCL_F32, pixel_matrix(&images));
+  tfcl_value dx = tfcl_zeros(b, TFCL_F32, tfcl_collapse(&images, 0, 3));
   for (int i = 0; i < n.count; i++)
     dx = tfcl_put(b, TFCL_ADD, dx, tfcl_index_axis(b, n.pixels[i], 3, 0),
                   tfcl_mul(b, dy, n.weights[i]));
@@ -214,21 +200,18 @@ static tfcl_value crop_boxes_grad(tfcl_builder *b, const tfcl_args *args) {
     double last = (double)images->shape.dims[1 + k] - 1, steps = (double)grid.dims[1 + k] - 1;
     tfcl_value slope =
         lerp(b, tfcl_sub(b, v[2 - k], v[0]), tfcl_sub(b, v[3], v[1 + k]), n.fractions[1 - k]);
-    tfcl_value dcoord =
-        tfcl_where_else(b, p.valid, tfcl_scaled(b, tfcl_mul(b, slope, dy), last), 0);
+    tfcl_value grad = tfcl_where_else(b, p.valid, tfcl_scaled(b, tfcl_mul(b, slope, dy), last), 0);
     tfcl_value t = steps > 0 ? tfcl_scaled(b, tfcl_iota(b, TFCL_F32, grid, 1 + k), 1 / steps)
                              : tfcl_number(b, dy, 0.5);
-    dbox[k] = tfcl_reduce(b, TFCL_ADD, tfcl_mul(b, dcoord, tfcl_one_minus(b, t)), 14);
-    dbox[k + 2] = tfcl_reduce(b, TFCL_ADD, tfcl_mul(b, dcoord, t), 14);
+    dbox[k] = tfcl_reduce(b, TFCL_ADD, tfcl_mul(b, grad, tfcl_one_minus(b, t)), 14);
+    dbox[k + 2] = tfcl_reduce(b, TFCL_ADD, tfcl_mul(b, grad, t), 14);
   }
   return tfcl_stack(b, dbox, 4, 1);
 }
 
 const tfcl_op_def tfcl_warp_ops[] = {
-    {"ImageProjectiveTransformV2", projective_transform, TFCL_NUMBERS, .const_args = TFCL_ARG(2),
-     .flags = TFCL_NO_UPCAST},
-    {"ImageProjectiveTransformV3", projective_transform, TFCL_NUMBERS, .const_args = TFCL_ARG(2),
-     .flags = TFCL_NO_UPCAST},
+    {"ImageProjectiveTransformV2", projective_warp, TFCL_NUMBERS, 0, TFCL_ARG(2), TFCL_NO_UPCAST},
+    {"ImageProjectiveTransformV3", projective_warp, TFCL_NUMBERS, 0, TFCL_ARG(2), TFCL_NO_UPCAST},
     {"CropAndResize", crop, TFCL_NUMBERS, .const_args = TFCL_ARG(3)},
     {"CropAndResizeGradImage", crop_image_grad, TFCL_FLOATS, .const_args = TFCL_ARG(3)},
     {"CropAndResizeGradBoxes", crop_boxes_grad, TFCL_NUMBERS},

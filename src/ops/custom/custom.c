@@ -124,11 +124,11 @@ static tfcl_value margin_overwritten(tfcl_builder *b, tfcl_value buffer, int64_t
   uint64_t pattern;
   memset(&pattern, TFCL_MARGIN_BYTE, sizeof pattern);
   tfcl_value changed = buffer->dtype == TFCL_BOOL
-                           ? tfcl_unary(b, TFCL_NOT, buffer)
+                           ? tfcl_not(b, buffer)
                            : tfcl_ne(b, tfcl_bitcast(b, buffer, bits),
                                      tfcl_constant(b, bits, TFCL_SCALAR, &pattern));
   tfcl_value position = tfcl_plus(b, tfcl_iota(b, TFCL_I32, buffer->shape, 0), -MARGIN);
-  tfcl_value outside = tfcl_unary(b, TFCL_NOT, tfcl_in_range(b, position, elements));
+  tfcl_value outside = tfcl_not(b, tfcl_in_range(b, position, elements));
   return tfcl_reduce(b, TFCL_OR, tfcl_and(b, changed, outside), 1);
 }
 

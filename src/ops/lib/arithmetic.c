@@ -1,6 +1,16 @@
 // arithmetic.c: compound arithmetic shared by several ops.
 #include "ops/lib/arithmetic.h"
 
+#include <math.h>
+
+tfcl_value tfcl_is_finite(tfcl_builder *b, tfcl_value x) {
+  return tfcl_lt(b, tfcl_abs(b, x), tfcl_number(b, x, INFINITY));
+}
+
+tfcl_value tfcl_reciprocal(tfcl_builder *b, tfcl_value x) {
+  return tfcl_div(b, tfcl_number(b, x, 1), x);
+}
+
 tfcl_value tfcl_sign(tfcl_builder *b, tfcl_value x) {
   tfcl_value zero = tfcl_number(b, x, 0);
   return tfcl_select(b, tfcl_lt(b, zero, x), tfcl_number(b, x, 1),
@@ -9,7 +19,7 @@ tfcl_value tfcl_sign(tfcl_builder *b, tfcl_value x) {
 
 // Not floor(|x| + 0.5), which would round up the largest float below 0.5.
 tfcl_value tfcl_round_away(tfcl_builder *b, tfcl_value x) {
-  tfcl_value magnitude = tfcl_abs(b, x), floored = tfcl_unary(b, TFCL_FLOOR, magnitude);
+  tfcl_value magnitude = tfcl_abs(b, x), floored = tfcl_floor(b, magnitude);
   tfcl_value up = tfcl_le(b, tfcl_number(b, x, 0.5), tfcl_sub(b, magnitude, floored));
   return tfcl_mul(b, tfcl_sign(b, x), tfcl_add(b, floored, tfcl_convert(b, up, x->dtype)));
 }
@@ -21,9 +31,8 @@ tfcl_value tfcl_needs_floor_fixup(tfcl_builder *b, tfcl_value remainder, tfcl_va
 }
 
 tfcl_value tfcl_floor_mod(tfcl_builder *b, tfcl_value x, tfcl_value y) {
-  tfcl_value remainder = tfcl_binary(b, TFCL_REM, x, y);
-  return tfcl_select(b, tfcl_needs_floor_fixup(b, remainder, y), tfcl_add(b, remainder, y),
-                     remainder);
+  tfcl_value rem = tfcl_binary(b, TFCL_REM, x, y);
+  return tfcl_select(b, tfcl_needs_floor_fixup(b, rem, y), tfcl_add(b, rem, y), rem);
 }
 
 // Integers use exponentiation by squaring. A negative exponent gives 0 unless |x| is 1.
@@ -41,15 +50,13 @@ tfcl_value tfcl_power(tfcl_builder *b, tfcl_value x, tfcl_value y) {
 }
 
 tfcl_value tfcl_sigmoid(tfcl_builder *b, tfcl_value x) {
-  return tfcl_div(b, tfcl_number(b, x, 1),
-                  tfcl_plus(b, tfcl_unary(b, TFCL_EXP, tfcl_neg(b, x)), 1));
+  return tfcl_reciprocal(b, tfcl_plus(b, tfcl_exp(b, tfcl_neg(b, x)), 1));
 }
 
 // The bit offset of each piece along the last axis of `pieces`.
-static tfcl_value bit_offsets(tfcl_builder *b, tfcl_dtype dtype, tfcl_shape pieces,
-                              int piece_size) {
+static tfcl_value bit_offsets(tfcl_builder *b, tfcl_dtype dtype, tfcl_shape pieces, int bytes) {
   return tfcl_mul(b, tfcl_iota(b, dtype, pieces, pieces.rank - 1),
-                  tfcl_integer(b, dtype, 8L * piece_size));
+                  tfcl_integer(b, dtype, 8L * bytes));
 }
 
 tfcl_value tfcl_reinterpret(tfcl_builder *b, tfcl_value x, tfcl_dtype dtype) {
@@ -84,22 +91,20 @@ tfcl_value tfcl_mean(tfcl_builder *b, tfcl_value x, uint32_t axes) {
 }
 
 tfcl_value tfcl_masked_contract(tfcl_builder *b, tfcl_value lhs, tfcl_value lhs_mask,
-                                tfcl_value rhs, tfcl_value rhs_mask, int batch, int contracting) {
-  int64_t m_axes = lhs->shape.rank - batch - contracting;
+                                tfcl_value rhs, tfcl_value rhs_mask, int batch, int k_axes) {
+  int64_t m_axes = lhs->shape.rank - batch - k_axes;
   tfcl_shape left = lhs->shape, right = rhs->shape;
   for (int64_t d = 0; d < m_axes; d++) right = tfcl_with_axis(&right, batch, 1);
-  for (int64_t d = batch + contracting; d < rhs->shape.rank; d++) tfcl_shape_add(&left, 1);
+  for (int64_t d = batch + k_axes; d < rhs->shape.rank; d++) tfcl_shape_add(&left, 1);
   tfcl_value terms = tfcl_mul(b, tfcl_reshape(b, lhs, left), tfcl_reshape(b, rhs, right));
   if (lhs_mask) terms = tfcl_where_else(b, tfcl_reshape(b, lhs_mask, left), terms, 0);
   if (rhs_mask) terms = tfcl_where_else(b, tfcl_reshape(b, rhs_mask, right), terms, 0);
   return b->error ? terms
-                  : tfcl_reduce(b, TFCL_ADD, terms, ((1U << contracting) - 1) << (batch + m_axes));
+                  : tfcl_reduce(b, TFCL_ADD, terms, ((1U << k_axes) - 1) << (batch + m_axes));
 }
 
 // The dot kernels support only floats, and gain nothing on an outer product.
-tfcl_value tfcl_contract(tfcl_builder *b, tfcl_value lhs, tfcl_value rhs, int batch,
-                         int contracting) {
-  if (contracting && tfcl_dtype_in(lhs->dtype, TFCL_FLOATS))
-    return tfcl_dot(b, lhs, rhs, batch, contracting);
-  return tfcl_masked_contract(b, lhs, NULL, rhs, NULL, batch, contracting);
+tfcl_value tfcl_contract(tfcl_builder *b, tfcl_value lhs, tfcl_value rhs, int batch, int k_axes) {
+  if (k_axes && tfcl_dtype_in(lhs->dtype, TFCL_FLOATS)) return tfcl_dot(b, lhs, rhs, batch, k_axes);
+  return tfcl_masked_contract(b, lhs, NULL, rhs, NULL, batch, k_axes);
 }

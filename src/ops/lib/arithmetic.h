@@ -12,15 +12,18 @@ static inline tfcl_value tfcl_widen(tfcl_builder *b, tfcl_value x) {
   return tfcl_convert(b, x, tfcl_wide_type(x->dtype));
 }
 
-static inline tfcl_value tfcl_neg(tfcl_builder *b, tfcl_value x) {
-  return tfcl_unary(b, TFCL_NEG, x);
-}
-static inline tfcl_value tfcl_abs(tfcl_builder *b, tfcl_value x) {
-  return tfcl_unary(b, TFCL_ABS, x);
-}
-static inline tfcl_value tfcl_sqrt(tfcl_builder *b, tfcl_value x) {
-  return tfcl_unary(b, TFCL_SQRT, x);
-}
+#define TFCL_UNARY(name, op) \
+  static inline tfcl_value name(tfcl_builder *b, tfcl_value x) { return tfcl_unary(b, op, x); }
+TFCL_UNARY(tfcl_neg, TFCL_NEG)
+TFCL_UNARY(tfcl_abs, TFCL_ABS)
+TFCL_UNARY(tfcl_not, TFCL_NOT)
+TFCL_UNARY(tfcl_floor, TFCL_FLOOR)
+TFCL_UNARY(tfcl_ceil, TFCL_CEIL)
+TFCL_UNARY(tfcl_sqrt, TFCL_SQRT)
+TFCL_UNARY(tfcl_exp, TFCL_EXP)
+TFCL_UNARY(tfcl_ln, TFCL_LOG)
+#undef TFCL_UNARY
+
 static inline tfcl_value tfcl_square(tfcl_builder *b, tfcl_value x) { return tfcl_mul(b, x, x); }
 
 // Arithmetic with a scalar constant: x * factor, x + term and 1 - x.
@@ -54,6 +57,8 @@ static inline tfcl_value tfcl_flatten(tfcl_builder *b, tfcl_value x) {
   return tfcl_reshape(b, x, TFCL_SHAPE(tfcl_size(x)));
 }
 
+tfcl_value tfcl_is_finite(tfcl_builder *b, tfcl_value x);
+tfcl_value tfcl_reciprocal(tfcl_builder *b, tfcl_value x);
 tfcl_value tfcl_sign(tfcl_builder *b, tfcl_value x);
 tfcl_value tfcl_sigmoid(tfcl_builder *b, tfcl_value x);
 tfcl_value tfcl_power(tfcl_builder *b, tfcl_value x, tfcl_value y);
@@ -73,11 +78,10 @@ tfcl_value tfcl_floor_mod(tfcl_builder *b, tfcl_value x, tfcl_value y);
 // For integers, the result is truncated.
 tfcl_value tfcl_mean(tfcl_builder *b, tfcl_value x, uint32_t axes);
 
-// Like tfcl_dot(), but also for integers and outer products.
-tfcl_value tfcl_contract(tfcl_builder *b, tfcl_value lhs, tfcl_value rhs, int batch,
-                         int contracting);
+// Like tfcl_dot(), with `k_axes` contracting axes, but also for integers and outer products.
+tfcl_value tfcl_contract(tfcl_builder *b, tfcl_value lhs, tfcl_value rhs, int batch, int k_axes);
 
 // Like tfcl_contract(), but skips terms where either mask is false. A mask has its operand's shape,
 // or is null. It lowers to a multiply and a reduction instead of a dot, so it is slow.
 tfcl_value tfcl_masked_contract(tfcl_builder *b, tfcl_value lhs, tfcl_value lhs_mask,
-                                tfcl_value rhs, tfcl_value rhs_mask, int batch, int contracting);
+                                tfcl_value rhs, tfcl_value rhs_mask, int batch, int k_axes);

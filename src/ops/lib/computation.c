@@ -2,9 +2,8 @@
 // latest SSA value, and written once, at the end.
 #include "ops/lib/computation.h"
 
-#include "ops/lib/formula.h"
-
 #include "ir/interpret.h"
+#include "ops/lib/formula.h"
 
 typedef struct {
   const int *aliases;
@@ -35,27 +34,22 @@ static tfcl_value upcast(tfcl_builder *b, const tfcl_op_def *def, tfcl_value x) 
 
 static tfcl_status lower_step(tfcl_builder *b, const tfcl_step *step, environment *env, int index) {
   enum { EXTRA_OUTPUTS = 8 };  // A formula may set outputs that older versions of its op lack.
-  int count = step->inputs.count;
+  int count = step->inputs.count, outputs = step->outputs.count;
   b->origin = step->def->name;
-  tfcl_value *operands = TFCL_NEW(b->arena, tfcl_value, count);
+  tfcl_value *before = TFCL_NEW(b->arena, tfcl_value, count);
   for (int k = 0; k < count; k++)
-    operands[k] = upcast(b, step->def, *lookup(env, step->inputs.at[k]));
-  tfcl_args args = {step->def,
-                    &step->attrs,
-                    count,
-                    step->outputs.count,
-                    tfcl_arena_copy(b->arena, operands, count * sizeof(tfcl_value)),
-                    TFCL_NEW(b->arena, tfcl_value, step->outputs.count + EXTRA_OUTPUTS),
-                    step->outputs.at};
+    before[k] = upcast(b, step->def, *lookup(env, step->inputs.at[k]));
+  tfcl_value *in = tfcl_arena_copy(b->arena, before, count * sizeof(tfcl_value));
+  tfcl_value *out = TFCL_NEW(b->arena, tfcl_value, outputs + EXTRA_OUTPUTS);
+  tfcl_args args = {step->def, &step->attrs, count, outputs, in, out, step->outputs.at};
   b->unchecked = tfcl_int_attr(&args, TFCL_UNCHECKED_ATTR);
-  args.out[0] = (step->is_shape_fn ? step->def->shape_fn : step->def->lower)(b, &args);
+  out[0] = (step->is_shape_fn ? step->def->shape_fn : step->def->lower)(b, &args);
   if (b->error) return step_error(b, step, env);
-  for (int k = 0; k < args.outputs; k++)
-    args.out[k] = tfcl_convert(b, args.out[k], step->outputs.at[k]);
-  env->outputs[index] = args.out;
+  for (int k = 0; k < outputs; k++) out[k] = tfcl_convert(b, out[k], step->outputs.at[k]);
+  env->outputs[index] = out;
   for (int k = 0; k < count; k++) {
     tfcl_value *variable = lookup(env, step->inputs.at[k]);
-    if (args.in[k] != operands[k]) *variable = tfcl_convert(b, args.in[k], (*variable)->dtype);
+    if (in[k] != before[k]) *variable = tfcl_convert(b, in[k], (*variable)->dtype);
   }
   return TFCL_OK;
 }
@@ -96,9 +90,10 @@ bool tfcl_is_folded(const tfcl_computation *computation, int input, const tfcl_t
 
 tfcl_status tfcl_lower(tfcl_builder *b, const tfcl_computation *computation,
                        const tfcl_tensor *arguments, const int *aliases) {
-  environment env = {aliases, TFCL_NEW(b->arena, tfcl_value, computation->inputs.count),
+  int count = computation->inputs.count;
+  environment env = {aliases, TFCL_NEW(b->arena, tfcl_value, count),
                      TFCL_NEW(b->arena, tfcl_value *, computation->steps.count)};
-  for (int i = 0; i < computation->inputs.count; i++) {
+  for (int i = 0; i < count; i++) {
     const tfcl_tensor *arg = &arguments[i];
     tfcl_input_kind kind = computation->inputs.at[i];
     env.inputs[i] = tfcl_add_param(b, arg->dtype, arg->shape, kind >= TFCL_HOST_INPUT);
@@ -116,14 +111,13 @@ tfcl_status tfcl_lower(tfcl_builder *b, const tfcl_computation *computation,
   for (int s = 0; s < computation->steps.count; s++)
     TFCL_RETURN_IF_ERROR(lower_step(b, &computation->steps.at[s], &env, s));
   for (int i = 0; i < computation->outputs.count; i++) {
-    const tfcl_output *output = &computation->outputs.at[i];
-    tfcl_add_result(b, *lookup(&env, output->wire), output->on_host ? TFCL_TO_HOST : TFCL_TO_DEVICE,
-                    0);
+    tfcl_output out = computation->outputs.at[i];
+    tfcl_add_result(b, *lookup(&env, out.wire), out.on_host ? TFCL_TO_HOST : TFCL_TO_DEVICE, 0);
   }
-  for (int i = 0; i < computation->inputs.count; i++)
+  for (int i = 0; i < count; i++)
     if (computation->inputs.at[i] == TFCL_STATE_INPUT)
       tfcl_add_result(b, env.inputs[i], TFCL_TO_HOST, 0);
-  for (int i = 0; i < computation->inputs.count; i++)
+  for (int i = 0; i < count; i++)
     if (computation->inputs.at[i] == TFCL_VARIABLE_INPUT &&
         env.inputs[i] != b->graph.params.at[i].value)
       tfcl_add_result(b, env.inputs[i], TFCL_TO_PARAM, i);

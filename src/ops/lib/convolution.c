@@ -3,8 +3,6 @@
 // dot no tile to fill, so it is a multiply and a reduction, vectorized along the channels.
 #include "ops/lib/convolution.h"
 
-#include <math.h>
-
 tfcl_convolution tfcl_make_convolution(const tfcl_shape *input, const tfcl_shape *filter,
                                        const tfcl_window *window) {
   int spatial = window->count;
@@ -55,13 +53,12 @@ static tfcl_value conv_by_shift_add(tfcl_builder *b, const tfcl_convolution *c, 
   window.dims[c->spatial - 1] = (tfcl_window_dim){1, 1, 1, 0, 1, dim.input, dim.input, false};
   filter = tfcl_move_axis(b, filter, c->spatial, c->spatial + 1);
   filter = tfcl_reshape(b, filter, tfcl_with_axis(&filter->shape, c->spatial, 1));
-  tfcl_value partials =
-      tfcl_contract(b, grouped_patches(b, c, x, &window), filter, 1, c->spatial + 1);
+  tfcl_value parts = tfcl_contract(b, grouped_patches(b, c, x, &window), filter, 1, c->spatial + 1);
   tfcl_value sum = tfcl_number(b, x, 0);
   for (int64_t offset = 0; offset < dim.size && !b->error; offset++) {
-    tfcl_value partial = tfcl_index_axis(b, partials, c->spatial + 2, offset);
-    sum = tfcl_add(
-        b, sum, pad_axis(b, partial, c->spatial + 1, dim.low - offset * dim.dilation, dim.output));
+    tfcl_value part = tfcl_index_axis(b, parts, c->spatial + 2, offset);
+    sum = tfcl_add(b, sum,
+                   pad_axis(b, part, c->spatial + 1, dim.low - offset * dim.dilation, dim.output));
   }
   return sum;
 }
@@ -100,14 +97,6 @@ tfcl_value tfcl_conv_forward(tfcl_builder *b, const tfcl_convolution *c, tfcl_va
   return merge_groups(b, grouped_conv(b, c, x, &c->window, filter), c->output);
 }
 
-tfcl_value tfcl_convolve(tfcl_builder *b, tfcl_value x, tfcl_value filter,
-                         const tfcl_window *window) {
-  if (2 * window->count + 3 > TFCL_MAX_RANK)
-    return tfcl_fail(b, TFCL_UNIMPLEMENTED, "this needs more than %d axes", TFCL_MAX_RANK);
-  tfcl_convolution c = tfcl_make_convolution(&x->shape, &filter->shape, window);
-  return tfcl_conv_forward(b, &c, x, filter);
-}
-
 // Reverses the window axes of [groups, window.., m, n], and swaps m and n.
 static tfcl_value flip_filter(tfcl_builder *b, const tfcl_convolution *c, tfcl_value filter) {
   filter = tfcl_reverse(b, filter, ((1U << c->spatial) - 1) << 1);
@@ -123,8 +112,7 @@ static tfcl_value input_grad_by_dilation(tfcl_builder *b, const tfcl_convolution
 }
 
 static tfcl_value has_non_finite(tfcl_builder *b, tfcl_value x) {
-  tfcl_value finite = tfcl_lt(b, tfcl_abs(b, x), tfcl_number(b, x, INFINITY));
-  return tfcl_unary(b, TFCL_NOT, tfcl_reduce(b, TFCL_AND, finite, tfcl_all_axes(x)));
+  return tfcl_not(b, tfcl_reduce(b, TFCL_AND, tfcl_is_finite(b, x), tfcl_all_axes(x)));
 }
 
 static tfcl_value all_true(tfcl_builder *b, tfcl_value like) {
@@ -135,10 +123,9 @@ static tfcl_value all_true(tfcl_builder *b, tfcl_value like) {
 static tfcl_value phase_filter(tfcl_builder *b, const tfcl_convolution *c, tfcl_value filter) {
   for (int d = 0; d < c->spatial; d++) {
     tfcl_window_dim dim = c->window.dims[d];
-    int64_t phase_size = tfcl_ceil_div(dim.size, dim.stride),
-            phases = tfcl_min_i64(dim.size, dim.stride);
-    filter = pad_axis(b, filter, 1 + d, 0, phase_size * phases);
-    tfcl_shape split = tfcl_with_axis(&filter->shape, 1 + d, phase_size);
+    int64_t size = tfcl_ceil_div(dim.size, dim.stride), phases = tfcl_min_i64(dim.size, dim.stride);
+    filter = pad_axis(b, filter, 1 + d, 0, size * phases);
+    tfcl_shape split = tfcl_with_axis(&filter->shape, 1 + d, size);
     split.dims[2 + d] = phases;
     filter = tfcl_reverse(b, tfcl_reshape(b, filter, split), 2U << d);
     filter = tfcl_move_axis(b, filter, 2 + d, filter->shape.rank - 3);
@@ -173,8 +160,7 @@ static tfcl_value input_grad_by_phases(tfcl_builder *b, const tfcl_convolution *
   for (int d = 0; d < c->spatial && !b->error; d++) {
     tfcl_window_dim dim = c->window.dims[d];
     dx = pad_axis(b, tfcl_move_axis(b, dx, 2 + c->spatial, 3 + d), 3 + d, 0, dim.stride);
-    tfcl_shape merged = tfcl_without_axis(&dx->shape, 3 + d);
-    merged.dims[2 + d] *= dim.stride;
+    tfcl_shape merged = tfcl_collapse(&dx->shape, 2 + d, 4 + d);
     dx = pad_axis(b, tfcl_reshape(b, dx, merged), 2 + d, -(dim.low % dim.stride), dim.input);
   }
   return dx;

@@ -27,7 +27,3 @@ tfcl_value tfcl_conv_input_grad(tfcl_builder *b, const tfcl_convolution *c, tfcl
                                 tfcl_value filter, tfcl_shape input);
 tfcl_value tfcl_conv_filter_grad(tfcl_builder *b, const tfcl_convolution *c, tfcl_value x,
                                  tfcl_value dy, tfcl_shape filter, bool padded);
-
-// The convolution of x [batch, space.., groups * in] with a filter [taps.., in, groups * out].
-tfcl_value tfcl_convolve(tfcl_builder *b, tfcl_value x, tfcl_value filter,
-                         const tfcl_window *window);

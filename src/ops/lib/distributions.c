@@ -42,7 +42,7 @@ static tfcl_value box_muller(tfcl_builder *b, tfcl_philox rng, tfcl_dtype dtype,
   tfcl_value u = unit_interval(b, tfcl_random_bits(b, rng, dtype, shape, spacing), dtype);
   u = tfcl_reshape(b, u, TFCL_SHAPE(tfcl_size(u) / 2, 2));
   tfcl_value u1 = tfcl_max(b, tfcl_index_axis(b, u, 1, 0), tfcl_number(b, u, 1e-7));
-  tfcl_value r = tfcl_sqrt(b, tfcl_scaled(b, tfcl_unary(b, TFCL_LOG, u1), -2));
+  tfcl_value r = tfcl_sqrt(b, tfcl_scaled(b, tfcl_ln(b, u1), -2));
   tfcl_value theta = tfcl_scaled(b, tfcl_index_axis(b, u, 1, 1), 2 * M_PI);
   tfcl_value z[] = {tfcl_mul(b, tfcl_unary(b, TFCL_SIN, theta), r),
                     tfcl_mul(b, tfcl_unary(b, TFCL_COS, theta), r)};
@@ -58,8 +58,7 @@ tfcl_value tfcl_truncated_normal(tfcl_builder *b, tfcl_philox rng, tfcl_dtype dt
                                  int64_t count) {
   int64_t group = 16 / tfcl_dtype_size(dtype), groups = tfcl_ceil_div(count, group),
           tries = group + 8;
-  tfcl_value x =
-      box_muller(b, rng, dtype, TFCL_SHAPE(groups, tries), group * TFCL_COUNTERS_PER_SAMPLE / 4);
+  tfcl_value x = box_muller(b, rng, dtype, TFCL_SHAPE(groups, tries), group * TFCL_PHILOX_SKIP / 4);
   tfcl_value accepted = tfcl_convert(b, tfcl_lt(b, tfcl_abs(b, x), tfcl_number(b, x, 2)), TFCL_I8);
   tfcl_value rank = tfcl_mul(b, accepted, tfcl_scan(b, TFCL_ADD, accepted, 1));
   tfcl_shape candidates = TFCL_SHAPE(groups, 1, tries);
@@ -94,10 +93,9 @@ tfcl_value tfcl_random_gamma(tfcl_builder *b, tfcl_philox rng, tfcl_value alpha,
   alpha = tfcl_broadcast_along(b, tfcl_flatten(b, tfcl_convert(b, alpha, TFCL_F64)), grid, 0);
   alpha = tfcl_reshape(b, alpha, column);
   tfcl_value blocks = tfcl_zeros(b, TFCL_I32, column), one = tfcl_number(b, alpha, 1);
-  sampler normal = {box_muller(b, rng, TFCL_F64, samples, TFCL_COUNTERS_PER_SAMPLE), blocks};
+  sampler normal = {box_muller(b, rng, TFCL_F64, samples, TFCL_PHILOX_SKIP), blocks};
   sampler uniform = {
-      unit_interval(b, tfcl_random_bits(b, rng, TFCL_F64, samples, TFCL_COUNTERS_PER_SAMPLE),
-                    TFCL_F64),
+      unit_interval(b, tfcl_random_bits(b, rng, TFCL_F64, samples, TFCL_PHILOX_SKIP), TFCL_F64),
       blocks};
   tfcl_value small = tfcl_lt(b, alpha, one), pending = tfcl_integer(b, TFCL_BOOL, true);
   tfcl_value d =
@@ -109,17 +107,16 @@ tfcl_value tfcl_random_gamma(tfcl_builder *b, tfcl_philox rng, tfcl_value alpha,
     tfcl_value tested = tfcl_and(b, pending, tfcl_lt(b, tfcl_number(b, x, 0), cbrt_v));
     tfcl_value u = next_sample(b, &uniform, &blocks, tested),
                v = tfcl_mul(b, tfcl_square(b, cbrt_v), cbrt_v);
-    tfcl_value bound =
-        tfcl_mul(b, d, tfcl_add(b, tfcl_one_minus(b, v), tfcl_unary(b, TFCL_LOG, v)));
+    tfcl_value bound = tfcl_mul(b, d, tfcl_add(b, tfcl_one_minus(b, v), tfcl_ln(b, v)));
     bound = tfcl_add(b, tfcl_scaled(b, tfcl_square(b, x), 0.5), bound);
-    tfcl_value accepted = tfcl_and(b, tested, tfcl_lt(b, tfcl_unary(b, TFCL_LOG, u), bound));
+    tfcl_value accepted = tfcl_and(b, tested, tfcl_lt(b, tfcl_ln(b, u), bound));
     y = tfcl_select(b, accepted, tfcl_mul(b, d, v), y);
     pending = tfcl_ne(b, pending, accepted);
   }
   tfcl_value boost =
       tfcl_binary(b, TFCL_POW, next_sample(b, &uniform, &blocks, small), tfcl_div(b, one, alpha));
   tfcl_value first = tfcl_one_minus(b, tfcl_slice(b, uniform.samples, 1, 1, 1));
-  y = tfcl_select(b, tfcl_eq(b, alpha, one), tfcl_neg(b, tfcl_unary(b, TFCL_LOG, first)),
+  y = tfcl_select(b, tfcl_eq(b, alpha, one), tfcl_neg(b, tfcl_ln(b, first)),
                   tfcl_mul(b, y, tfcl_where_else(b, small, boost, 1)));
   return tfcl_move_axis(b, tfcl_reshape(b, y, grid), 0, 1);
 }

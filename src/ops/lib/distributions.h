@@ -4,7 +4,7 @@
 #include "ops/lib/formula.h"
 
 // TensorFlow advances the counter by this much for each sample that an op generates.
-enum { TFCL_COUNTERS_PER_SAMPLE = 256 };
+enum { TFCL_PHILOX_SKIP = 256 };
 
 typedef struct {
   tfcl_value key, counter;

@@ -40,8 +40,7 @@ int64_t tfcl_const_int(tfcl_builder *b, tfcl_value x, const char *what) {
 }
 
 bool tfcl_const_true(tfcl_builder *b, tfcl_value condition) {
-  return tfcl_const_int(b, tfcl_reduce(b, TFCL_AND, condition, tfcl_all_axes(condition)),
-                        "a condition");
+  return tfcl_const_int(b, tfcl_reduce(b, TFCL_AND, condition, tfcl_all_axes(condition)), "a flag");
 }
 
 tfcl_shape tfcl_const_shape(tfcl_builder *b, tfcl_value x) {
@@ -92,6 +91,10 @@ bool tfcl_require_rank(tfcl_builder *b, tfcl_value x, int64_t rank, const char *
   return tfcl_require(b, x->shape.rank == rank, "%s must be rank %" PRId64, what, rank);
 }
 
+bool tfcl_require_min_rank(tfcl_builder *b, tfcl_value x, int rank, const char *what) {
+  return tfcl_require(b, x->shape.rank >= rank, "%s must have rank %d or more", what, rank);
+}
+
 bool tfcl_require_shape(tfcl_builder *b, tfcl_value x, tfcl_shape shape, const char *what) {
   if (!tfcl_same_shape(&x->shape, &shape))
     tfcl_fail(b, TFCL_INVALID_ARGUMENT, "%s must have the shape %s, not %s", what,
@@ -100,8 +103,7 @@ bool tfcl_require_shape(tfcl_builder *b, tfcl_value x, tfcl_shape shape, const c
 }
 
 bool tfcl_require_last_dim_3(tfcl_builder *b, tfcl_value x, tfcl_code code) {
-  if (tfcl_require(b, x->shape.rank >= 1, "the input must have rank 1 or more") &&
-      x->shape.dims[x->shape.rank - 1] != 3)
+  if (tfcl_require_min_rank(b, x, 1, "the input") && x->shape.dims[x->shape.rank - 1] != 3)
     tfcl_fail(b, code, "the last axis must have size 3");
   return !b->error;
 }
@@ -117,7 +119,7 @@ void tfcl_assert_in_range(tfcl_builder *b, tfcl_value x, int64_t size, const cha
               "%s {} is not in [0, %" PRId64 ")", what, size);
 }
 
-void tfcl_assert_nonzero_divisor(tfcl_builder *b, tfcl_value divisors) {
+void tfcl_assert_divisor(tfcl_builder *b, tfcl_value divisors) {
   if (!tfcl_dtype_in(divisors->dtype, TFCL_INTEGERS)) return;
   tfcl_assert(b, tfcl_convert(b, divisors, TFCL_BOOL), NULL, TFCL_INVALID_ARGUMENT,
               "Integer division by zero");

@@ -51,6 +51,7 @@ tfcl_value tfcl_vector(tfcl_builder *b, tfcl_dtype dtype, const int64_t *values,
 
 // Like tfcl_require(), these return false if the builder has an error.
 bool tfcl_require_rank(tfcl_builder *b, tfcl_value x, int64_t rank, const char *what);
+bool tfcl_require_min_rank(tfcl_builder *b, tfcl_value x, int rank, const char *what);
 bool tfcl_require_shape(tfcl_builder *b, tfcl_value x, tfcl_shape shape, const char *what);
 
 // `code` is the error to raise, since TensorFlow's CPU kernels differ in it.
@@ -63,7 +64,7 @@ tfcl_value tfcl_in_range(tfcl_builder *b, tfcl_value x, int64_t size);
 void tfcl_assert_in_range(tfcl_builder *b, tfcl_value x, int64_t size, const char *what);
 
 // Asserts that no divisor is zero. Does nothing for floats.
-void tfcl_assert_nonzero_divisor(tfcl_builder *b, tfcl_value divisors);
+void tfcl_assert_divisor(tfcl_builder *b, tfcl_value divisors);
 
 // The slice at `position` along `axis`, without that axis.
 tfcl_value tfcl_index_axis(tfcl_builder *b, tfcl_value x, int64_t axis, int64_t position);

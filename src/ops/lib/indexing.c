@@ -74,8 +74,7 @@ static tfcl_value linearize_indices(tfcl_builder *b, const tfcl_args *args, tfcl
                                     tfcl_value indices, bool clamp) {
   const tfcl_shape *shape = &(*x)->shape;
   int64_t last = indices->shape.rank - 1, depth = last < 0 ? -1 : indices->shape.dims[last];
-  if (!tfcl_require(b, depth >= 0 && depth <= shape->rank,
-                    "the indices' last axis must not be longer than the tensor's rank"))
+  if (!tfcl_require(b, depth >= 0 && depth <= shape->rank, "the index depth exceeds the rank"))
     return indices;
   tfcl_value linear = tfcl_zeros(b, TFCL_I64, tfcl_without_axis(&indices->shape, last));
   tfcl_value valid = tfcl_integer(b, TFCL_BOOL, true);
@@ -90,9 +89,7 @@ static tfcl_value linearize_indices(tfcl_builder *b, const tfcl_args *args, tfcl
   if (!ignores_bad_indices(args))
     tfcl_assert(b, valid, first_invalid, TFCL_INVALID_ARGUMENT,
                 "coordinate {} does not index into %s", tfcl_shape_text(b->arena, shape));
-  tfcl_shape collapsed = TFCL_SHAPE(tfcl_extent(shape, 0, depth));
-  tfcl_shape_extend(&collapsed, shape, depth, shape->rank);
-  *x = tfcl_reshape(b, *x, collapsed);
+  *x = tfcl_reshape(b, *x, tfcl_collapse(shape, 0, depth));
   return tfcl_where_else(b, valid, linear, -1);
 }
 
@@ -149,5 +146,5 @@ static tfcl_value sort_keys(tfcl_builder *b, tfcl_value x) {
 
 tfcl_value tfcl_argsort(tfcl_builder *b, tfcl_value x, bool descending, int64_t count) {
   tfcl_value keys = sort_keys(b, x);
-  return tfcl_sort_order(b, descending ? tfcl_unary(b, TFCL_NOT, keys) : keys, count);
+  return tfcl_sort_order(b, descending ? tfcl_not(b, keys) : keys, count);
 }

@@ -17,14 +17,12 @@ static tfcl_value inverse_stddev(tfcl_builder *b, const tfcl_batch_norm *bn, tfc
                                  tfcl_value scale) {
   tfcl_require_shape(b, scale, m.mean->shape, "the scale");
   tfcl_require_shape(b, m.variance, m.mean->shape, "the variance");
-  return tfcl_div(b, tfcl_number(b, m.variance, 1),
-                  tfcl_sqrt(b, tfcl_plus(b, m.variance, bn->epsilon)));
+  return tfcl_reciprocal(b, tfcl_sqrt(b, tfcl_plus(b, m.variance, bn->epsilon)));
 }
 
 tfcl_moments tfcl_batch_moments(tfcl_builder *b, const tfcl_batch_norm *bn) {
-  tfcl_value mean = tfcl_mean(b, bn->x, reduced_axes(bn));
-  return (tfcl_moments){mean,
-                        tfcl_mean(b, tfcl_square(b, centered(b, bn, mean)), reduced_axes(bn))};
+  tfcl_value mu = tfcl_mean(b, bn->x, reduced_axes(bn));
+  return (tfcl_moments){mu, tfcl_mean(b, tfcl_square(b, centered(b, bn, mu)), reduced_axes(bn))};
 }
 
 tfcl_value tfcl_normalize(tfcl_builder *b, const tfcl_batch_norm *bn, tfcl_moments m,

@@ -45,9 +45,8 @@ tfcl_args tfcl_with_list_attr(tfcl_builder *b, const tfcl_args *args, const char
   return result;
 }
 
-static int64_t dilated_size(const tfcl_window_dim *dim) {
-  return (dim->size - 1) * dim->dilation + 1;
-}
+// The size of the window after dilation.
+static int64_t span(const tfcl_window_dim *dim) { return (dim->size - 1) * dim->dilation + 1; }
 
 static void apply_padding(tfcl_builder *b, const tfcl_args *args, int64_t rank, int64_t axis,
                           tfcl_window_dim *dim) {
@@ -55,8 +54,7 @@ static void apply_padding(tfcl_builder *b, const tfcl_args *args, int64_t rank, 
   int64_t high = 0;
   if (tfcl_attr_is(args, "padding", "SAME")) {
     dim->output = tfcl_ceil_div(dim->input, dim->stride);
-    dim->low =
-        tfcl_max_i64(0, (dim->output - 1) * dim->stride + dilated_size(dim) - dim->input) / 2;
+    dim->low = tfcl_max_i64(0, (dim->output - 1) * dim->stride + span(dim) - dim->input) / 2;
     dim->padded = dim->size > 1;
     return;
   }
@@ -69,15 +67,14 @@ static void apply_padding(tfcl_builder *b, const tfcl_args *args, int64_t rank, 
   }
   if (!tfcl_require(b, (uint64_t)(dim->low | high) <= INT32_MAX, "padding must not be negative"))
     return;
-  dim->output = (dim->input + dim->low + high - dilated_size(dim) + dim->stride) / dim->stride;
+  dim->output = (dim->input + dim->low + high - span(dim) + dim->stride) / dim->stride;
   tfcl_require(b, dim->output >= 0, "a window of %" PRId64 " does not fit an input of %" PRId64,
-               dilated_size(dim), dim->input);
+               span(dim), dim->input);
 }
 
 tfcl_window tfcl_window_from_attrs(tfcl_builder *b, const tfcl_args *args, const tfcl_shape *input,
                                    const int64_t *sizes, int count) {
   tfcl_window window = {.count = count};
-
   for (int axis = 0; axis < input->rank; axis++) {
     tfcl_window_dim dim = {.stride = tfcl_axis_attr(b, args, "strides", input->rank, axis),
                            .dilation = tfcl_axis_attr(b, args, "dilations", input->rank, axis),
@@ -98,15 +95,11 @@ tfcl_window tfcl_window_from_attrs(tfcl_builder *b, const tfcl_args *args, const
 
 tfcl_window tfcl_backward_window(tfcl_window forward) {
   for (int d = 0; d < forward.count; d++) {
-    tfcl_window_dim dim = forward.dims[d];
-    forward.dims[d] = (tfcl_window_dim){.size = dim.size,
-                                        .stride = 1,
-                                        .dilation = dim.dilation,
-                                        .low = dilated_size(&dim) - 1 - dim.low,
-                                        .base_dilation = dim.stride,
-                                        .input = dim.output,
-                                        .output = dim.input,
-                                        .padded = dim.size > 1 || dim.stride > 1};
+    tfcl_window_dim dim = forward.dims[d], *back = &forward.dims[d];
+    back->input = dim.output, back->output = dim.input;
+    back->stride = 1, back->base_dilation = dim.stride;
+    back->low = span(&dim) - 1 - dim.low;
+    back->padded = dim.size > 1 || dim.stride > 1;
   }
   return forward;
 }
@@ -127,8 +120,7 @@ tfcl_value tfcl_patches_with_fill(tfcl_builder *b, tfcl_value x, const tfcl_wind
     pad.low[1 + d] = dim->low;
     pad.interior[1 + d] = dim->base_dilation - 1;
     pad.axes |= dim->padded << (1 + d);
-    padded.dims[1 + d] =
-        tfcl_max_i64(dim->input, (dim->output - 1) * dim->stride + dilated_size(dim));
+    padded.dims[1 + d] = tfcl_max_i64(dim->input, (dim->output - 1) * dim->stride + span(dim));
     shape = tfcl_with_axis(&shape, 1 + count + d, dim->size);
     view.step[1 + d] = dim->stride;
     view.axis[1 + count + d] = 1 + d;

@@ -20,41 +20,33 @@ static tfcl_value with_imm(tfcl_builder *b, tfcl_opcode op, tfcl_value x, uint64
 // The mask of all bits except the sign.
 static uint64_t abs_mask(tfcl_dtype dtype) { return UINT64_MAX >> (65 - bit_width(dtype)); }
 
-static bool require_types(tfcl_builder *b, tfcl_value x, uint32_t types) {
-  return tfcl_require(b, tfcl_dtype_in(x->dtype, types), "unsupported element type %s",
-                      tfcl_dtype_name(x->dtype));
-}
-
 tfcl_value tfcl_hlo_total_order(tfcl_builder *b, tfcl_value x) {
   tfcl_value bits = as_signed(b, x);
   return tfcl_select(b, with_imm(b, TFCL_LT, bits, 0),
                      with_imm(b, TFCL_XOR, bits, abs_mask(x->dtype)), bits);
 }
 
-enum { LEFT, LOGICAL, ARITHMETIC };
+enum { ARITHMETIC = TFCL_OPCODE_COUNT };  // The variant of a logical shift is its opcode.
 
 // A count of at least the bit width shifts out every bit.
 static tfcl_value shift(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   tfcl_value x = ctx->args.in[0], count = as_unsigned(b, ctx->args.in[1]);
-  int kind = ctx->op->def->variant, width = bit_width(x->dtype);
-  require_types(b, x, TFCL_INTEGERS);
-  tfcl_value y =
-      kind == ARITHMETIC
-          ? tfcl_binary(b, TFCL_SHR, as_signed(b, x),
-                        as_signed(b, with_imm(b, TFCL_MIN, count, width - 1)))
-          : tfcl_where_else(
-                b, with_imm(b, TFCL_LT, count, width),
-                tfcl_binary(b, kind == LEFT ? TFCL_SHL : TFCL_SHR, as_unsigned(b, x), count), 0);
-  return tfcl_bitcast(b, y, x->dtype);
+  int op = ctx->op->def->variant, width = bit_width(x->dtype);
+  tfcl_hlo_require_types(b, x, TFCL_INTEGERS);
+  if (op == ARITHMETIC) {
+    count = as_signed(b, with_imm(b, TFCL_MIN, count, width - 1));
+    return tfcl_bitcast(b, tfcl_binary(b, TFCL_SHR, as_signed(b, x), count), x->dtype);
+  }
+  tfcl_value y = tfcl_binary(b, op, as_unsigned(b, x), count);
+  return tfcl_bitcast(b, tfcl_where_else(b, with_imm(b, TFCL_LT, count, width), y, 0), x->dtype);
 }
 
 static tfcl_value count_leading_zeros(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
-  require_types(b, ctx->args.in[0], TFCL_INTEGERS);
+  tfcl_hlo_require_types(b, ctx->args.in[0], TFCL_INTEGERS);
   tfcl_value x = as_unsigned(b, ctx->args.in[0]);
   for (int shift = 1; shift < bit_width(x->dtype); shift *= 2)
     x = tfcl_or(b, x, with_imm(b, TFCL_SHR, x, shift));
-  return tfcl_bitcast(b, tfcl_unary(b, TFCL_POPCOUNT, tfcl_unary(b, TFCL_NOT, x)),
-                      ctx->types->dtype);
+  return tfcl_bitcast(b, tfcl_unary(b, TFCL_POPCOUNT, tfcl_not(b, x)), ctx->types->dtype);
 }
 
 static tfcl_value bitcast(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
@@ -69,23 +61,22 @@ static tfcl_value reduce_precision(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   tfcl_value x = ctx->args.in[0], bits = as_unsigned(b, x);
   int64_t exponent = tfcl_hlo_ints(b, ctx, "exponent_bits", 1, 1, 0)[0];
   int64_t mantissa = tfcl_hlo_index(b, ctx, "mantissa_bits", INT32_MAX);
-  if (!require_types(b, x, TFCL_FLOATS)) return x;
-  int src_mantissa = tfcl_fraction_bits(x->dtype),
-      src_exponent = bit_width(x->dtype) - 1 - src_mantissa;
+  if (!tfcl_hlo_require_types(b, x, TFCL_FLOATS)) return x;
+  int src_man = tfcl_fraction_bits(x->dtype), src_exp = bit_width(x->dtype) - 1 - src_man;
   tfcl_value sign = with_imm(b, TFCL_AND, bits, ~abs_mask(x->dtype)),
              abs = with_imm(b, TFCL_AND, bits, abs_mask(x->dtype));
-  if (mantissa < src_mantissa) {  // Round to nearest, ties to even.
-    uint64_t ulp = UINT64_C(1) << (src_mantissa - mantissa);
-    tfcl_value odd = with_imm(b, TFCL_AND, with_imm(b, TFCL_SHR, abs, src_mantissa - mantissa), 1);
+  if (mantissa < src_man) {  // Round to nearest, ties to even.
+    uint64_t ulp = UINT64_C(1) << (src_man - mantissa);
+    tfcl_value odd = with_imm(b, TFCL_AND, with_imm(b, TFCL_SHR, abs, src_man - mantissa), 1);
     abs = with_imm(b, TFCL_AND, tfcl_add(b, with_imm(b, TFCL_ADD, abs, ulp / 2 - 1), odd),
                    ~(ulp - 1));
   }
-  if (exponent < src_exponent) {
-    uint64_t bias = (1U << (src_exponent - 1)) - 1, new_bias = (1U << (exponent - 1)) - 1;
+  if (exponent < src_exp) {
+    uint64_t bias = (1U << (src_exp - 1)) - 1, new_bias = (1U << (exponent - 1)) - 1;
     tfcl_value infinity = as_unsigned(b, tfcl_number(b, x, INFINITY));
-    abs = tfcl_select(b, with_imm(b, TFCL_LT, abs, (bias + new_bias + 1) << src_mantissa), abs,
-                      infinity);
-    abs = tfcl_select(b, with_imm(b, TFCL_LT, abs, (bias - new_bias + 1) << src_mantissa),
+    abs =
+        tfcl_select(b, with_imm(b, TFCL_LT, abs, (bias + new_bias + 1) << src_man), abs, infinity);
+    abs = tfcl_select(b, with_imm(b, TFCL_LT, abs, (bias - new_bias + 1) << src_man),
                       tfcl_number(b, abs, 0), abs);
   }
   tfcl_value nan = mantissa ? x : tfcl_number(b, x, INFINITY);  // A NaN needs a mantissa bit.
@@ -100,7 +91,7 @@ static tfcl_value ordinal(tfcl_builder *b, tfcl_value x) {
 
 static tfcl_value next_after(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   tfcl_value x = ctx->args.in[0], y = ctx->args.in[1], from = ordinal(b, x), to = ordinal(b, y);
-  if (!require_types(b, x, TFCL_FLOATS)) return x;
+  if (!tfcl_hlo_require_types(b, x, TFCL_FLOATS)) return x;
   tfcl_value away_from_zero = tfcl_ne(b, tfcl_lt(b, from, to), with_imm(b, TFCL_LT, from, 0));
   tfcl_value step = tfcl_where_else(b, away_from_zero, tfcl_number(b, from, 1), -1);
   tfcl_value smallest =
@@ -112,8 +103,8 @@ static tfcl_value next_after(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
 }
 
 const tfcl_hlo_def tfcl_hlo_bit_ops[] = {
-    {"stablehlo.shift_left", shift, 2, 1, 0, TFCL_HLO_SAME_OPERANDS, LEFT},
-    {"stablehlo.shift_right_logical", shift, 2, 1, 0, TFCL_HLO_SAME_OPERANDS, LOGICAL},
+    {"stablehlo.shift_left", shift, 2, 1, 0, TFCL_HLO_SAME_OPERANDS, TFCL_SHL},
+    {"stablehlo.shift_right_logical", shift, 2, 1, 0, TFCL_HLO_SAME_OPERANDS, TFCL_SHR},
     {"stablehlo.shift_right_arithmetic", shift, 2, 1, 0, TFCL_HLO_SAME_OPERANDS, ARITHMETIC},
     {"stablehlo.count_leading_zeros", count_leading_zeros, 1, 1, 0, TFCL_HLO_SAME_RESULT_TYPE},
     {"stablehlo.bitcast_convert", bitcast, 1, 1},

@@ -25,41 +25,37 @@ static dot_dims get_dot_dims(tfcl_builder *b, const tfcl_hlo_ctx *ctx, int k) {
 
 // Transposes the lhs to [batch.., M.., K..], or the rhs to [batch.., K.., N..].
 static tfcl_value canonicalize(tfcl_builder *b, tfcl_value x, dot_dims dims, bool is_lhs) {
-  int64_t perm[TFCL_MAX_RANK] = {0},
-          first_k = is_lhs ? x->shape.rank - dims.contracting.count : dims.batch.count;
-  for (int i = 0; i < dims.batch.count; i++) perm[i] = dims.batch.at[i];
-  for (int i = 0; i < dims.contracting.count; i++) perm[first_k + i] = dims.contracting.at[i];
-  for (int64_t d = 0, next = dims.batch.count + (is_lhs ? 0 : dims.contracting.count);
-       d < x->shape.rank; d++)
-    if (!tfcl_has_bit(dims.mask, (int)d)) perm[next++] = d;
+  int64_t perm[TFCL_MAX_RANK] = {0}, batch = dims.batch.count, k = dims.contracting.count;
+  int64_t first_k = is_lhs ? x->shape.rank - k : batch, next = is_lhs ? batch : batch + k;
+  for (int i = 0; i < batch; i++) perm[i] = dims.batch.at[i];
+  for (int i = 0; i < k; i++) perm[first_k + i] = dims.contracting.at[i];
+  for (int d = 0; d < x->shape.rank; d++)
+    if (!tfcl_has_bit(dims.mask, d)) perm[next++] = d;
   return tfcl_transpose(b, x, perm);
 }
 
-static tfcl_value lower_dot(tfcl_builder *b, const tfcl_hlo_ctx *ctx, dot_dims left,
-                            dot_dims right) {
-  const tfcl_shape *lhs = &ctx->args.in[0]->shape, *rhs = &ctx->args.in[1]->shape;
-  bool match =
-      left.batch.count == right.batch.count && left.contracting.count == right.contracting.count;
-  for (int i = 0; i < left.batch.count && match; i++)
-    match = lhs->dims[left.batch.at[i]] == rhs->dims[right.batch.at[i]];
-  for (int i = 0; i < left.contracting.count && match; i++)
-    match = lhs->dims[left.contracting.at[i]] == rhs->dims[right.contracting.at[i]];
+static tfcl_value lower_dot(tfcl_builder *b, const tfcl_hlo_ctx *ctx, dot_dims lhs, dot_dims rhs) {
+  const tfcl_shape *x = &ctx->args.in[0]->shape, *w = &ctx->args.in[1]->shape;
+  bool match = lhs.batch.count == rhs.batch.count && lhs.contracting.count == rhs.contracting.count;
+  for (int i = 0; i < lhs.batch.count && match; i++)
+    match = x->dims[lhs.batch.at[i]] == w->dims[rhs.batch.at[i]];
+  for (int i = 0; i < lhs.contracting.count && match; i++)
+    match = x->dims[lhs.contracting.at[i]] == w->dims[rhs.contracting.at[i]];
   if (!tfcl_require(b, match, "the operands' batching or contracting axes differ")) return NULL;
-  tfcl_value y = tfcl_contract(b, canonicalize(b, promoted(b, ctx, 0), left, true),
-                               canonicalize(b, promoted(b, ctx, 1), right, false),
-                               (int)left.batch.count, (int)left.contracting.count);
+  tfcl_value y = tfcl_contract(b, canonicalize(b, promoted(b, ctx, 0), lhs, true),
+                               canonicalize(b, promoted(b, ctx, 1), rhs, false),
+                               (int)lhs.batch.count, (int)lhs.contracting.count);
   return tfcl_convert(b, y, ctx->types->dtype);
 }
 
 static tfcl_value dot_general(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
-  dot_dims left = get_dot_dims(b, ctx, 0), right = get_dot_dims(b, ctx, 1);
-  return lower_dot(b, ctx, left, right);
+  dot_dims lhs = get_dot_dims(b, ctx, 0), rhs = get_dot_dims(b, ctx, 1);
+  return lower_dot(b, ctx, lhs, rhs);
 }
 
 static tfcl_value dot(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   int64_t last = ctx->args.in[0]->shape.rank - 1, first = 0;
-  if (!tfcl_require(b, last >= 0 && ctx->args.in[1]->shape.rank,
-                    "the operands must not be scalars"))
+  if (!tfcl_require(b, last >= 0 && ctx->args.in[1]->shape.rank, "an operand is a scalar"))
     return NULL;
   return lower_dot(b, ctx, (dot_dims){.contracting = {1, &last}, 1U << last},
                    (dot_dims){.contracting = {1, &first}, 1});
@@ -102,6 +98,13 @@ static tfcl_value batch_to_feature_groups(tfcl_builder *b, tfcl_value x, int64_t
   return tfcl_reshape(b, x, tfcl_with_size(shape, last, shape.dims[last] * groups));
 }
 
+static tfcl_value convolve(tfcl_builder *b, tfcl_value x, tfcl_value w, const tfcl_window *window) {
+  if (2 * window->count + 3 > TFCL_MAX_RANK)  // The rank of the grouped patches.
+    return tfcl_fail(b, TFCL_UNIMPLEMENTED, "this needs more than %d axes", TFCL_MAX_RANK);
+  tfcl_convolution c = tfcl_make_convolution(&x->shape, &w->shape, window);
+  return tfcl_conv_forward(b, &c, x, w);
+}
+
 static tfcl_value convolution(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   int rank = (int)ctx->args.in[0]->shape.rank, spatial = rank - 2;
   if (!tfcl_require(b, rank >= 2 && ctx->args.in[1]->shape.rank == rank,
@@ -119,15 +122,12 @@ static tfcl_value convolution(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   tfcl_hlo_window_dims(b, ctx, "lhs_dilation", "rhs_dilation", spatial, x->shape.dims + 1,
                        filter->shape.dims, window.dims);
   int64_t features = x->shape.dims[rank - 1], outputs = filter->shape.dims[rank - 1];
-  if (!tfcl_require(b,
-                    features % groups == 0 && features / groups == filter->shape.dims[spatial] &&
-                        outputs % groups == 0,
-                    "the features do not fit the kernel and the groups"))
-    return NULL;
+  bool valid = features % groups == 0 && features / groups == filter->shape.dims[spatial] &&
+               outputs % groups == 0;
+  if (!tfcl_require(b, valid, "the features do not fit the kernel and the groups")) return NULL;
   tfcl_shape shape = tfcl_with_size(tfcl_window_output(x->shape, &window), rank - 1, outputs);
-  tfcl_value y = tfcl_size(x) && tfcl_size(filter) && tfcl_elements(&shape)
-                     ? tfcl_convolve(b, x, filter, &window)
-                     : tfcl_zeros(b, x->dtype, shape);
+  bool empty = !tfcl_size(x) || !tfcl_size(filter) || !tfcl_elements(&shape);
+  tfcl_value y = empty ? tfcl_zeros(b, x->dtype, shape) : convolve(b, x, filter, &window);
   return tfcl_convert(b, tfcl_transpose(b, y, output_perm), ctx->types->dtype);
 }
 

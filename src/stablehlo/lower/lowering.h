@@ -88,6 +88,8 @@ int64_t tfcl_hlo_index(tfcl_builder *b, const tfcl_hlo_ctx *ctx, const char *nam
 tfcl_int_list tfcl_hlo_axes(tfcl_builder *b, const tfcl_hlo_ctx *ctx, const char *name,
                             int64_t rank, uint32_t *seen);
 
+bool tfcl_hlo_require_types(tfcl_builder *b, tfcl_value x, uint32_t types);
+
 // Converts integers of any type to int64, clamped to [low, high]. `low` must not be positive.
 tfcl_value tfcl_hlo_clamp_index(tfcl_builder *b, tfcl_value x, int64_t low, int64_t high);
 

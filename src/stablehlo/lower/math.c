@@ -38,17 +38,15 @@ static tfcl_value cube_root(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   tfcl_value x = ctx->args.in[0], abs = tfcl_abs(b, x);
   tfcl_value y = tfcl_binary(b, TFCL_POW, abs, tfcl_number(b, x, 1. / 3));
   tfcl_value error = tfcl_sub(b, y, tfcl_div(b, abs, tfcl_square(b, y)));
-  return copy_sign(
-      b, tfcl_select(b, tfcl_eq(b, error, error), tfcl_sub(b, y, tfcl_scaled(b, error, 1. / 3)), y),
-      x);
+  tfcl_value refined = tfcl_sub(b, y, tfcl_scaled(b, error, 1. / 3));
+  return copy_sign(b, tfcl_select(b, tfcl_eq(b, error, error), refined, y), x);
 }
 
 // Starts from Winitzki's approximation, within 0.2%. Each Halley step about triples the digits.
 static tfcl_value inverse_erf(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   static const double a = 0.147;
   tfcl_value x = ctx->args.in[0], abs = tfcl_abs(b, x), complement = tfcl_one_minus(b, abs);
-  tfcl_value q = tfcl_scaled(
-      b, tfcl_unary(b, TFCL_LOG, tfcl_mul(b, complement, tfcl_plus(b, abs, 1))), -1 / a);
+  tfcl_value q = tfcl_scaled(b, tfcl_ln(b, tfcl_mul(b, complement, tfcl_plus(b, abs, 1))), -1 / a);
   tfcl_value t = tfcl_plus(b, tfcl_scaled(b, q, -a / 2), 2 / (M_PI * a));
   tfcl_value root = tfcl_sqrt(b, tfcl_add(b, tfcl_square(b, t), q));
   tfcl_value y = tfcl_sqrt(b, tfcl_abs(b, tfcl_sub(b, root, t)));
@@ -58,8 +56,7 @@ static tfcl_value inverse_erf(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   for (int step = 0; step < (x->dtype == TFCL_F64 ? 3 : 2); step++) {
     tfcl_value f = tfcl_select(b, central, tfcl_sub(b, tfcl_unary(b, TFCL_ERF, y), abs),
                                tfcl_sub(b, complement, tfcl_unary(b, TFCL_ERFC, y)));
-    tfcl_value df =
-        tfcl_scaled(b, tfcl_unary(b, TFCL_EXP, tfcl_neg(b, tfcl_square(b, y))), M_2_SQRTPI);
+    tfcl_value df = tfcl_scaled(b, tfcl_exp(b, tfcl_neg(b, tfcl_square(b, y))), M_2_SQRTPI);
     y = tfcl_sub(b, y, tfcl_div(b, f, tfcl_add(b, df, tfcl_mul(b, y, f))));
   }
   return copy_sign(b, tfcl_where_else(b, tfcl_ne(b, complement, tfcl_number(b, x, 0)), y, INFINITY),

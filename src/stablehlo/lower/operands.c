@@ -8,8 +8,8 @@ static tfcl_int_list int32_list(tfcl_builder *b, const tfcl_hlo_ctx *ctx, const 
   bool valid = (!attr->name || attr->list.at) && attr->list.count <= 2L * TFCL_MAX_RANK;
   for (int64_t i = 0; i < attr->list.count && valid; i++)
     valid = attr->list.at[i] >= -INT32_MAX && attr->list.at[i] <= INT32_MAX;
-  return tfcl_require(b, valid, "%s must be a short list of int32", name) ? attr->list
-                                                                          : (tfcl_int_list){0};
+  if (tfcl_require(b, valid, "%s must be a short list of int32", name)) return attr->list;
+  return (tfcl_int_list){0};
 }
 
 const int64_t *tfcl_hlo_ints(tfcl_builder *b, const tfcl_hlo_ctx *ctx, const char *name,
@@ -43,6 +43,11 @@ tfcl_int_list tfcl_hlo_axes(tfcl_builder *b, const tfcl_hlo_ctx *ctx, const char
   return axes;
 }
 
+bool tfcl_hlo_require_types(tfcl_builder *b, tfcl_value x, uint32_t types) {
+  return tfcl_require(b, tfcl_dtype_in(x->dtype, types), "unsupported element type %s",
+                      tfcl_dtype_name(x->dtype));
+}
+
 tfcl_value tfcl_hlo_clamp_index(tfcl_builder *b, tfcl_value x, int64_t low, int64_t high) {
   tfcl_require(b, tfcl_dtype_in(x->dtype, TFCL_INTEGERS), "indices must be integers");
   if (x->dtype == TFCL_U64) x = tfcl_min(b, x, tfcl_integer(b, TFCL_U64, high));
@@ -51,8 +56,7 @@ tfcl_value tfcl_hlo_clamp_index(tfcl_builder *b, tfcl_value x, int64_t low, int6
 
 tfcl_value tfcl_hlo_call_tf_op(tfcl_builder *b, const char *op, tfcl_value *in, int count) {
   const tfcl_op_def *def = tfcl_find_op(op);
-  tfcl_require(b, tfcl_dtype_in(in[0]->dtype, def->types), "unsupported element type %s",
-               tfcl_dtype_name(in[0]->dtype));
+  tfcl_hlo_require_types(b, in[0], def->types);
   return def->lower(b, &(tfcl_args){def, &(tfcl_attrs){0}, count, 1, in, NULL, &in[0]->dtype});
 }
 
@@ -71,13 +75,9 @@ void tfcl_hlo_window_dims(tfcl_builder *b, const tfcl_hlo_ctx *ctx, const char *
       tfcl_fail(b, TFCL_UNIMPLEMENTED, "the window or the padded operand is too large");
     int64_t output =
         b->error || padded <= 0 || span > padded ? 0 : (padded - span) / strides[d] + 1;
-    dims[d] = (tfcl_window_dim){sizes[d],
-                                output > 1 ? strides[d] : 1,
-                                sizes[d] > 1 ? dilations[d] : 1,
-                                low,
-                                inputs[d] > 1 ? base_dilations[d] : 1,
-                                inputs[d],
-                                output,
-                                low || high};
+    dims[d] = (tfcl_window_dim){sizes[d], .low = low, .input = inputs[d], output, low || high};
+    dims[d].stride = output > 1 ? strides[d] : 1;
+    dims[d].dilation = sizes[d] > 1 ? dilations[d] : 1;
+    dims[d].base_dilation = inputs[d] > 1 ? base_dilations[d] : 1;
   }
 }

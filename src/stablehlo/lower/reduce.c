@@ -25,9 +25,7 @@ static tfcl_value reduced_axes_first(tfcl_builder *b, tfcl_value x, uint32_t axe
   int64_t perm[TFCL_MAX_RANK] = {0}, reduced = __builtin_popcount(axes), next[] = {reduced, 0};
   for (int d = 0; d < x->shape.rank; d++) perm[next[tfcl_has_bit(axes, d)]++] = d;
   x = tfcl_transpose(b, x, perm);
-  tfcl_shape shape = TFCL_SHAPE(tfcl_extent(&x->shape, 0, reduced));
-  tfcl_shape_extend(&shape, &x->shape, reduced, x->shape.rank);
-  return tfcl_reshape(b, x, shape);
+  return tfcl_reshape(b, x, tfcl_collapse(&x->shape, 0, reduced));
 }
 
 static tfcl_value every_other(tfcl_builder *b, tfcl_value x, int64_t first) {
@@ -123,8 +121,7 @@ static window_spec get_window(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   window_spec s = {.output = *shape};
   while (first < end && is_trivial(&dims[first])) first++;
   while (first < end && is_trivial(&dims[end - 1])) end--;
-  s.input = TFCL_SHAPE(tfcl_extent(shape, 0, first));
-  tfcl_shape_extend(&s.input, shape, first, shape->rank);
+  s.input = tfcl_collapse(shape, 0, first);
   if (s.input.rank + end - first >= TFCL_MAX_RANK)
     tfcl_fail(b, TFCL_UNIMPLEMENTED, "this needs more than %d axes", TFCL_MAX_RANK);
   for (int d = first; d < end; d++)
@@ -198,8 +195,7 @@ static tfcl_value select_and_scatter(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   if (!tfcl_require_rank(b, ctx->args.in[2], 0, "the init value")) return NULL;
   tfcl_opcode op = reduce_combiner(scatter, 0);
   if (op == TFCL_PARAM)
-    return tfcl_fail(b, TFCL_UNIMPLEMENTED,
-                     "the scatter region must be one add, multiply, max, min, and, or or");
+    return tfcl_fail(b, TFCL_UNIMPLEMENTED, "scatter must be one of: add, mul, max, min, and, or");
   tfcl_dtype dtype = scatter->results.at[0]->dtype;
   tfcl_window backward = tfcl_backward_window(s.window);
   tfcl_value selected = tfcl_patches(b, selected_offsets(b, ctx, select, &s), &backward, -1);

@@ -50,10 +50,11 @@ tfcl_opcode tfcl_hlo_combiner(const tfcl_scalar_fn *f, int k) {
   if (y->dtype != first->dtype || y->dtype != second->dtype) return TFCL_PARAM;
   if (y == second) return TFCL_REPLACE;
   if (tfcl_dtype_in(y->dtype, TFCL_HALVES)) y = skip_upcast(y);
-  if (y->op < TFCL_ADD || y->op > TFCL_XOR) return TFCL_PARAM;
-  tfcl_value left = skip_upcast(y->in[0]), right = skip_upcast(y->in[1]);
-  bool commutes = y->op == TFCL_ADD || y->op == TFCL_MUL || y->op >= TFCL_MAX;
-  return (left == first && right == second) || (commutes && left == second && right == first)
-             ? y->op
-             : TFCL_PARAM;
+  tfcl_opcode op = y->op;
+  bool commutes = tfcl_is_combiner(op) || op == TFCL_XOR;
+  if (!commutes && op != TFCL_SUB && op != TFCL_DIV && op != TFCL_REM && op != TFCL_POW)
+    return TFCL_PARAM;
+  tfcl_value lhs = skip_upcast(y->in[0]), rhs = skip_upcast(y->in[1]);
+  if (lhs == first && rhs == second) return op;
+  return commutes && lhs == second && rhs == first ? op : TFCL_PARAM;
 }

@@ -82,8 +82,7 @@ static tfcl_value sort(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   key_matcher a = {tfcl_hlo_substitute(&f->b, f, rights), .arena = b->arena};
   if (b->error || f->b.error || f->results.at[0]->dtype != TFCL_BOOL ||
       !match_keys(&a, f->results.at[0]))
-    return tfcl_fail(b, TFCL_UNIMPLEMENTED,
-                     "the comparator must be a lexicographic comparison of keys");
+    return tfcl_fail(b, TFCL_UNIMPLEMENTED, "the comparator must compare keys lexicographically");
 
   tfcl_value order = NULL;  // Sorts are stable, so the least significant key goes first.
   for (int i = a.keys.count - 1; i >= 0 && tfcl_hlo_charge_step(ctx); i--) {
@@ -103,9 +102,8 @@ static tfcl_value top_k(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
           count = tfcl_hlo_index(b, ctx, "k", shape->dims[axis] + 1);
   if (b->error) return NULL;
   tfcl_value rows = to_rows(b, ctx->args.in[0], axis);
-  tfcl_value order = tfcl_argsort(
-      b, tfcl_dtype_in(rows->dtype, TFCL_FLOATS) ? tfcl_hlo_total_order(b, rows) : rows, true,
-      count);
+  tfcl_value keys = tfcl_dtype_in(rows->dtype, TFCL_FLOATS) ? tfcl_hlo_total_order(b, rows) : rows;
+  tfcl_value order = tfcl_argsort(b, keys, true, count);
   ctx->args.out[1] = from_rows(b, order, shape, axis);
   return from_rows(b, tfcl_gather(b, rows, order, 1), shape, axis);
 }

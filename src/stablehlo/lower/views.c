@@ -130,9 +130,8 @@ static tfcl_value dynamic_update_slice(tfcl_builder *b, const tfcl_hlo_ctx *ctx)
   tfcl_value ones = tfcl_broadcast(b, tfcl_integer(b, TFCL_BOOL, true), update->shape);
   tfcl_value mask = tfcl_pad_at(b, ones, tfcl_integer(b, TFCL_BOOL, false), x->shape,
                                 (tfcl_pad_attrs){0}, starts);
-  return tfcl_select(
-      b, mask, tfcl_pad_at(b, update, tfcl_number(b, x, 0), x->shape, (tfcl_pad_attrs){0}, starts),
-      x);
+  update = tfcl_pad_at(b, update, tfcl_number(b, x, 0), x->shape, (tfcl_pad_attrs){0}, starts);
+  return tfcl_select(b, mask, update, x);
 }
 
 const tfcl_hlo_def tfcl_hlo_view_ops[] = {

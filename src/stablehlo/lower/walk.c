@@ -83,11 +83,10 @@ static bool bind_operands(walk *w, const tfcl_hlo_ctx *ctx) {
 static void lower_op(walk *w, const tfcl_hlo_op *op) {
   tfcl_builder *b = w->b;
   int count = op->operands.count, results = op->results.count;
-  tfcl_hlo_ctx ctx = {{NULL, &op->attrs, count, results, TFCL_NEW(b->arena, tfcl_value, count),
-                       TFCL_NEW(b->arena, tfcl_value, results + 1)},
-                      op,
-                      results ? &w->ast->types.at[op->results.first] : NULL,
-                      w};
+  tfcl_hlo_ctx ctx = {{NULL, &op->attrs, count, results}, op, .walk = w};
+  ctx.args.in = TFCL_NEW(b->arena, tfcl_value, count);
+  ctx.args.out = TFCL_NEW(b->arena, tfcl_value, results + 1);
+  if (results) ctx.types = &w->ast->types.at[op->results.first];
   b->origin = strrchr(op->def->name, '.') ? strrchr(op->def->name, '.') + 1 : op->def->name;
   if (charge_step(w, op) && bind_operands(w, &ctx)) ctx.args.out[0] = op->def->lower(b, &ctx);
   for (int k = 0; k < results && !b->error; k++) {
@@ -99,9 +98,8 @@ static void lower_op(walk *w, const tfcl_hlo_op *op) {
     w->slots[op->results.first + k] = (slot){y, w->tracing};
   }
   if (!b->error || w->error_located) return;
-  b->error =
-      tfcl_format(b->arena, "%s: %s: %s", tfcl_hlo_location_text(b->arena, w->ast->text, op->loc),
-                  op->def->name, b->error);
+  const char *loc = tfcl_hlo_location_text(b->arena, w->ast->text, op->loc);
+  b->error = tfcl_format(b->arena, "%s: %s: %s", loc, op->def->name, b->error);
   w->error_located = true;
 }
 

@@ -12,7 +12,7 @@ static tfcl_int_list to_int_list(int_vector list) {
 
 void tfcl_append_attr(tfcl_parser *p, tfcl_attrs *attrs, tfcl_attr attr) {
   if (attrs && TFCL_PUSH(p->arena, *attrs, attr) == MAX_ATTRS)
-    tfcl_parse_error(p, TFCL_UNIMPLEMENTED, p->at, "an op has at most %d attributes", MAX_ATTRS);
+    tfcl_parse_fail(p, TFCL_UNIMPLEMENTED, p->at, "an op has at most %d attributes", MAX_ATTRS);
 }
 
 static void parse_entries(tfcl_parser *p, const char *closing, tfcl_attrs *attrs) {
@@ -117,8 +117,8 @@ static void parse_value(tfcl_parser *p, tfcl_attr *attr, tfcl_attrs *attrs) {
   } else if (tfcl_accept(p, "dense")) {
     tfcl_parse_dense(p, attr);
   } else if (tfcl_peek(p, "dense_resource")) {
-    tfcl_parse_error(p, TFCL_UNIMPLEMENTED, p->at,
-                     "dense_resource is not supported: print constants in full");
+    tfcl_parse_fail(p, TFCL_UNIMPLEMENTED, p->at,
+                    "dense_resource is not supported: print constants in full");
   } else if (tfcl_peek(p, "{")) {
     tfcl_parse_attr_dict(p, NULL);
   } else if (tfcl_peek(p, "#")) {

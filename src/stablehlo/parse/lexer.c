@@ -16,7 +16,7 @@ void tfcl_lex_seek(tfcl_parser *p, const char *loc) {
   p->at = p->error ? p->end : loc;
 }
 
-bool tfcl_parse_error(tfcl_parser *p, tfcl_code code, const char *loc, const char *format, ...) {
+bool tfcl_parse_fail(tfcl_parser *p, tfcl_code code, const char *loc, const char *format, ...) {
   if (p->error) return false;
   tfcl_strbuf message = {.arena = p->arena};
   tfcl_appendf(&message, "%s: ", tfcl_hlo_location_text(p->arena, p->ast->text, loc));
@@ -35,7 +35,7 @@ bool tfcl_parse_expected(tfcl_parser *p, const char *what) {
   const char *found = p->at == p->end ? "the end of the text"
                       : length        ? tfcl_format(p->arena, "\"%.*s\"", length, p->at)
                                       : tfcl_format(p->arena, "the byte 0x%02X", *p->at & 0xFF);
-  return tfcl_parse_error(p, TFCL_INVALID_ARGUMENT, p->at, "expected %s, found %s", what, found);
+  return tfcl_parse_fail(p, TFCL_INVALID_ARGUMENT, p->at, "expected %s, found %s", what, found);
 }
 
 bool tfcl_peek(const tfcl_parser *p, const char *token) {
@@ -61,8 +61,8 @@ bool tfcl_more_items(tfcl_parser *p, int index, const char *closing) {
 
 bool tfcl_enter_nesting(tfcl_parser *p) {
   if (++p->depth > TFCL_HLO_MAX_NESTING)
-    tfcl_parse_error(p, TFCL_UNIMPLEMENTED, p->at, "this is nested over %d deep",
-                     TFCL_HLO_MAX_NESTING);
+    tfcl_parse_fail(p, TFCL_UNIMPLEMENTED, p->at, "this is nested over %d deep",
+                    TFCL_HLO_MAX_NESTING);
   return !p->error;
 }
 
@@ -70,7 +70,7 @@ bool tfcl_enter_nesting(tfcl_parser *p) {
 static const char *skip_string(tfcl_parser *p) {
   const char *at = p->at + 1;
   while (*(at += strcspn(at, "\"\\\r\n")) == '\\' && at[1]) at += 2;
-  if (*at != '"') tfcl_parse_error(p, TFCL_INVALID_ARGUMENT, p->at, "unterminated string");
+  if (*at != '"') tfcl_parse_fail(p, TFCL_INVALID_ARGUMENT, p->at, "unterminated string");
   tfcl_lex_seek(p, p->error ? p->end : at + 1);
   return at;
 }
@@ -82,10 +82,11 @@ static const char *copy_text(tfcl_parser *p, const char *from, const char *to) {
 
 bool tfcl_peek_word(const tfcl_parser *p) { return is_letter(*p->at) || *p->at == '"'; }
 
-static const char *lex_identifier(tfcl_parser *p) {
+// An SSA name may contain a minus, as in %c-1_i32, but is never quoted.
+static const char *lex_identifier(tfcl_parser *p, bool is_ssa) {
   const char *from = p->at, *to = from;
-  if (*from == '"') return copy_text(p, from + 1, skip_string(p));
-  while (is_word_char(*to)) to++;
+  if (*from == '"' && !is_ssa) return copy_text(p, from + 1, skip_string(p));
+  while (is_word_char(*to) || (is_ssa && *to == '-')) to++;
   if (to == from) tfcl_parse_expected(p, "a name");
   tfcl_lex_seek(p, to);
   return copy_text(p, from, to);
@@ -93,7 +94,7 @@ static const char *lex_identifier(tfcl_parser *p) {
 
 const char *tfcl_lex_word(tfcl_parser *p) {
   if (!tfcl_peek_word(p)) tfcl_parse_expected(p, "a name");
-  return lex_identifier(p);
+  return lex_identifier(p, false);
 }
 
 const char *tfcl_lex_name(tfcl_parser *p, char sigil) {
@@ -101,12 +102,7 @@ const char *tfcl_lex_name(tfcl_parser *p, char sigil) {
     p->at++;
   else
     tfcl_parse_expected(p, tfcl_format(p->arena, "a name with \"%c\"", sigil));
-  const char *from = p->at, *to = from;
-  if (sigil != '%') return lex_identifier(p);
-  while (is_word_char(*to) || *to == '-') to++;  // As in %c-1_i32.
-  if (to == from) tfcl_parse_expected(p, "a name");
-  tfcl_lex_seek(p, to);
-  return copy_text(p, from, to);
+  return lex_identifier(p, sigil == '%');
 }
 
 bool tfcl_peek_literal(const tfcl_parser *p) {
@@ -135,8 +131,7 @@ tfcl_literal tfcl_lex_literal(tfcl_parser *p) {
     fits = !__builtin_mul_overflow(x.magnitude, x.form ? 16 : 10, &x.magnitude) &&
            !__builtin_add_overflow(x.magnitude, is_digit(*at) ? *at - '0' : (*at | 32) - 'a' + 10,
                                    &x.magnitude);
-  if (!fits)
-    tfcl_parse_error(p, TFCL_INVALID_ARGUMENT, p->at, "the number does not fit in 64 bits");
+  if (!fits) tfcl_parse_fail(p, TFCL_INVALID_ARGUMENT, p->at, "expected a 64-bit number");
   x.real = x.negative ? -(double)x.magnitude : (double)x.magnitude;
   tfcl_lex_seek(p, end);
   return x;
@@ -146,7 +141,7 @@ int64_t tfcl_lex_integer(tfcl_parser *p) {
   const char *loc = p->at;
   tfcl_literal x = tfcl_lex_literal(p);
   if (x.form == TFCL_FLOATING)
-    tfcl_parse_error(p, TFCL_INVALID_ARGUMENT, loc, "expected an integer");
+    tfcl_parse_fail(p, TFCL_INVALID_ARGUMENT, loc, "expected an integer");
   int64_t magnitude = x.magnitude > INT64_MAX ? INT64_MAX : (int64_t)x.magnitude;
   return x.negative ? -magnitude : magnitude;
 }
@@ -155,8 +150,7 @@ void tfcl_skip_brackets(tfcl_parser *p) {
   const char *opening = p->at;
   int64_t depth = 0;
   do {
-    if (!*p->at)
-      tfcl_parse_error(p, TFCL_INVALID_ARGUMENT, opening, "this bracket is never closed");
+    if (!*p->at) tfcl_parse_fail(p, TFCL_INVALID_ARGUMENT, opening, "unbalanced bracket");
     if (*p->at == '"') {
       skip_string(p);
     } else if (!p->error && !tfcl_accept(p, "->")) {
@@ -168,8 +162,5 @@ void tfcl_skip_brackets(tfcl_parser *p) {
 
 void tfcl_skip_location(tfcl_parser *p) {
   if (!tfcl_accept(p, "loc")) return;
-  if (tfcl_peek(p, "("))
-    tfcl_skip_brackets(p);
-  else
-    tfcl_parse_expected(p, "\"(\"");
+  if (tfcl_peek(p, "(") || tfcl_parse_expected(p, "\"(\"")) tfcl_skip_brackets(p);
 }

@@ -13,7 +13,7 @@ static void add_function(module_parser *m, const char *loc, const char *name, bo
   tfcl_parser *p = &m->parser;
   int index = TFCL_PUSH(p->arena, p->ast->functions, body);
   if (tfcl_map_add(&p->ast->function_names, name, strlen(name), index) != index)
-    tfcl_parse_error(p, TFCL_INVALID_ARGUMENT, loc, "@%.60s is defined twice", name);
+    tfcl_parse_fail(p, TFCL_INVALID_ARGUMENT, loc, "@%.60s is defined twice", name);
   if (!is_private) TFCL_PUSH(p->arena, m->public_functions, index);
 }
 
@@ -81,8 +81,8 @@ static void parse_module_body(module_parser *m) {
   parse_functions(m);
   const char *loc = p->at;
   if (tfcl_peek_word(p))
-    tfcl_parse_error(p, TFCL_UNIMPLEMENTED, loc, "%.60s is not supported in a module",
-                     tfcl_lex_word(p));
+    tfcl_parse_fail(p, TFCL_UNIMPLEMENTED, loc, "%.60s is not supported in a module",
+                    tfcl_lex_word(p));
   if (!tfcl_accept(p, "}")) tfcl_parse_expected(p, "a function or \"}\"");
 }
 
@@ -123,19 +123,18 @@ tfcl_status tfcl_read_module(tfcl_arena *arena, const char *text, size_t length,
   module_parser m = {{arena, .end = text + length, ast, .names = {.arena = arena}}};
   tfcl_parser *p = &m.parser;
   if (length > TFCL_HLO_MAX_TEXT)
-    tfcl_parse_error(p, TFCL_UNIMPLEMENTED, ast->text, "the text has over %d bytes",
-                     TFCL_HLO_MAX_TEXT);
+    tfcl_parse_fail(p, TFCL_UNIMPLEMENTED, ast->text, "the text has over %d bytes",
+                    TFCL_HLO_MAX_TEXT);
   if (tfcl_starts_with(text, "ML\xEFR"))
-    tfcl_parse_error(p, TFCL_UNIMPLEMENTED, text, "this is MLIR bytecode; print it as text");
+    tfcl_parse_fail(p, TFCL_UNIMPLEMENTED, text, "this is MLIR bytecode; print it as text");
   if (tfcl_starts_with(text, "\xFF\xFE") || tfcl_starts_with(text, "\xFE\xFF"))
-    tfcl_parse_error(p, TFCL_UNIMPLEMENTED, text, "this is UTF-16; save it as UTF-8");
+    tfcl_parse_fail(p, TFCL_UNIMPLEMENTED, text, "this is UTF-16; save it as UTF-8");
   tfcl_lex_seek(p, ast->text);
   parse_top_level(&m);
   ast->main = tfcl_map_get(&ast->function_names, "main", 4);
   if (ast->main < 0 && m.public_functions.count == 1) ast->main = m.public_functions.at[0];
   if (ast->main < 0)
-    tfcl_parse_error(p, TFCL_INVALID_ARGUMENT, ast->text,
-                     "expected @main, or exactly one public function");
+    tfcl_parse_fail(p, TFCL_INVALID_ARGUMENT, ast->text, "expected @main or one public function");
   if (p->error) return tfcl_error(p->code, "%s", p->error);
   const tfcl_hlo_region *main = &ast->functions.at[ast->main];
   *module = (tfcl_module){types_of(p, &main->arguments), types_of(p, &main->results), ast};

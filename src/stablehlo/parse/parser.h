@@ -24,7 +24,7 @@ typedef struct {
 void tfcl_lex_seek(tfcl_parser *p, const char *loc);
 
 // Record an error: at `loc`, or "expected `what`" at the cursor. Both return false.
-bool tfcl_parse_error(tfcl_parser *p, tfcl_code code, const char *loc, const char *format, ...)
+bool tfcl_parse_fail(tfcl_parser *p, tfcl_code code, const char *loc, const char *format, ...)
     TFCL_PRINTF(4, 5);
 bool tfcl_parse_expected(tfcl_parser *p, const char *what);
 

@@ -39,7 +39,7 @@ static void parse_slice_ranges(tfcl_parser *p, tfcl_attrs *attrs) {
   int rank = 0;
   for (; tfcl_more_items(p, rank, "]"); rank++) {
     if (rank == TFCL_MAX_RANK) {
-      tfcl_parse_error(p, TFCL_INVALID_ARGUMENT, p->at, "the slice has too many axes");
+      tfcl_parse_fail(p, TFCL_INVALID_ARGUMENT, p->at, "the slice has too many axes");
       break;
     }
     parts[0][rank] = tfcl_lex_integer(p);
@@ -55,10 +55,8 @@ static void parse_slice_ranges(tfcl_parser *p, tfcl_attrs *attrs) {
 static void parse_float_format(tfcl_parser *p, tfcl_attrs *attrs) {
   static const char *const names[] = {"exponent_bits", "mantissa_bits"};
   for (int k = 0; k < 2; k++) {
-    if (*p->at == "em"[k])
+    if (*p->at == "em"[k] || tfcl_parse_expected(p, "a format such as e5m10"))
       tfcl_lex_seek(p, p->at + 1);
-    else
-      tfcl_parse_expected(p, "a format such as e5m10");
     int64_t *bits = TFCL_NEW(p->arena, int64_t, 1);
     *bits = tfcl_lex_integer(p);
     tfcl_append_attr(p, attrs, (tfcl_attr){names[k], .list = {1, bits}});
@@ -68,11 +66,10 @@ static void parse_float_format(tfcl_parser *p, tfcl_attrs *attrs) {
 // Parses the value after `name =`.
 static void parse_named_attr(tfcl_parser *p, const char *op, const char *name, tfcl_attrs *attrs) {
   if (tfcl_is_one_of(name, "batching_dims contracting_dims")) {
-    tfcl_parse_attr(p, tfcl_format(p->arena, "lhs_%.*sdimensions", (int)strlen(name) - 4, name),
-                    attrs);
+    int stem = (int)(strlen(name) - strlen("dims"));
+    tfcl_parse_attr(p, tfcl_format(p->arena, "lhs_%.*sdimensions", stem, name), attrs);
     tfcl_expect(p, "x");
-    tfcl_parse_attr(p, tfcl_format(p->arena, "rhs_%.*sdimensions", (int)strlen(name) - 4, name),
-                    attrs);
+    tfcl_parse_attr(p, tfcl_format(p->arena, "rhs_%.*sdimensions", stem, name), attrs);
   } else if (tfcl_equal(name, "dim_numbers")) {
     tfcl_parse_conv_dims(p, attrs);
   } else if (tfcl_equal(name, "format")) {
@@ -146,7 +143,7 @@ static tfcl_hlo_region make_applies_region(tfcl_parser *p, const char *loc, cons
   int first = tfcl_add_slots(p, (tfcl_tensor[]){{dtype}, {dtype}, {dtype}}, 3).first;
   for (int k = 0; k < 2; k++) TFCL_PUSH(p->arena, region.arguments, first + k);
   *op = (tfcl_hlo_op){tfcl_hlo_find_op(name), loc, region.arguments, {first + 2, 1}};
-  if (!op->def) tfcl_parse_error(p, TFCL_UNIMPLEMENTED, loc, "the op %.60s is not supported", name);
+  if (!op->def) tfcl_parse_fail(p, TFCL_UNIMPLEMENTED, loc, "the op %.60s is not supported", name);
   TFCL_PUSH(p->arena, region.ops, op);
   TFCL_PUSH(p->arena, region.results, first + 2);
   return region;

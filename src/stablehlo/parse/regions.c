@@ -7,7 +7,7 @@ static void define(tfcl_parser *p, const char *name, const char *loc, tfcl_hlo_s
   int index = tfcl_map_add(&p->names, name, strlen(name), p->bindings.count);
   if (index == p->bindings.count) TFCL_PUSH(p->arena, p->bindings, (tfcl_hlo_slots){0});
   if (p->bindings.at[index].count)
-    tfcl_parse_error(p, TFCL_INVALID_ARGUMENT, loc, "%%%.60s is defined twice", name);
+    tfcl_parse_fail(p, TFCL_INVALID_ARGUMENT, loc, "%%%.60s is defined twice", name);
   p->bindings.at[index] = slots;
   TFCL_PUSH(p->arena, p->in_scope, index);
 }
@@ -39,7 +39,7 @@ static int parse_result_names(tfcl_parser *p, result_names *names) {
     const char *loc = p->at, *name = tfcl_lex_name(p, '%');
     int64_t count = tfcl_accept(p, ":") ? tfcl_lex_integer(p) : 1;
     if (count < 1 || count > TFCL_HLO_MAX_OPS - total)
-      return tfcl_parse_error(p, TFCL_INVALID_ARGUMENT, loc, "invalid number of results");
+      return tfcl_parse_fail(p, TFCL_INVALID_ARGUMENT, loc, "invalid number of results");
     TFCL_PUSH(p->arena, *names, (result_name){name, loc, (int)count});
     total += (int)count;
   }
@@ -56,17 +56,17 @@ static bool parse_op(tfcl_parser *p, tfcl_hlo_region *region) {
   const char *name = tfcl_lex_word(p);
   bool is_return = tfcl_is_one_of(name, "return func.return stablehlo.return");
   if (!is_return && !(op->def = tfcl_hlo_find_op(name)))
-    return tfcl_parse_error(p, TFCL_UNIMPLEMENTED, op->loc, "the op %.60s is not supported", name);
+    return tfcl_parse_fail(p, TFCL_UNIMPLEMENTED, op->loc, "the op %.60s is not supported", name);
   if (++p->ops > TFCL_HLO_MAX_OPS)
-    return tfcl_parse_error(p, TFCL_UNIMPLEMENTED, op->loc, "the module has over %d ops",
-                            TFCL_HLO_MAX_OPS);
+    return tfcl_parse_fail(p, TFCL_UNIMPLEMENTED, op->loc, "the module has over %d ops",
+                           TFCL_HLO_MAX_OPS);
   tfcl_hlo_types types = *op->loc == '"'
                              ? parse_generic_op(p, op)
                              : tfcl_parse_pretty_op(p, name, op, count, tfcl_parse_region);
   tfcl_skip_location(p);
   if (count != types.count && (count || is_return))
-    tfcl_parse_error(p, TFCL_INVALID_ARGUMENT, op->loc, "%s has %d names for %d results", name,
-                     count, types.count);
+    tfcl_parse_fail(p, TFCL_INVALID_ARGUMENT, op->loc, "%s has %d names for %d results", name,
+                    count, types.count);
   if (is_return) region->results = op->operands;
   if (is_return || p->error) return false;
   op->results = tfcl_add_slots(p, types.at, types.count);

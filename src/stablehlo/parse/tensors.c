@@ -7,7 +7,7 @@
 
 static void reject_type(tfcl_parser *p) {
   const char *loc = p->at, *name = *loc == '!' ? tfcl_lex_name(p, '!') : tfcl_lex_word(p);
-  tfcl_parse_error(p, TFCL_UNIMPLEMENTED, loc, "the type %.60s is not supported", name);
+  tfcl_parse_fail(p, TFCL_UNIMPLEMENTED, loc, "the type %.60s is not supported", name);
 }
 
 // Scans the digits itself, since the lexer would take `0x3` for one hexadecimal number.
@@ -19,20 +19,17 @@ static tfcl_shape parse_dims(tfcl_parser *p) {
     const char *at = p->at;
     while (*at >= '0' && *at <= '9' && size <= limit) size = 10 * size + (*at++ - '0');
     if (size > limit || shape.rank == TFCL_MAX_RANK) {
-      tfcl_parse_error(p, TFCL_UNIMPLEMENTED, loc, "a tensor has at most %d axes and %d elements",
-                       TFCL_MAX_RANK, INT32_MAX);
+      tfcl_parse_fail(p, TFCL_UNIMPLEMENTED, loc, "a tensor has at most %d axes and %d elements",
+                      TFCL_MAX_RANK, INT32_MAX);
       break;
     }
     limit /= tfcl_max_i64(size, 1);
     tfcl_shape_add(&shape, size);
     tfcl_lex_seek(p, at);
-    if (*p->at == 'x')
-      tfcl_lex_seek(p, p->at + 1);
-    else
-      tfcl_parse_expected(p, "\"x\"");
+    if (*p->at == 'x' || tfcl_parse_expected(p, "\"x\"")) tfcl_lex_seek(p, p->at + 1);
   }
   if (*p->at == '?' || *p->at == '*')
-    tfcl_parse_error(p, TFCL_UNIMPLEMENTED, p->at, "dynamic shapes are not supported");
+    tfcl_parse_fail(p, TFCL_UNIMPLEMENTED, p->at, "dynamic shapes are not supported");
   return shape;
 }
 
@@ -60,8 +57,8 @@ static void parse_element(tfcl_parser *p, tfcl_dtype dtype, tfcl_strbuf *bytes) 
   if (tfcl_dtype_in(dtype, TFCL_FLOATS) && x.form != TFCL_HEXADECIMAL)
     tfcl_store_scalar(dtype, &bits, 0, tfcl_scalar_of(dtype, x.real));
   else if (!fits || x.form == TFCL_FLOATING)
-    tfcl_parse_error(p, TFCL_INVALID_ARGUMENT, loc, "invalid value for %s",
-                     tfcl_hlo_element_names[dtype]);
+    tfcl_parse_fail(p, TFCL_INVALID_ARGUMENT, loc, "invalid value for %s",
+                    tfcl_hlo_element_names[dtype]);
   tfcl_append(bytes, &bits, size);
 }
 
@@ -75,14 +72,14 @@ static void parse_nested(tfcl_parser *p, const tfcl_tensor *type, int axis, tfcl
   for (tfcl_expect(p, "["); tfcl_more_items(p, count, "]"); count++)
     parse_nested(p, type, axis + 1, bytes);
   if (count != type->shape.dims[axis])
-    tfcl_parse_error(p, TFCL_INVALID_ARGUMENT, loc, "this list has %d entries, but its type is %s",
-                     count, tfcl_hlo_type_text(p->arena, type));
+    tfcl_parse_fail(p, TFCL_INVALID_ARGUMENT, loc, "this list has %d entries, but its type is %s",
+                    count, tfcl_hlo_type_text(p->arena, type));
 }
 
 static void parse_hex_string(tfcl_parser *p, tfcl_strbuf *bytes) {
   const char *at = p->at + 3, *end = at + strspn(at, "0123456789abcdefABCDEF");
   if (*end != '"' || (end - at) % 2)
-    tfcl_parse_error(p, TFCL_INVALID_ARGUMENT, end, "expected pairs of hexadecimal digits");
+    tfcl_parse_fail(p, TFCL_INVALID_ARGUMENT, end, "expected pairs of hexadecimal digits");
   bytes->length = (end - at) / 2;
   bytes->data = tfcl_arena_alloc(p->arena, bytes->length, 1);
   for (size_t i = 0; i < 2 * bytes->length; i++)
@@ -133,8 +130,8 @@ void tfcl_parse_dense(tfcl_parser *p, tfcl_attr *attr) {
     unpack_bools(p, tfcl_elements(&tensor->shape), &bytes);
   attr->splat = (int64_t)bytes.length == tfcl_dtype_size(tensor->dtype);
   if (!attr->splat && (int64_t)bytes.length != tfcl_bytes(tensor->dtype, &tensor->shape))
-    tfcl_parse_error(p, TFCL_INVALID_ARGUMENT, elements, "these %zu bytes do not make a %s",
-                     bytes.length, tfcl_hlo_type_text(p->arena, tensor));
+    tfcl_parse_fail(p, TFCL_INVALID_ARGUMENT, elements, "these %zu bytes do not make a %s",
+                    bytes.length, tfcl_hlo_type_text(p->arena, tensor));
   tensor->data = bytes.data ? bytes.data : "";
   set_int_list(p, attr);
   tfcl_lex_seek(p, after);

@@ -16,7 +16,7 @@ void tfcl_parse_operand(tfcl_parser *p, tfcl_ints *slots) {
   if (binding >= 0 && index >= 0 && index < p->bindings.at[binding].count)
     TFCL_PUSH(p->arena, *slots, p->bindings.at[binding].first + (int)index);
   else
-    tfcl_parse_error(
+    tfcl_parse_fail(
         p, TFCL_INVALID_ARGUMENT, loc, "%%%.60s %s", name,
         binding >= 0 && p->bindings.at[binding].count ? "has no such result" : "is not defined");
 }
@@ -24,14 +24,14 @@ void tfcl_parse_operand(tfcl_parser *p, tfcl_ints *slots) {
 void tfcl_check_types(tfcl_parser *p, const char *loc, const tfcl_ints *slots,
                       const tfcl_hlo_types *types) {
   if (slots->count != types->count)
-    tfcl_parse_error(p, TFCL_INVALID_ARGUMENT, loc, "there are %d types for %d values",
-                     types->count, slots->count);
+    tfcl_parse_fail(p, TFCL_INVALID_ARGUMENT, loc, "there are %d types for %d values", types->count,
+                    slots->count);
   for (int i = 0; i < slots->count && !p->error; i++) {
     const tfcl_tensor *actual = &p->ast->types.at[slots->at[i]];
     if (!tfcl_hlo_same_type(actual, &types->at[i]))
-      tfcl_parse_error(p, TFCL_INVALID_ARGUMENT, loc, "value %d is a %s, expected %s", i,
-                       tfcl_hlo_type_text(p->arena, actual),
-                       tfcl_hlo_type_text(p->arena, &types->at[i]));
+      tfcl_parse_fail(p, TFCL_INVALID_ARGUMENT, loc, "value %d is a %s, expected %s", i,
+                      tfcl_hlo_type_text(p->arena, actual),
+                      tfcl_hlo_type_text(p->arena, &types->at[i]));
   }
 }
 
