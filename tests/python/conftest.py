@@ -16,6 +16,7 @@ if "TFCL_CACHE_DIR" not in os.environ:
 os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
 
 import tensorflow as tf
+import tfcl
 
 assert tf.config.list_physical_devices("OCL"), "these tests need tfcl and an OpenCL device"
 
@@ -46,6 +47,23 @@ def pytest_collectstart(collector):
 
 def pytest_runtest_setup(item):
     _reseed(item)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """Enforces `clustered`. If the graph pass fails, ops run one by one with the same results."""
+    before = tfcl.stats()
+    yield
+    if mark := item.get_closest_marker("clustered"):
+        after = tfcl.stats()
+        assert after["cluster_calls"] > before["cluster_calls"], "the test ran no cluster"
+        assert after["launches"] > before["launches"] or mark.kwargs.get("launches") is False
+
+
+@pytest.fixture(params=["eager", pytest.param("cluster", marks=pytest.mark.clustered)])
+def wrap(request):
+    """Runs a test twice: with functions left eager, and wrapped in tf.function."""
+    return tf.function if request.param == "cluster" else lambda fn: fn
 
 
 @pytest.fixture

@@ -64,11 +64,12 @@ def value_and_grad(fn, *args):
 
 
 def compare_with_cpu(fn, *args, **options):
-    """Checks `fn` as a tf.function against its eager run on the CPU, and returns the report."""
+    """Checks `fn` as a tf.function with clusters against its eager CPU run. Returns the report."""
     with tf.device(CPU):
         expected = fn(*map(tf.constant, args))
     report = tfcl.explain(tf.function(fn, **options), *map(tf.constant, args))
     assert_same(report.result, expected)
+    assert any(cluster.kernels for cluster in clusters_of(report))
     return report
 
 

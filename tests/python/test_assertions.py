@@ -70,6 +70,7 @@ BAD = [
     ("ReverseSequence", {"input": ROWS, "seq_lengths": int64(3, 4), "seq_dim": 1}, "length 4 "),
     ("MatrixBandPart", {"input": ROWS, "num_lower": np.int64(3), "num_upper": np.int64(3)}, "3"),
 ]
+UNCLUSTERED = "ScatterUpdate", "ResourceSparseApplyAdagrad", "DynamicPartition"
 
 # The CPU accepts these.
 GOOD = [
@@ -88,8 +89,10 @@ GOOD = [
 def test_a_bad_value_raises_what_the_cpu_raises(op, arguments, message, wrap):
     with pytest.raises(tf.errors.OpError) as expected:
         sweep.run(op, [arguments], CPU)
+    calls = tfcl.stats()["cluster_calls"]
     with pytest.raises(expected.type) as raised:
         sweep.run(op, [arguments], DEVICE, wrap)
+    assert not wrap or op in UNCLUSTERED or tfcl.stats()["cluster_calls"] > calls
     assert f"{op}: " in raised.value.message
     assert message in raised.value.message
     assert tf.square(3.0).numpy() == 9
@@ -136,6 +139,7 @@ def test_more_failures_than_error_flags_do_not_affect_valid_results():
         assert_same(tf.gather(table, np.int64(1)), TABLE[1])
 
 
+@pytest.mark.clustered
 def test_a_bad_label_stops_fit_and_leaves_the_weights_finite():
     model = keras.Sequential([keras.Input([3]), keras.layers.Dense(4)])
     model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))

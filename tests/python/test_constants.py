@@ -47,6 +47,7 @@ def test_a_new_value_at_any_address_is_repacked_and_the_old_packing_freed():
 
 
 @pytest.mark.parametrize("columns", [3, 100])
+@pytest.mark.clustered
 def test_a_variable_is_packed_again_after_each_kind_of_update(columns):
     w, b = tf.Variable(normal(columns, 9)), tf.Variable(normal(columns))
     f, x = tf.function(lambda x, *_: dense(x, w.value(), b.value())), tf.constant(normal(4, 9))

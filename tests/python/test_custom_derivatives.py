@@ -60,6 +60,7 @@ def test_derivatives_match_tensorflow(op, mode):
     report = tfcl.explain(MODES[mode](OPS[op]), x)
     assert_same(report.result, MODES[mode](cube)(x))
     assert report.stats["launches"]
+    assert report.stats["cluster_calls"] or mode != "forward in a function"
 
 
 def reload(op, folder):

@@ -79,6 +79,7 @@ def test_an_elementwise_op_is_generic_in_its_types(dtype):
     assert report.stats["launches"] == 1
 
 
+@pytest.mark.clustered
 def test_several_outputs_types_attributes_and_a_header():
     op = tfcl.elementwise(
         "mixed",
@@ -107,6 +108,7 @@ def test_scalars_empty_tensors_and_python_numbers():
     assert div(tf.zeros([0, 3]), tf.ones([3])).shape == (0, 3)
 
 
+@pytest.mark.clustered
 def test_an_integer_result_may_determine_a_shape():
     div = make_div()
     fill = tf.function(lambda n: tf.ones([div(n, 2)]))
@@ -239,6 +241,7 @@ def test_running_on_the_cpu_without_a_fallback_is_an_error():
             fn(tf.ones([2]), tf.ones([2]))
 
 
+@pytest.mark.clustered
 def test_a_compile_error_names_the_users_line_and_the_op_can_be_redefined():
     x = tf.ones([100])
     broken = tfcl.elementwise("again", "T x", "T y", "T twice = 2 * x;\ny = twice + oops;")

@@ -42,6 +42,7 @@ def test_a_kernel_runs_inside_a_cluster_with_dynamic_shapes():
 
 
 @pytest.mark.parametrize("dtype", [tf.bfloat16, tf.float64, tf.int8, tf.int32, tf.bool])
+@pytest.mark.clustered
 def test_type_templates(dtype):
     x = tf.cast(integers(0, 3, 101), dtype)
     for fn in make_flip(), tf.function(make_flip()):
@@ -74,6 +75,7 @@ def test_zeroed_outputs_atomics_scratch_and_int32_indices():
     assert_same(histogram(weights[:0], bins[:0]), (np.zeros(5, "f"), np.zeros(5, "i")))
 
 
+@pytest.mark.clustered
 def test_an_in_place_update_does_not_overwrite_the_kernels_input():
     flip, v = make_flip(), tf.Variable(tf.range(5000.0))
     tf.function(lambda: v.assign(flip(v.read_value())))()

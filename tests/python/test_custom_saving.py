@@ -80,6 +80,7 @@ def test_a_loaded_model_can_be_saved_again(saved, tmp_path):
     assert_same(model.run(tf.ones([1])), tf.constant([9.001]), 1e-6)
 
 
+@pytest.mark.clustered
 def test_the_gradient_may_come_from_the_fallback_or_use_the_outputs(tmp_path):
     source = "grow", "T x", "T y", "y = exp(x);"
     from_output = tfcl.elementwise(*source, lambda xs, ys, dys: ys[0] * dys[0])
@@ -141,6 +142,7 @@ def test_a_graph_cannot_add_source_to_a_trusted_kernel(part, error):
         run(tf.ones([1]))
 
 
+@pytest.mark.clustered
 def test_a_newer_format_uses_the_fallback_or_is_rejected(tmp_path):
     def load_as_format_2(op):
         path = tmp_path / op.name / "saved_model.pb"
@@ -163,6 +165,7 @@ def test_a_newer_format_uses_the_fallback_or_is_rejected(tmp_path):
         without.run(tf.ones([1]))
 
 
+@pytest.mark.clustered
 def test_a_node_of_format_1_runs():
     """Spells out the whole node, so that any change to the stored format fails this test."""
     node = {

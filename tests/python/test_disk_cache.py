@@ -39,6 +39,7 @@ def test_a_second_process_compiles_nothing(name, cache_file, tmp_path):
 
         step, inputs = workloads.{name}()
         tf.function(step)(*inputs).numpy()
+        assert tfcl.stats()["cluster_calls"] and tfcl.stats()["launches"]
         print(json.dumps(tfcl.stats()))
     """
     assert run(cache_file, program)[0] > 0

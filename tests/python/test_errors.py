@@ -117,6 +117,7 @@ def test_ranks_above_the_kernel_limit_fall_back_to_the_cpu(wrap):
     report = tfcl.explain(wrap(evolve), tf.Variable(start), tf.constant(0.5))
     assert_same(report.result, expected)
     assert report.fallbacks
+    assert report.stats["cluster_calls"] == (wrap is tf.function)
 
 
 def test_bad_input_of_high_rank_raises_the_cpus_error():
@@ -124,6 +125,7 @@ def test_bad_input_of_high_rank_raises_the_cpus_error():
         tf.add_n([np.zeros([1] * 17, np.float32), np.zeros([2], np.float32)])
 
 
+@pytest.mark.clustered
 def test_element_counts_beyond_int32_fall_back_to_the_cpu():
     any_far_apart = tf.function(lambda x: tf.reduce_any(x[:, None] + 46398.5 < x))
     report = tfcl.explain(any_far_apart, tf.range(46400.0))

@@ -53,6 +53,7 @@ def test_a_cluster_ends_where_a_shape_depends_on_data():
     assert len(clusters_of(compare_with_cpu(positives, normal(100)))) == 2
 
 
+@pytest.mark.clustered
 def test_a_shape_argument_is_part_of_the_cache_key():
     repeat = tf.function(lambda x, n: tf.tile(x + 1, [n * 2]))
     for n in (1, 3, 1):
@@ -141,6 +142,7 @@ def test_nested_control_flow_and_its_gradient_match_the_cpu():
     assert clusters_of(compare_with_cpu(nested, normal(6)))
 
 
+@pytest.mark.clustered
 def test_an_assertion_still_fires():
     @tf.function
     def checked(x):
@@ -188,6 +190,7 @@ def test_a_host_input_is_uploaded_once_for_all_its_consumers():
 
 
 @pytest.mark.parametrize("size", [0, 3, 50000])
+@pytest.mark.clustered(launches=False)
 def test_a_host_input_may_pass_through_a_cluster_or_into_a_variable(size):
     v = tf.Variable(tf.zeros([size]))
 

@@ -41,6 +41,7 @@ static int registered = [] {
 """
 
 
+@pytest.mark.clustered
 def test_an_op_from_a_library_runs_on_the_cpu_until_it_is_implemented(tmp_path):
     root = Path(tf.__file__).parent
     includes = f"-I{root}/include", "-include", "initializer_list"

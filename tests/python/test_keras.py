@@ -122,10 +122,14 @@ def test_a_long_run_matches_the_cpu():
         model.compile("adam", "binary_crossentropy", steps_per_execution=4)
         return model.fit(x, y, batch_size=8, epochs=63, shuffle=False, verbose=0).history["loss"]
 
+    before = tfcl.stats()
     assert relative_error(*run_on_both(dense, train)) < 1e-4
+    for counter in "cluster_calls", "launches":
+        assert tfcl.stats()[counter] >= before[counter] + 63 * 8  # At least one in each step.
 
 
 @pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.clustered
 def test_a_deleted_model_frees_its_device_memory(sparse):
     def in_use_after_a_model():
         first = layers.Embedding(2000, 8) if sparse else layers.Dense(2000)

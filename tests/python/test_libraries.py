@@ -59,6 +59,7 @@ def test_the_header_compiles_as_cpp(tmp_path):
     assert tfcl.load_library(build(tmp_path / "cpp.so", source, "c++")).from_cpp(2.0) == -2
 
 
+@pytest.mark.clustered
 def test_a_kernel_with_a_shape_a_grid_and_a_cpu_function(library):
     x = normal(5, 12)
     expected = x.reshape(5, 4, 3).sum(-1)

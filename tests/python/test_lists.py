@@ -86,6 +86,7 @@ def test_saved_loop_indices_cause_no_synchronization():
     assert report.stats["copies_to_host"] == 0
 
 
+@pytest.mark.clustered
 def test_a_loop_keeps_no_copies_of_its_weights():
     weights = tf.Variable(normal(256, 256) / 16)
 

@@ -52,6 +52,7 @@ def test_a_deleted_function_releases_what_only_it_used():
     assert released_by(functions.pop) == 3
 
 
+@pytest.mark.clustered
 def test_a_closed_session_releases_what_only_it_used():
     with tf.Graph().as_default():
         x = tf.compat.v1.placeholder(tf.float32, [None])

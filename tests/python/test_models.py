@@ -108,6 +108,7 @@ def test_an_embedding_trains_under_every_optimizer(name):
     ("policy", "tolerance"),
     [("mixed_float16", 0.01), pytest.param("mixed_bfloat16", 0.05, marks=pytest.mark.full)],
 )
+@pytest.mark.clustered
 def test_mixed_precision_trains(policy, tolerance):
     x = normal(64, 6, 6, 3)
     data = batches(x, (x.mean((1, 2, 3)) > 0).astype(np.int64), 16)
@@ -135,6 +136,7 @@ def test_mixed_precision_trains(policy, tolerance):
 
 
 @pytest.mark.full
+@pytest.mark.clustered
 def test_efficientnet_is_fine_tuned():
     images, labels = np.clip(128 + 60 * normal(28, 64, 64, 3), 0, 255), integers(0, 3, 28)
     training = batches(images[:20], labels[:20], 8)
@@ -191,6 +193,7 @@ def test_efficientnet_is_fine_tuned():
         assert relative_error(change, expected) < 2e-2
 
 
+@pytest.mark.clustered
 def test_saved_files_are_portable_between_tfcl_and_stock_tensorflow(tmp_path):
     # Stock TensorFlow reads the files, and writes new ones with doubled weights.
     program = f"""

@@ -122,6 +122,7 @@ OPS_BY_VALUE = {
 
 
 @pytest.mark.parametrize("name", OPS_BY_VALUE)
+@pytest.mark.clustered
 def test_a_changing_scalar_argument_needs_one_executable(name):
     def with_gradient(x, i):
         y, (dx,) = value_and_grad(lambda x: OPS_BY_VALUE[name](x, i), x)
@@ -137,6 +138,7 @@ def test_a_changing_scalar_argument_needs_one_executable(name):
         assert new_kernels(tfcl.explain(with_gradient, x, tf.constant(i)).stats) == 0 or i < 2
 
 
+@pytest.mark.clustered
 def test_a_dynamic_index_out_of_range_behaves_as_on_the_cpu():
     x = tf.constant(normal(5, 3))
     row = tf.function(lambda x, i: -x[i])

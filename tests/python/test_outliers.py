@@ -77,7 +77,6 @@ def test_valid_pixels_surrounded_by_no_data_values_stay_accurate():
     assert_similar(report.result[3, 10:12, 10:12], expected[3, 10:12, 10:12])
 
 
-@pytest.mark.parametrize("wrap", [tf.function, lambda fn: fn], ids=["cluster", "eager"])
 @pytest.mark.parametrize(
     ("fn", "operand", "shape"),
     [

@@ -8,8 +8,6 @@ import tensorflow as tf
 import tfcl
 from support import CPU, DEVICE, assert_same, clusters_of, new_kernels
 
-WRAPS = pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "cluster"])
-
 
 @pytest.fixture(autouse=True)
 def _unseeded():
@@ -28,7 +26,6 @@ def draws(n):
     ]
 
 
-@WRAPS
 def test_without_a_seed_no_two_draws_are_equal(wrap):
     draw = wrap(lambda: draws(70))
     draw()
@@ -39,7 +36,6 @@ def test_without_a_seed_no_two_draws_are_equal(wrap):
     assert bool(clusters_of(report)) == (wrap is tf.function)
 
 
-@WRAPS
 def test_reseeding_replays_the_cpus_numbers(wrap):
     def sequences(device):
         draw = wrap(lambda n: draws(n))
@@ -60,22 +56,26 @@ def test_a_new_seed_needs_no_new_executable():
     assert tfcl.explain(tf.random.uniform, [70], seed=2).stats["executables"] == 0
 
 
+@pytest.mark.clustered
 def test_a_loop_draws_new_numbers_in_each_iteration():
     rows = tf.function(lambda: tf.map_fn(lambda x: x + tf.random.uniform([]), tf.zeros([10])))()
     assert len(set(rows.numpy().tolist())) == 10
 
 
+@pytest.mark.clustered
 def test_a_random_size_ends_a_cluster():
     grow = tf.function(lambda: tf.ones([tf.random.uniform([], 1, 1000, tf.int32)]) * 2)
     assert len({len(grow()) for _ in range(6)}) > 1
 
 
+@pytest.mark.clustered
 def test_threads_never_share_a_draw():
     draw = tf.function(lambda: tf.random.uniform([4]) * 2).get_concrete_function()
     with ThreadPoolExecutor(6) as pool:
         assert len(set(pool.map(lambda _: draw().numpy().tobytes(), range(600)))) == 600
 
 
+@pytest.mark.clustered
 def test_a_session_gives_a_seeded_node_one_stream():
     def sequence(device):
         with tf.Graph().as_default(), tf.device(device), tf.compat.v1.Session() as session:
@@ -85,7 +85,6 @@ def test_a_session_gives_a_seeded_node_one_stream():
     assert_same(sequence(DEVICE), sequence(CPU))
 
 
-@WRAPS
 def test_a_generator_gives_the_cpus_numbers(wrap):
     def sequence():
         g = tf.random.Generator.from_seed(7)

@@ -65,6 +65,7 @@ def test_an_uninitialised_variable_is_an_error(session, update):
         session.run(update(variable([1.0])))
 
 
+@pytest.mark.clustered
 def test_a_temporary_variable_sums_on_the_device(session):
     x = tf.placeholder(tf.float32, [70])
     total = tf.raw_ops.TemporaryVariable(shape=[70], dtype=x.dtype, var_name="total")

@@ -40,8 +40,9 @@ def test_loading_the_plugin_again_through_a_symlink_is_harmless(tmp_path):
     (tmp_path / "site-packages").mkdir()
     (tmp_path / "site-packages" / "tensorflow-plugins").symlink_to(PLUGIN.parent)
     program = """
-        import tensorflow as tf
+        import tensorflow as tf, tfcl
         y = tf.function(lambda x: tf.reduce_sum(x @ x + 1))(tf.ones([9, 9]))
+        assert tfcl.stats()["cluster_calls"]
         print(y.numpy(), y.device[-5:], *(d.device_type for d in tf.config.list_physical_devices()))
     """
     settings = {"PYTHONPATH": str(tmp_path / "site-packages")}

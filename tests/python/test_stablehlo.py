@@ -151,7 +151,6 @@ def test_a_module_may_have_no_input():
         assert_same(on_device(call), (np.arange(99, dtype="f"), np.int32(7)))
 
 
-@pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "function"])
 def test_a_module_takes_a_gradient_and_a_fallback(wrap):
     def gradient_of(program):
         return on_device(wrap(value_and_grad), lambda x: program(x, Y), tf.constant(X))[1]

@@ -128,7 +128,7 @@ def test_devices_are_chosen_by_index_and_copy_to_each_other():
 
 def test_memory_beyond_one_allocation_can_be_used():
     program = """
-        import tensorflow as tf
+        import tensorflow as tf, tfcl
 
         @tf.function
         def spread(x):
@@ -136,6 +136,7 @@ def test_memory_beyond_one_allocation_can_be_used():
             return tf.reduce_max(tf.add_n([part[::-1] for part in parts]))
 
         y = spread(tf.zeros([2, 6 << 20]))
+        assert tfcl.stats()["cluster_calls"]
         print(y.numpy(), tf.config.experimental.get_memory_info("OCL:0")["peak"] > 256 << 20)
     """
     # PoCL then allocates at most 256 MiB at once.

@@ -73,4 +73,5 @@ def test_in_a_cluster(op, request, subtests):
         with subtests.test(dtype=dtype, case=number):
             sweep.check(op, arguments, dtype, results)
     assert report.stats["launches"] > 0 or not needs_launch(op, typed[0][1], report.result[0])
+    assert clusters_of(report) or op.startswith(("Assign", "ResourceSparseApply"))
     assert clusters_of(report) or not _plugin.is_math(op) or report.stats["op_calls"] >= len(typed)

@@ -90,7 +90,6 @@ def test_every_op_gives_the_same_result_in_threads_as_serially(subtests):
             in_threads(work, 2)
 
 
-@pytest.mark.parametrize("wrap", [lambda fn: fn, tf.function], ids=["eager", "cluster"])
 def test_each_thread_gets_its_own_errors(wrap):
     table = tf.Variable(np.arange(THREADS, dtype=np.float32))
     embed = wrap(lambda ids: tf.gather(table, ids) * 2)

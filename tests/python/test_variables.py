@@ -9,7 +9,11 @@ import tfcl
 from support import CPU, DEVICE, assert_same, clusters_of, normal, peak_memory_growth
 
 
-@pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "cluster"])
+def assert_one_cluster_launches(fn, *args):
+    (cluster,) = clusters_of(tfcl.explain(fn, *args))
+    assert cluster.kernels
+
+
 @pytest.mark.parametrize("dtype", [tf.float32, tf.int64])
 def test_an_update_runs_on_the_device_and_an_earlier_read_keeps_its_value(wrap, dtype):
     initial = tf.constant([1, 2, 3], dtype)
@@ -48,16 +52,16 @@ def test_aliased_handles_to_one_variable_are_detected():
             tf.raw_ops.AssignAddVariableOp(resource=handle, value=float(amount))
 
     a, b, c = (tf.Variable(0.0) for _ in range(3))
-    bump(a.handle, b.handle, c.handle)
-    bump(a.handle, a.handle, b.handle)
+    for variables in (a, b, c), (a, a, b):
+        assert_one_cluster_launches(bump, *(v.handle for v in variables))
     assert [v.numpy() for v in (a, b, c)] == [4, 5, 3]
 
 
 def test_an_assignment_may_change_the_shape():
     v = tf.Variable([1.0], shape=tf.TensorShape([None]))
     grow = tf.function(lambda: v.assign(tf.concat([v, v + 1], 0)))
-    grow()
-    grow()
+    assert_one_cluster_launches(grow)
+    assert_one_cluster_launches(grow)
     assert v.numpy().tolist() == [1, 2, 2, 3]
 
 
@@ -68,8 +72,11 @@ def test_threads_lose_no_update():
         tf.function(lambda: (b.assign_add(2.0), a.assign_add(1.0))).get_concrete_function(),
         lambda: (a.assign_add(1.0), b.assign_add(2.0)),
     ]
+    before = tfcl.stats()
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(lambda i: steps[i % 3](), range(900)))
+    assert tfcl.stats()["cluster_calls"] == before["cluster_calls"] + 600
+    assert tfcl.stats()["launches"] >= before["launches"] + 900
     assert (a.numpy(), b.numpy()) == (900, 1800)
 
 
@@ -89,8 +96,11 @@ def test_an_uninitialised_variable_is_an_error(name, wrap):
     handle = tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=[1], shared_name="never_assigned")
     # Without the bridge, TensorFlow reports it before tfcl can.
     expected = tf.errors.FailedPreconditionError if tf.__version__ < "2.22" else tf.errors.OpError
+    calls = tfcl.stats()["cluster_calls"]
     with pytest.raises(expected, match=r"uninitialized|not find|Invalid variable"):
         wrap(lambda v: tf.is_tensor(y := UPDATES[name](v)) and y)(handle)
+    if wrap is tf.function and name != "complex" and tf.__version__ < "2.22":
+        assert tfcl.stats()["cluster_calls"] > calls
 
 
 def test_a_mismatched_update_is_an_error():
@@ -100,6 +110,7 @@ def test_a_mismatched_update_is_an_error():
     assert v.numpy().tolist() == [1, 2]
 
 
+@pytest.mark.clustered
 def test_threads_lose_no_sparse_update():
     table, rows = tf.Variable(tf.zeros([5, 3])), tf.IndexedSlices(tf.ones([3, 3]), [4, 1, 4])
     steps = [
@@ -124,7 +135,6 @@ SPARSE_UPDATES = {
 }
 
 
-@pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "cluster"])
 @pytest.mark.parametrize(
     ("name", "dtype"), [*((name, tf.float32) for name in SPARSE_UPDATES), ("twice", tf.float16)]
 )
@@ -176,7 +186,6 @@ def test_a_complex_variable_is_updated_through_a_host_fallback(dtype, wrap):
     assert "ResourceScatterMul" in report.fallbacks
 
 
-@pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "traced"])
 def test_a_variable_trains_through_an_op_that_only_the_cpu_has(wrap):
     v = tf.Variable(2 * tf.eye(9))
 
