@@ -170,6 +170,8 @@ soak: setup
 
 docs: setup
 	$(BIN)/python tools/list_ops.py > docs/ops.md
+	$(BIN)/python tools/walkthrough.py > build/architecture.md
+	mv build/architecture.md docs
 
 # The analyzer gets a tenth of its usual steps for each function. For all of them: make lint TIDY=
 TIDY ?= $(addprefix --extra-arg=,-Xclang -analyzer-config -Xclang max-nodes=22500)
