@@ -2,7 +2,6 @@
 
 import _thread
 import ctypes
-import graphlib
 import itertools
 import uuid
 from collections.abc import Callable, Iterable, Sequence
@@ -68,8 +67,8 @@ def _trace(op_def: Any, fn: Callable[..., Any], node: Any, specs: Sequence[Any])
     return tf.function(implementation).get_concrete_function(*specs)
 
 
-def _as_cluster(traced: Any) -> Any:
-    """Converts a trace to a TfclCluster node, as the graph pass writes one. Drops dead nodes."""
+def _as_graph_def(traced: Any) -> Any:
+    """Returns a trace's nodes, with calls inlined, captures as constants, _Args and _Retvals."""
     if any(x.dtype == tf.resource for x in traced.captured_inputs):
         raise ValueError("it uses a variable")
     graph = traced.graph.as_graph_def()
@@ -78,40 +77,16 @@ def _as_cluster(traced: Any) -> Any:
             graph, [x.op.name for x in (*traced.inputs, *traced.outputs)]
         )
     nodes = {node.name: custom_node.unwrap(node) for node in graph.node}
-    arguments = traced.inputs[: len(traced.inputs) - len(traced.captured_inputs)]
-    for x, value in zip(traced.inputs[len(arguments) :], traced.captured_inputs, strict=True):
+    count = len(traced.inputs) - len(traced.captured_inputs)
+    for k, x in enumerate(traced.inputs[:count]):
+        nodes[x.op.name].op, nodes[x.op.name].attr["index"].i = "_Arg", k
+    for x, value in zip(traced.inputs[count:], traced.captured_inputs, strict=True):
         nodes[x.op.name].op = "Const"
         nodes[x.op.name].attr["value"].tensor.CopyFrom(tf.make_tensor_proto(value.numpy()))
-
-    def operands(name: str) -> list[tuple[str, int]]:
-        return [graph_pass.parse_input(x) for x in nodes[name].input if not x.startswith("^")]
-
-    edges: dict[str, list[str]] = {}
-    pending = [y.op.name for y in traced.outputs]
-    while pending:
-        if (name := pending.pop()) not in edges:
-            edges[name] = [source for source, _ in operands(name)]
-            pending += edges[name]
-
-    body = tf.compat.v1.GraphDef()
-    first_output = {x.op.name: (-1, k) for k, x in enumerate(arguments)}
-
-    def encode_operand(name: str, output: int) -> tuple[int, int]:
-        return first_output[name][0], first_output[name][1] + output
-
-    for name in graphlib.TopologicalSorter(edges).static_order():
-        if name not in first_output:
-            first_output[name] = len(body.node), 0
-            encoded = ["{}:{}".format(*encode_operand(*operand)) for operand in operands(name)]
-            body.node.add(name=name, op=nodes[name].op, input=encoded, attr=nodes[name].attr)
-    cluster = tf.compat.v1.NodeDef(op=graph_pass.CLUSTER_OP)
-    cluster.attr["N"].i = 0
-    cluster.attr["computation"].s = body.SerializeToString()
-    cluster.attr["Tdevice"].list.type.extend(x.dtype.as_datatype_enum for x in arguments)
-    for y in traced.outputs:
-        cluster.attr["Tdevice_out"].list.type.append(y.dtype.as_datatype_enum)
-        cluster.attr["results"].list.i.extend(encode_operand(y.op.name, y.value_index))
-    return cluster
+    result = tf.compat.v1.GraphDef(node=nodes.values())
+    for k, y in enumerate(traced.outputs):
+        result.node.add(name=f"tfcl_result/{k}", op="_Retval", input=[y.name])
+    return result
 
 
 def _make_trace_callback(op_def: Any, fn: Callable[..., Any]) -> Any:
@@ -119,12 +94,12 @@ def _make_trace_callback(op_def: Any, fn: Callable[..., Any]) -> Any:
         try:
             node = tf.compat.v1.NodeDef.FromString(ctypes.string_at(data, length))
             traced = _trace(op_def, fn, node, [inputs[k].spec for k in range(count)])
-            failed, reply = False, _as_cluster(traced).SerializeToString()
+            failed, reply = False, _as_graph_def(traced).SerializeToString()
         except KeyboardInterrupt:
             return _thread.interrupt_main()
         except Exception as error:
             failed, reply = True, f"{type(error).__name__}: {error}".encode(errors="replace")
-        _plugin.library().tfcl_python_answer(
+        _plugin.library().tfcl_python_trace_done(
             ctypes.c_void_p(out), failed, *calls.with_length(reply)
         )
 

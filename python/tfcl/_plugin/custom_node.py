@@ -1,4 +1,4 @@
-"""One TfclCustom node: runs it eagerly, or adds it to a graph. See docs/custom-ops.md."""
+"""One TfclCustom node: runs it eagerly, or adds it to a graph. See docs/formats.md."""
 
 import functools
 from collections.abc import Sequence
@@ -116,5 +116,6 @@ def unwrap(call: Any) -> Any:
     if NODE_ATTR not in call.attr:
         return call
     node = tf.compat.v1.NodeDef.FromString(call.attr[NODE_ATTR].s)
+    node.name = call.name
     node.input.extend(call.input[1 : 2 + len(node.attr["Tin"].list.type)])
     return node

@@ -118,7 +118,7 @@ tfcl_status tfcl_index_graph(tfcl_tf_graph *graph) {
   for (size_t i = 0; i < count; i++)
     for (size_t k = 0; k < all[i].node_def->n_input; k++)
       TFCL_RETURN_IF_ERROR(add_edge(graph, all, &all[i], all[i].node_def->input[k]));
-  TFCL_RETURN_IF_ERROR(mark_preserved_and_needed(graph, all));
+  if (graph->item) TFCL_RETURN_IF_ERROR(mark_preserved_and_needed(graph, all));
   return topological_sort(graph, all, count);
 }
 

@@ -40,7 +40,7 @@ typedef struct {
 
 typedef struct {
   tfcl_arena *arena;
-  const TF_GrapplerItem *item;
+  const TF_GrapplerItem *item;  // Null outside the pass, for a graph that is only indexed.
   TF_Status *status;
   TF_GraphProperties *properties;  // Null until shapes are inferred. The pass deletes it.
   Tf__GraphDef *graph_def;

@@ -22,3 +22,7 @@ void tfcl_import_op(const tfcl_importer *im, const Tf__NodeDef *node,
 
 // cluster.c: imports a TfclCluster node. grappler/outline.c describes the format.
 tfcl_status tfcl_import_cluster(const tfcl_importer *im, const Tf__NodeDef *node);
+
+// These append a step or an output to a graph's computation, after validating it and its wires.
+tfcl_status tfcl_import_node(const tfcl_importer *im, const Tf__NodeDef *node, tfcl_step step);
+tfcl_status tfcl_import_output(const tfcl_importer *im, tfcl_output output);

@@ -2,14 +2,63 @@
 // signature Python traces the function, and the traced graph is inlined in place of the op.
 #include <stdlib.h>
 
+#include "plugin/grappler/graph.h"
 #include "plugin/lowering/lowering.h"
 #include "plugin/python/python.h"
 
+// A serialized GraphDef, with _Arg nodes and then, in order, _Retval nodes; or an error message.
+typedef struct {
+  tfcl_status status;
+  bool failed;
+  TF_Buffer bytes;
+  tfcl_tf_graph graph;
+} trace_result;
+
+// Traces an implementation for a serialized NodeDef, and calls tfcl_python_trace_done().
+typedef void trace_fn(trace_result *result, const void *node, size_t length,
+                      const tfcl_tensor_info *inputs, int count);
+
+typedef struct {
+  const char *tf_op;  // A serialized OpDef.
+  size_t length;
+  uint32_t types, const_args;
+  const char *identity;
+  trace_fn *trace;
+} implement_args;
+
 typedef struct {
   tfcl_implemented_op op;  // First, so that a pointer to it can be cast to this struct.
-  tfcl_tracer *trace;
+  trace_fn *trace;
   tfcl_arena arena;
 } implementation;
+
+static tfcl_wire wire_of(tfcl_edge edge) {
+  if (!tfcl_op_is(edge.src, "_Arg")) return (tfcl_wire){edge.src->index, edge.output};
+  return (tfcl_wire){-1, (int)tfcl_node_attr(edge.src->node_def, "index")->i};
+}
+
+// Imports the nodes that the results depend on. Control edges, and so assertions, are dropped.
+static tfcl_status import_graph(const tfcl_importer *im, const tfcl_tf_nodes *nodes) {
+  for (int i = nodes->count - 1; i >= 0; i--) {
+    tfcl_tf_node *n = nodes->at[i];
+    n->needed |= tfcl_op_is(n, "_Retval");
+    while (n->inputs.count && n->inputs.at[n->inputs.count - 1].output == TFCL_CONTROL_SLOT)
+      n->inputs.count--;
+    for (int k = 0; k < n->inputs.count; k++) n->inputs.at[k].src->needed |= n->needed;
+  }
+  for (int i = 0; i < nodes->count; i++) {
+    tfcl_tf_node *n = nodes->at[i];
+    if (!n->needed || tfcl_op_is(n, "_Arg")) continue;
+    tfcl_step step = {0};
+    for (int k = 0; k < n->inputs.count; k++)
+      TFCL_PUSH(im->arena, step.inputs, wire_of(n->inputs.at[k]));
+    n->index = im->computation->steps.count;
+    TFCL_RETURN_IF_ERROR(tfcl_op_is(n, "_Retval")
+                             ? tfcl_import_output(im, (tfcl_output){step.inputs.at[0]})
+                             : tfcl_import_node(im, n->node_def, step));
+  }
+  return TFCL_OK;
+}
 
 static tfcl_value lower(tfcl_builder *b, const tfcl_args *args) {
   const tfcl_user_formula *self = tfcl_user_formula_of(args);
@@ -18,14 +67,16 @@ static tfcl_value lower(tfcl_builder *b, const tfcl_args *args) {
     inputs[k] =
         (tfcl_tensor_info){(tfcl_dtype)tfcl_tf_type(args->in[k]->dtype), args->in[k]->shape};
   ProtobufCBinaryData node = tfcl_serialize(b->arena, &self->node->base);
-  tfcl_trace_result result = {b};
+  trace_result result = {.graph = {b->arena}};
   ((const implementation *)self->impl)->trace(&result, node.data, node.len, inputs, args->inputs);
-  if (!result.cluster) return tfcl_fail(b, TFCL_CANCELLED, "its implementation was interrupted");
+  if (!tfcl_record_status(b, result.status) || !result.graph.graph_def)
+    return tfcl_fail(b, TFCL_CANCELLED, "its implementation was interrupted");
 
   tfcl_computation *c = TFCL_NEW(b->arena, tfcl_computation, 1);
+  while (c->inputs.count < args->inputs) TFCL_PUSH(b->arena, c->inputs, TFCL_DEVICE_INPUT);
   tfcl_rng_states states = {0};
-  if (tfcl_record_status(
-          b, tfcl_import_cluster(&(tfcl_importer){b->arena, c, &states}, result.cluster)) &&
+  tfcl_importer im = {b->arena, c, &states};
+  if (tfcl_record_status(b, import_graph(&im, &result.graph.nodes)) &&
       tfcl_require(b, !states.count,
                    "its implementation draws random numbers; use the stateless ops") &&
       tfcl_require(b, c->outputs.count == args->outputs,
@@ -34,31 +85,22 @@ static tfcl_value lower(tfcl_builder *b, const tfcl_args *args) {
   return args->out[0];
 }
 
-typedef struct {
-  tfcl_trace_result *result;
-  bool failed;
-  const char *bytes;
-  size_t length;
-} reply;
-
-static tfcl_status parse_reply(tfcl_arena *scratch, void *context) {
+static tfcl_status parse_result(tfcl_arena *scratch, void *context) {
   (void)scratch;
-  const reply *r = context;
-  tfcl_builder *b = r->result->b;
-  if (r->failed)
-    tfcl_fail(b, TFCL_INVALID_ARGUMENT, "its implementation failed: %s", r->bytes);
-  else
-    r->result->cluster = TFCL_PARSE(b->arena, node_def, r->bytes, r->length);
-  return TFCL_OK;
+  trace_result *r = context;
+  if (!r->failed) return tfcl_parse_graph(&r->graph, &r->bytes);
+  return tfcl_error(TFCL_INVALID_ARGUMENT, "its implementation failed: %s", (char *)r->bytes.data);
 }
 
 // tfcl_with_arena() keeps a failed allocation from unwinding through Python.
-void tfcl_python_answer(tfcl_trace_result *result, bool failed, const char *bytes, size_t length) {
-  tfcl_status_free(tfcl_with_arena(parse_reply, &(reply){result, failed, bytes, length}));
+TFCL_EXPORT void tfcl_python_trace_done(trace_result *result, bool failed, const char *bytes,
+                                        size_t length) {
+  result->failed = failed, result->bytes = (TF_Buffer){bytes, length};
+  result->status = tfcl_with_arena(parse_result, result);
 }
 
 typedef struct {
-  const tfcl_implement_args *args;
+  const implement_args *args;
   implementation *impl;
 } request;
 
@@ -81,7 +123,7 @@ static tfcl_status register_implementation(tfcl_arena *scratch, void *context) {
   return tfcl_register_op(scratch, &impl->op.def, impl->op.tf_op, priority);
 }
 
-int tfcl_python_implement(const tfcl_implement_args *args, tfcl_callback *callback) {
+TFCL_EXPORT int tfcl_python_implement(const implement_args *args, tfcl_callback *callback) {
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
   request r = {args, calloc(1, sizeof(implementation))};
   if (!r.impl) return tfcl_report(tfcl_out_of_memory(), callback);
