@@ -9,6 +9,7 @@ enum { TFCL_MAX_INPUTS = 16, TFCL_MAX_OUTPUTS = 16 };
 // "T x", or "int[] sizes = [1, 2]". For a tensor, `dtype` and `shape` are set once they are known.
 typedef struct {
   const char *type, *name;
+  const char *literal;  // The value as it was written, or null.
   bool is_list, has_value;
   tfcl_attribute value;
   tfcl_dtype dtype;

@@ -272,6 +272,8 @@ def test_a_compile_error_names_the_users_line_and_the_op_can_be_redefined():
         ({"outputs": "U y"}, "no input has"),
         ({"attrs": "str s"}, "not int, float or bool"),
         ({"attrs": "int n = many"}, "not a declaration"),
+        ({"attrs": "float f = inf"}, "must be finite"),
+        ({"attrs": "int n\0, int m"}, "not a declaration"),
         ({"attrs": "int n = 0.5"}, "must be a Python int"),
         ({"body": " "}, "empty"),
         ({"types": [tf.string]}, "not support the type string"),
@@ -283,6 +285,12 @@ def test_a_bad_definition_is_rejected(changes, message):
         tfcl.elementwise(
             **{"name": "op", "inputs": "T x", "outputs": "T y", "body": "y = x;"} | changes
         )
+
+
+def test_defaults_may_be_written_as_in_c_or_in_python():
+    attrs = "bool a = True, bool b=false,\r\n int[] c = [1, 0x10,], float d = -.5e1"
+    op = tfcl.elementwise("op", "T x", "T y", "y = a + 2 * b + c[1] + d + x;", attrs=attrs)
+    assert op(100.0) == 112
 
 
 def test_a_bad_call_is_rejected():

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfcl._plugin import calls
 from tfcl._plugin.calls import DTYPES
 
 _CL_NAMES = "bool char short int long uchar ushort uint ulong half bfloat16 float double"
@@ -21,7 +22,6 @@ _ATTRIBUTE_TYPES: dict[str, tuple[type, tuple[type, ...]]] = {
     "bool": (bool, (bool, np.bool_)),
 }
 _IDENT = r"[A-Za-z_][A-Za-z0-9_]*"
-_DECLARATION = re.compile(rf"\s*({_IDENT})\b\s*(\[\])?\s*({_IDENT})\s*(?:=(.*))?", re.DOTALL)
 _RESERVED = re.compile(
     r"(u?(char|short|int|long)|float|double|half|bool)(2|3|4|8|16)?|tfcl_.*|__.*|auto|break|case|"
     r"const|constant|continue|default|do|else|enum|extern|false|for|generic|global|goto|if|inline|"
@@ -73,18 +73,21 @@ def check_names(names: Sequence[str]) -> None:
 def _parse(text: str, example: str) -> list[Declaration]:
     if not isinstance(text, str):
         raise TypeError(f'declarations are a string such as "{example}", not {text!r}')
-    declarations = []
-    for part in re.split(r",(?![^\[]*\])", text) if text.strip() else ():
-        match = _DECLARATION.fullmatch(part)
-        try:
-            literal = match and match[4] and match[4].strip().title()  # Accepts `true` and `false`.
-            default = ast.literal_eval(literal) if literal else None
-        except (SyntaxError, ValueError):
-            match = None
-        if not match:
-            raise ValueError(f'"{part.strip()}" is not a declaration like those in "{example}"')
-        declarations.append(Declaration(match[1], match[3], bool(match[2]), default))
-    return declarations
+    reply = calls.call("parse_declarations", text.replace("\0", "\\0").encode())
+    if reply.code:
+        raise ValueError(f'not a declaration like "{example}": {reply.texts["error"][0]}')
+    fields = zip(*(reply.texts[key] for key in ("type", "name", "default")), strict=True)
+    return [
+        Declaration(kind.removesuffix("[]"), name, kind.endswith("[]"), _evaluate(default))
+        for kind, name, default in fields
+    ]
+
+
+def _evaluate(literal: str) -> Any:
+    try:
+        return ast.literal_eval(literal.strip().title() or "None")  # Accepts `true` and `false`.
+    except (SyntaxError, ValueError):
+        raise ValueError(f"a default must be finite and have no leading zero: {literal}") from None
 
 
 def parse_tensors(text: str) -> list[Declaration]:

@@ -39,8 +39,8 @@ static const char *parse_name(parser *p, const char *what) {
 }
 
 static void parse_number(parser *p, int64_t *integer, double *real) {
-  *real = (double)(*integer = accept(p, "true"));
-  if (*integer || accept(p, "false")) return;
+  *real = (double)(*integer = accept(p, "true") || accept(p, "True"));
+  if (*integer || accept(p, "false") || accept(p, "False")) return;
   char *end;
   *real = tfcl_parse_real(p->at, &end);
   *integer = strtoll(p->at, NULL, 10);
@@ -54,6 +54,7 @@ static tfcl_attribute parse_list(parser *p) {
   expect(p, accept(p, "["), "a list");
   while (!p->b->error && !accept(p, "]")) {
     expect(p, !reals.count || accept(p, ","), "a comma");
+    if (accept(p, "]")) break;
     int at = TFCL_PUSH(p->b->arena, integers, 0);
     TFCL_PUSH(p->b->arena, reals, 0);
     parse_number(p, &integers.at[at], &reals.at[at]);
@@ -70,8 +71,10 @@ tfcl_declarations tfcl_parse_declarations(tfcl_builder *b, const char *text) {
     d.is_list = accept(&p, "[]");
     d.name = parse_name(&p, "a name");
     d.has_value = accept(&p, "=");
+    const char *start = p.at;
     if (d.has_value && d.is_list) d.value = parse_list(&p);
     if (d.has_value && !d.is_list) parse_number(&p, &d.value.integer, &d.value.real);
+    if (d.has_value) d.literal = tfcl_format(b->arena, "%.*s", (int)(p.at - start), start);
     tfcl_require(b, !tfcl_find_declaration(&list, d.name), "the name %s is repeated", d.name);
     TFCL_PUSH(b->arena, list, d);
   }

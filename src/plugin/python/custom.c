@@ -1,11 +1,12 @@
 // custom.c: Python's access to custom ops and kernel libraries. Each exported function returns 0,
 // or the code of the error that it has sent to `callback`.
+#include "ops/custom/declarations.h"
 #include "plugin/lowering/lowering.h"
 #include "plugin/python/python.h"
 #include "stablehlo/module.h"
 
 typedef struct {
-  const char *bytes;  // A path, a module, or a serialized node.
+  const char *bytes;  // A path, declarations, a module, or a serialized node.
   size_t length;
   const tfcl_tensor_info *inputs;
   int count;
@@ -37,6 +38,24 @@ static tfcl_status load_library(tfcl_arena *scratch, void *context) {
 // Loads a kernel library, and sends the declarations of each of its ops.
 TFCL_EXPORT int tfcl_python_load(const char *path, tfcl_callback *callback) {
   return serve(load_library, callback, (request){path});
+}
+
+static tfcl_status parse_declarations(tfcl_arena *scratch, void *context) {
+  const request *r = context;
+  tfcl_builder b = tfcl_new_builder(scratch);
+  tfcl_declarations list = tfcl_parse_declarations(&b, r->bytes);
+  for (int i = 0; i < list.count; i++) {
+    const tfcl_declaration *d = &list.at[i];
+    r->callback("type", tfcl_format(scratch, "%s%s", d->type, d->is_list ? "[]" : ""), NULL);
+    r->callback("name", d->name, NULL);
+    r->callback("default", d->literal ? d->literal : "", NULL);
+  }
+  return tfcl_builder_status(&b);
+}
+
+// Sends the "type", "name" and "default" of each declaration.
+TFCL_EXPORT int tfcl_python_parse_declarations(const char *text, tfcl_callback *callback) {
+  return serve(parse_declarations, callback, (request){text});
 }
 
 static tfcl_status describe_module(tfcl_arena *scratch, void *context) {
