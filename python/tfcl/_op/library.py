@@ -27,7 +27,7 @@ def _infer_shapes(node: custom_node.Node, inputs: Tensors) -> Sequence[Any]:
         shapes = ([sample if size is None else size for size in x.shape] for x in inputs)
         infos = list(map(calls.tensor_info, node.Tin, shapes))
         reply = calls.call(
-            "infer", *calls.with_length(custom_node.serialize(node)), *calls.with_count(infos)
+            "infer_shapes", *calls.with_length(custom_node.serialize(node)), *calls.with_count(infos)
         )
         if not reply.code:
             inferred.append([spec.shape for spec, _ in reply.tensors])
@@ -98,7 +98,7 @@ _loaded: dict[str, Library] = {}
 def load_library(path: str | os.PathLike[str]) -> Library:
     """Loads a kernel library, which is native code. Loading it again returns the same ops."""
     resolved = os.path.realpath(path)
-    texts = calls.call("load", os.fsencode(resolved)).checked().texts
+    texts = calls.call("load_library", os.fsencode(resolved)).checked().texts
     if resolved not in _loaded:
         custom_node.capabilities.cache_clear()
         rows = zip(*(texts[field] for field in _FIELDS), strict=True)

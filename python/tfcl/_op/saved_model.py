@@ -27,7 +27,7 @@ def trust(model: str | os.PathLike[str] | Any) -> None:
     for graph in graphs:
         for node in map(custom_node.unwrap, graph_pass.all_nodes(graph)):
             if node.op == custom_node.OP:
-                calls.call("admit", *calls.with_length(node.SerializeToString())).checked()
+                calls.call("trust", *calls.with_length(node.SerializeToString())).checked()
 
 
 def export_fallbacks(source: str | os.PathLike[str], destination: str | os.PathLike[str]) -> None:

@@ -9,11 +9,11 @@ from tfcl._patches import Function, Group
 
 
 def _call_with_tfcl_hidden(original: Function, *args: Any, **kwargs: Any) -> Any:
-    _plugin.library().tfcl_python_hide(True)
+    _plugin.library().tfcl_python_hide_devices(True)
     try:
         return original(*args, **kwargs)
     finally:
-        _plugin.library().tfcl_python_hide(False)
+        _plugin.library().tfcl_python_hide_devices(False)
 
 
 def _quantize(original: Function, *args: Any, **kwargs: Any) -> Any:

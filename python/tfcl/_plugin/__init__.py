@@ -23,7 +23,7 @@ def library() -> ctypes.CDLL:
         plugin.tfcl_python_device,
     ):
         name_at.restype = ctypes.c_char_p
-    for predicate in "is_added", "is_gpu", "is_math", "has_withdrawn", "withdraw", "start_trace":
+    for predicate in "is_user_op", "is_gpu", "is_math", "has_withdrawn", "withdraw", "start_trace":
         getattr(plugin, f"tfcl_python_{predicate}").restype = ctypes.c_bool
     return plugin
 
@@ -73,7 +73,7 @@ def describe_memory() -> str:
 
 def is_user_op(op: str) -> bool:
     """Returns whether the op is TfclCustom, or was registered with `implement`."""
-    return bool(library().tfcl_python_is_added(op.encode()))
+    return bool(library().tfcl_python_is_user_op(op.encode()))
 
 
 def is_math(op: str) -> bool:
@@ -101,7 +101,7 @@ def cache(clear: bool) -> tuple[bool, str]:
 
 def probe_devices() -> list[tuple[str, str]]:
     """Lists and checks drivers and devices. The C function called here documents the fields."""
-    return _call_standalone("survey")
+    return _call_standalone("probe_devices")
 
 
 def tune(seconds: float, show: Callable[[str, bool], None]) -> str | None:

@@ -61,7 +61,7 @@ def serialize(node: Node) -> bytes:
 @functools.lru_cache(1024)
 def capabilities(node: Node) -> frozenset[str]:
     """Trusts the node. Returns where it runs ("device", "cpu"), and "known" if its op exists."""
-    return frozenset(calls.call("admit", *calls.with_length(serialize(node))).checked().texts)
+    return frozenset(calls.call("trust", *calls.with_length(serialize(node))).checked().texts)
 
 
 @functools.cache

@@ -76,7 +76,7 @@ class Compiler:
         self._graph = graph
         self._nodes = {node.name: node for node in graph.nodes}
         self._library = _plugin.library()
-        self._library.tfcl_python_open.restype = ctypes.c_void_p
+        self._library.tfcl_python_create_kernel.restype = ctypes.c_void_p
         self._kernels: dict[str, ctypes.c_void_p] = {}
         for node in graph.nodes:
             if node.name not in graph.inputs and node.op not in ("Const", *_FORWARDING_OPS):
@@ -84,8 +84,8 @@ class Compiler:
 
     def _create_kernel(self, node: Any) -> ctypes.c_void_p:
         serialized = calls.with_length(node.SerializeToString())
-        kernel = ctypes.c_void_p(self._library.tfcl_python_open(*serialized))
-        weakref.finalize(self, self._library.tfcl_python_close, kernel).atexit = False
+        kernel = ctypes.c_void_p(self._library.tfcl_python_create_kernel(*serialized))
+        weakref.finalize(self, self._library.tfcl_python_delete_kernel, kernel).atexit = False
         if kernel and "OCL" in node.device:
             return kernel
         if kernel or ("OCL" not in node.device and node.op in _plugin.ops()):

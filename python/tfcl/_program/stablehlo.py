@@ -25,7 +25,7 @@ class Module:
 
 def parse(text: str | bytes) -> Module:
     data = text.encode(errors="replace") if isinstance(text, str) else text
-    reply = calls.call("module", *calls.with_length(data)).checked()
+    reply = calls.call("describe_module", *calls.with_length(data)).checked()
     specs, count = [spec for spec, _ in reply.tensors], len(reply.texts["input"])
     if len(specs) == count:
         raise tf.errors.InvalidArgumentError(None, None, "the module has no result")

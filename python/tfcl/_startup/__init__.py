@@ -35,7 +35,7 @@ def start(tf: Any, after_import: _patches.AfterImport) -> None:
         for module in *_PATCH_MODULES, *alias_module:
             apply_patches(module, after_import)
         fork.register_handler()
-        plugin.tfcl_python_attend()
+        plugin.tfcl_python_start_build_monitor()
         _thread.start_new_thread(build_monitor.run, (plugin,))
     except Exception as error:  # TensorFlow's internals have changed, or no thread can start.
         _patches.report_failure("start-up", error)

@@ -36,12 +36,12 @@ def run(plugin: ctypes.CDLL) -> None:
     """The thread's main loop. The C side is in progress.h."""
     built, kernels, seconds = ctypes.c_int(), ctypes.c_int(), ctypes.c_double()
     out_arguments = ctypes.byref(built), ctypes.byref(kernels), ctypes.byref(seconds)
-    plugin.tfcl_python_await_news.restype = ctypes.c_bool
+    plugin.tfcl_python_await_build_progress.restype = ctypes.c_bool
     pending_call = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
     resume = pending_call(lambda _: _set_interrupted(plugin, False))
     line = ""
     while True:
-        signalled = plugin.tfcl_python_await_news(*out_arguments)
+        signalled = plugin.tfcl_python_await_build_progress(*out_arguments)
         # A program with its own SIGINT handler expects its step to finish.
         if signalled and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
             # Cleared once the main thread is back in Python, and so has seen KeyboardInterrupt.

@@ -36,4 +36,4 @@ static _Thread_local int hide_depth;
 bool tfcl_is_hidden(void) { return hide_depth > 0; }
 
 // Calls may nest.
-TFCL_EXPORT void tfcl_python_hide(bool hidden) { hide_depth += hidden ? 1 : -1; }
+TFCL_EXPORT void tfcl_python_hide_devices(bool hidden) { hide_depth += hidden ? 1 : -1; }

@@ -15,7 +15,7 @@ typedef struct {
 } request;
 
 // Returns null if the node cannot be compiled. Its executables stay cached until it is closed.
-TFCL_EXPORT void *tfcl_python_open(const void *node, size_t length) {
+TFCL_EXPORT void *tfcl_python_create_kernel(const void *node, size_t length) {
   tfcl_op_kernel *kernel;
   tfcl_status status = tfcl_read_kernel(node, length, &kernel);
   const tfcl_computation *c = status ? NULL : &kernel->function.computation;
@@ -26,7 +26,7 @@ TFCL_EXPORT void *tfcl_python_open(const void *node, size_t length) {
   return NULL;
 }
 
-TFCL_EXPORT void tfcl_python_close(void *kernel) { tfcl_delete_kernel(kernel); }
+TFCL_EXPORT void tfcl_python_delete_kernel(void *kernel) { tfcl_delete_kernel(kernel); }
 
 // A compile-time constant whose value is unknown is filled with ones, and reported as "guessed".
 static tfcl_tensor *read_arguments(tfcl_arena *arena, const request *r) {

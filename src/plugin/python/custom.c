@@ -36,7 +36,7 @@ static tfcl_status load_library(tfcl_arena *scratch, void *context) {
 }
 
 // Loads a kernel library, and sends the declarations of each of its ops.
-TFCL_EXPORT int tfcl_python_load(const char *path, tfcl_callback *callback) {
+TFCL_EXPORT int tfcl_python_load_library(const char *path, tfcl_callback *callback) {
   return serve(load_library, callback, (request){path});
 }
 
@@ -71,7 +71,7 @@ static tfcl_status describe_module(tfcl_arena *scratch, void *context) {
 }
 
 // Checks StableHLO text, and sends each "input" and then each "output".
-TFCL_EXPORT int tfcl_python_module(const char *text, size_t length, tfcl_callback *callback) {
+TFCL_EXPORT int tfcl_python_describe_module(const char *text, size_t length, tfcl_callback *callback) {
   return serve(describe_module, callback, (request){text, length});
 }
 
@@ -89,7 +89,7 @@ static tfcl_status trust_node(tfcl_arena *scratch, void *context) {
 
 // Trusts a node's source. Sends "known" if TensorFlow has tfcl's ops, and then "device" and "cpu"
 // for where the node can run.
-TFCL_EXPORT int tfcl_python_admit(const char *node, size_t length, tfcl_callback *callback) {
+TFCL_EXPORT int tfcl_python_trust(const char *node, size_t length, tfcl_callback *callback) {
   return serve(trust_node, callback, (request){node, length});
 }
 
@@ -109,7 +109,7 @@ static tfcl_status infer_shapes(tfcl_arena *scratch, void *context) {
 }
 
 // Sends the type and shape of each "output" of a library's op.
-TFCL_EXPORT int tfcl_python_infer(const char *node, size_t length, const tfcl_tensor_info *inputs,
+TFCL_EXPORT int tfcl_python_infer_shapes(const char *node, size_t length, const tfcl_tensor_info *inputs,
                                   int count, tfcl_callback *callback) {
   return serve(infer_shapes, callback, (request){node, length, inputs, count});
 }

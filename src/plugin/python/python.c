@@ -58,7 +58,7 @@ TFCL_EXPORT int tfcl_python_memory(int index, int64_t sizes[3]) {
 }
 
 // Whether the op has a user's formula: it is TfclCustom, or was passed to tfcl.implement().
-TFCL_EXPORT bool tfcl_python_is_added(const char *op) {
+TFCL_EXPORT bool tfcl_python_is_user_op(const char *op) {
   return tfcl_equal(op, TFCL_CUSTOM_OP) || tfcl_find_implemented_op(op);
 }
 
@@ -129,7 +129,7 @@ static tfcl_status check_devices(tfcl_arena *scratch, void *context) {
 // Runs the conformance checks again. For each "driver" it sends a "listing": its device count, or
 // an error. For each "gpu" or "processor" it sends "details" and a "state": "chosen", empty, or why
 // the device was rejected. Works without TensorFlow.
-TFCL_EXPORT int tfcl_python_survey(tfcl_callback *callback) {
+TFCL_EXPORT int tfcl_python_probe_devices(tfcl_callback *callback) {
   return tfcl_report(tfcl_with_arena(check_devices, &callback), callback);
 }
 
@@ -171,9 +171,9 @@ TFCL_EXPORT void tfcl_python_limit_memory(int index, int64_t bytes) {
 }
 
 // The rest is for Python's build monitor thread.
-TFCL_EXPORT void tfcl_python_attend(void) { tfcl_start_build_monitor(); }
+TFCL_EXPORT void tfcl_python_start_build_monitor(void) { tfcl_start_build_monitor(); }
 
-TFCL_EXPORT bool tfcl_python_await_news(int *built, int *kernels, double *seconds) {
+TFCL_EXPORT bool tfcl_python_await_build_progress(int *built, int *kernels, double *seconds) {
   tfcl_build_progress progress;
   tfcl_await_build_progress(&progress);
   *built = progress.built, *kernels = progress.kernels, *seconds = progress.seconds;
