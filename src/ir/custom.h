@@ -10,7 +10,7 @@ enum { TFCL_MAX_INPUTS = 16, TFCL_MAX_OUTPUTS = 16 };
 typedef struct {
   const char *type, *name;
   const char *literal;  // The value as it was written, or null.
-  bool is_list, has_value;
+  bool is_list;
   tfcl_attribute value;
   tfcl_dtype dtype;
   tfcl_shape shape;

@@ -70,11 +70,12 @@ tfcl_declarations tfcl_parse_declarations(tfcl_builder *b, const char *text) {
     tfcl_declaration d = {parse_name(&p, "a type")};
     d.is_list = accept(&p, "[]");
     d.name = parse_name(&p, "a name");
-    d.has_value = accept(&p, "=");
-    const char *start = p.at;
-    if (d.has_value && d.is_list) d.value = parse_list(&p);
-    if (d.has_value && !d.is_list) parse_number(&p, &d.value.integer, &d.value.real);
-    if (d.has_value) d.literal = tfcl_format(b->arena, "%.*s", (int)(p.at - start), start);
+    if (accept(&p, "=")) {
+      const char *start = p.at;
+      if (d.is_list) d.value = parse_list(&p);
+      if (!d.is_list) parse_number(&p, &d.value.integer, &d.value.real);
+      d.literal = tfcl_format(b->arena, "%.*s", (int)(p.at - start), start);
+    }
     tfcl_require(b, !tfcl_find_declaration(&list, d.name), "the name %s is repeated", d.name);
     TFCL_PUSH(b->arena, list, d);
   }

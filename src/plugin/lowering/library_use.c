@@ -29,7 +29,7 @@ static void set_attributes(const tfcl_library_use *u) {
     if (other) d->value = other->value;
     bool set =
         replaces ? read_attr(b->arena, tfcl_node_attr(u->node, d->name), &d->value) : other != NULL;
-    tfcl_require(b, set || d->has_value, "the attribute %s has no value", d->name);
+    tfcl_require(b, set || d->literal, "the attribute %s has no value", d->name);
   }
 }
 
