@@ -1,8 +1,9 @@
-"""Checks that includes and calls follow the order of folders, and that no files form a cycle.
+"""Checks that includes, calls and imports follow the order of folders, and form no cycle.
 
 Usage: check_layers.py BUILD. Calls are read from the symbols of the object files in that build.
 """
 
+import ast
 import graphlib
 import json
 import re
@@ -15,7 +16,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 
-# A layer is a folder of src/, or one module. It may use those listed, and all that they may use.
+# A layer is a folder of src/ or python/, or one module. It may use those listed, and all that
+# they may use.
 LAYERS = {
     "base": "",
     "ir": "base",
@@ -49,6 +51,17 @@ LAYERS = {
     "plugin/python": "plugin/kernels plugin/grappler",
     "plugin": "plugin/python plugin/device",
     "bridge": "",
+    "tfcl/_plugin": "",
+    "tfcl/_op": "tfcl/_plugin",
+    "tfcl/_program": "tfcl/_op",
+    "tfcl/_xla_rewrite": "tfcl/_plugin",
+    "tfcl/_patches": "tfcl/_xla_rewrite",
+    "tfcl/_startup": "tfcl/_patches",
+    "tfcl/_doctor": "tfcl/_patches",
+    "tfcl/_sweep": "tfcl/_sweep/cases",
+    "tfcl/_sweep/cases": "tfcl/_sweep/data",
+    "tfcl/_sweep/data": "tfcl/_plugin",
+    "tfcl": "tfcl/_program tfcl/_doctor",
 }
 
 # Pairs of patterns: what matches the first may be used only by files that match the second.
@@ -102,6 +115,27 @@ def read_calls(source: Path, build: Path) -> Uses:
     }
 
 
+def read_imports(package: Path) -> Uses:
+    """Imports inside functions count too."""
+    files = {
+        ".".join(file.with_suffix("").parts).removesuffix(".__init__"): file
+        for file in (path.relative_to(package.parent) for path in sorted(package.rglob("*.py")))
+    }
+
+    def imported(file: Path) -> Iterator[str]:
+        for node in ast.walk(ast.parse((package.parent / file).read_text())):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                for name in (f"{node.module}.{alias.name}" for alias in node.names):
+                    yield name if name in files else str(node.module)
+
+    return {
+        str(file): {str(files[name]): "import" for name in imported(file) if name in files}
+        for file in files.values()
+    }
+
+
 def cycle(uses: Uses) -> Iterator[str]:
     try:
         graphlib.TopologicalSorter(uses).prepare()
@@ -124,12 +158,12 @@ def faults(uses: Uses) -> Iterator[str]:
     yield from cycle(uses)
 
 
-def main(build: Path) -> str | None:
-    uses = read_includes(ROOT / "src")
-    for file, calls in read_calls(ROOT / "src", build).items():
+def check(root: Path, build: Path) -> list[str]:
+    uses = read_includes(root / "src")
+    for file, calls in read_calls(root / "src", build).items():
         uses[file] |= calls
-    return "\n".join(faults(uses)) or None
+    return [*faults(uses), *faults(read_imports(root / "python" / "tfcl"))]
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1])))
+    sys.exit("\n".join(check(ROOT, Path(sys.argv[1]))) or None)

@@ -11,14 +11,15 @@ def faults_in(tmp_path, files):
     """Compiles the files as a source tree, and checks it."""
     source, commands = tmp_path / "src", []
     for name, text in files.items():
-        (source / name).parent.mkdir(parents=True, exist_ok=True)
-        (source / name).write_text(text + "\n")
+        path = (tmp_path / "python" if name.endswith(".py") else source) / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text + "\n")
     for number, path in enumerate(source.rglob("*.c")):
         command = ["cc", "-Isrc", "-o", f"{number}.o", "-c", str(path)]
         subprocess.run(command, cwd=tmp_path, check=True)
         commands.append({"file": str(path), "command": " ".join(command)})
     (tmp_path / "compile_commands.json").write_text(json.dumps(commands))
-    return check_layers.check(source, tmp_path)
+    return check_layers.check(tmp_path, tmp_path)
 
 
 F, G = "void f(void) {}", "void g(void) {}"
@@ -42,6 +43,8 @@ def test_uses_that_follow_the_order_pass(tmp_path):
         ({"ir/f.h": '#include "ir/g.h"', "ir/g.h": '#include "ir/f.h"'}, "form a cycle"),
         ({"ir/f.h": "#include <CL/cl.h>"}, "may not include CL/cl.h"),
         ({"ir/new/f.h": ""}, "not in the list of layers"),
+        ({"tfcl/_plugin/f.py": "from tfcl._op import g", "tfcl/_op/g.py": ""}, "may not import"),
+        ({"tfcl/f.py": "import tfcl.g", "tfcl/g.py": "from tfcl.f import x"}, "form a cycle"),
     ],
 )
 def test_a_fault_is_named(tmp_path, files, fault):

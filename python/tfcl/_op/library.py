@@ -27,7 +27,9 @@ def _infer_shapes(node: custom_node.Node, inputs: Tensors) -> Sequence[Any]:
         shapes = ([sample if size is None else size for size in x.shape] for x in inputs)
         infos = list(map(calls.tensor_info, node.Tin, shapes))
         reply = calls.call(
-            "infer_shapes", *calls.with_length(custom_node.serialize(node)), *calls.with_count(infos)
+            "infer_shapes",
+            *calls.with_length(custom_node.serialize(node)),
+            *calls.with_count(infos),
         )
         if not reply.code:
             inferred.append([spec.shape for spec, _ in reply.tensors])

@@ -71,7 +71,8 @@ static tfcl_status describe_module(tfcl_arena *scratch, void *context) {
 }
 
 // Checks StableHLO text, and sends each "input" and then each "output".
-TFCL_EXPORT int tfcl_python_describe_module(const char *text, size_t length, tfcl_callback *callback) {
+TFCL_EXPORT int tfcl_python_describe_module(const char *text, size_t length,
+                                            tfcl_callback *callback) {
   return serve(describe_module, callback, (request){text, length});
 }
 
@@ -109,7 +110,8 @@ static tfcl_status infer_shapes(tfcl_arena *scratch, void *context) {
 }
 
 // Sends the type and shape of each "output" of a library's op.
-TFCL_EXPORT int tfcl_python_infer_shapes(const char *node, size_t length, const tfcl_tensor_info *inputs,
-                                  int count, tfcl_callback *callback) {
+TFCL_EXPORT int tfcl_python_infer_shapes(const char *node, size_t length,
+                                         const tfcl_tensor_info *inputs, int count,
+                                         tfcl_callback *callback) {
   return serve(infer_shapes, callback, (request){node, length, inputs, count});
 }
