@@ -114,10 +114,16 @@ class Contender:
         return json.loads(reply)
 
 
-def measure(contenders: list[Contender], workload: str, rounds: int) -> list[float]:
-    for contender in contenders:
-        if (contender.send(workload) > 0) != (contender.name == "tfcl"):
-            sys.exit(f"{contender.name} ran on the wrong device")
+def warm_up(contenders: list[Contender], workload: str) -> int:
+    """Returns tfcl's launches per step."""
+    launches: dict[str, int] = {each.name: each.send(workload) for each in contenders}
+    for name, count in launches.items():
+        if (count > 0) != (name == "tfcl"):
+            sys.exit(f"{name} ran on the wrong device")
+    return launches["tfcl"]
+
+
+def measure(contenders: list[Contender], rounds: int) -> list[float]:
     times: list[list[float]] = [[] for _ in contenders]
     for round_index in range(rounds):
         for slot in range(len(contenders)):
@@ -150,12 +156,15 @@ def main() -> None:
     ceilings = measure_ceilings(args.floor) if args.floor else None
     contenders = [Contender(name, args.batches) for name in CONTENDERS]
     names = "".join(f"{name:>10}" for name in CONTENDERS)
-    print(f"{'step time in ms':20}{names}  best peer / tfcl{'  floor / tfcl' * bool(ceilings)}")
+    floor_title = "  floor / tfcl" if ceilings else ""
+    print(f"{'step time in ms':20}{names}  best peer / tfcl  launches{floor_title}")
     ratios = {}
     for workload in args.workloads:
-        times = measure(contenders, workload, args.turns)
+        launches = warm_up(contenders, workload)
+        times = measure(contenders, args.turns)
         ratios[workload] = min(times[1:]) / times[0]
         row = f"{workload:20}{''.join(f'{t:10.1f}' for t in times)}{ratios[workload]:18.2f}"
+        row += f"{launches:10}"
         if ceilings and workload in COSTS:
             floor = max(cost / rate for cost, rate in zip(COSTS[workload], ceilings, strict=True))
             row += f"{1e3 * floor * args.batches / times[0]:14.0%}"

@@ -123,7 +123,7 @@ typedef struct {
   bool stateful;
 } op_spec;
 
-// grappler/outline.c and docs/custom-ops.md describe the arguments and attributes.
+// grappler/outline.c and docs/formats.md describe the arguments and attributes.
 static const op_spec plugin_ops[] = {
     {TFCL_CLUSTER_OP,
      {"variables: N * resource", "device: Tdevice", "host: Thost", "constants: Tconst"},

@@ -1,4 +1,4 @@
-// custom.c: lowers TfclCustom nodes. SavedModels store them; docs/custom-ops.md has the format.
+// custom.c: lowers TfclCustom nodes. SavedModels store them; docs/formats.md has the format.
 #include <string.h>
 
 #include "ops/lib/formula.h"
