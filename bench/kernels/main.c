@@ -71,8 +71,7 @@ static void print_row(const bench *b, const tfcl_problem *problem, double bytes,
   printf("\n");
 }
 
-static tfcl_status run_problem(tfcl_arena *arena, void *context) {
-  const bench *b = context;
+static tfcl_status run_problem(tfcl_arena *arena, bench *b) {
   tfcl_builder builder = tfcl_new_builder(arena);
   tfcl_problem problem = tfcl_build_problem(&builder, b->line);
   TFCL_RETURN_IF_ERROR(tfcl_builder_status(&builder));
@@ -91,8 +90,7 @@ done:
   return status;
 }
 
-static tfcl_status measure_device(tfcl_arena *arena, void *context) {
-  bench *b = context;
+static tfcl_status measure_device(tfcl_arena *arena, bench *b) {
   int count;
   const char *problem = tfcl_list_tuned_devices(&b->device, &count);
   if (problem) return tfcl_error(TFCL_NOT_FOUND, "%s", problem);
@@ -105,8 +103,8 @@ static tfcl_status measure_device(tfcl_arena *arena, void *context) {
   return TFCL_OK;
 }
 
-static bool succeeds(tfcl_status (*work)(tfcl_arena *, void *), bench *b) {
-  tfcl_status status = tfcl_with_arena(work, b);
+static bool succeeds(tfcl_status (*work)(tfcl_arena *, bench *), bench *b) {
+  tfcl_status status = TFCL_WITH_ARENA(work, b);
   bool succeeded = status == TFCL_OK;
   (void)fflush(stdout);
   if (!succeeded) (void)fprintf(stderr, "%s: %s\n", b->line, status->message);

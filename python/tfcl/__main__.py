@@ -17,10 +17,6 @@ def _cache(args: argparse.Namespace) -> None:
     print(text, end="")
 
 
-def _cmake_dir(args: argparse.Namespace) -> None:
-    print(Path(__file__).resolve().with_name("cmake"))
-
-
 def _print(line: str, transient: bool) -> None:
     if not sys.stdout.isatty():
         print(line, flush=True)
@@ -62,7 +58,7 @@ def main() -> None:
     tune.add_argument("--minutes", type=positive, default=15, help="approximate time limit (15)")
     tune.set_defaults(run=_tune)
     cmake_dir = commands.add_parser("cmake-dir", help="print tfcl_DIR, for a kernel library")
-    cmake_dir.set_defaults(run=_cmake_dir)
+    cmake_dir.set_defaults(run=lambda _: print(Path(__file__).resolve().with_name("cmake")))
     args = parser.parse_args()
     args.run(args)
 

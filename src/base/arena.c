@@ -2,7 +2,6 @@
 #include "base/arena.h"
 
 #include <assert.h>
-#include <setjmp.h>
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,11 +14,12 @@ struct tfcl_chunk {
   alignas(max_align_t) unsigned char data[];
 };
 
-static _Thread_local jmp_buf *unwind_target;
+static _Thread_local tfcl_arena_scope *innermost;
 
 static _Noreturn void unwind(void) {
-  assert(unwind_target && "arenas are used under tfcl_with_arena");
-  longjmp(*unwind_target, 1);
+  assert(innermost && "arenas are used under TFCL_WITH_ARENA");
+  innermost->status = tfcl_out_of_memory();
+  longjmp(innermost->unwind, 1);
 }
 
 static void add_chunk(tfcl_arena *arena, size_t bytes) {
@@ -65,22 +65,15 @@ size_t tfcl_arena_bytes(const tfcl_arena *arena) {
   return bytes;
 }
 
-// A separate function, so that the arena is not a local of the function that calls setjmp.
-static tfcl_status run_catching_oom(tfcl_status (*work)(tfcl_arena *, void *), tfcl_arena *scratch,
-                                    void *context, jmp_buf *target) {
-  if (setjmp(*target)) return tfcl_out_of_memory();
-  return work(scratch, context);
+void tfcl_enter_scope(tfcl_arena_scope *scope) {
+  scope->arena = (tfcl_arena){0}, scope->outer = innermost;
+  innermost = scope;
 }
 
-tfcl_status tfcl_with_arena(tfcl_status (*work)(tfcl_arena *scratch, void *context),
-                            void *context) {
-  tfcl_arena scratch = {0};
-  jmp_buf target, *outer = unwind_target;
-  unwind_target = &target;
-  tfcl_status status = run_catching_oom(work, &scratch, context, &target);
-  unwind_target = outer;
-  tfcl_arena_release(&scratch);
-  return status;
+tfcl_status tfcl_leave_scope(tfcl_arena_scope *scope) {
+  innermost = scope->outer;
+  tfcl_arena_release(&scope->arena);
+  return scope->status;
 }
 
 void *tfcl_arena_grow(tfcl_arena *arena, void *items, int count, int *capacity, size_t size) {

@@ -1,8 +1,10 @@
 // arena.h: memory that is freed all at once, and growable lists in it. Not thread-safe.
 //
-// Allocation never returns null: it unwinds to this thread's nearest tfcl_with_arena() instead. So
+// Allocation never returns null: it unwinds to this thread's nearest TFCL_WITH_ARENA() instead. So
 // hold no lock, and own nothing but arenas, across an allocation.
 #pragma once
+
+#include <setjmp.h>
 
 #include "base/status.h"
 
@@ -17,9 +19,31 @@ void *tfcl_arena_copy(tfcl_arena *arena, const void *data, size_t size);
 void tfcl_arena_release(tfcl_arena *arena);
 size_t tfcl_arena_bytes(const tfcl_arena *arena);
 
-// Runs `work(scratch, context)` with a new arena, which is released afterwards. If an allocation in
-// any arena fails meanwhile, `work` is abandoned and the result is RESOURCE_EXHAUSTED.
-tfcl_status tfcl_with_arena(tfcl_status (*work)(tfcl_arena *scratch, void *context), void *context);
+// Calls `work(scratch, ...)` with a new arena, which is released afterwards, and gives its status.
+// If an allocation in any arena fails meanwhile, `work` is abandoned with RESOURCE_EXHAUSTED. The
+// volatile pointer prevents inlining, so what `work` has written to the caller's locals survives.
+#define TFCL_WITH_ARENA(work, ...)                                                   \
+  __extension__({                                                                    \
+    __typeof__(*(work)) *volatile work_ = (work);                                    \
+    tfcl_arena_scope scope_;                                                         \
+    tfcl_enter_scope(&scope_);                                                       \
+    if (!setjmp(scope_.unwind)) scope_.status = work_(&scope_.arena, ##__VA_ARGS__); \
+    tfcl_leave_scope(&scope_);                                                       \
+  })
+
+#ifndef __clang__  // GCC warns of variables that cannot change while `work` runs.
+#pragma GCC diagnostic ignored "-Wclobbered"
+#endif
+
+typedef struct tfcl_arena_scope {
+  tfcl_arena arena;
+  tfcl_status status;
+  jmp_buf unwind;
+  struct tfcl_arena_scope *outer;
+} tfcl_arena_scope;
+
+void tfcl_enter_scope(tfcl_arena_scope *scope);
+tfcl_status tfcl_leave_scope(tfcl_arena_scope *scope);
 
 #define TFCL_NEW(arena, type, count) ((type *)tfcl_arena_alloc(arena, count, sizeof(type)))
 

@@ -1,7 +1,6 @@
 // settings.c: the table of environment settings and their parsers.
 #include "base/settings.h"
 
-#include <ctype.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,14 +22,6 @@ static bool parse_device_type(const char *value) {
   if (tfcl_equal(value, "gpu")) settings.naming = TFCL_NAMED_GPU;
   if (tfcl_equal(value, "ocl")) settings.naming = TFCL_NAMED_OCL;
   return settings.naming != TFCL_NAMED_BY_KIND;
-}
-
-static bool parse_kernel_path(const char *value) {
-  return snprintf(settings.kernel_path, sizeof settings.kernel_path, "%s", value) > 0;
-}
-
-static bool parse_devices(const char *value) {
-  return snprintf(settings.devices, sizeof settings.devices, "%s", value) > 0;
 }
 
 static bool parse_schedule(const char *value) {
@@ -91,27 +82,20 @@ static const struct {
   const char *expected;
   bool case_sensitive;
   bool *flag;  // For a boolean setting, instead of `parse`.
+  char *text;  // Likewise for one that is kept as it is, in PATH_MAX bytes.
 } table[] = {
     {"TFCL_DISABLE", .expected = "0 or 1", .flag = &settings.disable},
-    {"TFCL_DEVICES", parse_devices, "indices or parts of names, separated by commas"},
+    {"TFCL_DEVICES", .text = settings.devices},
     {"TFCL_SCHEDULE", parse_schedule, "cpu or gpu"},
     {"TFCL_DEBUG", parse_debug, "0, 1, 2 or 3"},
     {"TFCL_MEMORY_LIMIT", parse_memory_limit, "a size such as 512M or 1.5G"},
     {"TFCL_DEVICE_TYPE", parse_device_type, "GPU or OCL"},
     {"TFCL_CACHE_DIR", parse_cache_dir, "the path of a folder", true},
     {"TFCL_CACHE_SIZE", parse_cache_size, "a size such as 512M or 1.5G, or 0"},
-    {"TFCL_KERNEL_PATH", parse_kernel_path, "paths, separated by colons", true},
+    {"TFCL_KERNEL_PATH", .case_sensitive = true, .text = settings.kernel_path},
     {"TFCL_GRAPH_KERNELS", .expected = "0 or 1", .flag = &settings.graph_kernels},
     {"TFCL_WINOGRAD", .expected = "0 or 1", .flag = &settings.winograd},
 };
-
-void tfcl_trim_setting(const char *text, size_t length, char *out, size_t capacity) {
-  for (; length && isspace((unsigned char)*text); text++) length--;
-  while (length && isspace((unsigned char)text[length - 1])) length--;
-  if (length >= capacity) length = capacity - 1;
-  memcpy(out, text, length);
-  out[length] = '\0';
-}
 
 static void warn_about_unknown_settings(void) {
   char names[512] = "";
@@ -119,8 +103,8 @@ static void warn_about_unknown_settings(void) {
     used += snprintf(names + used, sizeof names - used, " %s", table[i].name);
   const char *entry;
   for (int i = 0; (entry = tfcl_environment_entry(i)); i++) {
-    char name[64];
-    tfcl_trim_setting(entry, strcspn(entry, "="), name, sizeof name);
+    char name[64] = "";
+    tfcl_next_field(&entry, "=", name, sizeof name);
     if (tfcl_starts_with(name, "TFCL_") && !tfcl_is_one_of(name, names))
       tfcl_warn("ignoring %s: the settings are%s", name, names);
   }
@@ -130,13 +114,14 @@ static void read_settings(void) {
   if (!set_cache_dir(getenv("XDG_CACHE_HOME"), "tfcl"))
     set_cache_dir(getenv("HOME"), ".cache/tfcl");
   for (size_t i = 0; i < TFCL_COUNT(table) && !settings.disable; i++) {
-    const char *raw = getenv(table[i].name);
-    if (!raw) continue;
+    const char *raw = getenv(table[i].name), *rest = raw;
     char value[PATH_MAX];
-    tfcl_trim_setting(raw, strlen(raw), value, sizeof value);
+    if (!raw || !tfcl_next_field(&rest, "", value, sizeof value)) continue;
     for (char *c = value; *c && !table[i].case_sensitive; c++)
       if (*c >= 'A' && *c <= 'Z') *c += 'a' - 'A';  // tolower() depends on the locale: Turkish 'I'.
-    if (*value && !(table[i].flag ? parse_flag(value, table[i].flag) : table[i].parse(value)))
+    if (table[i].text)
+      memcpy(table[i].text, value, strlen(value) + 1);
+    else if (*value && !(table[i].flag ? parse_flag(value, table[i].flag) : table[i].parse(value)))
       tfcl_warn("ignoring %s=%s: expected %s", table[i].name, raw, table[i].expected);
   }
   if (!settings.disable) warn_about_unknown_settings();

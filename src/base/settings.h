@@ -11,7 +11,7 @@ typedef enum { TFCL_NAMED_BY_KIND, TFCL_NAMED_GPU, TFCL_NAMED_OCL } tfcl_naming;
 
 typedef struct {
   bool disable;                // TFCL_DISABLE
-  char devices[512];           // TFCL_DEVICES; empty for the default choice.
+  char devices[PATH_MAX];      // TFCL_DEVICES; empty for the default choice.
   tfcl_schedule schedule;      // TFCL_SCHEDULE
   int debug;                   // TFCL_DEBUG
   int64_t memory_limit;        // TFCL_MEMORY_LIMIT in bytes; 0 for the default.
@@ -25,6 +25,3 @@ typedef struct {
 
 // An invalid value gives a warning, and the default is used.
 const tfcl_settings *tfcl_get_settings(void);
-
-// Copies `length` bytes of `text` to `out`, without leading and trailing whitespace.
-void tfcl_trim_setting(const char *text, size_t length, char *out, size_t capacity);

@@ -65,6 +65,15 @@ bool tfcl_starts_with(const char *text, const char *prefix) {
   return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
+bool tfcl_next_field(const char **list, const char *separators, char *field, size_t capacity) {
+  if (!**list) return false;
+  const char *start = *list, *end = start + strcspn(start, separators);
+  *list = end + (*end != '\0');
+  while (start < end && strchr(" \t\r\n", *start)) start++;
+  while (start < end && strchr(" \t\r\n", end[-1])) end--;
+  return snprintf(field, capacity, "%.*s", (int)(end - start), start) >= 0;
+}
+
 bool tfcl_is_one_of(const char *word, const char *words) {
   size_t length = strlen(word);
   while (*words) {

@@ -24,5 +24,9 @@ double tfcl_parse_real(const char *text, char **end);
 bool tfcl_equal(const char *a, const char *b);
 bool tfcl_starts_with(const char *text, const char *prefix);
 
+// Copies the next field of `*list`, without surrounding whitespace, and moves past its separator.
+// Returns false if the list is empty.
+bool tfcl_next_field(const char **list, const char *separators, char *field, size_t capacity);
+
 // Whether `word` is one of the space-separated `words`.
 bool tfcl_is_one_of(const char *word, const char *words);

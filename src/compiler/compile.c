@@ -63,18 +63,18 @@ tfcl_status tfcl_compile(tfcl_arena *arena, tfcl_arena *scratch, const tfcl_grap
                          tfcl_listing *listing) {
   tfcl_unit unit = {
       .arena = scratch, .target = target, .static_shapes = mode == TFCL_STATIC_SHAPES};
-  tfcl_builder simplified = tfcl_new_builder(scratch), winograd = simplified, split = simplified;
+  tfcl_rewrite_rule *const rules[] = {tfcl_simplify, tfcl_use_winograd, tfcl_split_reductions};
+  tfcl_builder stages[TFCL_COUNT(rules)];
   TFCL_RETURN_IF_ERROR(tfcl_verify(scratch, graph));
-  tfcl_rewrite(&simplified, graph, tfcl_simplify, &unit);
-  TFCL_RETURN_IF_ERROR(tfcl_builder_status(&simplified));
-  tfcl_rewrite(&winograd, &simplified.graph, tfcl_use_winograd, &unit);
-  TFCL_RETURN_IF_ERROR(tfcl_builder_status(&winograd));
-  tfcl_rewrite(&split, &winograd.graph, tfcl_split_reductions, &unit);
-  TFCL_RETURN_IF_ERROR(tfcl_builder_status(&split));
-  unit.graph = split.graph;
-  *listing = (tfcl_listing){simplified.graph};
+  for (size_t i = 0; i < TFCL_COUNT(rules); graph = &stages[i++].graph) {
+    stages[i] = tfcl_new_builder(scratch);
+    tfcl_rewrite(&stages[i], graph, rules[i], &unit);
+    TFCL_RETURN_IF_ERROR(tfcl_builder_status(&stages[i]));
+  }
+  unit.graph = *graph;
+  *listing = (tfcl_listing){stages[0].graph};
   *plan = (tfcl_plan){0};
-  keep_host_graph(&unit, &simplified, arena, plan);
+  keep_host_graph(&unit, &stages[0], arena, plan);
 
   assign_results(&unit, plan);
   tfcl_find_predicates(&unit);

@@ -65,30 +65,22 @@ static tfcl_value early_exit_predicate(const tfcl_unit *unit, const tfcl_ints *m
   return tfcl_predicate_of(unit, members);
 }
 
-typedef struct {
-  const tfcl_unit *unit;
-  const tfcl_fusion *fusion;
-  tfcl_value first;
-  int configuration;
-  tfcl_emitted *kernel;
-} request;
-
 // Copies what was emitted from the emitter's temporary arena to the unit's.
-static void copy_out(tfcl_emitter *e, const request *r) {
-  tfcl_arena *arena = r->unit->arena;
-  tfcl_emitted *out = r->kernel;
-  *out = (tfcl_emitted){{tfcl_format(arena, "%s", label_of(r->unit, r->fusion, e->arena)), e->grid,
-                         estimate_cost(e, r->first)},
+static void copy_out(tfcl_emitter *e, const tfcl_unit *unit, const tfcl_fusion *fusion,
+                     tfcl_value first, tfcl_emitted *out) {
+  tfcl_arena *arena = unit->arena;
+  *out = (tfcl_emitted){{tfcl_format(arena, "%s", label_of(unit, fusion, e->arena)), e->grid,
+                         estimate_cost(e, first)},
                         tfcl_format(arena, "%s", tfcl_string(&e->preamble)),
                         tfcl_format(arena, "%s", tfcl_string(e->out)),
                         .needs = e->needs,
-                        .user_kernel = r->first->op == TFCL_KERNEL};
+                        .user_kernel = first->op == TFCL_KERNEL};
   out->custom = out->user_kernel || e->customs.count;
   if (!out->user_kernel)
     out->launch.grid = (tfcl_grid){{e->groups * e->group_size, 1, 1}, {e->group_size, 1, 1}};
   for (int i = 0; i < e->nest->operands.count; i++) {
     TFCL_PUSH(arena, out->operands, e->nest->operands.at[i]);
-    if (tfcl_ints_find(&r->fusion->members, out->operands.at[i]) >= 0) out->written |= 1U << i;
+    if (tfcl_ints_find(&fusion->members, out->operands.at[i]) >= 0) out->written |= 1U << i;
   }
   for (int i = 0; i < e->fills.count; i++) TFCL_PUSH(arena, out->launch.fills, e->fills.at[i]);
   for (int i = 0; i < e->words.count; i++) TFCL_PUSH(arena, out->launch.words, e->words.at[i]);
@@ -96,47 +88,46 @@ static void copy_out(tfcl_emitter *e, const request *r) {
   if (e->words.count % 2) TFCL_PUSH(arena, out->launch.words, 0);
 }
 
-static tfcl_status emit_kernel(tfcl_arena *arena, void *context) {
-  const request *r = context;
-  tfcl_value first = r->first;
-  const tfcl_ints *members = &r->fusion->members;
+static tfcl_status emit_kernel(tfcl_arena *arena, const tfcl_unit *unit, const tfcl_fusion *fusion,
+                               tfcl_value first, int configuration, tfcl_emitted *kernel) {
+  const tfcl_ints *members = &fusion->members;
   // Most templates gain nothing from static shapes, and without them a sort's steps share a kernel.
   bool specialized = first->op == TFCL_KERNEL || first->op == TFCL_WINOGRAD_CONV;
-  tfcl_nest nest = {.static_shapes = specialized && r->unit->static_shapes};
+  tfcl_nest nest = {.static_shapes = specialized && unit->static_shapes};
   if (tfcl_is_unfusible(first)) {
     for (int k = 0; k < tfcl_operands(first); k++)
       TFCL_PUSH(arena, nest.operands, (int)tfcl_skip_reshape(first->in[k])->id);
     for (int i = first->op == TFCL_KERNEL; i < members->count; i++)
       TFCL_PUSH(arena, nest.operands, members->at[i]);
-  } else if (!tfcl_build_nest(arena, r->unit, members, TFCL_STORE_NEEDED, &nest) ||
+  } else if (!tfcl_build_nest(arena, unit, members, TFCL_STORE_NEEDED, &nest) ||
              !fits_in_int(&nest)) {
     return tfcl_error(TFCL_UNIMPLEMENTED, "%s has too many axes, or over %d elements to visit",
-                      label_of(r->unit, r->fusion, arena), TFCL_MAX_INDEX);
+                      label_of(unit, fusion, arena), TFCL_MAX_INDEX);
   }
 
   tfcl_strbuf statements = {.arena = arena};
-  tfcl_emitter e = {arena, r->unit->target, &nest, .out = &statements, .indent = 1, .width = 1};
+  tfcl_emitter e = {arena, unit->target, &nest, .out = &statements, .indent = 1, .width = 1};
   e.preamble.arena = arena;
   e.names = TFCL_NEW(arena, const char *, nest.instrs.count);
   e.numbers = TFCL_NEW(arena, const char *, (size_t)nest.instrs.count *(TFCL_MAX_TERMS + 1));
-  tfcl_value predicate = early_exit_predicate(r->unit, members);
+  tfcl_value predicate = early_exit_predicate(unit, members);
   if (predicate)
     tfcl_emit_line(&e, "if (!*p%d) return;",
                    tfcl_ints_add(arena, &nest.operands, (int)predicate->id));
   if (first->op == TFCL_KERNEL)
-    tfcl_schedule_custom(&e, r->unit, first, r->configuration);
+    tfcl_schedule_custom(&e, unit, first, configuration);
   else if (first->op == TFCL_WINOGRAD_CONV)
     tfcl_schedule_winograd_conv(&e, first);
   else if (tfcl_is_unfusible(first))
-    tfcl_schedule_unfusible(&e, r->unit, first);
+    tfcl_schedule_unfusible(&e, unit, first);
   else if (!tfcl_on_cpu(e.target))
     tfcl_schedule_gpu(&e);
   else if (first->op == TFCL_DOT)
     tfcl_schedule_cpu_dot(&e);
   else
     tfcl_schedule_cpu(&e);
-  copy_out(&e, r);
-  if (predicate) r->kernel->launch.cost = 0;
+  copy_out(&e, unit, fusion, first, kernel);
+  if (predicate) kernel->launch.cost = 0;
   return tfcl_emitter_status(&e);
 }
 
@@ -146,7 +137,7 @@ tfcl_status tfcl_emit_fusion(const tfcl_unit *unit, const tfcl_fusion *fusion,
   int count = first->op == TFCL_KERNEL ? first->custom.source->configurations.count : 1;
   for (int c = 0; c < count; c++) {
     tfcl_emitted kernel;
-    TFCL_RETURN_IF_ERROR(tfcl_with_arena(emit_kernel, &(request){unit, fusion, first, c, &kernel}));
+    TFCL_RETURN_IF_ERROR(TFCL_WITH_ARENA(emit_kernel, unit, fusion, first, c, &kernel));
     kernel.launch.alternatives = c ? 0 : count - 1;
     if (kernel.launch.alternatives)
       kernel.launch.tuning_key = tfcl_custom_fingerprint(unit->arena, first->custom.source, true);

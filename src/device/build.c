@@ -4,12 +4,6 @@
 
 #include "device/driver.h"
 
-typedef struct {
-  const tfcl_device *device;
-  cl_program program;
-  const char *source;
-} failure;
-
 // Quotes each line of user source that the build log mentions: see compiler/codegen/custom.c.
 static void quote_lines(tfcl_strbuf *out, const char *source, const char *log) {
   static const char directive[] = "#line 1 \"";
@@ -24,18 +18,18 @@ static void quote_lines(tfcl_strbuf *out, const char *source, const char *log) {
   }
 }
 
-static tfcl_status explain_failure(tfcl_arena *scratch, void *context) {
-  const failure *f = context;
+static tfcl_status explain_failure(tfcl_arena *scratch, const tfcl_device *device,
+                                   cl_program program, const char *source) {
   size_t length = 0;
-  cl_device_id id = f->device->driver->id;
-  TFCL_CL(clGetProgramBuildInfo, f->program, id, CL_PROGRAM_BUILD_LOG, 0, NULL, &length);
+  cl_device_id id = device->driver->id;
+  TFCL_CL(clGetProgramBuildInfo, program, id, CL_PROGRAM_BUILD_LOG, 0, NULL, &length);
   char *log = TFCL_NEW(scratch, char, length + 1);
-  TFCL_CL(clGetProgramBuildInfo, f->program, id, CL_PROGRAM_BUILD_LOG, length, log, NULL);
+  TFCL_CL(clGetProgramBuildInfo, program, id, CL_PROGRAM_BUILD_LOG, length, log, NULL);
   tfcl_strbuf quotes = {.arena = scratch};
-  quote_lines(&quotes, f->source, log);
+  quote_lines(&quotes, source, log);
   return tfcl_error(TFCL_INTERNAL,
                     "%s could not build a kernel (TFCL_DEBUG=3 shows its source):\n%s%s",
-                    f->device->name, log, tfcl_string(&quotes));
+                    device->name, log, tfcl_string(&quotes));
 }
 
 // Builds a newly created program, or releases it on failure. `code` is the result of creating it.
@@ -45,7 +39,7 @@ static tfcl_status build(const tfcl_device *device, cl_program program, cl_int c
   code = TFCL_CL(clBuildProgram, program, 1, &device->driver->id, device->compiler.options, NULL,
                  NULL);
   tfcl_status status = code == CL_BUILD_PROGRAM_FAILURE
-                           ? tfcl_with_arena(explain_failure, &(failure){device, program, source})
+                           ? TFCL_WITH_ARENA(explain_failure, device, program, source)
                            : tfcl_cl_status(code, "building a program");
   if (status == TFCL_OK)
     *built = (tfcl_program)program;

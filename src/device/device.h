@@ -48,16 +48,15 @@ typedef struct {
   struct tfcl_driver *driver;
 } tfcl_device;
 
-// Lists the devices that the settings select, in order. The first call discovers them, without
-// loading a driver in this process. Returns null, or if `count` is 0 the reason and a remedy. Every
-// other driver or device that is skipped gives a warning.
-const char *tfcl_list_devices(tfcl_device **devices, int *count);
-
-// The same, but if this is the first call, only devices that pass `check` are selected.
+// Lists, in order, the devices that the settings select and that pass `check`, if not null. The
+// first call discovers them, without loading a driver in this process. Returns null, or if `count`
+// is 0 the reason and a remedy. Every other driver or device that is skipped gives a warning.
 typedef tfcl_status tfcl_device_check(tfcl_device *device);
-const char *tfcl_list_checked_devices(tfcl_device_check *check, tfcl_device **devices, int *count);
+const char *tfcl_list_devices(tfcl_device_check *check, tfcl_device **devices, int *count);
 
-int tfcl_device_count(void);  // After listing: the `count` that it gave.
+// After listing: the `count` that it gave, and the first of those devices with float64, or null.
+int tfcl_device_count(void);
+tfcl_device *tfcl_device_with_float64(void);
 
 // After listing: each discovered device, selected or not, for display only. Null after the last.
 const tfcl_device *tfcl_found_device(int index);

@@ -100,26 +100,24 @@ static bool matches(int index, const char *selector) {
          strcasestr(device->board, selector) || strcasestr(device->platform, selector);
 }
 
-static tfcl_status no_match_error(tfcl_arena *scratch, void *selector) {
+static tfcl_status no_match_error(tfcl_arena *scratch, const char *selector) {
   tfcl_strbuf list = {.arena = scratch};
   for (int i = 0; i < state.count; i++)
     tfcl_appendf(&list, "%s%d: %s", i ? ", " : "", i, state.all[i].name);
   return tfcl_error(TFCL_NOT_FOUND,
-                    "\"%s\" in TFCL_DEVICES matches none of the OpenCL devices (%s)",
-                    (const char *)selector, list.data);
+                    "\"%s\" in TFCL_DEVICES matches none of the OpenCL devices (%s)", selector,
+                    list.data);
 }
 
 static tfcl_status select_devices(void) {
   const char *setting = tfcl_get_settings()->devices;
   bool any_matched = false;
-  for (size_t length; *setting; setting += length + (setting[length] == ',')) {
-    char selector[sizeof state.all->name];
-    length = strcspn(setting, ",");
-    tfcl_trim_setting(setting, length, selector, sizeof selector);
+  for (char selector[sizeof state.all->name];
+       tfcl_next_field(&setting, ",", selector, sizeof selector);) {
     bool matched = !*selector;
     for (int i = 0, first = state.selected_count; i < state.count && *selector; i++)
       if (matches(i, selector)) try_select(&state.all[i], first), any_matched = matched = true;
-    if (!matched) return tfcl_with_arena(no_match_error, selector);
+    if (!matched) return TFCL_WITH_ARENA(no_match_error, selector);
   }
   // By default, select every GPU, or if there is none the devices of the next kind.
   for (int i = 0; i < state.count && !any_matched; i++)
@@ -181,7 +179,7 @@ static void discover(void) {
 
 int tfcl_device_count(void) { return state.failure ? 0 : state.selected_count; }
 
-const char *tfcl_list_checked_devices(tfcl_device_check *check, tfcl_device **devices, int *count) {
+const char *tfcl_list_devices(tfcl_device_check *check, tfcl_device **devices, int *count) {
   if (!state.done) {
     pthread_mutex_lock(&state.lock);
     state.check = check;
@@ -194,8 +192,10 @@ const char *tfcl_list_checked_devices(tfcl_device_check *check, tfcl_device **de
   return state.failure ? state.failure->message : NULL;
 }
 
-const char *tfcl_list_devices(tfcl_device **devices, int *count) {
-  return tfcl_list_checked_devices(NULL, devices, count);
+tfcl_device *tfcl_device_with_float64(void) {
+  for (int i = 0; i < tfcl_device_count(); i++)
+    if (state.selected[i].has_float64) return &state.selected[i];
+  return NULL;
 }
 
 tfcl_device *tfcl_adopt_device(tfcl_device *described) {

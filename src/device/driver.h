@@ -10,7 +10,7 @@
 
 typedef struct {
   tfcl_span *spans;
-  cl_event *events;
+
   int count, capacity;
 } tfcl_command_log;
 

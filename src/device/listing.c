@@ -24,30 +24,21 @@ tfcl_status tfcl_list_in_process(const char *library, tfcl_device *devices, int 
   return TFCL_OK;
 }
 
-typedef struct {
-  tfcl_installed_driver *driver;
-  int socket;
-  double deadline;
-  tfcl_device *devices;
-  int capacity;
-} listing;
-
-static tfcl_status read_reply(tfcl_arena *scratch, void *context) {
-  const listing *l = context;
-  tfcl_installed_driver *driver = l->driver;
-  tfcl_message reply = tfcl_receive_until(l->socket, scratch, l->deadline);
+static tfcl_status read_reply(tfcl_arena *scratch, tfcl_installed_driver *driver, int socket,
+                              double deadline, tfcl_device *devices, int capacity) {
+  tfcl_message reply = tfcl_receive_until(socket, scratch, deadline);
   // No worker could be started, so risk loading the driver in this process.
   if (reply.kind == TFCL_DISCONNECTED)
-    return tfcl_list_in_process(driver->library, l->devices, l->capacity, &driver->devices);
-  if (reply.kind == TFCL_ACCEPTED) reply = tfcl_receive_until(l->socket, scratch, l->deadline);
+    return tfcl_list_in_process(driver->library, devices, capacity, &driver->devices);
+  if (reply.kind == TFCL_ACCEPTED) reply = tfcl_receive_until(socket, scratch, deadline);
   if (reply.kind == TFCL_FAILED)
     return tfcl_error(TFCL_NOT_FOUND, "cannot be loaded (%s)", reply.bytes);
   driver->is_broken = reply.kind != TFCL_DEVICES;
   if (driver->is_broken)
     return tfcl_error(TFCL_INTERNAL, "%s when it is listed",
                       reply.kind == TFCL_TIMED_OUT ? "hangs" : "crashes");
-  driver->devices = (int)tfcl_min_i64((int64_t)(reply.length / sizeof(tfcl_device)), l->capacity);
-  memcpy(l->devices, reply.bytes, driver->devices * sizeof(tfcl_device));
+  driver->devices = (int)tfcl_min_i64((int64_t)(reply.length / sizeof(tfcl_device)), capacity);
+  memcpy(devices, reply.bytes, driver->devices * sizeof(tfcl_device));
   return TFCL_OK;
 }
 
@@ -59,8 +50,8 @@ int tfcl_list_in_workers(tfcl_installed_driver *drivers, int count, tfcl_device 
   }
   double deadline = tfcl_now() + TIMEOUT_SECONDS;
   for (int i = 0; i < count; i++) {
-    listing l = {&drivers[i], sockets[i], deadline, devices + found, TFCL_MAX_DEVICES - found};
-    tfcl_status status = tfcl_with_arena(read_reply, &l);
+    tfcl_status status = TFCL_WITH_ARENA(read_reply, &drivers[i], sockets[i], deadline,
+                                         devices + found, TFCL_MAX_DEVICES - found);
     if (status)
       (void)snprintf(drivers[i].problem, sizeof drivers[i].problem, "%s", status->message);
     tfcl_status_free(status);

@@ -28,12 +28,8 @@ static bool needs_deepbind(void) {
 
 // Failures are ignored: the driver reports a library that it needs and cannot load.
 static void preload_libraries(const char *paths) {
-  for (size_t length; *paths; paths += length + (paths[length] == '\n')) {
-    char path[PATH_MAX];
-    length = strcspn(paths, "\n");
-    if (snprintf(path, sizeof path, "%.*s", (int)length, paths) > 0)
-      tfcl_open_library(path, TFCL_OPEN_DEEPBIND);
-  }
+  for (char path[PATH_MAX]; tfcl_next_field(&paths, "\n", path, sizeof path);)
+    tfcl_open_library(path, TFCL_OPEN_DEEPBIND);
 }
 
 static void append_library(tfcl_device_origin *origin, const char *path) {

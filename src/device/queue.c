@@ -89,22 +89,18 @@ static bool queue_is_alive(struct tfcl_driver *driver) {
                  sizeof counter, &counter, 0, NULL, NULL) == CL_SUCCESS;
 }
 
-// Copies the span's name and retains the event. Drops the command if the log cannot grow.
+// Copies the span's name and retains its event. Drops the command if the log cannot grow.
 static void log_command(tfcl_command_log *log, tfcl_span span, cl_event event) {
   if (log->count == log->capacity) {
     int capacity = log->capacity ? 2 * log->capacity : 1024;
-    if (capacity > TFCL_MAX_SPANS) return;
-    tfcl_span *spans = realloc(log->spans, capacity * sizeof *spans);
-    if (spans) log->spans = spans;
-    cl_event *events = realloc(log->events, capacity * sizeof(cl_event));
-    if (events) log->events = events;
-    if (!spans || !events) return;
-    log->capacity = capacity;
+    tfcl_span *spans =
+        capacity > TFCL_MAX_SPANS ? NULL : realloc(log->spans, capacity * sizeof span);
+    if (!spans) return;
+    log->spans = spans, log->capacity = capacity;
   }
   if (!(span.name = strdup(span.name))) return;
   TFCL_CL(clRetainEvent, event);
-  log->events[log->count] = event;
-  log->spans[log->count++] = span;
+  span.event = event, log->spans[log->count++] = span;
 }
 
 // Unlocks the queue, and returns `code`. With `wait`, waits for the command and returns its result.

@@ -41,16 +41,16 @@ static int64_t timestamp(cl_event event, cl_profiling_info which) {
 static void read_times(const tfcl_command_log *r) {
   int64_t clock_offset = INT64_MIN;
   for (int i = 0; i < r->count; i++) {
-    int64_t queued = timestamp(r->events[i], CL_PROFILING_COMMAND_QUEUED);
+    int64_t queued = timestamp(r->spans[i].event, CL_PROFILING_COMMAND_QUEUED);
     if (queued) clock_offset = tfcl_max_i64(clock_offset, r->spans[i].start - queued);
   }
   for (int i = 0; i < r->count; i++) {
-    int64_t start = timestamp(r->events[i], CL_PROFILING_COMMAND_START);
-    int64_t end = timestamp(r->events[i], CL_PROFILING_COMMAND_END);
+    int64_t start = timestamp(r->spans[i].event, CL_PROFILING_COMMAND_START);
+    int64_t end = timestamp(r->spans[i].event, CL_PROFILING_COMMAND_END);
     bool timed = start && end >= start && clock_offset != INT64_MIN;
     if (timed) r->spans[i].start = start + clock_offset;
     r->spans[i].end = r->spans[i].start + (timed ? end - start : 0);
-    TFCL_CL(clReleaseEvent, r->events[i]);
+    TFCL_CL(clReleaseEvent, r->spans[i].event);
   }
 }
 
@@ -64,7 +64,7 @@ tfcl_status tfcl_stop_timeline(tfcl_device *device, tfcl_span **spans, int *coun
   driver->log = (tfcl_command_log){0};
   pthread_mutex_unlock(&driver->queue_lock);
   read_times(&log);
-  free(log.events);
+
   *spans = log.spans, *count = log.count;
   return tfcl_cl_status(code, "running queued work");
 }

@@ -9,6 +9,7 @@ typedef struct {
   int64_t start, end;  // On the clock of tfcl_wall_nanoseconds().
   int64_t bytes;       // Of a copy or fill; 0 for a kernel.
   tfcl_grid grid;      // Of a kernel.
+  void *event;         // Until the times have been read.
 } tfcl_span;
 
 // Commands beyond this many are not recorded.

@@ -55,11 +55,8 @@ int tfcl_find_drivers(tfcl_installed_driver drivers[TFCL_MAX_DRIVERS]) {
   driver_list s = {drivers};
   const char *names = getenv("OCL_ICD_FILENAMES"), *icd_vendors = getenv("OCL_ICD_VENDORS");
   const char *dir = getenv("OPENCL_VENDOR_PATH"), *conda = getenv("CONDA_PREFIX");
-  for (size_t length; names && *names; names += length + (names[length] == ':')) {
-    char name[PATH_MAX];
-    length = strcspn(names, ":");
-    if (snprintf(name, sizeof name, "%.*s", (int)length, names) > 0) add_library(&s, name, name);
-  }
+  for (char name[PATH_MAX]; names && tfcl_next_field(&names, ":", name, sizeof name);)
+    add_library(&s, name, name);
   bool default_dir = !dir || !*dir;
   if (default_dir) dir = "/etc/OpenCL/vendors";
   if (icd_vendors && *icd_vendors) {

@@ -91,8 +91,7 @@ static tfcl_status send_job(batch *b) {
   return TFCL_OK;
 }
 
-static tfcl_status read_reply(tfcl_arena *scratch, void *context) {
-  batch *b = context;
+static tfcl_status read_reply(tfcl_arena *scratch, batch *b) {
   slot *s = &b->slots[b->current];
   tfcl_message reply = tfcl_receive(s->socket, scratch);
   switch (reply.kind) {
@@ -121,7 +120,7 @@ static tfcl_status await_replies(batch *b) {
   uint32_t ready = tfcl_await_sockets(sockets, b->active, POLL_MS);
   tfcl_report_progress(0, 0);
   for (b->current = b->active - 1; b->current >= 0; b->current--)
-    if (tfcl_has_bit(ready, b->current)) TFCL_RETURN_IF_ERROR(tfcl_with_arena(read_reply, b));
+    if (tfcl_has_bit(ready, b->current)) TFCL_RETURN_IF_ERROR(TFCL_WITH_ARENA(read_reply, b));
   return TFCL_OK;
 }
 

@@ -35,8 +35,7 @@ void tfcl_shape_extend(tfcl_shape *shape, const tfcl_shape *source, int64_t from
 // "[2,3]".
 const char *tfcl_shape_text(tfcl_arena *arena, const tfcl_shape *shape);
 
-// One element: a float in `f`, rounded to its type, or anything else in `i`, sign- or
-// zero-extended.
+// One element: a float in `f`, rounded to its type, or else an integer extended to 64 bits in `i`.
 typedef union {
   double f;
   int64_t i;

@@ -22,7 +22,7 @@ static void initialize(void) {
   if (tfcl_get_settings()->disable) return;
   tfcl_status status = tfcl_load_tensorflow();
   if (status == TFCL_OK) status = tfcl_define_ops();
-  if (status == TFCL_OK) status = tfcl_with_arena(tfcl_load_tf_ops, NULL);
+  if (status == TFCL_OK) status = TFCL_WITH_ARENA(tfcl_load_tf_ops);
   plugin.has_ops = status == TFCL_OK;
   if (plugin.has_ops) tfcl_load_kernel_path(), tfcl_check_replacements();
   tfcl_device *devices = NULL;
@@ -58,7 +58,7 @@ TFCL_EXPORT void SE_InitPlugin(SE_PlatformRegistrationParams *params, TF_Status 
 
 TFCL_EXPORT void TF_InitKernel(void) {
   if (plugin.loads != 1 || !plugin.has_ops) return;
-  tfcl_status status = tfcl_with_arena(tfcl_register_kernels, NULL);
+  tfcl_status status = TFCL_WITH_ARENA(tfcl_register_kernels);
   if (status == TFCL_OK) return;
   tfcl_warn("%s. TensorFlow will run without an OpenCL device.", status->message);
   tfcl_status_free(status);

@@ -19,8 +19,7 @@ typedef struct {
   const struct tfcl_hlo_ast *ast;
 } tfcl_module;
 
-// Parses `text`, which needs a null byte at `length` and must outlive the module. The arena owns
-// it.
+// Parses `text`, which needs a null byte at `length` and must outlive the module, into the arena.
 tfcl_status tfcl_read_module(tfcl_arena *arena, const char *text, size_t length,
                              tfcl_module *module);
 

@@ -38,8 +38,7 @@ static tfcl_status build(tfcl_arena *scratch, tfcl_device *device, const char *s
   return TFCL_OK;
 }
 
-static tfcl_status serve(tfcl_arena *scratch, void *unused) {
-  (void)unused;
+static tfcl_status serve(tfcl_arena *scratch) {
   tfcl_message request = tfcl_receive(CALLER, scratch);
   tfcl_message last = request.kind == TFCL_BUILD_FOR ? tfcl_receive(CALLER, scratch) : request;
   if (last.kind == TFCL_DISCONNECTED) return tfcl_error(TFCL_CANCELLED, "the caller has exited");
@@ -57,7 +56,7 @@ static tfcl_status serve(tfcl_arena *scratch, void *unused) {
 }
 
 static void serve_until_idle(void) {
-  while (tfcl_await_sockets((int[]){CALLER}, 1, IDLE_MS) && !tfcl_with_arena(serve, NULL)) continue;
+  while (tfcl_await_sockets((int[]){CALLER}, 1, IDLE_MS) && !TFCL_WITH_ARENA(serve)) continue;
 }
 
 int main(void) {

@@ -23,7 +23,7 @@ static int set_up(void **state, tfcl_shape_mode sizes) {
   setenv("TFCL_CACHE_SIZE", "0", false);  // The disk cache is the user's, and would hide builds.
   tfcl_device *devices;
   int count;
-  const char *problem = tfcl_list_devices(&devices, &count);
+  const char *problem = tfcl_list_devices(NULL, &devices, &count);
   test *t = *state = problem ? NULL : calloc(1, sizeof *t);
   if (!t) {
     print_error("%s\n", problem ? problem : "out of memory");
@@ -204,7 +204,7 @@ static void compare(test *t, int result, const void *actual) {
 tfcl_executable *make(test *t) {
   tfcl_executable *executable;
   assert_ok(tfcl_builder_status(t->b));
-  assert_ok(tfcl_make_executable(t->device, &t->b->graph, t->sizes, &executable));
+  assert_ok(tfcl_make_executable(t->device, &t->b->graph, t->sizes, NULL, &executable));
   TFCL_PUSH(&t->arena, t->made, executable);
   return executable;
 }

@@ -8,17 +8,17 @@
 #include "base/system.h"
 #include "harness.h"
 
-static tfcl_status allocate_too_much(tfcl_arena *scratch, void *reached) {
+static tfcl_status allocate_too_much(tfcl_arena *scratch, bool *reached) {
   tfcl_arena_alloc(scratch, 100, 1);
   tfcl_arena_alloc(scratch, SIZE_MAX / 2, 4);
-  *(bool *)reached = true;
+  *reached = true;
   return TFCL_OK;
 }
 
 static void running_out_of_memory_is_an_error(void **state) {
   (void)state;
   bool reached = false;
-  assert_fails(tfcl_status_note(tfcl_with_arena(allocate_too_much, &reached), "step %d", 2),
+  assert_fails(tfcl_status_note(TFCL_WITH_ARENA(allocate_too_much, &reached), "step %d", 2),
                TFCL_RESOURCE_EXHAUSTED, "step 2: the host is out of memory");
   assert_false(reached);
 }

@@ -61,20 +61,18 @@ typedef struct {
   atomic_int creations;
 } contention;
 
-static _Thread_local tfcl_executable *created;
-
-static tfcl_status create_when_allowed(tfcl_arena *scratch, void *context) {
-  (void)scratch;
+static void *get_or_create(void *context) {
   contention *r = context;
+  tfcl_link claim = {key(1)};
+  tfcl_executable *created = tfcl_cache_find_or_claim(&claim);
+  if (created) return created;
   r->creations++;
   sem_post(&r->started);
   sem_wait(&r->may_finish);
-  return tfcl_make_executable(r->t->device, &r->t->b->graph, r->t->sizes, &created);
-}
-
-static void *get_or_create(void *context) {
-  contention *r = context;
-  tfcl_status_free(tfcl_cache_get_or_create(r->group, key(1), create_when_allowed, r, &created));
+  tfcl_status_free(
+      tfcl_make_executable(r->t->device, &r->t->b->graph, r->t->sizes, NULL, &created));
+  if (created) tfcl_cache_put(r->group, claim.key, created);
+  tfcl_cache_unclaim(&claim);
   return created;
 }
 
@@ -101,7 +99,7 @@ static void one_thread_creates_an_executable_without_holding_the_lock(void **sta
 static void *create_uncached(void *context) {
   test *t = context;
   tfcl_executable *executable;
-  tfcl_status_free(tfcl_make_executable(t->device, &t->b->graph, t->sizes, &executable));
+  tfcl_status_free(tfcl_make_executable(t->device, &t->b->graph, t->sizes, NULL, &executable));
   return executable;
 }
 
@@ -124,8 +122,8 @@ static void an_interrupted_build_can_be_tried_again(void **state) {
   tfcl_executable *executable;
   want(t, tfcl_unary(t->b, TFCL_ABS, F32(t, 9)));
   tfcl_set_interrupted(true);
-  assert_fails(tfcl_make_executable(t->device, &t->b->graph, t->sizes, &executable), TFCL_CANCELLED,
-               "interrupted");
+  assert_fails(tfcl_make_executable(t->device, &t->b->graph, t->sizes, NULL, &executable),
+               TFCL_CANCELLED, "interrupted");
   tfcl_set_interrupted(false);
   check(t);
 }
@@ -146,13 +144,13 @@ static void a_listing_has_the_hoisted_part_and_is_the_same_without_building(void
   want(t, tfcl_add(t->b, F32(t, 300), hoisted));
   tfcl_listing_text listed = {.arena = &t->arena}, built = listed;
   int64_t kernels = tfcl_counter_value(TFCL_KERNELS_BUILT);
-  assert_ok(tfcl_compile_graph(t->device, &t->b->graph, t->sizes, &listed, NULL));
+  assert_ok(tfcl_make_executable(t->device, &t->b->graph, t->sizes, &listed, NULL));
   assert_int_equal(tfcl_counter_value(TFCL_KERNELS_BUILT), kernels);
   assert_true(listed.graphs.count == 2 && listed.sources.count == 2);
   assert_true(strstr(listed.graphs.at[0], "exp") && !strstr(listed.graphs.at[1], "exp"));
 
   tfcl_executable *executable;
-  assert_ok(tfcl_compile_graph(t->device, &t->b->graph, t->sizes, &built, &executable));
+  assert_ok(tfcl_make_executable(t->device, &t->b->graph, t->sizes, &built, &executable));
   tfcl_release(executable);
   assert_int_equal(tfcl_counter_value(TFCL_KERNELS_BUILT), kernels + 2);
   assert_true(built.graphs.count == 2 && built.sources.count == 2);

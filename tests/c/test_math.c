@@ -36,7 +36,7 @@ static void functions_keep_their_error_bounds(void **state) {
   tfcl_value x = given(t, TFCL_F32, TFCL_SHAPE(SAMPLES), samples);
   for (size_t r = 0; r < TFCL_COUNT(functions); r++) want(t, tfcl_unary(t->b, functions[r].op, x));
   tfcl_executable *executable;
-  assert_ok(tfcl_make_executable(t->device, &t->b->graph, t->sizes, &executable));
+  assert_ok(tfcl_make_executable(t->device, &t->b->graph, t->sizes, NULL, &executable));
   void **outputs = execute(t, executable);
   tfcl_release(executable);
   for (size_t r = 0; r < TFCL_COUNT(functions); r++) {

@@ -1,7 +1,7 @@
 // test_products.c: matmuls and convolutions, against the interpreter.
 #include <string.h>
 
-#include "compiler/gpu/tile_config.h"
+#include "compiler/gpu/gpu.h"
 #include "harness.h"
 #include "ir/winograd.h"
 #include "runtime/bench/benchmark.h"

@@ -25,8 +25,7 @@ typedef struct {
 } attempt;
 
 // Each number has a program with contents of its own, and the kernels a<number> and b<number>.
-static tfcl_status try_program(tfcl_arena *scratch, void *context) {
-  attempt *a = context;
+static tfcl_status try_program(tfcl_arena *scratch, attempt *a) {
   unsigned char *bytes = tfcl_arena_alloc(scratch, a->length, 1);
   for (size_t i = 0; i < a->length; i++) bytes[i] = (unsigned char)(i * 7 + a->number);
   tfcl_cached_program program = {tfcl_format(scratch, "a%d b%d ", a->number, a->number),
@@ -43,7 +42,7 @@ static tfcl_status try_program(tfcl_arena *scratch, void *context) {
 // Returns whether the cache has the program afterwards. It must never have a wrong one.
 static bool use(int number, size_t length, bool adds) {
   attempt a = {number, length, adds};
-  assert_ok(tfcl_with_arena(try_program, &a));
+  assert_ok(TFCL_WITH_ARENA(try_program, &a));
   assert_true(a.correct);
   return a.found;
 }
@@ -51,17 +50,11 @@ static bool use(int number, size_t length, bool adds) {
 static bool add(int number, size_t length) { return use(number, length, true); }
 static bool has(int number, size_t length) { return use(number, length, false); }
 
-static void run_query(tfcl_database *d, void *query) {
-  *(int64_t *)query = tfcl_query_number(d, *(const char **)query);
-}
-
 static int64_t query_number(const char *sql) {
-  union {
-    const char *sql;
-    int64_t result;
-  } query = {sql};
-  assert_ok(tfcl_transact(TFCL_WRITE, run_query, &query));
-  return query.result;
+  tfcl_database d = tfcl_begin_transaction(TFCL_WRITE);
+  int64_t number = tfcl_query_number(&d, sql);
+  assert_ok(tfcl_end_transaction(&d));
+  return number;
 }
 
 static void assert_intact(void) {
@@ -97,7 +90,7 @@ static void programs_come_back_from_a_private_file(void **state) {
   assert_false(has(1, SMALL));
 }
 
-static tfcl_status expect_reason(tfcl_arena *scratch, void *words) {
+static tfcl_status expect_reason(tfcl_arena *scratch, const char *words) {
   assert_non_null(strstr(tfcl_disk_explain_miss(scratch, &compiler, "b1"), words));
   return TFCL_OK;
 }
@@ -110,13 +103,13 @@ static void each_part_of_the_compiler_makes_a_miss_that_names_it(void **state) {
                  {compiler.driver, "driver \"driver 1\", not \"Xriver 1\""},
                  {compiler.options, "options"},
                  {compiler.tfcl, "version of tfcl"}};
-  assert_ok(tfcl_with_arena(expect_reason, "source is new"));
+  assert_ok(TFCL_WITH_ARENA(expect_reason, "source is new"));
   assert_true(add(1, SMALL));
   for (size_t i = 0; i < TFCL_COUNT(changes); i++) {
     char original = *changes[i].part;
     *changes[i].part = 'X';
     assert_false(has(1, SMALL));
-    assert_ok(tfcl_with_arena(expect_reason, changes[i].words));
+    assert_ok(TFCL_WITH_ARENA(expect_reason, changes[i].words));
     *changes[i].part = original;
   }
   assert_true(has(1, SMALL));
@@ -146,16 +139,16 @@ static void eight_processes_fill_one_cache(void **state) {
 }
 
 // The write is too large for SQLite to keep in memory, so part of it is in the file.
-static void die_while_writing(tfcl_database *d, void *unused) {
-  (void)unused;
-  tfcl_query_number(d, "UPDATE binaries SET bytes = zeroblob(8000000)");
+static void die_while_writing(void) {
+  tfcl_database d = tfcl_begin_transaction(TFCL_WRITE);
+  tfcl_query_number(&d, "UPDATE binaries SET bytes = zeroblob(8000000)");
   kill(getpid(), SIGKILL);
 }
 
 static void a_kill_in_the_middle_of_a_write_loses_nothing(void **state) {
   (void)state;
   assert_true(add(1, SMALL));
-  if (!fork()) _exit(tfcl_transact(TFCL_WRITE, die_while_writing, NULL) != TFCL_OK);
+  if (!fork()) die_while_writing();
   wait(NULL);
   assert_true(status_of(path).st_size > LIMIT);
   assert_true(has(1, SMALL) && add(2, SMALL));
@@ -207,7 +200,8 @@ static void another_format_or_program_is_left_alone(void **state) {
     struct stat before = status_of(path);
     assert_false(has(1, SMALL) || add(2, 100000));
     assert_int_equal(status_of(path).st_size, before.st_size);
-    assert_fails(tfcl_transact(TFCL_READ, NULL, NULL), TFCL_FAILED_PRECONDITION, "cache clear");
+    tfcl_database d = tfcl_begin_transaction(TFCL_READ);
+    assert_fails(tfcl_end_transaction(&d), TFCL_FAILED_PRECONDITION, "cache clear");
   }
 }
 

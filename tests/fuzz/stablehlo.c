@@ -13,12 +13,11 @@ typedef struct {
   size_t length;
 } byte_span;
 
-static tfcl_status parse_and_compile(tfcl_arena *arena, void *context) {
-  const byte_span *in = context;
-  char *text = memcpy(tfcl_arena_alloc(arena, in->length + 1, 1), in->bytes, in->length);
+static tfcl_status parse_and_compile(tfcl_arena *arena, const uint8_t *bytes, size_t length) {
+  char *text = memcpy(tfcl_arena_alloc(arena, length + 1, 1), bytes, length);
   tfcl_module module;
   tfcl_builder b = tfcl_new_builder(arena);
-  if (tfcl_record_status(&b, tfcl_read_module(arena, text, in->length, &module))) {
+  if (tfcl_record_status(&b, tfcl_read_module(arena, text, length, &module))) {
     tfcl_value *outputs = TFCL_NEW(arena, tfcl_value, module.outputs.count);
     tfcl_lower_module(&b, &module, tfcl_add_module_params(&b, &module), outputs, NULL);
     for (int k = 0; k < module.outputs.count; k++)
@@ -27,13 +26,13 @@ static tfcl_status parse_and_compile(tfcl_arena *arena, void *context) {
   if (b.error && !tfcl_starts_with(b.error, "line ")) abort();
   if (b.error || b.graph.nodes.count > MAX_COMPILED_NODES) return TFCL_OK;
   tfcl_target target = {
-      in->length % 2 ? TFCL_SCHEDULE_CPU : TFCL_SCHEDULE_GPU, 4, 8, 256, 1 << 16, 1 << 30, true};
+      length % 2 ? TFCL_SCHEDULE_CPU : TFCL_SCHEDULE_GPU, 4, 8, 256, 1 << 16, 1 << 30, true};
   return tfcl_compile(arena, arena, &b.graph, &target, TFCL_STATIC_SHAPES, &(tfcl_plan){0},
                       &(tfcl_listing){0});
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
-  tfcl_status_free(tfcl_with_arena(parse_and_compile, &(byte_span){bytes, length}));
+  tfcl_status_free(TFCL_WITH_ARENA(parse_and_compile, bytes, length));
   return 0;
 }
 

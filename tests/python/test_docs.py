@@ -47,7 +47,7 @@ def test_the_files_that_docs_and_comments_name_exist():
     missing = {
         (str(path.relative_to(ROOT)), name)
         for path, text in texts.items()
-        for name in re.findall(r"[\w/]+\.(?:c|h|cc|cl|py)\b", text)
+        for name in re.findall(r"[\w/]+\.(?:c|h|cc|cl|py)\b(?!>)", text)
         if f"/{name}\n" not in known and not name.startswith("tensorflow/")
     }
     assert not missing

@@ -10,7 +10,7 @@ import tfcl
 from support import run_python, sql, tfcl_command, tfcl_run
 from tfcl import _doctor
 
-MODULE = Path(__file__).parents[1] / "stablehlo" / "products.mlir"
+MODULE = Path(__file__).parents[1] / "stablehlo" / "dots.mlir"
 WRONG_SINH = {"SHIM_SOURCE": "#undef sinh\n#define sinh tanh\n"}
 
 

@@ -211,7 +211,7 @@ MALFORMED = {
     "line 4, column 25: %7 is not defined": MODULE.replace("tanh %0", "tanh %7"),
     "line 4, column 5: %0 is defined twice": MODULE.replace("%1 =", "%0 ="),
     'line 3, column 32: expected "," or ":"': MODULE.replace("%x, %y :", "%x %y :"),
-    "line 3, column 10: stablehlo.multiply: it needs 2 operands": MODULE.replace(
+    "line 3, column 10: stablehlo.multiply: expected 2 operands": MODULE.replace(
         "%x, %y :", "%x :"
     ),
     "line 3, column 10: stablehlo.multiply: operand 1 is a tensor<3xf32>": MODULE.replace(
@@ -223,7 +223,7 @@ MALFORMED = {
     "line 4, column 35: this list has 1 entries": MODULE.replace(
         "tanh %0", "constant dense<[[1.0, 2.0, 3.0]]>"
     ),
-    "line 4, column 35: this is no value of i8": MODULE.replace(
+    "line 4, column 35: invalid value for i8": MODULE.replace(
         f"tanh %0 : {T}", "constant dense<300> : tensor<i8>"
     ),
 }
@@ -265,7 +265,7 @@ def test_tfcl_run_reads_writes_checks_and_times(tmp_path):
     x.with_name("short.npy").write_bytes(x.read_bytes()[:-1])
     for cause, *args in [
         ("y.npy must be float32[2,3]", module, x, y),
-        ("is cut short", module, x, tmp_path / "short.npy"),
+        ("is truncated", module, x, tmp_path / "short.npy"),
         ("is no .npy file", module, x, module),
         ("2 inputs, and 1 were given", module, x),
         ("No such file", tmp_path / "none"),

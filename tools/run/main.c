@@ -144,8 +144,7 @@ static tfcl_status bench(job *j) {
   return TFCL_OK;
 }
 
-static tfcl_status run(tfcl_arena *arena, void *context) {
-  job *j = context;
+static tfcl_status run(tfcl_arena *arena, job *j) {
   j->arena = arena;
   TFCL_RETURN_IF_ERROR(lower(j));
   TFCL_RETURN_IF_ERROR(read_inputs(j));
@@ -188,7 +187,7 @@ int main(int argc, char **argv) {
   job j = {0};
   if (argc == 2 && tfcl_is_one_of(argv[1], "-h --help")) return fputs(usage, stdout) < 0;
   if (!parse_options(argc, argv, &j)) return (void)fputs(usage, stderr), 2;
-  tfcl_status status = tfcl_with_arena(run, &j);
+  tfcl_status status = TFCL_WITH_ARENA(run, &j);
   bool failed = status != TFCL_OK;
   (void)fflush(stdout);
   if (failed) (void)fprintf(stderr, "tfcl-run: %s\n", status->message);

@@ -22,12 +22,9 @@ def _trained_weights(device: str) -> Any:
 
         def step(x: Any) -> None:
             with tf.GradientTape() as tape:
-                features = tf.nn.max_pool2d(
-                    tf.tanh(tf.nn.conv2d(x, weights[0], 1, "SAME")), 2, 2, "VALID"
-                )
-                loss = -tf.reduce_mean(
-                    tf.nn.log_softmax(tf.reshape(features, [8, -1]) @ weights[1])
-                )
+                features = tf.tanh(tf.nn.conv2d(x, weights[0], 1, "SAME"))
+                pooled = tf.reshape(tf.nn.max_pool2d(features, 2, 2, "VALID"), [8, -1])
+                loss = -tf.reduce_mean(tf.nn.log_softmax(pooled @ weights[1]))
             for weight, gradient in zip(weights, tape.gradient(loss, weights), strict=True):
                 weight.assign_sub(gradient)
 

@@ -108,9 +108,8 @@ class Op:
         """`fn(*inputs)` computes the op in TensorFlow, wherever the kernel cannot run."""
         # Unwrap a tf.function: nested accumulators lose track of a tape around its call.
         is_traced = isinstance(fn, tf.types.experimental.PolymorphicFunction)
-        self._fallback = fallback = with_attributes(
-            cast(Any, fn).python_function if is_traced else fn
-        )
+        plain = cast(Any, fn).python_function if is_traced else fn
+        self._fallback = fallback = with_attributes(plain)
 
         def outputs(inputs: Tensors, attributes: Attributes) -> Tensors:
             return self._convert_fallback_results(fallback(inputs, attributes), inputs)

@@ -22,15 +22,11 @@ def _infer_shapes(node: custom_node.Node, inputs: Tensors) -> Sequence[Any]:
     if any(x.shape.rank is None for x in inputs):
         return ()
     static = all(x.shape.is_fully_defined() for x in inputs)
-    inferred = []
+    serialized, inferred = calls.with_length(custom_node.serialize(node)), []
     for sample in _SAMPLE_SIZES[: 1 if static else None]:
         shapes = ([sample if size is None else size for size in x.shape] for x in inputs)
         infos = list(map(calls.tensor_info, node.Tin, shapes))
-        reply = calls.call(
-            "infer_shapes",
-            *calls.with_length(custom_node.serialize(node)),
-            *calls.with_count(infos),
-        )
+        reply = calls.call("infer_shapes", *serialized, *calls.with_count(infos))
         if not reply.code:
             inferred.append([spec.shape for spec, _ in reply.tensors])
         elif static and reply.code == tf.errors.INVALID_ARGUMENT:

@@ -21,7 +21,6 @@ from tfcl._op.signature import (
     parse_types,
     with_attributes,
 )
-from tfcl._plugin import custom_node
 
 Function = Callable[..., Any]
 
@@ -37,15 +36,6 @@ def _validate_source(body: str, header: str) -> tuple[str, str]:
     if not body.strip() or "\0" in body + header:
         raise ValueError("the body is empty, or the source has a null character")
     return body.removeprefix("\ufeff"), header.removeprefix("\ufeff")  # A file's byte-order mark.
-
-
-def _make_node(
-    signature: Signature, inputs: Tensors, attributes: str, **source: Any
-) -> custom_node.Node:
-    declared = as_text(signature.inputs), as_text(signature.outputs)
-    return custom_node.Node(
-        signature.name, *signature.resolve_types(inputs), attributes, *declared, **source
-    )
 
 
 def elementwise(
@@ -72,7 +62,7 @@ def elementwise(
 
     def plan(tensors: Tensors, attributes: Attributes) -> CallPlan:
         text = signature.format_attributes(attributes)
-        node = _make_node(signature, tensors, text, header=header, elementwise=body)
+        node = signature.make_node(tensors, text, header=header, elementwise=body)
         if tf.executing_eagerly():
             return CallPlan(node)
         shape = functools.reduce(tf.broadcast_static_shape, (x.shape for x in tensors))
@@ -170,7 +160,7 @@ class _KernelPlanner:
             lines.append(
                 ", ".join(d.format(values[d.name]) for d in (*self.signature.attributes, *params))
             )
-        node = _make_node(self.signature, inputs, "\n".join(lines), **self.source)
+        node = self.signature.make_node(inputs, "\n".join(lines), **self.source)
         static = [[None if tf.is_tensor(size) else size for size in shape] for shape in shapes]
         return CallPlan(node, sizes, static)
 

@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from tfcl._plugin import calls
 from tfcl._plugin.calls import DTYPES
+from tfcl._plugin.custom_node import Node
 
 _CL_NAMES = "bool char short int long uchar ushort uint ulong half bfloat16 float double"
 _TYPES = dict(zip(_CL_NAMES.split(), DTYPES, strict=True)) | {t.name: t for t in DTYPES}
@@ -21,7 +22,6 @@ _ATTRIBUTE_TYPES: dict[str, tuple[type, tuple[type, ...]]] = {
     "float": (float, (numbers.Real,)),
     "bool": (bool, (bool, np.bool_)),
 }
-_IDENT = r"[A-Za-z_][A-Za-z0-9_]*"
 _RESERVED = re.compile(
     r"(u?(char|short|int|long)|float|double|half|bool)(2|3|4|8|16)?|tfcl_.*|__.*|auto|break|case|"
     r"const|constant|continue|default|do|else|enum|extern|false|for|generic|global|goto|if|inline|"
@@ -60,10 +60,14 @@ class Declaration:
         return f"{self.type}{'[]' * self.is_list} {self.name} = {literal}"
 
 
+def _check_identifier(name: Any) -> None:
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise ValueError(f"{name!r} is not an identifier: use letters, digits and _")
+
+
 def check_names(names: Sequence[str]) -> None:
     for name in names:
-        if not isinstance(name, str) or not re.fullmatch(_IDENT, name):
-            raise ValueError(f"{name!r} is not an identifier: use letters, digits and _")
+        _check_identifier(name)
         if _RESERVED.fullmatch(name):
             raise ValueError(f"the name {name} is reserved in OpenCL C, or by tfcl")
         if names.count(name) > 1:
@@ -149,8 +153,7 @@ class Signature:
     """The allowed dtypes of the first input."""
 
     def check(self, scratch: Sequence[Declaration] = (), other_names: Iterable[str] = ()) -> None:
-        if not isinstance(self.name, str) or not re.fullmatch(_IDENT, self.name):
-            raise ValueError(f"{self.name!r} is not an identifier: use letters, digits and _")
+        _check_identifier(self.name)
         buffers = [*self.outputs, *scratch]
         if not (1 <= len(self.inputs) <= 16 and self.outputs and len(buffers) <= 16):
             raise ValueError("an op needs from 1 to 16 inputs, and 1 to 16 outputs and buffers")
@@ -213,6 +216,11 @@ class Signature:
         return input_types, tuple(
             bound[d.type] if d.is_template else _TYPES[d.type] for d in self.outputs
         )
+
+    def make_node(self, inputs: Sequence[Any], attributes: str, **source: Any) -> Node:
+        """Returns the node for a call of an op that has its own source."""
+        declared = as_text(self.inputs), as_text(self.outputs)
+        return Node(self.name, *self.resolve_types(inputs), attributes, *declared, **source)
 
     def format_attributes(self, attributes: Attributes) -> str:
         return ", ".join(d.format(attributes[d.name]) for d in self.attributes)

@@ -82,6 +82,10 @@ typedef struct {
   const char *name, *text;
 } tfcl_binding;
 
+// Bindings of an integer, as tfcl_number_text() and tfcl_size_text() give it for the emitter `e`.
+#define TFCL_NUMBER(name, number) ((tfcl_binding){#name, tfcl_number_text(e, number)})
+#define TFCL_SIZE(name, size) ((tfcl_binding){#name, tfcl_size_text(e, size)})
+
 // `bindings` ends with {0}. Comment lines are dropped. An unbound placeholder is an INTERNAL error,
 // which the emitter keeps for tfcl_emitter_status().
 const char *tfcl_expand(tfcl_emitter *e, const char *template, const tfcl_binding *bindings);

@@ -115,8 +115,7 @@ const char *tfcl_expression_text(tfcl_emitter *e, tfcl_opcode op, tfcl_dtype sou
       {"T", tfcl_cl_type(e, source, width)}, {"RESULT", tfcl_cl_type(e, result, width)},
       {"U", tfcl_cl_type(e, tfcl_unsigned_type(computed_size(source)), width)},
       {"MASK", tfcl_cl_type(e, tfcl_signed_type(computed_size(source)), width)},
-      {"N", tfcl_width_suffix(e, width)},
-      {"BITS", tfcl_number_text(e, 8L * computed_size(source))});
+      {"N", tfcl_width_suffix(e, width)}, TFCL_NUMBER(BITS, 8L * computed_size(source)));
   if (result == TFCL_BOOL && width > 1 && computed_size(source) != 4)
     return tfcl_format(e->arena, "convert_int%d(%s)", width, text);
   return text;

@@ -19,7 +19,6 @@ typedef TFCL_LIST(tfcl_emitted) tfcl_emitted_list;
 // horizontal_fusion.c: how many kernels from `first` on share a launch. Sets their `first_task`.
 int tfcl_fuse_horizontally(const tfcl_unit *unit, const tfcl_emitted_list *kernels, int first);
 
-// launch.c: appends one launch for all `parts` to the plan, in `arena`, and its source to the
-// listing.
+// launch.c: adds one launch for all `parts` to the plan, in `arena`, and lists its source.
 tfcl_status tfcl_add_launch(const tfcl_unit *unit, const tfcl_emitted *parts, int count,
                             tfcl_arena *arena, tfcl_plan *plan, tfcl_listing *listing);

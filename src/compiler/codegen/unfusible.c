@@ -12,12 +12,11 @@ static void emit_random(tfcl_emitter *e, tfcl_value x) {
   const char *offset = "block";
   if (x->spacing)
     offset = TFCL_EXPAND(e, "block / $ROW * $SPACING + block % $ROW",
-                         {"ROW", tfcl_number_text(e, x->shape.dims[1] / 4)},
-                         {"SPACING", tfcl_number_text(e, x->spacing)});
+                         TFCL_NUMBER(ROW, x->shape.dims[1] / 4), TFCL_NUMBER(SPACING, x->spacing));
   TFCL_EMIT(e, tfcl_random_cl, {"OFFSET", offset}, {"N", tfcl_width_suffix(e, width)},
-            {"WIDTH", tfcl_number_text(e, width)}, {"STEPS", tfcl_number_text(e, steps)},
+            TFCL_NUMBER(WIDTH, width), TFCL_NUMBER(STEPS, steps),
             {"LANES", tfcl_on_cpu(e->target) ? "(ulong8)(0, 1, 2, 3, 4, 5, 6, 7)" : "0"},
-            {"WORDS", tfcl_size_text(e, tfcl_size(x))});
+            TFCL_SIZE(WORDS, tfcl_size(x)));
 }
 
 static void emit_scan(tfcl_emitter *e, tfcl_value x) {
@@ -25,21 +24,18 @@ static void emit_scan(tfcl_emitter *e, tfcl_value x) {
   tfcl_launch_items(e, tfcl_ceil_div(lines, steps));
   TFCL_EMIT(e, tfcl_scan_cl, {"T", tfcl_cl_type(e, x->dtype, 1)},
             {"COMBINE", tfcl_combine(e, x->reduction.combiner, x->dtype, 1, "acc", "term")},
-            {"STEPS", tfcl_number_text(e, steps)}, {"LINES", tfcl_size_text(e, lines)},
-            {"LENGTH", tfcl_size_text(e, x->shape.dims[1])},
-            {"INNER", tfcl_size_text(e, x->shape.dims[2])});
+            TFCL_NUMBER(STEPS, steps), TFCL_SIZE(LINES, lines), TFCL_SIZE(LENGTH, x->shape.dims[1]),
+            TFCL_SIZE(INNER, x->shape.dims[2]));
 }
 
 static void emit_merge(tfcl_emitter *e, tfcl_value x) {
   int64_t steps = tfcl_on_cpu(e->target) ? 16 * CPU_STEPS : 4;
   tfcl_launch_items(e, tfcl_ceil_div(tfcl_size(x), steps));
   TFCL_EMIT(e, tfcl_merge_cl, {"KEY", tfcl_cl_type(e, x->in[1]->dtype, 1)},
-            {"STEPS", tfcl_number_text(e, steps)}, {"ENTRIES", tfcl_size_text(e, tfcl_size(x))},
-            {"PAIRS", tfcl_size_text(e, x->shape.dims[1])},
-            {"COUNT", tfcl_size_text(e, x->shape.dims[2])},
-            {"RUNS", tfcl_size_text(e, x->in[0]->shape.dims[1])},
-            {"WIDTH", tfcl_size_text(e, x->in[0]->shape.dims[2])},
-            {"LENGTH", tfcl_size_text(e, x->in[1]->shape.dims[1])});
+            TFCL_NUMBER(STEPS, steps), TFCL_SIZE(ENTRIES, tfcl_size(x)),
+            TFCL_SIZE(PAIRS, x->shape.dims[1]), TFCL_SIZE(COUNT, x->shape.dims[2]),
+            TFCL_SIZE(RUNS, x->in[0]->shape.dims[1]), TFCL_SIZE(WIDTH, x->in[0]->shape.dims[2]),
+            TFCL_SIZE(LENGTH, x->in[1]->shape.dims[1]));
 }
 
 static void emit_scatter(tfcl_emitter *e, const tfcl_unit *unit, tfcl_value x) {
@@ -51,14 +47,12 @@ static void emit_scatter(tfcl_emitter *e, const tfcl_unit *unit, tfcl_value x) {
   int64_t block_rows = tfcl_ceil_div(rows, tfcl_ceil_div(items, column_blocks));
   int64_t row_blocks = tfcl_ceil_div(rows, block_rows);
   tfcl_launch_items(e, row_blocks * column_blocks);
-  TFCL_EMIT(
-      e, tfcl_scatter_cl, {"T", tfcl_cl_type(e, x->dtype, 1)},
-      {"COMBINE", tfcl_combine(e, x->reduction.combiner, x->dtype, 1, "acc", "term")},
-      {"COPIES", tfcl_size_text(e, !in_place)}, {"ROWS", tfcl_size_text(e, rows)},
-      {"WIDTH", tfcl_size_text(e, width)}, {"UPDATES", tfcl_size_text(e, tfcl_size(x->in[1]))},
-      {"ROW_BLOCKS", tfcl_size_text(e, row_blocks)}, {"BLOCK_ROWS", tfcl_size_text(e, block_rows)},
-      {"BLOCK_COLUMNS", tfcl_size_text(e, block_columns)},
-      {"COLUMN_BLOCKS", tfcl_size_text(e, column_blocks)});
+  TFCL_EMIT(e, tfcl_scatter_cl, {"T", tfcl_cl_type(e, x->dtype, 1)},
+            {"COMBINE", tfcl_combine(e, x->reduction.combiner, x->dtype, 1, "acc", "term")},
+            TFCL_SIZE(COPIES, !in_place), TFCL_SIZE(ROWS, rows), TFCL_SIZE(WIDTH, width),
+            TFCL_SIZE(UPDATES, tfcl_size(x->in[1])), TFCL_SIZE(ROW_BLOCKS, row_blocks),
+            TFCL_SIZE(BLOCK_ROWS, block_rows), TFCL_SIZE(BLOCK_COLUMNS, block_columns),
+            TFCL_SIZE(COLUMN_BLOCKS, column_blocks));
 }
 
 void tfcl_schedule_unfusible(tfcl_emitter *e, const tfcl_unit *unit, tfcl_value x) {

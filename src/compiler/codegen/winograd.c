@@ -29,11 +29,11 @@ static const char *line_text(tfcl_emitter *e, const tfcl_transform *t, int lanes
                              "{ const float$N first = $X[$P]; $X[$P] += $X[$P + 1]; "
                              "$X[$P + 1] = first - $X[$P + 1]; }\n",
                              {"N", tfcl_width_suffix(e, lanes)}, {"X", t->to_tiles ? "out" : "in"},
-                             {"P", tfcl_number_text(e, p)}));
+                             TFCL_NUMBER(P, p)));
   return TFCL_EXPAND(e, tfcl_winograd_line_cl, {"BEFORE", t->to_tiles ? "" : pairs.data},
                      {"AFTER", t->to_tiles ? pairs.data : ""},
-                     {"FROM", tfcl_number_text(e, t->to_tiles ? t->tile.side : t->tile.points)},
-                     {"TO", tfcl_number_text(e, t->to_tiles ? t->tile.points : t->tile.side)});
+                     TFCL_NUMBER(FROM, t->to_tiles ? t->tile.side : t->tile.points),
+                     TFCL_NUMBER(TO, t->to_tiles ? t->tile.points : t->tile.side));
 }
 
 // On a CPU the two outer loops are not unrolled, since their values would not fit the registers.
@@ -52,24 +52,20 @@ const char *tfcl_transform_text(tfcl_emitter *e, const tfcl_transform *t, int la
   const char *prefetch =
       ahead ? tfcl_format(e->arena, "if (j >= %d) TFCL_PREFETCH(%s + %d)", shared, element, ahead)
             : "";
-  return TFCL_EXPAND(e, tfcl_winograd_transform_cl, {"FROM", tfcl_number_text(e, from)},
-                     {"TO", tfcl_number_text(e, to)}, {"POINTS", tfcl_number_text(e, points)},
-                     {"MATRIX", matrix_text(e, t, to, from)}, {"LINE", line_text(e, t, lanes)},
-                     {"N", tfcl_width_suffix(e, lanes)},
+  return TFCL_EXPAND(e, tfcl_winograd_transform_cl, TFCL_NUMBER(FROM, from), TFCL_NUMBER(TO, to),
+                     TFCL_NUMBER(POINTS, points), {"MATRIX", matrix_text(e, t, to, from)},
+                     {"LINE", line_text(e, t, lanes)}, {"N", tfcl_width_suffix(e, lanes)},
                      {"UNROLL", tfcl_on_cpu(e->target) ? "nounroll" : "unroll"},
                      {"READS", t->to_tiles ? inside : "1"}, {"WRITES", t->to_tiles ? "1" : inside},
                      {"SOURCE", t->to_tiles ? in_image : in_tile},
                      {"DESTINATION", t->to_tiles ? in_tile : in_image},
                      {"PREFETCH_SOURCE", t->to_tiles ? prefetch : ""},
                      {"PREFETCH_DESTINATION", t->to_tiles ? "" : prefetch},
-                     {"HEIGHT", tfcl_size_text(e, t->height)},
-                     {"WIDTH", tfcl_size_text(e, t->width)},
-                     {"PIXEL_STRIDE", tfcl_size_text(e, t->pixel_stride)},
-                     {"IMAGE_STRIDE", tfcl_size_text(e, t->image_stride)},
-                     {"TILES_H", tfcl_size_text(e, t->tile.count[0])},
-                     {"TILES_W", tfcl_size_text(e, t->tile.count[1])},
-                     {"PAD_TOP", tfcl_size_text(e, t->tile.low[0])},
-                     {"PAD_LEFT", tfcl_size_text(e, t->tile.low[1])});
+                     TFCL_SIZE(HEIGHT, t->height), TFCL_SIZE(WIDTH, t->width),
+                     TFCL_SIZE(PIXEL_STRIDE, t->pixel_stride),
+                     TFCL_SIZE(IMAGE_STRIDE, t->image_stride), TFCL_SIZE(TILES_H, t->tile.count[0]),
+                     TFCL_SIZE(TILES_W, t->tile.count[1]), TFCL_SIZE(PAD_TOP, t->tile.low[0]),
+                     TFCL_SIZE(PAD_LEFT, t->tile.low[1]));
 }
 
 void tfcl_schedule_winograd_transform(tfcl_emitter *e, tfcl_value x) {
@@ -84,6 +80,6 @@ void tfcl_schedule_winograd_transform(tfcl_emitter *e, tfcl_value x) {
   const char *first = tfcl_format(e->arena, "p%d + tile * channels + channel", to_tiles);
   TFCL_EMIT(e, tfcl_winograd_kernel_cl,
             {"TRANSFORM", tfcl_transform_text(e, &t, lanes, "__global", first, "tiles * channels")},
-            {"LANES", tfcl_number_text(e, lanes)}, {"CHANNELS", tfcl_size_text(e, channels)},
-            {"TILES", tfcl_size_text(e, tiles)}, {"STEPS", tfcl_size_text(e, steps)});
+            TFCL_NUMBER(LANES, lanes), TFCL_SIZE(CHANNELS, channels), TFCL_SIZE(TILES, tiles),
+            TFCL_SIZE(STEPS, steps));
 }

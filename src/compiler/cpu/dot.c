@@ -14,23 +14,21 @@ typedef struct {
 static const char *expand(tfcl_emitter *e, const dot_emitter *d, const char *template,
                           const tfcl_binding *own) {
   const tfcl_cpu_tile_config *b = &d->b;
-  const tfcl_binding shared[] = {
-      {"T", tfcl_cl_type(e, e->nest->reduction->dtype, 1)},
-      {"VECTOR", tfcl_cl_type(e, e->nest->reduction->dtype, b->width)},
-      {"WIDTH", tfcl_number_text(e, b->width)},
-      {"TILE_M", tfcl_number_text(e, b->tile_m)},
-      {"TILE_VECTORS", tfcl_number_text(e, b->tile_vectors)},
-      {"PANEL", tfcl_number_text(e, tfcl_panel_width(b))},
-      {"STRIP_M", tfcl_number_text(e, b->strip)},
-      {"CAPACITY_K", tfcl_number_text(e, b->capacity.k)},
-      {"ACC_STRIDE", tfcl_number_text(e, b->capacity.n)},
-      {"M_SIZE", d->sizes[0]},
-      {"N_SIZE", d->sizes[1]},
-      {"AT_M", tfcl_range_offset(e, d->m)},
-      {"AT_N", tfcl_range_offset(e, d->n)},
-      {"AT_K", tfcl_range_offset(e, d->k)},
-      {0},
-  };
+  const tfcl_binding shared[] = {{"T", tfcl_cl_type(e, e->nest->reduction->dtype, 1)},
+                                 {"VECTOR", tfcl_cl_type(e, e->nest->reduction->dtype, b->width)},
+                                 TFCL_NUMBER(WIDTH, b->width),
+                                 TFCL_NUMBER(TILE_M, b->tile_m),
+                                 TFCL_NUMBER(TILE_VECTORS, b->tile_vectors),
+                                 TFCL_NUMBER(PANEL, tfcl_panel_width(b)),
+                                 TFCL_NUMBER(STRIP_M, b->strip),
+                                 TFCL_NUMBER(CAPACITY_K, b->capacity.k),
+                                 TFCL_NUMBER(ACC_STRIDE, b->capacity.n),
+                                 {"M_SIZE", d->sizes[0]},
+                                 {"N_SIZE", d->sizes[1]},
+                                 {"AT_M", tfcl_range_offset(e, d->m)},
+                                 {"AT_N", tfcl_range_offset(e, d->n)},
+                                 {"AT_K", tfcl_range_offset(e, d->k)},
+                                 {0}};
   TFCL_LIST(tfcl_binding) all = {0};
   for (; own && own->name; own++) TFCL_PUSH(e->arena, all, *own);
   for (size_t i = 0; i < TFCL_COUNT(shared); i++) TFCL_PUSH(e->arena, all, shared[i]);
@@ -131,7 +129,7 @@ static const char *pack_rhs(tfcl_emitter *e, const dot_emitter *d) {
   for (int i = 0; i < width / part; i++)
     tfcl_appendf(&parts, "%sparts[%d]", i ? ", " : "", i * width);
   return EXPAND(
-      e, d, tfcl_transpose_cl, {"PART", tfcl_number_text(e, part)}, {"PARTS", parts.data},
+      e, d, tfcl_transpose_cl, TFCL_NUMBER(PART, part), {"PARTS", parts.data},
       {"STAGE", block_loop_text(e, (block_loop){d, square_n, square_k, width, RHS, address})},
       {"LOW_LANES", interleaving_text(e, 0, part, width)},
       {"HIGH_LANES", interleaving_text(e, 1, part, width)});
@@ -202,11 +200,11 @@ const char *tfcl_register_tile_text(tfcl_emitter *e, tfcl_dtype dtype, int width
                                     int vectors, tfcl_tile_operand a, tfcl_tile_operand b) {
   const char *vector =
       tfcl_memory_text(e, b.space, dtype, width, tfcl_format(e->arena, "b + %s", b.offset));
-  return TFCL_EXPAND(
-      e, tfcl_register_tile_cl, {"T", tfcl_cl_type(e, dtype, 1)},
-      {"TILE_M", tfcl_number_text(e, tile_m)}, {"TILE_VECTORS", tfcl_number_text(e, vectors)},
-      {"A_SPACE", a.space}, {"A", a.start}, {"A_STEP", a.step}, {"A_OFFSET", a.offset},
-      {"B_SPACE", b.space}, {"B", b.start}, {"B_STEP", b.step}, {"B_VECTOR", vector});
+  return TFCL_EXPAND(e, tfcl_register_tile_cl, {"T", tfcl_cl_type(e, dtype, 1)},
+                     TFCL_NUMBER(TILE_M, tile_m), TFCL_NUMBER(TILE_VECTORS, vectors),
+                     {"A_SPACE", a.space}, {"A", a.start}, {"A_STEP", a.step},
+                     {"A_OFFSET", a.offset}, {"B_SPACE", b.space}, {"B", b.start},
+                     {"B_STEP", b.step}, {"B_VECTOR", vector});
 }
 
 static void multiply(tfcl_emitter *e, const void *context) {
@@ -255,19 +253,16 @@ void tfcl_schedule_cpu_dot(tfcl_emitter *e) {
   e->needs.scratch_bytes = (scratch.lhs + scratch.rhs + scratch.staged + scratch.acc) *
                            tfcl_dtype_size(e->nest->reduction->dtype);
   tfcl_emit_lines(
-      e,
-      EXPAND(e, &d, tfcl_dot_cpu_cl, {"RHS_SIZE", tfcl_number_text(e, scratch.rhs)},
-             {"STAGED_SIZE", tfcl_number_text(e, scratch.staged)},
-             {"ACC_SIZE", tfcl_number_text(e, scratch.acc)},
-             {"BLOCK_M", tfcl_size_text(e, b.block.m)}, {"BLOCK_N", tfcl_size_text(e, b.block.n)},
-             {"BLOCK_K", tfcl_size_text(e, b.block.k)}, {"M_BLOCKS", tfcl_size_text(e, m_blocks)},
-             {"N_BLOCKS", tfcl_size_text(e, n_blocks)},
-             {"WHOLE_BLOCKS", tfcl_size_text(e, blocks - sliced)},
-             {"SLICES", tfcl_size_text(e, b.slices)}, {"SLICE_M", tfcl_size_text(e, slice_m)},
-             {"DECLARE_BATCH", tfcl_capture(e, tfcl_declare_batch, NULL)},
-             {"PACK_LHS", pack_lhs(e, &d)}, {"PACK_RHS", pack_rhs(e, &d)},
-             {"ROW_OFFSETS", tfcl_capture(e, row_offsets, &d)},
-             {"ACCUMULATE",
-              EXPAND(e, &d, tfcl_accumulate_cl, {"MULTIPLY", tfcl_capture(e, multiply, &d)})},
-             {"EPILOGUE", epilogue_text(e, &d)}, {"PREFETCH", prefetch_text(e, &d)}));
+      e, EXPAND(e, &d, tfcl_dot_cpu_cl, TFCL_NUMBER(RHS_SIZE, scratch.rhs),
+                TFCL_NUMBER(STAGED_SIZE, scratch.staged), TFCL_NUMBER(ACC_SIZE, scratch.acc),
+                TFCL_SIZE(BLOCK_M, b.block.m), TFCL_SIZE(BLOCK_N, b.block.n),
+                TFCL_SIZE(BLOCK_K, b.block.k), TFCL_SIZE(M_BLOCKS, m_blocks),
+                TFCL_SIZE(N_BLOCKS, n_blocks), TFCL_SIZE(WHOLE_BLOCKS, blocks - sliced),
+                TFCL_SIZE(SLICES, b.slices), TFCL_SIZE(SLICE_M, slice_m),
+                {"DECLARE_BATCH", tfcl_capture(e, tfcl_declare_batch, NULL)},
+                {"PACK_LHS", pack_lhs(e, &d)}, {"PACK_RHS", pack_rhs(e, &d)},
+                {"ROW_OFFSETS", tfcl_capture(e, row_offsets, &d)},
+                {"ACCUMULATE",
+                 EXPAND(e, &d, tfcl_accumulate_cl, {"MULTIPLY", tfcl_capture(e, multiply, &d)})},
+                {"EPILOGUE", epilogue_text(e, &d)}, {"PREFETCH", prefetch_text(e, &d)}));
 }

@@ -116,8 +116,7 @@ void tfcl_schedule_cpu(tfcl_emitter *e) {
             "const int split = task / $BLOCKS;\n"
             "const int parallel_from = task % $BLOCKS * $BLOCK;\n"
             "const int parallel_to = parallel_from + min($BLOCK, $RESULTS - parallel_from);",
-            {"BLOCKS", tfcl_size_text(e, blocks)}, {"BLOCK", tfcl_size_text(e, block)},
-            {"RESULTS", tfcl_size_text(e, results)});
+            TFCL_SIZE(BLOCKS, blocks), TFCL_SIZE(BLOCK, block), TFCL_SIZE(RESULTS, results));
   if (nest->reduction) tfcl_declare_split(e, "split");
   sweep(e, (tfcl_range){TFCL_LOOP_PARALLEL, "parallel", block, strip},
         rows ? 1 : width_along(e, TFCL_LOOP_PARALLEL), visit_result, NULL);

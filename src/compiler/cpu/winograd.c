@@ -24,12 +24,11 @@ static const char *transform_text(tfcl_emitter *e, tfcl_transform t, scratch_blo
   t.prefetch_distance = t.tile.side == 3 ? 2 * t.image_stride
                                          : (t.tile.points - 2) * t.pixel_stride;  // A tile or two.
   const char *first = tfcl_format(e->arena, "%s + scratch_offset", s.name);
-  return TFCL_EXPAND(
-      e, tfcl_winograd_pack_cl,
-      {"TRANSFORM",
-       tfcl_transform_text(e, &t, lanes, "__local", first, tfcl_number_text(e, s.point_stride))},
-      {"TILES", s.tiles}, {"CHANNELS", s.channels}, {"STRIDE", tfcl_number_text(e, s.stride)},
-      {"LANES", tfcl_number_text(e, lanes)});
+  return TFCL_EXPAND(e, tfcl_winograd_pack_cl,
+                     {"TRANSFORM", tfcl_transform_text(e, &t, lanes, "__local", first,
+                                                       tfcl_number_text(e, s.point_stride))},
+                     {"TILES", s.tiles}, {"CHANNELS", s.channels}, TFCL_NUMBER(STRIDE, s.stride),
+                     TFCL_NUMBER(LANES, lanes));
 }
 
 // In place, excess rows and vectors repeat the last one.
@@ -89,32 +88,30 @@ void tfcl_schedule_winograd_conv(tfcl_emitter *e, tfcl_value x) {
   tfcl_launch_items(e, s.splits * m_blocks * n_blocks);
   e->needs.scratch_bytes = 4 * area * (sizes.lhs + sizes.rhs + sizes.acc);
   transform_texts parts = transforms_of(e, x, &s);
-  tfcl_binding bindings[] = {
-      {"MULTIPLY", NULL},
-      {"ACCUMULATE", NULL},
-      {"TRANSFORM_LHS", parts.lhs},
-      {"TRANSFORM_RHS", parts.rhs},
-      {"TRANSFORM_OUTPUT", parts.acc},
-      {"VECTOR", tfcl_cl_type(e, TFCL_F32, e->target->vector_width)},
-      {"WIDTH", tfcl_number_text(e, e->target->vector_width)},
-      {"TILE_M", tfcl_number_text(e, s.tile_m)},
-      {"TILE_VECTORS", tfcl_number_text(e, s.tile_vectors)},
-      {"AREA", tfcl_number_text(e, area)},
-      {"LHS_POINT", tfcl_number_text(e, sizes.lhs)},
-      {"RHS_POINT", tfcl_number_text(e, sizes.rhs)},
-      {"ACC_POINT", tfcl_number_text(e, sizes.acc)},
-      {"ACC_STRIDE", tfcl_number_text(e, s.block.n)},
-      {"M_SIZE", tfcl_number_text(e, s.problem.m)},
-      {"N_SIZE", tfcl_number_text(e, s.problem.n)},
-      {"K_SIZE", tfcl_number_text(e, s.problem.k)},
-      {"SPLIT_SIZE", tfcl_number_text(e, tfcl_ceil_div(s.problem.k, s.splits))},
-      {"BLOCK_M", tfcl_number_text(e, s.block.m)},
-      {"BLOCK_N", tfcl_number_text(e, s.block.n)},
-      {"BLOCK_K", tfcl_number_text(e, s.block.k)},
-      {"M_BLOCKS", tfcl_number_text(e, m_blocks)},
-      {"N_BLOCKS", tfcl_number_text(e, n_blocks)},
-      {0},
-  };
+  tfcl_binding bindings[] = {{"MULTIPLY", NULL},
+                             {"ACCUMULATE", NULL},
+                             {"TRANSFORM_LHS", parts.lhs},
+                             {"TRANSFORM_RHS", parts.rhs},
+                             {"TRANSFORM_OUTPUT", parts.acc},
+                             {"VECTOR", tfcl_cl_type(e, TFCL_F32, e->target->vector_width)},
+                             TFCL_NUMBER(WIDTH, e->target->vector_width),
+                             TFCL_NUMBER(TILE_M, s.tile_m),
+                             TFCL_NUMBER(TILE_VECTORS, s.tile_vectors),
+                             TFCL_NUMBER(AREA, area),
+                             TFCL_NUMBER(LHS_POINT, sizes.lhs),
+                             TFCL_NUMBER(RHS_POINT, sizes.rhs),
+                             TFCL_NUMBER(ACC_POINT, sizes.acc),
+                             TFCL_NUMBER(ACC_STRIDE, s.block.n),
+                             TFCL_NUMBER(M_SIZE, s.problem.m),
+                             TFCL_NUMBER(N_SIZE, s.problem.n),
+                             TFCL_NUMBER(K_SIZE, s.problem.k),
+                             TFCL_NUMBER(SPLIT_SIZE, tfcl_ceil_div(s.problem.k, s.splits)),
+                             TFCL_NUMBER(BLOCK_M, s.block.m),
+                             TFCL_NUMBER(BLOCK_N, s.block.n),
+                             TFCL_NUMBER(BLOCK_K, s.block.k),
+                             TFCL_NUMBER(M_BLOCKS, m_blocks),
+                             TFCL_NUMBER(N_BLOCKS, n_blocks),
+                             {0}};
   // Bound text is not rescanned, so the nested templates are expanded from the inside out.
   bindings[0].text = tfcl_expand(e, multiply_text(e, &s), bindings);
   bindings[1].text = tfcl_expand(e, tfcl_accumulate_cl, bindings);

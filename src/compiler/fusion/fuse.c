@@ -45,33 +45,26 @@ static bool makes_cycle(fuser *f, const tfcl_ints *inputs, int fusion, tfcl_aren
   return false;
 }
 
-typedef struct {
-  fuser *f;
-  const tfcl_ints *inputs;
-  int root, fusion;
-  bool allowed;
-} proposal;
-
-static tfcl_status check_legality(tfcl_arena *scratch, void *context) {
-  proposal *p = context;
-  const tfcl_unit *unit = p->f->unit;
-  const tfcl_ints *members = &unit->fusions.at[p->fusion].members;
-  if (members->count == MAX_MEMBERS || tfcl_is_unfusible(unit->graph.nodes.at[members->at[0]]))
+// Sets `legal` if `root`, which reads `inputs`, may join the fusion.
+static tfcl_status check_legality(tfcl_arena *scratch, fuser *f, int root, const tfcl_ints *inputs,
+                                  int fusion, bool *legal) {
+  const tfcl_unit *unit = f->unit;
+  const tfcl_ints *members = &unit->fusions.at[fusion].members;
+  if (members->count == MAX_MEMBERS || tfcl_is_unfusible(unit->graph.nodes.at[members->at[0]]) ||
+      tfcl_predicate_of(unit, members) != unit->info[root].predicate)
     return TFCL_OK;
-  if (tfcl_predicate_of(unit, members) != unit->info[p->root].predicate) return TFCL_OK;
-  tfcl_ints larger = {0};
-  for (int i = 0; i < members->count; i++) TFCL_PUSH(scratch, larger, members->at[i]);
-  TFCL_PUSH(scratch, larger, p->root);
+  tfcl_ints larger = {members->at, members->count, members->count};  // Pushing makes a copy.
+  TFCL_PUSH(scratch, larger, root);
   tfcl_nest nest;
-  p->allowed = tfcl_build_nest(scratch, unit, &larger, TFCL_STORE_ALL, &nest) &&
-               !makes_cycle(p->f, p->inputs, p->fusion, scratch);
+  *legal = tfcl_build_nest(scratch, unit, &larger, TFCL_STORE_ALL, &nest) &&
+           !makes_cycle(f, inputs, fusion, scratch);
   return TFCL_OK;
 }
 
 static bool may_join(fuser *f, int root, const tfcl_ints *inputs, int fusion) {
-  proposal p = {f, inputs, root, fusion, false};
-  tfcl_status_free(tfcl_with_arena(check_legality, &p));  // Out of memory means no.
-  return p.allowed;
+  bool legal = false;  // Also if memory runs out.
+  tfcl_status_free(TFCL_WITH_ARENA(check_legality, f, root, inputs, fusion, &legal));
+  return legal;
 }
 
 static bool is_dot(const tfcl_unit *unit, int fusion) {

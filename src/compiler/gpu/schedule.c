@@ -1,6 +1,5 @@
 // schedule.c: kernels for GPUs: coalesced accesses, with sizes from the tile config.
 #include "compiler/gpu/gpu.h"
-#include "compiler/gpu/tile_config.h"
 
 extern const char tfcl_dot_gpu_cl[], tfcl_reduce_gpu_cl[];
 
@@ -63,10 +62,8 @@ static void schedule_reduction(tfcl_emitter *e) {
             "const int lane = item / lane_stride % lanes, split = task / $BLOCKS;\n"
             "const int slot = task % $BLOCKS * slots + ($BY_ROW ? item / lanes : item % slots);\n"
             "const int active = slot < $RESULTS;",
-            {"GROUP", tfcl_number_text(e, e->group_size)},
-            {"BY_ROW", tfcl_number_text(e, tfcl_reduces_rows(nest))},
-            {"LANES", tfcl_size_text(e, lanes)}, {"BLOCKS", tfcl_size_text(e, blocks)},
-            {"RESULTS", tfcl_size_text(e, results)});
+            TFCL_NUMBER(GROUP, e->group_size), TFCL_NUMBER(BY_ROW, tfcl_reduces_rows(nest)),
+            TFCL_SIZE(LANES, lanes), TFCL_SIZE(BLOCKS, blocks), TFCL_SIZE(RESULTS, results));
   tfcl_declare_split(e, "split");
   // Idle work-items must reach the barriers too. They use the work-group's first result.
   tfcl_unravel(e, tfcl_loops_of(nest, TFCL_LOOP_PARALLEL), "active ? slot : slot - slot % slots");
@@ -108,23 +105,20 @@ static void schedule_dot(tfcl_emitter *e, tfcl_gpu_tile_config config) {
               m_tiles * n_tiles;
   bool lhs_along_k = !tfcl_is_contiguous_along(nest, lhs, TFCL_LOOP_PARALLEL, TFCL_LOOP_REDUCE);
   bool rhs_along_k = tfcl_is_contiguous_along(nest, rhs, TFCL_LOOP_REDUCE, TFCL_LOOP_N);
-  TFCL_EMIT(
-      e, tfcl_dot_gpu_cl, {"T", tfcl_cl_type(e, dtype, 1)},
-      {"MULTIPLY_ADD", e->target->slow_fma ? "mad" : "fma"},
-      {"M_VECTOR", tfcl_cl_type(e, dtype, m_lanes)}, {"N_VECTOR", tfcl_cl_type(e, dtype, n_lanes)},
-      {"M_LANES", tfcl_number_text(e, m_lanes)}, {"N_LANES", tfcl_number_text(e, n_lanes)},
-      {"GROUP_M", tfcl_number_text(e, params[TFCL_GROUP_M])},
-      {"GROUP_N", tfcl_number_text(e, params[TFCL_GROUP_N])},
-      {"ITEM_M", tfcl_number_text(e, params[TFCL_ITEM_M])},
-      {"ITEM_N", tfcl_number_text(e, params[TFCL_ITEM_N])}, {"TILE_K", tfcl_number_text(e, tile_k)},
-      {"LHS_ALONG_K", tfcl_number_text(e, lhs_along_k)},
-      {"RHS_ALONG_K", tfcl_number_text(e, rhs_along_k)}, {"M_SIZE", tfcl_size_text(e, m)},
-      {"N_SIZE", tfcl_size_text(e, n)}, {"M_TILES", tfcl_size_text(e, m_tiles)},
-      {"N_TILES", tfcl_size_text(e, n_tiles)},
-      {"DECLARE_BATCH", tfcl_capture(e, tfcl_declare_batch, NULL)},
-      {"LOAD_LHS", tfcl_capture(e, load_operand, &lhs)},
-      {"LOAD_RHS", tfcl_capture(e, load_operand, &rhs)},
-      {"EPILOGUE", tfcl_capture(e, write_epilogue, NULL)});
+  TFCL_EMIT(e, tfcl_dot_gpu_cl, {"T", tfcl_cl_type(e, dtype, 1)},
+            {"MULTIPLY_ADD", e->target->slow_fma ? "mad" : "fma"},
+            {"M_VECTOR", tfcl_cl_type(e, dtype, m_lanes)},
+            {"N_VECTOR", tfcl_cl_type(e, dtype, n_lanes)}, TFCL_NUMBER(M_LANES, m_lanes),
+            TFCL_NUMBER(N_LANES, n_lanes), TFCL_NUMBER(GROUP_M, params[TFCL_GROUP_M]),
+            TFCL_NUMBER(GROUP_N, params[TFCL_GROUP_N]), TFCL_NUMBER(ITEM_M, params[TFCL_ITEM_M]),
+            TFCL_NUMBER(ITEM_N, params[TFCL_ITEM_N]), TFCL_NUMBER(TILE_K, tile_k),
+            TFCL_NUMBER(LHS_ALONG_K, lhs_along_k), TFCL_NUMBER(RHS_ALONG_K, rhs_along_k),
+            TFCL_SIZE(M_SIZE, m), TFCL_SIZE(N_SIZE, n), TFCL_SIZE(M_TILES, m_tiles),
+            TFCL_SIZE(N_TILES, n_tiles),
+            {"DECLARE_BATCH", tfcl_capture(e, tfcl_declare_batch, NULL)},
+            {"LOAD_LHS", tfcl_capture(e, load_operand, &lhs)},
+            {"LOAD_RHS", tfcl_capture(e, load_operand, &rhs)},
+            {"EPILOGUE", tfcl_capture(e, write_epilogue, NULL)});
 }
 
 void tfcl_schedule_gpu(tfcl_emitter *e) {

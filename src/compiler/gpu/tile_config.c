@@ -1,5 +1,5 @@
 // tile_config.c: classifies kernels, and fits each kind's tile config to the device and the sizes.
-#include "compiler/gpu/tile_config.h"
+#include "compiler/gpu/gpu.h"
 
 enum { SMALL_SIDE = 32, LARGE_TILE = 128, LARGE_K_RATIO = 8, MAX_ACCUMULATORS = 64 };
 

@@ -1,7 +1,7 @@
 // split_reductions.c: a long reduction with few results would leave most of the device idle, or
 // stride through more memory than a cache holds. It becomes a partial reduction per split and then
 // a reduction over the splits, which needs no atomics and so is deterministic.
-#include "compiler/gpu/tile_config.h"
+#include "compiler/gpu/gpu.h"
 #include "compiler/rewrite/rewrite.h"
 
 enum { TASKS_PER_UNIT = 4, CPU_SPLIT_ELEMENTS = 8192, GPU_COALESCED = 32 };

@@ -13,9 +13,11 @@ void tfcl_set_visible_devices(tfcl_device *devices, int count) {
   visible.devices = devices, visible.count = count;
 }
 
-int tfcl_offered_devices(tfcl_device **devices) {
-  *devices = visible.devices;
-  return visible.count;
+// An SP_Stream is a pointer to its device, whose one queue serves all of its streams.
+tfcl_status tfcl_device_of(TF_OpKernelContext *context, tfcl_device **device) {
+  TF_Status *tf_status = tf.NewStatus();
+  *device = (tfcl_device *)tf.GetStream(context, tf_status);
+  return tfcl_consume_status(tf_status);
 }
 
 tfcl_device *tfcl_visible_device(int index) {

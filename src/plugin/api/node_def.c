@@ -3,9 +3,9 @@
 
 #include <string.h>
 
+#include "device/device.h"
 #include "ir/interpret.h"
 #include "plugin/api/devices.h"
-#include "runtime/exec/offload.h"
 
 static struct {
   tfcl_arena arena;  // Kept for the life of the process.
@@ -36,8 +36,8 @@ ProtobufCBinaryData tfcl_serialize(tfcl_arena *arena, const ProtobufCMessage *me
   return (ProtobufCBinaryData){protobuf_c_message_pack(message, bytes), bytes};
 }
 
-tfcl_status tfcl_load_tf_ops(tfcl_arena *scratch, void *unused) {
-  (void)scratch, (void)unused;
+tfcl_status tfcl_load_tf_ops(tfcl_arena *scratch) {
+  (void)scratch;
   registry.all = tfcl_parse_tf_buffer(&registry.arena, &tf__op_list__descriptor, tf.GetAllOpList());
   if (!registry.all) return tfcl_error(TFCL_INTERNAL, "TensorFlow's list of ops cannot be read");
   registry.by_name.arena = &registry.arena;

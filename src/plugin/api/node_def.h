@@ -10,8 +10,8 @@
 #define TFCL_CLUSTER_OP "TfclCluster"
 #define TFCL_CUSTOM_OP "TfclCustom"
 
-// Call once, under tfcl_with_arena(). After that any thread may call the other functions.
-tfcl_status tfcl_load_tf_ops(tfcl_arena *scratch, void *unused);
+// Call once, under TFCL_WITH_ARENA(). After that any thread may call the other functions.
+tfcl_status tfcl_load_tf_ops(tfcl_arena *scratch);
 
 const Tf__OpList *tfcl_all_tf_ops(void);
 

@@ -52,6 +52,12 @@ tfcl_status tfcl_status_from_tf(TF_Status *from) {
   return status;
 }
 
+tfcl_status tfcl_consume_status(TF_Status *from) {
+  tfcl_status status = tfcl_status_from_tf(from);
+  tf.DeleteStatus(from);
+  return status;
+}
+
 void tfcl_status_to_tf(tfcl_status from, TF_Status *to) {
   tf.SetStatus(to, from ? (TF_Code)from->code : TF_OK, from ? from->message : "");
   tfcl_status_free(from);

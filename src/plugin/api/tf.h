@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-// ops.h is written for C++, and kernels.h defines an object in every file that includes it.
+// The ops header is written for C++, and the kernels header defines an object in every includer.
 typedef struct TF_DimensionHandle TF_DimensionHandle;
 typedef struct TF_OpDefinitionBuilder TF_OpDefinitionBuilder;
 typedef struct TF_ShapeHandle TF_ShapeHandle;
@@ -73,6 +73,7 @@ tfcl_status tfcl_load_tensorflow(void);
 // These convert between tfcl_status and TF_Status. The first resets `from`; the second frees it.
 tfcl_status tfcl_status_from_tf(TF_Status *from);
 void tfcl_status_to_tf(tfcl_status from, TF_Status *to);
+tfcl_status tfcl_consume_status(TF_Status *from);  // Converts it and deletes it.
 
 // Fails the OpKernelContext unless the status is TFCL_OK. Frees the status.
 void tfcl_set_op_status(TF_OpKernelContext *context, tfcl_status status);

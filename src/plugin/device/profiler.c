@@ -46,31 +46,25 @@ static Tf__XEvent *new_event(const tfcl_span *span, int metadata_id) {
   return event;
 }
 
-typedef struct {
-  const tfcl_device *device;
-  tfcl_span *spans;
-  int count;
-} device_trace;
-
-static tfcl_status add_plane(tfcl_arena *scratch, void *context) {
-  const device_trace *r = context;
+static tfcl_status add_plane(tfcl_arena *scratch, const tfcl_device *device, const tfcl_span *spans,
+                             int count) {
   tfcl_arena *arena = &profile.arena;
   Tf__XLine *line = NEW_MESSAGE(Tf__XLine, TF__XLINE__INIT);
   line->id = 1, line->timestamp_ns = profile.start;
-  line->name = tfcl_format(arena, "Stream #1(%s)", r->device->name);
-  line->events = TFCL_NEW(arena, Tf__XEvent *, line->n_events = r->count);
+  line->name = tfcl_format(arena, "Stream #1(%s)", device->name);
+  line->events = TFCL_NEW(arena, Tf__XEvent *, line->n_events = count);
   TFCL_LIST(Tf__XMetadataEntry *) metadata = {0};
   tfcl_map by_name = {.arena = scratch};
-  for (int i = 0; i < r->count; i++) {
-    const char *name = r->spans[i].name;
+  for (int i = 0; i < count; i++) {
+    const char *name = spans[i].name;
     int id = tfcl_map_add(&by_name, name, strlen(name), metadata.count + 1);
     if (id > metadata.count) TFCL_PUSH(arena, metadata, new_metadata(id, name));
-    line->events[i] = new_event(&r->spans[i], id);
+    line->events[i] = new_event(&spans[i], id);
   }
   Tf__XPlane *plane = NEW_MESSAGE(Tf__XPlane, TF__XPLANE__INIT);
   // XProf analyses only the planes of GPUs and TPUs.
-  plane->name = tfcl_format(arena, "/device:GPU:%d", r->device->number);
-  plane->id = r->device->number, plane->line = line;
+  plane->name = tfcl_format(arena, "/device:GPU:%d", device->number);
+  plane->id = device->number, plane->line = line;
   plane->event_metadata = metadata.at, plane->n_event_metadata = metadata.count;
   Tf__XMetadataEntry *stats[] = {new_metadata(KERNEL_DETAILS, "kernel_details"),
                                  new_metadata(COPY_DETAILS, "memcpy_details")};
@@ -88,8 +82,9 @@ static void reset_profile(void) {
   profile.space = (Tf__XSpace)TF__XSPACE__INIT;
 }
 
-static int devices_of(const TP_Profiler *profiler, tfcl_device **devices) {
-  return tfcl_equal(profiler->device_type, TFCL_DEVICE_TYPE) ? tfcl_offered_devices(devices) : 0;
+// An idle plugin's profiler has another device type, and so no devices.
+static tfcl_device *device_of(const TP_Profiler *profiler, int index) {
+  return tfcl_equal(profiler->device_type, TFCL_DEVICE_TYPE) ? tfcl_visible_device(index) : NULL;
 }
 
 // Records the first error, so that the caller can go on with the other devices.
@@ -101,19 +96,18 @@ static void keep_first_error(tfcl_status failure, TF_Status *status) {
 }
 
 static void start(const TP_Profiler *profiler, TF_Status *status) {
-  tfcl_device *devices;
-  int count = devices_of(profiler, &devices);
-  if (count) reset_profile(), profile.start = tfcl_wall_nanoseconds();
-  for (int i = 0; i < count; i++) keep_first_error(tfcl_start_timeline(&devices[i]), status);
+  if (device_of(profiler, 0)) reset_profile(), profile.start = tfcl_wall_nanoseconds();
+  for (int i = 0; device_of(profiler, i); i++)
+    keep_first_error(tfcl_start_timeline(device_of(profiler, i)), status);
 }
 
 static void stop(const TP_Profiler *profiler, TF_Status *status) {
-  tfcl_device *devices;
-  for (int i = 0, count = devices_of(profiler, &devices); i < count; i++) {
-    device_trace r = {&devices[i]};
-    keep_first_error(tfcl_stop_timeline(&devices[i], &r.spans, &r.count), status);
-    if (r.count) keep_first_error(tfcl_with_arena(add_plane, &r), status);
-    tfcl_free_spans(r.spans, r.count);
+  tfcl_device *device;
+  for (int i = 0, count; (device = device_of(profiler, i)); i++) {
+    tfcl_span *spans;
+    keep_first_error(tfcl_stop_timeline(device, &spans, &count), status);
+    if (count) keep_first_error(TFCL_WITH_ARENA(add_plane, device, spans, count), status);
+    tfcl_free_spans(spans, count);
   }
 }
 
@@ -121,8 +115,7 @@ static void stop(const TP_Profiler *profiler, TF_Status *status) {
 static void collect_data(const TP_Profiler *profiler, uint8_t *buffer, size_t *size,
                          TF_Status *status) {
   (void)status;
-  tfcl_device *devices;
-  *size = devices_of(profiler, &devices) ? tf__xspace__get_packed_size(&profile.space) : 0;
+  *size = device_of(profiler, 0) ? tf__xspace__get_packed_size(&profile.space) : 0;
   if (!buffer || !*size) return;
   tf__xspace__pack(&profile.space, buffer);
   reset_profile();

@@ -192,9 +192,8 @@ static void create_stream_executor(const SP_Platform *platform,
 }
 
 static void get_device_count(const SP_Platform *platform, int *count, TF_Status *status) {
-  tfcl_device *devices;
   bool visible = tfcl_equal(platform->type, TFCL_DEVICE_TYPE) && !tfcl_is_hidden();
-  *count = visible ? tfcl_offered_devices(&devices) : 0;
+  for (*count = 0; visible && tfcl_visible_device(*count);) ++*count;
 }
 
 // An error here would fail every op, on the CPU too, so the device is opened at first use instead.

@@ -8,12 +8,6 @@
 #include "plugin/grappler/graph.h"
 #include "plugin/grappler/pass.h"
 
-typedef struct {
-  const TF_Buffer *input;
-  TF_Buffer *output;
-  tfcl_tf_graph graph;
-} optimize_args;
-
 static void log_clusters(const tfcl_tf_graph *graph) {
   int clustered = 0;
   for (int c = 0; c < graph->clusters.count; c++) clustered += graph->clusters.at[c].members.count;
@@ -28,19 +22,18 @@ static void free_bytes(void *data, size_t length) {
   free(data);
 }
 
-static tfcl_status serialize_graph(const optimize_args *args) {
-  uint8_t *bytes = malloc(tf__graph_def__get_packed_size(args->graph.graph_def) + 1);
+static tfcl_status serialize_graph(const tfcl_tf_graph *graph, TF_Buffer *output) {
+  uint8_t *bytes = malloc(tf__graph_def__get_packed_size(graph->graph_def) + 1);
   if (!bytes) return tfcl_out_of_memory();
-  *args->output = (TF_Buffer){bytes, tf__graph_def__pack(args->graph.graph_def, bytes), free_bytes};
+  *output = (TF_Buffer){bytes, tf__graph_def__pack(graph->graph_def, bytes), free_bytes};
   return TFCL_OK;
 }
 
-static tfcl_status optimize(tfcl_arena *scratch, void *context) {
-  optimize_args *args = context;
-  tfcl_tf_graph *graph = &args->graph;
+static tfcl_status optimize(tfcl_arena *scratch, tfcl_tf_graph *graph, const TF_Buffer *input,
+                            TF_Buffer *output) {
   graph->arena = scratch;
-  TFCL_RETURN_IF_ERROR(tfcl_parse_graph(graph, args->input));
-  if (tfcl_is_hidden()) return serialize_graph(args);
+  TFCL_RETURN_IF_ERROR(tfcl_parse_graph(graph, input));
+  if (tfcl_is_hidden()) return serialize_graph(graph, output);
   TFCL_RETURN_IF_ERROR(tfcl_substitute_custom_ops(graph));
   TFCL_RETURN_IF_ERROR(tfcl_place_tensor_lists(graph));
   tfcl_repair_placement(graph);
@@ -52,14 +45,14 @@ static tfcl_status optimize(tfcl_arena *scratch, void *context) {
   tfcl_form_clusters(graph);
   log_clusters(graph);
   tfcl_outline_clusters(graph);
-  return serialize_graph(args);
+  return serialize_graph(graph, output);
 }
 
 void tfcl_optimize_graph(void *unused, const TF_Buffer *input, const TF_GrapplerItem *item,
                          TF_Buffer *output, TF_Status *status) {
   (void)unused;
   tfcl_watch_for_interrupts();
-  optimize_args args = {input, output, {.item = item, .status = status}};
-  tfcl_status_to_tf(tfcl_with_arena(optimize, &args), status);
-  if (args.graph.properties) tf.DeleteGraphProperties(args.graph.properties);
+  tfcl_tf_graph graph = {.item = item, .status = status};
+  tfcl_status_to_tf(TFCL_WITH_ARENA(optimize, &graph, input, output), status);
+  if (graph.properties) tf.DeleteGraphProperties(graph.properties);
 }

@@ -51,7 +51,7 @@ static tfcl_status find_executable(tfcl_call *c, tfcl_function *function) {
     TFCL_RETURN_IF_ERROR(tfcl_find_executable(&signature, &c->executable));
     if (c->executable) return TFCL_OK;
     tfcl_unlock_variables(&c->variables);
-    TFCL_RETURN_IF_ERROR(tfcl_specialize(&signature, &c->executable));
+    TFCL_RETURN_IF_ERROR(tfcl_specialize(&signature, NULL, NULL, &c->executable));
     compiled = signature.fingerprint;
   }
 }
@@ -132,13 +132,11 @@ static tfcl_status allocate_output(tfcl_call *c, int index, void **result) {
   return tfcl_allocate_temporary(c, tfcl_bytes_of(x), result);
 }
 
-static tfcl_status run(tfcl_arena *scratch, void *context) {
-  tfcl_call *c = context;
+static tfcl_status run(tfcl_arena *scratch, tfcl_call *c) {
   tfcl_op_kernel *kernel = c->kernel;
   if (!kernel->function.computation.steps.count && !kernel->function.computation.is_cluster)
     return tfcl_explain_unsupported(scratch, kernel->node);
-  c->device = tfcl_stream_device(tf.GetStream(c->context, c->status));
-  TFCL_RETURN_IF_ERROR(tfcl_status_from_tf(c->status));
+  TFCL_RETURN_IF_ERROR(tfcl_device_of(c->context, &c->device));
   TFCL_RETURN_IF_ERROR(read_inputs(c));
   TFCL_RETURN_IF_ERROR(tfcl_fetch_folded_constants(c));
   if (kernel->shape_fn.computation.steps.count) TFCL_RETURN_IF_ERROR(run_shape_fn(c));
@@ -182,7 +180,7 @@ void tfcl_compute(void *kernel, TF_OpKernelContext *context) {
   tfcl_arena arena = {0};
   tfcl_call c = {self, context, tf.NewStatus(), &arena};
   c.variables = (tfcl_variable_locks){context, c.status};
-  tfcl_status status = tfcl_with_arena(run, &c);
+  tfcl_status status = TFCL_WITH_ARENA(run, &c);
   tfcl_unlock_constants(&c);
   tfcl_unlock_variables(&c.variables);
   if (c.states_locked) pthread_mutex_unlock(&self->states_lock);

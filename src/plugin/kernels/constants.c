@@ -97,9 +97,8 @@ typedef struct {
   tfcl_status (*fill)(tfcl_call *c, const tfcl_ints *inputs, struct tfcl_constant_entry *entry);
 } lookup;
 
-static tfcl_status fill_entry(tfcl_arena *scratch, void *context) {
+static tfcl_status fill_entry(tfcl_arena *scratch, const lookup *r) {
   (void)scratch;
-  const lookup *r = context;
   struct tfcl_constant_entry *entry = r->call->kernel->constants;
   for (int i = 0; i < r->inputs.count; i++) {
     TFCL_PUSH(&entry->arena, entry->buffers, NULL);
@@ -130,7 +129,7 @@ static tfcl_status get_or_create(lookup r) {
     evict(c->kernel);
   entry->key = key, entry->next = c->kernel->constants;
   c->kernel->constants = entry;
-  tfcl_status status = found ? TFCL_OK : tfcl_with_arena(fill_entry, &r);
+  tfcl_status status = found ? TFCL_OK : TFCL_WITH_ARENA(fill_entry, &r);
   if (status != TFCL_OK) remove_entry(&c->kernel->constants);
   return status;
 }

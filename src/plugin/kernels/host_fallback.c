@@ -199,8 +199,7 @@ static tfcl_status write_output(fallback *f, int k, TFE_TensorHandle *handle) {
   return upload(output, value);
 }
 
-static tfcl_status run(tfcl_arena *scratch, void *context) {
-  fallback *f = context;
+static tfcl_status run(tfcl_arena *scratch, fallback *f) {
   const Tf__NodeDef *node = f->kernel->node;
   const tfcl_computation *c = &f->kernel->function.computation;
   tfcl_variable_locks *variables = &f->variables;
@@ -227,7 +226,7 @@ tfcl_status tfcl_run_host_fallback(const tfcl_op_kernel *kernel, TF_OpKernelCont
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, create_host_context);
   fallback f = {kernel, {context, tf.NewStatus()}};
-  tfcl_status status = tfcl_with_arena(run, &f);
+  tfcl_status status = TFCL_WITH_ARENA(run, &f);
   tfcl_trace_call(kernel->node->name, 0, f.is_large ? kernel->node->op : NULL);
   if (f.op) tf.DeleteOp(f.op);
   while (f.handles.count) tf.DeleteTensorHandle(f.handles.at[--f.handles.count]);

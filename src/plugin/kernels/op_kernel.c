@@ -4,16 +4,9 @@
 #include "plugin/kernels/op_kernel.h"
 #include "plugin/lowering/lowering.h"
 
-typedef struct {
-  tfcl_op_kernel *kernel;
-  const void *node;
-  size_t length;
-} create_args;
-
-static tfcl_status create(tfcl_arena *scratch, void *context) {
-  const create_args *args = context;
-  tfcl_op_kernel *kernel = args->kernel;
-  const Tf__NodeDef *node = TFCL_PARSE(&kernel->arena, node_def, args->node, args->length);
+static tfcl_status create(tfcl_arena *scratch, tfcl_op_kernel *kernel, const void *bytes,
+                          size_t length) {
+  const Tf__NodeDef *node = TFCL_PARSE(&kernel->arena, node_def, bytes, length);
   if (!node) return tfcl_error(TFCL_INTERNAL, "a node cannot be read");
   kernel->node = node;
   kernel->function.name = kernel->shape_fn.name = node->name;
@@ -43,7 +36,7 @@ tfcl_status tfcl_read_kernel(const void *node, size_t length, tfcl_op_kernel **k
   if (!*kernel) return tfcl_out_of_memory();
   (*kernel)->states_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
   (*kernel)->constants_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-  return tfcl_with_arena(create, &(create_args){*kernel, node, length});
+  return TFCL_WITH_ARENA(create, *kernel, node, length);
 }
 
 void *tfcl_create_op_kernel(TF_OpKernelConstruction *construction) {

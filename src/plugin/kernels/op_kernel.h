@@ -10,7 +10,7 @@
 // registry.c: the first registers the OpDefs of TfclCluster and TfclCustom. The second registers
 // TfclCustom's CPU kernel and, if there is a device, kernels for both ops and for the op table.
 tfcl_status tfcl_define_ops(void);
-tfcl_status tfcl_register_kernels(tfcl_arena *scratch, void *unused);
+tfcl_status tfcl_register_kernels(tfcl_arena *scratch);
 
 // Registers an op's kernel for each type. If several match a node, the highest priority wins.
 tfcl_status tfcl_register_op(tfcl_arena *scratch, const tfcl_op_def *def, const Tf__OpDef *tf_op,
@@ -45,7 +45,7 @@ tfcl_compute_fn tfcl_compute;              // call.c: the ops of the table, and 
 tfcl_compute_fn tfcl_compute_on_host;      // host_fallback.c: variable ops that have no formula.
 tfcl_compute_fn tfcl_compute_library_cpu;  // library_cpu.c: custom ops on the CPU device.
 tfcl_compute_fn tfcl_compute_assign_ref;   // variables.c.
-tfcl_compute_fn tfcl_compute_variant_add_n, tfcl_compute_variant_zeros;  // variants.c.
+tfcl_compute_fn tfcl_compute_variant;      // variants.c.
 
 // host_fallback.c: runs a call on TensorFlow's CPU kernels. Any variables must be resources.
 tfcl_status tfcl_run_host_fallback(const tfcl_op_kernel *kernel, TF_OpKernelContext *context);

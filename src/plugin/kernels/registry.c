@@ -29,8 +29,7 @@ static tfcl_node_arg node_arg(const registration *r, const Tf__ArgDef *arg, bool
 }
 
 // TensorFlow cannot move these ops to the CPU, since the variable is on the device. Without a
-// kernel they would fail in placement, or get a default kernel that reads device memory on the
-// host.
+// kernel they would fail in placement, or get a default one that misreads device memory.
 static bool is_variable_op(const Tf__OpDef *tf_op) {
   static const char *const prefixes[] = {"ResourceApply",   "ResourceSparseApply",
                                          "ResourceGather",  "ResourceScatter",
@@ -110,9 +109,8 @@ static tfcl_status register_fallbacks(const Tf__OpDef *tf_op, TF_Status *status)
   return register_fallback(tf_op, attr, TF_COMPLEX128, status);
 }
 
-static tfcl_status register_for_variants(const char *op, tfcl_compute_fn *compute,
-                                         TF_Status *status) {
-  TF_KernelBuilder *builder = new_builder(op, compute);
+static tfcl_status register_for_variants(const char *op, TF_Status *status) {
+  TF_KernelBuilder *builder = new_builder(op, tfcl_compute_variant);
   tf.KernelBuilder_TypeConstraint(builder, "T", TF_VARIANT, status);
   return add_kernel(op, builder, status);
 }
@@ -156,18 +154,14 @@ tfcl_status tfcl_define_ops(void) {
     tf.RegisterOpDefinition(builder, tf_status);
     if (tf.GetCode(tf_status) != TF_OK) break;
   }
-  tfcl_status status = tfcl_status_from_tf(tf_status);
-  tf.DeleteStatus(tf_status);
-  return status;
+  return tfcl_consume_status(tf_status);
 }
 
 // For tf.test.experimental.sync_devices(). TensorFlow's default kernel does nothing.
 static void compute_sync_device(void *unused, TF_OpKernelContext *context) {
   (void)unused;
-  TF_Status *tf_status = tf.NewStatus();
-  tfcl_device *device = tfcl_stream_device(tf.GetStream(context, tf_status));
-  tfcl_status status = tfcl_status_from_tf(tf_status);
-  tf.DeleteStatus(tf_status);
+  tfcl_device *device;
+  tfcl_status status = tfcl_device_of(context, &device);
   if (status == TFCL_OK) status = tfcl_finish(device);
   tfcl_set_op_status(context, status ? status : tfcl_take_failure(0));
 }
@@ -183,8 +177,8 @@ static tfcl_status register_for_device(tfcl_arena *scratch, TF_Status *status) {
       "SyncDevice",
       tf.NewKernelBuilder("SyncDevice", TFCL_DEVICE_TYPE, NULL, compute_sync_device, NULL),
       status));
-  TFCL_RETURN_IF_ERROR(register_for_variants("AddN", tfcl_compute_variant_add_n, status));
-  TFCL_RETURN_IF_ERROR(register_for_variants("ZerosLike", tfcl_compute_variant_zeros, status));
+  TFCL_RETURN_IF_ERROR(register_for_variants("AddN", status));
+  TFCL_RETURN_IF_ERROR(register_for_variants("ZerosLike", status));
   for (size_t i = 0; i < tfcl_all_tf_ops()->n_op; i++) {
     const Tf__OpDef *tf_op = tfcl_all_tf_ops()->op[i];
     const tfcl_op_def *def = tfcl_find_op(tf_op->name);
@@ -196,8 +190,7 @@ static tfcl_status register_for_device(tfcl_arena *scratch, TF_Status *status) {
   return TFCL_OK;
 }
 
-tfcl_status tfcl_register_kernels(tfcl_arena *scratch, void *unused) {
-  (void)unused;
+tfcl_status tfcl_register_kernels(tfcl_arena *scratch) {
   TF_Status *tf_status = tf.NewStatus();
   TF_KernelBuilder *on_cpu = tf.NewKernelBuilder(TFCL_CUSTOM_OP, "CPU", tfcl_create_op_kernel,
                                                  tfcl_compute_library_cpu, tfcl_delete_kernel);

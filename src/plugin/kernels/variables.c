@@ -47,6 +47,5 @@ void tfcl_compute_assign_ref(void *kernel, TF_OpKernelContext *context) {
   tfcl_count(TFCL_OP_CALLS, 1);
   tf.AssignRefVariable(context, 0, 0, 1, true, tfcl_node_attr(node, "validate_shape")->b,
                        copy_tensor, status);
-  tfcl_set_op_status(context, tfcl_status_from_tf(status));
-  tf.DeleteStatus(status);
+  tfcl_set_op_status(context, tfcl_consume_status(status));
 }

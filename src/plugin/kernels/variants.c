@@ -7,12 +7,6 @@
 #include "runtime/exec/failures.h"
 #include "runtime/exec/trace.h"
 
-typedef struct {
-  TF_OpKernelContext *context;
-  TF_Status *status;
-  TF_Tensor *terms[2], *sum;
-} add_args;
-
 static bool same_type_and_shape(const TF_Tensor *a, const TF_Tensor *b) {
   bool same = tf.TensorType(a) == tf.TensorType(b) && tf.NumDims(a) == tf.NumDims(b);
   for (int d = 0; same && d < tf.NumDims(a); d++) same = tf.Dim(a, d) == tf.Dim(b, d);
@@ -29,16 +23,14 @@ static bool as_vector(TF_Tensor *tensor, tfcl_tensor *vector) {
   return supported;
 }
 
-static tfcl_status add(tfcl_arena *scratch, void *context) {
-  const add_args *a = context;
+static tfcl_status add(tfcl_arena *scratch, tfcl_device *device, TF_Tensor *x, TF_Tensor *y,
+                       TF_Tensor *sum) {
   tfcl_tensor terms[2];
-  if (!same_type_and_shape(a->terms[0], a->terms[1]))
+  if (!same_type_and_shape(x, y))
     return tfcl_error(TFCL_INVALID_ARGUMENT,
                       "AddN: the variants' elements differ in shape or type");
-  if (!as_vector(a->terms[0], &terms[0]) || !as_vector(a->terms[1], &terms[1]))
+  if (!as_vector(x, &terms[0]) || !as_vector(y, &terms[1]))
     return tfcl_error(TFCL_UNIMPLEMENTED, "AddN: tfcl adds only variants that hold numbers");
-  tfcl_device *device = tfcl_stream_device(tf.GetStream(a->context, a->status));
-  TFCL_RETURN_IF_ERROR(tfcl_status_from_tf(a->status));
 
   tfcl_function function = {"AddN", .persistent = true};
   tfcl_step step = {tfcl_find_op("AddN"), "AddN"};
@@ -53,14 +45,14 @@ static tfcl_status add(tfcl_arena *scratch, void *context) {
 
   tfcl_signature signature = tfcl_signature_of(scratch, &function, device, terms);
   tfcl_bindings bindings = {(void *[]){terms[0].data, terms[1].data},
-                            (void *[]){tf.TensorData(a->sum)}};
-  int64_t bytes = (int64_t)tf.TensorByteSize(a->sum);
-  tfcl_track(tf.TensorData(a->sum), bytes,
+                            (void *[]){tf.TensorData(sum)}};
+  int64_t bytes = (int64_t)tf.TensorByteSize(sum);
+  tfcl_track(tf.TensorData(sum), bytes,
              tfcl_flags_of(terms[0].data, bytes) | tfcl_flags_of(terms[1].data, bytes));
   tfcl_executable *executable = NULL;
   tfcl_status status = TFCL_OK;
   TFCL_TRY(tfcl_find_executable(&signature, &executable));
-  if (!executable) TFCL_TRY(tfcl_specialize(&signature, &executable));
+  if (!executable) TFCL_TRY(tfcl_specialize(&signature, NULL, NULL, &executable));
   TFCL_TRY(tfcl_run(executable, &bindings));
   TFCL_TRY(tfcl_collect(executable, &bindings));
 done:
@@ -74,9 +66,9 @@ static void release_tensor(TF_Tensor *tensor) {
 }
 
 static void add_tensors(TF_OpKernelContext *context, TF_Tensor *x, TF_Tensor *y, TF_Tensor *sum) {
-  add_args a = {context, tf.NewStatus(), {x, y}, sum};
-  tfcl_set_op_status(context, tfcl_with_arena(add, &a));
-  tf.DeleteStatus(a.status);
+  tfcl_device *device;
+  tfcl_status status = tfcl_device_of(context, &device);
+  tfcl_set_op_status(context, status ? status : TFCL_WITH_ARENA(add, device, x, y, sum));
   release_tensor(x);
   release_tensor(y);
   release_tensor(sum);
@@ -90,21 +82,15 @@ static void zero_tensor(TF_OpKernelContext *context, TF_Tensor *like, TF_Tensor 
   release_tensor(zeros);
 }
 
-static TF_Status *begin_call(const tfcl_op_kernel *kernel) {
-  tfcl_count(TFCL_OP_CALLS, 1);
-  tfcl_trace_call(kernel->node->name, 1, NULL);
-  return tf.NewStatus();
-}
-
 // TF_AddNVariant and TF_ZerosLikeVariant also record any error in the context.
-void tfcl_compute_variant_add_n(void *kernel, TF_OpKernelContext *context) {
-  TF_Status *status = begin_call(kernel);
-  tf.AddNVariant(context, add_tensors, status);
-  tf.DeleteStatus(status);
-}
-
-void tfcl_compute_variant_zeros(void *kernel, TF_OpKernelContext *context) {
-  TF_Status *status = begin_call(kernel);
-  tf.ZerosLikeVariant(context, zero_tensor, status);
+void tfcl_compute_variant(void *kernel, TF_OpKernelContext *context) {
+  const Tf__NodeDef *node = ((const tfcl_op_kernel *)kernel)->node;
+  tfcl_count(TFCL_OP_CALLS, 1);
+  tfcl_trace_call(node->name, 1, NULL);
+  TF_Status *status = tf.NewStatus();
+  if (tfcl_equal(node->op, "AddN"))
+    tf.AddNVariant(context, add_tensors, status);
+  else
+    tf.ZerosLikeVariant(context, zero_tensor, status);
   tf.DeleteStatus(status);
 }

@@ -83,24 +83,22 @@ static tfcl_status build_and_list(tfcl_arena *arena, const request *r, const tfc
   tfcl_listing_text text = {.arena = arena};
   tfcl_executable *executable = NULL;
   if (s->function == &r->kernel->function)
-    TFCL_RETURN_IF_ERROR(tfcl_specialize_lowered(s, lowered, &text, &executable));
+    TFCL_RETURN_IF_ERROR(tfcl_specialize(s, lowered, &text, &executable));
   tfcl_release(executable);
   if (!text.graphs.count)  // The executable was cached, or is not to be built.
     TFCL_RETURN_IF_ERROR(
-        tfcl_compile_graph(s->device, &lowered->graph, lowered->shape_mode, &text, NULL));
+        tfcl_make_executable(s->device, &lowered->graph, lowered->shape_mode, &text, NULL));
   for (int i = 0; i < text.graphs.count; i++) r->callback("ir", text.graphs.at[i], NULL);
   for (int i = 0; i < text.sources.count; i++) r->callback("source", text.sources.at[i], NULL);
   return TFCL_OK;
 }
 
-static tfcl_status compile(tfcl_arena *scratch, void *context) {
-  const request *r = context;
-  tfcl_device *devices;
-  if (r->device < 0 || r->device >= tfcl_offered_devices(&devices))
-    return tfcl_error(TFCL_INVALID_ARGUMENT, "there is no device OCL:%d", r->device);
+static tfcl_status compile(tfcl_arena *scratch, const request *r) {
+  tfcl_device *device = tfcl_visible_device(r->device);
+  if (!device) return tfcl_error(TFCL_INVALID_ARGUMENT, "there is no device OCL:%d", r->device);
   if (r->count + r->kernel->states.count != r->kernel->function.computation.inputs.count)
     return tfcl_error(TFCL_INTERNAL, "%s has the wrong number of inputs", r->kernel->node->name);
-  tfcl_device *device = &devices[r->device];
+
   const tfcl_tensor *arguments = read_arguments(scratch, r);
   tfcl_function *function = without_unknown_constants(scratch, &r->kernel->function, arguments);
   tfcl_signature s = tfcl_signature_of(scratch, function, device, arguments);
@@ -119,5 +117,5 @@ static tfcl_status compile(tfcl_arena *scratch, void *context) {
 TFCL_EXPORT int tfcl_python_compile(void *kernel, int device, const tfcl_tensor_info *arguments,
                                     int count, tfcl_callback *callback) {
   return tfcl_report(
-      tfcl_with_arena(compile, &(request){kernel, device, arguments, count, callback}), callback);
+      TFCL_WITH_ARENA(compile, &(request){kernel, device, arguments, count, callback}), callback);
 }

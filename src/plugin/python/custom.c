@@ -5,107 +5,94 @@
 #include "plugin/python/python.h"
 #include "stablehlo/module.h"
 
-typedef struct {
-  const char *bytes;  // A path, declarations, a module, or a serialized node.
-  size_t length;
-  const tfcl_tensor_info *inputs;
-  int count;
-  tfcl_callback *callback;
-} request;
-
-static int serve(tfcl_status (*handler)(tfcl_arena *, void *), tfcl_callback *callback, request r) {
-  r.callback = callback;
-  return tfcl_report(tfcl_with_arena(handler, &r), callback);
+static void send_type(tfcl_callback *callback, const char *key, const tfcl_tensor *t) {
+  callback(key, "", &(tfcl_tensor_info){(tfcl_dtype)tfcl_tf_type(t->dtype), t->shape});
 }
 
-static void send_type(const request *r, const char *key, const tfcl_tensor *t) {
-  r->callback(key, "", &(tfcl_tensor_info){(tfcl_dtype)tfcl_tf_type(t->dtype), t->shape});
-}
-
-static tfcl_status load_library(tfcl_arena *scratch, void *context) {
-  const request *r = context;
+static tfcl_status load_library(tfcl_arena *scratch, const char *path, tfcl_callback *callback) {
   const tfcl_loaded_library *library;
-  TFCL_RETURN_IF_ERROR(tfcl_load_library(r->bytes, &library));
+  TFCL_RETURN_IF_ERROR(tfcl_load_library(path, &library));
   for (const tfcl_op *op = library->ops; op < library->ops + library->count; op++) {
-#define SEND(member) r->callback(#member, op->member ? op->member : "", NULL)
+#define SEND(member) callback(#member, op->member ? op->member : "", NULL)
     SEND(name), SEND(inputs), SEND(outputs), SEND(attributes), SEND(gradient);
 #undef SEND
-    r->callback("types", tfcl_format(scratch, "%u", op->types), NULL);
+    callback("types", tfcl_format(scratch, "%u", op->types), NULL);
   }
   return TFCL_OK;
 }
 
 // Loads a kernel library, and sends the declarations of each of its ops.
 TFCL_EXPORT int tfcl_python_load_library(const char *path, tfcl_callback *callback) {
-  return serve(load_library, callback, (request){path});
+  return tfcl_report(TFCL_WITH_ARENA(load_library, path, callback), callback);
 }
 
-static tfcl_status parse_declarations(tfcl_arena *scratch, void *context) {
-  const request *r = context;
+static tfcl_status parse_declarations(tfcl_arena *scratch, const char *text,
+                                      tfcl_callback *callback) {
   tfcl_builder b = tfcl_new_builder(scratch);
-  tfcl_declarations list = tfcl_parse_declarations(&b, r->bytes);
+  tfcl_declarations list = tfcl_parse_declarations(&b, text);
   for (int i = 0; i < list.count; i++) {
     const tfcl_declaration *d = &list.at[i];
-    r->callback("type", tfcl_format(scratch, "%s%s", d->type, d->is_list ? "[]" : ""), NULL);
-    r->callback("name", d->name, NULL);
-    r->callback("default", d->literal ? d->literal : "", NULL);
+    callback("type", tfcl_format(scratch, "%s%s", d->type, d->is_list ? "[]" : ""), NULL);
+    callback("name", d->name, NULL);
+    callback("default", d->literal ? d->literal : "", NULL);
   }
   return tfcl_builder_status(&b);
 }
 
 // Sends the "type", "name" and "default" of each declaration.
 TFCL_EXPORT int tfcl_python_parse_declarations(const char *text, tfcl_callback *callback) {
-  return serve(parse_declarations, callback, (request){text});
+  return tfcl_report(TFCL_WITH_ARENA(parse_declarations, text, callback), callback);
 }
 
-static tfcl_status describe_module(tfcl_arena *scratch, void *context) {
-  const request *r = context;
+static tfcl_status describe_module(tfcl_arena *scratch, const char *text, size_t length,
+                                   tfcl_callback *callback) {
   tfcl_module module;
-  TFCL_RETURN_IF_ERROR(tfcl_read_module(scratch, r->bytes, r->length, &module));
+  TFCL_RETURN_IF_ERROR(tfcl_read_module(scratch, text, length, &module));
   tfcl_builder b = tfcl_new_builder(scratch);
   tfcl_value *outputs = TFCL_NEW(scratch, tfcl_value, module.outputs.count);
   tfcl_lower_module(&b, &module, tfcl_add_module_params(&b, &module), outputs, NULL);
-  for (int k = 0; k < module.inputs.count; k++) send_type(r, "input", &module.inputs.at[k]);
-  for (int k = 0; k < module.outputs.count; k++) send_type(r, "output", &module.outputs.at[k]);
+  for (int k = 0; k < module.inputs.count; k++) send_type(callback, "input", &module.inputs.at[k]);
+  for (int k = 0; k < module.outputs.count; k++)
+    send_type(callback, "output", &module.outputs.at[k]);
   return tfcl_builder_status(&b);
 }
 
 // Checks StableHLO text, and sends each "input" and then each "output".
 TFCL_EXPORT int tfcl_python_describe_module(const char *text, size_t length,
                                             tfcl_callback *callback) {
-  return serve(describe_module, callback, (request){text, length});
+  return tfcl_report(TFCL_WITH_ARENA(describe_module, text, length, callback), callback);
 }
 
-static tfcl_status trust_node(tfcl_arena *scratch, void *context) {
-  const request *r = context;
+static tfcl_status trust_node(tfcl_arena *scratch, const char *bytes, size_t length,
+                              tfcl_callback *callback) {
   if (!tfcl_all_tf_ops()) return TFCL_OK;  // The plugin is idle.
-  const Tf__NodeDef *node = TFCL_PARSE(scratch, node_def, r->bytes, r->length);
+  const Tf__NodeDef *node = TFCL_PARSE(scratch, node_def, bytes, length);
   if (!node) return tfcl_error(TFCL_INTERNAL, "a node cannot be read");
   TFCL_RETURN_IF_ERROR(tfcl_trust(scratch, node));
-  r->callback("known", "", NULL);
-  if (tfcl_visible_device(0) && tfcl_resolve_op(scratch, node).def) r->callback("device", "", NULL);
-  if (tfcl_library_op_of(scratch, node, TFCL_FOR_CPU, NULL)) r->callback("cpu", "", NULL);
+  callback("known", "", NULL);
+  if (tfcl_visible_device(0) && tfcl_resolve_op(scratch, node).def) callback("device", "", NULL);
+  if (tfcl_library_op_of(scratch, node, TFCL_FOR_CPU, NULL)) callback("cpu", "", NULL);
   return TFCL_OK;
 }
 
 // Trusts a node's source. Sends "known" if TensorFlow has tfcl's ops, and then "device" and "cpu"
 // for where the node can run.
 TFCL_EXPORT int tfcl_python_trust(const char *node, size_t length, tfcl_callback *callback) {
-  return serve(trust_node, callback, (request){node, length});
+  return tfcl_report(TFCL_WITH_ARENA(trust_node, node, length, callback), callback);
 }
 
-static tfcl_status infer_shapes(tfcl_arena *scratch, void *context) {
-  const request *r = context;
+static tfcl_status infer_shapes(tfcl_arena *scratch, const char *bytes, size_t length,
+                                const tfcl_tensor_info *given, int count, tfcl_callback *callback) {
   if (!tfcl_all_tf_ops()) return TFCL_OK;  // The plugin is idle.
-  const Tf__NodeDef *node = TFCL_PARSE(scratch, node_def, r->bytes, r->length);
+  const Tf__NodeDef *node = TFCL_PARSE(scratch, node_def, bytes, length);
   if (!node) return tfcl_error(TFCL_INTERNAL, "a node cannot be read");
-  tfcl_tensor *inputs = tfcl_arena_copy(scratch, r->inputs, r->count * sizeof *inputs);
-  for (int k = 0; k < r->count; k++) tfcl_dtype_from((int)r->inputs[k].dtype, &inputs[k].dtype);
+  tfcl_tensor *inputs = tfcl_arena_copy(scratch, given, count * sizeof *inputs);
+  for (int k = 0; k < count; k++) tfcl_dtype_from((int)given[k].dtype, &inputs[k].dtype);
   tfcl_builder b = tfcl_new_builder(scratch);
-  tfcl_library_use u = tfcl_infer_library_op(&b, node, inputs, r->count);
+  tfcl_library_use u = tfcl_infer_library_op(&b, node, inputs, count);
   if (!u.b) return tfcl_explain_unsupported(scratch, node);
   for (int k = 0; k < u.use.output_count && !b.error; k++)
-    send_type(r, "output", &u.use.outputs[k]);
+    send_type(callback, "output", &u.use.outputs[k]);
   return tfcl_builder_status(&b);
 }
 
@@ -113,5 +100,6 @@ static tfcl_status infer_shapes(tfcl_arena *scratch, void *context) {
 TFCL_EXPORT int tfcl_python_infer_shapes(const char *node, size_t length,
                                          const tfcl_tensor_info *inputs, int count,
                                          tfcl_callback *callback) {
-  return serve(infer_shapes, callback, (request){node, length, inputs, count});
+  return tfcl_report(TFCL_WITH_ARENA(infer_shapes, node, length, inputs, count, callback),
+                     callback);
 }

@@ -6,11 +6,9 @@
 #include "plugin/lowering/lowering.h"
 #include "plugin/python/python.h"
 
-// A serialized GraphDef, with _Arg nodes and then, in order, _Retval nodes; or an error message.
+// A graph with _Arg nodes and then, in order, _Retval nodes; or an error.
 typedef struct {
   tfcl_status status;
-  bool failed;
-  TF_Buffer bytes;
   tfcl_tf_graph graph;
 } trace_result;
 
@@ -85,37 +83,30 @@ static tfcl_value lower(tfcl_builder *b, const tfcl_args *args) {
   return args->out[0];
 }
 
-static tfcl_status parse_result(tfcl_arena *scratch, void *context) {
+static tfcl_status parse_result(tfcl_arena *scratch, tfcl_tf_graph *graph, TF_Buffer bytes) {
   (void)scratch;
-  trace_result *r = context;
-  if (!r->failed) return tfcl_parse_graph(&r->graph, &r->bytes);
-  return tfcl_error(TFCL_INVALID_ARGUMENT, "its implementation failed: %s", (char *)r->bytes.data);
+  return tfcl_parse_graph(graph, &bytes);
 }
 
-// tfcl_with_arena() keeps a failed allocation from unwinding through Python.
+// Takes a serialized GraphDef, or an error message. No allocation may unwind through Python.
 TFCL_EXPORT void tfcl_python_trace_done(trace_result *result, bool failed, const char *bytes,
                                         size_t length) {
-  result->failed = failed, result->bytes = (TF_Buffer){bytes, length};
-  result->status = tfcl_with_arena(parse_result, result);
+  result->status = failed
+                       ? tfcl_error(TFCL_INVALID_ARGUMENT, "its implementation failed: %s", bytes)
+                       : TFCL_WITH_ARENA(parse_result, &result->graph, (TF_Buffer){bytes, length});
 }
 
-typedef struct {
-  const implement_args *args;
-  implementation *impl;
-} request;
-
-static tfcl_status register_implementation(tfcl_arena *scratch, void *context) {
-  const request *r = context;
-  implementation *impl = r->impl;
-  impl->op.tf_op = TFCL_PARSE(&impl->arena, op_def, r->args->tf_op, r->args->length);
+static tfcl_status register_implementation(tfcl_arena *scratch, const implement_args *args,
+                                           implementation *impl) {
+  impl->op.tf_op = TFCL_PARSE(&impl->arena, op_def, args->tf_op, args->length);
   if (!impl->op.tf_op) return tfcl_error(TFCL_INTERNAL, "an op's definition cannot be read");
   impl->op.def = (tfcl_op_def){impl->op.tf_op->name,
                                lower,
-                               r->args->types,
-                               .const_args = r->args->const_args,
+                               args->types,
+                               .const_args = args->const_args,
                                .flags = TFCL_NO_UPCAST | TFCL_OPAQUE,
-                               .identity = tfcl_format(&impl->arena, "%s", r->args->identity)};
-  impl->trace = r->args->trace;
+                               .identity = tfcl_format(&impl->arena, "%s", args->identity)};
+  impl->trace = args->trace;
   int priority = 1;
   for (const tfcl_implemented_op *other = tfcl_implemented_ops(); other; other = other->next)
     priority++;
@@ -125,11 +116,11 @@ static tfcl_status register_implementation(tfcl_arena *scratch, void *context) {
 
 TFCL_EXPORT int tfcl_python_implement(const implement_args *args, tfcl_callback *callback) {
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-  request r = {args, calloc(1, sizeof(implementation))};
-  if (!r.impl) return tfcl_report(tfcl_out_of_memory(), callback);
+  implementation *impl = calloc(1, sizeof *impl);
+  if (!impl) return tfcl_report(tfcl_out_of_memory(), callback);
   pthread_mutex_lock(&lock);
-  tfcl_status status = tfcl_with_arena(register_implementation, &r);
-  if (tfcl_implemented_ops() != &r.impl->op) tfcl_arena_release(&r.impl->arena), free(r.impl);
+  tfcl_status status = TFCL_WITH_ARENA(register_implementation, args, impl);
+  if (tfcl_implemented_ops() != &impl->op) tfcl_arena_release(&impl->arena), free(impl);
   pthread_mutex_unlock(&lock);
   return tfcl_report(status, callback);
 }

@@ -74,17 +74,16 @@ TFCL_EXPORT int tfcl_python_stop_trace(tfcl_callback *callback) {
   return 0;
 }
 
-static tfcl_status describe_cache(tfcl_arena *scratch, void *context) {
-  tfcl_callback **callback = context;
+static tfcl_status describe_cache(tfcl_arena *scratch, tfcl_callback *callback) {
   tfcl_strbuf text = {.arena = scratch};
   TFCL_RETURN_IF_ERROR(tfcl_disk_describe(&text));
-  (*callback)("description", text.data, NULL);
+  callback("description", text.data, NULL);
   return TFCL_OK;
 }
 
 // Clears the disk cache, or sends its "description". Works without TensorFlow.
 TFCL_EXPORT int tfcl_python_cache(bool clear, tfcl_callback *callback) {
-  return tfcl_report(clear ? tfcl_remove_database() : tfcl_with_arena(describe_cache, &callback),
+  return tfcl_report(clear ? tfcl_remove_database() : TFCL_WITH_ARENA(describe_cache, callback),
                      callback);
 }
 
@@ -108,11 +107,10 @@ static void send_device(tfcl_arena *arena, const tfcl_device *d, bool chosen,
   callback("state", d->rejected ? d->rejected->message : chosen ? "chosen" : "", NULL);
 }
 
-static tfcl_status check_devices(tfcl_arena *scratch, void *context) {
-  tfcl_callback *callback = *(tfcl_callback **)context;
+static tfcl_status check_devices(tfcl_arena *scratch, tfcl_callback *callback) {
   tfcl_device *devices;
   int count;
-  const char *problem = tfcl_list_checked_devices(tfcl_check_afresh, &devices, &count);
+  const char *problem = tfcl_list_devices(tfcl_check_afresh, &devices, &count);
   const tfcl_installed_driver *driver;
   for (int i = 0; (driver = tfcl_found_driver(i)); i++) {
     callback("driver", driver->source, NULL);
@@ -130,7 +128,7 @@ static tfcl_status check_devices(tfcl_arena *scratch, void *context) {
 // an error. For each "gpu" or "processor" it sends "details" and a "state": "chosen", empty, or why
 // the device was rejected. Works without TensorFlow.
 TFCL_EXPORT int tfcl_python_probe_devices(tfcl_callback *callback) {
-  return tfcl_report(tfcl_with_arena(check_devices, &callback), callback);
+  return tfcl_report(TFCL_WITH_ARENA(check_devices, callback), callback);
 }
 
 // Autotunes each device that has the gpu schedule. Works without TensorFlow.

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "base/system.h"
-#include "compiler/gpu/tile_config.h"
+#include "compiler/gpu/gpu.h"
 #include "runtime/bench/benchmark.h"
 #include "runtime/bench/problems.h"
 #include "runtime/cache/disk_cache.h"
@@ -64,7 +64,7 @@ static int64_t pack_config(tfcl_gpu_tile_config config) {
 }
 
 const char *tfcl_list_tuned_devices(tfcl_device **devices, int *count) {
-  const char *problem = tfcl_list_checked_devices(tfcl_check_once, devices, count);
+  const char *problem = tfcl_list_devices(tfcl_check_once, devices, count);
   for (int i = 0; i < *count; i++) {
     tfcl_target *target = &(*devices)[i].target;
     for (tfcl_kernel_kind kind = 0; kind < TFCL_KIND_COUNT && target->schedule == TFCL_SCHEDULE_GPU;
@@ -104,8 +104,7 @@ static tfcl_status verify(tuner *t, int p, const tfcl_benchmark *benchmark) {
   return tfcl_compare(benchmark->arena, &result, t->expected[p], tolerance);
 }
 
-static tfcl_status time_candidate(tfcl_arena *scratch, void *context) {
-  tuner *t = context;
+static tfcl_status time_candidate(tfcl_arena *scratch, tuner *t) {
   t->seconds = 1;
   for (int p = 0; p < PROBLEMS; p++) {
     tfcl_benchmark benchmark = {scratch, &t->builders[p].graph, t->inputs[p]};
@@ -143,7 +142,7 @@ static bool try_candidate(tuner *t, tfcl_gpu_tile_config config) {
   t->options->show(tfcl_format(t->arena, "%s, try %d: %s", name, number + 1, describe(t, config)),
                    true);
   t->device->target.tile_configs[t->kind] = config;
-  tfcl_status status = tfcl_with_arena(time_candidate, t);
+  tfcl_status status = TFCL_WITH_ARENA(time_candidate, t);
   bool better = status == TFCL_OK && t->seconds * min_speedup < t->best_seconds;
   if (better) t->best = config, t->best_seconds = t->seconds;
   t->device->target.tile_configs[t->kind] = t->best;
@@ -206,8 +205,7 @@ static tfcl_status store_best(const tuner *t) {
                     "the results cannot be stored: the disk cache is off or cannot be written");
 }
 
-static tfcl_status tune_kind(tfcl_arena *arena, void *context) {
-  tuner *t = context;
+static tfcl_status tune_kind(tfcl_arena *arena, tuner *t) {
   const char *name = kinds[t->kind].name;
   t->arena = t->tried.arena = arena;
   TFCL_RETURN_IF_ERROR(store_best(t));
@@ -231,7 +229,7 @@ tfcl_status tfcl_autotune(tfcl_device *device, const tfcl_autotune_options *opti
     tuner t = {device, options, kind, .deadline = tfcl_now() + budget, .best_seconds = INFINITY};
     t.timing_seconds = fmin(max_timing_seconds, budget / 100);
     t.best = tfcl_gpu_config_of(&device->target, kind);
-    TFCL_RETURN_IF_ERROR(tfcl_with_arena(tune_kind, &t));
+    TFCL_RETURN_IF_ERROR(TFCL_WITH_ARENA(tune_kind, &t));
   }
   return TFCL_OK;
 }

@@ -50,7 +50,8 @@ static tfcl_status run_once(void *context) {
 
 tfcl_status tfcl_begin_benchmark(tfcl_benchmark *bench, tfcl_device *device) {
   const tfcl_graph *graph = bench->graph;
-  TFCL_RETURN_IF_ERROR(tfcl_make_executable(device, graph, bench->shape_mode, &bench->executable));
+  TFCL_RETURN_IF_ERROR(
+      tfcl_make_executable(device, graph, bench->shape_mode, NULL, &bench->executable));
   const tfcl_plan *plan = &bench->executable->plan;
   void **params = TFCL_NEW(bench->arena, void *, graph->params.count);
   void **results = TFCL_NEW(bench->arena, void *, graph->results.count);

@@ -26,14 +26,6 @@ static const char schema[] =
     "CREATE TABLE tunings (device TEXT, driver TEXT, key BLOB, winner INTEGER,"
     "  PRIMARY KEY (device, driver, key)) WITHOUT ROWID;";
 
-struct tfcl_database {
-  sqlite3 *connection;
-  int code;
-  tfcl_access access;
-  tfcl_database_work *work;
-  void *context;
-};
-
 // Set after a lock timeout. Later transactions do not wait, until a write succeeds again.
 static atomic_bool lock_timed_out;
 
@@ -91,13 +83,12 @@ static tfcl_status check_private(const char *path, tfcl_file_info *file) {
   return tfcl_error(TFCL_FAILED_PRECONDITION, "another user could write to %s", path);
 }
 
-static tfcl_status check_format_and_work(tfcl_arena *scratch, void *context) {
-  (void)scratch;
-  tfcl_database *d = context;
+static tfcl_status check_format(tfcl_database *d) {
   int64_t application = tfcl_query_number(d, "PRAGMA application_id");
   int64_t format = tfcl_query_number(d, "PRAGMA user_version");
   bool empty = !application && !tfcl_query_number(d, "SELECT count(*) FROM sqlite_master");
-  if (d->code || (empty && d->access != TFCL_WRITE)) return TFCL_OK;
+  if (!d->code && empty && d->access != TFCL_WRITE) d->code = SQLITE_DONE;
+  if (d->code) return TFCL_OK;
   if (empty) {
     char pragmas[128];
     (void)snprintf(pragmas, sizeof pragmas, "PRAGMA application_id = %d; PRAGMA user_version = %d",
@@ -109,12 +100,12 @@ static tfcl_status check_format_and_work(tfcl_arena *scratch, void *context) {
                       application == APPLICATION_ID ? "in the format of another release of tfcl"
                                                     : "some other program's database");
   }
-  d->work(d, d->context);
   return TFCL_OK;
 }
 
-static tfcl_status handle_error(int code, const char *path) {
-  char backup[PATH_MAX];
+static tfcl_status handle_error(int code) {
+  char path[PATH_MAX], backup[PATH_MAX];
+  tfcl_database_path(path);
   path_of(".damaged", backup);
   // The statements are known to be valid, so an error in one means that the schema is corrupt.
   bool corrupt = code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR ||
@@ -126,36 +117,41 @@ static tfcl_status handle_error(int code, const char *path) {
 
 // The journal keeps the file consistent if a process is killed. Nothing is synced: after a power
 // cut the checksums detect any corruption, and everything can be rebuilt.
-static tfcl_status transact(tfcl_database *d, const char *path, bool is_new) {
-  check(d, sqlite3_open_v2(path, &d->connection, SQLITE_OPEN_READWRITE, NULL));
-  if (!d->code && d->access != TFCL_TOUCH && !lock_timed_out)
-    sqlite3_busy_timeout(d->connection, BUSY_TIMEOUT_MS);
-  execute(d, "PRAGMA synchronous = OFF; PRAGMA foreign_keys = ON; PRAGMA cell_size_check = ON");
-  if (is_new && d->access == TFCL_WRITE) execute(d, "PRAGMA auto_vacuum = FULL");
-  execute(d, d->access == TFCL_READ ? "BEGIN" : "BEGIN IMMEDIATE");
-  tfcl_status status = tfcl_with_arena(check_format_and_work, d);
-  for (sqlite3_stmt *s; d->connection && (s = sqlite3_next_stmt(d->connection, NULL));)
-    sqlite3_finalize(s);
-  if (status == TFCL_OK) execute(d, "COMMIT");
-  sqlite3_close(d->connection);
-  if (d->code == SQLITE_BUSY && d->access != TFCL_TOUCH) lock_timed_out = true;
-  if (!d->code && d->access != TFCL_READ) lock_timed_out = false;
-  return status == TFCL_OK && d->code ? handle_error(d->code, path) : status;
-}
-
-tfcl_status tfcl_transact(tfcl_access access, tfcl_database_work *work, void *context) {
+static tfcl_status open_and_begin(tfcl_database *d) {
   char path[PATH_MAX];
   tfcl_file_info file;
   tfcl_database_path(path);
   if (!*path) return tfcl_error(TFCL_FAILED_PRECONDITION, "set HOME or TFCL_CACHE_DIR");
   TFCL_RETURN_IF_ERROR(tfcl_stat_file(path, &file));
-  if (!file.exists && access != TFCL_WRITE) return TFCL_OK;
+  if (!file.exists && d->access != TFCL_WRITE) return TFCL_OK;
   if (!file.exists)
     TFCL_RETURN_IF_ERROR(tfcl_create_private_file(path));  // SQLite would let others read it.
   TFCL_RETURN_IF_ERROR(check_private(tfcl_get_settings()->cache_dir, &file));
   TFCL_RETURN_IF_ERROR(check_private(path, &file));
   if (!file.is_regular) return tfcl_error(TFCL_FAILED_PRECONDITION, "it is not a regular file");
-  return transact(&(tfcl_database){.access = access, work, context}, path, file.is_empty);
+  d->code = sqlite3_open_v2(path, &d->connection, SQLITE_OPEN_READWRITE, NULL);
+  if (!d->code && d->access != TFCL_TOUCH && !lock_timed_out)
+    sqlite3_busy_timeout(d->connection, BUSY_TIMEOUT_MS);
+  execute(d, "PRAGMA synchronous = OFF; PRAGMA foreign_keys = ON; PRAGMA cell_size_check = ON");
+  if (file.is_empty && d->access == TFCL_WRITE) execute(d, "PRAGMA auto_vacuum = FULL");
+  execute(d, d->access == TFCL_READ ? "BEGIN" : "BEGIN IMMEDIATE");
+  return check_format(d);
+}
+
+tfcl_database tfcl_begin_transaction(tfcl_access access) {
+  tfcl_database d = {access, .code = SQLITE_DONE};
+  if ((d.status = open_and_begin(&d))) d.code = SQLITE_DONE;
+  return d;
+}
+
+tfcl_status tfcl_end_transaction(tfcl_database *d) {
+  for (sqlite3_stmt *s; d->connection && (s = sqlite3_next_stmt(d->connection, NULL));)
+    sqlite3_finalize(s);
+  execute(d, "COMMIT");
+  sqlite3_close(d->connection);
+  if (d->code == SQLITE_BUSY && d->access != TFCL_TOUCH) lock_timed_out = true;
+  if (!d->code && d->access != TFCL_READ) lock_timed_out = false;
+  return d->status || !d->code || d->code == SQLITE_DONE ? d->status : handle_error(d->code);
 }
 
 tfcl_status tfcl_remove_database(void) {

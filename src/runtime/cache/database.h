@@ -7,20 +7,24 @@
 
 #include "base/arena.h"
 
-// Keeps the first error and ignores later calls, so that a transaction's work need not check.
-typedef struct tfcl_database tfcl_database;
-
 typedef enum {
   TFCL_READ,   // Does no work if there is no cache yet.
   TFCL_TOUCH,  // Writes, but neither creates the cache nor waits for other writers.
   TFCL_WRITE,
 } tfcl_access;
 
-typedef void tfcl_database_work(tfcl_database *d, void *context);
+// One transaction. It keeps the first error and ignores later calls, so only its end needs a check.
+typedef struct {
+  tfcl_access access;
+  sqlite3 *connection;
+  int code;            // SQLite's error, or SQLITE_DONE if the file is not to be used.
+  tfcl_status status;  // Any other error.
+} tfcl_database;
 
-// Runs `work`, under tfcl_with_arena(), as one transaction. Fails if the file cannot be trusted or
+// No allocation may unwind between these two. The second fails if the file cannot be trusted or
 // used. A corrupt file is renamed, so that the next write creates a new one.
-tfcl_status tfcl_transact(tfcl_access access, tfcl_database_work *work, void *context);
+tfcl_database tfcl_begin_transaction(tfcl_access access);
+tfcl_status tfcl_end_transaction(tfcl_database *d);
 
 // Prepares a statement, which lasts for the transaction. `types` has a letter per parameter: s for
 // a string, i for an int64_t, and b for a pointer and a size_t.

@@ -11,17 +11,14 @@
 #include "runtime/cache/database.h"
 
 #define SAME_COMPILER "device = ? AND driver = ? AND options = ? AND tfcl = ?"
+#define EXECUTE(d, ...) tfcl_next_row(d, tfcl_query(d, __VA_ARGS__))
 #define COMPILER(c) (c)->device, (c)->driver, (c)->options, (c)->tfcl
 
-typedef struct {
-  tfcl_arena *arena;
-  const tfcl_compiler *compiler;
-  const char *name;
-  tfcl_cached_program program;
-  int64_t id;  // Of the program that was found, or 0.
-  bool intact;
-  const char *reason;
-} request;
+// A disk cache that is turned off gives a transaction that does nothing.
+static tfcl_database begin(tfcl_access access) {
+  return tfcl_get_settings()->cache_size ? tfcl_begin_transaction(access)
+                                         : (tfcl_database){access, .code = SQLITE_DONE};
+}
 
 static void warn_once(tfcl_status status) {
   static atomic_flag warned = ATOMIC_FLAG_INIT;
@@ -47,41 +44,43 @@ static const char *text_at(sqlite3_stmt *row, int column) {
   return text ? (const char *)text : "";
 }
 
-static void find_program(tfcl_database *d, void *context) {
-  request *r = context;
-  sqlite3_stmt *row = tfcl_query(d,
-                                 "SELECT id, names, bytes, checksum FROM kernels "
-                                 "JOIN programs ON id = program JOIN binaries USING (program) "
-                                 "WHERE name = ? AND " SAME_COMPILER " ORDER BY program DESC",
-                                 "sssss", r->name, COMPILER(r->compiler));
-  if (!tfcl_next_row(d, row)) return;
-  r->id = sqlite3_column_int64(row, 0);
-  r->program.names = tfcl_format(r->arena, "%s", text_at(row, 1));
-  const void *bytes = sqlite3_column_blob(row, 2), *stored = sqlite3_column_blob(row, 3);
+static tfcl_status copy_program(tfcl_arena *scratch, sqlite3_stmt *row, tfcl_arena *arena,
+                                tfcl_cached_program *program) {
+  (void)scratch;
+  const void *bytes = sqlite3_column_blob(row, 2);
   size_t length = bytes ? sqlite3_column_bytes(row, 2) : 0;
-  r->program.binary = (tfcl_blob){tfcl_arena_copy(r->arena, bytes, length), length};
-  tfcl_fingerprint actual = checksum_of(r->compiler, r->program);
-  r->intact = stored && sqlite3_column_bytes(row, 3) == sizeof actual &&
-              memcmp(stored, &actual, sizeof actual) == 0 &&
-              tfcl_is_one_of(r->name, r->program.names);
-}
-
-static void touch_or_delete(tfcl_database *d, void *context) {
-  const request *r = context;
-  tfcl_next_row(d, r->intact ? tfcl_query(d, "UPDATE programs SET used = ? WHERE id = ?", "ii",
-                                          microseconds(), r->id)
-                             : tfcl_query(d, "DELETE FROM programs WHERE id = ?", "i", r->id));
+  *program = (tfcl_cached_program){tfcl_format(arena, "%s", text_at(row, 1)),
+                                   {tfcl_arena_copy(arena, bytes, length), length}};
+  return TFCL_OK;
 }
 
 bool tfcl_disk_find(tfcl_arena *arena, const tfcl_compiler *compiler, const char *name,
                     tfcl_cached_program *found) {
-  request r = {arena, compiler, name};
-  if (tfcl_get_settings()->cache_size) warn_once(tfcl_transact(TFCL_READ, find_program, &r));
-  if (r.id && !r.intact) warn_once(tfcl_error(TFCL_INTERNAL, "a program in it is damaged"));
-  // No warning, since the cache may be read-only.
-  if (r.id) tfcl_status_free(tfcl_transact(TFCL_TOUCH, touch_or_delete, &r));
-  *found = r.program;
-  return r.intact;
+  tfcl_database d = begin(TFCL_READ);
+  sqlite3_stmt *row = tfcl_query(&d,
+                                 "SELECT id, names, bytes, checksum FROM kernels "
+                                 "JOIN programs ON id = program JOIN binaries USING (program) "
+                                 "WHERE name = ? AND " SAME_COMPILER " ORDER BY program DESC",
+                                 "sssss", name, COMPILER(compiler));
+  int64_t id = 0;
+  bool intact = false;
+  if (tfcl_next_row(&d, row) && !(d.status = TFCL_WITH_ARENA(copy_program, row, arena, found))) {
+    id = sqlite3_column_int64(row, 0);
+    tfcl_fingerprint actual = checksum_of(compiler, *found);
+    const void *stored = sqlite3_column_blob(row, 3);
+    intact = stored && sqlite3_column_bytes(row, 3) == sizeof actual &&
+             memcmp(stored, &actual, sizeof actual) == 0 && tfcl_is_one_of(name, found->names);
+  }
+  warn_once(tfcl_end_transaction(&d));
+  if (!id) return false;
+  if (!intact) warn_once(tfcl_error(TFCL_INTERNAL, "a program in it is damaged"));
+  d = begin(TFCL_TOUCH);
+  if (intact)
+    EXECUTE(&d, "UPDATE programs SET used = ? WHERE id = ?", "ii", microseconds(), id);
+  else
+    EXECUTE(&d, "DELETE FROM programs WHERE id = ?", "i", id);
+  tfcl_status_free(tfcl_end_transaction(&d));  // No warning, since the cache may be read-only.
+  return intact;
 }
 
 static int64_t bytes_in_use(tfcl_database *d) {
@@ -90,167 +89,120 @@ static int64_t bytes_in_use(tfcl_database *d) {
                            "FROM pragma_page_count, pragma_freelist_count, pragma_page_size");
 }
 
-static void add_program(tfcl_database *d, void *context) {
-  const request *r = context;
-  const char *names = r->program.names;
-  tfcl_fingerprint checksum = checksum_of(r->compiler, r->program);
-  // Another process may have built the same program meanwhile.
-  tfcl_next_row(d,
-                tfcl_query(d,
-                           "DELETE FROM programs WHERE names = ? AND " SAME_COMPILER
-                           " AND id IN (SELECT program FROM kernels WHERE name = CAST(? AS TEXT))",
-                           "sssssb", names, COMPILER(r->compiler), names, strcspn(names, " ")));
-  tfcl_next_row(d, tfcl_query(d, "INSERT INTO programs VALUES (NULL, ?, ?, ?, ?, ?, ?)", "sssssi",
-                              COMPILER(r->compiler), names, microseconds()));
-  int64_t id = tfcl_query_number(d, "SELECT last_insert_rowid()");
-  tfcl_next_row(d, tfcl_query(d, "INSERT INTO binaries VALUES (?, ?, ?)", "ibb", id, &checksum,
-                              sizeof checksum, r->program.binary.bytes, r->program.binary.length));
-  for (size_t length; *names; names += length + (names[length] == ' ')) {
-    length = strcspn(names, " ");
-    tfcl_next_row(d, tfcl_query(d, "INSERT INTO kernels VALUES (?, CAST(? AS TEXT))", "ib", id,
-                                names, length));
-  }
-  while (bytes_in_use(d) > tfcl_get_settings()->cache_size) {
-    tfcl_query_number(d,
-                      "DELETE FROM programs WHERE id = "
-                      "(SELECT id FROM programs ORDER BY used LIMIT 1)");
-    if (!tfcl_query_number(d, "SELECT changes()")) break;
-  }
-}
-
 void tfcl_disk_add(const tfcl_compiler *compiler, tfcl_cached_program program) {
-  if (!program.binary.length || (int64_t)program.binary.length > tfcl_get_settings()->cache_size)
-    return;
-  warn_once(
-      tfcl_transact(TFCL_WRITE, add_program, &(request){.compiler = compiler, .program = program}));
-}
-
-static void compare_compilers(tfcl_database *d, void *context) {
-  static const char *const parts[] = {"device", "driver", "options", "version of tfcl"};
-  request *r = context;
-  const char *current[] = {COMPILER(r->compiler)};
-  sqlite3_stmt *row = tfcl_query(d,
-                                 "SELECT device, driver, options, tfcl FROM kernels "
-                                 "JOIN programs ON id = program WHERE name = ? "
-                                 "ORDER BY device = ? DESC, used DESC",
-                                 "ss", r->name, r->compiler->device);
-  if (!tfcl_next_row(d, row)) return;
-  r->reason = "the disk cache's copy cannot be used";
-  for (int i = TFCL_COUNT(parts); i--;)
-    if (!tfcl_equal(text_at(row, i), current[i]))
-      r->reason = tfcl_format(r->arena, "the disk cache has it for the %s \"%s\", not \"%s\"",
-                              parts[i], text_at(row, i), current[i]);
+  int64_t limit = tfcl_get_settings()->cache_size;
+  if (!program.binary.length || (int64_t)program.binary.length > limit) return;
+  const char *names = program.names;
+  tfcl_fingerprint checksum = checksum_of(compiler, program);
+  tfcl_database d = begin(TFCL_WRITE);
+  // Another process may have built the same program meanwhile.
+  EXECUTE(&d,
+          "DELETE FROM programs WHERE names = ? AND " SAME_COMPILER
+          " AND id IN (SELECT program FROM kernels WHERE name = CAST(? AS TEXT))",
+          "sssssb", names, COMPILER(compiler), names, strcspn(names, " "));
+  EXECUTE(&d, "INSERT INTO programs VALUES (NULL, ?, ?, ?, ?, ?, ?)", "sssssi", COMPILER(compiler),
+          names, microseconds());
+  int64_t id = tfcl_query_number(&d, "SELECT last_insert_rowid()");
+  EXECUTE(&d, "INSERT INTO binaries VALUES (?, ?, ?)", "ibb", id, &checksum, sizeof checksum,
+          program.binary.bytes, program.binary.length);
+  for (char name[NAME_MAX]; tfcl_next_field(&names, " ", name, sizeof name);)
+    EXECUTE(&d, "INSERT INTO kernels VALUES (?, ?)", "is", id, name);
+  while (bytes_in_use(&d) > limit && tfcl_query_number(&d, "SELECT count(*) FROM programs"))
+    EXECUTE(&d, "DELETE FROM programs WHERE id = (SELECT id FROM programs ORDER BY used LIMIT 1)",
+            "");
+  warn_once(tfcl_end_transaction(&d));
 }
 
 const char *tfcl_disk_explain_miss(tfcl_arena *arena, const tfcl_compiler *compiler,
                                    const char *name) {
+  static const char *const parts[] = {"device", "driver", "options", "version of tfcl"};
   if (!tfcl_get_settings()->cache_size) return "the disk cache is off";
-  request r = {arena, compiler, name, .reason = "its source is new to the disk cache"};
-  tfcl_status status = tfcl_transact(TFCL_READ, compare_compilers, &r);
-  if (status) r.reason = "the disk cache cannot be read";
+  const char *current[] = {COMPILER(compiler)};
+  char reason[2 * sizeof *compiler] = "its source is new to the disk cache";
+  tfcl_database d = begin(TFCL_READ);
+  sqlite3_stmt *row = tfcl_query(&d,
+                                 "SELECT device, driver, options, tfcl FROM kernels "
+                                 "JOIN programs ON id = program WHERE name = ? "
+                                 "ORDER BY device = ? DESC, used DESC",
+                                 "ss", name, compiler->device);
+  bool found = tfcl_next_row(&d, row);
+  if (found) (void)snprintf(reason, sizeof reason, "the disk cache's copy cannot be used");
+  for (int i = TFCL_COUNT(parts); found && i--;)
+    if (!tfcl_equal(text_at(row, i), current[i]))
+      (void)snprintf(reason, sizeof reason, "the disk cache has it for the %s \"%s\", not \"%s\"",
+                     parts[i], text_at(row, i), current[i]);
+  tfcl_status status = tfcl_end_transaction(&d);
+  if (!status) return tfcl_format(arena, "%s", reason);
   tfcl_status_free(status);
-  return r.reason;
-}
-
-typedef struct {
-  const tfcl_compiler *compiler;
-  tfcl_fingerprint key;
-  int64_t best;
-} tuning_row;
-
-static void find_tuning(tfcl_database *d, void *context) {
-  tuning_row *t = context;
-  sqlite3_stmt *row =
-      tfcl_query(d, "SELECT winner FROM tunings WHERE device = ? AND driver = ? AND key = ?", "ssb",
-                 t->compiler->device, t->compiler->driver, &t->key, sizeof t->key);
-  if (tfcl_next_row(d, row)) t->best = sqlite3_column_int64(row, 0);
+  return "the disk cache cannot be read";
 }
 
 int64_t tfcl_disk_find_tuning(const tfcl_compiler *compiler, tfcl_fingerprint key) {
-  tuning_row t = {compiler, key, -1};
-  if (tfcl_get_settings()->cache_size) warn_once(tfcl_transact(TFCL_READ, find_tuning, &t));
-  return t.best;
-}
-
-static void add_tuning(tfcl_database *d, void *context) {
-  const tuning_row *t = context;
-  tfcl_next_row(
-      d, tfcl_query(d, "REPLACE INTO tunings VALUES (?, ?, ?, ?)", "ssbi", t->compiler->device,
-                    t->compiler->driver, &t->key, sizeof t->key, t->best));
+  tfcl_database d = begin(TFCL_READ);
+  sqlite3_stmt *row =
+      tfcl_query(&d, "SELECT winner FROM tunings WHERE device = ? AND driver = ? AND key = ?",
+                 "ssb", compiler->device, compiler->driver, &key, sizeof key);
+  int64_t best = tfcl_next_row(&d, row) ? sqlite3_column_int64(row, 0) : -1;
+  warn_once(tfcl_end_transaction(&d));
+  return best;
 }
 
 void tfcl_disk_add_tuning(const tfcl_compiler *compiler, tfcl_fingerprint key, int64_t best) {
-  if (tfcl_get_settings()->cache_size)
-    warn_once(tfcl_transact(TFCL_WRITE, add_tuning, &(tuning_row){compiler, key, best}));
-}
-
-typedef struct {
-  tfcl_fingerprint key;
-  tfcl_conformance_result result;
-  bool found;
-} conformance_row;
-
-static void find_conformance(tfcl_database *d, void *context) {
-  conformance_row *c = context;
-  if (!tfcl_query_number(d, "SELECT count(*) FROM sqlite_master WHERE name = 'verdicts'")) return;
-  sqlite3_stmt *row = tfcl_query(d, "SELECT fault, libraries FROM verdicts WHERE key = ?", "b",
-                                 &c->key, sizeof c->key);
-  if (!(c->found = tfcl_next_row(d, row))) return;
-  (void)snprintf(c->result.fault, sizeof c->result.fault, "%s", text_at(row, 0));
-  (void)snprintf(c->result.libraries, sizeof c->result.libraries, "%s", text_at(row, 1));
+  tfcl_database d = begin(TFCL_WRITE);
+  EXECUTE(&d, "REPLACE INTO tunings VALUES (?, ?, ?, ?)", "ssbi", compiler->device,
+          compiler->driver, &key, sizeof key, best);
+  warn_once(tfcl_end_transaction(&d));
 }
 
 bool tfcl_disk_find_conformance(tfcl_fingerprint key, tfcl_conformance_result *result) {
-  conformance_row c = {key};
-  if (tfcl_get_settings()->cache_size) warn_once(tfcl_transact(TFCL_READ, find_conformance, &c));
-  *result = c.result;
-  return c.found;
+  tfcl_database d = begin(TFCL_READ);
+  sqlite3_stmt *row = NULL;
+  if (tfcl_query_number(&d, "SELECT count(*) FROM sqlite_master WHERE name = 'verdicts'"))
+    row = tfcl_query(&d, "SELECT fault, libraries FROM verdicts WHERE key = ?", "b", &key,
+                     sizeof key);
+  bool found = row && tfcl_next_row(&d, row);
+  *result = (tfcl_conformance_result){0};
+  if (found) (void)snprintf(result->fault, sizeof result->fault, "%s", text_at(row, 0));
+  if (found) (void)snprintf(result->libraries, sizeof result->libraries, "%s", text_at(row, 1));
+  warn_once(tfcl_end_transaction(&d));
+  return found;
 }
 
 // The table is optional in format 1, and releases that do not know it ignore it.
-static void add_conformance(tfcl_database *d, void *context) {
-  const conformance_row *c = context;
-  tfcl_query_number(d,
+void tfcl_disk_add_conformance(tfcl_fingerprint key, const tfcl_conformance_result *result) {
+  tfcl_database d = begin(TFCL_WRITE);
+  tfcl_query_number(&d,
                     "CREATE TABLE IF NOT EXISTS verdicts "
                     "(key BLOB PRIMARY KEY, fault TEXT, libraries TEXT) WITHOUT ROWID");
-  tfcl_next_row(d, tfcl_query(d, "REPLACE INTO verdicts VALUES (?, ?, ?)", "bss", &c->key,
-                              sizeof c->key, c->result.fault, c->result.libraries));
+  EXECUTE(&d, "REPLACE INTO verdicts VALUES (?, ?, ?)", "bss", &key, sizeof key, result->fault,
+          result->libraries);
+  tfcl_status_free(tfcl_end_transaction(&d));
 }
 
-void tfcl_disk_add_conformance(tfcl_fingerprint key, const tfcl_conformance_result *result) {
-  if (tfcl_get_settings()->cache_size)
-    tfcl_status_free(tfcl_transact(TFCL_WRITE, add_conformance, &(conformance_row){key, *result}));
-}
-
-typedef struct {
-  int64_t bytes, programs, kernels, tunings;
-  tfcl_strbuf compilers;
-} summary;
-
-static void summarize(tfcl_database *d, void *context) {
-  summary *s = context;
-  s->bytes = bytes_in_use(d);
-  s->programs = tfcl_query_number(d, "SELECT count(*) FROM programs");
-  s->kernels = tfcl_query_number(d, "SELECT count(*) FROM kernels");
-  s->tunings = tfcl_query_number(d, "SELECT count(*) FROM tunings");
+static tfcl_status summarize(tfcl_arena *scratch, tfcl_database *d, tfcl_strbuf *out) {
+  (void)scratch;
+  int64_t limit = tfcl_get_settings()->cache_size;
+  tfcl_appendf(out, "size:     %.1f MiB of %.1f MiB%s\n", (double)bytes_in_use(d) / (1 << 20),
+               (double)limit / (1 << 20), limit ? "" : " (off)");
+  tfcl_appendf(out, "tunings:  %" PRId64 "\n",
+               tfcl_query_number(d, "SELECT count(*) FROM tunings"));
+  tfcl_appendf(out, "kernels:  %" PRId64 "\n",
+               tfcl_query_number(d, "SELECT count(*) FROM kernels"));
+  tfcl_appendf(out, "programs: %" PRId64 "\n",
+               tfcl_query_number(d, "SELECT count(*) FROM programs"));
   sqlite3_stmt *row =
       tfcl_query(d, "SELECT count(*), device, driver, tfcl FROM programs GROUP BY 2, 3, 4", "");
   while (tfcl_next_row(d, row))
-    tfcl_appendf(&s->compilers, "%8s  for %s; driver %s; tfcl %s\n", text_at(row, 0),
-                 text_at(row, 1), text_at(row, 2), text_at(row, 3));
+    tfcl_appendf(out, "%8s  for %s; driver %s; tfcl %s\n", text_at(row, 0), text_at(row, 1),
+                 text_at(row, 2), text_at(row, 3));
+  return TFCL_OK;
 }
 
 tfcl_status tfcl_disk_describe(tfcl_strbuf *out) {
   char path[PATH_MAX];
   tfcl_database_path(path);
-  summary s = {.compilers = {.arena = out->arena}};
-  TFCL_RETURN_IF_ERROR(tfcl_status_note(tfcl_transact(TFCL_READ, summarize, &s), "%s", path));
-  int64_t limit = tfcl_get_settings()->cache_size;
   tfcl_appendf(out, "file:     %s\n", path);
-  tfcl_appendf(out, "size:     %.1f MiB of %.1f MiB%s\n", (double)s.bytes / (1 << 20),
-               (double)limit / (1 << 20), limit ? "" : " (off)");
-  tfcl_appendf(out, "tunings:  %" PRId64 "\n", s.tunings);
-  tfcl_appendf(out, "kernels:  %" PRId64 "\nprograms: %" PRId64 "\n%s", s.kernels, s.programs,
-               tfcl_string(&s.compilers));
-  return TFCL_OK;
+  tfcl_database d = tfcl_begin_transaction(TFCL_READ);
+  if (!d.status) d.status = TFCL_WITH_ARENA(summarize, &d, out);
+  return tfcl_status_note(tfcl_end_transaction(&d), "%s", path);
 }

@@ -13,7 +13,7 @@ struct tfcl_shared_kernel {
   tfcl_link link;
   int references;
   bool claimed;
-  tfcl_kernel per_device[];  // Per device.
+  tfcl_kernel per_device[];
 };
 
 static tfcl_table table;
@@ -65,8 +65,7 @@ static int claim_missing(const batch *r, tfcl_kernel_request *requests,
   }
 }
 
-static tfcl_status get_kernels(tfcl_arena *scratch, void *context) {
-  const batch *r = context;
+static tfcl_status get_kernels(tfcl_arena *scratch, const batch *r) {
   tfcl_kernel_request *requests = TFCL_NEW(scratch, tfcl_kernel_request, r->count);
   tfcl_shared_kernel **claimed = TFCL_NEW(scratch, tfcl_shared_kernel *, r->count);
   tfcl_status status = TFCL_OK;
@@ -75,7 +74,7 @@ static tfcl_status get_kernels(tfcl_arena *scratch, void *context) {
     if (!(r->kernels[i] = ref_kernel(r->device, r->sources[i].name))) status = tfcl_out_of_memory();
   for (int count; status == TFCL_OK && (count = claim_missing(r, requests, claimed));) {
     pthread_mutex_unlock(&lock);
-    status = tfcl_load_or_build(r->device, requests, count, r->origins);
+    status = TFCL_WITH_ARENA(tfcl_load_or_build, r->device, requests, count, r->origins);
     pthread_mutex_lock(&lock);
     for (int i = 0; i < count; i++) {
       claimed[i]->per_device[r->device->number] = requests[i].kernel;
@@ -91,7 +90,7 @@ tfcl_status tfcl_get_kernels(tfcl_device *device, const tfcl_kernel_source *sour
                              tfcl_shared_kernel **kernels, tfcl_kernel_origins *origins) {
   if (!count) return TFCL_OK;
   TFCL_RETURN_IF_ERROR(tfcl_open_device(device));
-  return tfcl_with_arena(get_kernels, &(batch){device, sources, count, kernels, origins});
+  return TFCL_WITH_ARENA(get_kernels, &(batch){device, sources, count, kernels, origins});
 }
 
 tfcl_kernel tfcl_kernel_on(const tfcl_shared_kernel *kernel, const tfcl_device *device) {

@@ -17,12 +17,8 @@ typedef struct {
   tfcl_kernel_request *requests;
   int count;
   tfcl_kernel_origins *origins;
-  const tfcl_kernel_request *current;
-
   tfcl_build_job *jobs;
-  tfcl_strbuf *names;    // Per job.
-  int job;               // The job that has just finished,
-  tfcl_program program;  // and its program.
+  tfcl_strbuf *names;  // Per job.
 } batch;
 
 // Creates the requested kernels that `program` has, counts them in `created`, and releases it.
@@ -39,8 +35,8 @@ static tfcl_status create_kernels(const batch *r, tfcl_program program, const ch
   return status;
 }
 
-static tfcl_cached_program program_from_peer(tfcl_arena *arena, const batch *r) {
-  tfcl_program program = tfcl_program_of(r->current->peer);
+static tfcl_cached_program program_from_peer(tfcl_arena *arena, const batch *r, tfcl_kernel peer) {
+  tfcl_program program = tfcl_program_of(peer);
   if (!program) return (tfcl_cached_program){0};
   tfcl_strbuf names = {.arena = arena};
   for (int i = 0; i < r->count; i++)
@@ -49,12 +45,12 @@ static tfcl_cached_program program_from_peer(tfcl_arena *arena, const batch *r) 
   return (tfcl_cached_program){tfcl_string(&names), tfcl_binary_of(arena, program)};
 }
 
-static tfcl_status try_load(tfcl_arena *scratch, void *context) {
-  const batch *r = context;
+static tfcl_status try_load(tfcl_arena *scratch, const batch *r,
+                            const tfcl_kernel_request *request) {
   tfcl_cached_program found;
-  if (r->current->peer)
-    found = program_from_peer(scratch, r);
-  else if (!tfcl_disk_find(scratch, &r->device->compiler, r->current->source.name, &found))
+  if (request->peer)
+    found = program_from_peer(scratch, r, request->peer);
+  else if (!tfcl_disk_find(scratch, &r->device->compiler, request->source.name, &found))
     return TFCL_OK;
   if (!found.binary.length) return TFCL_OK;  // The driver gave no binary.
   tfcl_program program;
@@ -62,32 +58,32 @@ static tfcl_status try_load(tfcl_arena *scratch, void *context) {
   return create_kernels(r, program, found.names, &r->origins->loaded);
 }
 
-static tfcl_status build_in_process(tfcl_arena *scratch, void *context) {
-  batch *r = context;
-  TFCL_RETURN_IF_ERROR(tfcl_build_program(r->device, r->jobs[r->job].source, &r->program));
+static tfcl_status build_in_process(tfcl_arena *scratch, const batch *r, int job,
+                                    tfcl_program *program) {
+  TFCL_RETURN_IF_ERROR(tfcl_build_program(r->device, r->jobs[job].source, program));
   if (tfcl_get_settings()->cache_size)
-    tfcl_disk_add(&r->device->compiler, (tfcl_cached_program){r->names[r->job].data,
-                                                              tfcl_binary_of(scratch, r->program)});
+    tfcl_disk_add(&r->device->compiler,
+                  (tfcl_cached_program){r->names[job].data, tfcl_binary_of(scratch, *program)});
   return TFCL_OK;
 }
 
 static tfcl_status on_job_done(void *context, int job, tfcl_blob binary) {
   batch *r = context;
-  r->job = job, r->program = NULL;
-  if (binary.length) tfcl_status_free(tfcl_load_program(r->device, binary, &r->program));
-  if (r->program) {
+  tfcl_program program = NULL;
+  if (binary.length) tfcl_status_free(tfcl_load_program(r->device, binary, &program));
+  if (program) {
     tfcl_disk_add(&r->device->compiler, (tfcl_cached_program){r->names[job].data, binary});
   } else {
     tfcl_log(TFCL_LOG_COMPILES, "building in this process, since tfcl-build gave no usable binary");
-    tfcl_status status = tfcl_with_arena(build_in_process, r);
+    tfcl_status status = TFCL_WITH_ARENA(build_in_process, r, job, &program);
     if (status && status->code == TFCL_INTERNAL && r->jobs[job].custom)
       status->code = TFCL_INVALID_ARGUMENT;
-    if (!r->program) return status;
+    if (!program) return status;
     tfcl_status_free(status);
   }
   tfcl_count(TFCL_COMPILES, 1);
   tfcl_count(TFCL_KERNELS_BUILT, r->jobs[job].kernels);
-  return create_kernels(r, r->program, r->names[job].data, &r->origins->built);
+  return create_kernels(r, program, r->names[job].data, &r->origins->built);
 }
 
 static void log_misses(tfcl_arena *arena, const batch *r) {
@@ -127,18 +123,15 @@ static int partition_into_jobs(tfcl_arena *arena, batch *r) {
   return count;
 }
 
-static tfcl_status load_or_build(tfcl_arena *scratch, void *context) {
-  batch *r = context;
-  int loaded = r->origins->loaded;
-  for (r->current = r->requests; r->current < r->requests + r->count; r->current++)
-    if (!r->current->kernel) tfcl_status_free(tfcl_with_arena(try_load, r));
-  tfcl_count(TFCL_KERNELS_LOADED, r->origins->loaded - loaded);
-  log_misses(scratch, r);
-  int jobs = partition_into_jobs(scratch, r);
-  return jobs ? tfcl_build_in_workers(r->device, r->jobs, jobs, on_job_done, r) : TFCL_OK;
-}
-
-tfcl_status tfcl_load_or_build(tfcl_device *device, tfcl_kernel_request *requests, int count,
+tfcl_status tfcl_load_or_build(tfcl_arena *scratch, tfcl_device *device,
+                               tfcl_kernel_request *requests, int count,
                                tfcl_kernel_origins *origins) {
-  return tfcl_with_arena(load_or_build, &(batch){device, requests, count, origins});
+  batch r = {device, requests, count, origins};
+  int loaded = origins->loaded;
+  for (int i = 0; i < count; i++)
+    if (!requests[i].kernel) tfcl_status_free(TFCL_WITH_ARENA(try_load, &r, &requests[i]));
+  tfcl_count(TFCL_KERNELS_LOADED, origins->loaded - loaded);
+  log_misses(scratch, &r);
+  int jobs = partition_into_jobs(scratch, &r);
+  return jobs ? tfcl_build_in_workers(device, r.jobs, jobs, on_job_done, &r) : TFCL_OK;
 }

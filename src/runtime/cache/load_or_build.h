@@ -10,5 +10,6 @@ typedef struct {
 } tfcl_kernel_request;
 
 // The requests must have distinct names. On failure, some of them may still have a kernel.
-tfcl_status tfcl_load_or_build(tfcl_device *device, tfcl_kernel_request *requests, int count,
+tfcl_status tfcl_load_or_build(tfcl_arena *scratch, tfcl_device *device,
+                               tfcl_kernel_request *requests, int count,
                                tfcl_kernel_origins *origins);

@@ -136,11 +136,6 @@ static const struct {
 } parts[TFCL_CHECK_PARTS] = {{add_arithmetic, TFCL_STATIC_SHAPES},
                              {add_templates, TFCL_DYNAMIC_SHAPES}};
 
-typedef struct {
-  tfcl_check_request *request;
-  tfcl_conformance_result *result;
-} check_job;
-
 static tfcl_status compare_results(const suite *s, const tfcl_benchmark *bench,
                                    tfcl_conformance_result *result) {
   const void **expected = tfcl_interpret_results(bench->arena, bench->graph, bench->inputs);
@@ -157,16 +152,15 @@ static tfcl_status compare_results(const suite *s, const tfcl_benchmark *bench,
   return TFCL_OK;
 }
 
-static tfcl_status check_part(tfcl_arena *arena, void *context) {
-  const check_job *j = context;
-  tfcl_device *device = &j->request->device;
+static tfcl_status check_part(tfcl_arena *arena, tfcl_device *device, int part,
+                              tfcl_conformance_result *result) {
   suite s = {tfcl_new_builder(arena), &s.builder, device};
-  parts[j->request->part].add_kernels(&s);
+  parts[part].add_kernels(&s);
   TFCL_RETURN_IF_ERROR(tfcl_builder_status(s.b));
   tfcl_benchmark bench = {arena, &s.b->graph, tfcl_random_inputs(arena, &s.b->graph),
-                          parts[j->request->part].shape_mode};
+                          parts[part].shape_mode};
   tfcl_status status = tfcl_begin_benchmark(&bench, device);
-  if (status == TFCL_OK) status = compare_results(&s, &bench, j->result);
+  if (status == TFCL_OK) status = compare_results(&s, &bench, result);
   tfcl_end_benchmark(&bench);
   return status;
 }
@@ -175,7 +169,7 @@ tfcl_status tfcl_check_conformance(tfcl_check_request *request, tfcl_conformance
   tfcl_device *device = &request->device;
   memset(result, 0, sizeof *result);
   device->memory = INT32_MAX;  // TFCL_MEMORY_LIMIT applies only to the user's tensors.
-  tfcl_status status = tfcl_with_arena(check_part, &(check_job){request, result});
+  tfcl_status status = TFCL_WITH_ARENA(check_part, device, request->part, result);
   tfcl_record_loaded_libraries(&device->origin);
   memcpy(result->libraries, device->origin.libraries, sizeof result->libraries);
   result->inconclusive = status && status->code == TFCL_RESOURCE_EXHAUSTED;

@@ -14,5 +14,5 @@ typedef struct {
 // Runs one part in this process. Fails if the driver reports an error.
 tfcl_status tfcl_check_conformance(tfcl_check_request *request, tfcl_conformance_result *result);
 
-// Checks for tfcl_list_checked_devices(). The second ignores the disk cache.
+// Checks for tfcl_list_devices(). The second ignores the disk cache.
 tfcl_device_check tfcl_check_once, tfcl_check_afresh;

@@ -13,13 +13,6 @@ enum {
   MAX_ATTEMPTS = 2,  // A driver may fail only because another process is writing to its cache.
 };
 
-typedef struct {
-  tfcl_device *device;
-  bool ignore_cache;
-  tfcl_fingerprint key;
-  tfcl_conformance_result result;
-} query;
-
 // The libraries loaded during listing identify the driver's installation.
 static tfcl_fingerprint key_of(tfcl_arena *arena, const tfcl_device *device) {
   tfcl_strbuf key = {.arena = arena};
@@ -61,12 +54,13 @@ static tfcl_message run_in_workers(tfcl_arena *arena, const tfcl_device *device)
 }
 
 // Only a conclusive result is cached: a crash or error may be transient, as when the GPU is busy.
-static tfcl_status run_check(tfcl_arena *arena, query *q) {
+static tfcl_status run_check(tfcl_arena *arena, const tfcl_device *device, tfcl_fingerprint key,
+                             tfcl_conformance_result *result) {
   double start = tfcl_now();
   tfcl_message reply = {TFCL_DISCONNECTED};
   for (int i = 0;
        i < MAX_ATTEMPTS && (reply.kind == TFCL_DISCONNECTED || reply.kind == TFCL_FAILED); i++)
-    reply = run_in_workers(arena, q->device);
+    reply = run_in_workers(arena, device);
   if (reply.kind == TFCL_FAILED) {
     for (char *end = reply.bytes; (end = strchr(end, '\n'));) *end = ' ';
     return tfcl_error(TFCL_INTERNAL, "it cannot run tfcl's check (%.300s)", reply.bytes);
@@ -74,32 +68,33 @@ static tfcl_status run_check(tfcl_arena *arena, query *q) {
   if (reply.kind != TFCL_CONFORMANCE_RESULT)
     return tfcl_error(TFCL_INTERNAL, "its driver %s in tfcl's check",
                       reply.kind == TFCL_TIMED_OUT ? "hangs" : "crashes");
-  memcpy(&q->result, reply.bytes, sizeof q->result);
-  tfcl_log(TFCL_LOG_COMPILES, "checked %s in %.2f s", q->device->name, tfcl_now() - start);
-  if (!q->result.inconclusive) tfcl_disk_add_conformance(q->key, &q->result);
+  memcpy(result, reply.bytes, sizeof *result);
+  tfcl_log(TFCL_LOG_COMPILES, "checked %s in %.2f s", device->name, tfcl_now() - start);
+  if (!result->inconclusive) tfcl_disk_add_conformance(key, result);
   return TFCL_OK;
 }
 
-static tfcl_status check_device(tfcl_arena *scratch, void *context) {
-  static query last;  // Identical devices are checked once, even with no disk cache.
-  query *q = context;
-  q->key = key_of(scratch, q->device);
-  if (tfcl_same_fingerprint(q->key, last.key))
-    q->result = last.result;
-  else if (q->ignore_cache || !tfcl_disk_find_conformance(q->key, &q->result))
-    TFCL_RETURN_IF_ERROR(run_check(scratch, q));
-  last = *q;
-  if (*q->result.fault)
-    return tfcl_error(TFCL_INTERNAL, "it computes wrongly (%s)", q->result.fault);
-  if (*q->result.libraries)
-    memcpy(q->device->origin.libraries, q->result.libraries, sizeof q->result.libraries);
+static tfcl_status check_device(tfcl_arena *scratch, tfcl_device *device, bool use_cache) {
+  // Identical devices are checked once, even with no disk cache.
+  static tfcl_fingerprint checked;
+  static tfcl_conformance_result result;
+  tfcl_fingerprint key = key_of(scratch, device);
+  if (!tfcl_same_fingerprint(key, checked)) {
+    checked = (tfcl_fingerprint){0};
+    if (!use_cache || !tfcl_disk_find_conformance(key, &result))
+      TFCL_RETURN_IF_ERROR(run_check(scratch, device, key, &result));
+    checked = key;
+  }
+  if (*result.fault) return tfcl_error(TFCL_INTERNAL, "it computes wrongly (%s)", result.fault);
+  if (*result.libraries)
+    memcpy(device->origin.libraries, result.libraries, sizeof result.libraries);
   return TFCL_OK;
 }
 
 tfcl_status tfcl_check_once(tfcl_device *device) {
-  return tfcl_with_arena(check_device, &(query){device});
+  return TFCL_WITH_ARENA(check_device, device, true);
 }
 
 tfcl_status tfcl_check_afresh(tfcl_device *device) {
-  return tfcl_with_arena(check_device, &(query){device, .ignore_cache = true});
+  return TFCL_WITH_ARENA(check_device, device, false);
 }

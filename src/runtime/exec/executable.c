@@ -8,15 +8,6 @@
 #include "compiler/compile.h"
 #include "compiler/rewrite/hoist.h"
 #include "runtime/exec/candidates.h"
-#include "runtime/exec/offload.h"
-
-typedef struct {
-  tfcl_executable *executable;
-  const tfcl_graph *graph;
-  tfcl_shape_mode shape_mode;
-  tfcl_listing_text *text;
-  bool build;
-} compile_request;
 
 // Autotuning candidates are built one by one, and all other kernels in one batch.
 static tfcl_status get_kernels(tfcl_arena *scratch, tfcl_executable *e,
@@ -78,18 +69,18 @@ static bool needs_missing_float64(const tfcl_device *device, const tfcl_graph *g
 
 // Compiles for another device that has float64. If there is none, TensorFlow keeps such ops on the
 // CPU, but it cannot see inside a StableHLO module.
-static tfcl_status compile_offloaded(tfcl_arena *scratch, const compile_request *r) {
-  tfcl_executable *e = r->executable;
+static tfcl_status compile_offloaded(tfcl_arena *scratch, tfcl_executable *e,
+                                     const tfcl_graph *graph, tfcl_shape_mode shape_mode) {
   tfcl_device *other = tfcl_device_with_float64();
   if (!other)
     return tfcl_error(TFCL_UNIMPLEMENTED, "%s cannot compute in float64", e->device->name);
   tfcl_release(e->packing);
   e->packing = NULL, e->constants.count = 0;
-  tfcl_graph unhoisted = *r->graph;
+  tfcl_graph unhoisted = *graph;
   unhoisted.params.at =
       tfcl_arena_copy(scratch, unhoisted.params.at, unhoisted.params.count * sizeof(tfcl_param));
   for (int i = 0; i < unhoisted.params.count; i++) unhoisted.params.at[i].constant = false;
-  tfcl_status status = tfcl_make_executable(other, &unhoisted, r->shape_mode, &e->offloaded);
+  tfcl_status status = tfcl_make_executable(other, &unhoisted, shape_mode, NULL, &e->offloaded);
   if (!e->offloaded) return status;
   e->plan = (tfcl_plan){e->offloaded->plan.graph, .donated = e->offloaded->plan.donated};
   e->origins = e->offloaded->origins;
@@ -104,31 +95,30 @@ static void append_listing(tfcl_listing_text *text, const tfcl_listing *listing)
               tfcl_format(text->arena, "%s", listing->sources.at[i].text));
 }
 
-static tfcl_status compile(tfcl_arena *scratch, void *context) {
-  const compile_request *r = context;
-  tfcl_executable *e = r->executable;
+static tfcl_status compile(tfcl_arena *scratch, tfcl_executable *e, const tfcl_graph *graph,
+                           tfcl_shape_mode shape_mode, tfcl_listing_text *text, bool build) {
   tfcl_hoisted parts;
-  TFCL_RETURN_IF_ERROR(tfcl_hoist(scratch, r->graph, &e->device->target, &parts));
+  TFCL_RETURN_IF_ERROR(tfcl_hoist(scratch, graph, &e->device->target, &parts));
   if (parts.once.results.count) {
     for (int i = 0; i < parts.constants.count; i++)
       TFCL_PUSH(&e->arena, e->constants, parts.constants.at[i]);
     e->packing_key = tfcl_graph_fingerprint(scratch, &parts.once);
-    TFCL_RETURN_IF_ERROR(tfcl_compile_graph(e->device, &parts.once, TFCL_DYNAMIC_SHAPES, r->text,
-                                            r->build ? &e->packing : NULL));
+    TFCL_RETURN_IF_ERROR(tfcl_make_executable(e->device, &parts.once, TFCL_DYNAMIC_SHAPES, text,
+                                              build ? &e->packing : NULL));
     e->bytes = e->packing ? e->packing->bytes : 0;
   }
   tfcl_listing listing;
   tfcl_target target = e->device->target;
   do {
     unref_kernels(e);
-    TFCL_RETURN_IF_ERROR(tfcl_compile(&e->arena, scratch, &parts.always, &target, r->shape_mode,
-                                      &e->plan, &listing));
+    TFCL_RETURN_IF_ERROR(
+        tfcl_compile(&e->arena, scratch, &parts.always, &target, shape_mode, &e->plan, &listing));
     // Only the first attempt is listed, so that the text does not depend on `build`.
-    if (r->text && target.max_group_size == e->device->target.max_group_size)
-      append_listing(r->text, &listing);
-    if (!r->build) return TFCL_OK;
+    if (text && target.max_group_size == e->device->target.max_group_size)
+      append_listing(text, &listing);
+    if (!build) return TFCL_OK;
     if (e->plan.launches.count && needs_missing_float64(e->device, &listing.graph))
-      return compile_offloaded(scratch, r);
+      return compile_offloaded(scratch, e, graph, shape_mode);
     if (tfcl_logging(TFCL_LOG_SOURCE))
       tfcl_log(TFCL_LOG_SOURCE, "the graph:\n%s", tfcl_graph_text(scratch, &listing.graph));
     e->kernels = TFCL_NEW(&e->arena, tfcl_shared_kernel *, e->plan.launches.count);
@@ -147,15 +137,14 @@ static void destroy(tfcl_executable *executable) {
   free(executable);
 }
 
-tfcl_status tfcl_compile_graph(tfcl_device *device, const tfcl_graph *graph,
-                               tfcl_shape_mode shape_mode, tfcl_listing_text *text,
-                               tfcl_executable **out) {
+tfcl_status tfcl_make_executable(tfcl_device *device, const tfcl_graph *graph,
+                                 tfcl_shape_mode shape_mode, tfcl_listing_text *text,
+                                 tfcl_executable **out) {
   tfcl_executable *e = calloc(1, sizeof *e);
   if (out) *out = NULL;
   if (!e) return tfcl_out_of_memory();
   e->device = device;
-  tfcl_status status =
-      tfcl_with_arena(compile, &(compile_request){e, graph, shape_mode, text, out != NULL});
+  tfcl_status status = TFCL_WITH_ARENA(compile, e, graph, shape_mode, text, out != NULL);
   if (status != TFCL_OK || !out) {
     destroy(e);
     return status;
@@ -163,11 +152,6 @@ tfcl_status tfcl_compile_graph(tfcl_device *device, const tfcl_graph *graph,
   tfcl_count(TFCL_EXECUTABLES, 1);
   *out = tfcl_retain(e);
   return TFCL_OK;
-}
-
-tfcl_status tfcl_make_executable(tfcl_device *device, const tfcl_graph *graph,
-                                 tfcl_shape_mode shape_mode, tfcl_executable **out) {
-  return tfcl_compile_graph(device, graph, shape_mode, NULL, out);
 }
 
 tfcl_executable *tfcl_retain(tfcl_executable *executable) {
@@ -179,9 +163,4 @@ void tfcl_release(tfcl_executable *executable) {
   if (!executable || --executable->references) return;
   tfcl_count(TFCL_EXECUTABLES_RELEASED, 1);
   destroy(executable);
-}
-
-tfcl_status tfcl_run(tfcl_executable *executable, const tfcl_bindings *bindings) {
-  return executable->offloaded ? tfcl_run_offloaded(executable->offloaded, bindings)
-                               : tfcl_replay(executable, bindings);
 }

@@ -14,9 +14,8 @@ typedef struct tfcl_executable {
   tfcl_kernel_origins origins;
   tfcl_assertion_outputs reporting;  // Set for a function's executable.
 
-  // If not null, the hoisted work that depends only on constant parameters. Its parameters are
-  // those in `hoisted_params`, and its results are this executable's parameters after the graph's
-  // own.
+  // If not null, the hoisted work that depends only on constant parameters. It takes those
+  // listed in `constants`, and its results are this executable's extra parameters.
   struct tfcl_executable *packing;
   tfcl_ints constants;
   tfcl_fingerprint packing_key;  // The fingerprint of the hoisted graph.
@@ -30,20 +29,17 @@ typedef struct tfcl_executable {
   tfcl_arena arena;
 } tfcl_executable;
 
-// Compiles the graph, and loads or builds its kernels. The caller owns the only reference.
-tfcl_status tfcl_make_executable(tfcl_device *device, const tfcl_graph *graph,
-                                 tfcl_shape_mode shape_mode, tfcl_executable **out);
-
 // The IR and the kernel sources as text, with those of the hoisted part first.
 typedef struct {
   tfcl_arena *arena;
   TFCL_LIST(const char *) graphs, sources;
 } tfcl_listing_text;  // Start from {.arena = arena}.
 
-// tfcl_make_executable() that also fills `text`, if not null. With a null `out`, builds nothing.
-tfcl_status tfcl_compile_graph(tfcl_device *device, const tfcl_graph *graph,
-                               tfcl_shape_mode shape_mode, tfcl_listing_text *text,
-                               tfcl_executable **out);
+// Compiles the graph, and loads or builds its kernels. The caller owns the only reference. Fills
+// `text`, if not null. With a null `out`, builds nothing.
+tfcl_status tfcl_make_executable(tfcl_device *device, const tfcl_graph *graph,
+                                 tfcl_shape_mode shape_mode, tfcl_listing_text *text,
+                                 tfcl_executable **out);
 
 tfcl_executable *tfcl_retain(tfcl_executable *executable);
 void tfcl_release(tfcl_executable *executable);

@@ -4,8 +4,6 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "base/table.h"
-
 struct tfcl_cache_group {
   tfcl_link link;
   int members;
@@ -20,8 +18,8 @@ typedef struct entry {
 
 static struct {
   pthread_mutex_t lock;
-  pthread_cond_t created;
-  tfcl_table groups, entries, in_progress;
+  pthread_cond_t unclaimed;
+  tfcl_table groups, entries, claims;
   entry lru;  // The sentinel: its `newer` is the oldest entry, and its `older` the newest.
   size_t count, bytes;
 } cache = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
@@ -110,23 +108,19 @@ void tfcl_cache_put(tfcl_cache_group *group, tfcl_fingerprint key, tfcl_executab
   unlock_and_release(evicted);
 }
 
-// If creation fails, the next waiting thread tries again, and so gets its own error.
-tfcl_status tfcl_cache_get_or_create(tfcl_cache_group *group, tfcl_fingerprint key,
-                                     tfcl_status (*create)(tfcl_arena *, void *), void *context,
-                                     tfcl_executable **executable) {
-  tfcl_link claim = {key};
+tfcl_executable *tfcl_cache_find_or_claim(tfcl_link *claim) {
+  tfcl_executable *found;
   pthread_mutex_lock(&cache.lock);
-  while (!(*executable = find_and_touch(key)) && tfcl_table_find(&cache.in_progress, key))
-    pthread_cond_wait(&cache.created, &cache.lock);
-  if (!*executable) tfcl_table_add(&cache.in_progress, &claim);
+  while (!(found = find_and_touch(claim->key)) && tfcl_table_find(&cache.claims, claim->key))
+    pthread_cond_wait(&cache.unclaimed, &cache.lock);
+  if (!found) tfcl_table_add(&cache.claims, claim);
   pthread_mutex_unlock(&cache.lock);
-  if (*executable) return TFCL_OK;
+  return found;
+}
 
-  tfcl_status status = tfcl_with_arena(create, context);
-  if (status == TFCL_OK) tfcl_cache_put(group, key, *executable);
+void tfcl_cache_unclaim(const tfcl_link *claim) {
   pthread_mutex_lock(&cache.lock);
-  tfcl_table_remove(&cache.in_progress, &claim);
-  pthread_cond_broadcast(&cache.created);
+  tfcl_table_remove(&cache.claims, claim);
+  pthread_cond_broadcast(&cache.unclaimed);
   pthread_mutex_unlock(&cache.lock);
-  return status;
 }

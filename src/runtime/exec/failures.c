@@ -72,9 +72,9 @@ tfcl_status tfcl_choose_flag(tfcl_device *device, tfcl_flags *flag, void **addre
   return status;
 }
 
-static tfcl_status copy_messages(tfcl_arena *scratch, void *context) {
+static tfcl_status copy_messages(tfcl_arena *scratch, const tfcl_assertions *assertions) {
   (void)scratch;
-  tfcl_keep_assertions(&state.arena, &state.assertions, context);
+  tfcl_keep_assertions(&state.arena, &state.assertions, assertions);
   return TFCL_OK;
 }
 
@@ -83,7 +83,7 @@ tfcl_status tfcl_watch_flag(const tfcl_device *device, tfcl_flags flag,
   pthread_mutex_lock(&state.lock);
   state.pending[device->number] |= flag;
   state.watched |= flag;
-  tfcl_status status = tfcl_with_arena(copy_messages, (void *)assertions);
+  tfcl_status status = TFCL_WITH_ARENA(copy_messages, assertions);
   pthread_mutex_unlock(&state.lock);
   return status;
 }

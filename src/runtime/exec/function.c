@@ -122,24 +122,16 @@ static bool has_variants(const tfcl_signature *s) {
          !tfcl_same_fingerprint(s->parts[TFCL_KEY_CONST_ARGS], (tfcl_fingerprint){0});
 }
 
-typedef struct {
-  const tfcl_signature *signature;
-  tfcl_executable **executable;
-  const tfcl_lowered *lowered;  // Null to lower on a miss.
-  tfcl_listing_text *text;
-} request;
-
-static tfcl_status find_variant(tfcl_arena *scratch, void *context) {
-  const request *r = context;
-  const tfcl_signature *s = r->signature;
+static tfcl_status find_variant(tfcl_arena *scratch, const tfcl_signature *s,
+                                tfcl_executable **executable) {
   void **params = TFCL_NEW(scratch, void *, s->function->computation.inputs.count);
   for (int i = 0; i < s->function->computation.inputs.count; i++) params[i] = s->arguments[i].data;
   for (unsigned variant = 0; variant < MAX_VARIANTS; variant++) {
-    *r->executable = tfcl_cache_find(variant_key(s, variant));
-    if (!*r->executable) continue;
-    if (*(const bool *)tfcl_interpret(scratch, (*r->executable)->plan.graph.guard, params)) break;
-    tfcl_release(*r->executable);
-    *r->executable = NULL;
+    *executable = tfcl_cache_find(variant_key(s, variant));
+    if (!*executable) continue;
+    if (*(const bool *)tfcl_interpret(scratch, (*executable)->plan.graph.guard, params)) break;
+    tfcl_release(*executable);
+    *executable = NULL;
   }
   return TFCL_OK;
 }
@@ -147,7 +139,7 @@ static tfcl_status find_variant(tfcl_arena *scratch, void *context) {
 tfcl_status tfcl_find_executable(const tfcl_signature *signature, tfcl_executable **executable) {
   *executable = tfcl_cache_find(exact_key(signature));
   if (!*executable && has_variants(signature))
-    TFCL_RETURN_IF_ERROR(tfcl_with_arena(find_variant, &(request){signature, executable}));
+    TFCL_RETURN_IF_ERROR(TFCL_WITH_ARENA(find_variant, signature, executable));
   if (*executable) tfcl_count(TFCL_CACHE_HITS, 1);
   return TFCL_OK;
 }
@@ -186,17 +178,16 @@ static const char *explain_miss(const tfcl_signature *s) {
   return reasons[part];
 }
 
-static tfcl_status specialize(tfcl_arena *scratch, void *context) {
-  const request *r = context;
-  const tfcl_signature *s = r->signature;
+static tfcl_status specialize(tfcl_arena *scratch, const tfcl_signature *s,
+                              const tfcl_lowered *lowered, tfcl_listing_text *text,
+                              tfcl_executable **executable) {
   tfcl_function *function = s->function;
   double start = tfcl_now();
-  tfcl_lowered l = r->lowered ? *r->lowered : (tfcl_lowered){0};
-  if (!r->lowered) TFCL_RETURN_IF_ERROR(tfcl_lower_signature(scratch, s, &l));
-  tfcl_status status =
-      tfcl_compile_graph(s->device, &l.graph, l.shape_mode, r->text, r->executable);
+  tfcl_lowered l = lowered ? *lowered : (tfcl_lowered){0};
+  if (!lowered) TFCL_RETURN_IF_ERROR(tfcl_lower_signature(scratch, s, &l));
+  tfcl_status status = tfcl_make_executable(s->device, &l.graph, l.shape_mode, text, executable);
   if (status != TFCL_OK) return tfcl_status_note(status, "%s", function->name);
-  tfcl_executable *created = *r->executable;
+  tfcl_executable *created = *executable;
   created->reporting =
       (tfcl_assertion_outputs){l.assertions.host_result, l.assertions.device_param};
   tfcl_keep_assertions(&created->arena, &created->reporting.all, &l.assertions.all);
@@ -214,14 +205,13 @@ static tfcl_status specialize(tfcl_arena *scratch, void *context) {
   return TFCL_OK;
 }
 
-tfcl_status tfcl_specialize_lowered(const tfcl_signature *signature, const tfcl_lowered *lowered,
-                                    tfcl_listing_text *text, tfcl_executable **executable) {
+tfcl_status tfcl_specialize(const tfcl_signature *s, const tfcl_lowered *lowered,
+                            tfcl_listing_text *text, tfcl_executable **executable) {
   tfcl_watch_for_interrupts();
-  return tfcl_cache_get_or_create(signature->function->cache_group, exact_key(signature),
-                                  specialize, &(request){signature, executable, lowered, text},
-                                  executable);
-}
-
-tfcl_status tfcl_specialize(const tfcl_signature *signature, tfcl_executable **executable) {
-  return tfcl_specialize_lowered(signature, NULL, NULL, executable);
+  tfcl_link claim = {exact_key(s)};
+  if ((*executable = tfcl_cache_find_or_claim(&claim))) return TFCL_OK;
+  tfcl_status status = TFCL_WITH_ARENA(specialize, s, lowered, text, executable);
+  if (status == TFCL_OK) tfcl_cache_put(s->function->cache_group, claim.key, *executable);
+  tfcl_cache_unclaim(&claim);
+  return status;
 }

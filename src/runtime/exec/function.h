@@ -52,9 +52,6 @@ tfcl_signature tfcl_signature_of(tfcl_arena *scratch, tfcl_function *function, t
 // have been compiled for other compile-time constants, if its guard holds for these.
 tfcl_status tfcl_find_executable(const tfcl_signature *signature, tfcl_executable **executable);
 
-// Gives a new reference to the signature's executable, compiling and caching it if it is missing.
-tfcl_status tfcl_specialize(const tfcl_signature *signature, tfcl_executable **executable);
-
 // A signature's graph, ready to compile.
 typedef struct {
   tfcl_graph graph;
@@ -64,6 +61,7 @@ typedef struct {
 
 tfcl_status tfcl_lower_signature(tfcl_arena *arena, const tfcl_signature *s, tfcl_lowered *out);
 
-// tfcl_specialize() for a caller that has lowered the signature. Fills `text` only if it compiles.
-tfcl_status tfcl_specialize_lowered(const tfcl_signature *signature, const tfcl_lowered *lowered,
-                                    tfcl_listing_text *text, tfcl_executable **executable);
+// Gives a new reference to the signature's executable, compiling and caching it if it is missing.
+// `lowered` and `text` may be null. It fills `text` only if it compiles.
+tfcl_status tfcl_specialize(const tfcl_signature *signature, const tfcl_lowered *lowered,
+                            tfcl_listing_text *text, tfcl_executable **executable);

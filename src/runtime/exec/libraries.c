@@ -114,17 +114,12 @@ static tfcl_status copy_ops(tfcl_loaded_library *library, const tfcl_library *de
   return TFCL_OK;
 }
 
-typedef struct {
-  const char *path;
-  tfcl_loaded_library *fresh;
-  const tfcl_loaded_library *result;
-} load_request;
-
-static tfcl_status load(tfcl_arena *scratch, void *context) {
-  load_request *r = context;
-  tfcl_loaded_library *library = r->fresh, *_Atomic *end = &libraries;
+// Sets `result` to `library`, or to the one that was loaded from the same file earlier.
+static tfcl_status load(tfcl_arena *scratch, const char *path, tfcl_loaded_library *library,
+                        const tfcl_loaded_library **result) {
+  tfcl_loaded_library *_Atomic *end = &libraries;
   // Without a slash, the loader would search the system's folders.
-  library->path = tfcl_format(&library->arena, "%s%s", strchr(r->path, '/') ? "" : "./", r->path);
+  library->path = tfcl_format(&library->arena, "%s%s", strchr(path, '/') ? "" : "./", path);
   TFCL_RETURN_IF_ERROR(hash_file(scratch, library));
   library->handle = tfcl_open_library(library->path, TFCL_OPEN_PLAIN);
   if (!library->handle) return tfcl_error(TFCL_INVALID_ARGUMENT, "%s", tfcl_library_error());
@@ -133,30 +128,28 @@ static tfcl_status load(tfcl_arena *scratch, void *context) {
     if (!tfcl_equal((*end)->identity, library->identity))
       return tfcl_error(TFCL_FAILED_PRECONDITION,
                         "it has changed since it was loaded; restart the process");
-    r->result = *end;
+    *result = *end;
     return TFCL_OK;
   }
   TFCL_RETURN_IF_ERROR(copy_ops(library, tfcl_find_symbol(library->handle, "tfcl_this_library")));
   for (int i = 0; i < library->count; i++)
     TFCL_RETURN_IF_ERROR(validate_op(scratch, library, &library->ops[i]));
-  r->result = library;
-  *end = library;
+  *result = *end = library;
   return TFCL_OK;
 }
 
 static tfcl_status load_library(const char *path, bool on_path,
                                 const tfcl_loaded_library **library) {
-  load_request r = {path, calloc(1, sizeof(tfcl_loaded_library))};
-  if (!r.fresh) return tfcl_out_of_memory();
-  r.fresh->on_path = on_path;
+  tfcl_loaded_library *fresh = calloc(1, sizeof *fresh);
+  if (!fresh) return tfcl_out_of_memory();
+  fresh->on_path = on_path, *library = NULL;
   pthread_mutex_lock(&load_lock);
-  tfcl_status status = tfcl_with_arena(load, &r);
+  tfcl_status status = TFCL_WITH_ARENA(load, path, fresh, library);
   pthread_mutex_unlock(&load_lock);
-  *library = r.result;
-  if (r.result != r.fresh) {
-    if (r.fresh->handle) tfcl_close_library(r.fresh->handle);
-    tfcl_arena_release(&r.fresh->arena);
-    free(r.fresh);
+  if (*library != fresh) {
+    if (fresh->handle) tfcl_close_library(fresh->handle);
+    tfcl_arena_release(&fresh->arena);
+    free(fresh);
   }
   return tfcl_status_note(status, "the kernel library %s", path);
 }
@@ -167,11 +160,8 @@ tfcl_status tfcl_load_library(const char *path, const tfcl_loaded_library **libr
 
 void tfcl_load_kernel_path(void) {
   const char *setting = tfcl_get_settings()->kernel_path;
-  for (size_t length; *setting; setting += length + (setting[length] == ':')) {
-    char path[PATH_MAX];
+  for (char path[PATH_MAX]; tfcl_next_field(&setting, ":", path, sizeof path);) {
     const tfcl_loaded_library *library;
-    length = strcspn(setting, ":");
-    tfcl_trim_setting(setting, length, path, sizeof path);
     tfcl_status status = *path ? load_library(path, true, &library) : TFCL_OK;
     if (status) tfcl_warn("ignoring part of TFCL_KERNEL_PATH: %s", status->message);
     tfcl_status_free(status);

@@ -13,24 +13,18 @@ static char *address_of(const tfcl_bindings *bindings, tfcl_buffer_slice slice) 
   return (char *)list[slice.index] + slice.offset;
 }
 
-typedef struct {
-  const tfcl_plan *plan;
-  const tfcl_bindings *bindings;
-} run_context;
-
 static const void *source_of(const tfcl_bindings *bindings, const tfcl_transfer *upload) {
   return upload->data ? upload->data : bindings->params[upload->index];
 }
 
-static tfcl_status upload_staged(tfcl_arena *scratch, void *context) {
-  const run_context *r = context;
-  char *staging = tfcl_arena_alloc(scratch, r->plan->staging_bytes, 1);
-  for (int i = 0; i < r->plan->staged.count; i++) {
-    const tfcl_transfer *t = &r->plan->staged.at[i];
-    memcpy(staging + t->slice.offset, source_of(r->bindings, t), t->bytes);
+static tfcl_status upload_staged(tfcl_arena *scratch, const tfcl_plan *plan,
+                                 const tfcl_bindings *bindings) {
+  char *staging = tfcl_arena_alloc(scratch, plan->staging_bytes, 1);
+  for (int i = 0; i < plan->staged.count; i++) {
+    const tfcl_transfer *t = &plan->staged.at[i];
+    memcpy(staging + t->slice.offset, source_of(bindings, t), t->bytes);
   }
-  return tfcl_upload(address_of(r->bindings, r->plan->staging_slice), staging,
-                     r->plan->staging_bytes);
+  return tfcl_upload(address_of(bindings, plan->staging_slice), staging, plan->staging_bytes);
 }
 
 static tfcl_status launch(tfcl_executable *executable, int index, const tfcl_bindings *bindings) {
@@ -58,8 +52,7 @@ tfcl_status tfcl_replay(tfcl_executable *executable, const tfcl_bindings *bindin
     TFCL_RETURN_IF_ERROR(
         tfcl_upload(address_of(bindings, t->slice), source_of(bindings, t), t->bytes));
   }
-  if (plan->staging_bytes)
-    TFCL_RETURN_IF_ERROR(tfcl_with_arena(upload_staged, &(run_context){plan, bindings}));
+  if (plan->staging_bytes) TFCL_RETURN_IF_ERROR(TFCL_WITH_ARENA(upload_staged, plan, bindings));
   bool timed = tfcl_tracing();
   for (int i = 0, best; i < plan->launches.count; i += 1 + plan->launches.at[i].alternatives) {
     TFCL_RETURN_IF_ERROR(tfcl_best_candidate(executable, i, bindings, tfcl_time_launch, &best));
@@ -76,13 +69,13 @@ tfcl_status tfcl_replay(tfcl_executable *executable, const tfcl_bindings *bindin
   return TFCL_OK;
 }
 
-static tfcl_status interpret_results(tfcl_arena *scratch, void *context) {
-  const run_context *r = context;
-  for (int i = 0; i < r->plan->interpreted.count; i++) {
-    int result = r->plan->interpreted.at[i];
-    tfcl_value x = r->plan->graph.results.at[result].value;
+static tfcl_status interpret_results(tfcl_arena *scratch, const tfcl_plan *plan,
+                                     const tfcl_bindings *bindings) {
+  for (int i = 0; i < plan->interpreted.count; i++) {
+    int result = plan->interpreted.at[i];
+    tfcl_value x = plan->graph.results.at[result].value;
     if (tfcl_size(x))
-      memcpy(r->bindings->results[result], tfcl_interpret(scratch, x, r->bindings->params),
+      memcpy(bindings->results[result], tfcl_interpret(scratch, x, bindings->params),
              tfcl_bytes_of(x));
   }
   return TFCL_OK;
@@ -101,7 +94,5 @@ tfcl_status tfcl_collect(tfcl_executable *executable, const tfcl_bindings *bindi
     TFCL_RETURN_IF_ERROR(
         tfcl_download(bindings->results[t->index], address_of(bindings, t->slice), t->bytes));
   }
-  return plan->interpreted.count
-             ? tfcl_with_arena(interpret_results, &(run_context){plan, bindings})
-             : TFCL_OK;
+  return plan->interpreted.count ? TFCL_WITH_ARENA(interpret_results, plan, bindings) : TFCL_OK;
 }
