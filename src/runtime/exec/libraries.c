@@ -134,7 +134,8 @@ static tfcl_status load(tfcl_arena *scratch, const char *path, tfcl_loaded_libra
   TFCL_RETURN_IF_ERROR(copy_ops(library, tfcl_find_symbol(library->handle, "tfcl_this_library")));
   for (int i = 0; i < library->count; i++)
     TFCL_RETURN_IF_ERROR(validate_op(scratch, library, &library->ops[i]));
-  *result = *end = library;
+  *result = library;
+  *end = library;
   return TFCL_OK;
 }
 
