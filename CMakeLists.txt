@@ -68,6 +68,14 @@ add_executable(tfcl-bench ${bench_sources})
 target_link_libraries(tfcl-bench PRIVATE tfcl_core)
 install(TARGETS tfcl-bench RUNTIME DESTINATION tfcl)
 
+# The paper driver, for `make inspect`. It is not installed.
+if(NOT TFCL_PLUGIN)
+  add_library(paper SHARED tools/paper/driver.c)
+  target_include_directories(paper SYSTEM PRIVATE "${OPENCL_HEADERS}")
+  set_target_properties(paper PROPERTIES OUTPUT_NAME OpenCL SOVERSION 1 C_VISIBILITY_PRESET default
+    LIBRARY_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/paper")
+endif()
+
 # The CMake package for kernel libraries.
 install(DIRECTORY include DESTINATION tfcl)
 install(FILES cmake/tfclConfig.cmake DESTINATION tfcl/cmake)

@@ -13,7 +13,7 @@ LARGE := --batches 10 mlp_train resnet20_train lstm_train
 C_FILES = $(shell find src include examples tests bench tools -name '*.[ch]' -o -name '*.cc')
 SOURCES := $(shell find src include python cmake -type f ! -name '*.pyc') CMakeLists.txt pyproject.toml
 
-.PHONY: setup packages demo bench bench-kernels test test-c test-fuzz test-python test-newest \
+.PHONY: setup packages demo bench bench-kernels inspect test test-c test-fuzz test-python test-newest \
   test-threads test-intel test-vendors test-rusticl test-demos test-matrix test-full wheel soak docs lint format clean
 .NOTPARALLEL:
 
@@ -50,6 +50,17 @@ bench: setup bench-kernels
 	$(BIN)/python bench/first_step.py $(LARGE)
 	$(BIN)/python bench/compare.py grid_sample_train eager_1000_ops fit_200_batches
 	$(BIN)/python bench/stablehlo.py
+
+# The offline compilers, apart from the system's drivers.
+build/offline/fetched: | $(VENV)/requirements.stamp
+	tools/paper/fetch-compilers.sh $(@D) $(BIN)/pip
+
+# For other cards, or your own program: make inspect CARDS=gfx1201 INSPECT='python train.py'
+CARDS ?= gfx1100 gfx90a dg2 tgllp sm_80
+INSPECT ?= sh -c '$(KERNEL_BENCH) && $(BIN)/python tools/paper/run_workloads.py'
+inspect: setup build/bench/build.ninja | build/offline/fetched
+	cmake --build build/bench
+	$(BIN)/python tools/paper/report.py $(CARDS:%=--card %) -- $(INSPECT)
 
 test: test-c test-fuzz test-threads test-python test-newest test-vendors test-rusticl
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "kernels.h"
-#include "runtime/autotune/autotune.h"
+#include "runtime/autotune/tunings.h"
 
 static const char usage[] =
     "usage: tfcl-bench [--seconds S] [--alone] [--ceilings] [PROBLEM ...]\n"
@@ -22,6 +22,7 @@ static const char *const default_problems[] = {
     "product-nt 32 512 128",
     "product 1 2048 1000",
     "product 12544 64 64",
+    "product 1024 1024 1024 float16",
     "conv 4 224 3 64 7 2",
     "conv 64 32 16 16 3 1",
     "conv-input 64 32 16 16 3 1",
@@ -32,6 +33,7 @@ static const char *const default_problems[] = {
     "conv-filter 4 28 128 128 3 1",
     "conv 4 7 512 512 3 1",
     "conv 4 14 1024 256 1 1",
+    "conv 4 28 128 128 3 1 bfloat16",
     "depthwise 4 56 144 1 3 1",
     "sum-rows 4096 1024",
     "sum-columns 65536 64",
@@ -53,9 +55,9 @@ typedef struct {
 
 // The minimum memory traffic of a kernel.
 static double bytes_of(const tfcl_graph *graph) {
-  int64_t elements = tfcl_size(graph->results.at[0].value);
-  for (int i = 0; i < graph->params.count; i++) elements += tfcl_size(graph->params.at[i].value);
-  return (double)elements * sizeof(float);
+  int64_t bytes = tfcl_bytes_of(graph->results.at[0].value);
+  for (int i = 0; i < graph->params.count; i++) bytes += tfcl_bytes_of(graph->params.at[i].value);
+  return (double)bytes;
 }
 
 static void print_row(const bench *b, const tfcl_problem *problem, double bytes, double seconds,
@@ -79,9 +81,13 @@ static tfcl_status run_problem(tfcl_arena *arena, bench *b) {
   tfcl_status status = TFCL_OK;
   double seconds, clblast_seconds = 0;
   TFCL_TRY(tfcl_begin_benchmark(&benchmark, b->device));
-  TFCL_TRY(tfcl_check_benchmark(&benchmark, tolerance));
+  if (benchmark.executable->device->compiles_only) goto done;
+  TFCL_TRY(tfcl_check_benchmark(
+      &benchmark,
+      tfcl_has_bit(benchmark.executable->plan.paths, TFCL_TF32_UNIT) ? 2e-3 : tolerance));
   TFCL_TRY(tfcl_time_benchmark(&benchmark, b->budget, &seconds));
-  if (!b->skip_clblast) TFCL_TRY(time_clblast(&problem, &benchmark, b->budget, &clblast_seconds));
+  if (!b->skip_clblast && problem.dtype == TFCL_F32)
+    TFCL_TRY(time_clblast(&problem, &benchmark, b->budget, &clblast_seconds));
   if (clblast_seconds > 0)
     TFCL_TRY(tfcl_status_note(tfcl_check_benchmark(&benchmark, tolerance), "CLBlast"));
   print_row(b, &problem, bytes_of(&builder.graph), seconds, clblast_seconds);
@@ -97,6 +103,7 @@ static tfcl_status measure_device(tfcl_arena *arena, bench *b) {
   printf("%s, %d units, the %s schedule\n", b->device->name, b->device->target.compute_units,
          b->device->target.schedule == TFCL_SCHEDULE_CPU ? "cpu" : "gpu");
   (void)fflush(stdout);
+  if (b->device->compiles_only) return TFCL_OK;
   TFCL_RETURN_IF_ERROR(measure_ceilings(arena, b->device, b->budget, &b->peak));
   printf("ceilings: %.1f GFLOP/s, %.1f GB/s from memory, %.1f GB/s within 8 MiB\n",
          1e-9 * b->peak.operations, 1e-9 * b->peak.bytes, 1e-9 * b->peak.cached_bytes);

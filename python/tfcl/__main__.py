@@ -1,7 +1,9 @@
 """The entry points of the `tfcl` and `tfcl-run` commands."""
 
 import argparse
+import importlib
 import os
+import runpy
 import shutil
 import signal
 import sys
@@ -30,10 +32,29 @@ def _run_doctor(args: argparse.Namespace) -> None:
     sys.exit(0 if _doctor.diagnose(args.full, lambda line: _print(line, transient=True)) else 1)
 
 
+def _run_recorded(script: str, arguments: list[str]) -> None:
+    """Runs the script as Python would, until it ends or is interrupted."""
+    if not Path(script).is_file():
+        sys.exit(f"tfcl: {script} is not a file")
+    importlib.import_module("tensorflow")
+    _plugin.record_shapes()
+    sys.argv = [script, *arguments]
+    sys.path.insert(0, str(Path(script).resolve().parent))
+    try:
+        runpy.run_path(script, run_name="__main__")
+    except KeyboardInterrupt:
+        pass
+    except SystemExit as stop:
+        if stop.code:
+            raise
+
+
 def _tune(args: argparse.Namespace) -> None:
+    if args.script:
+        _run_recorded(args.script, args.arguments)
     # Python cannot handle Ctrl-C during the C call. Exiting is safe: each result is stored at once.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    if error := _plugin.tune(60 * args.minutes, _print):
+    if error := _plugin.tune(60 * args.minutes, bool(args.script), _print):
         sys.exit(f"tfcl: {error}")
 
 
@@ -56,6 +77,8 @@ def main() -> None:
     cache.set_defaults(run=_cache)
     tune = commands.add_parser("tune", help="autotune and store the tile configs of each GPU")
     tune.add_argument("--minutes", type=positive, default=15, help="approximate time limit (15)")
+    tune.add_argument("script", nargs="?", help="run this, and tune its matmuls and convolutions")
+    tune.add_argument("arguments", nargs=argparse.REMAINDER, help="for the script")
     tune.set_defaults(run=_tune)
     cmake_dir = commands.add_parser("cmake-dir", help="print tfcl_DIR, for a kernel library")
     cmake_dir.set_defaults(run=lambda _: print(Path(__file__).resolve().with_name("cmake")))

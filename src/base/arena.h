@@ -24,7 +24,7 @@ size_t tfcl_arena_bytes(const tfcl_arena *arena);
 // volatile pointer prevents inlining, so what `work` has written to the caller's locals survives.
 #define TFCL_WITH_ARENA(work, ...)                                                   \
   __extension__({                                                                    \
-    __typeof__(*(work)) *volatile work_ = (work);                                    \
+    __auto_type volatile work_ = (work);                                             \
     tfcl_arena_scope scope_;                                                         \
     tfcl_enter_scope(&scope_);                                                       \
     if (!setjmp(scope_.unwind)) scope_.status = work_(&scope_.arena, ##__VA_ARGS__); \

@@ -95,6 +95,8 @@ static const struct {
     {"TFCL_KERNEL_PATH", .case_sensitive = true, .text = settings.kernel_path},
     {"TFCL_GRAPH_KERNELS", .expected = "0 or 1", .flag = &settings.graph_kernels},
     {"TFCL_WINOGRAD", .expected = "0 or 1", .flag = &settings.winograd},
+    {"TFCL_TF32", .expected = "0 or 1", .flag = &settings.tf32},
+    {"TFCL_PORTABLE", .expected = "0 or 1", .flag = &settings.portable},
 };
 
 static void warn_about_unknown_settings(void) {

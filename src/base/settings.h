@@ -21,6 +21,8 @@ typedef struct {
   tfcl_naming naming;          // TFCL_DEVICE_TYPE
   bool graph_kernels;          // TFCL_GRAPH_KERNELS
   bool winograd;               // TFCL_WINOGRAD
+  bool tf32;                   // TFCL_TF32
+  bool portable;               // TFCL_PORTABLE
 } tfcl_settings;
 
 // An invalid value gives a warning, and the default is used.

@@ -157,10 +157,17 @@ void *tfcl_reserve_addresses(size_t bytes) {
 
 void tfcl_release_addresses(void *start, size_t bytes) { munmap(start, bytes); }
 
+void tfcl_prefer_huge_pages(void *start, size_t bytes) {
+  size_t skipped = -(uintptr_t)start % TFCL_HUGE_PAGE;
+  if (start && bytes >= skipped + TFCL_HUGE_PAGE)
+    madvise((char *)start + skipped, (bytes - skipped) / TFCL_HUGE_PAGE * TFCL_HUGE_PAGE,
+            MADV_HUGEPAGE);
+}
+
 void *tfcl_alloc_huge_pages(size_t bytes) {
   bytes = tfcl_round_up((int64_t)bytes, TFCL_HUGE_PAGE);
   void *pages = aligned_alloc(TFCL_HUGE_PAGE, bytes);
-  if (pages) madvise(pages, bytes, MADV_HUGEPAGE);
+  tfcl_prefer_huge_pages(pages, bytes);
   return pages;
 }
 

@@ -82,6 +82,9 @@ void tfcl_release_addresses(void *start, size_t bytes);
 enum { TFCL_HUGE_PAGE = 2 << 20 };
 void *tfcl_alloc_huge_pages(size_t bytes);
 
+// Asks for them for memory that is about to be filled. Small pages' faults cost more than a copy.
+void tfcl_prefer_huge_pages(void *start, size_t bytes);
+
 // Processes.
 
 // The number of cores that this process may use, or 0 if it is unknown.

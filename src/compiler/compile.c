@@ -63,7 +63,8 @@ tfcl_status tfcl_compile(tfcl_arena *arena, tfcl_arena *scratch, const tfcl_grap
                          tfcl_listing *listing) {
   tfcl_unit unit = {
       .arena = scratch, .target = target, .static_shapes = mode == TFCL_STATIC_SHAPES};
-  tfcl_rewrite_rule *const rules[] = {tfcl_simplify, tfcl_use_winograd, tfcl_split_reductions};
+  tfcl_rewrite_rule *const rules[] = {tfcl_simplify,      tfcl_fit_dots,     tfcl_use_winograd,
+                                      tfcl_sort_scatters, tfcl_expand_sorts, tfcl_split_reductions};
   tfcl_builder stages[TFCL_COUNT(rules)];
   TFCL_RETURN_IF_ERROR(tfcl_verify(scratch, graph));
   for (size_t i = 0; i < TFCL_COUNT(rules); graph = &stages[i++].graph) {
@@ -72,7 +73,7 @@ tfcl_status tfcl_compile(tfcl_arena *arena, tfcl_arena *scratch, const tfcl_grap
     TFCL_RETURN_IF_ERROR(tfcl_builder_status(&stages[i]));
   }
   unit.graph = *graph;
-  *listing = (tfcl_listing){stages[0].graph};
+  *listing = (tfcl_listing){stages[0].graph, .unsplit = stages[TFCL_COUNT(rules) - 2].graph};
   *plan = (tfcl_plan){0};
   keep_host_graph(&unit, &stages[0], arena, plan);
 
@@ -87,7 +88,7 @@ tfcl_status tfcl_compile(tfcl_arena *arena, tfcl_arena *scratch, const tfcl_grap
     TFCL_RETURN_IF_ERROR(tfcl_emit_fusion(&unit, &unit.fusions.at[i], &kernels));
   for (int first = 0, count; first < kernels.count; first += count) {
     count = tfcl_fuse_horizontally(&unit, &kernels, first);
-    TFCL_RETURN_IF_ERROR(tfcl_add_launch(&unit, &kernels.at[first], count, arena, plan, listing));
+    tfcl_add_launch(&unit, &kernels.at[first], count, arena, plan, listing);
   }
   return TFCL_OK;
 }

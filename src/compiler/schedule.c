@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "compiler/codegen/unfusible.h"
 #include "compiler/cpu/cpu.h"
 #include "compiler/gpu/gpu.h"
 
@@ -45,15 +46,14 @@ static const char *label_of(const tfcl_unit *unit, const tfcl_fusion *fusion, tf
   return label.data;
 }
 
-static int64_t estimate_cost(const tfcl_emitter *e, tfcl_value first) {
+static int64_t estimate_cost(const tfcl_nest *nest, tfcl_value first) {
   enum { ELEMENTS_PER_NS = 2, FMAS_PER_NS = 40, UNKNOWN = INT32_MAX };
   if (first->op == TFCL_KERNEL) return UNKNOWN;
   if (tfcl_is_unfusible(first))
     return tfcl_size(first) + tfcl_size(first->in[tfcl_operands(first) - 1]);
-  tfcl_value x = e->nest->reduction;
+  tfcl_value x = nest->reduction;
   if (!x) return tfcl_size(first) / ELEMENTS_PER_NS;
-  return tfcl_size(x) * tfcl_split_size(e->nest) /
-         (x->op == TFCL_DOT ? FMAS_PER_NS : ELEMENTS_PER_NS);
+  return tfcl_size(x) * tfcl_split_size(nest) / (x->op == TFCL_DOT ? FMAS_PER_NS : ELEMENTS_PER_NS);
 }
 
 // The fusion's predicate, or null if the kernel must copy a conditional's operand when it is false.
@@ -65,80 +65,120 @@ static tfcl_value early_exit_predicate(const tfcl_unit *unit, const tfcl_ints *m
   return tfcl_predicate_of(unit, members);
 }
 
-// Copies what was emitted from the emitter's temporary arena to the unit's.
-static void copy_out(tfcl_emitter *e, const tfcl_unit *unit, const tfcl_fusion *fusion,
-                     tfcl_value first, tfcl_emitted *out) {
-  tfcl_arena *arena = unit->arena;
-  *out = (tfcl_emitted){{tfcl_format(arena, "%s", label_of(unit, fusion, e->arena)), e->grid,
-                         estimate_cost(e, first)},
-                        tfcl_format(arena, "%s", tfcl_string(&e->preamble)),
-                        tfcl_format(arena, "%s", tfcl_string(e->out)),
-                        .needs = e->needs,
-                        .user_kernel = first->op == TFCL_KERNEL};
-  out->custom = out->user_kernel || e->customs.count;
-  if (!out->user_kernel)
-    out->launch.grid = (tfcl_grid){{e->groups * e->group_size, 1, 1}, {e->group_size, 1, 1}};
-  for (int i = 0; i < e->nest->operands.count; i++) {
-    TFCL_PUSH(arena, out->operands, e->nest->operands.at[i]);
-    if (tfcl_ints_find(&fusion->members, out->operands.at[i]) >= 0) out->written |= 1U << i;
+// A user's outputs start as zeros, or in a checked run as bytes that show what was not written.
+static void add_fills(const tfcl_unit *unit, tfcl_value x, int configuration, tfcl_launch *launch) {
+  const tfcl_custom *custom = x->custom.source;
+  const tfcl_declarations *outputs = &custom->configurations.at[configuration].outputs;
+  for (int i = 0; i < outputs->count; i++) {
+    const tfcl_declaration *d = &outputs->at[i];
+    int operand = custom->inputs.count + i;
+    int64_t start = custom->margin * tfcl_dtype_size(d->dtype);
+    if (custom->margin)
+      TFCL_PUSH(unit->arena, launch->fills,
+                (tfcl_operand_fill){operand, TFCL_MARGIN_BYTE, 0,
+                                    tfcl_bytes_of(unit->graph.nodes.at[x->id + 1 + i])});
+    if (custom->margin || d->zeroed)
+      TFCL_PUSH(unit->arena, launch->fills,
+                (tfcl_operand_fill){operand, d->zeroed ? 0 : 0xFF, start,
+                                    tfcl_bytes(d->dtype, &d->shape)});
   }
-  for (int i = 0; i < e->fills.count; i++) TFCL_PUSH(arena, out->launch.fills, e->fills.at[i]);
-  for (int i = 0; i < e->words.count; i++) TFCL_PUSH(arena, out->launch.words, e->words.at[i]);
-  // An even count leaves the argument struct without hidden padding.
-  if (e->words.count % 2) TFCL_PUSH(arena, out->launch.words, 0);
 }
 
-static tfcl_status emit_kernel(tfcl_arena *arena, const tfcl_unit *unit, const tfcl_fusion *fusion,
-                               tfcl_value first, int configuration, tfcl_emitted *kernel) {
+static void schedule_sort(tfcl_kernel_builder *k, tfcl_value x) {
+  if (x->sort.merges)
+    tfcl_schedule_merge(k, x);
+  else if (x->sort.run <= TFCL_SHORT_RUN)
+    tfcl_schedule_rank_sort(k, x);
+  else
+    (tfcl_on_cpu(k->target) ? tfcl_schedule_radix_sort : tfcl_schedule_bitonic_sort)(k, x);
+}
+
+static bool needs_copy_kernel(const tfcl_unit *unit, tfcl_value x) {
+  return x->op == TFCL_SCATTER && !tfcl_on_cpu(unit->target) && !tfcl_is_in_place(unit, x);
+}
+
+// `part` counts the kernels of the fusion.
+static void schedule(tfcl_emitter *e, const tfcl_unit *unit, tfcl_value x, int part) {
+  tfcl_kernel_builder *k = e->k;
+  bool on_cpu = tfcl_on_cpu(k->target);
+  switch (x->op) {
+    case TFCL_RANDOM: tfcl_schedule_random(k, x); break;
+    case TFCL_SORT: schedule_sort(k, x); break;
+    case TFCL_SCAN: (on_cpu ? tfcl_schedule_cpu_scan : tfcl_schedule_gpu_scan)(k, x); break;
+    case TFCL_TO_WINOGRAD:
+    case TFCL_FROM_WINOGRAD: tfcl_schedule_winograd_transform(k, x); break;
+    case TFCL_WINOGRAD_CONV: tfcl_schedule_winograd_conv(k, x); break;
+    case TFCL_DOT: (on_cpu ? tfcl_schedule_cpu_dot : tfcl_schedule_gpu_dot)(e); break;
+    case TFCL_SCATTER:
+      if (on_cpu)
+        tfcl_schedule_cpu_scatter(k, x, tfcl_is_in_place(unit, x));
+      else
+        (part < needs_copy_kernel(unit, x) ? tfcl_schedule_scatter_copy
+                                           : tfcl_schedule_gpu_scatter)(k, x);
+      break;
+    default:
+      if (on_cpu)
+        tfcl_schedule_cpu_loops(e);
+      else
+        (e->nest->reduction ? tfcl_schedule_gpu_reduce : tfcl_schedule_gpu_elementwise)(e);
+  }
+}
+
+// An unfusible primitive has only operands in its nest. Most gain nothing from static shapes, and
+// without them the merges of a sort share a kernel.
+static tfcl_status build_nest(tfcl_arena *arena, const tfcl_unit *unit, const tfcl_fusion *fusion,
+                              tfcl_value first, tfcl_nest *nest) {
   const tfcl_ints *members = &fusion->members;
-  // Most templates gain nothing from static shapes, and without them a sort's steps share a kernel.
-  bool specialized = first->op == TFCL_KERNEL || first->op == TFCL_WINOGRAD_CONV;
-  tfcl_nest nest = {.static_shapes = specialized && unit->static_shapes};
-  if (tfcl_is_unfusible(first)) {
-    for (int k = 0; k < tfcl_operands(first); k++)
-      TFCL_PUSH(arena, nest.operands, (int)tfcl_skip_reshape(first->in[k])->id);
-    for (int i = first->op == TFCL_KERNEL; i < members->count; i++)
-      TFCL_PUSH(arena, nest.operands, members->at[i]);
-  } else if (!tfcl_build_nest(arena, unit, members, TFCL_STORE_NEEDED, &nest) ||
-             !fits_in_int(&nest)) {
+  if (!tfcl_is_unfusible(first)) {
+    if (tfcl_build_nest(arena, unit, members, TFCL_STORE_NEEDED, nest) && fits_in_int(nest))
+      return TFCL_OK;
     return tfcl_error(TFCL_UNIMPLEMENTED, "%s has too many axes, or over %d elements to visit",
                       label_of(unit, fusion, arena), TFCL_MAX_INDEX);
   }
+  bool specialized = first->op == TFCL_KERNEL || first->op == TFCL_WINOGRAD_CONV;
+  *nest = (tfcl_nest){.static_shapes = specialized && unit->static_shapes};
+  for (int k = 0; k < tfcl_operands(first); k++)
+    TFCL_PUSH(arena, nest->operands, (int)tfcl_skip_reshape(first->in[k])->id);
+  for (int i = first->op == TFCL_KERNEL; i < members->count; i++)
+    TFCL_PUSH(arena, nest->operands, members->at[i]);
+  return TFCL_OK;
+}
 
-  tfcl_strbuf statements = {.arena = arena};
-  tfcl_emitter e = {arena, unit->target, &nest, .out = &statements, .indent = 1, .width = 1};
-  e.preamble.arena = arena;
-  e.names = TFCL_NEW(arena, const char *, nest.instrs.count);
-  e.numbers = TFCL_NEW(arena, const char *, (size_t)nest.instrs.count *(TFCL_MAX_TERMS + 1));
-  tfcl_value predicate = early_exit_predicate(unit, members);
-  if (predicate)
-    tfcl_emit_line(&e, "if (!*p%d) return;",
-                   tfcl_ints_add(arena, &nest.operands, (int)predicate->id));
-  if (first->op == TFCL_KERNEL)
-    tfcl_schedule_custom(&e, unit, first, configuration);
-  else if (first->op == TFCL_WINOGRAD_CONV)
-    tfcl_schedule_winograd_conv(&e, first);
-  else if (tfcl_is_unfusible(first))
-    tfcl_schedule_unfusible(&e, unit, first);
-  else if (!tfcl_on_cpu(e.target))
-    tfcl_schedule_gpu(&e);
-  else if (first->op == TFCL_DOT)
-    tfcl_schedule_cpu_dot(&e);
-  else
-    tfcl_schedule_cpu(&e);
-  copy_out(&e, unit, fusion, first, kernel);
-  if (predicate) kernel->launch.cost = 0;
-  return tfcl_emitter_status(&e);
+// `out` is in the unit's arena.
+static tfcl_status emit_kernel(tfcl_arena *arena, const tfcl_unit *unit, const tfcl_fusion *fusion,
+                               tfcl_value first, int part, tfcl_emitted *out) {
+  tfcl_nest nest;
+  TFCL_RETURN_IF_ERROR(build_nest(arena, unit, fusion, first, &nest));
+  tfcl_value predicate = early_exit_predicate(unit, &fusion->members);
+  int condition = predicate ? tfcl_ints_add(arena, &nest.operands, (int)predicate->id) : -1;
+  *out = (tfcl_emitted){{tfcl_format(unit->arena, "%s", label_of(unit, fusion, arena)),
+                         .cost = predicate ? 0 : estimate_cost(&nest, first)}};
+  tfcl_kernel_builder *k = tfcl_new_kernel(arena, unit->target, nest.static_shapes);
+  for (int i = 0; i < nest.operands.count; i++) {
+    bool written = tfcl_ints_find(&fusion->members, nest.operands.at[i]) >= 0;
+    TFCL_PUSH(unit->arena, out->operands, nest.operands.at[i]);
+    out->written |= (uint32_t)written << i;
+    tfcl_k_add_operand(k, unit->graph.nodes.at[nest.operands.at[i]]->dtype, !written);
+  }
+  if (first->op == TFCL_KERNEL) {
+    add_fills(unit, first, part, &out->launch);
+    tfcl_print_user_kernel(unit->arena, k, first, part, &out->printed);
+    return TFCL_OK;
+  }
+  tfcl_emitter e = tfcl_new_emitter(k, &nest);
+  IF (predicate ? LOAD(OPERAND(condition), 0, 1) : NULL) schedule(&e, unit, first, part);
+  out->paths = k->paths;
+  return tfcl_print_kernel(unit->arena, k, &out->printed);
 }
 
 tfcl_status tfcl_emit_fusion(const tfcl_unit *unit, const tfcl_fusion *fusion,
                              tfcl_emitted_list *kernels) {
   tfcl_value first = unit->graph.nodes.at[fusion->members.at[0]];
-  int count = first->op == TFCL_KERNEL ? first->custom.source->configurations.count : 1;
-  for (int c = 0; c < count; c++) {
+  int alternatives = first->op == TFCL_KERNEL ? first->custom.source->configurations.count - 1 : 0;
+  for (int part = 0; part <= alternatives + needs_copy_kernel(unit, first); part++) {
     tfcl_emitted kernel;
-    TFCL_RETURN_IF_ERROR(TFCL_WITH_ARENA(emit_kernel, unit, fusion, first, c, &kernel));
-    kernel.launch.alternatives = c ? 0 : count - 1;
+    TFCL_RETURN_IF_ERROR(TFCL_WITH_ARENA(emit_kernel, unit, fusion, first, part, &kernel));
+    kernel.launch.alternatives = part ? 0 : alternatives;
     if (kernel.launch.alternatives)
       kernel.launch.tuning_key = tfcl_custom_fingerprint(unit->arena, first->custom.source, true);
     TFCL_PUSH(unit->arena, *kernels, kernel);

@@ -4,7 +4,7 @@
 
 #include "device/driver.h"
 
-// Quotes each line of user source that the build log mentions: see compiler/codegen/custom.c.
+// Quotes each line of user source that the build log mentions: see compiler/print/custom.c.
 static void quote_lines(tfcl_strbuf *out, const char *source, const char *log) {
   static const char directive[] = "#line 1 \"";
   const char *name = NULL;

@@ -10,8 +10,11 @@ enum {
   AMD_TOPOLOGY = 0x4037,
   AMD_BOARD_NAME = 0x4038,
   AMD_WAVEFRONT_WIDTH = 0x4043,
+  NVIDIA_MAJOR = 0x4000,
+  NVIDIA_MINOR = 0x4001,
   NVIDIA_BUS = 0x4008,
   NVIDIA_SLOT = 0x4009,
+  SUBGROUP_SIZES = 0x4108,
   PCI_BUS_INFO = 0x410F,
   INTEL_UNITS_PER_CORE = 0x4254,
 };
@@ -67,6 +70,60 @@ static int compute_units_of(cl_device_id id, const tfcl_device *device) {
   return (int)tfcl_clamp(units, 1, INT16_MAX);
 }
 
+static bool has_extension(cl_device_id id, const char *name) {
+  char names[1 << 14] = "";
+  get_info(id, CL_DEVICE_EXTENSIONS, sizeof names - 1, names);
+  return tfcl_is_one_of(name, names);
+}
+
+// Returns 0 if the driver does not say.
+static int smallest_subgroup(cl_device_id id) {
+  size_t sizes[16] = {0}, least = 0;
+  get_info(id, SUBGROUP_SIZES, sizeof sizes, sizes);
+  for (size_t i = 0; i < TFCL_COUNT(sizes) && sizes[i]; i++)
+    if (!least || sizes[i] < least) least = sizes[i];
+  return (int)least;
+}
+
+// Under AMD's own driver, a device is named after its chip. A matrix unit needs the usual width of
+// wavefront, which the user can change.
+static tfcl_architecture amd_architecture(const char *name, int64_t width) {
+  static const struct {
+    const char *prefix;
+    int width;
+    tfcl_architecture architecture;
+  } chips[] = {{"gfx908", 64, TFCL_GFX908},
+               {"gfx90a", 64, TFCL_GFX90A},
+               {"gfx94", 64, TFCL_GFX942},
+               {"gfx11", 32, TFCL_GFX11},
+               {"gfx120", 32, TFCL_GFX12}};
+  for (size_t i = 0; i < TFCL_COUNT(chips); i++)
+    if (tfcl_starts_with(name, chips[i].prefix) && width == chips[i].width)
+      return chips[i].architecture;
+  return tfcl_starts_with(name, "gfx") ? TFCL_GCN : TFCL_PORTABLE;
+}
+
+static tfcl_architecture architecture_of(cl_device_id id, const tfcl_device *device) {
+  if (!device->is_gpu) return TFCL_PORTABLE;
+  if (device->is_mesa)
+    return has_extension(id, "cl_khr_subgroup_shuffle") && smallest_subgroup(id)
+               ? TFCL_KHR_SUBGROUPS
+               : TFCL_PORTABLE;
+  if (device->vendor_id == TFCL_AMD)
+    return amd_architecture(device->name, get_int(id, AMD_WAVEFRONT_WIDTH));
+  if (device->vendor_id == TFCL_NVIDIA) {
+    int64_t version = 10 * get_int(id, NVIDIA_MAJOR) + get_int(id, NVIDIA_MINOR);
+    return version >= 80   ? TFCL_SM_80
+           : version >= 75 ? TFCL_SM_75
+           : version >= 50 ? TFCL_SM_50
+                           : TFCL_PORTABLE;
+  }
+  if (device->vendor_id != TFCL_INTEL || !has_extension(id, "cl_intel_subgroups"))
+    return TFCL_PORTABLE;
+  if (!has_extension(id, "cl_intel_subgroup_matrix_multiply_accumulate")) return TFCL_INTEL_GEN;
+  return smallest_subgroup(id) == 8 ? TFCL_XE_HPG : TFCL_XE2;
+}
+
 static tfcl_target target_of(cl_device_id id, const tfcl_device *device) {
   size_t item_sizes[16] = {0};
   get_info(id, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof item_sizes, item_sizes);
@@ -91,6 +148,11 @@ static tfcl_target target_of(cl_device_id id, const tfcl_device *device) {
       .slow_fma = device->is_mesa || (gpu_like && !(fp_config & CL_FP_FMA)),
   };
   while (target.max_group_size > tfcl_max_i64(group_limit, 1)) target.max_group_size /= 2;
+  target.architecture = architecture_of(id, device);
+  target.paths = target.architecture == TFCL_PORTABLE ? 0 : (1U << TFCL_PATH_COUNT) - 1;
+  target.shuffle_width = target.architecture == TFCL_KHR_SUBGROUPS ? smallest_subgroup(id)
+                         : tfcl_on_intel(&target)                  ? 16
+                                                                   : 32;
   return target;
 }
 
@@ -137,6 +199,9 @@ bool tfcl_describe_device(cl_device_id id, const tfcl_device_origin *origin, tfc
   device->target = target_of(id, device);
   device->compiler = compiler_of(id, device);
   device->origin = *origin;
+  device->origin.is_direct = tfcl_direct_library;
+  device->compiles_only =
+      tfcl_direct_library && !(get_int(id, CL_DEVICE_EXECUTION_CAPABILITIES) & CL_EXEC_KERNEL);
   device->origin.address = device->is_gpu ? pci_address_of(id, device->vendor_id) : 0;
   return get_int(id, CL_DEVICE_AVAILABLE) && get_int(id, CL_DEVICE_COMPILER_AVAILABLE);
 }

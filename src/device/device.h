@@ -29,10 +29,11 @@ typedef struct {
   char libraries[TFCL_LIBRARIES_LENGTH];  // It and those that it loads, one path per line.
   int index;                              // Among that driver's devices.
   int64_t address;                        // On the PCI bus, or 0 if that is not known.
+  bool is_direct;                         // The library is no ICD: see opencl.h.
 } tfcl_device_origin;
 
-// A device's description. All but the last two members may be sent to another process.
-typedef struct {
+// A device's description. Another process may be sent all but its pointers.
+typedef struct tfcl_device {
   int number;  // Its index in tfcl_list_devices(), or -1.
   char name[256], vendor[256], platform[256];
   char board[256];  // The product name, under AMD's driver, whose `name` is only the chip's.
@@ -40,11 +41,17 @@ typedef struct {
   tfcl_device_kind kind;
   int language;  // Its version of OpenCL C, times ten.
   bool is_gpu, is_mesa, has_float64;
-  int64_t memory;  // The most bytes that tfcl will allocate.
+  bool compiles_only;  // Its driver runs no kernels, and serves to inspect them.
+  int64_t memory;      // The most bytes that tfcl will allocate.
   tfcl_target target;
   tfcl_compiler compiler;
   tfcl_device_origin origin;
   tfcl_status rejected;  // Why it is not used, although the settings select it; or null.
+  // Why the vendor path may not be used, or null. Without this function, all of the target's may.
+  const char *(*path_fault)(struct tfcl_device *device, tfcl_vendor_path path);
+  // If not null, is given each graph that is compiled, as its `unsplit` listing.
+  void (*on_compile)(struct tfcl_device *device, const tfcl_target *target,
+                     const tfcl_graph *graph);
   struct tfcl_driver *driver;
 } tfcl_device;
 

@@ -37,6 +37,8 @@ static void apply_settings(tfcl_device *device) {
   const tfcl_settings *settings = tfcl_get_settings();
   if (settings->schedule != TFCL_SCHEDULE_AUTO) device->target.schedule = settings->schedule;
   device->target.use_winograd = settings->winograd;
+  if (!settings->tf32) device->target.paths &= ~(1U << TFCL_TF32_UNIT);
+  if (settings->portable) device->target.paths = 0;
   if (settings->memory_limit)
     device->memory = tfcl_min_i64(settings->memory_limit, device->memory);
   else if (device->kind != TFCL_DISCRETE_GPU)
@@ -68,6 +70,9 @@ static void try_select(tfcl_device *device, int first) {
     device->rejected =
         tfcl_error(TFCL_UNIMPLEMENTED, "it has only OpenCL C %d.%d, and tfcl needs 1.2",
                    device->language / 10, device->language % 10);
+  else if (device->compiles_only)
+    tfcl_warn("%s in %s runs no kernels, so no result means anything.", device->name,
+              device->origin.driver);
   else if (state.check)
     device->rejected = state.check(device);
   device->rejected =
@@ -165,12 +170,21 @@ static void report_problems(void) {
   if (!state.selected_count && !state.failure) state.failure = no_device_error();
 }
 
+// A library that is no ICD takes the place of the ICD loader, as it would in any other program.
+static void prefer_direct_library(void) {
+  int count = 0;
+  for (int i = 0; i < state.count; i++)
+    if (state.all[i].origin.is_direct) state.all[count++] = state.all[i];
+  if (count) state.count = count;
+}
+
 static void discover(void) {
   // Without this, PoCL compiles each kernel again at its first launch.
   tfcl_set_env_default("POCL_WORK_GROUP_SPECIALIZATION", "0");
   tfcl_save_selector_vars();
   state.installed_count = tfcl_find_drivers(state.installed);
   state.count = tfcl_list_in_workers(state.installed, state.installed_count, state.all);
+  prefer_direct_library();
   sort_by_rank();
   for (int i = 0; i < state.count; i++) apply_settings(&state.all[i]);
   if (state.count) state.failure = select_devices();
@@ -200,6 +214,7 @@ tfcl_device *tfcl_device_with_float64(void) {
 
 tfcl_device *tfcl_adopt_device(tfcl_device *described) {
   state.done = true;
+  described->path_fault = NULL, described->on_compile = NULL, described->target.tuning_count = 0;
   for (int i = 0; i < state.selected_count; i++)
     if (tfcl_same_fingerprint(state.selected[i].compiler.fingerprint,
                               described->compiler.fingerprint))

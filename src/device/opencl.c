@@ -50,11 +50,44 @@ void tfcl_record_loaded_libraries(tfcl_device_origin *origin) {
 
 typedef cl_int get_platforms_fn(cl_uint capacity, cl_platform_id *ids, cl_uint *count);
 
-static get_platforms_fn *find_entry_point(void *library) {
+const cl_icd_dispatch *tfcl_direct_library;
+
+// clang-format off
+#define CALLED(X) X(clBuildProgram) X(clCreateBuffer) X(clCreateCommandQueue) X(clCreateContext) \
+  X(clCreateKernel) X(clCreateProgramWithBinary) X(clCreateProgramWithSource) X(clCreateUserEvent) \
+  X(clEnqueueCopyBuffer) X(clEnqueueFillBuffer) X(clEnqueueMarkerWithWaitList) X(clFinish) X(clFlush) \
+  X(clEnqueueNDRangeKernel) X(clEnqueueReadBuffer) X(clEnqueueWriteBuffer) X(clGetDeviceIDs) \
+  X(clGetDeviceInfo) X(clGetEventProfilingInfo) X(clGetKernelInfo) X(clGetKernelWorkGroupInfo) \
+  X(clGetPlatformIDs) X(clGetPlatformInfo) X(clGetProgramBuildInfo) X(clGetProgramInfo) \
+  X(clReleaseEvent) X(clReleaseKernel) X(clReleaseMemObject) X(clReleaseProgram) X(clRetainEvent) \
+  X(clSetEventCallback) X(clSetKernelArg) X(clSetMemObjectDestructorCallback) \
+  X(clSetUserEventStatus) X(clWaitForEvents)
+// clang-format on
+
+static get_platforms_fn *call_directly(void *library) {
+  static cl_icd_dispatch table;
+  int missing = 0;
+#define FIND(name) missing += !(*(void **)&table.name = tfcl_find_symbol(library, #name));
+  CALLED(FIND)
+  if (missing) return NULL;
+  tfcl_direct_library = &table;
+  return table.clGetPlatformIDs;
+}
+
+static cl_int list_nothing(cl_uint capacity, cl_platform_id *ids, cl_uint *count) {
+  (void)capacity, (void)ids;
+  *count = 0;
+  return CL_SUCCESS;
+}
+
+// A loader that was found by its path would only repeat the drivers of the vendor files.
+static get_platforms_fn *find_entry_point(void *library, const char *path) {
   void *(*look_up)(const char *name);
   get_platforms_fn *entry = NULL;
   *(void **)&look_up = tfcl_find_symbol(library, "clGetExtensionFunctionAddress");
-  if (look_up) *(void **)&entry = look_up("clIcdGetPlatformIDsKHR");
+  if (!look_up) return call_directly(library);
+  if (strstr(path, "/libOpenCL.so.1")) return list_nothing;
+  *(void **)&entry = look_up("clIcdGetPlatformIDsKHR");
   if (!entry) *(void **)&entry = tfcl_find_symbol(library, "clGetPlatformIDs");  // An ICD loader.
   return entry;
 }
@@ -74,7 +107,7 @@ static tfcl_status open_and_list(void *context) {
   if (!library) return tfcl_error(TFCL_NOT_FOUND, "%s", tfcl_library_error());
   const char *paths[MAX_LIBRARIES];
   if (tfcl_is_worker()) loaded_with_driver = tfcl_opened_libraries(paths, MAX_LIBRARIES);
-  get_platforms_fn *entry = find_entry_point(library);
+  get_platforms_fn *entry = find_entry_point(library, o->origin->driver);
   if (!entry) return tfcl_error(TFCL_NOT_FOUND, "%s is not an OpenCL driver", o->origin->driver);
   cl_platform_id platforms[MAX_PLATFORMS];
   cl_uint platform_count = 0;

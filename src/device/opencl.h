@@ -1,7 +1,8 @@
 // opencl.h: opens one OpenCL driver, and calls it. Private to this folder.
 //
 // The system's ICD loader would load every driver, so one that crashes would kill the process. It
-// is not needed either, since every OpenCL object begins with a pointer to its dispatch table.
+// is not needed either, since every object of an ICD begins with a pointer to its dispatch table.
+// A libOpenCL.so.1 that is neither a loader nor an ICD is called directly, and is the only driver.
 #pragma once
 
 #define CL_TARGET_OPENCL_VERSION 120
@@ -9,9 +10,11 @@
 
 #include "device/device.h"
 
+extern const cl_icd_dispatch *tfcl_direct_library;  // Or null.
+
 // The dispatch table of a non-null object.
 static inline const cl_icd_dispatch *tfcl_cl(const void *object) {
-  return *(const cl_icd_dispatch *const *)object;
+  return tfcl_direct_library ? tfcl_direct_library : *(const cl_icd_dispatch *const *)object;
 }
 
 // Calls an OpenCL function through the dispatch table of its first argument.

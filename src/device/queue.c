@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/counters.h"
+#include "base/system.h"
 #include "device/driver.h"
 
 enum {
@@ -208,6 +209,7 @@ tfcl_status tfcl_download(void *destination, const void *address, int64_t bytes)
   TFCL_RETURN_IF_ERROR(tfcl_locate(address, bytes, &from));
   tfcl_count(TFCL_COPIES_TO_HOST, 1);
   tfcl_count(TFCL_BYTES_TO_HOST, bytes);
+  tfcl_prefer_huge_pages(destination, bytes);
   if (from.host_pointer && destination) {
     TFCL_RETURN_IF_ERROR(tfcl_finish(from.device));
     memcpy(destination, from.host_pointer, bytes);

@@ -51,6 +51,18 @@ static void add_icd_vendors(driver_list *s, const char *dir, const char *icd_ven
     add_vendor_file(icd_vendors, s);
 }
 
+// The first libOpenCL.so.1 there may be a driver itself.
+static void add_from_library_path(driver_list *s) {
+  const char *dirs = getenv("LD_LIBRARY_PATH");
+  tfcl_file_info file = {0};
+  for (char dir[PATH_MAX - NAME_MAX], path[PATH_MAX];
+       dirs && !file.exists && tfcl_next_field(&dirs, ":", dir, sizeof dir);) {
+    (void)snprintf(path, sizeof path, "%s/libOpenCL.so.1", dir);
+    tfcl_status_free(tfcl_stat_file(path, &file));
+    if (file.exists) add_library(s, path, path);
+  }
+}
+
 int tfcl_find_drivers(tfcl_installed_driver drivers[TFCL_MAX_DRIVERS]) {
   driver_list s = {drivers};
   const char *names = getenv("OCL_ICD_FILENAMES"), *icd_vendors = getenv("OCL_ICD_VENDORS");
@@ -66,6 +78,9 @@ int tfcl_find_drivers(tfcl_installed_driver drivers[TFCL_MAX_DRIVERS]) {
   add_vendor_files(&s, dir, "*.icd");
   if (default_dir && conda) add_vendor_files(&s, conda, "etc/OpenCL/vendors/*.icd");
   // If the vendor files are somewhere else, the system's ICD loader knows where.
-  if (default_dir && !s.count) add_library(&s, "libOpenCL.so.1", "libOpenCL.so.1");
+  if (default_dir && !s.count)
+    add_library(&s, "libOpenCL.so.1", "libOpenCL.so.1");
+  else
+    add_from_library_path(&s);
   return s.count;
 }

@@ -100,7 +100,11 @@ tfcl_value tfcl_reduce_keep(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x,
 tfcl_value tfcl_dot(tfcl_builder *b, tfcl_value lhs, tfcl_value rhs, int batch, int contracting);
 tfcl_value tfcl_scan(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, int64_t axis);
 tfcl_value tfcl_scatter(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, tfcl_value indices,
-                        tfcl_value updates);
+                        tfcl_value updates, tfcl_duplicates duplicates);
+
+// Reduces each `split_size` elements apart, in row-major order. The splits are a new first axis.
+tfcl_value tfcl_reduce_splits(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, uint32_t axes,
+                              int64_t split_size);
 
 tfcl_value tfcl_conditional(tfcl_builder *b, tfcl_value condition, tfcl_value replacement,
                             tfcl_value x);

@@ -53,6 +53,17 @@ tfcl_value tfcl_reduce(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, uint
   return tfcl_add_node(b, node);
 }
 
+tfcl_value tfcl_reduce_splits(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, uint32_t axes,
+                              int64_t split_size) {
+  tfcl_node node = tfcl_make_node(TFCL_REDUCE, x->dtype, TFCL_SHAPE(0), x, NULL);
+  for (int d = 0; d < x->shape.rank; d++)
+    if (!tfcl_has_bit(axes, d)) tfcl_shape_add(&node.shape, x->shape.dims[d]);
+  node.reduction =
+      (tfcl_reduction_attrs){.combiner = combiner, .axes = axes, .split_size = split_size};
+  node.shape.dims[0] = tfcl_ceil_div(tfcl_reduction_length(&node), split_size);
+  return tfcl_add_node(b, node);
+}
+
 tfcl_value tfcl_reduce_keep(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, uint32_t axes) {
   tfcl_shape shape = x->shape;
   for (int d = 0; d < shape.rank; d++)
@@ -79,11 +90,11 @@ tfcl_value tfcl_scan(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, int64_
 }
 
 tfcl_value tfcl_scatter(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, tfcl_value indices,
-                        tfcl_value updates) {
+                        tfcl_value updates, tfcl_duplicates duplicates) {
   tfcl_node node =
       tfcl_make_node(TFCL_SCATTER, x->dtype, x->shape, x, tfcl_convert(b, indices, TFCL_I64));
   node.in[2] = updates;
-  node.reduction.combiner = combiner;
+  node.reduction.combiner = combiner, node.reduction.duplicates = duplicates;
   return tfcl_add_node(b, node);
 }
 
@@ -105,19 +116,6 @@ tfcl_value tfcl_random(tfcl_builder *b, tfcl_value key, tfcl_value counter, tfcl
   tfcl_node node = tfcl_make_node(TFCL_RANDOM, TFCL_U32, shape, key, counter);
   node.spacing = spacing;
   return tfcl_add_node(b, node);
-}
-
-// Runs are truncated to `count` entries, so a top-k with a small k costs little more than one pass.
-tfcl_value tfcl_sort_order(tfcl_builder *b, tfcl_value keys, int64_t count) {
-  tfcl_shape runs = TFCL_SHAPE(keys->shape.dims[0], keys->shape.dims[1], 1);
-  tfcl_value order = tfcl_iota(b, TFCL_I32, runs, 1);
-  while (runs.dims[1] > 1) {
-    runs.dims[1] = (runs.dims[1] + 1) / 2;
-    runs.dims[2] = tfcl_min_i64(2 * runs.dims[2], count);
-    order = tfcl_add_node(b, tfcl_make_node(TFCL_MERGE, TFCL_I32, runs, order, keys));
-  }
-  if (!count) order = tfcl_splat(b, TFCL_I32, TFCL_SHAPE(0), (tfcl_scalar){0});
-  return tfcl_reshape(b, order, TFCL_SHAPE(runs.dims[0], count));
 }
 
 static tfcl_value concat_flat(tfcl_builder *b, const tfcl_value *parts, int count, int64_t axis) {

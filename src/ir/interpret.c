@@ -1,6 +1,8 @@
 // interpret.c: each primitive as a loop over its elements. Floats accumulate in double.
 #include "ir/interpret.h"
 
+#include <stdlib.h>
+
 #include "base/map.h"
 #include "ir/scalar.h"
 #include "ir/winograd.h"
@@ -125,24 +127,16 @@ static tfcl_scalar scatter(tfcl_value x, const operands *in, int64_t i) {
   return acc;
 }
 
-static void merge(tfcl_value x, const void *const *in, void *merged) {
-  int64_t runs = x->in[0]->shape.dims[1], width = x->in[0]->shape.dims[2];
-  int64_t length = x->in[1]->shape.dims[1], taken[2] = {0};
-  for (int64_t i = 0; i < tfcl_size(x); i++) {
-    tfcl_shape index = unravel(&x->shape, i);
-    int64_t line = index.dims[0], next[2] = {length, length};
-    uint64_t keys[2] = {0};
-    for (int side = 0; side < 2; side++) {
-      int64_t run = 2 * index.dims[1] + side;
-      if (!index.dims[2]) taken[side] = 0;
-      if (run < runs && taken[side] < width)
-        next[side] = tfcl_load_scalar(TFCL_U32, in[0], (line * runs + run) * width + taken[side]).i;
-      if (next[side] < length)
-        keys[side] = tfcl_load_scalar(x->in[1]->dtype, in[1], line * length + next[side]).i;
-    }
-    bool second = next[1] < length && (next[0] >= length || keys[1] < keys[0]);
-    taken[second]++;
-    tfcl_store_scalar(TFCL_I32, merged, i, (tfcl_scalar){.i = next[second]});
+static int ascending(const void *first, const void *second) {
+  uint64_t a = *(const uint64_t *)first, b = *(const uint64_t *)second;
+  return (a > b) - (a < b);
+}
+
+static void sort(tfcl_value x, uint64_t *entries) {
+  int64_t length = x->shape.dims[1];
+  for (int64_t i = 0, run; i < tfcl_size(x); i += run) {
+    run = tfcl_min_i64(x->sort.run, length - i % length);
+    qsort(entries + i, run, sizeof *entries, ascending);
   }
 }
 
@@ -213,6 +207,7 @@ static tfcl_scalar element(tfcl_value x, const operands *in, int64_t i, const vo
     case TFCL_CONDITIONAL: return operand(x, in, (int)operand(x, in, 2, 0).i, i);
     case TFCL_SCAN: return scan(x, in, i, output);
     case TFCL_SCATTER: return scatter(x, in, i);
+    case TFCL_SORT: return operand(x, in, 0, i);  // tfcl_interpret_node() sorts these.
     case TFCL_RANDOM: return philox(x, in, i);
     case TFCL_TO_WINOGRAD: return to_winograd(x, in, i);
     case TFCL_FROM_WINOGRAD: return from_winograd(x, in, i);
@@ -234,9 +229,9 @@ const void *tfcl_interpret_node(tfcl_arena *arena, tfcl_value x, const void *con
   if (x->op == TFCL_CONST && x->constant.data) return x->constant.data;
   int64_t count = tfcl_size(x);
   void *data = tfcl_arena_alloc(arena, count, tfcl_dtype_size(x->dtype));
-  if (x->op == TFCL_MERGE) merge(x, inputs, data);
-  for (int64_t i = 0; i < count && x->op != TFCL_MERGE; i++)
+  for (int64_t i = 0; i < count; i++)
     tfcl_store_scalar(x->dtype, data, i, element(x, &(operands){inputs}, i, data));
+  if (x->op == TFCL_SORT) sort(x, data);
   return data;
 }
 

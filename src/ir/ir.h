@@ -24,21 +24,21 @@ typedef enum {
   // Reduces `axes` with `combiner`, and drops them.
   TFCL_REDUCE,
   // (lhs [batch.., M.., K..], rhs [batch.., K.., N..]) -> [batch.., M.., N..]. With a
-  // sliding-window view as `lhs`, this is a convolution.
+  // sliding-window view as `lhs`, this is a convolution. Half operands give float32.
   TFCL_DOT,
   // (x, replacement, condition): the replacement if the bool scalar holds, and otherwise x. It is
   // for rare cases: the device always computes x, and the replacement only when it is selected.
   TFCL_CONDITIONAL,
-  // [outer, length, inner]: the inclusive scan along the middle axis.
+  // [outer, length, inner]: the inclusive scan along the middle axis. If it is split, a second
+  // operand [1, splits, outer * inner] has the scan's values at the end of each split.
   TFCL_SCAN,
   // (x [rows, width], indices int64 [n], updates [n, width]): combines each row of updates into the
   // row of x that its index names, in order. Indices out of range are skipped. The combiner is any
   // binary primitive but a comparison.
   TFCL_SCATTER,
-  // (order int32 [lines, runs, width], keys [lines, length]): one step of a stable merge sort. Each
-  // run lists indices into its line by ascending key, padded with `length`. The result [lines,
-  // (runs + 1) / 2, count] has the first `count` entries of each merged pair of runs.
-  TFCL_MERGE,
+  // uint64 [lines, length]: sorts each run of each line. An entry's high word is its key. Its low
+  // word is its first position in the line, so a stable sort by keys gives the same result.
+  TFCL_SORT,
   // (key uint64 [1], counter uint64 [2]) -> uint32: the Philox4x32-10 stream. With a `spacing` the
   // result is a matrix, each row of which starts that many counters after the one before.
   TFCL_RANDOM,
@@ -150,6 +150,9 @@ typedef struct {
   int64_t low[TFCL_MAX_RANK], interior[TFCL_MAX_RANK], axes;
 } tfcl_pad_attrs;
 
+// What is known of a SCATTER's indices. Those that are out of range do not count as duplicates.
+typedef enum { TFCL_ANY_DUPLICATES, TFCL_ADJACENT_DUPLICATES, TFCL_NO_DUPLICATES } tfcl_duplicates;
+
 // For REDUCE, DOT, SCAN and SCATTER.
 typedef struct {
   tfcl_opcode combiner;    // REDUCE and SCAN: ADD, MUL, MAX, MIN, AND or OR. DOT: ADD.
@@ -160,7 +163,13 @@ typedef struct {
   int64_t split_size;
   // DOT: if not 0, there is no batch, and `rhs` is prepacked as [ceil(N / panel), K, panel].
   int64_t panel;
+  int64_t duplicates;  // SCATTER: a tfcl_duplicates.
 } tfcl_reduction_attrs;
+
+typedef struct {
+  int64_t run;     // The length of the runs. A line's last may be shorter.
+  int64_t merges;  // Whether each half of a run is sorted already.
+} tfcl_sort_attrs;
 
 typedef struct {
   int64_t points;    // The side of a transformed tile: the number of interpolation points.
@@ -179,6 +188,7 @@ typedef struct tfcl_node {
     tfcl_view_attrs view;  // First and largest: an initializer without attributes zeroes it all.
     tfcl_pad_attrs pad;
     tfcl_reduction_attrs reduction;
+    tfcl_sort_attrs sort;
     tfcl_winograd_attrs winograd;
     int64_t param, axis, spacing;
     struct {
@@ -195,12 +205,19 @@ typedef struct tfcl_node {
 
 static inline int tfcl_operands(tfcl_value x) {
   bool variadic = x->op == TFCL_KERNEL || x->op == TFCL_CUSTOM;
+  if (x->op == TFCL_SCAN && x->reduction.split_size) return 2;
   return variadic ? x->custom.source->inputs.count : tfcl_primitives[x->op].operands;
 }
 
 static inline int64_t tfcl_size(tfcl_value x) { return tfcl_elements(&x->shape); }
 static inline int64_t tfcl_bytes_of(tfcl_value x) { return tfcl_bytes(x->dtype, &x->shape); }
 static inline bool tfcl_is_splat(tfcl_value x) { return x->op == TFCL_CONST && !x->constant.data; }
+
+// Whether `x` is a view whose last axis is not that of its operand.
+static inline bool tfcl_is_transposed(tfcl_value x) {
+  return x->op == TFCL_VIEW && x->shape.rank &&
+         x->view.axis[x->shape.rank - 1] != x->in[0]->shape.rank - 1;
+}
 
 // How many elements a REDUCE or DOT reduces per result element (K), over all splits.
 int64_t tfcl_reduction_length(tfcl_value x);

@@ -64,7 +64,12 @@ static void print_attributes(tfcl_strbuf *out, tfcl_value x) {
     tfcl_appendf(out, " batch=%d contracting=%d", x->reduction.batch, x->reduction.contracting);
   if (x->op == TFCL_DOT && x->reduction.panel)
     tfcl_appendf(out, " panel=%" PRId64, x->reduction.panel);
-  if ((x->op == TFCL_REDUCE || x->op == TFCL_DOT) && x->reduction.split_size)
+  if (x->op == TFCL_SORT)
+    tfcl_appendf(out, " run=%" PRId64 "%s", x->sort.run, x->sort.merges ? " merges" : "");
+  if (x->op == TFCL_SCATTER && x->reduction.duplicates)
+    tfcl_appendf(out, " duplicates=%s",
+                 x->reduction.duplicates == TFCL_NO_DUPLICATES ? "none" : "adjacent");
+  if ((x->op == TFCL_REDUCE || x->op == TFCL_DOT || x->op == TFCL_SCAN) && x->reduction.split_size)
     tfcl_appendf(out, " split_size=%" PRId64, x->reduction.split_size);
 }
 

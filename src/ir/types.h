@@ -12,6 +12,11 @@ int tfcl_dtype_size(tfcl_dtype dtype);
 static inline tfcl_dtype tfcl_signed_type(int size) { return TFCL_I8 + __builtin_ctz(size); }
 static inline tfcl_dtype tfcl_unsigned_type(int size) { return TFCL_U8 + __builtin_ctz(size); }
 
+// Maps float16 and bfloat16 to float32, and any other type to itself.
+static inline tfcl_dtype tfcl_wide_type(tfcl_dtype dtype) {
+  return tfcl_dtype_in(dtype, TFCL_HALVES) ? TFCL_F32 : dtype;
+}
+
 // How many bits of a float's significand are stored, and its largest finite value.
 int tfcl_fraction_bits(tfcl_dtype dtype);
 double tfcl_largest_float(tfcl_dtype dtype);

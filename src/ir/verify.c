@@ -101,7 +101,7 @@ static bool valid_dot(tfcl_value x) {
   tfcl_shape expected = split_axis(x);
   tfcl_shape_extend(&expected, lhs, 0, lhs->rank - k_axes);
   tfcl_shape_extend(&expected, rhs, batch + k_axes, rhs->rank);
-  return x->in[1]->dtype == x->dtype && tfcl_same_shape(&x->shape, &expected);
+  return x->in[1]->dtype == x->in[0]->dtype && tfcl_same_shape(&x->shape, &expected);
 }
 
 static bool valid_scatter(tfcl_value x) {
@@ -114,12 +114,11 @@ static bool valid_scatter(tfcl_value x) {
          tfcl_same_shape(&updates->shape, &TFCL_SHAPE(indices->shape.dims[0], x->shape.dims[1]));
 }
 
-static bool valid_merge(tfcl_value x) {
-  const tfcl_shape *order = &x->in[0]->shape, *keys = &x->in[1]->shape;
-  tfcl_shape expected = TFCL_SHAPE(keys->dims[0], (order->dims[1] + 1) / 2, x->shape.dims[2]);
-  return x->dtype == TFCL_I32 && order->rank == 3 && keys->rank == 2 &&
-         order->dims[0] == keys->dims[0] && tfcl_same_shape(&x->shape, &expected) &&
-         x->shape.dims[2] <= 2 * order->dims[2];
+static bool valid_scan(tfcl_value x) {
+  const int64_t *dims = x->shape.dims, size = x->reduction.split_size;
+  return valid_combiner(x) && x->shape.rank == 3 && tfcl_same_shape(&x->shape, &x->in[0]->shape) &&
+         (!size || tfcl_same_shape(&x->in[1]->shape, &TFCL_SHAPE(1, tfcl_ceil_div(dims[1], size),
+                                                                 dims[0] * dims[2])));
 }
 
 static bool valid_random(tfcl_value x) {
@@ -178,7 +177,9 @@ static bool valid_node(tfcl_value x) {
     return false;
   if (tfcl_is_elementwise(x->op)) return valid_elementwise(x);
   if (tfcl_is_custom(x->op)) return valid_custom(x);
-  if (count && x->op != TFCL_RANDOM && x->dtype != x->in[0]->dtype) return false;
+  if (count && x->op != TFCL_RANDOM &&
+      x->dtype != (x->op == TFCL_DOT ? tfcl_wide_type(x->in[0]->dtype) : x->in[0]->dtype))
+    return false;
   switch (x->op) {
     case TFCL_IOTA: return x->axis >= 0 && x->axis < x->shape.rank;
     case TFCL_RESHAPE: return tfcl_size(x) == tfcl_size(x->in[0]);
@@ -191,11 +192,10 @@ static bool valid_node(tfcl_value x) {
     case TFCL_CONDITIONAL:
       return x->in[1]->dtype == x->dtype && tfcl_same_shape(&x->shape, &x->in[0]->shape) &&
              tfcl_same_shape(&x->shape, &x->in[1]->shape) && !x->in[2]->shape.rank;
-    case TFCL_SCAN:
-      return valid_combiner(x) && x->shape.rank == 3 &&
-             tfcl_same_shape(&x->shape, &x->in[0]->shape);
+    case TFCL_SCAN: return valid_scan(x);
     case TFCL_SCATTER: return valid_scatter(x);
-    case TFCL_MERGE: return valid_merge(x);
+    case TFCL_SORT:
+      return x->shape.rank == 2 && x->sort.run > 0 && tfcl_same_shape(&x->shape, &x->in[0]->shape);
     case TFCL_RANDOM: return valid_random(x);
     case TFCL_TO_WINOGRAD:
     case TFCL_FROM_WINOGRAD: return valid_transform(x);

@@ -77,18 +77,30 @@ static tfcl_value dynamic_stitch(tfcl_builder *b, const tfcl_args *args) {
 }
 
 static tfcl_value count_partitions(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value zeros = tfcl_zeros(b, TFCL_I64, TFCL_SHAPE(tfcl_int_attr(args, "num_partitions")));
+  tfcl_value zeros = tfcl_zeros(b, TFCL_I32, TFCL_SHAPE(tfcl_int_attr(args, "num_partitions")));
   tfcl_assert_in_range(b, args->in[1], tfcl_size(zeros), "partition");
   return tfcl_put(b, TFCL_ADD, zeros, args->in[1], tfcl_number(b, zeros, 1));
+}
+
+// The rows by partition. For a few partitions, a mask of each one's rows is cheaper than a sort.
+static tfcl_value partition_order(tfcl_builder *b, tfcl_value partitions, int64_t count) {
+  enum { FEW = 16 };
+  int64_t rows = tfcl_size(partitions);
+  partitions = tfcl_reshape(b, partitions, TFCL_SHAPE(1, rows));
+  if (count > FEW || rows > INT32_MAX / 2 / FEW)
+    return tfcl_flatten(b, tfcl_argsort(b, tfcl_bitcast(b, partitions, TFCL_U32), false, rows));
+  tfcl_shape padded = TFCL_SHAPE(1, tfcl_round_up(rows, 32));
+  partitions = tfcl_pad(b, partitions, tfcl_number(b, partitions, -1), padded, (tfcl_pad_attrs){0});
+  tfcl_value masks = tfcl_eq(b, partitions, tfcl_iota(b, TFCL_I32, TFCL_SHAPE(count, 1), 0));
+  tfcl_value positions = tfcl_true_positions(b, tfcl_flatten(b, masks), rows);
+  return tfcl_binary(b, TFCL_REM, positions, tfcl_integer(b, TFCL_I32, padded.dims[1]));
 }
 
 static tfcl_value dynamic_partition(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value data = args->in[0], partitions = args->in[1];
   tfcl_shape rows = row_shape(b, data, partitions);
   const int64_t *sizes = tfcl_const_list(b, args->in[2], args->outputs, "the sizes");
-  tfcl_value keys =
-      tfcl_reshape(b, tfcl_bitcast(b, partitions, TFCL_U32), TFCL_SHAPE(1, rows.dims[0]));
-  tfcl_value order = tfcl_flatten(b, tfcl_argsort(b, keys, false, rows.dims[0]));
+  tfcl_value order = partition_order(b, partitions, args->outputs);
   for (int64_t k = 0, start = 0; k < args->outputs; start += sizes[k++])
     args->out[k] =
         tfcl_take(b, tfcl_reshape(b, data, rows), tfcl_slice(b, order, 0, start, sizes[k]), 0, 0);
@@ -96,21 +108,18 @@ static tfcl_value dynamic_partition(tfcl_builder *b, const tfcl_args *args) {
 }
 
 static tfcl_value nonzero_mask(tfcl_builder *b, tfcl_value x) {
-  return tfcl_convert(b, tfcl_convert(b, tfcl_flatten(b, x), TFCL_BOOL), TFCL_I32);
+  return tfcl_convert(b, tfcl_flatten(b, x), TFCL_BOOL);
 }
 
 static tfcl_value count_true(tfcl_builder *b, const tfcl_args *args) {
-  return tfcl_reduce(b, TFCL_ADD, nonzero_mask(b, args->in[0]), 1);
+  return tfcl_reduce(b, TFCL_ADD, tfcl_convert(b, nonzero_mask(b, args->in[0]), TFCL_I32), 1);
 }
 
 static tfcl_value where(tfcl_builder *b, const tfcl_args *args) {
   const tfcl_shape *shape = &args->in[0]->shape;
-  tfcl_value mask = nonzero_mask(b, args->in[0]);
-  tfcl_value rows = tfcl_plus(b, tfcl_mul(b, tfcl_scan(b, TFCL_ADD, mask, 0), mask), -1);
-  tfcl_value indices =
-      tfcl_zeros(b, TFCL_I32, TFCL_SHAPE(tfcl_const_int(b, args->in[1], "the count"), 1));
-  tfcl_value positions = tfcl_iota(b, TFCL_I32, TFCL_SHAPE(tfcl_size(mask), 1), 0);
-  indices = tfcl_put(b, TFCL_REPLACE, indices, rows, positions);
+  int64_t count = tfcl_const_int(b, args->in[1], "the count");
+  tfcl_value indices = tfcl_reshape(b, tfcl_true_positions(b, nonzero_mask(b, args->in[0]), count),
+                                    TFCL_SHAPE(count, 1));
   int64_t strides[TFCL_MAX_RANK];
   for (int d = 0; d < shape->rank; d++) strides[d] = tfcl_extent(shape, d + 1, shape->rank);
   indices = tfcl_div(b, indices, tfcl_vector(b, TFCL_I32, strides, shape->rank));

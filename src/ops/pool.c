@@ -44,30 +44,33 @@ static tfcl_value window_argmax(tfcl_builder *b, tfcl_value x, const tfcl_window
   tfcl_value is_max = tfcl_eq(b, tfcl_patches(b, x, window, NAN), max);  // False for padding.
   is_max = tfcl_binary(b, TFCL_OR, is_max, tfcl_ne(b, patches, patches));
   tfcl_value candidates =
-      tfcl_where_else(b, is_max, tfcl_window_iota(b, is_max->shape, window, false), INT32_MAX);
+      tfcl_where_else(b, is_max, tfcl_window_iota(b, window, is_max->shape.rank), INT32_MAX);
   return tfcl_reduce(b, TFCL_MIN, candidates, tfcl_window_axes(window));
 }
 
 // For each input and each window that covers it: whether it gets that window's gradient. As in
 // TensorFlow's CPU kernels, a tie goes to the first maximum in 2-D, and to all of them in 3-D.
 static tfcl_value max_mask(tfcl_builder *b, tfcl_value x, tfcl_value y, const tfcl_window *window) {
-  tfcl_window backward = tfcl_backward_window(*window);
   if (x->shape.rank == 5) {
     tfcl_shape shape = x->shape;
     for (int d = 0; d < window->count; d++) shape = tfcl_with_axis(&shape, 1 + window->count, 1);
-    return tfcl_eq(b, tfcl_reshape(b, x, shape), tfcl_patches(b, y, &backward, NAN));
+    tfcl_value is_max =
+        tfcl_eq(b, tfcl_reshape(b, x, shape), tfcl_covering_windows(b, y, window, NAN));
+    return tfcl_where_covered(b, is_max, window);
   }
-  tfcl_value argmax = tfcl_patches(b, window_argmax(b, x, window), &backward, -1);
-  return tfcl_eq(b, argmax, tfcl_window_iota(b, argmax->shape, window, true));
+  tfcl_value argmax = tfcl_covering_windows(b, window_argmax(b, x, window), window, -1);
+  return tfcl_eq(
+      b, argmax,
+      tfcl_at_window_offsets(b, tfcl_window_iota(b, window, argmax->shape.rank), window, -2));
 }
 
 static tfcl_value max_pool_grad(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = channels_last(b, args, args->in[0]), dy = channels_last(b, args, args->in[2]);
-  tfcl_window window = pool_window(b, args, x), backward = tfcl_backward_window(window);
+  tfcl_window window = pool_window(b, args, x);
   tfcl_require_shape(b, args->in[1], args->in[2]->shape, "the pooled value");
   if (!tfcl_require_shape(b, dy, tfcl_window_output(x->shape, &window), "the gradient")) return dy;
   tfcl_value mask = max_mask(b, x, channels_last(b, args, args->in[1]), &window);
-  tfcl_value terms = tfcl_where_else(b, mask, tfcl_patches(b, dy, &backward, 0), 0);
+  tfcl_value terms = tfcl_where_else(b, mask, tfcl_covering_windows(b, dy, &window, 0), 0);
   return tfcl_restore_format(b, args, tfcl_reduce(b, TFCL_ADD, terms, tfcl_window_axes(&window)));
 }
 
@@ -79,7 +82,7 @@ static tfcl_value max_pool_grad_grad(tfcl_builder *b, const tfcl_args *args) {
   tfcl_shape unit_window = patches->shape;
   for (int d = 0; d < window.count; d++) unit_window.dims[1 + window.count + d] = 1;
   tfcl_value mask = tfcl_eq(b, tfcl_reshape(b, argmax, unit_window),
-                            tfcl_window_iota(b, patches->shape, &window, false));
+                            tfcl_window_iota(b, &window, patches->shape.rank));
   tfcl_value terms = tfcl_where_else(b, mask, patches, 0);
   return tfcl_restore_format(b, args, tfcl_reduce(b, TFCL_ADD, terms, tfcl_window_axes(&window)));
 }
@@ -112,9 +115,11 @@ static tfcl_value avg_pool(tfcl_builder *b, const tfcl_args *args) {
 static tfcl_value avg_pool_grad(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value dy = channels_last(b, args, args->in[1]);
   tfcl_value x = channels_last(b, args, tfcl_zeros(b, dy->dtype, tfcl_const_shape(b, args->in[0])));
-  tfcl_window window = pool_window(b, args, x), backward = tfcl_backward_window(window);
+  tfcl_window window = pool_window(b, args, x);
   if (!tfcl_require_shape(b, dy, tfcl_window_output(x->shape, &window), "the gradient")) return dy;
-  return tfcl_restore_format(b, args, window_sum(b, divide_by_count(b, dy, &window), &backward));
+  tfcl_value terms = tfcl_where_covered(
+      b, tfcl_covering_windows(b, divide_by_count(b, dy, &window), &window, 0), &window);
+  return tfcl_restore_format(b, args, tfcl_reduce(b, TFCL_ADD, terms, tfcl_window_axes(&window)));
 }
 
 const tfcl_op_def tfcl_pool_ops[] = {

@@ -5,7 +5,7 @@
 enum { MEAN = TFCL_OPCODE_COUNT };
 
 static tfcl_value segment_reduce(tfcl_builder *b, const tfcl_args *args, tfcl_opcode op,
-                                 int64_t count) {
+                                 int64_t count, tfcl_duplicates duplicates) {
   tfcl_value data = args->in[0], ids = args->in[1];
   tfcl_require(b, data->shape.rank >= ids->shape.rank,
                "the data must be at least rank %d, as the ids are", (int)ids->shape.rank);
@@ -16,7 +16,7 @@ static tfcl_value segment_reduce(tfcl_builder *b, const tfcl_args *args, tfcl_op
     double largest = tfcl_largest_float(tfcl_type_attr(args, "T"));
     init.f = op == TFCL_MAX ? -largest : op == TFCL_MIN ? largest : init.f;
   }
-  return tfcl_put(b, op, tfcl_splat(b, data->dtype, shape, init), ids, data);
+  return tfcl_put_with(b, op, tfcl_splat(b, data->dtype, shape, init), ids, data, duplicates);
 }
 
 // A negative id drops its row.
@@ -26,7 +26,7 @@ static tfcl_value unsorted_segment(tfcl_builder *b, const tfcl_args *args) {
   if (tfcl_size(args->in[0]))
     tfcl_assert(b, tfcl_lt(b, ids, tfcl_integer(b, TFCL_I64, count)), ids, TFCL_INVALID_ARGUMENT,
                 "segment id {} is not in [0, %" PRId64 ")", count);
-  return segment_reduce(b, args, args->def->variant, count);
+  return segment_reduce(b, args, args->def->variant, count, TFCL_ANY_DUPLICATES);
 }
 
 // The number of segments, or -1 if the ids are unsorted or negative.
@@ -44,11 +44,14 @@ static tfcl_value sorted_segment(tfcl_builder *b, const tfcl_args *args) {
   int op = args->def->variant;
   int64_t count = tfcl_const_int(b, args->in[2], "the count");
   tfcl_require(b, count >= 0, "segment ids must be sorted, and not negative");
-  tfcl_value y = segment_reduce(b, args, op == MEAN ? TFCL_ADD : op, count);
+  tfcl_value y =
+      segment_reduce(b, args, op == MEAN ? TFCL_ADD : op, count, TFCL_ADJACENT_DUPLICATES);
   if (op == TFCL_ADD || op == TFCL_MUL || b->error) return y;
   tfcl_value sizes = tfcl_zeros(b, TFCL_I32, TFCL_SHAPE(count));
-  sizes = tfcl_broadcast_along(
-      b, tfcl_put(b, TFCL_ADD, sizes, args->in[1], tfcl_number(b, sizes, 1)), y->shape, 0);
+  sizes = tfcl_broadcast_along(b,
+                               tfcl_put_with(b, TFCL_ADD, sizes, args->in[1],
+                                             tfcl_number(b, sizes, 1), TFCL_ADJACENT_DUPLICATES),
+                               y->shape, 0);
   if (op == MEAN) y = tfcl_div(b, y, tfcl_convert(b, sizes, y->dtype));
   return tfcl_where_else(b, tfcl_convert(b, sizes, TFCL_BOOL), y, 0);
 }
@@ -63,7 +66,7 @@ static tfcl_value bincount(tfcl_builder *b, const tfcl_args *args) {
   if (tfcl_size(weights)) tfcl_require_shape(b, weights, ids->shape, "the weights");
   tfcl_assert(b, tfcl_le(b, tfcl_number(b, ids, 0), ids), ids, TFCL_INVALID_ARGUMENT,
               "the input must not be negative, and has {}");
-  if (binary || !tfcl_size(weights)) weights = tfcl_number(b, weights, 1);
+  if (binary || !tfcl_size(weights)) weights = tfcl_integer(b, TFCL_I32, 1);
   if (args->def->variant && ids->shape.rank == 2) {
     tfcl_value base = tfcl_scaled(b, tfcl_iota(b, TFCL_I64, ids->shape, 0), (double)shape.dims[0]);
     ids = tfcl_where_else(b, tfcl_in_range(b, ids, shape.dims[0]), tfcl_add(b, ids, base), -1);

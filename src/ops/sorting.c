@@ -46,7 +46,8 @@ static runs find_runs(tfcl_builder *b, tfcl_value x) {
 }
 
 static tfcl_value unsort(tfcl_builder *b, const runs *r, tfcl_value x) {
-  return tfcl_put(b, TFCL_REPLACE, tfcl_zeros(b, x->dtype, x->shape), r->order, x);
+  return tfcl_put_with(b, TFCL_REPLACE, tfcl_zeros(b, x->dtype, x->shape), r->order, x,
+                       TFCL_NO_DUPLICATES);
 }
 
 tfcl_value tfcl_count_repeats(tfcl_builder *b, tfcl_value x) {
@@ -68,10 +69,11 @@ static tfcl_value unique(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value ids = tfcl_plus(b, tfcl_scan(b, TFCL_ADD, tfcl_convert(b, is_new, TFCL_I32), 0), -1);
   tfcl_shape shape = TFCL_SHAPE(tfcl_const_int(b, args->in[1], "the count"));
   args->out[1] = tfcl_gather(b, ids, first, 0);
-  args->out[2] =
-      tfcl_put(b, TFCL_ADD, tfcl_zeros(b, TFCL_I32, shape), args->out[1], tfcl_number(b, ids, 1));
-  return tfcl_put(b, TFCL_REPLACE, tfcl_zeros(b, x->dtype, shape),
-                  tfcl_where_else(b, is_new, ids, -1), x);
+  args->out[2] = tfcl_put_with(b, TFCL_ADD, tfcl_zeros(b, TFCL_I32, shape),
+                               tfcl_gather(b, args->out[1], r.order, 0), tfcl_number(b, ids, 1),
+                               TFCL_ADJACENT_DUPLICATES);
+  return tfcl_put_with(b, TFCL_REPLACE, tfcl_zeros(b, x->dtype, shape),
+                       tfcl_where_else(b, is_new, ids, -1), x, TFCL_NO_DUPLICATES);
 }
 
 // For each of `values` [rows, m], counts the elements of `sorted` [rows, n] that are less than it,

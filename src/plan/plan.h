@@ -19,11 +19,15 @@ typedef struct {
 // followed by `words`. These limits keep that within the 1024 bytes that OpenCL guarantees.
 enum { TFCL_MAX_OPERANDS = 32, TFCL_ARGUMENT_BYTES = 1024 };
 
+// The gpu schedule assumes that each operand starts at a multiple of this many bytes.
+enum { TFCL_OPERAND_ALIGNMENT = 16 };
+
 typedef struct {
   const char *name;   // A hash of the text: equal names are equal kernels.
   const char *text;   // Self-contained. It may share a program with others, unless `custom`.
   const char *label;  // The ops fused into it, for logs and profiles.
   bool custom;        // It contains a user's source, so it needs a program of its own.
+  bool uses_paths;    // It has a vendor's instructions, which a compiler may die on.
 } tfcl_kernel_source;
 
 // A memset of part of an operand, before a launch.
@@ -37,7 +41,7 @@ typedef struct {
   tfcl_grid grid;           // Rounded up to whole work-groups.
   int64_t cost;             // Estimated nanoseconds on one core.
   int fused_kernels;        // How many kernels were fused horizontally into this launch.
-  bool dynamic_scheduling;  // The last argument is the device's task counter: see task_loop.cl.
+  bool dynamic_scheduling;  // The last argument is the device's task counter: see signature.c.
   TFCL_LIST(tfcl_buffer_slice) operands;
   TFCL_LIST(int32_t) words;
   TFCL_LIST(tfcl_operand_fill) fills;
@@ -60,6 +64,7 @@ typedef struct {
   TFCL_LIST(int64_t) blocks;  // The sizes in bytes of the scratch blocks that a run needs.
   // Per result: a parameter whose buffer it may reuse, if the caller donates that; or -1.
   tfcl_ints donated;
+  uint32_t paths;  // The vendor paths that its kernels use, as a bit mask.
 
   // A run does these in order.
   TFCL_LIST(tfcl_transfer) uploads;  // Large host parameters and constants that kernels read.
@@ -76,4 +81,5 @@ typedef struct {
 typedef struct {
   tfcl_graph graph;                       // After simplification.
   TFCL_LIST(tfcl_kernel_source) sources;  // Per launch.
+  tfcl_graph unsplit;                     // After all rewrites but the splitting of reductions.
 } tfcl_listing;

@@ -9,7 +9,7 @@
 #include "plugin/grappler/pass.h"
 #include "plugin/kernels/op_kernel.h"
 #include "plugin/lowering/lowering.h"
-#include "runtime/autotune/autotune.h"
+#include "runtime/autotune/tunings.h"
 
 static struct {
   int loads;     // TensorFlow loads a plugin once for each path that leads to it.

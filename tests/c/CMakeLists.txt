@@ -12,7 +12,7 @@ endfunction()
 set(sanitizer_options "ASAN_OPTIONS=intercept_tls_get_addr=0"
   "LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/driver-leaks.txt:print_suppressions=0")
 
-foreach(name test_base test_ir test_fusion test_device test_math test_cache test_store)
+foreach(name test_base test_ir test_kernel_ir test_fusion test_device test_math test_cache test_store)
   add_c_test(${name})
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${sanitizer_options}")
@@ -20,10 +20,11 @@ endforeach()
 
 # Oclgrind simulates a device, and reports races and stray accesses. It exits 0 regardless.
 find_library(OCLGRIND oclgrind-rt-icd PATH_SUFFIXES oclgrind REQUIRED)
+# Its optimizer is off, since it miscomputes the widened vectors of conditions that that makes.
 # It allocates at every step, so there the sanitizer records no allocation stacks.
 file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/oclgrind/oclgrind.icd" "${OCLGRIND}\n")
 
-foreach(name test_elementwise test_reductions test_products test_custom)
+foreach(name test_elementwise test_reductions test_irregular test_products test_paths test_custom)
   add_c_test(${name})
   foreach(schedule cpu gpu)
     add_test(NAME ${name}.${schedule} COMMAND ${name})
@@ -32,7 +33,7 @@ foreach(name test_elementwise test_reductions test_products test_custom)
   endforeach()
   add_test(NAME ${name}.oclgrind COMMAND ${name})
   set_tests_properties(${name}.oclgrind PROPERTIES
-    ENVIRONMENT "TFCL_SCHEDULE=gpu;TFCL_DEVICES=oclgrind;OCLGRIND_DATA_RACES=1;OCL_ICD_VENDORS=${CMAKE_CURRENT_BINARY_DIR}/oclgrind;ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0:quarantine_size_mb=0"
+    ENVIRONMENT "TFCL_SCHEDULE=gpu;TFCL_DEVICES=oclgrind;OCLGRIND_DATA_RACES=1;OCLGRIND_BUILD_OPTIONS=-cl-opt-disable;OCL_ICD_VENDORS=${CMAKE_CURRENT_BINARY_DIR}/oclgrind;ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0:quarantine_size_mb=0"
     FAIL_REGULAR_EXPRESSION "data race;Invalid (read|write);divergence;OCLGRIND FATAL;Kernel: k")
 endforeach()
 

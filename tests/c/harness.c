@@ -218,6 +218,20 @@ void check(test *t) {
   start_graph(t);
 }
 
+void check_both_modes(test *t) {
+  void **outputs[2];
+  for (t->sizes = TFCL_STATIC_SHAPES; t->sizes <= TFCL_DYNAMIC_SHAPES; t->sizes++)
+    outputs[t->sizes] = execute(t, make(t));
+  t->sizes = TFCL_STATIC_SHAPES;
+  for (int i = 0; i < t->b->graph.results.count; i++) {
+    tfcl_value x = t->b->graph.results.at[i].value;
+    if (memcmp(outputs[0][i], outputs[1][i], tfcl_bytes_of(x)) != 0)
+      fail_msg("result %d, %s, differs with dynamic shapes", i, tfcl_type_text(&t->arena, x));
+    compare(t, i, outputs[0][i]);
+  }
+  start_graph(t);
+}
+
 tfcl_plan plan_of(test *t) {
   tfcl_plan plan;
 

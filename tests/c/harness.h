@@ -72,6 +72,9 @@ void **execute(test *t, tfcl_executable *executable);
 // Compiles and runs the graph, checks every result, and starts a new graph.
 void check(test *t);
 
+// check(), which also requires the same bits with static and with dynamic shapes.
+void check_both_modes(test *t);
+
 // Only compiles the graph, and starts a new one. The plan lasts as long as the test.
 tfcl_plan plan_of(test *t);
 

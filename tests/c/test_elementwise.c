@@ -101,9 +101,9 @@ static void half_conversions_are_exact(void **state) {
   check(t);
 }
 
-static void a_new_size_compiles_nothing(void **state) {
+static void a_new_size_of_a_known_class_compiles_nothing(void **state) {
   test *t = *state;
-  static const int64_t sizes[][2] = {{3, 5}, {2, 7}, {2, 8}, {5, 9}, {4, 255}, {3, 257}, {70, 129}};
+  static const int64_t sizes[][2] = {{3, 5}, {2, 7}, {5, 9}, {6, 255}, {3, 257}, {15, 129}};
   for (size_t i = 0; i < TFCL_COUNT(sizes); i++) {
     int64_t rows = sizes[i][0], columns = sizes[i][1];
     tfcl_value x = tfcl_add(t->b, F32(t, rows, columns), F32(t, columns));
@@ -113,6 +113,26 @@ static void a_new_size_compiles_nothing(void **state) {
     check(t);
     forbid_compiles();
   }
+}
+
+static void slices_need_not_be_aligned(void **state) {
+  enum { COUNT = 16, BYTES = 4 * COUNT };
+  test *t = *state;
+  tfcl_value x = F32(t, COUNT), variable = F32(t, COUNT);
+  want(t, tfcl_neg(t->b, x));
+  update(t, variable, tfcl_add(t->b, variable, x));
+  tfcl_executable *executable = make(t);
+  assert_int_equal(executable->plan.blocks.count, 0);
+  char *memory;
+  assert_ok(tfcl_alloc(t->device, 4L * BYTES, (void **)&memory));
+  void *params[] = {memory + 4, memory + 8 + BYTES}, *results[] = {memory + 12 + 2L * BYTES, NULL};
+  for (int i = 0; i < 2; i++) assert_ok(tfcl_upload(params[i], t->data.at[i], BYTES));
+  assert_ok(tfcl_run(executable, &(tfcl_bindings){params, results}));
+  float negated[COUNT], sums[COUNT], *xs = t->data.at[0], *before = t->data.at[1];
+  assert_ok(tfcl_download(negated, results[0], BYTES));
+  assert_ok(tfcl_download(sums, params[1], BYTES));
+  for (int i = 0; i < COUNT; i++) assert_true(negated[i] == -xs[i] && sums[i] == before[i] + xs[i]);
+  tfcl_free(memory);
 }
 
 static void views_are_index_arithmetic(void **state) {
@@ -150,7 +170,7 @@ static void a_concatenation_of_whole_vectors_tests_no_lanes(void **state) {
   assert_null(strstr(t->listing.sources.at[0].text, "any("));
 }
 
-static void wide_transposes_are_right_at_the_edges_of_strips(void **state) {
+static void wide_transposes_are_right_at_the_edges_of_strips_and_tiles(void **state) {
   test *t = *state;
   t->device->target.compute_units = 2;
   want(t, tfcl_move_axis(t->b, F32(t, 96, 32), 0, 1));
@@ -158,8 +178,8 @@ static void wide_transposes_are_right_at_the_edges_of_strips(void **state) {
   check(t);
   want(t, tfcl_move_axis(t->b, F32(t, 96, 32), 0, 1));
   plan_of(t);
-  bool in_strips = strstr(t->listing.sources.at[0].text, "strip += ");
-  assert_int_equal(in_strips, t->device->target.schedule == TFCL_SCHEDULE_CPU);
+  const char *sign = tfcl_on_cpu(&t->device->target) ? "for (int strip" : "barrier(";
+  assert_non_null(strstr(t->listing.sources.at[0].text, sign));
 }
 
 static void indices_out_of_range_touch_no_other_memory(void **state) {
@@ -284,12 +304,13 @@ int main(void) {
       LITERAL(results_that_wrap_can_be_compared),
       LITERAL(workarounds_for_inexact_division_and_slow_fma_are_right),
       DYNAMIC(half_conversions_are_exact),
-      DYNAMIC(a_new_size_compiles_nothing),
+      DYNAMIC(a_new_size_of_a_known_class_compiles_nothing),
+      LITERAL(slices_need_not_be_aligned),
       BOTH(a_dynamic_slice_clamps_its_start),
       DYNAMIC(scatters_in_place_leave_other_readers_the_old_values),
       BOTH(views_are_index_arithmetic),
       LITERAL(a_concatenation_of_whole_vectors_tests_no_lanes),
-      LITERAL(wide_transposes_are_right_at_the_edges_of_strips),
+      LITERAL(wide_transposes_are_right_at_the_edges_of_strips_and_tiles),
       BOTH(indices_out_of_range_touch_no_other_memory),
       DYNAMIC(empty_tensors_need_no_kernel_of_their_own),
       BOTH(updates_see_the_old_values),

@@ -1,4 +1,6 @@
 // test_fusion.c: what the compiler does and does not fuse, and how it assigns buffers.
+#include <string.h>
+
 #include "harness.h"
 
 static void expect_kernels(test *t, int count, bool with_scratch) {
@@ -24,13 +26,32 @@ static void softmax_is_one_kernel(void **state) {
 
 static void a_convolution_fuses_its_padding_and_epilogue(void **state) {
   test *t = *state;
-  bool reads_in_place =
-      t->sizes == TFCL_STATIC_SHAPES && t->device->target.schedule == TFCL_SCHEDULE_CPU;
+  bool reads_in_place = t->device->target.schedule == TFCL_SCHEDULE_CPU;
   tfcl_value y =
       OP(t, "Conv2D", ATTRS({"padding", .string = "SAME"}), F32(t, 2, 8, 8, 4), F32(t, 3, 3, 4, 8));
   want(t, OP(t, "Relu", NULL,
              tfcl_add(t->b, OP(t, "BiasAdd", NULL, y, F32(t, 8)), F32(t, 2, 8, 8, 8))));
   expect_kernels(t, 1 + reads_in_place, reads_in_place);  // The pad is then a kernel too.
+}
+
+static void a_thousand_sizes_fall_into_a_few_classes(void **state) {
+  test *t = *state;
+  t->device->target.compute_units = 40;
+  for (tfcl_schedule schedule = TFCL_SCHEDULE_CPU; schedule <= TFCL_SCHEDULE_GPU; schedule++) {
+    t->device->target.schedule = schedule;
+    tfcl_map names = {.arena = &t->arena};
+    for (int64_t length = 2; length <= 1000; length += 1 + length / 16) {
+      tfcl_value x = tfcl_add_param(t->b, TFCL_F32, TFCL_SHAPE(length, 64), false);
+      want(t,
+           tfcl_dot(t->b, OP(t, "Softmax", NULL, OP(t, "MatMul", ATTRS({"transpose_b", 1}), x, x)),
+                    x, 0, 1));
+      plan_of(t);
+      for (int i = 0; i < t->listing.sources.count; i++)
+        tfcl_map_add(&names, t->listing.sources.at[i].name, strlen(t->listing.sources.at[i].name),
+                     0);
+    }
+    assert_in_range(names.count, 3, schedule == TFCL_SCHEDULE_CPU ? 4 : 40);
+  }
 }
 
 static void repeated_squaring_compiles_in_linear_time(void **state) {
@@ -176,6 +197,7 @@ int main(void) {
       BOTH(softmax_is_one_kernel),
       BOTH(a_convolution_fuses_its_padding_and_epilogue),
       LITERAL(repeated_squaring_compiles_in_linear_time),
+      DYNAMIC(a_thousand_sizes_fall_into_a_few_classes),
       LITERAL(a_sum_over_a_dots_batch_becomes_a_contracting_axis),
       LITERAL(a_costly_dot_operand_is_materialized),
       LITERAL(sibling_sums_share_a_pass),

@@ -94,29 +94,10 @@ static void each_primitive_has_its_traits(void **state) {
   expect_trait(t, TFCL_IS_COMBINER, true, "add mul max min and or");
   expect_trait(t, TFCL_IS_CUSTOM, true, "kernel output custom");
   expect_trait(t, TFCL_IS_UNFUSIBLE, true,
-               "scan scatter merge random to_winograd from_winograd winograd_conv kernel output");
+               "scan scatter sort random to_winograd from_winograd winograd_conv kernel output");
   expect_trait(t, TFCL_IS_ELEMENTWISE, false,
                "param const iota reshape view dynamic_slice pad gather reduce dot conditional scan "
-               "scatter merge random to_winograd from_winograd winograd_conv kernel output custom");
-}
-
-// These broken templates replace the library's in this program: one that a schedule expands, and
-// one that is expanded for the complete launch.
-const char tfcl_scan_cl[] = "$T x = 0;\n$EPILOGUE;\n", tfcl_half_cl[] = "float$N x, y$WIDTH;\n";
-
-static void expect_unbound(test *t, tfcl_value x, const char *placeholder) {
-  tfcl_plan plan;
-  t->b->graph.results.count = 0;
-  want(t, x);
-  assert_fails(tfcl_compile(&t->arena, &t->arena, &t->b->graph, &t->device->target,
-                            TFCL_STATIC_SHAPES, &plan, &t->listing),
-               TFCL_INTERNAL, placeholder);
-}
-
-static void an_unbound_placeholder_fails_the_compilation(void **state) {
-  test *t = *state;
-  expect_unbound(t, tfcl_scan(t->b, TFCL_ADD, F32(t, 9), 0), "$EPILOGUE");
-  expect_unbound(t, tfcl_convert(t->b, F32(t, 9), TFCL_F16), "$WIDTH");
+               "scatter sort random to_winograd from_winograd winograd_conv kernel output custom");
 }
 
 int main(void) {
@@ -128,7 +109,6 @@ int main(void) {
       LITERAL(the_verifier_rejects_invalid_nodes),
       LITERAL(the_printer_shows_every_node),
       LITERAL(each_primitive_has_its_traits),
-      LITERAL(an_unbound_placeholder_fails_the_compilation),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,7 +1,7 @@
 // test_products.c: matmuls and convolutions, against the interpreter.
 #include <string.h>
 
-#include "compiler/gpu/gpu.h"
+#include "compiler/gpu/tile_config.h"
 #include "harness.h"
 #include "ir/winograd.h"
 #include "runtime/bench/benchmark.h"
@@ -15,7 +15,7 @@ static const int64_t edges[][3] = {{5, 3, 7},    {6, 16, 16},  {7, 17, 17},
 // The last cases cross only the cpu schedule's blocks, and would take a simulator minutes.
 static size_t edge_count(const test *t) { return is_simulated(t) ? 5 : TFCL_COUNT(edges); }
 
-static void dots_are_right_at_tile_edges_without_recompiling(void **state) {
+static void dots_are_right_at_tile_edges(void **state) {
   test *t = *state;
   t->tolerance = 5e-5;
   for (size_t i = 0; i < edge_count(t); i++) {
@@ -24,7 +24,6 @@ static void dots_are_right_at_tile_edges_without_recompiling(void **state) {
     want(t, OP(t, "MatMul", ATTRS({"transpose_a", 1}), F32(t, k, m), F32(t, k, n)));
     want(t, OP(t, "MatMul", ATTRS({"transpose_b", 1}), F32(t, m, k), F32(t, n, k)));
     check(t);
-    forbid_compiles();
   }
 }
 
@@ -160,10 +159,10 @@ static void large_convolutions_use_winograds_method_and_are_right(void **state) 
   int64_t images = t->device->target.schedule == TFCL_SCHEDULE_CPU ? 4 : 16;
   want_convolution(t, ATTRS(SAME), F32(t, images, 23, 30, 130), F32(t, 3, 3, 130, 150));
   want_convolution(t, ATTRS(VALID), F32(t, 90, 4, 4, 200), F32(t, 3, 3, 200, 210));
-  assert_in_range(count_kernels_with(t, "matrix["), 3, 18);
+  assert_in_range(count_kernels_with(t, " partial"), 3, 18);
   check_samples(t);
   t->device->target.use_winograd = false;
-  assert_int_equal(count_kernels_with(t, "matrix["), 0);
+  assert_int_equal(count_kernels_with(t, " partial"), 0);
 }
 
 // The first conditional works in place. The second cannot, since its first operand is a parameter.
@@ -177,7 +176,7 @@ static void a_conditional_computes_its_replacement_only_when_that_is_needed(void
                                    tfcl_number(t->b, x, holds ? 1e9 : -1e9));
     want(t, tfcl_conditional(t->b, condition, rare, usual));
     want(t, tfcl_conditional(t->b, tfcl_unary(t->b, TFCL_NOT, condition), tfcl_neg(t->b, x), x));
-    assert_int_equal(count_kernels_with(t, "  if (!*p"), 2);
+    assert_int_equal(count_kernels_with(t, " v0 = convert_int(p"), 2);
     check(t);
   }
 }
@@ -213,7 +212,7 @@ static void the_cpu_schedule_fuses_winograds_method_into_one_kernel(void **state
     t->data.at = tfcl_random_inputs(&t->arena, &t->b->graph);
     target->vector_width = cases[i].width;
     target->use_winograd = true;
-    int kernels = count_kernels_with(t, "matrix[");
+    int kernels = count_kernels_with(t, " partial");
     if (count_kernels_with(t, "for (int point") != 1 || kernels != cases[i].kernels)
       fail_msg("%s has %d kernels with transforms, or none with all steps", cases[i].line, kernels);
     tfcl_tensor fused = first_result(t);
@@ -255,24 +254,56 @@ static void the_last_block_of_a_long_dot_is_several_tasks(void **state) {
 }
 
 // Each size is the batch, the height, and the input and output channels.
-static void check_that_only_the_first_compiles(test *t, const int64_t sizes[][4], size_t count) {
-  t->tolerance = 5e-5;
-  for (size_t i = 0; i < (is_simulated(t) ? 2 : count); i++) {
+static void convolutions_have_the_same_bits_with_dynamic_shapes(void **state) {
+  static const int64_t sizes[][4] = {{2, 5, 3, 4}, {2, 3, 3, 16}, {2, 4, 33, 5}, {4, 14, 32, 32}};
+  test *t = *state;
+  t->tolerance = 2e-4;
+  for (size_t i = 0; i < (is_simulated(t) ? 1 : TFCL_COUNT(sizes)); i++) {
     const int64_t *s = sizes[i];
     want_convolution(t, ATTRS(SAME), F32(t, s[0], s[1], s[1] + 1, s[2]), F32(t, 3, 3, s[2], s[3]));
-    check(t);
-    forbid_compiles();
   }
+  check_both_modes(t);
 }
 
-static void a_new_image_size_compiles_nothing(void **state) {
-  static const int64_t sizes[][4] = {{2, 5, 3, 4}, {3, 8, 9, 2}, {2, 4, 33, 5}, {4, 6, 5, 17}};
-  check_that_only_the_first_compiles(*state, sizes, TFCL_COUNT(sizes));
+static void dots_have_the_same_bits_with_dynamic_shapes(void **state) {
+  test *t = *state;
+  if (is_simulated(t)) skip();
+  t->tolerance = 2e-4;
+  want(t, OP(t, "MatMul", NULL, F32(t, 33, 700), F32(t, 700, 70)));
+  want(t, OP(t, "MatMul", ATTRS({"transpose_a", 1}), F32(t, 3000, 20), F32(t, 3000, 24)));
+  want(t, tfcl_unary(t->b, TFCL_SIN,
+                     OP(t, "MatMul", ATTRS({"transpose_b", 1}), F32(t, 5, 300), F32(t, 6, 300))));
+  check_both_modes(t);
 }
 
-static void a_new_size_with_few_channels_compiles_nothing(void **state) {
-  static const int64_t sizes[][4] = {{2, 3, 3, 16}, {4, 6, 2, 17}};
-  check_that_only_the_first_compiles(*state, sizes, TFCL_COUNT(sizes));
+static void a_vector_times_a_matrix_is_right_in_every_layout(void **state) {
+  test *t = *state;
+  t->tolerance = 5e-5;
+  want(t, OP(t, "MatMul", NULL, F32(t, 1, 72), F32(t, 72, 20)));
+  want(t, OP(t, "MatMul", ATTRS({"transpose_b", 1}), F32(t, 1, 72), F32(t, 20, 72)));
+  want(t, OP(t, "MatMul", NULL, F32(t, 20, 72), F32(t, 72, 1)));
+  want(t, OP(t, "MatMul", ATTRS({"transpose_a", 1}), F32(t, 72, 20), F32(t, 72, 1)));
+  want(t, OP(t, "BatchMatMulV2", ATTRS({"adj_y", 1}), F32(t, 3, 2, 40), F32(t, 3, 4, 40)));
+  check(t);
+}
+
+static void strided_depthwise_gradients_are_right(void **state) {
+  test *t = *state;
+  const tfcl_attr *attrs = ATTRS(SAME, LIST("strides", 1, 2, 2, 1));
+  tfcl_value x = F32(t, 2, 7, 8, 4), filter = F32(t, 3, 3, 4, 2), dy = F32(t, 2, 4, 4, 8);
+  want(t, OP(t, "DepthwiseConv2dNative", attrs, x, filter));
+  want(t, OP(t, "DepthwiseConv2dNativeBackpropInput", attrs, shape_of(t, x), filter, dy));
+  want(t, OP(t, "DepthwiseConv2dNativeBackpropFilter", attrs, x, shape_of(t, filter), dy));
+  check(t);
+}
+
+// On one compute unit this is enough for a work-item to take several windows.
+static void overlapping_windows_are_right(void **state) {
+  test *t = *state;
+  if (is_simulated(t)) skip();
+  t->device->target.compute_units = 1;
+  want(t, OP(t, "DepthwiseConv2dNative", ATTRS(SAME), F32(t, 2, 20, 28, 16), F32(t, 3, 3, 16, 1)));
+  check_both_modes(t);
 }
 
 static void a_long_filter_gradient_is_split(void **state) {
@@ -301,20 +332,25 @@ static void other_devices_limits_are_respected(void **state) {
 }
 
 static void extreme_gpu_tile_configs_are_right(void **state) {
-  static const tfcl_gpu_tile_config configs[] = {{{1, 1, 1, 1, 2, 1, 1}},
-                                                 {{2, 4, 16, 4, 4, 2, 64}},
-                                                 {{4, 1, 2, 16, 64, 16, 2}},
-                                                 {{2, 32, 8, 2, 8, 2, 8}}};
+  static const tfcl_gpu_tile_config configs[] = {{{1, 1, 1, 1, 1, 1, 1, 1, 1}},
+                                                 {{2, 4, 16, 4, 4, 2, 64, 2, 64}},
+                                                 {{4, 1, 2, 16, 64, 16, 2, 1, 2}},
+                                                 {{2, 32, 8, 2, 8, 2, 8, 2, 1}}};
   test *t = *state;
   tfcl_target *target = &t->device->target;
   t->tolerance = 5e-5;
   if (target->schedule != TFCL_SCHEDULE_GPU) skip();
   for (size_t i = 0; i < TFCL_COUNT(configs); i++) {
+    tfcl_tuning *tunings = TFCL_NEW(&t->arena, tfcl_tuning, TFCL_KIND_COUNT);
     for (tfcl_kernel_kind kind = 0; kind < TFCL_KIND_COUNT; kind++) {
-      assert_true(tfcl_gpu_config_fits(target, kind, configs[i]));
-      target->tile_configs[kind] = configs[i];
+      memcpy(tunings[kind].name, tfcl_kind_names[kind], strlen(tfcl_kind_names[kind]));
+      tunings[kind].config = configs[i];
     }
-    want(t, OP(t, "MatMul", ATTRS({"transpose_a", i % 2}), F32(t, 37, 37), F32(t, 37, 35)));
+    target->tunings = tunings, target->tuning_count = TFCL_KIND_COUNT;
+    tfcl_value dot = OP(t, "MatMul", ATTRS({"transpose_a", i % 2}), F32(t, 37, 37), F32(t, 37, 35));
+    assert_memory_equal(tfcl_gpu_config_of(target, dot).params, configs[i].params,
+                        TFCL_TILE_PARAM_COUNT);
+    want(t, dot);
     want(t, OP(t, "MatMul", NULL, F32(t, 2, 600), F32(t, 600, 3)));
     want(t, OP(t, "Softmax", NULL, F32(t, 3, 70)));
     want(t, tfcl_max(t->b, F32(t, 5, 1), tfcl_move_axis(t->b, F32(t, 48, 5), 0, 1)));
@@ -327,7 +363,7 @@ static void extreme_gpu_tile_configs_are_right(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      DYNAMIC(dots_are_right_at_tile_edges_without_recompiling),
+      DYNAMIC(dots_are_right_at_tile_edges),
       LITERAL(dots_with_epilogues_are_right_at_tile_edges),
       BOTH(degenerate_and_batched_dots_are_right),
       BOTH(convolutions_and_their_gradients_are_right),
@@ -338,8 +374,11 @@ int main(void) {
       LITERAL(the_cpu_schedule_fuses_winograds_method_into_one_kernel),
       LITERAL(large_dots_are_right_with_every_operand_layout),
       BOTH(the_last_block_of_a_long_dot_is_several_tasks),
-      DYNAMIC(a_new_image_size_compiles_nothing),
-      DYNAMIC(a_new_size_with_few_channels_compiles_nothing),
+      LITERAL(convolutions_have_the_same_bits_with_dynamic_shapes),
+      LITERAL(dots_have_the_same_bits_with_dynamic_shapes),
+      LITERAL(a_vector_times_a_matrix_is_right_in_every_layout),
+      LITERAL(strided_depthwise_gradients_are_right),
+      LITERAL(overlapping_windows_are_right),
       BOTH(dots_with_prepacked_constants_are_right),
       BOTH(a_long_filter_gradient_is_split),
       LITERAL(other_devices_limits_are_respected),

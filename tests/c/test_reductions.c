@@ -1,26 +1,22 @@
-// test_reductions.c: reductions, chains of them, pooling, scans and sorts, against the interpreter.
+// test_reductions.c: reductions, chains of them and pooling, against the interpreter.
 #include "harness.h"
 
-static void softmax_is_right_at_tile_edges_without_recompiling(void **state) {
+static void softmax_is_right_and_has_the_same_bits_with_dynamic_shapes(void **state) {
   test *t = *state;
-  static const int64_t widths[] = {15, 2, 7, 8, 16, 17, 255, 256, 257, 2500};
-  for (size_t i = 0; i < TFCL_COUNT(widths); i++) {
-    want(t, OP(t, "Softmax", NULL, input(t, TFCL_F32, TFCL_SHAPE(3, widths[i]), -100, 100)));
-    check(t);
-    forbid_compiles();
-  }
+  static const int64_t widths[] = {2, 8, 15, 37, 128, 257, 1024, 2500};
+  for (size_t i = 0; i < TFCL_COUNT(widths); i++)
+    want(t, OP(t, "Softmax", NULL, input(t, TFCL_F32, TFCL_SHAPE(3, widths[i]), -9, 9)));
+  check_both_modes(t);
 }
 
-static void sums_are_right_at_tile_edges_without_recompiling(void **state) {
+static void sums_are_right_and_have_the_same_bits_with_dynamic_shapes(void **state) {
   test *t = *state;
-  static const int64_t sizes[][2] = {{3, 5}, {33, 31}, {32, 32}, {2, 257}, {3001, 17}, {2, 30000}};
+  static const int64_t sizes[][2] = {{3, 5}, {33, 31}, {40, 32}, {3001, 17}, {2, 30000}};
   t->tolerance = 2e-4;
-  for (size_t i = 0; i < TFCL_COUNT(sizes); i++) {
+  for (size_t i = 0; i < TFCL_COUNT(sizes); i++)
     for (uint32_t axes = 1; axes <= 3; axes++)
       want(t, tfcl_reduce(t->b, TFCL_ADD, F32(t, sizes[i][0], sizes[i][1]), axes));
-    check(t);
-    forbid_compiles();
-  }
+  check_both_modes(t);
 }
 
 static void any_axes_can_be_reduced(void **state) {
@@ -92,24 +88,6 @@ static void pooling_and_its_gradients_are_right(void **state) {
   check(t);
 }
 
-static void scans_run_along_any_axis(void **state) {
-  test *t = *state;
-  for (int axis = 0; axis < 3; axis++) want(t, tfcl_scan(t->b, TFCL_ADD, F32(t, 5, 17, 19), axis));
-  check(t);
-}
-
-static void sorts_are_right_at_any_length_without_recompiling(void **state) {
-  test *t = *state;
-  static const int64_t sizes[][3] = {
-      {3, 5, 5}, {2, 2, 1}, {2, 17, 17}, {3, 100, 3}, {2, 4099, 4099}};
-  for (size_t i = 0; i < TFCL_COUNT(sizes) - is_simulated(t); i++) {
-    tfcl_value keys = input(t, TFCL_U32, TFCL_SHAPE(sizes[i][0], sizes[i][1]), 0, 40);
-    want(t, tfcl_sort_order(t->b, keys, sizes[i][2]));
-    check(t);
-    forbid_compiles();
-  }
-}
-
 static void a_small_allocation_limit_means_more_blocks(void **state) {
   test *t = *state;
   t->device->target.max_allocation = 24 << 10;
@@ -122,15 +100,13 @@ static void a_small_allocation_limit_means_more_blocks(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      DYNAMIC(softmax_is_right_at_tile_edges_without_recompiling),
-      DYNAMIC(sums_are_right_at_tile_edges_without_recompiling),
+      LITERAL(softmax_is_right_and_has_the_same_bits_with_dynamic_shapes),
+      LITERAL(sums_are_right_and_have_the_same_bits_with_dynamic_shapes),
       BOTH(any_axes_can_be_reduced),
       LITERAL(long_reductions_are_split),
       LITERAL(every_combiner_is_right),
       BOTH(chains_of_reductions_are_right),
       BOTH(pooling_and_its_gradients_are_right),
-      DYNAMIC(scans_run_along_any_axis),
-      DYNAMIC(sorts_are_right_at_any_length_without_recompiling),
       DYNAMIC(a_small_allocation_limit_means_more_blocks),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -96,14 +96,14 @@ OPS_BY_SIZE = {
     "slice": lambda n: tf.constant(normal(n + 2, n + 3))[1 : n + 1, n // 2 : -1],
     "concat": lambda n: tf.concat([normal(n, 3), normal(n, n)], 1),
     "conv": lambda n: tf.nn.conv2d(normal(2, n + 2, n + 3, 3), normal(3, 3, 3, n), 2, "SAME"),
-    "sort": lambda n: tf.sort(normal(n + 1, n + 3)),
+    "sort": lambda n: tf.sort(normal(n + 1, n // 3 + 3)),
     "where": lambda n: tf.where(np.arange(n * n + 70).reshape(1, -1).repeat(2, 0) % n > 0),
     "pool": lambda n: tf.nn.max_pool2d(normal(2, n + 2, n + 3, n), 2, 2, "SAME"),
 }
 
 
 @pytest.mark.parametrize("name", OPS_BY_SIZE)
-def test_a_new_size_compiles_nothing(name):
+def test_a_new_size_of_a_known_class_compiles_nothing(name):
     OPS_BY_SIZE[name](5)
     report = tfcl.explain(lambda: [OPS_BY_SIZE[name](n) for n in (2, 3, 8, 16, 17, 64, 130)])
     assert new_kernels(report.stats) == 0

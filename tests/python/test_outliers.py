@@ -54,7 +54,7 @@ def test_winograd_does_not_spread_an_outlier_within_a_tile(fn, operand):
     compiled = tf.function(lambda x, w, dy, stride: fn(x, w, dy, stride) * 1.0)
     specs = [tf.TensorSpec(x.shape) for x in arrays]
     program = tfcl.compile(lambda *tensors: compiled(*tensors, 1), specs)
-    assert "matrix[" in program.source, "the convolution does not use Winograd"
+    assert " partial" in program.source, "the convolution does not use Winograd"
     compare(fn, arrays, 1, compiled)
     if fn is filter_gradient and operand == 0:  # As under a loss that masks the missing data.
         arrays[2][0, 9:12, 9:12] = 0

@@ -266,7 +266,7 @@ def test_tfcl_run_reads_writes_checks_and_times(tmp_path):
     for cause, *args in [
         ("y.npy must be float32[2,3]", module, x, y),
         ("is truncated", module, x, tmp_path / "short.npy"),
-        ("is no .npy file", module, x, module),
+        ("is not a .npy file", module, x, module),
         ("2 inputs, and 1 were given", module, x),
         ("No such file", tmp_path / "none"),
         ("x.npy: line 1, column 1: ", x),

@@ -7,7 +7,7 @@
 
 #include "files.h"
 #include "ir/interpret.h"
-#include "runtime/autotune/autotune.h"
+#include "runtime/autotune/tunings.h"
 #include "runtime/bench/benchmark.h"
 #include "stablehlo/module.h"
 

@@ -104,14 +104,21 @@ def probe_devices() -> list[tuple[str, str]]:
     return _call_standalone("probe_devices")
 
 
-def tune(seconds: float, show: Callable[[str, bool], None]) -> str | None:
-    """Autotunes the devices, and returns any error. Calls `show(line, transient)` with progress."""
+def tune(seconds: float, recorded: bool, show: Callable[[str, bool], None]) -> str | None:
+    """Autotunes the devices, and returns any error. Calls `show(line, transient)` with progress.
+
+    It tunes each kind of kernel, or with `recorded` each dot since `record_shapes()`.
+    """
 
     def decode_and_show(line: bytes, transient: bool) -> None:
         show(line.decode(errors="replace"), transient)
 
     callback = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_bool)(decode_and_show)
-    return dict(_call_standalone("tune", ctypes.c_double(seconds), callback)).get("error")
+    return dict(_call_standalone("tune", ctypes.c_double(seconds), recorded, callback)).get("error")
+
+
+def record_shapes() -> None:
+    library().tfcl_python_record_shapes()
 
 
 @contextmanager

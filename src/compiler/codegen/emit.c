@@ -1,169 +1,153 @@
-// emit.c: writes kernel text: lines, scopes, sizes, types and templates.
+// emit.c: evaluates a nest's instructions in one iteration, as scalars or as vectors.
 #include "compiler/codegen/emit.h"
 
-#include <ctype.h>
-#include <inttypes.h>
-#include <math.h>
-#include <string.h>
+typedef struct {
+  tfcl_emitter *e;
+  const tfcl_iteration *at;
+  tfcl_expr *known[2];  // Per instruction: its value in the first lane, and in all lanes.
+} evaluation;
 
-TFCL_PRINTF(3, 0)
-static void write_line(tfcl_emitter *e, const char *ending, const char *format, va_list args) {
-  tfcl_appendf(e->out, "%*s", 2 * e->indent, "");
-  tfcl_vappendf(e->out, format, args);
-  tfcl_appendf(e->out, "%s\n", ending);
+tfcl_emitter tfcl_new_emitter(tfcl_kernel_builder *k, const tfcl_nest *nest) {
+  size_t count = nest->instrs.count;
+  return (tfcl_emitter){k, nest, TFCL_NEW(k->arena, tfcl_expr, count),
+                        TFCL_NEW(k->arena, tfcl_expr, count * (TFCL_MAX_TERMS + 1))};
 }
 
-void tfcl_emit_line(tfcl_emitter *e, const char *format, ...) {
-  va_list args;
-  va_start(args, format);
-  write_line(e, "", format, args);
-  va_end(args);
+// One of an instruction's numbers. It takes one argument, however often it is used.
+static tfcl_expr number(tfcl_emitter *e, int id, int slot, tfcl_dtype dtype, int64_t value) {
+  tfcl_expr *made = &e->numbers[id * (TFCL_MAX_TERMS + 1) + slot];
+  if (!*made) *made = tfcl_k_dynamic(e->k, dtype, (tfcl_scalar){.i = value});
+  return *made;
 }
 
-void tfcl_open_scope(tfcl_emitter *e, const char *format, ...) {
-  va_list args;
-  va_start(args, format);
-  write_line(e, " {", format, args);
-  va_end(args);
-  e->indent++;
-  TFCL_PUSH(e->arena, e->named, -1);
+static tfcl_expr size(tfcl_emitter *e, int id, int64_t value) {
+  tfcl_expr *made = &e->numbers[id * (TFCL_MAX_TERMS + 1L)];
+  if (!*made) *made = tfcl_k_size(e->k, value);
+  return *made;
 }
 
-static void leave_scope(tfcl_emitter *e) {
-  while (e->named.at[--e->named.count] >= 0) e->names[e->named.at[e->named.count]] = NULL;
+tfcl_expr tfcl_extent_of(tfcl_emitter *e, int loop) {
+  return size(e, loop, e->nest->loops[loop].extent);
 }
 
-void tfcl_close_scope(tfcl_emitter *e) {
-  leave_scope(e);
-  e->indent--;
-  tfcl_emit_line(e, "}");
-}
-
-void tfcl_emit_lines(tfcl_emitter *e, const char *text) {
-  for (size_t length; *text; text += length + (text[length] == '\n')) {
-    length = strcspn(text, "\n");
-    if (length) tfcl_emit_line(e, "%.*s", (int)length, text);
+void tfcl_unravel(tfcl_emitter *e, tfcl_iteration *at, uint32_t loops, tfcl_expr position) {
+  tfcl_kernel_builder *k = e->k;
+  for (int l = e->nest->loop_count - 1; l >= 0; l--) {
+    if (!tfcl_has_bit(loops, l)) continue;
+    bool outermost = !(loops & ((1U << l) - 1));
+    at->counters[l] = outermost ? position : MOD(position, tfcl_extent_of(e, l));
+    if (!outermost) position = DIV(position, tfcl_extent_of(e, l));
   }
 }
 
-const char *tfcl_capture(tfcl_emitter *e, tfcl_writer *write, const void *context) {
-  tfcl_strbuf captured = {.arena = e->arena}, *out = e->out;
-  int indent = e->indent;
-  e->out = &captured, e->indent = 0;
-  TFCL_PUSH(e->arena, e->named, -1);
-  write(e, context);
-  leave_scope(e);
-  e->out = out, e->indent = indent;
-  return tfcl_string(&captured);
+void tfcl_place(tfcl_emitter *e, tfcl_iteration *at, tfcl_loop_kind kind, tfcl_expr position,
+                int width) {
+  tfcl_unravel(e, at, tfcl_loops_of(e->nest, kind), position);
+  if (width > 1) at->width = width, at->vector_loop = tfcl_innermost(e->nest, kind);
 }
 
-// Appends a binding's text, with its later lines indented like the first.
-static void append_binding(tfcl_strbuf *out, const char *text, int indent) {
-  for (size_t length; *text; text += length + (text[length] == '\n')) {
-    length = strcspn(text, "\n");
-    tfcl_append(out, text, length);
-    if (text[length] && text[length + 1]) tfcl_appendf(out, "\n%*s", indent, "");
+// With dynamic shapes, only the last term's scale of 1 holds for all sizes.
+static tfcl_expr scale_of(tfcl_emitter *e, int id, int term) {
+  const tfcl_instr *sum = &e->nest->instrs.at[id];
+  int64_t scale = sum->terms[term].scale;
+  return scale == 1 && term + 1 == sum->term_count ? tfcl_k_int(e->k, 1)
+                                                   : number(e, id, term + 1, TFCL_I32, scale);
+}
+
+tfcl_expr tfcl_stride_of(tfcl_emitter *e, int index, int loop) {
+  const tfcl_instr *sum = &e->nest->instrs.at[index];
+  for (int i = 0; i < sum->term_count; i++)
+    if (sum->terms[i].of == loop) return scale_of(e, index, i);
+  return tfcl_k_int(e->k, 0);
+}
+
+// With `lanes`, a value that differs among the lanes is a vector.
+static tfcl_expr value_of(evaluation *v, int id, bool lanes);
+
+static tfcl_expr affine(evaluation *v, int id, bool lanes) {
+  tfcl_kernel_builder *k = v->e->k;
+  const tfcl_instr *sum = &v->e->nest->instrs.at[id];
+  tfcl_expr total = number(v->e, id, 0, TFCL_I32, sum->imm);
+  for (int i = 0; i < sum->term_count; i++) {
+    tfcl_expr term = value_of(v, (int)sum->terms[i].of, lanes);
+    total = INDEX(term, scale_of(v->e, id, i), total);
+  }
+  return total;
+}
+
+// Whether a result may be stored in place, over the operand that is read at this index.
+static bool may_be_overwritten(const tfcl_nest *nest, int index) {
+  for (int i = 0; i < nest->stores.count; i++)
+    if (nest->stores.at[i].index == index) return true;
+  return false;
+}
+
+// Nothing uses a value that is masked off. A GPU reads the operand's start in its place, since a
+// load under a branch would be waited for at once.
+static tfcl_expr load(evaluation *v, const tfcl_instr *instr, bool lanes) {
+  tfcl_kernel_builder *k = v->e->k;
+  tfcl_expr mask = AND(v->at->mask, instr->in[1] < 0 ? NULL : value_of(v, instr->in[1], lanes));
+  bool contiguous = lanes && tfcl_stride(v->e->nest, instr->in[0], v->at->vector_loop) == 1;
+  tfcl_expr index = value_of(v, instr->in[0], lanes && !contiguous);
+  if (!contiguous && mask && mask->width > 1) index = tfcl_k_splat(k, index, mask->width);
+  if (!tfcl_on_cpu(k->target) && mask && (mask->width == 1 || !contiguous) &&
+      !may_be_overwritten(v->e->nest, instr->in[0]))
+    index = SELECT(mask, index, 0), mask = NULL;
+  return tfcl_k_load(k, OPERAND(instr->imm), index, contiguous ? v->at->width : index->width, mask);
+}
+
+// A user's function takes scalars.
+static tfcl_expr call(evaluation *v, const tfcl_instr *instr, bool lanes) {
+  tfcl_kernel_builder *k = v->e->k;
+  tfcl_expr results[TFCL_MAX_WIDTH], in[TFCL_MAX_TERMS];
+  int width = lanes ? v->at->width : 1;
+  for (int lane = 0; lane < width; lane++) {
+    for (int i = 0; i < instr->term_count; i++)
+      in[i] = tfcl_k_extract(k, value_of(v, (int)instr->terms[i].of, lanes), lane, 1);
+    results[lane] = tfcl_k_node(k, (struct tfcl_k_node){TFCL_K_CALL, instr->dtype, 1,
+                                                        .callee = v->e->nest->nodes[instr->imm],
+                                                        .count = (int)instr->term_count, .in = in});
+  }
+  return tfcl_k_pack(k, results, width);
+}
+
+static tfcl_expr clamp(tfcl_kernel_builder *k, tfcl_expr x, tfcl_expr last) {
+  if (tfcl_dtype_size(x->dtype) < 4) x = CONVERT(x, TFCL_I32);
+  x = MAX(x, tfcl_k_number(k, x->dtype, 0));
+  return CONVERT(MIN(x, CONVERT(last, x->dtype)), TFCL_I32);
+}
+
+static tfcl_expr compute(evaluation *v, int id, bool lanes) {
+  tfcl_emitter *e = v->e;
+  tfcl_kernel_builder *k = e->k;
+  const tfcl_instr *instr = &e->nest->instrs.at[id];
+  tfcl_expr in[] = {INT(0), INT(0), INT(0)};
+  for (int i = 0; i < 3 && instr->in[i] >= 0 && instr->kind != TFCL_DO_LOAD; i++)
+    in[i] = value_of(v, instr->in[i], lanes);
+  switch (instr->kind) {
+    case TFCL_DO_LOOP: return ADD(v->at->counters[id], tfcl_k_ramp(k, lanes ? v->at->width : 1));
+    case TFCL_DO_AFFINE: return affine(v, id, lanes);
+    // The dividend is negative only where the result is not used.
+    case TFCL_DO_QUOTIENT: return DIV(MAX(in[0], 0), size(e, id, instr->imm));
+    case TFCL_DO_REMAINDER: return MOD(MAX(in[0], 0), size(e, id, instr->imm));
+    case TFCL_DO_IN_BOUNDS: return tfcl_k_in_bounds(k, in[0], size(e, id, instr->imm));
+    case TFCL_DO_CLAMP: return clamp(k, in[0], size(e, id, instr->imm));
+    case TFCL_DO_CONSTANT: return number(e, id, 0, instr->dtype, instr->imm);
+    case TFCL_DO_LOAD: return load(v, instr, lanes);
+    case TFCL_DO_CUSTOM: return call(v, instr, lanes);
+    default: return tfcl_k_apply(k, instr->op, instr->dtype, in);  // Each accumulator is bound.
   }
 }
 
-static void expand_line(tfcl_emitter *e, tfcl_strbuf *out, const char *at,
-                        const tfcl_binding *bindings) {
-  int indent = (int)strspn(at, " ");
-  while (*at && *at != '\n') {
-    size_t length = strcspn(at, "$\n");
-    tfcl_append(out, at, length);
-    at += length;
-    if (*at != '$') break;
-    const char *name = ++at;
-    while (isupper(*at) || (*at == '_' && isupper(at[1]))) at++;
-    const tfcl_binding *binding = bindings;
-    while (binding->name &&
-           (strncmp(binding->name, name, at - name) != 0 || binding->name[at - name]))
-      binding++;
-    if (!binding->name || !binding->text) {
-      if (!e->unbound) e->unbound = tfcl_format(e->arena, "%.*s", (int)(at - name), name);
-      continue;
-    }
-    append_binding(out, binding->text, indent);
-    if (*at == ';' && strchr(binding->text, '\n')) at++;  // Statements have their own.
-  }
+static tfcl_expr value_of(evaluation *v, int id, bool lanes) {
+  if (v->e->bound[id]) return v->e->bound[id];
+  lanes = lanes && tfcl_has_bit(v->e->nest->instrs.at[id].loops, v->at->vector_loop);
+  if (!v->known[lanes][id]) v->known[lanes][id] = compute(v, id, lanes);
+  return v->known[lanes][id];
 }
 
-const char *tfcl_expand(tfcl_emitter *e, const char *template, const tfcl_binding *bindings) {
-  tfcl_strbuf out = {.arena = e->arena};
-  for (size_t length; *template; template += length + (template[length] == '\n')) {
-    length = strcspn(template, "\n");
-    if (tfcl_starts_with(template + strspn(template, " "), "//")) continue;
-    expand_line(e, &out, template, bindings);
-    if (template[length]) tfcl_appendf(&out, "\n");
-  }
-  return tfcl_string(&out);
-}
-
-tfcl_status tfcl_emitter_status(const tfcl_emitter *e) {
-  if (!e->unbound) return TFCL_OK;
-  return tfcl_error(TFCL_INTERNAL, "a kernel template has no binding for $%s", e->unbound);
-}
-
-const char *tfcl_number_text(tfcl_emitter *e, int64_t number) {
-  return tfcl_format(e->arena, "%" PRId64, number);
-}
-
-// Once the argument struct is full, further sizes are literals: correct, but each one recompiles.
-static bool has_room_for(const tfcl_emitter *e, int words) {
-  int bytes = 16 * e->nest->operands.count + 4 * (e->words.count + words + 1);
-  return !e->nest->static_shapes && bytes <= TFCL_ARGUMENT_BYTES - 64;
-}
-
-const char *tfcl_size_text(tfcl_emitter *e, int64_t size) {
-  if (!has_room_for(e, 1)) return tfcl_number_text(e, (int32_t)size);
-  return tfcl_format(e->arena, "tfcl_args.word[%d]", TFCL_PUSH(e->arena, e->words, (int32_t)size));
-}
-
-const char *tfcl_constant_text(tfcl_emitter *e, tfcl_dtype dtype, tfcl_scalar value, bool as_size) {
-  const char *type = tfcl_cl_type(e, dtype, 1);
-  bool wide = tfcl_dtype_size(dtype) == 8, real = tfcl_dtype_in(dtype, TFCL_FLOATS & ~TFCL_HALVES);
-  uint64_t bits = 0;
-  tfcl_store_scalar(dtype, &bits, 0, value);
-  const char *word = tfcl_format(e->arena, "0x%" PRIx64 "U%s", bits, wide ? "L" : "");
-  if (as_size && has_room_for(e, 2)) {
-    word = tfcl_size_text(e, (int32_t)bits);
-    if (wide)
-      word =
-          tfcl_format(e->arena, "(int2)(%s, %s)", word, tfcl_size_text(e, (int32_t)(bits >> 32)));
-  } else if (real && isfinite(value.f)) {
-    int exponent;  // Hexadecimal with no point, so that the text does not depend on the locale.
-    uint64_t digits = (uint64_t)ldexp(frexp(fabs(value.f), &exponent), 53);
-    int zeros = digits ? __builtin_ctzll(digits) : 53;
-    return tfcl_format(e->arena, "(%s0x%" PRIx64 "p%d%s)", signbit(value.f) ? "-" : "",
-                       digits >> zeros, exponent - 53 + zeros, wide ? "" : "f");
-  }
-  return tfcl_format(e->arena, wide || real ? "as_%s(%s)" : "(%s)%s", type, word);
-}
-
-const char *tfcl_memory_type(tfcl_dtype dtype) {
-  static const char *const names[TFCL_DTYPE_COUNT] = {
-      [TFCL_BOOL] = "uchar", [TFCL_I8] = "char",    [TFCL_I16] = "short",   [TFCL_I32] = "int",
-      [TFCL_I64] = "long",   [TFCL_U8] = "uchar",   [TFCL_U16] = "ushort",  [TFCL_U32] = "uint",
-      [TFCL_U64] = "ulong",  [TFCL_F16] = "ushort", [TFCL_BF16] = "ushort", [TFCL_F32] = "float",
-      [TFCL_F64] = "double",
-  };
-  return names[dtype];
-}
-
-const char *tfcl_width_suffix(tfcl_emitter *e, int width) {
-  return width > 1 ? tfcl_number_text(e, width) : "";
-}
-
-const char *tfcl_cl_type(tfcl_emitter *e, tfcl_dtype dtype, int width) {
-  return tfcl_format(e->arena, "%s%s", tfcl_memory_type(dtype == TFCL_BOOL ? TFCL_I32 : dtype),
-                     tfcl_width_suffix(e, width));
-}
-
-void tfcl_launch_items(tfcl_emitter *e, int64_t items) {
-  bool on_cpu = tfcl_on_cpu(e->target);
-  e->group_size = on_cpu ? 1 : e->target->max_group_size;
-  e->groups = tfcl_ceil_div(items, e->group_size);
-  e->needs.in_tasks = on_cpu;
-  if (!on_cpu) tfcl_emit_line(e, "const int task = get_global_id(0);");
+tfcl_expr tfcl_evaluate(tfcl_emitter *e, const tfcl_iteration *at, int instr) {
+  tfcl_expr *known = TFCL_NEW(e->k->arena, tfcl_expr, 2 * (instr + 1L));
+  evaluation v = {e, at, {known, known + instr + 1}};
+  return tfcl_k_splat(e->k, value_of(&v, instr, at->width > 1), at->width);
 }

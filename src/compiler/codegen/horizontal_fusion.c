@@ -1,7 +1,7 @@
 // horizontal_fusion.c: lets consecutive kernels of the cpu schedule share a launch, which costs as
 // much as a small kernel does. Independent kernels get tasks of their own, and run in parallel. A
 // single-task kernel may also run after those that it depends on, in the same task.
-#include "compiler/codegen/kernel.h"
+#include "compiler/codegen/launch.h"
 
 // Such launches are seldom reusable, so this is only for plans of a few small kernels.
 enum { MAX_KERNELS = 48, MAX_MEAN_COST = 150000 };
@@ -31,10 +31,10 @@ static bool depends_on(const tfcl_unit *unit, const tfcl_emitted *later,
 }
 
 static bool can_fuse(const tfcl_emitted *part) {
-  return part->needs.in_tasks && !part->custom && !part->launch.words.count;
+  return part->printed.in_tasks && !part->printed.custom && !part->printed.words.count;
 }
 
-static int64_t tasks_of(const tfcl_emitted *part) { return part->launch.grid.items[0]; }
+static int64_t tasks_of(const tfcl_emitted *part) { return part->printed.grid.items[0]; }
 
 // The first task of parts[count], or -1 if its dependencies require a separate launch.
 static int64_t find_task(const tfcl_unit *unit, const tfcl_emitted *parts, int count) {

@@ -1,28 +1,20 @@
-// winograd.h: Winograd's input and output transforms, as a kernel or as part of one.
+// winograd.h: Winograd's input and output transforms, as part of a kernel.
 #pragma once
 
-#include "compiler/codegen/emit.h"
+#include "compiler/kernel/notation.h"
 
 // A transform between images [count, height, width, channels] and their tiles.
 typedef struct {
   bool to_tiles;  // The input transform, and not the output transform.
-  tfcl_winograd_attrs tile;
-  int64_t height, width;
-  int64_t pixel_stride, image_stride;
-  const char *start;          // A pointer to the first image.
-  int64_t prefetch_distance;  // In elements, or 0 for no prefetching.
+  int64_t points, side;
+  tfcl_expr images, height, width, pixel_stride, image_stride;
+  tfcl_expr low[2], count[2];   // As in tfcl_winograd_attrs.
+  tfcl_expr prefetch_distance;  // In elements, or null for no prefetching.
 } tfcl_transform;
 
-static inline tfcl_transform tfcl_image_transform(bool to_tiles, tfcl_winograd_attrs tile,
-                                                  const tfcl_shape *shape, const char *start) {
-  const int64_t *dims = shape->dims;
-  return (tfcl_transform){to_tiles, tile, dims[1], dims[2], dims[3], tfcl_extent(shape, 1, 4),
-                          start};
-}
+tfcl_transform tfcl_image_transform(tfcl_kernel_builder *k, bool to_tiles, tfcl_winograd_attrs tile,
+                                    const tfcl_shape *shape, tfcl_expr images, tfcl_expr channels);
 
-// `space`, `first` and `stride` locate the transformed tile's points.
-const char *tfcl_transform_text(tfcl_emitter *e, const tfcl_transform *t, int lanes,
-                                const char *space, const char *first, const char *stride);
-
-// The schedule for a kernel that is one transform.
-void tfcl_schedule_winograd_transform(tfcl_emitter *e, tfcl_value x);
+// Transforms `lanes` channels of one tile. Its points lie `stride` apart, from `points` on.
+void tfcl_emit_transform(tfcl_kernel_builder *k, const tfcl_transform *t, tfcl_expr tile,
+                         tfcl_expr channel, int lanes, tfcl_expr points, tfcl_expr stride);

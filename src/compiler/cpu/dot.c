@@ -1,268 +1,182 @@
-// dot.c: instantiates dot_cpu.cl: operand packing, the register tile's addresses and the epilogue.
+// dot.c: a matmul or convolution for CPUs. Each task computes one block of the result with a
+// register tile, and runs the fused epilogue on each finished strip of rows. The tile reads an
+// operand in place, or from a packed copy in scratch memory that stays in cache.
+//
+// Tiles at the block's edges also compute on stale or repeated elements; nothing reads the results.
 #include "compiler/cpu/cpu.h"
-#include "compiler/cpu/tile_config.h"
+#include "compiler/cpu/pack.h"
+#include "compiler/cpu/register_tile.h"
 
-extern const char tfcl_dot_cpu_cl[], tfcl_register_tile_cl[], tfcl_transpose_cl[];
-
-typedef struct {
-  tfcl_cpu_tile_config b;
-  tfcl_range m, n, k;
-  const char *sizes[2];  // The text of M and of N.
-} dot_emitter;
-
-// Expands a template with the given bindings, and with those that all parts of a dot share.
-static const char *expand(tfcl_emitter *e, const dot_emitter *d, const char *template,
-                          const tfcl_binding *own) {
-  const tfcl_cpu_tile_config *b = &d->b;
-  const tfcl_binding shared[] = {{"T", tfcl_cl_type(e, e->nest->reduction->dtype, 1)},
-                                 {"VECTOR", tfcl_cl_type(e, e->nest->reduction->dtype, b->width)},
-                                 TFCL_NUMBER(WIDTH, b->width),
-                                 TFCL_NUMBER(TILE_M, b->tile_m),
-                                 TFCL_NUMBER(TILE_VECTORS, b->tile_vectors),
-                                 TFCL_NUMBER(PANEL, tfcl_panel_width(b)),
-                                 TFCL_NUMBER(STRIP_M, b->strip),
-                                 TFCL_NUMBER(CAPACITY_K, b->capacity.k),
-                                 TFCL_NUMBER(ACC_STRIDE, b->capacity.n),
-                                 {"M_SIZE", d->sizes[0]},
-                                 {"N_SIZE", d->sizes[1]},
-                                 {"AT_M", tfcl_range_offset(e, d->m)},
-                                 {"AT_N", tfcl_range_offset(e, d->n)},
-                                 {"AT_K", tfcl_range_offset(e, d->k)},
-                                 {0}};
-  TFCL_LIST(tfcl_binding) all = {0};
-  for (; own && own->name; own++) TFCL_PUSH(e->arena, all, *own);
-  for (size_t i = 0; i < TFCL_COUNT(shared); i++) TFCL_PUSH(e->arena, all, shared[i]);
-  return tfcl_expand(e, template, all.at);
+static tfcl_expr index_at(tfcl_emitter *e, tfcl_iteration at, int side, tfcl_expr position) {
+  tfcl_place(e, &at, side ? TFCL_LOOP_N : TFCL_LOOP_PARALLEL, position, 1);
+  return tfcl_evaluate(e, &at, tfcl_dot_input(e->nest, side)->in[0]);
 }
 
-#define EXPAND(e, d, template, ...) expand(e, d, template, (tfcl_binding[]){__VA_ARGS__, {0}})
+// An operand that is read in place, from this row or column on.
+static tfcl_tile_operand in_place(tfcl_emitter *e, const tfcl_iteration *at, int side,
+                                  tfcl_expr position, tfcl_expr spacing) {
+  tfcl_kernel_builder *k = e->k;
+  const tfcl_instr *load = tfcl_dot_input(e->nest, side);
+  tfcl_expr step = tfcl_stride_of(e, load->in[0], tfcl_innermost(e->nest, TFCL_LOOP_REDUCE));
+  return tfcl_evenly_spaced(k, OFFSET(OPERAND(load->imm), index_at(e, *at, side, position)), step,
+                            spacing);
+}
 
-// A loop over part of the block, with the matching address in scratch memory.
-typedef struct {
-  const dot_emitter *d;
-  tfcl_range outer, inner;
-  int width;
-  enum { LHS, RHS, PREFETCH, EPILOGUE } part;
-  const char *address;
-} block_loop;
+// `row` counts from the strip's first, and `depth` from the K block's. In place, excess rows repeat
+// the last.
+static tfcl_tile_operand lhs_operand(const tfcl_cpu_dot *d, const tfcl_iteration *at, tfcl_expr row,
+                                     tfcl_expr depth) {
+  tfcl_emitter *e = d->e;
+  tfcl_kernel_builder *k = e->k;
+  const tfcl_cpu_tile_config *c = &d->config;
+  if (c->lhs == TFCL_PACKED)
+    return tfcl_evenly_spaced(k, OFFSET(d->lhs, INDEX(row, c->capacity.k, depth)), INT(1),
+                              INT(c->capacity.k));
+  if (c->lhs == TFCL_TRANSPOSED)
+    return tfcl_evenly_spaced(k, OFFSET(d->lhs, INDEX(depth, c->strip, row)), INT(c->strip),
+                              INT(1));
+  tfcl_expr first = ADD(d->m.from, row);
+  int index = tfcl_dot_input(e->nest, 0)->in[0], loop = tfcl_innermost(e->nest, TFCL_LOOP_PARALLEL);
+  tfcl_tile_operand lhs = in_place(e, at, 0, first, tfcl_stride_of(e, index, loop));
+  for (int r = 1; r < c->tile_m && !c->even_rows; r++)
+    lhs.offsets[r] =
+        SUB(index_at(e, *at, 0, MIN(ADD(first, r), SUB(d->m.to, 1))), index_at(e, *at, 0, first));
+  return lhs;
+}
 
-static void visit(tfcl_emitter *e, const void *context) {
-  const block_loop *c = context;
-  tfcl_dtype dtype = e->nest->reduction->dtype;
-  const char *address = tfcl_memory_text(e, "__local", dtype, e->width, c->address);
-  int outer = tfcl_innermost(e->nest, c->outer.kind);
-  if (c->part == EPILOGUE) {
-    tfcl_emit_line(e, "const %s dot_result = %s;", tfcl_cl_type(e, dtype, e->width), address);
-    tfcl_bind_name(e, tfcl_dot_accumulator(e->nest), "dot_result");
-    tfcl_store_results(e);
-  } else if (c->part == PREFETCH) {
-    if (e->width > 1) tfcl_prefetch(e, -1, outer, 0);
+// Likewise. In place, a vector that would reach past N is shifted back to end there.
+static tfcl_tile_operand rhs_operand(const tfcl_cpu_dot *d, const tfcl_iteration *at,
+                                     tfcl_expr column, tfcl_expr depth) {
+  tfcl_kernel_builder *k = d->e->k;
+  const tfcl_cpu_tile_config *c = &d->config;
+  tfcl_expr first = ADD(d->n.from, column), panel = INT(tfcl_panel_width(c)), start;
+  if (c->rhs == TFCL_IN_PLACE) {
+    tfcl_tile_operand rhs = in_place(d->e, at, 1, first, INT(c->width));
+    for (int v = 0; v < c->tile_vectors && c->problem.n % panel->imm; v++)
+      rhs.offsets[v] = MIN(rhs.offsets[v], SUB(c->problem.n - c->width, first));
+    return rhs;
+  }
+  if (c->rhs == TFCL_PREPACKED) {
+    tfcl_expr length = SIZE(tfcl_loop_extent(d->e->nest, TFCL_LOOP_REDUCE));
+    start = OFFSET(OPERAND(tfcl_dot_input(d->e->nest, 1)->imm),
+                   INDEX(first, length, MUL(ADD(d->k.from, depth), panel)));
   } else {
-    int operand = tfcl_dot_operand(e->nest, c->part);
-    int ahead = c->outer.kind == TFCL_LOOP_N ? c->width : c->outer.kind == TFCL_LOOP_REDUCE ? 8 : 2;
-    if (e->width > 1) tfcl_prefetch(e, operand, outer, ahead);
-    tfcl_emit_line(e, "%s = %s;", address, tfcl_value_text(e, operand, e->width));
+    start = OFFSET(d->rhs, INDEX(column, c->capacity.k, MUL(depth, panel)));
+  }
+  return tfcl_evenly_spaced(k, start, panel, INT(c->width));
+}
+
+// Prefetches the epilogue's operands while the tile computes.
+static void prefetch_epilogue(const tfcl_cpu_dot *d, tfcl_expr top, tfcl_expr left) {
+  tfcl_emitter *e = d->e;
+  tfcl_kernel_builder *k = e->k;
+  tfcl_iteration at = d->at;
+  tfcl_range rows = {TFCL_LOOP_PARALLEL, top, END(top, d->config.tile_m, d->m.to)};
+  tfcl_range columns = {TFCL_LOOP_N, left, END(left, tfcl_panel_width(&d->config), d->n.to)};
+  tfcl_ints loads = tfcl_loads_of_pass(e->nest, e->nest->passes);
+  int loop = tfcl_innermost(e->nest, rows.kind);
+  SWEEP_BLOCK (e, at, rows, columns, d->config.width) {
+    if (at.width == 1) continue;
+    tfcl_prefetch_stores(e, at, loop, 0);
+    tfcl_prefetch_loads(e, at, &loads, loop, 0);
   }
 }
 
-static void sweep_inner(tfcl_emitter *e, const void *context) {
-  const block_loop *c = context;
-  tfcl_sweep_run(e, c->inner, tfcl_sweep_width(e, c->inner.kind, c->width), visit, c);
+// Adds the current K block to the sums of the current strip.
+static void multiply_strip(const tfcl_cpu_dot *d, tfcl_expr sums, tfcl_expr resumes,
+                           tfcl_expr finishes) {
+  tfcl_kernel_builder *k = d->e->k;
+  const tfcl_cpu_tile_config *c = &d->config;
+  tfcl_iteration at = d->at;
+  tfcl_range run = d->k;
+  FOR (row, 0, SUB(d->m.to, d->m.from), c->tile_m) {
+    FOR (column, 0, SUB(d->n.to, d->n.from), tfcl_panel_width(c)) {
+      IF (finishes) prefetch_epilogue(d, ADD(d->m.from, row), ADD(d->n.from, column));
+      tfcl_register_tile tile = {c->tile_m, c->tile_vectors, c->width,
+                                 OFFSET(sums, INDEX(row, c->capacity.n, column)), c->capacity.n};
+      tfcl_begin_tile(k, &tile, resumes);
+      FOR_RUNS (d->e, at, run) {
+        tfcl_tile_operand lhs = lhs_operand(d, &at, row, run.offset);
+        tfcl_multiply_tile(k, &tile, lhs, rhs_operand(d, &at, column, run.offset),
+                           SUB(run.high, run.low));
+      }
+      tfcl_store_tile(k, &tile);
+    }
+  }
 }
 
-static void write_block_loop(tfcl_emitter *e, const void *context) {
-  const block_loop *c = context;
-  tfcl_open_runs(e, c->outer);
-  tfcl_open_runs(e, c->inner);
-  tfcl_sweep_run(e, c->outer, 1, sweep_inner, c);
-  tfcl_close_scope(e);
-  tfcl_close_scope(e);
+// The sums of a vector that was shifted back are displaced by the same amount.
+static void run_epilogue(const tfcl_cpu_dot *d, tfcl_expr sums) {
+  tfcl_emitter *e = d->e;
+  tfcl_kernel_builder *k = e->k;
+  const tfcl_cpu_tile_config *c = &d->config;
+  int64_t rest = c->rhs == TFCL_IN_PLACE ? c->problem.n % c->width : 0;
+  tfcl_iteration at = d->at;
+  tfcl_range rows = d->m, columns = d->n;
+  SWEEP_BLOCK (e, at, rows, columns, c->width) {
+    tfcl_expr index = INDEX(rows.offset, c->capacity.n, columns.offset);
+    if (rest)
+      index = ADD(index, SELECT(LESS(ADD(columns.from, columns.offset), c->problem.n - rest), 0,
+                                c->width - rest));
+    e->bound[tfcl_dot_accumulator(e->nest)] = LOAD(sums, index, at.width);
+    tfcl_emit_stores(e, &at, e->nest->passes);
+  }
 }
 
-static const char *block_loop_text(tfcl_emitter *e, block_loop c) {
-  c.address = expand(e, c.d, c.address, NULL);
-  return tfcl_capture(e, write_block_loop, &c);
-}
-
-static const char *pack_lhs(tfcl_emitter *e, const dot_emitter *d) {
-  int width = d->b.width;
-  if (d->b.lhs == TFCL_IN_PLACE) return "";
-  if (d->b.lhs == TFCL_TRANSPOSED)
-    return block_loop_text(
-        e, (block_loop){d, d->k, d->m, width, LHS, "lhs + $AT_K * $STRIP_M + $AT_M"});
-  return block_loop_text(
-      e, (block_loop){d, d->m, d->k, width, LHS, "lhs + $AT_M * $CAPACITY_K + $AT_K"});
-}
-
-// A vector must not straddle two panels.
-static int n_vector_width(const tfcl_nest *nest, int width) {
-  int inner = tfcl_innermost(nest, TFCL_LOOP_N);
-  bool aligned = tfcl_loops_of(nest, TFCL_LOOP_N) == 1U << inner ||
-                 (nest->static_shapes && nest->loops[inner].extent % width == 0);
-  return aligned ? width : 1;
-}
-
-static int64_t gcd(int64_t a, int64_t b) { return b ? gcd(b, a % b) : a; }
-
-// Interleaves the lanes of `a` and `b`, from the first or the second half of each part.
-static const char *interleaving_text(tfcl_emitter *e, int half, int part, int width) {
-  tfcl_strbuf lanes = {.arena = e->arena};
-  for (int lane = 0; lane < width; lane++)
-    if (lane % part * 2 / part == half)
-      tfcl_appendf(&lanes, "%sa.s%x, b.s%x", lanes.length ? ", " : "", lane, lane);
-  return lanes.data;
-}
-
-static const char *pack_rhs(tfcl_emitter *e, const dot_emitter *d) {
-  int width = d->b.width;
-  if (d->b.rhs == TFCL_PACKED)
-    return block_loop_text(e, (block_loop){d, d->k, d->n, n_vector_width(e->nest, width), RHS,
-                                           "rhs + (uint)$AT_N / $PANEL * $PANEL * $CAPACITY_K + "
-                                           "$AT_K * $PANEL + (uint)$AT_N % $PANEL"});
-  if (d->b.rhs != TFCL_TRANSPOSED) return "";
-  tfcl_range square_n = {TFCL_LOOP_N, "square_n", width};
-  tfcl_range square_k = {TFCL_LOOP_REDUCE, "square_k", gcd(d->k.granule, width)};
-  const char *address = tfcl_format(e->arena, "staged + %s * $WIDTH + %s",
-                                    tfcl_range_offset(e, square_n), tfcl_range_offset(e, square_k));
-  int part = 16 / tfcl_dtype_size(e->nest->reduction->dtype);
-  tfcl_strbuf parts = {.arena = e->arena};
-  for (int i = 0; i < width / part; i++)
-    tfcl_appendf(&parts, "%sparts[%d]", i ? ", " : "", i * width);
-  return EXPAND(
-      e, d, tfcl_transpose_cl, TFCL_NUMBER(PART, part), {"PARTS", parts.data},
-      {"STAGE", block_loop_text(e, (block_loop){d, square_n, square_k, width, RHS, address})},
-      {"LOW_LANES", interleaving_text(e, 0, part, width)},
-      {"HIGH_LANES", interleaving_text(e, 1, part, width)});
-}
-
-// For an operand that is read in place: its stride along the innermost loop of `kind`.
-static const char *stride_text(tfcl_emitter *e, int side, tfcl_loop_kind kind) {
-  return tfcl_stride_text(e, tfcl_dot_input(e->nest, side)->in[0], tfcl_innermost(e->nest, kind));
-}
-
-// The operand's address at the start of the current run of K, plus `rest` for M or N.
-static const char *address_text(tfcl_emitter *e, int side, const char *rest) {
-  const tfcl_instr *load = tfcl_dot_input(e->nest, side);
-  uint32_t loops =
-      tfcl_loops_of(e->nest, TFCL_LOOP_BATCH) | tfcl_loops_of(e->nest, TFCL_LOOP_REDUCE);
-  return tfcl_format(e->arena, "p%d + (%s + %s + %s)", (int)load->imm,
-                     tfcl_start_text(e, load->in[0]), tfcl_offset_text(e, load->in[0], loops),
-                     rest);
-}
-
-// The offsets of a tile's rows in an lhs that is read in place. Excess rows repeat the last.
-static void row_offsets(tfcl_emitter *e, const void *context) {
-  const dot_emitter *d = context;
-  if (d->b.lhs != TFCL_IN_PLACE) return;
-  int count = d->b.even_rows ? 1 : d->b.tile_m;
-  tfcl_emit_line(e, "int starts[%d];", count);
-  tfcl_emit_line(e, "#pragma unroll");
-  tfcl_open_scope(e, "for (int r = 0; r < %d; r++)", count);
-  uint32_t loops = tfcl_loops_of(e->nest, TFCL_LOOP_PARALLEL);
-  tfcl_unravel(e, loops, "min(m_from + m_offset + r, m_to - 1)");
-  tfcl_emit_line(e, "starts[r] = %s;",
-                 tfcl_offset_text(e, tfcl_dot_input(e->nest, 0)->in[0], loops));
-  tfcl_close_scope(e);
-}
-
-static tfcl_tile_operand lhs_operand(tfcl_emitter *e, const dot_emitter *d) {
-  if (d->b.lhs == TFCL_PACKED)
-    return (tfcl_tile_operand){"__local", "lhs + m_offset * $CAPACITY_K + $AT_K", "1",
-                               "r * $CAPACITY_K"};
-  if (d->b.lhs == TFCL_TRANSPOSED)
-    return (tfcl_tile_operand){"__local", "lhs + $AT_K * $STRIP_M + m_offset", "$STRIP_M", "r"};
-  bool even = d->b.even_rows;
-  return (tfcl_tile_operand){
-      "__global", address_text(e, 0, even ? "starts[0]" : "0"), stride_text(e, 0, TFCL_LOOP_REDUCE),
-      even ? tfcl_format(e->arena, "r * %s", stride_text(e, 0, TFCL_LOOP_PARALLEL)) : "starts[r]"};
-}
-
-// In place, a vector that would reach past N is shifted back to end there.
-static tfcl_tile_operand rhs_operand(tfcl_emitter *e, const dot_emitter *d) {
-  if (d->b.rhs == TFCL_IN_PLACE)
-    return (tfcl_tile_operand){"__global", address_text(e, 1, "n_from + n_offset"),
-                               stride_text(e, 1, TFCL_LOOP_REDUCE),
-                               d->b.problem.n % tfcl_panel_width(&d->b)
-                                   ? "min(v * $WIDTH, $N_SIZE - $WIDTH - n_from - n_offset)"
-                                   : "v * $WIDTH"};
-  if (d->b.rhs != TFCL_PREPACKED)
-    return (tfcl_tile_operand){"__local", "rhs + n_offset * $CAPACITY_K + $AT_K * $PANEL", "$PANEL",
-                               "v * $WIDTH"};
-  return (tfcl_tile_operand){
-      "__global",
-      tfcl_format(e->arena, "p%d + (n_from + n_offset) * %s + (k_from + $AT_K) * $PANEL",
-                  (int)tfcl_dot_input(e->nest, 1)->imm,
-                  tfcl_size_text(e, tfcl_loop_extent(e->nest, TFCL_LOOP_REDUCE))),
-      "$PANEL", "v * $WIDTH"};
-}
-
-const char *tfcl_register_tile_text(tfcl_emitter *e, tfcl_dtype dtype, int width, int tile_m,
-                                    int vectors, tfcl_tile_operand a, tfcl_tile_operand b) {
-  const char *vector =
-      tfcl_memory_text(e, b.space, dtype, width, tfcl_format(e->arena, "b + %s", b.offset));
-  return TFCL_EXPAND(e, tfcl_register_tile_cl, {"T", tfcl_cl_type(e, dtype, 1)},
-                     TFCL_NUMBER(TILE_M, tile_m), TFCL_NUMBER(TILE_VECTORS, vectors),
-                     {"A_SPACE", a.space}, {"A", a.start}, {"A_STEP", a.step},
-                     {"A_OFFSET", a.offset}, {"B_SPACE", b.space}, {"B", b.start},
-                     {"B_STEP", b.step}, {"B_VECTOR", vector});
-}
-
-static void multiply(tfcl_emitter *e, const void *context) {
-  const dot_emitter *d = context;
-  tfcl_open_runs(e, d->k);
-  tfcl_emit_line(e, "const int l%d = k_low;", tfcl_innermost(e->nest, TFCL_LOOP_REDUCE));
-  tfcl_tile_operand a = lhs_operand(e, d), b = rhs_operand(e, d);
-  const char *text = tfcl_register_tile_text(e, e->nest->reduction->dtype, d->b.width, d->b.tile_m,
-                                             d->b.tile_vectors, a, b);
-  tfcl_emit_lines(e, expand(e, d, text, NULL));  // The operands have placeholders too.
-  tfcl_close_scope(e);
-}
-
-// The accumulators of a vector that was shifted back are displaced by the same amount.
-static const char *epilogue_text(tfcl_emitter *e, const dot_emitter *d) {
-  int64_t n = d->b.problem.n, rest = n % d->b.width;
-  const char *address = "strip + $AT_M * $ACC_STRIDE + $AT_N";
-  if (d->b.rhs == TFCL_IN_PLACE && rest)
-    address = tfcl_format(e->arena, "%s + (n_from + $AT_N < %d ? 0 : %d)", address, (int)(n - rest),
-                          (int)(d->b.width - rest));
-  return block_loop_text(e, (block_loop){d, d->m, d->n, d->b.width, EPILOGUE, address});
-}
-
-static const char *prefetch_text(tfcl_emitter *e, const dot_emitter *d) {
-  tfcl_range m = {TFCL_LOOP_PARALLEL, "tile_m", d->b.tile_m};
-  tfcl_range n = {TFCL_LOOP_N, "tile_n", tfcl_panel_width(&d->b)};
-  return block_loop_text(e, (block_loop){d, m, n, d->b.width, PREFETCH, ""});
+static void compute_block(tfcl_cpu_dot *d, tfcl_interval rows, tfcl_interval split) {
+  tfcl_kernel_builder *k = d->e->k;
+  const tfcl_cpu_tile_config *c = &d->config;
+  tfcl_expr block_k = SIZE(c->block.k), length = SUB(split.to, split.from);
+  FOR (depth, 0, length, block_k) {
+    LET(k_from, ADD(split.from, depth));
+    LET(k_to, END(k_from, block_k, split.to));
+    d->k = (tfcl_range){TFCL_LOOP_REDUCE, k_from, k_to};
+    tfcl_expr finishes = LESS(SUB(split.to, k_to), 1);
+    tfcl_pack_rhs(d);
+    FOR (m_from, rows.from, rows.to, c->strip) {
+      bool full = c->even_rows && c->strip == c->tile_m;
+      LET(m_to, full ? ADD(m_from, c->strip) : END(m_from, c->strip, rows.to));
+      d->m = (tfcl_range){TFCL_LOOP_PARALLEL, m_from, m_to};
+      // Sums are kept for the whole block only if there is more than one K block.
+      LET(sums, OFFSET(d->sums, MUL(SELECT(LESS(block_k, length), SUB(m_from, rows.from), 0),
+                                    c->capacity.n)));
+      tfcl_pack_lhs(d);
+      multiply_strip(d, sums, LESS(0, depth), finishes);
+      IF (finishes) run_epilogue(d, sums);
+    }
+  }
 }
 
 void tfcl_schedule_cpu_dot(tfcl_emitter *e) {
-  const tfcl_cpu_tile_config b = tfcl_choose_cpu_config(e->nest, e->target);
-  dot_emitter d = {
-      b,
-      {TFCL_LOOP_PARALLEL, "m", b.strip},
-      {TFCL_LOOP_N, "n", b.block.n},
-      {TFCL_LOOP_REDUCE, "k", gcd(b.block.k, e->nest->reduction->reduction.split_size)}};
-  d.sizes[0] = tfcl_size_text(e, b.problem.m);
-  d.sizes[1] = tfcl_size_text(e, b.problem.n);
-  int64_t m_blocks = tfcl_ceil_div(b.problem.m, b.block.m);
-  int64_t n_blocks = tfcl_ceil_div(b.problem.n, b.block.n);
-  int64_t blocks = b.batch_splits * m_blocks * n_blocks;
-  int64_t sliced = tfcl_min_i64(blocks, e->target->compute_units);
-  int64_t slice_m = tfcl_round_up(tfcl_ceil_div(b.block.m, b.slices), b.strip);
-  tfcl_launch_items(e, blocks + sliced * (b.slices - 1));
-  tfcl_dot_scratch scratch = tfcl_dot_scratch_of(&b);
-  e->needs.scratch_bytes = (scratch.lhs + scratch.rhs + scratch.staged + scratch.acc) *
-                           tfcl_dtype_size(e->nest->reduction->dtype);
-  tfcl_emit_lines(
-      e, EXPAND(e, &d, tfcl_dot_cpu_cl, TFCL_NUMBER(RHS_SIZE, scratch.rhs),
-                TFCL_NUMBER(STAGED_SIZE, scratch.staged), TFCL_NUMBER(ACC_SIZE, scratch.acc),
-                TFCL_SIZE(BLOCK_M, b.block.m), TFCL_SIZE(BLOCK_N, b.block.n),
-                TFCL_SIZE(BLOCK_K, b.block.k), TFCL_SIZE(M_BLOCKS, m_blocks),
-                TFCL_SIZE(N_BLOCKS, n_blocks), TFCL_SIZE(WHOLE_BLOCKS, blocks - sliced),
-                TFCL_SIZE(SLICES, b.slices), TFCL_SIZE(SLICE_M, slice_m),
-                {"DECLARE_BATCH", tfcl_capture(e, tfcl_declare_batch, NULL)},
-                {"PACK_LHS", pack_lhs(e, &d)}, {"PACK_RHS", pack_rhs(e, &d)},
-                {"ROW_OFFSETS", tfcl_capture(e, row_offsets, &d)},
-                {"ACCUMULATE",
-                 EXPAND(e, &d, tfcl_accumulate_cl, {"MULTIPLY", tfcl_capture(e, multiply, &d)})},
-                {"EPILOGUE", epilogue_text(e, &d)}, {"PREFETCH", prefetch_text(e, &d)}));
+  tfcl_kernel_builder *k = e->k;
+  const tfcl_cpu_tile_config c = tfcl_choose_cpu_config(e->nest, k->target);
+  tfcl_cpu_dot d = {e, c, {.width = 1}};
+  tfcl_dot_scratch scratch = tfcl_dot_scratch_of(&c);
+  tfcl_dtype dtype = e->nest->reduction->dtype;
+  d.sums = tfcl_k_local(k, dtype, scratch.acc);
+  d.rhs = tfcl_k_named(tfcl_k_local(k, dtype, scratch.rhs), "rhs");
+  d.square = tfcl_k_named(tfcl_k_local(k, dtype, scratch.staged), "square");
+  d.lhs = tfcl_k_named(tfcl_k_local(k, dtype, scratch.lhs), "lhs");
+
+  // The last tasks are slices of blocks, so that the cores finish together.
+  int64_t m_count = tfcl_ceil_div(c.problem.m, c.block.m),
+          n_count = tfcl_ceil_div(c.problem.n, c.block.n);
+  int64_t blocks = c.batch_splits * m_count * n_count;
+  int64_t sliced = c.slices > 1 ? tfcl_min_i64(blocks, k->target->compute_units) : 0;
+  tfcl_expr task = tfcl_k_launch(k, blocks + sliced * (c.slices - 1), 1);
+  tfcl_expr whole_blocks = SIZE(blocks - sliced), slices = SIZE(c.slices);
+  tfcl_expr slice = MAX(SUB(task, whole_blocks), 0), m_blocks = SIZE(m_count),
+            n_blocks = SIZE(n_count);
+  LET(block, ADD(MIN(task, whole_blocks), DIV(slice, slices)));
+
+  tfcl_expr block_n = SIZE(c.block.n), block_m = SIZE(c.block.m);
+  LET(n_from, MUL(MOD(block, n_blocks), block_n));
+  LET(n_to, END(n_from, block_n, SIZE(c.problem.n)));
+  d.n = (tfcl_range){TFCL_LOOP_N, n_from, n_to};
+  LET(top, MUL(MOD(DIV(block, n_blocks), m_blocks), block_m));
+  LET(bottom, END(top, block_m, SIZE(c.problem.m)));
+  tfcl_expr slice_m = SIZE(tfcl_round_up(tfcl_ceil_div(c.block.m, c.slices), c.strip));
+  tfcl_interval rows = {INDEX(MOD(slice, slices), slice_m, top)};
+  rows.to = SELECT(LESS(task, whole_blocks), bottom, END(rows.from, slice_m, bottom));
+  compute_block(&d, rows, tfcl_place_batch(e, &d.at, DIV(DIV(block, n_blocks), m_blocks)));
 }

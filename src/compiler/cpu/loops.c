@@ -1,6 +1,7 @@
 // loops.c: elementwise kernels and reductions for CPUs. Each task takes a range of results, and
 // vectorizes the innermost loop: across results, or along the row in a row reduction.
 #include "compiler/cpu/cpu.h"
+#include "compiler/cpu/ranges.h"
 
 enum {
   TASKS_PER_UNIT = 8,
@@ -11,73 +12,86 @@ enum {
   STRIP = 32,
 };
 
-static void sweep(tfcl_emitter *e, tfcl_range range, int width, tfcl_writer *visit,
-                  const void *context) {
-  tfcl_open_runs(e, range);
-  tfcl_sweep_run(e, range, width, visit, context);
-  tfcl_close_scope(e);
+// A row is reduced in one order, whatever is known of its length: full cache lines go into a vector
+// of partial results, and the other elements one by one into the total.
+typedef struct {
+  int id;
+  tfcl_opcode op;
+  tfcl_expr total, lanes;
+} accumulator;
+
+static void accumulate(tfcl_kernel_builder *k, const accumulator *acc, tfcl_expr term) {
+  tfcl_expr into = acc->lanes && term->width == acc->lanes->width ? acc->lanes : acc->total;
+  for (int lane = 0; lane < term->width; lane += into->width)
+    SET(into, tfcl_k_binary(k, acc->op, GET(into), tfcl_k_extract(k, term, lane, into->width)));
 }
 
-static void visit_iteration(tfcl_emitter *e, const void *pass) {
-  bool along_row = e->width > 1 && e->nest->loops[e->vector_loop].kind == TFCL_LOOP_REDUCE;
-  // Only the first pass over a row waits for memory, so the last prefetches the next row.
-  if (along_row && *(const int *)pass && *(const int *)pass == e->nest->passes - 1)
-    tfcl_prefetch(e, -1, tfcl_innermost(e->nest, TFCL_LOOP_PARALLEL), 1);
-  tfcl_pass_iteration(e, *(const int *)pass, along_row ? "lanes" : "v");
-}
-
-// Reduces a vector accumulator into its scalar one, by repeated halving.
-static void reduce_lanes(tfcl_emitter *e, int id, int width) {
-  const tfcl_instr *acc = &e->nest->instrs.at[id];
-  const char *lanes = tfcl_variable_name(e, "lanes", id), *name = e->names[id];
-  for (width /= 2; width; width /= 2) {
-    const char *halved = tfcl_format(e->arena, "%s_%d", name, width);
-    tfcl_emit_line(
-        e, "const %s %s = %s;", tfcl_cl_type(e, acc->dtype, width), halved,
-        tfcl_combine(e, acc->op, acc->dtype, width, tfcl_format(e->arena, "%s.lo", lanes),
-                     tfcl_format(e->arena, "%s.hi", lanes)));
-    lanes = halved;
-  }
-  if (acc->dtype == TFCL_BOOL) lanes = tfcl_format(e->arena, "(%s & 1)", lanes);
-  tfcl_emit_line(e, "%s = %s;", name, tfcl_combine(e, acc->op, acc->dtype, 1, name, lanes));
-}
-
-// A reduction uses a cache line's width: two registers hide the latency of accumulating.
-static int width_along(const tfcl_emitter *e, tfcl_loop_kind kind) {
+// Only the first pass over a row waits for memory, so the last prefetches the next row.
+static void prefetch_next_row(tfcl_emitter *e, const tfcl_iteration *at) {
   const tfcl_nest *nest = e->nest;
-  bool doubled = nest->reduction && nest->static_shapes &&
-                 tfcl_inner_extent(nest, kind) % CACHE_LINE_FLOATS == 0;
-  return tfcl_sweep_width(e, kind, doubled ? CACHE_LINE_FLOATS : e->target->vector_width);
+  int loop = tfcl_innermost(nest, TFCL_LOOP_PARALLEL);
+  tfcl_ints loads = tfcl_loads_of_pass(nest, nest->passes - 1);
+  tfcl_prefetch_stores(e, *at, loop, 1);
+  tfcl_prefetch_loads(e, *at, &loads, loop, 1);
 }
 
-static void visit_result(tfcl_emitter *e, const void *unused) {
-  (void)unused;
+static void run_pass(tfcl_emitter *e, tfcl_iteration at, tfcl_range range, int pass) {
+  tfcl_kernel_builder *k = e->k;
   const tfcl_nest *nest = e->nest;
-  int width = tfcl_reduces_rows(nest) ? width_along(e, TFCL_LOOP_REDUCE) : 1;
-  for (int pass = 0; pass < nest->passes; pass++) {
-    tfcl_begin_pass(e, pass);
-    for (int i = 0; i < nest->instrs.count && width > 1; i++)
-      if (tfcl_is_accumulated_in(nest, i, pass))
-        tfcl_emit_line(e, "%s %s = %s;", tfcl_cl_type(e, nest->instrs.at[i].dtype, width),
-                       tfcl_variable_name(e, "lanes", i), tfcl_identity_text(e, i, width));
-    sweep(e, (tfcl_range){TFCL_LOOP_REDUCE, "reduce", nest->reduction->reduction.split_size}, width,
-          visit_iteration, &pass);
-    for (int i = 0; i < nest->instrs.count && width > 1; i++)
-      if (tfcl_is_accumulated_in(nest, i, pass)) reduce_lanes(e, i, width);
+  bool rows = tfcl_reduces_rows(nest);
+  bool has_lines = !k->static_shapes || tfcl_inner_extent(nest, range.kind) >= CACHE_LINE_FLOATS;
+  tfcl_ints ids = tfcl_accumulators_of(nest, pass);
+  accumulator *accs = TFCL_NEW(k->arena, accumulator, ids.count), *end = accs + ids.count;
+  for (int i = 0; i < ids.count; i++) {
+    const tfcl_instr *instr = &nest->instrs.at[ids.at[i]];
+    VARIABLE(total, tfcl_k_identity(k, instr->op, instr->dtype, at.width));
+    VARIABLE(lanes, tfcl_k_identity(k, instr->op, instr->dtype, CACHE_LINE_FLOATS));
+    accs[i] = (accumulator){ids.at[i], instr->op, total, rows && has_lines ? lanes : NULL};
   }
-  tfcl_store_results(e);
+  FOR_RUNS (e, at, range) {
+    SWEEP (e, at, range, rows ? CACHE_LINE_FLOATS : 1) {
+      if (rows && at.width > 1 && pass && pass == nest->passes - 1) prefetch_next_row(e, &at);
+      for (accumulator *acc = accs; acc < end; acc++)
+        accumulate(k, acc, tfcl_evaluate(e, &at, nest->instrs.at[acc->id].in[0]));
+      tfcl_emit_stores(e, &at, pass);
+    }
+  }
+  for (accumulator *acc = accs; acc < end; acc++) {
+    if (acc->lanes) accumulate(k, acc, tfcl_k_reduce_lanes(k, acc->op, GET(acc->lanes)));
+    e->bound[acc->id] = GET(acc->total);
+  }
+}
+
+// A column reduction takes a cache line of results: two registers hide the latency of accumulating.
+static int results_at_once(const tfcl_emitter *e) {
+  if (tfcl_reduces_rows(e->nest)) return 1;
+  bool doubled = e->nest->reduction && tfcl_may_choose_widths(e) &&
+                 tfcl_inner_extent(e->nest, TFCL_LOOP_PARALLEL) % CACHE_LINE_FLOATS == 0;
+  return doubled ? CACHE_LINE_FLOATS : e->k->target->vector_width;
+}
+
+// With a `strip`, only STRIP results of each run are computed, from that one on.
+static void compute_results(tfcl_emitter *e, tfcl_iteration at, tfcl_range results,
+                            tfcl_range terms, tfcl_expr strip) {
+  tfcl_kernel_builder *k = e->k;
+  FOR_RUNS (e, at, results) {
+    if (strip) results.low = strip, results.high = END(strip, STRIP, results.high);
+    SWEEP (e, at, results, results_at_once(e)) {
+      for (int pass = 0; pass < e->nest->passes; pass++) run_pass(e, at, terms, pass);
+      tfcl_emit_stores(e, &at, e->nest->passes);
+    }
+  }
 }
 
 // A transpose uses one element of each cache line that it reads. Going down a narrow strip of the
 // result, it returns for the others while they are still in cache.
 static bool wants_strips(const tfcl_emitter *e) {
   const tfcl_nest *nest = e->nest;
-  int inner = tfcl_innermost(nest, TFCL_LOOP_PARALLEL), outer = inner - 1;
-  while (outer >= 0 && nest->loops[outer].kind != TFCL_LOOP_PARALLEL) outer--;
+  int inner = tfcl_innermost(nest, TFCL_LOOP_PARALLEL), outer = tfcl_next_outer(nest, inner);
   int64_t run = nest->loops[inner].extent;
-  if (!nest->static_shapes || nest->reduction || outer < 0 || run <= 2L * STRIP ||
+  if (!tfcl_may_choose_widths(e) || nest->reduction || outer < 0 || run <= 2L * STRIP ||
       tfcl_loop_extent(nest, TFCL_LOOP_PARALLEL) / run / CACHE_LINE_FLOATS <
-          e->target->compute_units)
+          e->k->target->compute_units)
     return false;
   for (int i = 0; i < nest->instrs.count; i++) {
     const tfcl_instr *load = &nest->instrs.at[i];
@@ -96,28 +110,38 @@ static int64_t min_iterations(const tfcl_nest *nest) {
   return tfcl_min_i64(MIN_TASK_ITERATIONS, tfcl_ceil_div(MIN_TASK_COST, cost));
 }
 
-void tfcl_schedule_cpu(tfcl_emitter *e) {
-  const tfcl_nest *nest = e->nest;
-  int64_t results = tfcl_loop_extent(nest, TFCL_LOOP_PARALLEL),
-          splits = tfcl_loop_extent(nest, TFCL_LOOP_SPLIT);
-  int64_t split_size = tfcl_split_size(nest);
-  bool rows = tfcl_reduces_rows(nest);
-  int64_t wanted = tfcl_max_i64(tfcl_ceil_div(min_iterations(nest), split_size),
-                                results * splits / TASKS_PER_UNIT / e->target->compute_units);
-  int64_t block = tfcl_range_length(nest, TFCL_LOOP_PARALLEL, tfcl_min_i64(wanted, results),
-                                    rows ? 1 : CACHE_LINE_FLOATS);
-  int strip = wants_strips(e) ? STRIP : 0;
-  if (strip)
-    block = tfcl_round_up(block, CACHE_LINE_FLOATS * tfcl_inner_extent(nest, TFCL_LOOP_PARALLEL));
-  int64_t blocks = tfcl_ceil_div(results, block);
-  tfcl_launch_items(e, splits * blocks);
+// How many results a task takes. That cuts few runs, and no vectors.
+static int64_t choose_block(const tfcl_nest *nest, const tfcl_target *target) {
+  int64_t results = tfcl_loop_extent(nest, TFCL_LOOP_PARALLEL);
+  int64_t all = results * tfcl_loop_extent(nest, TFCL_LOOP_SPLIT);
+  int64_t wanted = tfcl_max_i64(tfcl_ceil_div(min_iterations(nest), tfcl_split_size(nest)),
+                                all / TASKS_PER_UNIT / target->compute_units);
+  int64_t run = tfcl_inner_extent(nest, TFCL_LOOP_PARALLEL);
+  wanted = tfcl_min_i64(wanted, results);
+  return tfcl_round_up(wanted, run <= wanted             ? run
+                               : tfcl_reduces_rows(nest) ? 1
+                                                         : CACHE_LINE_FLOATS);
+}
 
-  TFCL_EMIT(e,
-            "const int split = task / $BLOCKS;\n"
-            "const int parallel_from = task % $BLOCKS * $BLOCK;\n"
-            "const int parallel_to = parallel_from + min($BLOCK, $RESULTS - parallel_from);",
-            TFCL_SIZE(BLOCKS, blocks), TFCL_SIZE(BLOCK, block), TFCL_SIZE(RESULTS, results));
-  if (nest->reduction) tfcl_declare_split(e, "split");
-  sweep(e, (tfcl_range){TFCL_LOOP_PARALLEL, "parallel", block, strip},
-        rows ? 1 : width_along(e, TFCL_LOOP_PARALLEL), visit_result, NULL);
+void tfcl_schedule_cpu_loops(tfcl_emitter *e) {
+  tfcl_kernel_builder *k = e->k;
+  const tfcl_nest *nest = e->nest;
+  int64_t count = tfcl_loop_extent(nest, TFCL_LOOP_PARALLEL), block = choose_block(nest, k->target);
+  int64_t run = tfcl_inner_extent(nest, TFCL_LOOP_PARALLEL);
+  bool strips = wants_strips(e);
+  if (strips) block = tfcl_round_up(block, CACHE_LINE_FLOATS * run);
+  int64_t block_count = tfcl_ceil_div(count, block);
+  tfcl_expr task = tfcl_k_launch(k, tfcl_loop_extent(nest, TFCL_LOOP_SPLIT) * block_count, 1);
+  tfcl_expr blocks = SIZE(block_count), step = SIZE(block);
+
+  tfcl_iteration at = {.width = 1};
+  tfcl_interval split = tfcl_place_split(e, &at, DIV(task, blocks));
+  LET(from, MUL(tfcl_is_split(nest) ? MOD(task, blocks) : task, step));
+  LET(to, END(from, step, SIZE(count)));
+  tfcl_range results = {TFCL_LOOP_PARALLEL, from, to, strips};
+  tfcl_range terms = {TFCL_LOOP_REDUCE, split.from, split.to, !tfcl_is_split(nest)};
+  if (!strips)
+    compute_results(e, at, results, terms, NULL);
+  else
+    FOR (strip, 0, run, STRIP) compute_results(e, at, results, terms, strip);
 }

@@ -1,76 +1,86 @@
-// ranges.c: emits the loops over a range, with only the bounds checks that the sizes require.
-#include "compiler/cpu/cpu.h"
+// ranges.c: builds the loops over a range, with only the bounds checks that the sizes require.
+#include "compiler/cpu/ranges.h"
 
-enum { UNROLLED_VECTORS = 4 };
+#include "compiler/print/print.h"
 
-static bool has_whole_runs(const tfcl_nest *nest, tfcl_range range) {
-  int64_t extent = tfcl_inner_extent(nest, range.kind);
-  return !range.granule || (nest->static_shapes && range.granule % extent == 0);
+enum { UNROLLED_VECTORS = 4, MIN_WIDTH = 4 };
+
+static bool has_whole_runs(const tfcl_range *range, tfcl_expr extent) {
+  return range->whole || (extent->kind == TFCL_K_CONST &&
+                          tfcl_gcd(range->from->multiple, range->to->multiple) % extent->imm == 0);
 }
 
-void tfcl_open_runs(tfcl_emitter *e, tfcl_range range) {
-  int inner = tfcl_innermost(e->nest, range.kind);
-  uint32_t outer = tfcl_loops_of(e->nest, range.kind) & ~(1U << inner);
-  tfcl_binding bindings[] = {{"R", range.name}, {"EXTENT", tfcl_extent_text(e, inner)}, {0}};
-  const char *loop = "for (int $R_run = $R_from / $EXTENT; $R_run * $EXTENT < $R_to; $R_run++)";
-  const char *bounds = "const int $R_low = $R_from - $R_base, $R_high = $R_to - $R_base;";
-  if (range.strip) {
-    tfcl_emit_line(e, "for (int strip = 0; strip < %s; strip += %d)", tfcl_extent_text(e, inner),
-                   range.strip);
-    bounds = tfcl_format(e->arena, "const int $R_low = strip, $R_high = min(strip + %d, $EXTENT);",
-                         range.strip);
-  } else if (has_whole_runs(e->nest, range))
-    bounds = "const int $R_low = 0, $R_high = $EXTENT;";
-  else if (outer)
-    bounds =
-        "const int $R_low = max($R_from - $R_base, 0), $R_high = min($R_to - $R_base, $EXTENT);";
-  tfcl_open_scope(e, "%s", outer ? tfcl_expand(e, loop, bindings) : "");
-  tfcl_emit_lines(
-      e, tfcl_expand(e, outer ? "const int $R_base = $R_run * $EXTENT;" : "const int $R_base = 0;",
-                     bindings));
-  tfcl_emit_lines(e, tfcl_expand(e, bounds, bindings));
-  tfcl_unravel(e, outer, tfcl_format(e->arena, "%s_run", range.name));
-}
-
-void tfcl_sweep_run(tfcl_emitter *e, tfcl_range range, int width, tfcl_writer *visit,
-                    const void *context) {
-  int loop = tfcl_innermost(e->nest, range.kind);
-  int outer_width = e->width, outer_loop = e->vector_loop;
-  tfcl_emit_line(e, "int l%d = %s_low;", loop, range.name);
-  if (width > 1) {
-    bool aligned = e->nest->static_shapes && e->nest->loops[loop].extent % width == 0 &&
-                   range.granule % width == 0;
-    e->width = width, e->vector_loop = loop, e->aligned = aligned;
-    if (e->nest->static_shapes && has_whole_runs(e->nest, range) &&
-        e->nest->loops[loop].extent <= (int64_t)UNROLLED_VECTORS * width)
-      tfcl_emit_line(e, "#pragma unroll");
-    tfcl_open_scope(e, "for (; l%d + %d <= %s_high; l%d += %d)", loop, width, range.name, loop,
-                    width);
-    visit(e, context);
-    tfcl_close_scope(e);
-    e->width = outer_width, e->vector_loop = outer_loop, e->aligned = false;
-    if (aligned) return;
-    tfcl_emit_line(e, "#pragma clang loop vectorize(disable) unroll(disable)");
+tfcl_expr tfcl_open_runs(tfcl_emitter *e, tfcl_iteration *at, tfcl_range *range) {
+  tfcl_kernel_builder *k = e->k;
+  int inner = tfcl_innermost(e->nest, range->kind);
+  uint32_t outer = tfcl_loops_of(e->nest, range->kind) & ~(1U << inner);
+  tfcl_expr run;
+  if (outer) {
+    tfcl_expr extent = tfcl_extent_of(e, inner);
+    bool whole = has_whole_runs(range, extent);
+    tfcl_expr end = whole ? DIV(range->to, extent) : ADD(DIV(SUB(range->to, 1), extent), 1);
+    run = tfcl_k_for(k, "run", DIV(range->from, extent), end, INT(1), TFCL_ANY_UNROLL);
+    tfcl_unravel(e, at, outer, run);
+    range->base = MUL(run, extent);
+    range->low = whole ? INT(0) : MAX(SUB(range->from, range->base), 0);
+    range->high = whole ? extent : MIN(SUB(range->to, range->base), extent);
+  } else {
+    run = tfcl_k_if(k, NULL);
+    range->base = INT(0), range->low = range->from, range->high = range->to;
   }
-  tfcl_open_scope(e, "for (; l%d < %s_high; l%d++)", loop, range.name, loop);
-  visit(e, context);
-  tfcl_close_scope(e);
+  at->counters[inner] = range->low;
+  range->offset = ADD(SUB(range->base, range->from), range->low);
+  return run;
 }
 
-const char *tfcl_range_offset(tfcl_emitter *e, tfcl_range range) {
-  return tfcl_format(e->arena, "(%s_base - %s_from + l%d)", range.name, range.name,
-                     tfcl_innermost(e->nest, range.kind));
+bool tfcl_may_choose_widths(const tfcl_emitter *e) {
+  for (int i = 0; i < e->nest->instrs.count; i++) {
+    const tfcl_instr *instr = &e->nest->instrs.at[i];
+    if (instr->live && instr->kind == TFCL_DO_APPLY &&
+        tfcl_is_library_call(e->k->target, instr->op, instr->dtype))
+      return false;
+  }
+  return e->nest->static_shapes;
 }
 
-int tfcl_sweep_width(const tfcl_emitter *e, tfcl_loop_kind kind, int widest) {
-  const tfcl_loop *loop = &e->nest->loops[tfcl_innermost(e->nest, kind)];
-  if (loop->trivial) return 1;
-  while (e->nest->static_shapes && widest > loop->extent) widest /= 2;
-  return widest < 4 ? 1 : widest;
+// After a loop of `width`. A narrower vector is worth its code if it is a full register, or the
+// widest that a short run has room for.
+static int next_width(const tfcl_sweep *s, int width) {
+  int64_t extent = tfcl_inner_extent(s->e->nest, s->range->kind);
+  bool useful = width > s->e->k->target->vector_width || width > extent;
+  return useful && width > MIN_WIDTH && tfcl_may_choose_widths(s->e) ? width / 2 : width > 1;
 }
 
-int64_t tfcl_range_length(const tfcl_nest *nest, tfcl_loop_kind kind, int64_t wanted,
-                          int64_t multiple) {
-  int64_t run = tfcl_inner_extent(nest, kind);
-  return tfcl_round_up(tfcl_max_i64(wanted, 1), run <= wanted ? run : multiple);
+// Returns whether the loop ever runs.
+static bool open_sweep(tfcl_sweep *s, int width) {
+  tfcl_kernel_builder *k = s->e->k;
+  int loop = tfcl_innermost(s->e->nest, s->range->kind);
+  const tfcl_loop *swept = &s->e->nest->loops[loop];
+  if (width > 1 && (swept->trivial || (k->static_shapes && swept->extent < width))) return false;
+  tfcl_expr from = s->next, to = s->range->high, span = SUB(to, from);
+  s->next = to = SUB(to, MOD(span, width));
+  int unroll = width == 1 && from != s->range->low ? TFCL_SCALAR_LOOP : TFCL_ANY_UNROLL;
+  if (width > 1 && span->kind == TFCL_K_CONST && span->imm <= (int64_t)UNROLLED_VECTORS * width)
+    unroll = TFCL_FULL_UNROLL;
+  tfcl_expr counter = tfcl_k_for(k, "i", from, to, INT(width), unroll);
+  if (!counter) return false;
+  s->at->counters[loop] = counter;
+  if (width > 1) s->at->width = width, s->at->vector_loop = loop;
+  s->range->offset = ADD(SUB(s->range->base, s->range->from), counter);
+  return true;
+}
+
+bool tfcl_next_sweep(tfcl_sweep *s) {
+  if (s->next) {
+    tfcl_k_end(s->e->k);
+    *s->at = s->outer;
+  } else {
+    s->outer = *s->at, s->next = s->range->low;
+  }
+  while (s->width) {
+    int width = s->width;
+    s->width = next_width(s, width);
+    if (open_sweep(s, width)) return true;
+  }
+  return false;
 }

@@ -20,11 +20,7 @@ static const tfcl_mnk default_capacity = {384, 128, 256};
 // Whether the operand is an unmasked load whose index is affine in the loop counters.
 static bool is_affine_load(const tfcl_nest *nest, int side) {
   const tfcl_instr *load = tfcl_dot_input(nest, side);
-  if (load->kind != TFCL_DO_LOAD || load->in[1] >= 0) return false;
-  const tfcl_instr *index = &nest->instrs.at[load->in[0]];
-  for (int k = 0; k < index->term_count; k++)
-    if (index->terms[k].of >= nest->loop_count) return false;
-  return true;
+  return load->kind == TFCL_DO_LOAD && load->in[1] < 0 && tfcl_is_affine(nest, load->in[0]);
 }
 
 static int64_t stride_of(const tfcl_nest *nest, int side, tfcl_loop_kind kind) {

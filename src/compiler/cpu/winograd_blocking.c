@@ -90,7 +90,8 @@ void tfcl_choose_winograd_blocking(tfcl_winograd_blocking *s, const tfcl_target 
       try_blocks(t, target, s);
 }
 
-tfcl_winograd_blocking tfcl_winograd_blocking_of(tfcl_value x, const tfcl_target *target) {
+tfcl_winograd_blocking tfcl_winograd_blocking_of(tfcl_value x, const tfcl_target *target,
+                                                 bool static_shapes) {
   const tfcl_shape *lhs = &x->in[0]->shape, *rhs = &x->in[1]->shape;
   bool filter_grad = x->shape.rank == 5;
   int64_t tiles =
@@ -102,6 +103,16 @@ tfcl_winograd_blocking tfcl_winograd_blocking_of(tfcl_value x, const tfcl_target
       {filter_grad ? channels : tiles, filters, filter_grad ? tiles : channels},
       filter_grad,
       {lhs->rank == 4, rhs->rank == 4}};
-  tfcl_choose_winograd_blocking(&s, target);
-  return s;
+  tfcl_winograd_blocking typical = s;
+  if (!static_shapes) {
+    int64_t per_split = tiles / s.splits;
+    typical.splits = filter_grad ? target->compute_units : 1;
+    *(filter_grad ? &typical.problem.k : &typical.problem.m) =
+        typical.splits * (per_split <= 32    ? 16
+                          : per_split <= 256 ? 96
+                                             : 1536);
+  }
+  tfcl_choose_winograd_blocking(&typical, target);
+  typical.splits = s.splits, typical.problem = s.problem;
+  return typical;
 }

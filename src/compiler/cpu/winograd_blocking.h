@@ -19,8 +19,9 @@ typedef struct {
 // Fills in the choice. Along an axis of channels, every block has at least one full vector.
 void tfcl_choose_winograd_blocking(tfcl_winograd_blocking *s, const tfcl_target *target);
 
-// The same for a node.
-tfcl_winograd_blocking tfcl_winograd_blocking_of(tfcl_value x, const tfcl_target *target);
+// The same for a node. With dynamic shapes, the choice is made for the size class of the tiles.
+tfcl_winograd_blocking tfcl_winograd_blocking_of(tfcl_value x, const tfcl_target *target,
+                                                 bool static_shapes);
 
 // The floats of scratch memory per point.
 typedef struct {

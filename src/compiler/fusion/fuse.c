@@ -79,9 +79,7 @@ static tfcl_ints find_candidates(fuser *f, tfcl_value x, const tfcl_ints *inputs
   for (int i = 0; i < inputs->count; i++)
     if (unit->info[inputs->at[i]].root)
       tfcl_ints_add(unit->arena, &fusions, unit->info[inputs->at[i]].fusion);
-  int64_t work = tfcl_size(x->op == TFCL_REDUCE ? x->in[0] : x);
-  // With dynamic shapes, a ratio of sizes would make the choice of kernels depend on them.
-  int64_t large = unit->static_shapes ? work / 4 : work;
+  int64_t large = tfcl_size(x->op == TFCL_REDUCE ? x->in[0] : x) / 4;
   for (int i = 0; i < inputs->count; i++) {
     const tfcl_ints *readers = &f->readers[inputs->at[i]];
     if (tfcl_size(unit->graph.nodes.at[inputs->at[i]]) < large) continue;

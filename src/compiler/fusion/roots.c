@@ -1,7 +1,6 @@
 // roots.c: chooses the fusion roots, the nodes that are computed once. Every other node is
 // recomputed in each kernel that uses it, which pays when that is cheaper than a store and a load.
-//
-// With dynamic shapes no decision may depend on sizes, so every pad or broadcast counts as large.
+// The choice may set the order of a reduction, so it is the same with static and dynamic shapes.
 #include "compiler/fusion/fusion.h"
 
 enum {
@@ -27,24 +26,17 @@ static bool is_transparent(tfcl_value x) {
   return tfcl_is_view(x->op) || (x->op == TFCL_CONVERT && !tfcl_dtype_in(x->dtype, TFCL_HALVES));
 }
 
-static bool broadcasts(tfcl_value x) {
-  for (int d = 0; x->op == TFCL_VIEW && d < x->shape.rank; d++)
-    if (x->view.axis[d] < 0 && x->shape.dims[d] > 1) return true;
-  return false;
-}
-
-static bool rereads(const tfcl_unit *unit, tfcl_value user, tfcl_value operand) {
-  if (user->op == TFCL_DOT || (!unit->static_shapes && broadcasts(user))) return true;
-  if (user->op == TFCL_PAD)
-    return !unit->static_shapes || tfcl_size(user) / 2 >= tfcl_size(operand);
+static bool rereads(tfcl_value user, tfcl_value operand) {
+  if (user->op == TFCL_DOT) return true;
+  if (user->op == TFCL_PAD) return tfcl_size(user) / 2 >= tfcl_size(operand);
   return (user->op == TFCL_VIEW || user->op == TFCL_GATHER) && tfcl_size(user) > tfcl_size(operand);
 }
 
 // The padded image under a convolution's windows, if that is better materialized. The CPU's
 // register tile then reads it in place, and need not pack each element once per filter tap.
 static tfcl_value padded_image(const tfcl_unit *unit, tfcl_value x) {
-  if (x->op != TFCL_DOT || !unit->static_shapes || !tfcl_on_cpu(unit->target) ||
-      x->in[0]->op != TFCL_VIEW || unit->info[x->id].predicate)
+  if (x->op != TFCL_DOT || !tfcl_on_cpu(unit->target) || x->in[0]->op != TFCL_VIEW ||
+      unit->info[x->id].predicate)
     return NULL;
   tfcl_value image = tfcl_skip_reshape(x->in[0]->in[0]);
   while (image->op == TFCL_VIEW) image = tfcl_skip_reshape(image->in[0]);
@@ -67,7 +59,7 @@ static usage *find_usages(tfcl_unit *unit) {
         passed = (usage){.users = 1};  // Its start is read once.
       usage *operand = &usages[x->in[k]->id];
       operand->users = (int)tfcl_min_i64(2, operand->users + passed.users);
-      operand->reread = operand->reread || passed.reread || rereads(unit, x, x->in[k]);
+      operand->reread = operand->reread || passed.reread || rereads(x, x->in[k]);
       tfcl_value source = tfcl_skip_reshape(x->in[k]);
       bool in_memory = tfcl_is_unfusible(x) || (x->op == TFCL_CONDITIONAL && k != 1);
       if (in_memory && !tfcl_is_input(source)) unit->info[source->id].root = true;
@@ -92,8 +84,6 @@ static fusion_cost cost_of(const tfcl_unit *unit, const fusion_cost *costs, tfcl
   // A slice reads only part of its operand.
   if ((x->op == TFCL_VIEW || x->op == TFCL_DYNAMIC_SLICE) && tfcl_size(x) < tfcl_size(x->in[0]))
     total.bytes *= (double)tfcl_size(x) / (double)tfcl_size(x->in[0]);
-
-  if (!unit->static_shapes && broadcasts(x)) total.bytes = 0;
   return total;
 }
 

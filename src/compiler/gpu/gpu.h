@@ -1,33 +1,36 @@
-// gpu.h: the gpu schedule, and the parameters with which it maps a kernel to work-items. There is a
-// tile config for each kind of kernel, with defaults that `tfcl tune` may replace.
+// gpu.h: the gpu schedule. Adjacent work-items access adjacent 16-byte vectors, and issue their
+// loads well before they need them. No result depends on the order in which work-items run.
 #pragma once
 
 #include "compiler/codegen/emit.h"
 
-void tfcl_schedule_gpu(tfcl_emitter *e);
+void tfcl_schedule_gpu_elementwise(tfcl_emitter *e);
+void tfcl_schedule_gpu_reduce(tfcl_emitter *e);
+void tfcl_schedule_gpu_dot(tfcl_emitter *e);
 
-// Whether the parameters are in range, and within the device's work-group size and local memory.
-bool tfcl_gpu_config_fits(const tfcl_target *target, tfcl_kernel_kind kind,
-                          tfcl_gpu_tile_config config);
+// These primitives fuse with nothing. Their operands, and then their result, are those of `k`. A
+// scatter updates a result that already holds its first operand, which the copy kernel ensures.
+void tfcl_schedule_gpu_scan(tfcl_kernel_builder *k, tfcl_value x);
+void tfcl_schedule_gpu_scatter(tfcl_kernel_builder *k, tfcl_value x);
+void tfcl_schedule_scatter_copy(tfcl_kernel_builder *k, tfcl_value x);
+void tfcl_schedule_bitonic_sort(tfcl_kernel_builder *k, tfcl_value x);
 
-// The target's tuned config if that fits, and otherwise the default, shrunk until it does.
-tfcl_gpu_tile_config tfcl_gpu_config_of(const tfcl_target *target, tfcl_kernel_kind kind);
-
-// The config for a kernel with this REDUCE or DOT, or null. Only static shapes affect it.
-tfcl_gpu_tile_config tfcl_choose_gpu_config(const tfcl_target *target, tfcl_value reduction,
-                                            bool static_shapes);
-
-static inline int64_t tfcl_group_items(tfcl_gpu_tile_config t) {
-  return (int64_t)t.params[TFCL_GROUP_M] * t.params[TFCL_GROUP_N];
+// Whether a scatter adds with atomics, and so needs no order among its indices.
+static inline bool tfcl_scatters_atomically(tfcl_value x) {
+  return x->reduction.combiner == TFCL_ADD && tfcl_has_atomic_add(x->dtype) &&
+         x->reduction.duplicates != TFCL_NO_DUPLICATES;
 }
 
-static inline int64_t tfcl_tile_m(tfcl_gpu_tile_config t) {
-  return (int64_t)t.params[TFCL_GROUP_M] * t.params[TFCL_ITEM_M];
+// The longest run that a bitonic sort can take.
+int64_t tfcl_bitonic_sort_capacity(const tfcl_target *target);
+
+// `widest`, or 4, if that divides `extent`; and otherwise 1. With dynamic shapes this makes the
+// divisibility of sizes a size class, so call it before making any.
+static inline int tfcl_vector_width(tfcl_kernel_builder *k, int64_t extent, int widest) {
+  int width = extent % widest == 0 ? widest : widest > 4 && extent % 4 == 0 ? 4 : 1;
+  k->granule = (int)tfcl_max_i64(k->granule, width);
+  return width;
 }
 
-static inline int64_t tfcl_tile_n(tfcl_gpu_tile_config t) {
-  return (int64_t)t.params[TFCL_GROUP_N] * t.params[TFCL_ITEM_N];
-}
-
-// How many tiles cover a dot that has not been split.
-int64_t tfcl_tile_count(tfcl_value dot, tfcl_gpu_tile_config config);
+// Doubles a width that suits float32, if all that varies along `loop` has narrower elements.
+int tfcl_widest_vector(const tfcl_nest *nest, int loop, int float_width);

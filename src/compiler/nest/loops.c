@@ -148,9 +148,3 @@ int tfcl_innermost(const tfcl_nest *nest, tfcl_loop_kind kind) {
   while (l > 0 && nest->loops[l].kind != kind) l--;
   return l;
 }
-
-bool tfcl_reduces_rows(const tfcl_nest *nest) {
-  int reduced = tfcl_innermost(nest, TFCL_LOOP_REDUCE),
-      parallel = tfcl_innermost(nest, TFCL_LOOP_PARALLEL);
-  return !nest->loops[reduced].trivial && (reduced > parallel || nest->loops[parallel].trivial);
-}

@@ -50,10 +50,12 @@ static int logical_and(walk *w, int first, int second) {
   return apply(w, TFCL_AND, TFCL_BOOL, first, second, -1);
 }
 
-// The test that 0 <= index < size, or -1 if that always holds.
+// The test that 0 <= index < size, or -1 if that always holds. A test keeps loops from merging, and
+// so may set the order of a reduction, which must be the same with static and dynamic shapes.
 static int in_bounds(walk *w, int index, int64_t size) {
   const tfcl_instr *sum = &w->nest->instrs.at[index];
-  if (w->nest->static_shapes && sum->low >= 0 && sum->high < size) return -1;
+  bool reduces = w->nest->reduction && w->nest->reduction->op == TFCL_REDUCE;
+  if (w->nest->static_shapes && !reduces && sum->low >= 0 && sum->high < size) return -1;
   return tfcl_add_instr(w->nest, tfcl_make_instr(TFCL_DO_IN_BOUNDS, TFCL_BOOL, index, size));
 }
 

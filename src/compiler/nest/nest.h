@@ -121,6 +121,36 @@ static inline int64_t tfcl_inner_extent(const tfcl_nest *nest, tfcl_loop_kind ki
   return nest->loops[tfcl_innermost(nest, kind)].extent;
 }
 
+// queries.c: what the schedules ask of a finished nest.
+
+// The LOADs that an instruction needs, or those in `needed`, a flag per instruction that this
+// overwrites. Neither looks behind an accumulator.
+tfcl_ints tfcl_loads_of(const tfcl_nest *nest, int instr);
+tfcl_ints tfcl_loads_behind(const tfcl_nest *nest, bool *needed);
+
+// Whether an index is affine in the loop counters.
+bool tfcl_is_affine(const tfcl_nest *nest, int index);
+
+// The instructions for a dot's accumulator, and for its lhs (side 0) or rhs (side 1).
+int tfcl_dot_accumulator(const tfcl_nest *nest);
+static inline int tfcl_dot_operand(const tfcl_nest *nest, int side) {
+  return nest->instrs.at[tfcl_dot_accumulator(nest)].in[side];
+}
+
+// Whether that operand has stride 1 along the innermost loop of `kind`, but not that of `other`.
+bool tfcl_is_contiguous_along(const tfcl_nest *nest, int side, tfcl_loop_kind kind,
+                              tfcl_loop_kind other);
+
+static inline bool tfcl_is_split(const tfcl_nest *nest) {
+  return nest->reduction && nest->reduction->reduction.split_size;
+}
+
+// The reduction length of one split, which is the full length if the reduction is not split.
+int64_t tfcl_split_size(const tfcl_nest *nest);
+
+// The loop of the same kind that is just outside `loop`, or -1.
+int tfcl_next_outer(const tfcl_nest *nest, int loop);
+
 // Whether this is a row reduction: the loop that is innermost in memory is a reduction loop.
 bool tfcl_reduces_rows(const tfcl_nest *nest);
 

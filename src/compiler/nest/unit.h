@@ -33,8 +33,6 @@ typedef struct {
   TFCL_LIST(tfcl_fusion) fusions;
 } tfcl_unit;
 
-static inline bool tfcl_on_cpu(const tfcl_target *t) { return t->schedule == TFCL_SCHEDULE_CPU; }
-
 // All members of a fusion have the same predicate.
 static inline tfcl_value tfcl_predicate_of(const tfcl_unit *unit, const tfcl_ints *members) {
   return unit->info[members->at[0]].predicate;

@@ -12,8 +12,17 @@ void tfcl_rewrite(tfcl_builder *b, const tfcl_graph *graph, tfcl_rewrite_rule *r
 // Removes empty tensors and identity arithmetic, composes views, and sinks broadcasts.
 tfcl_rewrite_rule tfcl_simplify;
 
+// On a GPU: gives half operands to a matrix unit, and makes a product with a vector a reduction.
+tfcl_rewrite_rule tfcl_fit_dots;
+
 // Rewrites large 3x3 convolutions to Winograd's method.
 tfcl_rewrite_rule tfcl_use_winograd;
 
-// Splits a long reduction with few results into partial reductions and a final one.
+// On a GPU: sorts the indices of a large scatter.
+tfcl_rewrite_rule tfcl_sort_scatters;
+
+// Turns a long sort into a sort of runs and merges.
+tfcl_rewrite_rule tfcl_expand_sorts;
+
+// Splits a long reduction or scan with few results into parallel parts.
 tfcl_rewrite_rule tfcl_split_reductions;

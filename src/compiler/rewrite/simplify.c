@@ -120,7 +120,7 @@ static tfcl_value contract_batch(tfcl_builder *b, tfcl_value sum, const tfcl_uni
   tfcl_value dot = sum->in[0];
   int batch = dot->reduction.batch, contracting = dot->reduction.contracting;
   if (sum->reduction.combiner != TFCL_ADD || dot->op != TFCL_DOT || !batch ||
-      sum->reduction.axes != (1U << batch) - 1)
+      sum->reduction.axes != (1U << batch) - 1 || sum->reduction.split_size)
     return NULL;
   tfcl_value lhs = dot->in[0];
   for (int d = 0; d < batch; d++)
@@ -133,8 +133,7 @@ tfcl_value tfcl_simplify(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit)
   if (simpler) return simpler;
   if (node.op == TFCL_VIEW) {
     simpler = compose_views(b, node.in[0], node.shape, node.view);
-    return unit->static_shapes && is_reshape(simpler) ? tfcl_reshape(b, simpler->in[0], node.shape)
-                                                      : simpler;
+    return is_reshape(simpler) ? tfcl_reshape(b, simpler->in[0], node.shape) : simpler;
   }
   if (node.op == TFCL_RESHAPE && tfcl_is_splat(node.in[0]))
     return tfcl_splat(b, node.dtype, node.shape, node.in[0]->constant.splat);

@@ -1,10 +1,20 @@
 // split_reductions.c: a long reduction with few results would leave most of the device idle, or
 // stride through more memory than a cache holds. It becomes a partial reduction per split and then
-// a reduction over the splits, which needs no atomics and so is deterministic.
-#include "compiler/gpu/gpu.h"
+// a reduction over the splits, which needs no atomics and so is deterministic. A GPU's long scan is
+// split likewise, and each split starts from the scan of the splits' totals.
+#include "compiler/gpu/tile_config.h"
 #include "compiler/rewrite/rewrite.h"
 
-enum { TASKS_PER_UNIT = 4, CPU_SPLIT_ELEMENTS = 8192, GPU_COALESCED = 32 };
+enum {
+  TASKS_PER_UNIT = 4,
+  CPU_SPLIT_ELEMENTS = 8192,
+  CPU_CHAIN = 8192,     // A longer chain of FMAs would round too much.
+  GPU_COALESCED = 128,  // The results that a work-group of a column reduction takes.
+  GPU_TERMS_PER_ITEM = 32,
+  GPU_MIN_SPLIT_K = 256,
+  SCANNED_ROW = 2048,  // The least split of a row that is scanned, and of a column.
+  SCANNED_COLUMN = 64,
+};
 
 // How many results are contiguous in the operand: the extent inside the innermost reduced axis.
 static int64_t adjacent_results(tfcl_value x) {
@@ -15,21 +25,27 @@ static int64_t adjacent_results(tfcl_value x) {
 }
 
 static int64_t gpu_splits(tfcl_value x, const tfcl_unit *unit) {
-  tfcl_gpu_tile_config config = tfcl_choose_gpu_config(unit->target, x, unit->static_shapes);
+  tfcl_gpu_tile_config config = tfcl_gpu_config_of(unit->target, x);
   int64_t length = tfcl_reduction_length(x),
           wanted = (int64_t)config.params[TFCL_WAVES] * unit->target->compute_units;
-  if (x->op == TFCL_DOT) return tfcl_min_i64(wanted / tfcl_tile_count(x, config), length / 256);
+  if (x->op == TFCL_DOT) {
+    tfcl_dot_tiling tiling = tfcl_tile_dot(unit->target, x, config);
+    return tfcl_min_i64(wanted / tfcl_tile_count(x, &tiling), length / GPU_MIN_SPLIT_K);
+  }
   int64_t adjacent = tfcl_min_i64(adjacent_results(x), GPU_COALESCED);
   int64_t groups = tfcl_ceil_div(tfcl_size(x), adjacent);
-  return tfcl_min_i64(wanted / groups, length * adjacent / 16 / tfcl_group_items(config));
+  return tfcl_min_i64(wanted / groups,
+                      length * adjacent / GPU_TERMS_PER_ITEM / tfcl_group_items(config));
 }
 
 static int64_t cpu_splits(tfcl_value x, const tfcl_unit *unit) {
   int64_t length = tfcl_reduction_length(x),
           tasks = (int64_t)TASKS_PER_UNIT * unit->target->compute_units;
   if (x->op == TFCL_DOT) {
-    int64_t n = tfcl_dot_n(x), m = tfcl_size(x) / n;
-    return length >= 16 * tfcl_max_i64(m, n) ? tfcl_min_i64(tasks, length / 1024) : 1;
+    int64_t n = tfcl_dot_n(x), shortest = 16 * tfcl_max_i64(tfcl_size(x) / n, n);
+    if (length < shortest) return 1;
+    return tfcl_max_i64(tfcl_min_i64(tasks, length / 1024),
+                        length / tfcl_max_i64(CPU_CHAIN, shortest));
   }
   int64_t adjacent = adjacent_results(x);
   if (adjacent == 1 && tfcl_size(x) >= tasks) return 1;
@@ -37,23 +53,30 @@ static int64_t cpu_splits(tfcl_value x, const tfcl_unit *unit) {
   return splits > 4 ? splits : 1;
 }
 
-// Whether the reduction runs over its operand's first axis, the batch, as the sums and convolutions
-// in a weight's gradient do. With dynamic shapes, exactly these are split.
-static bool reduces_batch(tfcl_value x) {
-  tfcl_value lhs = x->in[0];
-  if (x->op == TFCL_REDUCE) return tfcl_has_bit(x->reduction.axes, 0);
-  return x->reduction.contracting > 1 && lhs->op == TFCL_VIEW &&
-         lhs->view.axis[lhs->shape.rank - x->reduction.contracting] == 0;
+static tfcl_value split_scan(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit) {
+  const int64_t *dims = node.shape.dims;
+  int64_t lines = dims[0] * dims[2], least = dims[2] == 1 ? SCANNED_ROW : SCANNED_COLUMN;
+  int64_t wanted = (int64_t)TASKS_PER_UNIT * unit->target->compute_units *
+                   (dims[2] == 1 ? 1 : unit->target->max_group_size);
+  int64_t size = tfcl_round_up(tfcl_ceil_div(dims[1], tfcl_ceil_div(wanted, lines)), least);
+  if (dims[1] <= 4 * size) return tfcl_add_node(b, node);
+  tfcl_value totals = tfcl_reduce_splits(b, node.reduction.combiner, node.in[0], 2, size);
+  tfcl_node carries = node;
+  carries.shape = TFCL_SHAPE(1, totals->shape.dims[0], lines);
+  carries.in[0] = tfcl_reshape(b, totals, carries.shape);
+  node.in[1] = split_scan(b, carries, unit), node.reduction.split_size = size;
+  return tfcl_add_node(b, node);
 }
 
 tfcl_value tfcl_split_reductions(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit) {
+  if (node.op == TFCL_SCAN && !tfcl_on_cpu(unit->target)) return split_scan(b, node, unit);
   if (!tfcl_is_reduction(&node) || node.reduction.split_size || node.shape.rank == TFCL_MAX_RANK)
     return tfcl_add_node(b, node);
   int64_t splits = (tfcl_on_cpu(unit->target) ? cpu_splits : gpu_splits)(&node, unit);
-  if (unit->static_shapes ? splits < 2 : !reduces_batch(&node)) return tfcl_add_node(b, node);
+  if (splits < 2) return tfcl_add_node(b, node);
 
   int64_t length = tfcl_reduction_length(&node);
-  node.reduction.split_size = tfcl_round_up(tfcl_ceil_div(length, tfcl_max_i64(splits, 1)), 32);
+  node.reduction.split_size = tfcl_round_up(tfcl_ceil_div(length, splits), 32);
   tfcl_shape partial = TFCL_SHAPE(tfcl_ceil_div(length, node.reduction.split_size));
   tfcl_shape_extend(&partial, &node.shape, 0, node.shape.rank);
   node.shape = partial;

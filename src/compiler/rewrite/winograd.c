@@ -29,7 +29,7 @@ typedef struct {
 // in the filter gradient [1, 3, 3, channels, images, rows, columns].
 static bool match_windows(tfcl_value dot, convolution *c) {
   tfcl_value lhs = dot->in[0];
-  if (dot->dtype != TFCL_F32 || dot->reduction.batch != 1 || dot->reduction.contracting != 3 ||
+  if (lhs->dtype != TFCL_F32 || dot->reduction.batch != 1 || dot->reduction.contracting != 3 ||
       lhs->op != TFCL_VIEW || lhs->shape.rank != 7 || lhs->shape.dims[0] != 1 ||
       dot->shape.rank != 5)
     return false;
@@ -233,8 +233,9 @@ static tfcl_value has_outlier(tfcl_builder *b, tfcl_value images) {
 tfcl_value tfcl_use_winograd(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit) {
   if (node.op == TFCL_RESHAPE) return tfcl_reshape(b, node.in[0], node.shape);  // Merges with ours.
   convolution c;
-  bool eligible = node.op == TFCL_DOT && unit->static_shapes && unit->target->use_winograd &&
-                  match_windows(&node, &c) && absorb_padding(&c);
+  bool eligible = node.op == TFCL_DOT && unit->target->use_winograd &&
+                  !tfcl_may_use(unit->target, TFCL_TF32_UNIT) && match_windows(&node, &c) &&
+                  absorb_padding(&c);
   algorithm a = eligible ? choose_algorithm(&c, unit->target) : (algorithm){0};
   if (!a.points) return tfcl_add_node(b, node);
   tfcl_value rhs = node.in[1];

@@ -4,10 +4,6 @@
 #include "ir/builder.h"
 #include "ops/lib/shape.h"
 
-// Maps float16 and bfloat16 to float32, and any other type to itself.
-static inline tfcl_dtype tfcl_wide_type(tfcl_dtype dtype) {
-  return tfcl_dtype_in(dtype, TFCL_HALVES) ? TFCL_F32 : dtype;
-}
 static inline tfcl_value tfcl_widen(tfcl_builder *b, tfcl_value x) {
   return tfcl_convert(b, x, tfcl_wide_type(x->dtype));
 }

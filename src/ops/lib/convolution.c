@@ -168,12 +168,13 @@ static tfcl_value input_grad_by_phases(tfcl_builder *b, const tfcl_convolution *
 
 static tfcl_value depthwise_input_grad(tfcl_builder *b, const tfcl_convolution *c, tfcl_value dy,
                                        tfcl_value filter) {
-  tfcl_window backward = tfcl_backward_window(c->window);
-  filter = tfcl_reverse(b, depthwise_filter(b, c, filter), (1U << c->spatial) - 1);
-  tfcl_value terms = tfcl_mul(b, tfcl_patches(b, split_groups(b, c, dy), &backward, 0), filter);
+  filter = tfcl_at_window_offsets(b, depthwise_filter(b, c, filter), &c->window, 0);
+  tfcl_value terms =
+      tfcl_mul(b, tfcl_covering_windows(b, split_groups(b, c, dy), &c->window, 0), filter);
+  terms = tfcl_where_covered(b, terms, &c->window);
   // Move the multiplier before the channels, so that the channels stay the innermost loop.
   terms = tfcl_move_axis(b, terms, 2 * c->spatial + 2, 2 * c->spatial + 1);
-  return tfcl_reduce(b, TFCL_ADD, terms, tfcl_window_axes(&backward) | 2U << 2 * c->spatial);
+  return tfcl_reduce(b, TFCL_ADD, terms, tfcl_window_axes(&c->window) | 2U << 2 * c->spatial);
 }
 
 tfcl_value tfcl_conv_input_grad(tfcl_builder *b, const tfcl_convolution *c, tfcl_value dy,

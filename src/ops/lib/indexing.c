@@ -46,6 +46,11 @@ tfcl_value tfcl_take_checked(tfcl_builder *b, tfcl_value x, tfcl_value indices, 
 
 tfcl_value tfcl_put(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, tfcl_value indices,
                     tfcl_value updates) {
+  return tfcl_put_with(b, combiner, x, indices, updates, TFCL_ANY_DUPLICATES);
+}
+
+tfcl_value tfcl_put_with(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, tfcl_value indices,
+                         tfcl_value updates, tfcl_duplicates duplicates) {
   if (!tfcl_require(b, x->shape.rank >= 1, "the target must have rank 1 or more")) return x;
   tfcl_shape expected = indices->shape;
   tfcl_shape_extend(&expected, &x->shape, 1, x->shape.rank);
@@ -53,7 +58,7 @@ tfcl_value tfcl_put(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, tfcl_va
   int64_t count = tfcl_size(indices), width = tfcl_extent(&x->shape, 1, x->shape.rank);
   tfcl_value rows = tfcl_reshape(b, x, TFCL_SHAPE(x->shape.dims[0], width));
   updates = tfcl_reshape(b, tfcl_broadcast(b, updates, expected), TFCL_SHAPE(count, width));
-  rows = tfcl_scatter(b, combiner, rows, tfcl_flatten(b, indices), updates);
+  rows = tfcl_scatter(b, combiner, rows, tfcl_flatten(b, indices), updates, duplicates);
   return tfcl_reshape(b, rows, x->shape);
 }
 
@@ -130,6 +135,40 @@ tfcl_value tfcl_pad_at(tfcl_builder *b, tfcl_value x, tfcl_value fill, tfcl_shap
     x = tfcl_slice_at(b, x, d, start, shape.dims[d]);
   }
   return x;
+}
+
+// The position of set bit number `rank` in each word, by binary search.
+static tfcl_value find_set_bit(tfcl_builder *b, tfcl_value words, tfcl_value rank) {
+  tfcl_value position = tfcl_number(b, rank, 0);
+  for (int width = 16; width; width /= 2) {
+    tfcl_value part = tfcl_and(b, tfcl_binary(b, TFCL_SHR, words, position),
+                               tfcl_number(b, words, (1 << width) - 1));
+    tfcl_value below = tfcl_unary(b, TFCL_POPCOUNT, part), beyond = tfcl_le(b, below, rank);
+    position = tfcl_select(b, beyond, tfcl_plus(b, position, width), position);
+    rank = tfcl_select(b, beyond, tfcl_sub(b, rank, below), rank);
+  }
+  return position;
+}
+
+// The mask is read once and packed into words. Each word marks where its positions start in the
+// result, and a running maximum tells each position its word.
+tfcl_value tfcl_true_positions(tfcl_builder *b, tfcl_value mask, int64_t count) {
+  tfcl_value none = tfcl_zeros(b, TFCL_I32, TFCL_SHAPE(count));
+  if (!tfcl_size(mask)) return none;
+  tfcl_shape rows = TFCL_SHAPE(tfcl_ceil_div(tfcl_size(mask), 32), 32);
+  tfcl_value bits = tfcl_pad(b, tfcl_convert(b, mask, TFCL_I32), tfcl_number(b, none, 0),
+                             TFCL_SHAPE(tfcl_elements(&rows)), (tfcl_pad_attrs){0});
+  bits = tfcl_binary(b, TFCL_SHL, tfcl_reshape(b, bits, rows), tfcl_iota(b, TFCL_I32, rows, 1));
+  tfcl_value words = tfcl_reduce(b, TFCL_OR, bits, 2), counts = tfcl_unary(b, TFCL_POPCOUNT, words);
+  tfcl_value starts = tfcl_sub(b, tfcl_scan(b, TFCL_ADD, counts, 0), counts);
+  tfcl_value marks = tfcl_put_with(
+      b, TFCL_REPLACE, none, tfcl_where_else(b, tfcl_convert(b, words, TFCL_BOOL), starts, -1),
+      tfcl_iota(b, TFCL_I32, words->shape, 0), TFCL_NO_DUPLICATES);
+  tfcl_value word = tfcl_scan(b, TFCL_MAX, marks, 0);
+  tfcl_value rank =
+      tfcl_sub(b, tfcl_iota(b, TFCL_I32, none->shape, 0), tfcl_gather(b, starts, word, 0));
+  return tfcl_add(b, tfcl_scaled(b, word, 32),
+                  find_set_bit(b, tfcl_gather(b, words, word, 0), rank));
 }
 
 // Maps `x` to unsigned integers of the same order. -0 equals +0, and +-NaN sorts beyond +-inf.

@@ -12,6 +12,10 @@ tfcl_value tfcl_take(tfcl_builder *b, tfcl_value x, tfcl_value indices, int64_t 
 tfcl_value tfcl_put(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, tfcl_value indices,
                     tfcl_value updates);
 
+// The same for indices of which more is known, which spares a GPU sorting them.
+tfcl_value tfcl_put_with(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, tfcl_value indices,
+                         tfcl_value updates, tfcl_duplicates duplicates);
+
 // tfcl_take(), with an assertion that the indices are in range.
 tfcl_value tfcl_take_checked(tfcl_builder *b, tfcl_value x, tfcl_value indices, int64_t axis,
                              int64_t batch);
@@ -25,6 +29,9 @@ tfcl_value tfcl_put_nd(tfcl_builder *b, const tfcl_args *args, tfcl_opcode combi
 // The gradient of tfcl_take(), for a vector of indices into an axis of length `size`.
 tfcl_value tfcl_take_grad(tfcl_builder *b, tfcl_value dy, tfcl_value indices, int64_t axis,
                           int64_t size);
+
+// The positions of the true elements of the vector `mask`, which has `count` of them.
+tfcl_value tfcl_true_positions(tfcl_builder *b, tfcl_value mask, int64_t count);
 
 // The first `count` indices of a stable sort of each row of the matrix `x`.
 tfcl_value tfcl_argsort(tfcl_builder *b, tfcl_value x, bool descending, int64_t count);

@@ -130,14 +130,69 @@ tfcl_value tfcl_patches_with_fill(tfcl_builder *b, tfcl_value x, const tfcl_wind
   return tfcl_view(b, tfcl_pad(b, x, fill, padded, pad), shape, view);
 }
 
-tfcl_value tfcl_window_iota(tfcl_builder *b, tfcl_shape patches, const tfcl_window *window,
-                            bool reversed) {
-  tfcl_shape sizes = TFCL_SCALAR;
-  tfcl_view_attrs view = tfcl_whole_view(patches.rank);
-  for (int d = 0; d < patches.rank; d++) {
-    view.axis[d] = d > window->count && d <= 2 * window->count ? sizes.rank : -1;
-    if (view.axis[d] >= 0) tfcl_shape_add(&sizes, patches.dims[d]);
+static int64_t covering_count(const tfcl_window_dim *dim) {
+  return dim->stride > 1 ? tfcl_ceil_div(span(dim), dim->stride) : dim->size;
+}
+
+// Repeats each element along `axis`, or with `tiles` the whole axis.
+static tfcl_value repeat(tfcl_builder *b, tfcl_value x, int64_t axis, int64_t count, bool tiles) {
+  tfcl_shape wide = tfcl_with_axis(&x->shape, axis + !tiles, count);
+  tfcl_shape repeated = tfcl_with_size(x->shape, axis, x->shape.dims[axis] * count);
+  x = tfcl_broadcast(b, tfcl_reshape(b, x, tfcl_with_size(wide, axis + !tiles, 1)), wide);
+  return tfcl_reshape(b, x, repeated);
+}
+
+// Input i lies in the windows (i + low) / stride - t, which is a dilated window over y repeated.
+tfcl_value tfcl_covering_windows(tfcl_builder *b, tfcl_value y, const tfcl_window *window,
+                                 double fill) {
+  tfcl_window backward = tfcl_backward_window(*window);
+  for (int d = 0; d < window->count && !b->error; d++) {
+    const tfcl_window_dim *dim = &window->dims[d];
+    if (dim->stride == 1) continue;
+    int64_t count = covering_count(dim);
+    y = repeat(b, y, 1 + d, dim->stride, false);
+    backward.dims[d] = (tfcl_window_dim){count,       1,
+                                         dim->stride, (count - 1) * dim->stride - dim->low,
+                                         1,           dim->output * dim->stride,
+                                         dim->input,  true};
   }
-  tfcl_value offsets = tfcl_iota(b, TFCL_I32, TFCL_SHAPE(tfcl_elements(&sizes)), 0);
-  return tfcl_view(b, tfcl_reshape(b, tfcl_reverse(b, offsets, reversed), sizes), patches, view);
+  return b->error ? y : tfcl_patches(b, y, &backward, fill);
+}
+
+// Its offset there is (i + low) % stride + t * stride. Each axis becomes [t, i], and i moves
+// forward.
+tfcl_value tfcl_at_window_offsets(tfcl_builder *b, tfcl_value table, const tfcl_window *window,
+                                  double fill) {
+  for (int d = 0; d < window->count && !b->error; d++) {
+    const tfcl_window_dim *dim = &window->dims[d];
+    int64_t axis = 2L * d, count = covering_count(dim);
+    tfcl_pad_attrs pad = {0};
+    pad.interior[axis] = dim->stride > 1 ? dim->dilation - 1 : 0;
+    tfcl_shape shape = tfcl_with_size(table->shape, axis, count * dim->stride);
+    table = tfcl_pad(b, table, tfcl_number(b, table, fill), shape, pad);
+    shape = tfcl_with_size(tfcl_with_axis(&shape, axis, count), axis + 1, dim->stride);
+    table = tfcl_reverse(b, tfcl_reshape(b, table, shape), 1U << axis);
+    int64_t phase = (dim->low % dim->stride + dim->stride) % dim->stride;
+    table = repeat(b, table, axis + 1, tfcl_ceil_div(phase + dim->input, dim->stride), true);
+    table = tfcl_move_axis(b, tfcl_slice(b, table, axis + 1, phase, dim->input), axis + 1, d);
+  }
+  return table;
+}
+
+static tfcl_shape window_shape(const tfcl_window *window, int64_t rank) {
+  tfcl_shape shape = TFCL_SCALAR;
+  for (int d = 0; d < rank - 1 - window->count; d++)
+    tfcl_shape_add(&shape, d < window->count ? window->dims[d].size : 1);
+  return shape;
+}
+
+tfcl_value tfcl_where_covered(tfcl_builder *b, tfcl_value terms, const tfcl_window *window) {
+  tfcl_value all =
+      tfcl_splat(b, TFCL_BOOL, window_shape(window, terms->shape.rank), (tfcl_scalar){.i = 1});
+  return tfcl_where_else(b, tfcl_at_window_offsets(b, all, window, 0), terms, 0);
+}
+
+tfcl_value tfcl_window_iota(tfcl_builder *b, const tfcl_window *window, int64_t rank) {
+  tfcl_shape shape = window_shape(window, rank);
+  return tfcl_reshape(b, tfcl_iota(b, TFCL_I32, TFCL_SHAPE(tfcl_elements(&shape)), 0), shape);
 }

@@ -50,9 +50,21 @@ static inline tfcl_value tfcl_patches(tfcl_builder *b, tfcl_value x, const tfcl_
   return tfcl_patches_with_fill(b, x, window, tfcl_number(b, x, fill));
 }
 
-// For patches of this shape: each element's row-major offset in its window, optionally reversed.
-tfcl_value tfcl_window_iota(tfcl_builder *b, tfcl_shape patches, const tfcl_window *window,
-                            bool reversed);
+// For gradients: views y [batch, output.., rest..] as [batch, input.., covering.., rest..], over
+// the few windows that may cover each input. With a stride, that is far fewer than a window's size.
+tfcl_value tfcl_covering_windows(tfcl_builder *b, tfcl_value y, const tfcl_window *window,
+                                 double fill);
+
+// Views table [window.., rest..] as [input.., covering.., rest..], at each input's offset in each
+// of those windows. It gives `fill` where a window does not cover the input after all.
+tfcl_value tfcl_at_window_offsets(tfcl_builder *b, tfcl_value table, const tfcl_window *window,
+                                  double fill);
+
+// Zeroes terms [batch, input.., covering.., rest..] where that is so.
+tfcl_value tfcl_where_covered(tfcl_builder *b, tfcl_value terms, const tfcl_window *window);
+
+// [window.., 1..], to broadcast against patches of this rank: each element's row-major offset.
+tfcl_value tfcl_window_iota(tfcl_builder *b, const tfcl_window *window, int64_t rank);
 
 // The bit mask of the window axes of patches.
 static inline uint32_t tfcl_window_axes(const tfcl_window *window) {

@@ -11,7 +11,7 @@ const char *tfcl_on_device(const Tf__NodeDef *node) {
   return found && tfcl_starts_with(node->device, "/job:") ? found + strlen("/device:") : NULL;
 }
 
-bool tfcl_on_cpu(const Tf__NodeDef *node) { return strstr(node->device, "/device:CPU:"); }
+bool tfcl_is_placed_on_cpu(const Tf__NodeDef *node) { return strstr(node->device, "/device:CPU:"); }
 
 // An input is "name", "name:output" or "^name".
 static tfcl_status add_edge(tfcl_tf_graph *graph, tfcl_tf_node *all, tfcl_tf_node *n,

@@ -64,7 +64,7 @@ static inline int tfcl_node_type(const tfcl_tf_node *n) {
 
 // Returns null unless the node is placed on an OpenCL device; else the "OCL" in its device string.
 const char *tfcl_on_device(const Tf__NodeDef *node);
-bool tfcl_on_cpu(const Tf__NodeDef *node);
+bool tfcl_is_placed_on_cpu(const Tf__NodeDef *node);
 
 // graph.c: sets `graph_def`, and indexes it.
 tfcl_status tfcl_parse_graph(tfcl_tf_graph *graph, const TF_Buffer *bytes);

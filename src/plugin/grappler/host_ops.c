@@ -24,7 +24,7 @@ bool tfcl_is_math(const char *op) {
 
 static bool runs_on_host(const tfcl_tf_node *n) {
   // TensorFlow's default kernels for these take host memory on any device.
-  return tfcl_on_cpu(n->node_def) ||
+  return tfcl_is_placed_on_cpu(n->node_def) ||
          (!n->op.def && tfcl_op_is(n, "Unique ParallelDynamicStitch LinSpace"));
 }
 

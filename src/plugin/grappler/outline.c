@@ -48,10 +48,10 @@ static int position_of(boundary *b, tfcl_edge edge) { return find_or_add(b, edge
 
 // Whether the tensor is produced on the CPU, and this cluster is its only consumer on a device.
 static bool is_only_device_consumer(int number, tfcl_edge edge) {
-  if (!tfcl_on_cpu(edge.src->node_def)) return false;
+  if (!tfcl_is_placed_on_cpu(edge.src->node_def)) return false;
   for (int j = 0; j < edge.src->consumers.count; j++) {
     const tfcl_tf_node *consumer = edge.src->consumers.at[j];
-    if (consumer->cluster == number || tfcl_on_cpu(consumer->node_def)) continue;
+    if (consumer->cluster == number || tfcl_is_placed_on_cpu(consumer->node_def)) continue;
     for (int k = 0; k < consumer->inputs.count; k++)
       if (consumer->inputs.at[k].src == edge.src && consumer->inputs.at[k].output == edge.output)
         return false;

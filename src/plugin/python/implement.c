@@ -51,7 +51,7 @@ static tfcl_status import_graph(const tfcl_importer *im, const tfcl_tf_nodes *no
     for (int k = 0; k < n->inputs.count; k++)
       TFCL_PUSH(im->arena, step.inputs, wire_of(n->inputs.at[k]));
     n->index = im->computation->steps.count;
-    TFCL_RETURN_IF_ERROR(tfcl_op_is(n, "_Retval")
+    TFCL_RETURN_IF_ERROR(tfcl_op_is(n, "_Retval") && step.inputs.count
                              ? tfcl_import_output(im, (tfcl_output){step.inputs.at[0]})
                              : tfcl_import_node(im, n->node_def, step));
   }

@@ -4,10 +4,12 @@
 #include "base/counters.h"
 #include "base/progress.h"
 #include "base/settings.h"
+#include "compiler/kernel/instructions.h"
 #include "device/listing.h"
 #include "plugin/grappler/pass.h"
 #include "plugin/python/python.h"
 #include "runtime/autotune/autotune.h"
+#include "runtime/autotune/tunings.h"
 #include "runtime/cache/database.h"
 #include "runtime/conformance/conformance.h"
 #include "runtime/exec/trace.h"
@@ -87,22 +89,30 @@ TFCL_EXPORT int tfcl_python_cache(bool clear, tfcl_callback *callback) {
                      callback);
 }
 
-static void send_device(tfcl_arena *arena, const tfcl_device *d, bool chosen,
+static void send_device(tfcl_arena *arena, const tfcl_device *d, tfcl_device *chosen,
                         tfcl_callback *callback) {
   const tfcl_target *t = &d->target;
   callback(d->is_gpu ? "gpu" : "processor", d->name, NULL);
+  tfcl_strbuf paths = {.arena = arena};
+  for (tfcl_vendor_path path = 0; path < TFCL_PATH_COUNT && chosen && chosen->path_fault; path++) {
+    if (!tfcl_has_path(t, path)) continue;
+    const char *fault = chosen->path_fault(chosen, path);
+    tfcl_appendf(&paths, "\n%s: %s%.200s", tfcl_path_name(path),
+                 fault ? "not used, since " : "used", fault ? fault : "");
+  }
   callback(
       "details",
       tfcl_format(
           arena,
           "%s%s%s, driver %s, OpenCL C %d.%d\n"
           "%d units, groups of %d, %d KiB of local memory, %d MiB of memory, %d MiB at once\n"
-          "the %s schedule%s%s%s",
+          "the %s schedule%s%s%s%s",
           d->board, *d->board ? ", " : "", d->platform, d->compiler.driver, d->language / 10,
           d->language % 10, t->compute_units, t->max_group_size, (int)(t->local_bytes >> 10),
           (int)(d->memory >> 20), (int)(t->max_allocation >> 20),
           t->schedule == TFCL_SCHEDULE_CPU ? "cpu" : "gpu", d->has_float64 ? "" : ", no float64",
-          t->inexact_division ? ", corrected division" : "", t->slow_fma ? ", mad for fma" : ""),
+          t->inexact_division ? ", corrected division" : "", t->slow_fma ? ", mad for fma" : "",
+          tfcl_string(&paths)),
       NULL);
   callback("state", d->rejected ? d->rejected->message : chosen ? "chosen" : "", NULL);
 }
@@ -120,7 +130,8 @@ static tfcl_status check_devices(tfcl_arena *scratch, tfcl_callback *callback) {
   }
   const tfcl_device *device;
   for (int i = 0; (device = tfcl_found_device(i)); i++)
-    send_device(scratch, device, count && device->number >= 0, callback);
+    send_device(scratch, device, count && device->number >= 0 ? &devices[device->number] : NULL,
+                callback);
   return problem ? tfcl_error(TFCL_NOT_FOUND, "%s", problem) : TFCL_OK;
 }
 
@@ -131,8 +142,16 @@ TFCL_EXPORT int tfcl_python_probe_devices(tfcl_callback *callback) {
   return tfcl_report(TFCL_WITH_ARENA(check_devices, callback), callback);
 }
 
+// Makes the next tfcl_python_tune() with `recorded` tune the dots that are compiled until then.
+TFCL_EXPORT void tfcl_python_record_shapes(void) {
+  tfcl_device *devices;
+  int count;
+  tfcl_list_tuned_devices(&devices, &count);
+  for (int i = 0; i < count; i++) tfcl_record_shapes(&devices[i]);
+}
+
 // Autotunes each device that has the gpu schedule. Works without TensorFlow.
-TFCL_EXPORT int tfcl_python_tune(double seconds, void (*show)(const char *, bool),
+TFCL_EXPORT int tfcl_python_tune(double seconds, bool recorded, void (*show)(const char *, bool),
                                  tfcl_callback *callback) {
   tfcl_device *devices;
   int count;
@@ -141,7 +160,8 @@ TFCL_EXPORT int tfcl_python_tune(double seconds, void (*show)(const char *, bool
   for (int i = 0; i < count && status == TFCL_OK; i++) {
     show(devices[i].name, false);
     if (devices[i].target.schedule == TFCL_SCHEDULE_GPU)
-      status = tfcl_autotune(&devices[i], &(tfcl_autotune_options){seconds / count, show});
+      status = (recorded ? tfcl_tune_shapes : tfcl_tune_kinds)(
+          &devices[i], &(tfcl_autotune_options){seconds / count, show});
     else
       show("has the cpu schedule, which needs no tuning", false);
   }

@@ -7,7 +7,11 @@
 #include "ops/lib/formula.h"
 #include "ops/table.h"
 
-#define PARAM(b, ...) tfcl_add_param(b, TFCL_F32, TFCL_SHAPE(__VA_ARGS__), false)
+static tfcl_value param(tfcl_builder *b, const tfcl_problem *p, tfcl_shape shape) {
+  return tfcl_convert(b, tfcl_add_param(b, p->dtype, shape, false), TFCL_F32);
+}
+
+#define PARAM(b, ...) param(b, p, TFCL_SHAPE(__VA_ARGS__))
 
 static tfcl_value lower(tfcl_builder *b, const char *op, tfcl_attrs attrs, tfcl_value *in,
                         int count) {
@@ -38,8 +42,7 @@ static tfcl_value convolution(tfcl_builder *b, tfcl_problem *p) {
   int wrt = tfcl_equal(p->kind, "conv-input") ? 0 : tfcl_equal(p->kind, "conv-filter") ? 1 : -1;
   tfcl_value args[3];
   for (int k = 0; k < 2; k++)
-    args[k] = k == wrt ? tfcl_vector(b, TFCL_I32, shapes[k].dims, 4)
-                       : tfcl_add_param(b, TFCL_F32, shapes[k], false);
+    args[k] = k == wrt ? tfcl_vector(b, TFCL_I32, shapes[k].dims, 4) : param(b, p, shapes[k]);
   if (wrt < 0)
     return lower(b, tfcl_equal(p->kind, "conv") ? "Conv2D" : "DepthwiseConv2dNative", attrs, args,
                  2);
@@ -78,7 +81,12 @@ tfcl_problem tfcl_build_problem(tfcl_builder *b, const char *line) {
       p.sizes[i] = strtoll(rest, &rest, 10);
       valid = valid && p.sizes[i] > 0 && p.sizes[i] <= INT32_MAX;
     }
-    if (tfcl_require(b, valid && !*rest, "%s takes %d positive sizes", p.kind, families[f].sizes))
+    rest += strspn(rest, " ");
+    p.dtype = TFCL_F32;
+    while (*rest && p.dtype > TFCL_F16 && !tfcl_equal(rest, tfcl_dtype_name(p.dtype))) p.dtype--;
+    valid = valid && (!*rest || tfcl_equal(rest, tfcl_dtype_name(p.dtype)));
+    if (tfcl_require(b, valid, "%s takes %d positive sizes, and perhaps float16 or bfloat16",
+                     p.kind, families[f].sizes))
       tfcl_add_result(b, families[f].build(b, &p), TFCL_TO_DEVICE, 0);
     return p;
   }

@@ -154,10 +154,48 @@ void tfcl_disk_add_tuning(const tfcl_compiler *compiler, tfcl_fingerprint key, i
   warn_once(tfcl_end_transaction(&d));
 }
 
+// Tables that came after format 1 are optional in it, and releases that do not know one ignore it.
+#define HAS_TABLE(d, name) \
+  tfcl_query_number(d, "SELECT count(*) FROM sqlite_master WHERE name = '" name "'")
+
+static tfcl_status copy_configs(tfcl_arena *scratch, tfcl_database *d, sqlite3_stmt *row,
+                                tfcl_arena *arena, tfcl_stored_configs *configs) {
+  (void)scratch;
+  while (tfcl_next_row(d, row))
+    TFCL_PUSH(arena, *configs,
+              (tfcl_stored_config){tfcl_format(arena, "%s", text_at(row, 0)),
+                                   tfcl_format(arena, "%s", text_at(row, 1))});
+  return TFCL_OK;
+}
+
+tfcl_stored_configs tfcl_disk_find_configs(tfcl_arena *arena, const tfcl_compiler *compiler) {
+  tfcl_stored_configs configs = {0};
+  tfcl_database d = begin(TFCL_READ);
+  if (HAS_TABLE(&d, "tile_configs")) {
+    sqlite3_stmt *row =
+        tfcl_query(&d, "SELECT name, params FROM tile_configs WHERE device = ? AND driver = ?",
+                   "ss", compiler->device, compiler->driver);
+    d.status = TFCL_WITH_ARENA(copy_configs, &d, row, arena, &configs);
+  }
+  warn_once(tfcl_end_transaction(&d));
+  return configs;
+}
+
+bool tfcl_disk_add_config(const tfcl_compiler *compiler, tfcl_stored_config config) {
+  tfcl_database d = begin(TFCL_WRITE);
+  tfcl_query_number(&d,
+                    "CREATE TABLE IF NOT EXISTS tile_configs (device TEXT, driver TEXT, name TEXT, "
+                    "params TEXT, PRIMARY KEY (device, driver, name)) WITHOUT ROWID");
+  EXECUTE(&d, "REPLACE INTO tile_configs VALUES (?, ?, ?, ?)", "ssss", compiler->device,
+          compiler->driver, config.name, config.params);
+  warn_once(tfcl_end_transaction(&d));
+  return !d.code;
+}
+
 bool tfcl_disk_find_conformance(tfcl_fingerprint key, tfcl_conformance_result *result) {
   tfcl_database d = begin(TFCL_READ);
   sqlite3_stmt *row = NULL;
-  if (tfcl_query_number(&d, "SELECT count(*) FROM sqlite_master WHERE name = 'verdicts'"))
+  if (HAS_TABLE(&d, "verdicts"))
     row = tfcl_query(&d, "SELECT fault, libraries FROM verdicts WHERE key = ?", "b", &key,
                      sizeof key);
   bool found = row && tfcl_next_row(&d, row);
@@ -168,7 +206,6 @@ bool tfcl_disk_find_conformance(tfcl_fingerprint key, tfcl_conformance_result *r
   return found;
 }
 
-// The table is optional in format 1, and releases that do not know it ignore it.
 void tfcl_disk_add_conformance(tfcl_fingerprint key, const tfcl_conformance_result *result) {
   tfcl_database d = begin(TFCL_WRITE);
   tfcl_query_number(&d,
@@ -184,8 +221,10 @@ static tfcl_status summarize(tfcl_arena *scratch, tfcl_database *d, tfcl_strbuf 
   int64_t limit = tfcl_get_settings()->cache_size;
   tfcl_appendf(out, "size:     %.1f MiB of %.1f MiB%s\n", (double)bytes_in_use(d) / (1 << 20),
                (double)limit / (1 << 20), limit ? "" : " (off)");
+  int64_t configs =
+      HAS_TABLE(d, "tile_configs") ? tfcl_query_number(d, "SELECT count(*) FROM tile_configs") : 0;
   tfcl_appendf(out, "tunings:  %" PRId64 "\n",
-               tfcl_query_number(d, "SELECT count(*) FROM tunings"));
+               configs + tfcl_query_number(d, "SELECT count(*) FROM tunings"));
   tfcl_appendf(out, "kernels:  %" PRId64 "\n",
                tfcl_query_number(d, "SELECT count(*) FROM kernels"));
   tfcl_appendf(out, "programs: %" PRId64 "\n",

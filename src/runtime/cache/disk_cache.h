@@ -31,6 +31,16 @@ const char *tfcl_disk_explain_miss(tfcl_arena *arena, const tfcl_compiler *compi
 int64_t tfcl_disk_find_tuning(const tfcl_compiler *compiler, tfcl_fingerprint key);
 void tfcl_disk_add_tuning(const tfcl_compiler *compiler, tfcl_fingerprint key, int64_t best);
 
+// Likewise for tile configs, each as its name and its parameters' text.
+typedef struct {
+  const char *name, *params;
+} tfcl_stored_config;
+
+typedef TFCL_LIST(tfcl_stored_config) tfcl_stored_configs;
+
+tfcl_stored_configs tfcl_disk_find_configs(tfcl_arena *arena, const tfcl_compiler *compiler);
+bool tfcl_disk_add_config(const tfcl_compiler *compiler, tfcl_stored_config config);
+
 // Conformance results are never evicted either. A failure to store one gives no warning, since a
 // server's cache may well be read-only.
 bool tfcl_disk_find_conformance(tfcl_fingerprint key, tfcl_conformance_result *result);

@@ -5,6 +5,7 @@
 
 #include "base/counters.h"
 #include "base/log.h"
+#include "base/system.h"
 #include "device/workers.h"
 #include "runtime/cache/disk_cache.h"
 
@@ -19,6 +20,7 @@ typedef struct {
   tfcl_kernel_origins *origins;
   tfcl_build_job *jobs;
   tfcl_strbuf *names;  // Per job.
+  bool *uses_paths;    // Likewise.
 } batch;
 
 // Creates the requested kernels that `program` has, counts them in `created`, and releases it.
@@ -73,6 +75,8 @@ static tfcl_status on_job_done(void *context, int job, tfcl_blob binary) {
   if (binary.length) tfcl_status_free(tfcl_load_program(r->device, binary, &program));
   if (program) {
     tfcl_disk_add(&r->device->compiler, (tfcl_cached_program){r->names[job].data, binary});
+  } else if (r->uses_paths[job] && !tfcl_is_worker()) {
+    return tfcl_error(TFCL_INTERNAL, "tfcl-build could not build a vendor's instructions");
   } else {
     tfcl_log(TFCL_LOG_COMPILES, "building in this process, since tfcl-build gave no usable binary");
     tfcl_status status = TFCL_WITH_ARENA(build_in_process, r, job, &program);
@@ -109,6 +113,7 @@ static int partition_into_jobs(tfcl_arena *arena, batch *r) {
   tfcl_strbuf *sources = TFCL_NEW(arena, tfcl_strbuf, r->count);
   r->jobs = TFCL_NEW(arena, tfcl_build_job, r->count);
   r->names = TFCL_NEW(arena, tfcl_strbuf, r->count);
+  r->uses_paths = TFCL_NEW(arena, bool, r->count);
   for (int i = 0; i < r->count; i++) {
     const tfcl_kernel_source *source = &r->requests[i].source;
     if (r->requests[i].kernel) continue;
@@ -118,6 +123,7 @@ static int partition_into_jobs(tfcl_arena *arena, batch *r) {
     sources[job].arena = r->names[job].arena = arena;
     tfcl_append(&sources[job], source->text, strlen(source->text));
     tfcl_appendf(&r->names[job], "%s ", source->name);
+    r->uses_paths[job] |= source->uses_paths;
     r->jobs[job] = (tfcl_build_job){sources[job].data, r->jobs[job].kernels + 1, source->custom};
   }
   return count;

@@ -1,5 +1,5 @@
-// conformance.c: the check's two graphs, which together use every template of the schedule and
-// every elementwise primitive. They are few and large, since each program is slow to build.
+// conformance.c: the check's two graphs, which together use each main kind of kernel and every
+// elementwise primitive. They are few and large, since each program is slow to build.
 #include "runtime/conformance/conformance.h"
 
 #include <stdio.h>
@@ -119,15 +119,21 @@ static void add_templates(suite *s) {
       tfcl_gather(b, table, tfcl_broadcast_along(b, rows, TFCL_SHAPE(30, 7), 0), 0);
   expect(s, "a gather", tfcl_reverse(b, gathered, 1), 0);
   expect(s, "a scatter",
-         tfcl_scatter(b, TFCL_ADD, table, rows, input(s, TFCL_F32, TFCL_SHAPE(30, 7))),
+         tfcl_scatter(b, TFCL_ADD, table, rows, input(s, TFCL_F32, TFCL_SHAPE(30, 7)),
+                      TFCL_ANY_DUPLICATES),
          tolerance32);
   expect(s, "random bits",
          tfcl_random(b, input(s, TFCL_U64, TFCL_SHAPE(1)), input(s, TFCL_U64, TFCL_SHAPE(2)),
                      TFCL_SHAPE(LENGTH), 0),
          0);
   expect(s, "a sort", tfcl_sort_order(b, input(s, TFCL_U32, TFCL_SHAPE(2, 8)), 8), 0);
+  // A scatter does not split a row's XORs, so one work-item does them all.
   expect(s, "a loop of 70,000 iterations",
-         tfcl_scan(b, TFCL_ADD, input(s, TFCL_I32, TFCL_SHAPE(LONG_LOOP)), 0), 0);
+         tfcl_scatter(b, TFCL_XOR, input(s, TFCL_I32, TFCL_SHAPE(1, 1)),
+                      tfcl_splat(b, TFCL_I64, TFCL_SHAPE(LONG_LOOP), (tfcl_scalar){0}),
+                      tfcl_bitcast(b, input(s, TFCL_F32, TFCL_SHAPE(LONG_LOOP, 1)), TFCL_I32),
+                      TFCL_ADJACENT_DUPLICATES),
+         0);
 }
 
 static const struct {
@@ -169,7 +175,11 @@ tfcl_status tfcl_check_conformance(tfcl_check_request *request, tfcl_conformance
   tfcl_device *device = &request->device;
   memset(result, 0, sizeof *result);
   device->memory = INT32_MAX;  // TFCL_MEMORY_LIMIT applies only to the user's tensors.
-  tfcl_status status = TFCL_WITH_ARENA(check_part, device, request->part, result);
+  device->target.paths = 0;
+  bool is_path = request->part >= TFCL_CHECK_PARTS;
+  tfcl_status status =
+      is_path ? TFCL_WITH_ARENA(tfcl_check_path, device, request->part - TFCL_CHECK_PARTS)
+              : TFCL_WITH_ARENA(check_part, device, request->part, result);
   tfcl_record_loaded_libraries(&device->origin);
   memcpy(result->libraries, device->origin.libraries, sizeof result->libraries);
   result->inconclusive = status && status->code == TFCL_RESOURCE_EXHAUSTED;

@@ -1,4 +1,6 @@
 // results.c: gets a device's conformance result from the disk cache, or else from workers.
+#include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/key.h"
@@ -8,7 +10,7 @@
 #include "runtime/conformance/conformance.h"
 
 enum {
-  REVISION = 1,  // Raise it when the check changes, or a fault is newly worked around.
+  REVISION = 2,  // Raise it when the check changes, or a fault is newly worked around.
   TIMEOUT_SECONDS = 120,
   MAX_ATTEMPTS = 2,  // A driver may fail only because another process is writing to its cache.
 };
@@ -74,6 +76,49 @@ static tfcl_status run_check(tfcl_arena *arena, const tfcl_device *device, tfcl_
   return TFCL_OK;
 }
 
+// A crash is stored too, since it costs only this path. Without a worker the path is not used.
+static tfcl_status judge_path(tfcl_arena *arena, const tfcl_device *device, tfcl_vendor_path path,
+                              tfcl_conformance_result *result) {
+  tfcl_fingerprint parts[] = {key_of(arena, device), {path}},
+                   key = tfcl_fingerprint_of(parts, sizeof parts);
+  if (tfcl_disk_find_conformance(key, result)) return TFCL_OK;
+  int socket = tfcl_start_worker();
+  tfcl_send(socket, TFCL_CHECK_DEVICE, &(tfcl_check_request){*device, TFCL_CHECK_PARTS + (int)path},
+            sizeof(tfcl_check_request));
+  tfcl_message reply = await_reply(arena, socket, tfcl_now() + TIMEOUT_SECONDS);
+  if (socket != TFCL_NO_SOCKET) tfcl_close_socket(socket);
+  bool answered = reply.kind == TFCL_CONFORMANCE_RESULT;
+  if (answered && !passed(reply)) return tfcl_error(TFCL_INTERNAL, "it could not be checked");
+  if (!answered)
+    (void)snprintf(result->fault, sizeof result->fault, "%s",
+                   reply.kind == TFCL_FAILED      ? reply.bytes
+                   : reply.kind == TFCL_TIMED_OUT ? "the driver hangs on it"
+                                                  : "the driver crashes on it");
+  tfcl_disk_add_conformance(key, result);
+  return TFCL_OK;
+}
+
+static const char *path_fault(tfcl_device *device, tfcl_vendor_path path) {
+  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  static struct verdict {
+    bool known;
+    char fault[256];
+  } verdicts[TFCL_MAX_DEVICES][TFCL_PATH_COUNT];
+  struct verdict *v = &verdicts[device->number][path];
+  pthread_mutex_lock(&lock);
+  if (!v->known) {
+    tfcl_conformance_result result = {""};
+    tfcl_status status = TFCL_WITH_ARENA(judge_path, device, path, &result);
+    (void)snprintf(v->fault, sizeof v->fault, "%s", status ? status->message : result.fault);
+    tfcl_status_free(status);
+    tfcl_log(TFCL_LOG_COMPILES, "%s the %s of %s%s%s", *v->fault ? "not using" : "using",
+             tfcl_path_name(path), device->name, *v->fault ? ": " : "", v->fault);
+    v->known = true;
+  }
+  pthread_mutex_unlock(&lock);
+  return *v->fault ? v->fault : NULL;
+}
+
 static tfcl_status check_device(tfcl_arena *scratch, tfcl_device *device, bool use_cache) {
   // Identical devices are checked once, even with no disk cache.
   static tfcl_fingerprint checked;
@@ -86,6 +131,7 @@ static tfcl_status check_device(tfcl_arena *scratch, tfcl_device *device, bool u
     checked = key;
   }
   if (*result.fault) return tfcl_error(TFCL_INTERNAL, "it computes wrongly (%s)", result.fault);
+  device->path_fault = path_fault;
   if (*result.libraries)
     memcpy(device->origin.libraries, result.libraries, sizeof result.libraries);
   return TFCL_OK;

@@ -95,6 +95,42 @@ static void append_listing(tfcl_listing_text *text, const tfcl_listing *listing)
               tfcl_format(text->arena, "%s", listing->sources.at[i].text));
 }
 
+uint32_t tfcl_rejected_paths(tfcl_device *device, uint32_t paths) {
+  uint32_t rejected = 0;
+  for (tfcl_vendor_path path = 0; path < TFCL_PATH_COUNT && device->path_fault; path++)
+    if (tfcl_has_bit(paths, path) && device->path_fault(device, path)) rejected |= 1U << path;
+  return rejected;
+}
+
+// A vendor path is checked only once some plan would use it.
+static tfcl_status make_plan(tfcl_arena *scratch, tfcl_executable *e, const tfcl_graph *graph,
+                             tfcl_shape_mode shape_mode, tfcl_target *target,
+                             tfcl_listing *listing) {
+  for (;;) {
+    TFCL_RETURN_IF_ERROR(
+        tfcl_compile(&e->arena, scratch, graph, target, shape_mode, &e->plan, listing));
+    uint32_t rejected = tfcl_rejected_paths(e->device, e->plan.paths);
+    if (!rejected) return TFCL_OK;
+    target->paths &= ~rejected;
+  }
+}
+
+// Sets `again` if it has changed the target, because the driver refuses kernels made for it.
+static tfcl_status build_plan(tfcl_arena *scratch, tfcl_executable *e, const tfcl_listing *listing,
+                              tfcl_target *target, bool *again) {
+  if (tfcl_logging(TFCL_LOG_SOURCE))
+    tfcl_log(TFCL_LOG_SOURCE, "the graph:\n%s", tfcl_graph_text(scratch, &listing->graph));
+  e->kernels = TFCL_NEW(&e->arena, tfcl_shared_kernel *, e->plan.launches.count);
+  e->best = TFCL_NEW(&e->arena, atomic_int, e->plan.launches.count);
+  tfcl_status status = get_kernels(scratch, e, listing->sources.at);
+  *again = status ? status->code == TFCL_INTERNAL && e->plan.paths : lower_group_limit(e, target);
+  if (!status || !*again) return status;
+  tfcl_log(TFCL_LOG_COMPILES, "using portable kernels, since %s", status->message);
+  tfcl_status_free(status);
+  target->paths &= ~e->plan.paths;
+  return TFCL_OK;
+}
+
 static tfcl_status compile(tfcl_arena *scratch, tfcl_executable *e, const tfcl_graph *graph,
                            tfcl_shape_mode shape_mode, tfcl_listing_text *text, bool build) {
   tfcl_hoisted parts;
@@ -109,22 +145,17 @@ static tfcl_status compile(tfcl_arena *scratch, tfcl_executable *e, const tfcl_g
   }
   tfcl_listing listing;
   tfcl_target target = e->device->target;
-  do {
+  for (bool again = true; again; text = NULL) {
     unref_kernels(e);
-    TFCL_RETURN_IF_ERROR(
-        tfcl_compile(&e->arena, scratch, &parts.always, &target, shape_mode, &e->plan, &listing));
+    TFCL_RETURN_IF_ERROR(make_plan(scratch, e, &parts.always, shape_mode, &target, &listing));
     // Only the first attempt is listed, so that the text does not depend on `build`.
-    if (text && target.max_group_size == e->device->target.max_group_size)
-      append_listing(text, &listing);
+    if (text) append_listing(text, &listing);
     if (!build) return TFCL_OK;
     if (e->plan.launches.count && needs_missing_float64(e->device, &listing.graph))
       return compile_offloaded(scratch, e, graph, shape_mode);
-    if (tfcl_logging(TFCL_LOG_SOURCE))
-      tfcl_log(TFCL_LOG_SOURCE, "the graph:\n%s", tfcl_graph_text(scratch, &listing.graph));
-    e->kernels = TFCL_NEW(&e->arena, tfcl_shared_kernel *, e->plan.launches.count);
-    e->best = TFCL_NEW(&e->arena, atomic_int, e->plan.launches.count);
-    TFCL_RETURN_IF_ERROR(get_kernels(scratch, e, listing.sources.at));
-  } while (lower_group_limit(e, &target));
+    TFCL_RETURN_IF_ERROR(build_plan(scratch, e, &listing, &target, &again));
+  }
+  if (e->device->on_compile) e->device->on_compile(e->device, &target, &listing.unsplit);
   e->bytes += sizeof *e + tfcl_arena_bytes(&e->arena);
   return check_custom_launches(e, listing.sources.at);
 }

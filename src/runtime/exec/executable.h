@@ -41,6 +41,10 @@ tfcl_status tfcl_make_executable(tfcl_device *device, const tfcl_graph *graph,
                                  tfcl_shape_mode shape_mode, tfcl_listing_text *text,
                                  tfcl_executable **out);
 
+// Those of the vendor paths in the bit mask that the device may not use. The first question about
+// a path may take seconds.
+uint32_t tfcl_rejected_paths(tfcl_device *device, uint32_t paths);
+
 tfcl_executable *tfcl_retain(tfcl_executable *executable);
 void tfcl_release(tfcl_executable *executable);
 

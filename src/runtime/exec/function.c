@@ -77,7 +77,7 @@ void tfcl_destroy_function(tfcl_function *function) {
 
 static void add_device(tfcl_strbuf *key, const tfcl_device *device) {
   tfcl_key_bytes(key, &device->compiler.fingerprint, sizeof(tfcl_fingerprint));
-  tfcl_key_bytes(key, &device->target, sizeof device->target);
+  tfcl_key_bytes(key, &device->target, offsetof(tfcl_target, tunings));
 }
 
 tfcl_signature tfcl_signature_of(tfcl_arena *scratch, tfcl_function *function, tfcl_device *device,

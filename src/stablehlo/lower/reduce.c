@@ -81,7 +81,7 @@ static tfcl_value lower_reduction(tfcl_builder *b, const tfcl_hlo_ctx *ctx, cons
     out[k] = combiners == count
                  ? primitive_reduce(b, reduce_combiner(f, k), in[k], in[count + k], axes)
                  : reduced_axes_first(b, in[k], axes);
-  if (combiners == count || b->error) return out[0];
+  if (combiners >= count || b->error) return out[0];
   tfcl_shape shape = tfcl_without_axis(&out[0]->shape, 0);
   const tfcl_value *reduced = tree_reduce(b, ctx, tfcl_hlo_apply, f, out, count);
   for (int k = 0; k < count; k++) {
@@ -179,7 +179,7 @@ static tfcl_value selected_offsets(tfcl_builder *b, const tfcl_hlo_ctx *ctx,
   tfcl_value inside =
       tfcl_patches(b, tfcl_broadcast(b, tfcl_integer(b, TFCL_BOOL, true), s->input), &s->window, 0);
   tfcl_value offsets =
-      tfcl_where_else(b, inside, tfcl_window_iota(b, patches->shape, &s->window, false), -1);
+      tfcl_where_else(b, inside, tfcl_window_iota(b, &s->window, patches->shape.rank), -1);
   tfcl_value rows[] = {reduced_axes_first(b, patches, tfcl_window_axes(&s->window)),
                        reduced_axes_first(b, offsets, tfcl_window_axes(&s->window))};
   const tfcl_value *selected = tree_reduce(b, ctx, select_pair, select, rows, 2);
@@ -197,12 +197,15 @@ static tfcl_value select_and_scatter(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   if (op == TFCL_PARAM)
     return tfcl_fail(b, TFCL_UNIMPLEMENTED, "scatter must be one of: add, mul, max, min, and, or");
   tfcl_dtype dtype = scatter->results.at[0]->dtype;
-  tfcl_window backward = tfcl_backward_window(s.window);
-  tfcl_value selected = tfcl_patches(b, selected_offsets(b, ctx, select, &s), &backward, -1);
-  tfcl_value mask = tfcl_eq(b, selected, tfcl_window_iota(b, selected->shape, &s.window, true));
+  tfcl_value selected =
+      tfcl_covering_windows(b, selected_offsets(b, ctx, select, &s), &s.window, -1);
+  tfcl_value mask =
+      tfcl_eq(b, selected,
+              tfcl_at_window_offsets(b, tfcl_window_iota(b, &s.window, selected->shape.rank),
+                                     &s.window, -2));
   tfcl_value source = tfcl_reshape(b, tfcl_convert(b, ctx->args.in[1], dtype),
                                    tfcl_window_output(s.input, &s.window));
-  tfcl_value terms = tfcl_select(b, mask, tfcl_patches(b, source, &backward, 0),
+  tfcl_value terms = tfcl_select(b, mask, tfcl_covering_windows(b, source, &s.window, 0),
                                  tfcl_splat(b, dtype, TFCL_SCALAR, tfcl_identity(op, dtype)));
   tfcl_value y = primitive_reduce(b, op, terms, tfcl_convert(b, ctx->args.in[2], dtype),
                                   tfcl_window_axes(&s.window));

@@ -1,0 +1,23 @@
+// launch.h: a printed kernel, and how one or several of them become a launch of the plan.
+#pragma once
+
+#include "compiler/nest/unit.h"
+#include "compiler/print/print.h"
+
+typedef struct {
+  tfcl_launch launch;  // Its label, cost, fills and alternatives. All is in the unit's arena.
+  tfcl_printed printed;
+  tfcl_ints operands;  // Node ids.
+  uint32_t written;    // A bit mask over `operands`.
+  uint32_t paths;      // The vendor paths that it uses.
+  int64_t first_task;  // Within a horizontally fused launch.
+} tfcl_emitted;
+
+typedef TFCL_LIST(tfcl_emitted) tfcl_emitted_list;
+
+// horizontal_fusion.c: how many kernels from `first` on share a launch. Sets their `first_task`.
+int tfcl_fuse_horizontally(const tfcl_unit *unit, const tfcl_emitted_list *kernels, int first);
+
+// launch.c: adds one launch for all `parts` to the plan, in `arena`, and lists its source.
+void tfcl_add_launch(const tfcl_unit *unit, const tfcl_emitted *parts, int count, tfcl_arena *arena,
+                     tfcl_plan *plan, tfcl_listing *listing);

@@ -1,0 +1,88 @@
+// passes.c: what each pass over the reduction loops accumulates, loads and stores.
+#include "compiler/codegen/emit.h"
+
+tfcl_ints tfcl_accumulators_of(const tfcl_nest *nest, int pass) {
+  tfcl_ints found = {0};
+  for (int i = 0; i < nest->instrs.count; i++) {
+    const tfcl_instr *instr = &nest->instrs.at[i];
+    if (instr->live && instr->kind == TFCL_DO_ACCUMULATE && instr->pass == pass + 1)
+      TFCL_PUSH(nest->arena, found, i);
+  }
+  return found;
+}
+
+static bool is_stored_in(const tfcl_nest *nest, const tfcl_store *store, int pass) {
+  return pass == (store->per_result ? nest->passes : nest->instrs.at[store->value].pass);
+}
+
+tfcl_ints tfcl_loads_of_pass(const tfcl_nest *nest, int pass) {
+  bool *needed = TFCL_NEW(nest->arena, bool, nest->instrs.count);
+  tfcl_ints accumulators = tfcl_accumulators_of(nest, pass);
+  for (int i = 0; i < accumulators.count; i++)
+    needed[nest->instrs.at[accumulators.at[i]].in[0]] = true;
+  for (int i = 0; i < nest->stores.count; i++)
+    if (is_stored_in(nest, &nest->stores.at[i], pass)) needed[nest->stores.at[i].value] = true;
+  return tfcl_loads_behind(nest, needed);
+}
+
+void tfcl_fetch(tfcl_emitter *e, const tfcl_iteration *at, const tfcl_ints *loads) {
+  for (int i = 0; i < loads->count; i++) tfcl_evaluate(e, at, loads->at[i]);
+}
+
+static tfcl_expr first_index(tfcl_emitter *e, tfcl_iteration at, int index) {
+  at.width = 1;
+  return tfcl_evaluate(e, &at, index);
+}
+
+// Every value is computed before the first is stored, since a store may overwrite an operand.
+void tfcl_emit_stores(tfcl_emitter *e, const tfcl_iteration *at, int pass) {
+  tfcl_kernel_builder *k = e->k;
+  const tfcl_store *stores = e->nest->stores.at;
+  tfcl_expr values[TFCL_MAX_OPERANDS] = {0};
+  for (int i = 0; i < e->nest->stores.count; i++)
+    if (is_stored_in(e->nest, &stores[i], pass)) values[i] = tfcl_evaluate(e, at, stores[i].value);
+  IF (at->mask)
+    for (int i = 0; i < e->nest->stores.count; i++)
+      if (values[i])
+        STORE(OPERAND(stores[i].operand), first_index(e, *at, stores[i].index), values[i]);
+}
+
+static void prefetch(tfcl_emitter *e, tfcl_iteration at, int operand, int index, int loop,
+                     int ahead) {
+  tfcl_kernel_builder *k = e->k;
+  if (!tfcl_is_affine(e->nest, index) || !tfcl_has_bit(e->nest->instrs.at[index].loops, loop))
+    return;
+  at.counters[loop] = ADD(at.counters[loop], ahead);
+  tfcl_k_prefetch(k, OPERAND(operand), first_index(e, at, index));
+}
+
+void tfcl_prefetch_loads(tfcl_emitter *e, tfcl_iteration at, const tfcl_ints *loads, int loop,
+                         int ahead) {
+  for (int i = 0; i < loads->count; i++) {
+    const tfcl_instr *load = &e->nest->instrs.at[loads->at[i]];
+    prefetch(e, at, (int)load->imm, load->in[0], loop, ahead);
+  }
+}
+
+void tfcl_prefetch_stores(tfcl_emitter *e, tfcl_iteration at, int loop, int ahead) {
+  for (int i = 0; i < e->nest->stores.count; i++)
+    prefetch(e, at, e->nest->stores.at[i].operand, e->nest->stores.at[i].index, loop, ahead);
+}
+
+tfcl_interval tfcl_place_split(tfcl_emitter *e, tfcl_iteration *at, tfcl_expr split) {
+  tfcl_kernel_builder *k = e->k;
+  tfcl_expr length = SIZE(tfcl_loop_extent(e->nest, TFCL_LOOP_REDUCE));
+  if (!tfcl_is_split(e->nest)) return (tfcl_interval){INT(0), length};
+  tfcl_expr step = SIZE(tfcl_split_size(e->nest));
+  tfcl_place(e, at, TFCL_LOOP_SPLIT, split, 1);
+  LET(reduce_from, MUL(split, step));
+  LET(reduce_to, END(reduce_from, step, length));
+  return (tfcl_interval){reduce_from, reduce_to};
+}
+
+tfcl_interval tfcl_place_batch(tfcl_emitter *e, tfcl_iteration *at, tfcl_expr batch_split) {
+  tfcl_kernel_builder *k = e->k;
+  tfcl_expr batches = SIZE(tfcl_loop_extent(e->nest, TFCL_LOOP_BATCH));
+  tfcl_place(e, at, TFCL_LOOP_BATCH, MOD(batch_split, batches), 1);
+  return tfcl_place_split(e, at, DIV(batch_split, batches));
+}

@@ -1,0 +1,73 @@
+// dots.c: fits a GPU's dots to the hardware: the matrix units, and for a vector the memory.
+#include "compiler/kernel/instructions.h"
+#include "compiler/rewrite/rewrite.h"
+#include "ir/scalar.h"
+
+enum { MIN_TILED_RESULTS = 17 };
+
+// `x` in the half type, if it is only a view of such values after widening; or null.
+static tfcl_value narrow(tfcl_builder *b, tfcl_value x, tfcl_dtype half) {
+  if (x->op == TFCL_CONVERT) return x->in[0]->dtype == half ? x->in[0] : NULL;
+  if (tfcl_is_splat(x)) {
+    tfcl_scalar value = tfcl_scalar_of(half, x->constant.splat.f);
+    return value.i == x->constant.splat.i ? tfcl_splat(b, half, x->shape, value) : NULL;
+  }
+  if (!tfcl_is_view(x->op)) return NULL;
+  tfcl_node node = *x;
+  node.dtype = half;
+  for (int k = 0; k < (x->op == TFCL_PAD ? 2 : 1); k++) {
+    node.in[k] = narrow(b, x->in[k], half);
+    if (!node.in[k]) return NULL;
+  }
+  return tfcl_add_node(b, node);
+}
+
+// Broadcasts `x` to `shape`, in which it lacks the axes from `first` to `last`.
+static tfcl_value spread(tfcl_builder *b, tfcl_value x, tfcl_shape shape, int64_t first,
+                         int64_t last, const tfcl_unit *unit) {
+  tfcl_view_attrs view = tfcl_whole_view(shape.rank);
+  for (int64_t d = first; d < shape.rank; d++) {
+    view.axis[d] = d < last ? -1 : d - (last - first);
+    view.step[d] = d >= last;
+  }
+  x = tfcl_view(b, x, shape, view);
+  return x->op == TFCL_VIEW ? tfcl_simplify(b, *x, unit) : x;
+}
+
+// Each element is used once or a few times, so a tile would be mostly padding. The terms are
+// [batch, M, K, N], with K moved inwards or outwards to where it is in the larger operand's memory.
+static tfcl_value multiply_and_reduce(tfcl_builder *b, tfcl_value dot, const tfcl_unit *unit) {
+  tfcl_value lhs = dot->in[0], rhs = dot->in[1];
+  int batch = dot->reduction.batch, contracting = dot->reduction.contracting;
+  int64_t first_k = lhs->shape.rank - contracting;
+  tfcl_shape shape = lhs->shape;
+  tfcl_shape_extend(&shape, &rhs->shape, batch + contracting, rhs->shape.rank);
+  tfcl_value factors[] = {spread(b, lhs, shape, lhs->shape.rank, shape.rank, unit),
+                          spread(b, rhs, shape, batch, first_k, unit)};
+  bool by_rhs = tfcl_size(rhs) > tfcl_size(lhs), moves = tfcl_is_transposed(by_rhs ? rhs : lhs);
+  int64_t to = !moves ? first_k : by_rhs ? shape.rank - contracting : batch;
+  for (int side = 0; side < 2 && moves; side++) {
+    for (int d = 0; d < contracting; d++) {
+      tfcl_value x = by_rhs ? tfcl_move_axis(b, factors[side], first_k, shape.rank - 1)
+                            : tfcl_move_axis(b, factors[side], first_k + d, batch + d);
+      factors[side] = x->op == TFCL_VIEW ? tfcl_simplify(b, *x, unit) : x;
+    }
+  }
+  return tfcl_reduce(b, TFCL_ADD, tfcl_mul(b, factors[0], factors[1]),
+                     ((1U << contracting) - 1) << to);
+}
+
+tfcl_value tfcl_fit_dots(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit) {
+  if (node.op != TFCL_DOT || tfcl_on_cpu(unit->target)) return tfcl_add_node(b, node);
+  int64_t m = tfcl_dot_m(&node), n = tfcl_dot_n(&node);
+  if ((m == 1 || n == 1 || m * n < MIN_TILED_RESULTS) &&
+      node.shape.rank + node.reduction.contracting <= TFCL_MAX_RANK &&
+      tfcl_size(&node) * tfcl_reduction_length(&node) <= INT32_MAX / 2)
+    return multiply_and_reduce(b, &node, unit);
+  for (tfcl_dtype half = TFCL_F16; half <= TFCL_BF16 && node.dtype == TFCL_F32; half++) {
+    tfcl_value lhs = tfcl_matrix_unit_of(unit->target, half) ? narrow(b, node.in[0], half) : NULL;
+    tfcl_value rhs = lhs ? narrow(b, node.in[1], half) : NULL;
+    if (rhs) node.in[0] = lhs, node.in[1] = rhs;
+  }
+  return tfcl_add_node(b, node);
+}
