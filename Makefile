@@ -92,7 +92,7 @@ test-python: setup | build/jax
 	$(BIN)/pytest --numprocesses $(JOBS) --dist worksteal $(PYTEST)
 
 # The tests that depend on the release or the wheel, on the newest wheel with CUDA's kernels.
-NEWEST := variables.py references.py lists.py graph_pass.py explain.py profiler.py \
+NEWEST := variables.py references.py lists.py random_loops.py graph_pass.py explain.py profiler.py \
   custom_elementwise.py::test_the_fallback_runs_wherever_the_kernel_cannot \
   keras.py::test_fit_matches_the_cpu patches.py \
   $(or $(ALIAS),alias.py::test_listings_scopes_and_tf1_graphs_reach_the_devices)
@@ -123,7 +123,7 @@ test-demos: setup | $(DRIVERS)/sid/fetched
 test-full: setup test-c test-fuzz test-threads test-intel test-rusticl test-demos
 	$(BIN)/pip install --quiet --no-deps 'tf-keras==2.21.*'
 	$(MAKE) test-python PYTEST=--full
-	TFCL_SCHEDULE=gpu $(MAKE) test-python PYTEST='--full tests/python/test_sweep.py tests/python/test_random_graphs.py'
+	TFCL_SCHEDULE=gpu $(MAKE) test-python PYTEST='--full $(addprefix tests/python/test_,sweep.py random_graphs.py random_loops.py)'
 	$(MAKE) test-newest ALIAS=alias.py
 	$(MAKE) test-vendors RELEASES='bookworm trixie sid'
 	$(MAKE) test-vendors RELEASES='bookworm trixie sid' VENV=.venv-oldest TENSORFLOW=tensorflow-cpu==2.19.1

@@ -29,6 +29,7 @@ COSTS = {
     "resnet20_train": (15.6, 0),
     "transformer_train": (27.4, 0),
     "lstm_train": (1.89, 0),
+    "gpt2_generate": (3.67, 7.35),
     "resnet50_infer": (30.9, 0),
     "mobilenet_infer": (0.60, 0),
     "layernorm_gelu": (0, 0.0336),

@@ -34,7 +34,7 @@ typedef struct {
 
 static tfcl_status launch(void *context) {
   const probe *p = context;
-  return tfcl_enqueue(p->device, p->kernel, &p->launch, &p->buffer);
+  return tfcl_enqueue(p->device, p->kernel, &p->launch, &p->buffer, 0);
 }
 
 // Times a kernel, and raises `rate` to its work-items per second if that is higher.

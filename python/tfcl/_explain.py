@@ -5,7 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from tfcl import _plugin
+from tfcl import _ceilings, _plugin
+
+_HEADER = f"{'ms':>12}{'MB':>10}{'MFLOP':>10}{'ceiling':>9}{'launches':>10}"
 
 
 @dataclass
@@ -15,6 +17,30 @@ class Kernel:
     label: str
     launches: int = 0
     seconds: float = 0.0
+    bytes: int = 0
+    """The least that the launches must read and write."""
+    flops: int = 0
+    device: int = 0
+    """The device's number in `tfcl doctor`."""
+
+    @property
+    def share(self) -> float | None:
+        """The time that it would take at the device's ceilings, as a share of its own time.
+
+        The first use measures them, which takes a few seconds. It is None if that fails.
+        """
+        peak = _ceilings.of_device(self.device)
+        if not peak or not self.seconds:
+            return None
+        least = peak.least_seconds(self.bytes / self.launches, self.flops / self.launches)
+        return self.launches * least / self.seconds
+
+    def row(self) -> str:
+        share = "" if self.share is None else f"{self.share:.0%}"
+        return (
+            f"{1e3 * self.seconds:12.3f}{1e-6 * self.bytes:10.2f}{1e-6 * self.flops:10.2f}"
+            f"{share:>9}{self.launches:8d} x {self.label}"
+        )
 
 
 @dataclass
@@ -43,22 +69,22 @@ class Report:
     """The op types that did tensor math on the host, on more than 64 elements."""
     stats: dict[str, int]
     """The increase in each counter of `tfcl.stats()`."""
+    uncompiled_loops: list[str]
+    """For each loop that TensorFlow ran an iteration at a time, its name and the reason."""
 
     def __repr__(self) -> str:
-        lines = []
+        lines = [_HEADER] if self.clusters else []
         for cluster in self.clusters:
             lines.append(
                 f"{cluster.name}: {cluster.ops} ops, {cluster.calls} calls, "
                 f"{1e3 * cluster.seconds:.3f} ms"
             )
-            lines += [
-                f"{1e3 * kernel.seconds:12.3f} ms {kernel.launches:5d} x {kernel.label}"
-                for kernel in cluster.kernels
-            ]
+            lines += [kernel.row() for kernel in cluster.kernels]
         lines.append(
             "{launches} launches, {compiles} compiles, {bytes_to_device} bytes to the device, "
             "{bytes_to_host} bytes to the host".format(**self.stats)
         )
+        lines += [f"loop not compiled: {loop}" for loop in self.uncompiled_loops]
         lines.append(f"fallbacks: {', '.join(self.fallbacks) or 'none'}")
         return "\n".join(lines)
 
@@ -102,16 +128,19 @@ def _parse_clusters(records: list[list[str]]) -> list[Cluster]:
     clusters: dict[str, Cluster] = {}
     by_call: dict[str, Cluster] = {}
     kernels: dict[tuple[str, str], Kernel] = {}
-    for kind, call, number, name in records:
-        if kind == "call" and int(number):
-            by_call[call] = clusters.setdefault(name, Cluster(name, int(number)))
+    for kind, call, *numbers, name in records:
+        if kind == "call" and int(numbers[0]):
+            by_call[call] = clusters.setdefault(name, Cluster(name, int(numbers[0])))
             by_call[call].calls += 1
         elif kind == "kernel" and call in by_call:
             kernel = kernels.setdefault((by_call[call].name, name), Kernel(name))
+            kernel.device = int(numbers[3])
             if not kernel.launches:
                 by_call[call].kernels.append(kernel)
             kernel.launches += 1
-            kernel.seconds += 1e-9 * int(number)
+            kernel.seconds += 1e-9 * int(numbers[0])
+            kernel.bytes += int(numbers[1])
+            kernel.flops += int(numbers[2])
     return list(clusters.values())
 
 
@@ -124,6 +153,7 @@ def explain(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Report:
     before = _plugin.stats()
     with _plugin.trace() as records, _eager_fallbacks() as fallbacks:
         result = fn(*args, **kwargs)
-    fallbacks.update(op for kind, _, _, ops in records if kind == "host" for op in ops.split())
+    fallbacks.update(op for kind, *_, ops in records if kind == "host" for op in ops.split())
+    loops = list(dict.fromkeys(text for kind, *_, text in records if kind == "loop"))
     stats = {name: value - before[name] for name, value in _plugin.stats().items()}
-    return Report(result, _parse_clusters(records), sorted(fallbacks), stats)
+    return Report(result, _parse_clusters(records), sorted(fallbacks), stats, loops)

@@ -1,17 +1,16 @@
 // compile.c: runs the passes, and decides which results the host computes.
 #include "compiler/compile.h"
 
+#include "compiler/commands.h"
 #include "compiler/fusion/fusion.h"
+#include "compiler/outline.h"
 #include "compiler/rewrite/rewrite.h"
-#include "compiler/schedule.h"
 #include "ir/interpret.h"
 
 // Adds a second node with the value of `x`, bypassing the builder's deduplication.
 static tfcl_value add_copy(tfcl_unit *unit, tfcl_value x) {
-  tfcl_node copy = {TFCL_RESHAPE, x->dtype, x->shape, .in = {x}, .id = unit->graph.nodes.count};
-  TFCL_PUSH(unit->arena, unit->graph.nodes, tfcl_arena_copy(unit->arena, &copy, sizeof copy));
-  TFCL_PUSH(unit->arena, unit->graph.origins, "copy");
-  return unit->graph.nodes.at[copy.id];
+  return tfcl_append_node(unit->arena, &unit->graph,
+                          tfcl_make_node(TFCL_RESHAPE, x->dtype, x->shape, x, NULL), "copy");
 }
 
 // Gives each result that the device computes a node of its own, and marks the live nodes.
@@ -25,7 +24,8 @@ static void assign_results(tfcl_unit *unit, const tfcl_plan *plan) {
     const tfcl_result *result = &graph->results.at[i];
     tfcl_value x = tfcl_skip_reshape(result->value);
     bool unchanged = result->to == TFCL_TO_PARAM && x == graph->params.at[result->param].value;
-    if (unchanged || !tfcl_size(x) || tfcl_ints_find(&plan->interpreted, i) >= 0) continue;
+    bool interpreted = !unit->region && tfcl_ints_find(&plan->interpreted, i) >= 0;
+    if (unchanged || interpreted || !tfcl_size(x)) continue;
     if (tfcl_is_input(x) || tfcl_is_splat(x) || live[x->id]) x = add_copy(unit, x);
     unit->info[x->id].result = i;
     live[x->id] = true;
@@ -58,37 +58,62 @@ static void keep_host_graph(const tfcl_unit *unit, tfcl_builder *b, tfcl_arena *
   plan->graph = kept.graph;
 }
 
+static tfcl_status compile_unit(tfcl_unit *unit, tfcl_arena *arena, tfcl_plan *plan,
+                                tfcl_listing *listing) {
+  assign_results(unit, plan);
+  for (int i = 0; i < unit->graph.nodes.count; i++) {
+    tfcl_value x = unit->graph.nodes.at[i];
+    if (x->op != TFCL_CALL || !unit->info[i].live) continue;
+    const tfcl_call_site *site = tfcl_call_site_of(unit, x);
+    for (int c = 0; c < site->callee_count; c++)
+      TFCL_RETURN_IF_ERROR(compile_unit(site->callees[c].unit, arena, plan, listing));
+  }
+  tfcl_find_predicates(unit);
+  tfcl_choose_fusion_roots(unit);
+  tfcl_fuse(unit);
+  tfcl_order_fusions(unit);
+  TFCL_RETURN_IF_ERROR(tfcl_assign_buffers(unit, arena, plan));
+  return tfcl_emit_commands(unit, arena, plan, listing);
+}
+
+static bool has_regions(const tfcl_graph *graph) {
+  for (int i = 0; i < graph->nodes.count; i++)
+    if (graph->nodes.at[i]->op == TFCL_WHILE || graph->nodes.at[i]->op == TFCL_CASE) return true;
+  return false;
+}
+
+// Applies each rule in turn to the builder's graph. The list ends with null.
+static tfcl_status apply(tfcl_builder *b, const tfcl_unit *unit, tfcl_rewrite_rule *const *rules) {
+  for (; *rules && !b->error; rules++) {
+    tfcl_graph graph = b->graph;
+    *b = tfcl_new_builder(unit->arena);
+    tfcl_rewrite(b, &graph, *rules, unit);
+  }
+  return tfcl_builder_status(b);
+}
+
+#define APPLY(b, unit, ...) \
+  TFCL_RETURN_IF_ERROR(apply(b, unit, (tfcl_rewrite_rule *const[]){__VA_ARGS__, NULL}))
+
 tfcl_status tfcl_compile(tfcl_arena *arena, tfcl_arena *scratch, const tfcl_graph *graph,
                          const tfcl_target *target, tfcl_shape_mode mode, tfcl_plan *plan,
                          tfcl_listing *listing) {
-  tfcl_unit unit = {
-      .arena = scratch, .target = target, .static_shapes = mode == TFCL_STATIC_SHAPES};
-  tfcl_rewrite_rule *const rules[] = {tfcl_simplify,      tfcl_fit_dots,     tfcl_use_winograd,
-                                      tfcl_sort_scatters, tfcl_expand_sorts, tfcl_split_reductions};
-  tfcl_builder stages[TFCL_COUNT(rules)];
+  tfcl_unit unit = {scratch, target, mode == TFCL_STATIC_SHAPES};
   TFCL_RETURN_IF_ERROR(tfcl_verify(scratch, graph));
-  for (size_t i = 0; i < TFCL_COUNT(rules); graph = &stages[i++].graph) {
-    stages[i] = tfcl_new_builder(scratch);
-    tfcl_rewrite(&stages[i], graph, rules[i], &unit);
-    TFCL_RETURN_IF_ERROR(tfcl_builder_status(&stages[i]));
-  }
-  unit.graph = *graph;
-  *listing = (tfcl_listing){stages[0].graph, .unsplit = stages[TFCL_COUNT(rules) - 2].graph};
+  tfcl_builder b = {.graph = *graph};
+  APPLY(&b, &unit, tfcl_simplify);
+  // Pruning one loop may free values of an earlier one, which the next pruning finds.
+  if (has_regions(&b.graph))
+    APPLY(&b, &unit, tfcl_select_cheap_cases, tfcl_split_carried, tfcl_prune_loops,
+          tfcl_distribute_loops, tfcl_prune_loops, tfcl_prune_loops, tfcl_simplify);
+  tfcl_builder simplified = b;
+  APPLY(&b, &unit, tfcl_fit_dots, tfcl_use_winograd, tfcl_sort_scatters, tfcl_expand_sorts,
+        tfcl_inline_random);
+  *listing = (tfcl_listing){simplified.graph, .unsplit = b.graph};
+  APPLY(&b, &unit, tfcl_split_reductions);
   *plan = (tfcl_plan){0};
-  keep_host_graph(&unit, &stages[0], arena, plan);
-
-  assign_results(&unit, plan);
-  tfcl_find_predicates(&unit);
-  tfcl_choose_fusion_roots(&unit);
-  tfcl_fuse(&unit);
-  tfcl_order_fusions(&unit);
-  TFCL_RETURN_IF_ERROR(tfcl_assign_buffers(&unit, arena, plan));
-  tfcl_emitted_list kernels = {0};
-  for (int i = 0; i < unit.fusions.count; i++)
-    TFCL_RETURN_IF_ERROR(tfcl_emit_fusion(&unit, &unit.fusions.at[i], &kernels));
-  for (int first = 0, count; first < kernels.count; first += count) {
-    count = tfcl_fuse_horizontally(&unit, &kernels, first);
-    tfcl_add_launch(&unit, &kernels.at[first], count, arena, plan, listing);
-  }
-  return TFCL_OK;
+  keep_host_graph(&unit, &simplified, arena, plan);
+  unit.graph = b.graph;
+  if (has_regions(&b.graph)) TFCL_RETURN_IF_ERROR(tfcl_outline(&unit, &b.graph, arena));
+  return compile_unit(&unit, arena, plan, listing);
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "compiler/codegen/unfusible.h"
+#include "compiler/codegen/work.h"
 #include "compiler/cpu/cpu.h"
 #include "compiler/gpu/gpu.h"
 
@@ -44,16 +45,6 @@ static const char *label_of(const tfcl_unit *unit, const tfcl_fusion *fusion, tf
   if (last->op == TFCL_OUTPUT) last = unit->graph.nodes.at[fusion->members.at[1]];  // Not scratch.
   tfcl_appendf(&label, " %s", tfcl_type_text(arena, last));
   return label.data;
-}
-
-static int64_t estimate_cost(const tfcl_nest *nest, tfcl_value first) {
-  enum { ELEMENTS_PER_NS = 2, FMAS_PER_NS = 40, UNKNOWN = INT32_MAX };
-  if (first->op == TFCL_KERNEL) return UNKNOWN;
-  if (tfcl_is_unfusible(first))
-    return tfcl_size(first) + tfcl_size(first->in[tfcl_operands(first) - 1]);
-  tfcl_value x = nest->reduction;
-  if (!x) return tfcl_size(first) / ELEMENTS_PER_NS;
-  return tfcl_size(x) * tfcl_split_size(nest) / (x->op == TFCL_DOT ? FMAS_PER_NS : ELEMENTS_PER_NS);
 }
 
 // The fusion's predicate, or null if the kernel must copy a conditional's operand when it is false.
@@ -101,7 +92,7 @@ static bool needs_copy_kernel(const tfcl_unit *unit, tfcl_value x) {
 static void schedule(tfcl_emitter *e, const tfcl_unit *unit, tfcl_value x, int part) {
   tfcl_kernel_builder *k = e->k;
   bool on_cpu = tfcl_on_cpu(k->target);
-  switch (x->op) {
+  switch (tfcl_is_unfusible(x) || x->op == TFCL_DOT ? x->op : TFCL_REDUCE) {
     case TFCL_RANDOM: tfcl_schedule_random(k, x); break;
     case TFCL_SORT: schedule_sort(k, x); break;
     case TFCL_SCAN: (on_cpu ? tfcl_schedule_cpu_scan : tfcl_schedule_gpu_scan)(k, x); break;
@@ -136,7 +127,7 @@ static tfcl_status build_nest(tfcl_arena *arena, const tfcl_unit *unit, const tf
                       label_of(unit, fusion, arena), TFCL_MAX_INDEX);
   }
   bool specialized = first->op == TFCL_KERNEL || first->op == TFCL_WINOGRAD_CONV;
-  *nest = (tfcl_nest){.static_shapes = specialized && unit->static_shapes};
+  *nest = (tfcl_nest){arena, specialized && unit->static_shapes, unit->graph.nodes.at};
   for (int k = 0; k < tfcl_operands(first); k++)
     TFCL_PUSH(arena, nest->operands, (int)tfcl_skip_reshape(first->in[k])->id);
   for (int i = first->op == TFCL_KERNEL; i < members->count; i++)
@@ -152,7 +143,8 @@ static tfcl_status emit_kernel(tfcl_arena *arena, const tfcl_unit *unit, const t
   tfcl_value predicate = early_exit_predicate(unit, &fusion->members);
   int condition = predicate ? tfcl_ints_add(arena, &nest.operands, (int)predicate->id) : -1;
   *out = (tfcl_emitted){{tfcl_format(unit->arena, "%s", label_of(unit, fusion, arena)),
-                         .cost = predicate ? 0 : estimate_cost(&nest, first)}};
+                         .cost = predicate ? 0 : tfcl_estimate_cost(&nest, first)}};
+  if (!predicate) tfcl_count_work(&nest, first, &out->launch);
   tfcl_kernel_builder *k = tfcl_new_kernel(arena, unit->target, nest.static_shapes);
   for (int i = 0; i < nest.operands.count; i++) {
     bool written = tfcl_ints_find(&fusion->members, nest.operands.at[i]) >= 0;
@@ -178,6 +170,7 @@ tfcl_status tfcl_emit_fusion(const tfcl_unit *unit, const tfcl_fusion *fusion,
   for (int part = 0; part <= alternatives + needs_copy_kernel(unit, first); part++) {
     tfcl_emitted kernel;
     TFCL_RETURN_IF_ERROR(TFCL_WITH_ARENA(emit_kernel, unit, fusion, first, part, &kernel));
+    kernel.batch = fusion->first;
     kernel.launch.alternatives = part ? 0 : alternatives;
     if (kernel.launch.alternatives)
       kernel.launch.tuning_key = tfcl_custom_fingerprint(unit->arena, first->custom.source, true);

@@ -34,7 +34,8 @@ typedef struct {
 
 // A device's description. Another process may be sent all but its pointers.
 typedef struct tfcl_device {
-  int number;  // Its index in tfcl_list_devices(), or -1.
+  int number;       // Its index in tfcl_list_devices(), or -1.
+  int found_index;  // That in tfcl_found_device(), by which TFCL_DEVICES selects it.
   char name[256], vendor[256], platform[256];
   char board[256];  // The product name, under AMD's driver, whose `name` is only the chip's.
   int64_t vendor_id;
@@ -94,6 +95,11 @@ void tfcl_free(void *address);
 
 int64_t tfcl_allocated_bytes(const tfcl_device *device);
 
+// A number that stays the same for this memory until something writes to it. The copies below note
+// their own writes; whoever enqueues a kernel notes its results.
+uint64_t tfcl_version_of(const void *address, int64_t bytes);
+void tfcl_note_write(const void *address, int64_t bytes);
+
 // Each device has one in-order queue. A driver may report a command's failure at any later call, so
 // after such an error the device is lost, and every function here fails.
 
@@ -142,7 +148,7 @@ tfcl_status tfcl_check_launch(const tfcl_device *device, tfcl_kernel kernel,
 
 // Enqueues a kernel with its operands at these addresses. It may not start before tfcl_flush().
 tfcl_status tfcl_enqueue(tfcl_device *device, tfcl_kernel kernel, const tfcl_launch *launch,
-                         void *const *operands);
+                         void *const *operands, int64_t counter);
 
 // Ends a run of `launches` launches. Submits the queued commands, unless they are too cheap to wake
 // a CPU device for, and blocks if the host is too far ahead of the device.

@@ -186,7 +186,10 @@ static void discover(void) {
   state.count = tfcl_list_in_workers(state.installed, state.installed_count, state.all);
   prefer_direct_library();
   sort_by_rank();
-  for (int i = 0; i < state.count; i++) apply_settings(&state.all[i]);
+  for (int i = 0; i < state.count; i++) {
+    state.all[i].found_index = i;
+    apply_settings(&state.all[i]);
+  }
   if (state.count) state.failure = select_devices();
   report_problems();
 }

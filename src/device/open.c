@@ -41,9 +41,10 @@ static tfcl_status create_queue(struct tfcl_driver *driver) {
   cl_int code = CL_SUCCESS;
   if (!driver->context)
     driver->context = tfcl_cl(driver->id)->clCreateContext(NULL, 1, &driver->id, NULL, NULL, &code);
+  cl_uint zeros[TFCL_TASK_COUNTERS * TFCL_TASK_COUNTER_SPACING] = {0};
   if (driver->context && !driver->task_counter)
-    driver->task_counter = TFCL_CL(clCreateBuffer, driver->context, CL_MEM_COPY_HOST_PTR,
-                                   sizeof(cl_uint), &(cl_uint){0}, &code);
+    driver->task_counter =
+        TFCL_CL(clCreateBuffer, driver->context, CL_MEM_COPY_HOST_PTR, sizeof zeros, zeros, &code);
   if (driver->context && driver->task_counter && !driver->queue)
     driver->queue = TFCL_CL(clCreateCommandQueue, driver->context, driver->id, 0, &code);
   return tfcl_cl_status(code, "opening the device");

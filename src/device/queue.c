@@ -183,6 +183,7 @@ tfcl_status tfcl_upload(void *address, const void *source, int64_t bytes) {
   tfcl_location to;
   if (!bytes) return TFCL_OK;
   TFCL_RETURN_IF_ERROR(tfcl_locate(address, bytes, &to));
+  tfcl_note_write(address, bytes);
   tfcl_count(TFCL_COPIES_TO_DEVICE, 1);
   tfcl_count(TFCL_BYTES_TO_DEVICE, bytes);
   if (to.host_pointer && source && is_idle(to.device)) {
@@ -236,6 +237,7 @@ tfcl_status tfcl_copy(void *destination, const void *source, int64_t bytes) {
   TFCL_RETURN_IF_ERROR(tfcl_locate(destination, bytes, &to));
   if (from.device->driver != to.device->driver)
     return copy_through_host(destination, source, bytes);
+  tfcl_note_write(destination, bytes);
   tfcl_count(TFCL_COPIES_ON_DEVICE, 1);
   tfcl_count(TFCL_BYTES_ON_DEVICE, bytes);
   command c = begin_command(to.device, "MemcpyD2D", bytes, 0);
@@ -249,6 +251,7 @@ tfcl_status tfcl_fill(void *address, const void *pattern, int pattern_bytes, int
   tfcl_location to;
   if (!bytes) return TFCL_OK;
   TFCL_RETURN_IF_ERROR(tfcl_locate(address, bytes, &to));
+  tfcl_note_write(address, bytes);
   command c = begin_command(to.device, "Memset", bytes, 0);
   cl_int code = TFCL_CL(clEnqueueFillBuffer, c.queue, to.buffer, pattern, pattern_bytes, to.offset,
                         bytes, c.wait_count, wait_list(&c), event_if_profiling(&c));
@@ -257,7 +260,7 @@ tfcl_status tfcl_fill(void *address, const void *pattern, int pattern_bytes, int
 }
 
 tfcl_status tfcl_enqueue(tfcl_device *device, tfcl_kernel kernel, const tfcl_launch *launch,
-                         void *const *operands) {
+                         void *const *operands, int64_t counter) {
   struct tfcl_driver *driver = device->driver;
   int count = launch->operands.count;
   cl_mem buffers[TFCL_MAX_OPERANDS];
@@ -278,14 +281,17 @@ tfcl_status tfcl_enqueue(tfcl_device *device, tfcl_kernel kernel, const tfcl_lau
         tfcl_fill((char *)operands[f->operand] + f->offset, &pattern, pattern_bytes, f->bytes));
   }
   size_t word_bytes = launch->words.count * sizeof(int32_t);
-  if (word_bytes) memcpy(args + count, launch->words.at, word_bytes);
+  int longs = count;
+  if (launch->takes_counter) args[longs++] = counter;
+  if (launch->iterations) args[longs++] = launch->iterations;
+  if (word_bytes) memcpy(args + longs, launch->words.at, word_bytes);
   size_t local[3], global[3];
   for (int d = 0; d < 3; d++) local[d] = launch->grid.group[d], global[d] = launch->grid.items[d];
 
   cl_kernel handle = (cl_kernel)kernel;
   command c = begin_command(device, launch->label, 0, launch->cost);
   c.span.grid = launch->grid;
-  cl_int code = TFCL_CL(clSetKernelArg, handle, count, count * sizeof *args + word_bytes, args);
+  cl_int code = TFCL_CL(clSetKernelArg, handle, count, longs * sizeof *args + word_bytes, args);
   for (int i = 0; i < count && code == CL_SUCCESS; i++)
     code = TFCL_CL(clSetKernelArg, handle, i, sizeof(cl_mem), &buffers[i]);
   if (code == CL_SUCCESS && launch->dynamic_scheduling)
@@ -293,7 +299,7 @@ tfcl_status tfcl_enqueue(tfcl_device *device, tfcl_kernel kernel, const tfcl_lau
   if (code == CL_SUCCESS)
     code = TFCL_CL(clEnqueueNDRangeKernel, c.queue, handle, 3, NULL, global, local, c.wait_count,
                    wait_list(&c), event_if_profiling(&c));
-  driver->backlog++;
+  driver->backlog += tfcl_max_i64(1, launch->iterations);
   tfcl_count(TFCL_LAUNCHES, launch->fused_kernels);
   tfcl_count(TFCL_ENQUEUES, 1);
   return tfcl_cl_status(end_command(&c, code, false), "launching a kernel");

@@ -50,7 +50,7 @@ bool tfcl_require(tfcl_builder *b, bool condition, const char *format, ...) {
 // Evaluates `x` if it and its operands are small and the operands are constants. Otherwise null.
 static tfcl_value fold_constants(tfcl_builder *b, tfcl_value x) {
   const void *operands[3] = {0};
-  if (!tfcl_operands(x) || tfcl_is_custom(x->op) || tfcl_size(x) > TFCL_SMALL) return NULL;
+  if (!tfcl_operands(x) || !tfcl_is_interpretable(x->op) || tfcl_size(x) > TFCL_SMALL) return NULL;
   for (int k = 0; k < 3 && x->in[k]; k++)
     if (x->in[k]->op != TFCL_CONST || tfcl_size(x->in[k]) > TFCL_SMALL) return NULL;
   for (int k = 0; k < tfcl_operands(x); k++)
@@ -83,16 +83,32 @@ static void add_outputs(tfcl_builder *b, tfcl_value kernel) {
   }
 }
 
+// A loop counts as varying with the one around it, so that it never runs where it would not have.
+static uint64_t loops_of(tfcl_value x) {
+  uint64_t loops = 0, own = tfcl_is_control(x->op) ? UINT64_C(1) << x->control.depth : 0;
+  for (int k = 0; k < tfcl_operands(x); k++) loops |= x->in[k]->loops;
+  if (x->op == TFCL_WHILE) return (loops & (own - 1)) | own >> 1;
+  return tfcl_operands(x) ? loops : own;
+}
+
+tfcl_value tfcl_append_node(tfcl_arena *arena, tfcl_graph *graph, tfcl_node node,
+                            const char *origin) {
+  node.id = graph->nodes.count;
+  TFCL_PUSH(arena, graph->nodes, tfcl_arena_copy(arena, &node, sizeof node));
+  TFCL_PUSH(arena, graph->origins, origin);
+  return graph->nodes.at[node.id];
+}
+
 tfcl_value tfcl_add_node(tfcl_builder *b, tfcl_node node) {
   if (b->error || !tfcl_record_status(b, tfcl_verify_node(b->arena, &node))) return &dummy;
   tfcl_value folded = fold_constants(b, &node);
   if (folded) return folded;
+  node.loops = loops_of(&node);
   node.id = deduplicate(b, &node);
   if (node.id == b->graph.nodes.count) {
     if (node.op == TFCL_CONST && node.constant.data)
       node.constant.data = tfcl_arena_copy(b->arena, node.constant.data, tfcl_bytes_of(&node));
-    TFCL_PUSH(b->arena, b->graph.nodes, tfcl_arena_copy(b->arena, &node, sizeof node));
-    TFCL_PUSH(b->arena, b->graph.origins, b->origin);
+    tfcl_append_node(b->arena, &b->graph, node, b->origin);
     if (node.op == TFCL_KERNEL) add_outputs(b, b->graph.nodes.at[node.id]);
   }
   return b->error ? &dummy : b->graph.nodes.at[node.id];
@@ -124,6 +140,12 @@ tfcl_value tfcl_constant(tfcl_builder *b, tfcl_dtype dtype, tfcl_shape shape, co
 tfcl_value tfcl_splat(tfcl_builder *b, tfcl_dtype dtype, tfcl_shape shape, tfcl_scalar value) {
   tfcl_node node = tfcl_make_node(TFCL_CONST, dtype, shape, NULL, NULL);
   node.constant.splat = value;
+  return tfcl_add_node(b, node);
+}
+
+tfcl_value tfcl_undefined(tfcl_builder *b, tfcl_dtype dtype, tfcl_shape shape) {
+  tfcl_node node = tfcl_make_node(TFCL_CONST, dtype, shape, NULL, NULL);
+  node.constant.undefined = true;
   return tfcl_add_node(b, node);
 }
 

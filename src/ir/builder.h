@@ -29,6 +29,7 @@ typedef struct {
   TFCL_LIST(void *)
   known_params;  // Per parameter: its compile-time value, or null.
   tfcl_assertions assertions;
+  int open_loops;  // How many loops are being built.
   bool unchecked;  // The current op treats bad indices as XLA does, and asserts nothing.
 } tfcl_builder;
 
@@ -54,6 +55,10 @@ static inline tfcl_node tfcl_make_node(tfcl_opcode op, tfcl_dtype dtype, tfcl_sh
 // Verifies, constant-folds and deduplicates a node. Every constructor below calls this.
 tfcl_value tfcl_add_node(tfcl_builder *b, tfcl_node node);
 
+// Adds a node as it is, although the graph may have an equal one.
+tfcl_value tfcl_append_node(tfcl_arena *arena, tfcl_graph *graph, tfcl_node node,
+                            const char *origin);
+
 tfcl_value tfcl_add_param(tfcl_builder *b, tfcl_dtype dtype, tfcl_shape shape, bool on_host);
 void tfcl_add_result(tfcl_builder *b, tfcl_value x, tfcl_destination to, int param);
 
@@ -66,6 +71,7 @@ tfcl_value tfcl_constant(tfcl_builder *b, tfcl_dtype dtype, tfcl_shape shape, co
 tfcl_value tfcl_splat(tfcl_builder *b, tfcl_dtype dtype, tfcl_shape shape, tfcl_scalar value);
 tfcl_value tfcl_integer(tfcl_builder *b, tfcl_dtype dtype, int64_t value);
 tfcl_value tfcl_number(tfcl_builder *b, tfcl_value like, double value);
+tfcl_value tfcl_undefined(tfcl_builder *b, tfcl_dtype dtype, tfcl_shape shape);
 tfcl_value tfcl_iota(tfcl_builder *b, tfcl_dtype dtype, tfcl_shape shape, int64_t axis);
 
 // Elementwise. Operands are broadcast against each other as in NumPy.
@@ -123,6 +129,10 @@ bool tfcl_broadcast_shape(const tfcl_shape *x, const tfcl_shape *y, tfcl_shape *
 // The attributes of the identity view, for the caller to modify.
 tfcl_view_attrs tfcl_whole_view(int64_t rank);
 
+// The attributes of a view of a view. The ranks are those of their results.
+tfcl_view_attrs tfcl_composed_view(const tfcl_view_attrs *inner, int64_t inner_rank,
+                                   const tfcl_view_attrs *outer, int64_t outer_rank);
+
 tfcl_value tfcl_view(tfcl_builder *b, tfcl_value x, tfcl_shape shape, tfcl_view_attrs view);
 tfcl_value tfcl_reshape(tfcl_builder *b, tfcl_value x, tfcl_shape shape);
 tfcl_value tfcl_broadcast(tfcl_builder *b, tfcl_value x, tfcl_shape shape);
@@ -137,6 +147,15 @@ tfcl_value tfcl_slice(tfcl_builder *b, tfcl_value x, int64_t axis, int64_t start
 // A slice whose start is an integer scalar, clamped so that the slice lies inside `x`.
 tfcl_value tfcl_slice_at(tfcl_builder *b, tfcl_value x, int64_t axis, tfcl_value start,
                          int64_t size);
+
+// Replaces a box of `x`. Each axis has a start, clamped likewise, or null for 0.
+tfcl_value tfcl_update_slice(tfcl_builder *b, tfcl_value x, tfcl_value update,
+                             const tfcl_value *starts);
+
+// The scalar at a row-major position of `x`. It depends on no more of `x` than it must, so that one
+// entry of a vector of indices may be a constant although another is not.
+tfcl_value tfcl_element(tfcl_builder *b, tfcl_value x, int64_t position);
+
 tfcl_value tfcl_pad(tfcl_builder *b, tfcl_value x, tfcl_value fill, tfcl_shape shape,
                     tfcl_pad_attrs pad);
 tfcl_value tfcl_concat(tfcl_builder *b, const tfcl_value *parts, int count, int64_t axis);

@@ -111,10 +111,71 @@ tfcl_value tfcl_gather(tfcl_builder *b, tfcl_value x, tfcl_value indices, int64_
   return tfcl_add_node(b, node);
 }
 
+// The row-major position of the box's corner in the axes up to `last`.
+static tfcl_value flat_start(tfcl_builder *b, const tfcl_shape *whole, const tfcl_shape *box,
+                             const tfcl_value *starts, int64_t last) {
+  tfcl_value flat = NULL, zero = tfcl_integer(b, TFCL_I64, 0);
+  for (int64_t d = 0; d <= last; d++) {
+    int64_t slack = whole->dims[d] - box->dims[d];
+    if (!slack || !starts[d]) continue;
+    tfcl_value start = tfcl_max(b, tfcl_convert(b, starts[d], TFCL_I64), zero);
+    start = tfcl_mul(b, tfcl_min(b, start, tfcl_integer(b, TFCL_I64, slack)),
+                     tfcl_integer(b, TFCL_I64, tfcl_extent(whole, d + 1, last + 1)));
+    flat = flat ? tfcl_add(b, flat, start) : start;
+  }
+  return flat ? flat : zero;
+}
+
+tfcl_value tfcl_update_slice(tfcl_builder *b, tfcl_value x, tfcl_value update,
+                             const tfcl_value *starts) {
+  bool fits = update->shape.rank == x->shape.rank && update->dtype == x->dtype;
+  int64_t partial_axes = 0, last = 0;
+  for (int d = 0; d < x->shape.rank && fits; d++) {
+    fits = update->shape.dims[d] <= x->shape.dims[d];
+    if (update->shape.dims[d] < x->shape.dims[d]) partial_axes++, last = d;
+  }
+  if (!tfcl_require(b, fits, "the update %s does not fit in %s", tfcl_type_text(b->arena, update),
+                    tfcl_type_text(b->arena, x)) ||
+      !tfcl_size(update))
+    return x;
+  if (!partial_axes) return update;
+  tfcl_node node = tfcl_make_node(TFCL_UPDATE_SLICE, x->dtype, x->shape, x, update);
+  node.axis = last;
+  node.in[2] = partial_axes == 1 && starts[last]
+                   ? starts[last]
+                   : flat_start(b, &x->shape, &update->shape, starts, last);
+  return tfcl_add_node(b, node);
+}
+
+// Looks through at most `*budget` nodes.
+static tfcl_value element(tfcl_builder *b, tfcl_value x, int64_t position, int *budget) {
+  bool transparent = x->op == TFCL_RESHAPE || x->op == TFCL_VIEW || x->op == TFCL_PAD ||
+                     x->op == TFCL_SELECT || x->op == TFCL_CONVERT;
+  if (tfcl_is_splat(x)) return tfcl_splat(b, x->dtype, TFCL_SCALAR, x->constant.splat);
+  if (!x->shape.rank || !transparent || --*budget < 0) {
+    tfcl_value flat = tfcl_reshape(b, x, TFCL_SHAPE(tfcl_size(x)));
+    return tfcl_reshape(b, tfcl_slice(b, flat, 0, position, 1), TFCL_SCALAR);
+  }
+  if (x->op == TFCL_VIEW || x->op == TFCL_PAD) position = tfcl_source_position(x, position);
+  if (position < 0) return x->in[1];
+  tfcl_value first = element(b, x->in[0], position, budget);
+  if (x->op != TFCL_SELECT) return tfcl_convert(b, first, x->dtype);
+  if (tfcl_is_splat(first)) return element(b, x->in[2 - first->constant.splat.i], position, budget);
+  tfcl_value on_true = element(b, x->in[1], position, budget);
+  return tfcl_select(b, first, on_true, element(b, x->in[2], position, budget));
+}
+
+tfcl_value tfcl_element(tfcl_builder *b, tfcl_value x, int64_t position) {
+  if (!tfcl_require(b, position < tfcl_size(x), "%s has too few elements",
+                    tfcl_type_text(b->arena, x)))
+    return tfcl_integer(b, x->dtype, 0);
+  return element(b, x, position, &(int){64});
+}
+
 tfcl_value tfcl_random(tfcl_builder *b, tfcl_value key, tfcl_value counter, tfcl_shape shape,
                        int64_t spacing) {
   tfcl_node node = tfcl_make_node(TFCL_RANDOM, TFCL_U32, shape, key, counter);
-  node.spacing = spacing;
+  node.random.spacing = spacing;
   return tfcl_add_node(b, node);
 }
 

@@ -3,16 +3,8 @@
 
 #include <stdlib.h>
 
-#include "base/map.h"
 #include "ir/scalar.h"
 #include "ir/winograd.h"
-
-static tfcl_shape unravel(const tfcl_shape *shape, int64_t flat) {
-  tfcl_shape index = {.rank = shape->rank};
-  for (int64_t d = shape->rank - 1; d >= 0; flat /= shape->dims[d--])
-    index.dims[d] = flat % shape->dims[d];
-  return index;
-}
 
 // A node's operands: materialized in `data`, or else computed from `params` an element at a time.
 typedef struct {
@@ -26,10 +18,7 @@ static tfcl_scalar operand(tfcl_value x, const operands *in, int k, int64_t i) {
 }
 
 static tfcl_scalar source_at(tfcl_value x, const operands *in, const tfcl_shape *index) {
-  const tfcl_shape *shape = &x->in[0]->shape;
-  int64_t flat = 0;
-  for (int d = 0; d < shape->rank; d++) flat = flat * shape->dims[d] + index->dims[d];
-  return operand(x, in, 0, flat);
+  return operand(x, in, 0, tfcl_ravel_index(&x->in[0]->shape, index));
 }
 
 static tfcl_scalar combine(tfcl_opcode op, tfcl_dtype dtype, tfcl_scalar a, tfcl_scalar b) {
@@ -37,34 +26,30 @@ static tfcl_scalar combine(tfcl_opcode op, tfcl_dtype dtype, tfcl_scalar a, tfcl
   return tfcl_apply_scalar(op, dtype, dtype, (tfcl_scalar[]){a, b});
 }
 
-static tfcl_scalar view(tfcl_value x, const operands *in, int64_t i) {
-  tfcl_shape index = unravel(&x->shape, i), source = TFCL_SCALAR;
-  for (int d = 0; d < x->in[0]->shape.rank; d++) source.dims[d] = x->view.start[d];
-  for (int d = 0; d < x->shape.rank; d++)
-    if (x->view.axis[d] >= 0) source.dims[x->view.axis[d]] += x->view.step[d] * index.dims[d];
-  return source_at(x, in, &source);
+static tfcl_scalar view_or_pad(tfcl_value x, const operands *in, int64_t i) {
+  int64_t source = tfcl_source_position(x, i);
+  return source < 0 ? operand(x, in, 1, 0) : operand(x, in, 0, source);
 }
 
-static tfcl_scalar pad(tfcl_value x, const operands *in, int64_t i) {
-  tfcl_shape index = unravel(&x->shape, i);
-  for (int d = 0; d < x->shape.rank; d++) {
-    int64_t offset = index.dims[d] - x->pad.low[d], period = x->pad.interior[d] + 1;
-    index.dims[d] = offset / period;
-    if (offset < 0 || offset % period || index.dims[d] >= x->in[0]->shape.dims[d])
-      return operand(x, in, 1, 0);
-  }
-  return source_at(x, in, &index);
+static tfcl_scalar update_slice(tfcl_value x, const operands *in, int64_t i) {
+  int64_t start = tfcl_clamp(operand(x, in, 2, 0).i, 0, tfcl_last_update_start(x));
+  int64_t offset = i - start * tfcl_update_stride(x);
+  tfcl_shape index = tfcl_unravel_index(&x->shape, offset);
+  bool inside = offset >= 0;
+  for (int d = 0; d < index.rank; d++) inside = inside && index.dims[d] < x->in[1]->shape.dims[d];
+  return inside ? operand(x, in, 1, tfcl_ravel_index(&x->in[1]->shape, &index))
+                : operand(x, in, 0, i);
 }
 
 static tfcl_scalar dynamic_slice(tfcl_value x, const operands *in, int64_t i) {
-  tfcl_shape index = unravel(&x->shape, i);
+  tfcl_shape index = tfcl_unravel_index(&x->shape, i);
   int64_t max_start = x->in[0]->shape.dims[x->axis] - x->shape.dims[x->axis];
   index.dims[x->axis] += tfcl_clamp(operand(x, in, 1, 0).i, 0, max_start);
   return source_at(x, in, &index);
 }
 
 static tfcl_scalar gather(tfcl_value x, const operands *in, int64_t i) {
-  tfcl_shape index = unravel(&x->shape, i);
+  tfcl_shape index = tfcl_unravel_index(&x->shape, i);
   int64_t requested = operand(x, in, 1, i).i;
   index.dims[x->axis] = tfcl_clamp(requested, 0, x->in[0]->shape.dims[x->axis] - 1);
   return source_at(x, in, &index);
@@ -142,7 +127,7 @@ static void sort(tfcl_value x, uint64_t *entries) {
 
 // Salmon et al., "Parallel random numbers: as easy as 1, 2, 3". Each counter gives four words.
 static tfcl_scalar philox(tfcl_value x, const operands *in, int64_t i) {
-  if (x->spacing) i = i / x->shape.dims[1] * x->spacing * 4 + i % x->shape.dims[1];
+  if (x->random.spacing) i = i / x->shape.dims[1] * x->random.spacing * 4 + i % x->shape.dims[1];
   uint64_t key = operand(x, in, 0, 0).i;
   uint64_t first = operand(x, in, 1, 0).i, low = first + i / 4;
   uint64_t high = (uint64_t)operand(x, in, 1, 1).i + (low < first);
@@ -161,7 +146,7 @@ static tfcl_scalar to_winograd(tfcl_value x, const operands *in, int64_t i) {
   const tfcl_winograd_attrs *t = &x->winograd;
   const int64_t *image = x->in[0]->shape.dims;
   tfcl_shape shape = TFCL_SHAPE(t->points, t->points, image[0], t->count[0], t->count[1], image[3]);
-  tfcl_shape at = unravel(&shape, i);
+  tfcl_shape at = tfcl_unravel_index(&shape, i);
   double sum = 0;
   for (int64_t j = 0; j < t->side * t->side; j++) {
     int64_t row = at.dims[3] * (t->points - 2) - t->low[0] + j / t->side;
@@ -176,7 +161,7 @@ static tfcl_scalar to_winograd(tfcl_value x, const operands *in, int64_t i) {
 
 static tfcl_scalar from_winograd(tfcl_value x, const operands *in, int64_t i) {
   const tfcl_winograd_attrs *t = &x->winograd;
-  tfcl_shape at = unravel(&x->shape, i);
+  tfcl_shape at = tfcl_unravel_index(&x->shape, i);
   int64_t row = at.dims[1], column = at.dims[2];
   int64_t tile = (at.dims[0] * t->count[0] + row / t->side) * t->count[1] + column / t->side;
   double sum = 0;
@@ -197,14 +182,17 @@ static tfcl_scalar elementwise(tfcl_value x, const operands *in, int64_t i) {
 static tfcl_scalar element(tfcl_value x, const operands *in, int64_t i, const void *output) {
   switch (x->op) {
     case TFCL_CONST: return x->constant.splat;
-    case TFCL_IOTA: return tfcl_scalar_of(x->dtype, (double)unravel(&x->shape, i).dims[x->axis]);
-    case TFCL_VIEW: return view(x, in, i);
+    case TFCL_IOTA:
+      return tfcl_scalar_of(x->dtype, (double)tfcl_unravel_index(&x->shape, i).dims[x->axis]);
+    case TFCL_VIEW:
+    case TFCL_PAD: return view_or_pad(x, in, i);
     case TFCL_DYNAMIC_SLICE: return dynamic_slice(x, in, i);
-    case TFCL_PAD: return pad(x, in, i);
+    case TFCL_UPDATE_SLICE: return update_slice(x, in, i);
     case TFCL_GATHER: return gather(x, in, i);
     case TFCL_REDUCE:
     case TFCL_DOT: return reduction(x, in, i);
     case TFCL_CONDITIONAL: return operand(x, in, (int)operand(x, in, 2, 0).i, i);
+    case TFCL_CASE: return operand(x, in, 2 - (int)operand(x, in, 0, 0).i, i);
     case TFCL_SCAN: return scan(x, in, i, output);
     case TFCL_SCATTER: return scatter(x, in, i);
     case TFCL_SORT: return operand(x, in, 0, i);  // tfcl_interpret_node() sorts these.
@@ -233,62 +221,4 @@ const void *tfcl_interpret_node(tfcl_arena *arena, tfcl_value x, const void *con
     tfcl_store_scalar(x->dtype, data, i, element(x, &(operands){inputs}, i, data));
   if (x->op == TFCL_SORT) sort(x, data);
   return data;
-}
-
-const void *tfcl_interpret(tfcl_arena *arena, tfcl_value x, void *const *params) {
-  tfcl_map memo = {.arena = arena};  // From a node's id to its index in `values`.
-  TFCL_LIST(const void *) values = {TFCL_NEW(arena, const void *, 16), 0, 16};
-  TFCL_LIST(tfcl_value) stack = {0};  // Not recursion: graphs can be deeper than a thread's stack.
-  TFCL_PUSH(arena, stack, x);
-  while (stack.count) {
-    int height = stack.count;
-    tfcl_value top = stack.at[height - 1];
-    if (tfcl_is_custom(top->op)) return NULL;
-    const void *inputs[3] = {0};
-    for (int k = 0; k < tfcl_operands(top); k++) {
-      int found = tfcl_map_get(&memo, &top->in[k]->id, sizeof top->id);
-      if (found < 0)
-        TFCL_PUSH(arena, stack, top->in[k]);
-      else
-        inputs[k] = values.at[found];
-    }
-    if (stack.count > height) continue;
-    stack.count--;
-    if (tfcl_map_add(&memo, &top->id, sizeof top->id, values.count) < values.count) continue;
-    bool is_param = top->op == TFCL_PARAM;
-    if (is_param && !params[top->param] && tfcl_size(top)) return NULL;
-    const void *value = is_param ? params[top->param] : tfcl_interpret_node(arena, top, inputs);
-    TFCL_PUSH(arena, values, value ? value : "");
-  }
-  return values.at[values.count - 1];
-}
-
-const void **tfcl_interpret_results(tfcl_arena *arena, const tfcl_graph *graph,
-                                    void *const *params) {
-  bool *needed = TFCL_NEW(arena, bool, graph->nodes.count);
-  for (int i = 0; i < graph->results.count; i++) needed[graph->results.at[i].value->id] = true;
-  tfcl_mark_operands(graph, needed);
-  const void **values = TFCL_NEW(arena, const void *, graph->nodes.count);
-  for (int i = 0; i < graph->nodes.count; i++) {
-    tfcl_value x = graph->nodes.at[i];
-    const void *inputs[3] = {0};
-    for (int k = 0; k < tfcl_operands(x); k++) inputs[k] = values[x->in[k]->id];
-    if (needed[i])
-      values[i] = x->op == TFCL_PARAM ? params[x->param] : tfcl_interpret_node(arena, x, inputs);
-  }
-  const void **results = TFCL_NEW(arena, const void *, graph->results.count);
-  for (int i = 0; i < graph->results.count; i++)
-    results[i] = values[graph->results.at[i].value->id];
-  return results;
-}
-
-bool *tfcl_find_host_values(tfcl_arena *arena, const tfcl_graph *graph, int64_t max_elements) {
-  bool *on_host = TFCL_NEW(arena, bool, graph->nodes.count);
-  for (int i = 0; i < graph->nodes.count; i++) {
-    tfcl_value x = graph->nodes.at[i];
-    on_host[i] = tfcl_size(x) <= max_elements && !tfcl_is_custom(x->op) &&
-                 (x->op != TFCL_PARAM || graph->params.at[x->param].on_host);
-    for (int k = 0; k < tfcl_operands(x); k++) on_host[i] = on_host[i] && on_host[x->in[k]->id];
-  }
-  return on_host;
 }

@@ -10,6 +10,7 @@ enum {
   ELEMENTWISE = TFCL_IS_ELEMENTWISE,
   COMPARISON = ELEMENTWISE | TFCL_IS_COMPARISON,
   COMBINER = ELEMENTWISE | TFCL_IS_COMBINER,
+  STRUCTURE = TFCL_IS_CONTROL | TFCL_IS_UNFUSIBLE,
 };
 
 const tfcl_primitive tfcl_primitives[TFCL_OPCODE_COUNT] = {
@@ -21,13 +22,21 @@ const tfcl_primitive tfcl_primitives[TFCL_OPCODE_COUNT] = {
     [TFCL_DYNAMIC_SLICE] = {"dynamic_slice", 2, TFCL_INTEGERS, 1, TFCL_IS_VIEW},
     [TFCL_PAD] = {"pad", 2, TFCL_ANY_TYPE, 1, TFCL_IS_VIEW},
     [TFCL_GATHER] = {"gather", 2, TFCL_INTEGERS, 4},
+    [TFCL_UPDATE_SLICE] = {"update_slice", 3, TFCL_INTEGERS, 0},
     [TFCL_REDUCE] = {"reduce", 1, REDUCIBLE, 0},
     [TFCL_DOT] = {"dot", 2, TFCL_FLOATS, 0},
     [TFCL_CONDITIONAL] = {"conditional", 3, TFCL_BOOLS, 1},
     [TFCL_SCAN] = {"scan", 1, TFCL_NUMBERS &REDUCIBLE, 0, TFCL_IS_UNFUSIBLE},
     [TFCL_SCATTER] = {"scatter", 3, TFCL_ANY_TYPE, 0, TFCL_IS_UNFUSIBLE},
     [TFCL_SORT] = {"sort", 1, 1 << TFCL_U64, 0, TFCL_IS_UNFUSIBLE},
-    [TFCL_RANDOM] = {"random", 2, 1 << TFCL_U64, 0, TFCL_IS_UNFUSIBLE},
+    [TFCL_RANDOM] = {"random", 2, 1 << TFCL_U64, 24},
+    [TFCL_CASE] = {"case", 3, TFCL_ANY_TYPE, 0},
+    [TFCL_WHILE] = {"while", 3, TFCL_ANY_TYPE, 0, STRUCTURE},
+    [TFCL_COUNTER] = {"counter", 0, 1 << TFCL_I64, 0, TFCL_IS_CONTROL},
+    [TFCL_CARRIED] = {"carried", 0, TFCL_ANY_TYPE, 0, TFCL_IS_CONTROL},
+    [TFCL_TUPLE] = {"tuple", 1, TFCL_ANY_TYPE, 0, STRUCTURE},
+    [TFCL_GET] = {"get", 1, TFCL_ANY_TYPE, 0, STRUCTURE},
+    [TFCL_CALL] = {"call", 1, TFCL_ANY_TYPE, 0, STRUCTURE},
     [TFCL_TO_WINOGRAD] = {"to_winograd", 1, 1 << TFCL_F32, 0, TFCL_IS_UNFUSIBLE},
     [TFCL_FROM_WINOGRAD] = {"from_winograd", 1, 1 << TFCL_F32, 0, TFCL_IS_UNFUSIBLE},
     [TFCL_WINOGRAD_CONV] = {"winograd_conv", 2, 1 << TFCL_F32, 0, TFCL_IS_UNFUSIBLE},
@@ -95,14 +104,51 @@ int64_t tfcl_reduction_length(tfcl_value x) {
   return tfcl_elements(&reduced);
 }
 
+int64_t tfcl_source_position(tfcl_value x, int64_t position) {
+  const tfcl_shape *source = &x->in[0]->shape;
+  tfcl_shape index = tfcl_unravel_index(&x->shape, position), from = *source;
+  for (int d = 0; d < source->rank; d++) {
+    if (x->op == TFCL_VIEW) {
+      from.dims[d] = x->view.start[d];
+      continue;
+    }
+    int64_t offset = index.dims[d] - x->pad.low[d], period = x->pad.interior[d] + 1;
+    from.dims[d] = offset / period;
+    if (offset < 0 || offset % period || from.dims[d] >= source->dims[d]) return -1;
+  }
+  for (int d = 0; d < x->shape.rank && x->op == TFCL_VIEW; d++)
+    if (x->view.axis[d] >= 0) from.dims[x->view.axis[d]] += x->view.step[d] * index.dims[d];
+  return tfcl_ravel_index(source, &from);
+}
+
+int64_t tfcl_update_stride(tfcl_value x) {
+  return tfcl_extent(&x->shape, x->axis + 1, x->shape.rank);
+}
+
+int64_t tfcl_last_update_start(tfcl_value x) {
+  int64_t last = 0;
+  for (int d = 0; d <= x->axis; d++)
+    last = last * x->shape.dims[d] + x->shape.dims[d] - x->in[1]->shape.dims[d];
+  return last;
+}
+
 void tfcl_mark_operands(const tfcl_graph *graph, bool *needed) {
   for (int i = graph->nodes.count - 1; i >= 0; i--) {
     tfcl_value x = graph->nodes.at[i];
     if (!needed[i]) continue;
     for (int k = 0; k < tfcl_operands(x); k++) needed[x->in[k]->id] = true;
-    int outputs = x->op == TFCL_KERNEL ? tfcl_outputs_of(x->custom.source)->count : 0;
+    int64_t outputs = x->op == TFCL_KERNEL ? tfcl_outputs_of(x->custom.source)->count
+                      : x->op == TFCL_CALL ? x->control.outputs
+                                           : 0;
     for (int k = 1; k <= outputs; k++) needed[i + k] = true;
   }
+}
+
+tfcl_values tfcl_tuple_values(tfcl_arena *arena, tfcl_value tuple) {
+  int count = (int)tuple->control.index + 1;
+  tfcl_values values = {TFCL_NEW(arena, tfcl_value, count), count, count};
+  for (; count--; tuple = tuple->in[1]) values.at[count] = tuple->in[0];
+  return values;
 }
 
 int64_t tfcl_dot_first_n_axis(tfcl_value x) {

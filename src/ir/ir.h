@@ -2,6 +2,8 @@
 //
 // A node is an immutable tensor value of known type and shape. Node ids follow creation order,
 // which is a topological order. The graph's arena owns everything.
+//
+// A loop's body and a case's branches lie in the same graph as all else: see control.h.
 #pragma once
 
 #include "base/map.h"
@@ -21,6 +23,10 @@ typedef enum {
 
   // (x, indices): element i of the result is x at i, with i[axis] replaced by indices[i], clamped.
   TFCL_GATHER,
+  // (x, update, start): x with a box of it replaced. The box spans all axes after `axis`. The
+  // integer scalar `start` is its row-major position in the others, clamped so that it ends inside
+  // x.
+  TFCL_UPDATE_SLICE,
   // Reduces `axes` with `combiner`, and drops them.
   TFCL_REDUCE,
   // (lhs [batch.., M.., K..], rhs [batch.., K.., N..]) -> [batch.., M.., N..]. With a
@@ -42,6 +48,18 @@ typedef enum {
   // (key uint64 [1], counter uint64 [2]) -> uint32: the Philox4x32-10 stream. With a `spacing` the
   // result is a matrix, each row of which starts that many counters after the one before.
   TFCL_RANDOM,
+
+  // (condition, if true, if false): the bool scalar selects one, and the other is not computed.
+  TFCL_CASE,
+  // (limit, initial values, next values): a loop. It runs while its counter is below the int64
+  // scalar `limit`, and its first carried value, a bool scalar, is true. Both lists are TUPLEs.
+  TFCL_WHILE,
+  TFCL_COUNTER,  // The int64 number of iterations that the loop at `depth` has finished.
+  TFCL_CARRIED,  // The value number `index` that it carries into the current iteration.
+  TFCL_TUPLE,    // (last value, TUPLE of those before it). `index` counts the latter.
+  TFCL_GET,      // (WHILE): the final value number `index`. Or (CALL): that output.
+  // (TUPLE): a loop or a case that the compiler has outlined. Its GET nodes follow it, in order.
+  TFCL_CALL,
 
   // Winograd's input and output transforms for a 3x3 convolution: see winograd.h.
   TFCL_TO_WINOGRAD,    // [images, height, width, channels] -> [points * points, tiles, channels].
@@ -117,6 +135,7 @@ typedef enum {
   TFCL_IS_COMBINER = 1 << 3,   // REDUCE and SCAN may combine with it.
   TFCL_IS_CUSTOM = 1 << 4,     // It refers to a user's source.
   TFCL_IS_UNFUSIBLE = 1 << 5,  // It has a kernel to itself, which reads all operands from memory.
+  TFCL_IS_CONTROL = 1 << 6,    // It is part of a loop's or a call's structure.
 } tfcl_trait;
 
 typedef struct {
@@ -135,6 +154,8 @@ static inline bool tfcl_is_elementwise(tfcl_opcode op) { return tfcl_has(op, TFC
 static inline bool tfcl_is_comparison(tfcl_opcode op) { return tfcl_has(op, TFCL_IS_COMPARISON); }
 static inline bool tfcl_is_combiner(tfcl_opcode op) { return tfcl_has(op, TFCL_IS_COMBINER); }
 static inline bool tfcl_is_custom(tfcl_opcode op) { return tfcl_has(op, TFCL_IS_CUSTOM); }
+
+static inline bool tfcl_is_control(tfcl_opcode op) { return tfcl_has(op, TFCL_IS_CONTROL); }
 
 // A strided view. The operand is read from `start`, and each step along the result's axis d moves
 // by step[d] along the operand's axis[d], or broadcasts if that is -1. Two result axes on one
@@ -178,6 +199,12 @@ typedef struct {
   int64_t count[2];  // Tiles down and across an image.
 } tfcl_winograd_attrs;
 
+typedef struct {
+  int64_t depth;    // How many loops enclose the loop.
+  int64_t index;    // For a CALL, its number in its graph.
+  int64_t outputs;  // Of a CALL.
+} tfcl_control_attrs;
+
 // Nodes are deduplicated by comparing their bytes, so unused bytes must be zero.
 typedef struct tfcl_node {
   tfcl_opcode op;
@@ -190,10 +217,16 @@ typedef struct tfcl_node {
     tfcl_reduction_attrs reduction;
     tfcl_sort_attrs sort;
     tfcl_winograd_attrs winograd;
-    int64_t param, axis, spacing;
+    tfcl_control_attrs control;
+    int64_t param, axis;
+    struct {
+      int64_t spacing;
+      int64_t inlined;  // The compiler makes the bits in each kernel that uses them.
+    } random;
     struct {
       const void *data;  // Null if every element is `splat`.
       tfcl_scalar splat;
+      int64_t undefined;  // Whether any other elements would do as well.
     } constant;
     struct {
       const tfcl_custom *source;
@@ -201,11 +234,16 @@ typedef struct tfcl_node {
     } custom;
   };
   int64_t id;
+  uint64_t loops;  // The loops in whose iterations it may differ, as a bit mask over depths.
 } tfcl_node;
+
+typedef TFCL_LIST(tfcl_value) tfcl_values;
 
 static inline int tfcl_operands(tfcl_value x) {
   bool variadic = x->op == TFCL_KERNEL || x->op == TFCL_CUSTOM;
   if (x->op == TFCL_SCAN && x->reduction.split_size) return 2;
+  if (x->op == TFCL_TUPLE && x->control.index) return 2;
+  if (x->op == TFCL_CALL && !x->in[0]) return 0;
   return variadic ? x->custom.source->inputs.count : tfcl_primitives[x->op].operands;
 }
 
@@ -213,11 +251,32 @@ static inline int64_t tfcl_size(tfcl_value x) { return tfcl_elements(&x->shape);
 static inline int64_t tfcl_bytes_of(tfcl_value x) { return tfcl_bytes(x->dtype, &x->shape); }
 static inline bool tfcl_is_splat(tfcl_value x) { return x->op == TFCL_CONST && !x->constant.data; }
 
+static inline bool tfcl_same_type(tfcl_value x, tfcl_value y) {
+  return x->dtype == y->dtype && tfcl_same_shape(&x->shape, &y->shape);
+}
+
 // Whether `x` is a view whose last axis is not that of its operand.
 static inline bool tfcl_is_transposed(tfcl_value x) {
   return x->op == TFCL_VIEW && x->shape.rank &&
          x->view.axis[x->shape.rank - 1] != x->in[0]->shape.rank - 1;
 }
+
+// Whether `x` is a SELECT of its first value before a seam along an axis, and of its second after,
+// as a concatenation is.
+static inline bool tfcl_find_seam(tfcl_value x, int64_t *axis, int64_t *seam) {
+  tfcl_value test = x->op == TFCL_SELECT ? x->in[0] : NULL;
+  if (!test || test->op != TFCL_LT || test->in[0]->op != TFCL_IOTA || !tfcl_is_splat(test->in[1]))
+    return false;
+  *axis = test->in[0]->axis, *seam = test->in[1]->constant.splat.i;
+  return true;
+}
+
+// The position in its operand that an element of a VIEW or a PAD comes from, or -1 for padding.
+int64_t tfcl_source_position(tfcl_value x, int64_t position);
+
+// For an UPDATE_SLICE: how far apart its starts are in elements, and the greatest start.
+int64_t tfcl_update_stride(tfcl_value x);
+int64_t tfcl_last_update_start(tfcl_value x);
 
 // How many elements a REDUCE or DOT reduces per result element (K), over all splits.
 int64_t tfcl_reduction_length(tfcl_value x);
@@ -230,7 +289,8 @@ int64_t tfcl_dot_n(tfcl_value x);
 typedef struct {
   tfcl_value value;
   bool on_host;
-  bool constant;  // A guaranteed constant: later calls are expected to pass the same contents.
+  // Whether later calls are expected to pass the same contents.
+  enum { TFCL_MAY_CHANGE, TFCL_READ_ONLY_VARIABLE, TFCL_GUARANTEED } constant;
 } tfcl_param;
 
 typedef enum {
@@ -254,8 +314,11 @@ typedef struct {
   tfcl_value guard;
 } tfcl_graph;
 
-// Extends `needed`, a flag per node, to all transitive operands, and to all OUTPUTs of a KERNEL.
+// Extends `needed`, a flag per node, to all transitive operands, and to all outputs of a KERNEL or
+// a CALL.
 void tfcl_mark_operands(const tfcl_graph *graph, bool *needed);
+
+tfcl_values tfcl_tuple_values(tfcl_arena *arena, tfcl_value tuple);
 
 // Checks types, shapes and attributes against the rules above.
 tfcl_status tfcl_verify_node(tfcl_arena *scratch, tfcl_value x);

@@ -33,9 +33,15 @@ static void print_constant(tfcl_strbuf *out, tfcl_value x) {
 static void print_attributes(tfcl_strbuf *out, tfcl_value x) {
   if (x->op == TFCL_PARAM) tfcl_appendf(out, " %" PRId64, x->param);
   if (x->op == TFCL_CONST) print_constant(out, x);
-  if (x->op == TFCL_IOTA || x->op == TFCL_GATHER || x->op == TFCL_DYNAMIC_SLICE)
+  if (x->op == TFCL_WHILE || x->op == TFCL_COUNTER || x->op == TFCL_CARRIED)
+    tfcl_appendf(out, " depth=%" PRId64, x->control.depth);
+  if (x->op == TFCL_CARRIED || x->op == TFCL_GET)
+    tfcl_appendf(out, " index=%" PRId64, x->control.index);
+  if (x->op == TFCL_IOTA || x->op == TFCL_GATHER || x->op == TFCL_DYNAMIC_SLICE ||
+      x->op == TFCL_UPDATE_SLICE)
     tfcl_appendf(out, " axis=%" PRId64, x->axis);
-  if (x->op == TFCL_RANDOM && x->spacing) tfcl_appendf(out, " spacing=%" PRId64, x->spacing);
+  if (x->op == TFCL_RANDOM && x->random.spacing)
+    tfcl_appendf(out, " spacing=%" PRId64, x->random.spacing);
   if (tfcl_is_custom(x->op)) tfcl_appendf(out, " %s", x->custom.source->name);
   if (tfcl_is_custom(x->op) && x->op != TFCL_KERNEL)
     tfcl_appendf(out, ".%s", tfcl_outputs_of(x->custom.source)->at[x->custom.output].name);
@@ -73,12 +79,28 @@ static void print_attributes(tfcl_strbuf *out, tfcl_value x) {
     tfcl_appendf(out, " split_size=%" PRId64, x->reduction.split_size);
 }
 
+static void print_operand(tfcl_strbuf *out, tfcl_value x) {
+  if (x->op != TFCL_TUPLE) {
+    tfcl_appendf(out, " %%%" PRId64, x->id);
+    return;
+  }
+  tfcl_values values = tfcl_tuple_values(out->arena, x);
+  for (int i = 0; i < values.count; i++)
+    tfcl_appendf(out, "%s%%%" PRId64, i ? ", " : " (", values.at[i]->id);
+  tfcl_appendf(out, ")");
+}
+
+// A loop's nodes are indented by its depth.
 const char *tfcl_graph_text(tfcl_arena *arena, const tfcl_graph *graph) {
   tfcl_strbuf out = {.arena = arena};
   for (int i = 0; i < graph->nodes.count; i++) {
     tfcl_value x = graph->nodes.at[i];
-    tfcl_appendf(&out, "%%%d = %s %s", i, tfcl_type_text(arena, x), tfcl_primitives[x->op].name);
-    for (int k = 0; k < tfcl_operands(x); k++) tfcl_appendf(&out, " %%%" PRId64, x->in[k]->id);
+    if (x->op == TFCL_TUPLE) continue;
+    for (uint64_t loops = x->loops; loops; loops >>= 1) tfcl_appendf(&out, "  ");
+    tfcl_appendf(&out, "%%%d = ", i);
+    if (x->op != TFCL_WHILE) tfcl_appendf(&out, "%s ", tfcl_type_text(arena, x));
+    tfcl_appendf(&out, "%s", tfcl_primitives[x->op].name);
+    for (int k = 0; k < tfcl_operands(x); k++) print_operand(&out, x->in[k]);
     print_attributes(&out, x);
     if (graph->origins.at[i]) tfcl_appendf(&out, "  // %s", graph->origins.at[i]);
     tfcl_appendf(&out, "\n");

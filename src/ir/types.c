@@ -114,3 +114,16 @@ void tfcl_store_scalar(tfcl_dtype dtype, void *data, int64_t index, tfcl_scalar 
   float f32 = dtype == TFCL_F32 ? (float)value.f : 0;
   memcpy((char *)data + index * size, dtype == TFCL_F32 ? (void *)&f32 : (void *)&value, size);
 }
+
+tfcl_shape tfcl_unravel_index(const tfcl_shape *shape, int64_t position) {
+  tfcl_shape index = {.rank = shape->rank};
+  for (int64_t d = shape->rank - 1; d >= 0; position /= shape->dims[d--])
+    index.dims[d] = position % shape->dims[d];
+  return index;
+}
+
+int64_t tfcl_ravel_index(const tfcl_shape *shape, const tfcl_shape *index) {
+  int64_t position = 0;
+  for (int d = 0; d < shape->rank; d++) position = position * shape->dims[d] + index->dims[d];
+  return position;
+}

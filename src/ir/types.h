@@ -51,3 +51,7 @@ void tfcl_store_scalar(tfcl_dtype dtype, void *data, int64_t index, tfcl_scalar 
 
 // Saturates at INT64_MAX.
 int64_t tfcl_bytes(tfcl_dtype dtype, const tfcl_shape *shape);
+
+// Convert between a row-major position in `shape` and an index per axis.
+tfcl_shape tfcl_unravel_index(const tfcl_shape *shape, int64_t position);
+int64_t tfcl_ravel_index(const tfcl_shape *shape, const tfcl_shape *index);

@@ -49,6 +49,41 @@ static bool valid_slice(tfcl_value x) {
   return tfcl_same_shape(&x->shape, &expected) && !x->in[1]->shape.rank;
 }
 
+static bool valid_update(tfcl_value x) {
+  const tfcl_shape *box = &x->in[1]->shape;
+  bool valid = x->in[1]->dtype == x->dtype && tfcl_same_shape(&x->shape, &x->in[0]->shape) &&
+               box->rank == x->shape.rank && x->axis >= 0 && x->axis < box->rank;
+  for (int d = 0; d < box->rank && valid; d++)
+    valid = d > x->axis ? box->dims[d] == x->shape.dims[d] : box->dims[d] <= x->shape.dims[d];
+  return valid && !x->in[2]->shape.rank;
+}
+
+static bool is_scalar(tfcl_value x, tfcl_dtype dtype) {
+  return x->dtype == dtype && !x->shape.rank;
+}
+
+static bool valid_while(tfcl_value x) {
+  tfcl_value initial = x->in[1], next = x->in[2];
+  if (initial->op != TFCL_TUPLE || next->op != TFCL_TUPLE ||
+      initial->control.index != next->control.index)
+    return false;
+  for (; initial->control.index; initial = initial->in[1], next = next->in[1])
+    if (!tfcl_same_type(initial->in[0], next->in[0])) return false;
+  return is_scalar(x->in[0], TFCL_I64) && is_scalar(initial->in[0], TFCL_BOOL) &&
+         is_scalar(next->in[0], TFCL_BOOL);
+}
+
+static bool valid_control(tfcl_value x) {
+  switch (x->op) {
+    case TFCL_CASE:
+      return is_scalar(x->in[0], TFCL_BOOL) && tfcl_same_type(x, x->in[1]) &&
+             tfcl_same_type(x, x->in[2]);
+    case TFCL_WHILE: return valid_while(x);
+    case TFCL_GET: return x->in[0]->op == TFCL_WHILE || x->in[0]->op == TFCL_CALL;
+    default: return true;
+  }
+}
+
 static bool valid_gather(tfcl_value x) {
   tfcl_shape expected = x->in[0]->shape;
   if (x->axis < 0 || x->axis >= expected.rank || (!expected.dims[x->axis] && tfcl_size(x)))
@@ -122,7 +157,8 @@ static bool valid_scan(tfcl_value x) {
 }
 
 static bool valid_random(tfcl_value x) {
-  if (x->spacing && (x->spacing < 0 || x->shape.rank != 2 || x->shape.dims[1] % 4)) return false;
+  if (x->random.spacing && (x->random.spacing < 0 || x->shape.rank != 2 || x->shape.dims[1] % 4))
+    return false;
   return x->dtype == TFCL_U32 && x->in[0]->dtype == TFCL_U64 && tfcl_size(x->in[0]) == 1 &&
          tfcl_size(x->in[1]) == 2;
 }
@@ -177,6 +213,7 @@ static bool valid_node(tfcl_value x) {
     return false;
   if (tfcl_is_elementwise(x->op)) return valid_elementwise(x);
   if (tfcl_is_custom(x->op)) return valid_custom(x);
+  if (tfcl_is_control(x->op) || x->op == TFCL_CASE) return valid_control(x);
   if (count && x->op != TFCL_RANDOM &&
       x->dtype != (x->op == TFCL_DOT ? tfcl_wide_type(x->in[0]->dtype) : x->in[0]->dtype))
     return false;
@@ -187,6 +224,7 @@ static bool valid_node(tfcl_value x) {
     case TFCL_DYNAMIC_SLICE: return valid_slice(x);
     case TFCL_PAD: return valid_pad(x);
     case TFCL_GATHER: return valid_gather(x);
+    case TFCL_UPDATE_SLICE: return valid_update(x);
     case TFCL_REDUCE: return valid_reduce(x);
     case TFCL_DOT: return x->reduction.panel ? valid_packed_dot(x) : valid_dot(x);
     case TFCL_CONDITIONAL:
@@ -228,12 +266,12 @@ static bool is_defined_before(const tfcl_graph *graph, tfcl_value x, int positio
 }
 
 static bool valid_result(const tfcl_graph *graph, const tfcl_result *result) {
-  if (!is_defined_before(graph, result->value, graph->nodes.count)) return false;
+  if (!is_defined_before(graph, result->value, graph->nodes.count) || result->value->loops)
+    return false;
   if (result->to != TFCL_TO_PARAM) return true;
   if (result->param < 0 || result->param >= graph->params.count) return false;
   const tfcl_param *param = &graph->params.at[result->param];
-  return !param->on_host && param->value->dtype == result->value->dtype &&
-         tfcl_same_shape(&param->value->shape, &result->value->shape);
+  return !param->on_host && tfcl_same_type(param->value, result->value);
 }
 
 tfcl_status tfcl_verify(tfcl_arena *scratch, const tfcl_graph *graph) {

@@ -18,6 +18,19 @@ tfcl_view_attrs tfcl_whole_view(int64_t rank) {
   return view;
 }
 
+tfcl_view_attrs tfcl_composed_view(const tfcl_view_attrs *inner, int64_t inner_rank,
+                                   const tfcl_view_attrs *outer, int64_t outer_rank) {
+  tfcl_view_attrs composed = *inner;
+  for (int d = 0; d < inner_rank; d++)
+    if (inner->axis[d] >= 0) composed.start[inner->axis[d]] += inner->step[d] * outer->start[d];
+  for (int d = 0; d < outer_rank; d++) {
+    int64_t via = outer->axis[d];
+    composed.axis[d] = via < 0 ? -1 : inner->axis[via];
+    composed.step[d] = via < 0 ? 0 : inner->step[via] * outer->step[d];
+  }
+  return composed;
+}
+
 tfcl_value tfcl_view(tfcl_builder *b, tfcl_value x, tfcl_shape shape, tfcl_view_attrs view) {
   tfcl_node node = {.op = TFCL_VIEW, .dtype = x->dtype, .shape = shape, .in = {x}};
   bool identity = tfcl_same_shape(&shape, &x->shape);
@@ -97,6 +110,8 @@ tfcl_value tfcl_slice_at(tfcl_builder *b, tfcl_value x, int64_t axis, tfcl_value
                          int64_t size) {
   int64_t max_start = x->shape.dims[axis] - size;
   if (!max_start) return x;
+  if (tfcl_is_splat(x) || (x->op == TFCL_VIEW && x->view.axis[axis] < 0))
+    return tfcl_slice(b, x, axis, 0, size);
   if (tfcl_is_splat(start))
     return tfcl_slice(b, x, axis, tfcl_clamp(start->constant.splat.i, 0, max_start), size);
   tfcl_node node = tfcl_make_node(TFCL_DYNAMIC_SLICE, x->dtype, x->shape, x, start);

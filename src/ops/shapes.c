@@ -205,6 +205,7 @@ const tfcl_op_def tfcl_shape_ops[] = {
      .flags = TFCL_CLUSTER_ONLY},
     {"Shape", shape_n, TFCL_ANY_TYPE, .flags = SHAPE_QUERY},
     {"ShapeN", shape_n, TFCL_ANY_TYPE, .flags = SHAPE_QUERY},
+    {"VariableShape", shape_n, TFCL_ANY_TYPE, .flags = SHAPE_QUERY},
     {"Size", size, TFCL_ANY_TYPE, .flags = SHAPE_QUERY},
     {"Rank", rank, TFCL_ANY_TYPE, .flags = SHAPE_QUERY},
     {"ZerosLike", filled_like, TFCL_ANY_TYPE, 0, .flags = TFCL_SHAPE_ONLY},

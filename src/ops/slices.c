@@ -4,6 +4,14 @@
 
 #include <stdlib.h>
 
+// Whether 0 <= index < size. An index that is not known yet, as in a loop, is asserted to be.
+static bool is_in_range(tfcl_builder *b, tfcl_value index, tfcl_value witness, int64_t size) {
+  tfcl_value holds = tfcl_in_range(b, index, size);
+  const bool *known = size > 0 ? tfcl_specialize_on(b, holds) : &(bool){false};
+  if (!known) tfcl_assert(b, holds, witness, TFCL_INVALID_ARGUMENT, "slice index {} out of bounds");
+  return !known || *known;
+}
+
 static tfcl_value slice(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
   const int64_t *sizes = tfcl_const_list(b, args->in[2], x->shape.rank, "size");
@@ -12,7 +20,7 @@ static tfcl_value slice(tfcl_builder *b, const tfcl_args *args) {
     tfcl_value start = tfcl_element_at(b, args->in[1], d);
     int64_t dim = x->shape.dims[d], size = sizes[d];
     if (size == -1) size = dim - tfcl_clamp(tfcl_const_int(b, start, "begin"), 0, dim);
-    if (tfcl_require(b, size >= 0 && tfcl_const_true(b, tfcl_in_range(b, start, dim - size + 1)),
+    if (tfcl_require(b, size >= 0 && is_in_range(b, start, start, dim - size + 1),
                      "the slice lies outside axis %d", d))
       x = tfcl_slice_at(b, x, d, start, size);
   }
@@ -97,7 +105,7 @@ static void add_range(tfcl_builder *b, const tfcl_args *args, int entry, int64_t
 
 static void add_index(tfcl_builder *b, tfcl_value index, int64_t axis, slice_spec *s) {
   s->lows[axis] = wrap_negative(b, index, s->sliced.dims[axis]);
-  if (!tfcl_const_true(b, tfcl_in_range(b, s->lows[axis], s->sliced.dims[axis])))
+  if (!is_in_range(b, s->lows[axis], index, s->sliced.dims[axis]))
     tfcl_fail(b, TFCL_INVALID_ARGUMENT,
               "slice index %" PRId64 " of dimension %" PRId64 " out of bounds",
               tfcl_const_int(b, index, "an index"), axis);
@@ -152,11 +160,21 @@ static tfcl_value strided_slice(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_reshape(b, apply_slice(b, args->in[0], &s), s.final);
 }
 
+// In a loop an update is best, since it is done in place.
+static bool is_moving_box(const slice_spec *s) {
+  bool moves = false, dense = true;
+  for (int d = 0; d < s->sliced.rank; d++) moves |= s->lows[d]->loops, dense &= s->steps[d] == 1;
+  return moves && dense;
+}
+
 static tfcl_value strided_slice_grad(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value dy = args->in[4];
   tfcl_shape input = tfcl_const_shape(b, args->in[0]);
   slice_spec s = get_slice_spec(b, args, &input);
   if (!tfcl_require_shape(b, dy, s.final, "the gradient")) return dy;
+  if (is_moving_box(&s))
+    return tfcl_update_slice(b, tfcl_zeros(b, dy->dtype, input), tfcl_reshape(b, dy, s.sliced),
+                             s.lows);
   tfcl_pad_attrs pad = {0};
   uint32_t reversed = 0;
   for (int d = 0; d < input.rank; d++) {

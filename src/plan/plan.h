@@ -19,6 +19,9 @@ typedef struct {
 // followed by `words`. These limits keep that within the 1024 bytes that OpenCL guarantees.
 enum { TFCL_MAX_OPERANDS = 32, TFCL_ARGUMENT_BYTES = 1024 };
 
+// A device has three counters for dynamic scheduling, this many words apart. See signature.c.
+enum { TFCL_TASK_COUNTERS = 3, TFCL_TASK_COUNTER_SPACING = 32 };
+
 // The gpu schedule assumes that each operand starts at a multiple of this many bytes.
 enum { TFCL_OPERAND_ALIGNMENT = 16 };
 
@@ -40,8 +43,13 @@ typedef struct {
   const char *label;
   tfcl_grid grid;           // Rounded up to whole work-groups.
   int64_t cost;             // Estimated nanoseconds on one core.
+  int64_t bytes, flops;     // The least memory traffic and the arithmetic, for reports.
   int fused_kernels;        // How many kernels were fused horizontally into this launch.
   bool dynamic_scheduling;  // The last argument is the device's task counter: see signature.c.
+  bool takes_counter;       // The innermost loop's counter follows the offsets, as a long.
+  // If not 0, it is a persistent kernel: a whole region, which it runs this many times. That
+  // follows the counter. It may have more work-groups for more runs, unless it has only one.
+  int64_t iterations;
   TFCL_LIST(tfcl_buffer_slice) operands;
   TFCL_LIST(int32_t) words;
   TFCL_LIST(tfcl_operand_fill) fills;
@@ -58,6 +66,40 @@ typedef struct {
 } tfcl_transfer;
 
 typedef struct {
+  enum { TFCL_LAUNCH, TFCL_COPY, TFCL_LOOP, TFCL_BRANCH } kind;
+  int launch;                  // Its index among the plan's launches.
+  tfcl_buffer_slice from, to;  // For a copy, which is skipped if they turn out to be the same.
+  int64_t bytes;
+  const struct tfcl_control *control;  // For a loop or a branch.
+} tfcl_command;
+
+typedef TFCL_LIST(tfcl_command) tfcl_commands;
+
+// A region writes this parameter's next value to a block, and the two then trade places.
+typedef struct {
+  int param, block;
+  int64_t bytes;
+} tfcl_swap;
+
+// A loop's body, or a branch. The slices in its commands refer to its own parameters and blocks,
+// and these two lists say where those are in the enclosing region. It has no results of its own.
+typedef struct {
+  TFCL_LIST(tfcl_buffer_slice) params, blocks;
+  tfcl_commands commands;
+  TFCL_LIST(tfcl_swap) swaps;
+} tfcl_region_plan;
+
+// The host runs loops and chooses branches. It waits for the device only to read a value there.
+typedef struct tfcl_control {
+  // A loop's limit, or a branch's condition. If `on_host` is not null, the interpreter computes it
+  // from the plan's parameters, which are followed by the counter of each enclosing loop.
+  tfcl_value on_host;
+  tfcl_buffer_slice on_device;
+  bool has_condition;           // The loop also ends when its first parameter is false.
+  tfcl_region_plan regions[2];  // The body; or the branches for true and for false.
+} tfcl_control;
+
+typedef struct {
   // The original parameters and results. Only the guard and the interpreted results keep their
   // computation; the other results keep just their types.
   tfcl_graph graph;
@@ -66,15 +108,16 @@ typedef struct {
   tfcl_ints donated;
   uint32_t paths;  // The vendor paths that its kernels use, as a bit mask.
 
+  TFCL_LIST(tfcl_launch) launches;  // Those of all regions.
+
   // A run does these in order.
   TFCL_LIST(tfcl_transfer) uploads;  // Large host parameters and constants that kernels read.
   TFCL_LIST(tfcl_transfer) staged;   // Small ones, uploaded together in one staging buffer.
   tfcl_buffer_slice staging_slice;
   int64_t staging_bytes;
-  TFCL_LIST(tfcl_launch) launches;
-  TFCL_LIST(tfcl_transfer) write_backs;  // Variable updates that could not be done in place.
-  TFCL_LIST(tfcl_transfer) downloads;    // Host results that kernels computed.
-  tfcl_ints interpreted;                 // Small host results that the interpreter computes.
+  tfcl_commands commands;
+  TFCL_LIST(tfcl_transfer) downloads;  // Host results that kernels computed.
+  tfcl_ints interpreted;               // Small host results that the interpreter computes.
 } tfcl_plan;
 
 // What is needed to build a plan's kernels or to show it, but not to run it.

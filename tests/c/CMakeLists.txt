@@ -24,7 +24,8 @@ find_library(OCLGRIND oclgrind-rt-icd PATH_SUFFIXES oclgrind REQUIRED)
 # It allocates at every step, so there the sanitizer records no allocation stacks.
 file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/oclgrind/oclgrind.icd" "${OCLGRIND}\n")
 
-foreach(name test_elementwise test_reductions test_irregular test_products test_paths test_custom)
+foreach(name test_elementwise test_reductions test_irregular test_products test_paths test_custom
+    test_control)
   add_c_test(${name})
   foreach(schedule cpu gpu)
     add_test(NAME ${name}.${schedule} COMMAND ${name})

@@ -90,7 +90,7 @@ tfcl_value apply_op(test *t, const char *name, const tfcl_attr *attrs, const tfc
 }
 
 tfcl_value guaranteed(test *t, tfcl_value param) {
-  t->b->graph.params.at[param->param].constant = true;
+  t->b->graph.params.at[param->param].constant = TFCL_GUARANTEED;
   return param;
 }
 
@@ -163,7 +163,9 @@ static void **run(test *t, tfcl_executable *executable, void *const *data) {
   int64_t launches = tfcl_counter_value(TFCL_LAUNCHES);
   assert_ok(tfcl_run(executable, &(tfcl_bindings){params, results, blocks}));
   assert_ok(tfcl_collect(executable, &(tfcl_bindings){params, results, blocks}));
-  assert_int_equal(tfcl_counter_value(TFCL_LAUNCHES) - launches, kernels_in(plan));
+  bool is_straight = true;
+  for (int i = 0; i < plan->commands.count; i++) is_straight &= !plan->commands.at[i].control;
+  if (is_straight) assert_int_equal(tfcl_counter_value(TFCL_LAUNCHES) - launches, kernels_in(plan));
   for (int i = 0; i < graph->results.count; i++)
     if (graph->results.at[i].to != TFCL_TO_HOST)
       assert_ok(tfcl_download(outputs[i], results[i], tfcl_bytes_of(graph->results.at[i].value)));
@@ -184,10 +186,8 @@ void **execute(test *t, tfcl_executable *executable) {
   return run(t, executable, data);
 }
 
-static void compare(test *t, int result, const void *actual) {
+static void compare(test *t, int result, const void *actual, const void *expected) {
   tfcl_value x = t->b->graph.results.at[result].value;
-  const void *expected =
-      tfcl_interpret(&t->arena, x, t->data.count ? t->data.at : (void *[]){NULL});
   bool real = tfcl_dtype_in(x->dtype, TFCL_FLOATS);
   if (x->dtype == TFCL_BOOL) assert_memory_equal(actual, expected, tfcl_size(x));
   for (int64_t i = 0; i < tfcl_size(x); i++) {
@@ -214,7 +214,8 @@ void check(test *t) {
   assert_true(executable->plan.launches.count > 0);
   assert_true(tfcl_counter_value(TFCL_COMPILES) <= allowed_compiles);
   void **outputs = execute(t, executable);
-  for (int i = 0; i < t->b->graph.results.count; i++) compare(t, i, outputs[i]);
+  const void **expected = tfcl_interpret_results(&t->arena, &t->b->graph, t->data.at);
+  for (int i = 0; i < t->b->graph.results.count; i++) compare(t, i, outputs[i], expected[i]);
   start_graph(t);
 }
 
@@ -223,11 +224,12 @@ void check_both_modes(test *t) {
   for (t->sizes = TFCL_STATIC_SHAPES; t->sizes <= TFCL_DYNAMIC_SHAPES; t->sizes++)
     outputs[t->sizes] = execute(t, make(t));
   t->sizes = TFCL_STATIC_SHAPES;
+  const void **expected = tfcl_interpret_results(&t->arena, &t->b->graph, t->data.at);
   for (int i = 0; i < t->b->graph.results.count; i++) {
     tfcl_value x = t->b->graph.results.at[i].value;
     if (memcmp(outputs[0][i], outputs[1][i], tfcl_bytes_of(x)) != 0)
       fail_msg("result %d, %s, differs with dynamic shapes", i, tfcl_type_text(&t->arena, x));
-    compare(t, i, outputs[0][i]);
+    compare(t, i, outputs[0][i], expected[i]);
   }
   start_graph(t);
 }

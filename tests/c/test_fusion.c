@@ -154,7 +154,7 @@ static void sparse_updates_touch_only_their_rows(void **state) {
   for (int i = 0; i < 2; i++) x = tfcl_put(t->b, TFCL_ADD, x, rows, tfcl_take(t->b, x, rows, 0, 0));
   update(t, table, x);
   tfcl_plan plan = plan_of(t);
-  assert_int_equal(plan.write_backs.count, 0);
+  assert_int_equal(plan.commands.count, plan.launches.count);
   assert_true(plan.blocks.count == 1 && plan.blocks.at[0] < 1000);
 }
 

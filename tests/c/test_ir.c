@@ -94,10 +94,12 @@ static void each_primitive_has_its_traits(void **state) {
   expect_trait(t, TFCL_IS_COMBINER, true, "add mul max min and or");
   expect_trait(t, TFCL_IS_CUSTOM, true, "kernel output custom");
   expect_trait(t, TFCL_IS_UNFUSIBLE, true,
-               "scan scatter sort random to_winograd from_winograd winograd_conv kernel output");
+               "scan scatter sort while tuple get call to_winograd from_winograd winograd_conv "
+               "kernel output");
   expect_trait(t, TFCL_IS_ELEMENTWISE, false,
-               "param const iota reshape view dynamic_slice pad gather reduce dot conditional scan "
-               "scatter sort random to_winograd from_winograd winograd_conv kernel output custom");
+               "param const iota reshape view dynamic_slice pad gather update_slice reduce dot "
+               "conditional scan scatter sort random case while counter carried tuple get call "
+               "to_winograd from_winograd winograd_conv kernel output custom");
 }
 
 int main(void) {

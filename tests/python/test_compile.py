@@ -168,7 +168,6 @@ def on_cpu(x):
     [
         (lambda x: tf.linalg.inv(x * 2, name="culprit"), "MatrixInverse"),
         (lambda x: tf.where(x > 0, name="culprit"), "Where"),
-        (lambda x: tf.while_loop(lambda y: y[0, 0] < 9, tf.exp, [x], name="culprit"), "While"),
         (tf.function(lambda x: tf.cast(x, tf.complex64, name="culprit")), "Cast"),
         (on_cpu, "Exp"),
     ],

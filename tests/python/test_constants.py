@@ -2,6 +2,7 @@
 
 import gc
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -62,6 +63,30 @@ def test_a_variable_is_packed_again_after_each_kind_of_update(columns):
         check(f, dense, x, w, b)
         stats = check(f, dense, x, w, b).stats
         assert (stats["packings"], stats["bytes_to_host"]) == (0, 0)
+
+
+@pytest.mark.clustered
+def test_what_is_folded_from_variables_is_kept_until_they_change():
+    variance, x = tf.Variable(np.abs(normal(70))), tf.constant(normal(9, 70))
+
+    def normalize(x, variance):
+        return x * tf.math.rsqrt(variance + 0.1)
+
+    f = tf.function(lambda x, _: normalize(x, variance))
+    for update in (
+        lambda: None,
+        lambda: variance.assign(np.abs(normal(70))),
+        lambda: variance.assign_add(tf.ones([70])),
+        tf.function(lambda: variance.assign(variance * 2)),
+        lambda: variance.scatter_nd_add([[1]], [5.0]),
+        lambda: variance[2:4].assign([7.0, 8.0]),
+        lambda: keras.optimizers.SGD(1.0).apply([-tf.ones([70])], [variance]),
+    ):
+        update()
+        assert check(f, normalize, x, variance).stats["packings"] == 1
+        stats = check(f, normalize, x, variance).stats
+        assert (stats["packings"], stats["launches"]) == (0, 1)
+    assert tfcl.explain(variance.assign_add, tf.ones([70])).stats["bytes_on_device"] == 0
 
 
 def test_a_reference_variable_is_not_treated_as_constant():

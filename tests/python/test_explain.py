@@ -23,6 +23,15 @@ def test_the_report_names_clusters_kernels_and_times():
     assert str(report).endswith("fallbacks: none")
 
 
+def test_a_kernel_has_its_bytes_its_arithmetic_and_its_share_of_the_ceiling():
+    x = tf.constant(normal(300, 200))
+    report = tfcl.explain(tf.matmul, x, -x, transpose_b=True)
+    (kernel,) = report.clusters[0].kernels
+    assert (kernel.bytes, kernel.flops) == (4 * 300 * (200 + 200 + 300), 2 * 300 * 300 * 200)
+    assert kernel.share > 0
+    assert f"0.84     36.00{kernel.share:9.0%}" in str(report)
+
+
 @pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "function"])
 @pytest.mark.parametrize(("size", "expected"), [(64, []), (65, ["BesselI0e"])])
 def test_fallbacks_are_host_math_on_more_than_64_elements(wrap, size, expected):

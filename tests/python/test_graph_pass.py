@@ -286,3 +286,25 @@ def test_a_session_runs_only_what_its_fetches_need(pruned):
             report = tfcl.explain(session.run, y, {x: -1, fed: 5})
             assert (report.result, session.run(runs)) == (8, 0)
             assert clusters_of(report)
+
+
+def test_a_sum_that_grappler_spreads_over_a_temporary_variable_is_put_together_again():
+    with tf.Graph().as_default(), tf.device(DEVICE), tf.compat.v1.Session() as session:
+        x = tf.compat.v1.placeholder(tf.float32, [70])
+        with tf.name_scope("sum/"):
+            variable = tf.raw_ops.TemporaryVariable(
+                shape=[70], dtype=tf.float32, var_name="sum", name="tmp_var"
+            )
+            zeros = tf.raw_ops.Assign(
+                ref=variable, value=tf.zeros([70]), name="tmp_var_initializer"
+            )
+            parts = [
+                tf.raw_ops.AssignAdd(ref=zeros, value=term, name="tmp_var_accum")
+                for term in (tf.sin(x), tf.cos(x), x)
+            ]
+        with tf.control_dependencies(parts):
+            total = tf.raw_ops.DestroyTemporaryVariable(ref=zeros, var_name="sum", name="sum/")
+        data = normal(70)
+        report = tfcl.explain(session.run, tf.identity(tf.tanh(total)), {x: data})
+    assert_same(report.result, np.tanh(np.sin(data) + np.cos(data) + data))
+    assert report.stats["launches"] == 1

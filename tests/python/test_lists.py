@@ -53,6 +53,12 @@ def test_adding_lists_of_different_shapes_is_an_error():
         tf.add_n([list_ops.tensor_list_push_back(empty, tf.ones([n])) for n in (2, 3)])
 
 
+@pytest.fixture(params=["compiled", "left to TensorFlow"])
+def in_body(request):
+    """A function for a loop's body to call. A print keeps the loop from being compiled."""
+    return lambda: request.param == "compiled" or tf.print(end="")
+
+
 @pytest.mark.parametrize(
     "x",
     [
@@ -63,18 +69,23 @@ def test_adding_lists_of_different_shapes_is_an_error():
     ],
     ids=lambda x: x.dtype.name,
 )
-def test_a_loop_over_any_type_stays_on_the_device(x):
-    report = compare_with_cpu(lambda x: tf.map_fn(lambda row: row[::-1], x), x)
-    assert report.stats["launches"] >= 20
+def test_a_loop_over_any_type_stays_on_the_device(x, in_body):
+    def reverse(row):
+        in_body()
+        return row[::-1]
+
+    report = compare_with_cpu(lambda x: tf.map_fn(reverse, x), x)
+    assert report.stats["launches"] >= (20 if report.uncompiled_loops else 1)
     assert report.stats["copies_to_host"] == 0
 
 
-def test_saved_loop_indices_cause_no_synchronization():
+def test_saved_loop_indices_cause_no_synchronization(in_body):
     def gradient(x, steps):
         with tf.GradientTape() as tape:
             tape.watch(x)
             rows, state = tf.TensorArray(x.dtype, steps, clear_after_read=False), x[0]
             for i in tf.range(steps):
+                in_body()
                 state = tf.tanh(state + x[i])
                 rows = rows.write(i, state)
             y = rows.stack()
@@ -87,13 +98,14 @@ def test_saved_loop_indices_cause_no_synchronization():
 
 
 @pytest.mark.clustered
-def test_a_loop_keeps_no_copies_of_its_weights():
+def test_a_loop_keeps_no_copies_of_its_weights(in_body):
     weights = tf.Variable(normal(256, 256) / 16)
 
     @tf.function
     def gradient(x):
         with tf.GradientTape() as tape:
             for _ in tf.range(40):
+                in_body()
                 x = tf.tanh(x @ weights)
         return tape.gradient(x, weights)
 

@@ -124,7 +124,7 @@ def with_gradients(block, weights):
 
 @pytest.mark.parametrize("training", [False, *slow(True)])
 @pytest.mark.parametrize("eager", [False, *slow(True)])
-def test_the_last_150_of_200_lengths_compile_nothing(eager, training):
+def test_the_last_150_of_200_lengths_compile_only_for_a_new_size_class(eager, training):
     block, weights = transformer_block()
     step_fn = with_gradients(block, weights) if training else block
     f = step_fn if eager else tf.function(step_fn, input_signature=[tf.TensorSpec([2, None, 64])])
@@ -133,7 +133,8 @@ def test_the_last_150_of_200_lengths_compile_nothing(eager, training):
     before, memory = tfcl.stats(), device_memory()
     for length in range(51, 201):
         f(tf.constant(normal(2, length, 64)))
-    assert new_kernels(tfcl.stats()) == new_kernels(before)
+    # A bias's gradient enters one more size class, in which it is a split sum of two kernels.
+    assert new_kernels(tfcl.stats()) - new_kernels(before) <= (2 if training else 0)
     assert tfcl.stats()["launches"] > before["launches"] + 150
     # After eager gradients one block is in another allocator chunk, and may be rounded up.
     assert device_memory() <= memory + (300 * 64 * 4 if eager and training else 0)

@@ -15,6 +15,7 @@ from support import (
     CPU,
     assert_same,
     clusters_of,
+    labels_of,
     new_kernels,
     normal,
     relative_error,
@@ -23,6 +24,8 @@ from support import (
     tfcl_run,
     value_and_grad,
 )
+from tensorflow.compiler.mlir.stablehlo import stablehlo as portable
+from tensorflow.compiler.tf2xla.python import xla
 
 JAX = Path(__file__).parents[2] / "build" / "jax"
 T = "tensor<2x3xf32>"
@@ -79,6 +82,47 @@ def test_jax_functions_match_jax_in_pretty_and_generic_syntax(name, tmp_path):
             np.abs(np.nan_to_num(np.array(theirs, float))).max() if ours.dtype.is_floating else 0
         )
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=2e-5 * scale)
+
+
+def call_module(text, inputs, shapes, platforms):
+    """Adds the node that jax2tf would."""
+    artifact = portable.serialize_portable_artifact_str(text, portable.get_minimum_version())
+    types = [tf.float32] * len(shapes)
+    return xla.call_module(
+        inputs, version=9, module=artifact, Tout=types, Sout=shapes, platforms=platforms
+    )
+
+
+@pytest.mark.parametrize("jit_compile", [False, True])
+@pytest.mark.parametrize("platforms", [["CPU"], ["TPU", "CPU"]])
+def test_an_xla_call_module_joins_the_cluster(platforms, jit_compile):
+    index = "%platform: tensor<i32>, " if platforms[1:] else ""
+    weights = normal(3, 100)
+    text = f"""module {{ func.func @main({index}%x: {T}) -> tensor<2x100xf32> {{
+        %w = stablehlo.constant dense<"0x{weights.tobytes().hex()}"> : tensor<3x100xf32>
+        %y = stablehlo.dot %x, %w : ({T}, tensor<3x100xf32>) -> tensor<2x100xf32>
+        return %y : tensor<2x100xf32>
+    }} }}"""
+
+    @tf.function(jit_compile=jit_compile)
+    def fn(x):
+        return tf.tanh(call_module(text, [x * 2], [(2, 100)], platforms)[0])
+
+    report = tfcl.explain(fn, tf.constant(X))
+    assert_same(report.result, np.tanh(2 * X @ weights))
+    assert (report.stats["cluster_calls"], report.fallbacks) == (1, [])
+    assert any("Tanh" in label and "dot" in label for label in labels_of(report))
+    with tf.device(CPU):
+        assert_same(fn(tf.constant(X)), report.result)
+
+
+def test_an_xla_call_module_that_cannot_be_read_is_left_to_xla():
+    text = """module { func.func @main(%x: tensor<2x2xf32>) -> tensor<2x2xf32> {
+        %y = stablehlo.cholesky %x, lower = true : tensor<2x2xf32>
+        return %y : tensor<2x2xf32>
+    } }"""
+    fn = tf.function(lambda x: call_module(text, [x * 4], [(2, 2)], ["CPU"])[0] + 1)
+    assert_same(fn(tf.eye(2)), 2 * np.eye(2, dtype=np.float32) + 1)
 
 
 def network_step(x, w):

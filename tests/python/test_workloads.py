@@ -48,8 +48,8 @@ def test_workload_runs_on_the_device_and_agrees_with_the_cpu(name, monkeypatch):
     assert expected.stats["launches"] == 0
     assert report.fallbacks == []
     assert report.stats["bytes_to_host"] == 0
-    if name != "lstm_train":  # It has loops.
-        assert (report.stats["cluster_calls"], report.stats["op_calls"]) == (1, 0)
+    assert (report.stats["cluster_calls"], report.stats["op_calls"]) == (1, 0)
+    assert report.stats["bytes_on_device"] < 4096  # No variable or cache is copied.
     errors = [relative_error(report.result, expected.result)]
     assert errors[0] < 1e-3
     # The key bias does not affect attention weights, so its gradient is only rounding error.

@@ -125,20 +125,21 @@ static tfcl_status check(const job *j) {
   return TFCL_OK;
 }
 
-// Kernels are timed in plan order, so that each finds the caches as in a real run.
+// Kernels are timed within a run, so that each finds the caches as it would. The time of a kernel
+// in a loop is that of all its iterations.
 static tfcl_status bench(job *j) {
   const tfcl_plan *plan = &j->benchmark.executable->plan;
-  double total, seconds, *best = TFCL_NEW(j->arena, double, plan->launches.count);
+  double total, *best = TFCL_NEW(j->arena, double, plan->launches.count);
   TFCL_RETURN_IF_ERROR(tfcl_time_benchmark(&j->benchmark, bench_seconds, &total));
+  tfcl_bindings timed = j->benchmark.bindings;
   for (int run = 0; run < KERNEL_RUNS; run++) {
-    for (int i = 0; i < plan->launches.count; i++) {
-      TFCL_RETURN_IF_ERROR(
-          tfcl_time_launch(j->benchmark.executable, i, &j->benchmark.bindings, &seconds));
-      best[i] = run ? fmin(best[i], seconds) : seconds;
-    }
+    timed.seconds = TFCL_NEW(j->arena, double, plan->launches.count);
+    TFCL_RETURN_IF_ERROR(tfcl_replay(j->benchmark.executable, &timed));
+    for (int i = 0; i < plan->launches.count; i++)
+      best[i] = run ? fmin(best[i], timed.seconds[i]) : timed.seconds[i];
   }
   for (int i = 0; i < plan->launches.count; i++)
-    printf("%10.3f ms  %s\n", 1e3 * best[i], plan->launches.at[i].label);
+    if (best[i] > 0) printf("%10.3f ms  %s\n", 1e3 * best[i], plan->launches.at[i].label);
   printf("%10.3f ms  the whole module, on %s\n", 1e3 * total,
          j->benchmark.executable->device->name);
   return TFCL_OK;

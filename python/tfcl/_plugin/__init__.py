@@ -131,4 +131,4 @@ def trace() -> Iterator[list[list[str]]]:
         yield records
     finally:
         for _, record in _call_standalone("stop_trace"):
-            records.extend(line.split("\t", 3) for line in record.splitlines())
+            records.extend(line.split("\t") for line in record.splitlines())

@@ -9,7 +9,10 @@ from tensorflow.core.protobuf import device_properties_pb2
 from tensorflow.python.eager import context
 from tensorflow.python.grappler import cluster, tf_optimizer
 
+from tfcl._plugin.custom_node import NODE_ATTR
+
 CLUSTER_OP = "TfclCluster"
+_LOWER = "_lower_using_switch_merge"
 
 
 @tf.custom_gradient  # type: ignore[untyped-decorator]
@@ -44,8 +47,19 @@ def _default_device() -> Any:
     return tf.DeviceSpec("localhost", 0, 0, "OCL", index or 0)
 
 
+def lower_control_flow(node: Any) -> bool:
+    """Marks a loop or a conditional for lowering to the dataflow form that the graph pass reads.
+
+    Returns whether the node is one. The conditional around a custom op's fallback is left alone.
+    """
+    is_control_flow = node.op.removeprefix("Stateless") in ("If", "While", "Case")
+    if is_control_flow and NODE_ATTR not in node.attr:
+        node.attr[_LOWER].b = True
+    return is_control_flow
+
+
 def _prepare_for_grappler(graph: Any, default: Any) -> None:
-    """Places the nodes, drops XLA marks, and keeps control flow unlowered for error messages."""
+    """Places the nodes, and drops XLA marks."""
     devices: dict[str, str] = {}
     for node in graph.node:
         if not node.device and node.op in ("Identity", "_Retval"):
@@ -55,8 +69,6 @@ def _prepare_for_grappler(graph: Any, default: Any) -> None:
         if "_XlaMustCompile" in proto.attr and proto.attr["_XlaMustCompile"].b:
             del proto.attr["_XlaMustCompile"]
             proto.attr.pop("_noinline", None)
-    for node in all_nodes(graph):
-        node.attr.pop("_lower_using_switch_merge", None)
 
 
 def _run_grappler(graph: Any, fetches: list[str], optimizer: str, with_graph_pass: bool) -> Any:
@@ -81,7 +93,12 @@ def _run_grappler(graph: Any, fetches: list[str], optimizer: str, with_graph_pas
     return tf_optimizer.OptimizeGraph(config, meta_graph, cluster=cluster.Cluster(devices=devices))
 
 
-def inline_calls(graph: Any, fetches: list[str]) -> Any:
+def inline_calls(graph: Any, fetches: list[str], with_control_flow: bool = False) -> Any:
+    """Without `with_control_flow`, loops and conditionals stay whole, for error messages."""
+    for node in all_nodes(graph):
+        node.attr.pop(_LOWER, None)
+        if with_control_flow:
+            lower_control_flow(node)
     _prepare_for_grappler(graph, _default_device())
     return _run_grappler(graph, fetches, "function", with_graph_pass=False)
 
@@ -106,8 +123,9 @@ class ClusteredGraph:
         for i, x in enumerate(results):
             retval = graph.node.add(name=f"tfcl_result/{i}", op="_Retval", input=[x.name])
             retval.attr["T"].type, retval.attr["index"].i = x.dtype.as_datatype_enum, i
+            retval.attr["_tfcl_whole"].b = True  # The pass then takes conditionals too.
             fetches.append(retval.name)
-        graph = inline_calls(graph, fetches)
+        graph = inline_calls(graph, fetches, with_control_flow=True)
         _prepare_for_grappler(graph, _default_device())
         graph = _run_grappler(graph, fetches, "dependency", with_graph_pass=True)
 

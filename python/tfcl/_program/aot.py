@@ -79,6 +79,10 @@ class Compiler:
         self._library.tfcl_python_create_kernel.restype = ctypes.c_void_p
         self._kernels: dict[str, ctypes.c_void_p] = {}
         for node in graph.nodes:
+            if node.op == CLUSTER_OP and (loops := node.attr["loops"].s.decode()):
+                message = f"control flow cannot be compiled in {loops.splitlines()[0]}"
+                raise tf.errors.UnimplementedError(None, None, message)
+        for node in graph.nodes:
             if node.name not in graph.inputs and node.op not in ("Const", *_FORWARDING_OPS):
                 self._kernels[node.name] = self._create_kernel(node)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 from tensorflow.python.framework import op_def_registry
 
 from tfcl import _plugin
@@ -23,6 +24,10 @@ TOLERANCES: dict[str | None, float] = {
     "float32": 3e-5,
     "float64": 1e-11,
 }
+
+
+def raw_op(op: str) -> Any:
+    return getattr(gen_xla_ops if op.startswith("Xla") else tf.raw_ops, op)
 
 
 def dtype_kind(dtype: Any) -> str:
@@ -57,7 +62,7 @@ def with_dtype(
     if dtype is None:
         return arguments
     attribute, arguments = _plugin.types(op)[0], dict(arguments)
-    names = list(inspect.signature(getattr(tf.raw_ops, op)).parameters)
+    names = list(inspect.signature(raw_op(op)).parameters)
     for name, argument in zip(names, op_def_registry.get(op).input_arg, strict=False):
         value = arguments[name]
         if isinstance(value, Var) and not op.startswith("Stateful"):
@@ -85,7 +90,7 @@ def takes_ref_variables(op: str) -> bool:
 
 
 def call(op: str, arguments: Arguments) -> list[Any]:
-    result = tf.nest.flatten(getattr(tf.raw_ops, op)(**arguments))
+    result = tf.nest.flatten(raw_op(op)(**arguments))
     return list(filter(tf.is_tensor, result[: COMPARED_OUTPUT_COUNT.get(op)]))
 
 

@@ -1,7 +1,8 @@
 """Rewrites functions that were traced for XLA into ones that the graph pass can compile.
 
 Their calls are inlined and their control flow is lowered, as in any tf.function. An op that only
-XLA can run becomes a call of its own, which XLA compiles for the CPU.
+XLA can run becomes a call of its own, which XLA compiles for the CPU. In any function, a StableHLO
+module that tfcl can read becomes a custom op.
 """
 
 import functools
@@ -9,11 +10,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.core.framework import function_pb2
+from tensorflow.core.framework import function_pb2, op_def_pb2
 from tensorflow.python.framework import kernels, op_def_registry
 
-from tfcl._plugin.custom_node import NODE_ATTR
-from tfcl._xla_rewrite import xla_random
+from tfcl._plugin import custom_node
+from tfcl._plugin.graph_pass import lower_control_flow
+from tfcl._xla_rewrite import call_module, xla_random
 
 XLA_CLUSTER_ATTR = "_xla_compile_id"
 """The attribute that marks the nodes created by tf.xla.experimental.compile."""
@@ -140,8 +142,8 @@ def _output_types(node: Any) -> dict[str, int]:
     }
 
 
-def _outline_for_xla(node: Any, name: str, renamed: dict[str, str]) -> Any:
-    """Replaces the node with a call that XLA compiles for the CPU. Returns the new callee."""
+def _outline(node: Any, name: str) -> Any:
+    """Returns a function that runs a copy of the node."""
     op_def = op_def_registry.get(node.op)
     function = function_pb2.FunctionDef(node_def=[node])
     signature, inner = function.signature, function.node_def[0]
@@ -151,11 +153,47 @@ def _outline_for_xla(node: Any, name: str, renamed: dict[str, str]) -> Any:
     inner.input[:] = [arg.name for arg in signature.input_arg]
     for k, (tensor, dtype) in enumerate(_output_types(node).items()):
         function.ret[signature.output_arg.add(name=f"tfcl_output_{k}", type=dtype).name] = tensor
-    _replace_with_call(node, signature, renamed)
+    return function
+
+
+def _outline_for_xla(node: Any, name: str, renamed: dict[str, str]) -> Any:
+    """Replaces the node with a call that XLA compiles for the CPU. Returns the new callee."""
+    function = _outline(node, name)
+    _replace_with_call(node, function.signature, renamed)
     node.device = "/device:CPU:0"
     node.attr[_MUST_COMPILE].b = True
     function.attr[_MUST_COMPILE].b = function.attr["_noinline"].b = True
     return function
+
+
+def _add_int32(function: Any, name: str, value: Any) -> str:
+    constant = function.node_def.add(name=name, op="Const")
+    constant.attr["dtype"].type = tf.int32.as_datatype_enum
+    constant.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(value, tf.int32))
+    return f"{name}:output:0"
+
+
+def _replace_with_custom_op(
+    function: Any, node: Any, name: str, custom: custom_node.Node, leading: list[int]
+) -> Any:
+    """Gives the node the form of custom_node.apply_with_fallback(). Returns the new fallback."""
+    fallback = _outline(node, name)
+    arguments, int32 = fallback.signature.input_arg, tf.int32.as_datatype_enum
+    first = [_add_int32(function, f"{node.name}/tfcl_{k}", x) for k, x in enumerate([0, *leading])]
+    sizes = _add_int32(function, f"{node.name}/tfcl_sizes", [])
+    node.input[:] = [*first, *node.input[: len(arguments)], sizes, *node.input[len(arguments) :]]
+    for k in range(len(leading)):
+        arguments.insert(0, op_def_pb2.OpDef.ArgDef(name=f"tfcl_unused_{k}", type=int32))
+    arguments.add(name="tfcl_sizes", type=int32)
+    shapes = list(node.attr["Sout"].list.shape)
+    node.op = "StatelessCase"
+    node.ClearField("attr")
+    node.attr["Tin"].list.type.extend(arg.type for arg in arguments)
+    node.attr["Tout"].list.type.extend(arg.type for arg in fallback.signature.output_arg)
+    node.attr["branches"].list.func.add(name=name)
+    node.attr["output_shapes"].list.shape.extend(shapes)
+    node.attr[custom_node.NODE_ATTR].s = custom_node.serialize(custom)
+    return fallback
 
 
 def _replace_with_identity(node: Any, renamed: dict[str, str]) -> None:
@@ -204,7 +242,7 @@ class _Rewriter:
         nodes = {node.name: node for node in function.node_def}
         renamed: dict[str, str] = {}
         changed = in_xla
-        for node in function.node_def:
+        for node in list(function.node_def):
             for_xla = in_xla or XLA_CLUSTER_ATTR in node.attr or node.op == "XlaClusterOutput"
             for callee in _callees(node):
                 if not _stays_with_xla(node):
@@ -212,7 +250,11 @@ class _Rewriter:
                     callee.name = self.rewritten_name(before, for_xla or _requires_xla(node))
                     changed |= callee.name != before
                     node.attr.pop(_MUST_COMPILE, None)
-            if for_xla:
+            if node.op == call_module.OP and (module := call_module.read(node)):
+                name = self.new_name(node.op)
+                self.new_functions.append(_replace_with_custom_op(function, node, name, *module))
+                changed = True
+            elif for_xla:
                 self.rewrite_node(node, nodes, renamed)
                 changed = True
         for node in function.node_def if renamed else ():
@@ -223,10 +265,9 @@ class _Rewriter:
 
     def rewrite_node(self, node: Any, nodes: dict[str, Any], renamed: dict[str, str]) -> None:
         node.attr.pop(XLA_CLUSTER_ATTR, None)
-        if node.op.removeprefix("Stateless") in ("If", "While", "Case"):
-            if NODE_ATTR not in node.attr:
-                node.attr["_lower_using_switch_merge"].b = True
-        elif node.op == "Assert":  # XLA ignores Assert and CheckNumerics.
+        if lower_control_flow(node):
+            return
+        if node.op == "Assert":  # XLA ignores Assert and CheckNumerics.
             _replace_with_no_op(node)
         elif node.op in ("CheckNumerics", "CheckNumericsV2", "XlaClusterOutput"):
             _replace_with_identity(node, renamed)
@@ -243,7 +284,7 @@ class _Rewriter:
 def rewrite_functions(name: str, get_function_def: Callable[[str], Any]) -> list[Any]:
     """Returns the FunctionDefs that replace a function and its callees, its own being the last.
 
-    The list is empty if none of them requires XLA. `get_function_def` must return a fresh copy.
+    The list is empty if none of them involves XLA. `get_function_def` must return a fresh copy.
     """
     rewriter = _Rewriter(name, get_function_def)
     rewriter.rewritten_name(name, in_xla=False)

@@ -1,6 +1,8 @@
 // emit.c: evaluates a nest's instructions in one iteration, as scalars or as vectors.
 #include "compiler/codegen/emit.h"
 
+#include "compiler/codegen/philox.h"
+
 typedef struct {
   tfcl_emitter *e;
   const tfcl_iteration *at;
@@ -111,6 +113,31 @@ static tfcl_expr call(evaluation *v, const tfcl_instr *instr, bool lanes) {
   return tfcl_k_pack(k, results, width);
 }
 
+// Four adjacent words share a block, if they are known to be aligned. Otherwise each has its own.
+static tfcl_expr random_words(evaluation *v, int id, bool lanes) {
+  tfcl_kernel_builder *k = v->e->k;
+  const tfcl_nest *nest = v->e->nest;
+  const tfcl_instr *instr = &nest->instrs.at[id];
+  int loop = v->at->vector_loop, blocks = v->at->width / 4;
+  tfcl_expr word = value_of(v, instr->in[0], false), state[3], words[4];
+  for (int i = 0; i < 3; i++) state[i] = value_of(v, (int)instr->terms[i].of, false);
+  bool whole = lanes && blocks && tfcl_stride(nest, instr->in[0], loop) == 1 &&
+               word->multiple % 4 == 0 &&
+               (instr->in[1] < 0 || !tfcl_has_bit(nest->instrs.at[instr->in[1]].loops, loop));
+  if (!whole) word = value_of(v, instr->in[0], lanes);
+  tfcl_expr offset = CONVERT(ADD(OP(SHR, word, 2), tfcl_k_ramp(k, whole ? blocks : 1)), TFCL_U64);
+  if (instr->in[1] >= 0)
+    offset = OP(ADD, offset,
+                OP(MUL, CONVERT(value_of(v, instr->in[1], lanes), TFCL_U64),
+                   number(v->e, id, 0, TFCL_U64, instr->imm)));
+  tfcl_philox_blocks(k, state[0], state + 1, offset, words);
+  tfcl_expr parts[TFCL_MAX_WIDTH / 4], chosen = words[0];
+  for (int i = 0; i < blocks && whole; i++) parts[i] = tfcl_block_in_lane(k, words, i);
+  if (whole) return tfcl_k_pack(k, parts, blocks);
+  for (int i = 1; i < 4; i++) chosen = SELECT(OP(EQ, OP(AND, word, 3), i), words[i], chosen);
+  return chosen;
+}
+
 static tfcl_expr clamp(tfcl_kernel_builder *k, tfcl_expr x, tfcl_expr last) {
   if (tfcl_dtype_size(x->dtype) < 4) x = CONVERT(x, TFCL_I32);
   x = MAX(x, tfcl_k_number(k, x->dtype, 0));
@@ -133,7 +160,9 @@ static tfcl_expr compute(evaluation *v, int id, bool lanes) {
     case TFCL_DO_IN_BOUNDS: return tfcl_k_in_bounds(k, in[0], size(e, id, instr->imm));
     case TFCL_DO_CLAMP: return clamp(k, in[0], size(e, id, instr->imm));
     case TFCL_DO_CONSTANT: return number(e, id, 0, instr->dtype, instr->imm);
+    case TFCL_DO_COUNTER: return tfcl_k_node(k, (struct tfcl_k_node){TFCL_K_COUNTER, TFCL_I64, 1});
     case TFCL_DO_LOAD: return load(v, instr, lanes);
+    case TFCL_DO_RANDOM: return random_words(v, id, lanes);
     case TFCL_DO_CUSTOM: return call(v, instr, lanes);
     default: return tfcl_k_apply(k, instr->op, instr->dtype, in);  // Each accumulator is bound.
   }

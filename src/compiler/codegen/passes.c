@@ -34,6 +34,17 @@ static tfcl_expr first_index(tfcl_emitter *e, tfcl_iteration at, int index) {
   return tfcl_evaluate(e, &at, index);
 }
 
+// The lanes of a vector lie apart only in an update of a slice.
+static void store(tfcl_emitter *e, tfcl_iteration at, const tfcl_store *s, tfcl_expr value) {
+  tfcl_kernel_builder *k = e->k;
+  bool contiguous = at.width == 1 || tfcl_stride(e->nest, s->index, at.vector_loop) == 1;
+  if (contiguous) STORE(OPERAND(s->operand), first_index(e, at, s->index), value);
+  for (int lane = 0; lane < at.width && !contiguous; lane++) {
+    STORE(OPERAND(s->operand), first_index(e, at, s->index), tfcl_k_extract(k, value, lane, 1));
+    at.counters[at.vector_loop] = ADD(at.counters[at.vector_loop], 1);
+  }
+}
+
 // Every value is computed before the first is stored, since a store may overwrite an operand.
 void tfcl_emit_stores(tfcl_emitter *e, const tfcl_iteration *at, int pass) {
   tfcl_kernel_builder *k = e->k;
@@ -43,8 +54,7 @@ void tfcl_emit_stores(tfcl_emitter *e, const tfcl_iteration *at, int pass) {
     if (is_stored_in(e->nest, &stores[i], pass)) values[i] = tfcl_evaluate(e, at, stores[i].value);
   IF (at->mask)
     for (int i = 0; i < e->nest->stores.count; i++)
-      if (values[i])
-        STORE(OPERAND(stores[i].operand), first_index(e, *at, stores[i].index), values[i]);
+      if (values[i]) store(e, *at, &stores[i], values[i]);
 }
 
 static void prefetch(tfcl_emitter *e, tfcl_iteration at, int operand, int index, int loop,

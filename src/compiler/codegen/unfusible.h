@@ -4,7 +4,6 @@
 
 #include "compiler/kernel/notation.h"
 
-void tfcl_schedule_random(tfcl_kernel_builder *k, tfcl_value x);
 void tfcl_schedule_winograd_transform(tfcl_kernel_builder *k, tfcl_value x);
 
 // A SORT that merges pairs of runs, and one of runs no longer than TFCL_SHORT_RUN.

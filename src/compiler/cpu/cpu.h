@@ -9,6 +9,7 @@ void tfcl_schedule_cpu_dot(tfcl_emitter *e);
 
 // These primitives fuse with nothing. Their operands, and then their result, are those of `k`.
 void tfcl_schedule_winograd_conv(tfcl_kernel_builder *k, tfcl_value x);
+void tfcl_schedule_random(tfcl_kernel_builder *k, tfcl_value x);
 void tfcl_schedule_cpu_scan(tfcl_kernel_builder *k, tfcl_value x);
 void tfcl_schedule_cpu_scatter(tfcl_kernel_builder *k, tfcl_value x, bool in_place);
 void tfcl_schedule_radix_sort(tfcl_kernel_builder *k, tfcl_value x);

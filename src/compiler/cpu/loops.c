@@ -107,7 +107,9 @@ static int64_t min_iterations(const tfcl_nest *nest) {
   for (int i = 0; i < nest->instrs.count; i++)
     if (nest->instrs.at[i].live && nest->instrs.at[i].kind == TFCL_DO_APPLY)
       cost += tfcl_primitives[nest->instrs.at[i].op].cost;
-  return tfcl_min_i64(MIN_TASK_ITERATIONS, tfcl_ceil_div(MIN_TASK_COST, cost));
+  // In a loop the cores are awake already.
+  return tfcl_min_i64(MIN_TASK_ITERATIONS, tfcl_ceil_div(MIN_TASK_COST, cost)) /
+         (nest->in_region ? 4 : 1);
 }
 
 // How many results a task takes. That cuts few runs, and no vectors.

@@ -114,7 +114,8 @@ static double block_cost(const tfcl_cpu_tile_config *b, int units) {
                           [TFCL_TRANSPOSED] = 0.6,
                           [TFCL_PREPACKED] = 0.15};
   const tfcl_mnk *problem = &b->problem;
-  double m = (double)b->block.m, n = (double)b->block.n;
+  double m = (double)tfcl_min_i64(b->block.m, tfcl_round_up(problem->m, b->tile_m)),
+         n = (double)b->block.n;
   double steps = (double)tfcl_ceil_div(problem->k, b->block.k);
   double step = m * n / b->width + costs[b->lhs] * m + costs[b->rhs] * n;
   double task = (double)problem->k * step + steps * m * n * 3 / b->width + 200;
@@ -151,7 +152,9 @@ static void fit_capacity(tfcl_cpu_tile_config *b, int64_t budget) {
 // Limits the K block, so that the cache lines of one tile's strided reads stay in L1 for the next.
 static int64_t max_block_k(const tfcl_nest *nest, const tfcl_cpu_tile_config *b) {
   if (b->rhs == TFCL_IN_PLACE && b->problem.n > COMPACT_STRIDE) return 32;
-  return tfcl_is_contiguous_along(nest, 0, TFCL_LOOP_PARALLEL, TFCL_LOOP_REDUCE) ? 256 : 2048;
+  return tfcl_is_contiguous_along(nest, 0, TFCL_LOOP_PARALLEL, TFCL_LOOP_REDUCE)
+             ? (b->lhs == TFCL_TRANSPOSED ? 128 : 256)
+             : 2048;
 }
 
 static void choose_block(const tfcl_nest *nest, const tfcl_target *target,

@@ -8,6 +8,7 @@
 
 enum {
   ALIGNMENT = 64,
+  CACHE_WAY_BYTES = 4096,
   // Above this many bytes, a separate upload is cheaper than a copy into the staging buffer.
   MAX_STAGED_BYTES = 32 << 10,
 };
@@ -37,7 +38,7 @@ static int64_t lowest_gap(const live_ranges *placed, const live_range *range) {
   return offset;
 }
 
-static void pack(const tfcl_unit *unit, live_ranges *all, tfcl_arena *plan_arena, tfcl_plan *plan) {
+static void pack(tfcl_unit *unit, live_ranges *all) {
   // A block is carved from an allocator region that must itself be under the limit, so leave slack.
   int64_t limit = tfcl_min_i64(unit->target->max_allocation / 2, 1 << 30);
   live_ranges *blocks = TFCL_NEW(unit->arena, live_ranges, all->count);
@@ -46,10 +47,10 @@ static void pack(const tfcl_unit *unit, live_ranges *all, tfcl_arena *plan_arena
     live_range *range = &all->at[i];
     int block = 0;
     int64_t offset = lowest_gap(&blocks[0], range);
-    while (offset && offset + range->bytes > tfcl_max_i64(limit, plan->blocks.at[block]))
+    while (offset && offset + range->bytes > tfcl_max_i64(limit, unit->blocks.at[block]))
       offset = lowest_gap(&blocks[++block], range);
-    if (block == plan->blocks.count) TFCL_PUSH(plan_arena, plan->blocks, 0);
-    plan->blocks.at[block] = tfcl_max_i64(plan->blocks.at[block], offset + range->bytes);
+    if (block == unit->blocks.count) TFCL_PUSH(unit->arena, unit->blocks, 0);
+    unit->blocks.at[block] = tfcl_max_i64(unit->blocks.at[block], offset + range->bytes);
     *range->slice = (tfcl_buffer_slice){TFCL_IN_BLOCK, block, offset};
 
     live_ranges *placed = &blocks[block];
@@ -66,19 +67,29 @@ static bool scatters_into(tfcl_value x, tfcl_value old) {
          tfcl_skip_reshape(x->in[1]) != old && tfcl_skip_reshape(x->in[2]) != old;
 }
 
+// Whether the output `x` of a call starts as `old`, which the call reads in no other way.
+static bool carries_alone(const tfcl_unit *unit, tfcl_value x, tfcl_value old) {
+  int uses = 0;
+  tfcl_value tuple = x->in[0]->in[0];
+  for (; tuple; tuple = tuple->in[1]) uses += tfcl_skip_reshape(tuple->in[0]) == old;
+  return uses == 1 && tfcl_updated_operand(unit, x) == old;
+}
+
 // Whether the kernel of `x` reads each element of `old` only where it writes that element.
 static bool can_run_in_place(const tfcl_unit *unit, tfcl_value x, tfcl_value old) {
+  if (x->op == TFCL_GET) return carries_alone(unit, x, old);
   if (tfcl_is_unfusible(x)) return scatters_into(x, old);
+  if (x->op == TFCL_UPDATE_SLICE && tfcl_updated_operand(unit, x) != old) return false;
   const tfcl_fusion *fusion = &unit->fusions.at[unit->info[x->id].fusion];
   tfcl_nest nest;
   return tfcl_build_nest(unit->arena, unit, &fusion->members, TFCL_STORE_NEEDED, &nest) &&
          tfcl_can_store_in_place(&nest, x, old);
 }
 
-// The temporary whose buffer `x` reuses, if `x` is a scatter or a conditional and its last reader.
+// The temporary whose buffer `x` reuses, if `x` is an update of it and its last reader.
 static tfcl_value reused_operand(const tfcl_unit *unit, tfcl_value x) {
-  if ((x->op != TFCL_SCATTER && x->op != TFCL_CONDITIONAL) || !unit->info[x->id].root) return NULL;
-  tfcl_value old = tfcl_skip_reshape(x->in[0]);
+  tfcl_value old = unit->info[x->id].root ? tfcl_updated_operand(unit, x) : NULL;
+  if (!old) return NULL;
   bool temporary = unit->info[old->id].root && unit->info[old->id].result < 0;
   bool dies_here = unit->info[old->id].last_use == unit->info[x->id].fusion;
   return temporary && dies_here && can_run_in_place(unit, x, old) ? old : NULL;
@@ -137,23 +148,20 @@ static void list_transfers(tfcl_unit *unit, tfcl_arena *arena, tfcl_plan *plan) 
       } else {
         TFCL_PUSH(arena, plan->uploads, transfer);
       }
-    } else if (info->result >= 0 && info->slice.kind == TFCL_IN_BLOCK) {
-      const tfcl_result *result = &unit->graph.results.at[info->result];
-      if (result->to == TFCL_TO_PARAM) {
-        transfer.index = result->param;
-        TFCL_PUSH(arena, plan->write_backs, transfer);
-      } else {
-        TFCL_PUSH(arena, plan->downloads, transfer);
-      }
+    } else if (info->result >= 0 && unit->graph.results.at[info->result].to == TFCL_TO_HOST) {
+      TFCL_PUSH(arena, plan->downloads, transfer);
     }
   }
 }
 
-// The first device parameter that only the kernel of `x` reads, and that `x` can be written over.
+// The first device parameter that only the kernel of `x` reads, or that `x` updates, and that `x`
+// can be written over.
 static tfcl_value find_donated_param(const tfcl_unit *unit, const bool *taken, tfcl_value x) {
-  for (int i = 0; i < unit->graph.params.count && !tfcl_is_unfusible(x); i++) {
+  x = first_writer(unit, x);
+  bool updates = x->op == TFCL_UPDATE_SLICE || x->op == TFCL_GET;
+  for (int i = 0; i < unit->graph.params.count && (updates || !tfcl_is_unfusible(x)); i++) {
     tfcl_value old = unit->graph.params.at[i].value;
-    if (!taken[old->id] && unit->info[old->id].readers == 1 &&
+    if (!taken[old->id] && (updates || unit->info[old->id].readers == 1) &&
         unit->info[old->id].last_use == unit->info[x->id].fusion && !is_uploaded(unit, old) &&
         old->dtype == x->dtype && tfcl_size(old) == tfcl_size(x) && can_overwrite(unit, x, old))
       return old;
@@ -193,19 +201,49 @@ static tfcl_status check_size(const tfcl_unit *unit, tfcl_value x) {
   return TFCL_OK;
 }
 
-tfcl_status tfcl_assign_buffers(tfcl_unit *unit, tfcl_arena *plan_arena, tfcl_plan *plan) {
-  int end = unit->fusions.count;
+// Each callee's scratch blocks are temporaries of its call.
+static void add_callee_blocks(tfcl_unit *unit, tfcl_arena *plan_arena, live_ranges *all) {
+  for (int f = 0; f < unit->fusions.count; f++) {
+    tfcl_value x = unit->graph.nodes.at[unit->fusions.at[f].members.at[0]];
+    const tfcl_call_site *site = x->op == TFCL_CALL ? tfcl_call_site_of(unit, x) : NULL;
+    for (int c = 0; site && c < site->callee_count; c++) {
+      const tfcl_unit *callee = site->callees[c].unit;
+      tfcl_buffer_slice *slices = TFCL_NEW(plan_arena, tfcl_buffer_slice, callee->blocks.count);
+      callee->region->blocks.at = slices, callee->region->blocks.count = callee->blocks.count;
+      for (int i = 0; i < callee->blocks.count; i++)
+        TFCL_PUSH(unit->arena, *all, (live_range){callee->blocks.at[i], f, f, &slices[i]});
+    }
+  }
+}
+
+// A region's result that cannot be written in place gets a block to itself.
+static void add_swap(tfcl_unit *unit, tfcl_arena *plan_arena, tfcl_value x) {
+  tfcl_node_info *info = &unit->info[x->id];
+  int block = TFCL_PUSH(unit->arena, unit->blocks, tfcl_round_up(tfcl_bytes_of(x), ALIGNMENT));
+  info->slice = (tfcl_buffer_slice){TFCL_IN_BLOCK, block, 0};
+  TFCL_PUSH(plan_arena, unit->region->swaps,
+            (tfcl_swap){unit->graph.results.at[info->result].param, block, tfcl_bytes_of(x)});
+}
+
+// Sets `last_use` and `reuses`. Returns a flag per node: whether another takes over its buffer.
+static const bool *find_reuses(tfcl_unit *unit) {
   for (int i = 0; i < unit->graph.nodes.count; i++) unit->info[i].last_use = -1;
-  for (int f = 0; f < end; f++)
+  for (int f = 0; f < unit->fusions.count; f++)
     for (int i = 0; i < unit->fusions.at[f].inputs.count; i++)
       unit->info[unit->fusions.at[f].inputs.at[i]].last_use = f;
-
   bool *is_reused = TFCL_NEW(unit->arena, bool, unit->graph.nodes.count);
   for (int i = 0; i < unit->graph.nodes.count; i++) {
-    tfcl_value reused = unit->info[i].reuses = reused_operand(unit, unit->graph.nodes.at[i]);
-    if (reused) is_reused[reused->id] = true;
+    tfcl_value reused = reused_operand(unit, unit->graph.nodes.at[i]);
+    if (reused && !is_reused[reused->id])
+      unit->info[i].reuses = reused, is_reused[reused->id] = true;
   }
+  return is_reused;
+}
 
+tfcl_status tfcl_assign_buffers(tfcl_unit *unit, tfcl_arena *plan_arena, tfcl_plan *plan) {
+  int end = unit->fusions.count;
+  const bool *is_reused = find_reuses(unit);
+  tfcl_values swapped = {0};
   live_ranges all = {0};
   for (int i = 0; i < unit->graph.nodes.count; i++) {
     tfcl_value x = unit->graph.nodes.at[i];
@@ -213,24 +251,37 @@ tfcl_status tfcl_assign_buffers(tfcl_unit *unit, tfcl_arena *plan_arena, tfcl_pl
     if (is_reused[i] || (!info->stored && info->last_use < 0)) continue;
     TFCL_RETURN_IF_ERROR(check_size(unit, x));
     int64_t bytes = tfcl_round_up(tfcl_bytes_of(x), ALIGNMENT);
+    // A loop sweeps many tensors of one size together, which must not all use the same cache set.
+    if (x->op == TFCL_GET && bytes % CACHE_WAY_BYTES == 0) bytes += 3L * ALIGNMENT;
     if (is_staged(unit, x)) {
       info->slice.offset = plan->staging_bytes;
       plan->staging_bytes += bytes;
     } else if (is_uploaded(unit, x)) {
-      TFCL_PUSH(unit->arena, all, (live_range){bytes, 0, info->last_use, &info->slice});
+      TFCL_PUSH(unit->arena, all,
+                (live_range){bytes, 0, unit->fusions.at[info->last_use].last, &info->slice});
     } else if (x->op == TFCL_PARAM) {
       info->slice = (tfcl_buffer_slice){TFCL_IN_PARAM, (int)x->param, 0};
-    } else if (!assign_destination(unit, x)) {
-      int start = unit->info[first_writer(unit, x)->id].fusion;
-      int last = info->result >= 0 ? end : (int)tfcl_max_i64(info->last_use, start);
+    } else if (assign_destination(unit, x)) {
+      continue;
+    } else if (unit->region && info->result >= 0) {
+      TFCL_PUSH(unit->arena, swapped, x);
+    } else {
+      const tfcl_fusion *fusions = unit->fusions.at;
+      int start = fusions[unit->info[first_writer(unit, x)->id].fusion].first;
+      int last = info->result >= 0 ? end : fusions[tfcl_max_i64(info->last_use, info->fusion)].last;
       TFCL_PUSH(unit->arena, all, (live_range){bytes, start, last, &info->slice});
     }
   }
-  if (plan->staging_bytes)
+  if (!unit->region && plan->staging_bytes)
     TFCL_PUSH(unit->arena, all, (live_range){plan->staging_bytes, 0, end, &plan->staging_slice});
-  pack(unit, &all, plan_arena, plan);
+  add_callee_blocks(unit, plan_arena, &all);
+  pack(unit, &all);
+  for (int i = 0; i < swapped.count; i++) add_swap(unit, plan_arena, swapped.at[i]);
   for (int i = unit->graph.nodes.count - 1; i >= 0; i--)
     if (unit->info[i].reuses) unit->info[unit->info[i].reuses->id].slice = unit->info[i].slice;
+  if (unit->region) return TFCL_OK;
+  for (int i = 0; i < unit->blocks.count; i++)
+    TFCL_PUSH(plan_arena, plan->blocks, unit->blocks.at[i]);
   list_transfers(unit, plan_arena, plan);
   list_donations(unit, plan_arena, plan);
   return TFCL_OK;

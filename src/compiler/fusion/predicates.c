@@ -8,7 +8,8 @@ void tfcl_find_predicates(tfcl_unit *unit) {
     tfcl_value x = unit->graph.nodes.at[i];
     tfcl_node_info *info = &unit->info[i];
     if (!info->live) continue;
-    if (info->result >= 0 || tfcl_is_custom(x->op)) info->predicate = NULL;
+    if (info->result >= 0 || tfcl_is_custom(x->op) || tfcl_is_control(x->op))
+      info->predicate = NULL;
     tfcl_value outer = info->predicate;
     if (x->op == TFCL_CONDITIONAL) info->predicate = tfcl_skip_reshape(x->in[2]);
     for (int k = 0; k < tfcl_operands(x); k++) {

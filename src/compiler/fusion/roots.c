@@ -19,15 +19,12 @@ typedef struct {
 typedef struct {
   int cost, tensors, nodes;
   double bytes;
+  bool random;  // It makes random bits.
 } fusion_cost;
-
-// A conversion to a half type is not transparent, so that the narrow value is the one stored.
-static bool is_transparent(tfcl_value x) {
-  return tfcl_is_view(x->op) || (x->op == TFCL_CONVERT && !tfcl_dtype_in(x->dtype, TFCL_HALVES));
-}
 
 static bool rereads(tfcl_value user, tfcl_value operand) {
   if (user->op == TFCL_DOT) return true;
+  if (user->op == TFCL_RANDOM) return tfcl_size(user) > 4;
   if (user->op == TFCL_PAD) return tfcl_size(user) / 2 >= tfcl_size(operand);
   return (user->op == TFCL_VIEW || user->op == TFCL_GATHER) && tfcl_size(user) > tfcl_size(operand);
 }
@@ -49,10 +46,11 @@ static usage *find_usages(tfcl_unit *unit) {
     tfcl_value x = unit->graph.nodes.at[i];
     tfcl_node_info *info = &unit->info[i];
     if (!info->live) continue;
-    info->root = info->root || info->result >= 0 || tfcl_is_reduction(x) || tfcl_is_unfusible(x) ||
-                 x->op == TFCL_CONDITIONAL;
+    info->root = (info->root || info->result >= 0 || tfcl_is_reduction(x) || tfcl_is_unfusible(x) ||
+                  tfcl_updated_operand(unit, x)) &&
+                 x->op != TFCL_TUPLE;
     if (padded_image(unit, x)) unit->info[padded_image(unit, x)->id].root = true;
-    usage passed = is_transparent(x) && !info->root ? usages[i] : (usage){.users = 1};
+    usage passed = tfcl_is_transparent(x) && !info->root ? usages[i] : (usage){.users = 1};
     for (int k = 0; k < tfcl_operands(x); k++) {
       if (k && x->in[k] == x->in[k - 1]) continue;
       if (k && x->op == TFCL_DYNAMIC_SLICE)
@@ -61,7 +59,8 @@ static usage *find_usages(tfcl_unit *unit) {
       operand->users = (int)tfcl_min_i64(2, operand->users + passed.users);
       operand->reread = operand->reread || passed.reread || rereads(x, x->in[k]);
       tfcl_value source = tfcl_skip_reshape(x->in[k]);
-      bool in_memory = tfcl_is_unfusible(x) || (x->op == TFCL_CONDITIONAL && k != 1);
+      bool in_memory = tfcl_is_unfusible(x) || (x->op == TFCL_CONDITIONAL && k != 1) ||
+                       (x->op == TFCL_UPDATE_SLICE && !k);
       if (in_memory && !tfcl_is_input(source)) unit->info[source->id].root = true;
     }
   }
@@ -69,7 +68,8 @@ static usage *find_usages(tfcl_unit *unit) {
 }
 
 static fusion_cost cost_of(const tfcl_unit *unit, const fusion_cost *costs, tfcl_value x) {
-  fusion_cost total = {.cost = tfcl_primitives[x->op].cost, .nodes = 1};
+  fusion_cost total = {
+      .cost = tfcl_primitives[x->op].cost, .nodes = 1, .random = x->op == TFCL_RANDOM};
   for (int k = 0; k < tfcl_operands(x); k++) {
     tfcl_value operand = x->in[k];
     if (k && operand == x->in[k - 1]) continue;
@@ -80,6 +80,7 @@ static fusion_cost cost_of(const tfcl_unit *unit, const fusion_cost *costs, tfcl
     total.tensors += part.tensors;
     total.nodes += part.nodes;
     total.bytes += part.bytes;
+    total.random |= part.random;
   }
   // A slice reads only part of its operand.
   if ((x->op == TFCL_VIEW || x->op == TFCL_DYNAMIC_SLICE) && tfcl_size(x) < tfcl_size(x->in[0]))
@@ -98,10 +99,27 @@ static tfcl_value largest_operand(const tfcl_unit *unit, const fusion_cost *cost
 }
 
 static bool should_materialize(tfcl_value x, usage use, fusion_cost work) {
-  if (is_transparent(x) || !tfcl_operands(x)) return false;
+  if (tfcl_is_transparent(x) || !tfcl_operands(x) || x->op == TFCL_TUPLE) return false;
+  if (tfcl_size(x) == 1 && !work.tensors) return false;  // A function of a loop's counter.
   if (use.reread) return work.tensors > 0 || work.cost > CHEAP;
+  if (work.random && x->dtype == TFCL_BOOL) return false;     // A dropout mask is made again.
+  if (!work.tensors && work.cost <= 4 * CHEAP) return false;  // So is a function of indices.
   double bytes = (double)tfcl_bytes_of(x);
   return use.users > 1 && (work.cost > CHEAP || work.bytes > 1.25 * bytes);
+}
+
+// Whether `x` is computed from `tensor` without passing through memory.
+static bool inlines_read(const tfcl_unit *unit, tfcl_value x, tfcl_value tensor) {
+  for (int k = 0; k < tfcl_operands(x) && x != tensor && !unit->info[x->id].root; k++)
+    if (inlines_read(unit, x->in[k], tensor)) return true;
+  return x == tensor;
+}
+
+// A kernel cannot update a tensor in place while it reads other elements of it.
+static void separate_reads(tfcl_unit *unit, tfcl_value update) {
+  for (int k = 1; k < 3; k++)
+    if (inlines_read(unit, update->in[k], tfcl_skip_reshape(update->in[0])))
+      unit->info[tfcl_skip_reshape(update->in[k])->id].root = true;
 }
 
 void tfcl_choose_fusion_roots(tfcl_unit *unit) {
@@ -111,12 +129,14 @@ void tfcl_choose_fusion_roots(tfcl_unit *unit) {
     tfcl_value x = unit->graph.nodes.at[i];
     if (!unit->info[i].live) continue;
     costs[i] = cost_of(unit, costs, x);
-    while (costs[i].tensors > MAX_TENSORS || costs[i].nodes > MAX_NODES) {
+    while (!tfcl_is_unfusible(x) &&
+           (costs[i].tensors > MAX_TENSORS || costs[i].nodes > MAX_NODES)) {
       tfcl_value largest = largest_operand(unit, costs, x);
       if (!largest) break;  // A custom op may have that many operands itself.
       unit->info[largest->id].root = true;
       costs[i] = cost_of(unit, costs, x);
     }
     if (should_materialize(x, usages[i], costs[i])) unit->info[i].root = true;
+    if (x->op == TFCL_UPDATE_SLICE) separate_reads(unit, x);
   }
 }

@@ -14,11 +14,12 @@ enum { TFCL_MAX_WIDTH = 16, TFCL_VECTOR_BYTES = 16 };  // The latter is a GPU's 
 
 typedef enum {
   // Leaves.
-  TFCL_K_CONST,   // The tfcl_scalar with the bits of `imm`.
-  TFCL_K_ARG,     // Likewise, but passed as a kernel argument.
-  TFCL_K_GROUP,   // The index of the work-group, or on a CPU of the task.
-  TFCL_K_ITEM,    // The index of the work-item in its group.
-  TFCL_K_BUFFER,  // Global: operand `imm`. Local: from byte `imm` on. Private: `imm` elements.
+  TFCL_K_CONST,    // The tfcl_scalar with the bits of `imm`.
+  TFCL_K_ARG,      // Likewise, but passed as a kernel argument.
+  TFCL_K_GROUP,    // The index of the work-group, or on a CPU of the task.
+  TFCL_K_ITEM,     // The index of the work-item in its group.
+  TFCL_K_COUNTER,  // The int64 counter of the loop that the host runs around the kernel.
+  TFCL_K_BUFFER,   // Global: operand `imm`. Local: from byte `imm` on. Private: `imm` elements.
 
   // Pure values. Index arithmetic is on int32 and never overflows.
   TFCL_K_OFFSET,     // (pointer, index).

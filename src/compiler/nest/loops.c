@@ -43,6 +43,25 @@ static tfcl_shape reduction_pattern(tfcl_value x) {
   return pattern;
 }
 
+int64_t tfcl_part_run(tfcl_value x, tfcl_value leader) {
+  enum { MAX_PARTS = 4 };
+  const tfcl_shape *whole = &tfcl_computed_part(x)->shape,
+                   *part = &tfcl_computed_part(leader)->shape;
+  int64_t parts = tfcl_elements(whole) / tfcl_elements(part), run = 1, p = part->rank - 1;
+  if (tfcl_is_reduction(leader) || parts < 2 || parts > MAX_PARTS ||
+      parts * tfcl_elements(part) != tfcl_elements(whole))
+    return 0;
+  for (int64_t d = whole->rank - 1; d >= 0; d--) {
+    while (p >= 0 && part->dims[p] == 1) p--;
+    int64_t size = p < 0 ? 1 : part->dims[p];
+    if (whole->dims[d] == 1) continue;
+    if (whole->dims[d] == parts * size) return run * size;
+    if (whole->dims[d] != size) return whole->dims[d] == parts ? run : 0;
+    run *= size, p--;
+  }
+  return 0;
+}
+
 static bool fits_loops_of(tfcl_value x, tfcl_value leader) {
   if (x == leader) return true;
   if (tfcl_is_reduction(x)) {
@@ -50,9 +69,10 @@ static bool fits_loops_of(tfcl_value x, tfcl_value leader) {
     tfcl_shape own = reduction_pattern(x), other = reduction_pattern(leader);
     return x->reduction.split_size == leader->reduction.split_size && tfcl_same_shape(&own, &other);
   }
-  if (tfcl_size(x) == tfcl_size(leader))
+  int64_t size = tfcl_size(tfcl_computed_part(x));
+  if (size == tfcl_size(tfcl_computed_part(leader)))
     return !tfcl_is_reduction(leader) || !leader->reduction.split_size;
-  return leader->op == TFCL_REDUCE && tfcl_size(x) == tfcl_size(leader->in[0]);
+  return leader->op == TFCL_REDUCE ? size == tfcl_size(leader->in[0]) : tfcl_part_run(x, leader);
 }
 
 bool tfcl_choose_loops(tfcl_nest *nest, const tfcl_unit *unit, const tfcl_ints *members) {
@@ -76,7 +96,7 @@ bool tfcl_choose_loops(tfcl_nest *nest, const tfcl_unit *unit, const tfcl_ints *
       add_loop(nest, tfcl_has_bit(x->reduction.axes, d) ? TFCL_LOOP_REDUCE : TFCL_LOOP_PARALLEL,
                x->in[0]->shape.dims[d]);
   } else {
-    add_loops(nest, TFCL_LOOP_PARALLEL, x, 0, x->shape.rank);
+    add_loops(nest, TFCL_LOOP_PARALLEL, tfcl_computed_part(x), 0, x->shape.rank);
   }
   if (nest->loop_count + TFCL_LOOP_KIND_COUNT > TFCL_MAX_LOOPS) return false;
   drop_unit_loops(nest);

@@ -18,8 +18,10 @@ typedef struct {
 typedef struct {
   tfcl_nest *nest;
   const tfcl_unit *unit;
+  tfcl_value leader;
   TFCL_LIST(member) members;
   tfcl_map memo;  // From a node and a position to an instruction.
+  bool in_part;   // The position is in a known part of a member, so bounds decide many tests.
   bool failed;
 } walk;
 
@@ -55,7 +57,8 @@ static int logical_and(walk *w, int first, int second) {
 static int in_bounds(walk *w, int index, int64_t size) {
   const tfcl_instr *sum = &w->nest->instrs.at[index];
   bool reduces = w->nest->reduction && w->nest->reduction->op == TFCL_REDUCE;
-  if (w->nest->static_shapes && !reduces && sum->low >= 0 && sum->high < size) return -1;
+  if (((w->nest->static_shapes && !reduces) || w->in_part) && sum->low >= 0 && sum->high < size)
+    return -1;
   return tfcl_add_instr(w->nest, tfcl_make_instr(TFCL_DO_IN_BOUNDS, TFCL_BOOL, index, size));
 }
 
@@ -80,8 +83,11 @@ static int pad(walk *w, tfcl_value x, position at) {
     if (!tfcl_has_bit(x->pad.axes, d)) continue;
     int64_t period = x->pad.interior[d] + 1;
     at.axes[d] = tfcl_index_add(nest, at.axes[d], tfcl_index_constant(nest, x->pad.low[d]), -1);
-    inside = logical_and(w, inside,
-                         in_bounds(w, at.axes[d], (x->in[0]->shape.dims[d] - 1) * period + 1));
+    int64_t span = (x->in[0]->shape.dims[d] - 1) * period + 1;
+    const tfcl_instr *index = &nest->instrs.at[at.axes[d]];
+    if (w->in_part && (index->high < 0 || index->low >= span))
+      return element(w, x->in[1], (position){.flat = -1, .guard = -1});
+    inside = logical_and(w, inside, in_bounds(w, at.axes[d], span));
     if (period == 1) continue;
     int phase;
     tfcl_index_divide(nest, at.axes[d], period, false, &at.axes[d], &phase);
@@ -126,11 +132,35 @@ static int conditional(walk *w, tfcl_value x, position at) {
   return apply(w, TFCL_SELECT, x->dtype, condition, replacement, element(w, x->in[0], at));
 }
 
+static int random_word(walk *w, tfcl_value x, position at) {
+  tfcl_instr instr = tfcl_make_instr(TFCL_DO_RANDOM, x->dtype, -1, x->random.spacing);
+  if (x->random.spacing) at = by_axes(w, x, at), instr.in[1] = at.axes[0];
+  instr.in[0] = x->random.spacing ? at.axes[1] : flat_index(w, x, &at);
+  for (; instr.term_count < 3; instr.term_count++) {
+    position word = {tfcl_index_constant(w->nest, instr.term_count == 2), .guard = -1};
+    instr.terms[instr.term_count].of = element(w, x->in[instr.term_count > 0], word);
+  }
+  return tfcl_add_instr(w->nest, instr);
+}
+
+// For the select of a concatenation: the operand that the position lies in, if that is known.
+static tfcl_value selected_part(walk *w, tfcl_value x, position at) {
+  int64_t axis, seam;
+  if (!w->in_part || !tfcl_find_seam(x, &axis, &seam)) return NULL;
+  int along = by_axes(w, x, at).axes[axis];
+  const tfcl_instr *index = &w->nest->instrs.at[along];
+  return index->high < seam ? x->in[1] : index->low >= seam ? x->in[2] : NULL;
+}
+
 static int compute(walk *w, tfcl_value x, position at) {
+  tfcl_value part = selected_part(w, x, at);
+  if (part) return element(w, part, at);
   switch (x->op) {
     case TFCL_CONST:
       return tfcl_add_instr(w->nest,
                             tfcl_make_instr(TFCL_DO_CONSTANT, x->dtype, -1, x->constant.splat.i));
+    case TFCL_COUNTER:
+      return tfcl_add_instr(w->nest, tfcl_make_instr(TFCL_DO_COUNTER, x->dtype, -1, 0));
     case TFCL_IOTA: {
       int index = by_axes(w, x, at).axes[x->axis];
       return x->dtype == TFCL_I32 ? index : apply(w, TFCL_CONVERT, x->dtype, index, -1, -1);
@@ -143,6 +173,7 @@ static int compute(walk *w, tfcl_value x, position at) {
     case TFCL_GATHER: return gather(w, x, by_axes(w, x, at));
     case TFCL_CONDITIONAL: return conditional(w, x, at);
     case TFCL_CUSTOM: return custom(w, x, at);
+    case TFCL_RANDOM: return random_word(w, x, at);
     default: {
       int in[3] = {-1, -1, -1};
       for (int k = 0; k < tfcl_operands(x); k++) in[k] = element(w, x->in[k], at);
@@ -155,12 +186,14 @@ static int compute(walk *w, tfcl_value x, position at) {
 static int load_or_forward(walk *w, tfcl_value x, position at) {
   tfcl_nest *nest = w->nest;
   int index = flat_index(w, x, &at);
+  bool is_member = false, partial = tfcl_is_reduction(x) && x->reduction.split_size;
   for (int i = 0; i < w->members.count; i++) {
     if (w->members.at[i].node != x) continue;
-    bool partial = tfcl_is_reduction(x) && x->reduction.split_size;
-    if (partial || !tfcl_same_index(nest, index, w->members.at[i].index)) w->failed = true;
-    return w->members.at[i].value;
+    if (!partial && tfcl_same_index(nest, index, w->members.at[i].index))
+      return w->members.at[i].value;
+    is_member = true;
   }
+  w->failed |= is_member;
   int operand = tfcl_ints_add(nest->arena, &nest->operands, (int)x->id);
   tfcl_instr load = tfcl_make_instr(TFCL_DO_LOAD, x->dtype, index, operand);
   load.in[1] = at.guard;
@@ -182,7 +215,17 @@ static position position_over(walk *w, uint32_t kinds) {
   return (position){.flat = tfcl_index_over(w->nest, kinds), .guard = -1};
 }
 
-static void add_member(walk *w, tfcl_value x, bool stored) {
+// Where the UPDATE_SLICE `x` stores this element of its update.
+static int updated_index(walk *w, tfcl_value x, position at) {
+  int start =
+      clamped_index(w, x->in[2], (position){.flat = -1, .guard = -1}, tfcl_last_update_start(x));
+  bool contiguous = tfcl_extent(&x->in[1]->shape, 0, x->axis) == 1;
+  if (!contiguous) at = by_axes(w, x->in[1], at);
+  return tfcl_index_add(w->nest, flat_index(w, x, &at), start, tfcl_update_stride(x));
+}
+
+// `run` is 0, or for one of several parts what tfcl_part_run() gives.
+static void add_part(walk *w, tfcl_value x, bool stored, int64_t run, int64_t part) {
   enum {
     POINTS = 1 << TFCL_LOOP_BATCH | 1 << TFCL_LOOP_PARALLEL | 1 << TFCL_LOOP_REDUCE,
     RHS = 1 << TFCL_LOOP_BATCH | 1 << TFCL_LOOP_REDUCE | 1 << TFCL_LOOP_N,
@@ -190,9 +233,17 @@ static void add_member(walk *w, tfcl_value x, bool stored) {
         1 << TFCL_LOOP_SPLIT | 1 << TFCL_LOOP_BATCH | 1 << TFCL_LOOP_PARALLEL | 1 << TFCL_LOOP_N,
   };
   tfcl_nest *nest = w->nest;
-  bool per_result = !nest->reduction || tfcl_size(x) == tfcl_size(nest->reduction);
+  bool per_result =
+      !nest->reduction || tfcl_size(tfcl_computed_part(x)) == tfcl_size(nest->reduction);
   position at = position_over(w, per_result ? RESULTS : POINTS);
   int value;
+  if ((w->in_part = run)) {
+    int outer, inner;
+    int64_t parts = tfcl_size(tfcl_computed_part(x)) / tfcl_loop_extent(nest, TFCL_LOOP_PARALLEL);
+    tfcl_index_divide(nest, at.flat, run, true, &outer, &inner);
+    inner = tfcl_index_add(nest, inner, tfcl_index_constant(nest, part), run);
+    at.flat = tfcl_index_add(nest, inner, outer, parts * run);
+  }
   if (tfcl_is_reduction(x)) {
     tfcl_instr acc = {TFCL_DO_ACCUMULATE, x->dtype, x->reduction.combiner, .in = {-1, -1, -1}};
     acc.in[0] = element(w, x->in[0], position_over(w, POINTS));
@@ -200,6 +251,9 @@ static void add_member(walk *w, tfcl_value x, bool stored) {
     if (x->op == TFCL_DOT)
       acc.in[1] = element(w, x->in[1], position_over(w, x->reduction.panel ? 0 : RHS));
     value = tfcl_add_instr(nest, acc);
+  } else if (x->op == TFCL_UPDATE_SLICE) {
+    value = element(w, x->in[1], at);
+    at.flat = updated_index(w, x, at);
   } else {
     value = compute(w, x, at);
   }
@@ -207,6 +261,13 @@ static void add_member(walk *w, tfcl_value x, bool stored) {
   if (!stored) return;
   int operand = tfcl_ints_add(nest->arena, &nest->operands, (int)x->id);
   TFCL_PUSH(nest->arena, nest->stores, (tfcl_store){operand, at.flat, value, per_result});
+}
+
+static void add_member(walk *w, tfcl_value x, bool stored) {
+  int64_t size = tfcl_size(tfcl_computed_part(x));
+  int64_t parts = w->nest->reduction ? 1 : size / tfcl_size(tfcl_computed_part(w->leader));
+  for (int64_t part = 0; part < parts; part++)
+    add_part(w, x, stored, parts > 1 ? tfcl_part_run(x, w->leader) : 0, part);
 }
 
 static void find_live_instrs(tfcl_nest *nest) {
@@ -245,12 +306,17 @@ bool tfcl_build_nest(tfcl_arena *arena, const tfcl_unit *unit, const tfcl_ints *
                      tfcl_store_mode mode, tfcl_nest *nest) {
   // A predicated kernel seldom runs, so it is not worth compiling for each shape.
   bool static_shapes = unit->static_shapes && !tfcl_predicate_of(unit, members);
-  *nest =
-      (tfcl_nest){.arena = arena, .static_shapes = static_shapes, .nodes = unit->graph.nodes.at};
+  *nest = (tfcl_nest){.arena = arena,
+                      .static_shapes = static_shapes,
+                      .nodes = unit->graph.nodes.at,
+                      .in_region = unit->region};
   if (!tfcl_choose_loops(nest, unit, members)) return false;
   walk w;
   do {
-    w = (walk){.nest = nest, .unit = unit, .memo = {.arena = arena}};
+    w = (walk){.nest = nest,
+               .unit = unit,
+               .leader = nest->nodes[members->at[0]],
+               .memo = {.arena = arena}};
     nest->cse = (tfcl_map){.arena = arena};
     nest->instrs.count = nest->stores.count = nest->operands.count = 0;
     nest->split_loop = -1;
@@ -260,7 +326,8 @@ bool tfcl_build_nest(tfcl_arena *arena, const tfcl_unit *unit, const tfcl_ints *
       add_member(&w, unit->graph.nodes.at[members->at[i]],
                  mode == TFCL_STORE_ALL || unit->info[members->at[i]].stored);
   } while (tfcl_split_loop(nest));
-  if (w.failed || nest->operands.count + !!tfcl_predicate_of(unit, members) > TFCL_MAX_OPERANDS)
+  if (w.failed || nest->stores.count > TFCL_MAX_OPERANDS ||
+      nest->operands.count + !!tfcl_predicate_of(unit, members) > TFCL_MAX_OPERANDS)
     return false;
   find_live_instrs(nest);
   tfcl_merge_loops(nest);

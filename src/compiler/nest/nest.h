@@ -7,7 +7,9 @@
 // the iteration that computes them. So a member may be
 //   - an elementwise value with one element per iteration;
 //   - a reduction, if all reductions have the same reduction loops;
-//   - an elementwise value with one element per result of the reductions or the dot (an epilogue).
+//   - an elementwise value with one element per result of the reductions or the dot (an epilogue);
+//   - without reductions, an elementwise value with a few elements per iteration, one from each of
+//     its equal parts along an axis, such as a concatenation of earlier members.
 #pragma once
 
 #include "compiler/nest/unit.h"
@@ -42,9 +44,13 @@ typedef enum {
   TFCL_DO_IN_BOUNDS,  // 0 <= in[0] < imm.
   TFCL_DO_CLAMP,      // in[0], of any integer type, as an int clamped to [0, imm].
   TFCL_DO_CONSTANT,   // The tfcl_scalar with the bits of `imm`.
+  TFCL_DO_COUNTER,    // The counter of the innermost loop that the host runs around the kernel.
   TFCL_DO_LOAD,       // Element in[0] of operand `imm`; 0 if there is a mask in[1] and it is false.
   TFCL_DO_APPLY,      // Elementwise `op`.
   TFCL_DO_CUSTOM,     // The CUSTOM node with id `imm`, with the terms as its operands.
+  // Word in[0] of the Philox stream that starts in[1] * `imm` counters on, if there is an in[1].
+  // The terms are the key and the two words of the counter.
+  TFCL_DO_RANDOM,
   TFCL_DO_ACCUMULATE,  // in[0], or in[0] * in[1], reduced with `op` over the reduction loops.
 } tfcl_instr_kind;
 
@@ -76,6 +82,7 @@ typedef struct {
   tfcl_arena *arena;
   bool static_shapes;
   const tfcl_value *nodes;  // Of the graph.
+  bool in_region;           // It is in a loop or a branch.
   tfcl_value reduction;     // The dot, the first reduction, or null.
   int loop_count;
   tfcl_loop loops[TFCL_MAX_LOOPS];  // Outermost first. There is at least one of every kind.
@@ -108,6 +115,10 @@ bool tfcl_can_store_in_place(const tfcl_nest *nest, tfcl_value x, tfcl_value old
 // Sets `reduction` and the loops. Returns false if the members do not fit one set of loops.
 bool tfcl_choose_loops(tfcl_nest *nest, const tfcl_unit *unit, const tfcl_ints *members);
 
+// If `x` consists of a few parts that each have the shape of `leader`: how many elements of one
+// part are adjacent. Otherwise 0.
+int64_t tfcl_part_run(tfcl_value x, tfcl_value leader);
+
 // Performs the requested loop split, if any. The instructions must then be rebuilt.
 bool tfcl_split_loop(tfcl_nest *nest);
 
@@ -128,7 +139,7 @@ static inline int64_t tfcl_inner_extent(const tfcl_nest *nest, tfcl_loop_kind ki
 tfcl_ints tfcl_loads_of(const tfcl_nest *nest, int instr);
 tfcl_ints tfcl_loads_behind(const tfcl_nest *nest, bool *needed);
 
-// Whether an index is affine in the loop counters.
+// Whether an index is affine in the loop counters. Its other terms must be the same throughout.
 bool tfcl_is_affine(const tfcl_nest *nest, int index);
 
 // The instructions for a dot's accumulator, and for its lhs (side 0) or rhs (side 1).

@@ -22,7 +22,8 @@ tfcl_ints tfcl_loads_of(const tfcl_nest *nest, int instr) {
 bool tfcl_is_affine(const tfcl_nest *nest, int index) {
   const tfcl_instr *sum = &nest->instrs.at[index];
   for (int k = 0; k < sum->term_count; k++)
-    if (sum->terms[k].of >= nest->loop_count) return false;
+    if (sum->terms[k].of >= nest->loop_count && nest->instrs.at[sum->terms[k].of].loops)
+      return false;
   return true;
 }
 

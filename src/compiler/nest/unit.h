@@ -6,7 +6,8 @@
 
 // The passes' results for one node.
 typedef struct {
-  bool live;  // A kernel computes or reads it.
+  bool live;           // A kernel computes or reads it.
+  bool unconditional;  // While rewriting: more than the branches of cases needs it.
   bool root;  // A fusion root: computed once, in one fusion. Other nodes are inlined in each user.
   bool stored;           // A root that is read outside its fusion, and so is written to memory.
   int fusion;            // The fusion that a root belongs to.
@@ -22,15 +23,34 @@ typedef struct {
 typedef struct {
   tfcl_ints members;  // Its fusion roots, in the graph's order.
   tfcl_ints inputs;   // The tensors in memory that it reads.
+  int first, last;    // The positions of the fusions that are meant to share its launch.
 } tfcl_fusion;
 
+// A region of a CALL, as a unit of its own. Its first parameters are the call's outputs, which it
+// updates as if they were variables. The rest are values that it captures.
 typedef struct {
+  struct tfcl_unit *unit;
+  tfcl_values captured;  // In the caller's graph.
+} tfcl_callee;
+
+typedef struct {
+  tfcl_values initial;  // Per output: what it starts as, or null if that does not matter.
+  tfcl_value selector;  // The limit or the condition, unless the host computes it.
+  tfcl_callee callees[2];
+  int callee_count;  // 1 for a loop.
+  tfcl_control *control;
+} tfcl_call_site;
+
+typedef struct tfcl_unit {
   tfcl_arena *arena;
   const tfcl_target *target;
   bool static_shapes;  // Whether a kernel's text may depend on sizes.
   tfcl_graph graph;
   tfcl_node_info *info;
   TFCL_LIST(tfcl_fusion) fusions;
+  TFCL_LIST(tfcl_call_site) calls;
+  tfcl_region_plan *region;   // Null for the outermost unit.
+  TFCL_LIST(int64_t) blocks;  // The sizes of its scratch blocks.
 } tfcl_unit;
 
 // All members of a fusion have the same predicate.
@@ -47,15 +67,39 @@ static inline bool tfcl_is_reduction(tfcl_value x) {
   return x->op == TFCL_REDUCE || x->op == TFCL_DOT;
 }
 
-static inline bool tfcl_is_unfusible(tfcl_value x) { return tfcl_has(x->op, TFCL_IS_UNFUSIBLE); }
+static inline bool tfcl_is_unfusible(tfcl_value x) {
+  return tfcl_has(x->op, TFCL_IS_UNFUSIBLE) || (x->op == TFCL_RANDOM && !x->random.inlined);
+}
 
 static inline tfcl_value tfcl_skip_reshape(tfcl_value x) {
   return x->op == TFCL_RESHAPE ? x->in[0] : x;
 }
 
-// After buffer assignment: whether `x` has the buffer slice of its first operand.
+// A conversion to a half type is not transparent, so that the narrow value is the one stored.
+static inline bool tfcl_is_transparent(tfcl_value x) {
+  return tfcl_is_view(x->op) || (x->op == TFCL_CONVERT && !tfcl_dtype_in(x->dtype, TFCL_HALVES));
+}
+
+// The elements that a kernel computes for `x`. Of an UPDATE_SLICE, it stores only the update.
+static inline tfcl_value tfcl_computed_part(tfcl_value x) {
+  return x->op == TFCL_UPDATE_SLICE ? x->in[1] : x;
+}
+
+static inline const tfcl_call_site *tfcl_call_site_of(const tfcl_unit *unit, tfcl_value call) {
+  return &unit->calls.at[call->control.index];
+}
+
+// The tensor that `x` is an update of, and whose buffer it would best take over; or null.
+static inline tfcl_value tfcl_updated_operand(const tfcl_unit *unit, tfcl_value x) {
+  bool updates = x->op == TFCL_SCATTER || x->op == TFCL_CONDITIONAL || x->op == TFCL_UPDATE_SLICE;
+  tfcl_value old = updates ? x->in[0] : NULL;
+  if (x->op == TFCL_GET) old = tfcl_call_site_of(unit, x->in[0])->initial.at[x->control.index];
+  return old ? tfcl_skip_reshape(old) : NULL;
+}
+
+// After buffer assignment: whether `x` has the buffer slice of that tensor.
 static inline bool tfcl_is_in_place(const tfcl_unit *unit, tfcl_value x) {
-  tfcl_buffer_slice from = unit->info[tfcl_skip_reshape(x->in[0])->id].slice,
+  tfcl_buffer_slice from = unit->info[tfcl_updated_operand(unit, x)->id].slice,
                     to = unit->info[x->id].slice;
   return from.kind == to.kind && from.index == to.index && from.offset == to.offset;
 }

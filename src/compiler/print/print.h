@@ -5,7 +5,7 @@
 
 typedef TFCL_LIST(const char *) tfcl_strings;
 
-// A kernel's statements, before they get a signature. On a CPU, several may share one.
+// A kernel's statements, before they get a signature. Several may share one.
 typedef struct {
   const char *statements;
   tfcl_strings definitions;  // Functions and macros that they use. Each may be repeated.
@@ -14,7 +14,8 @@ typedef struct {
   TFCL_LIST(int32_t) words;  // Sizes and constants that are passed as arguments.
   int64_t local_bytes;
   tfcl_grid grid;
-  bool in_tasks;     // Dynamic scheduling: a work-group is one work-item, which runs tasks.
+  bool in_tasks;  // Dynamic scheduling: a work-group is one work-item, which runs tasks.
+  bool takes_counter;
   bool any_group;    // The text does not depend on the work-group size.
   bool user_kernel;  // A user's kernel, which declares its own pointers.
   bool custom;       // It contains a user's source.
@@ -25,16 +26,19 @@ tfcl_status tfcl_print_kernel(tfcl_arena *arena, const tfcl_kernel_builder *k, t
 void tfcl_print_user_kernel(tfcl_arena *arena, tfcl_kernel_builder *k, tfcl_value x,
                             int configuration, tfcl_printed *out);
 
-// One kernel's place in a launch: its first task, and where each of its operands is among all.
+// One kernel's place in a launch: its first task or work-group, and where each of its operands is
+// among all.
 typedef struct {
   const tfcl_printed *printed;
   int64_t first_task;
+  int64_t awaited;  // In a persistent kernel, how many of the tasks before it must have ended.
   int slots[TFCL_MAX_OPERANDS];
 } tfcl_launch_part;
 
 // The self-contained source of a launch. Its name is a hash of its text.
 tfcl_kernel_source tfcl_print_source(tfcl_arena *arena, const tfcl_target *target,
-                                     const tfcl_launch_part *parts, int count, int operands);
+                                     const tfcl_launch_part *parts, int count, int operands,
+                                     bool persistent);
 
 // Whether the driver's library computes `op`, which may round otherwise in a vector than alone.
 bool tfcl_is_library_call(const tfcl_target *target, tfcl_opcode op, tfcl_dtype dtype);

@@ -13,7 +13,7 @@ static void add_use(tfcl_printer *p, tfcl_expr x, tfcl_expr user) {
 
 // Those that stand for a name or a literal.
 static bool is_atom(tfcl_expr x) {
-  return x->kind <= TFCL_K_ARG || x->kind == TFCL_K_EXTRACT ||
+  return x->kind <= TFCL_K_GROUP || x->kind == TFCL_K_EXTRACT ||
          (x->kind == TFCL_K_PACK && x->count == 1) ||
          (x->kind == TFCL_K_BUFFER && x->space == TFCL_GLOBAL);
 }
@@ -44,7 +44,7 @@ static void choose_inlined(tfcl_printer *p, tfcl_expr block) {
 }
 
 static const char *new_name(tfcl_printer *p, tfcl_expr x) {
-  const char *hint = x->kind == TFCL_K_GROUP ? "group" : x->kind == TFCL_K_ITEM ? "item" : x->name;
+  const char *hint = x->kind == TFCL_K_ITEM ? "item" : x->name;
   return p->names[x->id] = TEXT("%s%d", hint ? hint : "v", p->name_count++);
 }
 

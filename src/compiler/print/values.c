@@ -154,8 +154,9 @@ const char *tfcl_definition_text(tfcl_printer *p, tfcl_expr x) {
   switch (x->kind) {
     case TFCL_K_CONST:
     case TFCL_K_ARG: return tfcl_leaf_text(p, x);
-    case TFCL_K_GROUP: return tfcl_on_cpu(p->k->target) ? "task" : "get_group_id(0)";
+    case TFCL_K_GROUP: return tfcl_on_cpu(p->k->target) ? "task" : "group";
     case TFCL_K_ITEM: return "get_local_id(0)";
+    case TFCL_K_COUNTER: p->printed->takes_counter = true; return "tfcl_args.counter";
     case TFCL_K_BUFFER:
       if (x->space == TFCL_GLOBAL) return TEXT("p%d", (int)x->imm);
       return TEXT("(%s)&scratch[%d]", tfcl_pointer_type(p, x), (int)x->imm);

@@ -1,4 +1,5 @@
-// dots.c: fits a GPU's dots to the hardware: the matrix units, and for a vector the memory.
+// dots.c: fits dots to the hardware: a CPU's register tile, a GPU's matrix units, and for a vector
+// the memory.
 #include "compiler/kernel/instructions.h"
 #include "compiler/rewrite/rewrite.h"
 #include "ir/scalar.h"
@@ -57,8 +58,36 @@ static tfcl_value multiply_and_reduce(tfcl_builder *b, tfcl_value dot, const tfc
                      ((1U << contracting) - 1) << to);
 }
 
+int64_t tfcl_prepacked_panel(const tfcl_target *target, tfcl_value x) {
+  if (x->reduction.batch || x->reduction.panel || !tfcl_on_cpu(target) || !tfcl_size(x->in[1]))
+    return 0;
+  tfcl_value source = x->in[1];
+  while (tfcl_is_view(source->op)) source = source->in[0];
+  if (tfcl_size(x->in[1]) > 2 * tfcl_size(source)) return 0;  // Windows would be too large.
+  int64_t width = target->vector_width * 4 / tfcl_dtype_size(x->dtype);
+  return tfcl_dot_n(x) <= width ? width : 2 * width;
+}
+
+tfcl_value tfcl_prepack(tfcl_builder *b, tfcl_value dot, tfcl_value rhs, int64_t panel) {
+  int64_t k = tfcl_reduction_length(dot), n = tfcl_dot_n(dot);
+  int64_t panels = tfcl_ceil_div(n, panel);
+  rhs = tfcl_reshape(b, rhs, TFCL_SHAPE(k, n));
+  rhs = tfcl_pad(b, rhs, tfcl_number(b, rhs, 0), TFCL_SHAPE(k, panels * panel),
+                 (tfcl_pad_attrs){.axes = 2});
+  return tfcl_move_axis(b, tfcl_reshape(b, rhs, TFCL_SHAPE(k, panels, panel)), 1, 0);
+}
+
+static tfcl_value fit_to_cpu(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit) {
+  uint64_t lhs = node.in[0]->loops, rhs = node.in[1]->loops;
+  bool reused = lhs > rhs && (lhs ^ rhs) > rhs;  // The lhs varies with a deeper loop.
+  int64_t panel = reused ? tfcl_prepacked_panel(unit->target, &node) : 0;
+  if (panel) node.in[1] = tfcl_prepack(b, &node, node.in[1], panel), node.reduction.panel = panel;
+  return tfcl_add_node(b, node);
+}
+
 tfcl_value tfcl_fit_dots(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit) {
-  if (node.op != TFCL_DOT || tfcl_on_cpu(unit->target)) return tfcl_add_node(b, node);
+  if (node.op != TFCL_DOT) return tfcl_add_node(b, node);
+  if (tfcl_on_cpu(unit->target)) return fit_to_cpu(b, node, unit);
   int64_t m = tfcl_dot_m(&node), n = tfcl_dot_n(&node);
   if ((m == 1 || n == 1 || m * n < MIN_TILED_RESULTS) &&
       node.shape.rank + node.reduction.contracting <= TFCL_MAX_RANK &&

@@ -2,10 +2,12 @@
 // new parameter. Views stay with their consumers, where they cost nothing.
 #include "compiler/rewrite/hoist.h"
 
-#include "ir/builder.h"
+#include "compiler/rewrite/rewrite.h"
 
 // What a value depends on, besides literal constants.
-typedef enum { NOTHING, CONSTANTS, CALL_ARGS } dependence;
+typedef enum { NOTHING, VARIABLES, CONSTANTS, CALL_ARGS } dependence;
+
+enum { MAX_FOLDED_VARIABLE_BYTES = 64 << 10, CHEAP = 4 };
 
 typedef struct {
   const tfcl_graph *graph;
@@ -15,35 +17,38 @@ typedef struct {
   tfcl_map exported;  // From a result of `once` to its parameter in `always`.
   // Per node of the given graph:
   dependence *depends;
+  bool *costly;  // It takes more than a few instructions, so no kernel would inline it for free.
   tfcl_value *in_once, *in_always;
 } hoister;
 
 static void find_dependences(hoister *h) {
   for (int i = 0; i < h->graph->nodes.count; i++) {
     tfcl_value x = h->graph->nodes.at[i];
-    if (x->op == TFCL_PARAM)
-      h->depends[i] = h->graph->params.at[x->param].constant ? CONSTANTS : CALL_ARGS;
-    for (int k = 0; k < tfcl_operands(x); k++)
+    static const dependence of_param[] = {CALL_ARGS, VARIABLES, CONSTANTS};
+    if (x->op == TFCL_PARAM) h->depends[i] = of_param[h->graph->params.at[x->param].constant];
+    h->costly[i] = tfcl_primitives[x->op].cost > CHEAP || tfcl_is_reduction(x);
+    if (tfcl_is_control(x->op)) h->depends[i] = CALL_ARGS;
+    for (int k = 0; k < tfcl_operands(x); k++) {
       h->depends[i] = tfcl_max_i64(h->depends[i], h->depends[x->in[k]->id]);
+      h->costly[i] |= h->costly[x->in[k]->id];
+    }
+    if (h->depends[i] == VARIABLES &&
+        (tfcl_bytes_of(x) > MAX_FOLDED_VARIABLE_BYTES || tfcl_is_custom(x->op)))
+      h->depends[i] = CALL_ARGS;
   }
 }
 
 // The panel width with which to prepack the rhs of the dot `x`, or 0 if it is not to be prepacked.
 static int64_t panel_width(const hoister *h, tfcl_value x) {
-  if (x->op != TFCL_DOT || x->reduction.batch || h->target->schedule != TFCL_SCHEDULE_CPU ||
-      h->depends[x->id] != CALL_ARGS || h->depends[x->in[1]->id] != CONSTANTS ||
-      !tfcl_size(x->in[1]))
-    return 0;
-  tfcl_value source = x->in[1];
-  while (tfcl_is_view(source->op)) source = source->in[0];
-  if (tfcl_size(x->in[1]) > 2 * tfcl_size(source)) return 0;  // Windows would be too large.
-  int64_t width = h->target->vector_width * 4 / tfcl_dtype_size(x->dtype);
-  return tfcl_dot_n(x) <= width ? width : 2 * width;
+  bool reused =
+      x->op == TFCL_DOT && h->depends[x->id] == CALL_ARGS && h->depends[x->in[1]->id] == CONSTANTS;
+  return reused ? tfcl_prepacked_panel(h->target, x) : 0;
 }
 
 static bool is_exported(const hoister *h, tfcl_value x) {
-  return h->depends[x->id] == CONSTANTS && x->op != TFCL_PARAM && !tfcl_is_view(x->op) &&
-         tfcl_size(x);
+  bool kept =
+      h->depends[x->id] == CONSTANTS || (h->depends[x->id] == VARIABLES && h->costly[x->id]);
+  return kept && x->op != TFCL_PARAM && !tfcl_is_view(x->op) && tfcl_size(x);
 }
 
 // Flags the nodes that belong in each of the two graphs.
@@ -82,22 +87,13 @@ static tfcl_value export(hoister *h, tfcl_value x) {
   return tfcl_add_param(&h->always, x->dtype, x->shape, false);
 }
 
-static tfcl_value pack(tfcl_builder *b, tfcl_value dot, tfcl_value rhs, int64_t panel) {
-  int64_t k = tfcl_reduction_length(dot), n = tfcl_dot_n(dot);
-  int64_t panels = tfcl_ceil_div(n, panel);
-  rhs = tfcl_reshape(b, rhs, TFCL_SHAPE(k, n));
-  rhs = tfcl_pad(b, rhs, tfcl_number(b, rhs, 0), TFCL_SHAPE(k, panels * panel),
-                 (tfcl_pad_attrs){.axes = 2});
-  return tfcl_move_axis(b, tfcl_reshape(b, rhs, TFCL_SHAPE(k, panels, panel)), 1, 0);
-}
-
 static tfcl_value copy_to_always(hoister *h, tfcl_value x) {
   if (is_exported(h, x)) return export(h, h->in_once[x->id]);
   tfcl_node node = with_operands(x, h->in_always);
   int64_t panel = panel_width(h, x);
   if (panel) {
     node.reduction.panel = panel;
-    node.in[1] = export(h, pack(&h->once, x, h->in_once[x->in[1]->id], panel));
+    node.in[1] = export(h, tfcl_prepack(&h->once, x, h->in_once[x->in[1]->id], panel));
   }
   return tfcl_add_node(&h->always, node);
 }
@@ -127,15 +123,17 @@ static void copy_graph(hoister *h, tfcl_arena *arena) {
 tfcl_status tfcl_hoist(tfcl_arena *arena, const tfcl_graph *graph, const tfcl_target *target,
                        tfcl_hoisted *hoisted) {
   *hoisted = (tfcl_hoisted){.always = *graph};
-  bool any = false;
-  for (int i = 0; i < graph->params.count; i++) any = any || graph->params.at[i].constant;
-  if (!any) return TFCL_OK;
   hoister h = {graph, target, tfcl_new_builder(arena), tfcl_new_builder(arena),
                .exported = {.arena = arena}};
   h.depends = TFCL_NEW(arena, dependence, graph->nodes.count);
+  h.costly = TFCL_NEW(arena, bool, graph->nodes.count);
   h.in_once = TFCL_NEW(arena, tfcl_value, graph->nodes.count);
   h.in_always = TFCL_NEW(arena, tfcl_value, graph->nodes.count);
   find_dependences(&h);
+  bool any = false;
+  for (int i = 0; i < graph->nodes.count; i++)
+    any = any || h.depends[i] == CONSTANTS || is_exported(&h, graph->nodes.at[i]);
+  if (!any) return TFCL_OK;
   copy_graph(&h, arena);
   TFCL_RETURN_IF_ERROR(tfcl_builder_status(&h.once));
   TFCL_RETURN_IF_ERROR(tfcl_builder_status(&h.always));

@@ -1,5 +1,6 @@
 // hoist.h: splits off the part of a graph that depends only on guaranteed constants, so that it
-// runs once for many calls. That includes prepacking the rhs of dots.
+// runs once for many calls. That includes prepacking the rhs of dots. Of the work on variables that
+// the graph only reads, it takes what is small and would be a kernel, such as a batch norm's scale.
 #pragma once
 
 #include "ir/ir.h"

@@ -2,32 +2,8 @@
 #include <string.h>
 
 #include "compiler/rewrite/rewrite.h"
+#include "ir/control.h"
 #include "ir/scalar.h"
-
-void tfcl_rewrite(tfcl_builder *b, const tfcl_graph *graph, tfcl_rewrite_rule *rule,
-                  const tfcl_unit *unit) {
-  bool *live = TFCL_NEW(unit->arena, bool, graph->nodes.count);
-  tfcl_value *copies = TFCL_NEW(unit->arena, tfcl_value, graph->nodes.count);
-  for (int i = 0; i < graph->results.count; i++) live[graph->results.at[i].value->id] = true;
-  if (graph->guard) live[graph->guard->id] = true;
-  tfcl_mark_operands(graph, live);
-  for (int i = 0; i < graph->params.count; i++) {
-    tfcl_value x = graph->params.at[i].value;
-    copies[x->id] = tfcl_add_param(b, x->dtype, x->shape, graph->params.at[i].on_host);
-  }
-  for (int i = 0; i < graph->nodes.count && !b->error; i++) {
-    if (!live[i] || copies[i]) continue;
-    tfcl_node node = *graph->nodes.at[i];
-    for (int k = 0; k < tfcl_operands(&node); k++) node.in[k] = copies[node.in[k]->id];
-    b->origin = graph->origins.at[i];
-    copies[i] = rule ? rule(b, node, unit) : tfcl_add_node(b, node);
-  }
-  for (int i = 0; i < graph->results.count && !b->error; i++) {
-    const tfcl_result *result = &graph->results.at[i];
-    tfcl_add_result(b, copies[result->value->id], result->to, result->param);
-  }
-  if (graph->guard) b->graph.guard = copies[graph->guard->id];
-}
 
 static tfcl_value remove_empty(tfcl_builder *b, tfcl_value x) {
   if (!tfcl_size(x)) return tfcl_splat(b, x->dtype, x->shape, (tfcl_scalar){0});
@@ -42,16 +18,8 @@ static tfcl_value compose_views(tfcl_builder *b, tfcl_value x, tfcl_shape shape,
                                 tfcl_view_attrs outer) {
   if (tfcl_is_splat(x)) return tfcl_splat(b, x->dtype, shape, x->constant.splat);
   if (x->op != TFCL_VIEW) return tfcl_view(b, x, shape, outer);
-  const tfcl_view_attrs *inner = &x->view;
-  tfcl_view_attrs composed = *inner;
-  for (int d = 0; d < x->shape.rank; d++)
-    if (inner->axis[d] >= 0) composed.start[inner->axis[d]] += inner->step[d] * outer.start[d];
-  for (int d = 0; d < shape.rank; d++) {
-    int64_t via = outer.axis[d];
-    composed.axis[d] = via < 0 ? -1 : inner->axis[via];
-    composed.step[d] = via < 0 ? 0 : inner->step[via] * outer.step[d];
-  }
-  return tfcl_view(b, x->in[0], shape, composed);
+  return tfcl_view(b, x->in[0], shape,
+                   tfcl_composed_view(&x->view, x->shape.rank, &outer, shape.rank));
 }
 
 // Whether `x` is a view that only adds, drops or moves axes of size 1.
@@ -128,6 +96,18 @@ static tfcl_value contract_batch(tfcl_builder *b, tfcl_value sum, const tfcl_uni
   return tfcl_dot(b, lhs, dot->in[1], 0, batch + contracting);
 }
 
+// In a loop, the gradient of a slice is added to a sum as a whole tensor of mostly zeros. This adds
+// only the slice.
+static tfcl_value add_to_slice(tfcl_builder *b, tfcl_value sum, tfcl_value sparse) {
+  if (sparse->op != TFCL_UPDATE_SLICE || !sparse->loops || !is_number(sparse->in[0], 0))
+    return NULL;
+  tfcl_node node = *sparse;
+  tfcl_value part = tfcl_slice_at(b, sum, node.axis, node.in[2], node.in[1]->shape.dims[node.axis]);
+  if (!tfcl_same_type(part, node.in[1])) return NULL;
+  node.in[0] = sum, node.in[1] = tfcl_add(b, part, node.in[1]);
+  return tfcl_add_node(b, node);
+}
+
 tfcl_value tfcl_simplify(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit) {
   tfcl_value simpler = remove_empty(b, &node);
   if (simpler) return simpler;
@@ -140,6 +120,12 @@ tfcl_value tfcl_simplify(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit)
   if (node.op == TFCL_RESHAPE) return tfcl_reshape(b, node.in[0], node.shape);
   if (node.op == TFCL_CONDITIONAL && tfcl_is_splat(node.in[2]))
     return node.in[node.in[2]->constant.splat.i];
+  if (node.op == TFCL_DYNAMIC_SLICE)
+    return simplify_view(
+        b, tfcl_slice_at(b, node.in[0], node.axis, node.in[1], node.shape.dims[node.axis]), unit);
+  if (node.op == TFCL_CASE) return tfcl_case(b, node.in[0], node.in[1], node.in[2]);
+  for (int k = 0; k < 2 && node.op == TFCL_ADD; k++)
+    if ((simpler = add_to_slice(b, node.in[k], node.in[!k]))) return simpler;
   if (node.op == TFCL_REDUCE) simpler = contract_batch(b, &node, unit);
   if (tfcl_is_elementwise(node.op)) {
     simpler = remove_identity(b, &node);

@@ -12,6 +12,10 @@ enum {
   GPU_COALESCED = 128,  // The results that a work-group of a column reduction takes.
   GPU_TERMS_PER_ITEM = 32,
   GPU_MIN_SPLIT_K = 256,
+  // What a launch costs, and what one work-group does meanwhile when it has a compute unit alone.
+  GPU_LAUNCH_NS = 10000,
+  GPU_FMAS_PER_NS = 160,
+  GPU_TERMS_PER_NS = 6,
   SCANNED_ROW = 2048,  // The least split of a row that is scanned, and of a column.
   SCANNED_COLUMN = 64,
 };
@@ -24,18 +28,26 @@ static int64_t adjacent_results(tfcl_value x) {
   return tfcl_extent(source, first, source->rank);
 }
 
+// Splits pay only if they shorten a work-group's time by more than the second launch costs.
+static int64_t if_worth_a_launch(int64_t splits, int64_t unsplit_ns) {
+  return splits > 1 && unsplit_ns - unsplit_ns / splits > GPU_LAUNCH_NS ? splits : 1;
+}
+
 static int64_t gpu_splits(tfcl_value x, const tfcl_unit *unit) {
   tfcl_gpu_tile_config config = tfcl_gpu_config_of(unit->target, x);
   int64_t length = tfcl_reduction_length(x),
           wanted = (int64_t)config.params[TFCL_WAVES] * unit->target->compute_units;
   if (x->op == TFCL_DOT) {
     tfcl_dot_tiling tiling = tfcl_tile_dot(unit->target, x, config);
-    return tfcl_min_i64(wanted / tfcl_tile_count(x, &tiling), length / GPU_MIN_SPLIT_K);
+    return if_worth_a_launch(
+        tfcl_min_i64(wanted / tfcl_tile_count(x, &tiling), length / GPU_MIN_SPLIT_K),
+        length * tiling.tile[0] * tiling.tile[1] / GPU_FMAS_PER_NS);
   }
   int64_t adjacent = tfcl_min_i64(adjacent_results(x), GPU_COALESCED);
   int64_t groups = tfcl_ceil_div(tfcl_size(x), adjacent);
-  return tfcl_min_i64(wanted / groups,
-                      length * adjacent / GPU_TERMS_PER_ITEM / tfcl_group_items(config));
+  return if_worth_a_launch(tfcl_min_i64(wanted / groups, length * adjacent / GPU_TERMS_PER_ITEM /
+                                                             tfcl_group_items(config)),
+                           length * adjacent / GPU_TERMS_PER_NS);
 }
 
 static int64_t cpu_splits(tfcl_value x, const tfcl_unit *unit) {
@@ -76,7 +88,10 @@ tfcl_value tfcl_split_reductions(tfcl_builder *b, tfcl_node node, const tfcl_uni
   if (splits < 2) return tfcl_add_node(b, node);
 
   int64_t length = tfcl_reduction_length(&node);
-  node.reduction.split_size = tfcl_round_up(tfcl_ceil_div(length, splits), 32);
+  int64_t split_size = tfcl_round_up(tfcl_ceil_div(length, splits), 32);
+  tfcl_value variance = tfcl_split_variance(b, &node, split_size, unit);
+  if (variance) return variance;
+  node.reduction.split_size = split_size;
   tfcl_shape partial = TFCL_SHAPE(tfcl_ceil_div(length, node.reduction.split_size));
   tfcl_shape_extend(&partial, &node.shape, 0, node.shape.rank);
   node.shape = partial;

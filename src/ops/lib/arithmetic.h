@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ir/builder.h"
-#include "ops/lib/shape.h"
+#include "ir/shape.h"
 
 static inline tfcl_value tfcl_widen(tfcl_builder *b, tfcl_value x) {
   return tfcl_convert(b, x, tfcl_wide_type(x->dtype));

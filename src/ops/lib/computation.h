@@ -1,7 +1,7 @@
 // computation.h: a DAG of ops whose shapes are not yet known: one eager op, or a cluster.
 #pragma once
 
-#include "ops/lib/op_def.h"
+#include "ops/lib/steps.h"
 
 typedef enum {
   TFCL_VARIABLE_INPUT,  // Device memory that the computation may overwrite.
@@ -10,24 +10,6 @@ typedef enum {
   TFCL_CONST_INPUT,  // On the host, and a compile-time constant: formulas may read it.
   TFCL_STATE_INPUT,  // On the host; the computation also returns its next value.
 } tfcl_input_kind;
-
-// A reference to a value: an output of a step, or an input of the computation.
-typedef struct {
-  int step;    // An earlier step, or -1 for the computation's inputs.
-  int output;  // The index of that output or input.
-} tfcl_wire;
-
-// Marks a node of a jit_compile=True function. It sets the builder's `unchecked`.
-#define TFCL_UNCHECKED_ATTR "_tfcl_unchecked"
-
-typedef struct {
-  const tfcl_op_def *def;
-  const char *name;  // The node's name, for error messages.
-  tfcl_attrs attrs;
-  TFCL_LIST(tfcl_wire) inputs;
-  TFCL_LIST(tfcl_dtype) outputs;
-  bool is_shape_fn;  // Call the op's `shape_fn` instead of its `lower`.
-} tfcl_step;
 
 typedef struct {
   tfcl_wire wire;
@@ -41,6 +23,8 @@ typedef struct {
   bool is_cluster;
   tfcl_ints guaranteed;  // The inputs that feed a GuaranteeConst.
 } tfcl_computation;
+
+bool tfcl_has_loop(const tfcl_computation *computation);
 
 // Fills in `guaranteed` from the steps.
 void tfcl_find_constants(tfcl_arena *arena, tfcl_computation *computation);

@@ -20,7 +20,7 @@ bool tfcl_attr_is(const tfcl_args *args, const char *name, const char *string) {
 tfcl_int_list tfcl_const_values(tfcl_builder *b, tfcl_value x) {
   const void *data = tfcl_dtype_in(x->dtype, TFCL_FLOATS) ? NULL : tfcl_specialize_on(b, x);
   if (!data) {
-    tfcl_fail(b, TFCL_INTERNAL, "an argument that determines a shape is not a constant");
+    tfcl_fail(b, TFCL_UNIMPLEMENTED, "an argument that determines a shape is not a constant");
     return (tfcl_int_list){0};
   }
   int64_t count = tfcl_size(x), *values = TFCL_NEW(b->arena, int64_t, count);
@@ -130,7 +130,7 @@ tfcl_value tfcl_index_axis(tfcl_builder *b, tfcl_value x, int64_t axis, int64_t 
 }
 
 tfcl_value tfcl_element_at(tfcl_builder *b, tfcl_value x, int64_t position) {
-  return tfcl_convert(b, tfcl_index_axis(b, tfcl_flatten(b, x), 0, position), TFCL_I64);
+  return tfcl_convert(b, tfcl_element(b, x, position), TFCL_I64);
 }
 
 tfcl_value tfcl_stack(tfcl_builder *b, const tfcl_value *parts, int count, int64_t axis) {

@@ -108,6 +108,17 @@ Tf__ListValue *tfcl_add_list_attr(tfcl_arena *arena, Tf__NodeDef *node, const ch
              tfcl_arena_copy(arena, &(Tf__ListValue)TF__LIST_VALUE__INIT, sizeof *value->list);
 }
 
+void tfcl_add_int_attr(tfcl_arena *arena, Tf__NodeDef *node, const char *name, int64_t value) {
+  Tf__AttrValue *attr = tfcl_add_attr(arena, node, name);
+  attr->has_i = true, attr->i = value;
+}
+
+void tfcl_add_bytes_attr(tfcl_arena *arena, Tf__NodeDef *node, const char *name,
+                         ProtobufCBinaryData bytes) {
+  Tf__AttrValue *attr = tfcl_add_attr(arena, node, name);
+  attr->has_s = true, attr->s = bytes;
+}
+
 void tfcl_set_type_attr(tfcl_arena *arena, Tf__NodeDef *node, const char *name, int tf_type) {
   tfcl_remove_attr(node, name);
   Tf__AttrValue *value = tfcl_add_attr(arena, node, name);
@@ -184,16 +195,37 @@ static void add_args(tfcl_arena *arena, const Tf__NodeDef *node, const Tf__ArgDe
     TFCL_PUSH(arena, *args, (tfcl_node_arg){type, is_const, arg->is_ref});
 }
 
-tfcl_resolved_op tfcl_resolve_with(tfcl_arena *arena, const Tf__NodeDef *node,
-                                   const tfcl_op_def *def) {
+static tfcl_resolved_op resolve_args(tfcl_arena *arena, const Tf__NodeDef *node,
+                                     const tfcl_op_def *def, const Tf__OpDef *tf_op) {
   tfcl_resolved_op result = {def};
-  const Tf__OpDef *tf_op = def ? tfcl_find_tf_op(node->op) : NULL;
-  if (!tf_op || !is_supported(result.def, tf_op, node)) return (tfcl_resolved_op){0};
   for (size_t i = 0; i < tf_op->n_input_arg; i++)
     add_args(arena, node, tf_op->input_arg[i], tfcl_has_bit(result.def->const_args, (int)i),
              &result.inputs);
   for (size_t i = 0; i < tf_op->n_output_arg; i++)
     add_args(arena, node, tf_op->output_arg[i], false, &result.outputs);
+  return result;
+}
+
+tfcl_resolved_op tfcl_resolve_with(tfcl_arena *arena, const Tf__NodeDef *node,
+                                   const tfcl_op_def *def) {
+  const Tf__OpDef *tf_op = def ? tfcl_find_tf_op(node->op) : NULL;
+  if (!tf_op || !is_supported(def, tf_op, node)) return (tfcl_resolved_op){0};
+  return resolve_args(arena, node, def, tf_op);
+}
+
+tfcl_resolved_op tfcl_resolve_list_op(tfcl_arena *arena, const Tf__NodeDef *node, int type) {
+  const tfcl_op_def *def = tfcl_find_list_op(node->op);
+  const Tf__AttrValue *resizes = tfcl_node_attr(node, "resize_if_index_out_of_bounds");
+  bool has_float64 = tfcl_device_with_float64();
+  if (!def || (resizes && resizes->b) ||
+      !tf_type_in(type, TFCL_ANY_TYPE & ~(has_float64 ? 0 : 1U << TFCL_F64)))
+    return (tfcl_resolved_op){0};
+  tfcl_resolved_op result = resolve_args(arena, node, def, tfcl_find_tf_op(node->op));
+  for (int side = 0; side < 2; side++) {
+    const tfcl_node_args *args = side ? &result.outputs : &result.inputs;
+    for (int k = 0; k < args->count; k++)
+      if (args->at[k].type == TF_VARIANT) args->at[k].type = type, args->at[k].is_list = true;
+  }
   return result;
 }
 
@@ -255,6 +287,16 @@ static void read_tensor(tfcl_arena *arena, const Tf__TensorProto *t, tfcl_attr *
   attr->tensor.data = tfcl_arena_alloc(arena, count, tfcl_dtype_size(dtype));
   for (int64_t i = 0, last = (int64_t)value_count(t) - 1; i < count; i++)
     tfcl_store_scalar(dtype, attr->tensor.data, i, value_at(t, dtype, tfcl_clamp(last, 0, i)));
+}
+
+bool tfcl_read_integer(tfcl_arena *arena, const Tf__TensorProto *tensor, int index,
+                       int64_t *value) {
+  if (!tf_type_in(tensor->dtype, TFCL_INTEGERS) || !tfcl_is_small_or_splat(tensor)) return false;
+  tfcl_attr attr;
+  read_tensor(arena, tensor, &attr);
+  if (index >= tfcl_elements(&attr.tensor.shape)) return false;
+  *value = tfcl_load_scalar(attr.tensor.dtype, attr.tensor.data, attr.splat ? 0 : index).i;
+  return true;
 }
 
 static tfcl_int_list read_shape(tfcl_arena *arena, const Tf__TensorShapeProto *shape) {

@@ -10,6 +10,12 @@
 #define TFCL_CLUSTER_OP "TfclCluster"
 #define TFCL_CUSTOM_OP "TfclCustom"
 
+// Loops and branches that are compiled whole. Such a node exists only as a step of a cluster.
+#define TFCL_REGION_OP "TfclRegion"
+
+// Marks a node that handles a compiled list, with the type of the list's elements.
+#define TFCL_LIST_ATTR "_tfcl_list"
+
 // Call once, under TFCL_WITH_ARENA(). After that any thread may call the other functions.
 tfcl_status tfcl_load_tf_ops(tfcl_arena *scratch);
 
@@ -61,6 +67,11 @@ const Tf__AttrDef *tfcl_main_type_attr(const Tf__OpDef *tf_op);
 uint32_t tfcl_allowed_types(const tfcl_op_def *def, const Tf__OpDef *tf_op,
                             const Tf__AttrDef *attr);
 
+// These append an attribute.
+void tfcl_add_int_attr(tfcl_arena *arena, Tf__NodeDef *node, const char *name, int64_t value);
+void tfcl_add_bytes_attr(tfcl_arena *arena, Tf__NodeDef *node, const char *name,
+                         ProtobufCBinaryData bytes);
+
 // The first two append an attribute and return its value, for the caller to fill in.
 Tf__AttrValue *tfcl_add_attr(tfcl_arena *arena, Tf__NodeDef *node, const char *name);
 Tf__ListValue *tfcl_add_list_attr(tfcl_arena *arena, Tf__NodeDef *node, const char *name);
@@ -73,9 +84,10 @@ Tf__NodeDef *tfcl_new_node_def(tfcl_arena *arena, const char *name, const char *
 // One input or output tensor of a node.
 typedef struct {
   int type;        // A TF_DataType.
-  bool is_const;   // A compile-time constant: the formula needs its value.
+  bool is_const;   // A compile-time constant: the formula needs its value, or gives one.
   bool is_ref;     // A TensorFlow 1 reference variable.
   bool on_device;  // Even if int32: it is in a mixed-type list, which has one memory type.
+  bool is_list;    // A compiled list, of elements of that type.
 } tfcl_node_arg;
 
 typedef TFCL_LIST(tfcl_node_arg) tfcl_node_args;
@@ -90,6 +102,9 @@ typedef struct {
 tfcl_resolved_op tfcl_resolve_with(tfcl_arena *arena, const Tf__NodeDef *node,
                                    const tfcl_op_def *def);
 
+// Likewise for an op on lists whose elements have the TF_DataType `type`.
+tfcl_resolved_op tfcl_resolve_list_op(tfcl_arena *arena, const Tf__NodeDef *node, int type);
+
 // Whether a single-op OpKernel has the argument in host memory. TensorFlow expects int32 there. A
 // bool computed from int32 alone is there too, since it is usually a loop's condition.
 bool tfcl_input_on_host(tfcl_node_arg arg);
@@ -97,6 +112,9 @@ bool tfcl_output_on_host(const tfcl_node_args *inputs, tfcl_node_arg arg);
 
 // Whether the tensor is small or repeats one element, and so can be compiled in as a constant.
 bool tfcl_is_small_or_splat(const Tf__TensorProto *tensor);
+
+// Reads one element of an integer tensor. Returns false if it is not small, or has no such element.
+bool tfcl_read_integer(tfcl_arena *arena, const Tf__TensorProto *tensor, int index, int64_t *value);
 
 // Converts the attributes of a supported node. The result points into the node.
 tfcl_attrs tfcl_attrs_of(tfcl_arena *arena, const Tf__NodeDef *node);

@@ -52,7 +52,8 @@ void TFE_OpSetAttrValueProto(const TFE_Op *op, const char *name, const void *pro
 #define TFCL_TF_EAGER_FUNCTIONS(X)                                                                \
   X(NewContextOptions) X(ContextOptionsSetConfig) X(DeleteContextOptions) X(NewContext) X(NewOp)  \
   X(DeleteOp) X(OpAddInput) X(OpSetAttrValueProto) X(Execute) X(NewTensorHandle)                  \
-  X(DeleteTensorHandle) X(TensorHandleResolve)
+  X(DeleteTensorHandle) X(TensorHandleResolve) X(TensorHandleDataType)                            \
+  X(TensorHandleCopySharingTensor)
 // clang-format on
 
 typedef struct {

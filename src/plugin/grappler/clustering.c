@@ -13,7 +13,8 @@ static int level_gap(const tfcl_tf_node *n, int k) {
       !tfcl_equal(n->node_def->device, src->node_def->device))
     return 1;
   // A shape that is computed from device data must reach the host before `n` can be compiled.
-  return k < n->op.inputs.count && n->op.inputs.at[k].is_const && !src->host_computable;
+  return k < n->op.inputs.count && n->op.inputs.at[k].is_const &&
+         !tfcl_is_host_computable(n->inputs.at[k]);
 }
 
 static bool is_forward(tfcl_edge edge) {
@@ -113,8 +114,9 @@ void tfcl_form_clusters(tfcl_tf_graph *graph) {
                            (tfcl_cluster){groups.at[c], groups.at[c].at[0]->node_def->device});
     for (int i = 0; i < groups.at[c].count; i++) groups.at[c].at[i]->cluster = number;
   }
-  // `host_ops` is reported by a cluster when it runs, so there must be one, even if it is empty.
-  for (int i = 0; i < graph->nodes.count && graph->host_ops.length && !graph->clusters.count; i++) {
+  // What runs on the host is reported by a cluster, so there must be one, even if it is empty.
+  bool reports = graph->host_ops.length || graph->host_loops.length;
+  for (int i = 0; i < graph->nodes.count && reports && !graph->clusters.count; i++) {
     Tf__NodeDef *node = graph->nodes.at[i]->node_def;
     if (tfcl_on_device(node))
       TFCL_PUSH(graph->arena, graph->clusters, (tfcl_cluster){.device = node->device});

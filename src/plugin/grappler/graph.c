@@ -113,6 +113,7 @@ tfcl_status tfcl_index_graph(tfcl_tf_graph *graph) {
     all[i] = (tfcl_tf_node){node, .op = tfcl_resolve_op(graph->arena, node), .cluster = -1};
     tfcl_map_add(&graph->by_name, node->name, strlen(node->name), (int)i);
     graph->is_function |= tfcl_op_is(&all[i], "_Arg _Retval");
+    graph->is_clustered |= tfcl_op_is(&all[i], TFCL_CLUSTER_OP);
     graph->has_ref_variables |= tfcl_op_is(&all[i], "Variable VariableV2");
   }
   for (size_t i = 0; i < count; i++)
@@ -120,6 +121,14 @@ tfcl_status tfcl_index_graph(tfcl_tf_graph *graph) {
       TFCL_RETURN_IF_ERROR(add_edge(graph, all, &all[i], all[i].node_def->input[k]));
   if (graph->item) TFCL_RETURN_IF_ERROR(mark_preserved_and_needed(graph, all));
   return topological_sort(graph, all, count);
+}
+
+tfcl_status tfcl_reindex_graph(tfcl_tf_graph *graph, tfcl_node_defs added) {
+  Tf__GraphDef *def = graph->graph_def;
+  for (size_t i = 0; i < def->n_node; i++)
+    if (*def->node[i]->op) TFCL_PUSH(graph->arena, added, def->node[i]);
+  def->node = added.at, def->n_node = added.count;
+  return tfcl_index_graph(graph);
 }
 
 tfcl_properties tfcl_infer_shapes(tfcl_tf_graph *graph, const tfcl_tf_node *n, tfcl_side side) {

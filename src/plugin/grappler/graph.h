@@ -12,13 +12,21 @@ typedef struct {
   bool inlined;  // `src` is a constant that is copied into the consumer's cluster.
 } tfcl_edge;
 
+typedef TFCL_LIST(struct tfcl_tf_node *) tfcl_tf_nodes;
+
 typedef struct tfcl_tf_node {
   Tf__NodeDef *node_def;
-  TFCL_LIST(tfcl_edge) inputs;                 // Data edges first, as in the NodeDef.
-  TFCL_LIST(struct tfcl_tf_node *) consumers;  // One per edge, except for loop back edges.
-  bool preserved;                              // In Grappler's nodes to preserve.
-  bool needed;                                 // Sure to be executed.
+  TFCL_LIST(tfcl_edge) inputs;  // Data edges first, as in the NodeDef.
+  tfcl_tf_nodes consumers;      // One per edge, except for loop back edges.
+  bool preserved;               // In Grappler's nodes to preserve.
+  bool needed;                  // Sure to be executed.
   tfcl_resolved_op op;
+
+  struct tfcl_scope *scope;      // The innermost loop or branch that it is in, or null.
+  struct tfcl_scope **branches;  // For a Switch: the scope of each output.
+  int branch_count;
+  bool is_invariant;     // A loop's Merge, whose value never changes.
+  bool holds_constants;  // A loop's Merge for a list, whose elements another loop needs as such.
 
   bool host_memory;      // It forwards a loop counter in host memory.
   bool is_candidate;     // It may join a cluster.
@@ -30,7 +38,6 @@ typedef struct tfcl_tf_node {
   int index;     // Set by each stage that needs it: its position in the graph or its cluster.
 } tfcl_tf_node;
 
-typedef TFCL_LIST(tfcl_tf_node *) tfcl_tf_nodes;
 typedef TFCL_LIST(Tf__NodeDef *) tfcl_node_defs;
 
 typedef struct {
@@ -48,12 +55,26 @@ typedef struct {
   tfcl_map by_name;
   bool is_function;        // Otherwise a Session's graph, where any preserved node may be fed.
   bool has_ref_variables;  // Those of TensorFlow 1.
+  bool is_clustered;       // This is the pass's second run.
   TFCL_LIST(tfcl_cluster) clusters;
-  tfcl_strbuf host_ops;  // The ops that do tensor math on the host, each followed by a space.
+  tfcl_strbuf host_loops;  // A line for each loop that is left to TensorFlow, with the reason.
+  tfcl_strbuf host_ops;    // The ops that do tensor math on the host, each followed by a space.
 } tfcl_tf_graph;
+
+// host_ops.c: whether the op computes, as opposed to forwarding, storing or describing tensors.
+bool tfcl_is_math(const char *op);
 
 static inline bool tfcl_op_is(const tfcl_tf_node *n, const char *ops) {
   return tfcl_is_one_of(n->node_def->op, ops);
+}
+
+static inline bool tfcl_is_control_edge(tfcl_edge edge) { return edge.output == TFCL_CONTROL_SLOT; }
+
+// Whether the tensor's value depends only on shapes and host inputs.
+static inline bool tfcl_is_host_computable(tfcl_edge edge) {
+  const tfcl_node_args *outputs = &edge.src->op.outputs;
+  return edge.src->host_computable ||
+         (edge.output < outputs->count && outputs->at[edge.output].is_const);
 }
 
 // The node's attribute `T`, or 0.
@@ -72,6 +93,9 @@ tfcl_status tfcl_parse_graph(tfcl_tf_graph *graph, const TF_Buffer *bytes);
 // Rebuilds `nodes` and `by_name` after `graph_def` has changed.
 tfcl_status tfcl_index_graph(tfcl_tf_graph *graph);
 
+// Likewise, after removing the nodes whose op has been set to "", and adding others.
+tfcl_status tfcl_reindex_graph(tfcl_tf_graph *graph, tfcl_node_defs added);
+
 // The types and shapes of a node's inputs or outputs. Grappler's shape inference is slow, so it
 // runs on first use.
 typedef TFCL_LIST(const Tf__TensorProperties *) tfcl_properties;
@@ -81,8 +105,18 @@ tfcl_properties tfcl_infer_shapes(tfcl_tf_graph *graph, const tfcl_tf_node *n, t
 // Overrides the OpKernel's memory types: the inputs or outputs in `mask` are in host memory.
 void tfcl_use_host_memory(tfcl_arena *arena, Tf__NodeDef *node, tfcl_side side, uint32_t mask);
 
+// candidates.c: whether the node's op and inputs allow it in a cluster.
+bool tfcl_is_clusterable(const tfcl_tf_graph *graph, const tfcl_tf_node *n);
+bool tfcl_is_inlinable(const tfcl_tf_graph *graph, const tfcl_tf_node *n);
+
+// Whether an AssignVariableOp is known to give the shape that a ReadVariableOp has read.
+bool tfcl_assigns_same_shape(tfcl_tf_graph *graph, const tfcl_tf_node *read,
+                             const tfcl_tf_node *assignment);
+
 // The stages. Each has a file of its own, whose opening comment describes it.
 tfcl_status tfcl_substitute_custom_ops(tfcl_tf_graph *graph);  // Replaces calls of fallbacks.
+tfcl_status tfcl_restore_sums(tfcl_tf_graph *graph);           // Makes AddN nodes again.
+tfcl_status tfcl_outline_regions(tfcl_tf_graph *graph);        // Replaces loops by single nodes.
 tfcl_status tfcl_place_tensor_lists(tfcl_tf_graph *graph);     // May insert Casts.
 void tfcl_repair_placement(tfcl_tf_graph *graph);              // Changes nodes' devices.
 void tfcl_find_host_ops(tfcl_tf_graph *graph);                 // Sets `host_ops`.

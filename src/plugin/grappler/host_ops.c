@@ -5,7 +5,6 @@
 
 #include "ir/interpret.h"
 #include "plugin/grappler/graph.h"
-#include "plugin/grappler/pass.h"
 
 bool tfcl_is_math(const char *op) {
   static const char *const families[] = {"Dataset",         "Iterator",    "Optional",
@@ -42,9 +41,7 @@ static bool is_large(const Tf__TensorProperties *tensor) {
 
 void tfcl_find_host_ops(tfcl_tf_graph *graph) {
   graph->host_ops.arena = graph->arena;
-  for (int i = 0; i < graph->nodes.count; i++)
-    if (tfcl_op_is(graph->nodes.at[i], TFCL_CLUSTER_OP)) return;  // This is the second run.
-  for (int i = 0; i < graph->nodes.count; i++) {
+  for (int i = 0; i < graph->nodes.count && !graph->is_clustered; i++) {
     const tfcl_tf_node *n = graph->nodes.at[i];
     if (!runs_on_host(n) || !tfcl_is_math(n->node_def->op) ||
         tfcl_op_is(n, tfcl_string(&graph->host_ops)))

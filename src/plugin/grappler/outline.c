@@ -4,13 +4,14 @@
 // outputs are device and then host tensors. The attribute `computation` is a serialized GraphDef of
 // the steps in order, whose inputs are written "step:output", with step -1 for the cluster's
 // inputs. `results` holds a step and an output for each of the cluster's outputs. The first
-// cluster's `fallbacks` is the graph's `host_ops`. tfcl.compile() sets `dynamic` if shapes will
-// change. This format is never saved, so it may change freely.
+// cluster's `fallbacks` and `loops` are the graph's `host_ops` and `host_loops`. tfcl.compile()
+// sets `dynamic` if shapes will change. This format is never saved, so it may change freely.
 #include <inttypes.h>
 #include <string.h>
 
 #include "ops/lib/computation.h"
 #include "plugin/grappler/graph.h"
+#include "plugin/lowering/steps.h"
 
 enum { KINDS = TFCL_CONST_INPUT + 1 };
 
@@ -63,7 +64,7 @@ static bool is_only_device_consumer(int number, tfcl_edge edge) {
 // Between clusters, an int32 that the device computes stays on the device.
 static bool is_host_input(int number, tfcl_edge edge, tfcl_node_arg arg) {
   return edge.src->host_memory || is_only_device_consumer(number, edge) ||
-         (arg.type == TF_INT32 && (edge.src->cluster < 0 || edge.src->host_computable));
+         (arg.type == TF_INT32 && (edge.src->cluster < 0 || tfcl_is_host_computable(edge)));
 }
 
 static void find_inputs(tfcl_tf_graph *graph, int number, boundary *inputs) {
@@ -75,7 +76,8 @@ static void find_inputs(tfcl_tf_graph *graph, int number, boundary *inputs) {
     for (int k = 0; k < n->op.inputs.count; k++) {
       tfcl_edge edge = n->inputs.at[k];
       tfcl_node_arg arg = n->op.inputs.at[k];
-      bool is_const = arg.is_const || (const_needed[i] && !(n->op.def->flags & TFCL_SHAPE_ONLY));
+      bool is_const = arg.is_const ||
+                      (const_needed[i] && !(n->op.def->flags & (TFCL_SHAPE_ONLY | TFCL_OPAQUE)));
       if (edge.src->cluster == number)
         const_needed[edge.src->index] = const_needed[edge.src->index] || is_const;
       else if (!edge.inlined)
@@ -94,7 +96,7 @@ static bool is_host_output(cluster *clusters, const tfcl_tf_node *consumer, int 
   tfcl_edge edge = consumer->inputs.at[k];
   if (consumer->cluster >= 0)
     return find_or_add(&clusters[consumer->cluster].inputs, edge, 0, 0)->kind >= TFCL_HOST_INPUT;
-  if (type == TF_INT32 || !edge.src->host_computable) return type == TF_INT32;
+  if (type == TF_INT32 || !tfcl_is_host_computable(edge)) return type == TF_INT32;
   if (consumer->host_memory ||
       (k < consumer->op.inputs.count && consumer->op.inputs.at[k].is_const))
     return true;
@@ -129,8 +131,7 @@ static void write_types(tfcl_arena *arena, Tf__NodeDef *node, boundary *b,
     }
     if (!attrs[kind]) continue;
     if (kind == TFCL_VARIABLE_INPUT) {
-      Tf__AttrValue *count = tfcl_add_attr(arena, node, attrs[kind]);
-      count->has_i = true, count->i = types.count;
+      tfcl_add_int_attr(arena, node, attrs[kind], types.count);
     } else {
       Tf__ListValue *list = tfcl_add_list_attr(arena, node, attrs[kind]);
       list->n_type = types.count, list->type = types.at;
@@ -138,41 +139,29 @@ static void write_types(tfcl_arena *arena, Tf__NodeDef *node, boundary *b,
   }
 }
 
-static int add_step(tfcl_arena *arena, tfcl_node_defs *steps, const Tf__NodeDef *node,
-                    strings inputs) {
-  Tf__NodeDef *step = tfcl_new_node_def(arena, node->name, node->op, NULL);
-  step->n_input = inputs.count, step->input = inputs.at;
-  step->attr = TFCL_NEW(arena, Tf__NamedAttr *, node->n_attr);
-  for (size_t i = 0; i < node->n_attr; i++)
-    if (node->attr[i]->name[0] != '_' || tfcl_equal(node->attr[i]->name, TFCL_UNCHECKED_ATTR))
-      step->attr[step->n_attr++] = node->attr[i];
-  return TFCL_PUSH(arena, *steps, step);
-}
-
 static ProtobufCBinaryData serialize_steps(tfcl_tf_graph *graph, int number, boundary *inputs) {
   tfcl_arena *arena = graph->arena;
   const tfcl_tf_nodes *members = &graph->clusters.at[number].members;
-  tfcl_node_defs steps = {0};
+  tfcl_step_writer steps = {arena};
   tfcl_map constants = {.arena = arena};
   for (int i = 0; i < members->count; i++) {
     tfcl_tf_node *n = members->at[i];
-    strings wires = {0};
+    tfcl_wires wires = {0};
     for (int k = 0; k < n->op.inputs.count; k++) {
       tfcl_edge edge = n->inputs.at[k];
       tfcl_wire wire = {edge.src->index, edge.output};
       if (edge.inlined) {
-        wire.step = tfcl_map_add(&constants, &edge.src, sizeof(void *), steps.count);
-        if (wire.step == steps.count) add_step(arena, &steps, edge.src->node_def, (strings){0});
+        wire.step = tfcl_map_add(&constants, &edge.src, sizeof(void *), steps.nodes.count);
+        if (wire.step == steps.nodes.count)
+          tfcl_write_step(&steps, edge.src->node_def, (tfcl_wires){0}, -1);
       } else if (edge.src->cluster != number) {
         wire = (tfcl_wire){-1, position_of(inputs, edge)};
       }
-      TFCL_PUSH(arena, wires, tfcl_format(arena, "%d:%d", wire.step, wire.output));
+      TFCL_PUSH(arena, wires, wire);
     }
-    n->index = add_step(arena, &steps, n->node_def, wires);
+    n->index = tfcl_write_step(&steps, n->node_def, wires, -1);
   }
-  Tf__GraphDef body = TF__GRAPH_DEF__INIT;
-  body.n_node = steps.count, body.node = steps.at;
-  return tfcl_serialize(arena, &body.base);
+  return tfcl_serialize_steps(&steps);
 }
 
 static void create_cluster_node(tfcl_tf_graph *graph, int number, cluster *c) {
@@ -181,12 +170,13 @@ static void create_cluster_node(tfcl_tf_graph *graph, int number, cluster *c) {
       tfcl_new_node_def(arena, "", TFCL_CLUSTER_OP, graph->clusters.at[number].device);
   write_types(arena, node, &c->inputs, (const char *[KINDS]){"N", "Tdevice", "Thost", "Tconst"});
   write_types(arena, node, &c->outputs, (const char *[KINDS]){NULL, "Tdevice_out", "Thost_out"});
-  Tf__AttrValue *computation = tfcl_add_attr(arena, node, "computation");
-  computation->has_s = true, computation->s = serialize_steps(graph, number, &c->inputs);
-  Tf__AttrValue *fallbacks = tfcl_add_attr(arena, node, "fallbacks");
-  fallbacks->has_s = true;
-  fallbacks->s = (ProtobufCBinaryData){number ? 0 : graph->host_ops.length,
-                                       (uint8_t *)tfcl_string(&graph->host_ops)};
+  tfcl_add_bytes_attr(arena, node, "computation", serialize_steps(graph, number, &c->inputs));
+  for (int i = 0; i < 2; i++) {
+    const tfcl_strbuf *text = i ? &graph->host_loops : &graph->host_ops;
+    tfcl_add_bytes_attr(
+        arena, node, i ? "loops" : "fallbacks",
+        (ProtobufCBinaryData){number ? 0 : text->length, (uint8_t *)tfcl_string(text)});
+  }
   Tf__ListValue *results = tfcl_add_list_attr(arena, node, "results");
   results->n_i = 2L * c->outputs.list.count;
   results->i = TFCL_NEW(arena, int64_t, results->n_i);

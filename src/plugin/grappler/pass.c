@@ -15,6 +15,9 @@ static void log_clusters(const tfcl_tf_graph *graph) {
     tfcl_log(TFCL_LOG_COMPILES, "a graph of %d nodes has %d in %d clusters%s%s", graph->nodes.count,
              clustered, graph->clusters.count, graph->host_ops.length ? "; on the host: " : "",
              tfcl_string(&graph->host_ops));
+  if (graph->host_loops.length)
+    tfcl_log(TFCL_LOG_COMPILES, "TensorFlow runs these loops:\n%.*s",
+             (int)graph->host_loops.length - 1, graph->host_loops.data);
 }
 
 static void free_bytes(void *data, size_t length) {
@@ -35,6 +38,8 @@ static tfcl_status optimize(tfcl_arena *scratch, tfcl_tf_graph *graph, const TF_
   TFCL_RETURN_IF_ERROR(tfcl_parse_graph(graph, input));
   if (tfcl_is_hidden()) return serialize_graph(graph, output);
   TFCL_RETURN_IF_ERROR(tfcl_substitute_custom_ops(graph));
+  TFCL_RETURN_IF_ERROR(tfcl_restore_sums(graph));
+  TFCL_RETURN_IF_ERROR(tfcl_outline_regions(graph));
   TFCL_RETURN_IF_ERROR(tfcl_place_tensor_lists(graph));
   tfcl_repair_placement(graph);
   tfcl_find_host_ops(graph);

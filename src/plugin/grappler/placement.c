@@ -91,7 +91,7 @@ void tfcl_repair_placement(tfcl_tf_graph *graph) {
       node->device = device_of_inputs(n);
     const char *type = tfcl_on_device(node);
     if (type || takes_device_variable(n)) tfcl_remove_attr(node, "_XlaMustCompile");
-    if (!type) continue;
+    if (!type || tfcl_node_attr(node, TFCL_LIST_ATTR)) continue;
     if ((bad_variants && tfcl_op_is(n, "AddN ZerosLike") && tfcl_node_type(n) == TF_VARIANT) ||
         (!n->op.def && (tfcl_op_is(n, TFCL_CUSTOM_OP) || lacks_kernel(&cache, node))))
       node->device =

@@ -165,7 +165,7 @@ static tfcl_status retry_on_host(const tfcl_op_kernel *kernel, TF_OpKernelContex
   for (int s = 0; s < c->steps.count; s++)
     possible = possible && !(c->steps.at[s].def->flags & (TFCL_OPAQUE | TFCL_IN_PLACE_INPUT));
   if (!possible) return unsupported;
-  tfcl_status status = tfcl_run_host_fallback(kernel, context);
+  tfcl_status status = tfcl_run_host_fallback(kernel, context, unsupported->message);
   bool also_unsupported =
       status && (status->code == TFCL_UNIMPLEMENTED || status->code == TFCL_NOT_FOUND);
   tfcl_status_free(also_unsupported ? status : unsupported);
@@ -176,11 +176,16 @@ void tfcl_compute(void *kernel, TF_OpKernelContext *context) {
   tfcl_op_kernel *self = kernel;
   const tfcl_computation *computation = &self->function.computation;
   tfcl_count(computation->is_cluster ? TFCL_CLUSTER_CALLS : TFCL_OP_CALLS, 1);
-  tfcl_trace_call(self->function.name, computation->steps.count, self->host_ops);
+  tfcl_trace_call(self->function.name, computation->steps.count);
+  tfcl_trace_notes("host", self->host_ops);
+  tfcl_trace_notes("loop", self->host_loops);
   tfcl_arena arena = {0};
   tfcl_call c = {self, context, tf.NewStatus(), &arena};
   c.variables = (tfcl_variable_locks){context, c.status};
   tfcl_status status = TFCL_WITH_ARENA(run, &c);
+  // A list is one tensor here, and may exceed the largest allocation where its elements would not.
+  bool too_large = status && status->code == TFCL_RESOURCE_EXHAUSTED && !c.executable &&
+                   tfcl_has_loop(computation);
   tfcl_unlock_constants(&c);
   tfcl_unlock_variables(&c.variables);
   if (c.states_locked) pthread_mutex_unlock(&self->states_lock);
@@ -189,6 +194,7 @@ void tfcl_compute(void *kernel, TF_OpKernelContext *context) {
   tfcl_arena_release(&arena);
   tfcl_release(c.executable);
   tf.DeleteStatus(c.status);
-  if (status && status->code == TFCL_UNIMPLEMENTED) status = retry_on_host(self, context, status);
+  if (status && (status->code == TFCL_UNIMPLEMENTED || too_large))
+    status = retry_on_host(self, context, status);
   tfcl_set_op_status(context, status);
 }

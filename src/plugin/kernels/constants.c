@@ -3,6 +3,9 @@
 //
 // A constant is identified by its address. That is safe because the cache keeps a reference to its
 // buffer: TensorFlow neither reuses nor writes to a shared buffer, not even a variable's.
+//
+// It also holds what was folded from variables. A reference would make their next update copy them,
+// so they are identified by the version of their memory.
 #include <stdlib.h>
 
 #include "base/counters.h"
@@ -97,10 +100,14 @@ typedef struct {
   tfcl_status (*fill)(tfcl_call *c, const tfcl_ints *inputs, struct tfcl_constant_entry *entry);
 } lookup;
 
+static bool is_variable(const tfcl_call *c, int input) {
+  return c->kernel->function.computation.inputs.at[input] == TFCL_VARIABLE_INPUT;
+}
+
 static tfcl_status fill_entry(tfcl_arena *scratch, const lookup *r) {
   (void)scratch;
   struct tfcl_constant_entry *entry = r->call->kernel->constants;
-  for (int i = 0; i < r->inputs.count; i++) {
+  for (int i = 0; i < r->inputs.count && !is_variable(r->call, r->inputs.at[i]); i++) {
     TFCL_PUSH(&entry->arena, entry->buffers, NULL);
     TFCL_RETURN_IF_ERROR(retain_input(r->call, r->inputs.at[i], &entry->buffers.at[i]));
   }
@@ -115,7 +122,9 @@ static tfcl_status get_or_create(lookup r) {
   for (int i = 0; i < r.inputs.count; i++) {
     const tfcl_tensor *t = &c->arguments[r.inputs.at[i]];
     tfcl_key_number(&text, (intptr_t)t->data);
-    tfcl_key_number(&text, tfcl_bytes(t->dtype, &t->shape));
+    int64_t bytes = tfcl_bytes(t->dtype, &t->shape);
+    tfcl_key_number(
+        &text, is_variable(c, r.inputs.at[i]) ? (int64_t)tfcl_version_of(t->data, bytes) : bytes);
   }
   tfcl_fingerprint key = tfcl_key_fingerprint(&text);
   c->constants_locked = pthread_mutex_lock(&c->kernel->constants_lock) == 0;

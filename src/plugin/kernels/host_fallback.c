@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "ir/interpret.h"
+#include "plugin/kernels/eager.h"
 #include "plugin/kernels/op_kernel.h"
 #include "runtime/exec/failures.h"
 #include "runtime/exec/trace.h"
@@ -12,26 +13,12 @@
 // ResourceHandle::ANONYMOUS_NAME. A variable with this name lives as long as its handle.
 static const char anonymous_name[] = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
 
-static TFE_Context *host_context;  // Kept for the life of the process.
-
-static void create_host_context(void) {
-  // A ConfigProto whose device_count has no OCL and no GPU.
-  static const char config[] = "\n\x07\n\x03" TFCL_DEVICE_TYPE "\x10\0\n\x07\n\x03GPU\x10\0";
-  TF_Status *status = tf.NewStatus();
-  TFE_ContextOptions *options = tf.NewContextOptions();
-  tf.ContextOptionsSetConfig(options, config, sizeof config - 1, status);
-  host_context = tf.NewContext(options, status);
-  tf.DeleteContextOptions(options);
-  tf.DeleteStatus(status);
-}
-
 typedef struct {
   const tfcl_op_kernel *kernel;
   tfcl_variable_locks variables;
   tfcl_arena arena;
   bool is_large;  // Some tensor has more than TFCL_SMALL elements.
   // These are deleted when the call ends.
-  TFE_Op *op;
   TFCL_LIST(TF_Tensor *) tensors;
   TFCL_LIST(TFE_TensorHandle *) handles;
 } fallback;
@@ -55,23 +42,7 @@ static tfcl_status to_handle(fallback *f, const TF_Tensor *tensor, TFE_TensorHan
 // Runs a node on the CPU.
 static tfcl_status execute(fallback *f, const Tf__NodeDef *node, TFE_TensorHandle *const *inputs,
                            int input_count, TFE_TensorHandle **outputs, int output_count) {
-  TF_Status *status = f->variables.status;
-  if (f->op) tf.DeleteOp(f->op);
-  f->op = tf.NewOp(host_context, node->op, status);
-  TFCL_RETURN_IF_ERROR(check_status(f));
-  for (size_t i = 0; i < node->n_attr; i++) {
-    const Tf__NamedAttr *attr = node->attr[i];
-    if (attr->name[0] == '_') continue;
-    ProtobufCBinaryData bytes = tfcl_serialize(&f->arena, &attr->value->base);
-    tf.OpSetAttrValueProto(f->op, attr->name, bytes.data, bytes.len, status);
-    TFCL_RETURN_IF_ERROR(check_status(f));
-  }
-  for (int k = 0; k < input_count; k++) {
-    tf.OpAddInput(f->op, inputs[k], status);
-    TFCL_RETURN_IF_ERROR(check_status(f));
-  }
-  tf.Execute(f->op, outputs, &(int){output_count}, status);
-  TFCL_RETURN_IF_ERROR(check_status(f));
+  TFCL_RETURN_IF_ERROR(tfcl_execute_on_host(node, inputs, input_count, outputs, output_count));
   for (int k = 0; k < output_count; k++) TFCL_PUSH(&f->arena, f->handles, outputs[k]);
   return TFCL_OK;
 }
@@ -113,9 +84,8 @@ static tfcl_status download_variable(fallback *f, const TF_Tensor *value,
   Tf__TensorShapeProto unknown = TF__TENSOR_SHAPE_PROTO__INIT;
   unknown.has_unknown_rank = unknown.unknown_rank = true;
   tfcl_add_attr(&f->arena, handle_op, "shape")->shape = &unknown;
-  Tf__AttrValue *name = tfcl_add_attr(&f->arena, handle_op, "shared_name");
-  name->has_s = true,
-  name->s = (ProtobufCBinaryData){strlen(anonymous_name), (uint8_t *)anonymous_name};
+  tfcl_add_bytes_attr(&f->arena, handle_op, "shared_name",
+                      (ProtobufCBinaryData){strlen(anonymous_name), (uint8_t *)anonymous_name});
   TFCL_RETURN_IF_ERROR(execute(f, handle_op, NULL, 0, variable, 1));
   TFE_TensorHandle *inputs[2] = {*variable};
   TFCL_RETURN_IF_ERROR(download(f, value, &inputs[1]));
@@ -164,23 +134,15 @@ static tfcl_status read_input(fallback *f, int k, TF_Tensor **values, TFE_Tensor
 
 static tfcl_status run_cluster(fallback *f, TFE_TensorHandle **inputs, TFE_TensorHandle **outputs) {
   const tfcl_computation *c = &f->kernel->function.computation;
-  ProtobufCBinaryData bytes = tfcl_node_attr(f->kernel->node, "computation")->s;
-  const Tf__GraphDef *body = TFCL_PARSE(&f->arena, graph_def, bytes.data, bytes.len);
-  TFE_TensorHandle ***values = TFCL_NEW(&f->arena, TFE_TensorHandle **, 1 + c->steps.count);
-  *values++ = inputs;  // Step -1 is the cluster's inputs.
-  for (int s = 0; s < c->steps.count; s++) {
-    const tfcl_step *step = &c->steps.at[s];
-    int count = (int)body->node[s]->n_input;
-    TFE_TensorHandle **operands = TFCL_NEW(&f->arena, TFE_TensorHandle *, count);
-    for (int k = 0; k < count; k++)
-      operands[k] = values[step->inputs.at[k].step][step->inputs.at[k].output];
-    values[s] = TFCL_NEW(&f->arena, TFE_TensorHandle *, step->outputs.count);
-    TFCL_RETURN_IF_ERROR(
-        execute(f, body->node[s], operands, count, values[s], step->outputs.count));
-  }
-  for (int k = 0; k < c->outputs.count; k++)
-    outputs[k] = values[c->outputs.at[k].wire.step][c->outputs.at[k].wire.output];
-  return TFCL_OK;
+  const Tf__ListValue *on_device = tfcl_list_attr(f->kernel->node, "Tdevice_out");
+  const Tf__ListValue *on_host = tfcl_list_attr(f->kernel->node, "Thost_out");
+  int *types = TFCL_NEW(&f->arena, int, c->outputs.count);
+  for (size_t k = 0; k < (size_t)c->outputs.count; k++)
+    types[k] = k < on_device->n_type ? on_device->type[k] : on_host->type[k - on_device->n_type];
+  tfcl_status status = tfcl_run_steps_on_host(c, types, inputs, outputs);
+  for (int k = 0; k < c->outputs.count && outputs[k]; k++)
+    TFCL_PUSH(&f->arena, f->handles, outputs[k]);
+  return status;
 }
 
 static tfcl_status write_output(fallback *f, int k, TFE_TensorHandle *handle) {
@@ -204,7 +166,7 @@ static tfcl_status run(tfcl_arena *scratch, fallback *f) {
   const tfcl_computation *c = &f->kernel->function.computation;
   tfcl_variable_locks *variables = &f->variables;
   int count = tf.NumInputs(variables->context), results = tf.NumOutputs(variables->context);
-  if (!host_context || (!c->steps.count && (size_t)count != tfcl_find_tf_op(node->op)->n_input_arg))
+  if (!c->steps.count && (size_t)count != tfcl_find_tf_op(node->op)->n_input_arg)
     return tfcl_error(TFCL_UNIMPLEMENTED, "%s cannot run on a variable of this device", node->op);
   TF_Tensor **values = TFCL_NEW(scratch, TF_Tensor *, count);
   TFE_TensorHandle **inputs = TFCL_NEW(scratch, TFE_TensorHandle *, count);
@@ -222,13 +184,13 @@ static tfcl_status run(tfcl_arena *scratch, fallback *f) {
   return TFCL_OK;
 }
 
-tfcl_status tfcl_run_host_fallback(const tfcl_op_kernel *kernel, TF_OpKernelContext *context) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, create_host_context);
+tfcl_status tfcl_run_host_fallback(const tfcl_op_kernel *kernel, TF_OpKernelContext *context,
+                                   const char *reason) {
   fallback f = {kernel, {context, tf.NewStatus()}};
   tfcl_status status = TFCL_WITH_ARENA(run, &f);
-  tfcl_trace_call(kernel->node->name, 0, f.is_large ? kernel->node->op : NULL);
-  if (f.op) tf.DeleteOp(f.op);
+  tfcl_trace_call(kernel->node->name, 0);
+  if (f.is_large) tfcl_trace_notes("host", kernel->node->op);
+  if (tfcl_has_loop(&kernel->function.computation)) tfcl_trace_notes("loop", reason);
   while (f.handles.count) tf.DeleteTensorHandle(f.handles.at[--f.handles.count]);
   while (f.tensors.count) tf.DeleteTensor(f.tensors.at[--f.tensors.count]);
   tfcl_unlock_variables(&f.variables);
@@ -238,5 +200,5 @@ tfcl_status tfcl_run_host_fallback(const tfcl_op_kernel *kernel, TF_OpKernelCont
 }
 
 void tfcl_compute_on_host(void *kernel, TF_OpKernelContext *context) {
-  tfcl_set_op_status(context, tfcl_run_host_fallback(kernel, context));
+  tfcl_set_op_status(context, tfcl_run_host_fallback(kernel, context, NULL));
 }

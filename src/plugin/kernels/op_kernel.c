@@ -16,6 +16,7 @@ static tfcl_status create(tfcl_arena *scratch, tfcl_op_kernel *kernel, const voi
   if (tfcl_equal(node->op, TFCL_CLUSTER_OP)) {
     TFCL_RETURN_IF_ERROR(tfcl_import_cluster(&importer, node));
     kernel->host_ops = tfcl_string_attr(&kernel->arena, node, "fallbacks");
+    kernel->host_loops = tfcl_string_attr(&kernel->arena, node, "loops");
     kernel->function.dynamic = tfcl_node_attr(node, "dynamic")->b;
   }
   tfcl_resolved_op resolved = tfcl_resolve_op(&kernel->arena, node);

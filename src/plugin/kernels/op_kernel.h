@@ -23,6 +23,7 @@ typedef struct {
   tfcl_function shape_fn;  // If not empty, it runs first and computes `function`'s last input.
   bool forwards_ref;       // The node's output is its first input, a reference.
   const char *host_ops;    // For the trace: the ops of this cluster's graph that run on the host.
+  const char *host_loops;  // Likewise, a line for each loop that TensorFlow runs.
   tfcl_rng_states states;  // The function's state inputs.
   pthread_mutex_t states_lock;
   struct tfcl_constant_entry *constants;  // A cache, most recently used first.
@@ -48,7 +49,9 @@ tfcl_compute_fn tfcl_compute_assign_ref;   // variables.c.
 tfcl_compute_fn tfcl_compute_variant;      // variants.c.
 
 // host_fallback.c: runs a call on TensorFlow's CPU kernels. Any variables must be resources.
-tfcl_status tfcl_run_host_fallback(const tfcl_op_kernel *kernel, TF_OpKernelContext *context);
+// `reason` is for the trace, and may be null.
+tfcl_status tfcl_run_host_fallback(const tfcl_op_kernel *kernel, TF_OpKernelContext *context,
+                                   const char *reason);
 
 // variables.c: locks the inputs that are resource or reference variables. Call
 // tfcl_unlock_variables() afterwards, even if locking fails.

@@ -86,7 +86,7 @@ static void zero_tensor(TF_OpKernelContext *context, TF_Tensor *like, TF_Tensor 
 void tfcl_compute_variant(void *kernel, TF_OpKernelContext *context) {
   const Tf__NodeDef *node = ((const tfcl_op_kernel *)kernel)->node;
   tfcl_count(TFCL_OP_CALLS, 1);
-  tfcl_trace_call(node->name, 1, NULL);
+  tfcl_trace_call(node->name, 1);
   TF_Status *status = tf.NewStatus();
   if (tfcl_equal(node->op, "AddN"))
     tf.AddNVariant(context, add_tensors, status);

@@ -31,7 +31,21 @@ static tfcl_resolved_op resolve_implemented(tfcl_arena *arena, const Tf__NodeDef
   return (tfcl_resolved_op){0};
 }
 
+static tfcl_node_args region_args(tfcl_arena *arena, const Tf__NodeDef *node, const char *name) {
+  const Tf__ListValue *list = tfcl_list_attr(node, name);
+  tfcl_node_args args = {0};
+  for (size_t k = 0; k < list->n_type && k < list->n_i; k++)
+    TFCL_PUSH(arena, args, (tfcl_node_arg){list->type[k], list->i[k]});
+  return args;
+}
+
 tfcl_resolved_op tfcl_resolve_op(tfcl_arena *arena, const Tf__NodeDef *node) {
+  static const tfcl_op_def region = {TFCL_REGION_OP, .flags = TFCL_OPAQUE};
+  if (tfcl_equal(node->op, TFCL_REGION_OP))
+    return (tfcl_resolved_op){&region, region_args(arena, node, "inputs"),
+                              region_args(arena, node, "outputs")};
+  const Tf__AttrValue *list = tfcl_node_attr(node, TFCL_LIST_ATTR);
+  if (list) return tfcl_resolve_list_op(arena, node, list->type);
   if (tfcl_equal(node->op, TFCL_CUSTOM_OP)) return tfcl_resolve_custom(arena, node);
   const tfcl_op_def *def = tfcl_find_op(node->op);
   if (!def) return resolve_implemented(arena, node);

@@ -1,4 +1,4 @@
-// steps.c: imports one NodeDef as a step.
+// steps.c: imports one NodeDef as a step, and writes one for that.
 #include "plugin/lowering/steps.h"
 
 #include "base/log.h"
@@ -18,6 +18,7 @@ void tfcl_import_step(const tfcl_importer *im, const Tf__NodeDef *node,
                       const tfcl_resolved_op *resolved, tfcl_step step) {
   tfcl_arena *arena = im->arena;
   tfcl_computation *c = im->computation;
+  step.node = node;
   step.def = resolved->def, step.name = node->name, step.attrs = tfcl_attrs_of(arena, node);
   if (tfcl_node_attr(node, TFCL_UNCHECKED_ATTR))
     TFCL_PUSH(arena, step.attrs, (tfcl_attr){TFCL_UNCHECKED_ATTR, true});
@@ -38,6 +39,27 @@ void tfcl_import_step(const tfcl_importer *im, const Tf__NodeDef *node,
     TFCL_PUSH(arena, step.inputs, (tfcl_wire){-1, extra});
   }
   TFCL_PUSH(arena, c->steps, step);
+}
+
+int tfcl_write_step(tfcl_step_writer *w, const Tf__NodeDef *node, tfcl_wires inputs, int gate) {
+  Tf__NodeDef *step = tfcl_new_node_def(w->arena, node->name, node->op, NULL);
+  step->input = TFCL_NEW(w->arena, char *, inputs.count + 1);
+  for (int k = 0; k < inputs.count; k++)
+    step->input[step->n_input++] =
+        tfcl_format(w->arena, "%d:%d", inputs.at[k].step, inputs.at[k].output);
+  if (gate >= 0) step->input[step->n_input++] = tfcl_format(w->arena, "^%d", gate);
+  step->attr = TFCL_NEW(w->arena, Tf__NamedAttr *, node->n_attr);
+  for (size_t i = 0; i < node->n_attr; i++)
+    if (node->attr[i]->name[0] != '_' ||
+        tfcl_is_one_of(node->attr[i]->name, TFCL_UNCHECKED_ATTR " " TFCL_LIST_ATTR))
+      step->attr[step->n_attr++] = node->attr[i];
+  return TFCL_PUSH(w->arena, w->nodes, step);
+}
+
+ProtobufCBinaryData tfcl_serialize_steps(const tfcl_step_writer *w) {
+  Tf__GraphDef body = TF__GRAPH_DEF__INIT;
+  body.n_node = w->nodes.count, body.node = w->nodes.at;
+  return tfcl_serialize(w->arena, &body.base);
 }
 
 void tfcl_import_op(const tfcl_importer *im, const Tf__NodeDef *node,

@@ -20,6 +20,16 @@ void tfcl_import_step(const tfcl_importer *im, const Tf__NodeDef *node,
 void tfcl_import_op(const tfcl_importer *im, const Tf__NodeDef *node,
                     const tfcl_resolved_op *resolved, bool is_shape_fn);
 
+// Writes the steps of a TfclCluster node, or of a region in one.
+typedef struct {
+  tfcl_arena *arena;
+  TFCL_LIST(Tf__NodeDef *) nodes;
+} tfcl_step_writer;
+
+// Returns the step's index. `gate` is that of the GATE that it needs, or -1.
+int tfcl_write_step(tfcl_step_writer *w, const Tf__NodeDef *node, tfcl_wires inputs, int gate);
+ProtobufCBinaryData tfcl_serialize_steps(const tfcl_step_writer *w);
+
 // cluster.c: imports a TfclCluster node. grappler/outline.c describes the format.
 tfcl_status tfcl_import_cluster(const tfcl_importer *im, const Tf__NodeDef *node);
 

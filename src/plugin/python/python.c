@@ -6,7 +6,7 @@
 #include "base/settings.h"
 #include "compiler/kernel/instructions.h"
 #include "device/listing.h"
-#include "plugin/grappler/pass.h"
+#include "plugin/grappler/graph.h"
 #include "plugin/python/python.h"
 #include "runtime/autotune/autotune.h"
 #include "runtime/autotune/tunings.h"

@@ -79,7 +79,8 @@ static tfcl_status compile_offloaded(tfcl_arena *scratch, tfcl_executable *e,
   tfcl_graph unhoisted = *graph;
   unhoisted.params.at =
       tfcl_arena_copy(scratch, unhoisted.params.at, unhoisted.params.count * sizeof(tfcl_param));
-  for (int i = 0; i < unhoisted.params.count; i++) unhoisted.params.at[i].constant = false;
+  for (int i = 0; i < unhoisted.params.count; i++)
+    unhoisted.params.at[i].constant = TFCL_MAY_CHANGE;
   tfcl_status status = tfcl_make_executable(other, &unhoisted, shape_mode, NULL, &e->offloaded);
   if (!e->offloaded) return status;
   e->plan = (tfcl_plan){e->offloaded->plan.graph, .donated = e->offloaded->plan.donated};

@@ -53,6 +53,9 @@ void tfcl_release(tfcl_executable *executable);
 // be freed or reused as soon as the run has been collected.
 typedef struct {
   void *const *params, *const *results, *const *blocks;
+  int64_t counter;     // Inside a run, that of the innermost loop.
+  int64_t iterations;  // How many of them a persistent kernel is to run.
+  double *seconds;  // If not null, each launch is timed in isolation, and adds to its entry here.
 } tfcl_bindings;
 
 // Enqueues the work. Host parameters have been read when it returns.
@@ -64,7 +67,6 @@ tfcl_status tfcl_replay(tfcl_executable *executable, const tfcl_bindings *bindin
 // Runs one launch in isolation, and times it.
 typedef tfcl_status tfcl_launch_timer(tfcl_executable *executable, int index,
                                       const tfcl_bindings *bindings, double *seconds);
-tfcl_launch_timer tfcl_time_launch;
 
 // After tfcl_run(): fills in the host results, waiting for the device only if they need it.
 tfcl_status tfcl_collect(tfcl_executable *executable, const tfcl_bindings *bindings);

@@ -9,13 +9,14 @@ typedef struct {
   TFCL_LIST(void *) copies;
 } staging;
 
-static bool is_misaligned(const void *address) {
-  return (uintptr_t)address % TFCL_OPERAND_ALIGNMENT;
+// No vector is read from a single element, such as an assertion's flag.
+static bool is_misaligned(const void *address, tfcl_value x) {
+  return (uintptr_t)address % TFCL_OPERAND_ALIGNMENT && tfcl_size(x) > 1;
 }
 
 // Replaces `*address` by new memory, if the kernels cannot use it.
-static tfcl_status stage(staging *s, int64_t bytes, void **address) {
-  if (!s->offloaded && !is_misaligned(*address)) return TFCL_OK;
+static tfcl_status stage(staging *s, bool misaligned, int64_t bytes, void **address) {
+  if (!s->offloaded && !misaligned) return TFCL_OK;
   TFCL_RETURN_IF_ERROR(tfcl_alloc(s->executable->device, bytes, address));
   s->copies.at[s->copies.count++] = *address;
   return TFCL_OK;
@@ -37,15 +38,18 @@ static tfcl_status run_staged(tfcl_arena *scratch, staging *s, const tfcl_bindin
   tfcl_status status = TFCL_OK;
   for (int i = 0; i < graph->params.count; i++) {
     if (graph->params.at[i].on_host || !params[i]) continue;
-    TFCL_TRY(stage(s, tfcl_bytes_of(graph->params.at[i].value), &params[i]));
-    TFCL_TRY(copy_unless_same(params[i], caller->params[i], graph->params.at[i].value));
+    tfcl_value x = graph->params.at[i].value;
+    TFCL_TRY(stage(s, is_misaligned(params[i], x), tfcl_bytes_of(x), &params[i]));
+    TFCL_TRY(copy_unless_same(params[i], caller->params[i], x));
   }
-  for (int i = 0; i < graph->results.count; i++)
+  for (int i = 0; i < graph->results.count; i++) {
+    tfcl_value x = graph->results.at[i].value;
     if (graph->results.at[i].to == TFCL_TO_DEVICE)
-      TFCL_TRY(stage(s, tfcl_bytes_of(graph->results.at[i].value), &results[i]));
+      TFCL_TRY(stage(s, is_misaligned(results[i], x), tfcl_bytes_of(x), &results[i]));
+  }
   for (int i = 0; i < plan->blocks.count; i++) {
     blocks[i] = s->offloaded ? NULL : caller->blocks[i];
-    TFCL_TRY(stage(s, plan->blocks.at[i], &blocks[i]));
+    TFCL_TRY(stage(s, false, plan->blocks.at[i], &blocks[i]));
   }
   TFCL_TRY(tfcl_replay(s->executable, &(tfcl_bindings){params, results, blocks}));
   if (s->offloaded)
@@ -64,9 +68,12 @@ done:
 
 static bool has_misaligned_tensor(const tfcl_graph *graph, const tfcl_bindings *bindings) {
   for (int i = 0; i < graph->params.count; i++)
-    if (!graph->params.at[i].on_host && is_misaligned(bindings->params[i])) return true;
+    if (!graph->params.at[i].on_host &&
+        is_misaligned(bindings->params[i], graph->params.at[i].value))
+      return true;
   for (int i = 0; i < graph->results.count; i++)
-    if (graph->results.at[i].to == TFCL_TO_DEVICE && is_misaligned(bindings->results[i]))
+    if (graph->results.at[i].to == TFCL_TO_DEVICE &&
+        is_misaligned(bindings->results[i], graph->results.at[i].value))
       return true;
   return false;
 }

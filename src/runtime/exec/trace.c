@@ -1,9 +1,11 @@
 // trace.c: writes the trace to an in-memory stream.
 #include "runtime/exec/trace.h"
 
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/log.h"
 
@@ -16,20 +18,31 @@ static _Thread_local long current_call;
 
 bool tfcl_tracing(void) { return stream != NULL || tfcl_logging(TFCL_LOG_TIMINGS); }
 
-void tfcl_trace_call(const char *name, int ops, const char *fallbacks) {
+void tfcl_trace_call(const char *name, int ops) {
   if (!stream) return;
   current_call = ++calls;
   pthread_mutex_lock(&lock);
   if (stream) (void)fprintf(stream, "call\t%ld\t%d\t%s\n", current_call, ops, name);
-  if (stream && fallbacks) (void)fprintf(stream, "host\t%ld\t0\t%s\n", current_call, fallbacks);
   pthread_mutex_unlock(&lock);
 }
 
-void tfcl_trace_kernel(const char *label, double seconds) {
-  tfcl_log(TFCL_LOG_TIMINGS, "%9.3f ms  %s", 1e3 * seconds, label);
+void tfcl_trace_notes(const char *kind, const char *lines) {
+  if (!stream || !lines) return;
+  pthread_mutex_lock(&lock);
+  for (size_t length; stream && *lines; lines += length + (lines[length] != '\0')) {
+    length = strcspn(lines, "\n");
+    (void)fprintf(stream, "%s\t%ld\t%.*s\n", kind, current_call, (int)length, lines);
+  }
+  pthread_mutex_unlock(&lock);
+}
+
+void tfcl_trace_kernel(const tfcl_launch *launch, int device, double seconds) {
+  tfcl_log(TFCL_LOG_TIMINGS, "%9.3f ms  %s", 1e3 * seconds, launch->label);
   pthread_mutex_lock(&lock);
   // Whole nanoseconds, since the host's locale may write a fraction with a comma.
-  if (stream) (void)fprintf(stream, "kernel\t%ld\t%.0f\t%s\n", current_call, 1e9 * seconds, label);
+  if (stream)
+    (void)fprintf(stream, "kernel\t%ld\t%.0f\t%" PRId64 "\t%" PRId64 "\t%d\t%s\n", current_call,
+                  1e9 * seconds, launch->bytes, launch->flops, device, launch->label);
   pthread_mutex_unlock(&lock);
 }
 

@@ -1,6 +1,9 @@
-// control.c: calls, conditionals and loops. The IR has no control flow, so calls are inlined,
-// conditionals become selects, and loops are unrolled.
+// control.c: calls, which are inlined, and conditionals and loops.
+#include "ir/control.h"
 #include "stablehlo/lower/lowering.h"
+
+// A loop within both limits is unrolled, so that its iterations fuse.
+enum { MAX_UNROLLED_ITERATIONS = 8, MAX_UNROLLED_NODES = 2048 };
 
 static tfcl_value set_results(tfcl_builder *b, const tfcl_hlo_ctx *ctx, tfcl_values results) {
   if (!tfcl_require(b, results.count == ctx->args.outputs, "got %d results, expected %d",
@@ -40,7 +43,14 @@ static tfcl_value custom_call(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   return set_results(b, ctx, (tfcl_values){0});
 }
 
-// Ops cannot fail and have no side effects, so unless the selector is constant, all branches run.
+static tfcl_value select_branch(tfcl_builder *b, const tfcl_hlo_ctx *ctx, tfcl_value selector,
+                                const tfcl_value *branches, int count) {
+  if (!tfcl_hlo_is_tracing(ctx->walk)) return tfcl_switch(b, selector, branches, count);
+  tfcl_value x = branches[count - 1];
+  for (int index = 0; index < count - 1; index++)
+    x = tfcl_select(b, tfcl_eq(b, selector, tfcl_integer(b, TFCL_I32, index)), branches[index], x);
+  return x;
+}
 static tfcl_value conditional(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   int last = ctx->op->regions.count - 1;
   tfcl_value selector = ctx->args.in[0];
@@ -49,35 +59,69 @@ static tfcl_value conditional(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
                     "expected branches and a scalar %s selector", tfcl_dtype_name(dtype)))
     return NULL;
   if (dtype == TFCL_BOOL) selector = tfcl_convert(b, tfcl_not(b, selector), TFCL_I32);
+  int count = last + 1, outputs = ctx->args.outputs;
   if (tfcl_is_splat(selector)) {
     int64_t index = selector->constant.splat.i;
     return set_results(
         b, ctx, inline_region(ctx, index >= 0 && index < last ? index : last, (tfcl_values){0}));
   }
-  set_results(b, ctx, inline_region(ctx, last, (tfcl_values){0}));
-  for (int index = 0; index < last && tfcl_hlo_charge_step(ctx); index++) {
-    tfcl_values results = inline_region(ctx, index, (tfcl_values){0});
-    tfcl_value taken = tfcl_eq(b, selector, tfcl_integer(b, TFCL_I32, index));
-    for (int k = 0; k < tfcl_min_i64(results.count, ctx->args.outputs); k++)
-      if (tfcl_require_shape(b, results.at[k], ctx->args.out[k]->shape, "every branch"))
-        results.at[k] = tfcl_select(b, taken, results.at[k], ctx->args.out[k]);
-    set_results(b, ctx, results);
+  tfcl_values *branches = TFCL_NEW(b->arena, tfcl_values, outputs);
+  for (int index = 0; index < count && tfcl_hlo_charge_step(ctx); index++) {
+    set_results(b, ctx, inline_region(ctx, index, (tfcl_values){0}));
+    for (int k = 0; k < outputs && !b->error; k++) {
+      TFCL_PUSH(b->arena, branches[k], ctx->args.out[k]);
+      tfcl_require(b, tfcl_same_type(ctx->args.out[k], branches[k].at[0]),
+                   "every branch must give the same types");
+    }
   }
+  for (int k = 0; k < outputs && !b->error; k++)
+    ctx->args.out[k] = select_branch(b, ctx, selector, branches[k].at, count);
   return ctx->args.out[0];
 }
 
-static tfcl_value while_loop(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
+// Returns null after an error.
+static tfcl_value test_condition(tfcl_builder *b, const tfcl_hlo_ctx *ctx, tfcl_values carried) {
+  tfcl_values cond = inline_region(ctx, 0, carried);
+  bool valid = cond.count == 1 && cond.at[0]->dtype == TFCL_BOOL && !cond.at[0]->shape.rank;
+  return tfcl_require(b, valid, "the condition must return one scalar i1") ? cond.at[0] : NULL;
+}
+
+static tfcl_value unroll(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   tfcl_values carried = {ctx->args.in, ctx->args.inputs};
-  while (tfcl_hlo_charge_step(ctx)) {
-    tfcl_values cond = inline_region(ctx, 0, carried);
-    bool valid = cond.count == 1 && cond.at[0]->dtype == TFCL_BOOL && !cond.at[0]->shape.rank;
-    if (!tfcl_require(b, valid, "the condition must return one scalar i1")) break;
-    if (!tfcl_is_splat(cond.at[0]))
-      return tfcl_fail(b, TFCL_UNIMPLEMENTED, "only constant trip counts are supported");
-    if (!cond.at[0]->constant.splat.i) break;
+  for (tfcl_value cond; tfcl_hlo_charge_step(ctx) && (cond = test_condition(b, ctx, carried));) {
+    if (!tfcl_is_splat(cond))
+      return tfcl_fail(b, TFCL_UNIMPLEMENTED,
+                       "in a scalar region, or with checks, a loop needs a constant trip count");
+    if (!cond->constant.splat.i) break;
     carried = inline_region(ctx, 1, carried);
   }
   return set_results(b, ctx, carried);
+}
+
+static tfcl_value while_loop(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
+  if (tfcl_hlo_is_tracing(ctx->walk)) return unroll(b, ctx);
+  tfcl_values carried = {ctx->args.in, ctx->args.inputs}, current = {0};
+  tfcl_value first = test_condition(b, ctx, carried);
+  if (!first) return NULL;
+  int nodes = b->graph.nodes.count;
+  tfcl_loop loop = tfcl_begin_loop(b, first);
+  for (int k = 0; k < carried.count; k++) {
+    int index = tfcl_carry(b, &loop, carried.at[k]);
+    TFCL_PUSH(b->arena, current, loop.carried.at[index].current);
+  }
+  tfcl_values next = inline_region(ctx, 1, current);
+  if (!(loop.carried.at[0].next = test_condition(b, ctx, next))) return NULL;
+  for (int k = 0; k < carried.count; k++) loop.carried.at[1 + k].next = next.at[k];
+  bool has_checks = tfcl_hlo_drop_expectations(ctx->walk);
+  nodes = b->graph.nodes.count - nodes;
+  tfcl_end_loop(b, &loop);
+  if (b->error) return NULL;
+  int64_t count = tfcl_is_splat(loop.limit) ? loop.limit->constant.splat.i : INT64_MAX;
+  bool is_short = count <= MAX_UNROLLED_ITERATIONS && count * nodes <= MAX_UNROLLED_NODES &&
+                  tfcl_is_counted(&loop) && tfcl_is_splat(first);
+  if (has_checks || is_short) return unroll(b, ctx);
+  for (int k = 0; k < carried.count; k++) current.at[k] = loop.carried.at[1 + k].final;
+  return set_results(b, ctx, current);
 }
 
 static tfcl_value map(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {

@@ -34,8 +34,6 @@ typedef struct tfcl_hlo_def {
   const char *tf_op;
 } tfcl_hlo_def;
 
-typedef TFCL_LIST(tfcl_value) tfcl_values;
-
 // walk.c: inlining and tracing regions.
 
 // Lowers a region on these arguments. Returns its results, or an empty list after an error.
@@ -49,6 +47,12 @@ bool tfcl_hlo_charge_step(const tfcl_hlo_ctx *ctx);
 const tfcl_hlo_region *tfcl_hlo_find_function(struct tfcl_hlo_walk *walk, const char *name);
 
 void tfcl_hlo_add_expectation(struct tfcl_hlo_walk *walk, tfcl_expectation expectation);
+
+// Removes the expectations on values inside the innermost loop. Returns whether there were any.
+bool tfcl_hlo_drop_expectations(struct tfcl_hlo_walk *walk);
+
+// Whether the walk is inside a region on scalars, which can have no control flow.
+bool tfcl_hlo_is_tracing(const struct tfcl_hlo_walk *walk);
 
 // A region on scalars, such as a reducer or a comparator, traced into a separate graph.
 typedef struct {

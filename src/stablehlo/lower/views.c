@@ -127,11 +127,7 @@ static tfcl_value dynamic_update_slice(tfcl_builder *b, const tfcl_hlo_ctx *ctx)
   tfcl_value x = ctx->args.in[0], update = ctx->args.in[1], starts[TFCL_MAX_RANK] = {0};
   tfcl_require_rank(b, update, x->shape.rank, "the update");
   if (!get_starts(b, ctx, 2, update->shape.dims, starts)) return x;
-  tfcl_value ones = tfcl_broadcast(b, tfcl_integer(b, TFCL_BOOL, true), update->shape);
-  tfcl_value mask = tfcl_pad_at(b, ones, tfcl_integer(b, TFCL_BOOL, false), x->shape,
-                                (tfcl_pad_attrs){0}, starts);
-  update = tfcl_pad_at(b, update, tfcl_number(b, x, 0), x->shape, (tfcl_pad_attrs){0}, starts);
-  return tfcl_select(b, mask, update, x);
+  return tfcl_update_slice(b, x, update, starts);
 }
 
 const tfcl_hlo_def tfcl_hlo_view_ops[] = {

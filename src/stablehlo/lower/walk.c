@@ -1,4 +1,4 @@
-// walk.c: walks a module's ops and calls each one's formula, inlining calls and unrolling loops.
+// walk.c: walks a module's ops and calls each one's formula, inlining calls.
 #include <string.h>
 
 #include "stablehlo/lower/lowering.h"
@@ -57,7 +57,7 @@ static bool charge_step(walk *w, const tfcl_hlo_op *op) {
       w->steps += tfcl_bytes(attr->tensor.dtype, &attr->tensor.shape) / BYTES_PER_STEP;
   }
   if (w->steps > TFCL_HLO_MAX_OPS || w->b->graph.nodes.count + w->traced_nodes > MAX_NODES)
-    tfcl_fail(w->b, TFCL_UNIMPLEMENTED, "with calls and loops unrolled, the module has over %d ops",
+    tfcl_fail(w->b, TFCL_UNIMPLEMENTED, "with calls inlined, the module has over %d ops",
               TFCL_HLO_MAX_OPS);
   return !w->b->error;
 }
@@ -141,6 +141,19 @@ const tfcl_hlo_region *tfcl_hlo_find_function(walk *w, const char *name) {
 void tfcl_hlo_add_expectation(walk *w, tfcl_expectation expectation) {
   if (w->expectations && !w->tracing) TFCL_PUSH(w->b->arena, *w->expectations, expectation);
 }
+
+bool tfcl_hlo_drop_expectations(walk *w) {
+  int count = w->expectations ? w->expectations->count : 0, kept = 0;
+  for (int i = 0; i < count; i++) {
+    tfcl_expectation e = w->expectations->at[i];
+    if (!((e.actual->loops | e.expected->loops) >> (w->b->open_loops - 1)))
+      w->expectations->at[kept++] = e;
+  }
+  if (count) w->expectations->count = kept;
+  return kept < count;
+}
+
+bool tfcl_hlo_is_tracing(const walk *w) { return w->tracing; }
 
 tfcl_scalar_fn *tfcl_hlo_trace(const tfcl_hlo_ctx *ctx, int index, int arguments, int results) {
   walk *w = ctx->walk;

@@ -75,6 +75,20 @@ for slice_args, shape in STRIDED_SLICES:
     case("StridedSliceGrad", shape=int32(*IMAGE.shape), dy=normal(*shape), **slice_args)
     case("TensorStridedSliceUpdate", input=IMAGE, value=normal(*shape[1:]), **slice_args)
 
+for _starts in int32(1, 2, 0, 1), int32(-1, 9, 3, 0):  # The second is clamped.
+    case("XlaDynamicSlice", input=IMAGE, start_indices=_starts, size_indices=[1, 5, 6, 3])
+    case("XlaDynamicUpdateSlice", input=IMAGE, update=normal(1, 3, 6, 2), indices=_starts)
+case("XlaDynamicUpdateSlice", input=IMAGE, update=normal(2, 1, 6, 4), indices=int32(0, 4, 0, 0))
+case(
+    "XlaPad",
+    input=MATRIX,
+    padding_value=scalar(2),
+    padding_low=[1, -2],
+    padding_high=[-1, 3],
+    padding_interior=[2, 0],
+)
+case("XlaSharding", input=MATRIX)
+
 # Indices.
 case("Gather", params=IMAGE, indices=integers(0, 2, 3))
 case("GatherV2", params=IMAGE, indices=integers(0, 6, 2, 3), axis=2)

@@ -19,6 +19,7 @@ def positional(ops: str, *inputs: Any, **attributes: Any) -> None:
 
 TABLE, ROWS = Var(normal(9, 8)), integers(0, 9, 2, 6)
 case("ReadVariableOp", resource=TABLE)
+case("VariableShape", input=TABLE)
 positional(
     "AssignVariableOp AssignAddVariableOp AssignSubVariableOp Assign AssignAdd AssignSub",
     TABLE,

@@ -1,0 +1,111 @@
+// evaluate.c: runs the interpreter over a graph: each needed node once, or once per iteration.
+#include "base/map.h"
+#include "ir/interpret.h"
+
+// The values that are known outside all loops, or in one iteration of a loop.
+typedef struct frame {
+  tfcl_arena *arena;
+  void *const *params;
+  bool runs_loops;
+  struct frame *outer;
+  int64_t depth, counter;
+  const void **carried;
+  tfcl_map memo;  // From a node's id to its index in `values`.
+  TFCL_LIST(const void *) values;
+} frame;
+
+static const void *evaluate(frame *f, tfcl_value x);
+
+static const void *lookup(const frame *f, tfcl_value x) {
+  int found = tfcl_map_get(&f->memo, &x->id, sizeof x->id);
+  return found < 0 ? NULL : f->values.at[found];
+}
+
+// Returns null if a value is not available.
+static const void **evaluate_tuple(frame *f, tfcl_value tuple) {
+  tfcl_values nodes = tfcl_tuple_values(f->arena, tuple);
+  const void **values = TFCL_NEW(f->arena, const void *, nodes.count);
+  for (int i = 0; i < nodes.count; i++)
+    if (!(values[i] = evaluate(f, nodes.at[i]))) return NULL;
+  return values;
+}
+
+// The value of a WHILE is the list of its final values.
+static const void *run_loop(frame *f, tfcl_value x) {
+  const int64_t *limit = f->runs_loops ? evaluate(f, x->in[0]) : NULL;
+  const void **carried = limit ? evaluate_tuple(f, x->in[1]) : NULL;
+  for (int64_t i = 0; carried && i < *limit && *(const bool *)carried[0]; i++) {
+    frame *inner = TFCL_NEW(f->arena, frame, 1);
+    *inner = (frame){f->arena, f->params, true, f, x->control.depth, i, carried, {f->arena}};
+    carried = evaluate_tuple(inner, x->in[2]);
+  }
+  return carried;
+}
+
+// The operand to evaluate next, or null. A CASE needs only the branch that it selects.
+static tfcl_value missing_operand(const frame *f, tfcl_value x, const void *inputs[3]) {
+  for (int k = 0; k < tfcl_operands(x) && x->op != TFCL_WHILE; k++) {
+    if (k && x->op == TFCL_CASE && (k == 1) != *(const bool *)inputs[0]) continue;
+    if (!(inputs[k] = lookup(f, x->in[k]))) return x->in[k];
+  }
+  return NULL;
+}
+
+static const void *compute(frame *f, tfcl_value x, const void *const *inputs) {
+  if (!tfcl_size(x)) return "";
+  switch (x->op) {
+    case TFCL_PARAM: return f->params ? f->params[x->param] : NULL;
+    case TFCL_WHILE: return run_loop(f, x);
+    case TFCL_COUNTER: return &f->counter;
+    case TFCL_CARRIED: return f->carried[x->control.index];
+    case TFCL_GET: return ((const void *const *)inputs[0])[x->control.index];
+    default: return tfcl_interpret_node(f->arena, x, inputs);
+  }
+}
+
+// With a stack and not by recursion, since graphs can be deeper than a thread's stack.
+static const void *evaluate(frame *f, tfcl_value x) {
+  tfcl_values stack = {0};
+  TFCL_PUSH(f->arena, stack, x);
+  while (!lookup(f, x)) {
+    tfcl_value top = stack.at[stack.count - 1];
+    if (tfcl_is_custom(top->op) || (top->loops && !f->outer)) return NULL;
+    bool invariant = f->outer && !(top->loops >> f->depth & 1);
+    const void *inputs[3] = {0};
+    tfcl_value missing = invariant ? NULL : missing_operand(f, top, inputs);
+    if (missing) {
+      TFCL_PUSH(f->arena, stack, missing);
+      continue;
+    }
+    const void *value = invariant ? evaluate(f->outer, top) : compute(f, top, inputs);
+    if (!value) return NULL;
+    tfcl_map_add(&f->memo, &top->id, sizeof top->id, TFCL_PUSH(f->arena, f->values, value));
+    stack.count--;
+  }
+  return lookup(f, x);
+}
+
+const void *tfcl_interpret(tfcl_arena *arena, tfcl_value x, void *const *params) {
+  return evaluate(&(frame){arena, params, .memo = {arena}}, x);
+}
+
+const void **tfcl_interpret_results(tfcl_arena *arena, const tfcl_graph *graph,
+                                    void *const *params) {
+  frame f = {arena, params, true, .memo = {arena}};
+  const void **results = TFCL_NEW(arena, const void *, graph->results.count);
+  for (int i = 0; i < graph->results.count; i++)
+    results[i] = evaluate(&f, graph->results.at[i].value);
+  return results;
+}
+
+bool *tfcl_find_host_values(tfcl_arena *arena, const tfcl_graph *graph, int64_t max_elements) {
+  bool *on_host = TFCL_NEW(arena, bool, graph->nodes.count);
+  for (int i = 0; i < graph->nodes.count; i++) {
+    tfcl_value x = graph->nodes.at[i];
+    on_host[i] = tfcl_size(x) <= max_elements &&
+                 (tfcl_is_interpretable(x->op) || x->op == TFCL_COUNTER) &&
+                 (x->op != TFCL_PARAM || graph->params.at[x->param].on_host);
+    for (int k = 0; k < tfcl_operands(x); k++) on_host[i] = on_host[i] && on_host[x->in[k]->id];
+  }
+  return on_host;
+}
