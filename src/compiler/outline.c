@@ -30,7 +30,7 @@ static bool has(const tfcl_map *map, tfcl_value x) {
   return tfcl_map_get(map, &x->id, sizeof x->id) >= 0;
 }
 
-static tfcl_value bind(scope *s, tfcl_value x, tfcl_value copy) {
+static tfcl_value set_copy(scope *s, tfcl_value x, tfcl_value copy) {
   tfcl_map_add(&s->copied, &x->id, sizeof x->id, (int)copy->id);
   return copy;
 }
@@ -52,7 +52,7 @@ static bool is_captured(const scope *s, tfcl_value x) {
 
 static tfcl_value capture(scope *s, tfcl_value x) {
   TFCL_PUSH(s->b.arena, s->captured, x);
-  return bind(s, x, tfcl_add_param(&s->b, x->dtype, x->shape, false));
+  return set_copy(s, x, tfcl_add_param(&s->b, x->dtype, x->shape, false));
 }
 
 // A node that is neither copied yet nor captured has no operands.
@@ -61,7 +61,7 @@ static tfcl_value copy_of(scope *s, tfcl_value x) {
   if (s->b.error) return tfcl_fail(&s->b, TFCL_INTERNAL, "%s", "");
   if (id >= 0) return s->b.graph.nodes.at[id];
   if (is_captured(s, x) || tfcl_operands(x)) return capture(s, x);
-  return bind(s, x, tfcl_add_node(&s->b, *x));
+  return set_copy(s, x, tfcl_add_node(&s->b, *x));
 }
 
 typedef struct {
@@ -125,7 +125,7 @@ static void add_callee(scope *s, tfcl_call_site *site, bool is_loop, const tfcl_
   scope inner = open_scope(s->o, unit, s, is_loop);
   for (int i = 0; i < results.count; i++) {
     tfcl_value param = tfcl_add_param(&inner.b, results.at[i]->dtype, results.at[i]->shape, false);
-    if (current[i]) bind(&inner, current[i], param);
+    if (current[i]) set_copy(&inner, current[i], param);
   }
   copy_nodes(&inner, results);
   for (int i = 0; i < results.count; i++)
@@ -203,7 +203,7 @@ static void add_loop(scope *s, tfcl_value x) {
   if (!site.control->has_condition) initial.at[0] = NULL, current[0] = next.at[0] = x;
   for (int i = 0; i < next.count; i++) add_initial(s, &site, initial.at[i]);
   add_callee(s, &site, true, current, next);
-  bind(s, x, add_call(s, &site, next.at));
+  set_copy(s, x, add_call(s, &site, next.at));
 }
 
 // An output starts as the value that one branch only passes on, so that the other may update it.
@@ -224,15 +224,16 @@ static void add_cases(scope *s, const tfcl_values *cases) {
   for (int k = 0; k < 2; k++) add_callee(s, &site, false, passed, results[k]);
   tfcl_value call = add_call(s, &site, cases->at);
   for (int i = 0; i < cases->count; i++)
-    bind(s, cases->at[i], s->b.graph.nodes.at[call->id + 1 + i]);
+    set_copy(s, cases->at[i], s->b.graph.nodes.at[call->id + 1 + i]);
 }
 
 // The cases from own[first] on that can share a call with that one.
 static tfcl_values group_cases(const scope *s, const tfcl_values *own, int first) {
   tfcl_values cases = {0};
   tfcl_value leader = own->at[first];
-  for (int i = first; i < own->count && s->o->levels[own->at[i]->id] == s->o->levels[leader->id];
-       i++)
+  TFCL_PUSH(s->b.arena, cases, leader);
+  for (int i = first + 1;
+       i < own->count && s->o->levels[own->at[i]->id] == s->o->levels[leader->id]; i++)
     if (own->at[i]->in[0] == leader->in[0]) TFCL_PUSH(s->b.arena, cases, own->at[i]);
   return cases;
 }
@@ -251,11 +252,11 @@ static void copy_nodes(scope *s, tfcl_values results) {
       tfcl_values cases = group_cases(s, &own, i);
       add_cases(s, &cases);
     } else if (x->op == TFCL_GET) {
-      bind(s, x, s->b.graph.nodes.at[copy_of(s, x->in[0])->id + 1 + x->control.index]);
+      set_copy(s, x, s->b.graph.nodes.at[copy_of(s, x->in[0])->id + 1 + x->control.index]);
     } else {
       tfcl_node node = *x;
       for (int k = 0; k < tfcl_operands(x); k++) node.in[k] = copy_of(s, x->in[k]);
-      bind(s, x, tfcl_add_node(&s->b, node));
+      set_copy(s, x, tfcl_add_node(&s->b, node));
     }
   }
 }
@@ -272,7 +273,7 @@ tfcl_status tfcl_outline(tfcl_unit *unit, const tfcl_graph *graph, tfcl_arena *p
   scope s = open_scope(&o, unit, NULL, false);
   for (int i = 0; i < graph->params.count; i++) {
     tfcl_value x = graph->params.at[i].value;
-    bind(&s, x, tfcl_add_param(&s.b, x->dtype, x->shape, graph->params.at[i].on_host));
+    set_copy(&s, x, tfcl_add_param(&s.b, x->dtype, x->shape, graph->params.at[i].on_host));
   }
   tfcl_values results = {0};
   for (int i = 0; i < graph->results.count; i++)

@@ -86,7 +86,7 @@ static void add_outputs(tfcl_builder *b, tfcl_value kernel) {
 // A loop counts as varying with the one around it, so that it never runs where it would not have.
 static uint64_t loops_of(tfcl_value x) {
   uint64_t loops = 0, own = tfcl_is_control(x->op) ? UINT64_C(1) << x->control.depth : 0;
-  for (int k = 0; k < tfcl_operands(x); k++) loops |= x->in[k]->loops;
+  for (int k = 0; k < tfcl_operands(x); k++) loops |= x->in[k] ? x->in[k]->loops : 0;
   if (x->op == TFCL_WHILE) return (loops & (own - 1)) | own >> 1;
   return tfcl_operands(x) ? loops : own;
 }

@@ -18,7 +18,7 @@ static const void *evaluate(frame *f, tfcl_value x);
 
 static const void *lookup(const frame *f, tfcl_value x) {
   int found = tfcl_map_get(&f->memo, &x->id, sizeof x->id);
-  return found < 0 ? NULL : f->values.at[found];
+  return found < 0 || !f->values.at ? NULL : f->values.at[found];
 }
 
 // Returns null if a value is not available.
@@ -57,8 +57,8 @@ static const void *compute(frame *f, tfcl_value x, const void *const *inputs) {
     case TFCL_PARAM: return f->params ? f->params[x->param] : NULL;
     case TFCL_WHILE: return run_loop(f, x);
     case TFCL_COUNTER: return &f->counter;
-    case TFCL_CARRIED: return f->carried[x->control.index];
-    case TFCL_GET: return ((const void *const *)inputs[0])[x->control.index];
+    case TFCL_CARRIED: return f->carried ? f->carried[x->control.index] : NULL;
+    case TFCL_GET: return inputs[0] ? ((const void *const *)inputs[0])[x->control.index] : NULL;
     default: return tfcl_interpret_node(f->arena, x, inputs);
   }
 }

@@ -204,9 +204,9 @@ static tfcl_scalar element(tfcl_value x, const operands *in, int64_t i, const vo
 }
 
 tfcl_scalar tfcl_interpret_element(tfcl_value x, int64_t index, void *const *params) {
-  const void *data = x->op == TFCL_PARAM   ? params[x->param]
-                     : x->op == TFCL_CONST ? x->constant.data
-                                           : NULL;
+  const void *data = x->op == TFCL_PARAM && params ? params[x->param]
+                     : x->op == TFCL_CONST         ? x->constant.data
+                                                   : NULL;
   if (data) return tfcl_load_scalar(x->dtype, data, index);
   if (x->op == TFCL_RESHAPE) return tfcl_interpret_element(x->in[0], index, params);
   return element(x, &(operands){.params = params}, index, NULL);

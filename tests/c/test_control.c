@@ -20,9 +20,10 @@ static tfcl_value carry(test *t, tfcl_loop *loop, tfcl_value initial) {
   return loop->carried.at[index].current;
 }
 
-// Gives the loop's values after the counter their next values, and wants their final ones.
-static void end_range(test *t, tfcl_loop *loop, const tfcl_value *next) {
-  for (int i = 2; i < loop->carried.count; i++) loop->carried.at[i].next = next[i - 2];
+// Gives the loop's one or two values after the counter their next values, and wants their last.
+static void end_range(test *t, tfcl_loop *loop, tfcl_value first, tfcl_value second) {
+  loop->carried.at[2].next = first;
+  if (second) loop->carried.at[3].next = second;
   tfcl_end_loop(t->b, loop);
   for (int i = 2; i < loop->carried.count; i++) want(t, loop->carried.at[i].final);
 }
@@ -43,7 +44,7 @@ static void carried_values_may_swap_and_move_for_any_count(void **state) {
     tfcl_value x = carry(t, &loop, first), y = carry(t, &loop, second);
     tfcl_value moved =
         tfcl_add(t->b, tfcl_move_axis(t->b, x, 0, 1), tfcl_convert(t->b, i, TFCL_F32));
-    end_range(t, &loop, (tfcl_value[]){y, moved});
+    end_range(t, &loop, y, moved);
     want(t, tfcl_add(t->b, first, second));
     check(t);
   }
@@ -57,7 +58,7 @@ static void a_loop_ends_on_a_condition_of_its_data(void **state) {
   tfcl_value half = tfcl_mul(b, carry(t, &loop, start), tfcl_number(b, start, 0.5));
   tfcl_value large = tfcl_lt(b, tfcl_number(b, half, 1), tfcl_reduce(b, TFCL_MAX, half, 1));
   loop.carried.at[0].next = tfcl_and(b, loop.carried.at[0].next, large);
-  end_range(t, &loop, &half);
+  end_range(t, &loop, half, NULL);
   want(t, loop.carried.at[1].final);
   check(t);
 }
@@ -71,7 +72,7 @@ static void an_inner_loop_may_count_to_the_outer_counter(void **state) {
   tfcl_value y = tfcl_unary(t->b, TFCL_TANH, carry(t, &inner, x));
   inner.carried.at[2].next = tfcl_add(t->b, y, tfcl_slice_at(t->b, rows, 0, j, 1));
   tfcl_end_loop(t->b, &inner);
-  end_range(t, &outer, &inner.carried.at[2].final);
+  end_range(t, &outer, inner.carried.at[2].final, NULL);
   check(t);
 }
 
@@ -111,7 +112,7 @@ static void only_the_recurrent_product_stays_in_the_loop(void **state) {
   tfcl_value x = tfcl_reshape(b, tfcl_slice_at(b, inputs, 0, i, 1), h->shape);
   h = tfcl_unary(b, TFCL_TANH, tfcl_add(b, tfcl_dot(b, x, w, 0, 1), tfcl_dot(b, h, u, 0, 1)));
   sum = tfcl_add(b, sum, tfcl_dot(b, tfcl_move_axis(b, x, 0, 1), h, 0, 1));
-  end_range(t, &loop, (tfcl_value[]){h, sum});
+  end_range(t, &loop, h, sum);
   const tfcl_plan *plan = &make(t)->plan;
   const tfcl_commands *body = body_of(plan);
   int64_t flops = 0;
@@ -130,7 +131,7 @@ static void on_a_cpu_one_launch_runs_many_iterations(void **state) {
   tfcl_value gates = tfcl_dot(t->b, carry(t, &loop, h), w, 0, 1);
   h = tfcl_add(t->b, tfcl_slice(t->b, gates, 1, 0, 64), tfcl_slice_at(t->b, rows, 0, i, 1));
   h = tfcl_unary(t->b, TFCL_TANH, tfcl_sub(t->b, h, tfcl_slice(t->b, gates, 1, 64, 64)));
-  end_range(t, &loop, &h);
+  end_range(t, &loop, h, NULL);
   int64_t before = tfcl_counter_value(TFCL_ENQUEUES);
   check(t);
   if (tfcl_on_cpu(&t->device->target))
@@ -146,7 +147,7 @@ static void the_parts_of_a_carried_concatenation_are_updated_in_place(void **sta
     parts[k] = tfcl_update_slice(t->b, tfcl_slice(t->b, cache, 1, k, 1),
                                  tfcl_add(t->b, row, tfcl_number(t->b, row, k)),
                                  (tfcl_value[]){NULL, NULL, i, NULL});
-  end_range(t, &loop, (tfcl_value[]){tfcl_concat(t->b, parts, 2, 1)});
+  end_range(t, &loop, tfcl_concat(t->b, parts, 2, 1), NULL);
   const tfcl_plan *plan = &make(t)->plan;
   const tfcl_commands *body = body_of(plan);
   for (int k = 0; k < body->count; k++)
