@@ -165,6 +165,17 @@ static void large_convolutions_use_winograds_method_and_are_right(void **state) 
   assert_int_equal(count_kernels_with(t, " partial"), 0);
 }
 
+// The kernels that are expected to do nothing, and that test a condition in memory.
+static int count_early_exits(test *t) {
+  tfcl_plan plan;
+  assert_ok(tfcl_compile(&t->arena, &t->arena, &t->b->graph, &t->device->target, t->sizes, &plan,
+                         &t->listing));
+  int count = 0;
+  for (int i = 0; i < plan.launches.count; i++)
+    count += !plan.launches.at[i].bytes && strstr(t->listing.sources.at[i].text, "[0]) != 0");
+  return count;
+}
+
 // The first conditional works in place. The second cannot, since its first operand is a parameter.
 static void a_conditional_computes_its_replacement_only_when_that_is_needed(void **state) {
   test *t = *state;
@@ -176,7 +187,7 @@ static void a_conditional_computes_its_replacement_only_when_that_is_needed(void
                                    tfcl_number(t->b, x, holds ? 1e9 : -1e9));
     want(t, tfcl_conditional(t->b, condition, rare, usual));
     want(t, tfcl_conditional(t->b, tfcl_unary(t->b, TFCL_NOT, condition), tfcl_neg(t->b, x), x));
-    assert_int_equal(count_kernels_with(t, " v0 = convert_int(p"), 2);
+    assert_int_equal(count_early_exits(t), 2);
     check(t);
   }
 }
