@@ -131,8 +131,8 @@ static void an_interrupted_build_can_be_tried_again(void **state) {
 static void many_kernels_share_a_program(void **state) {
   test *t = *state;
   int64_t compiles = tfcl_counter_value(TFCL_COMPILES);
-  t->device->target.schedule = TFCL_SCHEDULE_GPU;  // The cpu schedule would fuse them.
-  for (int i = 0; i < 24; i++) want(t, tfcl_unary(t->b, TFCL_NEG, F32(t, 2 + i)));
+  t->device->target.schedule = TFCL_SCHEDULE_GPU;  // Its dots never share a launch.
+  for (int i = 0; i < 24; i++) want(t, tfcl_dot(t->b, F32(t, 5, 2 + i), F32(t, 2 + i, 4), 0, 1));
   assert_int_equal(make(t)->origins.built, 24);
   assert_in_range(tfcl_counter_value(TFCL_COMPILES) - compiles, 1, 8);
   check(t);

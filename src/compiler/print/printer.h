@@ -67,3 +67,6 @@ const char *tfcl_value_text(tfcl_printer *p, tfcl_expr x);
 const char *tfcl_definition_text(tfcl_printer *p, tfcl_expr x);
 const char *tfcl_store_text(tfcl_printer *p, tfcl_expr x);
 const char *tfcl_pointer_type(tfcl_printer *p, tfcl_expr pointer);
+
+// statements.c: the last statement of a branch that a whole work-group takes, beside barriers.
+void tfcl_end_uniform_branch(tfcl_printer *p);

@@ -149,6 +149,7 @@ static void print_group_ranges(tfcl_printer *p, const launch *l) {
       print_kernel_body(p, part);
       tfcl_print_line(p, "}");
     }
+    tfcl_end_uniform_branch(p);
   }
   tfcl_print_line(p, "}");
 }

@@ -3,6 +3,9 @@
 // equal.
 #include "compiler/print/printer.h"
 
+// Starts text for drivers that compile straight to a CPU's instructions, and so take GNU C.
+#define IF_HOST_CPU "#if defined(__x86_64__) || defined(__aarch64__)\n"
+
 static void add_use(tfcl_printer *p, tfcl_expr x, tfcl_expr user) {
   p->user[x->id] = user;
   if (p->uses[x->id]++) return;
@@ -78,8 +81,7 @@ static void open_loop(tfcl_printer *p, tfcl_expr x) {
 
 // OpenCL's own prefetch() does nothing on PoCL.
 static void print_prefetch(tfcl_printer *p, const char *pointer, const char *index) {
-  static const char macro[] =
-      "#if defined(__x86_64__) || defined(__aarch64__)\n"
+  static const char macro[] = IF_HOST_CPU
       "#define TFCL_PREFETCH(address) __builtin_prefetch((void *)(ulong)(address), 0, 2)\n"
       "#else\n#define TFCL_PREFETCH(address)\n#endif\n";
   tfcl_use_library(p, macro, 1);
@@ -108,6 +110,12 @@ static void print_node(tfcl_printer *p, tfcl_expr x) {
   }
 }
 
+// LLVM would merge the branch's end with what follows it, or with another branch's. If the kernel
+// has a barrier under a condition, PoCL then lets one work-item decide the last `if` for all.
+void tfcl_end_uniform_branch(tfcl_printer *p) {
+  tfcl_appendf(&p->out, IF_HOST_CPU "  __asm__ volatile(\"\");\n#endif\n");
+}
+
 static void print_body(tfcl_printer *p, tfcl_expr block) {
   choose_inlined(p, block);
   for (int i = 0; i < block->body.count; i++) {
@@ -117,6 +125,7 @@ static void print_body(tfcl_printer *p, tfcl_expr block) {
     if (x->kind < TFCL_K_FOR) continue;
     p->indent++;
     print_body(p, x);
+    if (x->kind == TFCL_K_IF && x->collective) tfcl_end_uniform_branch(p);
     p->indent--;
     tfcl_print_line(p, "}");
   }
