@@ -119,14 +119,14 @@ test-demos: setup | $(DRIVERS)/sid/fetched
 	TFCL_SCHEDULE=gpu $(BIN)/python examples/digits.py
 
 # Also every op in every type on both schedules, the slowest tests, more drivers and the oldest
-# TensorFlow. Each step is a wider form of one in `make test`, and takes its place.
+# TensorFlow. Each step is a wider form of one in `make test`, and takes its place. The longest is last.
 test-full: setup test-c test-fuzz test-threads test-intel test-rusticl test-demos
-	$(BIN)/pip install --quiet --no-deps 'tf-keras==2.21.*'
-	$(MAKE) test-python PYTEST=--full
-	TFCL_SCHEDULE=gpu $(MAKE) test-python PYTEST='--full $(addprefix tests/python/test_,sweep.py random_graphs.py random_loops.py)'
 	$(MAKE) test-newest ALIAS=alias.py
 	$(MAKE) test-vendors RELEASES='bookworm trixie sid'
 	$(MAKE) test-vendors RELEASES='bookworm trixie sid' VENV=.venv-oldest TENSORFLOW=tensorflow-cpu==2.19.1
+	TFCL_SCHEDULE=gpu $(MAKE) test-python PYTEST='--full $(addprefix tests/python/test_,sweep.py random_graphs.py random_loops.py)'
+	$(BIN)/pip install --quiet --no-deps 'tf-keras==2.21.*'
+	$(MAKE) test-python PYTEST=--full
 
 build/threads/build.ninja: build/tests/build.ninja
 	cmake -S . -B build/threads -G Ninja -DTFCL_PLUGIN=OFF -DTFCL_TESTS=ON -DCMAKE_C_FLAGS=-fsanitize=thread

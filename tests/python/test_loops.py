@@ -346,11 +346,13 @@ def test_recurrent_layers_train_in_a_few_launches_per_step(kind, masked):
         assert relative_error(report.result, expected.result) < 1e-5
         assert_compiled(report)
     loops = 2 if kind == "bidirectional" else 1
+    # With recurrent dropout, Keras gives each of the four gates its own mask and its own product.
+    products = 2 * (4 if kind == "dropout" else 1)
     per_step = (ours[1].stats["launches"] - ours[0].stats["launches"]) / 40 / loops
-    assert per_step <= 8
+    assert per_step <= products + 6
     in_loops = [k for c in clusters_of(ours[1]) for k in c.kernels if k.launches >= 70]
-    # Only the recurrent product and its gradient are left in the loops.
-    assert sum(k.launches * k.label.count("MatMul") for k in in_loops) == 2 * 70 * loops
+    # Only the recurrent products and their gradients are left in the loops.
+    assert sum(k.launches * k.label.count("MatMul") for k in in_loops) == products * 70 * loops
 
 
 @pytest.mark.parametrize("compiled", [True, False])
