@@ -51,7 +51,7 @@ def test_a_rusticl_that_truncates_long_loops_is_rejected(root):
     program = "import tfcl; print(tfcl.devices())"
     output, (line,) = run_python(program, [WITH_DRIVERS, root], TFCL_DEVICES="rusticl")
     assert output == "[]\n"
-    assert "it computes wrongly (in a loop of 70,000 turns" in line
+    assert "it computes wrongly (in a loop of 70,000 iterations" in line
 
 
 @for_each_release([root for root in ROOTS if root.name == "sid"])
