@@ -52,13 +52,15 @@ def build_step(workload: str, xla: bool, batches: int) -> Callable[[], float]:
     import tensorflow as tf
     from custom_op import grid_sample_train
     from overheads import OVERHEADS
+    from wide import PRECISIONS, WIDE
     from workloads import WORKLOADS
 
     keras.utils.set_random_seed(0)
     if workload in OVERHEADS:
         timer = timeit.Timer(OVERHEADS[workload](), "gc.enable()")
         return lambda: timer.timeit(1)
-    step, inputs = {**WORKLOADS, "grid_sample_train": grid_sample_train}[workload]()
+    builders = {**WORKLOADS, **WIDE, **PRECISIONS, "grid_sample_train": grid_sample_train}
+    step, inputs = builders[workload]()
     step = tf.function(step, jit_compile=xla)
     if batches > 1:
         inputs = [tf.concat([x] * batches, 0) for x in inputs]
@@ -74,6 +76,7 @@ def build_step(workload: str, xla: bool, batches: int) -> Callable[[], float]:
 
 def run_worker(contender: str, batches: int) -> None:
     """Replies to a workload's name with a step's launch count, and to "round" with a time in ms."""
+    replies, sys.stdout = sys.stdout, sys.stderr  # A model may print.
     for line in sys.stdin:
         reply: float
         if line.strip() != "round":
@@ -89,7 +92,7 @@ def run_worker(contender: str, batches: int) -> None:
             while sum(times) < ROUND_SECONDS:
                 times.append(timed())
             reply = 1e3 * statistics.median(times)
-        print(json.dumps(reply), flush=True)
+        print(json.dumps(reply), file=replies, flush=True)
 
 
 class Contender:
@@ -144,6 +147,7 @@ def measure_ceilings(program: str) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=list(COSTS), metavar="WORKLOAD")
+    parser.add_argument("--wide", action="store_true", help="time the models of wide.py instead")
     parser.add_argument("--turns", type=int, default=8)
     parser.add_argument("--batches", type=int, default=1, help="how many batches to concatenate")
     parser.add_argument("--floor", metavar="TFCL_BENCH", help="measure the floor with this program")
@@ -154,24 +158,28 @@ def main() -> None:
         run_worker(args.worker, args.batches)
         return
 
+    if args.wide:
+        from wide import WIDE
+
+        args.workloads = list(WIDE)
     ceilings = measure_ceilings(args.floor) if args.floor else None
     contenders = [Contender(name, args.batches) for name in CONTENDERS]
     names = "".join(f"{name:>10}" for name in CONTENDERS)
     floor_title = "  floor / tfcl" if ceilings else ""
-    print(f"{'step time in ms':20}{names}  best peer / tfcl  launches{floor_title}")
+    print(f"{'step time in ms':24}{names}  best peer / tfcl  launches{floor_title}")
     ratios = {}
     for workload in args.workloads:
         launches = warm_up(contenders, workload)
         times = measure(contenders, args.turns)
         ratios[workload] = min(times[1:]) / times[0]
-        row = f"{workload:20}{''.join(f'{t:10.1f}' for t in times)}{ratios[workload]:18.2f}"
+        row = f"{workload:24}{''.join(f'{t:10.1f}' for t in times)}{ratios[workload]:18.2f}"
         row += f"{launches:10}"
         if ceilings and workload in COSTS:
             floor = max(cost / rate for cost, rate in zip(COSTS[workload], ceilings, strict=True))
             row += f"{1e3 * floor * args.batches / times[0]:14.0%}"
         print(row, flush=True)
     mean = ratios["geometric mean"] = statistics.geometric_mean(ratios.values())
-    print(f"{'geometric mean':60}{mean:18.2f}")
+    print(f"{'geometric mean':64}{mean:18.2f}")
     if args.chart:
         args.chart.write_text(bar_chart(ratios, "Best peer's step time / tfcl's"))
     for contender in contenders:
