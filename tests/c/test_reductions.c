@@ -98,10 +98,29 @@ static void a_small_allocation_limit_means_more_blocks(void **state) {
   check(t);  // The harness could not allocate a block over the limit.
 }
 
+// With static shapes a remainder is a vector that overlaps the one before, also in place.
+static void channels_that_no_vector_divides_have_the_same_bits_with_dynamic_shapes(void **state) {
+  test *t = *state;
+  static const int64_t channels[] = {3, 7, 13, 21, 47, 109};
+  for (size_t i = 0; i < (is_simulated(t) ? 2 : TFCL_COUNT(channels)); i++) {
+    int64_t c = channels[i];
+    tfcl_value x = tfcl_mul(t->b, F32(t, 9, c), F32(t, c)), v = F32(t, 5, c);
+    want(t, x);
+    want(t, tfcl_reduce(t->b, TFCL_ADD, x, 1));
+    want(t, OP(t, "Softmax", NULL, F32(t, 6, c)));
+    update(t, v, tfcl_add(t->b, v, F32(t, 5, 1)));
+    want(t, OP(t, "DepthwiseConv2dNative",
+               ATTRS(LIST("strides", 1, 1, 1, 1), {"padding", .string = "SAME"}),
+               F32(t, 1, 4, 3, c), F32(t, 3, 3, c, 1)));
+    check_both_modes(t);
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       LITERAL(softmax_is_right_and_has_the_same_bits_with_dynamic_shapes),
       LITERAL(sums_are_right_and_have_the_same_bits_with_dynamic_shapes),
+      LITERAL(channels_that_no_vector_divides_have_the_same_bits_with_dynamic_shapes),
       BOTH(any_axes_can_be_reduced),
       LITERAL(long_reductions_are_split),
       LITERAL(every_combiner_is_right),

@@ -16,6 +16,7 @@ typedef struct {
 typedef struct {
   tfcl_expr counters[TFCL_MAX_LOOPS];
   int width, vector_loop;
+  int overlap;     // How many of the first lanes repeat earlier iterations, and mean nothing.
   tfcl_expr mask;  // Unless it is null or true, nothing is stored, and values mean nothing.
 } tfcl_iteration;
 
@@ -46,6 +47,12 @@ tfcl_ints tfcl_loads_of_pass(const tfcl_nest *nest, int pass);
 
 // Issues the loads now, so that they are in flight together, and before their values are needed.
 void tfcl_fetch(tfcl_emitter *e, const tfcl_iteration *at, const tfcl_ints *loads);
+
+// These access only the iteration's own lanes, the first of which is at `index`.
+tfcl_expr tfcl_load_lanes(tfcl_kernel_builder *k, const tfcl_iteration *at, tfcl_expr pointer,
+                          tfcl_expr index);
+void tfcl_store_lanes(tfcl_kernel_builder *k, const tfcl_iteration *at, tfcl_expr pointer,
+                      tfcl_expr index, tfcl_expr value);
 
 void tfcl_emit_stores(tfcl_emitter *e, const tfcl_iteration *at, int pass);
 

@@ -34,12 +34,34 @@ static tfcl_expr first_index(tfcl_emitter *e, tfcl_iteration at, int index) {
   return tfcl_evaluate(e, &at, index);
 }
 
+// The widest vector that can start at this lane.
+static int piece_at(const tfcl_iteration *at, int lane) { return lane ? lane & -lane : at->width; }
+
+tfcl_expr tfcl_load_lanes(tfcl_kernel_builder *k, const tfcl_iteration *at, tfcl_expr pointer,
+                          tfcl_expr index) {
+  tfcl_expr pieces[TFCL_MAX_WIDTH];
+  int count = 0;
+  while (count < at->overlap) pieces[count++] = tfcl_k_number(k, pointer->dtype, 0);
+  for (int lane = at->overlap; lane < at->width; lane += piece_at(at, lane))
+    pieces[count++] = LOAD(pointer, ADD(index, lane - at->overlap), piece_at(at, lane));
+  return tfcl_k_pack(k, pieces, count);
+}
+
+void tfcl_store_lanes(tfcl_kernel_builder *k, const tfcl_iteration *at, tfcl_expr pointer,
+                      tfcl_expr index, tfcl_expr value) {
+  for (int lane = at->overlap; lane < at->width; lane += piece_at(at, lane))
+    STORE(pointer, ADD(index, lane - at->overlap),
+          tfcl_k_extract(k, value, lane, piece_at(at, lane)));
+}
+
 // The lanes of a vector lie apart only in an update of a slice.
 static void store(tfcl_emitter *e, tfcl_iteration at, const tfcl_store *s, tfcl_expr value) {
   tfcl_kernel_builder *k = e->k;
   bool contiguous = at.width == 1 || tfcl_stride(e->nest, s->index, at.vector_loop) == 1;
-  if (contiguous) STORE(OPERAND(s->operand), first_index(e, at, s->index), value);
-  for (int lane = 0; lane < at.width && !contiguous; lane++) {
+  if (at.overlap) at.counters[at.vector_loop] = ADD(at.counters[at.vector_loop], at.overlap);
+  if (contiguous)
+    tfcl_store_lanes(k, &at, OPERAND(s->operand), first_index(e, at, s->index), value);
+  for (int lane = at.overlap; lane < at.width && !contiguous; lane++) {
     STORE(OPERAND(s->operand), first_index(e, at, s->index), tfcl_k_extract(k, value, lane, 1));
     at.counters[at.vector_loop] = ADD(at.counters[at.vector_loop], 1);
   }

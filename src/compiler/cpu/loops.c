@@ -10,6 +10,8 @@ enum {
   MIN_TASK_COST = 160000,
   CACHE_LINE_FLOATS = 16,
   STRIP = 32,
+  MAX_VECTORS = 6,
+  GROUP_WORK = 120,  // About how many instructions the vectors of a group may have together.
 };
 
 // A row is reduced in one order, whatever is known of its length: full cache lines go into a vector
@@ -20,9 +22,18 @@ typedef struct {
   tfcl_expr total, lanes;
 } accumulator;
 
-static void accumulate(tfcl_kernel_builder *k, const accumulator *acc, tfcl_expr term) {
-  tfcl_expr into = acc->lanes && term->width == acc->lanes->width ? acc->lanes : acc->total;
-  for (int lane = 0; lane < term->width; lane += into->width)
+// Vectors of results that go through the reduction loops together. They share the index arithmetic,
+// and hide the latency of accumulating. Each has its own values of the accumulators.
+typedef struct {
+  int count;
+  tfcl_emitter emitters[MAX_VECTORS];
+  tfcl_iteration at[MAX_VECTORS];
+} result_group;
+
+static void accumulate(tfcl_kernel_builder *k, const accumulator *acc, tfcl_expr term, int first) {
+  bool full_line = acc->lanes && term->width == acc->lanes->width && !first;
+  tfcl_expr into = full_line ? acc->lanes : acc->total;
+  for (int lane = first; lane < term->width; lane += into->width)
     SET(into, tfcl_k_binary(k, acc->op, GET(into), tfcl_k_extract(k, term, lane, into->width)));
 }
 
@@ -35,50 +46,118 @@ static void prefetch_next_row(tfcl_emitter *e, const tfcl_iteration *at) {
   tfcl_prefetch_loads(e, *at, &loads, loop, 1);
 }
 
-static void run_pass(tfcl_emitter *e, tfcl_iteration at, tfcl_range range, int pass) {
+// The iteration of a vector of results, at the reduction loops' counters in `term`.
+static tfcl_iteration at_term(const tfcl_nest *nest, tfcl_iteration at,
+                              const tfcl_iteration *term) {
+  if (tfcl_reduces_rows(nest)) return *term;
+  for (int l = 0; l < nest->loop_count; l++)
+    if (nest->loops[l].kind == TFCL_LOOP_REDUCE) at.counters[l] = term->counters[l];
+  return at;
+}
+
+static void run_pass(result_group *g, tfcl_range range, int pass) {
+  tfcl_emitter *e = g->emitters;
   tfcl_kernel_builder *k = e->k;
   const tfcl_nest *nest = e->nest;
   bool rows = tfcl_reduces_rows(nest);
   bool has_lines = !k->static_shapes || tfcl_inner_extent(nest, range.kind) >= CACHE_LINE_FLOATS;
   tfcl_ints ids = tfcl_accumulators_of(nest, pass);
-  accumulator *accs = TFCL_NEW(k->arena, accumulator, ids.count), *end = accs + ids.count;
-  for (int i = 0; i < ids.count; i++) {
-    const tfcl_instr *instr = &nest->instrs.at[ids.at[i]];
-    VARIABLE(total, tfcl_k_identity(k, instr->op, instr->dtype, at.width));
+  int count = g->count * ids.count;
+  accumulator *accs = TFCL_NEW(k->arena, accumulator, count);
+  for (int i = 0; i < count; i++) {
+    const tfcl_instr *instr = &nest->instrs.at[ids.at[i % ids.count]];
+    VARIABLE(total, tfcl_k_identity(k, instr->op, instr->dtype, g->at[i / ids.count].width));
     VARIABLE(lanes, tfcl_k_identity(k, instr->op, instr->dtype, CACHE_LINE_FLOATS));
-    accs[i] = (accumulator){ids.at[i], instr->op, total, rows && has_lines ? lanes : NULL};
+    accs[i] =
+        (accumulator){ids.at[i % ids.count], instr->op, total, rows && has_lines ? lanes : NULL};
   }
-  FOR_RUNS (e, at, range) {
-    SWEEP (e, at, range, rows ? CACHE_LINE_FLOATS : 1) {
-      if (rows && at.width > 1 && pass && pass == nest->passes - 1) prefetch_next_row(e, &at);
-      for (accumulator *acc = accs; acc < end; acc++)
-        accumulate(k, acc, tfcl_evaluate(e, &at, nest->instrs.at[acc->id].in[0]));
-      tfcl_emit_stores(e, &at, pass);
+  tfcl_iteration term = g->at[0];
+  FOR_RUNS (e, term, range) {
+    SWEEP (e, term, range, rows ? CACHE_LINE_FLOATS : 1) {
+      if (rows && term.width > 1 && pass && pass == nest->passes - 1) prefetch_next_row(e, &term);
+      const accumulator *acc = accs;
+      for (int v = 0; v < g->count; v++) {
+        tfcl_iteration at = at_term(nest, g->at[v], &term);
+        for (int i = 0; i < ids.count; i++, acc++)
+          accumulate(k, acc, tfcl_evaluate(&e[v], &at, nest->instrs.at[acc->id].in[0]),
+                     rows ? at.overlap : 0);
+        tfcl_emit_stores(&e[v], &at, pass);
+      }
     }
   }
-  for (accumulator *acc = accs; acc < end; acc++) {
-    if (acc->lanes) accumulate(k, acc, tfcl_k_reduce_lanes(k, acc->op, GET(acc->lanes)));
-    e->bound[acc->id] = GET(acc->total);
+  for (int i = 0; i < count; i++) {
+    const accumulator *acc = &accs[i];
+    if (acc->lanes) accumulate(k, acc, tfcl_k_reduce_lanes(k, acc->op, GET(acc->lanes)), 0);
+    e[i / ids.count].bound[acc->id] = GET(acc->total);
   }
 }
 
-// A column reduction takes a cache line of results: two registers hide the latency of accumulating.
-static int results_at_once(const tfcl_emitter *e) {
-  if (tfcl_reduces_rows(e->nest)) return 1;
-  bool doubled = e->nest->reduction && tfcl_may_choose_widths(e) &&
-                 tfcl_inner_extent(e->nest, TFCL_LOOP_PARALLEL) % CACHE_LINE_FLOATS == 0;
-  return doubled ? CACHE_LINE_FLOATS : e->k->target->vector_width;
+static void add_vector(result_group *g, const tfcl_emitter *e, tfcl_iteration at) {
+  g->at[g->count] = at, g->emitters[g->count] = *e;
+  g->emitters[g->count++].bound = TFCL_NEW(e->k->arena, tfcl_expr, e->nest->instrs.count);
+}
+
+static void compute_group(result_group *g, tfcl_range terms) {
+  int passes = g->emitters->nest->passes;
+  for (int pass = 0; pass < passes; pass++) run_pass(g, terms, pass);
+  for (int v = 0; v < g->count; v++) tfcl_emit_stores(&g->emitters[v], &g->at[v], passes);
+}
+
+// Computes `count` adjacent results of a column reduction, from the one at `first` on.
+static void compute_columns(tfcl_emitter *e, tfcl_iteration at, tfcl_expr first, int64_t count,
+                            tfcl_range terms) {
+  tfcl_kernel_builder *k = e->k;
+  result_group g = {0};
+  int64_t done = 0;
+  do {
+    int64_t lanes = tfcl_min_i64(count - done, k->target->vector_width);
+    int64_t width = tfcl_power_of_two_from(lanes);
+    if (first->low + done < width - lanes) lanes = width / 2;
+    tfcl_iteration vector = at;
+    tfcl_place_vector(e, &vector, tfcl_innermost(e->nest, TFCL_LOOP_PARALLEL), ADD(first, done),
+                      (int)lanes);
+    add_vector(&g, e, vector);
+    done += lanes;
+  } while (done < count);
+  compute_group(&g, terms);
+}
+
+// How many results of a column reduction form a group, within the registers and a short text; or 0.
+static int64_t group_size(const tfcl_emitter *e) {
+  const tfcl_nest *nest = e->nest;
+  if (!nest->reduction || tfcl_reduces_rows(nest) || !tfcl_may_choose_widths(e)) return 0;
+  int work = 0, width = e->k->target->vector_width;
+  for (int i = 0; i < nest->instrs.count; i++)
+    if (nest->instrs.at[i].live && nest->instrs.at[i].kind >= TFCL_DO_LOAD)
+      work += nest->instrs.at[i].kind == TFCL_DO_APPLY ? tfcl_primitives[nest->instrs.at[i].op].cost
+                                                       : 1;
+  int64_t most = width * tfcl_clamp(GROUP_WORK / tfcl_max_i64(work, 1), 2, MAX_VECTORS);
+  int64_t run = tfcl_inner_extent(nest, TFCL_LOOP_PARALLEL);
+  return tfcl_round_up(tfcl_ceil_div(run, tfcl_ceil_div(run, most)), width);
 }
 
 // With a `strip`, only STRIP results of each run are computed, from that one on.
 static void compute_results(tfcl_emitter *e, tfcl_iteration at, tfcl_range results,
                             tfcl_range terms, tfcl_expr strip) {
   tfcl_kernel_builder *k = e->k;
+  int64_t size = group_size(e);
   FOR_RUNS (e, at, results) {
     if (strip) results.low = strip, results.high = END(strip, STRIP, results.high);
-    SWEEP (e, at, results, results_at_once(e)) {
-      for (int pass = 0; pass < e->nest->passes; pass++) run_pass(e, at, terms, pass);
-      tfcl_emit_stores(e, &at, e->nest->passes);
+    tfcl_expr span = SUB(results.high, results.low);
+    if (size) {
+      tfcl_expr end = SUB(results.high, MOD(span, size));
+      FOR_UNROLLED (first, results.low, end, size, TFCL_NO_UNROLL)
+        compute_columns(e, at, first, size, terms);
+      results.low = end;
+    }
+    if (size && span->kind == TFCL_K_CONST) {
+      if (span->imm % size) compute_columns(e, at, results.low, span->imm % size, terms);
+      continue;
+    }
+    SWEEP (e, at, results, tfcl_reduces_rows(e->nest) ? 1 : k->target->vector_width) {
+      result_group g = {0};
+      add_vector(&g, e, at);
+      compute_group(&g, terms);
     }
   }
 }
@@ -120,6 +199,8 @@ static int64_t choose_block(const tfcl_nest *nest, const tfcl_target *target) {
                                 all / TASKS_PER_UNIT / target->compute_units);
   int64_t run = tfcl_inner_extent(nest, TFCL_LOOP_PARALLEL);
   wanted = tfcl_min_i64(wanted, results);
+  if (nest->reduction && !tfcl_reduces_rows(nest))
+    wanted = tfcl_max_i64(wanted, tfcl_min_i64(run, 2L * MAX_VECTORS * CACHE_LINE_FLOATS));
   return tfcl_round_up(wanted, run <= wanted             ? run
                                : tfcl_reduces_rows(nest) ? 1
                                                          : CACHE_LINE_FLOATS);
@@ -140,8 +221,9 @@ void tfcl_schedule_cpu_loops(tfcl_emitter *e) {
   tfcl_interval split = tfcl_place_split(e, &at, DIV(task, blocks));
   LET(from, MUL(tfcl_is_split(nest) ? MOD(task, blocks) : task, step));
   LET(to, END(from, step, SIZE(count)));
-  tfcl_range results = {TFCL_LOOP_PARALLEL, from, to, strips};
-  tfcl_range terms = {TFCL_LOOP_REDUCE, split.from, split.to, !tfcl_is_split(nest)};
+  tfcl_range results = {TFCL_LOOP_PARALLEL, from, to, strips, block};
+  tfcl_range terms = {TFCL_LOOP_REDUCE, split.from, split.to, !tfcl_is_split(nest),
+                      tfcl_split_size(nest)};
   if (!strips)
     compute_results(e, at, results, terms, NULL);
   else

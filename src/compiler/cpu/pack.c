@@ -16,7 +16,8 @@ static void pack_rows(const tfcl_cpu_dot *d, int side, tfcl_range outer, tfcl_ra
   tfcl_kernel_builder *k = d->e->k;
   tfcl_iteration at = d->at;
   SWEEP_BLOCK (d->e, at, outer, inner, d->config.width)
-    STORE(to, INDEX(outer.offset, stride, inner.offset), read_operand(d->e, &at, side, outer.kind));
+    tfcl_store_lanes(k, &at, to, INDEX(outer.offset, stride, inner.offset),
+                     read_operand(d->e, &at, side, outer.kind));
 }
 
 void tfcl_pack_lhs(const tfcl_cpu_dot *d) {
@@ -36,13 +37,14 @@ static void pack_panels(const tfcl_cpu_dot *d) {
   tfcl_kernel_builder *k = d->e->k;
   const tfcl_nest *nest = d->e->nest;
   int inner = tfcl_innermost(nest, TFCL_LOOP_N);
-  bool aligned = tfcl_next_outer(nest, inner) < 0 ||
-                 (nest->static_shapes && nest->loops[inner].extent % d->config.width == 0);
+  int width = d->config.width;
+  if (tfcl_next_outer(nest, inner) >= 0)
+    width = nest->static_shapes ? (int)tfcl_gcd(width, nest->loops[inner].extent) : 1;
   tfcl_iteration at = d->at;
   tfcl_range rows = d->k, columns = d->n;
-  SWEEP_BLOCK (d->e, at, rows, columns, aligned ? d->config.width : 1)
-    STORE(d->rhs, panel_index(d, rows.offset, columns.offset),
-          read_operand(d->e, &at, 1, rows.kind));
+  SWEEP_BLOCK (d->e, at, rows, columns, width)
+    tfcl_store_lanes(k, &at, d->rhs, panel_index(d, rows.offset, columns.offset),
+                     read_operand(d->e, &at, 1, rows.kind));
 }
 
 // Interleaves the lanes of `a` and `b`, from the first or the second half of each part. The
@@ -86,7 +88,9 @@ static void pack_transposed(const tfcl_cpu_dot *d) {
   FOR (left, d->n.from, d->n.to, width) {
     FOR (top, d->k.from, d->k.to, width) {
       pack_rows(d, 1, (tfcl_range){TFCL_LOOP_N, left, END(left, width, d->n.to)},
-                (tfcl_range){TFCL_LOOP_REDUCE, top, END(top, width, d->k.to)}, d->square, width);
+                (tfcl_range){TFCL_LOOP_REDUCE, top, END(top, width, d->k.to),
+                             .granule = tfcl_gcd(width, d->k.granule)},
+                d->square, width);
       transpose_square(d,
                        OFFSET(d->rhs, panel_index(d, SUB(top, d->k.from), SUB(left, d->n.from))));
     }

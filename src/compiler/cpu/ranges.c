@@ -36,19 +36,23 @@ tfcl_expr tfcl_open_runs(tfcl_emitter *e, tfcl_iteration *at, tfcl_range *range)
 bool tfcl_may_choose_widths(const tfcl_emitter *e) {
   for (int i = 0; i < e->nest->instrs.count; i++) {
     const tfcl_instr *instr = &e->nest->instrs.at[i];
-    if (instr->live && instr->kind == TFCL_DO_APPLY &&
-        tfcl_is_library_call(e->k->target, instr->op, instr->dtype))
-      return false;
+    bool calls = instr->kind == TFCL_DO_CUSTOM ||
+                 (instr->kind == TFCL_DO_APPLY &&
+                  tfcl_is_library_call(e->k->target, instr->op, instr->dtype));
+    if (instr->live && calls) return false;
   }
   return e->nest->static_shapes;
 }
 
 // After a loop of `width`. A narrower vector is worth its code if it is a full register, or the
-// widest that a short run has room for.
+// widest that a short run has room for, or if it takes all the rest.
 static int next_width(const tfcl_sweep *s, int width) {
   int64_t extent = tfcl_inner_extent(s->e->nest, s->range->kind);
   bool useful = width > s->e->k->target->vector_width || width > extent;
-  return useful && width > MIN_WIDTH && tfcl_may_choose_widths(s->e) ? width / 2 : width > 1;
+  if (!tfcl_may_choose_widths(s->e)) return width > 1;
+  int64_t divisor = s->range->granule ? tfcl_gcd(width, tfcl_gcd(s->range->granule, extent)) : 1;
+  if (divisor == width) return 0;
+  return useful && width > MIN_WIDTH ? width / 2 : (int)divisor;
 }
 
 // Returns whether the loop ever runs.
@@ -70,17 +74,56 @@ static bool open_sweep(tfcl_sweep *s, int width) {
   return true;
 }
 
+void tfcl_place_vector(tfcl_emitter *e, tfcl_iteration *at, int loop, tfcl_expr first, int count) {
+  tfcl_kernel_builder *k = e->k;
+  int width = (int)tfcl_power_of_two_from(count);
+  at->counters[loop] = SUB(first, width - count);
+  if (width > 1) at->width = width, at->vector_loop = loop, at->overlap = width - count;
+}
+
+// How many iterations follow the last full vector, in each run that has any; or -1.
+static int64_t find_remainder(const tfcl_sweep *s) {
+  tfcl_kernel_builder *k = s->e->k;
+  const tfcl_nest *nest = s->e->nest;
+  const tfcl_range *range = s->range;
+  int loop = tfcl_innermost(nest, range->kind);
+  tfcl_expr span = SUB(range->high, range->low);
+  if (s->width == 1 || !tfcl_may_choose_widths(s->e)) return -1;
+  if (span->kind == TFCL_K_CONST) return span->imm % s->width;
+  bool aligned =
+      range->granule && range->granule % s->width == 0 && tfcl_next_outer(nest, loop) < 0;
+  return aligned ? nest->loops[loop].extent % s->width : -1;
+}
+
+// A run that is shorter than the remainder's vector takes several narrower ones.
+static bool open_remainder(tfcl_sweep *s) {
+  tfcl_kernel_builder *k = s->e->k;
+  tfcl_range *range = s->range;
+  int loop = tfcl_innermost(s->e->nest, range->kind), count = (int)s->rest;
+  bool always = SUB(range->high, range->low)->kind == TFCL_K_CONST;
+  tfcl_expr end = always ? range->high : tfcl_extent_of(s->e, loop), first = SUB(end, s->rest);
+  int width = (int)tfcl_power_of_two_from(count);
+  if (first->low < width - count) count = width / 2;
+  s->rest -= count;
+  if (!tfcl_k_if(k, always ? NULL : LESS(first, range->high))) return false;
+  tfcl_place_vector(s->e, s->at, loop, first, count);
+  range->offset = ADD(SUB(range->base, range->from), first);
+  return true;
+}
+
 bool tfcl_next_sweep(tfcl_sweep *s) {
   if (s->next) {
     tfcl_k_end(s->e->k);
     *s->at = s->outer;
   } else {
-    s->outer = *s->at, s->next = s->range->low;
+    s->outer = *s->at, s->next = s->range->low, s->rest = find_remainder(s);
   }
   while (s->width) {
     int width = s->width;
-    s->width = next_width(s, width);
+    s->width = s->rest < 0 ? next_width(s, width) : 0;
     if (open_sweep(s, width)) return true;
   }
+  while (s->rest > 0)
+    if (open_remainder(s)) return true;
   return false;
 }

@@ -1,7 +1,8 @@
 // ranges.h: how a task iterates over a range of flattened loop positions.
 //
 // A range over the loops of one kind consists of runs, in each of which only the innermost loop
-// advances. A run computes the outer counters once, and has a vector loop and a remainder loop.
+// advances. A run computes the outer counters once, and has a vector loop and a remainder loop. If
+// the remainder is known, it is one more vector, which is shifted back to end with the run.
 #pragma once
 
 #include "compiler/codegen/emit.h"
@@ -10,6 +11,7 @@ typedef struct {
   tfcl_loop_kind kind;
   tfcl_expr from, to;  // It is not empty.
   bool whole;          // It is known to cut no run.
+  int64_t granule;     // If not 0, each bound is a multiple of this, or the end of all loops.
 
   // In a run: the position of its counter's 0, and that counter's range.
   tfcl_expr base, low, high;
@@ -33,10 +35,14 @@ typedef struct {
   tfcl_range *range;
   int width;       // Of the next loop, or 0 after the last.
   tfcl_expr next;  // Where that loop starts, or null before the first.
+  int64_t rest;    // The iterations after the vector loop that are left, or -1 if not known.
   tfcl_iteration outer;
 } tfcl_sweep;
 
 bool tfcl_next_sweep(tfcl_sweep *sweep);
+
+// Makes `at` the vector for the `count` iterations from `first` on. It may start earlier.
+void tfcl_place_vector(tfcl_emitter *e, tfcl_iteration *at, int loop, tfcl_expr first, int count);
 
 // Whether the widths of vectors may depend on static sizes, without changing any result's bits.
 bool tfcl_may_choose_widths(const tfcl_emitter *e);

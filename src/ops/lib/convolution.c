@@ -45,6 +45,15 @@ static tfcl_value pad_axis(tfcl_builder *b, tfcl_value x, int64_t axis, int64_t 
 // Whether N is too small to fill the dot's vectors, and K large enough for that to matter.
 static bool is_narrow(int64_t n, int64_t k) { return n <= 4 && k >= 16; }
 
+// Whether N fills so many more lanes with the window's last axis, and so much less padding is
+// multiplied, that adding up the offsets pays. Winograd's method saves more on a window of 3.
+static bool wastes_lanes(const tfcl_window_dim *dim, int64_t n, int64_t k) {
+  enum { LANES = 16, MIN_K = 32 };
+  return dim->size != 3 && k >= MIN_K &&
+         2 * tfcl_round_up(n, LANES) * dim->size * dim->output >=
+             3 * tfcl_round_up(n * dim->size, LANES) * dim->input;
+}
+
 // For a narrow dot (kn2row): the window's last axis moves from K to N. Each offset along it gives a
 // partial result, and those are shifted and added.
 static tfcl_value conv_by_shift_add(tfcl_builder *b, const tfcl_convolution *c, tfcl_value x,
@@ -68,11 +77,10 @@ static tfcl_value grouped_conv(tfcl_builder *b, const tfcl_convolution *c, tfcl_
                                const tfcl_window *window, tfcl_value filter) {
   enum { MAX_SHIFTS = 16 };
   const int64_t *channels = filter->shape.dims + c->spatial + 1;
-  if (c->spatial && is_narrow(channels[1], channels[0])) {
-    tfcl_window_dim dim = window->dims[c->spatial - 1];
-    if (dim.size > 1 && dim.size <= MAX_SHIFTS && dim.stride == 1 && dim.base_dilation == 1)
-      return conv_by_shift_add(b, c, x, *window, filter);
-  }
+  tfcl_window_dim dim = c->spatial ? window->dims[c->spatial - 1] : (tfcl_window_dim){0};
+  if (dim.size > 1 && dim.size <= MAX_SHIFTS && dim.stride == 1 && dim.base_dilation == 1 &&
+      (is_narrow(channels[1], channels[0]) || wastes_lanes(&dim, channels[1], channels[0])))
+    return conv_by_shift_add(b, c, x, *window, filter);
   return tfcl_contract(b, grouped_patches(b, c, x, window), filter, 1, c->spatial + 1);
 }
 
