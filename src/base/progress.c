@@ -4,11 +4,13 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "base/settings.h"
 #include "base/system.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static tfcl_build_progress burst;
 static double last_update;
+static atomic_int waiters;
 
 static atomic_bool monitored, interrupted;
 
@@ -17,7 +19,7 @@ void tfcl_report_progress(int added, int finished) {
   pthread_mutex_lock(&lock);
   double now = tfcl_now();
   if (burst.built < burst.kernels)
-    burst.seconds += now - last_update;
+    burst.seconds += waiters ? now - last_update : 0;
   else if (now - last_update > 1)
     burst = (tfcl_build_progress){0};
   last_update = now;
@@ -25,6 +27,11 @@ void tfcl_report_progress(int added, int finished) {
   burst.built += finished;
   pthread_mutex_unlock(&lock);
   tfcl_signal_wakeup();
+}
+
+void tfcl_count_waiters(int change) {
+  waiters += change;
+  if (monitored && change < 0) tfcl_signal_wakeup();
 }
 
 bool tfcl_is_interrupted(void) { return interrupted; }
@@ -42,4 +49,5 @@ void tfcl_await_build_progress(tfcl_build_progress *progress) {
   *progress = burst;
   pthread_mutex_unlock(&lock);
   progress->signalled = signalled;
+  if (!waiters || !tfcl_get_settings()->progress) progress->seconds = 0;
 }

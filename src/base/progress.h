@@ -10,6 +10,9 @@
 // times a second while waiting, with zeros if nothing has changed.
 void tfcl_report_progress(int added, int finished);
 
+// Adds to the number of threads that hold up the program. Builds are shown only while one does.
+void tfcl_count_waiters(int change);
+
 // Whether the user has asked to cancel the wait.
 bool tfcl_is_interrupted(void);
 
@@ -22,7 +25,7 @@ void tfcl_watch_for_interrupts(void);
 typedef struct {
   bool signalled;      // SIGINT arrived since the last report. The host's handler also ran.
   int kernels, built;  // If they are equal, no thread is waiting.
-  double seconds;      // Time spent building.
+  double seconds;      // Time spent waiting for builds, or 0 if that is not to be shown.
 } tfcl_build_progress;
 
 // Call once, while the host program's own SIGINT handler is installed.

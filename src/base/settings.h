@@ -21,6 +21,7 @@ typedef struct {
   tfcl_naming naming;          // TFCL_DEVICE_TYPE
   bool graph_kernels;          // TFCL_GRAPH_KERNELS
   bool winograd;               // TFCL_WINOGRAD
+  bool progress;               // TFCL_PROGRESS
   bool tf32;                   // TFCL_TF32
   bool portable;               // TFCL_PORTABLE
 } tfcl_settings;

@@ -171,6 +171,14 @@ void *tfcl_alloc_huge_pages(size_t bytes) {
   return pages;
 }
 
+bool tfcl_has_avx512_bf16(void) {
+#ifdef __x86_64__
+  return __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
+
 int tfcl_core_count(void) {
   cpu_set_t cores;
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 0;

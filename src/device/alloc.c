@@ -15,7 +15,7 @@ static tfcl_status probe_zero_copy(tfcl_device *device, char *start, char *pages
 
 static tfcl_status commit(tfcl_device *device, char *start, char *pages) {
   // Some drivers report that they are out of memory only at a buffer's first use.
-  if (!device->driver->is_cpu) return tfcl_fill(start, "", 1, 1);
+  if (!device->driver->is_cpu) return tfcl_fill_now(start, "", 1, 1);
   bool probe = pages && !atomic_exchange(&device->driver->zero_copy_probed, true);
   return probe ? probe_zero_copy(device, start, pages) : TFCL_OK;
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/system.h"
 #include "device/opencl.h"
 
 // Extension queries, which older headers do not define.
@@ -104,6 +105,8 @@ static tfcl_architecture amd_architecture(const char *name, int64_t width) {
 }
 
 static tfcl_architecture architecture_of(cl_device_id id, const tfcl_device *device) {
+  if (device->kind == TFCL_CPU_DEVICE && !device->is_mesa && tfcl_has_avx512_bf16())
+    return TFCL_AVX512_BF16;
   if (!device->is_gpu) return TFCL_PORTABLE;
   if (device->is_mesa)
     return has_extension(id, "cl_khr_subgroup_shuffle") && smallest_subgroup(id)
@@ -149,7 +152,9 @@ static tfcl_target target_of(cl_device_id id, const tfcl_device *device) {
   };
   while (target.max_group_size > tfcl_max_i64(group_limit, 1)) target.max_group_size /= 2;
   target.architecture = architecture_of(id, device);
-  target.paths = target.architecture == TFCL_PORTABLE ? 0 : (1U << TFCL_PATH_COUNT) - 1;
+  target.paths = target.architecture == TFCL_PORTABLE      ? 0
+                 : target.architecture == TFCL_AVX512_BF16 ? 1U << TFCL_BF16_UNIT
+                                                           : (1U << TFCL_PATH_COUNT) - 1;
   target.shuffle_width = target.architecture == TFCL_KHR_SUBGROUPS ? smallest_subgroup(id)
                          : tfcl_on_intel(&target)                  ? 16
                                                                    : 32;

@@ -50,6 +50,8 @@ static tfcl_device *add_selected(tfcl_device *device) {
   device->driver = &state.drivers[device->number];
   device->driver->is_cpu = device->kind == TFCL_CPU_DEVICE;
   pthread_mutex_init(&device->driver->queue_lock, NULL);
+  pthread_mutex_init(&device->driver->deferred.enqueue_lock, NULL);
+  pthread_mutex_init(&device->driver->deferred.lock, NULL);
   state.selected[device->number] = *device;
   return &state.selected[device->number];
 }

@@ -14,6 +14,14 @@ typedef struct {
   int count, capacity;
 } tfcl_command_log;
 
+// See deferred.h.
+typedef struct {
+  pthread_mutex_t enqueue_lock;  // Held by the one thread that enqueues from the list.
+  pthread_mutex_t lock;          // Guards the members below.
+  struct tfcl_deferred *_Atomic first, *last;
+  int64_t bytes;
+} tfcl_deferred_list;
+
 struct tfcl_driver {
   cl_device_id id;
   cl_context context;
@@ -22,7 +30,9 @@ struct tfcl_driver {
   bool is_cpu;
   atomic_bool zero_copy_probed, zero_copy;  // Whether buffers use host pages in place.
   _Atomic int64_t allocated;
-  _Atomic cl_int lost;  // The error after which no value on the device can be trusted, or 0.
+  _Atomic cl_int lost;       // The error after which no value on the device can be trusted, or 0.
+  _Atomic int64_t accepted;  // How many commands the queue has taken.
+  tfcl_deferred_list deferred;
 
   // Guards enqueueing, kernel arguments and the members below. It is held across a wait only by the
   // profiler, and after an error.
@@ -39,6 +49,9 @@ struct tfcl_driver {
 
 // Lets the held batch of commands start. The caller holds `queue_lock`.
 cl_int tfcl_start_batch(struct tfcl_driver *driver);
+
+// tfcl_fill() for memory that no deferred work uses, which it therefore overtakes.
+tfcl_status tfcl_fill_now(void *address, const void *pattern, int pattern_bytes, int64_t bytes);
 
 // tfcl_alloc() without committing. `pages` is the host memory behind the buffer, or null.
 tfcl_status tfcl_create_region(tfcl_device *device, int64_t bytes, void **address, char **pages);

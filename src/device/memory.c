@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "device/deferred.h"
 #include "device/driver.h"
 
 enum { GUARD_BYTES = 4096 };  // Keeps one range's end from being the next one's start.
@@ -114,8 +115,21 @@ static tfcl_status commit_lazy_region(region *r) {
   return status;
 }
 
+// The last region that starts at or below the address, or an empty one.
+static region region_below(const void *address) {
+  pthread_rwlock_rdlock(&regions.lock);
+  size_t after = upper_bound(address);
+  region r = after ? regions.at[after - 1] : (region){0};
+  pthread_rwlock_unlock(&regions.lock);
+  return r;
+}
+
 void tfcl_free(void *address) {
-  region r = {0};
+  region r = region_below(address);
+  tfcl_status unfinished = r.device ? tfcl_enqueue_deferred(r.device) : TFCL_OK;
+  tfcl_status_free(unfinished);
+  if (unfinished) return;  // Deferred work may still need it.
+  r = (region){0};
   pthread_rwlock_wrlock(&regions.lock);
   size_t after = upper_bound(address);
   if (after && regions.at[after - 1].start == address) {
@@ -129,10 +143,7 @@ void tfcl_free(void *address) {
 int64_t tfcl_allocated_bytes(const tfcl_device *device) { return device->driver->allocated; }
 
 tfcl_status tfcl_locate(const void *address, int64_t bytes, tfcl_location *location) {
-  pthread_rwlock_rdlock(&regions.lock);
-  size_t after = upper_bound(address);
-  region r = after ? regions.at[after - 1] : (region){0};
-  pthread_rwlock_unlock(&regions.lock);
+  region r = region_below(address);
   *location = (tfcl_location){r.device, r.buffer, (uintptr_t)address - (uintptr_t)r.start};
   if (!r.device || location->offset + bytes > (size_t)r.bytes)
     return tfcl_error(TFCL_INTERNAL, "%" PRId64 " bytes at %p are not device memory", bytes,

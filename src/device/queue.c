@@ -8,6 +8,7 @@
 
 #include "base/counters.h"
 #include "base/system.h"
+#include "device/deferred.h"
 #include "device/driver.h"
 
 enum {
@@ -111,6 +112,7 @@ static cl_int end_command(command *c, cl_int code, bool wait) {
   if (code == CL_OUT_OF_RESOURCES && queue_is_alive(driver))
     code = CL_MEM_OBJECT_ALLOCATION_FAILURE;
   if (code != CL_SUCCESS && !is_recoverable(code)) mark_lost_on_error(driver, code);
+  driver->accepted += code == CL_SUCCESS;
   if (wait || driver->batch_cost >= WAKEUP_COST) tfcl_start_batch(driver);
   bool started = !driver->batch_event;
   int64_t sequence = ++driver->enqueued;
@@ -166,12 +168,42 @@ tfcl_status tfcl_flush(tfcl_device *device, int launches) {
 
 tfcl_status tfcl_finish(tfcl_device *device) {
   TFCL_RETURN_IF_ERROR(tfcl_check_device(device));
+  TFCL_RETURN_IF_ERROR(tfcl_enqueue_deferred(device));
   // TensorFlow calls this before each download, and a driver call costs as much as the copy.
   if (is_idle(device)) return TFCL_OK;
   // A marker, since clFinish() might also wait for a batch that another thread holds back.
   command c = begin_command(device, NULL, 0, WAKEUP_COST);
   cl_int code = TFCL_CL(clEnqueueMarkerWithWaitList, c.queue, 0, NULL, &c.event);
   return tfcl_cl_status(end_command(&c, code, true), "running queued work");
+}
+
+// A copy from `source`, a fill with the `pattern_bytes` of `data`, or else an upload of `data`.
+typedef struct {
+  tfcl_deferred work;
+  void *destination;
+  const void *source;
+  int64_t bytes;
+  int pattern_bytes;
+  char data[];
+} transfer;
+
+static tfcl_status enqueue_transfer(tfcl_deferred *work) {
+  const transfer *t = (transfer *)work;
+  if (t->source) return tfcl_copy(t->destination, t->source, t->bytes);
+  if (t->pattern_bytes) return tfcl_fill(t->destination, t->data, t->pattern_bytes, t->bytes);
+  return tfcl_upload(t->destination, t->data, t->bytes);
+}
+
+static void free_transfer(tfcl_deferred *work) { free(work); }
+
+static tfcl_status defer_transfer(tfcl_device *device, transfer given, const void *data,
+                                  int64_t data_bytes) {
+  transfer *t = malloc(sizeof given + data_bytes);
+  if (!t) return tfcl_out_of_memory();
+  *t = given;
+  t->work = (tfcl_deferred){enqueue_transfer, NULL, free_transfer, (int64_t)sizeof *t + data_bytes};
+  if (data_bytes) memcpy(t->data, data, data_bytes);
+  return tfcl_defer(device, &t->work);
 }
 
 static void CL_CALLBACK free_staging(cl_event event, cl_int status, void *staging) {
@@ -184,6 +216,10 @@ tfcl_status tfcl_upload(void *address, const void *source, int64_t bytes) {
   if (!bytes) return TFCL_OK;
   TFCL_RETURN_IF_ERROR(tfcl_locate(address, bytes, &to));
   tfcl_note_write(address, bytes);
+  if (source && bytes <= TFCL_MAX_DEFERRED_BYTES && tfcl_must_defer(to.device))
+    return defer_transfer(to.device, (transfer){.destination = address, .bytes = bytes}, source,
+                          bytes);
+  TFCL_RETURN_IF_ERROR(tfcl_enqueue_deferred(to.device));
   tfcl_count(TFCL_COPIES_TO_DEVICE, 1);
   tfcl_count(TFCL_BYTES_TO_DEVICE, bytes);
   if (to.host_pointer && source && is_idle(to.device)) {
@@ -208,6 +244,7 @@ tfcl_status tfcl_download(void *destination, const void *address, int64_t bytes)
   tfcl_location from;
   if (!bytes) return TFCL_OK;
   TFCL_RETURN_IF_ERROR(tfcl_locate(address, bytes, &from));
+  TFCL_RETURN_IF_ERROR(tfcl_enqueue_deferred(from.device));
   tfcl_count(TFCL_COPIES_TO_HOST, 1);
   tfcl_count(TFCL_BYTES_TO_HOST, bytes);
   tfcl_prefer_huge_pages(destination, bytes);
@@ -238,6 +275,9 @@ tfcl_status tfcl_copy(void *destination, const void *source, int64_t bytes) {
   if (from.device->driver != to.device->driver)
     return copy_through_host(destination, source, bytes);
   tfcl_note_write(destination, bytes);
+  if (tfcl_must_defer(to.device))
+    return defer_transfer(to.device, (transfer){.destination = destination, source, bytes}, NULL,
+                          0);
   tfcl_count(TFCL_COPIES_ON_DEVICE, 1);
   tfcl_count(TFCL_BYTES_ON_DEVICE, bytes);
   command c = begin_command(to.device, "MemcpyD2D", bytes, 0);
@@ -252,6 +292,14 @@ tfcl_status tfcl_fill(void *address, const void *pattern, int pattern_bytes, int
   if (!bytes) return TFCL_OK;
   TFCL_RETURN_IF_ERROR(tfcl_locate(address, bytes, &to));
   tfcl_note_write(address, bytes);
+  if (!tfcl_must_defer(to.device)) return tfcl_fill_now(address, pattern, pattern_bytes, bytes);
+  return defer_transfer(to.device, (transfer){.destination = address, NULL, bytes, pattern_bytes},
+                        pattern, pattern_bytes);
+}
+
+tfcl_status tfcl_fill_now(void *address, const void *pattern, int pattern_bytes, int64_t bytes) {
+  tfcl_location to;
+  TFCL_RETURN_IF_ERROR(tfcl_locate(address, bytes, &to));
   command c = begin_command(to.device, "Memset", bytes, 0);
   cl_int code = TFCL_CL(clEnqueueFillBuffer, c.queue, to.buffer, pattern, pattern_bytes, to.offset,
                         bytes, c.wait_count, wait_list(&c), event_if_profiling(&c));
@@ -280,6 +328,7 @@ tfcl_status tfcl_enqueue(tfcl_device *device, tfcl_kernel kernel, const tfcl_lau
     TFCL_RETURN_IF_ERROR(
         tfcl_fill((char *)operands[f->operand] + f->offset, &pattern, pattern_bytes, f->bytes));
   }
+  TFCL_RETURN_IF_ERROR(tfcl_enqueue_deferred(device));
   size_t word_bytes = launch->words.count * sizeof(int32_t);
   int longs = count;
   if (launch->takes_counter) args[longs++] = counter;

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "device/deferred.h"
 #include "device/driver.h"
 
 // The caller holds the queue's lock, so nothing is queued meanwhile and order is kept.
@@ -20,6 +21,7 @@ static cl_int switch_queues(struct tfcl_driver *driver, bool profiling) {
 tfcl_status tfcl_start_timeline(tfcl_device *device) {
   struct tfcl_driver *driver = device->driver;
   TFCL_RETURN_IF_ERROR(tfcl_open_device(device));
+  TFCL_RETURN_IF_ERROR(tfcl_enqueue_deferred(device));
   cl_int code = CL_SUCCESS;
   pthread_mutex_lock(&driver->queue_lock);
   if (!driver->other_queue)
@@ -58,6 +60,7 @@ tfcl_status tfcl_stop_timeline(tfcl_device *device, tfcl_span **spans, int *coun
   struct tfcl_driver *driver = device->driver;
   *spans = NULL, *count = 0;
   TFCL_RETURN_IF_ERROR(tfcl_check_device(device));
+  tfcl_status_free(tfcl_enqueue_deferred(device));  // Profiling stops in any case.
   pthread_mutex_lock(&driver->queue_lock);
   cl_int code = switch_queues(driver, false);
   tfcl_command_log log = driver->log;

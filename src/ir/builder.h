@@ -29,6 +29,7 @@ typedef struct {
   TFCL_LIST(void *)
   known_params;  // Per parameter: its compile-time value, or null.
   tfcl_assertions assertions;
+  bool eager;      // The graph is one op, whose kernels should serve any number of operands.
   int open_loops;  // How many loops are being built.
   bool unchecked;  // The current op treats bad indices as XLA does, and asserts nothing.
 } tfcl_builder;
@@ -159,3 +160,15 @@ tfcl_value tfcl_element(tfcl_builder *b, tfcl_value x, int64_t position);
 tfcl_value tfcl_pad(tfcl_builder *b, tfcl_value x, tfcl_value fill, tfcl_shape shape,
                     tfcl_pad_attrs pad);
 tfcl_value tfcl_concat(tfcl_builder *b, const tfcl_value *parts, int count, int64_t axis);
+
+// An optimization barrier: `x`, computed in a kernel that has only the barriers of this positive
+// `number`.
+tfcl_value tfcl_barrier(tfcl_builder *b, tfcl_value x, int64_t number);
+
+// An eager op takes a long list of tensors in groups of this many, and the rest one by one. So the
+// list's length makes no new kernel.
+enum { TFCL_EAGER_GROUP = 4 };
+
+static inline int tfcl_next_group(int remaining) {
+  return remaining < TFCL_EAGER_GROUP ? 1 : TFCL_EAGER_GROUP;
+}

@@ -179,17 +179,29 @@ tfcl_value tfcl_random(tfcl_builder *b, tfcl_value key, tfcl_value counter, tfcl
   return tfcl_add_node(b, node);
 }
 
-static tfcl_value concat_flat(tfcl_builder *b, const tfcl_value *parts, int count, int64_t axis) {
+tfcl_value tfcl_barrier(tfcl_builder *b, tfcl_value x, int64_t number) {
+  tfcl_node node = tfcl_make_node(TFCL_REPLACE, x->dtype, x->shape, x, x);
+  node.barrier = number;
+  return tfcl_add_node(b, node);
+}
+
+static tfcl_shape concat_shape(tfcl_builder *b, const tfcl_value *parts, int count, int64_t axis) {
   tfcl_shape shape = parts[0]->shape;
   for (int i = 1; i < count; i++) {
     tfcl_shape expected = shape;
     expected.dims[axis] = parts[i]->shape.dims[axis];
     if (!tfcl_same_shape(&parts[i]->shape, &expected))
-      return tfcl_fail(b, TFCL_INVALID_ARGUMENT, "cannot join %s and %s along axis %d",
-                       tfcl_shape_text(b->arena, &parts[0]->shape),
-                       tfcl_shape_text(b->arena, &parts[i]->shape), (int)axis);
+      tfcl_fail(b, TFCL_INVALID_ARGUMENT, "cannot join %s and %s along axis %d",
+                tfcl_shape_text(b->arena, &parts[0]->shape),
+                tfcl_shape_text(b->arena, &parts[i]->shape), (int)axis);
     shape.dims[axis] += expected.dims[axis];
   }
+  return shape;
+}
+
+static tfcl_value concat_flat(tfcl_builder *b, const tfcl_value *parts, int count, int64_t axis) {
+  tfcl_shape shape = concat_shape(b, parts, count, axis);
+  if (b->error) return parts[0];
   tfcl_value joined = NULL, position = tfcl_iota(b, TFCL_I32, shape, axis);
   tfcl_pad_attrs pad = {0};
   for (int i = 0; i < count; pad.low[axis] += parts[i++]->shape.dims[axis]) {
@@ -200,7 +212,22 @@ static tfcl_value concat_flat(tfcl_builder *b, const tfcl_value *parts, int coun
   return joined;
 }
 
+static tfcl_value concat_by_updates(tfcl_builder *b, const tfcl_value *parts, int count,
+                                    int64_t axis) {
+  tfcl_value joined = tfcl_undefined(b, parts[0]->dtype, concat_shape(b, parts, count, axis));
+  tfcl_value starts[TFCL_MAX_RANK] = {0};
+  for (int64_t first = 0, start = 0, taken; first < count && !b->error; first += taken) {
+    taken = tfcl_next_group(count - (int)first);
+    tfcl_value group = concat_flat(b, parts + first, (int)taken, axis);
+    starts[axis] = tfcl_integer(b, TFCL_I32, start);
+    joined = tfcl_update_slice(b, joined, group, starts);
+    start += group->shape.dims[axis];
+  }
+  return joined;
+}
+
 tfcl_value tfcl_concat(tfcl_builder *b, const tfcl_value *parts, int count, int64_t axis) {
+  if (b->eager && count > TFCL_EAGER_GROUP) return concat_by_updates(b, parts, count, axis);
   if (count <= CONCAT_FAN_IN) return concat_flat(b, parts, count, axis);
   int groups = (int)tfcl_ceil_div(count, CONCAT_FAN_IN);
   tfcl_value *joined = TFCL_NEW(b->arena, tfcl_value, groups);

@@ -121,6 +121,13 @@ int64_t tfcl_source_position(tfcl_value x, int64_t position) {
   return tfcl_ravel_index(source, &from);
 }
 
+int64_t tfcl_byte_magnitude(tfcl_value x) {
+  if (x->dtype == TFCL_I8 || x->dtype == TFCL_U8) return x->dtype == TFCL_I8 ? 128 : 255;
+  if (x->op == TFCL_PAD && (!tfcl_is_splat(x->in[1]) || x->in[1]->constant.splat.i)) return 0;
+  bool widens = x->op == TFCL_CONVERT && tfcl_dtype_in(x->dtype, TFCL_SIGNED | TFCL_FLOATS);
+  return widens || tfcl_is_view(x->op) ? tfcl_byte_magnitude(x->in[0]) : 0;
+}
+
 int64_t tfcl_update_stride(tfcl_value x) {
   return tfcl_extent(&x->shape, x->axis + 1, x->shape.rank);
 }

@@ -184,6 +184,9 @@ typedef struct {
   int64_t split_size;
   // DOT: if not 0, there is no batch, and `rhs` is prepacked as [ceil(N / panel), K, panel].
   int64_t panel;
+  // DOT: each operand's element has the bits of two bfloat16 values, and adds both their products.
+  // Only the cpu schedule computes this.
+  int64_t paired;
   int64_t duplicates;  // SCATTER: a tfcl_duplicates.
 } tfcl_reduction_attrs;
 
@@ -219,6 +222,7 @@ typedef struct tfcl_node {
     tfcl_winograd_attrs winograd;
     tfcl_control_attrs control;
     int64_t param, axis;
+    int64_t barrier;  // REPLACE: see tfcl_barrier().
     struct {
       int64_t spacing;
       int64_t inlined;  // The compiler makes the bits in each kernel that uses them.
@@ -251,6 +255,10 @@ static inline int64_t tfcl_size(tfcl_value x) { return tfcl_elements(&x->shape);
 static inline int64_t tfcl_bytes_of(tfcl_value x) { return tfcl_bytes(x->dtype, &x->shape); }
 static inline bool tfcl_is_splat(tfcl_value x) { return x->op == TFCL_CONST && !x->constant.data; }
 
+static inline int64_t tfcl_barrier_of(tfcl_value x) {
+  return x->op == TFCL_REPLACE ? x->barrier : 0;
+}
+
 static inline bool tfcl_same_type(tfcl_value x, tfcl_value y) {
   return x->dtype == y->dtype && tfcl_same_shape(&x->shape, &y->shape);
 }
@@ -273,6 +281,10 @@ static inline bool tfcl_find_seam(tfcl_value x, int64_t *axis, int64_t *seam) {
 
 // The position in its operand that an element of a VIEW or a PAD comes from, or -1 for padding.
 int64_t tfcl_source_position(tfcl_value x, int64_t position);
+
+// If `x` only views or widens 8-bit integers: the greatest magnitude of their type. Otherwise 0.
+// Every float type holds those exactly.
+int64_t tfcl_byte_magnitude(tfcl_value x);
 
 // For an UPDATE_SLICE: how far apart its starts are in elements, and the greatest start.
 int64_t tfcl_update_stride(tfcl_value x);

@@ -186,9 +186,13 @@ static tfcl_value shift(tfcl_builder *b, const tfcl_args *args) {
 
 static tfcl_value add_n(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value sum = args->in[0];
-  for (int k = 1; k < args->inputs; k++) {
-    tfcl_require_shape(b, args->in[k], args->in[0]->shape, "every input");
-    sum = tfcl_add(b, sum, args->in[k]);
+  for (int k = 1, end; k < args->inputs;) {
+    for (end = k + tfcl_next_group(args->inputs - k); k < end; k++) {
+      tfcl_require_shape(b, args->in[k], args->in[0]->shape, "every input");
+      sum = tfcl_add(b, sum, args->in[k]);
+    }
+    if (b->eager && args->inputs > TFCL_EAGER_GROUP && k < args->inputs)
+      sum = tfcl_barrier(b, sum, k);
   }
   return sum;
 }

@@ -27,6 +27,14 @@ static tfcl_value slice(tfcl_builder *b, const tfcl_args *args) {
   return x;
 }
 
+// Gives the first of an op's many outputs.
+static tfcl_value in_groups(tfcl_builder *b, const tfcl_args *args) {
+  for (int k = 0; b->eager && args->outputs > TFCL_EAGER_GROUP && k < args->outputs;)
+    for (int end = k + tfcl_next_group(args->outputs - k); k < end; k++)
+      args->out[k] = tfcl_barrier(b, args->out[k], end);
+  return args->out[0];
+}
+
 static tfcl_value split(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[1];
   int64_t axis = tfcl_const_axis(b, args->in[0], x->shape.rank);
@@ -34,7 +42,7 @@ static tfcl_value split(tfcl_builder *b, const tfcl_args *args) {
   tfcl_require(b, size * args->outputs == x->shape.dims[axis], "%d does not divide the axis",
                args->outputs);
   for (int k = 0; k < args->outputs; k++) args->out[k] = tfcl_slice(b, x, axis, k * size, size);
-  return args->out[0];
+  return in_groups(b, args);
 }
 
 static tfcl_value split_v(tfcl_builder *b, const tfcl_args *args) {
@@ -55,7 +63,7 @@ static tfcl_value split_v(tfcl_builder *b, const tfcl_args *args) {
     args->out[k] = tfcl_slice(b, x, axis, start, size);
     start += size;
   }
-  return args->out[0];
+  return in_groups(b, args);
 }
 
 static tfcl_value unpack(tfcl_builder *b, const tfcl_args *args) {
@@ -64,7 +72,7 @@ static tfcl_value unpack(tfcl_builder *b, const tfcl_args *args) {
   tfcl_require(b, x->shape.dims[axis] == args->outputs, "the axis must have size %d",
                args->outputs);
   for (int k = 0; k < args->outputs; k++) args->out[k] = tfcl_index_axis(b, x, axis, k);
-  return args->out[0];
+  return in_groups(b, args);
 }
 
 // A Python-style slice. Along each input axis it takes `sliced` elements, `steps` apart, of which

@@ -9,6 +9,7 @@
 typedef enum {
   TFCL_PORTABLE,
   TFCL_KHR_SUBGROUPS,  // Khronos' subgroup shuffles, as under Mesa.
+  TFCL_AVX512_BF16,    // An x86 CPU with bfloat16 dot products.
   TFCL_SM_50,          // NVIDIA before Turing.
   TFCL_SM_75,          // Turing.
   TFCL_SM_80,          // Ampere and later.
@@ -105,5 +106,5 @@ static inline bool tfcl_on_cpu(const tfcl_target *t) { return t->schedule == TFC
 static inline bool tfcl_on_intel(const tfcl_target *t) { return t->architecture >= TFCL_INTEL_GEN; }
 
 static inline bool tfcl_may_use(const tfcl_target *t, tfcl_vendor_path path) {
-  return !tfcl_on_cpu(t) && tfcl_has_bit(t->paths, path);
+  return tfcl_on_cpu(t) == (t->architecture == TFCL_AVX512_BF16) && tfcl_has_bit(t->paths, path);
 }

@@ -5,7 +5,9 @@
 
 #include "base/progress.h"
 #include "harness.h"
+#include "runtime/exec/background.h"
 #include "runtime/exec/executable_cache.h"
+#include "runtime/exec/submit.h"
 
 enum { THREADS = 8 };
 
@@ -128,6 +130,31 @@ static void an_interrupted_build_can_be_tried_again(void **state) {
   check(t);
 }
 
+// The result is read after its operand has been overwritten, and after an interrupted wait.
+static void later_work_stays_behind_a_run_whose_kernel_is_unbuilt(void **state) {
+  test *t = *state;
+  float values[100] = {9}, result, *memory;
+  tfcl_executable *e;
+  want(t, tfcl_unary(t->b, TFCL_SQRT, F32(t, 100)));
+  assert_ok(tfcl_alloc(t->device, 1024, (void **)&memory));
+  assert_ok(tfcl_upload(memory, values, sizeof values));
+  assert_ok(tfcl_make_unbuilt_executable(t->device, &t->b->graph, &e));
+  assert_true(e->unbuilt);
+  assert_ok(tfcl_submit(e, &(tfcl_bindings){(void *[]){memory}, (void *[]){memory + 128}}));
+  assert_ok(tfcl_fill(memory, "", 1, sizeof values));
+  assert_ok(tfcl_copy(memory + 1, memory + 128, sizeof result));
+  tfcl_set_interrupted(true);
+  assert_fails(tfcl_download(&result, memory + 1, sizeof result), TFCL_CANCELLED, "interrupted");
+  tfcl_set_interrupted(false);
+  tfcl_allow_background_builds(true);
+  tfcl_build_in_background(e);
+  assert_ok(tfcl_download(&result, memory + 1, sizeof result));
+  tfcl_allow_background_builds(false);
+  assert_true(result == 3 && !e->unbuilt);
+  tfcl_release(e);
+  tfcl_free(memory);
+}
+
 static void many_kernels_share_a_program(void **state) {
   test *t = *state;
   int64_t compiles = tfcl_counter_value(TFCL_COMPILES);
@@ -169,6 +196,7 @@ int main(void) {
       LITERAL(a_kernel_is_built_once_and_released_with_its_last_user),
       LITERAL(an_interrupted_build_can_be_tried_again),
       LITERAL(a_listing_has_the_hoisted_part_and_is_the_same_without_building),
+      LITERAL(later_work_stays_behind_a_run_whose_kernel_is_unbuilt),
       LITERAL(many_kernels_share_a_program),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -2,8 +2,10 @@
 #include <string.h>
 
 #include "compiler/gpu/tile_config.h"
+#include "compiler/kernel/instructions.h"
 #include "harness.h"
 #include "ir/winograd.h"
+#include "ops/lib/arithmetic.h"
 #include "runtime/bench/benchmark.h"
 #include "runtime/bench/problems.h"
 
@@ -372,6 +374,73 @@ static void extreme_gpu_tile_configs_are_right(void **state) {
   }
 }
 
+static int count_nodes(const test *t, bool (*matches)(tfcl_value)) {
+  int count = 0;
+  for (int i = 0; i < t->listing.unsplit.nodes.count; i++)
+    count += matches(t->listing.unsplit.nodes.at[i]);
+  return count;
+}
+
+static bool is_dot(tfcl_value x) { return x->op == TFCL_DOT; }
+
+static tfcl_value widened(test *t, tfcl_dtype dtype, tfcl_shape shape, double low, double high) {
+  return tfcl_convert(t->b, input(t, dtype, shape, low, high),
+                      dtype == TFCL_BF16 ? TFCL_F32 : TFCL_I32);
+}
+
+// The sums pass 2^24, beyond which one float32 dot would round them.
+static void dots_of_bytes_are_exact(void **state) {
+  test *t = *state;
+  int64_t k = is_simulated(t) ? 300 : 2102, m = is_simulated(t) ? 2 : 9, n = 19;
+  tfcl_value x = widened(t, TFCL_I8, TFCL_SHAPE(m, k), -128, -100);
+  tfcl_value factors[] = {widened(t, TFCL_I8, TFCL_SHAPE(k, n), -128, -100),
+                          widened(t, TFCL_U8, TFCL_SHAPE(k, n), 200, 255)};
+  for (int i = 0; i < 2; i++) {
+    want(t, tfcl_contract(t->b, x, factors[i], 0, 1));
+    want(t, tfcl_masked_contract(t->b, x, NULL, factors[i], NULL, 0, 1));
+  }
+  void **sums = execute(t, make(t));
+  for (int i = 0; i < 4; i += 2) assert_memory_equal(sums[i], sums[i + 1], m * n * sizeof(int32_t));
+  plan_of(t);
+  assert_true(count_nodes(t, is_dot) >= 2);
+}
+
+static void a_cpus_bfloat16_unit_computes_dots_in_every_layout(void **state) {
+  test *t = *state;
+  if (!tfcl_paired_fma_of(&t->device->target)) skip();
+  t->tolerance = 5e-5;
+  for (int layout = 0; layout < 4; layout++) {
+    bool left = layout & 1, right = layout & 2;
+    want(t, OP(t, "MatMul", ATTRS({"transpose_a", left}, {"transpose_b", right}),
+               widened(t, TFCL_BF16, left ? TFCL_SHAPE(530, 21) : TFCL_SHAPE(21, 530), -1, 1),
+               widened(t, TFCL_BF16, right ? TFCL_SHAPE(45, 530) : TFCL_SHAPE(530, 45), -1, 1)));
+  }
+  want(t, OP(t, "Conv2D", ATTRS(LIST("strides", 1, 2, 2, 1), {"padding", .string = "SAME"}),
+             widened(t, TFCL_BF16, TFCL_SHAPE(2, 9, 7, 6), -1, 1),
+             widened(t, TFCL_BF16, TFCL_SHAPE(3, 3, 6, 11), -1, 1)));
+  const tfcl_plan *plan = &make(t)->plan;
+  assert_int_equal(plan->paths, 1U << TFCL_BF16_UNIT);
+  assert_int_equal(kernels_in(plan), 5);  // Each dot pairs its own operands.
+  check_both_modes(t);
+}
+
+static void a_transposed_dot_is_one_kernel(void **state) {
+  test *t = *state;
+  tfcl_value y = tfcl_dot(t->b, F32(t, 2, 19, 5), F32(t, 2, 5, 21), 1, 1);
+  want(t, tfcl_add(t->b, tfcl_move_axis(t->b, y, 1, 2), F32(t, 19)));
+  assert_int_equal(kernels_in(&make(t)->plan), 1);
+  check(t);
+}
+
+static void a_wide_window_with_few_filters_is_right(void **state) {
+  test *t = *state;
+  t->tolerance = 5e-5;
+  tfcl_attr *valid = ATTRS(LIST("strides", 1, 1, 1, 1), {"padding", .string = "VALID"});
+  tfcl_value sizes = tfcl_vector(t->b, TFCL_I32, (int64_t[]){1, 6, 8, 7}, 4);
+  want(t, OP(t, "Conv2DBackpropInput", valid, sizes, F32(t, 2, 5, 7, 33), F32(t, 1, 5, 4, 33)));
+  check(t);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       DYNAMIC(dots_are_right_at_tile_edges),
@@ -389,6 +458,10 @@ int main(void) {
       LITERAL(dots_have_the_same_bits_with_dynamic_shapes),
       LITERAL(a_vector_times_a_matrix_is_right_in_every_layout),
       LITERAL(strided_depthwise_gradients_are_right),
+      BOTH(dots_of_bytes_are_exact),
+      LITERAL(a_cpus_bfloat16_unit_computes_dots_in_every_layout),
+      BOTH(a_transposed_dot_is_one_kernel),
+      BOTH(a_wide_window_with_few_filters_is_right),
       LITERAL(overlapping_windows_are_right),
       BOTH(dots_with_prepacked_constants_are_right),
       BOTH(a_long_filter_gradient_is_split),

@@ -54,8 +54,10 @@ def pytest_runtest_call(item):
     """Enforces `clustered`. If the graph pass fails, ops run one by one with the same results."""
     before = tfcl.stats()
     yield
+    after = tfcl.stats()
+    no_build_failed = tfcl._plugin.library().tfcl_python_allow_background_builds(True)
+    assert no_build_failed, "the host computed an op whose kernel did not build"
     if mark := item.get_closest_marker("clustered"):
-        after = tfcl.stats()
         assert after["cluster_calls"] > before["cluster_calls"], "the test ran no cluster"
         assert after["launches"] > before["launches"] or mark.kwargs.get("launches") is False
 

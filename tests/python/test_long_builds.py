@@ -95,12 +95,14 @@ def test_ctrl_c_stops_an_eager_ops_build(start, tmp_path):
     child = start(
         """
         x = tf.exp(tf.constant([[0.0] * 9] * 9))
+        x.numpy()
         print(flush=True)
         input()
         try:
-            x @ x
+            y = x @ x
+            y.numpy()
         except KeyboardInterrupt:
-            print((x @ x).numpy()[0, 0])
+            print(y.numpy()[0, 0])
         """,
         stdin=subprocess.PIPE,
     )
@@ -210,9 +212,12 @@ def test_builds_run_in_process_if_no_worker_can_open_the_device(tmp_path):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("where", ["terminal", "notebook", "pipe"])
-def test_progress_shows_only_in_a_terminal_or_notebook(where, start, tmp_path):
-    reader, writer = pty.openpty() if where == "terminal" else os.pipe()
+@pytest.mark.parametrize("where", ["terminal", "notebook", "pipe", "turned off"])
+def test_progress_shows_only_in_a_terminal_or_notebook(where, start, tmp_path, monkeypatch):
+    visible = where in ("terminal", "notebook")
+    if where == "turned off":
+        monkeypatch.setenv("TFCL_PROGRESS", "0")
+    reader, writer = os.pipe() if where in ("notebook", "pipe") else pty.openpty()
     notebook = "sys.modules['ipykernel'] = sys" if where == "notebook" else ""
     child = start(f"{notebook}\nslow(12)()", stderr=writer)
     os.close(writer)
@@ -226,5 +231,5 @@ def test_progress_shows_only_in_a_terminal_or_notebook(where, start, tmp_path):
         while chunk := stream.read(4096):
             shown += chunk
     assert child.wait() == 0
-    assert (b"\rtfcl: compiling, 0 of 12 kernels done, 2 s" in shown) == (where != "pipe")
-    assert shown.endswith(b" \r") == (where != "pipe")
+    assert (b"\rtfcl: compiling, 0 of 12 kernels done, 2 s" in shown) == visible
+    assert shown.endswith(b" \r") == visible

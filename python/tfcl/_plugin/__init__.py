@@ -38,6 +38,7 @@ def _enumerate_names(name_at: Callable[..., bytes | None], *args: object) -> Ite
 
 def stats() -> dict[str, int]:
     """Returns this process's counters, such as `compiles`, `launches` and `bytes_to_host`."""
+    library().tfcl_python_enqueue_deferred()
     value = ctypes.c_int64()
     counters = {}
     for name in _enumerate_names(library().tfcl_python_counter, ctypes.byref(value)):

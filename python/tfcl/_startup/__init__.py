@@ -1,6 +1,7 @@
 """What python/_tfcl_hook.py runs once TensorFlow has been imported."""
 
 import _thread
+import atexit
 import importlib
 import sys
 from typing import Any
@@ -37,5 +38,7 @@ def start(tf: Any, after_import: _patches.AfterImport) -> None:
         fork.register_handler()
         plugin.tfcl_python_start_build_monitor()
         _thread.start_new_thread(build_monitor.run, (plugin,))
+        atexit.register(plugin.tfcl_python_allow_background_builds, False)
+        plugin.tfcl_python_allow_background_builds(True)
     except Exception as error:  # TensorFlow's internals have changed, or no thread can start.
         _patches.report_failure("start-up", error)

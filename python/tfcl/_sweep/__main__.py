@@ -29,6 +29,8 @@ def main() -> None:
     if not _plugin.devices():
         sys.exit("TensorFlow has no OpenCL device")
     tf.config.set_soft_device_placement(False)
+    # Otherwise the host would stand in for the first kernel that fails to build.
+    _plugin.library().tfcl_python_allow_background_builds(False)
     ops = sys.argv[1:] or [op for op in FAMILIES if sweep.supported_types(op)]
     print(json.dumps({"families": {op: FAMILIES[op] for op in ops}}), flush=True)
     for op in ops:

@@ -72,7 +72,8 @@ static void prefetch_epilogue(const tfcl_cpu_dot *d, tfcl_expr top, tfcl_expr le
   tfcl_kernel_builder *k = e->k;
   tfcl_iteration at = d->at;
   tfcl_range rows = {TFCL_LOOP_PARALLEL, top, END(top, d->config.tile_m, d->m.to)};
-  tfcl_range columns = {TFCL_LOOP_N, left, END(left, tfcl_panel_width(&d->config), d->n.to)};
+  tfcl_range columns = {TFCL_LOOP_N, left, END(left, tfcl_panel_width(&d->config), d->n.to),
+                        .granule = tfcl_panel_width(&d->config)};
   tfcl_ints loads = tfcl_loads_of_pass(e->nest, e->nest->passes);
   int loop = tfcl_innermost(e->nest, rows.kind);
   SWEEP_BLOCK (e, at, rows, columns, d->config.width) {
@@ -92,8 +93,9 @@ static void multiply_strip(const tfcl_cpu_dot *d, tfcl_expr sums, tfcl_expr resu
   FOR (row, 0, SUB(d->m.to, d->m.from), c->tile_m) {
     FOR (column, 0, SUB(d->n.to, d->n.from), tfcl_panel_width(c)) {
       IF (finishes) prefetch_epilogue(d, ADD(d->m.from, row), ADD(d->n.from, column));
-      tfcl_register_tile tile = {c->tile_m, c->tile_vectors, c->width,
-                                 OFFSET(sums, INDEX(row, c->capacity.n, column)), c->capacity.n};
+      tfcl_register_tile tile = {c->tile_m,     c->tile_vectors,
+                                 c->width,      OFFSET(sums, INDEX(row, c->capacity.n, column)),
+                                 c->capacity.n, d->e->nest->reduction->reduction.paired};
       tfcl_begin_tile(k, &tile, resumes);
       FOR_RUNS (d->e, at, run) {
         tfcl_tile_operand lhs = lhs_operand(d, &at, row, run.offset);
@@ -118,7 +120,7 @@ static void run_epilogue(const tfcl_cpu_dot *d, tfcl_expr sums) {
     if (rest)
       index = ADD(index, SELECT(LESS(ADD(columns.from, columns.offset), c->problem.n - rest), 0,
                                 c->width - rest));
-    e->bound[tfcl_dot_accumulator(e->nest)] = LOAD(sums, index, at.width);
+    e->bound[tfcl_dot_accumulator(e->nest)] = tfcl_load_lanes(k, &at, sums, index);
     tfcl_emit_stores(e, &at, e->nest->passes);
   }
 }
@@ -127,16 +129,17 @@ static void compute_block(tfcl_cpu_dot *d, tfcl_interval rows, tfcl_interval spl
   tfcl_kernel_builder *k = d->e->k;
   const tfcl_cpu_tile_config *c = &d->config;
   tfcl_expr block_k = SIZE(c->block.k), length = SUB(split.to, split.from);
+  int64_t granule = tfcl_gcd(c->block.k, d->e->nest->reduction->reduction.split_size);
   FOR (depth, 0, length, block_k) {
     LET(k_from, ADD(split.from, depth));
     LET(k_to, END(k_from, block_k, split.to));
-    d->k = (tfcl_range){TFCL_LOOP_REDUCE, k_from, k_to};
+    d->k = (tfcl_range){TFCL_LOOP_REDUCE, k_from, k_to, .granule = granule};
     tfcl_expr finishes = LESS(SUB(split.to, k_to), 1);
     tfcl_pack_rhs(d);
     FOR (m_from, rows.from, rows.to, c->strip) {
       bool full = c->even_rows && c->strip == c->tile_m;
       LET(m_to, full ? ADD(m_from, c->strip) : END(m_from, c->strip, rows.to));
-      d->m = (tfcl_range){TFCL_LOOP_PARALLEL, m_from, m_to};
+      d->m = (tfcl_range){TFCL_LOOP_PARALLEL, m_from, m_to, .granule = c->strip};
       // Sums are kept for the whole block only if there is more than one K block.
       LET(sums, OFFSET(d->sums, MUL(SELECT(LESS(block_k, length), SUB(m_from, rows.from), 0),
                                     c->capacity.n)));
@@ -172,7 +175,7 @@ void tfcl_schedule_cpu_dot(tfcl_emitter *e) {
   tfcl_expr block_n = SIZE(c.block.n), block_m = SIZE(c.block.m);
   LET(n_from, MUL(MOD(block, n_blocks), block_n));
   LET(n_to, END(n_from, block_n, SIZE(c.problem.n)));
-  d.n = (tfcl_range){TFCL_LOOP_N, n_from, n_to};
+  d.n = (tfcl_range){TFCL_LOOP_N, n_from, n_to, .granule = c.block.n};
   LET(top, MUL(MOD(DIV(block, n_blocks), m_blocks), block_m));
   LET(bottom, END(top, block_m, SIZE(c.problem.m)));
   tfcl_expr slice_m = SIZE(tfcl_round_up(tfcl_ceil_div(c.block.m, c.slices), c.strip));

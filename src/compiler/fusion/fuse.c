@@ -75,7 +75,9 @@ static tfcl_status check_legality(tfcl_arena *scratch, fuser *f, int root, const
                                   int fusion, bool *legal) {
   const tfcl_unit *unit = f->unit;
   const tfcl_ints *members = &unit->fusions.at[fusion].members;
-  if (members->count == MAX_MEMBERS || tfcl_is_unfusible(unit->graph.nodes.at[members->at[0]]) ||
+  tfcl_value first = unit->graph.nodes.at[members->at[0]];
+  if (members->count == MAX_MEMBERS || tfcl_is_unfusible(first) ||
+      tfcl_barrier_of(first) != tfcl_barrier_of(unit->graph.nodes.at[root]) ||
       tfcl_predicate_of(unit, members) != unit->info[root].predicate)
     return TFCL_OK;
   tfcl_ints larger = {members->at, members->count, members->count};  // Pushing makes a copy.

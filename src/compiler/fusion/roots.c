@@ -13,6 +13,7 @@ enum {
 typedef struct {
   int users;
   bool reread;  // Some user reads each element several times.
+  bool pairs;   // It is an operand of a paired dot, or part of the bit operations that make one.
 } usage;
 
 // The cost of computing a node, including everything inlined into it.
@@ -40,6 +41,9 @@ static tfcl_value padded_image(const tfcl_unit *unit, tfcl_value x) {
   return image->op == TFCL_PAD && tfcl_size(x->in[0]) > 3 * tfcl_size(image) / 2 ? image : NULL;
 }
 
+// A dot pairs its operands while it packs them.
+static bool is_transparent(tfcl_value x, usage use) { return tfcl_is_transparent(x) || use.pairs; }
+
 static usage *find_usages(tfcl_unit *unit) {
   usage *usages = TFCL_NEW(unit->arena, usage, unit->graph.nodes.count);
   for (int i = unit->graph.nodes.count - 1; i >= 0; i--) {
@@ -47,10 +51,10 @@ static usage *find_usages(tfcl_unit *unit) {
     tfcl_node_info *info = &unit->info[i];
     if (!info->live) continue;
     info->root = (info->root || info->result >= 0 || tfcl_is_reduction(x) || tfcl_is_unfusible(x) ||
-                  tfcl_updated_operand(unit, x)) &&
+                  tfcl_updated_operand(unit, x) || tfcl_barrier_of(x)) &&
                  x->op != TFCL_TUPLE;
     if (padded_image(unit, x)) unit->info[padded_image(unit, x)->id].root = true;
-    usage passed = tfcl_is_transparent(x) && !info->root ? usages[i] : (usage){.users = 1};
+    usage passed = is_transparent(x, usages[i]) && !info->root ? usages[i] : (usage){.users = 1};
     for (int k = 0; k < tfcl_operands(x); k++) {
       if (k && x->in[k] == x->in[k - 1]) continue;
       if (k && x->op == TFCL_DYNAMIC_SLICE)
@@ -58,6 +62,9 @@ static usage *find_usages(tfcl_unit *unit) {
       usage *operand = &usages[x->in[k]->id];
       operand->users = (int)tfcl_min_i64(2, operand->users + passed.users);
       operand->reread = operand->reread || passed.reread || rereads(x, x->in[k]);
+      tfcl_opcode op = x->in[k]->op;
+      operand->pairs |= (x->op == TFCL_DOT ? x->reduction.paired : usages[i].pairs) &&
+                        (op == TFCL_BITCAST || op == TFCL_OR || op == TFCL_SHR);
       tfcl_value source = tfcl_skip_reshape(x->in[k]);
       bool in_memory = tfcl_is_unfusible(x) || (x->op == TFCL_CONDITIONAL && k != 1) ||
                        (x->op == TFCL_UPDATE_SLICE && !k);
@@ -99,7 +106,7 @@ static tfcl_value largest_operand(const tfcl_unit *unit, const fusion_cost *cost
 }
 
 static bool should_materialize(tfcl_value x, usage use, fusion_cost work) {
-  if (tfcl_is_transparent(x) || !tfcl_operands(x) || x->op == TFCL_TUPLE) return false;
+  if (is_transparent(x, use) || !tfcl_operands(x) || x->op == TFCL_TUPLE) return false;
   if (tfcl_size(x) == 1 && !work.tensors) return false;  // A function of a loop's counter.
   if (use.reread) return work.tensors > 0 || work.cost > CHEAP;
   if (work.random && x->dtype == TFCL_BOOL) return false;     // A dropout mask is made again.

@@ -144,8 +144,18 @@ const tfcl_matrix_unit *tfcl_matrix_unit_of(const tfcl_target *target, tfcl_dtyp
   return NULL;
 }
 
+// In assembly, since PoCL may compile for an older processor than the one that it runs on.
+const tfcl_intrinsic *tfcl_paired_fma_of(const tfcl_target *target) {
+  static const tfcl_intrinsic avx512 = {
+      "dpbf16ps", "__asm__(\"vdpbf16ps %2, %1, %0\" : \"+v\"(c) : \"v\"(a), \"v\"(b)); return c;"};
+  bool usable =
+      tfcl_on_cpu(target) && target->vector_width == 16 && tfcl_may_use(target, TFCL_BF16_UNIT);
+  return usable ? &avx512 : NULL;
+}
+
 bool tfcl_has_path(const tfcl_target *target, tfcl_vendor_path path) {
   tfcl_target only = *target;
   only.paths &= 1U << path;
-  return tfcl_shuffle_of(&only) || tfcl_matrix_unit_of(&only, tfcl_path_type(path));
+  return tfcl_shuffle_of(&only) || tfcl_paired_fma_of(&only) ||
+         tfcl_matrix_unit_of(&only, tfcl_path_type(path));
 }

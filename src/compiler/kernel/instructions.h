@@ -35,6 +35,10 @@ extern const tfcl_matrix_unit tfcl_matrix_units[];  // Ends with a row of zeros.
 // The unit that the target may use for operands of this type, or null.
 const tfcl_matrix_unit *tfcl_matrix_unit_of(const tfcl_target *target, tfcl_dtype dtype);
 
+// A CPU's matrix unit, for vectors of 16 lanes: `c + a.hi * b.hi + a.lo * b.lo` in each lane, on
+// the bfloat16 halves of `a` and `b`. Null unless the target may use one.
+const tfcl_intrinsic *tfcl_paired_fma_of(const tfcl_target *target);
+
 // Whether the target has such an instruction, and may use it.
 bool tfcl_has_path(const tfcl_target *target, tfcl_vendor_path path);
 

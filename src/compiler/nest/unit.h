@@ -75,9 +75,11 @@ static inline tfcl_value tfcl_skip_reshape(tfcl_value x) {
   return x->op == TFCL_RESHAPE ? x->in[0] : x;
 }
 
-// A conversion to a half type is not transparent, so that the narrow value is the one stored.
+// A narrowing to a half type or a byte is not transparent, so that the narrow value is stored.
 static inline bool tfcl_is_transparent(tfcl_value x) {
-  return tfcl_is_view(x->op) || (x->op == TFCL_CONVERT && !tfcl_dtype_in(x->dtype, TFCL_HALVES));
+  if (x->op != TFCL_CONVERT) return tfcl_is_view(x->op);
+  bool narrow = tfcl_dtype_in(x->dtype, TFCL_HALVES) || x->dtype == TFCL_I8 || x->dtype == TFCL_U8;
+  return !narrow || tfcl_byte_magnitude(x->in[0]);
 }
 
 // The elements that a kernel computes for `x`. Of an UPDATE_SLICE, it stores only the update.

@@ -89,11 +89,10 @@ static const char *intrinsic_name(tfcl_printer *p, const tfcl_intrinsic *row, co
   return TEXT("tfcl_%s", row->name);
 }
 
-static const char *mma_function(tfcl_printer *p, tfcl_expr x) {
+static const char *multiplier_function(tfcl_printer *p, tfcl_expr x, const tfcl_intrinsic *row) {
   const char *types[3];
   for (int i = 0; i < 3; i++) types[i] = tfcl_value_type(p, x->in[i]->dtype, x->in[i]->width);
-  return intrinsic_name(p, &((const tfcl_matrix_unit *)x->callee)->intrinsic, types[2],
-                        TEXT("%s a, %s b, %s c", types[0], types[1], types[2]));
+  return intrinsic_name(p, row, types[2], TEXT("%s a, %s b, %s c", types[0], types[1], types[2]));
 }
 
 static const char *space_text(tfcl_space space) {
@@ -170,7 +169,9 @@ const char *tfcl_definition_text(tfcl_printer *p, tfcl_expr x) {
     case TFCL_K_APPLY:
       return tfcl_primitive_text(p, x->op, x->in[x->count - 1]->dtype, x->dtype,
                                  x->op == TFCL_SELECT ? x->in[0]->width : x->width, in);
-    case TFCL_K_FMA: return fma_text(p, x, in);
+    case TFCL_K_FMA:
+      return x->callee ? call_text(p, multiplier_function(p, x, x->callee), in)
+                       : fma_text(p, x, in);
     case TFCL_K_PACK: return pack_text(p, x);
     case TFCL_K_EXTRACT: return extract_text(p, x);
     case TFCL_K_CALL: return call_text(p, tfcl_custom_function(p, x->callee), in);
@@ -178,7 +179,9 @@ const char *tfcl_definition_text(tfcl_printer *p, tfcl_expr x) {
     case TFCL_K_SHUFFLE:
       in[1] = TEXT("%d", (int)x->imm);
       return call_text(p, intrinsic_name(p, x->callee, "int", "int x, int distance"), in);
-    case TFCL_K_MMA: return call_text(p, mma_function(p, x), in);
+    case TFCL_K_MMA:
+      return call_text(
+          p, multiplier_function(p, x, &((const tfcl_matrix_unit *)x->callee)->intrinsic), in);
     default: return in[0];  // A variable's initial or current value.
   }
 }

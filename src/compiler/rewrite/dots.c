@@ -2,13 +2,15 @@
 // the memory.
 #include "compiler/kernel/instructions.h"
 #include "compiler/rewrite/rewrite.h"
+#include "ir/interpret.h"
 #include "ir/scalar.h"
 
-enum { MIN_TILED_RESULTS = 17 };
+enum { MIN_TILED_RESULTS = 17, MIN_PAIRED_SIDE = 8 };
 
 // `x` in the half type, if it is only a view of such values after widening; or null.
 static tfcl_value narrow(tfcl_builder *b, tfcl_value x, tfcl_dtype half) {
-  if (x->op == TFCL_CONVERT) return x->in[0]->dtype == half ? x->in[0] : NULL;
+  if (x->op == TFCL_CONVERT && x->in[0]->dtype == half) return x->in[0];
+  if (x->op == TFCL_CONVERT) return tfcl_byte_magnitude(x) ? tfcl_convert(b, x, half) : NULL;
   if (tfcl_is_splat(x)) {
     tfcl_scalar value = tfcl_scalar_of(half, x->constant.splat.f);
     return value.i == x->constant.splat.i ? tfcl_splat(b, half, x->shape, value) : NULL;
@@ -85,6 +87,39 @@ static tfcl_value fit_to_cpu(tfcl_builder *b, tfcl_node node, const tfcl_unit *u
   return tfcl_add_node(b, node);
 }
 
+static bool has_one_user(const tfcl_unit *unit, tfcl_value x) {
+  const tfcl_graph *graph = &unit->graph;
+  int users = 0;
+  for (int64_t i = x->id + 1; i < graph->nodes.count; i++)
+    for (int k = 0; k < tfcl_operands(graph->nodes.at[i]) && unit->info[i].live; k++)
+      users += graph->nodes.at[i]->in[k] == x;
+  for (int i = 0; i < graph->results.count; i++) users += graph->results.at[i].value == x;
+  return users == 1;
+}
+
+static tfcl_value swap_last_axes(tfcl_builder *b, tfcl_value x, const tfcl_unit *unit) {
+  x = tfcl_move_axis(b, x, x->shape.rank - 1, x->shape.rank - 2);
+  return x->op == TFCL_VIEW ? tfcl_simplify(b, *x, unit) : x;
+}
+
+tfcl_value tfcl_swap_transposed_dots(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit) {
+  if (node.op != TFCL_VIEW) return tfcl_add_node(b, node);
+  bool converts = node.in[0]->op == TFCL_CONVERT;
+  tfcl_value dot = converts ? node.in[0]->in[0] : node.in[0];
+  tfcl_value source = unit->graph.nodes.at[node.id]->in[0];
+  int64_t m_axis = dot->shape.rank - 2;
+  bool swaps = dot->op == TFCL_DOT && dot->reduction.batch == m_axis && m_axis >= 0 &&
+               dot->reduction.contracting == 1 && dot->in[0]->shape.rank == dot->shape.rank &&
+               !dot->reduction.panel && node.shape.rank &&
+               node.view.axis[node.shape.rank - 1] == m_axis && has_one_user(unit, source) &&
+               (!converts || has_one_user(unit, source->in[0]));
+  if (!swaps) return tfcl_add_node(b, node);
+  dot = tfcl_dot(b, swap_last_axes(b, dot->in[1], unit), swap_last_axes(b, dot->in[0], unit),
+                 dot->reduction.batch, 1);
+  node.in[0] = swap_last_axes(b, tfcl_convert(b, dot, node.dtype), unit);
+  return tfcl_simplify(b, node, unit);
+}
+
 tfcl_value tfcl_fit_dots(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit) {
   if (node.op != TFCL_DOT) return tfcl_add_node(b, node);
   if (tfcl_on_cpu(unit->target)) return fit_to_cpu(b, node, unit);
@@ -97,6 +132,39 @@ tfcl_value tfcl_fit_dots(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit)
     tfcl_value lhs = tfcl_matrix_unit_of(unit->target, half) ? narrow(b, node.in[0], half) : NULL;
     tfcl_value rhs = lhs ? narrow(b, node.in[1], half) : NULL;
     if (rhs) node.in[0] = lhs, node.in[1] = rhs;
+  }
+  return tfcl_add_node(b, node);
+}
+
+// Pairs each element in the first half of the axis with one in the second. Unlike neighbours, those
+// are read as whole vectors in any layout.
+static tfcl_value pair_halves(tfcl_builder *b, tfcl_value x, int64_t axis, const tfcl_unit *unit) {
+  int64_t half = x->shape.dims[axis] / 2;
+  tfcl_value bits[2];
+  for (int i = 0; i < 2; i++)
+    bits[i] =
+        tfcl_bitcast(b, tfcl_simplify(b, *tfcl_slice(b, x, axis, i * half, half), unit), TFCL_U32);
+  tfcl_value low = tfcl_binary(b, TFCL_SHR, bits[0], tfcl_integer(b, TFCL_U32, 16));
+  return tfcl_bitcast(b, tfcl_binary(b, TFCL_OR, low, bits[1]), TFCL_F32);
+}
+
+// A pair may look like a subnormal float32, which constant folding would flush.
+static bool can_pair(tfcl_builder *b, tfcl_value x) {
+  return !tfcl_is_splat(x) && tfcl_size(x) > 2L * TFCL_SMALL && narrow(b, x, TFCL_BF16);
+}
+
+tfcl_value tfcl_pair_dots(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit) {
+  if (node.op != TFCL_DOT || node.dtype != TFCL_F32 || node.reduction.panel ||
+      node.reduction.split_size || !tfcl_paired_fma_of(unit->target) ||
+      tfcl_min_i64(tfcl_dot_m(&node), tfcl_dot_n(&node)) < MIN_PAIRED_SIDE ||
+      !can_pair(b, node.in[0]) || !can_pair(b, node.in[1]))
+    return tfcl_add_node(b, node);
+  int contracting = node.reduction.contracting;
+  for (int d = 0; d < contracting && !node.reduction.paired; d++) {
+    if (node.in[1]->shape.dims[node.reduction.batch + d] % 2) continue;
+    node.in[0] = pair_halves(b, node.in[0], node.in[0]->shape.rank - contracting + d, unit);
+    node.in[1] = pair_halves(b, node.in[1], node.reduction.batch + d, unit);
+    node.reduction.paired = true;
   }
   return tfcl_add_node(b, node);
 }

@@ -26,6 +26,9 @@ tfcl_rewrite_rule tfcl_prune_loops;
 // Moves the work that is not part of a counted loop's recurrence before or after the loop.
 tfcl_rewrite_rule tfcl_distribute_loops;
 
+// Turns the transpose of a dot into a dot of the transposes, which it reads at little cost.
+tfcl_rewrite_rule tfcl_swap_transposed_dots;
+
 // On a CPU: prepacks a dot's rhs outside its loop.
 // On a GPU: gives half operands to a matrix unit, and makes a product with a vector a reduction.
 tfcl_rewrite_rule tfcl_fit_dots;
@@ -36,6 +39,9 @@ tfcl_value tfcl_prepack(tfcl_builder *b, tfcl_value dot, tfcl_value rhs, int64_t
 
 // Rewrites large 3x3 convolutions to Winograd's method.
 tfcl_rewrite_rule tfcl_use_winograd;
+
+// On a CPU with such an instruction: has a dot of bfloat16 values add two products at once.
+tfcl_rewrite_rule tfcl_pair_dots;
 
 // On a GPU: sorts the indices of a large scatter.
 tfcl_rewrite_rule tfcl_sort_scatters;

@@ -103,8 +103,32 @@ tfcl_value tfcl_masked_contract(tfcl_builder *b, tfcl_value lhs, tfcl_value lhs_
                   : tfcl_reduce(b, TFCL_ADD, terms, ((1U << k_axes) - 1) << (batch + m_axes));
 }
 
+// Sums of products of bytes are exact in float32 up to 2^24, so K is cut into parts that stay below
+// that. Those dots can use a matrix unit too. Returns null if it would take too many.
+static tfcl_value contract_bytes(tfcl_builder *b, tfcl_value lhs, tfcl_value rhs, int batch,
+                                 int k_axes) {
+  enum { EXACT = 1 << 24, MAX_PARTS = 64, EVEN_VECTORS = 32 };
+  int64_t axis = lhs->shape.rank - k_axes, length = lhs->shape.dims[axis];
+  int64_t bound = tfcl_byte_magnitude(lhs) * tfcl_byte_magnitude(rhs) *
+                  tfcl_extent(&lhs->shape, axis + 1, lhs->shape.rank);
+  int64_t step = bound ? EXACT / bound : 0;
+  if (step > EVEN_VECTORS) step -= step % EVEN_VECTORS;
+  if (!length || length > step * MAX_PARTS || length != rhs->shape.dims[batch]) return NULL;
+  tfcl_value sum = NULL;
+  for (int64_t start = 0; start < length; start += step) {
+    int64_t size = tfcl_min_i64(step, length - start);
+    tfcl_value part =
+        tfcl_dot(b, tfcl_slice(b, tfcl_convert(b, lhs, TFCL_F32), axis, start, size),
+                 tfcl_slice(b, tfcl_convert(b, rhs, TFCL_F32), batch, start, size), batch, k_axes);
+    part = tfcl_convert(b, tfcl_convert(b, part, TFCL_I32), lhs->dtype);
+    sum = sum ? tfcl_add(b, sum, part) : part;
+  }
+  return sum;
+}
+
 // The dot kernels support only floats, and gain nothing on an outer product.
 tfcl_value tfcl_contract(tfcl_builder *b, tfcl_value lhs, tfcl_value rhs, int batch, int k_axes) {
   if (k_axes && tfcl_dtype_in(lhs->dtype, TFCL_FLOATS)) return tfcl_dot(b, lhs, rhs, batch, k_axes);
-  return tfcl_masked_contract(b, lhs, NULL, rhs, NULL, batch, k_axes);
+  tfcl_value exact = k_axes && !b->error ? contract_bytes(b, lhs, rhs, batch, k_axes) : NULL;
+  return exact ? exact : tfcl_masked_contract(b, lhs, NULL, rhs, NULL, batch, k_axes);
 }

@@ -49,6 +49,7 @@ tfcl_status tfcl_lower(tfcl_builder *b, const tfcl_computation *computation,
                           aliases,
                           {TFCL_NEW(b->arena, tfcl_value, count), count},
                           TFCL_NEW(b->arena, tfcl_value *, computation->steps.count)};
+  b->eager = !computation->is_cluster;
   for (int i = 0; i < count; i++) {
     const tfcl_tensor *arg = &arguments[i];
     tfcl_input_kind kind = computation->inputs.at[i];

@@ -72,15 +72,28 @@ static void sync_memcpy_dtod(const SP_Device *device, SP_DeviceMemoryBase *dst,
   tfcl_status_to_tf(tfcl_copy(dst->opaque, src->opaque, (int64_t)size), status);
 }
 
+static tfcl_status ignoring(tfcl_code code, tfcl_status status) {
+  if (!status || status->code != code) return status;
+  tfcl_status_free(status);
+  return TFCL_OK;
+}
+
+// While memory is full, deferred work stays deferred, and the next read reports that.
+static tfcl_status finish_what_fits(const SP_Device *device) {
+  return ignoring(TFCL_RESOURCE_EXHAUSTED, tfcl_finish(device_of(device)));
+}
+
+// It also stays after Ctrl-C. An error here would disable TensorFlow's stream for good, and that
+// work uses none of the caller's host memory.
 static void finish(const SP_Device *device, TF_Status *status) {
-  tfcl_status_to_tf(tfcl_finish(device_of(device)), status);
+  tfcl_status_to_tf(ignoring(TFCL_CANCELLED, finish_what_fits(device)), status);
 }
 
 // TensorFlow calls this before it reads a tensor for Python, and would drop an error's message. So
 // failed assertions are reported by that read instead.
 static void synchronize_all_activity(const SP_Device *device, TF_Status *status) {
   tfcl_status failure = tfcl_collect_failures();
-  tfcl_status_to_tf(failure ? failure : tfcl_finish(device_of(device)), status);
+  tfcl_status_to_tf(failure ? failure : finish_what_fits(device), status);
 }
 
 static void memcpy_dtoh(const SP_Device *device, SP_Stream stream, void *dst,

@@ -1,5 +1,6 @@
 // temporaries.c: allocates a call's device memory from TensorFlow.
 #include "plugin/kernels/call.h"
+#include "runtime/exec/submit.h"
 
 tfcl_status tfcl_allocate_tensor(const tfcl_call *c, int64_t bytes, TF_Tensor **tensor) {
   TF_AllocatorAttributes on_device = {TF_ALLOCATOR_ATTRIBUTES_STRUCT_SIZE, false};
@@ -21,5 +22,5 @@ tfcl_status tfcl_run_with_scratch(tfcl_call *c, tfcl_executable *executable,
   for (int i = 0; i < plan->blocks.count; i++)
     TFCL_RETURN_IF_ERROR(tfcl_allocate_temporary(c, plan->blocks.at[i], &blocks[i]));
   bindings->blocks = blocks;
-  return tfcl_run(executable, bindings);
+  return tfcl_submit(executable, bindings);
 }

@@ -5,6 +5,7 @@
 #include "base/counters.h"
 #include "plugin/kernels/op_kernel.h"
 #include "runtime/exec/failures.h"
+#include "runtime/exec/submit.h"
 #include "runtime/exec/trace.h"
 
 static bool same_type_and_shape(const TF_Tensor *a, const TF_Tensor *b) {
@@ -53,7 +54,7 @@ static tfcl_status add(tfcl_arena *scratch, tfcl_device *device, TF_Tensor *x, T
   tfcl_status status = TFCL_OK;
   TFCL_TRY(tfcl_find_executable(&signature, &executable));
   if (!executable) TFCL_TRY(tfcl_specialize(&signature, NULL, NULL, &executable));
-  TFCL_TRY(tfcl_run(executable, &bindings));
+  TFCL_TRY(tfcl_submit(executable, &bindings));
   TFCL_TRY(tfcl_collect(executable, &bindings));
 done:
   tfcl_release(executable);

@@ -5,6 +5,7 @@
 #include "base/progress.h"
 #include "base/settings.h"
 #include "compiler/kernel/instructions.h"
+#include "device/deferred.h"
 #include "device/listing.h"
 #include "plugin/grappler/graph.h"
 #include "plugin/python/python.h"
@@ -12,6 +13,7 @@
 #include "runtime/autotune/tunings.h"
 #include "runtime/cache/database.h"
 #include "runtime/conformance/conformance.h"
+#include "runtime/exec/background.h"
 #include "runtime/exec/trace.h"
 
 int tfcl_report(tfcl_status status, tfcl_callback *callback) {
@@ -22,6 +24,19 @@ int tfcl_report(tfcl_status status, tfcl_callback *callback) {
 }
 
 // Python calls each of the next four functions with increasing indices until it returns null.
+
+// Makes the counters include all work that has been submitted.
+TFCL_EXPORT void tfcl_python_enqueue_deferred(void) {
+  for (int i = 0; tfcl_visible_device(i); i++)
+    tfcl_status_free(tfcl_enqueue_deferred(tfcl_visible_device(i)));
+}
+
+// Returns whether they were allowed.
+TFCL_EXPORT int tfcl_python_allow_background_builds(bool allowed) {
+  bool before = tfcl_builds_in_background();
+  tfcl_allow_background_builds(allowed);
+  return before;
+}
 
 TFCL_EXPORT const char *tfcl_python_counter(int index, int64_t *value) {
   if (index < 0 || index >= TFCL_COUNTER_COUNT) return NULL;

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/progress.h"
 #include "base/table.h"
 #include "runtime/cache/load_or_build.h"
 
@@ -13,7 +14,7 @@ struct tfcl_shared_kernel {
   tfcl_link link;
   int references;
   bool claimed;
-  tfcl_kernel per_device[];
+  _Atomic tfcl_kernel per_device[];
 };
 
 static tfcl_table table;
@@ -65,13 +66,11 @@ static int claim_missing(const batch *r, tfcl_kernel_request *requests,
   }
 }
 
-static tfcl_status get_kernels(tfcl_arena *scratch, const batch *r) {
+static tfcl_status make_ready(tfcl_arena *scratch, const batch *r) {
   tfcl_kernel_request *requests = TFCL_NEW(scratch, tfcl_kernel_request, r->count);
   tfcl_shared_kernel **claimed = TFCL_NEW(scratch, tfcl_shared_kernel *, r->count);
   tfcl_status status = TFCL_OK;
   pthread_mutex_lock(&lock);
-  for (int i = 0; i < r->count && status == TFCL_OK; i++)
-    if (!(r->kernels[i] = ref_kernel(r->device, r->sources[i].name))) status = tfcl_out_of_memory();
   for (int count; status == TFCL_OK && (count = claim_missing(r, requests, claimed));) {
     pthread_mutex_unlock(&lock);
     status = TFCL_WITH_ARENA(tfcl_load_or_build, r->device, requests, count, r->origins);
@@ -86,11 +85,29 @@ static tfcl_status get_kernels(tfcl_arena *scratch, const batch *r) {
   return status;
 }
 
-tfcl_status tfcl_get_kernels(tfcl_device *device, const tfcl_kernel_source *sources, int count,
-                             tfcl_shared_kernel **kernels, tfcl_kernel_origins *origins) {
+tfcl_status tfcl_ref_kernels(const tfcl_device *device, const tfcl_kernel_source *sources,
+                             int count, tfcl_shared_kernel **kernels) {
+  int done = 0;
+  pthread_mutex_lock(&lock);
+  while (done < count && (kernels[done] = ref_kernel(device, sources[done].name))) done++;
+  pthread_mutex_unlock(&lock);
+  return done < count ? tfcl_out_of_memory() : TFCL_OK;
+}
+
+tfcl_status tfcl_make_ready(tfcl_device *device, const tfcl_kernel_source *sources, int count,
+                            tfcl_shared_kernel **kernels, tfcl_kernel_origins *origins) {
   if (!count) return TFCL_OK;
   TFCL_RETURN_IF_ERROR(tfcl_open_device(device));
-  return TFCL_WITH_ARENA(get_kernels, &(batch){device, sources, count, kernels, origins});
+  return TFCL_WITH_ARENA(make_ready, &(batch){device, sources, count, kernels, origins});
+}
+
+tfcl_status tfcl_get_kernels(tfcl_device *device, const tfcl_kernel_source *sources, int count,
+                             tfcl_shared_kernel **kernels, tfcl_kernel_origins *origins) {
+  TFCL_RETURN_IF_ERROR(tfcl_ref_kernels(device, sources, count, kernels));
+  tfcl_count_waiters(1);
+  tfcl_status status = tfcl_make_ready(device, sources, count, kernels, origins);
+  tfcl_count_waiters(-1);
+  return status;
 }
 
 tfcl_kernel tfcl_kernel_on(const tfcl_shared_kernel *kernel, const tfcl_device *device) {

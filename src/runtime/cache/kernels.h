@@ -16,6 +16,13 @@ typedef struct {
 tfcl_status tfcl_get_kernels(tfcl_device *device, const tfcl_kernel_source *sources, int count,
                              tfcl_shared_kernel **kernels, tfcl_kernel_origins *origins);
 
+// Its two halves. The second takes the references that the first gave.
+tfcl_status tfcl_ref_kernels(const tfcl_device *device, const tfcl_kernel_source *sources,
+                             int count, tfcl_shared_kernel **kernels);
+tfcl_status tfcl_make_ready(tfcl_device *device, const tfcl_kernel_source *sources, int count,
+                            tfcl_shared_kernel **kernels, tfcl_kernel_origins *origins);
+
+// Null until it is ready.
 tfcl_kernel tfcl_kernel_on(const tfcl_shared_kernel *kernel, const tfcl_device *device);
 
 // Dropping the last reference releases the kernel on every device. Accepts null.

@@ -48,7 +48,7 @@ tfcl_status tfcl_check_path(tfcl_arena *arena, tfcl_device *device, tfcl_vendor_
   const char *type = tfcl_dtype_name(tfcl_path_type(path));
   bool shuffles = path == TFCL_SHUFFLES;
   TFCL_RETURN_IF_ERROR(compare(
-      arena, &c, shuffles ? "softmax 37 1001" : tfcl_format(arena, "product-tn 67 45 38 %s", type),
+      arena, &c, shuffles ? "softmax 37 1001" : tfcl_format(arena, "product-tn 67 46 38 %s", type),
       false));
   return compare(arena, &c,
                  shuffles ? tfcl_format(arena, "softmax %d 128", 128 * units)

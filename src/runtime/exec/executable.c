@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "compiler/compile.h"
 #include "compiler/rewrite/hoist.h"
+#include "compiler/rewrite/rewrite.h"
 #include "runtime/exec/candidates.h"
 
 // Autotuning candidates are built one by one, and all other kernels in one batch.
@@ -34,14 +35,27 @@ static void unref_kernels(tfcl_executable *e) {
   e->kernels = NULL;
 }
 
+static int64_t group_size(const tfcl_launch *launch) {
+  return launch->grid.group[0] * launch->grid.group[1] * launch->grid.group[2];
+}
+
+bool tfcl_can_launch(const tfcl_executable *e) {
+  for (int i = 0; i < e->plan.launches.count; i++) {
+    tfcl_kernel kernel = tfcl_kernel_on(e->kernels[i], e->device);
+    int64_t items = group_size(&e->plan.launches.at[i]);
+    if (!kernel || (items > 1 && items > tfcl_kernel_max_group_size(e->device, kernel)))
+      return false;
+  }
+  return true;
+}
+
 // A kernel that needs many registers has a lower work-group limit than the device, which is known
 // only once it is built. Lowers the target's limit to match, and returns whether it changed.
 static bool lower_group_limit(const tfcl_executable *e, tfcl_target *target) {
   const tfcl_launch *launches = e->plan.launches.at;
   int before = target->max_group_size;
   for (int i = 0; i < e->plan.launches.count; i += 1 + launches[i].alternatives) {
-    const int64_t *group = launches[i].grid.group;
-    int64_t items = group[0] * group[1] * group[2];
+    int64_t items = group_size(&launches[i]);
     if (launches[i].alternatives || items == 1) continue;
     int64_t limit = tfcl_kernel_max_group_size(e->device, tfcl_kernel_on(e->kernels[i], e->device));
     while (items > limit && target->max_group_size > tfcl_max_i64(limit, 1))
@@ -119,10 +133,6 @@ static tfcl_status make_plan(tfcl_arena *scratch, tfcl_executable *e, const tfcl
 // Sets `again` if it has changed the target, because the driver refuses kernels made for it.
 static tfcl_status build_plan(tfcl_arena *scratch, tfcl_executable *e, const tfcl_listing *listing,
                               tfcl_target *target, bool *again) {
-  if (tfcl_logging(TFCL_LOG_SOURCE))
-    tfcl_log(TFCL_LOG_SOURCE, "the graph:\n%s", tfcl_graph_text(scratch, &listing->graph));
-  e->kernels = TFCL_NEW(&e->arena, tfcl_shared_kernel *, e->plan.launches.count);
-  e->best = TFCL_NEW(&e->arena, atomic_int, e->plan.launches.count);
   tfcl_status status = get_kernels(scratch, e, listing->sources.at);
   *again = status ? status->code == TFCL_INTERNAL && e->plan.paths : lower_group_limit(e, target);
   if (!status || !*again) return status;
@@ -132,8 +142,41 @@ static tfcl_status build_plan(tfcl_arena *scratch, tfcl_executable *e, const tfc
   return TFCL_OK;
 }
 
+// Only kernels that are all but sure to build and launch may be deferred. These vendors' compilers
+// fit a kernel's registers to its work-group size.
+static bool is_deferrable(const tfcl_executable *e, const tfcl_listing *listing) {
+  const tfcl_plan *plan = &e->plan;
+  int64_t vendor = e->device->vendor_id;
+  bool deferrable = !e->packing && !plan->paths && !plan->downloads.count &&
+                    (e->device->kind == TFCL_CPU_DEVICE || vendor == TFCL_AMD ||
+                     vendor == TFCL_INTEL || vendor == TFCL_NVIDIA);
+  for (int i = 0; i < plan->commands.count; i++)
+    deferrable = deferrable && !plan->commands.at[i].control;
+  for (int i = 0; i < listing->sources.count; i++)
+    deferrable = deferrable && !listing->sources.at[i].custom;
+  return deferrable;
+}
+
+static tfcl_status leave_unbuilt(tfcl_arena *scratch, tfcl_executable *e, const tfcl_graph *graph,
+                                 const tfcl_listing *listing) {
+  int count = e->plan.launches.count;
+  e->sources = tfcl_arena_copy(&e->arena, listing->sources.at, count * sizeof *e->sources);
+  for (tfcl_kernel_source *s = e->sources; s < e->sources + count; s++) {
+    s->name = tfcl_format(&e->arena, "%s", s->name);
+    s->text = tfcl_format(&e->arena, "%s", s->text);
+    s->label = tfcl_format(&e->arena, "%s", s->label);
+  }
+  tfcl_builder kept = tfcl_new_builder(&e->arena);
+  kept.cse.arena = scratch;
+  tfcl_rewrite(&kept, graph, NULL, &(tfcl_unit){scratch});
+  e->graph = kept.graph, e->unbuilt = true;
+  return tfcl_builder_status(&kept);
+}
+
+typedef enum { ONLY_LIST, BUILD, BUILD_LATER } build_mode;
+
 static tfcl_status compile(tfcl_arena *scratch, tfcl_executable *e, const tfcl_graph *graph,
-                           tfcl_shape_mode shape_mode, tfcl_listing_text *text, bool build) {
+                           tfcl_shape_mode shape_mode, tfcl_listing_text *text, build_mode mode) {
   tfcl_hoisted parts;
   TFCL_RETURN_IF_ERROR(tfcl_hoist(scratch, graph, &e->device->target, &parts));
   if (parts.once.results.count) {
@@ -141,7 +184,7 @@ static tfcl_status compile(tfcl_arena *scratch, tfcl_executable *e, const tfcl_g
       TFCL_PUSH(&e->arena, e->constants, parts.constants.at[i]);
     e->packing_key = tfcl_graph_fingerprint(scratch, &parts.once);
     TFCL_RETURN_IF_ERROR(tfcl_make_executable(e->device, &parts.once, TFCL_DYNAMIC_SHAPES, text,
-                                              build ? &e->packing : NULL));
+                                              mode != ONLY_LIST ? &e->packing : NULL));
     e->bytes = e->packing ? e->packing->bytes : 0;
   }
   tfcl_listing listing;
@@ -149,11 +192,22 @@ static tfcl_status compile(tfcl_arena *scratch, tfcl_executable *e, const tfcl_g
   for (bool again = true; again; text = NULL) {
     unref_kernels(e);
     TFCL_RETURN_IF_ERROR(make_plan(scratch, e, &parts.always, shape_mode, &target, &listing));
-    // Only the first attempt is listed, so that the text does not depend on `build`.
+    // Only the first attempt is listed, so that the text does not depend on the mode.
     if (text) append_listing(text, &listing);
-    if (!build) return TFCL_OK;
+    if (mode == ONLY_LIST) return TFCL_OK;
     if (e->plan.launches.count && needs_missing_float64(e->device, &listing.graph))
       return compile_offloaded(scratch, e, graph, shape_mode);
+    if (tfcl_logging(TFCL_LOG_SOURCE))
+      tfcl_log(TFCL_LOG_SOURCE, "the graph:\n%s", tfcl_graph_text(scratch, &listing.graph));
+    e->kernels = TFCL_NEW(&e->arena, tfcl_shared_kernel *, e->plan.launches.count);
+    e->best = TFCL_NEW(&e->arena, atomic_int, e->plan.launches.count);
+    e->deferrable = mode == BUILD_LATER && is_deferrable(e, &listing);
+    if (e->deferrable) {
+      TFCL_RETURN_IF_ERROR(
+          tfcl_ref_kernels(e->device, listing.sources.at, e->plan.launches.count, e->kernels));
+      if (!tfcl_can_launch(e)) TFCL_RETURN_IF_ERROR(leave_unbuilt(scratch, e, graph, &listing));
+      break;
+    }
     TFCL_RETURN_IF_ERROR(build_plan(scratch, e, &listing, &target, &again));
   }
   if (e->device->on_compile) e->device->on_compile(e->device, &target, &listing.unsplit);
@@ -169,14 +223,13 @@ static void destroy(tfcl_executable *executable) {
   free(executable);
 }
 
-tfcl_status tfcl_make_executable(tfcl_device *device, const tfcl_graph *graph,
-                                 tfcl_shape_mode shape_mode, tfcl_listing_text *text,
-                                 tfcl_executable **out) {
+static tfcl_status make(tfcl_device *device, const tfcl_graph *graph, tfcl_shape_mode shape_mode,
+                        tfcl_listing_text *text, build_mode mode, tfcl_executable **out) {
   tfcl_executable *e = calloc(1, sizeof *e);
   if (out) *out = NULL;
   if (!e) return tfcl_out_of_memory();
   e->device = device;
-  tfcl_status status = TFCL_WITH_ARENA(compile, e, graph, shape_mode, text, out != NULL);
+  tfcl_status status = TFCL_WITH_ARENA(compile, e, graph, shape_mode, text, mode);
   if (status != TFCL_OK || !out) {
     destroy(e);
     return status;
@@ -184,6 +237,17 @@ tfcl_status tfcl_make_executable(tfcl_device *device, const tfcl_graph *graph,
   tfcl_count(TFCL_EXECUTABLES, 1);
   *out = tfcl_retain(e);
   return TFCL_OK;
+}
+
+tfcl_status tfcl_make_executable(tfcl_device *device, const tfcl_graph *graph,
+                                 tfcl_shape_mode shape_mode, tfcl_listing_text *text,
+                                 tfcl_executable **out) {
+  return make(device, graph, shape_mode, text, out ? BUILD : ONLY_LIST, out);
+}
+
+tfcl_status tfcl_make_unbuilt_executable(tfcl_device *device, const tfcl_graph *graph,
+                                         tfcl_executable **out) {
+  return make(device, graph, TFCL_DYNAMIC_SHAPES, NULL, BUILD_LATER, out);
 }
 
 tfcl_executable *tfcl_retain(tfcl_executable *executable) {

@@ -23,6 +23,14 @@ typedef struct tfcl_executable {
   // If not null, the executable that does all the work, on a device that has float64.
   struct tfcl_executable *offloaded;
 
+  // For an eager op: see background.h.
+  bool deferrable;      // Its runs need nothing of the host once they are submitted.
+  atomic_bool unbuilt;  // Some kernel is not known to be ready, so it can only be submitted.
+  atomic_bool fault;    // Nor will it be. Its runs are interpreted, and a new call compiles again.
+  tfcl_kernel_source *sources;  // Per launch, if it was made unbuilt.
+  tfcl_graph graph;             // Likewise, for the interpreter.
+  struct tfcl_executable *next_unbuilt;
+
   size_t bytes;  // Host memory held, for the cache's limit.
   atomic_bool has_run;
   atomic_int references;
@@ -41,6 +49,14 @@ tfcl_status tfcl_make_executable(tfcl_device *device, const tfcl_graph *graph,
                                  tfcl_shape_mode shape_mode, tfcl_listing_text *text,
                                  tfcl_executable **out);
 
+// Likewise with dynamic shapes, but leaves a deferrable executable `unbuilt` if a kernel is
+// missing.
+tfcl_status tfcl_make_unbuilt_executable(tfcl_device *device, const tfcl_graph *graph,
+                                         tfcl_executable **out);
+
+// Whether each kernel is ready, and accepts its work-groups.
+bool tfcl_can_launch(const tfcl_executable *executable);
+
 // Those of the vendor paths in the bit mask that the device may not use. The first question about
 // a path may take seconds.
 uint32_t tfcl_rejected_paths(tfcl_device *device, uint32_t paths);
@@ -58,6 +74,16 @@ typedef struct {
   double *seconds;  // If not null, each launch is timed in isolation, and adds to its entry here.
 } tfcl_bindings;
 
+// For a result in device memory.
+static inline void *tfcl_result_address(const tfcl_graph *graph, int index,
+                                        const tfcl_bindings *bindings) {
+  const tfcl_result *r = &graph->results.at[index];
+  return r->to == TFCL_TO_PARAM ? bindings->params[r->param] : bindings->results[index];
+}
+
+// Calls tfcl_note_write() for each of those.
+void tfcl_note_results(const tfcl_graph *graph, const tfcl_bindings *bindings);
+
 // Enqueues the work. Host parameters have been read when it returns.
 tfcl_status tfcl_run(tfcl_executable *executable, const tfcl_bindings *bindings);
 
@@ -68,5 +94,8 @@ tfcl_status tfcl_replay(tfcl_executable *executable, const tfcl_bindings *bindin
 typedef tfcl_status tfcl_launch_timer(tfcl_executable *executable, int index,
                                       const tfcl_bindings *bindings, double *seconds);
 
-// After tfcl_run(): fills in the host results, waiting for the device only if they need it.
+// After tfcl_run(): lets the work start.
+tfcl_status tfcl_end_run(tfcl_executable *executable);
+
+// Likewise, and fills in the host results, waiting for the device only if they need it.
 tfcl_status tfcl_collect(tfcl_executable *executable, const tfcl_bindings *bindings);

@@ -78,7 +78,7 @@ void tfcl_leave_cache_group(tfcl_cache_group *group) {
 
 static tfcl_executable *find_and_touch(tfcl_fingerprint key) {
   entry *e = tfcl_table_find(&cache.entries, key);
-  if (!e) return NULL;
+  if (!e || e->executable->fault) return NULL;
   lru_remove(e);
   lru_append(e);
   return tfcl_retain(e->executable);

@@ -10,6 +10,7 @@
 #include "base/progress.h"
 #include "base/system.h"
 #include "ir/interpret.h"
+#include "runtime/exec/background.h"
 
 // For new compile-time constants, the guards of this many recent executables are tried.
 enum { MAX_VARIANTS = 4 };
@@ -185,12 +186,17 @@ static tfcl_status specialize(tfcl_arena *scratch, const tfcl_signature *s,
   double start = tfcl_now();
   tfcl_lowered l = lowered ? *lowered : (tfcl_lowered){0};
   if (!lowered) TFCL_RETURN_IF_ERROR(tfcl_lower_signature(scratch, s, &l));
-  tfcl_status status = tfcl_make_executable(s->device, &l.graph, l.shape_mode, text, executable);
+  bool eager = function->persistent && !function->computation.is_cluster;
+  tfcl_status status =
+      eager && tfcl_builds_in_background()
+          ? tfcl_make_unbuilt_executable(s->device, &l.graph, executable)
+          : tfcl_make_executable(s->device, &l.graph, l.shape_mode, text, executable);
   if (status != TFCL_OK) return tfcl_status_note(status, "%s", function->name);
   tfcl_executable *created = *executable;
   created->reporting =
       (tfcl_assertion_outputs){l.assertions.host_result, l.assertions.device_param};
   tfcl_keep_assertions(&created->arena, &created->reporting.all, &l.assertions.all);
+  if (created->unbuilt) tfcl_build_in_background(created);
   if (has_variants(s))
     tfcl_cache_put(function->cache_group, variant_key(s, function->variant_count++), created);
   const char *reason = explain_miss(s);

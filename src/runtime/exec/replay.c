@@ -3,6 +3,7 @@
 
 #include "base/progress.h"
 #include "base/system.h"
+#include "device/deferred.h"
 #include "ir/control.h"
 #include "ir/interpret.h"
 #include "runtime/exec/candidates.h"
@@ -207,14 +208,16 @@ static tfcl_status run_commands(replay *r, const tfcl_commands *commands,
   return TFCL_OK;
 }
 
+void tfcl_note_results(const tfcl_graph *graph, const tfcl_bindings *bindings) {
+  for (int i = 0; i < graph->results.count; i++)
+    if (graph->results.at[i].to != TFCL_TO_HOST)
+      tfcl_note_write(tfcl_result_address(graph, i, bindings),
+                      tfcl_bytes_of(graph->results.at[i].value));
+}
+
 tfcl_status tfcl_replay(tfcl_executable *executable, const tfcl_bindings *bindings) {
   const tfcl_plan *plan = &executable->plan;
-  for (int i = 0; i < plan->graph.results.count; i++) {
-    const tfcl_result *r = &plan->graph.results.at[i];
-    if (r->to != TFCL_TO_HOST)
-      tfcl_note_write(r->to == TFCL_TO_PARAM ? bindings->params[r->param] : bindings->results[i],
-                      tfcl_bytes_of(r->value));
-  }
+  tfcl_note_results(&plan->graph, bindings);
   for (int i = 0; i < plan->uploads.count; i++) {
     const tfcl_transfer *t = &plan->uploads.at[i];
     TFCL_RETURN_IF_ERROR(
@@ -236,14 +239,17 @@ static tfcl_status interpret_results(tfcl_arena *scratch, const tfcl_plan *plan,
   return TFCL_OK;
 }
 
+tfcl_status tfcl_end_run(tfcl_executable *e) {
+  if (!e->plan.launches.count || tfcl_must_defer(e->device)) return TFCL_OK;
+  TFCL_RETURN_IF_ERROR(tfcl_flush(e->device, e->plan.launches.count));
+  // A driver may finish compiling at a kernel's first launch, and crash if the process exits then.
+  bool has_new_kernels = e->origins.built || e->origins.loaded || e->sources;
+  return has_new_kernels && !atomic_exchange(&e->has_run, true) ? tfcl_finish(e->device) : TFCL_OK;
+}
+
 tfcl_status tfcl_collect(tfcl_executable *executable, const tfcl_bindings *bindings) {
   const tfcl_plan *plan = &executable->plan;
-  if (plan->launches.count)
-    TFCL_RETURN_IF_ERROR(tfcl_flush(executable->device, plan->launches.count));
-  // A driver may finish compiling at a kernel's first launch, and crash if the process exits then.
-  if ((executable->origins.built || executable->origins.loaded) &&
-      !atomic_exchange(&executable->has_run, true))
-    TFCL_RETURN_IF_ERROR(tfcl_finish(executable->device));
+  TFCL_RETURN_IF_ERROR(tfcl_end_run(executable));
   for (int i = 0; i < plan->downloads.count; i++) {
     const tfcl_transfer *t = &plan->downloads.at[i];
     TFCL_RETURN_IF_ERROR(

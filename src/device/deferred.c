@@ -1,0 +1,64 @@
+// deferred.c: each device's list of deferred work. An entry leaves it only after it is enqueued, so
+// no other thread can overtake it.
+#include "device/deferred.h"
+
+#include "device/driver.h"
+
+static _Thread_local bool enqueueing;  // The commands that this thread issues are the list's own.
+
+static bool has_deferred(const tfcl_device *device) {
+  return device->driver->deferred.first && !enqueueing && !tfcl_is_forked();
+}
+
+// The caller holds `enqueue_lock`.
+static tfcl_status enqueue(struct tfcl_driver *driver, bool may_wait) {
+  tfcl_deferred_list *list = &driver->deferred;
+  for (tfcl_deferred *work; (work = list->first);) {
+    if (!may_wait && work->would_wait && work->would_wait(work)) break;
+    int64_t accepted = driver->accepted;
+    enqueueing = true;
+    tfcl_status status = work->enqueue(work);
+    enqueueing = false;
+    // Work that stopped halfway may have overwritten its operands, and cannot be tried again.
+    if (status && driver->accepted != accepted)
+      atomic_compare_exchange_strong(&driver->lost, &(cl_int){CL_SUCCESS}, CL_OUT_OF_RESOURCES);
+    TFCL_RETURN_IF_ERROR(status);
+    pthread_mutex_lock(&list->lock);
+    list->first = work->next;
+    list->bytes -= work->bytes;
+    pthread_mutex_unlock(&list->lock);
+    work->destroy(work);
+  }
+  return TFCL_OK;
+}
+
+bool tfcl_must_defer(tfcl_device *device) {
+  tfcl_deferred_list *list = &device->driver->deferred;
+  if (has_deferred(device) && pthread_mutex_trylock(&list->enqueue_lock) == 0) {
+    tfcl_status_free(enqueue(device->driver, false));
+    pthread_mutex_unlock(&list->enqueue_lock);
+  }
+  return has_deferred(device);
+}
+
+tfcl_status tfcl_defer(tfcl_device *device, tfcl_deferred *work) {
+  tfcl_deferred_list *list = &device->driver->deferred;
+  pthread_mutex_lock(&list->lock);
+  if (list->first)
+    list->last->next = work;
+  else
+    list->first = work;
+  list->last = work;
+  bool full = (list->bytes += work->bytes) > TFCL_MAX_DEFERRED_BYTES;
+  pthread_mutex_unlock(&list->lock);
+  return full ? tfcl_enqueue_deferred(device) : TFCL_OK;
+}
+
+tfcl_status tfcl_enqueue_deferred(tfcl_device *device) {
+  tfcl_deferred_list *list = &device->driver->deferred;
+  if (!has_deferred(device)) return TFCL_OK;
+  pthread_mutex_lock(&list->enqueue_lock);
+  tfcl_status status = enqueue(device->driver, true);
+  pthread_mutex_unlock(&list->enqueue_lock);
+  return status;
+}
