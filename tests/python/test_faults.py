@@ -1,6 +1,7 @@
 """Fault injection in drivers, devices with little memory, and forks."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ from support import run_python, tfcl_run
 FAILING_STEPS = """
     import ctypes, json, os, numpy as np, tensorflow as tf
     shim = ctypes.CDLL(os.environ["OCL_ICD_VENDORS"])
-    shim.shim_failed.restype = ctypes.c_char_p
+    shim.shim_stop_failing.restype = ctypes.c_bool
     x, start = np.linspace(-1, 1, 2 * 81, dtype="f").reshape(2, 9, 9)
 
     def train(device, results):
@@ -28,42 +29,52 @@ FAILING_STEPS = """
     expected = []
     train("CPU", expected)
     train("OCL:0", [])
+    functions, call = {functions}, {call}
     for device in range(1, {devices}):
         results, raised = [], False
-        shim.shim_fail(ctypes.c_long({first} + device), {deferred})
+        shim.shim_fail(functions[0], ctypes.c_long(call), {late})
         try:
             train(f"OCL:{{device}}", results)
         except tf.errors.OpError:
             raised = True
-        failed = shim.shim_failed()
-        shim.shim_fail(ctypes.c_long(0), False)
+        failed = shim.shim_stop_failing()
         for tensor, reference in zip(results, expected):  # Even a retry must give no wrong value.
             try:
                 np.testing.assert_allclose(tensor.numpy(), reference.numpy(), atol=1e-5)
             except tf.errors.OpError:
                 assert raised
-        print(json.dumps([failed and failed.decode(), raised]))
-        if not failed:
+        print(json.dumps([functions[0].decode(), call, failed, raised]))
+        functions, call = (functions, call + 1) if failed else (functions[1:], 1)
+        if not functions:
             break
 """
+SHIM_SOURCE = Path(__file__).parents[1] / "shim" / "shim.c"
+FAILING_FUNCTIONS = re.findall(
+    r'(?:FORWARD\(|AWAIT\(|CREATE\(\w+, |fails\(")(cl[A-Z]\w+)', SHIM_SOURCE.read_text()
+)
 
 
-def fail_each_call(deferred, **settings):
-    """Fails each OpenCL call in turn. Returns its name, and whether that raised an exception."""
-    cases, devices = [], 48
-    while not cases or cases[-1][0]:
-        program = FAILING_STEPS.format(devices=devices, first=len(cases), deferred=deferred)
+def fail_each_call(functions, late, **settings):
+    """Fails each call of each function in turn. Returns the function's name for each, and whether
+    that raised an exception. Calls are counted per function, as background builds reorder them."""
+    cases, call, devices = [], 1, 48
+    functions = [name.encode() for name in functions]
+    while functions:
+        program = FAILING_STEPS.format(devices=devices, functions=functions, call=call, late=late)
         output, _ = run_python(program, SHIM_DEVICES=str(devices), **settings)
-        cases += map(json.loads, output.splitlines())
-    return cases[:-1]
+        for name, last, failed, raised in map(json.loads, output.splitlines()):
+            functions, call = (functions, last + 1) if failed else (functions[1:], 1)
+            cases += [(name, raised)] * failed
+    return cases
 
 
 @pytest.mark.parametrize("limits", ["0", "1"], ids=["cpu", "gpu"])
 def test_any_call_may_fail_during_a_training_step(limits, shim):
-    cases = fail_each_call(False, SHIM_LIMITS=limits, **shim)
-    raising = {name for name, raised in cases if raised}
-    assert {"clEnqueueNDRangeKernel", "clEnqueueWriteBuffer", "clWaitForEvents"} <= raising
-    assert {"clCreateContext", "clCreateBuffer", "clBuildProgram"} <= {name for name, _ in cases}
+    cases = fail_each_call(FAILING_FUNCTIONS, False, SHIM_LIMITS=limits, **shim)
+    assert {("clEnqueueNDRangeKernel", True), ("clWaitForEvents", True)} <= set(cases)
+    # These may be retried, and then raise nothing.
+    retried = {"clCreateContext", "clCreateBuffer", "clBuildProgram", "clEnqueueWriteBuffer"}
+    assert retried <= {name for name, _ in cases}
 
 
 def test_a_small_allocation_on_a_lost_device_is_an_error(shim):
@@ -83,7 +94,7 @@ def test_a_small_allocation_on_a_lost_device_is_an_error(shim):
 
 
 def test_a_deferred_driver_error_is_always_raised(shim):
-    cases = fail_each_call(True, **shim)
+    cases = fail_each_call(["clEnqueueNDRangeKernel"], True, **shim)
     assert cases
     assert all(raised for _, raised in cases)
 

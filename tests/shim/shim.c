@@ -6,7 +6,7 @@
 //   SHIM_DEVICES=N    lists the first device N times
 //   SHIM_LIMITS=1     makes it a small GPU, and holds kernels to that
 //   SHIM_GROUP=N      allows each kernel groups of only N work-items
-//   SHIM_FAIL=N       is shim_fail(N, false) from the start
+//   SHIM_FAIL=N       is shim_fail(NULL, N, false) from the start
 //   SHIM_RACE=1       fails each worker's first program, as a race for the driver's cache may
 //   SHIM_SOURCE=TEXT  puts the text before each program
 //   SHIM_OPEN=PATHS   opens these libraries, separated by spaces, for each build
@@ -32,21 +32,21 @@ static const char *own_name;
 static cl_device_id devices[4];
 static atomic_long countdown;  // To the call that fails.
 static atomic_bool fails_late, error_pending, is_full, is_hung;
-static const char *_Atomic failed;
+static const char *_Atomic counted;  // The function whose calls count, or null for all.
 
 static long setting(const char *name) { return getenv(name) ? strtol(getenv(name), NULL, 10) : 0; }
 static bool in_worker(void) { return strstr(program_invocation_name, "tfcl-build"); }
 
-// Makes the given call from now fail. With `late`, only launches count: the failing one is silently
-// dropped, and the next flush or wait reports it, once.
-void shim_fail(long call, bool late) {
-  countdown = call;
+// Makes the given call of a function fail, counting from now. With `late`, a failing launch is
+// silently dropped, and the next flush or wait reports it, once.
+void shim_fail(const char *function, long call, bool late) {
+  counted = function;
   fails_late = late;
-  failed = NULL;
+  countdown = call;
 }
 
-// The name of the call that has failed, or null.
-const char *shim_failed(void) { return failed; }
+// Cancels shim_fail(), and returns whether its call was reached.
+bool shim_stop_failing(void) { return atomic_exchange(&countdown, 0) <= 0; }
 
 // Makes launches fail with one code for full memory and for a hang, as Intel's driver does. After a
 // hang, waits fail too.
@@ -58,13 +58,12 @@ void shim_exhaust(bool full, bool hung) {
 __attribute__((constructor)) static void start(void) {
   Dl_info self;
   own_name = dladdr(&real, &self) ? basename(self.dli_fname) : "";
-  if (!in_worker()) shim_fail(setting("SHIM_FAIL"), false);
+  if (!in_worker()) shim_fail(NULL, setting("SHIM_FAIL"), false);
 }
 
 static bool fails(const char *name) {
-  if ((fails_late && strcmp(name, "clEnqueueNDRangeKernel") != 0) || --countdown) return false;
-  failed = name;
-  return true;
+  const char *function = counted;
+  return (!function || strcmp(name, function) == 0) && --countdown == 0;
 }
 
 // clang-format off
