@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from support import TWO_DEVICES, run_python
 
-# Prints the weights after some steps at batch size 32, and the devices that launched matmuls.
+# train() returns the number of replicas, and the weights after some steps at batch size 32.
 TRAINING = """
-import json, os, tempfile
+import json, tempfile
 import keras, numpy as np, tensorflow as tf, tfcl
 from tensorflow.tsl.profiler.protobuf import xplane_pb2
 
@@ -32,20 +32,24 @@ def train(strategy, with_fit):
         model.optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights))
 
     run = tf.function(lambda batch: strategy.run(step, batch))
+    if with_fit:
+        model.fit(data, verbose=0)
+    else:
+        for batch in strategy.experimental_distribute_dataset(data):
+            run(batch)
+    weights = np.concatenate([w.ravel() for w in model.get_weights()]).tolist()
+    return strategy.num_replicas_in_sync, weights
+
+# Also prints the devices that launched matmuls.
+def profile(*args):
     with tempfile.TemporaryDirectory() as folder:
-        # With the host traced too, TensorFlow now and then crashes on the events of its RPCs.
-        options = tf.profiler.experimental.ProfilerOptions(host_tracer_level=0)
-        with tf.profiler.experimental.Profile(folder, options):
-            if with_fit:
-                model.fit(data, verbose=0)
-            else:
-                for batch in strategy.experimental_distribute_dataset(data):
-                    run(batch)
+        with tf.profiler.experimental.Profile(folder):
+            result = train(*args)
         [path] = tf.io.gfile.glob(f"{folder}/plugins/profile/*/*.xplane.pb")
         planes = xplane_pb2.XSpace.FromString(open(path, "rb").read()).planes
+    planes = [plane for plane in planes if plane.name.startswith("/device")]
     active = [p.name for p in planes if any("MatMul" in e.name for e in p.event_metadata.values())]
-    weights = np.concatenate([w.ravel() for w in model.get_weights()]).tolist()
-    print(json.dumps([strategy.num_replicas_in_sync, sorted(active), weights]))
+    print(json.dumps([sorted(active), *result]))
 """
 
 
@@ -56,14 +60,14 @@ def train(program, **settings):
 
 def test_two_devices_match_one_device_with_the_same_global_batch():
     program = """
-train(tf.distribute.get_strategy(), True)
-train(tf.distribute.MirroredStrategy(), True)
-train(tf.distribute.MirroredStrategy(), False)
-train(tf.distribute.MirroredStrategy(["/gpu:0", "/gpu:1"], tf.distribute.NcclAllReduce()), False)
+profile(tf.distribute.get_strategy(), True)
+profile(tf.distribute.MirroredStrategy(), True)
+profile(tf.distribute.MirroredStrategy(), False)
+profile(tf.distribute.MirroredStrategy(["/gpu:0", "/gpu:1"], tf.distribute.NcclAllReduce()), False)
 """
-    (_, active, expected), *mirrored = train(program, **TWO_DEVICES)
+    (active, _, expected), *mirrored = train(program, **TWO_DEVICES)
     assert (active, len(mirrored)) == (["/device:GPU:0"], 3)
-    for replicas, active, weights in mirrored:
+    for active, replicas, weights in mirrored:
         assert (replicas, active) == (2, ["/device:GPU:0", "/device:GPU:1"])
         np.testing.assert_allclose(weights, expected, atol=1e-5)
 
@@ -75,9 +79,12 @@ def test_two_workers_match_one_device_with_the_same_global_batch():
         socket.create_server(("127.0.0.1", 0)) as second,
     ):
         addresses = [f"127.0.0.1:{each.getsockname()[1]}" for each in (first, second)]
+    # Not profiled: with several workers, TensorFlow's host tracer writes to freed memory.
     program = """
-train(tf.distribute.MultiWorkerMirroredStrategy(), False)
-train(tf.distribute.get_strategy(), False)
+for strategy in tf.distribute.MultiWorkerMirroredStrategy(), tf.distribute.get_strategy():
+    report = tfcl.explain(train, strategy, False)
+    launched = any("MatMul" in k.label for cluster in report.clusters for k in cluster.kernels)
+    print(json.dumps([launched, *report.result]))
 """
 
     def work(index):
@@ -85,6 +92,6 @@ train(tf.distribute.get_strategy(), False)
         return train(program, TF_CONFIG=json.dumps(config), no_proxy="127.0.0.1")
 
     with ThreadPoolExecutor(2) as pool:
-        for (replicas, active, weights), (_, _, expected) in pool.map(work, range(2)):
-            assert (replicas, active) == (2, ["/device:GPU:0"])
+        for (launched, replicas, weights), (_, _, expected) in pool.map(work, range(2)):
+            assert (launched, replicas) == (True, 2)
             np.testing.assert_allclose(weights, expected, atol=1e-5)
