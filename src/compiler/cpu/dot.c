@@ -83,26 +83,38 @@ static void prefetch_epilogue(const tfcl_cpu_dot *d, tfcl_expr top, tfcl_expr le
   }
 }
 
+static void multiply_tile(const tfcl_cpu_dot *d, tfcl_expr sums, tfcl_expr resumes, tfcl_expr row,
+                          tfcl_expr column, int vectors) {
+  tfcl_kernel_builder *k = d->e->k;
+  const tfcl_cpu_tile_config *c = &d->config;
+  tfcl_iteration at = d->at;
+  tfcl_range run = d->k;
+  tfcl_register_tile tile = {c->tile_m,     vectors,
+                             c->width,      OFFSET(sums, INDEX(row, c->capacity.n, column)),
+                             c->capacity.n, d->e->nest->reduction->reduction.paired};
+  tfcl_begin_tile(k, &tile, resumes);
+  FOR_RUNS (d->e, at, run) {
+    tfcl_tile_operand lhs = lhs_operand(d, &at, row, run.offset);
+    tfcl_multiply_tile(k, &tile, lhs, rhs_operand(d, &at, column, run.offset),
+                       SUB(run.high, run.low));
+  }
+  tfcl_store_tile(k, &tile);
+}
+
 // Adds the current K block to the sums of the current strip.
 static void multiply_strip(const tfcl_cpu_dot *d, tfcl_expr sums, tfcl_expr resumes,
                            tfcl_expr finishes) {
   tfcl_kernel_builder *k = d->e->k;
   const tfcl_cpu_tile_config *c = &d->config;
-  tfcl_iteration at = d->at;
-  tfcl_range run = d->k;
+  int64_t panel = tfcl_panel_width(c);
   FOR (row, 0, SUB(d->m.to, d->m.from), c->tile_m) {
-    FOR (column, 0, SUB(d->n.to, d->n.from), tfcl_panel_width(c)) {
-      IF (finishes) prefetch_epilogue(d, ADD(d->m.from, row), ADD(d->n.from, column));
-      tfcl_register_tile tile = {c->tile_m,     c->tile_vectors,
-                                 c->width,      OFFSET(sums, INDEX(row, c->capacity.n, column)),
-                                 c->capacity.n, d->e->nest->reduction->reduction.paired};
-      tfcl_begin_tile(k, &tile, resumes);
-      FOR_RUNS (d->e, at, run) {
-        tfcl_tile_operand lhs = lhs_operand(d, &at, row, run.offset);
-        tfcl_multiply_tile(k, &tile, lhs, rhs_operand(d, &at, column, run.offset),
-                           SUB(run.high, run.low));
-      }
-      tfcl_store_tile(k, &tile);
+    FOR (column, 0, SUB(d->n.to, d->n.from), panel) {
+      tfcl_expr left = ADD(d->n.from, column);
+      IF (finishes) prefetch_epilogue(d, ADD(d->m.from, row), left);
+      tfcl_expr full = c->edge_vectors ? LESS(left, c->problem.n / panel * panel) : NULL;
+      IF (full) multiply_tile(d, sums, resumes, row, column, c->tile_vectors);
+      if (full)
+        IF (NOT(full)) multiply_tile(d, sums, resumes, row, column, c->edge_vectors);
     }
   }
 }

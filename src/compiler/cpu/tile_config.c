@@ -7,6 +7,7 @@
 
 enum {
   TRANSPOSED_STRIP = 48,  // A multiple of every vector width.
+  MAX_ROWS = 16,          // Of a register tile.
   SCATTERED_ROWS = 8,     // Rows that each need a register for their address.
   SHORT_STRIDE = 256,     // Elements. Longer strides in place crowd a few cache sets.
   COMPACT_STRIDE = 64,    // Shorter strides use the caches as well as a packed copy does.
@@ -51,36 +52,67 @@ static bool has_even_rows(const tfcl_nest *nest, int rows) {
   return nest->static_shapes && tfcl_inner_extent(nest, TFCL_LOOP_PARALLEL) % rows == 0;
 }
 
-// A step is bound by the latency of the previous one, and by loads from L2. Without AVX-512, each
-// row takes an instruction to load, and three vectors leave no spare register.
+// A step is bound by the latency of the previous one, and by loads from L2. With AVX-512 on Intel's
+// cores, small tiles measure slower still. Without it, each row takes an instruction to load, and
+// three vectors leave no spare register.
 double tfcl_step_cycles(const tfcl_target *target, int rows, int vectors) {
   bool wide = target->vector_width == 16;
   double each_row = vectors > 1 ? 0.02 : wide ? 0.1 : 0.3;
-  return fmax(rows * vectors, fmax(8, (wide ? 6 : 4) * vectors)) + each_row * rows +
+  return fmax(rows * vectors, wide ? 12 + 3 * vectors : fmax(8, 4 * vectors)) + each_row * rows +
          (vectors > 2 && !wide ? 0.7 : 0.2);
 }
 
-static double tile_cost(const tfcl_cpu_tile_config *b, const tfcl_target *target, int rows,
-                        int vectors) {
-  return tfcl_step_cycles(target, rows, vectors) * (double)tfcl_ceil_div(b->problem.m, rows) *
-         (double)tfcl_ceil_div(b->problem.n, (int64_t)vectors * b->width);
+// With one vector, each FMA needs a load of its own. Some cores keep up with that, and on none is
+// it faster.
+static double step_cost(const tfcl_target *target, int rows, int vectors) {
+  return tfcl_step_cycles(target, rows, vectors) * (vectors == 1 ? 1.25 : 1);
+}
+
+// The cost of one step across `columns` vectors. Sets `edge` as for edge_vectors. That tile makes
+// the kernel longer to compile, so it has to save a few percent.
+static double row_cost(const tfcl_target *target, int64_t columns, int rows, int vectors,
+                       int *edge) {
+  double step = step_cost(target, rows, vectors);
+  double padded = (double)tfcl_ceil_div(columns, vectors) * step;
+  int rest = (int)(columns % vectors);
+  double exact = 1.04 * (padded - step + step_cost(target, rows, rest));
+  *edge = exact < padded ? rest : 0;
+  return *edge ? exact : padded;
+}
+
+static int most_rows(const tfcl_target *target, int vectors) {
+  return (int)tfcl_min_i64(tfcl_accumulator_registers(target) / vectors,
+                           vectors > 1 ? SCATTERED_ROWS : MAX_ROWS);
+}
+
+int tfcl_panel_vectors(const tfcl_target *target, int64_t columns) {
+  int best = 1, edge;
+  double best_cost = INFINITY;
+  for (int vectors = 1; vectors <= tfcl_min_i64(columns, tfcl_max_tile_vectors(target));
+       vectors++) {
+    int rows = (int)tfcl_min_i64(most_rows(target, vectors), SCATTERED_ROWS);
+    double cost = row_cost(target, columns, rows, vectors, &edge) / rows;
+    if (cost < best_cost) best_cost = cost, best = vectors;
+  }
+  return best;
 }
 
 static void choose_tile(const tfcl_nest *nest, const tfcl_target *target, tfcl_cpu_tile_config *b) {
-  int registers = tfcl_accumulator_registers(target), panel = (int)nest->reduction->reduction.panel;
+  int panel = (int)nest->reduction->reduction.panel;
   b->tile_vectors = panel ? panel / b->width : 2;
-  b->tile_m = (int)tfcl_min_i64(registers / b->tile_vectors, SCATTERED_ROWS);
+  b->tile_m = (int)tfcl_min_i64(most_rows(target, b->tile_vectors), SCATTERED_ROWS);
   double best_cost = INFINITY;
   for (int vectors = 1; vectors <= tfcl_max_tile_vectors(target) && nest->static_shapes;
        vectors++) {
-    for (int rows = 1; rows <= tfcl_min_i64(registers / vectors, 16); rows++) {
-      if ((panel && vectors * b->width != panel) || (vectors > 1 && rows > SCATTERED_ROWS) ||
+    for (int rows = 1, edge; rows <= most_rows(target, vectors); rows++) {
+      if ((panel && vectors * b->width != panel) ||
           (b->lhs == TFCL_TRANSPOSED && TRANSPOSED_STRIP % rows) ||
           (b->lhs == TFCL_IN_PLACE && rows > SCATTERED_ROWS && !has_even_rows(nest, rows)))
         continue;
-      if (tile_cost(b, target, rows, vectors) >= best_cost) continue;
-      best_cost = tile_cost(b, target, rows, vectors);
-      b->tile_m = rows, b->tile_vectors = vectors;
+      double cost = row_cost(target, tfcl_ceil_div(b->problem.n, b->width), rows, vectors, &edge) *
+                    (double)tfcl_ceil_div(b->problem.m, rows);
+      if (cost >= best_cost) continue;
+      best_cost = cost, b->tile_m = rows, b->tile_vectors = vectors, b->edge_vectors = edge;
     }
   }
   b->even_rows = has_even_rows(nest, b->tile_m);

@@ -20,6 +20,7 @@ typedef struct {
   tfcl_mnk problem;
   int64_t batch_splits;  // Batch size times splits.
   int width, tile_m, tile_vectors;
+  int edge_vectors;  // If not 0, the last panel of N has a tile of its own, with this many.
   tfcl_operand_access lhs, rhs;
   bool even_rows;     // With an lhs in place: every tile is full, and its rows are evenly spaced.
   int64_t strip;      // How many rows are packed, and go through the epilogue, at a time.
@@ -61,3 +62,6 @@ static inline int64_t tfcl_cache_budget(const tfcl_target *target) {
 
 // The cycles for one step along K in a register tile of this size.
 double tfcl_step_cycles(const tfcl_target *target, int rows, int vectors);
+
+// How many of an rhs's `columns` vectors a panel should have, if it is packed before M is known.
+int tfcl_panel_vectors(const tfcl_target *target, int64_t columns);

@@ -1,5 +1,6 @@
 // dots.c: fits dots to the hardware: a CPU's register tile, a GPU's matrix units, and for a vector
 // the memory.
+#include "compiler/cpu/tile_config.h"
 #include "compiler/kernel/instructions.h"
 #include "compiler/rewrite/rewrite.h"
 #include "ir/interpret.h"
@@ -67,7 +68,7 @@ int64_t tfcl_prepacked_panel(const tfcl_target *target, tfcl_value x) {
   while (tfcl_is_view(source->op)) source = source->in[0];
   if (tfcl_size(x->in[1]) > 2 * tfcl_size(source)) return 0;  // Windows would be too large.
   int64_t width = target->vector_width * 4 / tfcl_dtype_size(x->dtype);
-  return tfcl_dot_n(x) <= width ? width : 2 * width;
+  return width * tfcl_panel_vectors(target, tfcl_ceil_div(tfcl_dot_n(x), width));
 }
 
 tfcl_value tfcl_prepack(tfcl_builder *b, tfcl_value dot, tfcl_value rhs, int64_t panel) {
