@@ -6,11 +6,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MIN_CHUNK_BYTES = 1 << 12, MAX_CHUNK_BYTES = 1 << 20 };
+// Each op call uses a few of the smallest chunks. From 1 KiB on, glibc's malloc is much slower.
+enum { MIN_CHUNK_BYTES = 960, MAX_CHUNK_BYTES = 1 << 20 };
 
 struct tfcl_chunk {
   struct tfcl_chunk *next;
   size_t used, size;
+  size_t total;  // The size of this chunk and of all earlier ones.
   alignas(max_align_t) unsigned char data[];
 };
 
@@ -23,7 +25,8 @@ static _Noreturn void unwind(void) {
 }
 
 static void add_chunk(tfcl_arena *arena, size_t bytes) {
-  size_t size = arena->chunk ? 2 * arena->chunk->size : MIN_CHUNK_BYTES;
+  size_t total = tfcl_arena_bytes(arena), size = total / 2;
+  if (size < MIN_CHUNK_BYTES) size = MIN_CHUNK_BYTES;
   if (size > MAX_CHUNK_BYTES) size = MAX_CHUNK_BYTES;
 #ifdef __SANITIZE_ADDRESS__
   size = 0;  // A chunk per allocation lets the sanitizer see overruns.
@@ -31,7 +34,7 @@ static void add_chunk(tfcl_arena *arena, size_t bytes) {
   if (size < bytes) size = bytes;
   struct tfcl_chunk *chunk = malloc(sizeof *chunk + size);
   if (!chunk) unwind();
-  *chunk = (struct tfcl_chunk){.next = arena->chunk, .size = size};
+  *chunk = (struct tfcl_chunk){.next = arena->chunk, .size = size, .total = total + size};
   arena->chunk = chunk;
 }
 
@@ -58,12 +61,7 @@ void tfcl_arena_release(tfcl_arena *arena) {
   arena->chunk = NULL;
 }
 
-size_t tfcl_arena_bytes(const tfcl_arena *arena) {
-  size_t bytes = 0;
-  for (const struct tfcl_chunk *chunk = arena->chunk; chunk; chunk = chunk->next)
-    bytes += chunk->size;
-  return bytes;
-}
+size_t tfcl_arena_bytes(const tfcl_arena *arena) { return arena->chunk ? arena->chunk->total : 0; }
 
 void tfcl_enter_scope(tfcl_arena_scope *scope) {
   scope->arena = (tfcl_arena){0}, scope->outer = innermost;
