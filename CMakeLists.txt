@@ -38,7 +38,7 @@ find_library(SQLITE libsqlite3.a REQUIRED)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
   src/base/*.c src/ir/*.c src/ops/*.c src/stablehlo/*.c src/compiler/*.c src/device/*.c
   src/runtime/*.c)
-file(GLOB_RECURSE templates CONFIGURE_DEPENDS src/compiler/*.cl)
+file(GLOB_RECURSE templates CONFIGURE_DEPENDS src/*.cl)
 foreach(template IN LISTS templates)
   get_filename_component(name "${template}" NAME)
   set(embedded "${CMAKE_BINARY_DIR}/generated/${name}.c")

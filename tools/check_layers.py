@@ -39,7 +39,7 @@ LAYERS = {
     "compiler/rewrite": "compiler/cpu compiler/gpu",
     "compiler": "compiler/rewrite compiler/fusion",
     "device": "plan",
-    "runtime/cache": "device",
+    "runtime/cache": "device compiler/print",
     "runtime/exec": "runtime/cache compiler ops/custom",
     "runtime/bench": "runtime/exec ops/table",
     "runtime/conformance": "runtime/bench",

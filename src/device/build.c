@@ -4,9 +4,13 @@
 
 #include "device/driver.h"
 
-// Quotes each line of user source that the build log mentions: see compiler/print/custom.c.
+extern const char tfcl_builtins_cl[];
+
+// Each piece of a user's source follows this: see compiler/print/custom.c.
+static const char directive[] = "#line 1 \"";
+
+// Quotes each line of user source that the build log mentions.
 static void quote_lines(tfcl_strbuf *out, const char *source, const char *log) {
-  static const char directive[] = "#line 1 \"";
   const char *name = NULL;
   int line = 0;
   for (size_t length; *source; source += length + (source[length] == '\n'), line++) {
@@ -34,10 +38,9 @@ static tfcl_status explain_failure(tfcl_arena *scratch, const tfcl_device *devic
 
 // Builds a newly created program, or releases it on failure. `code` is the result of creating it.
 static tfcl_status build(const tfcl_device *device, cl_program program, cl_int code,
-                         const char *source, tfcl_program *built) {
+                         const char *source, const char *options, tfcl_program *built) {
   TFCL_RETURN_IF_ERROR(tfcl_cl_status(code, "creating a program"));
-  code = TFCL_CL(clBuildProgram, program, 1, &device->driver->id, device->compiler.options, NULL,
-                 NULL);
+  code = TFCL_CL(clBuildProgram, program, 1, &device->driver->id, options, NULL, NULL);
   tfcl_status status = code == CL_BUILD_PROGRAM_FAILURE
                            ? TFCL_WITH_ARENA(explain_failure, device, program, source)
                            : tfcl_cl_status(code, "building a program");
@@ -53,16 +56,33 @@ static const char mesa_prelude[] =
     "float __attribute__((overloadable)) __clc_flush_denormal_if_not_supported(float x) { "
     "return as_uint(x) & 0x7F800000U ? x : as_float(as_uint(x) & 0x80000000U); }\n";
 
+static tfcl_status build_source(const tfcl_device *device, const char *prelude, const char *source,
+                                const char *options, tfcl_program *program) {
+  cl_int code;
+  const char *parts[] = {
+      device->has_float64 ? "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n" : "\n", prelude,
+      source};
+  cl_program created = TFCL_CL(clCreateProgramWithSource, device->driver->context,
+                               TFCL_COUNT(parts), parts, NULL, &code);
+  return build(device, created, code, source, options, program);
+}
+
+// PoCL spends most of a small program's build on Clang's opencl-c.h, whose guard this defines.
+static tfcl_status build_without_header(tfcl_arena *scratch, const tfcl_device *device,
+                                        const char *source, tfcl_program *program) {
+  const char *options = tfcl_format(scratch, "%s -D_OPENCL_H_=1%s", device->compiler.options,
+                                    device->has_float64 ? " -DHAS_FLOAT64" : "");
+  return build_source(device, tfcl_builtins_cl, source, options, program);
+}
+
 tfcl_status tfcl_build_program(tfcl_device *device, const char *source, tfcl_program *program) {
   *program = NULL;
   TFCL_RETURN_IF_ERROR(tfcl_open_device(device));
-  cl_int code;
-  const char *parts[] = {
-      device->is_mesa ? mesa_prelude : " ",
-      device->has_float64 ? "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n" : "\n", source};
-  cl_program created = TFCL_CL(clCreateProgramWithSource, device->driver->context,
-                               TFCL_COUNT(parts), parts, NULL, &code);
-  return build(device, created, code, source, program);
+  if (device->is_pocl && device->kind == TFCL_CPU_DEVICE && !strstr(source, directive))
+    tfcl_status_free(TFCL_WITH_ARENA(build_without_header, device, source, program));
+  if (*program) return TFCL_OK;
+  return build_source(device, device->is_mesa ? mesa_prelude : " ", source,
+                      device->compiler.options, program);
 }
 
 tfcl_status tfcl_load_program(tfcl_device *device, tfcl_blob binary, tfcl_program *program) {
@@ -72,7 +92,7 @@ tfcl_status tfcl_load_program(tfcl_device *device, tfcl_blob binary, tfcl_progra
   const unsigned char *bytes = binary.bytes;
   cl_program created = TFCL_CL(clCreateProgramWithBinary, device->driver->context, 1,
                                &device->driver->id, &binary.length, &bytes, NULL, &code);
-  return build(device, created, code, "", program);
+  return build(device, created, code, "", device->compiler.options, program);
 }
 
 tfcl_blob tfcl_binary_of(tfcl_arena *arena, tfcl_program program) {
@@ -93,6 +113,19 @@ void tfcl_release_program(tfcl_program program) {
 tfcl_status tfcl_make_kernel(tfcl_program program, const char *name, tfcl_kernel *kernel) {
   cl_int code;
   *kernel = (tfcl_kernel)TFCL_CL(clCreateKernel, (cl_program)program, name, &code);
+  return tfcl_cl_status(code, "creating a kernel");
+}
+
+tfcl_status tfcl_make_dispatcher(const tfcl_device *device, tfcl_program program,
+                                 tfcl_kernel *kernel) {
+  TFCL_RETURN_IF_ERROR(tfcl_make_kernel(program, TFCL_DISPATCHER, kernel));
+  cl_kernel handle = (cl_kernel)*kernel;
+  cl_uint count = 0;
+  cl_int code = TFCL_CL(clGetKernelInfo, handle, CL_KERNEL_NUM_ARGS, sizeof count, &count, NULL);
+  for (cl_uint i = 1; i < count && code == CL_SUCCESS; i++)
+    code = TFCL_CL(clSetKernelArg, handle, i, sizeof(cl_mem),
+                   i == 1 ? &device->driver->task_counter : &(cl_mem){NULL});
+  if (code != CL_SUCCESS) tfcl_release_kernel(*kernel), *kernel = NULL;
   return tfcl_cl_status(code, "creating a kernel");
 }
 

@@ -196,6 +196,7 @@ bool tfcl_describe_device(cl_device_id id, const tfcl_device_origin *origin, tfc
   get_platform_info(id, CL_PLATFORM_VENDOR, sizeof platform_vendor - 1, platform_vendor);
   (void)snprintf(device->platform, sizeof device->platform, "%s (%s)", platform, platform_vendor);
   device->is_mesa = tfcl_starts_with(platform_vendor, "Mesa");
+  device->is_pocl = tfcl_equal(platform, "Portable Computing Language");
   device->kind = kind_of(id);
   device->is_gpu = device->kind <= TFCL_INTEGRATED_GPU;
   device->language = opencl_c_version(id);

@@ -41,7 +41,7 @@ typedef struct tfcl_device {
   int64_t vendor_id;
   tfcl_device_kind kind;
   int language;  // Its version of OpenCL C, times ten.
-  bool is_gpu, is_mesa, has_float64;
+  bool is_gpu, is_mesa, is_pocl, has_float64;
   bool compiles_only;  // Its driver runs no kernels, and serves to inspect them.
   int64_t memory;      // The most bytes that tfcl will allocate.
   tfcl_target target;
@@ -138,6 +138,10 @@ tfcl_status tfcl_make_kernel(tfcl_program program, const char *name, tfcl_kernel
 tfcl_program tfcl_program_of(tfcl_kernel kernel);
 void tfcl_release_program(tfcl_program program);
 void tfcl_release_kernel(tfcl_kernel kernel);
+
+// The program's dispatcher, for one of its kernels. The operands that this lacks stay null.
+tfcl_status tfcl_make_dispatcher(const tfcl_device *device, tfcl_program program,
+                                 tfcl_kernel *kernel);
 
 // The kernel's maximum work-group size, which may be less than the device's.
 int64_t tfcl_kernel_max_group_size(const tfcl_device *device, tfcl_kernel kernel);

@@ -312,7 +312,8 @@ tfcl_status tfcl_enqueue(tfcl_device *device, tfcl_kernel kernel, const tfcl_lau
   struct tfcl_driver *driver = device->driver;
   int count = launch->operands.count;
   cl_mem buffers[TFCL_MAX_OPERANDS];
-  uint64_t args[TFCL_ARGUMENT_BYTES / sizeof(uint64_t)];
+  uint64_t block[1 + TFCL_ARGUMENT_BYTES / sizeof(uint64_t)] = {launch->selector};
+  uint64_t *args = block + 1;
   for (int i = 0; i < count; i++) {
     tfcl_location at;
     TFCL_RETURN_IF_ERROR(tfcl_locate(operands[i], 1, &at));
@@ -340,11 +341,11 @@ tfcl_status tfcl_enqueue(tfcl_device *device, tfcl_kernel kernel, const tfcl_lau
   cl_kernel handle = (cl_kernel)kernel;
   command c = begin_command(device, launch->label, 0, launch->cost);
   c.span.grid = launch->grid;
-  cl_int code = TFCL_CL(clSetKernelArg, handle, count, longs * sizeof *args + word_bytes, args);
-  for (int i = 0; i < count && code == CL_SUCCESS; i++)
-    code = TFCL_CL(clSetKernelArg, handle, i, sizeof(cl_mem), &buffers[i]);
-  if (code == CL_SUCCESS && launch->dynamic_scheduling)
-    code = TFCL_CL(clSetKernelArg, handle, count + 1, sizeof(cl_mem), &driver->task_counter);
+  cl_int code = launch->selector ? TFCL_CL(clSetKernelArg, handle, 0, sizeof block, block)
+                                 : TFCL_CL(clSetKernelArg, handle, count,
+                                           longs * sizeof *args + word_bytes, args);
+  for (int i = 0, first = launch->selector ? 2 : 0; i < count && code == CL_SUCCESS; i++)
+    code = TFCL_CL(clSetKernelArg, handle, first + i, sizeof(cl_mem), &buffers[i]);
   if (code == CL_SUCCESS)
     code = TFCL_CL(clEnqueueNDRangeKernel, c.queue, handle, 3, NULL, global, local, c.wait_count,
                    wait_list(&c), event_if_profiling(&c));

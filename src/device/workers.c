@@ -20,12 +20,28 @@ static struct {
   pthread_mutex_t lock;
   int idle[MAX_WORKERS], idle_count;
   int busy;
+  int fork_generation;
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+// A forked child leaves the workers that it inherits to its parent.
+static void lock_pool(void) {
+  pthread_mutex_lock(&pool.lock);
+  if (pool.fork_generation != tfcl_fork_generation()) pool.idle_count = 0;
+  pool.fork_generation = tfcl_fork_generation();
+}
 
 int tfcl_worker_count(const tfcl_device *device) {
   if (tfcl_is_worker()) return 1;  // A worker builds in its own process.
   int count = tfcl_core_count() ? tfcl_core_count() : MAX_WORKERS;
-  return (int)tfcl_clamp(count, 1, device->driver->is_cpu ? MAX_WORKERS : MAX_GPU_WORKERS);
+  return (int)tfcl_clamp(count, 1, device->kind == TFCL_CPU_DEVICE ? MAX_WORKERS : MAX_GPU_WORKERS);
+}
+
+void tfcl_adopt_worker(const tfcl_device *device, int socket) {
+  lock_pool();
+  bool fits = pool.idle_count + pool.busy < tfcl_worker_count(device);
+  if (fits) pool.idle[pool.idle_count++] = socket;
+  pthread_mutex_unlock(&pool.lock);
+  if (!fits) tfcl_close_socket(socket);
 }
 
 // A slot in the pool, and the job that holds it.
@@ -38,7 +54,7 @@ typedef struct {
 
 static bool acquire_slot(const tfcl_device *device, int job, slot *s) {
   int limit = tfcl_worker_count(device);
-  pthread_mutex_lock(&pool.lock);
+  lock_pool();
   bool acquired = pool.busy < limit;
   if (acquired) *s = (slot){job, pool.idle_count ? pool.idle[--pool.idle_count] : NONE};
   pool.busy += acquired;
@@ -52,7 +68,7 @@ static void disconnect(slot *s) {
 }
 
 static void release_slot(const slot *s) {
-  pthread_mutex_lock(&pool.lock);
+  lock_pool();
   if (s->socket != NONE) pool.idle[pool.idle_count++] = s->socket;
   pool.busy--;
   pthread_mutex_unlock(&pool.lock);

@@ -22,5 +22,9 @@ typedef tfcl_status tfcl_build_done(void *context, int job, tfcl_blob binary);
 tfcl_status tfcl_build_in_workers(tfcl_device *device, const tfcl_build_job *jobs, int count,
                                   tfcl_build_done *done, void *context);
 
+// Takes over an idle worker, or ends it if the pool is full. A driver's first build in a process is
+// much the slowest, so a worker that has built is worth keeping.
+void tfcl_adopt_worker(const tfcl_device *device, int socket);
+
 // How many jobs can run at once.
 int tfcl_worker_count(const tfcl_device *device);

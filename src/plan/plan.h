@@ -16,8 +16,13 @@ typedef struct {
 } tfcl_buffer_slice;
 
 // A kernel takes a `__global char *` per operand, then one struct: a ulong byte offset per operand,
-// followed by `words`. These limits keep that within the 1024 bytes that OpenCL guarantees.
-enum { TFCL_MAX_OPERANDS = 32, TFCL_ARGUMENT_BYTES = 1024 };
+// followed by `words`. With the struct at most this large, all is within the 1024 bytes that OpenCL
+// guarantees.
+enum { TFCL_MAX_OPERANDS = 32, TFCL_ARGUMENT_BYTES = 752 };
+
+// The __kernel through which a program's kernels of the cpu schedule are launched. It takes a
+// selector with a struct of the largest size, then the device's task counter, then the operands.
+#define TFCL_DISPATCHER "tfcl_dispatch"
 
 // A device has three counters for dynamic scheduling, this many words apart. See signature.c.
 enum { TFCL_TASK_COUNTERS = 3, TFCL_TASK_COUNTER_SPACING = 32 };
@@ -31,6 +36,10 @@ typedef struct {
   const char *label;  // The ops fused into it, for logs and profiles.
   bool custom;        // It contains a user's source, so it needs a program of its own.
   bool uses_paths;    // It has a vendor's instructions, which a compiler may die on.
+  // If not 0, the text has no __kernel, and the dispatcher calls it for this number.
+  uint64_t selector;
+  int operands;
+  int64_t local_bytes;
 } tfcl_kernel_source;
 
 // A memset of part of an operand, before a launch.
@@ -41,12 +50,12 @@ typedef struct {
 
 typedef struct {
   const char *label;
-  tfcl_grid grid;           // Rounded up to whole work-groups.
-  int64_t cost;             // Estimated nanoseconds on one core.
-  int64_t bytes, flops;     // The least memory traffic and the arithmetic, for reports.
-  int fused_kernels;        // How many kernels were fused horizontally into this launch.
-  bool dynamic_scheduling;  // The last argument is the device's task counter: see signature.c.
-  bool takes_counter;       // The innermost loop's counter follows the offsets, as a long.
+  tfcl_grid grid;        // Rounded up to whole work-groups.
+  int64_t cost;          // Estimated nanoseconds on one core.
+  int64_t bytes, flops;  // The least memory traffic and the arithmetic, for reports.
+  int fused_kernels;     // How many kernels were fused horizontally into this launch.
+  uint64_t selector;     // As in its source.
+  bool takes_counter;    // The innermost loop's counter follows the offsets, as a long.
   // If not 0, it is a persistent kernel: a whole region, which it runs this many times. That
   // follows the counter. It may have more work-groups for more runs, unless it has only one.
   int64_t iterations;

@@ -31,7 +31,6 @@ void tfcl_add_launch(const tfcl_unit *unit, const tfcl_emitted *parts, int count
     if (serial) launch.grid.items[0] = 1;
   }
   launch.fused_kernels = count;
-  launch.dynamic_scheduling = parts->printed.in_tasks;
   launch.label = tfcl_format(arena, "%s", label.data);
   launch.fills.at =
       tfcl_arena_copy(arena, launch.fills.at, launch.fills.count * sizeof(tfcl_operand_fill));
@@ -41,10 +40,11 @@ void tfcl_add_launch(const tfcl_unit *unit, const tfcl_emitted *parts, int count
     launch.grid.items[d] = tfcl_round_up(launch.grid.items[d], launch.grid.group[d]);
   for (int i = 0; i < operands.count; i++)
     TFCL_PUSH(arena, launch.operands, unit->info[operands.at[i]].slice);
-  TFCL_PUSH(arena, plan->launches, launch);
   tfcl_kernel_source source = tfcl_print_source(unit->arena, unit->target, placed, count,
                                                 operands.count, parts->persistent);
   source.label = launch.label, source.uses_paths = paths;
+  launch.selector = source.selector;
   plan->paths |= paths;
+  TFCL_PUSH(arena, plan->launches, launch);
   TFCL_PUSH(unit->arena, listing->sources, source);
 }

@@ -35,10 +35,13 @@ typedef struct {
   int slots[TFCL_MAX_OPERANDS];
 } tfcl_launch_part;
 
-// The self-contained source of a launch. Its name is a hash of its text.
+// The source of a launch. Its name is a hash of its text.
 tfcl_kernel_source tfcl_print_source(tfcl_arena *arena, const tfcl_target *target,
                                      const tfcl_launch_part *parts, int count, int operands,
                                      bool persistent);
+
+// The text that a driver builds for these kernels, which must all differ.
+const char *tfcl_print_program(tfcl_arena *arena, const tfcl_kernel_source *sources, int count);
 
 // Whether the driver's library computes `op`, which may round otherwise in a vector than alone.
 bool tfcl_is_library_call(const tfcl_target *target, tfcl_opcode op, tfcl_dtype dtype);

@@ -1,4 +1,4 @@
-// signature.c: wraps printed statements in a kernel function, and names that by a hash.
+// signature.c: wraps printed statements in a function, and names that by a hash.
 #include <inttypes.h>
 #include <string.h>
 
@@ -10,6 +10,7 @@ typedef struct {
   int count, operands;
   bool persistent;
   const char *name;
+  int64_t local_bytes;
 } launch;
 
 static void print_definitions(tfcl_printer *p, const launch *l) {
@@ -46,8 +47,8 @@ static bool reads_arguments(const tfcl_printed *printed) {
   return printed->words.count || printed->takes_counter;
 }
 
-// A task is a function, since PoCL compiles three copies of whatever is inlined in a kernel; it
-// crashes if the function is static. Without min_vector_width, Clang uses half of AVX-512's width.
+// PoCL crashes if such a function is static. Without min_vector_width, Clang uses half of AVX-512's
+// width.
 static void define_task(tfcl_printer *p, const launch *l, int index) {
   const tfcl_printed *printed = l->parts[index].printed;
   tfcl_appendf(&p->out,
@@ -78,12 +79,11 @@ static void call_task(tfcl_printer *p, const launch *l, int index) {
 // work-group per task, and each takes tasks from a counter until none is left. That makes twice as
 // many increments as tasks, and the last one resets the counter for the next launch.
 static void print_task_loop(tfcl_printer *p, const launch *l) {
-  tfcl_print_line(p, "const uint tasks = get_global_size(0);");
   tfcl_print_line(p, "uint task;");
-  tfcl_print_line(p, "while ((task = atomic_inc(tfcl_task_counter)) < tasks) {");
+  tfcl_print_line(p, "while ((task = atomic_inc(tfcl_task_counter)) < groups) {");
   for (int i = 0; i < l->count; i++) call_task(p, l, i);
   tfcl_print_line(p, "}");
-  tfcl_print_line(p, "if (task == 2 * tasks - 1) atomic_xchg(tfcl_task_counter, 0);");
+  tfcl_print_line(p, "if (task == 2 * groups - 1) atomic_xchg(tfcl_task_counter, 0);");
 }
 
 // A persistent kernel's tasks depend on earlier ones, so a second counter says how many have ended.
@@ -118,8 +118,7 @@ static void print_persistent_loop(tfcl_printer *p, const launch *l) {
   tfcl_print_line(p, "atomic_inc(ended), spins = 0;");
   p->indent--;
   tfcl_print_line(p, "}");
-  tfcl_print_line(p,
-                  "if (atomic_inc(left) == get_global_size(0) - 1) *taken = *ended = *left = 0;");
+  tfcl_print_line(p, "if (atomic_inc(left) == groups - 1) *taken = *ended = *left = 0;");
 }
 
 static void print_kernel_body(tfcl_printer *p, const tfcl_launch_part *part) {
@@ -166,31 +165,40 @@ static void print_header(tfcl_printer *p, const launch *l) {
   if (attribute) tfcl_appendf(&p->out, " %s", attribute);
   tfcl_appendf(&p->out, "\nvoid %s(", l->name);
   for (int i = 0; i < l->operands; i++) tfcl_appendf(&p->out, "__global char *tfcl_memory%d, ", i);
-  tfcl_appendf(&p->out, "%s_args tfcl_args%s) {\n", l->name,
-               first->in_tasks ? ", __global uint *tfcl_task_counter" : "");
+  tfcl_appendf(&p->out, "%s_args tfcl_args) {\n", l->name);
+}
+
+// What dispatcher.c calls. PoCL would compile three copies of it if it were inlined there.
+static void print_dispatched(tfcl_printer *p, const launch *l) {
+  for (int i = 0; i < l->count; i++) define_task(p, l, i);
+  tfcl_appendf(&p->out,
+               "__attribute__((noinline))\nvoid %s(const ulong *tfcl_block, "
+               "__global uint *tfcl_task_counter, const uint groups, __local char *scratch",
+               l->name);
+  for (int i = 0; i < l->operands; i++) tfcl_appendf(&p->out, ", __global char *tfcl_memory%d", i);
+  // The size is part of the text, and so of the name.
+  tfcl_appendf(&p->out, ") {  // With %d bytes of scratch.\n", (int)l->local_bytes);
+  p->indent++;
+  tfcl_print_line(p, "const %s_args tfcl_args = *(const %s_args *)tfcl_block;", l->name, l->name);
+  (l->persistent ? print_persistent_loop : print_task_loop)(p, l);
+}
+
+static void print_kernel(tfcl_printer *p, const launch *l) {
+  print_header(p, l);
+  p->indent++;
+  if (l->local_bytes)
+    tfcl_print_line(p, "__local char scratch[%d] __attribute__((aligned(64)));",
+                    (int)l->local_bytes);
+  if (l->count > 1)
+    print_group_ranges(p, l);
+  else
+    print_kernel_body(p, l->parts);
 }
 
 static const char *source_text(tfcl_arena *arena, const launch *l) {
   tfcl_printer printer = {arena, .out = {.arena = arena}}, *p = &printer;
-  const tfcl_printed *first = l->parts->printed;
-  int64_t local_bytes = 0;
   print_definitions(p, l);
-  for (int i = 0; i < l->count; i++) {
-    local_bytes = tfcl_max_i64(local_bytes, l->parts[i].printed->local_bytes);
-    if (first->in_tasks) define_task(p, l, i);
-  }
-  print_header(p, l);
-  p->indent++;
-  if (local_bytes)
-    tfcl_print_line(p, "__local char scratch[%d] __attribute__((aligned(64)));", (int)local_bytes);
-  if (l->persistent)
-    print_persistent_loop(p, l);
-  else if (first->in_tasks)
-    print_task_loop(p, l);
-  else if (l->count > 1)
-    print_group_ranges(p, l);
-  else
-    print_kernel_body(p, l->parts);
+  (l->parts->printed->in_tasks ? print_dispatched : print_kernel)(p, l);
   tfcl_appendf(&p->out, "}\n");
   return p->out.data;
 }
@@ -199,8 +207,15 @@ tfcl_kernel_source tfcl_print_source(tfcl_arena *arena, const tfcl_target *targe
                                      const tfcl_launch_part *parts, int count, int operands,
                                      bool persistent) {
   launch l = {target, parts, count, operands, persistent, ""};
+  for (int i = 0; i < count; i++)
+    l.local_bytes = tfcl_max_i64(l.local_bytes, parts[i].printed->local_bytes);
   const char *text = source_text(arena, &l);
   tfcl_fingerprint hash = tfcl_fingerprint_of(text, strlen(text));
   l.name = tfcl_format(arena, "k%016" PRIx64 "%016" PRIx64, hash.high, hash.low);
-  return (tfcl_kernel_source){l.name, source_text(arena, &l), .custom = parts->printed->custom};
+  return (tfcl_kernel_source){l.name,
+                              source_text(arena, &l),
+                              .custom = parts->printed->custom,
+                              .selector = parts->printed->in_tasks ? hash.low | 1 : 0,
+                              .operands = operands,
+                              .local_bytes = l.local_bytes};
 }

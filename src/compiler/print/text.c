@@ -71,8 +71,8 @@ static const char *word_text(tfcl_printer *p, uint64_t bits) {
 // Once the argument struct is full, further ARGs are literals: correct, but each one recompiles.
 const char *tfcl_leaf_text(tfcl_printer *p, tfcl_expr x) {
   tfcl_scalar value = {.i = x->imm};
-  int bytes = 16 * p->k->operands.count + 4 * (p->printed->words.count + 3);
-  if (x->kind == TFCL_K_CONST || bytes > TFCL_ARGUMENT_BYTES - 64)
+  int bytes = 8 * (p->k->operands.count + 1) + 4 * (p->printed->words.count + 2);
+  if (x->kind == TFCL_K_CONST || bytes > TFCL_ARGUMENT_BYTES)
     return tfcl_literal_text(p, x->dtype, value);
   const char *word = word_text(p, bits_of(x->dtype, value));
   if (tfcl_dtype_size(x->dtype) == 8)

@@ -6,12 +6,13 @@
 #include "base/counters.h"
 #include "base/log.h"
 #include "base/system.h"
+#include "compiler/print/print.h"
 #include "device/workers.h"
 #include "runtime/cache/disk_cache.h"
 
-// A program's overhead is about that of two kernels. But small programs lose less work to an
-// interrupt, keep more cores busy, and do not crash the compilers of mobile GPUs.
-enum { MIN_KERNELS = 2, MAX_KERNELS = 16 };
+// Build times, as the bytes of text that take as long. Each program has an overhead, but small ones
+// lose less work to an interrupt, keep more cores busy, and do not crash mobile GPUs' compilers.
+enum { PROGRAM_COST = 8000, KERNEL_COST = 16000, MAX_COST = 16 * KERNEL_COST };
 
 typedef struct {
   tfcl_device *device;
@@ -30,7 +31,9 @@ static tfcl_status create_kernels(const batch *r, tfcl_program program, const ch
   for (int i = 0; i < r->count && status == TFCL_OK; i++) {
     tfcl_kernel_request *request = &r->requests[i];
     if (request->kernel || !tfcl_is_one_of(request->source.name, names)) continue;
-    status = tfcl_make_kernel(program, request->source.name, &request->kernel);
+    status = request->source.selector
+                 ? tfcl_make_dispatcher(r->device, program, &request->kernel)
+                 : tfcl_make_kernel(program, request->source.name, &request->kernel);
     *created += status == TFCL_OK;
   }
   tfcl_release_program(program);
@@ -102,15 +105,28 @@ static void log_misses(tfcl_arena *arena, const batch *r) {
   }
 }
 
-// Each kernel joins the program that is shortest so far. A custom kernel gets its own.
+static int64_t build_cost(const tfcl_kernel_source *source) {
+  return (int64_t)strlen(source->text) + (source->selector ? 0 : KERNEL_COST);
+}
+
+static int count_shared_jobs(const batch *r) {
+  int64_t kernels = 0, cost = 0;
+  for (const tfcl_kernel_request *request = r->requests; request < r->requests + r->count;
+       request++)
+    if (!request->kernel && !request->source.custom)
+      kernels++, cost += build_cost(&request->source);
+  int64_t wanted = tfcl_round_up(tfcl_ceil_div(cost, MAX_COST), tfcl_worker_count(r->device));
+  return (int)tfcl_min_i64(kernels, tfcl_min_i64(wanted, tfcl_ceil_div(cost, PROGRAM_COST)));
+}
+
+// Each kernel joins the program that costs least so far. A custom kernel gets its own.
 static int partition_into_jobs(tfcl_arena *arena, batch *r) {
-  int missing = 0, workers = tfcl_worker_count(r->device);
-  for (int i = 0; i < r->count; i++)
-    missing += !r->requests[i].kernel && !r->requests[i].source.custom;
-  int shared = (int)tfcl_min_i64(tfcl_round_up(tfcl_ceil_div(missing, MAX_KERNELS), workers),
-                                 tfcl_ceil_div(missing, MIN_KERNELS));
-  int count = shared;
-  tfcl_strbuf *sources = TFCL_NEW(arena, tfcl_strbuf, r->count);
+  typedef struct {
+    TFCL_LIST(tfcl_kernel_source) sources;
+    int64_t cost;
+  } program;
+  int shared = count_shared_jobs(r), count = shared;
+  program *programs = TFCL_NEW(arena, program, r->count);
   r->jobs = TFCL_NEW(arena, tfcl_build_job, r->count);
   r->names = TFCL_NEW(arena, tfcl_strbuf, r->count);
   r->uses_paths = TFCL_NEW(arena, bool, r->count);
@@ -119,12 +135,17 @@ static int partition_into_jobs(tfcl_arena *arena, batch *r) {
     if (r->requests[i].kernel) continue;
     int job = source->custom ? count++ : 0;
     for (int j = 1; j < shared && !source->custom; j++)
-      if (sources[j].length < sources[job].length) job = j;
-    sources[job].arena = r->names[job].arena = arena;
-    tfcl_append(&sources[job], source->text, strlen(source->text));
+      if (programs[j].cost < programs[job].cost) job = j;
+    TFCL_PUSH(arena, programs[job].sources, *source);
+    programs[job].cost += build_cost(source);
+    r->names[job].arena = arena;
     tfcl_appendf(&r->names[job], "%s ", source->name);
     r->uses_paths[job] |= source->uses_paths;
-    r->jobs[job] = (tfcl_build_job){sources[job].data, r->jobs[job].kernels + 1, source->custom};
+  }
+  for (int job = 0; job < count; job++) {
+    const program *p = &programs[job];
+    r->jobs[job] = (tfcl_build_job){tfcl_print_program(arena, p->sources.at, p->sources.count),
+                                    p->sources.count, job >= shared};
   }
   return count;
 }

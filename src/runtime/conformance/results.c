@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/system.h"
 #include "device/protocol.h"
+#include "device/workers.h"
 #include "runtime/conformance/conformance.h"
 
 enum {
@@ -50,7 +51,10 @@ static tfcl_message run_in_workers(tfcl_arena *arena, const tfcl_device *device)
   tfcl_message reply;
   for (int i = 0; i < TFCL_CHECK_PARTS; i++) {
     if (!i || passed(reply)) reply = await_reply(arena, sockets[i], deadline);
-    if (sockets[i] != TFCL_NO_SOCKET) tfcl_close_socket(sockets[i]);
+    if (passed(reply))
+      tfcl_adopt_worker(device, sockets[i]);
+    else if (sockets[i] != TFCL_NO_SOCKET)
+      tfcl_close_socket(sockets[i]);
   }
   return reply;
 }

@@ -6,6 +6,7 @@
 #include "base/counters.h"
 #include "base/log.h"
 #include "compiler/compile.h"
+#include "compiler/print/print.h"
 #include "compiler/rewrite/hoist.h"
 #include "compiler/rewrite/rewrite.h"
 #include "runtime/exec/candidates.h"
@@ -107,7 +108,7 @@ static void append_listing(tfcl_listing_text *text, const tfcl_listing *listing)
   TFCL_PUSH(text->arena, text->graphs, tfcl_graph_text(text->arena, &listing->graph));
   for (int i = 0; i < listing->sources.count; i++)
     TFCL_PUSH(text->arena, text->sources,
-              tfcl_format(text->arena, "%s", listing->sources.at[i].text));
+              tfcl_print_program(text->arena, &listing->sources.at[i], 1));
 }
 
 uint32_t tfcl_rejected_paths(tfcl_device *device, uint32_t paths) {
