@@ -84,6 +84,15 @@ def test_a_driver_that_miscomputes_is_rejected_and_the_result_cached(shim, cache
     assert (repaired.returncode, "checked " in repaired.stderr) == (0, False)
 
 
+# The conformance check uses every primitive. tfcl defines the header's guard as 1.
+@pytest.mark.parametrize(("schedule", "guard"), [("cpu", 1), ("gpu", 1), ("cpu", 0)])
+def test_pocl_builds_without_its_header_and_else_with_it(schedule, guard, shim, tmp_path):
+    source = f"#if _OPENCL_H_ + 0 != {guard}\n#error\n#endif\n"
+    settings = {"SHIM_SOURCE": source, "TFCL_SCHEDULE": schedule, "TFCL_CACHE_DIR": str(tmp_path)}
+    proc = tfcl_run(MODULE, "--check", **settings, **shim)
+    assert (proc.returncode, proc.stderr) == (0, "")
+
+
 def test_a_kernels_work_group_limit_is_respected(shim):
     settings = {"SHIM_GROUP": "32", "TFCL_SCHEDULE": "gpu"}
     proc = tfcl_run(MODULE, "--check", **settings, **shim)

@@ -46,16 +46,21 @@ def wait_until(condition):
         time.sleep(0.02)
 
 
-def is_building(tmp_path):
-    return any((tmp_path / "driver").rglob("*.so"))
+def builds_begun(tmp_path):
+    """PoCL writes a program's source to its cache first, and later its bitcode."""
+    return {*(tmp_path / "driver").glob("*.cl"), *(tmp_path / "driver").rglob("*.bc")}
 
 
 @pytest.fixture
-def start(tmp_path):
-    children = []
-    # Run the conformance check first, so that the next build is the program's own.
+def checked(tmp_path):
+    """Runs the conformance check, so that the next build and its workers are the program's own."""
     module = Path(__file__).parents[1] / "stablehlo" / "views.mlir"
     tfcl_run(module, TFCL_CACHE_DIR=str(tmp_path))
+
+
+@pytest.fixture
+def start(checked, tmp_path):
+    children = []
 
     def start(program, **streams):
         settings = {"TFCL_CACHE_DIR": str(tmp_path), "POCL_CACHE_DIR": str(tmp_path / "driver")}
@@ -69,7 +74,7 @@ def start(tmp_path):
                 **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **streams},
             )
         )
-        wait_until(lambda: is_building(tmp_path) or children[-1].poll() is not None)
+        wait_until(lambda: builds_begun(tmp_path) or children[-1].poll() is not None)
         return children[-1]
 
     yield start
@@ -157,6 +162,30 @@ def test_a_signal_ends_the_process_and_its_workers_and_leaves_the_cache_intact(
     assert sql(file, "PRAGMA integrity_check") == [("ok",)]
 
 
+def test_the_workers_that_checked_the_device_build_for_their_process_alone(tmp_path):
+    program = f"""{PRELUDE}
+    import contextlib, multiprocessing, pathlib
+
+    def workers():
+        found = set()
+        for process in pathlib.Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                ours = b"={tmp_path}\\0" in (process / "environ").read_bytes()
+                if ours and (process / "comm").read_text() == "tfcl-build\\n":
+                    found.add(process.name)
+        return found
+
+    def starts_a_worker(op):
+        before = workers()
+        getattr(tf, op)(tf.constant([1.0] * 99)).numpy()
+        return bool(workers() - before)
+
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        print(starts_a_worker("exp"), pool.apply(starts_a_worker, ["sqrt"]))
+    """
+    assert run_python(program, TFCL_CACHE_DIR=str(tmp_path))[0] == "False True\n"
+
+
 def kill_workers(tmp_path):
     for worker in workers_of(tmp_path):
         with contextlib.suppress(ProcessLookupError):
@@ -183,6 +212,7 @@ def test_a_worker_that_dies_while_busy_or_idle_is_replaced(start, tmp_path):
 @pytest.mark.full
 def test_a_build_that_kills_two_workers_is_an_error(start, tmp_path):
     child = start("""
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # So there is one worker.
         try:
             slow(100)()
         except tf.errors.InternalError as error:
@@ -194,13 +224,13 @@ def test_a_build_that_kills_two_workers_is_an_error(start, tmp_path):
 
     while not has_output():
         kill_workers(tmp_path)
-        built = set((tmp_path / "driver").rglob("*.so"))
-        wait_until(lambda old=built: set((tmp_path / "driver").rglob("*.so")) - old or has_output())
+        begun = builds_begun(tmp_path)
+        wait_until(lambda old=begun: builds_begun(tmp_path) - old or has_output())
     assert child.stdout.readline() == "True\n"
 
 
 @pytest.mark.full
-def test_builds_run_in_process_if_no_worker_can_open_the_device(tmp_path):
+def test_builds_run_in_process_if_no_worker_can_open_the_device(checked, tmp_path):
     program = f"""{PRELUDE}
     os.environ["POCL_DEVICES"] = "none"
     print(slow(1)(), tfcl.stats()["compiles"])
