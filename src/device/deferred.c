@@ -21,7 +21,7 @@ static tfcl_status enqueue(struct tfcl_driver *driver, bool may_wait) {
     enqueueing = false;
     // Work that stopped halfway may have overwritten its operands, and cannot be tried again.
     if (status && driver->accepted != accepted)
-      atomic_compare_exchange_strong(&driver->lost, &(cl_int){CL_SUCCESS}, CL_OUT_OF_RESOURCES);
+      tfcl_mark_lost_on_error(driver, CL_OUT_OF_RESOURCES);
     TFCL_RETURN_IF_ERROR(status);
     pthread_mutex_lock(&list->lock);
     list->first = work->next;

@@ -69,3 +69,9 @@ tfcl_status tfcl_locate(const void *address, int64_t bytes, tfcl_location *locat
 
 // Fails in a forked child, where any call to the driver could hang, and once the device is lost.
 tfcl_status tfcl_check_device(const tfcl_device *device);
+
+// Marks the device as lost if `code` is an error. Returns `code`.
+static inline cl_int tfcl_mark_lost_on_error(struct tfcl_driver *driver, cl_int code) {
+  atomic_compare_exchange_strong(&driver->lost, &(cl_int){CL_SUCCESS}, code);
+  return code;
+}

@@ -54,18 +54,12 @@ static const cl_event *wait_list(const command *c) {
   return c->wait_count ? &c->driver->batch_event : NULL;
 }
 
-// Marks the device as lost if `code` is an error. Returns `code`.
-static cl_int mark_lost_on_error(struct tfcl_driver *driver, cl_int code) {
-  atomic_compare_exchange_strong(&driver->lost, &(cl_int){CL_SUCCESS}, code);
-  return code;
-}
-
 cl_int tfcl_start_batch(struct tfcl_driver *driver) {
   driver->batch_cost = 0;
   if (!driver->batch_event) return CL_SUCCESS;
   // If this fails, the batch is never started, since its commands have been abandoned.
-  if (driver->lost ||
-      mark_lost_on_error(driver, TFCL_CL(clSetUserEventStatus, driver->batch_event, CL_COMPLETE)))
+  if (driver->lost || tfcl_mark_lost_on_error(
+                          driver, TFCL_CL(clSetUserEventStatus, driver->batch_event, CL_COMPLETE)))
     return driver->lost;
   TFCL_CL(clReleaseEvent, driver->batch_event);
   driver->batch_event = NULL;
@@ -111,7 +105,7 @@ static cl_int end_command(command *c, cl_int code, bool wait) {
   if (c->event && c->span.name && driver->profiling) log_command(&driver->log, c->span, c->event);
   if (code == CL_OUT_OF_RESOURCES && queue_is_alive(driver))
     code = CL_MEM_OBJECT_ALLOCATION_FAILURE;
-  if (code != CL_SUCCESS && !is_recoverable(code)) mark_lost_on_error(driver, code);
+  if (code != CL_SUCCESS && !is_recoverable(code)) tfcl_mark_lost_on_error(driver, code);
   driver->accepted += code == CL_SUCCESS;
   if (wait || driver->batch_cost >= WAKEUP_COST) tfcl_start_batch(driver);
   bool started = !driver->batch_event;
@@ -119,7 +113,7 @@ static cl_int end_command(command *c, cl_int code, bool wait) {
   pthread_mutex_unlock(&driver->queue_lock);
   if (c->event && wait && started) {
     // Even after an error, the driver must be done with the host's memory.
-    if (mark_lost_on_error(driver, tfcl_cl(c->event)->clWaitForEvents(1, &c->event)))
+    if (tfcl_mark_lost_on_error(driver, tfcl_cl(c->event)->clWaitForEvents(1, &c->event)))
       TFCL_CL(clFinish, c->queue);
     driver->completed = sequence;
   }
@@ -145,7 +139,7 @@ static tfcl_status flush_and_throttle(tfcl_device *device, int64_t commands) {
   if (code == CL_SUCCESS) code = TFCL_CL(clFlush, driver->queue);
   if (code == CL_SUCCESS && previous) code = tfcl_cl(previous)->clWaitForEvents(1, &previous);
   if (previous) TFCL_CL(clReleaseEvent, previous);
-  return tfcl_cl_status(mark_lost_on_error(driver, code), "running queued work");
+  return tfcl_cl_status(tfcl_mark_lost_on_error(driver, code), "running queued work");
 }
 
 static bool is_idle(const tfcl_device *device) {

@@ -111,13 +111,10 @@ static void compute_columns(tfcl_emitter *e, tfcl_iteration at, tfcl_expr first,
   int64_t done = 0;
   do {
     int64_t lanes = tfcl_min_i64(count - done, k->target->vector_width);
-    int64_t width = tfcl_power_of_two_from(lanes);
-    if (first->low + done < width - lanes) lanes = width / 2;
     tfcl_iteration vector = at;
-    tfcl_place_vector(e, &vector, tfcl_innermost(e->nest, TFCL_LOOP_PARALLEL), ADD(first, done),
-                      (int)lanes);
+    done += tfcl_place_vector(e, &vector, tfcl_innermost(e->nest, TFCL_LOOP_PARALLEL),
+                              ADD(first, done), (int)lanes);
     add_vector(&g, e, vector);
-    done += lanes;
   } while (done < count);
   compute_group(&g, terms);
 }

@@ -74,11 +74,13 @@ static bool open_sweep(tfcl_sweep *s, int width) {
   return true;
 }
 
-void tfcl_place_vector(tfcl_emitter *e, tfcl_iteration *at, int loop, tfcl_expr first, int count) {
+int tfcl_place_vector(tfcl_emitter *e, tfcl_iteration *at, int loop, tfcl_expr first, int count) {
   tfcl_kernel_builder *k = e->k;
   int width = (int)tfcl_power_of_two_from(count);
+  if (first->low < width - count) count = width /= 2;
   at->counters[loop] = SUB(first, width - count);
   if (width > 1) at->width = width, at->vector_loop = loop, at->overlap = width - count;
+  return count;
 }
 
 // How many iterations follow the last full vector, in each run that has any; or -1.
@@ -99,14 +101,13 @@ static int64_t find_remainder(const tfcl_sweep *s) {
 static bool open_remainder(tfcl_sweep *s) {
   tfcl_kernel_builder *k = s->e->k;
   tfcl_range *range = s->range;
-  int loop = tfcl_innermost(s->e->nest, range->kind), count = (int)s->rest;
+  int loop = tfcl_innermost(s->e->nest, range->kind);
   bool always = SUB(range->high, range->low)->kind == TFCL_K_CONST;
   tfcl_expr end = always ? range->high : tfcl_extent_of(s->e, loop), first = SUB(end, s->rest);
-  int width = (int)tfcl_power_of_two_from(count);
-  if (first->low < width - count) count = width / 2;
-  s->rest -= count;
+  tfcl_iteration vector = *s->at;
+  s->rest -= tfcl_place_vector(s->e, &vector, loop, first, (int)s->rest);
   if (!tfcl_k_if(k, always ? NULL : LESS(first, range->high))) return false;
-  tfcl_place_vector(s->e, s->at, loop, first, count);
+  *s->at = vector;
   range->offset = ADD(SUB(range->base, range->from), first);
   return true;
 }

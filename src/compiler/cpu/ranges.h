@@ -41,8 +41,9 @@ typedef struct {
 
 bool tfcl_next_sweep(tfcl_sweep *sweep);
 
-// Makes `at` the vector for the `count` iterations from `first` on. It may start earlier.
-void tfcl_place_vector(tfcl_emitter *e, tfcl_iteration *at, int loop, tfcl_expr first, int count);
+// Makes `at` the vector for the `count` iterations from `first` on. It may start earlier. If there
+// is no room for that, it has fewer of them. Returns how many.
+int tfcl_place_vector(tfcl_emitter *e, tfcl_iteration *at, int loop, tfcl_expr first, int count);
 
 // Whether the widths of vectors may depend on static sizes, without changing any result's bits.
 bool tfcl_may_choose_widths(const tfcl_emitter *e);

@@ -23,8 +23,6 @@ int tfcl_report(tfcl_status status, tfcl_callback *callback) {
   return code;
 }
 
-// Python calls each of the next four functions with increasing indices until it returns null.
-
 // Makes the counters include all work that has been submitted.
 TFCL_EXPORT void tfcl_python_enqueue_deferred(void) {
   for (int i = 0; tfcl_visible_device(i); i++)
@@ -37,6 +35,8 @@ TFCL_EXPORT int tfcl_python_allow_background_builds(bool allowed) {
   tfcl_allow_background_builds(allowed);
   return before;
 }
+
+// Python calls each of the next four functions with increasing indices until it returns null.
 
 TFCL_EXPORT const char *tfcl_python_counter(int index, int64_t *value) {
   if (index < 0 || index >= TFCL_COUNTER_COUNT) return NULL;
