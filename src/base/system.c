@@ -179,6 +179,14 @@ bool tfcl_has_avx512_bf16(void) {
 #endif
 }
 
+bool tfcl_has_avx512_vnni(void) {
+#ifdef __x86_64__
+  return __builtin_cpu_supports("avx512vnni");
+#else
+  return false;
+#endif
+}
+
 int tfcl_core_count(void) {
   cpu_set_t cores;
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 0;

@@ -90,8 +90,9 @@ void tfcl_prefer_huge_pages(void *start, size_t bytes);
 // The number of cores that this process may use, or 0 if it is unknown.
 int tfcl_core_count(void);
 
-// Whether this is an x86 processor with AVX-512's bfloat16 instructions.
+// Whether this is an x86 processor with AVX-512's dot products of bfloat16 values, or of bytes.
 bool tfcl_has_avx512_bf16(void);
+bool tfcl_has_avx512_vnni(void);
 
 // Runs `work`. Threads that it starts get their full share of CPU time, but do not preempt a
 // running thread when they wake.

@@ -104,9 +104,13 @@ static tfcl_architecture amd_architecture(const char *name, int64_t width) {
   return tfcl_starts_with(name, "gfx") ? TFCL_GCN : TFCL_PORTABLE;
 }
 
+static int64_t nvidia_version(cl_device_id id) {
+  return 10 * get_int(id, NVIDIA_MAJOR) + get_int(id, NVIDIA_MINOR);
+}
+
 static tfcl_architecture architecture_of(cl_device_id id, const tfcl_device *device) {
-  if (device->kind == TFCL_CPU_DEVICE && !device->is_mesa && tfcl_has_avx512_bf16())
-    return TFCL_AVX512_BF16;
+  if (device->kind == TFCL_CPU_DEVICE && !device->is_mesa && tfcl_has_avx512_vnni())
+    return TFCL_AVX512;
   if (!device->is_gpu) return TFCL_PORTABLE;
   if (device->is_mesa)
     return has_extension(id, "cl_khr_subgroup_shuffle") && smallest_subgroup(id)
@@ -115,7 +119,7 @@ static tfcl_architecture architecture_of(cl_device_id id, const tfcl_device *dev
   if (device->vendor_id == TFCL_AMD)
     return amd_architecture(device->name, get_int(id, AMD_WAVEFRONT_WIDTH));
   if (device->vendor_id == TFCL_NVIDIA) {
-    int64_t version = 10 * get_int(id, NVIDIA_MAJOR) + get_int(id, NVIDIA_MINOR);
+    int64_t version = nvidia_version(id);
     return version >= 80   ? TFCL_SM_80
            : version >= 75 ? TFCL_SM_75
            : version >= 50 ? TFCL_SM_50
@@ -125,6 +129,23 @@ static tfcl_architecture architecture_of(cl_device_id id, const tfcl_device *dev
     return TFCL_PORTABLE;
   if (!has_extension(id, "cl_intel_subgroup_matrix_multiply_accumulate")) return TFCL_INTEL_GEN;
   return smallest_subgroup(id) == 8 ? TFCL_XE_HPG : TFCL_XE2;
+}
+
+// Not every chip of an architecture has all of its instructions.
+static uint32_t paths_of(cl_device_id id, const tfcl_device *device,
+                         tfcl_architecture architecture) {
+  static const char *const gcn_with_int8[] = {"gfx906", "gfx1011", "gfx1012", "gfx103"};
+  const uint32_t int8 = 1U << TFCL_INT8_UNIT, all = (1U << TFCL_PATH_COUNT) - 1;
+  switch (architecture) {
+    case TFCL_PORTABLE: return 0;
+    case TFCL_AVX512: return int8 | (uint32_t)tfcl_has_avx512_bf16() << TFCL_BF16_UNIT;
+    case TFCL_SM_50: return nvidia_version(id) >= 61 ? all : all & ~int8;
+    case TFCL_GCN:
+      for (size_t i = 0; i < TFCL_COUNT(gcn_with_int8); i++)
+        if (tfcl_starts_with(device->name, gcn_with_int8[i])) return all;
+      return all & ~int8;
+    default: return all;
+  }
 }
 
 static tfcl_target target_of(cl_device_id id, const tfcl_device *device) {
@@ -152,9 +173,7 @@ static tfcl_target target_of(cl_device_id id, const tfcl_device *device) {
   };
   while (target.max_group_size > tfcl_max_i64(group_limit, 1)) target.max_group_size /= 2;
   target.architecture = architecture_of(id, device);
-  target.paths = target.architecture == TFCL_PORTABLE      ? 0
-                 : target.architecture == TFCL_AVX512_BF16 ? 1U << TFCL_BF16_UNIT
-                                                           : (1U << TFCL_PATH_COUNT) - 1;
+  target.paths = paths_of(id, device, target.architecture);
   target.shuffle_width = target.architecture == TFCL_KHR_SUBGROUPS ? smallest_subgroup(id)
                          : tfcl_on_intel(&target)                  ? 16
                                                                    : 32;

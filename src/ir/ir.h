@@ -184,9 +184,9 @@ typedef struct {
   int64_t split_size;
   // DOT: if not 0, there is no batch, and `rhs` is prepacked as [ceil(N / panel), K, panel].
   int64_t panel;
-  // DOT: each operand's element has the bits of two bfloat16 values, and adds both their products.
-  // Only the cpu schedule computes this.
-  int64_t paired;
+  // DOT: if not 0, each operand's element has the bits of this many values, and adds all their
+  // products: 2 bfloat16 values, or 4 bytes, whose sums have the bits of an int32.
+  int64_t packed;
   int64_t duplicates;  // SCATTER: a tfcl_duplicates.
 } tfcl_reduction_attrs;
 

@@ -9,7 +9,7 @@
 typedef enum {
   TFCL_PORTABLE,
   TFCL_KHR_SUBGROUPS,  // Khronos' subgroup shuffles, as under Mesa.
-  TFCL_AVX512_BF16,    // An x86 CPU with bfloat16 dot products.
+  TFCL_AVX512,         // An x86 CPU with dot products of bfloat16 values or of bytes.
   TFCL_SM_50,          // NVIDIA before Turing.
   TFCL_SM_75,          // Turing.
   TFCL_SM_80,          // Ampere and later.
@@ -31,17 +31,19 @@ typedef enum {
   TFCL_BF16_UNIT,
   TFCL_F32_UNIT,
   TFCL_TF32_UNIT,  // Takes float32, and keeps 10 bits of each significand.
+  TFCL_INT8_UNIT,
   TFCL_PATH_COUNT
 } tfcl_vendor_path;
 
 static inline const char *tfcl_path_name(tfcl_vendor_path path) {
-  static const char *const names[] = {"shuffles", "float16 unit", "bfloat16 unit", "float32 unit",
-                                      "TF32 unit"};
+  static const char *const names[] = {"shuffles",     "float16 unit", "bfloat16 unit",
+                                      "float32 unit", "TF32 unit",    "int8 unit"};
   return names[path];
 }
 
 // The type of the operands of a matrix unit.
 static inline tfcl_dtype tfcl_path_type(tfcl_vendor_path path) {
+  if (path == TFCL_INT8_UNIT) return TFCL_I8;
   return path == TFCL_F16_UNIT ? TFCL_F16 : path == TFCL_BF16_UNIT ? TFCL_BF16 : TFCL_F32;
 }
 
@@ -106,5 +108,5 @@ static inline bool tfcl_on_cpu(const tfcl_target *t) { return t->schedule == TFC
 static inline bool tfcl_on_intel(const tfcl_target *t) { return t->architecture >= TFCL_INTEL_GEN; }
 
 static inline bool tfcl_may_use(const tfcl_target *t, tfcl_vendor_path path) {
-  return tfcl_on_cpu(t) == (t->architecture == TFCL_AVX512_BF16) && tfcl_has_bit(t->paths, path);
+  return tfcl_on_cpu(t) == (t->architecture == TFCL_AVX512) && tfcl_has_bit(t->paths, path);
 }

@@ -87,6 +87,34 @@ static void every_matrix_units_layout_computes_dots(void **state) {
   }
 }
 
+// A CPU runs its own instruction. The convolution is large enough for Winograd's method.
+static void dots_of_packed_bytes_are_exact_for_either_sign(void **state) {
+  test *t = *state;
+  if (!tfcl_on_cpu(&t->device->target)) pose_as(t, TFCL_SM_50, TFCL_INT8_UNIT);
+  if (!tfcl_packed_fma_of(&t->device->target, 4)) skip();
+  t->tolerance = 0;
+  for (int i = 0; i < 4; i++) {
+    int64_t k = 41 + i;
+    tfcl_value in[2];
+    for (int side = 0; side < 2; side++) {
+      tfcl_shape shape = (i + side) % 2 ? TFCL_SHAPE(2, k, 19) : TFCL_SHAPE(2, 19, k);
+      in[side] = tfcl_has_bit(i, side) ? input(t, TFCL_U8, shape, 0, 255)
+                                       : input(t, TFCL_I8, shape, -128, 127);
+      in[side] = tfcl_convert(t->b, in[side], TFCL_F32);
+    }
+    want(t, OP(t, "BatchMatMulV2", ATTRS({"adj_x", i % 2}, {"adj_y", i % 2}), in[0], in[1]));
+    assert_int_equal(make(t)->plan.paths, 1U << TFCL_INT8_UNIT);
+    check_both_modes(t);
+  }
+  if (is_simulated(t)) return;
+  tfcl_value image = input(t, TFCL_U8, TFCL_SHAPE(4, 32, 32, 48), 0, 255);
+  tfcl_value filter = input(t, TFCL_I8, TFCL_SHAPE(3, 3, 48, 48), -128, 127);
+  want(t, OP(t, "Conv2D", ATTRS({"padding", .string = "SAME"}), tfcl_convert(t->b, image, TFCL_F32),
+             tfcl_convert(t->b, filter, TFCL_F32)));
+  assert_int_equal(make(t)->plan.paths, 1U << TFCL_INT8_UNIT);
+  check(t);
+}
+
 static void float32_stays_float32_beside_a_half_unit(void **state) {
   test *t = *state;
   pose_as(t, TFCL_SM_80, TFCL_F16_UNIT);
@@ -124,6 +152,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(layouts_are_as_the_vendors_document_them),
       LITERAL(every_matrix_units_layout_computes_dots),
+      LITERAL(dots_of_packed_bytes_are_exact_for_either_sign),
       LITERAL(float32_stays_float32_beside_a_half_unit),
       LITERAL(shuffles_give_the_same_bits_as_local_memory),
       LITERAL(an_instruction_that_does_not_build_costs_only_its_path),

@@ -407,7 +407,7 @@ static void dots_of_bytes_are_exact(void **state) {
 
 static void a_cpus_bfloat16_unit_computes_dots_in_every_layout(void **state) {
   test *t = *state;
-  if (!tfcl_paired_fma_of(&t->device->target)) skip();
+  if (!tfcl_packed_fma_of(&t->device->target, 2)) skip();
   t->tolerance = 5e-5;
   for (int layout = 0; layout < 4; layout++) {
     bool left = layout & 1, right = layout & 2;
@@ -432,12 +432,16 @@ static void a_transposed_dot_is_one_kernel(void **state) {
   check(t);
 }
 
+static bool has_a_window_in_n(tfcl_value x) { return is_dot(x) && tfcl_dot_n(x) == 5L * 7; }
+
 static void a_wide_window_with_few_filters_is_right(void **state) {
   test *t = *state;
   t->tolerance = 5e-5;
   tfcl_attr *valid = ATTRS(LIST("strides", 1, 1, 1, 1), {"padding", .string = "VALID"});
   tfcl_value sizes = tfcl_vector(t->b, TFCL_I32, (int64_t[]){1, 6, 8, 7}, 4);
   want(t, OP(t, "Conv2DBackpropInput", valid, sizes, F32(t, 2, 5, 7, 33), F32(t, 1, 5, 4, 33)));
+  plan_of(t);
+  assert_int_equal(count_nodes(t, has_a_window_in_n), 1);
   check(t);
 }
 

@@ -50,7 +50,7 @@ void tfcl_count_work(const tfcl_nest *nest, tfcl_value first, tfcl_launch *launc
     if (instr->kind == TFCL_DO_APPLY) launch->flops += iterations_of(nest, instr->loops);
     if (instr->kind == TFCL_DO_ACCUMULATE)
       launch->flops += iterations_of(nest, ~tfcl_loops_of(nest, TFCL_LOOP_SPLIT)) *
-                       (first->op == TFCL_DOT ? 2 << first->reduction.paired : 1);
+                       (first->op == TFCL_DOT ? 2 * tfcl_max_i64(first->reduction.packed, 1) : 1);
   }
   if (first->op != TFCL_WINOGRAD_CONV) return;
   const tfcl_shape *image = &first->in[0]->shape;

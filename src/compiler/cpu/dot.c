@@ -91,7 +91,7 @@ static void multiply_tile(const tfcl_cpu_dot *d, tfcl_expr sums, tfcl_expr resum
   tfcl_range run = d->k;
   tfcl_register_tile tile = {c->tile_m,     vectors,
                              c->width,      OFFSET(sums, INDEX(row, c->capacity.n, column)),
-                             c->capacity.n, d->e->nest->reduction->reduction.paired};
+                             c->capacity.n, d->e->nest->reduction->reduction.packed};
   tfcl_begin_tile(k, &tile, resumes);
   FOR_RUNS (d->e, at, run) {
     tfcl_tile_operand lhs = lhs_operand(d, &at, row, run.offset);

@@ -23,14 +23,6 @@ void tfcl_begin_tile(tfcl_kernel_builder *k, tfcl_register_tile *t, tfcl_expr re
       SET(t->sums[i], LOAD(t->memory, place_of(t, i), t->width));
 }
 
-static tfcl_expr paired_fma(tfcl_kernel_builder *k, tfcl_expr a, tfcl_expr b, tfcl_expr c) {
-  k->paths |= 1U << TFCL_BF16_UNIT;
-  a = tfcl_k_splat(k, a, c->width);
-  return tfcl_k_node(
-      k, (struct tfcl_k_node){TFCL_K_FMA, c->dtype, c->width,
-                              .callee = tfcl_paired_fma_of(k->target), TFCL_K_IN(a, b, c)});
-}
-
 void tfcl_multiply_tile(tfcl_kernel_builder *k, const tfcl_register_tile *t, tfcl_tile_operand lhs,
                         tfcl_tile_operand rhs, tfcl_expr length) {
   FOR_UNROLLED (step, 0, length, 1, 2) {
@@ -41,8 +33,7 @@ void tfcl_multiply_tile(tfcl_kernel_builder *k, const tfcl_register_tile *t, tfc
     for (int r = 0, i = 0; r < t->rows; r++) {
       tfcl_expr element = LOAD(a, lhs.offsets[r], 1);
       for (int v = 0; v < t->vectors; v++, i++)
-        SET(t->sums[i],
-            (t->paired ? paired_fma : tfcl_k_fma)(k, element, vectors[v], GET(t->sums[i])));
+        SET(t->sums[i], tfcl_k_packed_fma(k, t->packed, element, vectors[v], GET(t->sums[i])));
     }
   }
 }

@@ -12,7 +12,7 @@ typedef struct {
   int rows, vectors, width;
   tfcl_expr memory;  // The tile's place among the sums in scratch memory.
   int64_t stride;    // Between its rows there.
-  bool paired;       // As in tfcl_reduction_attrs.
+  int64_t packed;    // As in tfcl_reduction_attrs.
   tfcl_expr sums[TFCL_MAX_TILE_SUMS];
 } tfcl_register_tile;
 

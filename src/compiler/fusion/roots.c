@@ -13,7 +13,7 @@ enum {
 typedef struct {
   int users;
   bool reread;  // Some user reads each element several times.
-  bool pairs;   // It is an operand of a paired dot, or part of the bit operations that make one.
+  bool packs;   // It is an operand of a packed dot, or part of the bit operations that make one.
 } usage;
 
 // The cost of computing a node, including everything inlined into it.
@@ -41,8 +41,14 @@ static tfcl_value padded_image(const tfcl_unit *unit, tfcl_value x) {
   return image->op == TFCL_PAD && tfcl_size(x->in[0]) > 3 * tfcl_size(image) / 2 ? image : NULL;
 }
 
-// A dot pairs its operands while it packs them.
-static bool is_transparent(tfcl_value x, usage use) { return tfcl_is_transparent(x) || use.pairs; }
+static bool is_packing(tfcl_value x) {
+  if (x->op == TFCL_CONVERT) return x->dtype == TFCL_U32;
+  return x->op == TFCL_BITCAST || x->op == TFCL_OR || x->op == TFCL_XOR || x->op == TFCL_SHL ||
+         x->op == TFCL_SHR;
+}
+
+// A dot makes its operands' words as it copies them to scratch memory.
+static bool is_transparent(tfcl_value x, usage use) { return tfcl_is_transparent(x) || use.packs; }
 
 static usage *find_usages(tfcl_unit *unit) {
   usage *usages = TFCL_NEW(unit->arena, usage, unit->graph.nodes.count);
@@ -62,9 +68,8 @@ static usage *find_usages(tfcl_unit *unit) {
       usage *operand = &usages[x->in[k]->id];
       operand->users = (int)tfcl_min_i64(2, operand->users + passed.users);
       operand->reread = operand->reread || passed.reread || rereads(x, x->in[k]);
-      tfcl_opcode op = x->in[k]->op;
-      operand->pairs |= (x->op == TFCL_DOT ? x->reduction.paired : usages[i].pairs) &&
-                        (op == TFCL_BITCAST || op == TFCL_OR || op == TFCL_SHR);
+      operand->packs |=
+          (x->op == TFCL_DOT ? x->reduction.packed : usages[i].packs) && is_packing(x->in[k]);
       tfcl_value source = tfcl_skip_reshape(x->in[k]);
       bool in_memory = tfcl_is_unfusible(x) || (x->op == TFCL_CONDITIONAL && k != 1) ||
                        (x->op == TFCL_UPDATE_SLICE && !k);

@@ -73,7 +73,7 @@ static void multiply_fragments(const tfcl_multiplier *m, tfcl_expr a, tfcl_expr 
   for (int i = 0; i < m->pieces; i++) {
     tfcl_expr c = GET(sums[i]);
     if (!m->tiling.unit)
-      c = tfcl_k_fma(k, tfcl_k_extract(k, a, i, 1), b, c);
+      c = tfcl_k_packed_fma(k, m->tiling.packed, tfcl_k_extract(k, a, i, 1), b, c);
     else if (k->target->emulate_paths)
       c = emulate_unit(m, a, b, c);
     else

@@ -43,9 +43,13 @@ static tfcl_kernel_kind kind_of(const tfcl_target *target, tfcl_value x) {
   return n <= m ? TFCL_SMALL_N_DOT : TFCL_SMALL_M_DOT;
 }
 
+static const tfcl_matrix_unit *unit_for(const tfcl_target *target, tfcl_value x) {
+  return is_dot(x) && !x->reduction.packed ? tfcl_matrix_unit_of(target, x->in[0]->dtype) : NULL;
+}
+
 tfcl_tuning tfcl_tuning_for(const tfcl_target *target, tfcl_value x, bool by_shape) {
   tfcl_tuning tuning = {""};
-  const tfcl_matrix_unit *unit = is_dot(x) ? tfcl_matrix_unit_of(target, x->in[0]->dtype) : NULL;
+  const tfcl_matrix_unit *unit = unit_for(target, x);
   int used =
       unit ? snprintf(tuning.name, sizeof tuning.name, "%s: ", tfcl_path_name(unit->path)) : 0;
   if (by_shape && is_dot(x))
@@ -99,8 +103,8 @@ tfcl_dot_tiling tfcl_tile_dot(const tfcl_target *target, tfcl_value dot,
                               tfcl_gpu_tile_config config) {
   const uint8_t *params = config.params;
   tfcl_dtype dtype = dot->in[0]->dtype;
-  tfcl_dot_tiling t = {tfcl_matrix_unit_of(target, dtype), .items = tfcl_group_items(config),
-                       .stages = params[TFCL_STAGES]};
+  tfcl_dot_tiling t = {unit_for(target, dot), .packed = dot->reduction.packed,
+                       .items = tfcl_group_items(config), .stages = params[TFCL_STAGES]};
   for (int axis = 0; axis < 2; axis++) {
     int64_t needed = tfcl_power_of_two_from(axis ? tfcl_dot_n(dot) : tfcl_dot_m(dot));
     int group = params[TFCL_GROUP_M + axis];
@@ -145,7 +149,7 @@ bool tfcl_gpu_config_fits(const tfcl_target *target, tfcl_value x, tfcl_gpu_tile
 static tfcl_gpu_tile_config default_config(const tfcl_target *target, tfcl_value x) {
   tfcl_kernel_kind kind = kind_of(target, x);
   tfcl_gpu_tile_config t = defaults[kind];
-  bool has_unit = is_dot(x) && tfcl_matrix_unit_of(target, x->in[0]->dtype);
+  bool has_unit = unit_for(target, x);
   if (tfcl_on_intel(target)) {
     if (kind == TFCL_LARGE_DOT) t.params[TFCL_ITEM_N] /= 2;
     if (has_unit) t.params[TFCL_UNROLL] = 4;

@@ -32,6 +32,7 @@ typedef struct {
   tfcl_layout layouts[3];        // Of a fragment of A, B and C: see instructions.h.
   int subgroups[2];              // Along M and N.
   int items, stages, unroll;
+  int64_t packed;  // As in tfcl_reduction_attrs.
 } tfcl_dot_tiling;
 
 // Also shrinks the tile to a small result.

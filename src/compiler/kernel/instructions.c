@@ -144,18 +144,68 @@ const tfcl_matrix_unit *tfcl_matrix_unit_of(const tfcl_target *target, tfcl_dtyp
   return NULL;
 }
 
-// In assembly, since PoCL may compile for an older processor than the one that it runs on.
-const tfcl_intrinsic *tfcl_paired_fma_of(const tfcl_target *target) {
-  static const tfcl_intrinsic avx512 = {
-      "dpbf16ps", "__asm__(\"vdpbf16ps %2, %1, %0\" : \"+v\"(c) : \"v\"(a), \"v\"(b)); return c;"};
-  bool usable =
-      tfcl_on_cpu(target) && target->vector_width == 16 && tfcl_may_use(target, TFCL_BF16_UNIT);
-  return usable ? &avx512 : NULL;
+// The CPU's are in assembly, since PoCL may compile for an older processor than it runs on.
+static const tfcl_packed_fma packed_fmas[] = {
+    {ON(AVX512),
+     TFCL_BF16_UNIT,
+     16,
+     false,
+     {"dpbf16ps", "__asm__(\"vdpbf16ps %2, %1, %0\" : \"+v\"(c) : \"v\"(a), \"v\"(b)); return c;"}},
+    {ON(AVX512),
+     TFCL_INT8_UNIT,
+     16,
+     true,
+     {"dpbusd", "__asm__(\"vpdpbusd %2, %1, %0\" : \"+v\"(c) : \"v\"(b), \"v\"(a)); return c;"}},
+    {NVIDIA,
+     TFCL_INT8_UNIT,
+     1,
+     false,
+     {"dp4a",
+      "int y; __asm__(\"dp4a.s32.s32 %0, %1, %2, %3;\" : \"=r\"(y) : \"r\"(as_int(a)), "
+      "\"r\"(as_int(b)), \"r\"(as_int(c))); return as_float(y);"}},
+    {ON(GCN),
+     TFCL_INT8_UNIT,
+     1,
+     false,
+     {"sdot4", "return as_float(__builtin_amdgcn_sdot4(as_int(a), as_int(b), as_int(c), false));"}},
+};
+
+static const tfcl_intrinsic emulated_dp4a = {
+    "emulated_dp4a",
+    "const int4 p = convert_int4(as_char4(a)) * convert_int4(as_char4(b)); "
+    "return as_float(as_int(c) + p.s0 + p.s1 + p.s2 + p.s3);"};
+
+const tfcl_packed_fma *tfcl_packed_fma_of(const tfcl_target *target, int64_t packed) {
+  for (const tfcl_packed_fma *row = packed_fmas; row < packed_fmas + TFCL_COUNT(packed_fmas); row++)
+    if (tfcl_has_bit(row->architectures, target->architecture) && tfcl_may_use(target, row->path) &&
+        packed * tfcl_dtype_size(tfcl_path_type(row->path)) == 4 &&
+        (row->lanes == 1 || row->lanes == target->vector_width))
+      return row;
+  return NULL;
+}
+
+tfcl_expr tfcl_k_packed_fma(tfcl_kernel_builder *k, int64_t packed, tfcl_expr a, tfcl_expr b,
+                            tfcl_expr c) {
+  if (!packed) return tfcl_k_fma(k, a, b, c);
+  const tfcl_packed_fma *row = tfcl_packed_fma_of(k->target, packed);
+  k->paths |= 1U << row->path;
+  tfcl_expr parts[TFCL_MAX_WIDTH];
+  int count = c->width / row->lanes;
+  for (int i = 0; i < count; i++) {
+    tfcl_expr x = tfcl_k_splat(k, a, row->lanes), y = tfcl_k_extract(k, b, i, row->lanes);
+    tfcl_expr sum = tfcl_k_extract(k, c, i, row->lanes);
+    parts[i] = tfcl_k_node(
+        k,
+        (struct tfcl_k_node){TFCL_K_FMA, c->dtype, row->lanes,
+                             .callee = k->target->emulate_paths ? &emulated_dp4a : &row->intrinsic,
+                             TFCL_K_IN(x, y, sum)});
+  }
+  return tfcl_k_pack(k, parts, count);
 }
 
 bool tfcl_has_path(const tfcl_target *target, tfcl_vendor_path path) {
   tfcl_target only = *target;
   only.paths &= 1U << path;
-  return tfcl_shuffle_of(&only) || tfcl_paired_fma_of(&only) ||
+  return tfcl_shuffle_of(&only) || tfcl_packed_fma_of(&only, 2) || tfcl_packed_fma_of(&only, 4) ||
          tfcl_matrix_unit_of(&only, tfcl_path_type(path));
 }

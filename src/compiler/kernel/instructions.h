@@ -1,5 +1,5 @@
 // instructions.h: the vendors' instructions that portable OpenCL C cannot reach: shuffles within a
-// subgroup, and matrix units. Each is a row of a table.
+// subgroup, matrix units and packed FMAs. Each is a row of a table.
 #pragma once
 
 #include "compiler/kernel/layout.h"
@@ -35,9 +35,22 @@ extern const tfcl_matrix_unit tfcl_matrix_units[];  // Ends with a row of zeros.
 // The unit that the target may use for operands of this type, or null.
 const tfcl_matrix_unit *tfcl_matrix_unit_of(const tfcl_target *target, tfcl_dtype dtype);
 
-// A CPU's matrix unit, for vectors of 16 lanes: `c + a.hi * b.hi + a.lo * b.lo` in each lane, on
-// the bfloat16 halves of `a` and `b`. Null unless the target may use one.
-const tfcl_intrinsic *tfcl_paired_fma_of(const tfcl_target *target);
+// Adds to each lane of `c` the products of the values that are packed in that lane of `a` and `b`.
+// The function is `C name(C a, C b, C c)`, on float32 bits: see `packed` in tfcl_reduction_attrs.
+typedef struct {
+  uint32_t architectures;
+  tfcl_vendor_path path;
+  int lanes;
+  bool unsigned_rhs;  // The bytes of `b` are unsigned. All others are signed.
+  tfcl_intrinsic intrinsic;
+} tfcl_packed_fma;
+
+// The one that the target may use for this many values in a lane, or null.
+const tfcl_packed_fma *tfcl_packed_fma_of(const tfcl_target *target, int64_t packed);
+
+// An FMA of the scalar `a` and the vectors `b` and `c`, which is a packed one unless `packed` is 0.
+tfcl_expr tfcl_k_packed_fma(tfcl_kernel_builder *k, int64_t packed, tfcl_expr a, tfcl_expr b,
+                            tfcl_expr c);
 
 // Whether the target has such an instruction, and may use it.
 bool tfcl_has_path(const tfcl_target *target, tfcl_vendor_path path);

@@ -29,7 +29,7 @@ typedef enum {
   TFCL_K_REMAINDER,  // (x, divisor), or for an ARG (x, divisor, quotient).
   TFCL_K_IN_BOUNDS,  // (x, size): 0 <= x < size.
   TFCL_K_APPLY,      // The elementwise primitive `op`.
-  TFCL_K_FMA,        // a * b + c, rounded once if the device can; or the paired FMA `callee`.
+  TFCL_K_FMA,        // a * b + c, rounded once if the device can; or the packed FMA `callee`.
   TFCL_K_PACK,       // A vector of its operands' lanes, or of copies of one scalar.
   TFCL_K_EXTRACT,    // The lanes from `imm` on.
   TFCL_K_CALL,       // The user's function of the CUSTOM node `callee`, on scalars.

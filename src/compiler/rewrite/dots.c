@@ -3,13 +3,11 @@
 #include "compiler/cpu/tile_config.h"
 #include "compiler/kernel/instructions.h"
 #include "compiler/rewrite/rewrite.h"
-#include "ir/interpret.h"
 #include "ir/scalar.h"
 
-enum { MIN_TILED_RESULTS = 17, MIN_PAIRED_SIDE = 8 };
+enum { MIN_TILED_RESULTS = 17 };
 
-// `x` in the half type, if it is only a view of such values after widening; or null.
-static tfcl_value narrow(tfcl_builder *b, tfcl_value x, tfcl_dtype half) {
+tfcl_value tfcl_narrow(tfcl_builder *b, tfcl_value x, tfcl_dtype half) {
   if (x->op == TFCL_CONVERT && x->in[0]->dtype == half) return x->in[0];
   if (x->op == TFCL_CONVERT) return tfcl_byte_magnitude(x) ? tfcl_convert(b, x, half) : NULL;
   if (tfcl_is_splat(x)) {
@@ -20,7 +18,7 @@ static tfcl_value narrow(tfcl_builder *b, tfcl_value x, tfcl_dtype half) {
   tfcl_node node = *x;
   node.dtype = half;
   for (int k = 0; k < (x->op == TFCL_PAD ? 2 : 1); k++) {
-    node.in[k] = narrow(b, x->in[k], half);
+    node.in[k] = tfcl_narrow(b, x->in[k], half);
     if (!node.in[k]) return NULL;
   }
   return tfcl_add_node(b, node);
@@ -130,42 +128,10 @@ tfcl_value tfcl_fit_dots(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit)
       tfcl_size(&node) * tfcl_reduction_length(&node) <= INT32_MAX / 2)
     return multiply_and_reduce(b, &node, unit);
   for (tfcl_dtype half = TFCL_F16; half <= TFCL_BF16 && node.dtype == TFCL_F32; half++) {
-    tfcl_value lhs = tfcl_matrix_unit_of(unit->target, half) ? narrow(b, node.in[0], half) : NULL;
-    tfcl_value rhs = lhs ? narrow(b, node.in[1], half) : NULL;
+    tfcl_value lhs =
+        tfcl_matrix_unit_of(unit->target, half) ? tfcl_narrow(b, node.in[0], half) : NULL;
+    tfcl_value rhs = lhs ? tfcl_narrow(b, node.in[1], half) : NULL;
     if (rhs) node.in[0] = lhs, node.in[1] = rhs;
-  }
-  return tfcl_add_node(b, node);
-}
-
-// Pairs each element in the first half of the axis with one in the second. Unlike neighbours, those
-// are read as whole vectors in any layout.
-static tfcl_value pair_halves(tfcl_builder *b, tfcl_value x, int64_t axis, const tfcl_unit *unit) {
-  int64_t half = x->shape.dims[axis] / 2;
-  tfcl_value bits[2];
-  for (int i = 0; i < 2; i++)
-    bits[i] =
-        tfcl_bitcast(b, tfcl_simplify(b, *tfcl_slice(b, x, axis, i * half, half), unit), TFCL_U32);
-  tfcl_value low = tfcl_binary(b, TFCL_SHR, bits[0], tfcl_integer(b, TFCL_U32, 16));
-  return tfcl_bitcast(b, tfcl_binary(b, TFCL_OR, low, bits[1]), TFCL_F32);
-}
-
-// A pair may look like a subnormal float32, which constant folding would flush.
-static bool can_pair(tfcl_builder *b, tfcl_value x) {
-  return !tfcl_is_splat(x) && tfcl_size(x) > 2L * TFCL_SMALL && narrow(b, x, TFCL_BF16);
-}
-
-tfcl_value tfcl_pair_dots(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit) {
-  if (node.op != TFCL_DOT || node.dtype != TFCL_F32 || node.reduction.panel ||
-      node.reduction.split_size || !tfcl_paired_fma_of(unit->target) ||
-      tfcl_min_i64(tfcl_dot_m(&node), tfcl_dot_n(&node)) < MIN_PAIRED_SIDE ||
-      !can_pair(b, node.in[0]) || !can_pair(b, node.in[1]))
-    return tfcl_add_node(b, node);
-  int contracting = node.reduction.contracting;
-  for (int d = 0; d < contracting && !node.reduction.paired; d++) {
-    if (node.in[1]->shape.dims[node.reduction.batch + d] % 2) continue;
-    node.in[0] = pair_halves(b, node.in[0], node.in[0]->shape.rank - contracting + d, unit);
-    node.in[1] = pair_halves(b, node.in[1], node.reduction.batch + d, unit);
-    node.reduction.paired = true;
   }
   return tfcl_add_node(b, node);
 }

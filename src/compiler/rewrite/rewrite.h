@@ -40,8 +40,11 @@ tfcl_value tfcl_prepack(tfcl_builder *b, tfcl_value dot, tfcl_value rhs, int64_t
 // Rewrites large 3x3 convolutions to Winograd's method.
 tfcl_rewrite_rule tfcl_use_winograd;
 
-// On a CPU with such an instruction: has a dot of bfloat16 values add two products at once.
-tfcl_rewrite_rule tfcl_pair_dots;
+// `x` in the half type, if it is only a view of such values after widening; or null.
+tfcl_value tfcl_narrow(tfcl_builder *b, tfcl_value x, tfcl_dtype half);
+
+// Gives dots of bfloat16 values or of bytes to instructions that add several products at once.
+tfcl_rewrite_rule tfcl_pack_dots;
 
 // On a GPU: sorts the indices of a large scatter.
 tfcl_rewrite_rule tfcl_sort_scatters;

@@ -82,7 +82,9 @@ static tfcl_value split_scan(tfcl_builder *b, tfcl_node node, const tfcl_unit *u
 
 tfcl_value tfcl_split_reductions(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit) {
   if (node.op == TFCL_SCAN && !tfcl_on_cpu(unit->target)) return split_scan(b, node, unit);
-  if (!tfcl_is_reduction(&node) || node.reduction.split_size || node.shape.rank == TFCL_MAX_RANK)
+  // Sums of packed bytes are no floats to add up, and are short.
+  if (!tfcl_is_reduction(&node) || node.reduction.split_size || node.shape.rank == TFCL_MAX_RANK ||
+      node.reduction.packed == 4)
     return tfcl_add_node(b, node);
   int64_t splits = (tfcl_on_cpu(unit->target) ? cpu_splits : gpu_splits)(&node, unit);
   if (splits < 2) return tfcl_add_node(b, node);

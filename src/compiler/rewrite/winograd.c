@@ -233,7 +233,9 @@ static tfcl_value has_outlier(tfcl_builder *b, tfcl_value images) {
 tfcl_value tfcl_use_winograd(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit) {
   if (node.op == TFCL_RESHAPE) return tfcl_reshape(b, node.in[0], node.shape);  // Merges with ours.
   convolution c;
+  // A dot of bytes has to be exact.
   bool eligible = node.op == TFCL_DOT && unit->target->use_winograd &&
+                  !(tfcl_byte_magnitude(node.in[0]) && tfcl_byte_magnitude(node.in[1])) &&
                   !tfcl_may_use(unit->target, TFCL_TF32_UNIT) && match_windows(&node, &c) &&
                   absorb_padding(&c);
   algorithm a = eligible ? choose_algorithm(&c, unit->target) : (algorithm){0};

@@ -24,12 +24,14 @@ void **tfcl_random_inputs(tfcl_arena *arena, const tfcl_graph *graph) {
   for (int p = 0; p < graph->params.count; p++) {
     tfcl_value x = graph->params.at[p].value;
     bool is_float = tfcl_dtype_in(x->dtype, TFCL_FLOATS);
-    double choices = x->dtype == TFCL_BOOL ? 2 : 10;
+    double choices = x->dtype == TFCL_BOOL ? 2 : x->dtype == TFCL_I8 ? 256 : 10;
+    double least = x->dtype == TFCL_I8 ? INT8_MIN : 0;
     inputs[p] = tfcl_arena_alloc(arena, tfcl_bytes_of(x), 1);
     for (int64_t i = 0, count = tfcl_size(x); i < count; i++) {
       double u = next_random(&state);
-      tfcl_store_scalar(x->dtype, inputs[p], i,
-                        tfcl_scalar_of(x->dtype, is_float ? 2 * u - 1 : floor(choices * u)));
+      tfcl_store_scalar(
+          x->dtype, inputs[p], i,
+          tfcl_scalar_of(x->dtype, is_float ? 2 * u - 1 : least + floor(choices * u)));
     }
   }
   return inputs;

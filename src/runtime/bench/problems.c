@@ -82,10 +82,12 @@ tfcl_problem tfcl_build_problem(tfcl_builder *b, const char *line) {
       valid = valid && p.sizes[i] > 0 && p.sizes[i] <= INT32_MAX;
     }
     rest += strspn(rest, " ");
+    static const tfcl_dtype narrow[] = {TFCL_F16, TFCL_BF16, TFCL_I8};
     p.dtype = TFCL_F32;
-    while (*rest && p.dtype > TFCL_F16 && !tfcl_equal(rest, tfcl_dtype_name(p.dtype))) p.dtype--;
+    for (size_t i = 0; i < TFCL_COUNT(narrow); i++)
+      if (tfcl_equal(rest, tfcl_dtype_name(narrow[i]))) p.dtype = narrow[i];
     valid = valid && (!*rest || tfcl_equal(rest, tfcl_dtype_name(p.dtype)));
-    if (tfcl_require(b, valid, "%s takes %d positive sizes, and perhaps float16 or bfloat16",
+    if (tfcl_require(b, valid, "%s takes %d positive sizes, and perhaps float16, bfloat16 or int8",
                      p.kind, families[f].sizes))
       tfcl_add_result(b, families[f].build(b, &p), TFCL_TO_DEVICE, 0);
     return p;
