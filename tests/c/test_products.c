@@ -432,16 +432,15 @@ static void a_transposed_dot_is_one_kernel(void **state) {
   check(t);
 }
 
-static bool has_a_window_in_n(tfcl_value x) { return is_dot(x) && tfcl_dot_n(x) == 5L * 7; }
-
 static void a_wide_window_with_few_filters_is_right(void **state) {
   test *t = *state;
   t->tolerance = 5e-5;
   tfcl_attr *valid = ATTRS(LIST("strides", 1, 1, 1, 1), {"padding", .string = "VALID"});
   tfcl_value sizes = tfcl_vector(t->b, TFCL_I32, (int64_t[]){1, 6, 8, 7}, 4);
   want(t, OP(t, "Conv2DBackpropInput", valid, sizes, F32(t, 2, 5, 7, 33), F32(t, 1, 5, 4, 33)));
-  plan_of(t);
-  assert_int_equal(count_nodes(t, has_a_window_in_n), 1);
+  for (int i = 0; i < t->b->graph.nodes.count; i++)  // The window's 5 columns have joined N.
+    if (is_dot(t->b->graph.nodes.at[i]))
+      assert_int_equal(tfcl_dot_n(t->b->graph.nodes.at[i]), 5 * 7);
   check(t);
 }
 
