@@ -109,7 +109,7 @@ static int64_t nvidia_version(cl_device_id id) {
 }
 
 static tfcl_architecture architecture_of(cl_device_id id, const tfcl_device *device) {
-  if (device->kind == TFCL_CPU_DEVICE && !device->is_mesa && tfcl_has_avx512_vnni())
+  if (device->kind == TFCL_CPU_DEVICE && device->is_pocl && tfcl_has_avx512_vnni())
     return TFCL_AVX512;
   if (!device->is_gpu) return TFCL_PORTABLE;
   if (device->is_mesa)

@@ -25,9 +25,10 @@ const char *tfcl_print_program(tfcl_arena *arena, const tfcl_kernel_source *sour
     local_bytes = tfcl_max_i64(local_bytes, source->local_bytes);
   }
   if (!cases.length) return out.data;
+  // Without a vector type as the hint, Intel's compiler spends seconds vectorizing across items.
   tfcl_appendf(&out,
                "typedef struct { ulong selector, args[%d]; } tfcl_dispatch_block;\n"
-               "__kernel __attribute__((reqd_work_group_size(1, 1, 1)))\n"
+               "__kernel __attribute__((reqd_work_group_size(1, 1, 1), vec_type_hint(float4)))\n"
                "void " TFCL_DISPATCHER
                "(tfcl_dispatch_block tfcl_block, __global uint *tfcl_task_counter",
                TFCL_ARGUMENT_BYTES / 8);
