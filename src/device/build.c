@@ -67,7 +67,7 @@ static tfcl_status build_source(const tfcl_device *device, const char *prelude, 
   return build(device, created, code, source, options, program);
 }
 
-// PoCL spends most of a small program's build on Clang's opencl-c.h, whose guard this defines.
+// PoCL spends most of a small program's build on <opencl-c.h>, whose guard this defines.
 static tfcl_status build_without_header(tfcl_arena *scratch, const tfcl_device *device,
                                         const char *source, tfcl_program *program) {
   const char *options = tfcl_format(scratch, "%s -D_OPENCL_H_=1%s", device->compiler.options,

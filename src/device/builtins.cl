@@ -1,5 +1,5 @@
-// builtins.cl: declares the built-in functions that generated kernels call, in place of Clang's
-// opencl-c.h. Each has all its overloads for the types that they use, so none resolves to another.
+// builtins.cl: declares the built-in functions that generated kernels call, in place of
+// <opencl-c.h>. Each has all its overloads for the types in use, so none resolves to another.
 #define OVERLOADED __attribute__((overloadable))
 #define PURE __attribute__((overloadable, const))
 
