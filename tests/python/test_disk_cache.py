@@ -119,7 +119,7 @@ def test_a_read_only_cache_still_serves_hits(cache_file):
     mount = f"--bind -o ro {cache_file.parent}"
     assert run_mounted(mount, cache_file) == (0, [])
     compiles, (warning,) = run_mounted(mount, cache_file, TFCL_SCHEDULE="gpu")
-    assert compiles > 0
+    assert compiles == 1
     assert "readonly" in warning
 
 

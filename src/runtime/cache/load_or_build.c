@@ -111,12 +111,14 @@ static int64_t build_cost(const tfcl_kernel_source *source) {
 
 static int count_shared_jobs(const batch *r) {
   int64_t kernels = 0, cost = 0;
+  int least = r->requests->source.selector ? 1 : 2;  // Two __kernels outweigh a program's overhead.
   for (const tfcl_kernel_request *request = r->requests; request < r->requests + r->count;
        request++)
     if (!request->kernel && !request->source.custom)
       kernels++, cost += build_cost(&request->source);
   int64_t wanted = tfcl_round_up(tfcl_ceil_div(cost, MAX_COST), tfcl_worker_count(r->device));
-  return (int)tfcl_min_i64(kernels, tfcl_min_i64(wanted, tfcl_ceil_div(cost, PROGRAM_COST)));
+  return (int)tfcl_min_i64(tfcl_ceil_div(kernels, least),
+                           tfcl_min_i64(wanted, tfcl_ceil_div(cost, PROGRAM_COST)));
 }
 
 // Each kernel joins the program that costs least so far. A custom kernel gets its own.
