@@ -2,6 +2,8 @@
 // no other thread can overtake it.
 #include "device/deferred.h"
 
+#include <string.h>
+
 #include "device/driver.h"
 
 static _Thread_local bool enqueueing;  // The commands that this thread issues are the list's own.
@@ -25,6 +27,7 @@ static tfcl_status enqueue(struct tfcl_driver *driver, bool may_wait) {
     TFCL_RETURN_IF_ERROR(status);
     pthread_mutex_lock(&list->lock);
     list->first = work->next;
+    if (work->next) work->next->previous = NULL;
     list->bytes -= work->bytes;
     pthread_mutex_unlock(&list->lock);
     work->destroy(work);
@@ -45,7 +48,7 @@ tfcl_status tfcl_defer(tfcl_device *device, tfcl_deferred *work) {
   tfcl_deferred_list *list = &device->driver->deferred;
   pthread_mutex_lock(&list->lock);
   if (list->first)
-    list->last->next = work;
+    list->last->next = work, work->previous = list->last;
   else
     list->first = work;
   list->last = work;
@@ -61,4 +64,27 @@ tfcl_status tfcl_enqueue_deferred(tfcl_device *device) {
   tfcl_status status = enqueue(device->driver, true);
   pthread_mutex_unlock(&list->enqueue_lock);
   return status;
+}
+
+static const tfcl_write *find_overlap(const tfcl_deferred *work, uintptr_t start, int64_t bytes) {
+  for (; work; work = work->previous)
+    for (int i = 0; i < work->writes.count; i++) {
+      const tfcl_write *w = &work->writes.at[i];
+      if ((uintptr_t)w->address < start + bytes && start < (uintptr_t)w->address + w->bytes)
+        return w;
+    }
+  return NULL;
+}
+
+tfcl_last_write tfcl_find_last_write(tfcl_device *device, void *destination, const void *address,
+                                     int64_t bytes) {
+  if (!has_deferred(device) || !bytes) return TFCL_NO_WRITE;
+  tfcl_deferred_list *list = &device->driver->deferred;
+  pthread_mutex_lock(&list->lock);
+  const tfcl_write *w = find_overlap(list->first ? list->last : NULL, (uintptr_t)address, bytes);
+  int64_t offset = w ? (const char *)address - (const char *)w->address : 0;
+  bool known = w && w->data && offset >= 0 && offset + bytes <= w->bytes;
+  if (known) memcpy(destination, (const char *)w->data + offset, bytes);
+  pthread_mutex_unlock(&list->lock);
+  return known ? TFCL_KNOWN_WRITE : w ? TFCL_UNKNOWN_WRITE : TFCL_NO_WRITE;
 }

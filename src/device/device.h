@@ -109,6 +109,9 @@ tfcl_status tfcl_upload(void *address, const void *source, int64_t bytes);
 // Blocks until the bytes have arrived.
 tfcl_status tfcl_download(void *destination, const void *address, int64_t bytes);
 
+// Likewise for memory that no deferred work writes, which it therefore overtakes.
+tfcl_status tfcl_download_now(void *destination, const void *address, int64_t bytes);
+
 // The addresses may be on different devices.
 tfcl_status tfcl_copy(void *destination, const void *source, int64_t bytes);
 tfcl_status tfcl_fill(void *address, const void *pattern, int pattern_bytes, int64_t bytes);

@@ -160,15 +160,19 @@ tfcl_status tfcl_flush(tfcl_device *device, int launches) {
   return flush_and_throttle(device, 0);
 }
 
-tfcl_status tfcl_finish(tfcl_device *device) {
-  TFCL_RETURN_IF_ERROR(tfcl_check_device(device));
-  TFCL_RETURN_IF_ERROR(tfcl_enqueue_deferred(device));
+static tfcl_status finish_enqueued(tfcl_device *device) {
   // TensorFlow calls this before each download, and a driver call costs as much as the copy.
   if (is_idle(device)) return TFCL_OK;
   // A marker, since clFinish() might also wait for a batch that another thread holds back.
   command c = begin_command(device, NULL, 0, WAKEUP_COST);
   cl_int code = TFCL_CL(clEnqueueMarkerWithWaitList, c.queue, 0, NULL, &c.event);
   return tfcl_cl_status(end_command(&c, code, true), "running queued work");
+}
+
+tfcl_status tfcl_finish(tfcl_device *device) {
+  TFCL_RETURN_IF_ERROR(tfcl_check_device(device));
+  TFCL_RETURN_IF_ERROR(tfcl_enqueue_deferred(device));
+  return finish_enqueued(device);
 }
 
 // A copy from `source`, a fill with the `pattern_bytes` of `data`, or else an upload of `data`.
@@ -178,6 +182,7 @@ typedef struct {
   const void *source;
   int64_t bytes;
   int pattern_bytes;
+  tfcl_write write;
   char data[];
 } transfer;
 
@@ -195,7 +200,9 @@ static tfcl_status defer_transfer(tfcl_device *device, transfer given, const voi
   transfer *t = malloc(sizeof given + data_bytes);
   if (!t) return tfcl_out_of_memory();
   *t = given;
-  t->work = (tfcl_deferred){enqueue_transfer, NULL, free_transfer, (int64_t)sizeof *t + data_bytes};
+  t->write = (tfcl_write){t->destination, t->bytes, t->source || t->pattern_bytes ? NULL : t->data};
+  t->work = (tfcl_deferred){enqueue_transfer, NULL, free_transfer, (int64_t)sizeof *t + data_bytes,
+                            .writes = {.at = &t->write, .count = 1}};
   if (data_bytes) memcpy(t->data, data, data_bytes);
   return tfcl_defer(device, &t->work);
 }
@@ -234,6 +241,18 @@ tfcl_status tfcl_upload(void *address, const void *source, int64_t bytes) {
   return flush_and_throttle(to.device, 1 + tfcl_min_i64(bytes, STAGING_LIMIT) / BYTES_PER_COMMAND);
 }
 
+static tfcl_status read_location(void *destination, tfcl_location from, int64_t bytes) {
+  if (from.host_pointer && destination) {
+    TFCL_RETURN_IF_ERROR(finish_enqueued(from.device));
+    memcpy(destination, from.host_pointer, bytes);
+    return TFCL_OK;
+  }
+  command c = begin_command(from.device, "MemcpyD2H", bytes, WAKEUP_COST);
+  cl_int code = TFCL_CL(clEnqueueReadBuffer, c.queue, from.buffer, CL_FALSE, from.offset, bytes,
+                        destination, 0, NULL, &c.event);
+  return tfcl_cl_status(end_command(&c, code, true), "copying to the host");
+}
+
 tfcl_status tfcl_download(void *destination, const void *address, int64_t bytes) {
   tfcl_location from;
   if (!bytes) return TFCL_OK;
@@ -242,15 +261,14 @@ tfcl_status tfcl_download(void *destination, const void *address, int64_t bytes)
   tfcl_count(TFCL_COPIES_TO_HOST, 1);
   tfcl_count(TFCL_BYTES_TO_HOST, bytes);
   tfcl_prefer_huge_pages(destination, bytes);
-  if (from.host_pointer && destination) {
-    TFCL_RETURN_IF_ERROR(tfcl_finish(from.device));
-    memcpy(destination, from.host_pointer, bytes);
-    return TFCL_OK;
-  }
-  command c = begin_command(from.device, "MemcpyD2H", bytes, WAKEUP_COST);
-  cl_int code = TFCL_CL(clEnqueueReadBuffer, c.queue, from.buffer, CL_FALSE, from.offset, bytes,
-                        destination, 0, NULL, &c.event);
-  return tfcl_cl_status(end_command(&c, code, true), "copying to the host");
+  return read_location(destination, from, bytes);
+}
+
+tfcl_status tfcl_download_now(void *destination, const void *address, int64_t bytes) {
+  tfcl_location from;
+  if (!bytes) return TFCL_OK;
+  TFCL_RETURN_IF_ERROR(tfcl_locate(address, bytes, &from));
+  return read_location(destination, from, bytes);
 }
 
 static tfcl_status copy_through_host(void *destination, const void *source, int64_t bytes) {

@@ -162,7 +162,7 @@ static void **run(test *t, tfcl_executable *executable, void *const *data) {
   }
   int64_t launches = tfcl_counter_value(TFCL_LAUNCHES);
   assert_ok(tfcl_run(executable, &(tfcl_bindings){params, results, blocks}));
-  assert_ok(tfcl_collect(executable, &(tfcl_bindings){params, results, blocks}));
+  assert_ok(tfcl_collect(executable, &(tfcl_bindings){params, results, blocks}, NULL));
   bool is_straight = true;
   for (int i = 0; i < plan->commands.count; i++) is_straight &= !plan->commands.at[i].control;
   if (is_straight) assert_int_equal(tfcl_counter_value(TFCL_LAUNCHES) - launches, kernels_in(plan));

@@ -7,20 +7,16 @@ import pytest
 import tensorflow as tf
 import tfcl
 from support import assert_same, new_kernels, normal, run_python
+from workers import IMPORTABLE
 
 # Stops the compile workers, so that whatever waited for a build would hang.
 WITH_STOPPED_WORKERS = """
-    import os, pathlib, signal, numpy as np, tensorflow as tf, tfcl
+    import os, signal, numpy as np, tensorflow as tf, tfcl
+    from workers import workers_of
 
     def signal_workers(signum):
-        mark = f"TFCL_CACHE_DIR={os.environ['TFCL_CACHE_DIR']}\\0".encode()
-        for process in pathlib.Path("/proc").glob("[0-9]*"):
-            try:
-                is_worker = (process / "comm").read_text() == "tfcl-build\\n"
-                if is_worker and mark in (process / "environ").read_bytes():
-                    os.kill(int(process.name), signum)
-            except OSError:
-                pass
+        for worker in workers_of(os.environ["TFCL_CACHE_DIR"]):
+            os.kill(worker, signum)
 
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # So there is one worker.
     x = tf.constant(np.linspace(0.1, 0.9, 400, dtype="f").reshape(20, 20))
@@ -31,7 +27,7 @@ WITH_STOPPED_WORKERS = """
 
 def run_with_stopped_workers(program, tmp_path):
     program = textwrap.dedent(WITH_STOPPED_WORKERS) + textwrap.dedent(program)
-    return run_python(program, TFCL_CACHE_DIR=str(tmp_path))
+    return run_python(program, TFCL_CACHE_DIR=str(tmp_path), **IMPORTABLE)
 
 
 def test_ops_and_copies_keep_their_order_and_share_programs(tmp_path):
@@ -51,6 +47,53 @@ def test_ops_and_copies_keep_their_order_and_share_programs(tmp_path):
             np.testing.assert_allclose(first, work(), 1e-5)
     """
     assert run_with_stopped_workers(program, tmp_path) == ("True True True\n", [])
+
+
+def test_seeds_and_masks_reach_the_host_without_waiting_for_a_build(tmp_path):
+    program = """
+        import keras
+        from keras import layers
+
+        def work():
+            keras.utils.set_random_seed(0)
+            dense, dropout = layers.Dense(9), layers.Dropout(0.5)
+            y = dropout(dropout(dense(x), training=True), training=True)
+            return y, tf.cumsum(tf.ones([50, 50], tf.int32), 1)
+
+        first = work()
+        signal_workers(signal.SIGCONT)
+        print([np.array_equal(*pair) for pair in zip(first, work())], "OCL" in first[0].device)
+        with tf.device("CPU"):
+            for ours, expected in zip(first, work()):
+                np.testing.assert_allclose(ours, expected, 1e-5, 1e-6)
+    """
+    assert run_with_stopped_workers(program, tmp_path) == ("[True, True] True\n", [])
+
+
+def test_an_early_read_sees_the_last_write_and_its_errors(tmp_path):
+    program = """
+        import threading
+
+        def read_while_builds_resume(value):
+            threading.Timer(0.5, signal_workers, [signal.SIGCONT]).start()
+            try:
+                return tf.cast(value, tf.int32).numpy().tolist()
+            except tf.errors.InvalidArgumentError as error:
+                return "zero" in error.message
+            finally:
+                tfcl.stats()
+                signal_workers(signal.SIGSTOP)
+
+        count = tf.Variable(np.arange(3))
+        tf.exp(x)
+        count.assign_add(count * 2)
+        count.assign_add(tf.cast(x[-1, -3:] * 10, tf.int64))  # The host cannot predict this.
+        print(read_while_builds_resume(count + 1))
+        tf.sqrt(x)
+        print(read_while_builds_resume(count % tf.constant(np.arange(3)) + 1))
+        signal_workers(signal.SIGCONT)
+    """
+    assert run_with_stopped_workers(program, tmp_path) == ("[9, 12, 16]\nTrue\n", [])
 
 
 def test_the_process_exits_without_waiting_for_a_build(tmp_path):

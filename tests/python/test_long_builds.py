@@ -16,6 +16,7 @@ from pathlib import Path
 
 import pytest
 from support import run_python, sql, tfcl_run
+from workers import IMPORTABLE, workers_of
 
 PRELUDE = """
     import os, signal, sys
@@ -27,16 +28,6 @@ PRELUDE = """
         f = tf.function(lambda xs: [tf.matmul(x, x, transpose_b=True) for x in xs])
         return lambda: float(f(xs)[0].numpy()[0, 0])
 """
-
-
-def workers_of(tmp_path):
-    found = []
-    for process in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):
-            ours = f"TFCL_CACHE_DIR={tmp_path}\0".encode() in (process / "environ").read_bytes()
-            if ours and (process / "comm").read_text() == "tfcl-build\n":
-                found.append(int(process.name))
-    return found
 
 
 def wait_until(condition):
@@ -164,26 +155,18 @@ def test_a_signal_ends_the_process_and_its_workers_and_leaves_the_cache_intact(
 
 def test_the_workers_that_checked_the_device_build_for_their_process_alone(tmp_path):
     program = f"""{PRELUDE}
-    import contextlib, multiprocessing, pathlib
-
-    def workers():
-        found = set()
-        for process in pathlib.Path("/proc").glob("[0-9]*"):
-            with contextlib.suppress(OSError):
-                ours = b"={tmp_path}\\0" in (process / "environ").read_bytes()
-                if ours and (process / "comm").read_text() == "tfcl-build\\n":
-                    found.add(process.name)
-        return found
+    import multiprocessing
+    from workers import workers_of
 
     def starts_a_worker(op):
-        before = workers()
+        before = workers_of("{tmp_path}")
         getattr(tf, op)(tf.constant([1.0] * 99)).numpy()
-        return bool(workers() - before)
+        return bool(set(workers_of("{tmp_path}")) - set(before))
 
     with multiprocessing.get_context("fork").Pool(1) as pool:
         print(starts_a_worker("exp"), pool.apply(starts_a_worker, ["sqrt"]))
     """
-    assert run_python(program, TFCL_CACHE_DIR=str(tmp_path))[0] == "False True\n"
+    assert run_python(program, TFCL_CACHE_DIR=str(tmp_path), **IMPORTABLE)[0] == "False True\n"
 
 
 def kill_workers(tmp_path):

@@ -89,9 +89,9 @@ static tfcl_status execute(tfcl_call *c, const tfcl_function *function, void **r
   if (tfcl_is_tracking()) flags = propagate_flags(&plan->graph, inputs, &bindings, flags);
   tfcl_unlock_constants(c);
   tfcl_unlock_variables(&c->variables);
-  TFCL_RETURN_IF_ERROR(tfcl_collect(c->executable, &bindings));
-  if (plan->downloads.count || c->executable->offloaded)
-    TFCL_RETURN_IF_ERROR(tfcl_take_failure(flags));
+  bool waited = c->executable->offloaded;
+  TFCL_RETURN_IF_ERROR(tfcl_collect(c->executable, &bindings, &waited));
+  if (waited) TFCL_RETURN_IF_ERROR(tfcl_take_failure(flags));
   return *failure ? tfcl_failure_status(&checks->all, *failure) : TFCL_OK;
 }
 

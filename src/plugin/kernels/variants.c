@@ -55,7 +55,7 @@ static tfcl_status add(tfcl_arena *scratch, tfcl_device *device, TF_Tensor *x, T
   TFCL_TRY(tfcl_find_executable(&signature, &executable));
   if (!executable) TFCL_TRY(tfcl_specialize(&signature, NULL, NULL, &executable));
   TFCL_TRY(tfcl_submit(executable, &bindings));
-  TFCL_TRY(tfcl_collect(executable, &bindings));
+  TFCL_TRY(tfcl_collect(executable, &bindings, NULL));
 done:
   tfcl_release(executable);
   return status;

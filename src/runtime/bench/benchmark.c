@@ -47,7 +47,7 @@ static tfcl_status allocate(tfcl_benchmark *bench, int64_t bytes, void **address
 static tfcl_status run_once(void *context) {
   tfcl_benchmark *bench = context;
   TFCL_RETURN_IF_ERROR(tfcl_run(bench->executable, &bench->bindings));
-  return tfcl_collect(bench->executable, &bench->bindings);
+  return tfcl_collect(bench->executable, &bench->bindings, NULL);
 }
 
 tfcl_status tfcl_begin_benchmark(tfcl_benchmark *bench, tfcl_device *device) {

@@ -148,7 +148,7 @@ static tfcl_status build_plan(tfcl_arena *scratch, tfcl_executable *e, const tfc
 static bool is_deferrable(const tfcl_executable *e, const tfcl_listing *listing) {
   const tfcl_plan *plan = &e->plan;
   int64_t vendor = e->device->vendor_id;
-  bool deferrable = !e->packing && !plan->paths && !plan->downloads.count &&
+  bool deferrable = !e->packing && !plan->paths &&
                     (e->device->kind == TFCL_CPU_DEVICE || vendor == TFCL_AMD ||
                      vendor == TFCL_INTEL || vendor == TFCL_NVIDIA);
   for (int i = 0; i < plan->commands.count; i++)
@@ -158,8 +158,19 @@ static bool is_deferrable(const tfcl_executable *e, const tfcl_listing *listing)
   return deferrable;
 }
 
-static tfcl_status leave_unbuilt(tfcl_arena *scratch, tfcl_executable *e, const tfcl_graph *graph,
-                                 const tfcl_listing *listing) {
+// Integers have the same bits in the interpreter as in kernels. It may take long only to spare the
+// host a wait, since most results on the device are never asked for early.
+static bool is_predictable(const tfcl_graph *graph, const tfcl_plan *plan) {
+  int64_t steps = 0;
+  for (int i = 0; i < graph->nodes.count; i++) {
+    tfcl_value x = graph->nodes.at[i];
+    if (tfcl_dtype_in(x->dtype, TFCL_FLOATS)) return false;
+    steps += x->op == TFCL_SCATTER ? tfcl_size(x) * tfcl_size(x->in[1]) : tfcl_size(x);
+  }
+  return steps <= (plan->downloads.count ? 1 << 20 : 1 << 10);
+}
+
+static void leave_unbuilt(tfcl_executable *e, const tfcl_listing *listing) {
   int count = e->plan.launches.count;
   e->sources = tfcl_arena_copy(&e->arena, listing->sources.at, count * sizeof *e->sources);
   for (tfcl_kernel_source *s = e->sources; s < e->sources + count; s++) {
@@ -167,10 +178,20 @@ static tfcl_status leave_unbuilt(tfcl_arena *scratch, tfcl_executable *e, const 
     s->text = tfcl_format(&e->arena, "%s", s->text);
     s->label = tfcl_format(&e->arena, "%s", s->label);
   }
+  e->unbuilt = true;
+}
+
+static tfcl_status prepare_to_defer(tfcl_arena *scratch, tfcl_executable *e,
+                                    const tfcl_graph *graph, const tfcl_listing *listing) {
+  TFCL_RETURN_IF_ERROR(
+      tfcl_ref_kernels(e->device, listing->sources.at, e->plan.launches.count, e->kernels));
+  if (!tfcl_can_launch(e)) leave_unbuilt(e, listing);
+  e->predictable = is_predictable(graph, &e->plan);
+  if (!e->unbuilt && !e->predictable) return TFCL_OK;
   tfcl_builder kept = tfcl_new_builder(&e->arena);
   kept.cse.arena = scratch;
   tfcl_rewrite(&kept, graph, NULL, &(tfcl_unit){scratch});
-  e->graph = kept.graph, e->unbuilt = true;
+  e->graph = kept.graph;
   return tfcl_builder_status(&kept);
 }
 
@@ -204,9 +225,7 @@ static tfcl_status compile(tfcl_arena *scratch, tfcl_executable *e, const tfcl_g
     e->best = TFCL_NEW(&e->arena, atomic_int, e->plan.launches.count);
     e->deferrable = mode == BUILD_LATER && is_deferrable(e, &listing);
     if (e->deferrable) {
-      TFCL_RETURN_IF_ERROR(
-          tfcl_ref_kernels(e->device, listing.sources.at, e->plan.launches.count, e->kernels));
-      if (!tfcl_can_launch(e)) TFCL_RETURN_IF_ERROR(leave_unbuilt(scratch, e, graph, &listing));
+      TFCL_RETURN_IF_ERROR(prepare_to_defer(scratch, e, graph, &listing));
       break;
     }
     TFCL_RETURN_IF_ERROR(build_plan(scratch, e, &listing, &target, &again));

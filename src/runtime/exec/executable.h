@@ -25,10 +25,11 @@ typedef struct tfcl_executable {
 
   // For an eager op: see background.h.
   bool deferrable;      // Its runs need nothing of the host once they are submitted.
+  bool predictable;     // The interpreter gives the same bits as its kernels, and soon.
   atomic_bool unbuilt;  // Some kernel is not known to be ready, so it can only be submitted.
   atomic_bool fault;    // Nor will it be. Its runs are interpreted, and a new call compiles again.
   tfcl_kernel_source *sources;  // Per launch, if it was made unbuilt.
-  tfcl_graph graph;             // Likewise, for the interpreter.
+  tfcl_graph graph;             // For the interpreter, if it was made unbuilt or is predictable.
   struct tfcl_executable *next_unbuilt;
 
   size_t bytes;  // Host memory held, for the cache's limit.
@@ -81,7 +82,9 @@ static inline void *tfcl_result_address(const tfcl_graph *graph, int index,
   return r->to == TFCL_TO_PARAM ? bindings->params[r->param] : bindings->results[index];
 }
 
-// Calls tfcl_note_write() for each of those.
+void *tfcl_slice_address(const tfcl_bindings *bindings, tfcl_buffer_slice slice);
+
+// Calls tfcl_note_write() for each result in device memory.
 void tfcl_note_results(const tfcl_graph *graph, const tfcl_bindings *bindings);
 
 // Enqueues the work. Host parameters have been read when it returns.
@@ -97,5 +100,6 @@ typedef tfcl_status tfcl_launch_timer(tfcl_executable *executable, int index,
 // After tfcl_run(): lets the work start.
 tfcl_status tfcl_end_run(tfcl_executable *executable);
 
-// Likewise, and fills in the host results, waiting for the device only if they need it.
-tfcl_status tfcl_collect(tfcl_executable *executable, const tfcl_bindings *bindings);
+// Likewise, and fills in the host results, waiting for the device only if they need it. Then it
+// sets `waited`, unless that is null.
+tfcl_status tfcl_collect(tfcl_executable *executable, const tfcl_bindings *bindings, bool *waited);

@@ -23,7 +23,7 @@ typedef struct {
   double interrupted_at;
 } replay;
 
-static char *address_of(const tfcl_bindings *bindings, tfcl_buffer_slice slice) {
+void *tfcl_slice_address(const tfcl_bindings *bindings, tfcl_buffer_slice slice) {
   void *const *list = slice.kind == TFCL_IN_PARAM    ? bindings->params
                       : slice.kind == TFCL_IN_RESULT ? bindings->results
                                                      : bindings->blocks;
@@ -41,7 +41,8 @@ static tfcl_status upload_staged(tfcl_arena *scratch, const tfcl_plan *plan,
     const tfcl_transfer *t = &plan->staged.at[i];
     memcpy(staging + t->slice.offset, source_of(bindings, t), t->bytes);
   }
-  return tfcl_upload(address_of(bindings, plan->staging_slice), staging, plan->staging_bytes);
+  return tfcl_upload(tfcl_slice_address(bindings, plan->staging_slice), staging,
+                     plan->staging_bytes);
 }
 
 static tfcl_status launch(tfcl_executable *executable, int index, const tfcl_bindings *bindings) {
@@ -52,7 +53,8 @@ static tfcl_status launch(tfcl_executable *executable, int index, const tfcl_bin
     if (l->grid.items[0] > 1) l->grid.items[0] *= l->iterations;
   }
   void *operands[TFCL_MAX_OPERANDS];
-  for (int i = 0; i < l->operands.count; i++) operands[i] = address_of(bindings, l->operands.at[i]);
+  for (int i = 0; i < l->operands.count; i++)
+    operands[i] = tfcl_slice_address(bindings, l->operands.at[i]);
   tfcl_kernel kernel = tfcl_kernel_on(executable->kernels[index], executable->device);
   return tfcl_enqueue(executable->device, kernel, l, operands, bindings->counter);
 }
@@ -88,7 +90,7 @@ static tfcl_status run_commands(replay *r, const tfcl_commands *commands,
 static tfcl_status read_selector(tfcl_arena *scratch, replay *r, const tfcl_control *control,
                                  const tfcl_bindings *bindings, void *value, int bytes) {
   if (!control->on_host)
-    return tfcl_download(value, address_of(bindings, control->on_device), bytes);
+    return tfcl_download(value, tfcl_slice_address(bindings, control->on_device), bytes);
   int count = r->executable->plan.graph.params.count;
   void **params = TFCL_NEW(scratch, void *, count + TFCL_MAX_LOOP_DEPTH);
   for (int i = 0; i < count; i++) params[i] = r->outermost->params[i];
@@ -108,9 +110,9 @@ static bound_region bind(tfcl_arena *scratch, const tfcl_region_plan *plan,
   bound_region region = {plan, TFCL_NEW(scratch, void *, plan->params.count),
                          TFCL_NEW(scratch, void *, plan->blocks.count)};
   for (int i = 0; i < plan->params.count; i++)
-    region.params[i] = address_of(outer, plan->params.at[i]);
+    region.params[i] = tfcl_slice_address(outer, plan->params.at[i]);
   for (int i = 0; i < plan->blocks.count; i++)
-    region.blocks[i] = address_of(outer, plan->blocks.at[i]);
+    region.blocks[i] = tfcl_slice_address(outer, plan->blocks.at[i]);
   return region;
 }
 
@@ -132,7 +134,7 @@ static tfcl_status run_region(replay *r, const bound_region *region, int64_t cou
 static tfcl_status unbind(const bound_region *region, const tfcl_bindings *outer) {
   for (int i = 0; i < region->plan->swaps.count; i++) {
     const tfcl_swap *swap = &region->plan->swaps.at[i];
-    TFCL_RETURN_IF_ERROR(tfcl_copy(address_of(outer, region->plan->params.at[swap->param]),
+    TFCL_RETURN_IF_ERROR(tfcl_copy(tfcl_slice_address(outer, region->plan->params.at[swap->param]),
                                    region->params[swap->param], swap->bytes));
   }
   return TFCL_OK;
@@ -199,8 +201,8 @@ static tfcl_status run_commands(replay *r, const tfcl_commands *commands,
     if (c->kind == TFCL_LAUNCH)
       TFCL_RETURN_IF_ERROR(run_launch(r, c->launch, bindings));
     else if (c->kind == TFCL_COPY)
-      TFCL_RETURN_IF_ERROR(
-          tfcl_copy(address_of(bindings, c->to), address_of(bindings, c->from), c->bytes));
+      TFCL_RETURN_IF_ERROR(tfcl_copy(tfcl_slice_address(bindings, c->to),
+                                     tfcl_slice_address(bindings, c->from), c->bytes));
     else
       TFCL_RETURN_IF_ERROR(
           TFCL_WITH_ARENA(c->kind == TFCL_LOOP ? run_loop : run_branch, r, c->control, bindings));
@@ -221,7 +223,7 @@ tfcl_status tfcl_replay(tfcl_executable *executable, const tfcl_bindings *bindin
   for (int i = 0; i < plan->uploads.count; i++) {
     const tfcl_transfer *t = &plan->uploads.at[i];
     TFCL_RETURN_IF_ERROR(
-        tfcl_upload(address_of(bindings, t->slice), source_of(bindings, t), t->bytes));
+        tfcl_upload(tfcl_slice_address(bindings, t->slice), source_of(bindings, t), t->bytes));
   }
   if (plan->staging_bytes) TFCL_RETURN_IF_ERROR(TFCL_WITH_ARENA(upload_staged, plan, bindings));
   return run_commands(&(replay){executable, bindings}, &plan->commands, bindings);
@@ -247,13 +249,15 @@ tfcl_status tfcl_end_run(tfcl_executable *e) {
   return has_new_kernels && !atomic_exchange(&e->has_run, true) ? tfcl_finish(e->device) : TFCL_OK;
 }
 
-tfcl_status tfcl_collect(tfcl_executable *executable, const tfcl_bindings *bindings) {
+tfcl_status tfcl_collect(tfcl_executable *executable, const tfcl_bindings *bindings, bool *waited) {
   const tfcl_plan *plan = &executable->plan;
   TFCL_RETURN_IF_ERROR(tfcl_end_run(executable));
   for (int i = 0; i < plan->downloads.count; i++) {
     const tfcl_transfer *t = &plan->downloads.at[i];
-    TFCL_RETURN_IF_ERROR(
-        tfcl_download(bindings->results[t->index], address_of(bindings, t->slice), t->bytes));
+    void *to = bindings->results[t->index], *from = tfcl_slice_address(bindings, t->slice);
+    if (tfcl_find_last_write(executable->device, to, from, t->bytes) == TFCL_KNOWN_WRITE) continue;
+    TFCL_RETURN_IF_ERROR(tfcl_download(to, from, t->bytes));
+    if (waited) *waited = true;
   }
   return plan->interpreted.count ? TFCL_WITH_ARENA(interpret_results, plan, bindings) : TFCL_OK;
 }

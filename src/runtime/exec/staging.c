@@ -53,7 +53,7 @@ static tfcl_status run_staged(tfcl_arena *scratch, staging *s, const tfcl_bindin
   }
   TFCL_TRY(tfcl_replay(s->executable, &(tfcl_bindings){params, results, blocks}));
   if (s->offloaded)
-    TFCL_TRY(tfcl_collect(s->executable, &(tfcl_bindings){params, results, blocks}));
+    TFCL_TRY(tfcl_collect(s->executable, &(tfcl_bindings){params, results, blocks}, NULL));
   for (int i = 0; i < graph->results.count; i++) {
     const tfcl_result *r = &graph->results.at[i];
     if (r->to == TFCL_TO_DEVICE)
