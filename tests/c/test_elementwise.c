@@ -170,15 +170,23 @@ static void a_concatenation_of_whole_vectors_tests_no_lanes(void **state) {
   assert_null(strstr(t->listing.sources.at[0].text, "any("));
 }
 
-static void wide_transposes_are_right_at_the_edges_of_strips_and_tiles(void **state) {
+static void wide_transposes_are_right_at_the_edges_of_tiles(void **state) {
   test *t = *state;
   t->device->target.compute_units = 2;
   want(t, tfcl_move_axis(t->b, F32(t, 96, 32), 0, 1));
   want(t, tfcl_add(t->b, tfcl_move_axis(t->b, F32(t, 3, 101, 37), 1, 2), F32(t, 37, 101)));
+  want(t, tfcl_move_axis(t->b, F32(t, 515, 70), 0, 1));
+  want(t, tfcl_transpose(t->b, F32(t, 19, 3, 21), (int64_t[]){2, 1, 0}));
+  want(t, tfcl_sub(t->b, tfcl_move_axis(t->b, F32(t, 28, 17), 0, 1),
+                   tfcl_move_axis(t->b, F32(t, 28, 17), 0, 1)));
+  check(t);
+  static const tfcl_dtype types[] = {TFCL_BOOL, TFCL_U8, TFCL_I16, TFCL_F16, TFCL_BF16, TFCL_I64};
+  for (size_t i = 0; i < TFCL_COUNT(types); i++)
+    want(t, tfcl_move_axis(t->b, input(t, types[i], TFCL_SHAPE(35, 18), 0, 100), 0, 1));
   check(t);
   want(t, tfcl_move_axis(t->b, F32(t, 96, 32), 0, 1));
   plan_of(t);
-  const char *sign = tfcl_on_cpu(&t->device->target) ? "for (int strip" : "barrier(";
+  const char *sign = tfcl_on_cpu(&t->device->target) ? "transposed" : "barrier(";
   assert_non_null(strstr(t->listing.sources.at[0].text, sign));
 }
 
@@ -310,7 +318,7 @@ int main(void) {
       DYNAMIC(scatters_in_place_leave_other_readers_the_old_values),
       BOTH(views_are_index_arithmetic),
       LITERAL(a_concatenation_of_whole_vectors_tests_no_lanes),
-      LITERAL(wide_transposes_are_right_at_the_edges_of_strips_and_tiles),
+      LITERAL(wide_transposes_are_right_at_the_edges_of_tiles),
       BOTH(indices_out_of_range_touch_no_other_memory),
       DYNAMIC(empty_tensors_need_no_kernel_of_their_own),
       BOTH(updates_see_the_old_values),

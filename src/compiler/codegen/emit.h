@@ -45,6 +45,15 @@ tfcl_ints tfcl_accumulators_of(const tfcl_nest *nest, int pass);
 
 tfcl_ints tfcl_loads_of_pass(const tfcl_nest *nest, int pass);
 
+// The loads of an elementwise nest that are strided along its innermost loop, and contiguous along
+// the loop `across`. There are none unless both loops have a minimum extent.
+enum { TFCL_MIN_TRANSPOSED_EXTENT = 16, TFCL_MAX_TRANSPOSED_LOADS = 4 };
+typedef struct {
+  tfcl_ints loads;
+  int across;
+} tfcl_transposed_loads;
+tfcl_transposed_loads tfcl_find_transposed_loads(const tfcl_nest *nest);
+
 // Issues the loads now, so that they are in flight together, and before their values are needed.
 void tfcl_fetch(tfcl_emitter *e, const tfcl_iteration *at, const tfcl_ints *loads);
 

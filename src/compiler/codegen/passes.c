@@ -25,6 +25,23 @@ tfcl_ints tfcl_loads_of_pass(const tfcl_nest *nest, int pass) {
   return tfcl_loads_behind(nest, needed);
 }
 
+tfcl_transposed_loads tfcl_find_transposed_loads(const tfcl_nest *nest) {
+  int inner = tfcl_innermost(nest, TFCL_LOOP_PARALLEL);
+  tfcl_transposed_loads t = {.across = inner};
+  if (nest->reduction || nest->loops[inner].extent < TFCL_MIN_TRANSPOSED_EXTENT) return t;
+  tfcl_ints all = tfcl_loads_of_pass(nest, 0);
+  while (!t.loads.count && (t.across = tfcl_next_outer(nest, t.across)) >= 0) {
+    if (nest->loops[t.across].extent < TFCL_MIN_TRANSPOSED_EXTENT) continue;
+    for (int i = 0; i < all.count && t.loads.count < TFCL_MAX_TRANSPOSED_LOADS; i++) {
+      int index = nest->instrs.at[all.at[i]].in[0];
+      if (tfcl_stride(nest, index, t.across) == 1 &&
+          tfcl_stride(nest, index, inner) >= TFCL_MIN_TRANSPOSED_EXTENT)
+        TFCL_PUSH(nest->arena, t.loads, all.at[i]);
+    }
+  }
+  return t;
+}
+
 void tfcl_fetch(tfcl_emitter *e, const tfcl_iteration *at, const tfcl_ints *loads) {
   for (int i = 0; i < loads->count; i++) tfcl_evaluate(e, at, loads->at[i]);
 }

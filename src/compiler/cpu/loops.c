@@ -2,6 +2,7 @@
 // vectorizes the innermost loop: across results, or along the row in a row reduction.
 #include "compiler/cpu/cpu.h"
 #include "compiler/cpu/ranges.h"
+#include "compiler/cpu/transpose.h"
 
 enum {
   TASKS_PER_UNIT = 8,
@@ -9,7 +10,6 @@ enum {
   MIN_TASK_ITERATIONS = 32768,
   MIN_TASK_COST = 160000,
   CACHE_LINE_FLOATS = 16,
-  STRIP = 32,
   MAX_VECTORS = 6,
   GROUP_WORK = 120,  // About how many instructions the vectors of a group may have together.
 };
@@ -133,13 +133,11 @@ static int64_t group_size(const tfcl_emitter *e) {
   return tfcl_round_up(tfcl_ceil_div(run, tfcl_ceil_div(run, most)), width);
 }
 
-// With a `strip`, only STRIP results of each run are computed, from that one on.
 static void compute_results(tfcl_emitter *e, tfcl_iteration at, tfcl_range results,
-                            tfcl_range terms, tfcl_expr strip) {
+                            tfcl_range terms) {
   tfcl_kernel_builder *k = e->k;
   int64_t size = group_size(e);
   FOR_RUNS (e, at, results) {
-    if (strip) results.low = strip, results.high = END(strip, STRIP, results.high);
     tfcl_expr span = SUB(results.high, results.low);
     if (size) {
       tfcl_expr end = SUB(results.high, MOD(span, size));
@@ -157,25 +155,6 @@ static void compute_results(tfcl_emitter *e, tfcl_iteration at, tfcl_range resul
       compute_group(&g, terms);
     }
   }
-}
-
-// A transpose uses one element of each cache line that it reads. Going down a narrow strip of the
-// result, it returns for the others while they are still in cache.
-static bool wants_strips(const tfcl_emitter *e) {
-  const tfcl_nest *nest = e->nest;
-  int inner = tfcl_innermost(nest, TFCL_LOOP_PARALLEL), outer = tfcl_next_outer(nest, inner);
-  int64_t run = nest->loops[inner].extent;
-  if (!tfcl_may_choose_widths(e) || nest->reduction || outer < 0 || run <= 2L * STRIP ||
-      tfcl_loop_extent(nest, TFCL_LOOP_PARALLEL) / run / CACHE_LINE_FLOATS <
-          e->k->target->compute_units)
-    return false;
-  for (int i = 0; i < nest->instrs.count; i++) {
-    const tfcl_instr *load = &nest->instrs.at[i];
-    if (load->live && load->kind == TFCL_DO_LOAD && tfcl_stride(nest, load->in[0], outer) == 1 &&
-        tfcl_stride(nest, load->in[0], inner) >= CACHE_LINE_FLOATS)
-      return true;
-  }
-  return false;
 }
 
 static int64_t min_iterations(const tfcl_nest *nest) {
@@ -206,10 +185,12 @@ static int64_t choose_block(const tfcl_nest *nest, const tfcl_target *target) {
 void tfcl_schedule_cpu_loops(tfcl_emitter *e) {
   tfcl_kernel_builder *k = e->k;
   const tfcl_nest *nest = e->nest;
+  tfcl_transposed_loads transposed = tfcl_find_transposed_loads(nest);
+  if (transposed.loads.count) {
+    tfcl_schedule_cpu_transpose(e, &transposed);
+    return;
+  }
   int64_t count = tfcl_loop_extent(nest, TFCL_LOOP_PARALLEL), block = choose_block(nest, k->target);
-  int64_t run = tfcl_inner_extent(nest, TFCL_LOOP_PARALLEL);
-  bool strips = wants_strips(e);
-  if (strips) block = tfcl_round_up(block, CACHE_LINE_FLOATS * run);
   int64_t block_count = tfcl_ceil_div(count, block);
   tfcl_expr task = tfcl_k_launch(k, tfcl_loop_extent(nest, TFCL_LOOP_SPLIT) * block_count, 1);
   tfcl_expr blocks = SIZE(block_count), step = SIZE(block);
@@ -218,11 +199,8 @@ void tfcl_schedule_cpu_loops(tfcl_emitter *e) {
   tfcl_interval split = tfcl_place_split(e, &at, DIV(task, blocks));
   LET(from, MUL(tfcl_is_split(nest) ? MOD(task, blocks) : task, step));
   LET(to, END(from, step, SIZE(count)));
-  tfcl_range results = {TFCL_LOOP_PARALLEL, from, to, strips, block};
+  tfcl_range results = {TFCL_LOOP_PARALLEL, from, to, false, block};
   tfcl_range terms = {TFCL_LOOP_REDUCE, split.from, split.to, !tfcl_is_split(nest),
                       tfcl_split_size(nest)};
-  if (!strips)
-    compute_results(e, at, results, terms, NULL);
-  else
-    FOR (strip, 0, run, STRIP) compute_results(e, at, results, terms, strip);
+  compute_results(e, at, results, terms);
 }

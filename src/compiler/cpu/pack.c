@@ -1,6 +1,8 @@
 // pack.c: an lhs is packed by rows or by columns, as it lies in memory, and an rhs into panels.
 #include "compiler/cpu/pack.h"
 
+#include "compiler/cpu/transpose.h"
+
 // The operand's value. It also prefetches what will be read a few iterations of `outer` later.
 static tfcl_expr read_operand(tfcl_emitter *e, const tfcl_iteration *at, int side,
                               tfcl_loop_kind outer) {
@@ -47,40 +49,6 @@ static void pack_panels(const tfcl_cpu_dot *d) {
                      read_operand(d->e, &at, 1, rows.kind));
 }
 
-// Interleaves the lanes of `a` and `b`, from the first or the second half of each part. The
-// variable keeps this one shuffle, which a compiler makes one instruction of.
-static tfcl_expr interleave(tfcl_kernel_builder *k, tfcl_expr a, tfcl_expr b, int half, int part) {
-  tfcl_expr lanes[TFCL_MAX_WIDTH], *end = lanes;
-  for (int lane = 0; lane < a->width; lane++)
-    if (lane % part * 2 / part == half)
-      *end++ = tfcl_k_extract(k, a, lane, 1), *end++ = tfcl_k_extract(k, b, lane, 1);
-  VARIABLE(mixed, tfcl_k_pack(k, lanes, a->width));
-  return GET(mixed);
-}
-
-// Shuffles are slow beyond a part of 16 bytes, so the loads put whole parts in place. Interleaving
-// pairs of vectors log2(part) times does the rest.
-static void transpose_square(const tfcl_cpu_dot *d, tfcl_expr to) {
-  tfcl_kernel_builder *k = d->e->k;
-  int width = d->config.width, part = 16 / tfcl_dtype_size(to->dtype);
-  FOR_UNROLLED (column, 0, width, part, TFCL_FULL_UNROLL) {
-    tfcl_expr lines[2][4], parts[4];
-    for (int i = 0; i < part; i++) {
-      for (int p = 0; p < width / part; p++)
-        parts[p] = LOAD(d->square, INDEX(p * part + i, width, column), part);
-      VARIABLE(line, tfcl_k_pack(k, parts, width / part));
-      lines[0][i] = GET(line);
-    }
-    int round = 0;
-    for (; 1 << round < part; round++)
-      for (int i = 0; i < part; i++)
-        lines[~round & 1][i] =
-            interleave(k, lines[round & 1][i / 2], lines[round & 1][(i + part) / 2], i % 2, part);
-    for (int i = 0; i < part; i++)
-      STORE(to, MUL(ADD(column, i), tfcl_panel_width(&d->config)), lines[round & 1][i]);
-  }
-}
-
 // For an rhs that is contiguous along K: copies each square as it is, and transposes the copy.
 static void pack_transposed(const tfcl_cpu_dot *d) {
   tfcl_kernel_builder *k = d->e->k;
@@ -91,8 +59,9 @@ static void pack_transposed(const tfcl_cpu_dot *d) {
                 (tfcl_range){TFCL_LOOP_REDUCE, top, END(top, width, d->k.to),
                              .granule = tfcl_gcd(width, d->k.granule)},
                 d->square, width);
-      transpose_square(d,
-                       OFFSET(d->rhs, panel_index(d, SUB(top, d->k.from), SUB(left, d->n.from))));
+      tfcl_expr corner = panel_index(d, SUB(top, d->k.from), SUB(left, d->n.from));
+      tfcl_transpose_square(k, d->square, width, OFFSET(d->rhs, corner),
+                            tfcl_panel_width(&d->config));
     }
   }
 }

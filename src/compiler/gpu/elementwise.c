@@ -4,7 +4,7 @@
 #include "compiler/gpu/tile_config.h"
 #include "compiler/gpu/tiles.h"
 
-enum { TILE = 32, MIN_TILED_EXTENT = 16, MAX_TILED_LOADS = 4 };
+enum { TILE = 32 };
 
 static const int tile_sizes[] = {TILE, TILE};
 
@@ -45,24 +45,6 @@ static void schedule_vectors(tfcl_emitter *e, int inner, int widest, int items) 
   if (!flat || width == 1 || (k->static_shapes && count % width == 0)) return;
   IF (OP(EQ, vector, vectors))
     FOR_UNROLLED (i, 0, SIZE(count % width), 1, TFCL_NO_UNROLL) compute(e, ADD(position, i), 1);
-}
-
-// The loads that are contiguous along `across`, and strided along `inner`.
-static tfcl_ints transposed_loads(const tfcl_emitter *e, int across, int inner) {
-  const tfcl_nest *nest = e->nest;
-  tfcl_ints all = tfcl_loads_of_pass(nest, 0), found = {0};
-  int64_t room = e->k->target->local_bytes;
-  if (tfcl_min_i64(nest->loops[across].extent, nest->loops[inner].extent) < MIN_TILED_EXTENT)
-    return found;
-  for (int i = 0; i < all.count && found.count < MAX_TILED_LOADS; i++) {
-    const tfcl_instr *load = &nest->instrs.at[all.at[i]];
-    if (tfcl_stride(nest, load->in[0], across) != 1 ||
-        tfcl_stride(nest, load->in[0], inner) < MIN_TILED_EXTENT)
-      continue;
-    room -= tfcl_local_tile_bytes(load->dtype, tile_sizes, 1);
-    if (room >= 0) TFCL_PUSH(nest->arena, found, all.at[i]);
-  }
-  return found;
 }
 
 typedef struct {
@@ -122,7 +104,7 @@ static void schedule_tiles(tfcl_emitter *e, const tfcl_ints *loads, int across, 
   }
   tfcl_unravel(e, &t.corner,
                tfcl_loops_of(e->nest, TFCL_LOOP_PARALLEL) & ~(1U << across | 1U << inner), group);
-  tfcl_local_tile tiles[MAX_TILED_LOADS];
+  tfcl_local_tile tiles[TFCL_MAX_TRANSPOSED_LOADS];
   for (int i = 0; i < loads->count; i++) tiles[i] = stage(&t, loads->at[i]);
   BARRIER();
   for (int r = 0; r < tfcl_digit_range(t.layouts[1].registers); r += t.widths[1]) {
@@ -137,12 +119,17 @@ static void schedule_tiles(tfcl_emitter *e, const tfcl_ints *loads, int across, 
 
 void tfcl_schedule_gpu_elementwise(tfcl_emitter *e) {
   tfcl_gpu_tile_config config = tfcl_gpu_config_of(e->k->target, NULL);
-  int inner = tfcl_innermost(e->nest, TFCL_LOOP_PARALLEL), across = inner;
+  int inner = tfcl_innermost(e->nest, TFCL_LOOP_PARALLEL);
+  tfcl_transposed_loads transposed = tfcl_find_transposed_loads(e->nest);
   tfcl_ints loads = {0};
-  while (!loads.count && (across = tfcl_next_outer(e->nest, across)) >= 0)
-    loads = transposed_loads(e, across, inner);
+  int64_t room = e->k->target->local_bytes;
+  for (int i = 0; i < transposed.loads.count; i++) {
+    int load = transposed.loads.at[i];
+    room -= tfcl_local_tile_bytes(e->nest->instrs.at[load].dtype, tile_sizes, 1);
+    if (room >= 0) TFCL_PUSH(e->k->arena, loads, load);
+  }
   if (loads.count)
-    schedule_tiles(e, &loads, across, inner, tfcl_group_items(config));
+    schedule_tiles(e, &loads, transposed.across, inner, tfcl_group_items(config));
   else
     schedule_vectors(e, inner, tfcl_widest_vector(e->nest, inner, config.params[TFCL_VECTOR]),
                      tfcl_group_items(config));
