@@ -14,6 +14,8 @@ from tfcl._program.compile import compile
 if TYPE_CHECKING:
     from tfcl import testing
     from tfcl._op import Op
+    from tfcl._op.block import block
+    from tfcl._op.block.language import grid, tiles
     from tfcl._op.implement import implement
     from tfcl._op.library import Library, load_library
     from tfcl._op.opencl import elementwise, kernel
@@ -27,17 +29,20 @@ __all__ = [
     "Op",
     "Program",
     "Report",
+    "block",
     "compile",
     "devices",
     "elementwise",
     "explain",
     "export_fallbacks",
+    "grid",
     "implement",
     "kernel",
     "load_library",
     "ops",
     "stats",
     "testing",
+    "tiles",
     "trust",
 ]
 
@@ -45,11 +50,14 @@ __all__ = [
 _LAZY_EXPORTS = {
     "Library": "_op.library",
     "Op": "_op",
+    "block": "_op.block",
     "elementwise": "_op.opencl",
     "export_fallbacks": "_op.saved_model",
+    "grid": "_op.block.language",
     "implement": "_op.implement",
     "kernel": "_op.opencl",
     "load_library": "_op.library",
+    "tiles": "_op.block.language",
     "trust": "_op.saved_model",
 }
 

@@ -107,8 +107,9 @@ tfcl_status tfcl_compile(tfcl_arena *arena, tfcl_arena *scratch, const tfcl_grap
     APPLY(&b, &unit, tfcl_select_cheap_cases, tfcl_split_carried, tfcl_prune_loops,
           tfcl_distribute_loops, tfcl_prune_loops, tfcl_prune_loops, tfcl_simplify);
   tfcl_builder simplified = b;
-  APPLY(&b, &unit, tfcl_swap_transposed_dots, tfcl_fit_dots, tfcl_use_winograd, tfcl_pack_dots,
-        tfcl_sort_scatters, tfcl_expand_sorts, tfcl_inline_random);
+  if (tfcl_fuse_attention(&b, &unit)) APPLY(&b, &unit, tfcl_simplify);
+  APPLY(&b, &unit, tfcl_fit_blocks, tfcl_swap_transposed_dots, tfcl_fit_dots, tfcl_use_winograd,
+        tfcl_pack_dots, tfcl_sort_scatters, tfcl_expand_sorts, tfcl_inline_random);
   *listing = (tfcl_listing){simplified.graph, .unsplit = b.graph};
   APPLY(&b, &unit, tfcl_split_reductions);
   *plan = (tfcl_plan){0};

@@ -7,18 +7,9 @@
 #include "compiler/codegen/work.h"
 #include "compiler/cpu/cpu.h"
 #include "compiler/gpu/gpu.h"
+#include "compiler/rewrite/blocks.h"
 
 enum { LABELS_SHOWN = 8 };
-
-static bool fits_in_int(const tfcl_nest *nest) {
-  for (tfcl_loop_kind kind = 0; kind < TFCL_LOOP_KIND_COUNT; kind++)
-    if (tfcl_loop_extent(nest, kind) > TFCL_MAX_INDEX) return false;
-  for (int i = 0; i < nest->instrs.count; i++) {
-    const tfcl_instr *instr = &nest->instrs.at[i];
-    if (instr->live && (instr->low < INT32_MIN || instr->high > INT32_MAX)) return false;
-  }
-  return true;
-}
 
 // Appends to `label` the source ops of `x` and of everything inlined into it.
 static void find_origins(const tfcl_unit *unit, tfcl_value x, tfcl_map *seen, tfcl_strbuf *label) {
@@ -121,7 +112,7 @@ static tfcl_status build_nest(tfcl_arena *arena, const tfcl_unit *unit, const tf
                               tfcl_value first, tfcl_nest *nest) {
   const tfcl_ints *members = &fusion->members;
   if (!tfcl_is_unfusible(first)) {
-    if (tfcl_build_nest(arena, unit, members, TFCL_STORE_NEEDED, nest) && fits_in_int(nest))
+    if (tfcl_build_nest(arena, unit, members, TFCL_STORE_NEEDED, nest) && tfcl_fits_in_int(nest))
       return TFCL_OK;
     return tfcl_error(TFCL_UNIMPLEMENTED, "%s has too many axes, or over %d elements to visit",
                       label_of(unit, fusion, arena), TFCL_MAX_INDEX);
@@ -151,6 +142,12 @@ static tfcl_status emit_kernel(tfcl_arena *arena, const tfcl_unit *unit, const t
     TFCL_PUSH(unit->arena, out->operands, nest.operands.at[i]);
     out->written |= (uint32_t)written << i;
     tfcl_k_add_operand(k, unit->graph.nodes.at[nest.operands.at[i]]->dtype, !written);
+  }
+  if (first->op == TFCL_KERNEL && tfcl_is_block_kernel(first->custom.source)) {
+    const char *problem = tfcl_schedule_block(k, &first->custom.source->configurations.at[part]);
+    if (problem) return tfcl_error(TFCL_UNIMPLEMENTED, "%s: %s", out->launch.label, problem);
+    out->paths = k->paths, out->alone = true;
+    return tfcl_print_kernel(unit->arena, k, &out->printed);
   }
   if (first->op == TFCL_KERNEL) {
     add_fills(unit, first, part, &out->launch);

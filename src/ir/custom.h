@@ -1,4 +1,5 @@
-// custom.h: a user's OpenCL C, which CUSTOM and KERNEL nodes point to. It must outlive the graph.
+// custom.h: what CUSTOM and KERNEL nodes point to: a user's OpenCL C, or a block kernel. It must
+// outlive the graph.
 #pragma once
 
 #include "base/map.h"
@@ -24,6 +25,7 @@ typedef struct {
   tfcl_declarations attributes;
   tfcl_declarations outputs;  // Then scratch buffers, whose shapes may vary by candidate.
   tfcl_grid grid;
+  const struct tfcl_tile_program *program;  // For a block kernel, in place of source and `grid`.
 } tfcl_configuration;
 
 typedef struct {
@@ -32,7 +34,8 @@ typedef struct {
   tfcl_declarations inputs;
   TFCL_LIST(tfcl_configuration) configurations;
   // If not 0, each kernel buffer has a red zone of this many elements at both ends, filled with
-  // TFCL_MARGIN_BYTE. The rest of the buffer then starts as NaN, unless it is zeroed.
+  // TFCL_MARGIN_BYTE. The rest of the buffer then starts as NaN, unless it is zeroed. So does an
+  // elementwise output, which has no red zone.
   int64_t margin;
 } tfcl_custom;
 
@@ -40,6 +43,10 @@ enum { TFCL_MARGIN_BYTE = 0xA5 };
 
 static inline const tfcl_declarations *tfcl_outputs_of(const tfcl_custom *custom) {
   return &custom->configurations.at[0].outputs;
+}
+
+static inline bool tfcl_is_block_kernel(const tfcl_custom *custom) {
+  return custom->configurations.at[0].program;
 }
 
 // The shape of a kernel's OUTPUT node: never empty, and fits the margins and every configuration.

@@ -1,4 +1,6 @@
 // evaluate.c: runs the interpreter over a graph: each needed node once, or once per iteration.
+#include <string.h>
+
 #include "base/map.h"
 #include "ir/interpret.h"
 
@@ -12,6 +14,7 @@ typedef struct frame {
   const void **carried;
   tfcl_map memo;  // From a node's id to its index in `values`.
   TFCL_LIST(const void *) values;
+  const tfcl_shape *tile;  // In a block kernel: the position in the grid.
 } frame;
 
 static const void *evaluate(frame *f, tfcl_value x);
@@ -42,8 +45,43 @@ static const void *run_loop(frame *f, tfcl_value x) {
   return carried;
 }
 
+static void copy_tile(tfcl_value tile, const char *from, const tfcl_shape *at,
+                      const tfcl_shape *shape, char *to) {
+  int size = tfcl_dtype_size(tile->dtype);
+  for (int64_t i = 0; i < tfcl_size(tile); i++) {
+    tfcl_shape index = tfcl_unravel_index(&tile->shape, i);
+    bool inside = true;
+    for (int d = 0; d < at->rank; d++) {
+      index.dims[d] += at->dims[d] * tile->shape.dims[d];
+      inside = inside && index.dims[d] < shape->dims[d];
+    }
+    if (inside) memcpy(to + tfcl_ravel_index(shape, &index) * size, from + i * size, size);
+  }
+}
+
+// The value of a block kernel is the list of its outputs, by its first configuration.
+static const void *run_block_kernel(const frame *f, tfcl_value x, const void *const *inputs) {
+  const tfcl_configuration *c = x->custom.source->configurations.at;
+  const tfcl_graph *body = &c->program->body;
+  void **outputs = TFCL_NEW(f->arena, void *, c->outputs.count);
+  for (int k = 0; k < c->outputs.count; k++)
+    outputs[k] =
+        TFCL_NEW(f->arena, char, tfcl_bytes(c->outputs.at[k].dtype, &c->outputs.at[k].shape));
+  for (int64_t i = 0; i < tfcl_elements(&c->program->grid); i++) {
+    tfcl_shape at = tfcl_unravel_index(&c->program->grid, i);
+    frame inner = {f->arena, (void *const *)inputs, true, .memo = {f->arena}, .tile = &at};
+    for (int k = 0; k < c->outputs.count; k++) {
+      tfcl_value tile = body->results.at[k].value;
+      const void *elements = evaluate(&inner, tile);
+      if (!elements) return NULL;
+      copy_tile(tile, elements, &at, &c->outputs.at[k].shape, outputs[k]);
+    }
+  }
+  return outputs;
+}
+
 // The operand to evaluate next, or null. A CASE needs only the branch that it selects.
-static tfcl_value missing_operand(const frame *f, tfcl_value x, const void *inputs[3]) {
+static tfcl_value missing_operand(const frame *f, tfcl_value x, const void **inputs) {
   for (int k = 0; k < tfcl_operands(x) && x->op != TFCL_WHILE; k++) {
     if (k && x->op == TFCL_CASE && (k == 1) != *(const bool *)inputs[0]) continue;
     if (!(inputs[k] = lookup(f, x->in[k]))) return x->in[k];
@@ -59,6 +97,11 @@ static const void *compute(frame *f, tfcl_value x, const void *const *inputs) {
     case TFCL_COUNTER: return &f->counter;
     case TFCL_CARRIED: return f->carried ? f->carried[x->control.index] : NULL;
     case TFCL_GET: return inputs[0] ? ((const void *const *)inputs[0])[x->control.index] : NULL;
+    case TFCL_KERNEL: return run_block_kernel(f, x, inputs);
+    case TFCL_OUTPUT: return inputs[0] ? ((const void *const *)inputs[0])[x->custom.output] : NULL;
+    case TFCL_PROGRAM_ID:
+      return f->tile ? tfcl_arena_copy(f->arena, &(int32_t){(int32_t)f->tile->dims[x->axis]}, 4)
+                     : NULL;
     default: return tfcl_interpret_node(f->arena, x, inputs);
   }
 }
@@ -69,9 +112,11 @@ static const void *evaluate(frame *f, tfcl_value x) {
   TFCL_PUSH(f->arena, stack, x);
   while (!lookup(f, x)) {
     tfcl_value top = stack.at[stack.count - 1];
-    if (tfcl_is_custom(top->op) || (top->loops && !f->outer)) return NULL;
+    if (tfcl_is_custom(top->op) && !(f->runs_loops && tfcl_is_block_kernel(top->custom.source)))
+      return NULL;
+    if (top->loops && !f->outer) return NULL;
     bool invariant = f->outer && !(top->loops >> f->depth & 1);
-    const void *inputs[3] = {0};
+    const void *inputs[TFCL_MAX_INPUTS] = {0};
     tfcl_value missing = invariant ? NULL : missing_operand(f, top, inputs);
     if (missing) {
       TFCL_PUSH(f->arena, stack, missing);

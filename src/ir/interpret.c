@@ -55,6 +55,17 @@ static tfcl_scalar gather(tfcl_value x, const operands *in, int64_t i) {
   return source_at(x, in, &index);
 }
 
+static tfcl_scalar load(tfcl_value x, const operands *in, int64_t i) {
+  tfcl_shape at = tfcl_unravel_index(&x->shape, i), index = x->in[0]->shape;
+  for (int axis = 0; axis < index.rank; axis++) {
+    int64_t position = operand(x, in, 1 + axis, x->in[1 + axis]->shape.rank ? i : 0).i;
+    for (int d = 0; d < at.rank; d++) position += x->load.axis[d] == axis ? at.dims[d] : 0;
+    if (position < 0 || position >= index.dims[axis]) return (tfcl_scalar){0};
+    index.dims[axis] = position;
+  }
+  return source_at(x, in, &index);
+}
+
 // The j-th element that a REDUCE combines into its i-th result.
 static tfcl_scalar reduce_term(tfcl_value x, const operands *in, int64_t i, int64_t j) {
   tfcl_shape index = x->in[0]->shape;
@@ -189,6 +200,8 @@ static tfcl_scalar element(tfcl_value x, const operands *in, int64_t i, const vo
     case TFCL_DYNAMIC_SLICE: return dynamic_slice(x, in, i);
     case TFCL_UPDATE_SLICE: return update_slice(x, in, i);
     case TFCL_GATHER: return gather(x, in, i);
+    case TFCL_LOAD: return load(x, in, i);
+    case TFCL_SIZE: return (tfcl_scalar){.i = x->size};
     case TFCL_REDUCE:
     case TFCL_DOT: return reduction(x, in, i);
     case TFCL_CONDITIONAL: return operand(x, in, (int)operand(x, in, 2, 0).i, i);

@@ -9,7 +9,7 @@ enum { TFCL_SMALL = 64 };
 
 // Whether a node's value follows from its operands' alone, in a bounded time.
 static inline bool tfcl_is_interpretable(tfcl_opcode op) {
-  return !tfcl_is_custom(op) && !tfcl_is_control(op);
+  return !tfcl_has(op, TFCL_IS_CUSTOM | TFCL_IS_CONTROL | TFCL_IS_IN_BLOCK);
 }
 
 // Per node: whether it and all its ancestors are known to the host and within `max_elements`.
@@ -22,7 +22,8 @@ const void *tfcl_interpret_node(tfcl_arena *arena, tfcl_value x, const void *con
 // one of those is null, or if `x` depends on a user's source or on a loop.
 const void *tfcl_interpret(tfcl_arena *arena, tfcl_value x, void *const *params);
 
-// Evaluates every result from all parameters, running loops. The graph must have no user's source.
+// Evaluates every result from all parameters, running loops and block kernels. The graph must have
+// no user's source.
 const void **tfcl_interpret_results(tfcl_arena *arena, const tfcl_graph *graph,
                                     void *const *params);
 

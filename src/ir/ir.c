@@ -40,6 +40,9 @@ const tfcl_primitive tfcl_primitives[TFCL_OPCODE_COUNT] = {
     [TFCL_TO_WINOGRAD] = {"to_winograd", 1, 1 << TFCL_F32, 0, TFCL_IS_UNFUSIBLE},
     [TFCL_FROM_WINOGRAD] = {"from_winograd", 1, 1 << TFCL_F32, 0, TFCL_IS_UNFUSIBLE},
     [TFCL_WINOGRAD_CONV] = {"winograd_conv", 2, 1 << TFCL_F32, 0, TFCL_IS_UNFUSIBLE},
+    [TFCL_PROGRAM_ID] = {"program_id", 0, 1 << TFCL_I32, 0, TFCL_IS_IN_BLOCK},
+    [TFCL_SIZE] = {"size", 0, 1 << TFCL_I32, 0, TFCL_IS_IN_BLOCK},
+    [TFCL_LOAD] = {"load", 1, TFCL_ANY_TYPE, 2, TFCL_IS_IN_BLOCK},
     [TFCL_KERNEL] = {"kernel", 0, TFCL_ANY_TYPE, 0, TFCL_IS_CUSTOM | TFCL_IS_UNFUSIBLE},
     [TFCL_OUTPUT] = {"output", 1, TFCL_ANY_TYPE, 0, TFCL_IS_CUSTOM | TFCL_IS_UNFUSIBLE},
     [TFCL_CUSTOM] = {"custom", 0, TFCL_ANY_TYPE, 40, TFCL_IS_CUSTOM},
@@ -186,6 +189,12 @@ tfcl_fingerprint tfcl_graph_fingerprint(tfcl_arena *scratch, const tfcl_graph *g
     if (tfcl_is_custom(x.op)) {
       tfcl_fingerprint source = tfcl_custom_fingerprint(scratch, x.custom.source, false);
       tfcl_key_bytes(&key, &source, sizeof source);
+      for (int c = 0; x.op == TFCL_KERNEL && c < x.custom.source->configurations.count; c++) {
+        const tfcl_tile_program *program = x.custom.source->configurations.at[c].program;
+        if (!program) continue;
+        source = tfcl_graph_fingerprint(scratch, &program->body);
+        tfcl_key_bytes(&key, &source, sizeof source);
+      }
       x.custom.source = NULL;
     }
     tfcl_key_bytes(&key, &x, sizeof x);

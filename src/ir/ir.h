@@ -70,7 +70,15 @@ typedef enum {
   // [splits, 3, 3, channels, filters], to be summed over the splits.
   TFCL_WINOGRAD_CONV,
 
-  // A user's source, which the interpreter cannot run. It has an operand for each of its inputs.
+  // Only in the body of a block kernel: see block.h.
+  TFCL_PROGRAM_ID,  // The int32 position of the current tile along `axis` of the grid.
+  TFCL_SIZE,        // An int32 scalar that with dynamic shapes is an argument of the kernel.
+  // (tensor, an int32 start for each of its axes): a tile of the tensor, with zeros outside it. A
+  // start is a scalar, or has the tile's shape. See tfcl_load_attrs.
+  TFCL_LOAD,
+
+  // A user's source, which the interpreter cannot run, or a block kernel. It has an operand for
+  // each of its inputs.
   TFCL_KERNEL,  // One launch. It has no value of its own; its OUTPUT nodes follow it, in order.
   TFCL_OUTPUT,  // (kernel): an output or a scratch buffer.
   TFCL_CUSTOM,  // One output of elementwise source, on operands of one shape.
@@ -136,6 +144,7 @@ typedef enum {
   TFCL_IS_CUSTOM = 1 << 4,     // It refers to a user's source.
   TFCL_IS_UNFUSIBLE = 1 << 5,  // It has a kernel to itself, which reads all operands from memory.
   TFCL_IS_CONTROL = 1 << 6,    // It is part of a loop's or a call's structure.
+  TFCL_IS_IN_BLOCK = 1 << 7,   // It has a meaning only in a block kernel.
 } tfcl_trait;
 
 typedef struct {
@@ -170,6 +179,11 @@ typedef struct {
 typedef struct {
   int64_t low[TFCL_MAX_RANK], interior[TFCL_MAX_RANK], axes;
 } tfcl_pad_attrs;
+
+// Each step along the tile's axis d adds 1 to the start of the tensor's axis[d], unless that is -1.
+typedef struct {
+  int64_t axis[TFCL_MAX_RANK], starts;
+} tfcl_load_attrs;
 
 // What is known of a SCATTER's indices. Those that are out of range do not count as duplicates.
 typedef enum { TFCL_ANY_DUPLICATES, TFCL_ADJACENT_DUPLICATES, TFCL_NO_DUPLICATES } tfcl_duplicates;
@@ -221,7 +235,8 @@ typedef struct tfcl_node {
     tfcl_sort_attrs sort;
     tfcl_winograd_attrs winograd;
     tfcl_control_attrs control;
-    int64_t param, axis;
+    tfcl_load_attrs load;
+    int64_t param, axis, size;
     int64_t barrier;  // REPLACE: see tfcl_barrier().
     struct {
       int64_t spacing;
@@ -248,6 +263,7 @@ static inline int tfcl_operands(tfcl_value x) {
   if (x->op == TFCL_SCAN && x->reduction.split_size) return 2;
   if (x->op == TFCL_TUPLE && x->control.index) return 2;
   if (x->op == TFCL_CALL && !x->in[0]) return 0;
+  if (x->op == TFCL_LOAD) return 1 + (int)x->load.starts;
   return variadic ? x->custom.source->inputs.count : tfcl_primitives[x->op].operands;
 }
 
@@ -325,6 +341,12 @@ typedef struct {
   // If not null, a bool scalar computed from host parameters. The graph is valid only if it holds.
   tfcl_value guard;
 } tfcl_graph;
+
+// One configuration of a block kernel: see block.h.
+typedef struct tfcl_tile_program {
+  tfcl_graph body;  // It has a parameter for each input, and gives a tile of each output.
+  tfcl_shape grid;  // How many tiles there are along the first axes of every output.
+} tfcl_tile_program;
 
 // Extends `needed`, a flag per node, to all transitive operands, and to all outputs of a KERNEL or
 // a CALL.

@@ -32,13 +32,15 @@ static void print_constant(tfcl_strbuf *out, tfcl_value x) {
 
 static void print_attributes(tfcl_strbuf *out, tfcl_value x) {
   if (x->op == TFCL_PARAM) tfcl_appendf(out, " %" PRId64, x->param);
+  if (x->op == TFCL_SIZE) tfcl_appendf(out, " %" PRId64, x->size);
+  if (x->op == TFCL_LOAD) print_list(out, "axis", x->load.axis, x->shape.rank);
   if (x->op == TFCL_CONST) print_constant(out, x);
   if (x->op == TFCL_WHILE || x->op == TFCL_COUNTER || x->op == TFCL_CARRIED)
     tfcl_appendf(out, " depth=%" PRId64, x->control.depth);
   if (x->op == TFCL_CARRIED || x->op == TFCL_GET)
     tfcl_appendf(out, " index=%" PRId64, x->control.index);
   if (x->op == TFCL_IOTA || x->op == TFCL_GATHER || x->op == TFCL_DYNAMIC_SLICE ||
-      x->op == TFCL_UPDATE_SLICE)
+      x->op == TFCL_UPDATE_SLICE || x->op == TFCL_PROGRAM_ID)
     tfcl_appendf(out, " axis=%" PRId64, x->axis);
   if (x->op == TFCL_RANDOM && x->random.spacing)
     tfcl_appendf(out, " spacing=%" PRId64, x->random.spacing);

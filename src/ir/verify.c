@@ -198,6 +198,21 @@ static bool valid_winograd_conv(tfcl_value x) {
          valid_conv_operand(x->in[1], TFCL_SHAPE(3, 3, channels, filters), tiles.dims[0], channels);
 }
 
+static bool valid_load(tfcl_value x) {
+  bool valid = x->load.starts == x->in[0]->shape.rank && tfcl_size(x->in[0]);
+  uint32_t stepped = 0;
+  for (int d = 0; d < x->shape.rank && valid; d++) {
+    int64_t axis = x->load.axis[d];
+    if (axis == -1) continue;
+    valid = axis >= 0 && axis < x->load.starts && !tfcl_has_bit(stepped, axis);
+    stepped |= valid ? 1U << axis : 0;
+  }
+  for (int k = 1; k <= x->load.starts && valid; k++)
+    valid = x->in[k]->dtype == TFCL_I32 &&
+            (!x->in[k]->shape.rank || tfcl_same_shape(&x->in[k]->shape, &x->shape));
+  return valid;
+}
+
 static bool valid_custom(tfcl_value x) {
   if (x->op == TFCL_OUTPUT) return x->in[0]->op == TFCL_KERNEL;
   for (int k = 0; k < tfcl_operands(x); k++)
@@ -224,6 +239,7 @@ static bool valid_node(tfcl_value x) {
     case TFCL_DYNAMIC_SLICE: return valid_slice(x);
     case TFCL_PAD: return valid_pad(x);
     case TFCL_GATHER: return valid_gather(x);
+    case TFCL_LOAD: return valid_load(x);
     case TFCL_UPDATE_SLICE: return valid_update(x);
     case TFCL_REDUCE: return valid_reduce(x);
     case TFCL_DOT: return x->reduction.panel ? valid_packed_dot(x) : valid_dot(x);

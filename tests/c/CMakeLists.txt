@@ -25,7 +25,7 @@ find_library(OCLGRIND oclgrind-rt-icd PATH_SUFFIXES oclgrind REQUIRED)
 file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/oclgrind/oclgrind.icd" "${OCLGRIND}\n")
 
 foreach(name test_elementwise test_reductions test_irregular test_products test_paths test_custom
-    test_control)
+    test_control test_blocks test_attention)
   add_c_test(${name})
   foreach(schedule cpu gpu)
     add_test(NAME ${name}.${schedule} COMMAND ${name})

@@ -33,7 +33,7 @@ static void elementwise_source_fuses_and_is_right_at_vector_edges(void **state) 
                       .elementwise = "z = x < y ? gain * x : y"};
   tfcl_value x = F32(t, 3, 2, 37), y = F32(t, 3, 1, 1);
   tfcl_args args;
-  tfcl_lower_elementwise(t->b, declare(t, &op, &args, tfcl_neg(t->b, x), y), &args);
+  tfcl_lower_elementwise(t->b, declare(t, &op, &args, tfcl_neg(t->b, x), y), &args, false);
   want(t, tfcl_plus(t->b, args.out[0], 1));
   x = tfcl_neg(t->b, x);
   want(t,

@@ -87,7 +87,7 @@ class Op:
             self.set_fallback(fallback)
         _ops_by_name[self.name] = self
         if keras := sys.modules.get("keras"):
-            keras.utils.register_keras_serializable("tfcl")(Op)
+            keras.utils.register_keras_serializable("tfcl")(type(self))
 
     def __repr__(self) -> str:
         inputs, outputs = as_text(self._signature.inputs), as_text(self._signature.outputs)
@@ -101,7 +101,9 @@ class Op:
 
         Like set_fallback(), this works as a decorator, and does not affect existing traces.
         """
-        self._gradient = with_attributes(fn)
+        self._gradient = with_attributes(
+            fn, f"the gradient of {self.name}", ["inputs", "outputs", "grads"]
+        )
         return fn
 
     def set_fallback(self, fn: _Function) -> _Function:
@@ -109,10 +111,12 @@ class Op:
         # Unwrap a tf.function: nested accumulators lose track of a tape around its call.
         is_traced = isinstance(fn, tf.types.experimental.PolymorphicFunction)
         plain = cast(Any, fn).python_function if is_traced else fn
-        self._fallback = fallback = with_attributes(plain)
+        self._fallback = fallback = with_attributes(
+            plain, f"the fallback of {self.name}", self._signature.input_names
+        )
 
         def outputs(inputs: Tensors, attributes: Attributes) -> Tensors:
-            return self._convert_fallback_results(fallback(inputs, attributes), inputs)
+            return self._convert_fallback_results(fallback(inputs, attributes), inputs, attributes)
 
         # Two tf.functions, because differentiating a call adds outputs to the function called.
         self._eager_fallback = outputs
@@ -145,9 +149,19 @@ class Op:
             return gradients.autodiff(functools.partial(self._run_fallback, attributes=attributes))
         return None
 
-    def _convert_fallback_results(self, results: Any, inputs: Tensors) -> Tensors:
+    def _output_types(self, inputs: Tensors, _attributes: Attributes) -> Sequence[Any] | None:
+        """Returns None if only the fallback knows them."""
+        return self._signature.resolve_types(inputs)[1]
+
+    def _output_name(self, k: int) -> str:
+        declared = self._signature.outputs
+        return declared[k].name if declared else f"result {k}"
+
+    def _convert_fallback_results(
+        self, results: Any, inputs: Tensors, attributes: Attributes
+    ) -> Tensors:
         outputs = list(results) if isinstance(results, list | tuple) else [results]
-        _, types = self._signature.resolve_types(inputs)
+        types = self._output_types(inputs, attributes) or [None] * len(outputs)
         if len(outputs) != len(types):
             raise ValueError(
                 f"the fallback of {self.name} gave {len(outputs)} of {len(types)} outputs"
@@ -182,10 +196,10 @@ class Op:
             sizes = tf.TensorSpec([None], tf.int32)
             traced = self._branch.get_concrete_function(_specs(inputs), sizes, attributes)
             outputs = custom_node.apply_with_fallback(plan.node, inputs, plan.size_tensor(), traced)
-        for d, y, shape in zip(self._signature.outputs, outputs, plan.shapes, strict=False):
+        for k, (y, shape) in enumerate(zip(outputs, plan.shapes, strict=False)):
             if not y.shape.is_compatible_with(shape):
                 raise ValueError(
-                    f"{self.name}: {d.name} is {shape}, but the fallback's is {y.shape}"
+                    f"{self.name}: {self._output_name(k)} is {shape}, but the fallback's is {y.shape}"
                 )
             y.set_shape(shape)
         return outputs

@@ -129,9 +129,9 @@ def implement(
     `fn` gets the op's inputs, and by name those attributes that it has a parameter for. `types`
     limits the op's main type; `constants` names the inputs whose values determine shapes.
     """
-    op_def, wrapped = _validated_op_def(op_name), with_attributes(fn)
-    allowed = parse_types(types)
+    op_def, allowed = _validated_op_def(op_name), parse_types(types)
     names = [arg.name for arg in op_def.input_arg]
+    wrapped = with_attributes(fn, f"the implementation of {op_name}", names)
     constant_inputs = {constants} if isinstance(constants, str) else set(constants)
     for unknown in constant_inputs - set(names):
         raise ValueError(f"constants= names {unknown!r}, and {op_name} has {', '.join(names)}")

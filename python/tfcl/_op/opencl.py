@@ -107,8 +107,12 @@ def _ndrange(value: Any, what: str) -> list[Any]:
     return [*sizes, 1, 1][:3]
 
 
-def _as_shape_function(value: Any) -> Callable[[Sequence[Any], Attributes], Any]:
-    return with_attributes(value) if callable(value) else lambda _shapes, _attributes: value
+def _as_shape_function(
+    signature: Signature, argument: str, value: Any
+) -> Callable[[Sequence[Any], Attributes], Any]:
+    if not callable(value):
+        return lambda _shapes, _attributes: value
+    return with_attributes(value, f"{argument}= of {signature.name}", signature.input_names)
 
 
 def _parse_config(config: Mapping[str, Any]) -> list[Declaration]:
@@ -207,7 +211,7 @@ def kernel(
         "header": header,
         "kernel": body,
     }
-    planner = _KernelPlanner(
-        signature, buffers, configurations, source, *map(_as_shape_function, (shapes, grid, group))
-    )
+    given = {"shapes": shapes, "grid": grid, "group": group}
+    functions = (_as_shape_function(signature, *item) for item in given.items())
+    planner = _KernelPlanner(signature, buffers, configurations, source, *functions)
     return Op(signature, planner, gradient, fallback)

@@ -126,11 +126,25 @@ def as_text(declarations: Iterable[Declaration]) -> str:
     return ", ".join(f"{d.type} {d.name}" for d in declarations)
 
 
-def with_attributes(fn: Callable[..., Any]) -> Callable[[Sequence[Any], Attributes], Any]:
-    """Wraps a user's function so that it receives only the attributes it has parameters for."""
+def _accepts(signature: inspect.Signature, args: Sequence[Any], named: Attributes) -> bool:
+    try:
+        signature.bind(*args, **named)
+    except TypeError:
+        return False
+    return True
+
+
+def with_attributes(
+    fn: Callable[..., Any], role: str, names: Iterable[str]
+) -> Callable[[Sequence[Any], Attributes], Any]:
+    """Wraps a user's function so that it receives only the attributes it has parameters for.
+
+    An error calls it `role`, and its positional arguments by their `names`.
+    """
     if not callable(fn):
-        raise TypeError(f"{fn!r} is not callable")
-    parameters = list(inspect.signature(fn).parameters.values())
+        raise TypeError(f"{role} is {fn!r}, which is not callable")
+    signature, expected = inspect.signature(fn), ", ".join(names)
+    parameters = list(signature.parameters.values())
     has_var_keyword = any(p.kind is p.VAR_KEYWORD for p in parameters)
     index = {p.name: i for i, p in enumerate(parameters)}
     positional_count = sum(p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
@@ -138,7 +152,14 @@ def with_attributes(fn: Callable[..., Any]) -> Callable[[Sequence[Any], Attribut
     def call(args: Sequence[Any], attributes: Attributes) -> Any:
         bound = min(len(args), positional_count)
         default = bound if has_var_keyword else -1
-        return fn(*args, **{k: v for k, v in attributes.items() if index.get(k, default) >= bound})
+        named = {k: v for k, v in attributes.items() if index.get(k, default) >= bound}
+        try:
+            return fn(*args, **named)
+        except TypeError:
+            if _accepts(signature, args, named):
+                raise
+        optional = f", and by name any of {', '.join(attributes)}" if attributes else ""
+        raise TypeError(f"{role} takes {signature}, but must take ({expected}){optional}")
 
     return call
 
@@ -151,6 +172,10 @@ class Signature:
     attributes: Sequence[Declaration]
     types: Collection[Any] = DTYPES
     """The allowed dtypes of the first input."""
+
+    @property
+    def input_names(self) -> list[str]:
+        return [d.name for d in self.inputs]
 
     def check(self, scratch: Sequence[Declaration] = (), other_names: Iterable[str] = ()) -> None:
         _check_identifier(self.name)
@@ -171,15 +196,20 @@ class Signature:
         inputs = [*args, *by_keyword]
         if len(inputs) != len(self.inputs):
             raise TypeError(f'{self.name} takes "{as_text(self.inputs)}", and got {len(inputs)}')
-        attributes = {}
-        for d in self.attributes:
-            value = unbound.pop(d.name, d.default)
-            if value is None:
-                raise TypeError(f"{self.name} needs the attribute {d.name}")
-            attributes[d.name] = d.convert(value)
+        attributes = self.bind_attributes(unbound)
         if unbound:
             raise TypeError(f"{self.name} has no attribute {', '.join(unbound)}")
         return self._convert_inputs(inputs), attributes
+
+    def bind_attributes(self, given: dict[str, Any]) -> Attributes:
+        """Removes from `given` those that it knows."""
+        attributes = {}
+        for d in self.attributes:
+            value = given.pop(d.name, d.default)
+            if value is None:
+                raise TypeError(f"{self.name} needs the attribute {d.name}")
+            attributes[d.name] = d.convert(value)
+        return attributes
 
     def _convert_inputs(self, args: list[Any]) -> list[Any]:
         """Infers each template type from a tensor, or else an array, or else a Python float."""

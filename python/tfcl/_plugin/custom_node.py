@@ -15,7 +15,6 @@ from tfcl._plugin import calls
 OP = "TfclCustom"
 NODE_ATTR = "_tfcl"
 """The attribute of a fallback's call that holds the serialized TfclCustom node."""
-_FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -35,11 +34,15 @@ class Node:
     kernel: str = ""
     module: str = ""
     guarded: bool = False
+    programs: bytes = b""
 
 
 @functools.lru_cache(1024)
 def _attrs(node: Node) -> dict[str, Any]:
-    attrs = {"format": _FORMAT_VERSION} | {f.name: getattr(node, f.name) for f in fields(node)}
+    attrs = {f.name: getattr(node, f.name) for f in fields(node)}
+    attrs["format"] = 2 if node.programs else 1
+    if not node.programs:
+        del attrs["programs"]
     return attrs | {
         key: [t.as_datatype_enum for t in getattr(node, key)] for key in ("Tin", "Tout")
     }
@@ -51,8 +54,8 @@ def serialize(node: Node) -> bytes:
     for key, value in _attrs(node).items():
         if isinstance(value, list):
             message.attr[key].list.type.extend(value)
-        elif isinstance(value, str):
-            message.attr[key].s = value.encode()
+        elif isinstance(value, str | bytes):
+            message.attr[key].s = tf.compat.as_bytes(value)
         else:
             setattr(message.attr[key], "b" if isinstance(value, bool) else "i", value)
     return bytes(message.SerializeToString(deterministic=True))

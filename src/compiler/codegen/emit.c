@@ -18,13 +18,15 @@ tfcl_emitter tfcl_new_emitter(tfcl_kernel_builder *k, const tfcl_nest *nest) {
 // One of an instruction's numbers. It takes one argument, however often it is used.
 static tfcl_expr number(tfcl_emitter *e, int id, int slot, tfcl_dtype dtype, int64_t value) {
   tfcl_expr *made = &e->numbers[id * (TFCL_MAX_TERMS + 1) + slot];
-  if (!*made) *made = tfcl_k_dynamic(e->k, dtype, (tfcl_scalar){.i = value});
+  if (!*made)
+    *made = (e->nest->instrs.at[id].in_tile ? tfcl_k_const : tfcl_k_dynamic)(
+        e->k, dtype, (tfcl_scalar){.i = value});
   return *made;
 }
 
 static tfcl_expr size(tfcl_emitter *e, int id, int64_t value) {
   tfcl_expr *made = &e->numbers[id * (TFCL_MAX_TERMS + 1L)];
-  if (!*made) *made = tfcl_k_size(e->k, value);
+  if (!*made) *made = (e->nest->instrs.at[id].in_tile ? tfcl_k_int : tfcl_k_size)(e->k, value);
   return *made;
 }
 
@@ -95,7 +97,12 @@ static tfcl_expr load(evaluation *v, const tfcl_instr *instr, bool lanes) {
   if (!tfcl_on_cpu(k->target) && mask && (mask->width == 1 || !contiguous) &&
       !may_be_overwritten(v->e->nest, instr->in[0]))
     index = SELECT(mask, index, 0), mask = NULL;
-  return tfcl_k_load(k, OPERAND(instr->imm), index, contiguous ? v->at->width : index->width, mask);
+  int width = contiguous ? v->at->width : index->width;
+  const tfcl_emitter *e = v->e;
+  if (e->read_tile && instr->imm >= e->first_tile)
+    return e->read_tile(e->context, e->nest->nodes[e->nest->operands.at[instr->imm]], index, width,
+                        mask);
+  return tfcl_k_load(k, OPERAND(instr->imm), index, width, mask);
 }
 
 // A user's function takes scalars.
@@ -159,6 +166,7 @@ static tfcl_expr compute(evaluation *v, int id, bool lanes) {
     case TFCL_DO_REMAINDER: return MOD(MAX(in[0], 0), size(e, id, instr->imm));
     case TFCL_DO_IN_BOUNDS: return tfcl_k_in_bounds(k, in[0], size(e, id, instr->imm));
     case TFCL_DO_CLAMP: return clamp(k, in[0], size(e, id, instr->imm));
+    case TFCL_DO_GUARDED: return in[0];
     case TFCL_DO_CONSTANT: return number(e, id, 0, instr->dtype, instr->imm);
     case TFCL_DO_COUNTER: return tfcl_k_node(k, (struct tfcl_k_node){TFCL_K_COUNTER, TFCL_I64, 1});
     case TFCL_DO_LOAD: return load(v, instr, lanes);

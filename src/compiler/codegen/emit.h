@@ -10,6 +10,10 @@ typedef struct {
   const tfcl_nest *nest;
   tfcl_expr *bound;    // Per instruction: a value that the schedule gives in its place, or null.
   tfcl_expr *numbers;  // Per instruction: its immediate and each term's scale, once they are made.
+  // If not null, this reads what a block kernel has computed: the operands from `first_tile` on.
+  tfcl_expr (*read_tile)(void *context, tfcl_value x, tfcl_expr index, int width, tfcl_expr mask);
+  void *context;
+  int first_tile;
 } tfcl_emitter;
 
 // One iteration of the nest, or `width` consecutive iterations of `vector_loop`.

@@ -41,7 +41,7 @@ static bool depends_on(const tfcl_unit *unit, const tfcl_plan *plan, const tfcl_
 
 static bool can_fuse(const tfcl_emitted *parts, int index) {
   const tfcl_printed *printed = &parts[index].printed;
-  bool fits = !printed->custom && !printed->words.count;
+  bool fits = !parts[index].alone && !printed->custom && !printed->words.count;
   for (int i = 0; i < index && !printed->in_tasks; i++) {
     const tfcl_printed *other = &parts[i].printed;
     fits = fits && parts[i].batch == parts[index].batch &&

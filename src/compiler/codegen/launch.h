@@ -14,6 +14,7 @@ typedef struct {
   int64_t first_task;  // Within a horizontally fused launch.
   int64_t awaited;     // Within a persistent kernel: see tfcl_launch_part.
   bool persistent;
+  bool alone;  // It shares no launch, since it is large or has alternatives.
 } tfcl_emitted;
 
 typedef TFCL_LIST(tfcl_emitted) tfcl_emitted_list;

@@ -7,6 +7,9 @@
 void tfcl_schedule_cpu_loops(tfcl_emitter *e);
 void tfcl_schedule_cpu_dot(tfcl_emitter *e);
 
+// Returns why the block kernel does not fit the device, or null.
+const char *tfcl_schedule_cpu_block(tfcl_kernel_builder *k, const tfcl_configuration *c);
+
 // These primitives fuse with nothing. Their operands, and then their result, are those of `k`.
 void tfcl_schedule_winograd_conv(tfcl_kernel_builder *k, tfcl_value x);
 void tfcl_schedule_random(tfcl_kernel_builder *k, tfcl_value x);

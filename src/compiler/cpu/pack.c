@@ -60,7 +60,7 @@ static void pack_transposed(const tfcl_cpu_dot *d) {
                              .granule = tfcl_gcd(width, d->k.granule)},
                 d->square, width);
       tfcl_expr corner = panel_index(d, SUB(top, d->k.from), SUB(left, d->n.from));
-      tfcl_transpose_square(k, d->square, width, OFFSET(d->rhs, corner),
+      tfcl_transpose_square(k, width, d->square, width, OFFSET(d->rhs, corner),
                             tfcl_panel_width(&d->config));
     }
   }

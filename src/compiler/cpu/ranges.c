@@ -59,7 +59,7 @@ static int next_width(const tfcl_sweep *s, int width) {
 static bool open_sweep(tfcl_sweep *s, int width) {
   tfcl_kernel_builder *k = s->e->k;
   int loop = tfcl_innermost(s->e->nest, s->range->kind);
-  const tfcl_loop *swept = &s->e->nest->loops[loop];
+  const tfcl_nest_loop *swept = &s->e->nest->loops[loop];
   if (width > 1 && (swept->trivial || (k->static_shapes && swept->extent < width))) return false;
   tfcl_expr from = s->next, to = s->range->high, span = SUB(to, from);
   s->next = to = SUB(to, MOD(span, width));

@@ -25,14 +25,14 @@ static tfcl_expr interleave(tfcl_kernel_builder *k, tfcl_expr a, tfcl_expr b, in
 
 // Shuffles are slow beyond a part of 16 bytes, so the loads put whole parts in place. Interleaving
 // pairs of vectors log2(part) times does the rest.
-void tfcl_transpose_square(tfcl_kernel_builder *k, tfcl_expr square, int side, tfcl_expr to,
-                           int64_t stride) {
+void tfcl_transpose_square(tfcl_kernel_builder *k, int side, tfcl_expr from, int64_t from_stride,
+                           tfcl_expr to, int64_t stride) {
   int part = 16 / tfcl_dtype_size(to->dtype);
   FOR_UNROLLED (column, 0, side, part, TFCL_FULL_UNROLL) {
     tfcl_expr lines[2][TFCL_MAX_WIDTH], parts[TFCL_MAX_WIDTH];
     for (int i = 0; i < part; i++) {
       for (int p = 0; p < side / part; p++)
-        parts[p] = LOAD(square, INDEX(p * part + i, side, column), part);
+        parts[p] = LOAD(from, INDEX(p * part + i, from_stride, column), part);
       VARIABLE(line, tfcl_k_pack(k, parts, side / part));
       lines[0][i] = GET(line);
     }
@@ -58,7 +58,7 @@ static tfcl_expr stage(tfcl_emitter *e, tfcl_iteration corner, int across, int l
     tfcl_prefetch_loads(e, at, &(tfcl_ints){&load, 1}, inner, SIDE);
     STORE(square, MUL(line, SIDE), tfcl_evaluate(e, &at, load));
   }
-  tfcl_transpose_square(k, square, SIDE, transposed, SIDE);
+  tfcl_transpose_square(k, SIDE, square, SIDE, transposed, SIDE);
   return transposed;
 }
 

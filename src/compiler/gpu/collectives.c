@@ -15,10 +15,9 @@ static tfcl_expr digit_of(tfcl_kernel_builder *k, int radix, int stride) {
 static tfcl_expr exchange(tfcl_kernel_builder *k, tfcl_expr x, int radix, int stride) {
   int64_t count = k->group_size * x->width,
           end = tfcl_round_up(k->local_used, 64) + count * tfcl_dtype_size(x->dtype);
-  if (k->local_used && end > tfcl_min_i64(LOCAL_BUDGET, k->target->local_bytes)) {
-    BARRIER();
-    k->local_used = 0;
-  }
+  if (k->local_used > k->local_kept &&
+      end > tfcl_min_i64(k->local_kept + LOCAL_BUDGET, k->target->local_bytes))
+    tfcl_reuse_local_memory(k);
   LET(shared, tfcl_k_local(k, x->dtype, count));
   tfcl_expr item = tfcl_k_item(k), team = DIV(item, (int64_t)radix * stride);
   STORE(shared, MUL(item, x->width), x);

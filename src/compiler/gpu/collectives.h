@@ -5,6 +5,11 @@
 
 #include "compiler/kernel/notation.h"
 
+static inline void tfcl_reuse_local_memory(tfcl_kernel_builder *k) {
+  BARRIER();
+  k->local_used = k->local_kept;
+}
+
 // Gives each work-item its team's total. The order is that of a butterfly, whether the values are
 // exchanged by shuffles or through local memory, so both give the same bits.
 tfcl_expr tfcl_all_reduce(tfcl_kernel_builder *k, tfcl_opcode op, tfcl_expr x, int lanes,

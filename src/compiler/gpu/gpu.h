@@ -8,6 +8,9 @@ void tfcl_schedule_gpu_elementwise(tfcl_emitter *e);
 void tfcl_schedule_gpu_reduce(tfcl_emitter *e);
 void tfcl_schedule_gpu_dot(tfcl_emitter *e);
 
+// Returns why the block kernel does not fit the device, or null.
+const char *tfcl_schedule_gpu_block(tfcl_kernel_builder *k, const tfcl_configuration *c);
+
 // These primitives fuse with nothing. Their operands, and then their result, are those of `k`. A
 // scatter updates a result that already holds its first operand, which the copy kernel ensures.
 void tfcl_schedule_gpu_scan(tfcl_kernel_builder *k, tfcl_value x);

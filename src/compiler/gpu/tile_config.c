@@ -64,16 +64,13 @@ tfcl_tuning tfcl_tuning_for(const tfcl_target *target, tfcl_value x, bool by_sha
   return tuning;
 }
 
-static void use_outer_products(tfcl_dot_tiling *t, const uint8_t *params) {
-  int lanes[2];
+void tfcl_use_outer_products(tfcl_dot_tiling *t, const int group[2], const int lanes[2]) {
   for (int axis = 0; axis < 2; axis++) {
-    lanes[axis] = (int)tfcl_min_i64(tfcl_min_i64(params[TFCL_VECTOR], 4),
-                                    t->tile[axis] / params[TFCL_GROUP_M + axis]);
-    t->fragment[axis] = params[TFCL_GROUP_M + axis] * lanes[axis], t->subgroups[axis] = 1;
+    t->fragment[axis] = group[axis] * lanes[axis], t->subgroups[axis] = 1;
     tfcl_add_digit(t->layouts[axis].registers, lanes[axis], 0, 1);
   }
   for (int axis = 1; axis >= 0; axis--) {
-    int count = params[TFCL_GROUP_M + axis];
+    int count = group[axis];
     tfcl_add_digit(t->layouts[axis].items, count, 0, lanes[axis]);
     tfcl_add_digit(t->layouts[!axis].items, count, TFCL_NO_AXIS, 0);
     tfcl_add_digit(t->layouts[2].items, count, axis, lanes[axis]);
@@ -105,17 +102,19 @@ tfcl_dot_tiling tfcl_tile_dot(const tfcl_target *target, tfcl_value dot,
   tfcl_dtype dtype = dot->in[0]->dtype;
   tfcl_dot_tiling t = {unit_for(target, dot), .packed = dot->reduction.packed,
                        .items = tfcl_group_items(config), .stages = params[TFCL_STAGES]};
+  int group[] = {params[TFCL_GROUP_M], params[TFCL_GROUP_N]}, lanes[2];
   for (int axis = 0; axis < 2; axis++) {
     int64_t needed = tfcl_power_of_two_from(axis ? tfcl_dot_n(dot) : tfcl_dot_m(dot));
-    int group = params[TFCL_GROUP_M + axis];
-    t.tile[axis] = (int)tfcl_clamp(needed, group, (int64_t)group * params[TFCL_ITEM_M + axis]);
+    int64_t per_item = tfcl_clamp(needed / group[axis], 1, params[TFCL_ITEM_M + axis]);
+    t.tile[axis] = group[axis] * (int)per_item;
+    lanes[axis] = (int)tfcl_min_i64(tfcl_min_i64(params[TFCL_VECTOR], 4), per_item);
   }
   t.tile[2] = (int)tfcl_max_i64(params[TFCL_TILE_K] * 4 / tfcl_dtype_size(dtype), 1);
   t.unroll = (int)tfcl_min_i64(params[TFCL_UNROLL], t.tile[2]);
   if (t.unit)
     use_matrix_unit(&t);
   else
-    use_outer_products(&t, params);
+    tfcl_use_outer_products(&t, group, lanes);
   return t;
 }
 

@@ -35,6 +35,9 @@ typedef struct {
   int64_t packed;  // As in tfcl_reduction_attrs.
 } tfcl_dot_tiling;
 
+// Sets the fragments for FMAs, from the work-items along M and N and the lanes of their vectors.
+void tfcl_use_outer_products(tfcl_dot_tiling *t, const int group[2], const int lanes[2]);
+
 // Also shrinks the tile to a small result.
 tfcl_dot_tiling tfcl_tile_dot(const tfcl_target *target, tfcl_value dot,
                               tfcl_gpu_tile_config config);

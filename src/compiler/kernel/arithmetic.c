@@ -21,15 +21,34 @@ static tfcl_expr fold_select(tfcl_expr condition, tfcl_expr x, tfcl_expr y) {
   return zeroed && is_zero(y) && implies(x->in[2], condition) ? x : NULL;
 }
 
+static bool is_bounded(tfcl_expr x, int64_t limit) { return x->low > -limit && x->high < limit; }
+
+// Integer arithmetic that cannot wrap becomes index arithmetic, whose bounds are known.
+static tfcl_expr as_index(tfcl_kernel_builder *k, tfcl_opcode op, tfcl_expr x, tfcl_expr y) {
+  enum { LIMIT = 1 << 28 };
+  if (op == TFCL_MUL && x->kind == TFCL_K_CONST && y->kind != TFCL_K_CONST)
+    return as_index(k, op, y, x);
+  bool by_positive = y->kind == TFCL_K_CONST && y->imm > 0;
+  if (op == TFCL_MUL) return by_positive && is_bounded(x, LIMIT / y->imm) ? MUL(x, y) : NULL;
+  if (op == TFCL_DIV || op == TFCL_REM)
+    return !by_positive || x->low < 0 ? NULL : op == TFCL_DIV ? DIV(x, y) : MOD(x, y);
+  if (!is_bounded(x, LIMIT) || !is_bounded(y, LIMIT)) return NULL;
+  return op == TFCL_ADD ? ADD(x, y) : SUB(x, y);
+}
+
 static tfcl_expr fold(tfcl_kernel_builder *k, tfcl_opcode op, tfcl_dtype dtype,
                       const tfcl_expr *in) {
   tfcl_expr x = in[0], y = in[1];
   if (op == TFCL_SELECT) return fold_select(x, y, in[2]);
   if (op == TFCL_CONVERT && x->dtype == dtype) return x;
+  if (op == TFCL_CONVERT && x->kind == TFCL_K_APPLY && x->op == TFCL_CONVERT &&
+      x->dtype == TFCL_I64 && dtype == TFCL_I32 && x->in[0]->dtype == dtype)
+    return x->in[0];
   if (op == TFCL_AND && dtype == TFCL_BOOL && (x->kind == TFCL_K_CONST || y->kind == TFCL_K_CONST))
     return tfcl_k_is(x, 1) || tfcl_k_is(y, 0) ? y : x;
   if (x->dtype != TFCL_I32) return NULL;
   if (op == TFCL_LT) return LESS(x, y);
+  if (op >= TFCL_ADD && op <= TFCL_REM) return as_index(k, op, x, y);
   if (op != TFCL_MIN && op != TFCL_MAX) return NULL;
   if (x->high <= y->low) return op == TFCL_MIN ? x : y;
   return y->high > x->low ? NULL : op == TFCL_MIN ? y : x;

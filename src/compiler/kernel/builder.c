@@ -43,7 +43,7 @@ static int *find_equal(tfcl_kernel_builder *k, const node *x) {
 
 tfcl_expr tfcl_k_node(tfcl_kernel_builder *k, node given) {
   if (!k->error) k->error = tfcl_k_verify_node(&given);
-  if (is_pure(&given)) {
+  if (is_pure(&given) || (given.kind == TFCL_K_ARG && k->shares_arguments)) {
     int *equal = find_equal(k, &given);
     if (*equal >= 0 && k->nodes.at[*equal]->block->open) return k->nodes.at[*equal];
     *equal = k->nodes.count;

@@ -59,6 +59,10 @@ static void index_facts(const tfcl_kernel_builder *k, tfcl_expr x) {
     case TFCL_K_APPLY:
       if (x->op == TFCL_MIN || x->op == TFCL_MAX || x->op == TFCL_SELECT)
         union_facts(x, x->op == TFCL_SELECT);
+      // A power of two still divides a result that wraps.
+      if (x->op == TFCL_ADD || x->op == TFCL_SUB)
+        x->multiple = tfcl_gcd(tfcl_gcd(a->multiple, b->multiple), 1 << 12);
+      if (x->op == TFCL_MUL) x->multiple = tfcl_gcd(a->multiple * b->multiple, 1 << 12);
       if (x->op == TFCL_MIN) x->high = tfcl_min_i64(a->high, b->high);
       if (x->op == TFCL_MAX) x->low = tfcl_max_i64(a->low, b->low);
       break;

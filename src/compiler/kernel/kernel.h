@@ -96,8 +96,12 @@ typedef struct {
   // With dynamic shapes, whether a size is a multiple of 4, or of 8, is known up to this much. Each
   // such size class may give another text.
   int granule;
+  // Whether equal numbers share an ARG, and 0 and 1 are literals. That keeps a large kernel's
+  // arguments few, at the price of another text where sizes happen to be equal.
+  bool shares_arguments;
   int64_t groups, group_size;
   int64_t local_used, local_bytes;  // Lower `local_used` to reuse local memory, after a barrier.
+  int64_t local_kept;               // But not below this.
   uint32_t paths;                   // The vendor paths that it uses.
   TFCL_LIST(tfcl_expr) operands, nodes, open;  // `open` has null where a FOR or IF was folded away.
   tfcl_expr root, block;

@@ -17,8 +17,8 @@ tfcl_expr tfcl_k_number(tfcl_kernel_builder *k, tfcl_dtype dtype, double value) 
 }
 
 tfcl_expr tfcl_k_dynamic(tfcl_kernel_builder *k, tfcl_dtype dtype, tfcl_scalar value) {
-  return tfcl_k_node(
-      k, (node){k->static_shapes ? TFCL_K_CONST : TFCL_K_ARG, dtype, 1, .imm = value.i});
+  bool literal = k->static_shapes || (k->shares_arguments && (uint64_t)value.i <= 1);
+  return tfcl_k_node(k, (node){literal ? TFCL_K_CONST : TFCL_K_ARG, dtype, 1, .imm = value.i});
 }
 
 tfcl_expr tfcl_k_size(tfcl_kernel_builder *k, int64_t size) {

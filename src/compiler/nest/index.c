@@ -20,6 +20,7 @@ static void find_bounds(const tfcl_nest *nest, tfcl_instr *instr) {
   instr->low = instr->high = 0;
   switch (instr->kind) {
     case TFCL_DO_LOOP: instr->high = nest->loops[instr->imm].extent - 1; break;
+    case TFCL_DO_GUARDED:
     case TFCL_DO_CLAMP: instr->high = instr->imm; break;
     case TFCL_DO_QUOTIENT:
       instr->low = all[instr->in[0]].low / instr->imm;
@@ -42,6 +43,7 @@ static void find_bounds(const tfcl_nest *nest, tfcl_instr *instr) {
 }
 
 int tfcl_add_instr(tfcl_nest *nest, tfcl_instr instr) {
+  instr.in_tile = nest->in_tile && instr.kind != TFCL_DO_LOOP;
   size_t key_length = offsetof(tfcl_instr, terms) + instr.term_count * sizeof(tfcl_term);
   int position = tfcl_map_add(&nest->cse, &instr, key_length, nest->instrs.count);
   if (position < nest->instrs.count) return position;
@@ -148,10 +150,12 @@ int64_t tfcl_stride(const tfcl_nest *nest, int index, int loop) {
   const tfcl_instr *sum = &nest->instrs.at[index];
   int64_t stride = 0;
   for (int k = 0; k < sum->term_count; k++) {
-    if (sum->terms[k].of == loop)
-      stride = sum->terms[k].scale;
-    else if (tfcl_has_bit(nest->instrs.at[sum->terms[k].of].loops, loop))
-      return TFCL_IRREGULAR;
+    const tfcl_instr *term = &nest->instrs.at[sum->terms[k].of];
+    int64_t step = sum->terms[k].of == loop;
+    if (!step && tfcl_has_bit(term->loops, loop))
+      step = term->kind == TFCL_DO_GUARDED ? tfcl_stride(nest, term->in[0], loop) : TFCL_IRREGULAR;
+    if (step == TFCL_IRREGULAR) return TFCL_IRREGULAR;
+    stride += step * sum->terms[k].scale;
   }
   return stride;
 }

@@ -5,7 +5,7 @@
 #include "compiler/nest/nest.h"
 
 static void add_loop(tfcl_nest *nest, tfcl_loop_kind kind, int64_t extent) {
-  nest->loops[nest->loop_count++] = (tfcl_loop){kind, extent, false};
+  nest->loops[nest->loop_count++] = (tfcl_nest_loop){kind, extent, false};
 }
 
 static void add_loops(tfcl_nest *nest, tfcl_loop_kind kind, tfcl_value x, int64_t from,
@@ -18,9 +18,9 @@ static void add_loops(tfcl_nest *nest, tfcl_loop_kind kind, tfcl_value x, int64_
 static void drop_unit_loops(tfcl_nest *nest) {
   tfcl_nest kept = {0};
   for (tfcl_loop_kind kind = 0; kind < TFCL_LOOP_KIND_COUNT; kind++)
-    if (!tfcl_loops_of(nest, kind)) kept.loops[kept.loop_count++] = (tfcl_loop){kind, 1, true};
+    if (!tfcl_loops_of(nest, kind)) kept.loops[kept.loop_count++] = (tfcl_nest_loop){kind, 1, true};
   for (int l = 0; l < nest->loop_count; l++) {
-    tfcl_loop loop = nest->loops[l];
+    tfcl_nest_loop loop = nest->loops[l];
     bool only = tfcl_loop_extent(nest, loop.kind) == 1 && l == tfcl_innermost(nest, loop.kind);
     loop.trivial = only && nest->static_shapes;
     if (loop.extent > 1 || only) kept.loops[kept.loop_count++] = loop;
@@ -109,7 +109,7 @@ bool tfcl_split_loop(tfcl_nest *nest) {
   int terms = 0;
   for (int l = 0; l < nest->loop_count; l++) terms += !nest->loops[l].trivial;
   if (nest->split_loop < 0 || terms >= TFCL_MAX_TERMS) return false;
-  tfcl_loop *loop = &nest->loops[nest->split_loop];
+  tfcl_nest_loop *loop = &nest->loops[nest->split_loop];
   memmove(loop + 1, loop, (nest->loop_count++ - nest->split_loop) * sizeof *loop);
   loop[0].extent /= nest->split_extent;
   loop[1].extent = nest->split_extent;

@@ -118,6 +118,48 @@ static int gather(walk *w, tfcl_value x, position at) {
   return element(w, x->in[0], at);
 }
 
+// The position of a LOAD's element along one axis of the tensor. The start is first brought near
+// the tensor, which changes no element and keeps the index arithmetic from overflowing.
+static int load_index(walk *w, tfcl_value x, position at, int axis, int *inside) {
+  tfcl_nest *nest = w->nest;
+  tfcl_value start = x->in[1 + axis];
+  int64_t size = x->in[0]->shape.dims[axis], extent = 1;
+  int offset = tfcl_index_constant(nest, 0);
+  for (int d = 0; d < x->shape.rank; d++)
+    if (x->load.axis[d] == axis) offset = at.axes[d], extent = x->shape.dims[d];
+  int64_t known = tfcl_is_splat(start) ? start->constant.splat.i : -1;
+  if (known >= 0 && known + extent <= size)
+    return tfcl_index_add(nest, offset, tfcl_index_constant(nest, known), 1);
+
+  int first = element(w, start, start->shape.rank ? at : (position){.flat = -1, .guard = -1});
+  int margin = tfcl_index_constant(nest, extent);
+  first = apply(w, TFCL_ADD, TFCL_I32, first, margin, -1);
+  nest->in_tile = false;
+  first = tfcl_add_instr(nest, tfcl_make_instr(TFCL_DO_CLAMP, TFCL_I32, first, size + extent));
+  nest->in_tile = true;
+  int index =
+      tfcl_index_add(nest, tfcl_index_add(nest, offset, margin, -1), tfcl_index_of(nest, first), 1);
+  nest->in_tile = false;
+  *inside = logical_and(w, *inside, in_bounds(w, index, size));
+  index = tfcl_add_instr(nest, tfcl_make_instr(TFCL_DO_GUARDED, TFCL_I32, index, size - 1));
+  nest->in_tile = true;
+  return tfcl_index_of(nest, index);
+}
+
+static int load_tile(walk *w, tfcl_value x, position at) {
+  position source = {.flat = -1};
+  int inside = -1;
+  for (int axis = 0; axis < x->load.starts; axis++)
+    source.axes[axis] = load_index(w, x, at, axis, &inside);
+  source.guard = logical_and(w, at.guard, inside);
+  w->nest->in_tile = false;
+  int value = element(w, x->in[0], source);
+  w->nest->in_tile = true;
+  if (inside < 0) return value;
+  int zero = tfcl_add_instr(w->nest, tfcl_make_instr(TFCL_DO_CONSTANT, x->dtype, -1, 0));
+  return apply(w, TFCL_SELECT, x->dtype, inside, value, zero);
+}
+
 static int custom(walk *w, tfcl_value x, position at) {
   _Static_assert((int)TFCL_MAX_INPUTS <= TFCL_MAX_TERMS, "each input needs a term");
   tfcl_instr instr = tfcl_make_instr(TFCL_DO_CUSTOM, x->dtype, -1, x->id);
@@ -171,6 +213,7 @@ static int compute(walk *w, tfcl_value x, position at) {
     case TFCL_DYNAMIC_SLICE: return dynamic_slice(w, x, by_axes(w, x, at));
     case TFCL_PAD: return pad(w, x, by_axes(w, x, at));
     case TFCL_GATHER: return gather(w, x, by_axes(w, x, at));
+    case TFCL_LOAD: return load_tile(w, x, by_axes(w, x, at));
     case TFCL_CONDITIONAL: return conditional(w, x, at);
     case TFCL_CUSTOM: return custom(w, x, at);
     case TFCL_RANDOM: return random_word(w, x, at);
@@ -333,6 +376,29 @@ bool tfcl_build_nest(tfcl_arena *arena, const tfcl_unit *unit, const tfcl_ints *
   tfcl_merge_loops(nest);
   find_dependencies(nest);
   return true;
+}
+
+int tfcl_build_tile_nest(tfcl_arena *arena, const tfcl_unit *unit, tfcl_value x, int64_t rows,
+                         tfcl_nest *nest) {
+  *nest = (tfcl_nest){arena,
+                      unit->static_shapes,
+                      unit->graph.nodes.at,
+                      .loop_count = 2,
+                      .loops = {{TFCL_LOOP_PARALLEL, rows}, {TFCL_LOOP_N, tfcl_size(x) / rows}},
+                      .cse = {.arena = arena},
+                      .in_tile = true};
+  for (int i = 0; i < unit->graph.params.count; i++)
+    TFCL_PUSH(arena, nest->operands, (int)unit->graph.params.at[i].value->id);
+  for (int l = 0; l < nest->loop_count; l++) {
+    nest->loops[l].trivial = nest->loops[l].extent == 1;
+    tfcl_add_instr(nest, tfcl_make_instr(TFCL_DO_LOOP, TFCL_I32, -1, l));
+  }
+  walk w = {nest, unit, .memo = {.arena = arena}};
+  int value = element(&w, x, position_over(&w, 1 << TFCL_LOOP_PARALLEL | 1 << TFCL_LOOP_N));
+  nest->instrs.at[value].live = true;
+  find_live_instrs(nest);
+  find_dependencies(nest);
+  return value;
 }
 
 bool tfcl_can_store_in_place(const tfcl_nest *nest, tfcl_value x, tfcl_value old) {

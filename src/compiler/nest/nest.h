@@ -34,7 +34,7 @@ typedef struct {
   tfcl_loop_kind kind;
   int64_t extent;
   bool trivial;  // It runs once and appears in no index.
-} tfcl_loop;
+} tfcl_nest_loop;
 
 typedef enum {
   TFCL_DO_LOOP,       // The counter of loop `imm`, which is also this instruction's position.
@@ -43,6 +43,7 @@ typedef enum {
   TFCL_DO_REMAINDER,  // in[0] % imm.
   TFCL_DO_IN_BOUNDS,  // 0 <= in[0] < imm.
   TFCL_DO_CLAMP,      // in[0], of any integer type, as an int clamped to [0, imm].
+  TFCL_DO_GUARDED,    // The index in[0], which is used only where it lies in [0, imm].
   TFCL_DO_CONSTANT,   // The tfcl_scalar with the bits of `imm`.
   TFCL_DO_COUNTER,    // The counter of the innermost loop that the host runs around the kernel.
   TFCL_DO_LOAD,       // Element in[0] of operand `imm`; 0 if there is a mask in[1] and it is false.
@@ -62,7 +63,8 @@ typedef struct {
   tfcl_instr_kind kind;
   tfcl_dtype dtype;
   tfcl_opcode op;
-  int in[3];  // Earlier instructions, or -1.
+  int in[3];        // Earlier instructions, or -1.
+  int64_t in_tile;  // Its numbers come from a block kernel's tiles, and so are never arguments.
   int64_t imm, term_count;
   tfcl_term terms[TFCL_MAX_TERMS];
 
@@ -85,7 +87,7 @@ typedef struct {
   bool in_region;           // It is in a loop or a branch.
   tfcl_value reduction;     // The dot, the first reduction, or null.
   int loop_count;
-  tfcl_loop loops[TFCL_MAX_LOOPS];  // Outermost first. There is at least one of every kind.
+  tfcl_nest_loop loops[TFCL_MAX_LOOPS];  // Outermost first. There is at least one of every kind.
   TFCL_LIST(tfcl_instr) instrs;
   TFCL_LIST(tfcl_store) stores;
   tfcl_ints operands;  // The ids of the nodes that it loads and stores.
@@ -93,6 +95,7 @@ typedef struct {
 
   // Used only while building.
   tfcl_map cse;
+  bool in_tile;          // For each new instruction.
   int split_loop;        // The loop that index arithmetic has asked to split, or -1.
   int64_t split_extent;  // The extent of the inner loop after that split.
 } tfcl_nest;
@@ -106,6 +109,11 @@ typedef enum { TFCL_STORE_ALL, TFCL_STORE_NEEDED } tfcl_store_mode;
 // Returns false if the members do not form a nest, or need more than TFCL_MAX_OPERANDS.
 bool tfcl_build_nest(tfcl_arena *arena, const tfcl_unit *unit, const tfcl_ints *members,
                      tfcl_store_mode mode, tfcl_nest *nest);
+
+// The nest for a tile of a block kernel, whose body is the unit's graph. Loop 0 is over `rows`, and
+// loop 1 over the rest. The first operands are the parameters. Returns the instruction for `x`.
+int tfcl_build_tile_nest(tfcl_arena *arena, const tfcl_unit *unit, tfcl_value x, int64_t rows,
+                         tfcl_nest *nest);
 
 // Whether the nest stays correct when `x` is stored in the buffer of `old`.
 bool tfcl_can_store_in_place(const tfcl_nest *nest, tfcl_value x, tfcl_value old);
@@ -138,6 +146,9 @@ static inline int64_t tfcl_inner_extent(const tfcl_nest *nest, tfcl_loop_kind ki
 // overwrites. Neither looks behind an accumulator.
 tfcl_ints tfcl_loads_of(const tfcl_nest *nest, int instr);
 tfcl_ints tfcl_loads_behind(const tfcl_nest *nest, bool *needed);
+
+// Whether every extent and index fits in an int.
+bool tfcl_fits_in_int(const tfcl_nest *nest);
 
 // Whether an index is affine in the loop counters. Its other terms must be the same throughout.
 bool tfcl_is_affine(const tfcl_nest *nest, int index);

@@ -19,11 +19,24 @@ tfcl_ints tfcl_loads_of(const tfcl_nest *nest, int instr) {
   return tfcl_loads_behind(nest, needed);
 }
 
+bool tfcl_fits_in_int(const tfcl_nest *nest) {
+  for (tfcl_loop_kind kind = 0; kind < TFCL_LOOP_KIND_COUNT; kind++)
+    if (tfcl_loop_extent(nest, kind) > TFCL_MAX_INDEX) return false;
+  for (int i = 0; i < nest->instrs.count; i++) {
+    const tfcl_instr *instr = &nest->instrs.at[i];
+    if (instr->live && (instr->low < INT32_MIN || instr->high > INT32_MAX)) return false;
+  }
+  return true;
+}
+
 bool tfcl_is_affine(const tfcl_nest *nest, int index) {
   const tfcl_instr *sum = &nest->instrs.at[index];
-  for (int k = 0; k < sum->term_count; k++)
-    if (sum->terms[k].of >= nest->loop_count && nest->instrs.at[sum->terms[k].of].loops)
+  for (int k = 0; k < sum->term_count; k++) {
+    const tfcl_instr *term = &nest->instrs.at[sum->terms[k].of];
+    if (term->kind == TFCL_DO_GUARDED ? !tfcl_is_affine(nest, term->in[0])
+                                      : term->kind != TFCL_DO_LOOP && term->loops)
       return false;
+  }
   return true;
 }
 

@@ -1,16 +1,38 @@
 // custom.c: wraps a user's source. Elementwise source becomes a scalar function that a fused kernel
 // calls for each lane; kernel source becomes the kernel's body. A `#line` before the user's text
 // makes the driver's messages count lines from its start.
+#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 
 #include "compiler/print/printer.h"
 #include "ir/scalar.h"
 
-extern const char tfcl_atomic_cl[];
+extern const char tfcl_atomic_cl[], tfcl_generic_cl[];
 
 static const char *scalar_type(tfcl_printer *p, tfcl_dtype dtype) {
   return dtype == TFCL_BOOL ? "bool" : tfcl_memory_type(p, dtype, 1);
+}
+
+// Sends calls of max, min and abs to generic.cl. A name that follows another word is being
+// declared.
+static const char *with_generic_calls(tfcl_printer *p, const char *text) {
+  tfcl_strbuf out = {.arena = p->arena};
+  bool declares = false;
+  for (size_t length; *text; text += length) {
+    for (length = 0; isalnum((unsigned char)text[length]) || text[length] == '_';) length++;
+    const char *word = TEXT("%.*s", (int)length, text);
+    if (!declares && tfcl_is_one_of(word, "max min abs") &&
+        text[length + strspn(text + length, " \t")] == '(') {
+      tfcl_use_library(p, tfcl_generic_cl, 1);
+      tfcl_appendf(&out, "tfcl_");
+    }
+    if (length || (*text != ' ' && *text != '\t'))
+      declares = length && !tfcl_is_one_of(word, "return else do");
+    length += !length;
+    tfcl_append(&out, text, length);
+  }
+  return tfcl_string(&out);
 }
 
 // `end` follows the text: a body gets a semicolon there, so the user may omit the last one.
@@ -22,7 +44,8 @@ static void write_verbatim(tfcl_strbuf *out, const char *name, const char *text,
 static void write_header(tfcl_printer *p, const tfcl_custom *custom) {
   tfcl_strbuf header = {.arena = p->arena};
   if (!custom->header) return;
-  write_verbatim(&header, TEXT("%s.header", custom->name), custom->header, "");
+  write_verbatim(&header, TEXT("%s.header", custom->name), with_generic_calls(p, custom->header),
+                 "");
   for (int i = 0; i < p->printed->definitions.count; i++)
     if (strstr(p->printed->definitions.at[i], strchr(header.data, '\n'))) return;
   tfcl_define(p, header.data);
@@ -72,7 +95,7 @@ static void write_body(tfcl_printer *p, tfcl_strbuf *out, const tfcl_custom *cus
                        const tfcl_configuration *configuration) {
   for (int i = 0; i < configuration->attributes.count; i++)
     write_attribute(p, out, custom, &configuration->attributes.at[i]);
-  write_verbatim(out, custom->name, custom->body, ";");
+  write_verbatim(out, custom->name, with_generic_calls(p, custom->body), ";");
 }
 
 static void write_function(tfcl_printer *p, tfcl_value x, int number) {
@@ -87,7 +110,10 @@ static void write_function(tfcl_printer *p, tfcl_value x, int number) {
   tfcl_appendf(out, ") {\n");
   write_types(p, out, custom, false);
   for (int k = 0; k < outputs->count; k++)
-    tfcl_appendf(out, "%s %s = 0;\n", scalar_type(p, outputs->at[k].dtype), outputs->at[k].name);
+    tfcl_appendf(out, "%s %s = %s;\n", scalar_type(p, outputs->at[k].dtype), outputs->at[k].name,
+                 !custom->margin                                    ? "0"
+                 : tfcl_dtype_in(outputs->at[k].dtype, TFCL_FLOATS) ? "NAN"
+                                                                    : "-1");
   write_body(p, out, custom, &custom->configurations.at[0]);
   tfcl_appendf(out, "return %s;\n}\n", outputs->at[x->custom.output].name);
   tfcl_define(p, text.data);

@@ -24,6 +24,14 @@ tfcl_value tfcl_narrow(tfcl_builder *b, tfcl_value x, tfcl_dtype half) {
   return tfcl_add_node(b, node);
 }
 
+void tfcl_narrow_operands(tfcl_builder *b, tfcl_node *dot, const tfcl_target *target) {
+  for (tfcl_dtype half = TFCL_F16; half <= TFCL_BF16 && dot->dtype == TFCL_F32; half++) {
+    tfcl_value lhs = tfcl_matrix_unit_of(target, half) ? tfcl_narrow(b, dot->in[0], half) : NULL;
+    tfcl_value rhs = lhs ? tfcl_narrow(b, dot->in[1], half) : NULL;
+    if (rhs) dot->in[0] = lhs, dot->in[1] = rhs;
+  }
+}
+
 // Broadcasts `x` to `shape`, in which it lacks the axes from `first` to `last`.
 static tfcl_value spread(tfcl_builder *b, tfcl_value x, tfcl_shape shape, int64_t first,
                          int64_t last, const tfcl_unit *unit) {
@@ -127,11 +135,6 @@ tfcl_value tfcl_fit_dots(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit)
       node.shape.rank + node.reduction.contracting <= TFCL_MAX_RANK &&
       tfcl_size(&node) * tfcl_reduction_length(&node) <= INT32_MAX / 2)
     return multiply_and_reduce(b, &node, unit);
-  for (tfcl_dtype half = TFCL_F16; half <= TFCL_BF16 && node.dtype == TFCL_F32; half++) {
-    tfcl_value lhs =
-        tfcl_matrix_unit_of(unit->target, half) ? tfcl_narrow(b, node.in[0], half) : NULL;
-    tfcl_value rhs = lhs ? tfcl_narrow(b, node.in[1], half) : NULL;
-    if (rhs) node.in[0] = lhs, node.in[1] = rhs;
-  }
+  tfcl_narrow_operands(b, &node, unit->target);
   return tfcl_add_node(b, node);
 }

@@ -26,6 +26,12 @@ tfcl_rewrite_rule tfcl_prune_loops;
 // Moves the work that is not part of a counted loop's recurrence before or after the loop.
 tfcl_rewrite_rule tfcl_distribute_loops;
 
+// Replaces the builder's graph by one with fused attention, if it has any. That has no guard.
+bool tfcl_fuse_attention(tfcl_builder *b, const tfcl_unit *unit);
+
+// Readies each block kernel's configurations for the schedule, and drops those that do not fit.
+tfcl_rewrite_rule tfcl_fit_blocks;
+
 // Turns the transpose of a dot into a dot of the transposes, which it reads at little cost.
 tfcl_rewrite_rule tfcl_swap_transposed_dots;
 
@@ -42,6 +48,9 @@ tfcl_rewrite_rule tfcl_use_winograd;
 
 // `x` in the half type, if it is only a view of such values after widening; or null.
 tfcl_value tfcl_narrow(tfcl_builder *b, tfcl_value x, tfcl_dtype half);
+
+// Replaces a dot's operands by such values, if the target has a matrix unit for them.
+void tfcl_narrow_operands(tfcl_builder *b, tfcl_node *dot, const tfcl_target *target);
 
 // Gives dots of bfloat16 values or of bytes to instructions that add several products at once.
 tfcl_rewrite_rule tfcl_pack_dots;

@@ -81,8 +81,10 @@ static tfcl_node make_custom_node(tfcl_builder *b, tfcl_opcode op, tfcl_custom *
   return node;
 }
 
-void tfcl_lower_elementwise(tfcl_builder *b, tfcl_custom *custom, const tfcl_args *args) {
+void tfcl_lower_elementwise(tfcl_builder *b, tfcl_custom *custom, const tfcl_args *args,
+                            bool guarded) {
   if (b->error) return;
+  custom->margin = guarded;
   tfcl_node node = make_custom_node(b, TFCL_CUSTOM, custom, args);
   tfcl_require(b, tfcl_common_shape(&custom->inputs, &node.shape), "the shapes do not broadcast");
   for (int k = 0; k < args->inputs; k++) node.in[k] = tfcl_broadcast(b, node.in[k], node.shape);

@@ -14,7 +14,8 @@ tfcl_custom *tfcl_declare_custom(tfcl_builder *b, const tfcl_op *op, const tfcl_
 bool tfcl_common_shape(const tfcl_declarations *inputs, tfcl_shape *shape);
 
 // Both lowering functions store all outputs in `args->out`.
-void tfcl_lower_elementwise(tfcl_builder *b, tfcl_custom *custom, const tfcl_args *args);
+void tfcl_lower_elementwise(tfcl_builder *b, tfcl_custom *custom, const tfcl_args *args,
+                            bool guarded);
 
 // If `guarded`, an extra last output has a bool per buffer: whether the kernel wrote out of bounds.
 void tfcl_lower_kernel(tfcl_builder *b, tfcl_custom *custom, const tfcl_args *args, bool guarded);

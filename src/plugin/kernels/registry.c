@@ -117,7 +117,7 @@ static tfcl_status register_for_variants(const char *op, TF_Status *status) {
 
 // Each list ends with null.
 typedef struct {
-  const char *name, *inputs[5], *outputs[3], *attrs[15], *host_memory[5];
+  const char *name, *inputs[5], *outputs[3], *attrs[16], *host_memory[5];
   bool stateful;
 } op_spec;
 
@@ -138,7 +138,8 @@ static const op_spec plugin_ops[] = {
      {"format: int", "op: string", "Tin: list(type) >= 0", "Tout: list(type)",
       "inputs: string = ''", "outputs: string = ''", "scratch: string = ''", "zeroed: string = ''",
       "attributes: string = ''", "header: string = ''", "elementwise: string = ''",
-      "kernel: string = ''", "module: string = ''", "guarded: bool = false"},
+      "kernel: string = ''", "module: string = ''", "programs: string = ''",
+      "guarded: bool = false"},
      {"sizes"}},
 };
 

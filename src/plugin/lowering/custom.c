@@ -1,6 +1,7 @@
 // custom.c: lowers TfclCustom nodes. SavedModels store them; docs/formats.md has the format.
 #include <string.h>
 
+#include "ir/block.h"
 #include "ops/lib/formula.h"
 #include "plugin/lowering/lowering.h"
 #include "stablehlo/module.h"
@@ -36,7 +37,7 @@ static void lower_source(tfcl_builder *b, const tfcl_args *args, bool guarded) {
   if (op.kernel)
     tfcl_lower_kernel(b, custom, args, guarded);
   else
-    tfcl_lower_elementwise(b, custom, args);
+    tfcl_lower_elementwise(b, custom, args, guarded);
 }
 
 static void lower_module(tfcl_builder *b, const tfcl_args *args) {
@@ -49,13 +50,20 @@ static void lower_module(tfcl_builder *b, const tfcl_args *args) {
     tfcl_lower_module(b, &module, args->in, args->out, NULL);
 }
 
+static void lower_block(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_custom *custom = tfcl_lower_programs(b, tfcl_user_formula_of(args)->node, args, &(int){0});
+  if (custom) tfcl_add_block_kernel(b, custom, (tfcl_values){args->in, args->inputs}, args->out);
+}
+
 static tfcl_value lower(tfcl_builder *b, const tfcl_args *args) {
   bool guarded = tfcl_int_attr(args, "guarded");
   tfcl_args declared = *args;  // Without the `sizes` input and the guard's output.
   declared.inputs--, declared.outputs -= guarded;
   args->out[declared.outputs] = tfcl_zeros(b, TFCL_BOOL, TFCL_SHAPE(0));
   const tfcl_user_formula *formula = tfcl_user_formula_of(args);
-  if (tfcl_has_module(formula->node))
+  if (tfcl_has_programs(formula->node))
+    lower_block(b, &declared);
+  else if (tfcl_has_module(formula->node))
     lower_module(b, &declared);
   else
     (formula->impl ? tfcl_lower_library_op : lower_source)(b, &declared, guarded);
@@ -66,12 +74,15 @@ tfcl_resolved_op tfcl_resolve_custom(tfcl_arena *arena, const Tf__NodeDef *node)
   tfcl_op op = tfcl_declared_op(arena, node);
   const tfcl_loaded_library *library = NULL;
   const tfcl_op *entry = tfcl_library_op_of(arena, node, TFCL_FOR_DEVICE, &library);
-  bool runnable = tfcl_has_module(node) || (tfcl_has_source(&op) && tfcl_is_trusted(arena, &op));
+  const char *identity = tfcl_has_programs(node) ? tfcl_programs_identity(arena, node)
+                         : library               ? library->identity
+                                                 : TFCL_CUSTOM_OP;
+  bool runnable = tfcl_has_module(node) || tfcl_has_programs(node) ||
+                  (tfcl_has_source(&op) && tfcl_is_trusted(arena, &op));
   if (!entry && !(tfcl_has_known_format(node) && runnable)) return (tfcl_resolved_op){0};
   tfcl_user_formula *formula = TFCL_NEW(arena, tfcl_user_formula, 1);
   *formula = (tfcl_user_formula){{op.name, lower, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1),
-                                  .flags = TFCL_NO_UPCAST | TFCL_OPAQUE,
-                                  .identity = library ? library->identity : TFCL_CUSTOM_OP},
+                                  .flags = TFCL_NO_UPCAST | TFCL_OPAQUE, .identity = identity},
                                  node,
                                  entry};
   tfcl_resolved_op found = tfcl_resolve_with(arena, node, &formula->def);
@@ -97,7 +108,7 @@ tfcl_status tfcl_explain_unsupported(tfcl_arena *scratch, const Tf__NodeDef *nod
                       "%s runs only on an OpenCL device. To run it here, give it a fallback: "
                       "fallback=, or set_fallback()",
                       op.name);
-  if (tfcl_has_source(&op) || tfcl_has_module(node))
+  if (tfcl_has_source(&op) || tfcl_has_module(node) || tfcl_has_programs(node))
     return tfcl_error(TFCL_UNIMPLEMENTED,
                       "the device lacks a type that %s is used in, and it has no fallback",
                       op.name);

@@ -8,7 +8,7 @@
 #include "base/table.h"
 #include "plugin/lowering/lowering.h"
 
-enum { FORMAT_VERSION = 1 };
+enum { SOURCE_FORMAT = 1, BLOCK_FORMAT = 2 };
 
 // Trusted source is kept whole, since a fingerprint is no cryptographic hash.
 typedef struct {
@@ -30,9 +30,15 @@ tfcl_op tfcl_declared_op(tfcl_arena *arena, const Tf__NodeDef *node) {
 
 bool tfcl_has_source(const tfcl_op *op) { return op->elementwise || op->kernel; }
 
+// Like a module, a block kernel needs no trust.
+bool tfcl_has_programs(const Tf__NodeDef *node) {
+  const Tf__AttrValue *programs = tfcl_node_attr(node, "programs");
+  return programs && programs->s.len;
+}
+
 bool tfcl_has_known_format(const Tf__NodeDef *node) {
   const Tf__AttrValue *format = tfcl_node_attr(node, "format");
-  return format && format->i == FORMAT_VERSION;
+  return format && format->i == (tfcl_has_programs(node) ? BLOCK_FORMAT : SOURCE_FORMAT);
 }
 
 // The text that reaches a kernel verbatim. All other attributes get there as names and numbers.
@@ -84,7 +90,8 @@ const tfcl_op *tfcl_library_op_of(tfcl_arena *arena, const Tf__NodeDef *node,
   const Tf__ListValue *inputs = tfcl_list_attr(node, "Tin");
   tfcl_dtype dtype;
   bool typed = inputs->n_type && tfcl_dtype_from(inputs->type[0], &dtype);
-  if (!typed || tfcl_has_source(&op) || tfcl_has_module(node) || !tfcl_has_known_format(node))
+  if (!typed || tfcl_has_source(&op) || tfcl_has_module(node) || tfcl_has_programs(node) ||
+      !tfcl_has_known_format(node))
     return NULL;
   return tfcl_find_library_op(op.name, dtype, purpose, library);
 }

@@ -55,7 +55,7 @@ static void lower_use(tfcl_library_use *u, const tfcl_op *op, const tfcl_args *a
   if (op->kernel)
     lower_kernel(u, op, args, guarded);
   else if (op->elementwise)
-    tfcl_lower_elementwise(u->b, u->custom, args);
+    tfcl_lower_elementwise(u->b, u->custom, args, guarded);
   else
     lower_formula(u, op, args);
 }

@@ -30,6 +30,7 @@ tfcl_status tfcl_explain_unsupported(tfcl_arena *scratch, const Tf__NodeDef *nod
 tfcl_op tfcl_declared_op(tfcl_arena *arena, const Tf__NodeDef *node);
 bool tfcl_has_source(const tfcl_op *op);
 bool tfcl_has_module(const Tf__NodeDef *node);
+bool tfcl_has_programs(const Tf__NodeDef *node);
 bool tfcl_has_known_format(const Tf__NodeDef *node);
 bool tfcl_is_trusted(tfcl_arena *scratch, const tfcl_op *op);
 
@@ -40,6 +41,12 @@ const tfcl_op *tfcl_library_op_of(tfcl_arena *arena, const Tf__NodeDef *node,
 
 // Allows the node's source to run from now on: this process defined it, or the user trusts it.
 tfcl_status tfcl_trust(tfcl_arena *scratch, const Tf__NodeDef *node);
+
+// block.c: a block kernel's configurations for the inputs and output types of `args`. On failure
+// it returns null, and may set the position of the node that is at fault.
+tfcl_custom *tfcl_lower_programs(tfcl_builder *b, const Tf__NodeDef *node, const tfcl_args *args,
+                                 int *failed_node);
+const char *tfcl_programs_identity(tfcl_arena *arena, const Tf__NodeDef *node);
 
 // library_use.c: one use of a library's op, on the device or on the CPU. Errors go to the builder.
 typedef struct {

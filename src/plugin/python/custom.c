@@ -1,5 +1,6 @@
 // custom.c: Python's access to custom ops and kernel libraries. Each exported function returns 0,
 // or the code of the error that it has sent to `callback`.
+#include "compiler/rewrite/blocks.h"
 #include "ops/custom/declarations.h"
 #include "plugin/lowering/lowering.h"
 #include "plugin/python/python.h"
@@ -101,5 +102,41 @@ TFCL_EXPORT int tfcl_python_infer_shapes(const char *node, size_t length,
                                          const tfcl_tensor_info *inputs, int count,
                                          tfcl_callback *callback) {
   return tfcl_report(TFCL_WITH_ARENA(infer_shapes, node, length, inputs, count, callback),
+                     callback);
+}
+
+static tfcl_status lower_block(tfcl_arena *scratch, const char *bytes, size_t length,
+                               const tfcl_tensor_info *given, int count, bool fits,
+                               tfcl_callback *callback) {
+  const Tf__NodeDef *node = tfcl_all_tf_ops() ? TFCL_PARSE(scratch, node_def, bytes, length) : NULL;
+  if (!node || !tfcl_visible_device(0) || !tfcl_resolve_op(scratch, node).def) return TFCL_OK;
+  const Tf__ListValue *outputs = tfcl_list_attr(node, "Tout");
+  tfcl_builder b = tfcl_new_builder(scratch);
+  tfcl_value *in = TFCL_NEW(scratch, tfcl_value, count);
+  tfcl_dtype dtype, *types = TFCL_NEW(scratch, tfcl_dtype, outputs->n_type);
+  for (size_t k = 0; k < outputs->n_type; k++) tfcl_dtype_from(outputs->type[k], &types[k]);
+  for (int k = 0; k < count && tfcl_dtype_from((int)given[k].dtype, &dtype); k++)
+    in[k] = tfcl_add_param(&b, dtype, given[k].shape, false);
+  int failed = -1;
+  tfcl_args args = {.inputs = count, (int)outputs->n_type, in, .types = types};
+  tfcl_custom *custom = tfcl_lower_programs(&b, node, &args, &failed);
+  if (failed >= 0) callback("node", tfcl_format(scratch, "%d", failed), NULL);
+  if (!custom) return tfcl_builder_status(&b);
+  for (int k = 0; k < args.outputs; k++)
+    send_type(callback, "output", &(tfcl_tensor){types[k], tfcl_outputs_of(custom)->at[k].shape});
+  if (!fits) return TFCL_OK;
+  tfcl_add_block_kernel(&b, custom, (tfcl_values){in, count},
+                        TFCL_NEW(scratch, tfcl_value, args.outputs));
+  if (!b.error && tfcl_elements(&custom->configurations.at[0].program->grid))
+    tfcl_fit_kernel(&b, custom, &(tfcl_unit){scratch, &tfcl_visible_device(0)->target});
+  return tfcl_builder_status(&b);
+}
+
+// Lowers a block kernel, if there is a device for it, and sends each "output". With `fits` it must
+// also fit the first device. An error may come with the position of its "node".
+TFCL_EXPORT int tfcl_python_lower_block(const char *node, size_t length,
+                                        const tfcl_tensor_info *inputs, int count, bool fits,
+                                        tfcl_callback *callback) {
+  return tfcl_report(TFCL_WITH_ARENA(lower_block, node, length, inputs, count, fits, callback),
                      callback);
 }
