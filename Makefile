@@ -48,7 +48,9 @@ bench: setup bench-kernels
 	$(BIN)/python bench/first_step.py
 	$(BIN)/python bench/compare.py --turns 4 $(LARGE)
 	$(BIN)/python bench/first_step.py $(LARGE)
-	$(BIN)/python bench/compare.py grid_sample_train eager_1000_ops fit_200_batches
+	$(BIN)/python bench/compare.py attention_train grid_sample_train eager_1000_ops fit_200_batches
+	$(BIN)/python bench/attention.py
+	$(BIN)/python bench/tutorial.py
 	$(BIN)/python bench/compare.py --turns 4 transformer_train transformer_bfloat16 mlp_infer mlp_int8
 	$(BIN)/python bench/stablehlo.py
 
@@ -61,7 +63,7 @@ build/offline/fetched: | $(VENV)/requirements.stamp
 
 # For other cards, or your own program: make inspect CARDS=gfx1201 INSPECT='python train.py'
 CARDS ?= gfx1100 gfx90a dg2 tgllp sm_80
-INSPECT ?= sh -c '$(KERNEL_BENCH) && $(BIN)/python tools/paper/run_workloads.py'
+INSPECT ?= sh -c '$(KERNEL_BENCH) && $(BIN)/python tools/paper/run_workloads.py && $(BIN)/python tools/paper/run_block_kernels.py'
 inspect: setup build/bench/build.ninja | build/offline/fetched
 	cmake --build build/bench
 	$(BIN)/python tools/paper/report.py $(CARDS:%=--card %) -- $(INSPECT)

@@ -50,6 +50,7 @@ def build_step(workload: str, xla: bool, batches: int) -> Callable[[], float]:
     """Builds the model, and returns a function that times one step as workloads.py does."""
     import keras
     import tensorflow as tf
+    from attention import attention_train
     from custom_op import grid_sample_train
     from overheads import OVERHEADS
     from wide import PRECISIONS, WIDE
@@ -59,7 +60,8 @@ def build_step(workload: str, xla: bool, batches: int) -> Callable[[], float]:
     if workload in OVERHEADS:
         timer = timeit.Timer(OVERHEADS[workload](), "gc.enable()")
         return lambda: timer.timeit(1)
-    builders = {**WORKLOADS, **WIDE, **PRECISIONS, "grid_sample_train": grid_sample_train}
+    builders = {**WORKLOADS, **WIDE, **PRECISIONS}
+    builders |= {"attention_train": attention_train, "grid_sample_train": grid_sample_train}
     step, inputs = builders[workload]()
     step = tf.function(step, jit_compile=xla)
     if batches > 1:

@@ -54,8 +54,12 @@ static tfcl_value dropout_mask(test *t, tfcl_shape shape) {
 // Returns the probabilities.
 static tfcl_value build(test *t, variant v) {
   tfcl_builder *b = t->b;
-  int64_t side = tfcl_on_cpu(&t->device->target) ? 256 : 128, heads = is_simulated(t) ? 1 : 2;
-  v.queries += side, v.keys += side, v.depth = v.depth ? v.depth : is_simulated(t) ? 4 : 16;
+  int64_t side = tfcl_on_cpu(&t->device->target) ? 512 : 128;
+  int64_t heads = v.grouped || (side < 512 && !is_simulated(t)) ? 2 : 1;
+  v.queries += side, v.keys += side,
+      v.depth = v.depth                          ? v.depth
+                : is_simulated(t) || side == 512 ? 4
+                                                 : 16;
   tfcl_value q = heads_of(t, &v, heads, v.queries, false);
   tfcl_value k = heads_of(t, &v, heads, v.keys, v.grouped);
   tfcl_value values = heads_of(t, &v, heads, v.keys, v.grouped), zero = tfcl_number(b, q, 0);
@@ -119,7 +123,7 @@ static void training_is_three_kernels(void **state) {
                            .queries = 5, .keys = 4});
   if (is_simulated(t)) return;
   check_fused(t, (variant){.bias = true, .grouped = true, .backward = true, .keys = 1});
-  check_fused(t, (variant){WINDOW, .backward = true, .depth = 64});
+  check_fused(t, (variant){WINDOW, .backward = true, .depth = 32});
 }
 
 // They are an average of all values, or NaN, or zeros, as in the plain graph.

@@ -9,7 +9,17 @@ from typing import Any
 from tfcl import _patches, _plugin
 from tfcl._startup import build_monitor, fork
 
-_PATCH_MODULES = "eager", "jit", "visible", "memory", "converters", "datasets", "dlpack", "saving"
+_PATCH_MODULES = (
+    "eager",
+    "jit",
+    "visible",
+    "memory",
+    "converters",
+    "datasets",
+    "dlpack",
+    "saving",
+    "masks",
+)
 
 
 def apply_patches(module: str, after_import: _patches.AfterImport) -> None:

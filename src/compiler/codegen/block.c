@@ -182,17 +182,19 @@ tfcl_tile_loop tfcl_prepare_loop(tfcl_block_emitter *g, tfcl_value x) {
   return loop;
 }
 
-tfcl_expr tfcl_open_loop(tfcl_block_emitter *g, const tfcl_tile_loop *loop) {
-  tfcl_kernel_builder *k = g->k;
-  tfcl_expr counter = tfcl_k_for(k, "tile", INT(0), loop->count, INT(1), TFCL_NO_UNROLL);
-  if (!counter) return NULL;
-  g->depth++;
+void tfcl_set_counter(tfcl_block_emitter *g, const tfcl_tile_loop *loop, tfcl_expr counter) {
   for (int i = 0; i < loop->region.nodes.count; i++) {
     tfcl_value x = loop->region.nodes.at[i];
     if (x->op != TFCL_COUNTER) continue;
-    g->scalars[x->id] = CONVERT(counter, TFCL_I64);
+    g->scalars[x->id] = tfcl_k_convert(g->k, counter, TFCL_I64);
     tfcl_set_resident(g, x);
   }
+}
+
+tfcl_expr tfcl_open_loop(tfcl_block_emitter *g, const tfcl_tile_loop *loop) {
+  tfcl_kernel_builder *k = g->k;
+  tfcl_expr counter = tfcl_k_for(k, "tile", INT(0), loop->count, INT(1), TFCL_NO_UNROLL);
+  if (counter) g->depth++, tfcl_set_counter(g, loop, counter);
   return counter;
 }
 

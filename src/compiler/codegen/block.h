@@ -83,6 +83,7 @@ tfcl_tile_loop tfcl_prepare_loop(tfcl_block_emitter *g, tfcl_value x);
   for (tfcl_expr counter = tfcl_open_loop(g, loop); counter; counter = tfcl_close_loop(g, loop))
 tfcl_expr tfcl_open_loop(tfcl_block_emitter *g, const tfcl_tile_loop *loop);
 tfcl_expr tfcl_close_loop(tfcl_block_emitter *g, const tfcl_tile_loop *loop);
+void tfcl_set_counter(tfcl_block_emitter *g, const tfcl_tile_loop *loop, tfcl_expr counter);
 
 static inline void tfcl_set_resident(tfcl_block_emitter *g, tfcl_value x) {
   g->unit.info[x->id].root = true;

@@ -128,6 +128,17 @@ static const char *gather_text(tfcl_printer *p, tfcl_expr x) {
   return TEXT("(%s)(%s)", tfcl_memory_type(p, x->dtype, x->width), tfcl_string(&text));
 }
 
+// Whether all or any lanes of a mask are true. PoCL's own all() and any() branch on each lane.
+static const char *test_lanes(tfcl_printer *p, const char *function, tfcl_expr mask) {
+  const char *lanes = tfcl_value_text(p, mask);
+  if (!tfcl_on_cpu(p->k->target) || mask->width < 8) return TEXT("%s(%s)", function, lanes);
+  bool is_all = tfcl_equal(function, "all");
+  const char *bytes =
+      TEXT("as_long%s(convert_char%d(%s))", tfcl_width_suffix(mask->width / 8), mask->width, lanes);
+  if (mask->width > 8) bytes = TEXT("(%s.x %c %s.y)", bytes, is_all ? '&' : '|', bytes);
+  return TEXT("%s %s", bytes, is_all ? "== -1" : "!= 0");
+}
+
 static const char *load_text(tfcl_printer *p, tfcl_expr x) {
   bool gathers = x->in[1]->width > 1;
   const char *text = gathers ? gather_text(p, x) : memory_text(p, x);
@@ -135,7 +146,8 @@ static const char *load_text(tfcl_printer *p, tfcl_expr x) {
   if (x->count == 3 && x->in[2]->width == 1)
     text = TEXT("%s ? %s : %s", IN(2), text, zero);
   else if (x->count == 3 && !gathers)
-    text = TEXT("all(%s) ? %s : any(%s) ? %s : %s", IN(2), text, IN(2), gather_text(p, x), zero);
+    text = TEXT("%s ? %s : %s ? %s : %s", test_lanes(p, "all", x->in[2]), text,
+                test_lanes(p, "any", x->in[2]), gather_text(p, x), zero);
   if (x->dtype != TFCL_BOOL) return text;
   return TEXT("convert_int%s(%s) != 0", tfcl_width_suffix(x->width), text);
 }

@@ -272,6 +272,8 @@ static bool is_splat(const Tf__TensorProto *t) {
 bool tfcl_is_small_or_splat(const Tf__TensorProto *tensor) {
   tfcl_tensor type = tensor_type(tensor);
   if (tensor->tensor_shape && tensor->tensor_shape->n_dim > TFCL_MAX_RANK) return false;
+  for (int d = 0; d < type.shape.rank; d++)
+    if (type.shape.dims[d] < 0) return false;
   int64_t bytes = (int64_t)tensor->tensor_content.len;
   if (bytes && bytes != tfcl_bytes(type.dtype, &type.shape)) return false;
   return is_splat(tensor) || tfcl_elements(&type.shape) <= TFCL_SMALL;

@@ -249,7 +249,7 @@ static bool try_tiles(const tfcl_attentions *s, tfcl_attention_kernel *kernel, i
 
 bool tfcl_build_attention(const tfcl_attentions *s, tfcl_attention_kernel *kernel) {
   // The owned tile and the loop's step. The first that fits is used, so results repeat.
-  static const int sizes[][2] = {{128, 128}, {64, 64}, {64, 32}, {32, 32}, {32, 16}, {16, 16}};
+  static const int sizes[][2] = {{128, 64}, {64, 64}, {64, 32}, {32, 32}, {32, 16}, {16, 16}};
   kernel->kernel = TFCL_NEW(s->unit->arena, tfcl_custom, 1);
   if (kernel->consumers.count > MAX_CONSUMERS) return false;
   for (size_t i = !tfcl_on_cpu(s->unit->target); i < TFCL_COUNT(sizes); i++)

@@ -1,8 +1,8 @@
 // scores.c: from each maximum of a dot's results, follows producers and users to find all scores.
 #include "compiler/rewrite/attention/attention.h"
 
-// Smaller scores stay in a cache, and are not worth computing again for the backward pass.
-enum { MAX_DEPTH = 256, MAX_SCORES = 200, MIN_GPU_SIDE = 128, MIN_CPU_SIDE = 256 };
+// Smaller scores take little memory, and would fill the tiles badly.
+enum { MAX_DEPTH = 256, MAX_SCORES = 200, MIN_GPU_SIDE = 128, MIN_CPU_SIDE = 512 };
 
 typedef struct {
   tfcl_attentions *s;
