@@ -142,6 +142,9 @@ tfcl_value tfcl_broadcast(tfcl_builder *b, tfcl_value x, tfcl_shape shape);
 tfcl_value tfcl_broadcast_along(tfcl_builder *b, tfcl_value x, tfcl_shape shape, int64_t axis);
 tfcl_value tfcl_transpose(tfcl_builder *b, tfcl_value x, const int64_t *permutation);
 tfcl_value tfcl_move_axis(tfcl_builder *b, tfcl_value x, int64_t from, int64_t to);
+static inline tfcl_value tfcl_swap_last_axes(tfcl_builder *b, tfcl_value x) {
+  return tfcl_move_axis(b, x, x->shape.rank - 1, x->shape.rank - 2);
+}
 tfcl_value tfcl_reverse(tfcl_builder *b, tfcl_value x, uint32_t axes);
 tfcl_value tfcl_slice(tfcl_builder *b, tfcl_value x, int64_t axis, int64_t start, int64_t size);
 

@@ -138,7 +138,9 @@ def test_too_much_local_memory_is_rejected():
         (COPY + "more[-1] = 0;", {"scratch": "T more"}, "wrote outside more"),
         (COPY + "y[i + N] = x[i];", {"configs": [{"N": 0}, {"N": 900}]}, "N = 900 wrote outside y"),
         (COPY + "y[i] += N;", {"configs": [{"N": 0}, {"N": 1}]}, "N = 1, against int N = 0"),
-        (COPY, {"grid": 9}, "left NaN in y"),
+        (COPY, {"grid": 9}, "does not set every element of y"),
+        ("T unused = x[0];", {}, "does not set every element of y"),
+        (COPY + "y[i] = sqrt(-1 - fabs(x[i]));", {}, "left NaN in y"),
         (COPY, {"fallback": lambda x: 1.01 * x}, "against the CPU"),
         (COPY, {"fallback": lambda x: x[None]}, "the shapes are"),
         (
@@ -151,6 +153,52 @@ def test_too_much_local_memory_is_rejected():
 def test_check_finds_faults(body, options, message):
     with pytest.raises(AssertionError, match=message):
         tfcl.testing.check(tfcl.kernel("faulty", "T x", "T y", body, **options), normal(10))
+
+
+@pytest.mark.parametrize("dtype", [tf.float32, tf.int32, tf.bool])
+def test_check_finds_an_elementwise_body_that_sets_no_output(dtype):
+    op = tfcl.elementwise("forgetful", "T x", "T y", "T z = x;")
+    with pytest.raises(AssertionError, match="does not set every element of y"):
+        tfcl.testing.check(op, tf.ones([10], dtype))
+
+
+def test_check_accepts_sums_in_float_and_a_gradient_of_none():
+    op = tfcl.kernel(
+        "weighted_sum",
+        "T x, T w",
+        "T y",
+        "float sum = 0; for (int i = 0; i < x_size; i++) sum += x[i] * w[i]; y[0] = sum;",
+        shapes=[1],
+        grid=1,
+        gradient=lambda xs, ys, dys: (dys[0] * xs[1], None),
+    )
+    tfcl.testing.check(op, normal(300), normal(300))
+    op.set_gradient(lambda xs, ys, dys: (1.1 * dys[0] * xs[1], None))
+    with pytest.raises(AssertionError, match="for x, against finite differences"):
+        tfcl.testing.check(op, normal(300), normal(300))
+
+
+@pytest.mark.parametrize("dtype", [tf.float16, tf.float32, tf.float64, tf.int8, tf.int64])
+def test_max_min_and_abs_take_any_numbers(dtype):
+    body = "y = max(x, 0.0) + 2 * min(1, x) + 4 * abs(x) + max(x, x);"
+    x = np.array([-3, -1, 0, 2, 5]) * (1.5 if dtype.is_floating else 1)
+    y = tfcl.elementwise("mixed", "T x", "T y", body)(tf.cast(x, dtype))
+    assert y.numpy().tolist() == list(np.maximum(x, 0) + 2 * np.minimum(1, x) + 4 * abs(x) + x)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"grid": lambda: 4}, r"grid.* copy takes \(\), but must take \(x\)"),
+        (
+            {"gradient": lambda dy: dy},
+            r"gradient of copy takes \(dy\), but must take \(inputs, outputs, grads\)",
+        ),
+    ],
+)
+def test_a_function_with_the_wrong_parameters_is_named(options, message):
+    with pytest.raises(TypeError, match=message):
+        tfcl.testing.check(tfcl.kernel("copy", "T x", "T y", COPY, **options), normal(4))
 
 
 def test_check_guards_the_gradients_kernels_too():

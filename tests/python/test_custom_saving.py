@@ -25,6 +25,14 @@ square = tfcl.kernel(
 )
 no_fallback = tfcl.elementwise("negate", "T x", "T y", "y = -x;")
 
+
+@tfcl.block(
+    gradient=lambda inputs, outputs, grads: 2 * inputs[0] * grads[0] + 0.001, fallback=tf.square
+)
+def block_square(x):
+    return x[tfcl.grid((x.size(0), 16))] ** 2 + 0.001
+
+
 TRAIN = """
     import tensorflow as tf
 
@@ -60,6 +68,12 @@ def saved(tmp_path_factory):
 )
 def test_a_saved_model_trains_without_the_defining_code(saved, settings, expected):
     assert run_python(TRAIN.format(path=saved), **settings)[0] == expected
+
+
+def test_a_saved_block_kernel_needs_no_trust_and_no_tfcl(tmp_path):
+    program = TRAIN.format(path=save(block_square, tmp_path))
+    assert run_python(program) == (BY_KERNEL, [])
+    assert run_python(program, TFCL_DISABLE="1")[0] == "9.000 5.999 (70,)\n"
 
 
 def test_an_export_has_no_kernels_and_trains_on_stock_tensorflow(saved, tmp_path):
@@ -144,22 +158,22 @@ def test_a_graph_cannot_add_source_to_a_trusted_kernel(part, error):
 
 @pytest.mark.clustered
 def test_a_newer_format_uses_the_fallback_or_is_rejected(tmp_path):
-    def load_as_format_2(op):
+    def load_as_format_3(op):
         path = tmp_path / op.name / "saved_model.pb"
         save(op, path.parent)
         model = saved_model_pb2.SavedModel.FromString(path.read_bytes())
         for function in model.meta_graphs[0].graph_def.library.function:
             for node in function.node_def:
                 if "format" in node.attr:
-                    node.attr["format"].i = 2
+                    node.attr["format"].i = 3
                 if "_tfcl" in node.attr:
                     wrapped = tf.compat.v1.NodeDef.FromString(node.attr["_tfcl"].s)
-                    wrapped.attr["format"].i = 2
+                    wrapped.attr["format"].i = 3
                     node.attr["_tfcl"].s = wrapped.SerializeToString()
         path.write_bytes(model.SerializeToString())
         return tf.saved_model.load(path.parent)
 
-    with_fallback, without = load_as_format_2(square), load_as_format_2(no_fallback)
+    with_fallback, without = load_as_format_3(square), load_as_format_3(no_fallback)
     assert with_fallback.run(tf.ones([1])) == 9
     with pytest.raises(tf.errors.UnimplementedError, match="later release"):
         without.run(tf.ones([1]))

@@ -14,18 +14,40 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "serve_c"
 PLUGIN = Path(tfcl.__file__).parents[1] / "tensorflow-plugins" / "libtfcl.so"
 
 
-def test_a_c_program_serves_a_custom_op_from_a_read_only_cache(cache_file, tmp_path):
-    build, model = tmp_path / "build", tmp_path / "model"
+@pytest.fixture(scope="module")
+def serve(tmp_path_factory):
+    build = tmp_path_factory.mktemp("build")
     folder = f"-DTENSORFLOW={Path(tf.__file__).parent}"
     subprocess.run(["cmake", "-S", EXAMPLE, "-B", build, folder], check=True)
     subprocess.run(["cmake", "--build", build], check=True)
+    return build / "serve"
+
+
+def test_a_c_program_serves_a_block_kernel_without_trust(serve, tmp_path):
+    @tfcl.block(configs=[{"N": 8}, {"N": 32}])
+    def squashed_dense(x, w, *, N):
+        y = x[tfcl.grid((x.size(0), N))] @ w[:]
+        return y / (1 + abs(y))
+
+    model = tf.Module()
+    model.weights = tf.Variable(tf.fill([16, 4], 1 / 16))
+    model.serve = tf.function(
+        lambda x: squashed_dense(x, model.weights), [tf.TensorSpec([None, 16], name="x")]
+    )
+    tf.saved_model.save(model, tmp_path, model.serve)
+    settings = {**os.environ, "TFCL_GRAPH_KERNELS": "0", "TFCL_DEBUG": "2"}
+    proc = subprocess.run([serve, PLUGIN, tmp_path], env=settings, capture_output=True, text=True)
+    assert proc.stdout == "1602 of 1602 answers were right\n", proc.stderr[-2000:]
+    assert "ms  squashed_dense float32" in proc.stderr
+
+
+def test_a_c_program_serves_a_custom_op_from_a_read_only_cache(serve, cache_file, tmp_path):
+    model = tmp_path / "model"
     subprocess.run([sys.executable, EXAMPLE / "export.py", model], check=True)
     settings = {**os.environ, "TFCL_CACHE_DIR": str(cache_file.parent), "TFCL_DEBUG": "1"}
     settings["TFCL_GRAPH_KERNELS"] = "1"
     for first in True, False:
-        proc = subprocess.run(
-            [build / "serve", PLUGIN, model], env=settings, capture_output=True, text=True
-        )
+        proc = subprocess.run([serve, PLUGIN, model], env=settings, capture_output=True, text=True)
         assert proc.stdout == "1602 of 1602 answers were right\n", proc.stderr
         assert proc.returncode == 0
         assert "compiled cluster_" in proc.stderr

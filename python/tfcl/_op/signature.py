@@ -147,6 +147,8 @@ def with_attributes(
     parameters = list(signature.parameters.values())
     has_var_keyword = any(p.kind is p.VAR_KEYWORD for p in parameters)
     index = {p.name: i for i, p in enumerate(parameters)}
+    if isinstance(op := getattr(fn, "_signature", None), Signature):  # A custom op declares them.
+        has_var_keyword, index = False, {d.name: 0 for d in op.attributes}
     positional_count = sum(p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
 
     def call(args: Sequence[Any], attributes: Attributes) -> Any:

@@ -1,7 +1,8 @@
 """Keeps a large causal mask a formula.
 
-Grappler would fold `band_part` of ones into a constant, and then the mask's broadcast to every
-head. For 8192 tokens that takes 7 GB of the host's memory. It leaves a comparison of ranges alone.
+Keras makes one from `band_part` or `cumsum` of ones. Grappler would fold either into a constant, and
+then the mask's broadcast to every head. For 8192 tokens that takes 7 GB of the host's memory. It
+leaves a comparison of ranges alone.
 """
 
 from typing import Any
@@ -33,6 +34,24 @@ def _band_part(
     return tf.where(inside, input, tf.zeros([], input.dtype), name=name or "MatrixBandPart")
 
 
+def _cumsum(original: Function, x: Any, axis: Any = 0, *args: Any, **kwargs: Any) -> Any:
+    is_filled = tf.is_symbolic_tensor(x) and x.op.type == "Fill" and x.dtype == tf.int32
+    if (
+        not is_filled
+        or (x.shape.num_elements() or 0) < _MIN_ELEMENTS
+        or not (type(axis) is int and -x.shape.rank <= axis < x.shape.rank)
+        or args
+        or kwargs
+    ):
+        return original(x, axis, *args, **kwargs)
+    sums = tf.range(1, x.shape[axis] + 1) * x.op.inputs[1]
+    sums = tf.reshape(sums, [-1] + [1] * ((-1 - axis) % x.shape.rank))
+    return tf.broadcast_to(sums, x.shape, "Cumsum")
+
+
 GROUPS: dict[str, Group] = {
-    "causal-masks": {"tensorflow._api.v2.linalg": {"band_part": _band_part}}
+    "causal-masks": {
+        "tensorflow._api.v2.linalg": {"band_part": _band_part},
+        "tensorflow._api.v2.math": {"cumsum": _cumsum},
+    }
 }

@@ -41,8 +41,6 @@ class Node:
 def _attrs(node: Node) -> dict[str, Any]:
     attrs = {f.name: getattr(node, f.name) for f in fields(node)}
     attrs["format"] = 2 if node.programs else 1
-    if not node.programs:
-        del attrs["programs"]
     return attrs | {
         key: [t.as_datatype_enum for t in getattr(node, key)] for key in ("Tin", "Tout")
     }
@@ -52,6 +50,8 @@ def _attrs(node: Node) -> dict[str, Any]:
 def serialize(node: Node) -> bytes:
     message = tf.compat.v1.NodeDef(op=OP)
     for key, value in _attrs(node).items():
+        if key == "programs" and not value:
+            continue  # Readers of format 1 do not know it.
         if isinstance(value, list):
             message.attr[key].list.type.extend(value)
         elif isinstance(value, str | bytes):

@@ -9,7 +9,7 @@
 #include "compiler/gpu/gpu.h"
 #include "compiler/gpu/multiply.h"
 
-enum { MAX_REGISTERS = 256, MAX_SUMS = 128, EXCHANGED_LANES = 4 };
+enum { MAX_REGISTERS = 256, MAX_SUMS = 128, EXCHANGED_LANES = 4, MAX_VISITS = 100 };
 
 typedef struct {
   tfcl_distribution d;
@@ -130,7 +130,7 @@ static int reduced_axis(tfcl_value x, const tfcl_distribution *d) {
 
 // Finds the distribution of a resident that `x` is an elementwise function of.
 static bool inherit(emitter *e, tfcl_value x, bool *seen, tfcl_distribution *d) {
-  if (seen[x->id] || e->g.scalars[x->id]) return false;
+  if (seen[x->id] || e->g.scalars[x->id] || x->op == TFCL_LOAD) return false;
   seen[x->id] = true;
   tfcl_value dot = tfcl_dot_of(&e->g, x);
   if (e->g.unit.info[x->id].root) {
@@ -327,21 +327,51 @@ static void run_loop(emitter *e, tfcl_value x) {
   for (int i = 0; i < count; i++) read_variables(e, carried[i].final, &variables[i]);
 }
 
+static void keep_in_rows(emitter *e, tfcl_value x) {
+  int64_t columns = tfcl_tile_columns(x);
+  tfcl_distribution d = tfcl_distribute_rows(e->g.k, x->dtype, tfcl_size(x) / columns, columns);
+  make_resident(e, x, d, evaluate(e, x, &d));
+}
+
 static void compute(tfcl_block_emitter *g, tfcl_value x) {
   emitter *e = (emitter *)g;
   if (x->op == TFCL_WHILE)
     run_loop(e, x);
   else if (x->op == TFCL_REDUCE)
     reduce(e, x);
+  else if (x->op == TFCL_LOAD)
+    keep_in_rows(e, x);
   else
     multiply(e, x, tfcl_dot_of(g, x));
+}
+
+static bool draws_random_bits(tfcl_value x, int *budget) {
+  for (int k = 0; k < tfcl_operands(x) && x->op != TFCL_RANDOM && --*budget > 0; k++)
+    if (draws_random_bits(x->in[k], budget)) return true;
+  return x->op == TFCL_RANDOM;
+}
+
+// Philox gives four adjacent words at once, of which a matrix unit's layout would use one or two.
+static void keep_random_tiles(tfcl_block_emitter *g) {
+  const tfcl_graph *body = &g->unit.graph;
+  bool has_unit = false;
+  for (int i = 0; i < body->nodes.count; i++) {
+    tfcl_value x = body->nodes.at[i];
+    has_unit |=
+        g->is_tile[i] && x->op == TFCL_DOT && tfcl_matrix_unit_of(g->k->target, x->in[0]->dtype);
+  }
+  for (int i = 0; i < body->nodes.count && has_unit; i++) {
+    tfcl_value x = body->nodes.at[i];
+    g->kept[i] |= x->op == TFCL_LOAD && draws_random_bits(x->in[0], &(int){MAX_VISITS});
+  }
 }
 
 static const char *attempt(emitter *e) {
   const tfcl_graph *body = &e->g.configuration->program->body;
   e->residents = TFCL_NEW(e->g.k->arena, resident, body->nodes.count);
-  e->g.k->granule = 4;
+  e->g.k->granule = 4, e->g.k->saves_registers = true;
   tfcl_analyze_block(&e->g);
+  keep_random_tiles(&e->g);
   for (int i = 0; i < body->nodes.count; i++)
     e->by_rows |= e->g.is_tile[i] && body->nodes.at[i]->op == TFCL_REDUCE;
   tfcl_launch_block(&e->g, tfcl_block_items(&e->g));

@@ -22,7 +22,7 @@ static bool is_block(const node *x) { return x->kind >= TFCL_K_FOR; }
 // A pure value leaves each loop that defines none of its operands, but never an IF.
 static tfcl_expr choose_block(const tfcl_kernel_builder *k, const node *x) {
   if (x->kind <= TFCL_K_BUFFER) return k->root;
-  int needed = is_pure(x) ? 0 : k->block->depth;
+  int needed = is_pure(x) && !k->saves_registers ? 0 : k->block->depth;
   for (int i = 0; i < x->count; i++) needed = (int)tfcl_max_i64(needed, x->in[i]->block->depth);
   tfcl_expr block = k->block;
   while (block->kind == TFCL_K_FOR && block->depth > needed) block = block->parent;

@@ -99,6 +99,7 @@ typedef struct {
   // Whether equal numbers share an ARG, and 0 and 1 are literals. That keeps a large kernel's
   // arguments few, at the price of another text where sizes happen to be equal.
   bool shares_arguments;
+  bool saves_registers;  // Whether pure values stay in their loop.
   int64_t groups, group_size;
   int64_t local_used, local_bytes;  // Lower `local_used` to reuse local memory, after a barrier.
   int64_t local_kept;               // But not below this.

@@ -105,7 +105,7 @@ static bool has_one_user(const tfcl_unit *unit, tfcl_value x) {
 }
 
 static tfcl_value swap_last_axes(tfcl_builder *b, tfcl_value x, const tfcl_unit *unit) {
-  x = tfcl_move_axis(b, x, x->shape.rank - 1, x->shape.rank - 2);
+  x = tfcl_swap_last_axes(b, x);
   return x->op == TFCL_VIEW ? tfcl_simplify(b, *x, unit) : x;
 }
 

@@ -154,7 +154,7 @@ static bool is_deferrable(const tfcl_executable *e, const tfcl_listing *listing)
   for (int i = 0; i < plan->commands.count; i++)
     deferrable = deferrable && !plan->commands.at[i].control;
   for (int i = 0; i < listing->sources.count; i++)
-    deferrable = deferrable && !listing->sources.at[i].custom;
+    deferrable = deferrable && !listing->sources.at[i].custom && !plan->launches.at[i].alternatives;
   return deferrable;
 }
 

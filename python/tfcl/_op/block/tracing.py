@@ -3,6 +3,7 @@
 In the traced graph, placeholders stand for the results of tfcl's own nodes.
 """
 
+import linecache
 import math
 import numbers
 from collections.abc import Callable, Iterator, Sequence
@@ -71,7 +72,8 @@ def _location(op: Any) -> str:
     for frame in reversed(list(op.traceback or ())):
         path = Path(frame.filename)
         if not (_LIBRARIES & set(path.parts) or path.is_relative_to(_PACKAGE)):
-            return f"{frame.filename}:{frame.lineno}: `{frame.line}`"
+            line = linecache.getline(frame.filename, frame.lineno).strip()
+            return f"{frame.filename}:{frame.lineno}" + (f": `{line}`" if line else "")
     return op.name
 
 

@@ -24,11 +24,8 @@ static void plan_kernels(const tfcl_attentions *s, tfcl_attention *a, kernel_lis
   if (!a->fused) kernels->count = first;
 }
 
-static tfcl_value swap_last_axes(tfcl_builder *b, tfcl_value x) {
-  return tfcl_move_axis(b, x, x->shape.rank - 1, x->shape.rank - 2);
-}
-
-static void add_kernel(tfcl_builder *b, const tfcl_attention_kernel *kernel, tfcl_value *copies) {
+static void add_kernel(tfcl_builder *b, const tfcl_attentions *s,
+                       const tfcl_attention_kernel *kernel, tfcl_value *copies) {
   tfcl_value outputs[TFCL_MAX_OUTPUTS];
   for (int k = 0; k < kernel->inputs.count; k++)
     kernel->inputs.at[k] = copies[kernel->inputs.at[k]->id];
@@ -36,6 +33,7 @@ static void add_kernel(tfcl_builder *b, const tfcl_attention_kernel *kernel, tfc
   tfcl_add_block_kernel(b, kernel->kernel, kernel->inputs, outputs);
   for (int i = 0; i < kernel->consumers.count && !b->error; i++) {
     const tfcl_consumer *c = kernel->consumers.at[i];
+    b->origin = s->graph->origins.at[c->node->id];
     tfcl_shape shape = c->node->shape;
     bool transposed = c->values == c->node->in[0];
     if (transposed) {
@@ -43,7 +41,7 @@ static void add_kernel(tfcl_builder *b, const tfcl_attention_kernel *kernel, tfc
       shape.dims[shape.rank - 2] = c->node->shape.dims[shape.rank - 1];
     }
     tfcl_value x = tfcl_reshape(b, outputs[i], shape);
-    copies[c->output->id] = x = transposed ? swap_last_axes(b, x) : x;
+    copies[c->output->id] = x = transposed ? tfcl_swap_last_axes(b, x) : x;
     copies[c->node->id] = tfcl_convert(b, x, c->node->dtype);
   }
 }
@@ -52,9 +50,9 @@ static tfcl_value sum_gradient(tfcl_builder *b, const tfcl_attentions *s, const 
                                const tfcl_value *copies) {
   bool transposed = s->info[c->gradient->id].transposed;
   tfcl_value gradient = copies[c->gradient->in[transposed]->id], output = copies[c->forward->id];
-  if (transposed) gradient = swap_last_axes(b, gradient);
+  if (transposed) gradient = tfcl_swap_last_axes(b, gradient);
   if (s->info[c->forward->id].consumer->values == c->forward->in[0])
-    output = swap_last_axes(b, output);
+    output = tfcl_swap_last_axes(b, output);
   tfcl_value terms = tfcl_mul(b, gradient, tfcl_reshape(b, output, gradient->shape));
   return tfcl_reshape(b, tfcl_reduce(b, TFCL_ADD, terms, 1U << (gradient->shape.rank - 1)),
                       c->node->shape);
@@ -97,7 +95,7 @@ bool tfcl_fuse_attention(tfcl_builder *b, const tfcl_unit *unit) {
         copy_node(b, &s, graph.nodes.at[i], copies);
     }
     for (int k = 0; k < kernels.count && !b->error; k++)
-      if (kernels.at[k].level == level) add_kernel(b, &kernels.at[k], copies);
+      if (kernels.at[k].level == level) add_kernel(b, &s, &kernels.at[k], copies);
   }
   for (int i = 0; i < graph.results.count && !b->error; i++) {
     const tfcl_result *result = &graph.results.at[i];

@@ -252,7 +252,11 @@ bool tfcl_build_attention(const tfcl_attentions *s, tfcl_attention_kernel *kerne
   static const int sizes[][2] = {{128, 64}, {64, 64}, {64, 32}, {32, 32}, {32, 16}, {16, 16}};
   kernel->kernel = TFCL_NEW(s->unit->arena, tfcl_custom, 1);
   if (kernel->consumers.count > MAX_CONSUMERS) return false;
-  for (size_t i = !tfcl_on_cpu(s->unit->target); i < TFCL_COUNT(sizes); i++)
+  const tfcl_target *target = s->unit->target;
+  for (size_t i = tfcl_on_cpu(target)     ? 0
+                  : tfcl_on_intel(target) ? 3
+                                          : 1;
+       i < TFCL_COUNT(sizes); i++)
     if (try_tiles(s, kernel, sizes[i][0], sizes[i][1])) return true;
   return false;
 }

@@ -58,10 +58,6 @@ static bool varies(tfcl_value x, int64_t axis, int depth) {
   return false;
 }
 
-static tfcl_value swap_last_axes(tfcl_builder *b, tfcl_value x) {
-  return tfcl_move_axis(b, x, x->shape.rank - 1, x->shape.rank - 2);
-}
-
 // Loads from the current one of the matrices in `x`, each of which may serve several of the scores.
 static tfcl_value load(const tfcl_attention_body *t, tfcl_value x, tfcl_value rows,
                        tfcl_value columns) {
@@ -80,7 +76,7 @@ tfcl_value tfcl_matrix_tile(tfcl_attention_body *t, tfcl_value x, int axis, bool
   // Widening the tile and not the tensor lets a matrix unit take it.
   for (tfcl_dtype half = TFCL_F16; half <= TFCL_BF16 && tensor->dtype == TFCL_F32; half++)
     if (tfcl_narrow(b, tensor, half)) tensor = tfcl_narrow(b, tensor, half);
-  if (transposed) tensor = swap_last_axes(b, tensor);
+  if (transposed) tensor = tfcl_swap_last_axes(b, tensor);
   tfcl_shape depth = TFCL_SHAPE(x->shape.dims[x->shape.rank - 1 - transposed]);
   return tfcl_convert(b, load(t, tensor, t->indices[axis], tfcl_iota(b, TFCL_I32, depth, 0)),
                       TFCL_F32);
@@ -113,7 +109,7 @@ tfcl_value tfcl_operand_tile(tfcl_attention_body *t, tfcl_value user, tfcl_value
                                       ? t->indices[axis]
                                       : tfcl_splat(b, TFCL_I32, TFCL_SHAPE(1), (tfcl_scalar){0});
   tfcl_value tile = load(t, tensor_of(t, x, false, 0), indices[0], indices[1]);
-  return tfcl_broadcast(b, transposed ? swap_last_axes(b, tile) : tile, shape);
+  return tfcl_broadcast(b, transposed ? tfcl_swap_last_axes(b, tile) : tile, shape);
 }
 
 tfcl_value tfcl_below_peak(tfcl_builder *b, tfcl_value x, tfcl_value peak) {
@@ -131,7 +127,7 @@ static tfcl_value make_scores(tfcl_attention_body *t, tfcl_value x) {
     bool transposed = t->s->info[x->id].transposed;
     tfcl_value queries = tfcl_matrix_tile(t, x->in[transposed], TFCL_QUERIES, transposed);
     tfcl_value keys = tfcl_matrix_tile(t, x->in[!transposed], TFCL_KEYS, !transposed);
-    return b->error ? keys : tfcl_dot(b, queries, swap_last_axes(b, keys), 0, 1);
+    return b->error ? keys : tfcl_dot(b, queries, tfcl_swap_last_axes(b, keys), 0, 1);
   }
   tfcl_node node = *x;
   node.shape = tile_shape(t);
