@@ -107,7 +107,8 @@ def test_any_spelling_is_fused(attend):
         expected = step(*inputs)
     inference, training = (tfcl.explain(tf.function(f), *inputs) for f in (attend, step))
     assert count_fused(inference) == 1
-    assert 3 <= count_fused(training) <= 4
+    # The gradient of a division has its own sum over the scores, which the others must wait for.
+    assert count_fused(training) == (5 if attend is by_hand else 3)
     assert not any(
         f"{LENGTH},{LENGTH}]" in label for label in labels_of(training) if attend is not by_keras
     )
