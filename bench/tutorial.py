@@ -30,9 +30,13 @@ def load(run_examples: bool = False) -> dict[str, Any]:
     return names
 
 
+def built_in_dense(x: Any, w: Any, b: Any) -> Any:
+    return tf.nn.relu(x @ w + b)
+
+
 def compare_products(m: int, k: int, n: int) -> None:
     inputs = tf.random.normal([m, k]), tf.random.normal([k, n]), tf.random.normal([n])
-    functions = [tf.function(load()["dense"]), tf.function(lambda x, w, b: tf.nn.relu(x @ w + b))]
+    functions = [tf.function(f) for f in (load()["dense"], built_in_dense)]
     times: list[list[float]] = [[], []]
     for _ in range(ROUNDS):
         for function, samples in zip(functions, times, strict=True):

@@ -148,6 +148,19 @@ def test_training_holds_no_tensor_of_all_scores(dropout):
     assert growth < length**2
 
 
+def test_a_long_sequence_gives_the_cpus_results():
+    x = normal(1, 1600, 16)
+
+    def build():
+        layer = keras.layers.MultiHeadAttention(2, 8)
+        layer.build(x.shape, x.shape)
+        return step_of(layer, use_causal_mask=True)
+
+    report, expected = run_on_both(build, lambda step: tfcl.explain(step, tf.constant(x)))
+    assert count_fused(report) == 3
+    assert relative_error(report.result, expected.result) < 1e-5
+
+
 @pytest.mark.parametrize("bounds", [(-1, 0), (3, -1), (0, 400), (-1, -1)])
 @pytest.mark.parametrize("dtype", [tf.bool, tf.int32, tf.float32])
 def test_a_large_band_of_ones_keeps_its_value(bounds, dtype):

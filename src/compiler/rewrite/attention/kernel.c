@@ -247,16 +247,22 @@ static bool try_tiles(const tfcl_attentions *s, tfcl_attention_kernel *kernel, i
   return !tfcl_fit_program(s->unit, &trial);
 }
 
+// The owned tile and the loop's step. The first that fits is used, so results repeat.
+static const int tile_sizes[][2] = {{192, 64}, {128, 64}, {64, 64}, {64, 32},
+                                    {32, 32},  {32, 16},  {16, 16}};
+
+static int largest_owned_tile(const tfcl_target *target, int64_t length) {
+  if (!tfcl_on_cpu(target)) return tfcl_on_intel(target) ? 32 : 64;  // More would spill.
+  // A larger one reads the other side less often, but wastes more at the edge and the diagonal.
+  return length >= 1536 ? 192 : 128;
+}
+
 bool tfcl_build_attention(const tfcl_attentions *s, tfcl_attention_kernel *kernel) {
-  // The owned tile and the loop's step. The first that fits is used, so results repeat.
-  static const int sizes[][2] = {{128, 64}, {64, 64}, {64, 32}, {32, 32}, {32, 16}, {16, 16}};
   kernel->kernel = TFCL_NEW(s->unit->arena, tfcl_custom, 1);
   if (kernel->consumers.count > MAX_CONSUMERS) return false;
-  const tfcl_target *target = s->unit->target;
-  for (size_t i = tfcl_on_cpu(target)     ? 0
-                  : tfcl_on_intel(target) ? 3
-                                          : 1;
-       i < TFCL_COUNT(sizes); i++)
-    if (try_tiles(s, kernel, sizes[i][0], sizes[i][1])) return true;
+  int largest = largest_owned_tile(s->unit->target, kernel->attention->sizes[!kernel->axis]);
+  for (size_t i = 0; i < TFCL_COUNT(tile_sizes); i++)
+    if (tile_sizes[i][0] <= largest && try_tiles(s, kernel, tile_sizes[i][0], tile_sizes[i][1]))
+      return true;
   return false;
 }
