@@ -37,7 +37,8 @@ LAYERS = {
     "compiler/cpu": "compiler/codegen",
     "compiler/gpu": "compiler/codegen",
     "compiler/rewrite": "compiler/cpu compiler/gpu",
-    "compiler": "compiler/rewrite compiler/fusion",
+    "compiler/rewrite/attention": "compiler/rewrite",
+    "compiler": "compiler/rewrite/attention compiler/fusion",
     "device": "plan",
     "runtime/cache": "device compiler/print",
     "runtime/exec": "runtime/cache compiler ops/custom",
@@ -57,6 +58,7 @@ LAYERS = {
     "bridge": "",
     "tfcl/_plugin": "",
     "tfcl/_op": "tfcl/_plugin",
+    "tfcl/_op/block": "tfcl/_op",
     "tfcl/_program": "tfcl/_op",
     "tfcl/_xla_rewrite": "tfcl/_program",
     "tfcl/_patches": "tfcl/_xla_rewrite",
@@ -65,7 +67,7 @@ LAYERS = {
     "tfcl/_sweep": "tfcl/_sweep/cases",
     "tfcl/_sweep/cases": "tfcl/_sweep/data",
     "tfcl/_sweep/data": "tfcl/_plugin",
-    "tfcl": "tfcl/_program tfcl/_doctor",
+    "tfcl": "tfcl/_op/block tfcl/_program tfcl/_doctor",
 }
 
 # Pairs of patterns: what matches the first may be used only by files that match the second.

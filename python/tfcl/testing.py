@@ -161,8 +161,9 @@ def check(op: _op.Op, *inputs: Any, tolerance: float | None = None, **attrs: Any
 
     It looks for out-of-bounds writes to outputs and scratch buffers, in every config and in the
     gradient's kernels too. It compares the results with those of the fallback or the library's CPU
-    function, if there is one, a block kernel's with interpret(), and any gradient with finite differences at some elements.
-    `tolerance` is relative to the largest element; its default depends on the dtype.
+    function, if there is one, a block kernel's with interpret(), and any gradient with finite
+    differences at some elements. `tolerance` is relative to the largest element; its default
+    depends on the dtype.
     """
     tensors, attributes = op._signature.bind(inputs, attrs)
     if type_error := op._signature.type_error(tensors):

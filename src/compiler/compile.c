@@ -4,6 +4,7 @@
 #include "compiler/commands.h"
 #include "compiler/fusion/fusion.h"
 #include "compiler/outline.h"
+#include "compiler/rewrite/attention/fuse.h"
 #include "compiler/rewrite/rewrite.h"
 #include "ir/interpret.h"
 

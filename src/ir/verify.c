@@ -204,7 +204,7 @@ static bool valid_load(tfcl_value x) {
   for (int d = 0; d < x->shape.rank && valid; d++) {
     int64_t axis = x->load.axis[d];
     if (axis == -1) continue;
-    valid = axis >= 0 && axis < x->load.starts && !tfcl_has_bit(stepped, axis);
+    valid = axis >= 0 && axis < x->load.starts && !tfcl_has_bit(stepped, (int)axis);
     stepped |= valid ? 1U << axis : 0;
   }
   for (int k = 1; k <= x->load.starts && valid; k++)

@@ -198,8 +198,7 @@ class Op:
             outputs = custom_node.apply_with_fallback(plan.node, inputs, plan.size_tensor(), traced)
         for k, (y, shape) in enumerate(zip(outputs, plan.shapes, strict=False)):
             if not y.shape.is_compatible_with(shape):
-                raise ValueError(
-                    f"{self.name}: {self._output_name(k)} is {shape}, but the fallback's is {y.shape}"
-                )
+                name = self._output_name(k)
+                raise ValueError(f"{self.name}: {name} is {shape}, but the fallback's is {y.shape}")
             y.set_shape(shape)
         return outputs

@@ -1,8 +1,8 @@
 """Keeps a large causal mask a formula.
 
-Keras makes one from `band_part` or `cumsum` of ones. Grappler would fold either into a constant, and
-then the mask's broadcast to every head. For 8192 tokens that takes 7 GB of the host's memory. It
-leaves a comparison of ranges alone.
+Keras makes one from `band_part` or `cumsum` of ones. Grappler would fold either into a constant,
+and then the mask's broadcast to every head. For 8192 tokens that takes 7 GB of the host's memory.
+It leaves a comparison of ranges alone.
 """
 
 from typing import Any

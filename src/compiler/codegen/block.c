@@ -150,7 +150,8 @@ void tfcl_store_result(tfcl_block_emitter *g, int output, tfcl_expr index, tfcl_
     if (has_lanes && LESS(ADD(at, value->width - 1), size) != inside)
       whole = LESS(ADD(at, value->width - 1), size), room = SUB(size, at);
   }
-  if (value->width > 1 && !tfcl_k_is(stride, 1)) whole = tfcl_k_number(k, TFCL_BOOL, false);
+  if (value->width > 1 && stride && !tfcl_k_is(stride, 1))
+    whole = tfcl_k_number(k, TFCL_BOOL, false);
   tfcl_expr to = OPERAND(k->operands.count - c->outputs.count + output);
   IF (AND(mask, whole)) STORE(to, offset, value);
   if (whole && !tfcl_k_is(whole, 1))

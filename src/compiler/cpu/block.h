@@ -15,7 +15,8 @@ typedef struct {
 static inline int tfcl_block_width(const tfcl_kernel_builder *k, tfcl_dtype dtype,
                                    int64_t columns) {
   int widest = k->target->vector_width / (tfcl_dtype_size(dtype) == 8 ? 2 : 1);
-  return (int)tfcl_min_i64(widest, tfcl_power_of_two_from(columns + 1) / 2);
+  int width = (int)tfcl_min_i64(widest, tfcl_power_of_two_from(columns + 1) / 2);
+  return width > 1 ? width : 1;
 }
 
 static inline tfcl_expr tfcl_block_memory(const tfcl_cpu_block *e, tfcl_value x) {

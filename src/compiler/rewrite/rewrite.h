@@ -26,9 +26,6 @@ tfcl_rewrite_rule tfcl_prune_loops;
 // Moves the work that is not part of a counted loop's recurrence before or after the loop.
 tfcl_rewrite_rule tfcl_distribute_loops;
 
-// Replaces the builder's graph by one with fused attention, if it has any. That has no guard.
-bool tfcl_fuse_attention(tfcl_builder *b, const tfcl_unit *unit);
-
 // Readies each block kernel's configurations for the schedule, and drops those that do not fit.
 tfcl_rewrite_rule tfcl_fit_blocks;
 

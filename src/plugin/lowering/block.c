@@ -34,7 +34,7 @@ static int64_t int_attr(const Tf__NodeDef *node, const char *name) {
 }
 
 static bool check(const program *p, bool valid) {
-  return tfcl_require(p->b, valid, "its program is malformed");
+  return tfcl_require(p->b, valid, "its program is malformed") && valid;
 }
 
 static tfcl_value input_of(const program *p, const Tf__NodeDef *node) {
@@ -98,7 +98,7 @@ static void begin_loop(program *p, const Tf__NodeDef *node, tfcl_values in, tfcl
 
 static void end_loop(program *p, const Tf__NodeDef *node, tfcl_values in, tfcl_values *out) {
   (void)node;
-  if (!check(p, p->loops.count) || !p->loops.at) return;
+  if (!check(p, p->loops.count)) return;
   open_loop *l = &p->loops.at[--p->loops.count];
   if (!check(p, l->loop.carried.count == 1 + in.count)) return;
   for (int k = 0; k < in.count; k++) l->loop.carried.at[1 + k].next = in.at[k];
@@ -151,10 +151,9 @@ static void lower_op(program *p, const Tf__NodeDef *node, tfcl_values in, tfcl_v
   tfcl_builder *b = p->b;
   const tfcl_op_def *def = tfcl_find_op(node->op);
   const Tf__OpDef *tf_op = tfcl_find_tf_op(node->op);
-  if (!tfcl_require(b, def && tf_op && tfcl_is_pure(def, tf_op),
-                    "tiles have no op %s; do that outside the kernel", node->op) ||
-      !check(p, has_valid_attributes(node, tf_op)))
-    return;
+  bool is_pure = def && tf_op && tfcl_is_pure(def, tf_op);
+  tfcl_require(b, is_pure, "tiles have no op %s; do that outside the kernel", node->op);
+  if (!is_pure || !check(p, has_valid_attributes(node, tf_op))) return;
   tfcl_resolved_op resolved = tfcl_resolve_with(b->arena, node, def);
   tfcl_require(b, resolved.def, "the device lacks %s in these types", node->op);
   if (!check(p, resolved.inputs.count == in.count)) return;

@@ -1,6 +1,7 @@
 // custom.c: Python's access to custom ops and kernel libraries. Each exported function returns 0,
 // or the code of the error that it has sent to `callback`.
 #include "compiler/rewrite/blocks.h"
+#include "ir/block.h"
 #include "ops/custom/declarations.h"
 #include "plugin/lowering/lowering.h"
 #include "plugin/python/python.h"

@@ -73,8 +73,9 @@ def _location(op: Any) -> str:
         path = Path(frame.filename)
         if not (_LIBRARIES & set(path.parts) or path.is_relative_to(_PACKAGE)):
             line = linecache.getline(frame.filename, frame.lineno).strip()
-            return f"{frame.filename}:{frame.lineno}" + (f": `{line}`" if line else "")
-    return op.name
+            quoted = f": `{line}`" if line else ""
+            return f"{frame.filename}:{frame.lineno}{quoted}"
+    return str(op.name)
 
 
 class _Tracer(Backend):
@@ -218,9 +219,9 @@ def check_results(fn: Callable[..., Any], steps: Sequence[int], results: Sequenc
         shape = list(y.shape)
         if (
             len(shape) < len(sizes)
-            or any(n not in (1, size) for n, size in zip(shape, sizes))
+            or any(n not in (1, size) for n, size in zip(shape, sizes, strict=False))
             or not math.prod(shape)
-        ):  # noqa: B905
+        ):
             raise ValueError(
                 f"{place_of(fn)}: result {k} has the shape {shape}, and must start with the grid's "
                 f"tile {sizes}, or with 1 in place of a size for one value per tile"

@@ -1,7 +1,7 @@
 // fuse.c: groups each attention's consumers into kernels, and copies the graph with those in place
 // of the scores. It goes level by level, since a kernel needs the inputs of all its consumers.
+#include "compiler/rewrite/attention/fuse.h"
 #include "compiler/rewrite/attention/attention.h"
-#include "compiler/rewrite/rewrite.h"
 #include "ir/shape.h"
 
 typedef TFCL_LIST(tfcl_attention_kernel) kernel_list;
