@@ -99,7 +99,8 @@ static void each_primitive_has_its_traits(void **state) {
   expect_trait(t, TFCL_IS_ELEMENTWISE, false,
                "param const iota reshape view dynamic_slice pad gather update_slice reduce dot "
                "conditional scan scatter sort random case while counter carried tuple get call "
-               "to_winograd from_winograd winograd_conv kernel output custom");
+               "to_winograd from_winograd winograd_conv program_id size load kernel output custom");
+  expect_trait(t, TFCL_IS_IN_BLOCK, true, "program_id size load");
 }
 
 int main(void) {

@@ -27,13 +27,14 @@ def with_ops(entries, functions=""):
     return f"{HEADER}{functions}\nstatic const tfcl_op ops[] = {{{entries}}};\nTFCL_LIBRARY(ops);"
 
 
-@pytest.fixture(scope="module")
+# A library stays loaded, and a worker may leave this module and come back.
+@pytest.fixture(scope="session")
 def path(tmp_path_factory):
     source = Path(__file__).with_name("sample_library.c").read_text()
     return build(tmp_path_factory.mktemp("library") / "sample.so", source)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def library(path):
     return tfcl.load_library(path)
 
