@@ -118,7 +118,8 @@ def _intel(card: str, folder: Path) -> Facts:
         IGC_DumpToCustomDir="dump",
     )
     info = (folder / "kernel").read_text(errors="replace")
-    width = int(re.findall(r"simd_size: +(\d+)", info)[0])  # The compiler may append a kernel.
+    # The compiler may add a kernel of its own, before or after this one.
+    width = int(re.findall(r"(?s)name: +k\w+\n.*?simd_size: +(\d+)", info)[0])
     text = max(folder.glob(f"dump/*_simd{width}_entry_*.asm")).read_text()
     lines = [line.strip() for line in text.splitlines() if line and not line.startswith("//")]
     kinds = {"matrix": r"\bdpas", "fma": r"\bmad .*:f\b", "local": r"0x\w{6}FE |\.slm"}
