@@ -41,11 +41,12 @@ class _Tile(Backend):
             yield start + tf.range(tiles.size)
 
 
-def _output_for(tile: Any, extents: Sequence[int], steps: Sequence[int]) -> tuple[Any, list[int]]:
+def _output_for(
+    tile: Any, extents: Sequence[int], steps: Sequence[int], counts: Sequence[int]
+) -> tuple[Any, list[int]]:
     """Returns an output with room for whole tiles, and its true sizes along the grid."""
     sizes = iter(tile.shape)
     lengths = [next(sizes) if step else 1 for step in steps]
-    counts = [-(-n // (step or 1)) for n, step in zip(extents, steps, strict=True)]
     axes = list(zip(counts, lengths, extents, steps, strict=True))
     shape = [count * length for count, length, _, _ in axes]
     true = [n if length == step else count for count, length, n, step in axes]
@@ -71,7 +72,7 @@ def interpret(
     check_results(fn, steps, widest)
     outputs = []
     for k, like in enumerate(widest):
-        output, true = _output_for(like, first.extents, steps)
+        output, true = _output_for(like, first.extents, steps, counts)
         for position, ys in tiles.items():
             lengths = [n // count for n, count in zip(output.shape, counts, strict=False)]
             where = zip(position, lengths, steps, strict=True)
