@@ -1,23 +1,23 @@
 // table.c: joins the families of ops into one table.
 #include "ops/table.h"
 
-// Each family's table ends with {0}.
-extern const tfcl_op_def tfcl_math_ops[], tfcl_cast_ops[], tfcl_activation_ops[], tfcl_nn_ops[],
-    tfcl_normalization_ops[], tfcl_reduce_ops[], tfcl_segment_ops[], tfcl_sorting_ops[],
-    tfcl_matmul_ops[], tfcl_einsum_ops[], tfcl_convolution_ops[], tfcl_pool_ops[], tfcl_shape_ops[],
-    tfcl_array_ops[], tfcl_pad_ops[], tfcl_slice_ops[], tfcl_index_ops[], tfcl_diagonal_ops[],
-    tfcl_block_ops[], tfcl_resize_ops[], tfcl_warp_ops[], tfcl_color_ops[], tfcl_recurrent_ops[],
-    tfcl_variable_ops[], tfcl_optimizer_ops[], tfcl_random_ops[], tfcl_xla_ops[], tfcl_list_ops[];
+// Each family has a table, tfcl_NAME_ops, which ends with {0}.
+// clang-format off
+#define FAMILIES(X) \
+  X(math) X(cast) X(activation) X(nn) X(normalization) X(reduce) X(segment) X(sorting) X(matmul) \
+  X(einsum) X(convolution) X(pool) X(shape) X(array) X(pad) X(slice) X(index) X(diagonal) \
+  X(block) X(resize) X(warp) X(color) X(recurrent) X(variable) X(optimizer) X(random) X(xla) \
+  X(cholesky) X(triangular) X(lu) X(tridiagonal) X(qr) X(eigh) X(svd) X(bessel) X(gamma) \
+  X(integral) X(erfinv) X(sampling) X(sparse_product) X(sparse_segment) X(sparse_structure) \
+  X(empty_row) X(suppression) X(ctc) X(dilation) X(quantize) X(statistics) X(fft) X(complex)
+// clang-format on
 
-static const tfcl_op_def *const families[] = {
-    tfcl_math_ops,          tfcl_cast_ops,     tfcl_activation_ops,  tfcl_nn_ops,
-    tfcl_normalization_ops, tfcl_reduce_ops,   tfcl_segment_ops,     tfcl_sorting_ops,
-    tfcl_matmul_ops,        tfcl_einsum_ops,   tfcl_convolution_ops, tfcl_pool_ops,
-    tfcl_shape_ops,         tfcl_array_ops,    tfcl_pad_ops,         tfcl_slice_ops,
-    tfcl_index_ops,         tfcl_diagonal_ops, tfcl_block_ops,       tfcl_resize_ops,
-    tfcl_warp_ops,          tfcl_color_ops,    tfcl_recurrent_ops,   tfcl_variable_ops,
-    tfcl_optimizer_ops,     tfcl_random_ops,   tfcl_xla_ops,
-};
+#define DECLARE(name) extern const tfcl_op_def tfcl_##name##_ops[];
+FAMILIES(DECLARE)
+DECLARE(list)
+
+#define LIST(name) tfcl_##name##_ops,
+static const tfcl_op_def *const families[] = {FAMILIES(LIST)};
 
 const tfcl_op_def *tfcl_find_op(const char *name) {
   for (size_t f = 0; f < TFCL_COUNT(families); f++)

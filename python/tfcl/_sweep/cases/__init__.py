@@ -3,10 +3,15 @@
 import importlib
 
 from tfcl._sweep.cases.common import CASES, Var
+from tfcl._sweep.data import reseed
 
 __all__ = ["CASES", "FAMILIES", "Var"]
 
 FAMILIES: dict[str, str] = {}  # For each op, the module that has its first case.
-for _family in "arrays", "elementwise", "images", "networks", "state":
+_MODULES = (
+    "arrays elementwise images networks state solvers factorizations special sparse detection signal"
+)
+for _family in _MODULES.split():
+    reseed(_family)  # So that a new case changes no other family's data.
     importlib.import_module(f"{__name__}.{_family}")
     FAMILIES |= {op: _family for op in CASES if op not in FAMILIES}

@@ -1,0 +1,6 @@
+// complex.c: a family of ops.
+#include "ops/lib/formula.h"
+
+const tfcl_op_def tfcl_complex_ops[] = {
+    {0},
+};

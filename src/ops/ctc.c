@@ -1,0 +1,6 @@
+// ctc.c: a family of ops.
+#include "ops/lib/formula.h"
+
+const tfcl_op_def tfcl_ctc_ops[] = {
+    {0},
+};

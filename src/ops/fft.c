@@ -1,0 +1,6 @@
+// fft.c: a family of ops.
+#include "ops/lib/formula.h"
+
+const tfcl_op_def tfcl_fft_ops[] = {
+    {0},
+};

@@ -1,0 +1,6 @@
+// eigh.c: a family of ops.
+#include "ops/lib/formula.h"
+
+const tfcl_op_def tfcl_eigh_ops[] = {
+    {0},
+};

@@ -1,0 +1,6 @@
+// qr.c: a family of ops.
+#include "ops/lib/formula.h"
+
+const tfcl_op_def tfcl_qr_ops[] = {
+    {0},
+};

@@ -1,0 +1,6 @@
+// triangular.c: a family of ops.
+#include "ops/lib/formula.h"
+
+const tfcl_op_def tfcl_triangular_ops[] = {
+    {0},
+};

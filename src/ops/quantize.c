@@ -1,0 +1,6 @@
+// quantize.c: a family of ops.
+#include "ops/lib/formula.h"
+
+const tfcl_op_def tfcl_quantize_ops[] = {
+    {0},
+};

@@ -1,0 +1,6 @@
+// sparse_segments.c: a family of ops.
+#include "ops/lib/formula.h"
+
+const tfcl_op_def tfcl_sparse_segment_ops[] = {
+    {0},
+};

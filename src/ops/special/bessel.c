@@ -1,0 +1,6 @@
+// bessel.c: a family of ops.
+#include "ops/lib/formula.h"
+
+const tfcl_op_def tfcl_bessel_ops[] = {
+    {0},
+};

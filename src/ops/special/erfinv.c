@@ -1,0 +1,6 @@
+// erfinv.c: a family of ops.
+#include "ops/lib/formula.h"
+
+const tfcl_op_def tfcl_erfinv_ops[] = {
+    {0},
+};

@@ -1,0 +1,6 @@
+// integrals.c: a family of ops.
+#include "ops/lib/formula.h"
+
+const tfcl_op_def tfcl_integral_ops[] = {
+    {0},
+};

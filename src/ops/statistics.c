@@ -1,0 +1,6 @@
+// statistics.c: a family of ops.
+#include "ops/lib/formula.h"
+
+const tfcl_op_def tfcl_statistics_ops[] = {
+    {0},
+};

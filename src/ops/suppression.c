@@ -1,0 +1,6 @@
+// suppression.c: a family of ops.
+#include "ops/lib/formula.h"
+
+const tfcl_op_def tfcl_suppression_ops[] = {
+    {0},
+};
