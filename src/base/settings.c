@@ -10,7 +10,8 @@
 #include "base/system.h"
 #include "base/text.h"
 
-static tfcl_settings settings = {.cache_size = 1 << 30, .winograd = true, .progress = true};
+static tfcl_settings settings = {
+    .cache_size = 1 << 30, .winograd = true, .host_kernels = true, .progress = true};
 
 static bool parse_flag(const char *value, bool *flag) {
   bool on = tfcl_is_one_of(value, "1 true yes on"), off = tfcl_is_one_of(value, "0 false no off");
@@ -97,6 +98,7 @@ static const struct {
     {"TFCL_WINOGRAD", .expected = "0 or 1", .flag = &settings.winograd},
     {"TFCL_TF32", .expected = "0 or 1", .flag = &settings.tf32},
     {"TFCL_PORTABLE", .expected = "0 or 1", .flag = &settings.portable},
+    {"TFCL_HOST_KERNELS", .expected = "0 or 1", .flag = &settings.host_kernels},
     {"TFCL_PROGRESS", .expected = "0 or 1", .flag = &settings.progress},
 };
 

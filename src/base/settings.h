@@ -23,6 +23,7 @@ typedef struct {
   bool winograd;               // TFCL_WINOGRAD
   bool progress;               // TFCL_PROGRESS
   bool tf32;                   // TFCL_TF32
+  bool host_kernels;           // TFCL_HOST_KERNELS
   bool portable;               // TFCL_PORTABLE
 } tfcl_settings;
 

@@ -18,7 +18,8 @@ static tfcl_value activation(tfcl_builder *b, const tfcl_args *args) {
       return tfcl_select(b, negative,
                          tfcl_scaled(b, tfcl_unary(b, TFCL_EXPM1, x), selu_scale_alpha),
                          tfcl_scaled(b, x, selu_scale));
-    case SIGMOID: return tfcl_sigmoid(b, x);
+    case SIGMOID:
+      return tfcl_complex_output(args, 0, tfcl_complex_sigmoid(b, tfcl_complex_input(args, 0)));
     case SOFTPLUS:  // In this form exp cannot overflow.
       return tfcl_add(b, tfcl_max(b, x, zero),
                       tfcl_unary(b, TFCL_LOG1P, tfcl_exp(b, tfcl_neg(b, tfcl_abs(b, x)))));
@@ -58,7 +59,7 @@ const tfcl_op_def tfcl_activation_ops[] = {
     {"EluGrad", activation_grad, TFCL_FLOATS, ELU},
     {"Selu", activation, TFCL_FLOATS, SELU},
     {"SeluGrad", activation_grad, TFCL_FLOATS, SELU},
-    {"Sigmoid", activation, TFCL_FLOATS, SIGMOID},
+    {"Sigmoid", activation, TFCL_INEXACT, SIGMOID},
     {"Softplus", activation, TFCL_FLOATS, SOFTPLUS},
     {"SoftplusGrad", activation_grad, TFCL_FLOATS, SOFTPLUS},
     {"Softsign", activation, TFCL_FLOATS, SOFTSIGN},

@@ -17,6 +17,13 @@ static tfcl_value transpose(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_transpose(b, x, permutation);
 }
 
+static tfcl_value conjugate_transpose(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_args imaginary = *args;
+  imaginary.in = (tfcl_value[]){tfcl_conj(b, tfcl_complex_input(args, 0)).im, args->in[1]};
+  tfcl_value re = transpose(b, args), im = imaginary.in[0] ? transpose(b, &imaginary) : NULL;
+  return tfcl_complex_output(args, 0, (tfcl_complex){re, im});
+}
+
 static tfcl_value reverse(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0];
   if (!x->shape.rank) return x;
@@ -163,21 +170,22 @@ static tfcl_value vec_permute(tfcl_builder *b, const tfcl_args *args) {
 }
 
 const tfcl_op_def tfcl_array_ops[] = {
-    {"Transpose", transpose, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1)},
-    {"ConjugateTranspose", transpose, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1)},
-    {"Reverse", reverse_v1, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1)},
-    {"ReverseV2", reverse, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1)},
-    {"ReverseSequence", reverse_sequence, TFCL_ANY_TYPE},
-    {"Roll", roll, TFCL_ANY_TYPE, .const_args = TFCL_ARG(2)},
-    {"BroadcastTo", broadcast_to, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1)},
-    {"Tile", tile, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1)},
-    {"Concat", concat, TFCL_ANY_TYPE, AXIS_FIRST, TFCL_ARG(0)},
-    {"ConcatV2", concat, TFCL_ANY_TYPE, AXIS_LAST, TFCL_ARG(1)},
+    {"Transpose", transpose, TFCL_MOVABLE, .const_args = TFCL_ARG(1)},
+    {"ConjugateTranspose", conjugate_transpose, TFCL_ANY_TYPE | TFCL_COMPLEX,
+     .const_args = TFCL_ARG(1)},
+    {"Reverse", reverse_v1, TFCL_MOVABLE, .const_args = TFCL_ARG(1)},
+    {"ReverseV2", reverse, TFCL_MOVABLE, .const_args = TFCL_ARG(1)},
+    {"ReverseSequence", reverse_sequence, TFCL_MOVABLE},
+    {"Roll", roll, TFCL_MOVABLE, .const_args = TFCL_ARG(2)},
+    {"BroadcastTo", broadcast_to, TFCL_MOVABLE, .const_args = TFCL_ARG(1)},
+    {"Tile", tile, TFCL_MOVABLE, .const_args = TFCL_ARG(1)},
+    {"Concat", concat, TFCL_MOVABLE, AXIS_FIRST, TFCL_ARG(0)},
+    {"ConcatV2", concat, TFCL_MOVABLE, AXIS_LAST, TFCL_ARG(1)},
     {"ParallelConcat", concat, TFCL_ON_DEVICE, NO_AXIS},
     {"_ParallelConcatStart", parallel_concat_start, TFCL_ON_DEVICE, .flags = TFCL_NO_CLUSTER},
     {"_ParallelConcatUpdate", parallel_concat_update, TFCL_ON_DEVICE,
      .flags = TFCL_NO_CLUSTER | TFCL_IN_PLACE_INPUT},
-    {"Pack", pack, TFCL_ANY_TYPE},
+    {"Pack", pack, TFCL_MOVABLE},
     {"DataFormatDimMap", dim_map, TFCL_INTEGERS},
     {"DataFormatVecPermute", vec_permute, TFCL_INTEGERS},
     {0},

@@ -24,8 +24,8 @@ static tfcl_value to_integer(tfcl_builder *b, tfcl_value x, tfcl_dtype dtype) {
                      tfcl_convert(b, to_signed(b, x, size), dtype));
 }
 
-static tfcl_value cast(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value x = args->in[0];
+// The caller of a formula converts its results, so this does only what is special.
+static tfcl_value cast_part(tfcl_builder *b, tfcl_value x, const tfcl_args *args) {
   tfcl_dtype dtype = tfcl_type_attr(args, "DstT");
   int dropped = tfcl_fraction_bits(x->dtype) - tfcl_fraction_bits(dtype);
   if (tfcl_int_attr(args, "Truncate") && tfcl_dtype_in(dtype, TFCL_FLOATS) && dropped > 0) {
@@ -36,7 +36,14 @@ static tfcl_value cast(tfcl_builder *b, const tfcl_args *args) {
   }
   if (tfcl_dtype_in(x->dtype, TFCL_FLOATS) && tfcl_dtype_in(dtype, TFCL_INTEGERS))
     x = to_integer(b, tfcl_widen(b, x), dtype);
-  return tfcl_convert(b, x, dtype);
+  return x;
+}
+
+static tfcl_value cast(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_complex z = tfcl_complex_input(args, 0);
+  if (z.im && args->types[0] == TFCL_BOOL)
+    return tfcl_not(b, tfcl_complex_eq(b, z, tfcl_complex_number(b, z, 0)));
+  return tfcl_complex_output(args, 0, TFCL_MAP_PARTS(cast_part, b, z, args));
 }
 
 static tfcl_value bitcast(tfcl_builder *b, const tfcl_args *args) {
@@ -44,7 +51,7 @@ static tfcl_value bitcast(tfcl_builder *b, const tfcl_args *args) {
 }
 
 const tfcl_op_def tfcl_cast_ops[] = {
-    {"Cast", cast, TFCL_ANY_TYPE},
+    {"Cast", cast, TFCL_ANY_TYPE | TFCL_ENCODED},
     {"Bitcast", bitcast, TFCL_NUMBERS, .flags = TFCL_NO_UPCAST},
     {0},
 };

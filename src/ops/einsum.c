@@ -114,7 +114,7 @@ static operand contract(tfcl_builder *b, operand lhs, operand rhs, const tfcl_sh
   return (operand){tfcl_contract(b, x, y, (int)batch.rank, (int)contracting.rank), result};
 }
 
-static tfcl_value einsum(tfcl_builder *b, const tfcl_args *args) {
+static tfcl_value real_einsum(tfcl_builder *b, const tfcl_args *args) {
   const char *text = tfcl_attr_of(args, "equation")->string,
              *arrow = text ? strstr(text, "->") : NULL;
   if (!arrow || args->inputs > 2)
@@ -142,7 +142,25 @@ static tfcl_value einsum(tfcl_builder *b, const tfcl_args *args) {
   return sum_and_transpose(b, y, &output);
 }
 
+// It is linear in each input, so complex numbers take a real einsum for each choice of parts.
+static tfcl_value einsum(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_complex sum = tfcl_as_complex(real_einsum(b, args));
+  if (b->error || !tfcl_complex_input(args, 0).im) return sum.re;
+  for (int choice = 1; choice < 1 << args->inputs; choice++) {
+    tfcl_value in[2];
+    for (int k = 0; k < args->inputs; k++) in[k] = (choice >> k & 1 ? args->imag_in : args->in)[k];
+    tfcl_args parts = *args;
+    parts.in = in;
+    tfcl_value term = real_einsum(b, &parts);
+    if (choice == 3)
+      sum.re = tfcl_sub(b, sum.re, term);
+    else
+      sum.im = sum.im ? tfcl_add(b, sum.im, term) : term;
+  }
+  return tfcl_complex_output(args, 0, sum);
+}
+
 const tfcl_op_def tfcl_einsum_ops[] = {
-    {"Einsum", einsum, TFCL_NUMBERS},
+    {"Einsum", einsum, TFCL_NUMBERS | TFCL_COMPLEX},
     {0},
 };

@@ -107,19 +107,21 @@ static tfcl_value dynamic_partition(tfcl_builder *b, const tfcl_args *args) {
   return args->out[0];
 }
 
-static tfcl_value nonzero_mask(tfcl_builder *b, tfcl_value x) {
-  return tfcl_convert(b, tfcl_flatten(b, x), TFCL_BOOL);
+static tfcl_value nonzero_mask(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_complex z = tfcl_complex_input(args, 0);
+  tfcl_value mask = tfcl_convert(b, z.re, TFCL_BOOL);
+  return tfcl_flatten(b, z.im ? tfcl_or(b, mask, tfcl_convert(b, z.im, TFCL_BOOL)) : mask);
 }
 
 static tfcl_value count_true(tfcl_builder *b, const tfcl_args *args) {
-  return tfcl_reduce(b, TFCL_ADD, tfcl_convert(b, nonzero_mask(b, args->in[0]), TFCL_I32), 1);
+  return tfcl_reduce(b, TFCL_ADD, tfcl_convert(b, nonzero_mask(b, args), TFCL_I32), 1);
 }
 
 static tfcl_value where(tfcl_builder *b, const tfcl_args *args) {
   const tfcl_shape *shape = &args->in[0]->shape;
   int64_t count = tfcl_const_int(b, args->in[1], "the count");
-  tfcl_value indices = tfcl_reshape(b, tfcl_true_positions(b, nonzero_mask(b, args->in[0]), count),
-                                    TFCL_SHAPE(count, 1));
+  tfcl_value indices =
+      tfcl_reshape(b, tfcl_true_positions(b, nonzero_mask(b, args), count), TFCL_SHAPE(count, 1));
   int64_t strides[TFCL_MAX_RANK];
   for (int d = 0; d < shape->rank; d++) strides[d] = tfcl_extent(shape, d + 1, shape->rank);
   indices = tfcl_div(b, indices, tfcl_vector(b, TFCL_I32, strides, shape->rank));
@@ -129,23 +131,23 @@ static tfcl_value where(tfcl_builder *b, const tfcl_args *args) {
 enum { IN_PLACE = TFCL_NO_CLUSTER | TFCL_IN_PLACE_INPUT };
 
 const tfcl_op_def tfcl_index_ops[] = {
-    {"Gather", gather, TFCL_ANY_TYPE},
-    {"GatherV2", gather, TFCL_ANY_TYPE, .const_args = TFCL_ARG(2)},
-    {"GatherNd", gather_nd, TFCL_ANY_TYPE},
-    {"OneHot", one_hot, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1)},
-    {"ScatterNd", scatter_nd, TFCL_ANY_TYPE, .const_args = TFCL_ARG(2)},
-    {"ScatterNdNonAliasingAdd", tensor_scatter, TFCL_NUMBERS, TFCL_ADD},
-    {"TensorScatterUpdate", tensor_scatter, TFCL_ANY_TYPE, TFCL_REPLACE},
-    {"TensorScatterAdd", tensor_scatter, TFCL_NUMBERS, TFCL_ADD},
-    {"TensorScatterSub", tensor_scatter, TFCL_NUMBERS, TFCL_SUB},
+    {"Gather", gather, TFCL_MOVABLE},
+    {"GatherV2", gather, TFCL_MOVABLE, .const_args = TFCL_ARG(2)},
+    {"GatherNd", gather_nd, TFCL_MOVABLE},
+    {"OneHot", one_hot, TFCL_MOVABLE, .const_args = TFCL_ARG(1)},
+    {"ScatterNd", scatter_nd, TFCL_MOVABLE, .const_args = TFCL_ARG(2)},
+    {"ScatterNdNonAliasingAdd", tensor_scatter, TFCL_ADDITIVE, TFCL_ADD},
+    {"TensorScatterUpdate", tensor_scatter, TFCL_MOVABLE, TFCL_REPLACE},
+    {"TensorScatterAdd", tensor_scatter, TFCL_ADDITIVE, TFCL_ADD},
+    {"TensorScatterSub", tensor_scatter, TFCL_ADDITIVE, TFCL_SUB},
     {"TensorScatterMax", tensor_scatter, TFCL_NUMBERS, TFCL_MAX},
     {"TensorScatterMin", tensor_scatter, TFCL_NUMBERS, TFCL_MIN},
     {"InplaceUpdate", inplace_update, TFCL_ON_DEVICE, TFCL_REPLACE, .flags = IN_PLACE},
-    {"InplaceAdd", inplace_update, (TFCL_NUMBERS & TFCL_ON_DEVICE), TFCL_ADD, .flags = IN_PLACE},
-    {"InplaceSub", inplace_update, (TFCL_NUMBERS & TFCL_ON_DEVICE), TFCL_SUB, .flags = IN_PLACE},
-    {"DynamicStitch", dynamic_stitch, TFCL_ANY_TYPE, .const_args = TFCL_ARG(0)},
-    {"ParallelDynamicStitch", dynamic_stitch, TFCL_ANY_TYPE, .const_args = TFCL_ARG(0)},
-    {"DynamicPartition", dynamic_partition, TFCL_ANY_TYPE, .shape_fn = count_partitions},
-    {"Where", where, TFCL_ANY_TYPE, .shape_fn = count_true},
+    {"InplaceAdd", inplace_update, (TFCL_ADDITIVE & TFCL_ON_DEVICE), TFCL_ADD, .flags = IN_PLACE},
+    {"InplaceSub", inplace_update, (TFCL_ADDITIVE & TFCL_ON_DEVICE), TFCL_SUB, .flags = IN_PLACE},
+    {"DynamicStitch", dynamic_stitch, TFCL_MOVABLE, .const_args = TFCL_ARG(0)},
+    {"ParallelDynamicStitch", dynamic_stitch, TFCL_MOVABLE, .const_args = TFCL_ARG(0)},
+    {"DynamicPartition", dynamic_partition, TFCL_MOVABLE, .shape_fn = count_partitions},
+    {"Where", where, TFCL_ANY_TYPE | TFCL_COMPLEX, .shape_fn = count_true},
     {0},
 };

@@ -3,12 +3,22 @@
 
 #include "ops/lib/formula.h"
 
+static tfcl_complex input(const tfcl_args *args, int k) { return tfcl_complex_input(args, k); }
+
+static tfcl_value output(const tfcl_args *args, tfcl_complex z) {
+  return tfcl_complex_output(args, 0, z);
+}
+
+static tfcl_complex combine(tfcl_builder *b, const tfcl_args *args) {
+  return tfcl_complex_binary(b, args->def->variant, input(args, 0), input(args, 1));
+}
+
 static tfcl_value unary(tfcl_builder *b, const tfcl_args *args) {
-  return tfcl_unary(b, args->def->variant, args->in[0]);
+  return output(args, tfcl_complex_unary(b, args->def->variant, input(args, 0)));
 }
 
 static tfcl_value binary(tfcl_builder *b, const tfcl_args *args) {
-  return tfcl_binary(b, args->def->variant, args->in[0], args->in[1]);
+  return output(args, combine(b, args));
 }
 
 static tfcl_value divide(tfcl_builder *b, const tfcl_args *args) {
@@ -30,18 +40,20 @@ static tfcl_value equality(tfcl_builder *b, const tfcl_args *args) {
 }
 
 static tfcl_value square(tfcl_builder *b, const tfcl_args *args) {
-  return tfcl_mul(b, args->in[0], args->in[0]);
+  return output(args, tfcl_complex_mul(b, input(args, 0), input(args, 0)));
 }
 
 static tfcl_value reciprocal(tfcl_builder *b, const tfcl_args *args) {
-  return tfcl_reciprocal(b, args->in[0]);
+  return output(args, tfcl_complex_reciprocal(b, input(args, 0)));
 }
 
 static tfcl_value rsqrt(tfcl_builder *b, const tfcl_args *args) {
-  return tfcl_reciprocal(b, tfcl_sqrt(b, args->in[0]));
+  return output(args, tfcl_complex_reciprocal(b, tfcl_complex_unary(b, TFCL_SQRT, input(args, 0))));
 }
 
-static tfcl_value sign(tfcl_builder *b, const tfcl_args *args) { return tfcl_sign(b, args->in[0]); }
+static tfcl_value sign(tfcl_builder *b, const tfcl_args *args) {
+  return output(args, tfcl_complex_sign(b, input(args, 0)));
+}
 
 // The recurrence psi(z) = psi(z + 1) - 1 / z raises the argument above 8, where the asymptotic
 // series is accurate in float64. For x <= 0, psi(x) = psi(1 - x) - pi * cot(pi * x).
@@ -77,16 +89,22 @@ static tfcl_value compare_with_inf(tfcl_builder *b, const tfcl_args *args) {
 enum { SQRT, RSQRT, TANH, SIGMOID, RECIPROCAL };
 
 static tfcl_value unary_grad(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value y = args->in[0], dy = args->in[1];
-  tfcl_value one = tfcl_number(b, y, 1), half = tfcl_number(b, y, 0.5), y2 = tfcl_mul(b, y, y);
-  tfcl_require_shape(b, dy, y->shape, "the gradient");
+  tfcl_complex y = tfcl_conj(b, input(args, 0)), dy = input(args, 1);
+  tfcl_complex one = tfcl_complex_number(b, y, 1), y2 = tfcl_complex_mul(b, y, y), dx;
+  tfcl_require_shape(b, dy.re, y.re->shape, "the gradient");
   switch (args->def->variant) {
-    case SQRT: return tfcl_div(b, tfcl_mul(b, dy, half), y);
-    case RSQRT: return tfcl_mul(b, tfcl_mul(b, tfcl_mul(b, dy, y), y2), tfcl_neg(b, half));
-    case TANH: return tfcl_mul(b, dy, tfcl_sub(b, one, y2));
-    case SIGMOID: return tfcl_mul(b, tfcl_mul(b, dy, y), tfcl_sub(b, one, y));
-    default: return tfcl_mul(b, tfcl_neg(b, dy), y2);
+    case SQRT: dx = tfcl_complex_div(b, TFCL_MAP_PARTS(tfcl_scaled, b, dy, 0.5), y); break;
+    case RSQRT:
+      dx = tfcl_complex_mul(b, tfcl_complex_mul(b, dy, y), y2);
+      dx = TFCL_MAP_PARTS(tfcl_scaled, b, dx, -0.5);
+      break;
+    case TANH: dx = tfcl_complex_mul(b, dy, tfcl_complex_sub(b, one, y2)); break;
+    case SIGMOID:
+      dx = tfcl_complex_mul(b, tfcl_complex_mul(b, dy, y), tfcl_complex_sub(b, one, y));
+      break;
+    default: dx = tfcl_complex_mul(b, tfcl_complex_neg(b, dy), y2);
   }
+  return output(args, dx);
 }
 
 static tfcl_value floor_div(tfcl_builder *b, const tfcl_args *args) {
@@ -110,8 +128,9 @@ static tfcl_value truncate_div(tfcl_builder *b, const tfcl_args *args) {
 }
 
 static tfcl_value power(tfcl_builder *b, const tfcl_args *args) {
+  if (!tfcl_dtype_in(args->in[0]->dtype, TFCL_INTEGERS)) return binary(b, args);
   tfcl_value exponent = args->in[1], y = tfcl_power(b, args->in[0], exponent);
-  if (tfcl_dtype_in(y->dtype, TFCL_INTEGERS) && tfcl_size(y))
+  if (tfcl_size(y))
     tfcl_assert(b, tfcl_le(b, tfcl_number(b, y, 0), exponent), exponent, TFCL_INVALID_ARGUMENT,
                 "Integers to negative integer powers are not allowed, and one is {}");
   return y;
@@ -119,7 +138,7 @@ static tfcl_value power(tfcl_builder *b, const tfcl_args *args) {
 
 static tfcl_value approximately_equal(tfcl_builder *b, const tfcl_args *args) {
   tfcl_require_shape(b, args->in[1], args->in[0]->shape, "y");
-  tfcl_value distance = tfcl_abs(b, tfcl_sub(b, args->in[0], args->in[1]));
+  tfcl_value distance = tfcl_complex_abs(b, tfcl_complex_sub(b, input(args, 0), input(args, 1)));
   return tfcl_le(b, distance, tfcl_real_attr(b, args, "tolerance", distance));
 }
 
@@ -154,28 +173,31 @@ static tfcl_value check_numerics(tfcl_builder *b, const tfcl_args *args) {
 }
 
 static tfcl_value squared_difference(tfcl_builder *b, const tfcl_args *args) {
-  return tfcl_square(b, tfcl_sub(b, args->in[0], args->in[1]));
+  return tfcl_abs_squared(b, tfcl_complex_sub(b, input(args, 0), input(args, 1)));
 }
 
-static tfcl_value zero_if_zero(tfcl_builder *b, tfcl_value test, tfcl_value otherwise) {
-  tfcl_value zero = tfcl_number(b, test, 0);
-  return tfcl_select(b, tfcl_eq(b, test, zero), zero, otherwise);
+// Gives zero where input `k` is zero.
+static tfcl_value zero_if_zero(tfcl_builder *b, const tfcl_args *args, int k,
+                               tfcl_complex otherwise) {
+  tfcl_complex zero = tfcl_complex_number(b, otherwise, 0);
+  return output(args,
+                tfcl_complex_select(b, tfcl_complex_eq(b, input(args, k), zero), zero, otherwise));
 }
 
 static tfcl_value no_nan(tfcl_builder *b, const tfcl_args *args) {
-  return zero_if_zero(b, args->in[1], binary(b, args));
+  return zero_if_zero(b, args, 1, combine(b, args));
 }
 
 static tfcl_value xdivy(tfcl_builder *b, const tfcl_args *args) {
-  return zero_if_zero(b, args->in[0], tfcl_div(b, args->in[0], args->in[1]));
+  return zero_if_zero(b, args, 0, combine(b, args));
 }
 
 static tfcl_value xlogy(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value x = args->in[0];
+  tfcl_complex x = input(args, 0),
+               log_y = tfcl_complex_unary(b, args->def->variant, input(args, 1));
   // Round the logarithm to the output type, so that for half types this equals x * log(y).
-  tfcl_value log_y =
-      tfcl_convert(b, tfcl_unary(b, args->def->variant, args->in[1]), args->types[0]);
-  return zero_if_zero(b, x, tfcl_mul(b, x, tfcl_convert(b, log_y, x->dtype)));
+  log_y.re = tfcl_convert(b, tfcl_convert(b, log_y.re, args->types[0]), x.re->dtype);
+  return zero_if_zero(b, args, 0, tfcl_complex_mul(b, x, log_y));
 }
 
 static tfcl_value shift(tfcl_builder *b, const tfcl_args *args) {
@@ -218,74 +240,74 @@ static tfcl_value clip_by_value(tfcl_builder *b, const tfcl_args *args) {
 
 const tfcl_op_def tfcl_math_ops[] = {
     {"Abs", unary, TFCL_FLOATS | TFCL_SIGNED, TFCL_ABS},
-    {"Neg", unary, TFCL_FLOATS | TFCL_SIGNED, TFCL_NEG},
-    {"Sign", sign, TFCL_FLOATS | TFCL_SIGNED},
+    {"Neg", unary, TFCL_INEXACT | TFCL_SIGNED, TFCL_NEG},
+    {"Sign", sign, TFCL_INEXACT | TFCL_SIGNED},
     {"Floor", unary, TFCL_FLOATS, TFCL_FLOOR},
     {"Ceil", unary, TFCL_FLOATS, TFCL_CEIL},
     {"Rint", unary, TFCL_FLOATS, TFCL_RINT},
     {"Round", unary, TFCL_FLOATS, TFCL_RINT},
-    {"Square", square, TFCL_NUMBERS},
-    {"Sqrt", unary, TFCL_FLOATS, TFCL_SQRT},
-    {"Rsqrt", rsqrt, TFCL_FLOATS},
-    {"Reciprocal", reciprocal, TFCL_FLOATS},
-    {"Inv", reciprocal, TFCL_FLOATS},
-    {"Exp", unary, TFCL_FLOATS, TFCL_EXP},
-    {"Expm1", unary, TFCL_FLOATS, TFCL_EXPM1},
-    {"Log", unary, TFCL_FLOATS, TFCL_LOG},
-    {"Log1p", unary, TFCL_FLOATS, TFCL_LOG1P},
-    {"Tanh", unary, TFCL_FLOATS, TFCL_TANH},
+    {"Square", square, TFCL_NUMBERS | TFCL_COMPLEX},
+    {"Sqrt", unary, TFCL_INEXACT, TFCL_SQRT},
+    {"Rsqrt", rsqrt, TFCL_INEXACT},
+    {"Reciprocal", reciprocal, TFCL_INEXACT},
+    {"Inv", reciprocal, TFCL_INEXACT},
+    {"Exp", unary, TFCL_INEXACT, TFCL_EXP},
+    {"Expm1", unary, TFCL_INEXACT, TFCL_EXPM1},
+    {"Log", unary, TFCL_INEXACT, TFCL_LOG},
+    {"Log1p", unary, TFCL_INEXACT, TFCL_LOG1P},
+    {"Tanh", unary, TFCL_INEXACT, TFCL_TANH},
     {"Erf", unary, TFCL_FLOATS, TFCL_ERF},
     {"Erfc", unary, TFCL_FLOATS, TFCL_ERFC},
-    {"Sin", unary, TFCL_FLOATS, TFCL_SIN},
-    {"Cos", unary, TFCL_FLOATS, TFCL_COS},
-    {"Tan", unary, TFCL_FLOATS, TFCL_TAN},
-    {"Asin", unary, TFCL_FLOATS, TFCL_ASIN},
-    {"Acos", unary, TFCL_FLOATS, TFCL_ACOS},
-    {"Atan", unary, TFCL_FLOATS, TFCL_ATAN},
-    {"Sinh", unary, TFCL_FLOATS, TFCL_SINH},
-    {"Cosh", unary, TFCL_FLOATS, TFCL_COSH},
-    {"Asinh", unary, TFCL_FLOATS, TFCL_ASINH},
-    {"Acosh", unary, TFCL_FLOATS, TFCL_ACOSH},
-    {"Atanh", unary, TFCL_FLOATS, TFCL_ATANH},
+    {"Sin", unary, TFCL_INEXACT, TFCL_SIN},
+    {"Cos", unary, TFCL_INEXACT, TFCL_COS},
+    {"Tan", unary, TFCL_INEXACT, TFCL_TAN},
+    {"Asin", unary, TFCL_INEXACT, TFCL_ASIN},
+    {"Acos", unary, TFCL_INEXACT, TFCL_ACOS},
+    {"Atan", unary, TFCL_INEXACT, TFCL_ATAN},
+    {"Sinh", unary, TFCL_INEXACT, TFCL_SINH},
+    {"Cosh", unary, TFCL_INEXACT, TFCL_COSH},
+    {"Asinh", unary, TFCL_INEXACT, TFCL_ASINH},
+    {"Acosh", unary, TFCL_INEXACT, TFCL_ACOSH},
+    {"Atanh", unary, TFCL_INEXACT, TFCL_ATANH},
     {"Lgamma", unary, TFCL_FLOATS, TFCL_LGAMMA},
     {"Digamma", digamma, TFCL_FLOATS},
     {"CheckNumerics", check_numerics, TFCL_FLOATS, .shape_fn = find_inf_and_nan},
     {"IsNan", is_nan, TFCL_FLOATS},
     {"IsInf", compare_with_inf, TFCL_FLOATS, TFCL_EQ},
     {"IsFinite", compare_with_inf, TFCL_FLOATS, TFCL_LT},
-    {"SqrtGrad", unary_grad, TFCL_FLOATS, SQRT},
-    {"RsqrtGrad", unary_grad, TFCL_FLOATS, RSQRT},
-    {"TanhGrad", unary_grad, TFCL_FLOATS, TANH},
-    {"SigmoidGrad", unary_grad, TFCL_FLOATS, SIGMOID},
-    {"ReciprocalGrad", unary_grad, TFCL_FLOATS, RECIPROCAL},
-    {"InvGrad", unary_grad, TFCL_FLOATS, RECIPROCAL},
-    {"Add", binary, TFCL_NUMBERS, TFCL_ADD},
-    {"AddV2", binary, TFCL_NUMBERS, TFCL_ADD},
-    {"AddN", add_n, TFCL_NUMBERS},
-    {"Sub", binary, TFCL_NUMBERS, TFCL_SUB},
-    {"Mul", binary, TFCL_NUMBERS, TFCL_MUL},
-    {"Div", divide, TFCL_NUMBERS, TFCL_DIV},
-    {"RealDiv", binary, TFCL_FLOATS, TFCL_DIV},
+    {"SqrtGrad", unary_grad, TFCL_INEXACT, SQRT},
+    {"RsqrtGrad", unary_grad, TFCL_INEXACT, RSQRT},
+    {"TanhGrad", unary_grad, TFCL_INEXACT, TANH},
+    {"SigmoidGrad", unary_grad, TFCL_INEXACT, SIGMOID},
+    {"ReciprocalGrad", unary_grad, TFCL_INEXACT, RECIPROCAL},
+    {"InvGrad", unary_grad, TFCL_INEXACT, RECIPROCAL},
+    {"Add", binary, TFCL_NUMBERS | TFCL_COMPLEX, TFCL_ADD},
+    {"AddV2", binary, TFCL_NUMBERS | TFCL_COMPLEX, TFCL_ADD},
+    {"AddN", add_n, TFCL_ADDITIVE},
+    {"Sub", binary, TFCL_NUMBERS | TFCL_COMPLEX, TFCL_SUB},
+    {"Mul", binary, TFCL_NUMBERS | TFCL_COMPLEX, TFCL_MUL},
+    {"Div", divide, TFCL_NUMBERS | TFCL_COMPLEX, TFCL_DIV},
+    {"RealDiv", binary, TFCL_INEXACT, TFCL_DIV},
     {"TruncateDiv", truncate_div, TFCL_NUMBERS, TFCL_DIV},
     {"FloorDiv", floor_div, TFCL_NUMBERS, TFCL_DIV},
     {"FloorMod", floor_mod, TFCL_NUMBERS},
     {"Mod", divide, TFCL_NUMBERS, TFCL_REM},
     {"TruncateMod", divide, TFCL_NUMBERS, TFCL_REM},
-    {"Pow", power, TFCL_FLOATS | TFCL_SIGNED},
+    {"Pow", power, TFCL_INEXACT | TFCL_SIGNED, TFCL_POW},
     {"Atan2", binary, TFCL_FLOATS, TFCL_ATAN2},
     {"Cross", cross, TFCL_NUMBERS},
     {"ApproximateEqual", approximately_equal, TFCL_FLOATS},
     {"Maximum", binary, TFCL_NUMBERS, TFCL_MAX},
     {"Minimum", binary, TFCL_NUMBERS, TFCL_MIN},
     {"ClipByValue", clip_by_value, TFCL_NUMBERS},
-    {"SquaredDifference", squared_difference, TFCL_NUMBERS},
-    {"DivNoNan", no_nan, TFCL_FLOATS, TFCL_DIV},
-    {"MulNoNan", no_nan, TFCL_FLOATS, TFCL_MUL},
-    {"Xdivy", xdivy, TFCL_FLOATS},
-    {"Xlogy", xlogy, TFCL_FLOATS, TFCL_LOG},
-    {"Xlog1py", xlogy, TFCL_FLOATS, TFCL_LOG1P},
-    {"Equal", equality, TFCL_ANY_TYPE, TFCL_EQ},
-    {"NotEqual", equality, TFCL_ANY_TYPE, TFCL_NE},
+    {"SquaredDifference", squared_difference, TFCL_NUMBERS | TFCL_COMPLEX},
+    {"DivNoNan", no_nan, TFCL_INEXACT, TFCL_DIV},
+    {"MulNoNan", no_nan, TFCL_INEXACT, TFCL_MUL},
+    {"Xdivy", xdivy, TFCL_INEXACT, TFCL_DIV},
+    {"Xlogy", xlogy, TFCL_INEXACT, TFCL_LOG},
+    {"Xlog1py", xlogy, TFCL_INEXACT, TFCL_LOG1P},
+    {"Equal", equality, TFCL_ANY_TYPE | TFCL_COMPLEX, TFCL_EQ},
+    {"NotEqual", equality, TFCL_ANY_TYPE | TFCL_COMPLEX, TFCL_NE},
     {"Less", binary, TFCL_NUMBERS, TFCL_LT},
     {"LessEqual", binary, TFCL_NUMBERS, TFCL_LE},
     {"Greater", binary_swapped, TFCL_NUMBERS, TFCL_LT},
@@ -300,7 +322,7 @@ const tfcl_op_def tfcl_math_ops[] = {
     {"BitwiseXor", binary, TFCL_INTEGERS, TFCL_XOR},
     {"LeftShift", shift, TFCL_INTEGERS, TFCL_SHL},
     {"RightShift", shift, TFCL_INTEGERS, TFCL_SHR},
-    {"Select", select_v1, TFCL_ANY_TYPE},
-    {"SelectV2", select_v2, TFCL_ANY_TYPE},
+    {"Select", select_v1, TFCL_MOVABLE},
+    {"SelectV2", select_v2, TFCL_MOVABLE},
     {0},
 };

@@ -89,9 +89,9 @@ static tfcl_value l2_loss(tfcl_builder *b, const tfcl_args *args) {
 }
 
 const tfcl_op_def tfcl_nn_ops[] = {
-    {"BiasAdd", bias_add, TFCL_NUMBERS},
-    {"BiasAddV1", bias_add, TFCL_NUMBERS},
-    {"BiasAddGrad", bias_add_grad, TFCL_NUMBERS},
+    {"BiasAdd", bias_add, TFCL_ADDITIVE},
+    {"BiasAddV1", bias_add, TFCL_ADDITIVE},
+    {"BiasAddGrad", bias_add_grad, TFCL_ADDITIVE},
     {"Softmax", softmax, TFCL_FLOATS},
     {"LogSoftmax", log_softmax, TFCL_FLOATS},
     {"SoftmaxCrossEntropyWithLogits", cross_entropy, TFCL_FLOATS},

@@ -54,9 +54,9 @@ static tfcl_value mirror_pad(tfcl_builder *b, const tfcl_args *args) {
 }
 
 const tfcl_op_def tfcl_pad_ops[] = {
-    {"Pad", pad, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1)},
-    {"PadV2", pad, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1)},
-    {"MirrorPad", mirror_pad, TFCL_ANY_TYPE, false, TFCL_ARG(1)},
-    {"MirrorPadGrad", mirror_pad, TFCL_NUMBERS, true, TFCL_ARG(1)},
+    {"Pad", pad, TFCL_MOVABLE, .const_args = TFCL_ARG(1)},
+    {"PadV2", pad, TFCL_MOVABLE, .const_args = TFCL_ARG(1)},
+    {"MirrorPad", mirror_pad, TFCL_MOVABLE, false, TFCL_ARG(1)},
+    {"MirrorPadGrad", mirror_pad, TFCL_ADDITIVE, true, TFCL_ARG(1)},
     {0},
 };

@@ -11,10 +11,13 @@ static tfcl_value reduction(tfcl_builder *b, const tfcl_args *args) {
   for (int d = 0; d < kept.rank; d++)
     if (tfcl_has_bit(axes, d)) kept.dims[d] = 1;
   int op = args->def->variant;
-  tfcl_value y = op == MEAN   ? tfcl_mean(b, x, axes)
-                 : op == NORM ? tfcl_sqrt(b, tfcl_reduce(b, TFCL_ADD, tfcl_square(b, x), axes))
-                              : tfcl_reduce(b, op, x, axes);
-  return tfcl_int_attr(args, "keep_dims") ? tfcl_reshape(b, y, kept) : y;
+  tfcl_complex z = tfcl_complex_input(args, 0);
+  if (op == NORM)
+    z = tfcl_as_complex(tfcl_sqrt(b, tfcl_reduce(b, TFCL_ADD, tfcl_abs_squared(b, z), axes)));
+  else
+    z = op == MEAN ? TFCL_MAP_PARTS(tfcl_mean, b, z, axes) : tfcl_complex_reduce(b, op, z, axes);
+  if (tfcl_int_attr(args, "keep_dims")) z = TFCL_MAP_PARTS(tfcl_reshape, b, z, kept);
+  return tfcl_complex_output(args, 0, z);
 }
 
 // The index of the first maximum or minimum. As in TensorFlow's CPU kernel, NaN is ignored.
@@ -40,27 +43,30 @@ static tfcl_value cumulative(tfcl_builder *b, const tfcl_args *args) {
   int64_t axis = tfcl_const_axis(b, args->in[1], x->shape.rank);
   if (b->error) return x;
   uint32_t reversed = tfcl_int_attr(args, "reverse") ? 1U << axis : 0;
-  x = tfcl_reverse(b, x, reversed);
+  tfcl_complex z = tfcl_complex_input(args, 0);
+  z = TFCL_MAP_PARTS(tfcl_reverse, b, z, reversed);
   if (tfcl_int_attr(args, "exclusive")) {
     tfcl_pad_attrs shift = {0};
     shift.low[axis] = 1;
-    x = tfcl_pad(b, x, tfcl_number(b, x, op == TFCL_MUL), x->shape, shift);
+    z.re = tfcl_pad(b, z.re, tfcl_number(b, x, op == TFCL_MUL), x->shape, shift);
+    if (z.im) z.im = tfcl_pad(b, z.im, tfcl_number(b, x, 0), x->shape, shift);
   }
-  return tfcl_reverse(b, tfcl_scan(b, op, x, axis), reversed);
+  z = tfcl_complex_scan(b, op, z, axis);
+  return tfcl_complex_output(args, 0, TFCL_MAP_PARTS(tfcl_reverse, b, z, reversed));
 }
 
 const tfcl_op_def tfcl_reduce_ops[] = {
-    {"Sum", reduction, TFCL_NUMBERS, TFCL_ADD, TFCL_ARG(1)},
-    {"Mean", reduction, TFCL_NUMBERS, MEAN, TFCL_ARG(1)},
-    {"Prod", reduction, TFCL_NUMBERS, TFCL_MUL, TFCL_ARG(1)},
+    {"Sum", reduction, TFCL_NUMBERS | TFCL_COMPLEX, TFCL_ADD, TFCL_ARG(1)},
+    {"Mean", reduction, TFCL_NUMBERS | TFCL_COMPLEX, MEAN, TFCL_ARG(1)},
+    {"Prod", reduction, TFCL_NUMBERS | TFCL_COMPLEX, TFCL_MUL, TFCL_ARG(1)},
     {"Max", reduction, TFCL_NUMBERS, TFCL_MAX, TFCL_ARG(1)},
     {"Min", reduction, TFCL_NUMBERS, TFCL_MIN, TFCL_ARG(1)},
     {"All", reduction, TFCL_BOOLS, TFCL_AND, TFCL_ARG(1)},
     {"Any", reduction, TFCL_BOOLS, TFCL_OR, TFCL_ARG(1)},
     {"ArgMax", arg_reduce, TFCL_ANY_TYPE, TFCL_MAX, TFCL_ARG(1)},
     {"ArgMin", arg_reduce, TFCL_ANY_TYPE, TFCL_MIN, TFCL_ARG(1)},
-    {"Cumsum", cumulative, TFCL_NUMBERS, TFCL_ADD, TFCL_ARG(1)},
-    {"Cumprod", cumulative, TFCL_NUMBERS, TFCL_MUL, TFCL_ARG(1)},
-    {"EuclideanNorm", reduction, TFCL_FLOATS, NORM, TFCL_ARG(1)},
+    {"Cumsum", cumulative, TFCL_NUMBERS | TFCL_COMPLEX, TFCL_ADD, TFCL_ARG(1)},
+    {"Cumprod", cumulative, TFCL_NUMBERS | TFCL_COMPLEX, TFCL_MUL, TFCL_ARG(1)},
+    {"EuclideanNorm", reduction, TFCL_INEXACT, NORM, TFCL_ARG(1)},
     {0},
 };

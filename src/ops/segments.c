@@ -77,15 +77,15 @@ static tfcl_value bincount(tfcl_builder *b, const tfcl_args *args) {
 }
 
 const tfcl_op_def tfcl_segment_ops[] = {
-    {"UnsortedSegmentSum", unsorted_segment, TFCL_NUMBERS, TFCL_ADD, TFCL_ARG(2)},
+    {"UnsortedSegmentSum", unsorted_segment, TFCL_ADDITIVE, TFCL_ADD, TFCL_ARG(2)},
     {"UnsortedSegmentProd", unsorted_segment, TFCL_NUMBERS, TFCL_MUL, TFCL_ARG(2)},
     {"UnsortedSegmentMax", unsorted_segment, TFCL_NUMBERS, TFCL_MAX, TFCL_ARG(2)},
     {"UnsortedSegmentMin", unsorted_segment, TFCL_NUMBERS, TFCL_MIN, TFCL_ARG(2)},
-    {"SegmentSum", sorted_segment, TFCL_NUMBERS, TFCL_ADD, .shape_fn = count_segments},
+    {"SegmentSum", sorted_segment, TFCL_ADDITIVE, TFCL_ADD, .shape_fn = count_segments},
     {"SegmentProd", sorted_segment, TFCL_NUMBERS, TFCL_MUL, .shape_fn = count_segments},
     {"SegmentMax", sorted_segment, TFCL_NUMBERS, TFCL_MAX, .shape_fn = count_segments},
     {"SegmentMin", sorted_segment, TFCL_NUMBERS, TFCL_MIN, .shape_fn = count_segments},
-    {"SegmentMean", sorted_segment, TFCL_NUMBERS, MEAN, .shape_fn = count_segments},
+    {"SegmentMean", sorted_segment, TFCL_ADDITIVE, MEAN, .shape_fn = count_segments},
     {"Bincount", bincount, TFCL_NUMBERS, false, TFCL_ARG(1)},
     {"DenseBincount", bincount, TFCL_NUMBERS, true, TFCL_ARG(1)},
     {0},

@@ -4,8 +4,11 @@
 static tfcl_value constant(tfcl_builder *b, const tfcl_args *args) {
   const tfcl_attr *value = tfcl_attr_of(args, "value");
   const tfcl_tensor *t = &value->tensor;
-  return tfcl_broadcast(
-      b, tfcl_constant(b, t->dtype, value->splat ? TFCL_SCALAR : t->shape, t->data), t->shape);
+  tfcl_op_type type = (tfcl_op_type)value->integer;
+  tfcl_shape stored = value->splat ? tfcl_encoded_shape(type, TFCL_SCALAR) : t->shape;
+  tfcl_complex z = tfcl_decode(b, type, tfcl_constant(b, t->dtype, stored, t->data));
+  return tfcl_complex_output(
+      args, 0, TFCL_MAP_PARTS(tfcl_broadcast, b, z, tfcl_decoded_shape(type, t->shape)));
 }
 
 static tfcl_value identity(tfcl_builder *b, const tfcl_args *args) {
@@ -189,29 +192,29 @@ enum { ALL_ARGS = 0xFF, SHAPE_QUERY = TFCL_CLUSTER_ONLY | TFCL_SHAPE_ONLY };
 #define SHAPE_ARITHMETIC .const_args = ALL_ARGS, .flags = TFCL_CLUSTER_ONLY
 
 const tfcl_op_def tfcl_shape_ops[] = {
-    {"Const", constant, TFCL_ANY_TYPE, .flags = TFCL_CLUSTER_ONLY},
-    {"NoOp", identity, TFCL_ANY_TYPE, .flags = TFCL_CLUSTER_ONLY},
-    {"Identity", identity, TFCL_ANY_TYPE, .flags = TFCL_CLUSTER_ONLY},
-    {"IdentityN", identity, TFCL_ANY_TYPE, .flags = TFCL_CLUSTER_ONLY},
-    {"StopGradient", identity, TFCL_ANY_TYPE, .flags = TFCL_CLUSTER_ONLY},
+    {"Const", constant, TFCL_ANY_TYPE | TFCL_COMPLEX, .flags = TFCL_CLUSTER_ONLY},
+    {"NoOp", identity, TFCL_MOVABLE, .flags = TFCL_CLUSTER_ONLY},
+    {"Identity", identity, TFCL_MOVABLE, .flags = TFCL_CLUSTER_ONLY},
+    {"IdentityN", identity, TFCL_MOVABLE, .flags = TFCL_CLUSTER_ONLY},
+    {"StopGradient", identity, TFCL_MOVABLE, .flags = TFCL_CLUSTER_ONLY},
     {"PreventGradient", identity, TFCL_ON_DEVICE, .flags = TFCL_CLUSTER_ONLY},
-    {"Snapshot", identity, TFCL_ANY_TYPE},
-    {"GuaranteeConst", identity, TFCL_ANY_TYPE},
-    {"DeepCopy", identity, TFCL_ANY_TYPE},
-    {"EnsureShape", ensure_shape, TFCL_ANY_TYPE, .flags = TFCL_CLUSTER_ONLY},
-    {"Reshape", reshape, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1), .flags = TFCL_CLUSTER_ONLY},
-    {"Squeeze", squeeze, TFCL_ANY_TYPE, .flags = TFCL_CLUSTER_ONLY},
-    {"ExpandDims", expand_dims, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1),
+    {"Snapshot", identity, TFCL_MOVABLE},
+    {"GuaranteeConst", identity, TFCL_MOVABLE},
+    {"DeepCopy", identity, TFCL_MOVABLE},
+    {"EnsureShape", ensure_shape, TFCL_MOVABLE, .flags = TFCL_CLUSTER_ONLY},
+    {"Reshape", reshape, TFCL_MOVABLE, .const_args = TFCL_ARG(1), .flags = TFCL_CLUSTER_ONLY},
+    {"Squeeze", squeeze, TFCL_MOVABLE, .flags = TFCL_CLUSTER_ONLY},
+    {"ExpandDims", expand_dims, TFCL_MOVABLE, .const_args = TFCL_ARG(1),
      .flags = TFCL_CLUSTER_ONLY},
-    {"Shape", shape_n, TFCL_ANY_TYPE, .flags = SHAPE_QUERY},
-    {"ShapeN", shape_n, TFCL_ANY_TYPE, .flags = SHAPE_QUERY},
-    {"VariableShape", shape_n, TFCL_ANY_TYPE, .flags = SHAPE_QUERY},
-    {"Size", size, TFCL_ANY_TYPE, .flags = SHAPE_QUERY},
-    {"Rank", rank, TFCL_ANY_TYPE, .flags = SHAPE_QUERY},
-    {"ZerosLike", filled_like, TFCL_ANY_TYPE, 0, .flags = TFCL_SHAPE_ONLY},
-    {"OnesLike", filled_like, TFCL_ANY_TYPE, 1, .flags = TFCL_SHAPE_ONLY},
-    {"Fill", fill, TFCL_ANY_TYPE, .const_args = TFCL_ARG(0)},
-    {"Empty", empty, TFCL_ANY_TYPE, .const_args = TFCL_ARG(0)},
+    {"Shape", shape_n, TFCL_MOVABLE, .flags = SHAPE_QUERY},
+    {"ShapeN", shape_n, TFCL_MOVABLE, .flags = SHAPE_QUERY},
+    {"VariableShape", shape_n, TFCL_MOVABLE, .flags = SHAPE_QUERY},
+    {"Size", size, TFCL_MOVABLE, .flags = SHAPE_QUERY},
+    {"Rank", rank, TFCL_MOVABLE, .flags = SHAPE_QUERY},
+    {"ZerosLike", filled_like, TFCL_MOVABLE, 0, .flags = TFCL_SHAPE_ONLY},
+    {"OnesLike", filled_like, TFCL_ANY_TYPE | TFCL_COMPLEX, 1, .flags = TFCL_SHAPE_ONLY},
+    {"Fill", fill, TFCL_MOVABLE, .const_args = TFCL_ARG(0)},
+    {"Empty", empty, TFCL_MOVABLE, .const_args = TFCL_ARG(0)},
     {"Range", range, TFCL_NUMBERS, .const_args = ALL_ARGS},
     {"BroadcastArgs", broadcast_args, TFCL_INTEGERS, SHAPE_ARITHMETIC},
     {"BroadcastGradientArgs", broadcast_gradient_args, TFCL_INTEGERS, SHAPE_ARITHMETIC},

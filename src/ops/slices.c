@@ -219,12 +219,12 @@ static tfcl_value update_slice(tfcl_builder *b, const tfcl_args *args) {
 enum { BOUNDS = TFCL_ARG(1) | TFCL_ARG(2) | TFCL_ARG(3) };
 
 const tfcl_op_def tfcl_slice_ops[] = {
-    {"Slice", slice, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1) | TFCL_ARG(2)},
-    {"Split", split, TFCL_ANY_TYPE, .const_args = TFCL_ARG(0)},
-    {"SplitV", split_v, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1) | TFCL_ARG(2)},
-    {"Unpack", unpack, TFCL_ANY_TYPE},
-    {"StridedSlice", strided_slice, TFCL_ANY_TYPE, .const_args = BOUNDS},
-    {"StridedSliceGrad", strided_slice_grad, TFCL_ANY_TYPE, .const_args = TFCL_ARG(0) | BOUNDS},
-    {"TensorStridedSliceUpdate", update_slice, TFCL_ANY_TYPE, .const_args = BOUNDS},
+    {"Slice", slice, TFCL_MOVABLE, .const_args = TFCL_ARG(1) | TFCL_ARG(2)},
+    {"Split", split, TFCL_MOVABLE, .const_args = TFCL_ARG(0)},
+    {"SplitV", split_v, TFCL_MOVABLE, .const_args = TFCL_ARG(1) | TFCL_ARG(2)},
+    {"Unpack", unpack, TFCL_MOVABLE},
+    {"StridedSlice", strided_slice, TFCL_MOVABLE, .const_args = BOUNDS},
+    {"StridedSliceGrad", strided_slice_grad, TFCL_MOVABLE, .const_args = TFCL_ARG(0) | BOUNDS},
+    {"TensorStridedSliceUpdate", update_slice, TFCL_MOVABLE, .const_args = BOUNDS},
     {0},
 };

@@ -46,9 +46,9 @@ static tfcl_value identity(tfcl_builder *b, const tfcl_args *args) {
 }
 
 const tfcl_op_def tfcl_xla_ops[] = {
-    {"XlaDynamicSlice", dynamic_slice, TFCL_ANY_TYPE, .const_args = TFCL_ARG(2)},
-    {"XlaDynamicUpdateSlice", dynamic_update_slice, TFCL_ANY_TYPE},
-    {"XlaPad", pad, TFCL_ANY_TYPE, .const_args = TFCL_ARG(2) | TFCL_ARG(3) | TFCL_ARG(4)},
-    {"XlaSharding", identity, TFCL_ANY_TYPE},
+    {"XlaDynamicSlice", dynamic_slice, TFCL_MOVABLE, .const_args = TFCL_ARG(2)},
+    {"XlaDynamicUpdateSlice", dynamic_update_slice, TFCL_MOVABLE},
+    {"XlaPad", pad, TFCL_MOVABLE, .const_args = TFCL_ARG(2) | TFCL_ARG(3) | TFCL_ARG(4)},
+    {"XlaSharding", identity, TFCL_MOVABLE},
     {0},
 };

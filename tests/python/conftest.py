@@ -15,6 +15,9 @@ if "TFCL_CACHE_DIR" not in os.environ:
 # differ on empty tensors, NaN and bad input.
 os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
 
+# The tests run on a CPU device, and must reach every formula that a graphics card would.
+os.environ["TFCL_HOST_KERNELS"] = "0"
+
 import tensorflow as tf
 import tfcl
 

@@ -75,3 +75,21 @@ def test_in_a_cluster(op, request, subtests):
     assert report.stats["launches"] > 0 or not needs_launch(op, typed[0][1], report.result[0])
     assert clusters_of(report) or op.startswith(("Assign", "ResourceSparseApply"))
     assert clusters_of(report) or not _plugin.is_math(op) or report.stats["op_calls"] >= len(typed)
+
+
+@pytest.mark.parametrize(
+    "op", [op for op in sorted(CASES) if any(case.differentiated for case in CASES[op])]
+)
+def test_gradient(op, request, subtests):
+    for dtype in chosen_types(op, request):
+        cases = sweep.typed_cases(op, dtype, differentiated=True)
+        if not request.config.getoption("full"):
+            del cases[1:]
+        if not cases:
+            continue
+        report = tfcl.explain(sweep.run, op, cases, DEVICE, sweep.force_cluster, gradient=True)
+        assert report.fallbacks == []
+        assert report.stats["launches"] > 0
+        for number, (arguments, results) in enumerate(zip(cases, report.result, strict=True)):
+            with subtests.test(dtype=dtype, case=number):
+                sweep.check(op, arguments, dtype, results, gradient=True)

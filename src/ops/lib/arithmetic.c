@@ -17,6 +17,13 @@ tfcl_value tfcl_sign(tfcl_builder *b, tfcl_value x) {
                      tfcl_select(b, tfcl_lt(b, x, zero), tfcl_number(b, x, -1), x));
 }
 
+tfcl_value tfcl_copy_sign(tfcl_builder *b, tfcl_value magnitude, tfcl_value sign) {
+  tfcl_value bits = tfcl_bitcast(b, sign, tfcl_signed_type(tfcl_dtype_size(sign->dtype)));
+  magnitude = tfcl_abs(b, magnitude);
+  return tfcl_select(b, tfcl_lt(b, bits, tfcl_number(b, bits, 0)), tfcl_neg(b, magnitude),
+                     magnitude);
+}
+
 // Not floor(|x| + 0.5), which would round up the largest float below 0.5.
 tfcl_value tfcl_round_away(tfcl_builder *b, tfcl_value x) {
   tfcl_value magnitude = tfcl_abs(b, x), floored = tfcl_floor(b, magnitude);

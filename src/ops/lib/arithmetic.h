@@ -56,6 +56,7 @@ static inline tfcl_value tfcl_flatten(tfcl_builder *b, tfcl_value x) {
 tfcl_value tfcl_is_finite(tfcl_builder *b, tfcl_value x);
 tfcl_value tfcl_reciprocal(tfcl_builder *b, tfcl_value x);
 tfcl_value tfcl_sign(tfcl_builder *b, tfcl_value x);
+tfcl_value tfcl_copy_sign(tfcl_builder *b, tfcl_value magnitude, tfcl_value sign);
 tfcl_value tfcl_sigmoid(tfcl_builder *b, tfcl_value x);
 tfcl_value tfcl_power(tfcl_builder *b, tfcl_value x, tfcl_value y);
 

@@ -37,6 +37,23 @@ void tfcl_find_constants(tfcl_arena *arena, tfcl_computation *computation) {
   }
 }
 
+void tfcl_find_input_types(tfcl_arena *arena, tfcl_computation *computation) {
+  tfcl_op_type *types = TFCL_NEW(arena, tfcl_op_type, computation->inputs.count);
+  computation->input_types = (tfcl_op_types){types, computation->inputs.count};
+  for (int pass = 0; pass < 2; pass++)
+    for (int s = 0; s < computation->steps.count; s++) {
+      tfcl_step *step = &computation->steps.at[s];
+      for (int k = 0; k < step->input_types.count; k++) {
+        tfcl_wire wire = step->inputs.at[k];
+        if (wire.step >= 0) continue;
+        if (pass)
+          step->input_types.at[k] = types[wire.output];
+        else if (tfcl_type_in(step->input_types.at[k], TFCL_ENCODED))
+          types[wire.output] = step->input_types.at[k];
+      }
+    }
+}
+
 bool tfcl_is_folded(const tfcl_computation *computation, int input, const tfcl_tensor *argument) {
   return tfcl_ints_find(&computation->guaranteed, input) >= 0 &&
          tfcl_elements(&argument->shape) <= TFCL_SMALL;

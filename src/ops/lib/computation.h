@@ -21,13 +21,17 @@ typedef struct {
   TFCL_LIST(tfcl_step) steps;  // Topologically sorted by data and control edges.
   TFCL_LIST(tfcl_output) outputs;
   bool is_cluster;
-  tfcl_ints guaranteed;  // The inputs that feed a GuaranteeConst.
+  tfcl_ints guaranteed;       // The inputs that feed a GuaranteeConst.
+  tfcl_op_types input_types;  // As in a step.
 } tfcl_computation;
 
 bool tfcl_has_loop(const tfcl_computation *computation);
 
 // Fills in `guaranteed` from the steps.
 void tfcl_find_constants(tfcl_arena *arena, tfcl_computation *computation);
+
+// Fills in `input_types` from the steps. A step that does not know its variable's type learns it.
+void tfcl_find_input_types(tfcl_arena *arena, tfcl_computation *computation);
 
 // Whether the argument is folded into the graph as a constant. If so, its data must be on the host.
 bool tfcl_is_folded(const tfcl_computation *computation, int input, const tfcl_tensor *argument);

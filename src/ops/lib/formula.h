@@ -9,7 +9,18 @@
 #include "ops/lib/op_def.h"
 
 // Every type but int32, which TensorFlow keeps on the host, where no kernel can update it in place.
-enum { TFCL_ON_DEVICE = TFCL_ANY_TYPE & ~(1 << TFCL_I32) };
+enum { TFCL_ON_DEVICE = TFCL_MOVABLE & ~(1 << TFCL_I32) };
+
+// Input `k` with its imaginary part, if it has one.
+static inline tfcl_complex tfcl_complex_input(const tfcl_args *args, int k) {
+  return (tfcl_complex){args->in[k], args->imag_in ? args->imag_in[k] : NULL};
+}
+
+// Sets the imaginary part of output `k`. Returns the real part, for the formula to return or store.
+static inline tfcl_value tfcl_complex_output(const tfcl_args *args, int k, tfcl_complex z) {
+  if (z.im) args->imag_out[k] = z.im;
+  return z.re;
+}
 
 // A missing attribute reads as zero, "" or an empty list.
 const tfcl_attr *tfcl_attr_of(const tfcl_args *args, const char *name);

@@ -1,7 +1,7 @@
 // op_def.h: an op's table entry, and its formula's arguments. Independent of TensorFlow's headers.
 #pragma once
 
-#include "ir/builder.h"
+#include "ops/lib/encodings.h"
 
 typedef struct {
   int64_t count;
@@ -11,11 +11,11 @@ typedef struct {
 // An op's attribute. Only the field for its kind is set.
 typedef struct {
   const char *name;
-  int64_t integer;  // Also holds a bool, or a tfcl_dtype.
+  int64_t integer;  // Also holds a bool, or a type as its decoded tfcl_dtype.
   double real;
   const char *string;
   tfcl_int_list list;  // Also a shape: -1 is an unknown size, and a count of -1 an unknown rank.
-  tfcl_tensor tensor;  // Also a list of floats.
+  tfcl_tensor tensor;  // Encoded, and `integer` is its tfcl_op_type. Also a list of floats.
   bool splat;          // The tensor's data is a single element, repeated over its shape.
 } tfcl_attr;
 
@@ -31,6 +31,9 @@ typedef struct {
   tfcl_value *in;
   tfcl_value *out;          // The formula returns output 0, and stores the others here.
   const tfcl_dtype *types;  // The output types. The caller converts the results to them.
+  // Of a complex input or output, the lists above have the real part and these the imaginary one.
+  // Other entries are null, and so may the lists be. See tfcl_complex_input().
+  tfcl_value *imag_in, *imag_out;
 } tfcl_args;
 
 typedef tfcl_value tfcl_formula_fn(tfcl_builder *b, const tfcl_args *args);
@@ -48,6 +51,15 @@ enum {
   TFCL_OPAQUE = 128,       // User-defined, so the interpreter may be unable to evaluate it.
 };
 
+// For a row's `types`. With TFCL_COMPLEX, the formula handles both parts of complex numbers. With
+// TFCL_BY_PARTS it is linear, or only moves elements, and is called on each part in turn.
+enum {
+  TFCL_BY_PARTS = TFCL_COMPLEX | 1 << TFCL_OP_TYPE_COUNT,
+  TFCL_MOVABLE = TFCL_ANY_TYPE | TFCL_BY_PARTS,
+  TFCL_ADDITIVE = TFCL_NUMBERS | TFCL_BY_PARTS,
+  TFCL_INEXACT = TFCL_FLOATS | TFCL_COMPLEX,
+};
+
 #define TFCL_ARG(position) (1U << (position))
 
 typedef struct tfcl_op_def {
@@ -61,4 +73,6 @@ typedef struct tfcl_op_def {
   // clustered. The host waits for the int64 results, which `lower` gets as a last constant input.
   tfcl_formula_fn *shape_fn;
   const char *identity;  // Distinguishes user-defined formulas for the same op.
+  // The types for which TensorFlow's own kernel is much the faster on a CPU, and so runs there.
+  uint32_t host_types;
 } tfcl_op_def;

@@ -41,38 +41,12 @@ static tfcl_value *copy_values(tfcl_builder *b, const tfcl_value *values, int co
   return tfcl_arena_copy(b->arena, values, count * sizeof(tfcl_value));
 }
 
-static void locate_error(tfcl_builder *b, const tfcl_step *step, const tfcl_value *in) {
-  tfcl_strbuf shapes = {.arena = b->arena};
-  for (int k = 0; k < step->inputs.count; k++)
-    tfcl_appendf(&shapes, "%s%s", k ? ", " : "", tfcl_type_text(b->arena, in[k]));
-  bool named = !tfcl_equal(step->name, step->def->name);
-  b->error = tfcl_format(b->arena, "%s(%s)%s%s: %s", b->origin, tfcl_string(&shapes),
-                         named ? " at node " : "", named ? step->name : "", b->error);
-}
-
-// An op that accepts bools does no arithmetic, so it needs no upcast.
-static tfcl_value upcast(tfcl_builder *b, const tfcl_op_def *def, tfcl_value x) {
-  bool keep_type = def->types & TFCL_BOOLS || def->flags & TFCL_NO_UPCAST;
-  return keep_type ? x : tfcl_widen(b, x);
-}
-
 static void lower_op(tfcl_builder *b, tfcl_environment *env, int s) {
-  enum { EXTRA_OUTPUTS = 8 };  // A formula may set outputs that older versions of its op lack.
   const tfcl_step *step = &env->steps[s];
-  int count = step->inputs.count, outputs = step->outputs.count;
-  tfcl_value *given = inputs_of(b, env, s), *before = TFCL_NEW(b->arena, tfcl_value, count);
-  for (int k = 0; k < count; k++) before[k] = upcast(b, step->def, given[k]);
-  tfcl_value *in = copy_values(b, before, count);
-  tfcl_value *out = env->outputs[s] = TFCL_NEW(b->arena, tfcl_value, outputs + EXTRA_OUTPUTS);
-  tfcl_args args = {step->def, &step->attrs, count, outputs, in, out, step->outputs.at};
-  b->unchecked = tfcl_int_attr(&args, TFCL_UNCHECKED_ATTR);
-  out[0] = (step->is_shape_fn ? step->def->shape_fn : step->def->lower)(b, &args);
-  if (b->error) locate_error(b, step, given);
-  for (int k = 0; k < outputs && !b->error; k++)
-    out[k] = tfcl_convert(b, out[k], step->outputs.at[k]);
-  for (int k = 0; k < count && !b->error; k++)
-    if (in[k] != before[k])
-      *tfcl_wire_value(env, step->inputs.at[k]) = tfcl_convert(b, in[k], given[k]->dtype);
+  tfcl_value *given = inputs_of(b, env, s), *in = copy_values(b, given, step->inputs.count);
+  env->outputs[s] = tfcl_call_formula(b, step, in);
+  for (int k = 0; k < step->inputs.count && !b->error; k++)
+    if (in[k] != given[k]) *tfcl_wire_value(env, step->inputs.at[k]) = in[k];
 }
 
 static const tfcl_attr *attr_of(const tfcl_step *step, const char *name) {

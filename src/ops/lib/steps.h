@@ -11,6 +11,8 @@ typedef struct {
 
 typedef TFCL_LIST(tfcl_wire) tfcl_wires;
 
+typedef TFCL_LIST(tfcl_op_type) tfcl_op_types;
+
 // Marks a node of a jit_compile=True function. It sets the builder's `unchecked`.
 #define TFCL_UNCHECKED_ATTR "_tfcl_unchecked"
 
@@ -32,8 +34,9 @@ typedef struct {
   const char *name;  // The node's name, for error messages.
   tfcl_attrs attrs;
   tfcl_wires inputs;
-  TFCL_LIST(tfcl_dtype) outputs;
-  bool is_shape_fn;  // Call the op's `shape_fn` instead of its `lower`.
+  tfcl_op_types outputs;
+  tfcl_op_types input_types;  // Only encoded types matter, and without any it may be empty.
+  bool is_shape_fn;           // Call the op's `shape_fn` instead of its `lower`.
   tfcl_step_kind kind;
   int gate;          // If not 0, one more than the index of the GATE without which it does not run.
   const void *node;  // What the front end imported it from.
@@ -58,6 +61,10 @@ typedef struct {
 } tfcl_environment;
 
 tfcl_value *tfcl_wire_value(const tfcl_environment *env, tfcl_wire wire);
+
+// call_formula.c: lowers an op's step on encoded inputs, and returns its encoded outputs. If it
+// assigns to a variable, that entry of `in` is replaced.
+tfcl_value *tfcl_call_formula(tfcl_builder *b, const tfcl_step *step, tfcl_value *in);
 
 // Lowers the steps in [from, to). Errors go to the builder, and name the step.
 void tfcl_lower_steps(tfcl_builder *b, tfcl_environment *env, int from, int to);

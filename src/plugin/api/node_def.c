@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/settings.h"
 #include "device/device.h"
 #include "ir/interpret.h"
 #include "plugin/api/devices.h"
@@ -146,23 +147,35 @@ const Tf__AttrDef *tfcl_main_type_attr(const Tf__OpDef *tf_op) {
   return NULL;
 }
 
+// The types of `host_types` that TensorFlow's kernel gets, since every device is a CPU.
+static uint32_t types_on_host(const tfcl_op_def *def) {
+  for (int i = 0; tfcl_visible_device(i); i++)
+    if (!tfcl_on_cpu(&tfcl_visible_device(i)->target)) return 0;
+  return tfcl_get_settings()->host_kernels ? def->host_types : 0;
+}
+
+bool tfcl_leaves_to_host(const tfcl_op_def *def) {
+  return types_on_host(def) && !(def->types & ~def->host_types & (TFCL_ANY_TYPE | TFCL_ENCODED));
+}
+
 uint32_t tfcl_allowed_types(const tfcl_op_def *def, const Tf__OpDef *tf_op,
                             const Tf__AttrDef *attr) {
   // TensorFlow puts a reference variable of any other type on the CPU.
-  enum { REF_TYPES = TFCL_FLOATS | TFCL_BOOLS | 1 << TFCL_I64 | 1 << TFCL_U32 };
-  uint32_t types = TFCL_ANY_TYPE;
+  enum { REF_TYPES = TFCL_INEXACT | TFCL_BOOLS | 1 << TFCL_I64 | 1 << TFCL_U32 };
+  uint32_t types = TFCL_ANY_TYPE | (def->types & TFCL_ENCODED);
   if (attr == tfcl_main_type_attr(tf_op))
-    types = def->types & (tf_op->n_input_arg && tf_op->input_arg[0]->is_ref ? REF_TYPES : types);
+    types &= def->types & ~types_on_host(def) &
+             (tf_op->n_input_arg && tf_op->input_arg[0]->is_ref ? REF_TYPES : types);
   if (tfcl_visible_device(0) && !tfcl_device_with_float64())
-    types &= def->flags & TFCL_USES_FLOAT64 ? 0 : ~(1U << TFCL_F64);
-  for (tfcl_dtype dtype = 0; dtype < TFCL_DTYPE_COUNT && attr->allowed_values; dtype++)
-    if (!tfcl_list_has_type(attr->allowed_values, tfcl_tf_type(dtype))) types &= ~(1U << dtype);
+    types &= def->flags & TFCL_USES_FLOAT64 ? 0 : ~(1U << TFCL_F64 | 1U << TFCL_C128);
+  for (tfcl_op_type type = 0; type < TFCL_OP_TYPE_COUNT && attr->allowed_values; type++)
+    if (!tfcl_list_has_type(attr->allowed_values, tfcl_tf_type(type))) types &= ~(1U << type);
   return types;
 }
 
 static bool tf_type_in(int tf_type, uint32_t types) {
-  tfcl_dtype dtype;
-  return tfcl_dtype_from(tf_type, &dtype) && tfcl_dtype_in(dtype, types);
+  tfcl_op_type type;
+  return tfcl_op_type_from(tf_type, &type) && tfcl_type_in(type, types);
 }
 
 static bool is_supported(const tfcl_op_def *def, const Tf__OpDef *tf_op, const Tf__NodeDef *node) {
@@ -176,7 +189,7 @@ static bool is_supported(const tfcl_op_def *def, const Tf__OpDef *tf_op, const T
     for (size_t k = 0; value->list && k < value->list->n_type; k++)
       if (!tf_type_in(value->list->type[k], tfcl_allowed_types(def, tf_op, attr))) return false;
   }
-  return true;
+  return !tfcl_leaves_to_host(def);
 }
 
 static void add_args(tfcl_arena *arena, const Tf__NodeDef *node, const Tf__ArgDef *arg,
@@ -243,13 +256,16 @@ bool tfcl_output_on_host(const tfcl_node_args *inputs, tfcl_node_arg arg) {
 
 static size_t value_count(const Tf__TensorProto *t) {
   return t->n_float_val + t->n_double_val + t->n_int_val + t->n_int64_val + t->n_bool_val +
-         t->n_uint32_val + t->n_uint64_val + t->n_half_val;
+         t->n_uint32_val + t->n_uint64_val + t->n_half_val +
+         (t->n_scomplex_val + t->n_dcomplex_val) / 2;
 }
 
 static tfcl_scalar value_at(const Tf__TensorProto *t, tfcl_dtype dtype, size_t i) {
   if (i < t->n_half_val) return tfcl_load_scalar(dtype, &t->half_val[i], 0);
   if (i < t->n_float_val) return (tfcl_scalar){.f = t->float_val[i]};
   if (i < t->n_double_val) return (tfcl_scalar){.f = t->double_val[i]};
+  if (i < t->n_scomplex_val) return (tfcl_scalar){.f = t->scomplex_val[i]};
+  if (i < t->n_dcomplex_val) return (tfcl_scalar){.f = t->dcomplex_val[i]};
   if (i < t->n_int_val) return (tfcl_scalar){.i = t->int_val[i]};
   if (i < t->n_int64_val) return (tfcl_scalar){.i = t->int64_val[i]};
   if (i < t->n_bool_val) return (tfcl_scalar){.i = t->bool_val[i] != 0};
@@ -258,10 +274,12 @@ static tfcl_scalar value_at(const Tf__TensorProto *t, tfcl_dtype dtype, size_t i
 }
 
 static tfcl_tensor tensor_type(const Tf__TensorProto *t) {
-  tfcl_tensor tensor = {0};
-  tfcl_dtype_from(t->dtype, &tensor.dtype);
+  tfcl_op_type type;
+  tfcl_op_type_from(t->dtype, &type);
+  tfcl_tensor tensor = {tfcl_encoded_dtype(type)};
   for (size_t d = 0; t->tensor_shape && d < t->tensor_shape->n_dim; d++)
     tfcl_shape_add(&tensor.shape, t->tensor_shape->dim[d]->size);
+  tensor.shape = tfcl_encoded_shape(type, tensor.shape);
   return tensor;
 }
 
@@ -271,7 +289,6 @@ static bool is_splat(const Tf__TensorProto *t) {
 
 bool tfcl_is_small_or_splat(const Tf__TensorProto *tensor) {
   tfcl_tensor type = tensor_type(tensor);
-  if (tensor->tensor_shape && tensor->tensor_shape->n_dim > TFCL_MAX_RANK) return false;
   for (int d = 0; d < type.shape.rank; d++)
     if (type.shape.dims[d] < 0) return false;
   int64_t bytes = (int64_t)tensor->tensor_content.len;
@@ -284,11 +301,16 @@ static void read_tensor(tfcl_arena *arena, const Tf__TensorProto *t, tfcl_attr *
   attr->tensor.data = t->tensor_content.data;
   attr->splat = is_splat(t);
   if (t->tensor_content.len) return;
-  int64_t count = attr->splat ? 1 : tfcl_elements(&attr->tensor.shape);
-  tfcl_dtype dtype = attr->tensor.dtype;
-  attr->tensor.data = tfcl_arena_alloc(arena, count, tfcl_dtype_size(dtype));
-  for (int64_t i = 0, last = (int64_t)value_count(t) - 1; i < count; i++)
-    tfcl_store_scalar(dtype, attr->tensor.data, i, value_at(t, dtype, tfcl_clamp(last, 0, i)));
+  tfcl_op_type type;
+  tfcl_op_type_from(t->dtype, &type);
+  tfcl_shape shape = tfcl_decoded_shape(type, attr->tensor.shape);
+  int64_t count = attr->splat ? 1 : tfcl_elements(&shape), last = (int64_t)value_count(t) - 1;
+  int parts = 1 + tfcl_type_in(type, TFCL_COMPLEX);
+  tfcl_dtype dtype = tfcl_decoded_dtype(type);
+  attr->tensor.data = tfcl_arena_alloc(arena, count * parts, tfcl_dtype_size(dtype));
+  for (int64_t i = 0; i < count * parts; i++)
+    tfcl_store_scalar(dtype, attr->tensor.data, i,
+                      value_at(t, dtype, tfcl_clamp(last, 0, i / parts) * parts + i % parts));
 }
 
 bool tfcl_read_integer(tfcl_arena *arena, const Tf__TensorProto *tensor, int index,
@@ -313,13 +335,15 @@ tfcl_attrs tfcl_attrs_of(tfcl_arena *arena, const Tf__NodeDef *node) {
   for (size_t i = 0; i < tf_op->n_attr; i++) {
     const Tf__AttrValue *value = tfcl_node_attr(node, tf_op->attr[i]->name);
     tfcl_attr attr = {tf_op->attr[i]->name, value->has_b ? value->b : value->i, value->f};
-    tfcl_dtype dtype;
-    if (value->has_type && tfcl_dtype_from(value->type, &dtype)) attr.integer = dtype;
+    tfcl_op_type type;
+    if (value->has_type && tfcl_op_type_from(value->type, &type))
+      attr.integer = tfcl_decoded_dtype(type);
     attr.string = tfcl_string_attr(arena, node, attr.name);
     if (value->list) attr.list = (tfcl_int_list){(int64_t)value->list->n_i, value->list->i};
     if (value->list && value->list->n_f)
       attr.tensor = (tfcl_tensor){TFCL_F32, TFCL_SHAPE(value->list->n_f), value->list->f};
     if (value->shape) attr.list = read_shape(arena, value->shape);
+    if (value->tensor && tfcl_op_type_from(value->tensor->dtype, &type)) attr.integer = type;
     if (value->tensor) read_tensor(arena, value->tensor, &attr);
     TFCL_PUSH(arena, attrs, attr);
   }

@@ -63,7 +63,10 @@ bool tfcl_list_has_type(const Tf__AttrValue *list, int tf_type);
 // input's type attribute. May be null.
 const Tf__AttrDef *tfcl_main_type_attr(const Tf__OpDef *tf_op);
 
-// The bit set of dtypes that a type attribute of the op may have on the visible devices.
+// Whether TensorFlow's CPU kernel runs the op in all its types: see `host_types`.
+bool tfcl_leaves_to_host(const tfcl_op_def *def);
+
+// The bit set of tfcl_op_types that a type attribute of the op may have on the visible devices.
 uint32_t tfcl_allowed_types(const tfcl_op_def *def, const Tf__OpDef *tf_op,
                             const Tf__AttrDef *attr);
 

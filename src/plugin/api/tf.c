@@ -71,32 +71,48 @@ void tfcl_set_op_status(TF_OpKernelContext *context, tfcl_status status) {
   tf.DeleteStatus(converted);
 }
 
-static const TF_DataType tf_types[TFCL_DTYPE_COUNT] = {
-    [TFCL_BOOL] = TF_BOOL,  [TFCL_I8] = TF_INT8,  [TFCL_I16] = TF_INT16,     [TFCL_I32] = TF_INT32,
-    [TFCL_I64] = TF_INT64,  [TFCL_U8] = TF_UINT8, [TFCL_U16] = TF_UINT16,    [TFCL_U32] = TF_UINT32,
-    [TFCL_U64] = TF_UINT64, [TFCL_F16] = TF_HALF, [TFCL_BF16] = TF_BFLOAT16, [TFCL_F32] = TF_FLOAT,
-    [TFCL_F64] = TF_DOUBLE,
+static const TF_DataType tf_types[TFCL_OP_TYPE_COUNT] = {
+    [TFCL_BOOL] = TF_BOOL,           [TFCL_I8] = TF_INT8,
+    [TFCL_I16] = TF_INT16,           [TFCL_I32] = TF_INT32,
+    [TFCL_I64] = TF_INT64,           [TFCL_U8] = TF_UINT8,
+    [TFCL_U16] = TF_UINT16,          [TFCL_U32] = TF_UINT32,
+    [TFCL_U64] = TF_UINT64,          [TFCL_F16] = TF_HALF,
+    [TFCL_BF16] = TF_BFLOAT16,       [TFCL_F32] = TF_FLOAT,
+    [TFCL_F64] = TF_DOUBLE,          [TFCL_C64] = TF_COMPLEX64,
+    [TFCL_C128] = TF_COMPLEX128,     [TFCL_F8_E4M3] = TF_FLOAT8_E4M3FN,
+    [TFCL_F8_E5M2] = TF_FLOAT8_E5M2,
 };
 
-bool tfcl_dtype_from(int tf_type, tfcl_dtype *dtype) {
-  for (*dtype = 0; *dtype < TFCL_DTYPE_COUNT; ++*dtype)
-    if ((int)tf_types[*dtype] == tf_type) return true;
-  *dtype = TFCL_BOOL;
+bool tfcl_op_type_from(int tf_type, tfcl_op_type *type) {
+  for (*type = 0; *type < TFCL_OP_TYPE_COUNT; ++*type)
+    if ((int)tf_types[*type] == tf_type) return true;
+  *type = 0;
   return false;
 }
 
-TF_DataType tfcl_tf_type(tfcl_dtype dtype) { return tf_types[dtype]; }
+bool tfcl_dtype_from(int tf_type, tfcl_dtype *dtype) {
+  tfcl_op_type type;
+  bool found = tfcl_op_type_from(tf_type, &type) && !tfcl_type_in(type, TFCL_ENCODED);
+  *dtype = found ? (tfcl_dtype)type : TFCL_BOOL;
+  return found;
+}
 
-tfcl_status tfcl_consume_tensor(const char *op_name, TF_Tensor *source, tfcl_tensor *out) {
-  *out = (tfcl_tensor){.data = tf.TensorData(source)};
-  bool supported = tfcl_dtype_from(tf.TensorType(source), &out->dtype);
-  int rank = tf.NumDims(source);
-  for (int d = 0; d < rank; d++) tfcl_shape_add(&out->shape, tf.Dim(source, d));
+TF_DataType tfcl_tf_type(int type) { return tf_types[type]; }
+
+tfcl_status tfcl_consume_tensor(const char *op_name, TF_Tensor *source, tfcl_op_type expected,
+                                tfcl_tensor *out) {
+  tfcl_op_type type;
+  bool known = tfcl_op_type_from(tf.TensorType(source), &type);
+  bool valid = known && (type == expected || !((1U << type | 1U << expected) & TFCL_ENCODED));
+  tfcl_shape shape = TFCL_SCALAR;
+  int rank = tf.NumDims(source), limit = TFCL_MAX_RANK - (type == TFCL_C128);
+  for (int d = 0; d < rank; d++) tfcl_shape_add(&shape, tf.Dim(source, d));
+  *out = (tfcl_tensor){tfcl_encoded_dtype(type), tfcl_encoded_shape(type, shape),
+                       tf.TensorData(source)};
   tf.DeleteTensor(source);
-  if (!supported)
-    return tfcl_error(TFCL_INVALID_ARGUMENT, "a variable has the wrong type for its op");
-  if (rank > TFCL_MAX_RANK)
+  if (!valid) return tfcl_error(TFCL_INVALID_ARGUMENT, "a variable has the wrong type for its op");
+  if (rank > limit)
     return tfcl_error(TFCL_UNIMPLEMENTED, "%s: tfcl takes at most %d axes, and an input has %d",
-                      op_name, TFCL_MAX_RANK, rank);
+                      op_name, limit, rank);
   return TFCL_OK;
 }

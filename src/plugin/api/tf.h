@@ -17,7 +17,7 @@ extern const size_t TF_InputRange_Args_STRUCT_SIZE __attribute__((weak));
 #include <tensorflow/c/kernels_experimental.h>
 #include <tensorflow/c/ops.h>
 
-#include "ir/types.h"
+#include "ops/lib/encodings.h"
 
 // The header that declares this is C++ only.
 void TFE_OpSetAttrValueProto(const TFE_Op *op, const char *name, const void *proto, size_t length,
@@ -40,7 +40,7 @@ void TFE_OpSetAttrValueProto(const TFE_Op *op, const char *name, const void *pro
   X(GetInputPropertiesListSize) X(GetInputPropertiesList) X(GetOutputPropertiesListSize)          \
   X(GetOutputPropertiesList) X(GetFetchNodesListSize) X(GetFetchNodesList) X(AllocateTensor)      \
   X(NumInputs) X(NumOutputs) X(SetOutput) X(TensorElementCount) X(TensorMaybeMove)                 \
-  X(ForwardInputOrAllocateOutput)
+  X(ForwardInputOrAllocateOutput) X(ExpectedOutputDataType)
 
 // Releases that lack these get them from src/bridge/.
 #define TFCL_TF_VARIABLE_FUNCTIONS(X)                                                             \
@@ -80,9 +80,14 @@ tfcl_status tfcl_consume_status(TF_Status *from);  // Converts it and deletes it
 void tfcl_set_op_status(TF_OpKernelContext *context, tfcl_status status);
 
 // Converts a TF_Tensor and deletes it. The OpKernelContext, or a locked variable, keeps the data
-// alive. `op_name` is for error messages.
-tfcl_status tfcl_consume_tensor(const char *op_name, TF_Tensor *source, tfcl_tensor *out);
+// alive. It must have an encoded type if and only if `expected` is that type. `op_name` is for
+// error messages.
+tfcl_status tfcl_consume_tensor(const char *op_name, TF_Tensor *source, tfcl_op_type expected,
+                                tfcl_tensor *out);
 
-// Returns false if tfcl does not support the TF_DataType.
+// These return false if ops, or the IR, lack the TF_DataType.
+bool tfcl_op_type_from(int tf_type, tfcl_op_type *type);
 bool tfcl_dtype_from(int tf_type, tfcl_dtype *dtype);
-TF_DataType tfcl_tf_type(tfcl_dtype dtype);
+
+// `type` is a tfcl_dtype or a tfcl_op_type.
+TF_DataType tfcl_tf_type(int type);

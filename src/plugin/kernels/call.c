@@ -7,6 +7,12 @@
 #include "runtime/exec/failures.h"
 #include "runtime/exec/trace.h"
 
+static tfcl_status read_argument(tfcl_call *c, int i, TF_Tensor *tensor) {
+  const tfcl_function *function = &c->kernel->function;
+  return tfcl_consume_tensor(function->name, tensor, function->computation.input_types.at[i],
+                             &c->arguments[i]);
+}
+
 // The arguments are the node's inputs, followed by the RNG states or the shape function's result.
 static tfcl_status read_inputs(tfcl_call *c) {
   const tfcl_computation *computation = &c->kernel->function.computation;
@@ -23,7 +29,7 @@ static tfcl_status read_inputs(tfcl_call *c) {
     TFCL_RETURN_IF_ERROR(tfcl_status_from_tf(c->status));
     if (computation->inputs.at[i] == TFCL_VARIABLE_INPUT)
       tf.SetOutput(c->context, 0, input, c->status);
-    TFCL_RETURN_IF_ERROR(tfcl_consume_tensor(c->kernel->function.name, input, &c->arguments[i]));
+    TFCL_RETURN_IF_ERROR(read_argument(c, i, input));
   }
   for (int i = 0; i < c->kernel->states.count; i++)
     c->arguments[count + i] = c->kernel->states.at[i];
@@ -35,8 +41,7 @@ static tfcl_status read_variables(tfcl_call *c) {
   for (int i = 0; i < c->variables.inputs.count; i++) {
     TF_Tensor *value;
     TFCL_RETURN_IF_ERROR(tfcl_variable_tensor(&c->variables, c->variables.inputs.at[i], &value));
-    TFCL_RETURN_IF_ERROR(tfcl_consume_tensor(c->kernel->function.name, value,
-                                             &c->arguments[c->variables.inputs.at[i]]));
+    TFCL_RETURN_IF_ERROR(read_argument(c, c->variables.inputs.at[i], value));
   }
   return TFCL_OK;
 }
@@ -108,9 +113,11 @@ static tfcl_status run_shape_fn(tfcl_call *c) {
 // Allocates an output. It reuses the buffer of `input`, unless that is negative or shared.
 static TF_Tensor *forward_or_allocate(tfcl_call *c, int index, int input) {
   tfcl_value x = c->executable->plan.graph.results.at[index].value;
-  int rank = (int)x->shape.rank;
+  tfcl_op_type type;
+  tfcl_op_type_from(tf.ExpectedOutputDataType(c->context, index), &type);
+  int rank = (int)tfcl_decoded_shape(type, x->shape).rank;
   if (input < 0 || input >= tf.NumInputs(c->context))
-    return tf.AllocateOutput(c->context, index, tfcl_tf_type(x->dtype), x->shape.dims, rank,
+    return tf.AllocateOutput(c->context, index, tfcl_tf_type(type), x->shape.dims, rank,
                              tfcl_bytes_of(x), c->status);
   return tf.ForwardInputOrAllocateOutput(c->context, &input, 1, index, x->shape.dims, rank, NULL,
                                          c->status);

@@ -35,7 +35,7 @@ static tfcl_status run(tfcl_arena *scratch, const Tf__NodeDef *node, TF_OpKernel
     TF_Tensor *input = NULL;
     tf.GetInput(context, k, &input, status);
     TFCL_RETURN_IF_ERROR(tfcl_status_from_tf(status));
-    TFCL_RETURN_IF_ERROR(tfcl_consume_tensor(op->name, input, &inputs[k]));
+    TFCL_RETURN_IF_ERROR(tfcl_consume_tensor(op->name, input, 0, &inputs[k]));
   }
   tfcl_builder b = tfcl_new_builder(scratch);
   tfcl_library_use u = tfcl_infer_library_op(&b, node, inputs, count);

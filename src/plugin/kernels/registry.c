@@ -68,10 +68,10 @@ static tfcl_status register_types(const registration *r, size_t next) {
   if (next == r->tf_op->n_attr) return register_kernel(r);
   const Tf__AttrDef *attr = r->tf_op->attr[next];
   if (!tfcl_equal(attr->type, "type")) return register_types(r, next + 1);
-  uint32_t allowed = tfcl_allowed_types(r->def, r->tf_op, attr);
-  for (tfcl_dtype dtype = 0; dtype < TFCL_DTYPE_COUNT; dtype++) {
-    r->types[next] = tfcl_tf_type(dtype);
-    if (tfcl_dtype_in(dtype, allowed)) TFCL_RETURN_IF_ERROR(register_types(r, next + 1));
+  uint32_t allowed = tfcl_allowed_types(r->def, r->tf_op, attr) & ~TFCL_FLOAT8;
+  for (tfcl_op_type type = 0; type < TFCL_OP_TYPE_COUNT; type++) {
+    r->types[next] = tfcl_tf_type(type);
+    if (tfcl_type_in(type, allowed)) TFCL_RETURN_IF_ERROR(register_types(r, next + 1));
   }
   return TFCL_OK;
 }
@@ -103,10 +103,9 @@ static tfcl_status register_fallback(const Tf__OpDef *tf_op, const Tf__AttrDef *
 static tfcl_status register_fallbacks(const Tf__OpDef *tf_op, TF_Status *status) {
   const Tf__AttrDef *attr = tfcl_main_type_attr(tf_op);
   if (!attr) return register_fallback(tf_op, NULL, 0, status);
-  for (tfcl_dtype dtype = 0; dtype < TFCL_DTYPE_COUNT; dtype++)
-    TFCL_RETURN_IF_ERROR(register_fallback(tf_op, attr, tfcl_tf_type(dtype), status));
-  TFCL_RETURN_IF_ERROR(register_fallback(tf_op, attr, TF_COMPLEX64, status));
-  return register_fallback(tf_op, attr, TF_COMPLEX128, status);
+  for (tfcl_op_type type = 0; type <= TFCL_C128; type++)
+    TFCL_RETURN_IF_ERROR(register_fallback(tf_op, attr, tfcl_tf_type(type), status));
+  return TFCL_OK;
 }
 
 static tfcl_status register_for_variants(const char *op, TF_Status *status) {
@@ -185,7 +184,7 @@ static tfcl_status register_for_device(tfcl_arena *scratch, TF_Status *status) {
     const Tf__OpDef *tf_op = tfcl_all_tf_ops()->op[i];
     const tfcl_op_def *def = tfcl_find_op(tf_op->name);
     bool has_fallback = is_variable_op(tf_op);  // A formula gets a higher priority.
-    if (def && !(def->flags & TFCL_CLUSTER_ONLY))
+    if (def && !(def->flags & TFCL_CLUSTER_ONLY) && !tfcl_leaves_to_host(def))
       TFCL_RETURN_IF_ERROR(tfcl_register_op(scratch, def, tf_op, has_fallback));
     if (has_fallback) TFCL_RETURN_IF_ERROR(register_fallbacks(tf_op, status));
   }

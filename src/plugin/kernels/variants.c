@@ -39,7 +39,7 @@ static tfcl_status add(tfcl_arena *scratch, tfcl_device *device, TF_Tensor *x, T
     TFCL_PUSH(scratch, function.computation.inputs, TFCL_DEVICE_INPUT);
     TFCL_PUSH(scratch, step.inputs, (tfcl_wire){-1, k});
   }
-  TFCL_PUSH(scratch, step.outputs, terms[0].dtype);
+  TFCL_PUSH(scratch, step.outputs, (tfcl_op_type)terms[0].dtype);
   TFCL_PUSH(scratch, function.computation.steps, step);
   TFCL_PUSH(scratch, function.computation.outputs, (tfcl_output){0});
   tfcl_init_function(scratch, &function);

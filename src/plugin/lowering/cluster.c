@@ -50,7 +50,7 @@ static tfcl_status import_control(const tfcl_importer *im, const Tf__NodeDef *no
   bool per_input = step.kind == TFCL_LOOP_START || step.kind == TFCL_LOOP_END;
   // Their types are those of the values that they pass on.
   while (step.outputs.count < (per_input ? step.inputs.count : 1))
-    TFCL_PUSH(im->arena, step.outputs, TFCL_BOOL);
+    TFCL_PUSH(im->arena, step.outputs, (tfcl_op_type)TFCL_BOOL);
   for (int k = 0; k < step.inputs.count; k++)
     if (!is_valid_wire(im->computation, step.inputs.at[k])) return malformed();
   TFCL_PUSH(im->arena, im->computation->steps, step);
@@ -120,6 +120,7 @@ tfcl_status tfcl_import_cluster(const tfcl_importer *im, const Tf__NodeDef *node
   for (int i = 0; i < c->inputs.count; i++) TFCL_PUSH(arena, wires, (tfcl_wire){-1, i});
   TFCL_RETURN_IF_ERROR(import_body(im, node, &wires));
   tfcl_find_constants(arena, c);
+  tfcl_find_input_types(arena, c);
   int on_device = (int)tfcl_list_attr(node, "Tdevice_out")->n_type;
   if (wires.count != on_device + (int)tfcl_list_attr(node, "Thost_out")->n_type) return malformed();
   for (int i = 0; i < wires.count; i++)

@@ -14,6 +14,15 @@ static tfcl_tensor initial_rng_state(tfcl_arena *arena, const Tf__NodeDef *node)
   return (tfcl_tensor){TFCL_I64, TFCL_SHAPE(3), state};
 }
 
+// A variable has its op's main type.
+static tfcl_op_type input_type(const Tf__NodeDef *node, tfcl_node_arg arg) {
+  const Tf__AttrDef *attr =
+      arg.type == TF_RESOURCE ? tfcl_main_type_attr(tfcl_find_tf_op(node->op)) : NULL;
+  tfcl_op_type type;
+  tfcl_op_type_from(attr ? tfcl_node_attr(node, attr->name)->type : arg.type, &type);
+  return type;
+}
+
 void tfcl_import_step(const tfcl_importer *im, const Tf__NodeDef *node,
                       const tfcl_resolved_op *resolved, tfcl_step step) {
   tfcl_arena *arena = im->arena;
@@ -22,13 +31,15 @@ void tfcl_import_step(const tfcl_importer *im, const Tf__NodeDef *node,
   step.def = resolved->def, step.name = node->name, step.attrs = tfcl_attrs_of(arena, node);
   if (tfcl_node_attr(node, TFCL_UNCHECKED_ATTR))
     TFCL_PUSH(arena, step.attrs, (tfcl_attr){TFCL_UNCHECKED_ATTR, true});
-  if (step.is_shape_fn) TFCL_PUSH(arena, step.outputs, TFCL_I64);
+  if (step.is_shape_fn) TFCL_PUSH(arena, step.outputs, (tfcl_op_type)TFCL_I64);
   for (int k = 0; k < resolved->outputs.count && !step.is_shape_fn; k++) {
-    tfcl_dtype dtype;
-    tfcl_dtype_from(resolved->outputs.at[k].type, &dtype);
+    tfcl_op_type type;
+    tfcl_op_type_from(resolved->outputs.at[k].type, &type);
     if (!resolved->outputs.at[k].is_ref && !(step.def->flags & TFCL_IN_PLACE_INPUT))
-      TFCL_PUSH(arena, step.outputs, dtype);
+      TFCL_PUSH(arena, step.outputs, type);
   }
+  for (int k = 0; k < resolved->inputs.count; k++)
+    TFCL_PUSH(arena, step.input_types, input_type(node, resolved->inputs.at[k]));
   bool seeded = step.def->flags & TFCL_SEEDED;
   if (seeded) TFCL_PUSH(arena, *im->states, initial_rng_state(arena, node));
   // The seeds are in the state now, so other seeds can share the executable.
@@ -79,6 +90,7 @@ void tfcl_import_op(const tfcl_importer *im, const Tf__NodeDef *node,
                                         : TFCL_DEVICE_INPUT);
   }
   tfcl_import_step(im, node, resolved, step);
+  tfcl_find_input_types(arena, c);
   for (int k = 0; k < c->steps.at[0].outputs.count; k++)
     TFCL_PUSH(arena, c->outputs,
               (tfcl_output){

@@ -35,7 +35,9 @@ static tfcl_tensor *read_arguments(tfcl_arena *arena, const request *r) {
   for (int i = 0; i < c->inputs.count; i++) {
     tfcl_tensor *t = &arguments[i];
     *t = i < r->count ? r->inputs[i] : r->kernel->states.at[i - r->count];
-    if (i < r->count) tfcl_dtype_from((int)t->dtype, &t->dtype);
+    tfcl_op_type type;
+    if (i < r->count && tfcl_op_type_from((int)t->dtype, &type))
+      t->dtype = tfcl_encoded_dtype(type), t->shape = tfcl_encoded_shape(type, t->shape);
     if (t->data || c->inputs.at[i] != TFCL_CONST_INPUT) continue;
     r->callback("guessed", "", NULL);
     t->data = tfcl_arena_alloc(arena, tfcl_bytes(t->dtype, &t->shape), 1);

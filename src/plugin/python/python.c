@@ -55,9 +55,9 @@ TFCL_EXPORT const char *tfcl_python_type(int index, const char *op) {
   const Tf__OpDef *tf_op = def && tfcl_visible_device(0) ? tfcl_find_tf_op(op) : NULL;
   const Tf__AttrDef *attr = tf_op ? tfcl_main_type_attr(tf_op) : NULL;
   if (!attr || !index) return attr ? attr->name : NULL;
-  for (tfcl_dtype dtype = 0; dtype < TFCL_DTYPE_COUNT; dtype++)
-    if (tfcl_dtype_in(dtype, tfcl_allowed_types(def, tf_op, attr)) && --index == 0)
-      return tfcl_dtype_name(dtype);
+  for (tfcl_op_type type = 0; type < TFCL_OP_TYPE_COUNT; type++)
+    if (tfcl_type_in(type, tfcl_allowed_types(def, tf_op, attr)) && --index == 0)
+      return tfcl_op_type_name(type);
   return NULL;
 }
 

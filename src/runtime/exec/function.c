@@ -41,7 +41,7 @@ static tfcl_fingerprint structure_of(tfcl_arena *scratch, const tfcl_computation
     tfcl_strbuf key = {.arena = scratch};
     if (!step->inputs.count) continue;
     tfcl_key_string(&key, step->def->name);
-    tfcl_key_bytes(&key, step->outputs.at, step->outputs.count * sizeof(tfcl_dtype));
+    tfcl_key_bytes(&key, step->outputs.at, step->outputs.count * sizeof(tfcl_op_type));
     sum.low += tfcl_key_fingerprint(&key).low;
   }
   return sum;
@@ -60,7 +60,8 @@ void tfcl_init_function(tfcl_arena *scratch, tfcl_function *function) {
     tfcl_key_string(&key, step->def->identity);
     tfcl_key_number(&key, step->is_shape_fn);
     tfcl_key_bytes(&key, step->inputs.at, step->inputs.count * sizeof(tfcl_wire));
-    tfcl_key_bytes(&key, step->outputs.at, step->outputs.count * sizeof(tfcl_dtype));
+    tfcl_key_bytes(&key, step->outputs.at, step->outputs.count * sizeof(tfcl_op_type));
+    tfcl_key_bytes(&key, step->input_types.at, step->input_types.count * sizeof(tfcl_op_type));
     for (int a = 0; a < step->attrs.count; a++) add_attr(&key, &step->attrs.at[a]);
   }
   for (int i = 0; i < c->outputs.count; i++) {

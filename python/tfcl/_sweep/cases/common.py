@@ -2,10 +2,12 @@
 
 An array is a run-time input; any other value is a constant or an attribute. A `Var` holds a
 variable's initial value. The sweep converts a case to each of the op's dtypes, or to those among
-its `kinds`: f for floats, i and u for integers, and b for bool.
+its `kinds`: f for floats, i and u for integers, b for bool, and c for complex numbers, for which a
+real array gets an imaginary part.
 """
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,11 +17,19 @@ from tfcl._sweep.data import normal
 
 CASES: defaultdict[str, list["Case"]] = defaultdict(list)
 
+# For an op whose outputs are not unique, such as eigenvectors: a function from its outputs to the
+# tensors that are compared, and differentiated, in their place.
+INVARIANTS: dict[str, Callable[..., list[Any]]] = {}
+
+# How many times the usual tolerance an op gets. Each entry says why.
+TOLERANCE_FACTORS: dict[str, float] = {}
+
 
 @dataclass
 class Case:
     arguments: dict[str, Any]
     kinds: str
+    differentiated: bool = False
 
 
 @dataclass
@@ -27,9 +37,15 @@ class Var:
     value: Any
 
 
-def case(ops: str, kinds: str = "fiub", /, **arguments: Any) -> None:
+def case(ops: str, kinds: str = "fiubc", /, **arguments: Any) -> None:
     for op in ops.split():
         CASES[op].append(Case(arguments, kinds))
+
+
+def gradient_case(ops: str, kinds: str = "fc", /, **arguments: Any) -> None:
+    """A case whose gradients are compared too, with respect to each float or complex array."""
+    for op in ops.split():
+        CASES[op].append(Case(arguments, kinds, differentiated=True))
 
 
 def scalar(value: float, dtype: Any = np.float32) -> Any:

@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from tfcl._sweep.cases.common import EMPTY, MATRIX, RANK_7, SPECIAL, case, scalar
+from tfcl._sweep.cases.common import EMPTY, MATRIX, RANK_7, SPECIAL, case, gradient_case, scalar
 from tfcl._sweep.data import booleans, integers, normal, positive
 
 for x in (MATRIX, RANK_7, EMPTY, scalar(0.7)):
@@ -47,3 +47,11 @@ for dtype in (tf.bfloat16, tf.float32):
     case("Cast", "f", x=MATRIX.astype(np.float64) / 3, DstT=dtype, Truncate=True)
 case("Bitcast", input=normal(40, 2), type=tf.uint16)
 case("Bitcast", input=normal(70), type=tf.int8)
+
+Z = (MATRIX.clip(-9, 9) + 1j * normal(3, 25))[:, 3:].astype(np.complex64)
+gradient_case("Conj", input=Z)
+for dtype in (tf.complex64, tf.complex128):
+    case("Cast", x=9 * normal(70), DstT=dtype)
+gradient_case("Real Imag Angle", input=Z, Tout=tf.float32)
+gradient_case("ComplexAbs", x=Z, Tout=tf.float32)
+gradient_case("Complex", real=normal(3, 25), imag=normal(25), Tout=tf.complex64)

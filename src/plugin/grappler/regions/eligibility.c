@@ -95,9 +95,9 @@ static const tfcl_tf_node *find_resizer(const tfcl_tf_region *r, const tfcl_tf_n
 
 // The host fallback cannot run a user's kernel, so a loop with one needs proof of its shapes.
 static void check_variable(tfcl_tf_region *r, const tfcl_tf_node *n, bool has_user_op) {
-  tfcl_dtype dtype;
+  tfcl_op_type type;
   if (n->is_invariant || tfcl_handles_list(n)) return;
-  if (!tfcl_dtype_from(tfcl_node_type(n), &dtype)) {
+  if (!tfcl_op_type_from(tfcl_node_type(n), &type)) {
     TFCL_REFUSE(r, "node %s has a type that the device lacks", n->node_def->name);
     return;
   }
