@@ -77,6 +77,19 @@ def with_dtype(
             arguments[name] = tf.nest.map_structure(lambda x: cast(x, dtype), value)
     if attribute and attribute in names:
         arguments[attribute] = tf.as_dtype(dtype)
+    return with_precision(op, arguments) if dtype in ("float64", "complex128") else arguments
+
+
+def with_precision(op: str, arguments: Arguments) -> Arguments:
+    """Widens the other side of an op between real and complex numbers, as its kernel requires."""
+    if "FFT" not in op and op not in "Complex Real Imag Angle ComplexAbs".split():
+        return arguments
+    wider = {"float32": tf.float64, "complex64": tf.complex128}
+    for name, x in arguments.items():
+        if isinstance(x, tf.DType):
+            arguments[name] = wider.get(x.name, x)
+        elif isinstance(x, np.ndarray):
+            arguments[name] = x.astype(np.result_type(x, np.float64))
     return arguments
 
 
