@@ -13,7 +13,7 @@ LARGE := --batches 10 mlp_train resnet20_train lstm_train
 C_FILES = $(shell find src include examples tests bench tools -name '*.[ch]' -o -name '*.cc')
 SOURCES := $(shell find src include python cmake -type f ! -name '*.pyc') CMakeLists.txt pyproject.toml
 
-.PHONY: setup packages demo bench bench-wide bench-kernels inspect test test-c test-fuzz test-python test-newest \
+.PHONY: setup packages demo bench bench-ops bench-wide bench-kernels inspect test test-c test-fuzz test-python test-newest \
   test-threads test-intel test-vendors test-rusticl test-demos test-matrix test-full wheel soak docs lint format clean
 .NOTPARALLEL:
 
@@ -49,10 +49,14 @@ bench: setup bench-kernels
 	$(BIN)/python bench/compare.py --turns 4 $(LARGE)
 	$(BIN)/python bench/first_step.py $(LARGE)
 	$(BIN)/python bench/compare.py attention_train grid_sample_train eager_1000_ops fit_200_batches
+	$(BIN)/python bench/compare.py keyword_spotting_train gaussian_process_train graph_convolution_train
 	$(BIN)/python bench/attention.py
 	$(BIN)/python bench/tutorial.py
 	$(BIN)/python bench/compare.py --turns 4 transformer_train transformer_bfloat16 mlp_infer mlp_int8
 	$(BIN)/python bench/stablehlo.py
+
+bench-ops: setup
+	$(BIN)/python bench/op_times.py
 
 bench-wide: setup
 	$(BIN)/python bench/compare.py --turns 4 --wide

@@ -7,7 +7,9 @@ meanwhile: only ratios within one run are meaningful.
 """
 
 import argparse
+import importlib
 import json
+import math
 import os
 import re
 import statistics
@@ -17,6 +19,7 @@ import tempfile
 import time
 import timeit
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +38,8 @@ COSTS = {
     "layernorm_gelu": (0, 0.0336),
     "matmul_1024": (2.15, 0),
 }
+# Each is a function of the program in examples/ that has its name.
+EXAMPLES = "keyword_spotting_train", "gaussian_process_train", "graph_convolution_train"
 STOCK = {"TFCL_DISABLE": "1", "TF_ENABLE_ONEDNN_OPTS": "0"}
 CONTENDERS = {
     "tfcl": {"TFCL_DISABLE": "0"},
@@ -44,6 +49,10 @@ CONTENDERS = {
 }
 WARM_UP_STEPS = 5
 ROUND_SECONDS = 0.5
+
+
+def build_example(workload: str) -> Any:
+    return getattr(importlib.import_module(workload.removesuffix("_train")), workload)()
 
 
 def build_step(workload: str, xla: bool, batches: int) -> Callable[[], float]:
@@ -61,6 +70,7 @@ def build_step(workload: str, xla: bool, batches: int) -> Callable[[], float]:
         timer = timeit.Timer(OVERHEADS[workload](), "gc.enable()")
         return lambda: timer.timeit(1)
     builders = {**WORKLOADS, **WIDE, **PRECISIONS}
+    builders |= {name: partial(build_example, name) for name in EXAMPLES}
     builders |= {"attention_train": attention_train, "grid_sample_train": grid_sample_train}
     step, inputs = builders[workload]()
     step = tf.function(step, jit_compile=xla)
@@ -77,17 +87,27 @@ def build_step(workload: str, xla: bool, batches: int) -> Callable[[], float]:
 
 
 def run_worker(contender: str, batches: int) -> None:
-    """Replies to a workload's name with a step's launch count, and to "round" with a time in ms."""
+    """Replies to a workload's name with a step's launch count, and to "round" with a time in ms.
+
+    The time is infinite if XLA lacks one of the workload's ops.
+    """
+    import tensorflow as tf
+    import tfcl
+
+    sys.path.append(str(Path(__file__).parent.parent / "examples"))
     replies, sys.stdout = sys.stdout, sys.stderr  # A model may print.
     for line in sys.stdin:
         reply: float
         if line.strip() != "round":
-            import tfcl
-
             timed = build_step(line.strip(), contender == "XLA", batches)
-            for _ in range(WARM_UP_STEPS):
-                launches = tfcl.stats()["launches"]
-                timed()
+            try:
+                for _ in range(WARM_UP_STEPS):
+                    launches = tfcl.stats()["launches"]
+                    timed()
+            except tf.errors.InvalidArgumentError as error:
+                if contender != "XLA" or "unsupported operations" not in error.message:
+                    raise
+                timed = partial(float, math.inf)
             reply = tfcl.stats()["launches"] - launches
         else:
             times = [timed()]

@@ -1,8 +1,6 @@
 """A workload for compare.py: examples/grid_sample.py, as kernels and as the same math in ops."""
 
-import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
@@ -11,7 +9,6 @@ import tfcl
 
 def grid_sample_train() -> tuple[Callable[..., Any], list[Any]]:
     """Warps 16 feature maps of 64 x 64 x 32 by a few pixels, and takes both gradients."""
-    sys.path.append(str(Path(__file__).parent.parent / "examples"))
     from grid_sample import grid_sample, reference
 
     sample = grid_sample if tfcl.devices() else reference

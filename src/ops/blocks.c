@@ -110,10 +110,10 @@ static tfcl_value extract_patches(tfcl_builder *b, const tfcl_args *raw) {
 enum { BLOCKS_AND_EDGES = TFCL_ARG(1) | TFCL_ARG(2) };
 
 const tfcl_op_def tfcl_block_ops[] = {
-    {"SpaceToBatch", space_to_batch, TFCL_MOVABLE, .const_args = TFCL_ARG(1)},
-    {"SpaceToBatchND", space_to_batch, TFCL_MOVABLE, .const_args = BLOCKS_AND_EDGES},
-    {"BatchToSpace", batch_to_space, TFCL_MOVABLE, .const_args = TFCL_ARG(1)},
-    {"BatchToSpaceND", batch_to_space, TFCL_MOVABLE, .const_args = BLOCKS_AND_EDGES},
+    {"SpaceToBatch", space_to_batch, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1)},
+    {"SpaceToBatchND", space_to_batch, TFCL_ANY_TYPE, .const_args = BLOCKS_AND_EDGES},
+    {"BatchToSpace", batch_to_space, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1)},
+    {"BatchToSpaceND", batch_to_space, TFCL_ANY_TYPE, .const_args = BLOCKS_AND_EDGES},
     {"SpaceToDepth", space_to_depth, TFCL_MOVABLE},
     {"DepthToSpace", depth_to_space, TFCL_MOVABLE},
     {"ExtractImagePatches", extract_patches, TFCL_MOVABLE, 2},

@@ -41,17 +41,30 @@ static tfcl_value cast_part(tfcl_builder *b, tfcl_value x, const tfcl_args *args
 
 static tfcl_value cast(tfcl_builder *b, const tfcl_args *args) {
   tfcl_complex z = tfcl_complex_input(args, 0);
-  if (z.im && args->types[0] == TFCL_BOOL)
-    return tfcl_not(b, tfcl_complex_eq(b, z, tfcl_complex_number(b, z, 0)));
   return tfcl_complex_output(args, 0, TFCL_MAP_PARTS(cast_part, b, z, args));
 }
 
+// A complex number has the bytes of its encoding, which for complex128 is two elements.
 static tfcl_value bitcast(tfcl_builder *b, const tfcl_args *args) {
-  return tfcl_reinterpret(b, args->in[0], tfcl_type_attr(args, "type"));
+  tfcl_complex z = tfcl_complex_input(args, 0);
+  tfcl_op_type from =
+      z.im ? z.re->dtype == TFCL_F64 ? TFCL_C128 : TFCL_C64 : (tfcl_op_type)z.re->dtype;
+  tfcl_op_type to = args->op_types[0];
+  tfcl_value x = tfcl_encode(b, from, z);
+  int64_t rank = z.re->shape.rank, per_part = 8 / tfcl_dtype_size(x->dtype);
+  if (to == TFCL_C128 && per_part > 1 && rank) {
+    tfcl_require(b, x->shape.dims[rank - 1] == 2 * per_part, "the last axis must make 16 bytes");
+    tfcl_shape parts = tfcl_with_size(x->shape, rank - 1, 2);
+    x = tfcl_reshape(b, x, tfcl_with_axis(&parts, rank, per_part));
+  }
+  x = tfcl_reinterpret(b, x, tfcl_encoded_dtype(to));
+  if (from == TFCL_C128 && !b->error)
+    x = tfcl_reshape(b, x, tfcl_collapse(&x->shape, rank, x->shape.rank));
+  return tfcl_complex_output(args, 0, tfcl_decode(b, to, x));
 }
 
 const tfcl_op_def tfcl_cast_ops[] = {
     {"Cast", cast, TFCL_ANY_TYPE | TFCL_ENCODED},
-    {"Bitcast", bitcast, TFCL_NUMBERS, .flags = TFCL_NO_UPCAST},
+    {"Bitcast", bitcast, TFCL_NUMBERS | TFCL_COMPLEX, .flags = TFCL_NO_UPCAST},
     {0},
 };

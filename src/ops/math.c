@@ -89,7 +89,9 @@ static tfcl_value compare_with_inf(tfcl_builder *b, const tfcl_args *args) {
 enum { SQRT, RSQRT, TANH, SIGMOID, RECIPROCAL };
 
 static tfcl_value unary_grad(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_complex y = tfcl_conj(b, input(args, 0)), dy = input(args, 1);
+  tfcl_complex y = input(args, 0), dy = input(args, 1);
+  // TensorFlow's Python conjugates `y` for these two, and its kernels for the others.
+  if (args->def->variant != TANH && args->def->variant != SIGMOID) y = tfcl_conj(b, y);
   tfcl_complex one = tfcl_complex_number(b, y, 1), y2 = tfcl_complex_mul(b, y, y), dx;
   tfcl_require_shape(b, dy.re, y.re->shape, "the gradient");
   switch (args->def->variant) {

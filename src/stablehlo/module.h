@@ -3,7 +3,7 @@
 // column.
 #pragma once
 
-#include "ir/builder.h"
+#include "ops/lib/encodings.h"
 
 enum {
   TFCL_HLO_MAX_TEXT = INT32_MAX,  // In bytes.
@@ -11,8 +11,18 @@ enum {
   TFCL_HLO_MAX_OPS = 250000,      // Both in the text, and after inlining and unrolling.
 };
 
-// Tensor types: `data` is unused.
-typedef TFCL_LIST(tfcl_tensor) tfcl_hlo_types;
+typedef struct {
+  tfcl_dtype dtype;  // For complex numbers, that of each part.
+  tfcl_shape shape;
+  bool is_complex;
+} tfcl_hlo_type;
+
+typedef TFCL_LIST(tfcl_hlo_type) tfcl_hlo_types;
+
+static inline tfcl_op_type tfcl_hlo_element_type(const tfcl_hlo_type *type) {
+  if (!type->is_complex) return (tfcl_op_type)type->dtype;
+  return type->dtype == TFCL_F64 ? TFCL_C128 : TFCL_C64;
+}
 
 typedef struct {
   tfcl_hlo_types inputs, outputs;  // The signature of the main function.
@@ -31,9 +41,10 @@ typedef struct {
 
 typedef TFCL_LIST(tfcl_expectation) tfcl_expectations;
 
-// Adds a device parameter for each input, and returns them.
-const tfcl_value *tfcl_add_module_params(tfcl_builder *b, const tfcl_module *module);
-
 // Inlines the main function on `inputs`. Errors go to the builder. `expectations` may be null.
-void tfcl_lower_module(tfcl_builder *b, const tfcl_module *module, const tfcl_value *inputs,
-                       tfcl_value *outputs, tfcl_expectations *expectations);
+void tfcl_lower_module(tfcl_builder *b, const tfcl_module *module, const tfcl_complex *inputs,
+                       tfcl_complex *outputs, tfcl_expectations *expectations);
+
+// Makes the main function the whole graph, with a device parameter for each input and a result for
+// each output. There, and in an expectation, a complex tensor has its parts along one more axis.
+void tfcl_build_module(tfcl_builder *b, const tfcl_module *module, tfcl_expectations *expectations);

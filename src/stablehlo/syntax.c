@@ -10,12 +10,19 @@ const char *const tfcl_hlo_element_names[TFCL_DTYPE_COUNT] = {
     [TFCL_F64] = "f64",
 };
 
-const char *tfcl_hlo_type_text(tfcl_arena *arena, const tfcl_tensor *type) {
+tfcl_hlo_type tfcl_hlo_type_of_attr(const tfcl_attr *attr) {
+  tfcl_op_type element = attr->tensor.data ? (tfcl_op_type)attr->integer : 0;
+  return (tfcl_hlo_type){tfcl_decoded_dtype(element),
+                         tfcl_decoded_shape(element, attr->tensor.shape),
+                         tfcl_type_in(element, TFCL_COMPLEX)};
+}
+
+const char *tfcl_hlo_type_text(tfcl_arena *arena, const tfcl_hlo_type *type) {
   tfcl_strbuf sizes = {.arena = arena};
   for (int d = 0; d < type->shape.rank; d++)
     tfcl_appendf(&sizes, "%" PRId64 "x", type->shape.dims[d]);
-  return tfcl_format(arena, "tensor<%s%s>", tfcl_string(&sizes),
-                     tfcl_hlo_element_names[type->dtype]);
+  return tfcl_format(arena, type->is_complex ? "tensor<%scomplex<%s>>" : "tensor<%s%s>",
+                     tfcl_string(&sizes), tfcl_hlo_element_names[type->dtype]);
 }
 
 const char *tfcl_hlo_location_text(tfcl_arena *arena, const char *text, const char *loc) {

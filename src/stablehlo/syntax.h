@@ -42,11 +42,15 @@ const struct tfcl_hlo_def *tfcl_hlo_find_op(const char *name);
 // "line 3, column 14".
 const char *tfcl_hlo_location_text(tfcl_arena *arena, const char *text, const char *loc);
 
-static inline bool tfcl_hlo_same_type(const tfcl_tensor *a, const tfcl_tensor *b) {
-  return a->dtype == b->dtype && tfcl_same_shape(&a->shape, &b->shape);
+static inline bool tfcl_hlo_same_type(const tfcl_hlo_type *a, const tfcl_hlo_type *b) {
+  return a->dtype == b->dtype && a->is_complex == b->is_complex &&
+         tfcl_same_shape(&a->shape, &b->shape);
 }
+
+// The type of a dense attribute.
+tfcl_hlo_type tfcl_hlo_type_of_attr(const tfcl_attr *attr);
 
 extern const char *const tfcl_hlo_element_names[TFCL_DTYPE_COUNT];
 
 // "tensor<2x3xf32>".
-const char *tfcl_hlo_type_text(tfcl_arena *arena, const tfcl_tensor *type);
+const char *tfcl_hlo_type_text(tfcl_arena *arena, const tfcl_hlo_type *type);

@@ -17,12 +17,8 @@ static tfcl_status parse_and_compile(tfcl_arena *arena, const uint8_t *bytes, si
   char *text = memcpy(tfcl_arena_alloc(arena, length + 1, 1), bytes, length);
   tfcl_module module;
   tfcl_builder b = tfcl_new_builder(arena);
-  if (tfcl_record_status(&b, tfcl_read_module(arena, text, length, &module))) {
-    tfcl_value *outputs = TFCL_NEW(arena, tfcl_value, module.outputs.count);
-    tfcl_lower_module(&b, &module, tfcl_add_module_params(&b, &module), outputs, NULL);
-    for (int k = 0; k < module.outputs.count; k++)
-      tfcl_add_result(&b, outputs[k], TFCL_TO_DEVICE, 0);
-  }
+  if (tfcl_record_status(&b, tfcl_read_module(arena, text, length, &module)))
+    tfcl_build_module(&b, &module, NULL);
   if (b.error && !tfcl_starts_with(b.error, "line ")) abort();
   if (b.error || b.graph.nodes.count > MAX_COMPILED_NODES) return TFCL_OK;
   tfcl_target target = {

@@ -81,6 +81,21 @@ def control_flow(x, n):
     return carry, stacked, chosen, jax.random.normal(jax.random.key(n[1, 1]), (5,))
 
 
+def complex_numbers(x, n):
+    z = lax.complex(x, jnp.cos(3 * x))
+    math = (
+        jnp.exp(z) / z,
+        jnp.sqrt(z) * jnp.log(z.conj()),
+        jnp.tanh(z) ** 1.5,
+        jnp.where(x > 0, z, 1j),
+    )
+    sums = z.sum(0), z.prod(1), jnp.cumsum(z, 1), z @ z.T, jnp.convolve(z[0], z[1, :3])
+    moved = z[n[0] % 6], z.at[n[0] % 6].add(z[:1]), jnp.sort(jnp.round(z)), jnp.pad(z, 1)[::-1]
+    spectra = jnp.fft.fft2(z), jnp.fft.ifft(z), jnp.fft.rfft(x), jnp.fft.irfft(z, 17), abs(z)
+    looped = lax.fori_loop(0, 20, lambda _, w: 0.3 * w * w + 0.1j, z / 4)
+    return [(y.real, y.imag) for y in (*math, *sums, *moved, *spectra, looped)], z == z[0]
+
+
 def transformer_loss(weights, tokens, heads):
     def normalized(x):
         return (x - x.mean(-1, keepdims=True)) * lax.rsqrt(x.var(-1, keepdims=True) + 1e-5)
@@ -113,7 +128,8 @@ def transformer_step(layers, width, length, vocab):
 
 def cases():
     pair = normal(6, 9), integers(-20, 20, 6, 9)
-    yield from ((fn.__name__, fn, *pair) for fn in (elementwise, sorts, indexing, control_flow))
+    for fn in elementwise, sorts, indexing, control_flow, complex_numbers:
+        yield fn.__name__, fn, *pair
     yield "reductions", reductions, pair[0]
     yield "convolutions", with_gradient(convolutions), normal(2, 7, 8, 4), normal(3, 2, 4, 4)
     yield "pools", with_gradient(pools), normal(2, 7, 8, 3)

@@ -166,9 +166,9 @@ def on_cpu(x):
 @pytest.mark.parametrize(
     ("f", "op"),
     [
-        (lambda x: tf.linalg.inv(x * 2, name="culprit"), "MatrixInverse"),
+        (lambda x: tf.raw_ops.Eig(input=x * 2, Tout=tf.complex64, name="culprit"), "Eig"),
         (lambda x: tf.where(x > 0, name="culprit"), "Where"),
-        (tf.function(lambda x: tf.cast(x, tf.complex64, name="culprit")), "Cast"),
+        (tf.function(lambda x: tf.linalg.sqrtm(x, name="culprit")), "MatrixSquareRoot"),
         (on_cpu, "Exp"),
     ],
 )

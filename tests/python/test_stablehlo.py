@@ -60,6 +60,7 @@ def to_mlir(fn, *args):
         "sorts",
         "indexing",
         "control_flow",
+        "complex_numbers",
         "reductions",
         "convolutions",
         "pools",
@@ -273,7 +274,8 @@ MALFORMED = {
 }
 UNSUPPORTED = {
     "line 4, column 10: the op stablehlo.all_reduce is not": MODULE.replace("tanh", "all_reduce"),
-    "line 2, column 34: the type complex is not": MODULE.replace("f32", "complex<f32>"),
+    "line 2, column 34: the type f8E5M2 is not": MODULE.replace("f32", "f8E5M2"),
+    "floor does not take complex": MODULE.replace("f32", "complex<f32>").replace("tanh", "floor"),
     "line 2, column 30: dynamic shapes": MODULE.replace("<2x", "<?x"),
     "line 2, column 30: a tensor has at most": MODULE.replace("<2x", "<2000000000x"),
     "the target @lapack is not": MODULE.replace("tanh %0", "custom_call @lapack(%0)"),
@@ -291,6 +293,20 @@ def test_the_error_for_a_bad_module_gives_the_position_and_the_cause(message):
     with pytest.raises(kind, match=r"line \d+, column \d+: ") as caught:
         tfcl.compile((MALFORMED | UNSUPPORTED)[message])
     assert message in caught.value.message
+
+
+@pytest.mark.parametrize(("part", "dtype"), [("f32", np.complex64), ("f64", np.complex128)])
+def test_complex_tensors_enter_and_leave_a_module(part, dtype, tmp_path):
+    text = MODULE.replace("f32", f"complex<{part}>")
+    x, y = (X + 1j * Y).astype(dtype), np.asfortranarray(Y - 0.5j * X).astype(dtype)
+    assert_same(on_device(tfcl.compile(text), x, y), np.tanh(x * y))
+    (tmp_path / "m.mlir").write_text(text)
+    np.save(tmp_path / "x.npy", x)
+    np.save(tmp_path / "y.npy", y)
+    files = (tmp_path / name for name in ("m.mlir", "x.npy", "y.npy"))
+    child = tfcl_run(*files, "--check", "--output", tmp_path)
+    assert f"result 0: {np.dtype(dtype)}[2,3] = (" in child.stdout, child.stderr
+    assert_same(np.load(tmp_path / "0.npy"), np.tanh(x * y))
 
 
 def test_tfcl_run_reads_writes_checks_and_times(tmp_path):

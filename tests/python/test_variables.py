@@ -166,7 +166,7 @@ def test_an_update_out_of_range_is_an_error_and_touches_no_other_row():
 
 @pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "function"])
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
-def test_a_complex_variable_is_updated_through_a_host_fallback(dtype, wrap):
+def test_an_update_that_has_no_formula_goes_through_the_host(dtype, wrap):
     start = (normal(9, 8) + 1j * normal(9, 8)).astype(dtype)
 
     def update(v):

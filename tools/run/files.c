@@ -11,10 +11,11 @@
 static const char magic[] = "\x93NUMPY";
 
 // NumPy has no bfloat16, and saves that of ml_dtypes as two raw bytes.
-static const char *const type_codes[TFCL_DTYPE_COUNT] = {
-    [TFCL_BOOL] = "b1", [TFCL_I8] = "i1",  [TFCL_I16] = "i2", [TFCL_I32] = "i4", [TFCL_I64] = "i8",
-    [TFCL_U8] = "u1",   [TFCL_U16] = "u2", [TFCL_U32] = "u4", [TFCL_U64] = "u8", [TFCL_F16] = "f2",
-    [TFCL_BF16] = "V2", [TFCL_F32] = "f4", [TFCL_F64] = "f8",
+static const char *const type_codes[TFCL_OP_TYPE_COUNT] = {
+    [TFCL_BOOL] = "b1", [TFCL_I8] = "i1",  [TFCL_I16] = "i2",   [TFCL_I32] = "i4",
+    [TFCL_I64] = "i8",  [TFCL_U8] = "u1",  [TFCL_U16] = "u2",   [TFCL_U32] = "u4",
+    [TFCL_U64] = "u8",  [TFCL_F16] = "f2", [TFCL_BF16] = "V2",  [TFCL_F32] = "f4",
+    [TFCL_F64] = "f8",  [TFCL_C64] = "c8", [TFCL_C128] = "c16",
 };
 
 static tfcl_status system_error(const char *path) {
@@ -44,28 +45,32 @@ static const char *value_of(const char *header, const char *key) {
   return at ? at + strlen(key) + strspn(at + strlen(key), "'\": (") : "";
 }
 
-static bool has_type(const char *header, const tfcl_tensor *tensor) {
+static int64_t element_bytes(const tfcl_hlo_type *type) {
+  return tfcl_dtype_size(type->dtype) << type->is_complex;
+}
+
+static bool has_type(const char *header, const tfcl_hlo_type *type) {
   const char *descr = value_of(header, "descr");
   char *sizes = (char *)value_of(header, "shape");
-  bool same =
-      *descr && strchr("<|=", *descr) && strncmp(descr + 1, type_codes[tensor->dtype], 2) == 0;
-  for (int d = 0; d < tensor->shape.rank && same; d++, sizes += strspn(sizes, ", "))
-    same = *sizes != ')' && strtoll(sizes, &sizes, 10) == tensor->shape.dims[d];
+  bool same = *descr && strchr("<|=", *descr) &&
+              tfcl_starts_with(descr + 1, type_codes[tfcl_hlo_element_type(type)]);
+  for (int d = 0; d < type->shape.rank && same; d++, sizes += strspn(sizes, ", "))
+    same = *sizes != ')' && strtoll(sizes, &sizes, 10) == type->shape.dims[d];
   return same && *sizes == ')';
 }
 
-static void copy_from_fortran_order(const tfcl_tensor *to, const char *from) {
-  const tfcl_shape *shape = &to->shape;
-  int64_t size = tfcl_dtype_size(to->dtype);
+static void copy_from_fortran_order(const tfcl_hlo_type *type, char *to, const char *from) {
+  const tfcl_shape *shape = &type->shape;
+  int64_t size = element_bytes(type);
   for (int64_t i = 0, count = tfcl_elements(shape); i < count; i++) {
     int64_t source = 0;
     for (int64_t d = shape->rank - 1, rest = i; d >= 0; rest /= shape->dims[d--])
       source = source * shape->dims[d] + rest % shape->dims[d];
-    memcpy((char *)to->data + i * size, from + source * size, size);
+    memcpy(to + i * size, from + source * size, size);
   }
 }
 
-tfcl_status read_npy(tfcl_arena *arena, const char *path, tfcl_tensor *tensor) {
+tfcl_status read_npy(tfcl_arena *arena, const char *path, const tfcl_hlo_type *type, void **data) {
   tfcl_strbuf file = {.arena = arena};
   TFCL_RETURN_IF_ERROR(read_file(path, INT64_MAX, &file));
   bool is_npy = file.length >= 12 && tfcl_starts_with(file.data, magic);
@@ -75,32 +80,33 @@ tfcl_status read_npy(tfcl_arena *arena, const char *path, tfcl_tensor *tensor) {
     return tfcl_error(TFCL_INVALID_ARGUMENT, "%s is not a .npy file", path);
   const char *header =
       tfcl_format(arena, "%.*s", (int)tfcl_min_i64((int64_t)length, 1000), file.data + start);
-  if (!has_type(header, tensor))
+  if (!has_type(header, type))
     return tfcl_error(TFCL_INVALID_ARGUMENT, "%s must be %s%s, and has %.*s", path,
-                      tfcl_dtype_name(tensor->dtype), tfcl_shape_text(arena, &tensor->shape),
-                      (int)strcspn(header, "}") + 1, header);
-  size_t bytes = tfcl_bytes(tensor->dtype, &tensor->shape);
+                      tfcl_op_type_name(tfcl_hlo_element_type(type)),
+                      tfcl_shape_text(arena, &type->shape), (int)strcspn(header, "}") + 1, header);
+  size_t bytes = tfcl_elements(&type->shape) * element_bytes(type);
   if (file.length - start - length < bytes)
     return tfcl_error(TFCL_INVALID_ARGUMENT, "%s is truncated", path);
-  tensor->data = tfcl_arena_copy(arena, file.data + start + length, bytes);
+  *data = tfcl_arena_copy(arena, file.data + start + length, bytes);
   if (*value_of(header, "fortran_order") == 'T')
-    copy_from_fortran_order(tensor, file.data + start + length);
+    copy_from_fortran_order(type, *data, file.data + start + length);
   return TFCL_OK;
 }
 
-tfcl_status write_npy(tfcl_arena *arena, const char *path, const tfcl_tensor *tensor) {
+tfcl_status write_npy(tfcl_arena *arena, const char *path, const tfcl_hlo_type *type,
+                      const void *data) {
   tfcl_strbuf header = {.arena = arena};
   tfcl_appendf(&header, "{'descr': '<%s', 'fortran_order': False, 'shape': (",
-               type_codes[tensor->dtype]);
-  for (int d = 0; d < tensor->shape.rank; d++)
-    tfcl_appendf(&header, "%" PRId64 ",", tensor->shape.dims[d]);
+               type_codes[tfcl_hlo_element_type(type)]);
+  for (int d = 0; d < type->shape.rank; d++)
+    tfcl_appendf(&header, "%" PRId64 ",", type->shape.dims[d]);
   tfcl_appendf(&header, ")}%*s\n", (int)(63 - (header.length + 12) % 64),
                "");  // Pads to align the data.
-  size_t bytes = tfcl_bytes(tensor->dtype, &tensor->shape);
+  size_t bytes = tfcl_elements(&type->shape) * element_bytes(type);
   FILE *file = fopen(path, "wb");
   if (!file) return system_error(path);
   bool written = fprintf(file, "%s%c%c%c%c%s", magic, 1, 0, (int)(header.length & 255),
                          (int)(header.length >> 8), header.data) > 0 &&
-                 fwrite(tensor->data, 1, bytes, file) == bytes;
+                 fwrite(data, 1, bytes, file) == bytes;
   return fclose(file) == 0 && written ? TFCL_OK : system_error(path);
 }

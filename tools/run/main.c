@@ -44,11 +44,7 @@ static tfcl_status lower(job *j) {
       tfcl_read_module(j->arena, tfcl_string(&text), text.length, &j->module), "%s", j->files[0]));
   tfcl_builder *b = &j->b;
   *b = tfcl_new_builder(j->arena);
-  tfcl_value *outputs = TFCL_NEW(j->arena, tfcl_value, j->module.outputs.count);
-  tfcl_lower_module(b, &j->module, tfcl_add_module_params(b, &j->module), outputs,
-                    &j->expectations);
-  for (int k = 0; k < j->module.outputs.count; k++)
-    tfcl_add_result(b, outputs[k], TFCL_TO_DEVICE, 0);
+  tfcl_build_module(b, &j->module, &j->expectations);
   for (int k = 0; k < j->expectations.count; k++) {
     tfcl_add_result(b, j->expectations.at[k].actual, TFCL_TO_DEVICE, 0);
     tfcl_add_result(b, j->expectations.at[k].expected, TFCL_TO_DEVICE, 0);
@@ -63,20 +59,21 @@ static tfcl_status read_inputs(job *j) {
                       j->file_count - 1);
   void **inputs = j->file_count > 1 ? TFCL_NEW(j->arena, void *, count)
                                     : tfcl_random_inputs(j->arena, &j->b.graph);
-  for (int k = 0; k + 1 < j->file_count; k++) {
-    tfcl_tensor input = j->module.inputs.at[k];
-    TFCL_RETURN_IF_ERROR(read_npy(j->arena, j->files[1 + k], &input));
-    inputs[k] = input.data;
-  }
+  for (int k = 0; k + 1 < j->file_count; k++)
+    TFCL_RETURN_IF_ERROR(read_npy(j->arena, j->files[1 + k], &j->module.inputs.at[k], &inputs[k]));
   j->benchmark = (tfcl_benchmark){j->arena, &j->b.graph, inputs};
   return TFCL_OK;
 }
 
-static void print_result(const job *j, int index, const tfcl_tensor *t) {
-  printf("result %d: %s%s =", index, tfcl_dtype_name(t->dtype),
+static void print_result(const job *j, int index, const void *data) {
+  const tfcl_hlo_type *t = &j->module.outputs.at[index];
+  printf("result %d: %s%s =", index, tfcl_op_type_name(tfcl_hlo_element_type(t)),
          tfcl_shape_text(j->arena, &t->shape));
-  for (int i = 0; i < tfcl_min_i64(tfcl_elements(&t->shape), SHOWN_ELEMENTS); i++)
-    printf(" %s", tfcl_scalar_text(j->arena, t->dtype, tfcl_load_scalar(t->dtype, t->data, i)));
+  for (int i = 0; i < tfcl_min_i64(tfcl_elements(&t->shape), SHOWN_ELEMENTS) << t->is_complex; i++)
+    printf(!t->is_complex ? " %s"
+           : i % 2        ? ",%s)"
+                          : " (%s",
+           tfcl_scalar_text(j->arena, t->dtype, tfcl_load_scalar(t->dtype, data, i)));
   printf("%s\n", tfcl_elements(&t->shape) > SHOWN_ELEMENTS ? " ..." : "");
 }
 
@@ -85,10 +82,10 @@ static tfcl_status output_results(const job *j) {
   for (int k = 0; k < j->module.outputs.count; k++) {
     tfcl_tensor result;
     TFCL_RETURN_IF_ERROR(tfcl_benchmark_result(&j->benchmark, k, &result));
-    print_result(j, k, &result);
+    print_result(j, k, result.data);
     if (j->output)
-      TFCL_RETURN_IF_ERROR(
-          write_npy(j->arena, tfcl_format(j->arena, "%s/%d.npy", j->output, k), &result));
+      TFCL_RETURN_IF_ERROR(write_npy(j->arena, tfcl_format(j->arena, "%s/%d.npy", j->output, k),
+                                     &j->module.outputs.at[k], result.data));
   }
   return TFCL_OK;
 }

@@ -17,6 +17,9 @@ from tfcl._plugin.custom_node import Node
 
 _CL_NAMES = "bool char short int long uchar ushort uint ulong half bfloat16 float double"
 _TYPES = dict(zip(_CL_NAMES.split(), DTYPES, strict=True)) | {t.name: t for t in DTYPES}
+_MODULE_TYPES = _TYPES | {
+    t.name: t for t in (tf.complex64, tf.complex128)
+}  # StableHLO has these too.
 _ATTRIBUTE_TYPES: dict[str, tuple[type, tuple[type, ...]]] = {
     "int": (int, (numbers.Integral,)),
     "float": (float, (numbers.Real,)),
@@ -222,7 +225,7 @@ class Signature:
         bound: dict[str, Any] = {}
         for k in sorted(range(len(args)), key=priority, reverse=True):
             d = self.inputs[k]
-            hint = bound.get(d.type, _TYPES.get(d.type))
+            hint = bound.get(d.type, _MODULE_TYPES.get(d.type))
             args[k] = tf.convert_to_tensor(args[k], dtype_hint=hint)
             actual = args[k].dtype.base_dtype
             if d.is_template and bound.setdefault(d.type, actual) != actual:
@@ -235,7 +238,7 @@ class Signature:
     def type_error(self, inputs: Sequence[Any]) -> str | None:
         """Returns why the kernel does not support the inputs' dtypes, or None if it does."""
         for k, (d, x) in enumerate(zip(self.inputs, inputs, strict=True)):
-            allowed = (DTYPES if k else self.types) if d.is_template else [_TYPES[d.type]]
+            allowed = (DTYPES if k else self.types) if d.is_template else [_MODULE_TYPES[d.type]]
             if x.dtype.base_dtype not in allowed:
                 names = " or ".join(dtype.name for dtype in allowed)
                 return f"{self.name}: {d.name} must be {names}, not {x.dtype.name}"
@@ -246,7 +249,7 @@ class Signature:
         input_types = tuple(x.dtype.base_dtype for x in inputs)
         bound = {d.type: dtype for d, dtype in zip(self.inputs, input_types, strict=True)}
         return input_types, tuple(
-            bound[d.type] if d.is_template else _TYPES[d.type] for d in self.outputs
+            bound[d.type] if d.is_template else _MODULE_TYPES[d.type] for d in self.outputs
         )
 
     def make_node(self, inputs: Sequence[Any], attributes: str, **source: Any) -> Node:

@@ -30,7 +30,7 @@ static tfcl_complex chirp(tfcl_builder *b, tfcl_dtype dtype, int64_t first, int6
 static tfcl_complex bluestein(tfcl_builder *b, tfcl_complex z, const tfcl_transform *t) {
   tfcl_dtype dtype = z.re->dtype;
   int64_t points = z.re->shape.dims[1], span = points + t->outputs - 1, size = 1;
-  while (4 * size < span) size *= 2;
+  while (8 * size < span) size *= 2;
   size = tfcl_ceil_div(span, size) * size;
   tfcl_transform forward = {size, size, -1, 1}, inverse = {size, span, 1, t->scale / (double)size};
   z = cooley_tukey(b, tfcl_complex_mul(b, z, chirp(b, dtype, 0, points, t->sign, t->length)),

@@ -51,7 +51,8 @@ static tfcl_args new_args(tfcl_builder *b, const tfcl_step *step) {
   int inputs = step->inputs.count, outputs = step->outputs.count;
   tfcl_dtype *types = TFCL_NEW(b->arena, tfcl_dtype, outputs);
   for (int k = 0; k < outputs; k++) types[k] = tfcl_decoded_dtype(step->outputs.at[k]);
-  tfcl_args args = {step->def, &step->attrs, inputs, outputs, .types = types};
+  tfcl_args args = {step->def, &step->attrs,   inputs,
+                    outputs,   .types = types, .op_types = step->outputs.at};
   args.in = TFCL_NEW(b->arena, tfcl_value, inputs);
   args.imag_in = TFCL_NEW(b->arena, tfcl_value, inputs);
   args.out = TFCL_NEW(b->arena, tfcl_value, outputs + EXTRA_OUTPUTS);

@@ -34,6 +34,7 @@ typedef struct {
   // Of a complex input or output, the lists above have the real part and these the imaginary one.
   // Other entries are null, and so may the lists be. See tfcl_complex_input().
   tfcl_value *imag_in, *imag_out;
+  const tfcl_op_type *op_types;  // The output types before decoding, if any may be encoded.
 } tfcl_args;
 
 typedef tfcl_value tfcl_formula_fn(tfcl_builder *b, const tfcl_args *args);

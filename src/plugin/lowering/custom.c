@@ -45,9 +45,14 @@ static void lower_module(tfcl_builder *b, const tfcl_args *args) {
   const char *text = tfcl_string_attr(b->arena, node, "module");
   tfcl_module module;
   if (!tfcl_record_status(b, tfcl_read_module(b->arena, text, strlen(text), &module))) return;
+  tfcl_complex *in = TFCL_NEW(b->arena, tfcl_complex, args->inputs + args->outputs);
+  tfcl_complex *out = in + args->inputs;
+  for (int k = 0; k < args->inputs; k++) in[k] = tfcl_complex_input(args, k);
   if (tfcl_require(b, module.inputs.count == args->inputs && module.outputs.count == args->outputs,
                    "its module has other inputs or outputs"))
-    tfcl_lower_module(b, &module, args->in, args->out, NULL);
+    tfcl_lower_module(b, &module, in, out, NULL);
+  for (int k = 0; k < args->outputs && !b->error; k++)
+    args->out[k] = tfcl_complex_output(args, k, out[k]);
 }
 
 static void lower_block(tfcl_builder *b, const tfcl_args *args) {
@@ -81,7 +86,8 @@ tfcl_resolved_op tfcl_resolve_custom(tfcl_arena *arena, const Tf__NodeDef *node)
                   (tfcl_has_source(&op) && tfcl_is_trusted(arena, &op));
   if (!entry && !(tfcl_has_known_format(node) && runnable)) return (tfcl_resolved_op){0};
   tfcl_user_formula *formula = TFCL_NEW(arena, tfcl_user_formula, 1);
-  *formula = (tfcl_user_formula){{op.name, lower, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1),
+  uint32_t types = TFCL_ANY_TYPE | (tfcl_has_module(node) ? TFCL_COMPLEX : 0);
+  *formula = (tfcl_user_formula){{op.name, lower, types, .const_args = TFCL_ARG(1),
                                   .flags = TFCL_NO_UPCAST | TFCL_OPAQUE, .identity = identity},
                                  node,
                                  entry};

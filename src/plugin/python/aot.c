@@ -63,6 +63,18 @@ static tfcl_function *without_unknown_constants(tfcl_arena *arena, tfcl_function
   return copy->computation.guaranteed.count == c->guaranteed.count ? function : copy;
 }
 
+static tfcl_op_type output_type(const tfcl_op_kernel *kernel, int index) {
+  const tfcl_computation *c = &kernel->function.computation;
+  if (!c->is_cluster) return c->steps.at[0].outputs.at[index];
+  const Tf__ListValue *on_device = tfcl_list_attr(kernel->node, "Tdevice_out");
+  const Tf__ListValue *on_host = tfcl_list_attr(kernel->node, "Thost_out");
+  size_t k = index;
+  tfcl_op_type type;
+  tfcl_op_type_from(
+      k < on_device->n_type ? on_device->type[k] : on_host->type[k - on_device->n_type], &type);
+  return type;
+}
+
 static void send_outputs(tfcl_arena *arena, const request *r, const tfcl_graph *graph,
                          const tfcl_tensor *arguments) {
   const tfcl_computation *c = &r->kernel->function.computation;
@@ -73,9 +85,11 @@ static void send_outputs(tfcl_arena *arena, const request *r, const tfcl_graph *
   for (int i = 0; i < c->outputs.count; i++) {
     tfcl_value x = graph->results.at[i].value;
     bool wanted = tfcl_size(x) <= TFCL_SMALL && (c->outputs.at[i].on_host || !c->is_cluster);
-    r->callback("output", "",
-                &(tfcl_tensor_info){(tfcl_dtype)tfcl_tf_type(x->dtype), x->shape,
-                                    wanted ? (void *)tfcl_interpret(arena, x, host_values) : NULL});
+    tfcl_op_type type = output_type(r->kernel, i);
+    r->callback(
+        "output", "",
+        &(tfcl_tensor_info){(tfcl_dtype)tfcl_tf_type(type), tfcl_decoded_shape(type, x->shape),
+                            wanted ? (void *)tfcl_interpret(arena, x, host_values) : NULL});
   }
 }
 

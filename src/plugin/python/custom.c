@@ -46,16 +46,21 @@ TFCL_EXPORT int tfcl_python_parse_declarations(const char *text, tfcl_callback *
   return tfcl_report(TFCL_WITH_ARENA(parse_declarations, text, callback), callback);
 }
 
+static void send_module_types(tfcl_callback *callback, const char *key,
+                              const tfcl_hlo_types *types) {
+  for (int k = 0; k < types->count; k++)
+    send_type(callback, key,
+              &(tfcl_tensor){(tfcl_dtype)tfcl_hlo_element_type(&types->at[k]), types->at[k].shape});
+}
+
 static tfcl_status describe_module(tfcl_arena *scratch, const char *text, size_t length,
                                    tfcl_callback *callback) {
   tfcl_module module;
   TFCL_RETURN_IF_ERROR(tfcl_read_module(scratch, text, length, &module));
   tfcl_builder b = tfcl_new_builder(scratch);
-  tfcl_value *outputs = TFCL_NEW(scratch, tfcl_value, module.outputs.count);
-  tfcl_lower_module(&b, &module, tfcl_add_module_params(&b, &module), outputs, NULL);
-  for (int k = 0; k < module.inputs.count; k++) send_type(callback, "input", &module.inputs.at[k]);
-  for (int k = 0; k < module.outputs.count; k++)
-    send_type(callback, "output", &module.outputs.at[k]);
+  tfcl_build_module(&b, &module, NULL);
+  send_module_types(callback, "input", &module.inputs);
+  send_module_types(callback, "output", &module.outputs);
   return tfcl_builder_status(&b);
 }
 

@@ -92,7 +92,7 @@ tfcl_signature tfcl_signature_of(tfcl_arena *scratch, tfcl_function *function, t
   add_device(&parts[TFCL_KEY_DEVICE], device);
   for (int i = 0; i < c->inputs.count; i++) {
     const tfcl_tensor *t = &arguments[i];
-    bool shared = c->inputs.at[i] == TFCL_VARIABLE_INPUT && tfcl_elements(&t->shape);
+    bool shared = c->inputs.at[i] == TFCL_VARIABLE_INPUT && t->data && tfcl_elements(&t->shape);
     s.aliases[i] = shared ? tfcl_map_add(&variables, &t->data, sizeof t->data, i) : i;
     if (shared) tfcl_key_number(&parts[TFCL_KEY_ALIASES], s.aliases[i]);
     add_type(&parts[TFCL_KEY_SHAPES], t);

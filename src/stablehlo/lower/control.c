@@ -34,12 +34,13 @@ static tfcl_value custom_call(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   if (!*target ||
       !tfcl_is_one_of(target, "check.expect_eq check.expect_close check.expect_almost_eq"))
     return tfcl_fail(b, TFCL_UNIMPLEMENTED, "the target @%.60s is not supported", target);
-  const tfcl_value *in = ctx->args.in;
-  bool valid = ctx->args.inputs == 2 && in[0]->dtype == in[1]->dtype &&
-               tfcl_same_shape(&in[0]->shape, &in[1]->shape);
+  const tfcl_args *args = &ctx->args;
+  bool valid = args->inputs == 2 && tfcl_same_type(args->in[0], args->in[1]) &&
+               !args->imag_in[0] == !args->imag_in[1];
   bool exact = tfcl_equal(target, "check.expect_eq");
   if (tfcl_require(b, valid, "@%s takes two values of one type", target))
-    tfcl_hlo_add_expectation(ctx->walk, (tfcl_expectation){in[0], in[1], exact});
+    tfcl_hlo_add_expectation(ctx->walk, tfcl_complex_input(args, 0), tfcl_complex_input(args, 1),
+                             exact);
   return set_results(b, ctx, (tfcl_values){0});
 }
 
@@ -128,22 +129,23 @@ static tfcl_value map(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   if (!tfcl_require(b, ctx->args.inputs > 0, "expected an operand")) return NULL;
   for (int k = 1; k < ctx->args.inputs; k++)
     tfcl_require_shape(b, ctx->args.in[k], ctx->args.in[0]->shape, "every operand");
-  const tfcl_scalar_fn *f = tfcl_hlo_trace(ctx, 0, ctx->args.inputs, 1);
-  return f ? tfcl_hlo_apply(b, f, ctx->args.in)[0] : NULL;
+  const tfcl_scalar_fn *f = tfcl_hlo_trace(ctx, 0, ctx->args.inputs, ctx->args.outputs);
+  if (!f) return NULL;
+  return set_results(b, ctx, (tfcl_values){tfcl_hlo_apply(b, f, ctx->args.in), f->results.count});
 }
 
-enum { ANY = TFCL_HLO_ANY };
+enum { ANY = TFCL_HLO_ANY, EXPANDS = TFCL_HLO_EXPANDS };
 
 const tfcl_hlo_def tfcl_hlo_control_ops[] = {
-    {"call", inline_call, ANY, ANY, .tf_op = "callee"},
-    {"func.call", inline_call, ANY, ANY, .tf_op = "callee"},
-    {"stablehlo.composite", inline_call, ANY, ANY, .tf_op = "decomposition"},
-    {"stablehlo.custom_call", custom_call, ANY, ANY},
-    {"stablehlo.optimization_barrier", identity, ANY, ANY},
-    {"mhlo.copy", identity, 1, 1},
-    {"stablehlo.if", conditional, 1, ANY, 2, .variant = TFCL_BOOL},
-    {"stablehlo.case", conditional, 1, ANY, ANY, .variant = TFCL_I32},
-    {"stablehlo.while", while_loop, ANY, ANY, 2},
-    {"stablehlo.map", map, ANY, 1, 1},
+    {"call", inline_call, ANY, ANY, 0, EXPANDS, .tf_op = "callee"},
+    {"func.call", inline_call, ANY, ANY, 0, EXPANDS, .tf_op = "callee"},
+    {"stablehlo.composite", inline_call, ANY, ANY, 0, EXPANDS, .tf_op = "decomposition"},
+    {"stablehlo.custom_call", custom_call, ANY, ANY, 0, TFCL_HLO_COMPLEX},
+    {"stablehlo.optimization_barrier", identity, ANY, ANY, 0, EXPANDS},
+    {"mhlo.copy", identity, 1, 1, 0, EXPANDS},
+    {"stablehlo.if", conditional, 1, ANY, 2, EXPANDS, .variant = TFCL_BOOL},
+    {"stablehlo.case", conditional, 1, ANY, ANY, EXPANDS, .variant = TFCL_I32},
+    {"stablehlo.while", while_loop, ANY, ANY, 2, EXPANDS},
+    {"stablehlo.map", map, ANY, 1, 1, EXPANDS},
     {0},
 };

@@ -132,8 +132,8 @@ static tfcl_value convolution(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
 }
 
 const tfcl_hlo_def tfcl_hlo_dot_ops[] = {
-    {"stablehlo.dot_general", dot_general, 2, 1},
-    {"stablehlo.dot", dot, 2, 1},
-    {"stablehlo.convolution", convolution, 2, 1},
+    {"stablehlo.dot_general", dot_general, 2, 1, 0, TFCL_HLO_BILINEAR},
+    {"stablehlo.dot", dot, 2, 1, 0, TFCL_HLO_BILINEAR},
+    {"stablehlo.convolution", convolution, 2, 1, 0, TFCL_HLO_BILINEAR},
     {0},
 };

@@ -197,7 +197,7 @@ static tfcl_value scatter(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
 }
 
 const tfcl_hlo_def tfcl_hlo_index_ops[] = {
-    {"stablehlo.gather", gather, 2, 1},
-    {"stablehlo.scatter", scatter, TFCL_HLO_ANY, TFCL_HLO_ANY, 1},
+    {"stablehlo.gather", gather, 2, 1, 0, TFCL_HLO_BY_PARTS},
+    {"stablehlo.scatter", scatter, TFCL_HLO_ANY, TFCL_HLO_ANY, 1, TFCL_HLO_EXPANDS},
     {0},
 };

@@ -10,7 +10,7 @@
 typedef struct {
   tfcl_args args;  // `def` is null. The formula returns result 0, and stores the others in `out`.
   const tfcl_hlo_op *op;
-  const tfcl_tensor *types;  // The declared result types.
+  const tfcl_hlo_type *types;  // The declared result types.
   struct tfcl_hlo_walk *walk;
 } tfcl_hlo_ctx;
 
@@ -21,6 +21,13 @@ enum {
   TFCL_HLO_SAME_OPERANDS = 2,     // All operands have the same element type and shape.
   TFCL_HLO_SAME_RESULT_TYPE = 4,  // The result has the element type of the last operand.
   TFCL_HLO_ARITHMETIC = TFCL_HLO_UPCASTS | TFCL_HLO_SAME_OPERANDS | TFCL_HLO_SAME_RESULT_TYPE,
+
+  // How the op takes complex numbers. Without one of these it does not.
+  TFCL_HLO_COMPLEX = 8,    // The formula handles both parts: see tfcl_complex_input().
+  TFCL_HLO_BY_PARTS = 16,  // It is called on the real parts, and then on the imaginary ones.
+  TFCL_HLO_BILINEAR = 32,  // It is called on each pair of parts of its two operands.
+  // It takes any number of values, and gets each complex one as two. So do its regions.
+  TFCL_HLO_EXPANDS = 64,
 };
 
 typedef struct tfcl_hlo_def {
@@ -36,7 +43,8 @@ typedef struct tfcl_hlo_def {
 
 // walk.c: inlining and tracing regions.
 
-// Lowers a region on these arguments. Returns its results, or an empty list after an error.
+// Lowers a region on these arguments. Returns its results, or an empty list after an error. In
+// both, a complex value is two.
 tfcl_values tfcl_hlo_inline(struct tfcl_hlo_walk *walk, const tfcl_hlo_region *region,
                             const tfcl_value *arguments, int count);
 
@@ -46,7 +54,8 @@ bool tfcl_hlo_charge_step(const tfcl_hlo_ctx *ctx);
 // Returns null, with an error, if the module has no such function.
 const tfcl_hlo_region *tfcl_hlo_find_function(struct tfcl_hlo_walk *walk, const char *name);
 
-void tfcl_hlo_add_expectation(struct tfcl_hlo_walk *walk, tfcl_expectation expectation);
+void tfcl_hlo_add_expectation(struct tfcl_hlo_walk *walk, tfcl_complex actual,
+                              tfcl_complex expected, bool exact);
 
 // Removes the expectations on values inside the innermost loop. Returns whether there were any.
 bool tfcl_hlo_drop_expectations(struct tfcl_hlo_walk *walk);
@@ -64,6 +73,14 @@ typedef struct {
 
 // Traces the op's region `index`, and checks its argument and result counts. Null after an error.
 tfcl_scalar_fn *tfcl_hlo_trace(const tfcl_hlo_ctx *ctx, int index, int arguments, int results);
+
+// parts.c: complex numbers.
+
+// Lists each real part, followed by its imaginary part if it has one.
+tfcl_values tfcl_hlo_expand(tfcl_arena *arena, const tfcl_complex *pairs, int count);
+
+// Calls the op's formula on `in`, and leaves the results in the context's `out` and `imag_out`.
+void tfcl_hlo_call_formula(tfcl_builder *b, const tfcl_hlo_ctx *ctx, const tfcl_complex *in);
 
 // scalars.c: applying and matching scalar functions.
 
@@ -97,8 +114,8 @@ bool tfcl_hlo_require_types(tfcl_builder *b, tfcl_value x, uint32_t types);
 // Converts integers of any type to int64, clamped to [low, high]. `low` must not be positive.
 tfcl_value tfcl_hlo_clamp_index(tfcl_builder *b, tfcl_value x, int64_t low, int64_t high);
 
-// Calls the formula of a TensorFlow op that has no attributes, and returns its first output.
-tfcl_value tfcl_hlo_call_tf_op(tfcl_builder *b, const char *op, tfcl_value *in, int count);
+// The formula for an op that is the same as its `tf_op`, which has no attributes and one output.
+tfcl_value tfcl_hlo_via_tf_op(tfcl_builder *b, const tfcl_hlo_ctx *ctx);
 
 // Fills `count` window dimensions from `window_strides`, `padding`, and the two named dilations.
 void tfcl_hlo_window_dims(tfcl_builder *b, const tfcl_hlo_ctx *ctx, const char *base_attr,

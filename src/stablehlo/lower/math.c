@@ -4,22 +4,17 @@
 #include "stablehlo/lower/lowering.h"
 
 static tfcl_value unary(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
-  return tfcl_unary(b, ctx->op->def->variant, ctx->args.in[0]);
+  tfcl_complex z = tfcl_complex_input(&ctx->args, 0);
+  return tfcl_complex_output(&ctx->args, 0, tfcl_complex_unary(b, ctx->op->def->variant, z));
 }
 
 static tfcl_value binary(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   tfcl_opcode op = ctx->op->def->variant;
   if (ctx->types->dtype == TFCL_BOOL && (op == TFCL_ADD || op == TFCL_MAX)) op = TFCL_OR;
   if (ctx->types->dtype == TFCL_BOOL && (op == TFCL_MUL || op == TFCL_MIN)) op = TFCL_AND;
-  return tfcl_binary(b, op, ctx->args.in[0], ctx->args.in[1]);
-}
-
-static tfcl_value via_tf_op(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
-  return tfcl_hlo_call_tf_op(b, ctx->op->def->tf_op, ctx->args.in, ctx->args.inputs);
-}
-
-static tfcl_value power(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
-  return tfcl_power(b, ctx->args.in[0], ctx->args.in[1]);
+  tfcl_complex x = tfcl_complex_input(&ctx->args, 0), y = tfcl_complex_input(&ctx->args, 1);
+  if (op == TFCL_POW && !x.im) return tfcl_power(b, x.re, y.re);
+  return tfcl_complex_output(&ctx->args, 0, tfcl_complex_binary(b, op, x, y));
 }
 
 // Gives `abs` the sign of `x`. Returns `x` itself where that is zero or NaN.
@@ -70,19 +65,21 @@ static tfcl_value compare(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
     bool swapped;
   } directions[] = {{"EQ", TFCL_EQ}, {"NE", TFCL_NE},       {"LT", TFCL_LT},
                     {"LE", TFCL_LE}, {"GT", TFCL_LT, true}, {"GE", TFCL_LE, true}};
-  tfcl_value in[2];
+  tfcl_complex in[2];
   for (int k = 0; k < 2; k++) {
     tfcl_value x = ctx->args.in[k];
     bool total = tfcl_attr_is(&ctx->args, "compare_type", "TOTALORDER") &&
                  tfcl_dtype_in(x->dtype, TFCL_FLOATS);
-    in[k] = total                   ? tfcl_hlo_total_order(b, x)
-            : x->dtype == TFCL_BOOL ? tfcl_convert(b, x, TFCL_U8)
-                                    : tfcl_widen(b, x);
+    in[k].im = ctx->args.imag_in[k];
+    in[k].re = total                   ? tfcl_hlo_total_order(b, x)
+               : x->dtype == TFCL_BOOL ? tfcl_convert(b, x, TFCL_U8)
+                                       : tfcl_widen(b, x);
   }
   for (size_t i = 0; i < TFCL_COUNT(directions); i++)
     if (tfcl_attr_is(&ctx->args, "comparison_direction", directions[i].name))
-      return tfcl_binary(b, directions[i].op, in[directions[i].swapped],
-                         in[!directions[i].swapped]);
+      return tfcl_complex_binary(b, directions[i].op, in[directions[i].swapped],
+                                 in[!directions[i].swapped])
+          .re;
   return tfcl_fail(b, TFCL_INVALID_ARGUMENT, "expected a comparison direction, such as LT");
 }
 
@@ -110,11 +107,13 @@ static tfcl_value convert(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
 }
 
 #define UNARY(name, op) \
-  { name, unary, 1, 1, 0, TFCL_HLO_ARITHMETIC, op }
+  { name, unary, 1, 1, 0, TFCL_HLO_ARITHMETIC | TFCL_HLO_COMPLEX, op }
 #define BINARY(name, op) \
-  { name, binary, 2, 1, 0, TFCL_HLO_ARITHMETIC, op }
-#define TF_OP(name, op, flags) \
-  { name, via_tf_op, 1, 1, 0, flags, .tf_op = op }
+  { name, binary, 2, 1, 0, TFCL_HLO_ARITHMETIC | TFCL_HLO_COMPLEX, op }
+#define TF_OP(name, op, operands, flags) \
+  { name, tfcl_hlo_via_tf_op, operands, 1, 0, flags, .tf_op = op }
+
+enum { REAL = TFCL_HLO_ARITHMETIC, ANY = TFCL_HLO_ARITHMETIC | TFCL_HLO_COMPLEX };
 
 const tfcl_hlo_def tfcl_hlo_math_ops[] = {
     UNARY("stablehlo.abs", TFCL_ABS),
@@ -155,21 +154,25 @@ const tfcl_hlo_def tfcl_hlo_math_ops[] = {
     BINARY("stablehlo.and", TFCL_AND),
     BINARY("stablehlo.or", TFCL_OR),
     BINARY("stablehlo.xor", TFCL_XOR),
+    BINARY("stablehlo.power", TFCL_POW),
     BINARY("stablehlo.atan2", TFCL_ATAN2),
-    TF_OP("stablehlo.sign", "Sign", TFCL_HLO_ARITHMETIC),
-    TF_OP("stablehlo.rsqrt", "Rsqrt", TFCL_HLO_ARITHMETIC),
-    TF_OP("stablehlo.logistic", "Sigmoid", TFCL_HLO_ARITHMETIC),
-    TF_OP("chlo.square", "Square", TFCL_HLO_ARITHMETIC),
-    TF_OP("chlo.digamma", "Digamma", TFCL_HLO_ARITHMETIC),
-    TF_OP("stablehlo.is_finite", "IsFinite", TFCL_HLO_UPCASTS),
-    TF_OP("chlo.is_inf", "IsInf", TFCL_HLO_UPCASTS),
-    {"stablehlo.power", power, 2, 1, 0, TFCL_HLO_ARITHMETIC},
+    TF_OP("stablehlo.sign", "Sign", 1, ANY),
+    TF_OP("stablehlo.rsqrt", "Rsqrt", 1, ANY),
+    TF_OP("stablehlo.logistic", "Sigmoid", 1, ANY),
+    TF_OP("chlo.square", "Square", 1, ANY),
+    TF_OP("chlo.digamma", "Digamma", 1, REAL),
+    TF_OP("stablehlo.is_finite", "IsFinite", 1, TFCL_HLO_UPCASTS),
+    TF_OP("chlo.is_inf", "IsInf", 1, TFCL_HLO_UPCASTS),
+    TF_OP("stablehlo.complex", "Complex", 2, ANY),
+    TF_OP("stablehlo.real", "Real", 1, ANY),
+    TF_OP("stablehlo.imag", "Imag", 1, ANY),
+    TF_OP("chlo.conj", "Conj", 1, ANY),
     {"stablehlo.round_nearest_afz", round_away, 1, 1, 0, TFCL_HLO_ARITHMETIC},
     {"stablehlo.cbrt", cube_root, 1, 1, 0, TFCL_HLO_ARITHMETIC},
     {"chlo.erf_inv", inverse_erf, 1, 1, 0, TFCL_HLO_ARITHMETIC},
-    {"stablehlo.compare", compare, 2, 1, 0, TFCL_HLO_SAME_OPERANDS},
-    {"stablehlo.select", select_op, 3, 1},
+    {"stablehlo.compare", compare, 2, 1, 0, TFCL_HLO_SAME_OPERANDS | TFCL_HLO_COMPLEX},
+    {"stablehlo.select", select_op, 3, 1, 0, TFCL_HLO_BY_PARTS},
     {"stablehlo.clamp", clamp, 3, 1, 0, TFCL_HLO_UPCASTS | TFCL_HLO_SAME_RESULT_TYPE},
-    {"stablehlo.convert", convert, 1, 1},
+    {"stablehlo.convert", convert, 1, 1, 0, TFCL_HLO_BY_PARTS},
     {0},
 };

@@ -54,10 +54,13 @@ tfcl_value tfcl_hlo_clamp_index(tfcl_builder *b, tfcl_value x, int64_t low, int6
   return tfcl_clip(b, tfcl_convert(b, x, TFCL_I64), (double)low, (double)high);
 }
 
-tfcl_value tfcl_hlo_call_tf_op(tfcl_builder *b, const char *op, tfcl_value *in, int count) {
-  const tfcl_op_def *def = tfcl_find_op(op);
-  tfcl_hlo_require_types(b, in[0], def->types);
-  return def->lower(b, &(tfcl_args){def, &(tfcl_attrs){0}, count, 1, in, NULL, &in[0]->dtype});
+tfcl_value tfcl_hlo_via_tf_op(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
+  tfcl_args args = ctx->args;
+  args.def = tfcl_find_op(ctx->op->def->tf_op), args.attrs = &(tfcl_attrs){0};
+  args.types = &args.in[0]->dtype;
+  uint32_t types = args.def->types;
+  if (types == TFCL_COMPLEX) types = TFCL_FLOATS;
+  return tfcl_hlo_require_types(b, args.in[0], types) ? args.def->lower(b, &args) : NULL;
 }
 
 void tfcl_hlo_window_dims(tfcl_builder *b, const tfcl_hlo_ctx *ctx, const char *base_attr,

@@ -213,8 +213,8 @@ static tfcl_value select_and_scatter(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
 }
 
 const tfcl_hlo_def tfcl_hlo_reduce_ops[] = {
-    {"stablehlo.reduce", reduce, TFCL_HLO_ANY, TFCL_HLO_ANY, 1},
-    {"stablehlo.reduce_window", reduce_window, TFCL_HLO_ANY, TFCL_HLO_ANY, 1},
+    {"stablehlo.reduce", reduce, TFCL_HLO_ANY, TFCL_HLO_ANY, 1, TFCL_HLO_EXPANDS},
+    {"stablehlo.reduce_window", reduce_window, TFCL_HLO_ANY, TFCL_HLO_ANY, 1, TFCL_HLO_EXPANDS},
     {"stablehlo.select_and_scatter", select_and_scatter, 3, 1, 2},
     {0},
 };

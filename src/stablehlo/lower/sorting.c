@@ -73,10 +73,13 @@ static tfcl_value sort(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   if (!f) return NULL;
   tfcl_value *rows = TFCL_NEW(b->arena, tfcl_value, 2 * (size_t)count),
              *rights = TFCL_NEW(b->arena, tfcl_value, 2 * (size_t)count);
-  for (int64_t k = 0; k < count; k++) {
+  int *lefts = TFCL_NEW(b->arena, int, count);  // Each operand's argument of the comparator.
+  for (int k = 0, part = 0; k < count; k++) {
+    int parts = 1 + ctx->types[k].is_complex;  // Both parts of a left argument come first.
+    lefts[k] = 2 * k - part, part = (part + 1) % parts;
     tfcl_require_shape(b, ctx->args.in[k], shape, "every operand");
-    rows[2 * k] = to_rows(b, ctx->args.in[k], axis);
-    rights[2 * k] = f->b.graph.params.at[2 * k + 1].value;
+    rows[lefts[k]] = to_rows(b, ctx->args.in[k], axis);
+    rights[lefts[k]] = f->b.graph.params.at[lefts[k] + parts].value;
   }
   const tfcl_value *values = tfcl_hlo_substitute(b, f, rows);
   key_matcher a = {tfcl_hlo_substitute(&f->b, f, rights), .arena = b->arena};
@@ -92,7 +95,7 @@ static tfcl_value sort(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
     order = order ? tfcl_gather(b, order, step, 1) : step;
   }
   for (int64_t k = 0; k < count && order; k++)
-    ctx->args.out[k] = from_rows(b, tfcl_gather(b, rows[2 * k], order, 1), &shape, axis);
+    ctx->args.out[k] = from_rows(b, tfcl_gather(b, rows[lefts[k]], order, 1), &shape, axis);
   return ctx->args.out[0];
 }
 
@@ -109,7 +112,7 @@ static tfcl_value top_k(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
 }
 
 const tfcl_hlo_def tfcl_hlo_sort_ops[] = {
-    {"stablehlo.sort", sort, TFCL_HLO_ANY, TFCL_HLO_ANY, 1},
+    {"stablehlo.sort", sort, TFCL_HLO_ANY, TFCL_HLO_ANY, 1, TFCL_HLO_EXPANDS},
     {"chlo.top_k", top_k, 1, 2},
     {0},
 };

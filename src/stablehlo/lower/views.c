@@ -6,8 +6,14 @@ static tfcl_value constant(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   const tfcl_attr *value = tfcl_attr_of(&ctx->args, "value");
   const tfcl_tensor *t = &value->tensor;
   if (!tfcl_require(b, t->data, "expected a dense value")) return NULL;
-  return value->splat ? tfcl_splat(b, t->dtype, t->shape, tfcl_load_scalar(t->dtype, t->data, 0))
-                      : tfcl_constant(b, t->dtype, t->shape, t->data);
+  tfcl_hlo_type type = tfcl_hlo_type_of_attr(value);
+  tfcl_complex z = {0};
+  for (int part = 0; part <= type.is_complex && value->splat; part++)
+    *(part ? &z.im : &z.re) =
+        tfcl_splat(b, type.dtype, type.shape, tfcl_load_scalar(type.dtype, t->data, part));
+  if (!value->splat)
+    z = tfcl_decode(b, tfcl_hlo_element_type(&type), tfcl_constant(b, t->dtype, t->shape, t->data));
+  return tfcl_complex_output(&ctx->args, 0, z);
 }
 
 static tfcl_value iota(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
@@ -131,19 +137,19 @@ static tfcl_value dynamic_update_slice(tfcl_builder *b, const tfcl_hlo_ctx *ctx)
 }
 
 const tfcl_hlo_def tfcl_hlo_view_ops[] = {
-    {"stablehlo.constant", constant, 0, 1},
-    {"chlo.constant", constant, 0, 1},
-    {"stablehlo.broadcast_in_dim", broadcast, 1, 1},
-    {"stablehlo.reshape", reshape, 1, 1},
-    {"stablehlo.transpose", transpose, 1, 1},
-    {"stablehlo.iota", iota, 0, 1},
-    {"stablehlo.get_dimension_size", dimension_size, 1, 1},
-    {"stablehlo.set_dimension_size", set_dimension_size, 2, 1},
-    {"stablehlo.reverse", reverse, 1, 1},
-    {"stablehlo.slice", slice, 1, 1},
-    {"stablehlo.pad", pad, 2, 1, 0, TFCL_HLO_SAME_RESULT_TYPE},
-    {"stablehlo.concatenate", concatenate, TFCL_HLO_ANY, 1},
-    {"stablehlo.dynamic_slice", dynamic_slice, TFCL_HLO_ANY, 1},
-    {"stablehlo.dynamic_update_slice", dynamic_update_slice, TFCL_HLO_ANY, 1},
+    {"stablehlo.constant", constant, 0, 1, 0, TFCL_HLO_COMPLEX},
+    {"chlo.constant", constant, 0, 1, 0, TFCL_HLO_COMPLEX},
+    {"stablehlo.broadcast_in_dim", broadcast, 1, 1, 0, TFCL_HLO_BY_PARTS},
+    {"stablehlo.reshape", reshape, 1, 1, 0, TFCL_HLO_BY_PARTS},
+    {"stablehlo.transpose", transpose, 1, 1, 0, TFCL_HLO_BY_PARTS},
+    {"stablehlo.iota", iota, 0, 1, 0, TFCL_HLO_BY_PARTS},
+    {"stablehlo.get_dimension_size", dimension_size, 1, 1, 0, TFCL_HLO_BY_PARTS},
+    {"stablehlo.set_dimension_size", set_dimension_size, 2, 1, 0, TFCL_HLO_BY_PARTS},
+    {"stablehlo.reverse", reverse, 1, 1, 0, TFCL_HLO_BY_PARTS},
+    {"stablehlo.slice", slice, 1, 1, 0, TFCL_HLO_BY_PARTS},
+    {"stablehlo.pad", pad, 2, 1, 0, TFCL_HLO_SAME_RESULT_TYPE | TFCL_HLO_BY_PARTS},
+    {"stablehlo.concatenate", concatenate, TFCL_HLO_ANY, 1, 0, TFCL_HLO_BY_PARTS},
+    {"stablehlo.dynamic_slice", dynamic_slice, TFCL_HLO_ANY, 1, 0, TFCL_HLO_BY_PARTS},
+    {"stablehlo.dynamic_update_slice", dynamic_update_slice, TFCL_HLO_ANY, 1, 0, TFCL_HLO_BY_PARTS},
     {0},
 };

@@ -6,7 +6,7 @@
 enum { MAX_NODES = 2 * TFCL_HLO_MAX_OPS, OPERANDS_PER_STEP = 16, BYTES_PER_STEP = 1 << 14 };
 
 typedef struct {
-  tfcl_value value;
+  tfcl_complex value;
   const tfcl_scalar_fn *owner;  // Null for the main graph.
 } slot;
 
@@ -23,11 +23,7 @@ typedef struct tfcl_hlo_walk {
   bool error_located;  // The error message already has its source location.
 } walk;
 
-// The value in a slot. While tracing, a scalar from outside the region is captured as a parameter.
-static tfcl_value lookup(walk *w, int index) {
-  slot *s = &w->slots[index];
-  tfcl_value x = s->value;
-  if (!w->tracing || s->owner == w->tracing) return x;
+static tfcl_value capture(walk *w, tfcl_value x) {
   if (x->shape.rank)
     return tfcl_fail(w->b, TFCL_UNIMPLEMENTED, "a scalar region cannot capture a tensor");
   if (tfcl_is_splat(x)) return tfcl_splat(w->b, x->dtype, x->shape, x->constant.splat);
@@ -35,9 +31,18 @@ static tfcl_value lookup(walk *w, int index) {
   return tfcl_add_param(w->b, x->dtype, x->shape, false);
 }
 
-static bool require_type(tfcl_builder *b, tfcl_value x, const tfcl_tensor *type, const char *what,
-                         int index) {
-  tfcl_tensor actual = {x->dtype, x->shape};
+// The value in a slot. While tracing, a scalar from outside the region is captured as a parameter.
+static tfcl_complex lookup(walk *w, int index) {
+  tfcl_complex z = w->slots[index].value;
+  if (!w->tracing || w->slots[index].owner == w->tracing) return z;
+  z.re = capture(w, z.re);
+  return (tfcl_complex){z.re, z.im ? capture(w, z.im) : NULL};
+}
+
+static bool require_type(tfcl_builder *b, tfcl_complex z, const tfcl_hlo_type *type,
+                         const char *what, int index) {
+  tfcl_hlo_type actual = {z.re->dtype, z.re->shape, z.im};
+  if (z.im && !tfcl_same_type(z.re, z.im)) actual = (tfcl_hlo_type){z.im->dtype, z.im->shape};
   if (!b->error && !tfcl_hlo_same_type(&actual, type))
     tfcl_fail(b, TFCL_INVALID_ARGUMENT, "%s %d is a %s, expected %s", what, index,
               tfcl_hlo_type_text(b->arena, &actual), tfcl_hlo_type_text(b->arena, type));
@@ -62,7 +67,7 @@ static bool charge_step(walk *w, const tfcl_hlo_op *op) {
   return !w->b->error;
 }
 
-static bool bind_operands(walk *w, const tfcl_hlo_ctx *ctx) {
+static bool bind_operands(walk *w, const tfcl_hlo_ctx *ctx, tfcl_complex *in) {
   tfcl_builder *b = w->b;
   const tfcl_hlo_op *op = ctx->op;
   const tfcl_hlo_def *def = op->def;
@@ -70,12 +75,13 @@ static bool bind_operands(walk *w, const tfcl_hlo_ctx *ctx) {
   require_count(b, op->results.count, def->results, "results");
   require_count(b, op->regions.count, def->regions, "regions");
   for (int k = 0; k < op->operands.count && !b->error; k++) {
-    tfcl_value x = lookup(w, op->operands.at[k]);
+    in[k] = lookup(w, op->operands.at[k]);
     if (def->flags & TFCL_HLO_SAME_OPERANDS)
-      require_type(b, x, &w->ast->types.at[op->operands.at[0]], "operand", k);
+      require_type(b, in[k], &w->ast->types.at[op->operands.at[0]], "operand", k);
     if (def->flags & TFCL_HLO_SAME_RESULT_TYPE && ctx->types && k == op->operands.count - 1)
-      tfcl_require(b, x->dtype == ctx->types->dtype, "the result has the wrong element type");
-    ctx->args.in[k] = def->flags & TFCL_HLO_UPCASTS ? tfcl_widen(b, x) : x;
+      tfcl_require(b, in[k].re->dtype == ctx->types->dtype,
+                   "the result has the wrong element type");
+    if (def->flags & TFCL_HLO_UPCASTS) in[k].re = tfcl_widen(b, in[k].re);
   }
   return !b->error;
 }
@@ -86,14 +92,18 @@ static void lower_op(walk *w, const tfcl_hlo_op *op) {
   tfcl_hlo_ctx ctx = {{NULL, &op->attrs, count, results}, op, .walk = w};
   ctx.args.in = TFCL_NEW(b->arena, tfcl_value, count);
   ctx.args.out = TFCL_NEW(b->arena, tfcl_value, results + 1);
+  ctx.args.imag_in = TFCL_NEW(b->arena, tfcl_value, count);
+  ctx.args.imag_out = TFCL_NEW(b->arena, tfcl_value, results + 1);
+  tfcl_complex *in = TFCL_NEW(b->arena, tfcl_complex, count);
   if (results) ctx.types = &w->ast->types.at[op->results.first];
   b->origin = strrchr(op->def->name, '.') ? strrchr(op->def->name, '.') + 1 : op->def->name;
-  if (charge_step(w, op) && bind_operands(w, &ctx)) ctx.args.out[0] = op->def->lower(b, &ctx);
+  if (charge_step(w, op) && bind_operands(w, &ctx, in)) tfcl_hlo_call_formula(b, &ctx, in);
   for (int k = 0; k < results && !b->error; k++) {
-    tfcl_value y = ctx.args.out[k];
-    if (op->def->flags & TFCL_HLO_UPCASTS && y->dtype == TFCL_F32 &&
+    tfcl_complex y = {ctx.args.out[k], ctx.args.imag_out[k]};
+    if (op->def->flags & TFCL_HLO_BY_PARTS) y.im = ctx.types[k].is_complex ? tfcl_imag(b, y) : NULL;
+    if (op->def->flags & TFCL_HLO_UPCASTS && y.re->dtype == TFCL_F32 &&
         tfcl_dtype_in(ctx.types[k].dtype, TFCL_HALVES))
-      y = tfcl_convert(b, y, ctx.types[k].dtype);
+      y.re = tfcl_convert(b, y.re, ctx.types[k].dtype);
     require_type(b, y, &ctx.types[k], "result", k);
     w->slots[op->results.first + k] = (slot){y, w->tracing};
   }
@@ -101,6 +111,12 @@ static void lower_op(walk *w, const tfcl_hlo_op *op) {
   const char *loc = tfcl_hlo_location_text(b->arena, w->ast->text, op->loc);
   b->error = tfcl_format(b->arena, "%s: %s: %s", loc, op->def->name, b->error);
   w->error_located = true;
+}
+
+static int count_parts(const walk *w, const tfcl_ints *slots) {
+  int count = slots->count;
+  for (int k = 0; k < slots->count; k++) count += w->ast->types.at[slots->at[k]].is_complex;
+  return count;
 }
 
 tfcl_values tfcl_hlo_inline(walk *w, const tfcl_hlo_region *region, const tfcl_value *arguments,
@@ -111,10 +127,13 @@ tfcl_values tfcl_hlo_inline(walk *w, const tfcl_hlo_region *region, const tfcl_v
     if (w->stack[i] == region) tfcl_fail(b, TFCL_UNIMPLEMENTED, "recursion is not supported");
   if (w->depth == TFCL_HLO_MAX_NESTING)
     tfcl_fail(b, TFCL_UNIMPLEMENTED, "calls are nested over %d deep", TFCL_HLO_MAX_NESTING);
-  require_count(b, count, region->arguments.count, "arguments");
-  for (int k = 0; k < count && !b->error; k++) {
-    require_type(b, arguments[k], &w->ast->types.at[region->arguments.at[k]], "argument", k);
-    w->slots[region->arguments.at[k]] = (slot){arguments[k], w->tracing};
+  require_count(b, count, count_parts(w, &region->arguments), "arguments");
+  for (int k = 0; k < region->arguments.count && !b->error; k++) {
+    const tfcl_hlo_type *type = &w->ast->types.at[region->arguments.at[k]];
+    tfcl_complex z = {*arguments++};
+    if (type->is_complex) z.im = *arguments++;
+    require_type(b, z, type, "argument", k);
+    w->slots[region->arguments.at[k]] = (slot){z, w->tracing};
   }
   if (b->error) return results;
   w->steps += (count + region->results.count) / OPERANDS_PER_STEP;
@@ -124,8 +143,9 @@ tfcl_values tfcl_hlo_inline(walk *w, const tfcl_hlo_region *region, const tfcl_v
   w->depth--;
   b->origin = origin;
   for (int k = 0; k < region->results.count && !b->error; k++) {
-    tfcl_value y = lookup(w, region->results.at[k]);
-    TFCL_PUSH(b->arena, results, y);
+    tfcl_complex y = lookup(w, region->results.at[k]);
+    TFCL_PUSH(b->arena, results, y.re);
+    if (y.im) TFCL_PUSH(b->arena, results, y.im);
   }
   return b->error ? (tfcl_values){0} : results;
 }
@@ -138,8 +158,14 @@ const tfcl_hlo_region *tfcl_hlo_find_function(walk *w, const char *name) {
   return &w->ast->functions.at[index];
 }
 
-void tfcl_hlo_add_expectation(walk *w, tfcl_expectation expectation) {
-  if (w->expectations && !w->tracing) TFCL_PUSH(w->b->arena, *w->expectations, expectation);
+static tfcl_value interleave(tfcl_builder *b, tfcl_complex z) {
+  return z.im ? tfcl_stack(b, (tfcl_value[]){z.re, z.im}, 2, z.re->shape.rank) : z.re;
+}
+
+void tfcl_hlo_add_expectation(walk *w, tfcl_complex actual, tfcl_complex expected, bool exact) {
+  if (!w->expectations || w->tracing) return;
+  tfcl_expectation expectation = {interleave(w->b, actual), interleave(w->b, expected), exact};
+  TFCL_PUSH(w->b->arena, *w->expectations, expectation);
 }
 
 bool tfcl_hlo_drop_expectations(walk *w) {
@@ -160,14 +186,16 @@ tfcl_scalar_fn *tfcl_hlo_trace(const tfcl_hlo_ctx *ctx, int index, int arguments
   tfcl_builder *b = w->b;
   const tfcl_hlo_region *region = &ctx->op->regions.at[index];
   if (w->tracing) tfcl_fail(b, TFCL_UNIMPLEMENTED, "not supported inside a scalar region");
-  require_count(b, region->arguments.count, arguments, "region arguments");
-  if (!require_count(b, region->results.count, results, "region results")) return NULL;
+  require_count(b, count_parts(w, &region->arguments), arguments, "region arguments");
+  if (!require_count(b, count_parts(w, &region->results), results, "region results")) return NULL;
   tfcl_scalar_fn *f = TFCL_NEW(b->arena, tfcl_scalar_fn, 1);
   *f = (tfcl_scalar_fn){tfcl_new_builder(b->arena), arguments};
   tfcl_value *params = TFCL_NEW(b->arena, tfcl_value, arguments);
-  for (int k = 0; k < arguments; k++)
-    params[k] =
-        tfcl_add_param(&f->b, w->ast->types.at[region->arguments.at[k]].dtype, TFCL_SCALAR, false);
+  for (int k = 0, next = 0; k < region->arguments.count; k++) {
+    const tfcl_hlo_type *type = &w->ast->types.at[region->arguments.at[k]];
+    for (int part = 0; part <= type->is_complex; part++)
+      params[next++] = tfcl_add_param(&f->b, type->dtype, TFCL_SCALAR, false);
+  }
   w->b = &f->b, w->tracing = f;
   f->results = tfcl_hlo_inline(w, region, params, arguments);
   w->b = b, w->tracing = NULL;
@@ -181,18 +209,32 @@ tfcl_scalar_fn *tfcl_hlo_trace(const tfcl_hlo_ctx *ctx, int index, int arguments
   return b->error ? NULL : f;
 }
 
-const tfcl_value *tfcl_add_module_params(tfcl_builder *b, const tfcl_module *module) {
-  tfcl_value *params = TFCL_NEW(b->arena, tfcl_value, module->inputs.count);
-  for (int k = 0; k < module->inputs.count; k++)
-    params[k] = tfcl_add_param(b, module->inputs.at[k].dtype, module->inputs.at[k].shape, false);
-  return params;
-}
-
-void tfcl_lower_module(tfcl_builder *b, const tfcl_module *module, const tfcl_value *inputs,
-                       tfcl_value *outputs, tfcl_expectations *expectations) {
+void tfcl_lower_module(tfcl_builder *b, const tfcl_module *module, const tfcl_complex *inputs,
+                       tfcl_complex *outputs, tfcl_expectations *expectations) {
   const tfcl_hlo_ast *ast = module->ast;
   walk w = {ast, b, NULL, expectations, TFCL_NEW(b->arena, slot, ast->types.count)};
-  tfcl_values results =
-      tfcl_hlo_inline(&w, &ast->functions.at[ast->main], inputs, module->inputs.count);
-  for (int k = 0; k < results.count; k++) outputs[k] = results.at[k];
+  tfcl_values parts = tfcl_hlo_expand(b->arena, inputs, module->inputs.count);
+  parts = tfcl_hlo_inline(&w, &ast->functions.at[ast->main], parts.at, parts.count);
+  for (int k = 0; k < module->outputs.count && !b->error; k++) {
+    outputs[k] = tfcl_as_complex(*parts.at++);
+    if (module->outputs.at[k].is_complex) outputs[k].im = *parts.at++;
+  }
+}
+
+static tfcl_complex add_input(tfcl_builder *b, const tfcl_hlo_type *type) {
+  if (!type->is_complex) return tfcl_as_complex(tfcl_add_param(b, type->dtype, type->shape, false));
+  int64_t last = type->shape.rank;
+  tfcl_value x = tfcl_add_param(b, type->dtype, tfcl_with_axis(&type->shape, last, 2), false);
+  tfcl_value re = tfcl_index_axis(b, x, last, 0);
+  return (tfcl_complex){re, tfcl_index_axis(b, x, last, 1)};
+}
+
+void tfcl_build_module(tfcl_builder *b, const tfcl_module *module,
+                       tfcl_expectations *expectations) {
+  tfcl_complex *inputs = TFCL_NEW(b->arena, tfcl_complex, module->inputs.count);
+  tfcl_complex *outputs = TFCL_NEW(b->arena, tfcl_complex, module->outputs.count);
+  for (int k = 0; k < module->inputs.count; k++) inputs[k] = add_input(b, &module->inputs.at[k]);
+  tfcl_lower_module(b, module, inputs, outputs, expectations);
+  for (int k = 0; k < module->outputs.count && !b->error; k++)
+    tfcl_add_result(b, interleave(b, outputs[k]), TFCL_TO_DEVICE, 0);
 }

@@ -147,7 +147,7 @@ tfcl_hlo_types tfcl_parse_types(tfcl_parser *p) {
   tfcl_hlo_types types = {0};
   bool parenthesized = tfcl_accept(p, "(");
   while (parenthesized ? tfcl_more_items(p, types.count, ")") : !types.count) {
-    tfcl_tensor type = tfcl_parse_type(p);
+    tfcl_hlo_type type = tfcl_parse_type(p);
     TFCL_PUSH(p->arena, types, type);
     if (parenthesized) tfcl_parse_attr_dict(p, NULL);
   }

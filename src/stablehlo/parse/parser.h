@@ -65,7 +65,7 @@ void tfcl_skip_location(tfcl_parser *p);
 
 // tensors.c: types and constants.
 
-tfcl_tensor tfcl_parse_type(tfcl_parser *p);
+tfcl_hlo_type tfcl_parse_type(tfcl_parser *p);
 
 // Parses `<elements> : type`, after the word `dense`.
 void tfcl_parse_dense(tfcl_parser *p, tfcl_attr *attr);
@@ -89,7 +89,7 @@ void tfcl_parse_conv_dims(tfcl_parser *p, tfcl_attrs *attrs);
 // A block argument.
 typedef struct {
   const char *name, *loc;
-  tfcl_tensor type;
+  tfcl_hlo_type type;
 } tfcl_hlo_argument;
 
 typedef TFCL_LIST(tfcl_hlo_argument) tfcl_hlo_arguments;
@@ -101,7 +101,7 @@ void tfcl_parse_block_args(tfcl_parser *p, tfcl_hlo_arguments *arguments);
 void tfcl_parse_operand(tfcl_parser *p, tfcl_ints *slots);
 
 // Allocates slots for values of these types.
-tfcl_hlo_slots tfcl_add_slots(tfcl_parser *p, const tfcl_tensor *types, int count);
+tfcl_hlo_slots tfcl_add_slots(tfcl_parser *p, const tfcl_hlo_type *types, int count);
 
 // Checks the values in `slots` against the types declared at `loc`.
 void tfcl_check_types(tfcl_parser *p, const char *loc, const tfcl_ints *slots,

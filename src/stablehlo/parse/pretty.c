@@ -13,6 +13,8 @@ static const struct {
     {"stablehlo.reverse", "dims", "dimensions"},
     {"stablehlo.iota", "dim", "iota_dimension"},
     {"stablehlo.dynamic_slice", "sizes", "slice_sizes"},
+    {"stablehlo.fft", "type", "fft_type"},
+    {"stablehlo.fft", "length", "fft_length"},
     {"", "dim", "dimension"},
     {"", "low", "edge_padding_low"},
     {"", "high", "edge_padding_high"},
@@ -118,7 +120,7 @@ static bool parse_item(tfcl_parser *p, const char *name, tfcl_hlo_op *op) {
 static tfcl_hlo_types parse_type_list(tfcl_parser *p) {
   tfcl_hlo_types types = {0};
   do {
-    tfcl_tensor type = tfcl_parse_type(p);
+    tfcl_hlo_type type = tfcl_parse_type(p);
     TFCL_PUSH(p->arena, types, type);
   } while (tfcl_accept(p, ","));
   return types;
@@ -137,10 +139,11 @@ static tfcl_hlo_types parse_result_types(tfcl_parser *p, const tfcl_hlo_op *op, 
 
 // Builds the region that `applies OP` abbreviates.
 static tfcl_hlo_region make_applies_region(tfcl_parser *p, const char *loc, const char *name,
-                                           tfcl_dtype dtype) {
+                                           tfcl_hlo_type scalar) {
   tfcl_hlo_region region = {0};
+  scalar.shape = TFCL_SCALAR;
   tfcl_hlo_op *op = TFCL_NEW(p->arena, tfcl_hlo_op, 1);
-  int first = tfcl_add_slots(p, (tfcl_tensor[]){{dtype}, {dtype}, {dtype}}, 3).first;
+  int first = tfcl_add_slots(p, (tfcl_hlo_type[]){scalar, scalar, scalar}, 3).first;
   for (int k = 0; k < 2; k++) TFCL_PUSH(p->arena, region.arguments, first + k);
   *op = (tfcl_hlo_op){tfcl_hlo_find_op(name), loc, region.arguments, {first + 2, 1}};
   if (!op->def) tfcl_parse_fail(p, TFCL_UNIMPLEMENTED, loc, "the op %.60s is not supported", name);
@@ -175,7 +178,7 @@ static tfcl_hlo_types parse_reduce(tfcl_parser *p, tfcl_hlo_op *op,
   tfcl_expect(p, ":");
   tfcl_hlo_types types = tfcl_parse_signature(p, op);
   tfcl_hlo_region region = applied && types.count
-                               ? make_applies_region(p, loc, applied, types.at[0].dtype)
+                               ? make_applies_region(p, loc, applied, types.at[0])
                                : parse_reducer(p, parse_region);
   TFCL_PUSH(p->arena, op->regions, region);
   return types;
@@ -208,8 +211,7 @@ static tfcl_hlo_types parse_constant(tfcl_parser *p, tfcl_hlo_op *op) {
   tfcl_parse_attr_dict(p, NULL);
   if (!tfcl_starts_with(p->at, "dense")) tfcl_parse_expected(p, "\"dense\"");
   tfcl_parse_attr(p, "value", &op->attrs);
-  const tfcl_tensor *value = &op->attrs.at[0].tensor;
-  TFCL_PUSH(p->arena, types, (tfcl_tensor){value->dtype, value->shape});
+  TFCL_PUSH(p->arena, types, tfcl_hlo_type_of_attr(&op->attrs.at[0]));
   return types;
 }
 

@@ -33,19 +33,26 @@ static tfcl_shape parse_dims(tfcl_parser *p) {
   return shape;
 }
 
-tfcl_tensor tfcl_parse_type(tfcl_parser *p) {
+tfcl_hlo_type tfcl_parse_type(tfcl_parser *p) {
   if (tfcl_peek(p, "tuple") || *p->at == '!') reject_type(p);
   if (!tfcl_accept(p, "tensor")) tfcl_parse_expected(p, "a tensor type");
   tfcl_expect(p, "<");
-  tfcl_tensor type = {.shape = parse_dims(p)};
+  tfcl_hlo_type type = {.shape = parse_dims(p)};
+  const char *loc = p->at;
+  type.is_complex = tfcl_accept(p, "complex") && tfcl_expect(p, "<");
   while (type.dtype < TFCL_DTYPE_COUNT && !tfcl_accept(p, tfcl_hlo_element_names[type.dtype]))
     type.dtype++;
   if (type.dtype == TFCL_DTYPE_COUNT) reject_type(p), type.dtype = TFCL_F32;
+  if (type.is_complex && tfcl_expect(p, ">") && type.dtype != TFCL_F32 && type.dtype != TFCL_F64)
+    tfcl_parse_fail(p, TFCL_INVALID_ARGUMENT, loc, "a complex number has parts of f32 or f64");
+  if (type.is_complex && type.shape.rank == TFCL_MAX_RANK)
+    tfcl_parse_fail(p, TFCL_UNIMPLEMENTED, loc, "a complex tensor has under %d axes",
+                    TFCL_MAX_RANK);
   tfcl_expect(p, ">");
   return type;
 }
 
-static void parse_element(tfcl_parser *p, tfcl_dtype dtype, tfcl_strbuf *bytes) {
+static void parse_real(tfcl_parser *p, tfcl_dtype dtype, tfcl_strbuf *bytes) {
   const char *loc = p->at;
   tfcl_literal x = tfcl_lex_literal(p);
   int size = tfcl_dtype_size(dtype);
@@ -62,9 +69,15 @@ static void parse_element(tfcl_parser *p, tfcl_dtype dtype, tfcl_strbuf *bytes) 
   tfcl_append(bytes, &bits, size);
 }
 
-static void parse_nested(tfcl_parser *p, const tfcl_tensor *type, int axis, tfcl_strbuf *bytes) {
+static void parse_element(tfcl_parser *p, const tfcl_hlo_type *type, tfcl_strbuf *bytes) {
+  if (type->is_complex) tfcl_expect(p, "(");
+  parse_real(p, type->dtype, bytes);
+  if (type->is_complex) tfcl_expect(p, ","), parse_real(p, type->dtype, bytes), tfcl_expect(p, ")");
+}
+
+static void parse_nested(tfcl_parser *p, const tfcl_hlo_type *type, int axis, tfcl_strbuf *bytes) {
   if (axis == type->shape.rank) {
-    parse_element(p, type->dtype, bytes);
+    parse_element(p, type, bytes);
     return;
   }
   const char *loc = p->at;
@@ -99,7 +112,8 @@ static void unpack_bools(tfcl_parser *p, int64_t count, tfcl_strbuf *bytes) {
 // Also exposes a small integer constant as `attr->list`.
 static void set_int_list(tfcl_parser *p, tfcl_attr *attr) {
   int64_t count = tfcl_elements(&attr->tensor.shape);
-  if (p->error || count > TFCL_SMALL || tfcl_dtype_in(attr->tensor.dtype, TFCL_FLOATS)) return;
+  if (p->error || count > TFCL_SMALL || tfcl_type_in((tfcl_op_type)attr->integer, TFCL_INEXACT))
+    return;
   int64_t *values = TFCL_NEW(p->arena, int64_t, count);
   for (int64_t i = 0; i < count; i++)
     values[i] = tfcl_load_scalar(attr->tensor.dtype, attr->tensor.data, attr->splat ? 0 : i).i;
@@ -111,8 +125,11 @@ void tfcl_parse_dense(tfcl_parser *p, tfcl_attr *attr) {
   if (!tfcl_peek(p, "<")) tfcl_parse_expected(p, "\"<\"");
   tfcl_skip_brackets(p);
   tfcl_expect(p, ":");
+  tfcl_hlo_type type = tfcl_parse_type(p);
+  tfcl_op_type element = tfcl_hlo_element_type(&type);
   tfcl_tensor *tensor = &attr->tensor;
-  *tensor = tfcl_parse_type(p);
+  *tensor = (tfcl_tensor){tfcl_encoded_dtype(element), tfcl_encoded_shape(element, type.shape)};
+  attr->integer = element;
   const char *after = p->at;
   tfcl_lex_seek(p, elements);
   tfcl_expect(p, "<");
@@ -122,16 +139,16 @@ void tfcl_parse_dense(tfcl_parser *p, tfcl_attr *attr) {
   if (hexadecimal)
     parse_hex_string(p, &bytes);
   else if (tfcl_peek(p, "["))
-    parse_nested(p, tensor, 0, &bytes);
+    parse_nested(p, &type, 0, &bytes);
   else if (!tfcl_peek(p, ">"))
-    parse_element(p, tensor->dtype, &bytes);
+    parse_element(p, &type, &bytes);
   tfcl_expect(p, ">");
   if (hexadecimal && tensor->dtype == TFCL_BOOL)
     unpack_bools(p, tfcl_elements(&tensor->shape), &bytes);
-  attr->splat = (int64_t)bytes.length == tfcl_dtype_size(tensor->dtype);
+  attr->splat = (int64_t)bytes.length == tfcl_dtype_size(type.dtype) << type.is_complex;
   if (!attr->splat && (int64_t)bytes.length != tfcl_bytes(tensor->dtype, &tensor->shape))
     tfcl_parse_fail(p, TFCL_INVALID_ARGUMENT, elements, "these %zu bytes do not make a %s",
-                    bytes.length, tfcl_hlo_type_text(p->arena, tensor));
+                    bytes.length, tfcl_hlo_type_text(p->arena, &type));
   tensor->data = bytes.data ? bytes.data : "";
   set_int_list(p, attr);
   tfcl_lex_seek(p, after);

@@ -3,7 +3,7 @@
 
 #include "stablehlo/parse/parser.h"
 
-tfcl_hlo_slots tfcl_add_slots(tfcl_parser *p, const tfcl_tensor *types, int count) {
+tfcl_hlo_slots tfcl_add_slots(tfcl_parser *p, const tfcl_hlo_type *types, int count) {
   tfcl_hlo_slots slots = {p->ast->types.count, count};
   for (int i = 0; i < count; i++) TFCL_PUSH(p->arena, p->ast->types, types[i]);
   return slots;
@@ -27,7 +27,7 @@ void tfcl_check_types(tfcl_parser *p, const char *loc, const tfcl_ints *slots,
     tfcl_parse_fail(p, TFCL_INVALID_ARGUMENT, loc, "there are %d types for %d values", types->count,
                     slots->count);
   for (int i = 0; i < slots->count && !p->error; i++) {
-    const tfcl_tensor *actual = &p->ast->types.at[slots->at[i]];
+    const tfcl_hlo_type *actual = &p->ast->types.at[slots->at[i]];
     if (!tfcl_hlo_same_type(actual, &types->at[i]))
       tfcl_parse_fail(p, TFCL_INVALID_ARGUMENT, loc, "value %d is a %s, expected %s", i,
                       tfcl_hlo_type_text(p->arena, actual),

@@ -50,6 +50,9 @@ case("Bitcast", input=normal(70), type=tf.int8)
 
 Z = (MATRIX.clip(-9, 9) + 1j * normal(3, 25))[:, 3:].astype(np.complex64)
 gradient_case("Conj", input=Z)
+gradient_case("Div Pow", "c", x=Z, y=Z[0] / 5 + 0.5)
+case("BatchMatMulV3", "c", x=Z[None], y=Z, Tout=tf.complex64, adj_y=True)
+gradient_case("Sqrt Rsqrt Reciprocal Tanh Sigmoid Log Exp Sign", "c", x=Z / 3 + 0.1)
 for dtype in (tf.complex64, tf.complex128):
     case("Cast", x=9 * normal(70), DstT=dtype)
 gradient_case("Real Imag Angle", input=Z, Tout=tf.float32)
