@@ -2,6 +2,7 @@
 // with a copy, and a variable's new value that is not in place ends with one.
 #include "compiler/commands.h"
 
+#include "compiler/codegen/large.h"
 #include "compiler/schedule.h"
 
 typedef struct {
@@ -14,6 +15,7 @@ typedef struct {
 } emitter;
 
 static void launch_pending(emitter *e) {
+  tfcl_split_launches(e->unit->arena, &e->pending);
   for (int first = 0, count, alternatives = 0; first < e->pending.count; first += count) {
     count = tfcl_fuse_horizontally(e->unit, e->plan, &e->pending, first);
     if (!alternatives--) {

@@ -15,7 +15,8 @@ tfcl_value tfcl_program_id(tfcl_builder *b, int64_t axis) {
 tfcl_value tfcl_run_time_size(tfcl_builder *b, int64_t size) {
   tfcl_node node = tfcl_make_node(TFCL_SIZE, TFCL_I32, TFCL_SCALAR, NULL, NULL);
   node.size = size;
-  tfcl_require(b, size >= 0 && size <= INT32_MAX, "a size does not fit in int32");
+  tfcl_require(b, size >= 0, "a size is negative");
+  tfcl_require_int32_positions(b, size, "a block kernel");
   return tfcl_add_node(b, node);
 }
 
@@ -146,7 +147,7 @@ void tfcl_add_program(tfcl_custom *custom, tfcl_builder *body, const tfcl_shape 
   *program = (tfcl_tile_program){body->graph, *extents};
   for (int d = 0; d < extents->rank; d++)
     program->grid.dims[d] = tfcl_ceil_div(extents->dims[d], steps->dims[d]);
-  tfcl_require(body, tfcl_elements(&program->grid) <= INT32_MAX, "the grid has too many tiles");
+  tfcl_require_int32_positions(body, tfcl_elements(&program->grid), "a block kernel");
   tfcl_configuration c = {.program = program};
   for (int k = 0; k < body->graph.results.count; k++) {
     tfcl_value tile = body->graph.results.at[k].value;

@@ -47,6 +47,11 @@ tfcl_value tfcl_fail(tfcl_builder *b, tfcl_code code, const char *format, ...) T
 // Records INVALID_ARGUMENT unless `condition` holds. Returns whether the builder has no error.
 bool tfcl_require(tfcl_builder *b, bool condition, const char *format, ...) TFCL_PRINTF(3, 4);
 
+// Likewise records UNIMPLEMENTED, which leaves the op to the host, if `what` keeps positions among
+// `count` elements in an int32 and they do not fit. An int32 iota, a sort, and a gather or scatter
+// with int32 indices do this themselves. Use tfcl_index_type() to avoid the limit.
+bool tfcl_require_int32_positions(tfcl_builder *b, int64_t count, const char *what);
+
 // Assign attributes afterwards: an initializer for one may leave the rest of the union unset.
 static inline tfcl_node tfcl_make_node(tfcl_opcode op, tfcl_dtype dtype, tfcl_shape shape,
                                        tfcl_value first, tfcl_value second) {

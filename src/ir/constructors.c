@@ -1,9 +1,18 @@
 // constructors.c: the builder's constructors for arithmetic, reductions and indexing.
+#include <inttypes.h>
+
 #include "ir/builder.h"
 #include "ir/interpret.h"
 
 // Each element of a concatenation tests every part, so long ones are built as a tree.
 enum { CONCAT_FAN_IN = 8 };
+
+bool tfcl_require_int32_positions(tfcl_builder *b, int64_t count, const char *what) {
+  if (tfcl_index_type(count) != TFCL_I32)
+    tfcl_fail(b, TFCL_UNIMPLEMENTED,
+              "%" PRId64 " elements are too many for the int32 positions of %s", count, what);
+  return !b->error;
+}
 
 static tfcl_value elementwise(tfcl_builder *b, tfcl_node node) {
   int count = tfcl_operands(&node);
@@ -91,6 +100,8 @@ tfcl_value tfcl_scan(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, int64_
 
 tfcl_value tfcl_scatter(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, tfcl_value indices,
                         tfcl_value updates, tfcl_duplicates duplicates) {
+  tfcl_require_int32_positions(b, tfcl_size(indices), "a scatter's updates");
+  if (indices->dtype == TFCL_I32) tfcl_require_int32_positions(b, x->shape.dims[0], "a scatter");
   tfcl_node node =
       tfcl_make_node(TFCL_SCATTER, x->dtype, x->shape, x, tfcl_convert(b, indices, TFCL_I64));
   node.in[2] = updates;
@@ -108,7 +119,10 @@ tfcl_value tfcl_conditional(tfcl_builder *b, tfcl_value condition, tfcl_value re
 tfcl_value tfcl_gather(tfcl_builder *b, tfcl_value x, tfcl_value indices, int64_t axis) {
   tfcl_node node = tfcl_make_node(TFCL_GATHER, x->dtype, indices->shape, x, indices);
   node.axis = axis;
-  return tfcl_add_node(b, node);
+  tfcl_value y = tfcl_add_node(b, node);
+  if (!b->error && indices->dtype == TFCL_I32)
+    tfcl_require_int32_positions(b, x->shape.dims[axis], "a gather");
+  return y;
 }
 
 // The row-major position of the box's corner in the axes up to `last`.
@@ -202,11 +216,11 @@ static tfcl_shape concat_shape(tfcl_builder *b, const tfcl_value *parts, int cou
 static tfcl_value concat_flat(tfcl_builder *b, const tfcl_value *parts, int count, int64_t axis) {
   tfcl_shape shape = concat_shape(b, parts, count, axis);
   if (b->error) return parts[0];
-  tfcl_value joined = NULL, position = tfcl_iota(b, TFCL_I32, shape, axis);
+  tfcl_value joined = NULL, position = tfcl_iota(b, tfcl_index_type(shape.dims[axis]), shape, axis);
   tfcl_pad_attrs pad = {0};
   for (int i = 0; i < count; pad.low[axis] += parts[i++]->shape.dims[axis]) {
     tfcl_value part = tfcl_pad(b, parts[i], tfcl_number(b, parts[i], 0), shape, pad);
-    tfcl_value start = tfcl_integer(b, TFCL_I32, pad.low[axis]);
+    tfcl_value start = tfcl_integer(b, position->dtype, pad.low[axis]);
     joined = joined ? tfcl_select(b, tfcl_lt(b, position, start), joined, part) : part;
   }
   return joined;
@@ -219,7 +233,7 @@ static tfcl_value concat_by_updates(tfcl_builder *b, const tfcl_value *parts, in
   for (int64_t first = 0, start = 0, taken; first < count && !b->error; first += taken) {
     taken = tfcl_next_group(count - (int)first);
     tfcl_value group = concat_flat(b, parts + first, (int)taken, axis);
-    starts[axis] = tfcl_integer(b, TFCL_I32, start);
+    starts[axis] = tfcl_integer(b, tfcl_index_type(joined->shape.dims[axis]), start);
     joined = tfcl_update_slice(b, joined, group, starts);
     start += group->shape.dims[axis];
   }
@@ -247,7 +261,9 @@ const void *tfcl_specialize_on(tfcl_builder *b, tfcl_value x) {
 }
 
 tfcl_value tfcl_iota(tfcl_builder *b, tfcl_dtype dtype, tfcl_shape shape, int64_t axis) {
-  tfcl_node node = tfcl_make_node(TFCL_IOTA, TFCL_I32, shape, NULL, NULL);
+  int64_t count = axis >= 0 && axis < shape.rank ? shape.dims[axis] : 0;
+  if (dtype == TFCL_I32) tfcl_require_int32_positions(b, count, "an iota");
+  tfcl_node node = tfcl_make_node(TFCL_IOTA, tfcl_index_type(count), shape, NULL, NULL);
   node.axis = axis;
   return tfcl_convert(b, tfcl_add_node(b, node), dtype);
 }

@@ -65,7 +65,7 @@ static tfcl_value select_one_by_one(tfcl_builder *b, tfcl_value keys, int64_t co
 tfcl_value tfcl_sort_order(tfcl_builder *b, tfcl_value keys, int64_t count) {
   tfcl_shape shape = TFCL_SHAPE(keys->shape.dims[0], count);
   int64_t length = keys->shape.dims[1];
-  if (b->error || length <= 1 || !tfcl_elements(&shape))
+  if (!tfcl_require_int32_positions(b, length, "a sort") || length <= 1 || !tfcl_elements(&shape))
     return tfcl_splat(b, TFCL_I32, shape, (tfcl_scalar){0});
   if (keys->dtype != TFCL_U64 && count <= MAX_PICKS && 4 * count <= length &&
       count * length <= LONG_LINE)

@@ -29,6 +29,11 @@ double tfcl_largest_float(tfcl_dtype dtype);
 int64_t tfcl_extent(const tfcl_shape *shape, int64_t from, int64_t to);
 int64_t tfcl_elements(const tfcl_shape *shape);
 
+// The type for positions among `count` elements. It leaves room to step a little past the end.
+static inline tfcl_dtype tfcl_index_type(int64_t count) {
+  return count > INT32_MAX - (1 << 24) ? TFCL_I64 : TFCL_I32;
+}
+
 bool tfcl_same_shape(const tfcl_shape *a, const tfcl_shape *b);
 
 // Append dimensions. Past TFCL_MAX_RANK the last dimension becomes TFCL_TOO_MANY_AXES, which the

@@ -112,10 +112,11 @@ static tfcl_value reverse_sequence(tfcl_builder *b, const tfcl_args *args) {
   int64_t batch_dim = tfcl_axis(b, tfcl_int_attr(args, "batch_dim"), x->shape.rank);
   if (!tfcl_require(b, seq_dim != batch_dim, "seq_dim and batch_dim must differ")) return x;
   tfcl_assert_in_range(b, args->in[1], x->shape.dims[seq_dim] + 1, "length");
+  tfcl_dtype type = tfcl_index_type(x->shape.dims[seq_dim]);
   tfcl_value length =
-      tfcl_convert(b, tfcl_clip(b, args->in[1], 0, (double)x->shape.dims[seq_dim]), TFCL_I32);
+      tfcl_convert(b, tfcl_clip(b, args->in[1], 0, (double)x->shape.dims[seq_dim]), type);
   length = tfcl_broadcast_along(b, length, x->shape, batch_dim);
-  tfcl_value t = tfcl_iota(b, TFCL_I32, x->shape, seq_dim);
+  tfcl_value t = tfcl_iota(b, type, x->shape, seq_dim);
   tfcl_value mirrored = tfcl_sub(b, tfcl_plus(b, length, -1), t);
   return tfcl_gather(b, x, tfcl_select(b, tfcl_lt(b, t, length), mirrored, t), seq_dim);
 }

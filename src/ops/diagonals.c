@@ -50,10 +50,14 @@ static tfcl_value left_padding(tfcl_builder *b, const band *d, tfcl_value k) {
   return tfcl_mul(b, slack, tfcl_mul(b, upper, lower));
 }
 
-// Gathers from the last `axes` axes of `x`, by row-major index.
-static tfcl_value take_flat(tfcl_builder *b, tfcl_value x, int64_t axes, tfcl_value positions) {
+// Gathers from the last `axes` axes of `x`: one row, or a matrix.
+static tfcl_value take_flat(tfcl_builder *b, tfcl_value x, int64_t axes, tfcl_value row,
+                            tfcl_value column) {
   if (b->error) return x;
   tfcl_shape shape = tfcl_collapse(&x->shape, x->shape.rank - axes, x->shape.rank);
+  tfcl_dtype type = tfcl_index_type(shape.dims[shape.rank - 1]);
+  row = tfcl_scaled(b, tfcl_convert(b, row, type), (double)x->shape.dims[x->shape.rank - 1]);
+  tfcl_value positions = tfcl_add(b, row, tfcl_convert(b, column, type));
   return tfcl_take(b, tfcl_reshape(b, x, shape), positions, shape.rank - 1, 0);
 }
 
@@ -64,8 +68,7 @@ static tfcl_value set_band(tfcl_builder *b, band *spec, tfcl_value matrix, tfcl_
   tfcl_value row = tfcl_iota(b, TFCL_I32, plane, 0), column = tfcl_iota(b, TFCL_I32, plane, 1);
   tfcl_value k = tfcl_sub(b, column, row), i = tfcl_sub(b, tfcl_integer(b, TFCL_I32, d.k_max), k);
   tfcl_value j = tfcl_add(b, tfcl_min(b, row, column), left_padding(b, &d, k));
-  tfcl_value values = take_flat(b, diagonals, 1 + (d.k_min < d.k_max),
-                                tfcl_add(b, tfcl_scaled(b, i, (double)d.length), j));
+  tfcl_value values = take_flat(b, diagonals, 1 + (d.k_min < d.k_max), i, j);
   return tfcl_select(b, tfcl_in_range(b, i, d.k_max - d.k_min + 1), values, matrix);
 }
 
@@ -110,8 +113,7 @@ static tfcl_value matrix_diag_part(tfcl_builder *b, const tfcl_args *args) {
              row = tfcl_sub(b, column, k);
   tfcl_value valid =
       tfcl_and(b, tfcl_in_range(b, row, d.rows), tfcl_in_range(b, column, d.columns));
-  tfcl_value values =
-      take_flat(b, args->in[0], 2, tfcl_add(b, tfcl_scaled(b, row, (double)d.columns), column));
+  tfcl_value values = take_flat(b, args->in[0], 2, row, column);
   return tfcl_reshape(b, tfcl_select(b, valid, values, padding_value(b, args)), shape);
 }
 

@@ -114,7 +114,8 @@ static tfcl_value nonzero_mask(tfcl_builder *b, const tfcl_args *args) {
 }
 
 static tfcl_value count_true(tfcl_builder *b, const tfcl_args *args) {
-  return tfcl_reduce(b, TFCL_ADD, tfcl_convert(b, nonzero_mask(b, args), TFCL_I32), 1);
+  tfcl_value mask = nonzero_mask(b, args);
+  return tfcl_reduce(b, TFCL_ADD, tfcl_convert(b, mask, tfcl_index_type(tfcl_size(mask))), 1);
 }
 
 static tfcl_value where(tfcl_builder *b, const tfcl_args *args) {
@@ -124,8 +125,9 @@ static tfcl_value where(tfcl_builder *b, const tfcl_args *args) {
       tfcl_reshape(b, tfcl_true_positions(b, nonzero_mask(b, args), count), TFCL_SHAPE(count, 1));
   int64_t strides[TFCL_MAX_RANK];
   for (int d = 0; d < shape->rank; d++) strides[d] = tfcl_extent(shape, d + 1, shape->rank);
-  indices = tfcl_div(b, indices, tfcl_vector(b, TFCL_I32, strides, shape->rank));
-  return tfcl_binary(b, TFCL_REM, indices, tfcl_vector(b, TFCL_I32, shape->dims, shape->rank));
+  indices = tfcl_div(b, indices, tfcl_vector(b, indices->dtype, strides, shape->rank));
+  return tfcl_binary(b, TFCL_REM, indices,
+                     tfcl_vector(b, indices->dtype, shape->dims, shape->rank));
 }
 
 enum { IN_PLACE = TFCL_NO_CLUSTER | TFCL_IN_PLACE_INPUT };

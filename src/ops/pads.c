@@ -30,7 +30,8 @@ static tfcl_value mirror_indices(tfcl_builder *b, const tfcl_args *args, int64_t
       b, tfcl_min_i64(pads[0], pads[1]) >= 0 && tfcl_max_i64(pads[0], pads[1]) < size + symmetric,
       "paddings must be from 0 to what the axis can mirror");
   if (b->error) return args->in[1];
-  tfcl_value i = tfcl_iota(b, TFCL_I32, TFCL_SHAPE(pads[0] + size + pads[1]), 0);
+  tfcl_value i =
+      tfcl_iota(b, tfcl_index_type(pads[0] + 2 * size), TFCL_SHAPE(pads[0] + size + pads[1]), 0);
   i = tfcl_plus(b, i, (double)-pads[0]);
   i = tfcl_max(b, i, tfcl_plus(b, tfcl_neg(b, i), -symmetric));
   return tfcl_min(b, i, tfcl_plus(b, tfcl_neg(b, i), (double)(2 * size - 2 + symmetric)));

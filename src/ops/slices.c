@@ -203,7 +203,8 @@ tfcl_value tfcl_assign_slice(tfcl_builder *b, const tfcl_args *args, tfcl_value 
          s.sliced.dims[outer.rank - 1] == outer.dims[outer.rank - 1])
     outer.rank--;
   int64_t rows = tfcl_elements(&outer), width = tfcl_extent(&x->shape, outer.rank, x->shape.rank);
-  tfcl_value indices = tfcl_reshape(b, tfcl_iota(b, TFCL_I32, TFCL_SHAPE(rows), 0), outer);
+  tfcl_value indices =
+      tfcl_reshape(b, tfcl_iota(b, tfcl_index_type(rows), TFCL_SHAPE(rows), 0), outer);
   indices = tfcl_flatten(b, apply_slice(b, indices, &s));
   while (value->shape.rank > s.final.rank && value->shape.dims[0] == 1)
     value = tfcl_index_axis(b, value, 0, 0);

@@ -97,6 +97,8 @@ typedef struct {
   int shuffle_width;  // How many adjacent work-items can exchange values by shuffles.
   uint32_t paths;     // The vendor paths that are allowed, as a bit mask.
   int emulate_paths;  // Whether their instructions are replaced by portable stand-ins, for tests.
+  int long_indices;   // Whether kernels have 64-bit indices even where 32 would do, for tests.
+  int launch_items;   // If not 0, a lower limit on the work-items of one launch, for tests.
   int tuning_count;
   tfcl_fingerprint tunings_fingerprint;
   const tfcl_tuning *tunings;  // Of several with one name, the last counts.

@@ -136,7 +136,8 @@ void tfcl_store_result(tfcl_block_emitter *g, int output, tfcl_expr index, tfcl_
   const tfcl_configuration *c = g->configuration;
   const tfcl_shape *tile = &c->program->body.results.at[output].value->shape;
   const tfcl_shape *shape = &c->outputs.at[output].shape;
-  if (tfcl_elements(shape) > TFCL_MAX_INDEX) g->problem = "an output has too many elements";
+  if (tfcl_index_type(tfcl_elements(shape)) != TFCL_I32)
+    g->problem = "an output has too many elements";
   tfcl_expr offset = INT(0), stride = NULL, whole = NULL, room = INT(value->width);
   for (int64_t d = tile->rank - 1; d >= 0; index = DIV(index, tile->dims[d]), d--) {
     tfcl_expr at = MOD(index, tile->dims[d]), step = SIZE(tfcl_extent(shape, d + 1, shape->rank));

@@ -54,8 +54,9 @@ void tfcl_place(tfcl_emitter *e, tfcl_iteration *at, tfcl_loop_kind kind, tfcl_e
 static tfcl_expr scale_of(tfcl_emitter *e, int id, int term) {
   const tfcl_instr *sum = &e->nest->instrs.at[id];
   int64_t scale = sum->terms[term].scale;
-  return scale == 1 && term + 1 == sum->term_count ? tfcl_k_int(e->k, 1)
-                                                   : number(e, id, term + 1, TFCL_I32, scale);
+  return scale == 1 && term + 1 == sum->term_count
+             ? tfcl_k_int(e->k, 1)
+             : number(e, id, term + 1, e->k->index_type, scale);
 }
 
 tfcl_expr tfcl_stride_of(tfcl_emitter *e, int index, int loop) {
@@ -68,10 +69,17 @@ tfcl_expr tfcl_stride_of(tfcl_emitter *e, int index, int loop) {
 // With `lanes`, a value that differs among the lanes is a vector.
 static tfcl_expr value_of(evaluation *v, int id, bool lanes);
 
+// An int32 iota is an index in the nest, and so must be narrowed if the kernel's indices are wider.
+static tfcl_expr element_of(evaluation *v, int id, bool lanes) {
+  const tfcl_instr *instr = &v->e->nest->instrs.at[id];
+  tfcl_expr x = value_of(v, id, lanes);
+  return instr->kind == TFCL_DO_AFFINE ? tfcl_k_convert(v->e->k, x, instr->dtype) : x;
+}
+
 static tfcl_expr affine(evaluation *v, int id, bool lanes) {
   tfcl_kernel_builder *k = v->e->k;
   const tfcl_instr *sum = &v->e->nest->instrs.at[id];
-  tfcl_expr total = number(v->e, id, 0, TFCL_I32, sum->imm);
+  tfcl_expr total = number(v->e, id, 0, k->index_type, sum->imm);
   for (int i = 0; i < sum->term_count; i++) {
     tfcl_expr term = value_of(v, (int)sum->terms[i].of, lanes);
     total = INDEX(term, scale_of(v->e, id, i), total);
@@ -112,7 +120,7 @@ static tfcl_expr call(evaluation *v, const tfcl_instr *instr, bool lanes) {
   int width = lanes ? v->at->width : 1;
   for (int lane = 0; lane < width; lane++) {
     for (int i = 0; i < instr->term_count; i++)
-      in[i] = tfcl_k_extract(k, value_of(v, (int)instr->terms[i].of, lanes), lane, 1);
+      in[i] = tfcl_k_extract(k, element_of(v, (int)instr->terms[i].of, lanes), lane, 1);
     results[lane] = tfcl_k_node(k, (struct tfcl_k_node){TFCL_K_CALL, instr->dtype, 1,
                                                         .callee = v->e->nest->nodes[instr->imm],
                                                         .count = (int)instr->term_count, .in = in});
@@ -146,9 +154,9 @@ static tfcl_expr random_words(evaluation *v, int id, bool lanes) {
 }
 
 static tfcl_expr clamp(tfcl_kernel_builder *k, tfcl_expr x, tfcl_expr last) {
-  if (tfcl_dtype_size(x->dtype) < 4) x = CONVERT(x, TFCL_I32);
+  if (tfcl_dtype_size(x->dtype) < tfcl_dtype_size(k->index_type)) x = CONVERT(x, k->index_type);
   x = MAX(x, tfcl_k_number(k, x->dtype, 0));
-  return CONVERT(MIN(x, CONVERT(last, x->dtype)), TFCL_I32);
+  return CONVERT(MIN(x, CONVERT(last, x->dtype)), k->index_type);
 }
 
 static tfcl_expr compute(evaluation *v, int id, bool lanes) {
@@ -156,8 +164,9 @@ static tfcl_expr compute(evaluation *v, int id, bool lanes) {
   tfcl_kernel_builder *k = e->k;
   const tfcl_instr *instr = &e->nest->instrs.at[id];
   tfcl_expr in[] = {INT(0), INT(0), INT(0)};
+  bool takes_elements = instr->kind == TFCL_DO_APPLY && instr->op != TFCL_CONVERT;
   for (int i = 0; i < 3 && instr->in[i] >= 0 && instr->kind != TFCL_DO_LOAD; i++)
-    in[i] = value_of(v, instr->in[i], lanes);
+    in[i] = (takes_elements ? element_of : value_of)(v, instr->in[i], lanes);
   switch (instr->kind) {
     case TFCL_DO_LOOP: return ADD(v->at->counters[id], tfcl_k_ramp(k, lanes ? v->at->width : 1));
     case TFCL_DO_AFFINE: return affine(v, id, lanes);
@@ -183,8 +192,18 @@ static tfcl_expr value_of(evaluation *v, int id, bool lanes) {
   return v->known[lanes][id];
 }
 
+static evaluation new_evaluation(tfcl_emitter *e, const tfcl_iteration *at, int last) {
+  tfcl_expr *known = TFCL_NEW(e->k->arena, tfcl_expr, 2 * (last + 1L));
+  return (evaluation){e, at, {known, known + last + 1}};
+}
+
 tfcl_expr tfcl_evaluate(tfcl_emitter *e, const tfcl_iteration *at, int instr) {
-  tfcl_expr *known = TFCL_NEW(e->k->arena, tfcl_expr, 2 * (instr + 1L));
-  evaluation v = {e, at, {known, known + instr + 1}};
-  return tfcl_k_splat(e->k, value_of(&v, instr, at->width > 1), at->width);
+  evaluation v = new_evaluation(e, at, instr);
+  return tfcl_k_splat(e->k, element_of(&v, instr, at->width > 1), at->width);
+}
+
+tfcl_expr tfcl_evaluate_index(tfcl_emitter *e, tfcl_iteration at, int index) {
+  at.width = 1;
+  evaluation v = new_evaluation(e, &at, index);
+  return value_of(&v, index, false);
 }

@@ -36,8 +36,11 @@ void tfcl_unravel(tfcl_emitter *e, tfcl_iteration *at, uint32_t loops, tfcl_expr
 void tfcl_place(tfcl_emitter *e, tfcl_iteration *at, tfcl_loop_kind kind, tfcl_expr position,
                 int width);
 
-// The value of `instr`, with the iteration's width.
+// The element that `instr` gives, with the iteration's width.
 tfcl_expr tfcl_evaluate(tfcl_emitter *e, const tfcl_iteration *at, int instr);
+
+// The value of an index, in the iteration's first lane.
+tfcl_expr tfcl_evaluate_index(tfcl_emitter *e, tfcl_iteration at, int index);
 
 // For an index that is affine in the loop counters: one loop's stride.
 tfcl_expr tfcl_stride_of(tfcl_emitter *e, int index, int loop);

@@ -2,6 +2,7 @@
 // kernel does. Independent kernels get tasks or work-groups of their own, and run in parallel. A
 // kernel with only one may also run after those that it depends on, in the same one. On a CPU,
 // tasks can also wait for others, so a short loop body becomes one persistent kernel.
+#include "compiler/codegen/large.h"
 #include "compiler/codegen/launch.h"
 
 // Such launches are seldom reusable, so on a CPU this is only for plans of a few small kernels.
@@ -102,7 +103,10 @@ int tfcl_fuse_horizontally(const tfcl_unit *unit, const tfcl_plan *plan,
     for (int i = 0; i < parts[count].operands.count; i++)
       tfcl_ints_add(unit->arena, &operands, parts[count].operands.at[i]);
     int64_t task = find_task(unit, plan, parts, count);
-    if (task < 0 || operands.count > TFCL_MAX_OPERANDS) break;
+    const tfcl_grid *grid = &parts[count].printed.grid;
+    if (task < 0 || operands.count > TFCL_MAX_OPERANDS ||
+        task * grid->group[0] + grid->items[0] > TFCL_LAUNCH_ITEMS)
+      break;
     parts[count].first_task = task;
   }
   return count ? count : 1;

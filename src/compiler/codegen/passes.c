@@ -46,11 +46,6 @@ void tfcl_fetch(tfcl_emitter *e, const tfcl_iteration *at, const tfcl_ints *load
   for (int i = 0; i < loads->count; i++) tfcl_evaluate(e, at, loads->at[i]);
 }
 
-static tfcl_expr first_index(tfcl_emitter *e, tfcl_iteration at, int index) {
-  at.width = 1;
-  return tfcl_evaluate(e, &at, index);
-}
-
 // The widest vector that can start at this lane.
 static int piece_at(const tfcl_iteration *at, int lane) { return lane ? lane & -lane : at->width; }
 
@@ -77,9 +72,10 @@ static void store(tfcl_emitter *e, tfcl_iteration at, const tfcl_store *s, tfcl_
   bool contiguous = at.width == 1 || tfcl_stride(e->nest, s->index, at.vector_loop) == 1;
   if (at.overlap) at.counters[at.vector_loop] = ADD(at.counters[at.vector_loop], at.overlap);
   if (contiguous)
-    tfcl_store_lanes(k, &at, OPERAND(s->operand), first_index(e, at, s->index), value);
+    tfcl_store_lanes(k, &at, OPERAND(s->operand), tfcl_evaluate_index(e, at, s->index), value);
   for (int lane = at.overlap; lane < at.width && !contiguous; lane++) {
-    STORE(OPERAND(s->operand), first_index(e, at, s->index), tfcl_k_extract(k, value, lane, 1));
+    STORE(OPERAND(s->operand), tfcl_evaluate_index(e, at, s->index),
+          tfcl_k_extract(k, value, lane, 1));
     at.counters[at.vector_loop] = ADD(at.counters[at.vector_loop], 1);
   }
 }
@@ -102,7 +98,7 @@ static void prefetch(tfcl_emitter *e, tfcl_iteration at, int operand, int index,
   if (!tfcl_is_affine(e->nest, index) || !tfcl_has_bit(e->nest->instrs.at[index].loops, loop))
     return;
   at.counters[loop] = ADD(at.counters[loop], ahead);
-  tfcl_k_prefetch(k, OPERAND(operand), first_index(e, at, index));
+  tfcl_k_prefetch(k, OPERAND(operand), tfcl_evaluate_index(e, at, index));
 }
 
 void tfcl_prefetch_loads(tfcl_emitter *e, tfcl_iteration at, const tfcl_ints *loads, int loop,

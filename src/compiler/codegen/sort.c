@@ -20,8 +20,9 @@ void tfcl_schedule_rank_sort(tfcl_kernel_builder *k, tfcl_value x) {
       LET(entry, LOAD(OPERAND(0), ADD(run.start, MOD(index, run_length)), 1));
       VARIABLE(rank, 0);
       FOR (other, 0, run.length, 1)
-        SET(rank, ADD(CONVERT(OP(LT, LOAD(OPERAND(0), ADD(run.start, other), 1), entry), TFCL_I32),
-                      GET(rank)));
+        SET(rank,
+            ADD(CONVERT(OP(LT, LOAD(OPERAND(0), ADD(run.start, other), 1), entry), k->index_type),
+                GET(rank)));
       STORE(OPERAND(1), ADD(run.start, GET(rank)), entry);
     }
   }
@@ -74,7 +75,7 @@ void tfcl_schedule_merge(tfcl_kernel_builder *k, tfcl_value x) {
         tfcl_expr right = head(k, entries, ADD(middle, SUB(rank, i)), run.length);
         IF (c ? LESS(rank, run.length) : NULL)
           STORE(OPERAND(1), ADD(run.start, rank), MIN(left, right));
-        SET(taken[c], ADD(i, CONVERT(OP(LT, left, right), TFCL_I32)));
+        SET(taken[c], ADD(i, CONVERT(OP(LT, left, right), k->index_type)));
       }
     }
   }

@@ -98,7 +98,8 @@ tfcl_transform tfcl_image_transform(tfcl_kernel_builder *k, bool to_tiles, tfcl_
   t.height = SIZE(shape->dims[1]), t.width = SIZE(shape->dims[2]);
   t.image_stride = MUL(MUL(t.height, t.width), channels);
   for (int d = 0; d < 2; d++) {
-    t.low[d] = to_tiles ? tfcl_k_dynamic(k, TFCL_I32, (tfcl_scalar){.i = tile.low[d]}) : INT(0);
+    t.low[d] =
+        to_tiles ? tfcl_k_dynamic(k, k->index_type, (tfcl_scalar){.i = tile.low[d]}) : INT(0);
     t.count[d] = SIZE(tile.count[d]);
   }
   return t;

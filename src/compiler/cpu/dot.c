@@ -9,7 +9,7 @@
 
 static tfcl_expr index_at(tfcl_emitter *e, tfcl_iteration at, int side, tfcl_expr position) {
   tfcl_place(e, &at, side ? TFCL_LOOP_N : TFCL_LOOP_PARALLEL, position, 1);
-  return tfcl_evaluate(e, &at, tfcl_dot_input(e->nest, side)->in[0]);
+  return tfcl_evaluate_index(e, at, tfcl_dot_input(e->nest, side)->in[0]);
 }
 
 // An operand that is read in place, from this row or column on.

@@ -13,7 +13,7 @@ int64_t tfcl_radix_sort_capacity(const tfcl_target *target) {
 // Where the count for this digit of the entry is.
 static tfcl_expr bucket_of(tfcl_kernel_builder *k, tfcl_expr entry, int digit) {
   tfcl_expr shifted = OP(SHR, entry, tfcl_k_number(k, TFCL_U64, 32 + 8 * digit));
-  return ADD(OP(AND, CONVERT(shifted, TFCL_I32), RADIX - 1), (int64_t)digit * RADIX);
+  return ADD(OP(AND, CONVERT(shifted, k->index_type), RADIX - 1), (int64_t)digit * RADIX);
 }
 
 // Returns the count from before.
@@ -44,7 +44,7 @@ static void find_starts(tfcl_kernel_builder *k, tfcl_expr counts, tfcl_expr agre
 }
 
 void tfcl_schedule_radix_sort(tfcl_kernel_builder *k, tfcl_value x) {
-  LET(counts, tfcl_k_private(k, TFCL_I32, (int64_t)DIGITS * RADIX));
+  LET(counts, tfcl_k_private(k, k->index_type, (int64_t)DIGITS * RADIX));
   LET(agreed, tfcl_k_private(k, TFCL_BOOL, DIGITS));
   LET(spare, tfcl_k_local(k, TFCL_U64, tfcl_radix_sort_capacity(k->target)));
   FOR_EACH (index, tfcl_run_count(x), tfcl_ceil_div(TASK_ENTRIES, x->sort.run)) {

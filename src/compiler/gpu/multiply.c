@@ -27,13 +27,18 @@ tfcl_multiplier tfcl_new_multiplier(tfcl_kernel_builder *k, tfcl_dot_tiling t, t
   return m;
 }
 
+static tfcl_expr int32(tfcl_kernel_builder *k, int value) {
+  return tfcl_k_number(k, TFCL_I32, value);
+}
+
 // A TF32 unit ignores the 13 lowest bits, which would bias every product towards zero.
 tfcl_expr tfcl_round_operand(const tfcl_multiplier *m, tfcl_expr x) {
   enum { DROPPED = 1 << 13 };
   tfcl_kernel_builder *k = m->k;
   if (!m->tiling.unit || m->tiling.unit->path != TFCL_TF32_UNIT) return x;
   tfcl_expr bits = tfcl_k_bitcast(k, x, TFCL_I32);
-  bits = SELECT(OP(EQ, x, x), OP(AND, OP(ADD, bits, DROPPED / 2), -DROPPED), 0x7FC00000);
+  bits = SELECT(OP(EQ, x, x), OP(AND, OP(ADD, bits, int32(k, DROPPED / 2)), int32(k, -DROPPED)),
+                int32(k, 0x7FC00000));
   return tfcl_k_bitcast(k, bits, TFCL_F32);
 }
 

@@ -25,14 +25,14 @@ static bool is_bounded(tfcl_expr x, int64_t limit) { return x->low > -limit && x
 
 // Integer arithmetic that cannot wrap becomes index arithmetic, whose bounds are known.
 static tfcl_expr as_index(tfcl_kernel_builder *k, tfcl_opcode op, tfcl_expr x, tfcl_expr y) {
-  enum { LIMIT = 1 << 28 };
+  int64_t limit = tfcl_k_largest_index(k) / 8 + 1;
   if (op == TFCL_MUL && x->kind == TFCL_K_CONST && y->kind != TFCL_K_CONST)
     return as_index(k, op, y, x);
   bool by_positive = y->kind == TFCL_K_CONST && y->imm > 0;
-  if (op == TFCL_MUL) return by_positive && is_bounded(x, LIMIT / y->imm) ? MUL(x, y) : NULL;
+  if (op == TFCL_MUL) return by_positive && is_bounded(x, limit / y->imm) ? MUL(x, y) : NULL;
   if (op == TFCL_DIV || op == TFCL_REM)
     return !by_positive || x->low < 0 ? NULL : op == TFCL_DIV ? DIV(x, y) : MOD(x, y);
-  if (!is_bounded(x, LIMIT) || !is_bounded(y, LIMIT)) return NULL;
+  if (!is_bounded(x, limit) || !is_bounded(y, limit)) return NULL;
   return op == TFCL_ADD ? ADD(x, y) : SUB(x, y);
 }
 
@@ -46,7 +46,7 @@ static tfcl_expr fold(tfcl_kernel_builder *k, tfcl_opcode op, tfcl_dtype dtype,
     return x->in[0];
   if (op == TFCL_AND && dtype == TFCL_BOOL && (x->kind == TFCL_K_CONST || y->kind == TFCL_K_CONST))
     return tfcl_k_is(x, 1) || tfcl_k_is(y, 0) ? y : x;
-  if (x->dtype != TFCL_I32) return NULL;
+  if (x->dtype != k->index_type) return NULL;
   if (op == TFCL_LT) return LESS(x, y);
   if (op >= TFCL_ADD && op <= TFCL_REM) return as_index(k, op, x, y);
   if (op != TFCL_MIN && op != TFCL_MAX) return NULL;

@@ -6,7 +6,8 @@ typedef struct tfcl_k_node node;
 tfcl_kernel_builder *tfcl_new_kernel(tfcl_arena *arena, const tfcl_target *target,
                                      bool static_shapes) {
   tfcl_kernel_builder *k = TFCL_NEW(arena, tfcl_kernel_builder, 1);
-  *k = (tfcl_kernel_builder){arena, target, static_shapes, .granule = 1, .cse = {.arena = arena}};
+  *k = (tfcl_kernel_builder){arena,    target,       static_shapes,
+                             TFCL_I32, .granule = 1, .cse = {.arena = arena}};
   k->root = k->block = TFCL_NEW(arena, node, 1);
   *k->root = (node){TFCL_K_IF, .open = true};
   return k;
@@ -42,7 +43,7 @@ static int *find_equal(tfcl_kernel_builder *k, const node *x) {
 }
 
 tfcl_expr tfcl_k_node(tfcl_kernel_builder *k, node given) {
-  if (!k->error) k->error = tfcl_k_verify_node(&given);
+  if (!k->error) k->error = tfcl_k_verify_node(k, &given);
   if (is_pure(&given) || (given.kind == TFCL_K_ARG && k->shares_arguments)) {
     int *equal = find_equal(k, &given);
     if (*equal >= 0 && k->nodes.at[*equal]->block->open) return k->nodes.at[*equal];

@@ -25,7 +25,8 @@ static bool precedes(tfcl_expr a, tfcl_expr b) {
 static tfcl_expr finish(tfcl_kernel_builder *k, sum *s) {
   if (!s->count) return INT(s->constant);
   if (s->count == 1 && s->scales[0] == 1 && !s->constant) return s->terms[0];
-  node x = {TFCL_K_SUM, TFCL_I32, 1, .imm = s->constant, .count = s->count, s->terms, s->scales};
+  node x = {TFCL_K_SUM,        k->index_type, 1,        .imm = s->constant,
+            .count = s->count, s->terms,      s->scales};
   for (int i = 0; i < s->count; i++) x.width = (int)tfcl_max_i64(x.width, s->terms[i]->width);
   return tfcl_k_node(k, x);
 }
@@ -44,19 +45,20 @@ static void add_term(tfcl_kernel_builder *k, sum *s, tfcl_expr x, int64_t scale)
 }
 
 // The terms of a small difference may be large, and overflow if each were scaled.
-static bool can_distribute(tfcl_expr x, int64_t scale) {
-  bool subtracts = x->imm<0, large = llabs(x->imm * scale)> INT32_MAX / 2;
+static bool can_distribute(const tfcl_kernel_builder *k, tfcl_expr x, int64_t scale) {
+  int64_t limit = tfcl_k_largest_index(k) / 2 / llabs(scale);
+  bool large = llabs(x->imm) > limit, subtracts = x->imm < 0;
   for (int i = 0; i < x->count; i++) {
-    int64_t reach = tfcl_max_i64(-x->in[i]->low, x->in[i]->high);
+    int64_t reach = limit / llabs(x->scales[i]);
     subtracts = subtracts || x->scales[i] < 0 || x->in[i]->low < 0;
-    large = large || reach > INT32_MAX / 2 / llabs(x->scales[i] * scale);
+    large = large || x->in[i]->low < -reach || x->in[i]->high > reach;
   }
   return llabs(scale) == 1 || !subtracts || !large;
 }
 
 static void add_scaled(tfcl_kernel_builder *k, sum *s, tfcl_expr x, int64_t scale) {
   if (!scale) return;
-  if (x->kind != TFCL_K_CONST && (x->kind != TFCL_K_SUM || !can_distribute(x, scale))) {
+  if (x->kind != TFCL_K_CONST && (x->kind != TFCL_K_SUM || !can_distribute(k, x, scale))) {
     add_term(k, s, x, scale);
     return;
   }
@@ -75,17 +77,17 @@ tfcl_expr tfcl_k_mul(tfcl_kernel_builder *k, tfcl_expr x, tfcl_expr y) {
   if (y->kind == TFCL_K_CONST) return tfcl_k_add(k, INT(0), x, y->imm);
   if (x->kind == TFCL_K_CONST) return tfcl_k_add(k, INT(0), y, x->imm);
   int width = (int)tfcl_max_i64(x->width, y->width);
-  return tfcl_k_node(k, (node){TFCL_K_PRODUCT, TFCL_I32, width, TFCL_K_IN(x, y)});
+  return tfcl_k_node(k, (node){TFCL_K_PRODUCT, k->index_type, width, TFCL_K_IN(x, y)});
 }
 
 // The terms of `x` that are multiples of `g`. With `divided`, only those whose scale is, over `g`.
 static tfcl_expr multiples_in(tfcl_kernel_builder *k, tfcl_expr x, int64_t g, bool divided) {
   sum all = {0};
   add_scaled(k, &all, x, 1);
-  int64_t divisor = divided ? g : 1;
-  sum part = {(all.constant - (all.constant % g + g) % g) / divisor};
+  int64_t divisor = divided ? g : 1, below = all.constant / g - (all.constant % g < 0);
+  sum part = {below * (g / divisor)};
   for (int i = 0; i < all.count; i++)
-    if (all.scales[i] * (divided ? 1 : all.terms[i]->multiple) % g == 0)
+    if ((__int128)all.scales[i] * (divided ? 1 : all.terms[i]->multiple) % g == 0)
       add_term(k, &part, all.terms[i], all.scales[i] / divisor);
   return finish(k, &part);
 }
@@ -93,6 +95,10 @@ static tfcl_expr multiples_in(tfcl_kernel_builder *k, tfcl_expr x, int64_t g, bo
 // Rounds `x` down to a multiple of some divisor of `multiple`, by dropping terms, if it can.
 static tfcl_expr drop_offset(tfcl_kernel_builder *k, tfcl_expr x, int64_t multiple) {
   int64_t power = tfcl_gcd(multiple, MAX_GRANULE);
+  // An element's value may be too low to round down.
+  if (x->kind == TFCL_K_CONST &&
+      x->imm < tfcl_max_i64(multiple, MAX_GRANULE) - tfcl_k_largest_index(k))
+    return x;
   for (int64_t g = multiple ? multiple : power; g > 1; g = g > power ? power : g / 2) {
     tfcl_expr rounded = multiples_in(k, x, g, false), offset = SUB(x, rounded);
     if (offset->low >= 0 && offset->high < g) return rounded;
@@ -100,16 +106,18 @@ static tfcl_expr drop_offset(tfcl_kernel_builder *k, tfcl_expr x, int64_t multip
   return x;
 }
 
-// For x below 2^31, x / d is the high word of 2x times the multiplier, shifted (Granlund and
-// Montgomery). No GPU divides integers in hardware.
+// For an index x that is not negative, x / d is the high word of 2x times the multiplier, shifted
+// (Granlund and Montgomery). No GPU divides integers in hardware.
 static tfcl_expr divide_by_argument(tfcl_kernel_builder *k, tfcl_expr x, tfcl_expr divisor) {
   if (!divisor->multiplier) {
     int64_t d = tfcl_max_i64(divisor->imm, 1), shift = __builtin_ctzll(tfcl_power_of_two_from(d));
-    int64_t multiplier = (INT64_C(1) << (31 + shift)) / d + 1;
-    divisor->multiplier = tfcl_k_dynamic(k, TFCL_U32, (tfcl_scalar){.i = multiplier});
+    int size = tfcl_dtype_size(k->index_type);
+    int64_t multiplier = (int64_t)(((__int128)1 << (8 * size - 1 + shift)) / d + 1);
+    divisor->multiplier =
+        tfcl_k_dynamic(k, tfcl_unsigned_type(size), (tfcl_scalar){.i = multiplier});
     divisor->shift = tfcl_k_dynamic(k, TFCL_U32, (tfcl_scalar){.i = shift});
   }
-  return tfcl_k_node(k, (node){TFCL_K_QUOTIENT, TFCL_I32, x->width,
+  return tfcl_k_node(k, (node){TFCL_K_QUOTIENT, k->index_type, x->width,
                                TFCL_K_IN(x, divisor->multiplier, divisor->shift)});
 }
 
@@ -125,10 +133,10 @@ static division divide(tfcl_kernel_builder *k, tfcl_expr x, tfcl_expr d) {
   if (rest->high < d->low || tfcl_k_is(rest, 0)) return (division){whole, rest};
   tfcl_expr rounded = drop_offset(k, rest, d->multiple), offset = SUB(rest, rounded);
   if (tfcl_k_is(rounded, 0)) return (division){whole, offset};
-  node quotient = {TFCL_K_QUOTIENT, TFCL_I32, rounded->width, TFCL_K_IN(rounded, d)};
+  node quotient = {TFCL_K_QUOTIENT, k->index_type, rounded->width, TFCL_K_IN(rounded, d)};
   tfcl_expr q = literal ? tfcl_k_node(k, quotient) : divide_by_argument(k, rounded, d);
   if (literal && rounded->multiple % d->imm == 0) return (division){ADD(whole, q), offset};
-  node remainder = {TFCL_K_REMAINDER, TFCL_I32, rounded->width, TFCL_K_IN(rounded, d, q)};
+  node remainder = {TFCL_K_REMAINDER, k->index_type, rounded->width, TFCL_K_IN(rounded, d, q)};
   remainder.count -= literal;
   return (division){ADD(whole, q), ADD(tfcl_k_node(k, remainder), offset)};
 }

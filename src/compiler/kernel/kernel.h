@@ -21,7 +21,7 @@ typedef enum {
   TFCL_K_COUNTER,  // The int64 counter of the loop that the host runs around the kernel.
   TFCL_K_BUFFER,   // Global: operand `imm`. Local: from byte `imm` on. Private: `imm` elements.
 
-  // Pure values. Index arithmetic is on int32 and never overflows.
+  // Pure values. Index arithmetic is in the kernel's index type, and never overflows.
   TFCL_K_OFFSET,     // (pointer, index).
   TFCL_K_SUM,        // `imm` plus each operand times its scale.
   TFCL_K_PRODUCT,    // Of two indices.
@@ -93,6 +93,8 @@ typedef struct {
   tfcl_arena *arena;
   const tfcl_target *target;
   bool static_shapes;
+  tfcl_dtype index_type;  // Int32, unless it is set to int64 before the first index is made.
+  int64_t launch_items;   // If not 0, its work-groups run in launches of at most so many items.
   // With dynamic shapes, whether a size is a multiple of 4, or of 8, is known up to this much. Each
   // such size class may give another text.
   int granule;
@@ -111,6 +113,10 @@ typedef struct {
       latest;  // Per entry of `cse`: the newest such node, since an older may be out of scope.
   const char *error;
 } tfcl_kernel_builder;
+
+static inline int64_t tfcl_k_largest_index(const tfcl_kernel_builder *k) {
+  return k->index_type == TFCL_I64 ? INT64_MAX : INT32_MAX;
+}
 
 // builder.c: nodes.
 
@@ -173,7 +179,7 @@ void tfcl_k_break_if(tfcl_kernel_builder *k, tfcl_expr condition);
 // values.c and arithmetic.c. Scalars are broadcast to the width of the other operands.
 
 tfcl_expr tfcl_k_const(tfcl_kernel_builder *k, tfcl_dtype dtype, tfcl_scalar value);
-tfcl_expr tfcl_k_int(tfcl_kernel_builder *k, int64_t value);
+tfcl_expr tfcl_k_int(tfcl_kernel_builder *k, int64_t value);  // Of the index type.
 tfcl_expr tfcl_k_number(tfcl_kernel_builder *k, tfcl_dtype dtype, double value);
 
 // A constant with static shapes, and otherwise a new ARG. A size is an index that is not negative.
@@ -220,5 +226,5 @@ tfcl_expr tfcl_k_less(tfcl_kernel_builder *k, tfcl_expr x, tfcl_expr y);
 void tfcl_k_derive_facts(const tfcl_kernel_builder *k, tfcl_expr x);
 
 // verify.c: each returns what is wrong, or null. The second is for a finished kernel.
-const char *tfcl_k_verify_node(tfcl_expr x);
+const char *tfcl_k_verify_node(const tfcl_kernel_builder *k, tfcl_expr x);
 const char *tfcl_k_verify(const tfcl_kernel_builder *k);

@@ -8,11 +8,11 @@ typedef struct tfcl_k_node node;
 tfcl_expr tfcl_k_launch(tfcl_kernel_builder *k, int64_t groups, int64_t group_size) {
   k->groups = groups, k->group_size = group_size;
   if (k->static_shapes && groups == 1) return INT(0);
-  return tfcl_k_node(k, (node){TFCL_K_GROUP, TFCL_I32, 1});
+  return tfcl_k_node(k, (node){TFCL_K_GROUP, k->index_type, 1});
 }
 
 tfcl_expr tfcl_k_item(tfcl_kernel_builder *k) {
-  return tfcl_k_node(k, (node){TFCL_K_ITEM, TFCL_I32, 1});
+  return tfcl_k_node(k, (node){TFCL_K_ITEM, k->index_type, 1});
 }
 
 static tfcl_expr buffer(tfcl_kernel_builder *k, tfcl_space space, tfcl_dtype dtype, int64_t imm,
@@ -97,8 +97,8 @@ tfcl_expr tfcl_k_for(tfcl_kernel_builder *k, const char *name, tfcl_expr from, t
   tfcl_expr span = SUB(to, from);
   if (span->high <= 0) return NULL;
   if (span->low > 0 && span->high <= step->low) return open_block(k, NULL, from);
-  tfcl_expr loop = tfcl_k_node(
-      k, (node){TFCL_K_FOR, TFCL_I32, 1, .imm = unroll, TFCL_K_IN(from, to, step), .name = name});
+  tfcl_expr loop = tfcl_k_node(k, (node){TFCL_K_FOR, k->index_type, 1, .imm = unroll,
+                                         TFCL_K_IN(from, to, step), .name = name});
   return open_block(k, loop, loop);
 }
 

@@ -9,7 +9,8 @@ tfcl_expr tfcl_k_const(tfcl_kernel_builder *k, tfcl_dtype dtype, tfcl_scalar val
 }
 
 tfcl_expr tfcl_k_int(tfcl_kernel_builder *k, int64_t value) {
-  return tfcl_k_const(k, TFCL_I32, (tfcl_scalar){.i = (int32_t)value});
+  if (k->index_type == TFCL_I32) value = (int32_t)value;
+  return tfcl_k_const(k, k->index_type, (tfcl_scalar){.i = value});
 }
 
 tfcl_expr tfcl_k_number(tfcl_kernel_builder *k, tfcl_dtype dtype, double value) {
@@ -22,7 +23,7 @@ tfcl_expr tfcl_k_dynamic(tfcl_kernel_builder *k, tfcl_dtype dtype, tfcl_scalar v
 }
 
 tfcl_expr tfcl_k_size(tfcl_kernel_builder *k, int64_t size) {
-  tfcl_expr x = tfcl_k_dynamic(k, TFCL_I32, (tfcl_scalar){.i = size});
+  tfcl_expr x = tfcl_k_dynamic(k, k->index_type, (tfcl_scalar){.i = size});
   if (x->kind == TFCL_K_ARG) x->low = 0;
   return x;
 }

@@ -21,7 +21,7 @@ tfcl_ints tfcl_loads_of(const tfcl_nest *nest, int instr) {
 
 bool tfcl_fits_in_int(const tfcl_nest *nest) {
   for (tfcl_loop_kind kind = 0; kind < TFCL_LOOP_KIND_COUNT; kind++)
-    if (tfcl_loop_extent(nest, kind) > TFCL_MAX_INDEX) return false;
+    if (tfcl_index_type(tfcl_loop_extent(nest, kind)) != TFCL_I32) return false;
   for (int i = 0; i < nest->instrs.count; i++) {
     const tfcl_instr *instr = &nest->instrs.at[i];
     if (instr->live && (instr->low < INT32_MIN || instr->high > INT32_MAX)) return false;

@@ -14,6 +14,9 @@ typedef struct {
   TFCL_LIST(int32_t) words;  // Sizes and constants that are passed as arguments.
   int64_t local_bytes;
   tfcl_grid grid;
+  // If not 0, the grid runs in launches of so many work-groups. The first two words then hold the
+  // int64 number of a launch's first.
+  int64_t launch_groups;
   bool in_tasks;  // Dynamic scheduling: a work-group is one work-item, which runs tasks.
   bool takes_counter;
   bool any_group;    // The text does not depend on the work-group size.

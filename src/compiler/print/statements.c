@@ -76,7 +76,8 @@ static void open_loop(tfcl_printer *p, tfcl_expr x) {
   else if (x->imm)
     tfcl_print_line(p, "#pragma unroll%s",
                     x->imm == TFCL_FULL_UNROLL ? "" : TEXT(" %d", (int)x->imm));
-  tfcl_print_line(p, "for (int %s = %s; %s < %s; %s += %s) {", name, from, name, to, name, step);
+  tfcl_print_line(p, "for (%s %s = %s; %s < %s; %s += %s) {", tfcl_value_type(p, x->dtype, 1), name,
+                  from, name, to, name, step);
 }
 
 // OpenCL's own prefetch() does nothing on PoCL.
@@ -143,6 +144,10 @@ tfcl_status tfcl_print_kernel(tfcl_arena *arena, const tfcl_kernel_builder *k, t
       add_use(&p, k->nodes.at[i], k->nodes.at[i]);
   out->in_tasks = tfcl_on_cpu(k->target);
   out->grid = (tfcl_grid){{k->groups * k->group_size, 1, 1}, {k->group_size, 1, 1}};
+  if (k->launch_items && out->grid.items[0] > tfcl_max_i64(k->launch_items, k->group_size)) {
+    out->launch_groups = tfcl_max_i64(k->launch_items / k->group_size, 1);
+    for (int i = 0; i < 2; i++) TFCL_PUSH(k->arena, out->words, 0);
+  }
   print_body(&p, k->root);
   tfcl_finish_printing(&p, arena);
   return TFCL_OK;

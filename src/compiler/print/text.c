@@ -53,6 +53,8 @@ const char *tfcl_literal_text(tfcl_printer *p, tfcl_dtype dtype, tfcl_scalar val
   bool wide = tfcl_dtype_size(dtype) == 8;
   if ((dtype == TFCL_I32 || dtype == TFCL_BOOL) && value.i > INT32_MIN)
     return TEXT(value.i < 0 ? "(%d)" : "%d", (int)value.i);
+  if (dtype == TFCL_I64 && dtype == p->k->index_type && value.i > INT64_MIN)
+    return TEXT(value.i < 0 ? "(%" PRId64 "L)" : "%" PRId64 "L", value.i);
   if (!tfcl_dtype_in(dtype, TFCL_FLOATS & ~TFCL_HALVES) || !isfinite(value.f))
     return from_bits(p, dtype, TEXT("0x%" PRIx64 "U%s", bits_of(dtype, value), wide ? "L" : ""));
   if (!signbit(value.f) && value.f < 1e6 && value.f == floor(value.f))

@@ -30,27 +30,53 @@ static const char *extract_text(tfcl_printer *p, tfcl_expr x) {
   return x->dtype == TFCL_BOOL && x->width == 1 ? TEXT("(%s & 1)", lanes) : lanes;
 }
 
+static const char *magnitude_text(tfcl_printer *p, int64_t x) {
+  if (p->k->index_type == TFCL_I32) return TEXT("%d", (int32_t)llabs(x));
+  return TEXT("%lldL", llabs(x));
+}
+
 static const char *sum_text(tfcl_printer *p, tfcl_expr x) {
   tfcl_strbuf text = {.arena = p->arena};
   for (int i = 0; i < x->count; i++) {
     int64_t scale = x->scales[i];
     tfcl_appendf(&text, "%s%s", i ? (scale < 0 ? " - " : " + ") : (scale < 0 ? "-" : ""), IN(i));
-    if (llabs(scale) > 1) tfcl_appendf(&text, " * %d", (int32_t)llabs(scale));
+    if (llabs(scale) > 1) tfcl_appendf(&text, " * %s", magnitude_text(p, scale));
   }
-  if (x->imm) tfcl_appendf(&text, " %c %d", x->imm < 0 ? '-' : '+', (int32_t)llabs(x->imm));
+  if (x->imm) tfcl_appendf(&text, " %c %s", x->imm < 0 ? '-' : '+', magnitude_text(p, x->imm));
   return tfcl_string(&text);
+}
+
+static const char *unsigned_index_type(tfcl_printer *p, int width) {
+  return tfcl_value_type(p, tfcl_unsigned_type(tfcl_dtype_size(p->k->index_type)), width);
 }
 
 // Unsigned division is cheaper.
 static const char *division_text(tfcl_printer *p, tfcl_expr x, const char *const *in) {
-  const char *n = tfcl_width_suffix(x->width);
+  const char *type = tfcl_value_type(p, x->dtype, x->width),
+             *bits = unsigned_index_type(p, x->width);
   bool quotient = x->kind == TFCL_K_QUOTIENT;
   if (x->count == 3 && !quotient) return TEXT("%s - %s * %s", in[0], in[2], in[1]);
   if (x->count == 3)
-    return TEXT("as_int%s(mul_hi(as_uint%s(%s) << 1, (uint%s)(%s)) >> %s)", n, n, in[0], n, in[1],
+    return TEXT("as_%s(mul_hi(as_%s(%s) << 1, (%s)(%s)) >> %s)", type, bits, in[0], bits, in[1],
                 in[2]);
-  return TEXT(*n ? "as_int%s(as_uint%s(%s) %c %sU)" : "%s%s%s %c %sU", n, n, in[0],
-              quotient ? '/' : '%', in[1]);
+  if (x->width == 1) return TEXT("%s %c %sU", in[0], quotient ? '/' : '%', in[1]);
+  return TEXT("as_%s(as_%s(%s) %c %sU)", type, bits, in[0], quotient ? '/' : '%', in[1]);
+}
+
+// A vector comparison gives a mask as wide as its operands.
+static const char *in_bounds_text(tfcl_printer *p, tfcl_expr x, const char *const *in) {
+  const char *text = TEXT("as_%s(%s) < (%s)%s", unsigned_index_type(p, x->width), in[0],
+                          unsigned_index_type(p, 1), in[1]);
+  if (x->width == 1 || p->k->index_type == TFCL_I32) return text;
+  return TEXT("convert_int%d(%s)", x->width, text);
+}
+
+static const char *group_text(tfcl_printer *p) {
+  const char *name = tfcl_on_cpu(p->k->target) ? "task" : "group";
+  if (p->printed->launch_groups)
+    return TEXT("(%s)(as_long((int2)(tfcl_args.word[0], tfcl_args.word[1])) + %s)",
+                tfcl_value_type(p, p->k->index_type, 1), name);
+  return p->k->index_type == TFCL_I32 ? name : TEXT("(long)%s", name);
 }
 
 // On a CPU that has no such instruction, fma() would be a call into a library.
@@ -165,7 +191,7 @@ const char *tfcl_definition_text(tfcl_printer *p, tfcl_expr x) {
   switch (x->kind) {
     case TFCL_K_CONST:
     case TFCL_K_ARG: return tfcl_leaf_text(p, x);
-    case TFCL_K_GROUP: return tfcl_on_cpu(p->k->target) ? "task" : "group";
+    case TFCL_K_GROUP: return group_text(p);
     case TFCL_K_ITEM: return "get_local_id(0)";
     case TFCL_K_COUNTER: p->printed->takes_counter = true; return "tfcl_args.counter";
     case TFCL_K_BUFFER:
@@ -176,8 +202,7 @@ const char *tfcl_definition_text(tfcl_printer *p, tfcl_expr x) {
     case TFCL_K_PRODUCT: return TEXT("%s * %s", in[0], in[1]);
     case TFCL_K_QUOTIENT:
     case TFCL_K_REMAINDER: return division_text(p, x, in);
-    case TFCL_K_IN_BOUNDS:
-      return TEXT("as_uint%s(%s) < (uint)%s", tfcl_width_suffix(x->width), in[0], in[1]);
+    case TFCL_K_IN_BOUNDS: return in_bounds_text(p, x, in);
     case TFCL_K_APPLY:
       return tfcl_primitive_text(p, x->op, x->in[x->count - 1]->dtype, x->dtype,
                                  x->op == TFCL_SELECT ? x->in[0]->width : x->width, in);

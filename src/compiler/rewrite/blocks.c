@@ -79,7 +79,19 @@ const char *tfcl_fit_program(const tfcl_unit *unit, tfcl_configuration *c) {
   return b.error;
 }
 
+// Tile programs and users' kernels have int32 sizes and positions.
+static bool require_small_operands(tfcl_builder *b, const tfcl_custom *custom) {
+  for (int k = 0; k < custom->inputs.count; k++)
+    tfcl_require_int32_positions(b, tfcl_elements(&custom->inputs.at[k].shape), custom->name);
+  for (int k = 0; k < tfcl_outputs_of(custom)->count; k++) {
+    tfcl_shape shape = tfcl_custom_buffer_shape(custom, k);
+    tfcl_require_int32_positions(b, tfcl_elements(&shape), custom->name);
+  }
+  return !b->error;
+}
+
 const tfcl_custom *tfcl_fit_kernel(tfcl_builder *b, const tfcl_custom *all, const tfcl_unit *unit) {
+  if (!require_small_operands(b, all) || !tfcl_is_block_kernel(all)) return all;
   tfcl_custom *fitting = tfcl_arena_copy(unit->arena, all, sizeof *all);
   fitting->configurations.count = fitting->configurations.capacity = 0;
   const char *problem = NULL;
@@ -95,7 +107,6 @@ const tfcl_custom *tfcl_fit_kernel(tfcl_builder *b, const tfcl_custom *all, cons
 
 tfcl_value tfcl_fit_blocks(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit) {
   if (node.op == TFCL_OUTPUT) node.custom.source = node.in[0]->custom.source;
-  if (node.op == TFCL_KERNEL && tfcl_is_block_kernel(node.custom.source))
-    node.custom.source = tfcl_fit_kernel(b, node.custom.source, unit);
+  if (node.op == TFCL_KERNEL) node.custom.source = tfcl_fit_kernel(b, node.custom.source, unit);
   return tfcl_add_node(b, node);
 }

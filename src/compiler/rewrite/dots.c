@@ -132,8 +132,7 @@ tfcl_value tfcl_fit_dots(tfcl_builder *b, tfcl_node node, const tfcl_unit *unit)
   if (tfcl_on_cpu(unit->target)) return fit_to_cpu(b, node, unit);
   int64_t m = tfcl_dot_m(&node), n = tfcl_dot_n(&node);
   if ((m == 1 || n == 1 || m * n < MIN_TILED_RESULTS) &&
-      node.shape.rank + node.reduction.contracting <= TFCL_MAX_RANK &&
-      tfcl_size(&node) * tfcl_reduction_length(&node) <= INT32_MAX / 2)
+      node.shape.rank + node.reduction.contracting <= TFCL_MAX_RANK)
     return multiply_and_reduce(b, &node, unit);
   tfcl_narrow_operands(b, &node, unit->target);
   return tfcl_add_node(b, node);

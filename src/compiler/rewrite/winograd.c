@@ -123,7 +123,7 @@ static void try_points(const convolution *c, int64_t points, const tfcl_target *
   if (cost < best->cost && fits_in_memory(area * (fmax(p.image, p.output) + p.filter), target))
     *best = (algorithm){points, .cost = cost};
   if (!tfcl_on_cpu(target) ||
-      tfcl_max_i64(tfcl_size(c->image), tfcl_elements(&c->output)) > TFCL_MAX_INDEX / 2)
+      tfcl_index_type(2 * tfcl_max_i64(tfcl_size(c->image), tfcl_elements(&c->output))) != TFCL_I32)
     return;
   // Forward, the smaller operand may be transformed beforehand. A filter gradient uses split-K.
   for (int precomputed = -1; precomputed < 2 && !c->filter_grad; precomputed++)

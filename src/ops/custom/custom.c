@@ -102,9 +102,9 @@ static bool validate_launch(tfcl_builder *b, const tfcl_custom *custom, int outp
     const tfcl_configuration *configuration = &custom->configurations.at[c];
     const int64_t *items = configuration->grid.items, *group = configuration->grid.group;
     for (int d = 0; d < 3; d++) {
+      tfcl_require_int32_positions(b, items[d], custom->name);
       tfcl_require(b,
-                   items[d] >= 0 && items[d] <= INT32_MAX && group[d] <= INT32_MAX &&
-                       (group[0] ? group[d] > 0 : !group[d]),
+                   items[d] >= 0 && group[d] <= INT32_MAX && (group[0] ? group[d] > 0 : !group[d]),
                    "a grid of %s with groups of %s cannot be launched",
                    tfcl_shape_text(b->arena, &TFCL_SHAPE(items[0], items[1], items[2])),
                    tfcl_shape_text(b->arena, &TFCL_SHAPE(group[0], group[1], group[2])));
