@@ -38,6 +38,19 @@ foreach(name test_elementwise test_reductions test_irregular test_products test_
     FAIL_REGULAR_EXPRESSION "data race;Invalid (read|write);divergence;OCLGRIND FATAL;Kernel: k")
 endforeach()
 
+add_c_test(test_large)
+foreach(schedule cpu gpu)
+  add_test(NAME test_large.${schedule} COMMAND test_large)
+  set_tests_properties(test_large.${schedule} PROPERTIES
+    ENVIRONMENT "TFCL_SCHEDULE=${schedule};${sanitizer_options}")
+  # With `ctest -C full`, the kernel tests run again with 64-bit indices.
+  foreach(name test_elementwise test_reductions test_irregular test_products test_paths)
+    add_test(NAME ${name}.long.${schedule} COMMAND ${name} CONFIGURATIONS full)
+    set_tests_properties(${name}.long.${schedule} PROPERTIES
+      ENVIRONMENT "TEST_LONG_INDICES=1;TFCL_SCHEDULE=${schedule};${sanitizer_options}")
+  endforeach()
+endforeach()
+
 # Each module states its own results.
 file(GLOB modules CONFIGURE_DEPENDS ../stablehlo/*.mlir)
 foreach(module IN LISTS modules)

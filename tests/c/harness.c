@@ -29,6 +29,7 @@ static int set_up(void **state, tfcl_shape_mode sizes) {
     print_error("%s\n", problem ? problem : "out of memory");
     return -1;
   }
+  devices->target.long_indices = getenv("TEST_LONG_INDICES") != NULL;
   *t = (test){.device = devices, .original = devices->target, .sizes = sizes, .tolerance = 1e-5};
   allowed_compiles = INT64_MAX;
   start_graph(t);

@@ -1,6 +1,6 @@
 // harness.h: builds a graph, runs it on the device, and compares it with the interpreter. Data is
 // seeded, and each buffer lies between guard bytes that must survive. Every parameter that the plan
-// can use as a donated buffer is donated.
+// can use as a donated buffer is donated. With TEST_LONG_INDICES set, all indices have 64 bits.
 #pragma once
 
 // clang-format off

@@ -185,10 +185,6 @@ static void oversized_tensors_are_rejected_with_their_type(void **state) {
   assert_fails(
       tfcl_compile(&t->arena, &t->arena, &t->b->graph, &target, t->sizes, &plan, &t->listing),
       TFCL_RESOURCE_EXHAUSTED, "uint8[65536,65536] takes 4294967296 bytes");
-  target.max_allocation = INT64_MAX;
-  assert_fails(
-      tfcl_compile(&t->arena, &t->arena, &t->b->graph, &target, t->sizes, &plan, &t->listing),
-      TFCL_UNIMPLEMENTED, "uint8[65536,65536] has more than");
 }
 
 int main(void) {

@@ -22,7 +22,9 @@ static int64_t value_of(tfcl_expr x, int64_t group, int64_t item) {
     case TFCL_K_ITEM: return item;
     case TFCL_K_PRODUCT: return in[0] * in[1];
     case TFCL_K_QUOTIENT:
-      return x->count == 2 ? in[0] / in[1] : (int64_t)((uint64_t)in[0] * 2 * in[1] >> 32 >> in[2]);
+      if (x->count == 2) return in[0] / in[1];
+      return (int64_t)((unsigned __int128)in[0] * 2 * (uint64_t)in[1] >>
+                       8 * tfcl_dtype_size(x->dtype) >> in[2]);
     case TFCL_K_REMAINDER: return x->count == 2 ? in[0] % in[1] : in[0] - in[2] * in[1];
     case TFCL_K_APPLY: return x->op == TFCL_LT ? in[0] < in[1] : tfcl_min_i64(in[0], in[1]);
     case TFCL_K_SUM:
@@ -42,6 +44,7 @@ static void simplified_indices_keep_their_values_and_bounds(void **state) {
   test *t = *state;
   for (int round = 0; round < 3000; round++) {
     tfcl_kernel_builder *k = new_kernel(t, round % 2);
+    if (round % 4 > 1) k->index_type = TFCL_I64;
     int64_t items = 1 << pick(t, 5), group = pick(t, 50), item = pick(t, items),
             values[12] = {group, item};
     tfcl_expr made[12] = {tfcl_k_launch(k, 50, items)};
@@ -72,11 +75,12 @@ static void division_by_an_argument_is_exact_up_to_the_largest_index(void **stat
   test *t = *state;
   for (int round = 0; round < 3000; round++) {
     tfcl_kernel_builder *k = new_kernel(t, false);
-    int64_t divisor = 1 + pick(t, (INT64_C(1) << (1 + round % 31)) - 1),
-            multiple = INT32_MAX / divisor * divisor;
+    int64_t divisor = 1 + pick(t, (INT64_C(1) << (1 + round % 31)) - 1);
+    if (round % 2) k->index_type = TFCL_I64, divisor = (divisor << pick(t, 30)) + pick(t, 3);
+    int64_t multiple = tfcl_k_largest_index(k) / divisor * divisor;
     tfcl_expr quotient = DIV(tfcl_k_launch(k, 1, 1), SIZE(divisor));
-    for (int64_t x = multiple - 1; x <= multiple; x++)
-      assert_int_equal(value_of(quotient, x, 0), x / divisor);
+    for (int below = 0; below < 2; below++)
+      assert_int_equal(value_of(quotient, multiple - below, 0), (multiple - below) / divisor);
   }
 }
 

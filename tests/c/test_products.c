@@ -172,9 +172,10 @@ static int count_early_exits(test *t) {
   tfcl_plan plan;
   assert_ok(tfcl_compile(&t->arena, &t->arena, &t->b->graph, &t->device->target, t->sizes, &plan,
                          &t->listing));
+  const char *condition = t->device->target.long_indices ? "[0L]) != 0" : "[0]) != 0";
   int count = 0;
   for (int i = 0; i < plan.launches.count; i++)
-    count += !plan.launches.at[i].bytes && strstr(t->listing.sources.at[i].text, "[0]) != 0");
+    count += !plan.launches.at[i].bytes && strstr(t->listing.sources.at[i].text, condition);
   return count;
 }
 
@@ -226,7 +227,8 @@ static void the_cpu_schedule_fuses_winograds_method_into_one_kernel(void **state
     target->vector_width = cases[i].width;
     target->use_winograd = true;
     int kernels = count_kernels_with(t, " partial");
-    if (count_kernels_with(t, "for (int point") != 1 || kernels != cases[i].kernels)
+    if (count_kernels_with(t, target->long_indices ? "for (long point" : "for (int point") != 1 ||
+        kernels != cases[i].kernels)
       fail_msg("%s has %d kernels with transforms, or none with all steps", cases[i].line, kernels);
     tfcl_tensor fused = first_result(t);
     target->use_winograd = false;
