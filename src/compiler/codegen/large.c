@@ -20,6 +20,8 @@ static int64_t largest_in(const tfcl_instr *instr) {
 static int64_t largest_number(const tfcl_nest *nest, tfcl_value first) {
   // A sort counts whole runs, the last of which may be almost empty.
   int64_t largest = first->op == TFCL_SORT ? 2 * tfcl_size(first) : 0;
+  if (first->op == TFCL_SCATTER)
+    largest = tfcl_size(first->in[2]);  // It numbers its updates' elements.
   for (int i = 0; i < nest->operands.count; i++)
     largest = tfcl_max_i64(largest, tfcl_size(nest->nodes[nest->operands.at[i]]));
   for (tfcl_loop_kind kind = 0; kind < TFCL_LOOP_KIND_COUNT; kind++)
