@@ -32,8 +32,8 @@ void TFE_OpSetAttrValueProto(const TFE_Op *op, const char *name, const void *pro
   X(GetAllOpList) X(GetRegisteredKernelsForOp) X(NewOpDefinitionBuilder) X(RegisterOpDefinition)  \
   X(OpDefinitionBuilderAddAttr) X(OpDefinitionBuilderAddInput) X(OpDefinitionBuilderAddOutput)    \
   X(OpDefinitionBuilderSetIsStateful) X(OpDefinitionBuilderSetShapeInferenceFunction)             \
-  X(ShapeInferenceContextSetUnknownShape) X(NewKernelBuilder) X(KernelBuilder_TypeConstraint)     \
-  X(KernelBuilder_HostMemory) X(KernelBuilder_Priority) X(RegisterKernelBuilder)                  \
+  X(ShapeInferenceContextSetUnknownShape) X(NewKernelBuilder)                                     \
+  X(RegisterKernelBuilderWithKernelDef)                                                           \
   X(OpKernelConstruction_GetNodeDef) X(OpKernelConstruction_Failure) X(OpKernelContext_Failure)   \
   X(GetStream) X(GetInput) X(AllocateOutput) X(AllocateTemp) X(GetNodesToPreserveListSize)        \
   X(GetNodesToPreserveList) X(NewGraphProperties) X(DeleteGraphProperties) X(InferStatically)     \

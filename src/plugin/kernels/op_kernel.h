@@ -48,6 +48,20 @@ tfcl_compute_fn tfcl_compute_library_cpu;  // library_cpu.c: custom ops on the C
 tfcl_compute_fn tfcl_compute_assign_ref;   // variables.c.
 tfcl_compute_fn tfcl_compute_variant;      // variants.c.
 
+// kernel_def.c: a kernel to register. Only `op` and `compute` are required.
+typedef struct {
+  const char *op;
+  tfcl_compute_fn *compute;
+  bool on_cpu;
+  int priority;
+  TFCL_LIST(Tf__NamedAttr *) constraints;
+  TFCL_LIST(const char *) host_memory;  // The names of arguments.
+} tfcl_kernel_def;
+
+// Restricts the kernel to the nodes whose attribute `attr` has this type.
+void tfcl_constrain(tfcl_arena *arena, tfcl_kernel_def *kernel, const char *attr, TF_DataType type);
+tfcl_status tfcl_add_kernel(tfcl_arena *scratch, const tfcl_kernel_def *kernel);
+
 // host_fallback.c: runs a call on TensorFlow's CPU kernels. Any variables must be resources.
 // `reason` is for the trace, and may be null.
 tfcl_status tfcl_run_host_fallback(const tfcl_op_kernel *kernel, TF_OpKernelContext *context,

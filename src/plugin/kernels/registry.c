@@ -4,22 +4,11 @@
 
 typedef struct {
   tfcl_arena *arena;
-  TF_Status *status;
   const tfcl_op_def *def;
   const Tf__OpDef *tf_op;
   int priority;
   int *types;  // Per attribute of `tf_op`: a TF_DataType, or 0 if it is not a type.
 } registration;
-
-static TF_KernelBuilder *new_builder(const char *op, tfcl_compute_fn *compute) {
-  return tf.NewKernelBuilder(op, TFCL_DEVICE_TYPE, tfcl_create_op_kernel, compute,
-                             tfcl_delete_kernel);
-}
-
-static tfcl_status add_kernel(const char *op, TF_KernelBuilder *builder, TF_Status *status) {
-  tf.RegisterKernelBuilder(op, builder, status);
-  return tfcl_status_note(tfcl_status_from_tf(status), "registering %s", op);
-}
 
 static tfcl_node_arg node_arg(const registration *r, const Tf__ArgDef *arg, bool is_const) {
   for (size_t i = 0; arg->type_attr && i < r->tf_op->n_attr; i++)
@@ -48,19 +37,17 @@ static tfcl_status register_kernel(const registration *r) {
   for (size_t i = 0; i < tf_op->n_input_arg; i++)
     TFCL_PUSH(r->arena, inputs,
               node_arg(r, tf_op->input_arg[i], tfcl_has_bit(r->def->const_args, (int)i)));
-  TF_KernelBuilder *builder =
-      new_builder(tf_op->name, r->def->lower ? tfcl_compute : tfcl_compute_assign_ref);
+  tfcl_kernel_def kernel = {tf_op->name, r->def->lower ? tfcl_compute : tfcl_compute_assign_ref,
+                            .priority = r->priority};
   for (size_t i = 0; i < tf_op->n_attr; i++)
-    if (r->types[i])
-      tf.KernelBuilder_TypeConstraint(builder, tf_op->attr[i]->name, r->types[i], r->status);
+    if (r->types[i]) tfcl_constrain(r->arena, &kernel, tf_op->attr[i]->name, r->types[i]);
   for (size_t i = 0; i < tf_op->n_input_arg; i++)
     if (tfcl_input_on_host(inputs.at[i]))
-      tf.KernelBuilder_HostMemory(builder, tf_op->input_arg[i]->name);
+      TFCL_PUSH(r->arena, kernel.host_memory, tf_op->input_arg[i]->name);
   for (size_t i = 0; i < tf_op->n_output_arg; i++)
     if (tfcl_output_on_host(&inputs, node_arg(r, tf_op->output_arg[i], false)))
-      tf.KernelBuilder_HostMemory(builder, tf_op->output_arg[i]->name);
-  if (r->priority) tf.KernelBuilder_Priority(builder, r->priority);
-  return add_kernel(tf_op->name, builder, r->status);
+      TFCL_PUSH(r->arena, kernel.host_memory, tf_op->output_arg[i]->name);
+  return tfcl_add_kernel(r->arena, &kernel);
 }
 
 // A kernel has one type per attribute, so this enumerates the types of the attributes from `next`.
@@ -68,7 +55,7 @@ static tfcl_status register_types(const registration *r, size_t next) {
   if (next == r->tf_op->n_attr) return register_kernel(r);
   const Tf__AttrDef *attr = r->tf_op->attr[next];
   if (!tfcl_equal(attr->type, "type")) return register_types(r, next + 1);
-  uint32_t allowed = tfcl_allowed_types(r->def, r->tf_op, attr) & ~TFCL_FLOAT8;
+  uint32_t allowed = tfcl_allowed_types(r->def, r->tf_op, attr);
   for (tfcl_op_type type = 0; type < TFCL_OP_TYPE_COUNT; type++) {
     r->types[next] = tfcl_tf_type(type);
     if (tfcl_type_in(type, allowed)) TFCL_RETURN_IF_ERROR(register_types(r, next + 1));
@@ -79,39 +66,30 @@ static tfcl_status register_types(const registration *r, size_t next) {
 tfcl_status tfcl_register_op(tfcl_arena *scratch, const tfcl_op_def *def, const Tf__OpDef *tf_op,
                              int priority) {
   int *types = TFCL_NEW(scratch, int, tf_op->n_attr);
-  registration r = {scratch, tf.NewStatus(), def, tf_op, priority, types};
-  tfcl_status status = register_types(&r, 0);
-  tf.DeleteStatus(r.status);
-  return status;
+  return register_types(&(registration){scratch, def, tf_op, priority, types}, 0);
 }
 
 // If `attr` is null, the kernel has no type constraint.
-static tfcl_status register_fallback(const Tf__OpDef *tf_op, const Tf__AttrDef *attr,
-                                     TF_DataType type, TF_Status *status) {
+static tfcl_status register_fallback(tfcl_arena *scratch, const Tf__OpDef *tf_op,
+                                     const Tf__AttrDef *attr, TF_DataType type) {
   if (attr && attr->allowed_values && !tfcl_list_has_type(attr->allowed_values, type))
     return TFCL_OK;
-  TF_KernelBuilder *builder = new_builder(tf_op->name, tfcl_compute_on_host);
-  if (attr) tf.KernelBuilder_TypeConstraint(builder, attr->name, type, status);
+  tfcl_kernel_def kernel = {tf_op->name, tfcl_compute_on_host};
+  if (attr) tfcl_constrain(scratch, &kernel, attr->name, type);
   for (size_t i = 0; i < tf_op->n_input_arg; i++)
-    tf.KernelBuilder_HostMemory(builder, tf_op->input_arg[i]->name);
+    TFCL_PUSH(scratch, kernel.host_memory, tf_op->input_arg[i]->name);
   for (size_t i = 0; i < tf_op->n_output_arg; i++)
-    tf.KernelBuilder_HostMemory(builder, tf_op->output_arg[i]->name);
-  return add_kernel(tf_op->name, builder, status);
+    TFCL_PUSH(scratch, kernel.host_memory, tf_op->output_arg[i]->name);
+  return tfcl_add_kernel(scratch, &kernel);
 }
 
 // Variables that hold variants are left to TensorFlow's own kernels.
-static tfcl_status register_fallbacks(const Tf__OpDef *tf_op, TF_Status *status) {
+static tfcl_status register_fallbacks(tfcl_arena *scratch, const Tf__OpDef *tf_op) {
   const Tf__AttrDef *attr = tfcl_main_type_attr(tf_op);
-  if (!attr) return register_fallback(tf_op, NULL, 0, status);
-  for (tfcl_op_type type = 0; type <= TFCL_C128; type++)
-    TFCL_RETURN_IF_ERROR(register_fallback(tf_op, attr, tfcl_tf_type(type), status));
+  if (!attr) return register_fallback(scratch, tf_op, NULL, 0);
+  for (tfcl_op_type type = 0; type < TFCL_OP_TYPE_COUNT; type++)
+    TFCL_RETURN_IF_ERROR(register_fallback(scratch, tf_op, attr, tfcl_tf_type(type)));
   return TFCL_OK;
-}
-
-static tfcl_status register_for_variants(const char *op, TF_Status *status) {
-  TF_KernelBuilder *builder = new_builder(op, tfcl_compute_variant);
-  tf.KernelBuilder_TypeConstraint(builder, "T", TF_VARIANT, status);
-  return add_kernel(op, builder, status);
 }
 
 // Each list ends with null.
@@ -167,36 +145,57 @@ static void compute_sync_device(void *unused, TF_OpKernelContext *context) {
   tfcl_set_op_status(context, status ? status : tfcl_take_failure(0));
 }
 
-static tfcl_status register_for_device(tfcl_arena *scratch, TF_Status *status) {
+// TensorFlow's default kernel lacks float8, and each result of a tf.function passes through one.
+static void compute_identity(void *unused, TF_OpKernelContext *context) {
+  (void)unused;
+  TF_Status *status = tf.NewStatus();
+  TF_Tensor *input = NULL;
+  tf.GetInput(context, 0, &input, status);
+  if (input) tf.SetOutput(context, 0, input, status);
+  tf.DeleteTensor(input);
+  tfcl_set_op_status(context, tfcl_consume_status(status));
+}
+
+// Kernels that have no formula.
+static const struct {
+  const char *op;
+  tfcl_compute_fn *compute;
+  TF_DataType type;  // The attribute `T`, or 0.
+} plain_kernels[] = {
+    {"SyncDevice", compute_sync_device},
+    {"AddN", tfcl_compute_variant, TF_VARIANT},
+    {"ZerosLike", tfcl_compute_variant, TF_VARIANT},
+    {"Identity", compute_identity, TF_FLOAT8_E4M3FN},
+    {"Identity", compute_identity, TF_FLOAT8_E5M2},
+};
+
+static tfcl_status register_tf_op(tfcl_arena *scratch, const Tf__OpDef *tf_op) {
+  const tfcl_op_def *def = tfcl_find_op(tf_op->name);
+  bool has_fallback = is_variable_op(tf_op);  // A formula gets a higher priority.
+  if (def && !(def->flags & TFCL_CLUSTER_ONLY) && !tfcl_leaves_to_host(def))
+    TFCL_RETURN_IF_ERROR(tfcl_register_op(scratch, def, tf_op, has_fallback));
+  return has_fallback ? register_fallbacks(scratch, tf_op) : TFCL_OK;
+}
+
+static tfcl_status register_for_device(tfcl_arena *scratch) {
   for (const op_spec *op = plugin_ops; op < plugin_ops + TFCL_COUNT(plugin_ops); op++) {
-    TF_KernelBuilder *builder = new_builder(op->name, tfcl_compute);
+    tfcl_kernel_def kernel = {op->name, tfcl_compute};
     for (int i = 0; op->host_memory[i]; i++)
-      tf.KernelBuilder_HostMemory(builder, op->host_memory[i]);
-    TFCL_RETURN_IF_ERROR(add_kernel(op->name, builder, status));
+      TFCL_PUSH(scratch, kernel.host_memory, op->host_memory[i]);
+    TFCL_RETURN_IF_ERROR(tfcl_add_kernel(scratch, &kernel));
   }
-  TFCL_RETURN_IF_ERROR(add_kernel(
-      "SyncDevice",
-      tf.NewKernelBuilder("SyncDevice", TFCL_DEVICE_TYPE, NULL, compute_sync_device, NULL),
-      status));
-  TFCL_RETURN_IF_ERROR(register_for_variants("AddN", status));
-  TFCL_RETURN_IF_ERROR(register_for_variants("ZerosLike", status));
-  for (size_t i = 0; i < tfcl_all_tf_ops()->n_op; i++) {
-    const Tf__OpDef *tf_op = tfcl_all_tf_ops()->op[i];
-    const tfcl_op_def *def = tfcl_find_op(tf_op->name);
-    bool has_fallback = is_variable_op(tf_op);  // A formula gets a higher priority.
-    if (def && !(def->flags & TFCL_CLUSTER_ONLY) && !tfcl_leaves_to_host(def))
-      TFCL_RETURN_IF_ERROR(tfcl_register_op(scratch, def, tf_op, has_fallback));
-    if (has_fallback) TFCL_RETURN_IF_ERROR(register_fallbacks(tf_op, status));
+  for (size_t i = 0; i < TFCL_COUNT(plain_kernels); i++) {
+    tfcl_kernel_def kernel = {plain_kernels[i].op, plain_kernels[i].compute};
+    if (plain_kernels[i].type) tfcl_constrain(scratch, &kernel, "T", plain_kernels[i].type);
+    TFCL_RETURN_IF_ERROR(tfcl_add_kernel(scratch, &kernel));
   }
+  for (size_t i = 0; i < tfcl_all_tf_ops()->n_op; i++)
+    TFCL_RETURN_IF_ERROR(TFCL_WITH_ARENA(register_tf_op, tfcl_all_tf_ops()->op[i]));
   return TFCL_OK;
 }
 
 tfcl_status tfcl_register_kernels(tfcl_arena *scratch) {
-  TF_Status *tf_status = tf.NewStatus();
-  TF_KernelBuilder *on_cpu = tf.NewKernelBuilder(TFCL_CUSTOM_OP, "CPU", tfcl_create_op_kernel,
-                                                 tfcl_compute_library_cpu, tfcl_delete_kernel);
-  tfcl_status status = add_kernel(TFCL_CUSTOM_OP, on_cpu, tf_status);
-  if (status == TFCL_OK && tfcl_visible_device(0)) status = register_for_device(scratch, tf_status);
-  tf.DeleteStatus(tf_status);
-  return status;
+  tfcl_kernel_def on_cpu = {TFCL_CUSTOM_OP, tfcl_compute_library_cpu, .on_cpu = true};
+  TFCL_RETURN_IF_ERROR(tfcl_add_kernel(scratch, &on_cpu));
+  return tfcl_visible_device(0) ? register_for_device(scratch) : TFCL_OK;
 }
