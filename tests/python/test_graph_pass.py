@@ -252,26 +252,6 @@ def test_a_session_can_feed_and_fetch_any_node():
             assert np.array_equal(session.run([middle, y], {x: [0, 0, 0]}), [[4] * 3, [2] * 3])
 
 
-@pytest.mark.parametrize("pinned", [False, True])
-def test_an_op_that_fills_a_tensor_array_stays_with_its_inputs(pinned):
-    values = normal(3, 70)
-    with tf.Graph().as_default():
-        with tf.device(CPU if pinned else DEVICE):
-            x = tf.compat.v1.placeholder(tf.float32, values.shape)
-            y = tf.reverse(x, [1])
-        rows = tf.tanh(y)
-        with tf.compat.v1.colocate_with(rows):
-            array, flow = tf.raw_ops.TensorArrayV3(size=3, dtype=tf.float32)
-            at = {"handle": array, "indices": [2, 1, 0]}
-            flow = tf.raw_ops.TensorArrayScatterV3(**at, value=rows, flow_in=flow)
-        z = tf.raw_ops.TensorArrayGatherV3(**at, flow_in=flow, dtype=tf.float32)
-        z = tf.identity(tf.exp(z + 1))
-        with tf.compat.v1.Session() as session:
-            report = tfcl.explain(session.run, z, {x: values})
-    np.testing.assert_allclose(report.result, np.exp(np.tanh(values[:, ::-1]) + 1), rtol=1e-5)
-    assert ("Tanh" in repr(report.clusters), "Tanh" in report.fallbacks) == (not pinned, pinned)
-
-
 @pytest.mark.parametrize("pruned", [True, False])
 def test_a_session_runs_only_what_its_fetches_need(pruned):
     config = tf.compat.v1.ConfigProto()

@@ -323,7 +323,7 @@ bool tfcl_read_integer(tfcl_arena *arena, const Tf__TensorProto *tensor, int ind
   return true;
 }
 
-static tfcl_int_list read_shape(tfcl_arena *arena, const Tf__TensorShapeProto *shape) {
+tfcl_int_list tfcl_read_shape(tfcl_arena *arena, const Tf__TensorShapeProto *shape) {
   int64_t *sizes = TFCL_NEW(arena, int64_t, shape->n_dim);
   for (size_t d = 0; d < shape->n_dim; d++) sizes[d] = shape->dim[d]->size;
   return (tfcl_int_list){shape->unknown_rank ? -1 : (int64_t)shape->n_dim, sizes};
@@ -342,7 +342,7 @@ tfcl_attrs tfcl_attrs_of(tfcl_arena *arena, const Tf__NodeDef *node) {
     if (value->list) attr.list = (tfcl_int_list){(int64_t)value->list->n_i, value->list->i};
     if (value->list && value->list->n_f)
       attr.tensor = (tfcl_tensor){TFCL_F32, TFCL_SHAPE(value->list->n_f), value->list->f};
-    if (value->shape) attr.list = read_shape(arena, value->shape);
+    if (value->shape) attr.list = tfcl_read_shape(arena, value->shape);
     if (value->tensor && tfcl_op_type_from(value->tensor->dtype, &type)) attr.integer = type;
     if (value->tensor) read_tensor(arena, value->tensor, &attr);
     TFCL_PUSH(arena, attrs, attr);

@@ -119,5 +119,8 @@ bool tfcl_is_small_or_splat(const Tf__TensorProto *tensor);
 // Reads one element of an integer tensor. Returns false if it is not small, or has no such element.
 bool tfcl_read_integer(tfcl_arena *arena, const Tf__TensorProto *tensor, int index, int64_t *value);
 
+// -1 is an unknown size, and a count of -1 an unknown rank.
+tfcl_int_list tfcl_read_shape(tfcl_arena *arena, const Tf__TensorShapeProto *shape);
+
 // Converts the attributes of a supported node. The result points into the node.
 tfcl_attrs tfcl_attrs_of(tfcl_arena *arena, const Tf__NodeDef *node);

@@ -33,14 +33,14 @@ void TFE_OpSetAttrValueProto(const TFE_Op *op, const char *name, const void *pro
   X(OpDefinitionBuilderAddAttr) X(OpDefinitionBuilderAddInput) X(OpDefinitionBuilderAddOutput)    \
   X(OpDefinitionBuilderSetIsStateful) X(OpDefinitionBuilderSetShapeInferenceFunction)             \
   X(ShapeInferenceContextSetUnknownShape) X(NewKernelBuilder)                                     \
-  X(RegisterKernelBuilderWithKernelDef)                                                           \
+  X(RegisterKernelBuilderWithKernelDef) X(GetDeviceName) X(NewTensor) X(DataTypeSize)             \
   X(OpKernelConstruction_GetNodeDef) X(OpKernelConstruction_Failure) X(OpKernelContext_Failure)   \
   X(GetStream) X(GetInput) X(AllocateOutput) X(AllocateTemp) X(GetNodesToPreserveListSize)        \
   X(GetNodesToPreserveList) X(NewGraphProperties) X(DeleteGraphProperties) X(InferStatically)     \
   X(GetInputPropertiesListSize) X(GetInputPropertiesList) X(GetOutputPropertiesListSize)          \
   X(GetOutputPropertiesList) X(GetFetchNodesListSize) X(GetFetchNodesList) X(AllocateTensor)      \
   X(NumInputs) X(NumOutputs) X(SetOutput) X(TensorElementCount) X(TensorMaybeMove)                 \
-  X(ForwardInputOrAllocateOutput) X(ExpectedOutputDataType)
+  X(ForwardInputOrAllocateOutput) X(ExpectedOutputDataType) X(TensorDefaultAlignment)
 
 // Releases that lack these get them from src/bridge/.
 #define TFCL_TF_VARIABLE_FUNCTIONS(X)                                                             \

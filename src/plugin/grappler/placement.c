@@ -1,7 +1,6 @@
 // placement.c: repairs placement. Grappler's optimizers run after the placer, and may create ops
-// that the device has no kernel for; those move to the CPU. An op that was colocated with a
-// TensorArray on the CPU moves back to the device. XLA has no OpenCL backend, so a call that
-// requires XLA becomes an ordinary call, whose body then comes through this pass.
+// that the device has no kernel for; those move to the CPU. XLA has no OpenCL backend, so a call
+// that requires XLA becomes an ordinary call, whose body then comes through this pass.
 #include <string.h>
 
 #include "plugin/grappler/graph.h"
@@ -41,26 +40,6 @@ static bool lacks_kernel(kernel_cache *cache, const Tf__NodeDef *node) {
   return true;
 }
 
-// TensorFlow 1 colocates a TensorArray, which is CPU-only, with the op that produces its elements.
-static bool fills_tensor_array(const tfcl_tf_node *n) {
-  for (int i = 0; i < n->consumers.count; i++)
-    if (tfcl_starts_with(n->consumers.at[i]->node_def->op, "TensorArray")) return true;
-  return false;
-}
-
-// Returns null if an input is computed or stored on the CPU: the user may have placed the op there.
-static char *device_of_inputs(const tfcl_tf_node *n) {
-  char *device = NULL;
-  for (int i = 0; i < n->inputs.count && n->inputs.at[i].output != TFCL_CONTROL_SLOT; i++) {
-    const tfcl_tf_node *src = n->inputs.at[i].src;
-    if (tfcl_on_device(src->node_def))
-      device = src->node_def->device;
-    else if (!tfcl_op_is(src, "Const Placeholder _Arg"))
-      return NULL;
-  }
-  return device;
-}
-
 // XLA on the CPU cannot access a variable on the device.
 static bool takes_device_variable(const tfcl_tf_node *n) {
   const Tf__ListValue *types = tfcl_list_attr(n->node_def, "Tin");
@@ -86,9 +65,6 @@ void tfcl_repair_placement(tfcl_tf_graph *graph) {
   for (int i = 0; i < graph->nodes.count; i++) {
     tfcl_tf_node *n = graph->nodes.at[i];
     Tf__NodeDef *node = n->node_def;
-    if (!tfcl_on_device(node) && tfcl_find_op(node->op) && fills_tensor_array(n) &&
-        device_of_inputs(n) && !lacks_kernel(&cache, node))
-      node->device = device_of_inputs(n);
     const char *type = tfcl_on_device(node);
     if (type || takes_device_variable(n)) tfcl_remove_attr(node, "_XlaMustCompile");
     if (!type || tfcl_node_attr(node, TFCL_LIST_ATTR)) continue;

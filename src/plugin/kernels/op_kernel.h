@@ -16,6 +16,9 @@ tfcl_status tfcl_register_kernels(tfcl_arena *scratch);
 tfcl_status tfcl_register_op(tfcl_arena *scratch, const tfcl_op_def *def, const Tf__OpDef *tf_op,
                              int priority);
 
+// array_kernels.c: registers the kernels of TensorFlow 1's TensorArray.
+tfcl_status tfcl_register_array_kernels(tfcl_arena *scratch);
+
 // op_kernel.c: the state of an OpKernel.
 typedef struct {
   const Tf__NodeDef *node;

@@ -191,7 +191,7 @@ static tfcl_status register_for_device(tfcl_arena *scratch) {
   }
   for (size_t i = 0; i < tfcl_all_tf_ops()->n_op; i++)
     TFCL_RETURN_IF_ERROR(TFCL_WITH_ARENA(register_tf_op, tfcl_all_tf_ops()->op[i]));
-  return TFCL_OK;
+  return tfcl_register_array_kernels(scratch);
 }
 
 tfcl_status tfcl_register_kernels(tfcl_arena *scratch) {
