@@ -50,7 +50,7 @@ static tfcl_status run(tfcl_arena *scratch, tfcl_array_call *c) {
     TFCL_RETURN_IF_ERROR(tfcl_status_from_tf(c->status));
   }
   if (tf.TensorType(c->inputs[0]) == TF_RESOURCE) TFCL_RETURN_IF_ERROR(lock_array(c));
-  const tfcl_array_op *op = tfcl_array_ops;
+  const tfcl_array_op *op = tfcl_tensor_array_ops;
   while (!tfcl_equal(op->name, c->node->op)) op++;
   return op->run(c);
 }
@@ -88,7 +88,7 @@ static tfcl_status register_kernel(tfcl_arena *scratch, const Tf__OpDef *tf_op, 
 tfcl_status tfcl_register_array_kernels(tfcl_arena *scratch) {
   uint32_t types = TFCL_ANY_TYPE | TFCL_COMPLEX;
   if (!tfcl_device_with_float64()) types &= ~(1U << TFCL_F64 | 1U << TFCL_C128);
-  for (const tfcl_array_op *op = tfcl_array_ops; op->name; op++) {
+  for (const tfcl_array_op *op = tfcl_tensor_array_ops; op->name; op++) {
     const Tf__OpDef *tf_op = tfcl_find_tf_op(op->name);
     bool per_type = element_type_attr(tf_op) && !is_stack_op(op->name);
     if (!per_type) TFCL_RETURN_IF_ERROR(register_kernel(scratch, tf_op, TF_RESOURCE));

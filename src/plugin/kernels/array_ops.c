@@ -308,7 +308,7 @@ static tfcl_status pop(tfcl_array_call *c) {
   return set_output(c, 0, tfcl_defer_delete(c, a->elements.at[--a->elements.count].tensor));
 }
 
-const tfcl_array_op tfcl_array_ops[] = {
+const tfcl_array_op tfcl_tensor_array_ops[] = {
     {"TensorArrayReadV3", read_one},
     {"TensorArrayWriteV3", write_one},
     {"TensorArrayGradV3", gradient},

@@ -98,4 +98,4 @@ typedef struct {
   tfcl_status (*run)(tfcl_array_call *c);
 } tfcl_array_op;
 
-extern const tfcl_array_op tfcl_array_ops[];  // Ends with a null name.
+extern const tfcl_array_op tfcl_tensor_array_ops[];  // Ends with a null name.
