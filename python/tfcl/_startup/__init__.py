@@ -19,6 +19,7 @@ _PATCH_MODULES = (
     "dlpack",
     "saving",
     "masks",
+    "float8",
 )
 
 
