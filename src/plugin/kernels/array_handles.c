@@ -80,7 +80,7 @@ static tfcl_status new_resource(tfcl_array_call *c, const char *name, TF_Tensor 
 
 tfcl_status tfcl_new_array(tfcl_array_call *c, const char *name, tfcl_array **array,
                            TF_Tensor **handle) {
-  TF_Tensor *resource;
+  TF_Tensor *resource = NULL;
   TFCL_RETURN_IF_ERROR(new_resource(c, name, &resource));
   tfcl_array *a = *array = malloc(sizeof *a);
   if (!a) return tfcl_out_of_memory();
