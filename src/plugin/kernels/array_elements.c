@@ -6,16 +6,6 @@
 
 #include "plugin/kernels/tensor_array.h"
 
-tfcl_status tfcl_array_error(const tfcl_array_call *c, const char *format, ...) {
-  tfcl_strbuf text = {.arena = c->arena};
-  va_list args;
-  va_start(args, format);
-  tfcl_vappendf(&text, format, args);
-  va_end(args);
-  return tfcl_error(TFCL_INVALID_ARGUMENT, "TensorArray %s: %s",
-                    c->array ? c->array->name : c->node->name, tfcl_string(&text));
-}
-
 void tfcl_grow_array(tfcl_array *a, int64_t size) {
   if (size > a->elements.capacity) {
     int64_t capacity = tfcl_max_i64(size, tfcl_min_i64(2 * (int64_t)a->elements.count, INT32_MAX));

@@ -8,23 +8,6 @@
 
 enum { MAX_TF_RANK = 254 };
 
-// The list always has a free slot, so that the tensor is in it before an allocation can fail.
-TF_Tensor *tfcl_defer_delete(tfcl_array_call *c, TF_Tensor *tensor) {
-  c->tensors.at[c->tensors.count - 1] = tensor;
-  TFCL_PUSH(c->arena, c->tensors, NULL);
-  return tensor;
-}
-
-// It is usually the newest, or the next part of a split. So a search goes on from the last one.
-TF_Tensor *tfcl_take_tensor(tfcl_array_call *c, TF_Tensor *tensor) {
-  int newest = c->tensors.count - 2;
-  bool is_newest = c->tensors.at[newest] == tensor;
-  while (!is_newest && c->tensors.at[c->taken] != tensor)
-    c->taken = (c->taken + 1) % c->tensors.count;
-  c->tensors.at[is_newest ? newest : c->taken] = NULL;
-  return tensor;
-}
-
 static bool is_on_host(const TF_Tensor *tensor) { return tf.TensorType(tensor) == TF_INT32; }
 
 // Returns -1 for a shape on which TensorFlow would abort.

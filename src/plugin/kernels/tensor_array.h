@@ -49,6 +49,15 @@ typedef struct {
   int taken;                       // Where tfcl_take_tensor() last found one.
 } tfcl_array_call;
 
+// array_call.c: gives the call a tensor, which may be null, and returns it.
+TF_Tensor *tfcl_defer_delete(tfcl_array_call *c, TF_Tensor *tensor);
+
+// Takes one of the call's tensors from it. The caller deletes that.
+TF_Tensor *tfcl_take_tensor(tfcl_array_call *c, TF_Tensor *tensor);
+
+// An INVALID_ARGUMENT that names the call's array.
+tfcl_status tfcl_array_error(const tfcl_array_call *c, const char *format, ...) TFCL_PRINTF(2, 3);
+
 // array_handles.c: makes an empty array, which the call owns through `handle`.
 tfcl_status tfcl_new_array(tfcl_array_call *c, const char *name, tfcl_array **array,
                            TF_Tensor **handle);
@@ -66,8 +75,7 @@ bool tfcl_are_compatible(tfcl_dims a, tfcl_dims b);
 bool tfcl_is_fully_defined(tfcl_dims shape);
 const char *tfcl_dims_text(tfcl_arena *arena, tfcl_dims shape);
 
-// array_tensors.c: the call owns a tensor that these make or are given, which may be null.
-TF_Tensor *tfcl_defer_delete(tfcl_array_call *c, TF_Tensor *tensor);
+// array_tensors.c: the call owns the tensors that these make.
 tfcl_status tfcl_allocate_shaped(tfcl_array_call *c, TF_DataType type, tfcl_dims shape,
                                  TF_Tensor **tensor);
 tfcl_status tfcl_allocate_zeros(tfcl_array_call *c, TF_DataType type, tfcl_dims shape,
@@ -79,18 +87,12 @@ tfcl_status tfcl_split_tensor(tfcl_array_call *c, TF_Tensor *whole, const tfcl_d
                               int count, TF_Tensor **parts);
 tfcl_status tfcl_join_tensors(TF_Tensor *whole, TF_Tensor *const *parts, int count);
 
-// Takes one of the call's tensors from it. The caller deletes that.
-TF_Tensor *tfcl_take_tensor(tfcl_array_call *c, TF_Tensor *tensor);
-
 // array_elements.c: adds unwritten elements, if the array has fewer than `size`.
 void tfcl_grow_array(tfcl_array *array, int64_t size);
 
 // `value` must be one of the call's tensors. That of a read is valid until the call ends.
 tfcl_status tfcl_write_element(tfcl_array_call *c, int index, TF_Tensor *value);
 tfcl_status tfcl_read_element(tfcl_array_call *c, int index, TF_Tensor **value);
-
-// An INVALID_ARGUMENT that names the call's array.
-tfcl_status tfcl_array_error(const tfcl_array_call *c, const char *format, ...) TFCL_PRINTF(2, 3);
 
 // array_ops.c: the ops. They find their inputs read, and their array locked.
 typedef struct {
