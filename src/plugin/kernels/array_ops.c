@@ -217,9 +217,11 @@ static tfcl_status inconsistent(const tfcl_array_call *c, int index, tfcl_dims s
 static tfcl_status output_joined(tfcl_array_call *c, TF_Tensor *const *parts, int count,
                                  int64_t rows, tfcl_dims row_shape) {
   if (!tfcl_is_fully_defined(row_shape))
-    return tfcl_error(TFCL_UNIMPLEMENTED,
-                      "TensorArray has size zero, but element shape %s is not fully defined",
-                      tfcl_dims_text(c->arena, row_shape));
+    return tfcl_error(
+        TFCL_UNIMPLEMENTED,
+        "TensorArray has size zero, but element shape %s is not fully defined. "
+        "Currently only static shapes are supported when packing zero-size TensorArrays.",
+        tfcl_dims_text(c->arena, row_shape));
   TF_Tensor *joined;
   TFCL_RETURN_IF_ERROR(
       tfcl_allocate_shaped(c, c->array->type, with_first(c, rows, row_shape), &joined));
