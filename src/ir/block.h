@@ -5,6 +5,7 @@
 // A body is a graph of its own. Its *tiles* have small shapes that do not depend on the inputs'
 // sizes, and are made by views, elementwise primitives, reductions, dots and counted loops. Its
 // *tensors* are the operands of LOADs: parameters, and views or elementwise functions of those.
+// Elementwise work may be repeated for each element that uses it, unless it is behind a barrier.
 #pragma once
 
 #include "ir/control.h"

@@ -339,7 +339,7 @@ static void compute(tfcl_block_emitter *g, tfcl_value x) {
     run_loop(e, x);
   else if (x->op == TFCL_REDUCE)
     reduce(e, x);
-  else if (x->op == TFCL_LOAD)
+  else if (x->op == TFCL_LOAD || tfcl_barrier_of(x))
     keep_in_rows(e, x);
   else
     multiply(e, x, tfcl_dot_of(g, x));
@@ -372,8 +372,10 @@ static const char *attempt(emitter *e) {
   e->g.k->granule = 4, e->g.k->saves_registers = true;
   tfcl_analyze_block(&e->g);
   keep_random_tiles(&e->g);
-  for (int i = 0; i < body->nodes.count; i++)
+  for (int i = 0; i < body->nodes.count; i++) {
     e->by_rows |= e->g.is_tile[i] && body->nodes.at[i]->op == TFCL_REDUCE;
+    e->g.kept[i] |= e->g.is_tile[i] && tfcl_barrier_of(body->nodes.at[i]);
+  }
   tfcl_launch_block(&e->g, tfcl_block_items(&e->g));
   for (int i = 0; i < body->results.count; i++) {
     tfcl_value x = body->results.at[i].value;
