@@ -13,9 +13,11 @@ enum { MIN_SIDE = 4, MIN_TILE = 256 };
 // Four tiles of this side, and some vectors, fit in the 32 KiB of local memory that devices have.
 static int64_t max_side(tfcl_complex a) { return a.im || a.re->dtype == TFCL_F64 ? 16 : 32; }
 
-static tfcl_factored unrotated(tfcl_builder *b, tfcl_complex a, bool hermitian, bool vectors) {
+// The factors start as `diagonal` times I.
+static tfcl_factored unrotated(tfcl_builder *b, tfcl_complex a, bool hermitian, bool vectors,
+                               double diagonal) {
   tfcl_factored s = {a, .hermitian = hermitian};
-  if (vectors) s.v = tfcl_scalar_matrices(b, a, a.re->shape, 1);
+  if (vectors) s.v = tfcl_scalar_matrices(b, a, a.re->shape, diagonal);
   if (!hermitian) s.u = s.v;
   return s;
 }
@@ -39,7 +41,7 @@ static tfcl_factored diagonalize_in_tiles(tfcl_builder *b, tfcl_complex a, bool 
   tfcl_value sweep, all = tfcl_iota(body, TFCL_I32, TFCL_SHAPE(side), 0);
   tfcl_value indices[] = {tfcl_own_indices(body, 0, group), all, all};
   tfcl_complex tile = TFCL_MAP_PARTS(tfcl_load_tile, body, tensor, indices);
-  tfcl_factored s = unrotated(body, tile, hermitian, vectors);
+  tfcl_factored s = unrotated(body, tile, hermitian, vectors, 0);
   tfcl_loop loop =
       tfcl_begin_tile_loop(body, tfcl_integer(body, TFCL_I32, MAX_TILE_SWEEPS), &sweep);
   tfcl_carried_factored carried = tfcl_carry_factored(body, &loop, s);
@@ -47,6 +49,7 @@ static tfcl_factored diagonalize_in_tiles(tfcl_builder *b, tfcl_complex a, bool 
   tfcl_set_next_factored(body, &loop, &carried, s);
   tfcl_end_tile_loop(body, &loop);
   s = tfcl_final_factored(&loop, &carried);
+  s.u = tfcl_complement(body, s.u), s.v = tfcl_complement(body, s.v);
   add_results(&k, &s, tile.re->shape);
   tfcl_end_pair_kernel(&k, TFCL_SHAPE(tfcl_count_of(a)), TFCL_SHAPE(group));
   return s;
@@ -82,14 +85,14 @@ static tfcl_complex load_blocks(tfcl_pair_kernel *k, tfcl_complex z, int row_axi
   return TFCL_MAP_PARTS(tfcl_reshape, body, z, TFCL_SHAPE(side, side));
 }
 
-// Returns stacks of [count, pairs, side, side].
+// Returns the pivots, and their factors' complements, as [count, pairs, side, side].
 static tfcl_factored sweep_pivots(tfcl_builder *b, const tfcl_factored *whole) {
   int64_t side = max_side(whole->a);
   tfcl_pair_kernel k = tfcl_begin_pair_kernel(b, "jacobi_pivots");
   tfcl_builder *body = &k.body;
   tfcl_complex pivot = load_blocks(&k, whole->a, 1, 1);
   pivot = TFCL_MAP_PARTS(tfcl_reshape, body, pivot, TFCL_SHAPE(1, side, side));
-  tfcl_factored s = unrotated(body, pivot, whole->hermitian, true);
+  tfcl_factored s = unrotated(body, pivot, whole->hermitian, true, 0);
   s = tfcl_sweep_tile(body, s, tfcl_integer(body, TFCL_I32, side));
   add_results(&k, &s, TFCL_SHAPE(1, 1, side, side));
   tfcl_end_pair_kernel(&k, TFCL_SHAPE(tfcl_count_of(whole->a), tfcl_rows_of(whole->a) / side),
@@ -105,6 +108,11 @@ static tfcl_complex load_pivot(tfcl_builder *body, tfcl_complex tensor, int axis
   return TFCL_MAP_PARTS(tfcl_load_tile, body, tensor, indices);
 }
 
+// Z W, from the complement of W.
+static tfcl_complex times_factor(tfcl_builder *b, tfcl_complex z, tfcl_complex complement) {
+  return tfcl_complex_sub(b, z, tfcl_matrix_product(b, z, complement));
+}
+
 static tfcl_factored run_round(tfcl_builder *b, tfcl_factored s) {
   tfcl_shape shape = s.a.re->shape;
   int64_t side = max_side(s.a);
@@ -114,16 +122,17 @@ static tfcl_factored run_round(tfcl_builder *b, tfcl_factored s) {
   tfcl_complex right = tfcl_pair_input(&k, pivots.v);
   tfcl_complex left = s.hermitian ? right : tfcl_pair_input(&k, pivots.u);
   right = load_pivot(body, right, 2);
-  tfcl_complex a = tfcl_matrix_product(body, load_blocks(&k, s.a, 1, 2), right);
-  a = tfcl_matrix_product(body, tfcl_adjoint(body, load_pivot(body, left, 1)), a);
+  tfcl_complex a = times_factor(body, load_blocks(&k, s.a, 1, 2), right);
+  tfcl_complex adjoint = tfcl_adjoint(body, load_pivot(body, left, 1));
+  a = tfcl_complex_sub(body, a, tfcl_matrix_product(body, adjoint, a));
   // A pivot is taken as its sweep left it, since the dots' errors would keep it from converging.
   tfcl_value row = tfcl_program_id(body, 1),
              is_pivot = tfcl_eq(body, row, tfcl_program_id(body, 2));
   s.a = tfcl_complex_select(body, is_pivot, load_pivot(body, tfcl_pair_input(&k, pivots.a), 1), a);
-  if (s.v.re) s.v = tfcl_matrix_product(body, load_blocks(&k, s.v, 1, 2), right);
+  if (s.v.re) s.v = times_factor(body, load_blocks(&k, s.v, 1, 2), right);
   if (s.u.re) {
     left = load_pivot(body, left, 2);
-    s.u = tfcl_matrix_product(body, load_blocks(&k, s.u, 1, 2), left);
+    s.u = times_factor(body, load_blocks(&k, s.u, 1, 2), left);
   }
   add_results(&k, &s, TFCL_SHAPE(1, side, side));
   tfcl_end_pair_kernel(&k, shape, TFCL_SHAPE(1, side, side));
@@ -144,7 +153,7 @@ static tfcl_factored sweep_blocks(tfcl_builder *b, tfcl_factored s) {
 static tfcl_factored diagonalize_by_blocks(tfcl_builder *b, tfcl_complex a, bool hermitian,
                                            bool vectors) {
   int64_t size = tfcl_round_up(tfcl_rows_of(a), max_side(a));
-  tfcl_factored s = unrotated(b, tfcl_resize_matrices(b, a, size, size), hermitian, vectors);
+  tfcl_factored s = unrotated(b, tfcl_resize_matrices(b, a, size, size), hermitian, vectors, 1);
   tfcl_loop loop = tfcl_begin_loop(b, tfcl_integer(b, TFCL_BOOL, true));
   tfcl_carried_factored carried = tfcl_carry_factored(b, &loop, s);
   s = sweep_blocks(b, carried.current);

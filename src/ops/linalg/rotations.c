@@ -31,6 +31,10 @@ tfcl_factored tfcl_final_factored(const tfcl_loop *loop, const tfcl_carried_fact
   return s;
 }
 
+tfcl_complex tfcl_complement(tfcl_builder *b, tfcl_complex z) {
+  return z.re ? tfcl_complex_sub(b, tfcl_scalar_matrices(b, z, z.re->shape, 1), z) : z;
+}
+
 tfcl_complex tfcl_diagonals_of(tfcl_builder *b, tfcl_complex a) {
   int64_t count = tfcl_count_of(a), size = tfcl_rows_of(a);
   a = TFCL_MAP_PARTS(tfcl_reshape, b, a, TFCL_SHAPE(count, size * size));
@@ -151,30 +155,29 @@ static rotation rotation_of(tfcl_builder *b, const plane *w, tfcl_value is_low) 
   return (rotation){own, TFCL_MAP_PARTS(tfcl_barrier, b, other, 1)};
 }
 
-// Z W for the columns, or W^H Z for the rows.
-static tfcl_complex rotate(tfcl_builder *b, tfcl_complex z, int axis, rotation w,
-                           tfcl_value partner) {
-  if (!z.re) return z;
+// Z W - Z for the columns, or W^H Z - Z for the rows.
+static tfcl_complex change_of(tfcl_builder *b, tfcl_complex z, int axis, rotation w,
+                              tfcl_value partner) {
   if (axis == ROWS) w.excess = tfcl_conj(b, w.excess), w.other = tfcl_conj(b, w.other);
   tfcl_shape shape = z.re->shape;
   partner = along(b, tfcl_as_complex(partner), shape, axis).re;
   tfcl_complex change = TFCL_MAP_PARTS(tfcl_gather, b, z, partner, axis);
   change = tfcl_complex_mul(b, change, along(b, w.other, shape, axis));
-  change = tfcl_complex_add(b, change, tfcl_complex_mul(b, z, along(b, w.excess, shape, axis)));
-  return tfcl_complex_add(b, z, change);
+  return tfcl_complex_add(b, change, tfcl_complex_mul(b, z, along(b, w.excess, shape, axis)));
 }
 
 // Pairs the indices whose sum is `round`, modulo `size`. This modulus ordering converges as the
-// serial ordering by rows does. An index that is its own partner rests.
-static tfcl_factored run_round(tfcl_builder *b, tfcl_factored s, tfcl_value round,
-                               tfcl_value size) {
+// serial ordering by rows does. An index that is its own partner rests. A is `s.a` + `base`.
+static tfcl_factored run_round(tfcl_builder *b, tfcl_factored s, tfcl_complex base,
+                               tfcl_value round, tfcl_value size) {
   tfcl_value index = tfcl_iota(b, TFCL_I32, TFCL_SHAPE(tfcl_count_of(s.a), tfcl_rows_of(s.a)), 1);
   tfcl_value partner = tfcl_sub(b, round, index);
   partner = tfcl_select(b, tfcl_lt(b, round, index), tfcl_add(b, partner, size), partner);
   partner = tfcl_select(b, tfcl_lt(b, index, size), partner, index);
   tfcl_value paired = tfcl_ne(b, index, partner), is_low = tfcl_lt(b, index, partner);
   tfcl_value low = tfcl_min(b, index, partner);
-  plane m = submatrices(b, s.a, low, tfcl_max(b, index, partner)), left, right;
+  tfcl_complex whole = tfcl_complex_add(b, s.a, base);
+  plane m = submatrices(b, whole, low, tfcl_max(b, index, partner)), left, right;
   if (s.hermitian) {
     left = right = jacobi_rotation(b, &m, paired);
   } else {
@@ -184,22 +187,33 @@ static tfcl_factored run_round(tfcl_builder *b, tfcl_factored s, tfcl_value roun
     left = plane_product(b, &polar, &right);
   }
   rotation l = rotation_of(b, &left, is_low), r = rotation_of(b, &right, is_low);
-  tfcl_complex a = rotate(b, rotate(b, s.a, ROWS, l, partner), COLUMNS, r, partner);
+  tfcl_complex a = tfcl_complex_add(b, s.a, change_of(b, whole, ROWS, l, partner));
+  a = tfcl_complex_add(b, a, change_of(b, tfcl_complex_add(b, a, base), COLUMNS, r, partner));
   // What a rotation leaves of the elements that it clears is rounding error.
   tfcl_value column = tfcl_column_numbers(b, a);
   tfcl_value stays = tfcl_ne(b, along(b, tfcl_as_complex(partner), a.re->shape, ROWS).re, column);
   s.a = tfcl_pair_or(b, tfcl_or(b, stays, tfcl_eq(b, tfcl_row_numbers(b, a), column)), a, 0);
-  s.u = rotate(b, s.u, COLUMNS, l, partner);
-  s.v = rotate(b, s.v, COLUMNS, r, partner);
+  if (s.u.re)
+    s.u = tfcl_complex_sub(b, s.u, change_of(b, tfcl_complement(b, s.u), COLUMNS, l, partner));
+  if (s.v.re)
+    s.v = tfcl_complex_sub(b, s.v, change_of(b, tfcl_complement(b, s.v), COLUMNS, r, partner));
   return s;
 }
 
 tfcl_factored tfcl_sweep_tile(tfcl_builder *b, tfcl_factored s, tfcl_value size) {
   tfcl_value round, needs = tfcl_needs_rotation(b, s.a);
   needs = tfcl_reduce(b, TFCL_MAX, tfcl_convert(b, needs, TFCL_I32), tfcl_all_axes(needs));
+  // As in Rutishauser's code, the sweep adds up the diagonal's changes, and rounds it only once.
+  tfcl_value is_off = tfcl_ne(b, tfcl_row_numbers(b, s.a), tfcl_column_numbers(b, s.a));
+  tfcl_complex base = tfcl_diagonals_of(b, s.a);
+  base = TFCL_MAP_PARTS(tfcl_barrier, b, base, 1);
+  base = tfcl_pair_or(b, tfcl_not(b, is_off), along(b, base, s.a.re->shape, ROWS), 0);
+  s.a = tfcl_pair_or(b, is_off, s.a, 0);
   tfcl_loop loop = tfcl_begin_tile_loop(b, tfcl_mul(b, needs, size), &round);
   tfcl_carried_factored carried = tfcl_carry_factored(b, &loop, s);
-  tfcl_set_next_factored(b, &loop, &carried, run_round(b, carried.current, round, size));
+  tfcl_set_next_factored(b, &loop, &carried, run_round(b, carried.current, base, round, size));
   tfcl_end_tile_loop(b, &loop);
-  return tfcl_final_factored(&loop, &carried);
+  s = tfcl_final_factored(&loop, &carried);
+  s.a = tfcl_complex_add(b, s.a, base);
+  return s;
 }

@@ -21,6 +21,9 @@ void tfcl_set_next_factored(tfcl_builder *b, tfcl_loop *loop, const tfcl_carried
                             tfcl_factored next);
 tfcl_factored tfcl_final_factored(const tfcl_loop *loop, const tfcl_carried_factored *carried);
 
+// I - z, which also undoes itself. A null factor stays null.
+tfcl_complex tfcl_complement(tfcl_builder *b, tfcl_complex z);
+
 // [count, size].
 tfcl_complex tfcl_diagonals_of(tfcl_builder *b, tfcl_complex a);
 
@@ -30,4 +33,7 @@ tfcl_value tfcl_needs_rotation(tfcl_builder *b, tfcl_complex a);
 
 // In a tile program: a *sweep*, which clears each element off the diagonal once, unless all are
 // negligible already. Only the first `size` rows and columns take part, an int32 scalar.
+//
+// The factors are given and returned as their *complements*, I - U and I - V. An element near 1
+// would lose its small changes, which all have one sign, and the factor would drift from unitary.
 tfcl_factored tfcl_sweep_tile(tfcl_builder *b, tfcl_factored s, tfcl_value size);
