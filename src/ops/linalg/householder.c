@@ -1,10 +1,11 @@
 // householder.c: factors a panel one column at a time, and applies its reflections to the other
-// columns with dots. A panel that fits in a work-group's registers takes one launch.
+// columns with dots. A panel that fits in a work-group's registers takes one launch, and a
+// taller one two for each column.
 #include "ops/linalg/householder.h"
 
 #include "ops/linalg/pair_kernel.h"
 
-enum { MIN_SIDE = 4, MIN_WIDTH = 8, MAX_WIDTH = 32, MAX_TILE_BYTES = 32768 };
+enum { MIN_SIDE = 4, MAX_WIDTH = 32, MAX_TILE_BYTES = 32768 };
 enum { ROWS = 1, COLUMNS = 2 };  // The axes of a stack.
 
 // I - tau v v^H, whose adjoint turns a column into (beta, 0, 0, ...). The first element of v is 1,
@@ -36,31 +37,41 @@ static tfcl_complex sum_along(tfcl_builder *b, tfcl_complex z, int axis) {
   return TFCL_MAP_PARTS(tfcl_reshape, b, z, shape);
 }
 
-// One row or column. A tile's is a masked sum, since a slice would take it through local memory.
-static tfcl_complex line_of(tfcl_builder *b, tfcl_complex z, int axis, tfcl_value index,
-                            bool is_tile) {
-  if (!is_tile) return TFCL_MAP_PARTS(tfcl_slice_at, b, z, axis, index, 1);
+// One row or column, as a masked sum. A slice would take a tile through local memory.
+static tfcl_complex line_of(tfcl_builder *b, tfcl_complex z, int axis, tfcl_value index) {
   tfcl_value numbers = (axis == ROWS ? tfcl_row_numbers : tfcl_column_numbers)(b, z);
   return sum_along(b, tfcl_pair_or(b, tfcl_eq(b, numbers, index), z, 0), axis);
 }
 
-// Clears column `j` of a panel below the row `top`, and extends T.
-static tfcl_reflections reflect_column(tfcl_builder *b, tfcl_reflections f, tfcl_value j,
-                                       tfcl_value top, bool is_tile) {
+// What a reflection needs of a whole panel. Those of its chunks of rows add up to them.
+typedef struct {
+  tfcl_complex head;      // The row of the column's diagonal element.
+  tfcl_complex products;  // Of the column's adjoint and each column, below that row.
+} column_sums;
+
+// In these two, column `j` has its diagonal element in the row `top`, which a chunk may lack.
+
+static column_sums sum_column(tfcl_builder *b, tfcl_complex panel, tfcl_value j, tfcl_value top) {
+  tfcl_complex products = tfcl_complex_mul(b, tfcl_conj(b, line_of(b, panel, COLUMNS, j)), panel);
+  products = tfcl_pair_or(b, tfcl_lt(b, top, tfcl_row_numbers(b, panel)), products, 0);
+  products = sum_along(b, products, ROWS);
+  return (column_sums){line_of(b, panel, ROWS, top), products};
+}
+
+// Reflects the column and those after it, and extends T.
+static tfcl_reflections reflect_column(tfcl_builder *b, tfcl_reflections f, column_sums sums,
+                                       tfcl_value j, tfcl_value top) {
   tfcl_complex panel = f.packed;
   tfcl_value row = tfcl_row_numbers(b, panel), column = tfcl_column_numbers(b, panel);
   tfcl_value below = tfcl_lt(b, top, row), is_own = tfcl_eq(b, column, j);
-  tfcl_complex x = line_of(b, panel, COLUMNS, j, is_tile);
-  tfcl_complex head = line_of(b, panel, ROWS, top, is_tile);
-  tfcl_complex products = tfcl_complex_mul(b, tfcl_conj(b, x), panel);
-  products = sum_along(b, tfcl_pair_or(b, below, products, 0), ROWS);
-  tfcl_complex alpha = line_of(b, head, COLUMNS, j, is_tile);
-  reflection h =
-      reflection_of(b, alpha, line_of(b, tfcl_as_complex(products.re), COLUMNS, j, is_tile).re);
+  tfcl_value tail = line_of(b, tfcl_as_complex(sums.products.re), COLUMNS, j).re;
+  reflection h = reflection_of(b, line_of(b, sums.head, COLUMNS, j), tail);
 
   // v^H times the panel. Before column j, that is times the earlier reflections' vectors.
-  tfcl_complex y = tfcl_complex_add(b, head, tfcl_complex_mul(b, tfcl_conj(b, h.scale), products));
-  tfcl_complex v = tfcl_pair_or(b, below, tfcl_complex_mul(b, x, h.scale), 1);
+  tfcl_complex y = tfcl_complex_mul(b, tfcl_conj(b, h.scale), sums.products);
+  y = tfcl_complex_add(b, sums.head, y);
+  tfcl_complex v = tfcl_complex_mul(b, line_of(b, panel, COLUMNS, j), h.scale);
+  v = tfcl_pair_or(b, below, v, 1);
   tfcl_complex change = tfcl_complex_mul(b, v, tfcl_complex_mul(b, tfcl_conj(b, h.tau), y));
   tfcl_complex own = tfcl_complex_select(b, below, v, tfcl_as_complex(h.beta));
   tfcl_complex next = tfcl_complex_select(b, is_own, own, tfcl_complex_sub(b, panel, change));
@@ -74,76 +85,149 @@ static tfcl_reflections reflect_column(tfcl_builder *b, tfcl_reflections f, tfcl
   return f;
 }
 
-// Factors the panel whose diagonal starts at the row `first`, and has `steps` elements.
-static tfcl_reflections factor_panel(tfcl_builder *b, tfcl_complex panel, tfcl_value first,
-                                     tfcl_value steps, bool is_tile) {
-  int64_t width = tfcl_columns_of(panel);
-  tfcl_complex zeros =
-      tfcl_scalar_matrices(b, panel, TFCL_SHAPE(tfcl_count_of(panel), width, width), 0);
-  tfcl_value j;
-  tfcl_loop loop = tfcl_begin_tile_loop(b, steps, &j);
-  tfcl_carried_pair packed = tfcl_carry_pair(b, &loop, panel), t = tfcl_carry_pair(b, &loop, zeros);
-  tfcl_reflections next = reflect_column(b, (tfcl_reflections){packed.current, t.current}, j,
-                                         tfcl_add(b, first, j), is_tile);
-  tfcl_set_next_pair(b, &loop, packed, next.packed);
-  tfcl_set_next_pair(b, &loop, t, next.t);
-  tfcl_end_tile_loop(b, &loop);
-  return (tfcl_reflections){tfcl_final_pair(&loop, packed), tfcl_final_pair(&loop, t)};
-}
-
 static int64_t tile_side(int64_t size) {
   return tfcl_power_of_two_from(tfcl_max_i64(size, MIN_SIDE));
 }
 
-static bool fits_in_tile(tfcl_complex a, int64_t width) {
-  int64_t bytes = (a.im ? 2L : 1L) * tfcl_dtype_size(a.re->dtype);
-  return tile_side(tfcl_rows_of(a)) * width * bytes <= MAX_TILE_BYTES;
+// The most rows that a tile of this width may have.
+static int64_t tile_capacity(tfcl_complex a, int64_t width) {
+  return MAX_TILE_BYTES / (a.im ? 2 : 1) / tfcl_dtype_size(a.re->dtype) / width;
 }
 
 // Narrower panels mean more passes over the matrix, which is cheaper than launches for each column.
 static int64_t choose_width(tfcl_complex a) {
-  int64_t width = tfcl_min_i64(tile_side(tfcl_columns_of(a)), MAX_WIDTH);
-  while (width > MIN_WIDTH && !fits_in_tile(a, width) && fits_in_tile(a, MIN_WIDTH)) width /= 2;
-  return width;
+  int64_t width = tfcl_min_i64(tile_side(tfcl_columns_of(a)), MAX_WIDTH), rows = tfcl_rows_of(a);
+  bool narrows = rows > tile_capacity(a, width) && rows <= tile_capacity(a, MAX_WIDTH / 2);
+  return narrows ? MAX_WIDTH / 2 : width;
 }
 
-static tfcl_value steps_from(tfcl_builder *b, tfcl_value first, tfcl_value diagonal,
-                             int64_t width) {
-  return tfcl_min(b, tfcl_sub(b, diagonal, first), tfcl_integer(b, TFCL_I32, width));
+// The place of a panel in its matrix, as int32 scalars.
+typedef struct {
+  tfcl_value first;     // Its first column.
+  tfcl_value diagonal;  // The length of the matrix's diagonal.
+} position;
+
+static tfcl_loop begin_columns(tfcl_builder *b, position at, int64_t width, tfcl_value *j) {
+  tfcl_value count = tfcl_sub(b, at.diagonal, at.first);
+  return tfcl_begin_tile_loop(b, tfcl_min(b, count, tfcl_integer(b, TFCL_I32, width)), j);
+}
+
+// Makes `z` an input, and loads `rows` rows and `width` columns of the tile's matrix.
+static tfcl_complex load_box(tfcl_pair_kernel *k, tfcl_complex z, tfcl_value row, int64_t rows,
+                             tfcl_value column, int64_t width) {
+  tfcl_builder *body = &k->body;
+  tfcl_value indices[] = {tfcl_own_indices(body, 0, 1), tfcl_index_tile(body, row, rows),
+                          tfcl_index_tile(body, column, width)};
+  z = tfcl_pair_input(k, z);
+  return TFCL_MAP_PARTS(tfcl_load_tile, body, z, indices);
+}
+
+// Adds a result of which each tile has its own: [count, tiles, rows, width].
+static void add_per_tile(tfcl_pair_kernel *k, tfcl_complex tile, tfcl_complex *output) {
+  tfcl_shape shape = tfcl_with_axis(&tile.re->shape, 0, 1);
+  tfcl_pair_result(k, TFCL_MAP_PARTS(tfcl_reshape, &k->body, tile, shape), output);
+}
+
+// The matrices of such a result, one above the other.
+static tfcl_complex join_tiles(tfcl_builder *b, tfcl_complex z) {
+  return b->error ? z : TFCL_MAP_PARTS(tfcl_reshape, b, z, tfcl_collapse(&z.re->shape, 1, 3));
+}
+
+static tfcl_reflections factor_in_tile(tfcl_builder *b, tfcl_complex a, position at,
+                                       int64_t width) {
+  int64_t rows = tile_side(tfcl_rows_of(a));
+  tfcl_pair_kernel k = tfcl_begin_pair_kernel(b, "householder");
+  tfcl_builder *body = &k.body;
+  at.first = tfcl_index_input(&k, at.first), at.diagonal = tfcl_index_input(&k, at.diagonal);
+  tfcl_complex panel = load_box(&k, a, tfcl_integer(body, TFCL_I32, 0), rows, at.first, width);
+  tfcl_complex zeros = tfcl_scalar_matrices(body, a, TFCL_SHAPE(1, width, width), 0);
+  tfcl_value j;
+  tfcl_loop loop = begin_columns(body, at, width, &j);
+  tfcl_carried_pair packed = tfcl_carry_pair(body, &loop, panel);
+  tfcl_carried_pair t = tfcl_carry_pair(body, &loop, zeros);
+  tfcl_value top = tfcl_add(body, at.first, j);
+  tfcl_reflections f = {packed.current, t.current};
+  f = reflect_column(body, f, sum_column(body, f.packed, j, top), j, top);
+  tfcl_set_next_pair(body, &loop, packed, f.packed);
+  tfcl_set_next_pair(body, &loop, t, f.t);
+  tfcl_end_tile_loop(body, &loop);
+  tfcl_pair_result(&k, tfcl_final_pair(&loop, packed), &f.packed);
+  add_per_tile(&k, tfcl_final_pair(&loop, t), &f.t);
+  tfcl_end_pair_kernel(&k, TFCL_SHAPE(tfcl_count_of(a), tfcl_rows_of(a)), TFCL_SHAPE(1, rows));
+  return (tfcl_reflections){f.packed, join_tiles(b, f.t)};
+}
+
+// Both sums as the two rows of a matrix, so that one reduction adds up those of the chunks.
+static tfcl_complex stack_sums(tfcl_builder *b, column_sums sums) {
+  tfcl_value second = tfcl_iota(b, TFCL_I32, TFCL_SHAPE(1, 2, 1), ROWS);
+  return tfcl_complex_select(b, tfcl_convert(b, second, TFCL_BOOL), sums.products, sums.head);
+}
+
+// What passes from one column to the next, if a tile takes each chunk of rows. Every chunk computes
+// T and the next column's number, which spares launches for them.
+enum { PANEL, T, SUMS, NUMBER, CHUNK_STATE };
+
+static void reflect_chunks(tfcl_builder *b, tfcl_complex *state, tfcl_value first, int64_t rows) {
+  int64_t width = tfcl_columns_of(state[PANEL]);
+  tfcl_shape extents = TFCL_SHAPE(tfcl_count_of(state[PANEL]), tfcl_rows_of(state[PANEL]));
+  tfcl_pair_kernel k = tfcl_begin_pair_kernel(b, "householder_chunks");
+  tfcl_builder *body = &k.body;
+  tfcl_value zero = tfcl_integer(body, TFCL_I32, 0), one = tfcl_integer(body, TFCL_I32, 1);
+  tfcl_value start = tfcl_scaled(body, tfcl_program_id(body, 1), (double)rows);
+  tfcl_value j = tfcl_index_input(&k, state[NUMBER].re);
+  tfcl_value top = tfcl_sub(body, tfcl_add(body, tfcl_index_input(&k, first), j), start);
+  tfcl_reflections f = {load_box(&k, state[PANEL], start, rows, zero, width)};
+  f.t = load_box(&k, state[T], zero, width, zero, width);
+  column_sums sums = {load_box(&k, state[SUMS], zero, 1, zero, width)};
+  sums.products = load_box(&k, state[SUMS], one, 1, zero, width);
+  f = reflect_column(body, f, sums, j, top);
+  j = tfcl_add(body, j, one);
+  sums = sum_column(body, f.packed, j, tfcl_add(body, top, one));
+  tfcl_pair_result(&k, f.packed, &state[PANEL]);
+  add_per_tile(&k, f.t, &state[T]);
+  add_per_tile(&k, stack_sums(body, sums), &state[SUMS]);
+  tfcl_pair_result(&k, tfcl_as_complex(tfcl_reshape(body, j, TFCL_SHAPE(1, 1))), &state[NUMBER]);
+  tfcl_end_pair_kernel(&k, extents, TFCL_SHAPE(1, rows));
+  state[T] = join_tiles(b, state[T]);
+  if (!b->error) state[SUMS] = tfcl_complex_reduce(b, TFCL_ADD, state[SUMS], 1 << 1);
+}
+
+static tfcl_reflections factor_in_chunks(tfcl_builder *b, tfcl_complex a, position at,
+                                         int64_t width) {
+  int64_t count = tfcl_count_of(a), rows = tile_capacity(a, width) / 2;
+  int64_t chunks = tfcl_ceil_div(tfcl_rows_of(a), rows);
+  tfcl_value j = tfcl_integer(b, TFCL_I32, 0);
+  tfcl_complex state[CHUNK_STATE] = {TFCL_MAP_PARTS(tfcl_slice_at, b, a, COLUMNS, at.first, width)};
+  state[T] = tfcl_scalar_matrices(b, a, TFCL_SHAPE(count, chunks * width, width), 0);
+  state[SUMS] = stack_sums(b, sum_column(b, state[PANEL], j, at.first));
+  state[NUMBER].re = tfcl_broadcast(b, j, TFCL_SHAPE(count, chunks));
+  tfcl_loop loop = begin_columns(b, at, width, &j);
+  tfcl_carried_pair carried[CHUNK_STATE];
+  for (int i = 0; i < CHUNK_STATE; i++)
+    carried[i] = tfcl_carry_pair(b, &loop, state[i]), state[i] = carried[i].current;
+  reflect_chunks(b, state, at.first, rows);
+  for (int i = 0; i < CHUNK_STATE; i++) tfcl_set_next_pair(b, &loop, carried[i], state[i]);
+  tfcl_end_tile_loop(b, &loop);
+  tfcl_complex t = tfcl_final_pair(&loop, carried[T]);
+  return (tfcl_reflections){tfcl_final_pair(&loop, carried[PANEL]),
+                            TFCL_MAP_PARTS(tfcl_slice, b, t, ROWS, 0, width)};
 }
 
 // Factors the columns of `a` from `first` on. Its diagonal has `diagonal` elements.
-static tfcl_reflections factor_columns(tfcl_builder *b, tfcl_complex a, tfcl_value first,
-                                       int64_t width, int64_t diagonal) {
-  if (!fits_in_tile(a, width))
-    return factor_panel(b, TFCL_MAP_PARTS(tfcl_slice_at, b, a, COLUMNS, first, width), first,
-                        steps_from(b, first, tfcl_integer(b, TFCL_I32, diagonal), width), false);
-  tfcl_pair_kernel k = tfcl_begin_pair_kernel(b, "householder");
-  tfcl_builder *body = &k.body;
-  tfcl_complex tensor = tfcl_pair_input(&k, a);
-  tfcl_value start = tfcl_pair_input(&k, tfcl_as_complex(tfcl_flatten(b, first))).re;
-  tfcl_value zero = tfcl_integer(body, TFCL_I32, 0);
-  start = tfcl_load_tile(body, start, &zero);
-  tfcl_value indices[] = {tfcl_own_indices(body, 0, 1),
-                          tfcl_index_tile(body, zero, tile_side(tfcl_rows_of(a))),
-                          tfcl_index_tile(body, start, width)};
-  tfcl_value steps = steps_from(body, start, tfcl_run_time_size(body, diagonal), width);
-  tfcl_reflections f =
-      factor_panel(body, TFCL_MAP_PARTS(tfcl_load_tile, body, tensor, indices), start, steps, true);
-  tfcl_pair_result(&k, f.packed, &f.packed);
-  tfcl_pair_result(&k, f.t, &f.t);
-  tfcl_end_pair_kernel(&k, TFCL_SHAPE(tfcl_count_of(a)), TFCL_SHAPE(1));
-  if (!b->error) f.packed = TFCL_MAP_PARTS(tfcl_slice, b, f.packed, ROWS, 0, tfcl_rows_of(a));
-  return f;
+static tfcl_reflections factor_panel(tfcl_builder *b, tfcl_complex a, tfcl_value first,
+                                     int64_t width, int64_t diagonal) {
+  position at = {first, tfcl_integer(b, TFCL_I32, diagonal)};
+  bool fits = tfcl_rows_of(a) <= tile_capacity(a, width);
+  return (fits ? factor_in_tile : factor_in_chunks)(b, a, at, width);
 }
 
 // (I - V T V^H) z, for the V in a packed panel whose diagonal starts at the row `first`.
 static tfcl_complex reflect(tfcl_builder *b, tfcl_complex panel, tfcl_complex t, tfcl_value first,
                             tfcl_complex z) {
-  tfcl_value row = tfcl_row_numbers(b, panel);
-  tfcl_value top = tfcl_add(b, first, tfcl_column_numbers(b, panel));
-  tfcl_complex v = tfcl_pair_or(b, tfcl_ne(b, row, top), panel, 1);
-  v = tfcl_pair_or(b, tfcl_le(b, top, row), v, 0);
+  tfcl_value row = tfcl_iota(b, TFCL_I32, panel.re->shape, ROWS);
+  tfcl_value top = tfcl_add(b, first, tfcl_iota(b, TFCL_I32, panel.re->shape, COLUMNS));
+  tfcl_complex unit = tfcl_as_complex(tfcl_convert(b, tfcl_eq(b, row, top), panel.re->dtype));
+  tfcl_complex v = tfcl_complex_select(b, tfcl_lt(b, top, row), panel, unit);
   tfcl_complex y = tfcl_matrix_product(b, t, tfcl_matrix_product(b, tfcl_adjoint(b, v), z));
   return tfcl_complex_sub(b, z, tfcl_matrix_product(b, v, y));
 }
@@ -152,7 +236,7 @@ tfcl_reflections tfcl_householder(tfcl_builder *b, tfcl_complex a) {
   int64_t rows = tfcl_rows_of(a), columns = tfcl_columns_of(a), width = choose_width(a);
   int64_t diagonal = tfcl_min_i64(rows, columns), panels = tfcl_ceil_div(diagonal, width);
   a = tfcl_resize_matrices(b, a, rows, tfcl_round_up(columns, width));
-  if (columns <= width) return factor_columns(b, a, tfcl_integer(b, TFCL_I32, 0), width, diagonal);
+  if (columns <= width) return factor_panel(b, a, tfcl_integer(b, TFCL_I32, 0), width, diagonal);
 
   tfcl_value number;
   tfcl_loop loop = tfcl_begin_tile_loop(b, tfcl_integer(b, TFCL_I32, panels), &number);
@@ -160,12 +244,12 @@ tfcl_reflections tfcl_householder(tfcl_builder *b, tfcl_complex a) {
   tfcl_carried_pair t = tfcl_carry_pair(
       b, &loop, tfcl_scalar_matrices(b, a, TFCL_SHAPE(tfcl_count_of(a), panels * width, width), 0));
   tfcl_value first = tfcl_scaled(b, number, (double)width);
-  tfcl_reflections panel = factor_columns(b, packed.current, first, width, diagonal);
+  tfcl_reflections panel = factor_panel(b, packed.current, first, width, diagonal);
   tfcl_complex next = reflect(b, panel.packed, tfcl_adjoint(b, panel.t), first, packed.current);
   // The mask keeps a NaN from what is finished.
-  tfcl_value trailing = tfcl_and(b, tfcl_le(b, first, tfcl_row_numbers(b, a)),
-                                 tfcl_le(b, first, tfcl_column_numbers(b, a)));
-  next = tfcl_complex_select(b, trailing, next, packed.current);
+  tfcl_value row = tfcl_iota(b, TFCL_I32, a.re->shape, ROWS);
+  tfcl_value right = tfcl_le(b, first, tfcl_iota(b, TFCL_I32, a.re->shape, COLUMNS));
+  next = tfcl_complex_select(b, tfcl_and(b, right, tfcl_le(b, first, row)), next, packed.current);
   next = tfcl_complex_update_slice(b, next, panel.packed, (tfcl_value[]){NULL, NULL, first});
   tfcl_set_next_pair(b, &loop, packed, next);
   next = tfcl_complex_update_slice(b, t.current, panel.t, (tfcl_value[]){NULL, first, NULL});

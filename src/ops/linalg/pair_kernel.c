@@ -15,6 +15,12 @@ tfcl_complex tfcl_pair_input(tfcl_pair_kernel *k, tfcl_complex z) {
   return (tfcl_complex){re, z.im ? add_input(k, z.im) : NULL};
 }
 
+tfcl_value tfcl_index_input(tfcl_pair_kernel *k, tfcl_value x) {
+  if (tfcl_is_splat(x)) return tfcl_run_time_size(&k->body, x->constant.splat.i);
+  tfcl_value zero = tfcl_integer(&k->body, TFCL_I32, 0);
+  return tfcl_load_tile(&k->body, add_input(k, tfcl_flatten(k->outer, x)), &zero);
+}
+
 void tfcl_pair_result(tfcl_pair_kernel *k, tfcl_complex tile, tfcl_complex *output) {
   tfcl_add_result(&k->body, tile.re, TFCL_TO_DEVICE, 0);
   if (tile.im) tfcl_add_result(&k->body, tile.im, TFCL_TO_DEVICE, 0);
