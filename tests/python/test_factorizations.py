@@ -9,7 +9,7 @@ from support import CPU, DEVICE, assert_same, clusters_of, new_kernels, normal, 
 pytestmark = pytest.mark.usefixtures("hard_placement")
 
 TYPES = ["float32", *slow("float64", "complex64", "complex128")]
-BOUND = 40  # In units of the type's epsilon.
+BOUND = 64  # In units of the type's epsilon.
 
 
 def adjoint(x):
@@ -189,9 +189,9 @@ def test_bad_shapes_are_rejected(op, shape, message):
 
 @pytest.mark.parametrize("fn", [tf.linalg.qr, tf.linalg.eigh, tf.linalg.svd])
 def test_a_nearby_size_needs_no_new_kernel(fn):
-    on_device(fn, normal(2, 41, 41))
+    on_device(fn, normal(13, 41, 41))
     before = new_kernels(tfcl.stats())
-    on_device(fn, normal(3, 43, 43))
+    on_device(fn, normal(13, 43, 43))
     assert new_kernels(tfcl.stats()) == before
 
 

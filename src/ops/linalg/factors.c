@@ -1,8 +1,6 @@
 // factors.c: shapes, masks and scaling for stacks of matrices.
 #include "ops/linalg/factors.h"
 
-#include <float.h>
-
 bool tfcl_input_stack(tfcl_builder *b, const tfcl_args *args, tfcl_complex *stack) {
   tfcl_complex z = tfcl_complex_input(args, 0);
   int64_t rank = z.re->shape.rank;

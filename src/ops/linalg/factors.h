@@ -2,12 +2,18 @@
 // shape is [count, rows, columns].
 #pragma once
 
+#include <float.h>
+
 #include "ops/lib/complex.h"
 #include "ops/lib/formula.h"
 
 static inline int64_t tfcl_count_of(tfcl_complex z) { return z.re->shape.dims[0]; }
 static inline int64_t tfcl_rows_of(tfcl_complex z) { return z.re->shape.dims[1]; }
 static inline int64_t tfcl_columns_of(tfcl_complex z) { return z.re->shape.dims[2]; }
+
+static inline double tfcl_epsilon_of(tfcl_complex z) {
+  return z.re->dtype == TFCL_F64 ? DBL_EPSILON : FLT_EPSILON;
+}
 
 // The op's input as a stack. Returns false if the builder has an error.
 bool tfcl_input_stack(tfcl_builder *b, const tfcl_args *args, tfcl_complex *stack);

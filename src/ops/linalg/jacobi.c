@@ -41,9 +41,10 @@ static tfcl_factored diagonalize_in_tiles(tfcl_builder *b, tfcl_complex a, bool 
   tfcl_value sweep, all = tfcl_iota(body, TFCL_I32, TFCL_SHAPE(side), 0);
   tfcl_value indices[] = {tfcl_own_indices(body, 0, group), all, all};
   tfcl_complex tile = TFCL_MAP_PARTS(tfcl_load_tile, body, tensor, indices);
+  // A tile's loop cannot end early, and idle sweeps would weigh on the smallest, which need fewest.
+  int64_t sweeps = tfcl_min_i64(4 * side, MAX_TILE_SWEEPS);
   tfcl_factored s = unrotated(body, tile, hermitian, vectors, 0);
-  tfcl_loop loop =
-      tfcl_begin_tile_loop(body, tfcl_integer(body, TFCL_I32, MAX_TILE_SWEEPS), &sweep);
+  tfcl_loop loop = tfcl_begin_tile_loop(body, tfcl_integer(body, TFCL_I32, sweeps), &sweep);
   tfcl_carried_factored carried = tfcl_carry_factored(body, &loop, s);
   s = tfcl_sweep_tile(body, carried.current, tfcl_run_time_size(body, tfcl_rows_of(a)));
   tfcl_set_next_factored(body, &loop, &carried, s);
@@ -170,7 +171,10 @@ tfcl_diagonalized tfcl_jacobi(tfcl_builder *b, tfcl_complex a, bool hermitian, b
   int64_t count = tfcl_count_of(a), size = tfcl_rows_of(a);
   tfcl_factored s = (size <= max_side(a) ? diagonalize_in_tiles : diagonalize_by_blocks)(
       b, a, hermitian, vectors);
-  tfcl_value needs = tfcl_reduce(b, TFCL_OR, tfcl_needs_rotation(b, s.a), 1 << 1 | 1 << 2);
+  // If the sweeps ran out, it is enough that what is left is small beside the norm.
+  tfcl_value limit = tfcl_number(b, a.re, tfcl_epsilon_of(a));
+  tfcl_value needs = tfcl_lt(b, limit, tfcl_larger_part(b, s.a));
+  needs = tfcl_reduce(b, TFCL_OR, tfcl_and(b, needs, tfcl_needs_rotation(b, s.a)), 1 << 1 | 1 << 2);
   tfcl_diagonalized d = {tfcl_diagonals_of(b, s.a),
                          .converged = tfcl_reshape(b, tfcl_not(b, needs), TFCL_SHAPE(count, 1))};
   d.diagonal = TFCL_MAP_PARTS(tfcl_slice, b, d.diagonal, 1, 0, size);

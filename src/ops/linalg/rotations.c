@@ -2,8 +2,6 @@
 // pairs up the indices, and diagonalizes the 2 x 2 submatrix of every pair at once.
 #include "ops/linalg/rotations.h"
 
-#include <float.h>
-
 #include "ir/block.h"
 
 enum { ROWS = 1, COLUMNS = 2 };  // The axes of a stack.
@@ -46,7 +44,7 @@ tfcl_complex tfcl_diagonals_of(tfcl_builder *b, tfcl_complex a) {
 // eigenvalues of a graded matrix are accurate too. The floor keeps squares from underflowing.
 static tfcl_value is_significant(tfcl_builder *b, tfcl_complex off, tfcl_complex first,
                                  tfcl_complex second) {
-  double epsilon = off.re->dtype == TFCL_F64 ? DBL_EPSILON : FLT_EPSILON;
+  double epsilon = tfcl_epsilon_of(off);
   tfcl_value level = tfcl_larger_part(b, first);
   level = tfcl_plus(b, tfcl_mul(b, level, tfcl_larger_part(b, second)), epsilon * epsilon);
   return tfcl_lt(b, tfcl_scaled(b, level, epsilon * epsilon), tfcl_abs_squared(b, off));

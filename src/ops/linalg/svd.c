@@ -72,6 +72,6 @@ static tfcl_value svd(tfcl_builder *b, const tfcl_args *args) {
 }
 
 const tfcl_op_def tfcl_svd_ops[] = {
-    {"Svd", svd, TFCL_INEXACT},
+    {"Svd", svd, TFCL_INEXACT, .host_types = TFCL_INEXACT},
     {0},
 };
