@@ -39,7 +39,7 @@ tfcl_complex tfcl_pair_or(tfcl_builder *b, tfcl_value condition, tfcl_complex z,
 tfcl_value tfcl_larger_part(tfcl_builder *b, tfcl_complex z);
 
 static inline tfcl_complex tfcl_matrix_product(tfcl_builder *b, tfcl_complex x, tfcl_complex y) {
-  return tfcl_complex_contract(b, x, y, (int)x.re->shape.rank - 2, 1);
+  return b->error ? x : tfcl_complex_contract(b, x, y, (int)x.re->shape.rank - 2, 1);
 }
 
 // Reorders each matrix's columns by its row of `order`.

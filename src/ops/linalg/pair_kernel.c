@@ -31,7 +31,7 @@ void tfcl_pair_result(tfcl_pair_kernel *k, tfcl_complex tile, tfcl_complex *outp
 void tfcl_end_pair_kernel(tfcl_pair_kernel *k, tfcl_shape extents, tfcl_shape steps) {
   tfcl_builder *b = k->outer;
   tfcl_custom *custom = TFCL_NEW(b->arena, tfcl_custom, 1);
-  tfcl_value parts[TFCL_MAX_OUTPUTS];
+  tfcl_value parts[TFCL_MAX_OUTPUTS] = {0};
   custom->name = k->name;
   tfcl_add_program(custom, &k->body, &extents, &steps);
   if (tfcl_record_status(b, tfcl_builder_status(&k->body)))
