@@ -205,7 +205,7 @@ static tfcl_shape concat_shape(tfcl_builder *b, const tfcl_value *parts, int cou
     tfcl_shape expected = shape;
     expected.dims[axis] = parts[i]->shape.dims[axis];
     if (!tfcl_same_shape(&parts[i]->shape, &expected))
-      tfcl_fail(b, TFCL_INVALID_ARGUMENT, "cannot join %s and %s along axis %d",
+      tfcl_fail(b, TFCL_INVALID_ARGUMENT, "cannot join the shapes %s and %s along axis %d",
                 tfcl_shape_text(b->arena, &parts[0]->shape),
                 tfcl_shape_text(b->arena, &parts[i]->shape), (int)axis);
     shape.dims[axis] += expected.dims[axis];

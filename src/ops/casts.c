@@ -24,16 +24,25 @@ static tfcl_value to_integer(tfcl_builder *b, tfcl_value x, tfcl_dtype dtype) {
                      tfcl_convert(b, to_signed(b, x, size), dtype));
 }
 
+// Clears the fraction bits of the source type that the destination type lacks.
+static tfcl_value truncated(tfcl_builder *b, tfcl_value x, const tfcl_args *args) {
+  tfcl_op_type from = tfcl_attr_of(args, "SrcT")->type, to = tfcl_attr_of(args, "DstT")->type;
+  int has = tfcl_float8_fraction_bits(from), kept = tfcl_float8_fraction_bits(to);
+  if (!has) from = (tfcl_op_type)x->dtype, has = tfcl_fraction_bits(x->dtype);
+  if (!kept) kept = tfcl_fraction_bits(tfcl_type_attr(args, "DstT"));
+  if (has <= kept) return x;
+  tfcl_dtype stored = tfcl_encoded_dtype(from), integer = tfcl_signed_type(tfcl_dtype_size(stored));
+  tfcl_value bits = tfcl_bitcast(b, tfcl_encode(b, from, tfcl_as_complex(x)), integer);
+  bits = tfcl_and(b, bits, tfcl_integer(b, integer, -(INT64_C(1) << (has - kept))));
+  return tfcl_select(b, tfcl_eq(b, x, x), tfcl_decode(b, from, tfcl_bitcast(b, bits, stored)).re,
+                     x);
+}
+
 // The caller of a formula converts its results, so this does only what is special.
 static tfcl_value cast_part(tfcl_builder *b, tfcl_value x, const tfcl_args *args) {
   tfcl_dtype dtype = tfcl_type_attr(args, "DstT");
-  int dropped = tfcl_fraction_bits(x->dtype) - tfcl_fraction_bits(dtype);
-  if (tfcl_int_attr(args, "Truncate") && tfcl_dtype_in(dtype, TFCL_FLOATS) && dropped > 0) {
-    tfcl_value bits = tfcl_bitcast(b, x, tfcl_signed_type(tfcl_dtype_size(x->dtype)));
-    tfcl_value mask = tfcl_integer(b, bits->dtype, -(INT64_C(1) << dropped));
-    tfcl_value truncated = tfcl_bitcast(b, tfcl_and(b, bits, mask), x->dtype);
-    x = tfcl_select(b, tfcl_eq(b, x, x), truncated, x);
-  }
+  if (tfcl_int_attr(args, "Truncate") && tfcl_dtype_in(dtype, TFCL_FLOATS))
+    x = truncated(b, x, args);
   if (tfcl_dtype_in(x->dtype, TFCL_FLOATS) && tfcl_dtype_in(dtype, TFCL_INTEGERS))
     x = to_integer(b, tfcl_widen(b, x), dtype);
   return x;

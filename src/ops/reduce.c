@@ -30,8 +30,10 @@ static tfcl_value arg_reduce(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value identity = tfcl_splat(b, x->dtype, TFCL_SCALAR, tfcl_identity(op, x->dtype));
   if (tfcl_dtype_in(x->dtype, TFCL_FLOATS)) x = tfcl_select(b, tfcl_eq(b, x, x), x, identity);
   tfcl_value is_extreme = tfcl_eq(b, x, tfcl_reduce_keep(b, op, x, 1U << axis));
-  tfcl_value position = tfcl_select(b, is_extreme, tfcl_iota(b, TFCL_I32, x->shape, axis),
-                                    tfcl_integer(b, TFCL_I32, INT32_MAX));
+  tfcl_dtype type = tfcl_index_type(size);
+  tfcl_value position =
+      tfcl_select(b, is_extreme, tfcl_iota(b, type, x->shape, axis),
+                  tfcl_splat(b, type, TFCL_SCALAR, tfcl_identity(TFCL_MIN, type)));
   return tfcl_convert(b, tfcl_reduce(b, TFCL_MIN, position, 1U << axis),
                       tfcl_type_attr(args, "output_type"));
 }

@@ -8,13 +8,14 @@ typedef struct {
   tfcl_dtype decoded, encoded;
   int fraction_bits, bias;
   int overflow;  // The bits of the first value after the largest finite one.
+  int nan;       // Those of a quiet NaN.
 } encoding;
 
 static const encoding encodings[TFCL_OP_TYPE_COUNT] = {
     [TFCL_C64] = {"complex64", TFCL_F32, TFCL_U64},
     [TFCL_C128] = {"complex128", TFCL_F64, TFCL_F64},
-    [TFCL_F8_E4M3] = {"float8_e4m3fn", TFCL_F32, TFCL_U8, 3, 7, 0x7F},
-    [TFCL_F8_E5M2] = {"float8_e5m2", TFCL_F32, TFCL_U8, 2, 15, 0x7C},
+    [TFCL_F8_E4M3] = {"float8_e4m3fn", TFCL_F32, TFCL_U8, 3, 7, 0x7F, 0x7F},
+    [TFCL_F8_E5M2] = {"float8_e5m2", TFCL_F32, TFCL_U8, 2, 15, 0x7C, 0x7E},
 };
 
 const char *tfcl_op_type_name(tfcl_op_type type) {
@@ -28,6 +29,8 @@ tfcl_dtype tfcl_decoded_dtype(tfcl_op_type type) {
 tfcl_dtype tfcl_encoded_dtype(tfcl_op_type type) {
   return encodings[type].name ? encodings[type].encoded : (tfcl_dtype)type;
 }
+
+int tfcl_float8_fraction_bits(tfcl_op_type type) { return encodings[type].fraction_bits; }
 
 tfcl_shape tfcl_encoded_shape(tfcl_op_type type, tfcl_shape shape) {
   if (type == TFCL_C128) tfcl_shape_add(&shape, 2);
@@ -81,7 +84,7 @@ static tfcl_value encode_parts(tfcl_builder *b, tfcl_op_type type, tfcl_complex 
                            : tfcl_or(b, parts[0], with_integer(b, TFCL_SHL, parts[1], 32));
 }
 
-enum { FLOAT8_SIGN = 0x80, FLOAT8_NAN = 0x7F, F32_FRACTION = 23, F32_BIAS = 127 };
+enum { FLOAT8_SIGN = 0x80, F32_FRACTION = 23, F32_BIAS = 127 };
 
 static tfcl_value decode_float8(tfcl_builder *b, const encoding *e, tfcl_value x) {
   tfcl_value bits = tfcl_convert(b, x, TFCL_I32);
@@ -93,7 +96,7 @@ static tfcl_value decode_float8(tfcl_builder *b, const encoding *e, tfcl_value x
   tfcl_value y = tfcl_select(b, with_integer(b, TFCL_LT, magnitude, 1 << e->fraction_bits),
                              subnormal, tfcl_bitcast(b, normal, TFCL_F32));
   y = tfcl_where_else(b, with_integer(b, TFCL_LT, magnitude, e->overflow), y, INFINITY);
-  int first_nan = e->overflow + (e->overflow < FLOAT8_NAN);
+  int first_nan = e->overflow + (e->overflow < e->nan);
   y = tfcl_where_else(b, with_integer(b, TFCL_LT, magnitude, first_nan), y, NAN);
   return tfcl_select(b, with_integer(b, TFCL_LT, bits, FLOAT8_SIGN), y, tfcl_neg(b, y));
 }
@@ -112,8 +115,8 @@ static tfcl_value encode_float8(tfcl_builder *b, const encoding *e, tfcl_value x
   tfcl_value steps = tfcl_scaled(b, magnitude, ldexp(1, e->bias + e->fraction_bits - 1));
   tfcl_value is_subnormal = tfcl_lt(b, steps, tfcl_number(b, x, 1 << e->fraction_bits));
   tfcl_value subnormal = tfcl_convert(b, tfcl_unary(b, TFCL_RINT, steps), bits->dtype);
-  tfcl_value y = tfcl_where_else(b, tfcl_eq(b, x, x),
-                                 tfcl_select(b, is_subnormal, subnormal, normal), FLOAT8_NAN);
+  tfcl_value y =
+      tfcl_where_else(b, tfcl_eq(b, x, x), tfcl_select(b, is_subnormal, subnormal, normal), e->nan);
   tfcl_value is_negative = with_integer(b, TFCL_LT, tfcl_bitcast(b, x, bits->dtype), 0);
   y = tfcl_select(b, is_negative, with_integer(b, TFCL_OR, y, FLOAT8_SIGN), y);
   return tfcl_convert(b, y, TFCL_U8);

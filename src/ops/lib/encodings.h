@@ -29,6 +29,8 @@ const char *tfcl_op_type_name(tfcl_op_type type);
 tfcl_dtype tfcl_decoded_dtype(tfcl_op_type type);
 tfcl_dtype tfcl_encoded_dtype(tfcl_op_type type);
 
+int tfcl_float8_fraction_bits(tfcl_op_type type);  // 0 for any other type.
+
 // Convert between a tensor's own shape and that of its encoding.
 tfcl_shape tfcl_encoded_shape(tfcl_op_type type, tfcl_shape shape);
 tfcl_shape tfcl_decoded_shape(tfcl_op_type type, tfcl_shape shape);

@@ -17,6 +17,7 @@ typedef struct {
   tfcl_int_list list;  // Also a shape: -1 is an unknown size, and a count of -1 an unknown rank.
   tfcl_tensor tensor;  // Encoded, and `integer` is its tfcl_op_type. Also a list of floats.
   bool splat;          // The tensor's data is a single element, repeated over its shape.
+  tfcl_op_type type;   // A type, not decoded.
 } tfcl_attr;
 
 typedef TFCL_LIST(tfcl_attr) tfcl_attrs;

@@ -336,8 +336,8 @@ tfcl_attrs tfcl_attrs_of(tfcl_arena *arena, const Tf__NodeDef *node) {
     const Tf__AttrValue *value = tfcl_node_attr(node, tf_op->attr[i]->name);
     tfcl_attr attr = {tf_op->attr[i]->name, value->has_b ? value->b : value->i, value->f};
     tfcl_op_type type;
-    if (value->has_type && tfcl_op_type_from(value->type, &type))
-      attr.integer = tfcl_decoded_dtype(type);
+    if (value->has_type && tfcl_op_type_from(value->type, &attr.type))
+      attr.integer = tfcl_decoded_dtype(attr.type);
     attr.string = tfcl_string_attr(arena, node, attr.name);
     if (value->list) attr.list = (tfcl_int_list){(int64_t)value->list->n_i, value->list->i};
     if (value->list && value->list->n_f)
