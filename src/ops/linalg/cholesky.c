@@ -1,6 +1,118 @@
-// cholesky.c: a family of ops.
+// cholesky.c: Cholesky's factorization. It computes U = L^H, whose panels are contiguous. Each is a
+// diagonal block that is factored, and the blocks to its right, which are solved for with it.
+#include <math.h>
+
 #include "ops/lib/formula.h"
+#include "ops/linalg/panels.h"
+#include "ops/linalg/solvers.h"
+
+typedef struct {
+  tfcl_complex a;
+  bool lower;  // Which triangle of `a` is read.
+  tfcl_matrix_tiling tiling;
+} factorization;
+
+// Factors the first `count` rows of a tile. What lies below the diagonal reaches nothing above it.
+// A pivot that is not positive leaves a zero on the diagonal.
+static tfcl_complex factor_tile(tfcl_builder *b, tfcl_complex tile, tfcl_value count) {
+  tfcl_value i, zero = tfcl_number(b, tile.re, 0);
+  tfcl_loop loop = tfcl_begin_tile_loop(b, count, &i);
+  tfcl_carried_pair rest = tfcl_carry_pair(b, &loop, tile);
+  tfcl_complex row = TFCL_MAP_PARTS(tfcl_slice_at, b, rest.current, 0, i, 1);
+  tfcl_value root = tfcl_sqrt(b, tfcl_max(b, tfcl_slice_at(b, row.re, 1, i, 1), zero));
+  row = tfcl_complex_select(b, tfcl_eq(b, tfcl_iota(b, TFCL_I32, row.re->shape, 1), i),
+                            tfcl_as_complex(root), TFCL_MAP_PARTS(tfcl_div, b, row, root));
+  tfcl_complex column = tfcl_conj(b, TFCL_MAP_PARTS(tfcl_move_axis, b, row, 0, 1));
+  tfcl_set_next_pair(b, &loop, rest,
+                     tfcl_eliminate_row(b, rest.current, i, row, column));
+  tfcl_end_tile_loop(b, &loop);
+  return tfcl_final_pair(&loop, rest);
+}
+
+// A tile of the matrix, less the products of the first `depth` rows of `u` unless that is null.
+static tfcl_complex updated_tile(tfcl_panel_kernel *k, const factorization *f, tfcl_complex u,
+                                 tfcl_value row, tfcl_value column, tfcl_value depth) {
+  int64_t side = f->tiling.side;
+  tfcl_complex tile =
+      tfcl_load_submatrix(k, (tfcl_submatrix){f->a, f->lower, row, column}, side, side);
+  if (!depth) return tile;
+  return tfcl_subtract_product(k, tile, (tfcl_submatrix){u, true, row},
+                               (tfcl_submatrix){u, false, NULL, column}, depth);
+}
+
+// The diagonal block from row `start` on. If `start` is null, it is the whole matrix.
+static tfcl_complex factor_diagonal(tfcl_builder *outer, const factorization *f, tfcl_complex u,
+                                    tfcl_value start) {
+  const int64_t *sizes = f->a.re->shape.dims;
+  tfcl_panel_kernel k = tfcl_begin_panel_kernel(outer, "cholesky", sizes[0], f->tiling.group);
+  tfcl_builder *b = k.body;
+  tfcl_value row = tfcl_load_index(&k, start);
+  tfcl_value count = tfcl_min(b, tfcl_sub(b, tfcl_run_time_size(b, sizes[1]), row),
+                              tfcl_integer(b, TFCL_I32, f->tiling.side));
+  tfcl_complex tile = factor_tile(b, updated_tile(&k, f, u, row, row, start ? row : NULL), count);
+  int64_t side = start ? f->tiling.side : sizes[1];
+  tfcl_end_panel_kernel(&k, &tile, 1, side, side);
+  return tile;
+}
+
+static tfcl_complex factor_panel(tfcl_builder *outer, const factorization *f, tfcl_complex u,
+                                 tfcl_value start) {
+  tfcl_complex diagonal = factor_diagonal(outer, f, u, start);
+  if (outer->error) return diagonal;
+  const int64_t *sizes = f->a.re->shape.dims, side = f->tiling.side;
+  tfcl_panel_kernel k = tfcl_begin_panel_kernel(outer, "cholesky_panel", sizes[0], 1);
+  tfcl_builder *b = k.body;
+  tfcl_value row = tfcl_load_index(&k, start), column = tfcl_first_column(&k, side);
+  tfcl_value is_right = tfcl_lt(b, row, column);
+  tfcl_complex tile = updated_tile(&k, f, u, row, column, tfcl_where_else(b, is_right, row, 0));
+  tfcl_value count = tfcl_where_else(b, is_right, tfcl_integer(b, TFCL_I32, side), 0);
+  tile = tfcl_solve_tile(&k, (tfcl_submatrix){diagonal, true}, tile, count, true, false);
+  tile = tfcl_complex_select(b, is_right, tile,
+                             tfcl_load_submatrix(&k, (tfcl_submatrix){diagonal}, side, side));
+  tfcl_end_panel_kernel(&k, &tile, 1, side, sizes[2]);
+  return tile;
+}
+
+// U, with anything below its diagonal.
+static tfcl_complex factor(tfcl_builder *b, const factorization *f) {
+  int64_t n = f->a.re->shape.dims[1], side = f->tiling.side;
+  if (n <= side) return factor_diagonal(b, f, f->a, NULL);
+  tfcl_value start;
+  tfcl_loop loop = tfcl_begin_panels(b, n, side, &start);
+  tfcl_carried_pair u = tfcl_carry_panels(b, &loop, f->a, side);
+  tfcl_set_panel(b, &loop, u, start, factor_panel(b, f, u.current, start));
+  tfcl_end_tile_loop(b, &loop);
+  return tfcl_final_panels(b, &loop, u, n);
+}
+
+// `failure` fills the triangle of a matrix that is not positive definite.
+static tfcl_complex cholesky_or(tfcl_builder *b, tfcl_complex a, bool lower, double failure) {
+  if (!tfcl_require_square(b, a.re) || !tfcl_size(a.re)) return a;
+  tfcl_complex matrices = tfcl_as_matrices(b, a);
+  tfcl_complex x = factor(b, &(factorization){matrices, lower, tfcl_tile_matrices(matrices)});
+  if (b->error) return a;
+  tfcl_value failed = tfcl_eq(b, tfcl_main_diagonal(b, x.re), tfcl_number(b, x.re, 0));
+  failed = tfcl_reduce(b, TFCL_OR, failed, 2);
+  tfcl_shape shape = x.re->shape;
+  tfcl_value fill = tfcl_number(b, x.re, failure);
+  x = tfcl_complex_select(b, tfcl_broadcast_along(b, failed, shape, 0),
+                          (tfcl_complex){fill, x.im ? fill : NULL}, lower ? tfcl_adjoint(b, x) : x);
+  tfcl_value inside =
+      tfcl_le(b, tfcl_iota(b, TFCL_I32, shape, 1 + lower), tfcl_iota(b, TFCL_I32, shape, 2 - lower));
+  x = tfcl_complex_select(b, inside, x, tfcl_complex_number(b, x, 0));
+  return TFCL_MAP_PARTS(tfcl_reshape, b, x, a.re->shape);
+}
+
+tfcl_complex tfcl_cholesky(tfcl_builder *b, tfcl_complex a, bool lower) {
+  return cholesky_or(b, a, lower, NAN);
+}
+
+static tfcl_value cholesky(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_complex a = tfcl_complex_input(args, 0);
+  return tfcl_complex_output(args, 0, cholesky_or(b, a, true, tfcl_failure_fill(a)));
+}
 
 const tfcl_op_def tfcl_cholesky_ops[] = {
+    {"Cholesky", cholesky, TFCL_INEXACT},
     {0},
 };

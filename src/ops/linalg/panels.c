@@ -1,0 +1,285 @@
+// panels.c: block kernels on tiles of matrices: their loads, products and substitution.
+#include "ops/linalg/panels.h"
+
+enum {
+  TILE_BYTES = 16 << 10,  // A GPU keeps a copy of such a tile in local memory, beside a dot's.
+  MIN_SIDE = 4,
+  GROUP = 16,
+  MIN_GROUPED_BATCH = 8,
+  SUBSTITUTED_ROWS = 16,  // More rows are cut into blocks, with dots between them.
+};
+
+bool tfcl_require_square(tfcl_builder *b, tfcl_value a) {
+  int64_t rank = a->shape.rank;
+  return tfcl_require(b, rank >= 2, "Input tensor must have rank >= 2, got %d", (int)rank) &&
+         tfcl_require(b, a->shape.dims[rank - 2] == a->shape.dims[rank - 1],
+                      "Input matrix must be square, got %s", tfcl_shape_text(b->arena, &a->shape));
+}
+
+bool tfcl_require_same_batch(tfcl_builder *b, tfcl_value a, tfcl_value rhs) {
+  int64_t rank = a->shape.rank;
+  tfcl_require(b, rank >= 2, "Input tensor must have rank >= 2, got %d", (int)rank);
+  tfcl_require(b, rank == rhs->shape.rank, "All input tensors must have the same rank.");
+  for (int d = 0; d < rank - 2 && !b->error; d++)
+    tfcl_require(b, a->shape.dims[d] == rhs->shape.dims[d],
+                 "All input tensors must have the same outer dimensions.");
+  return !b->error;
+}
+
+tfcl_complex tfcl_as_matrices(tfcl_builder *b, tfcl_complex z) {
+  tfcl_shape shape = tfcl_collapse(&z.re->shape, 0, z.re->shape.rank - 2);
+  return TFCL_MAP_PARTS(tfcl_reshape, b, z, shape);
+}
+
+static tfcl_complex zeros_like(tfcl_builder *b, tfcl_complex like, tfcl_shape shape) {
+  tfcl_value zeros = tfcl_zeros(b, like.re->dtype, shape);
+  return (tfcl_complex){zeros, like.im ? zeros : NULL};
+}
+
+tfcl_matrix_tiling tfcl_tile_matrices(tfcl_complex a) {
+  int64_t side = tfcl_power_of_two_from(a.re->shape.dims[2]), bytes = tfcl_element_bytes(a);
+  if (side > SUBSTITUTED_ROWS || a.re->shape.dims[0] < MIN_GROUPED_BATCH)
+    return (tfcl_matrix_tiling){tfcl_clamp(side, SUBSTITUTED_ROWS, bytes > 4 ? 32 : 64), 1};
+  side = tfcl_max_i64(side, MIN_SIDE);
+  return (tfcl_matrix_tiling){side, tfcl_min_i64(GROUP, TILE_BYTES / (side * side * bytes))};
+}
+
+tfcl_value tfcl_main_diagonal(tfcl_builder *b, tfcl_value matrices) {
+  const int64_t *sizes = matrices->shape.dims;
+  tfcl_value flat = tfcl_reshape(b, matrices, TFCL_SHAPE(sizes[0], sizes[1] * sizes[2]));
+  tfcl_view_attrs view = tfcl_whole_view(2);
+  view.step[1] = sizes[2] + 1;
+  return tfcl_view(b, flat, TFCL_SHAPE(sizes[0], sizes[1]), view);
+}
+
+tfcl_loop tfcl_begin_panels(tfcl_builder *b, int64_t rows, int64_t height, tfcl_value *start) {
+  tfcl_value i, count = tfcl_integer(b, TFCL_I32, tfcl_ceil_div(rows, height));
+  tfcl_loop loop = tfcl_begin_tile_loop(b, count, &i);
+  *start = tfcl_scaled(b, i, (double)height);
+  return loop;
+}
+
+tfcl_carried_pair tfcl_carry_panels(tfcl_builder *b, tfcl_loop *loop, tfcl_complex like,
+                                    int64_t height) {
+  tfcl_shape shape = like.re->shape;
+  shape.dims[1] = tfcl_round_up(shape.dims[1], height);
+  return tfcl_carry_pair(b, loop, zeros_like(b, like, shape));
+}
+
+tfcl_complex tfcl_set_panel(tfcl_builder *b, tfcl_loop *loop, tfcl_carried_pair matrices, tfcl_value start,
+                    tfcl_complex panel) {
+  tfcl_complex next = tfcl_complex_update_slice(b, matrices.current, panel, (tfcl_value[3]){NULL, start});
+  tfcl_set_next_pair(b, loop, matrices, next);
+  return next;
+}
+
+tfcl_complex tfcl_final_panels(tfcl_builder *b, const tfcl_loop *loop, tfcl_carried_pair matrices,
+                               int64_t rows) {
+  if (b->error) return matrices.current;
+  tfcl_complex padded = tfcl_final_pair(loop, matrices);
+  return TFCL_MAP_PARTS(tfcl_slice, b, padded, 1, 0, rows);
+}
+
+tfcl_panel_kernel tfcl_begin_panel_kernel(tfcl_builder *b, const char *name, int64_t batch,
+                                          int64_t group) {
+  tfcl_builder *body = TFCL_NEW(b->arena, tfcl_builder, 1);
+  *body = tfcl_new_builder(b->arena);
+  return (tfcl_panel_kernel){name, b, body, .batch = batch, .group = group};
+}
+
+static tfcl_value integer(tfcl_builder *b, int64_t value) {
+  return tfcl_integer(b, TFCL_I32, value);
+}
+
+static tfcl_value param_for(tfcl_panel_kernel *k, tfcl_value x) {
+  for (int i = 0; i < k->inputs.count; i++)
+    if (k->inputs.at[i] == x) return k->body->graph.params.at[i].value;
+  TFCL_PUSH(k->body->arena, k->inputs, x);
+  return tfcl_add_param(k->body, x->dtype, x->shape, false);
+}
+
+tfcl_value tfcl_load_index(tfcl_panel_kernel *k, tfcl_value x) {
+  return x ? tfcl_load_tile(k->body, param_for(k, x), NULL) : integer(k->body, 0);
+}
+
+tfcl_value tfcl_first_column(tfcl_panel_kernel *k, int64_t width) {
+  return tfcl_scaled(k->body, tfcl_program_id(k->body, 2), (double)width);
+}
+
+// Moves the axes from `axis` on to the front. A transpose of a matrix is the fastest kind.
+static tfcl_value rotate_axes(tfcl_builder *b, tfcl_value x, int64_t axis) {
+  tfcl_shape shape = TFCL_SCALAR;
+  tfcl_shape_extend(&shape, &x->shape, axis, x->shape.rank);
+  tfcl_shape_extend(&shape, &x->shape, 0, axis);
+  int64_t rows = tfcl_extent(&x->shape, 0, axis);
+  x = tfcl_reshape(b, x, TFCL_SHAPE(rows, tfcl_size(x) / rows));
+  return tfcl_reshape(b, tfcl_move_axis(b, x, 0, 1), shape);
+}
+
+static void add_result(tfcl_panel_kernel *k, tfcl_value tile) {
+  tile = k->group > 1 ? rotate_axes(k->body, tile, 2)
+                      : tfcl_reshape(k->body, tile, tfcl_with_axis(&tile->shape, 0, 1));
+  tfcl_add_result(k->body, tile, TFCL_TO_DEVICE, 0);
+}
+
+void tfcl_end_panel_kernel(tfcl_panel_kernel *k, tfcl_complex *tiles, int count, int64_t rows,
+                           int64_t columns) {
+  tfcl_custom *custom = TFCL_NEW(k->outer->arena, tfcl_custom, 1);
+  custom->name = k->name;
+  for (int i = 0; i < count; i++) {
+    add_result(k, tiles[i].re);
+    if (tiles[i].im) add_result(k, tiles[i].im);
+  }
+  const int64_t *sizes = tiles->re->shape.dims;
+  if (!k->body->error)
+    tfcl_add_program(custom, k->body, &TFCL_SHAPE(k->batch, rows, columns),
+                     &TFCL_SHAPE(k->group, sizes[0], sizes[1]));
+  tfcl_value outputs[TFCL_MAX_OUTPUTS] = {0}, *next = outputs;
+  if (tfcl_record_status(k->outer, tfcl_builder_status(k->body)))
+    tfcl_add_block_kernel(k->outer, custom, k->inputs, outputs);
+  for (int i = 0; i < TFCL_MAX_OUTPUTS && k->outer->error; i++) outputs[i] = integer(k->outer, 0);
+  for (int i = 0; i < count; i++) {
+    tiles[i].re = *next++;
+    if (tiles[i].im) tiles[i].im = *next++;
+  }
+}
+
+static tfcl_value load_part(tfcl_panel_kernel *k, tfcl_value part, const tfcl_value *indices) {
+  tfcl_value tile = tfcl_load_tile(k->body, param_for(k, part), indices);
+  return k->group > 1 ? rotate_axes(k->body, tile, 1) : tile;
+}
+
+static tfcl_complex load_dense(tfcl_panel_kernel *k, tfcl_complex matrices, tfcl_value row,
+                               int64_t rows, tfcl_value column, int64_t columns) {
+  tfcl_builder *b = k->body;
+  tfcl_value first = tfcl_scaled(b, tfcl_program_id(b, 0), (double)k->group);
+  tfcl_value indices[] = {k->group > 1 ? tfcl_index_tile(b, first, k->group) : first,
+                          tfcl_index_tile(b, row, rows), tfcl_index_tile(b, column, columns)};
+  return TFCL_MAP_PARTS(load_part, k, matrices, indices);
+}
+
+// Element (i, j) of the result is element (i - j + columns - 1, i) of the bands.
+static tfcl_value unskew(tfcl_builder *b, tfcl_value bands, int64_t columns) {
+  int64_t rows = bands->shape.dims[1];
+  tfcl_shape shape = bands->shape;
+  shape.dims[0] = rows, shape.dims[1] = columns;
+  tfcl_view_attrs view = {{0, 0, 1}, {rows + 1, -rows, 1}, {(columns - 1) * rows}};
+  return tfcl_view(b, tfcl_reshape(b, bands, tfcl_collapse(&bands->shape, 0, 2)), shape, view);
+}
+
+static tfcl_complex load_stored(tfcl_panel_kernel *k, const tfcl_submatrix *m, tfcl_value row,
+                                int64_t rows, tfcl_value column, int64_t columns) {
+  if (m->storage == TFCL_DENSE) return load_dense(k, m->matrices, row, rows, column, columns);
+  tfcl_builder *b = k->body;
+  tfcl_value band = tfcl_sub(b, row, tfcl_plus(b, column, (double)(columns - 1)));
+  if (m->storage == TFCL_UPPER_BANDS)
+    band = tfcl_add(b, band, tfcl_run_time_size(b, m->matrices.re->shape.dims[1] - 1));
+  tfcl_complex bands = load_dense(k, m->matrices, band, rows + columns - 1, row, rows);
+  return TFCL_MAP_PARTS(unskew, b, bands, columns);
+}
+
+tfcl_complex tfcl_load_submatrix(tfcl_panel_kernel *k, tfcl_submatrix m, int64_t rows,
+                                 int64_t columns) {
+  tfcl_builder *b = k->body;
+  tfcl_value top = m.row ? m.row : integer(b, 0), left = m.column ? m.column : integer(b, 0);
+  if (!m.adjoint) return load_stored(k, &m, top, rows, left, columns);
+  int64_t height = columns, width = rows;
+  tfcl_complex tile = tfcl_conj(b, load_stored(k, &m, left, height, top, width));
+  return TFCL_MAP_PARTS(tfcl_move_axis, b, tile, 0, 1);
+}
+
+static tfcl_submatrix moved(tfcl_builder *b, tfcl_submatrix m, tfcl_value down, tfcl_value right) {
+  if (down) m.row = m.row ? tfcl_add(b, m.row, down) : down;
+  if (right) m.column = m.column ? tfcl_add(b, m.column, right) : right;
+  return m;
+}
+
+// A dot with one column would have no vectors to work on.
+static tfcl_complex multiply(tfcl_builder *b, tfcl_complex lhs, tfcl_complex rhs) {
+  if (rhs.re->shape.dims[1] > 1) return tfcl_complex_contract(b, lhs, rhs, 0, 1);
+  tfcl_complex row = TFCL_MAP_PARTS(tfcl_reshape, b, rhs, TFCL_SHAPE(1, tfcl_size(rhs.re)));
+  tfcl_complex sums = tfcl_complex_reduce(b, TFCL_ADD, tfcl_complex_mul(b, lhs, row), 2);
+  return TFCL_MAP_PARTS(tfcl_reshape, b, sums, TFCL_SHAPE(tfcl_size(sums.re), 1));
+}
+
+tfcl_complex tfcl_subtract_product(tfcl_panel_kernel *k, tfcl_complex tile, tfcl_submatrix lhs,
+                                   tfcl_submatrix rhs, tfcl_value depth) {
+  tfcl_builder *b = k->body;
+  const int64_t *sizes = tile.re->shape.dims;
+  tfcl_value i;
+  tfcl_loop loop = tfcl_begin_tile_loop(b, tfcl_count_tiles(b, depth, TFCL_PRODUCT_DEPTH), &i);
+  tfcl_carried_pair sums = tfcl_carry_pair(b, &loop, zeros_like(b, tile, tile.re->shape));
+  tfcl_value first = tfcl_scaled(b, i, TFCL_PRODUCT_DEPTH);
+  tfcl_complex left =
+      tfcl_load_submatrix(k, moved(b, lhs, NULL, first), sizes[0], TFCL_PRODUCT_DEPTH);
+  tfcl_complex right =
+      tfcl_load_submatrix(k, moved(b, rhs, first, NULL), TFCL_PRODUCT_DEPTH, sizes[1]);
+  tfcl_set_next_pair(b, &loop, sums, tfcl_complex_add(b, sums.current, multiply(b, left, right)));
+  tfcl_end_tile_loop(b, &loop);
+  return tfcl_complex_sub(b, tile, tfcl_final_pair(&loop, sums));
+}
+
+// Starts a loop whose `index` goes over [0, count), upwards for a lower triangle.
+static tfcl_loop begin_sweep(tfcl_builder *b, tfcl_value count, bool lower, tfcl_value *index) {
+  tfcl_loop loop = tfcl_begin_tile_loop(b, count, index);
+  if (!lower) *index = tfcl_sub(b, tfcl_plus(b, count, -1), *index);
+  return loop;
+}
+
+// Where a sweep stands, each row of a tile is solved already, being solved, or yet to be updated.
+static tfcl_complex advance(tfcl_builder *b, tfcl_value row, tfcl_value index, bool lower,
+                            tfcl_complex tile, tfcl_complex solved, tfcl_complex product) {
+  tfcl_value is_later = lower ? tfcl_lt(b, index, row) : tfcl_lt(b, row, index);
+  tfcl_complex others = tfcl_complex_select(b, tfcl_eq(b, row, index), solved, tile);
+  return tfcl_complex_select(b, is_later, tfcl_complex_sub(b, tile, product), others);
+}
+
+tfcl_complex tfcl_eliminate_row(tfcl_builder *b, tfcl_complex tile, tfcl_value index,
+                                tfcl_complex row, tfcl_complex column) {
+  tfcl_value rows = tfcl_iota(b, TFCL_I32, tile.re->shape, 0);
+  return advance(b, rows, index, true, tile, row, tfcl_complex_mul(b, column, row));
+}
+
+static tfcl_complex substitute_rows(tfcl_panel_kernel *k, tfcl_submatrix a, tfcl_complex tile,
+                                    tfcl_value count, bool lower, bool unit_diagonal) {
+  tfcl_builder *b = k->body;
+  tfcl_shape shape = tile.re->shape;
+  tfcl_complex triangle = tfcl_load_submatrix(k, a, shape.dims[0], shape.dims[0]);
+  tfcl_value i;
+  tfcl_loop loop = begin_sweep(b, count, lower, &i);
+  tfcl_carried_pair rest = tfcl_carry_pair(b, &loop, tile);
+  tfcl_complex column = TFCL_MAP_PARTS(tfcl_slice_at, b, triangle, 1, i, 1);
+  tfcl_complex x = TFCL_MAP_PARTS(tfcl_slice_at, b, rest.current, 0, i, 1);
+  if (!unit_diagonal) x = tfcl_complex_div(b, x, TFCL_MAP_PARTS(tfcl_slice_at, b, column, 0, i, 1));
+  tfcl_set_next_pair(b, &loop, rest,
+                     advance(b, tfcl_iota(b, TFCL_I32, shape, 0), i, lower, rest.current, x,
+                             tfcl_complex_mul(b, column, x)));
+  tfcl_end_tile_loop(b, &loop);
+  return tfcl_final_pair(&loop, rest);
+}
+
+tfcl_complex tfcl_solve_tile(tfcl_panel_kernel *k, tfcl_submatrix a, tfcl_complex tile,
+                             tfcl_value count, bool lower, bool unit_diagonal) {
+  tfcl_builder *b = k->body;
+  tfcl_shape shape = tile.re->shape;
+  if (shape.dims[0] <= SUBSTITUTED_ROWS)
+    return substitute_rows(k, a, tile, count, lower, unit_diagonal);
+  tfcl_value i, height = integer(b, SUBSTITUTED_ROWS);
+  tfcl_loop loop = begin_sweep(b, tfcl_count_tiles(b, count, SUBSTITUTED_ROWS), lower, &i);
+  tfcl_carried_pair rest = tfcl_carry_pair(b, &loop, tile);
+  tfcl_value first = tfcl_mul(b, i, height);
+  tfcl_complex x = TFCL_MAP_PARTS(tfcl_slice_at, b, rest.current, 0, first, SUBSTITUTED_ROWS);
+  x = substitute_rows(k, moved(b, a, first, first), x,
+                      tfcl_min(b, tfcl_sub(b, count, first), height), lower, unit_diagonal);
+  tfcl_complex columns =
+      tfcl_load_submatrix(k, moved(b, a, NULL, first), shape.dims[0], SUBSTITUTED_ROWS);
+  tfcl_shape blocks = tfcl_with_axis(&x.re->shape, 0, shape.dims[0] / SUBSTITUTED_ROWS);
+  tfcl_complex repeated = TFCL_MAP_PARTS(tfcl_broadcast, b, x, blocks);
+  tfcl_value block = tfcl_reshape(b, tfcl_iota(b, TFCL_I32, blocks, 0), shape);
+  tfcl_set_next_pair(b, &loop, rest,
+                     advance(b, block, i, lower, rest.current,
+                             TFCL_MAP_PARTS(tfcl_reshape, b, repeated, shape),
+                             multiply(b, columns, x)));
+  tfcl_end_tile_loop(b, &loop);
+  return tfcl_final_pair(&loop, rest);
+}

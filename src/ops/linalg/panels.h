@@ -1,0 +1,101 @@
+// panels.h: the parts of blocked factorizations and solves. Each is a loop over *panels*, a few
+// rows of the result at a time, which block kernels compute from the panels before them.
+//
+// Tensors are [batch, rows, columns]. A tile is [rows, columns], or for a *group* of small matrices
+// [rows, columns, group], so that each lane of a vector has a matrix of its own.
+#pragma once
+
+#include <math.h>
+
+#include "ir/block.h"
+#include "ops/lib/complex.h"
+
+// Like tfcl_require(), these return false if the builder has an error. The last two axes of an
+// operand are a matrix, and the others its batch.
+bool tfcl_require_square(tfcl_builder *b, tfcl_value a);
+bool tfcl_require_same_batch(tfcl_builder *b, tfcl_value a, tfcl_value rhs);
+
+// Merges the batch axes into one.
+tfcl_complex tfcl_as_matrices(tfcl_builder *b, tfcl_complex z);
+
+static inline int64_t tfcl_element_bytes(tfcl_complex z) {
+  return (z.im ? 2L : 1L) * tfcl_dtype_size(z.re->dtype);
+}
+
+// What TensorFlow's kernels fill a failed result with: C++'s quiet NaN, which is zero if complex.
+static inline double tfcl_failure_fill(tfcl_complex z) { return z.im ? 0 : NAN; }
+
+// The side of the square tiles for the matrices `a`, and how many of them make a group.
+typedef struct {
+  int64_t side, group;
+} tfcl_matrix_tiling;
+
+tfcl_matrix_tiling tfcl_tile_matrices(tfcl_complex a);
+
+// The diagonals, as [batch, rows].
+tfcl_value tfcl_main_diagonal(tfcl_builder *b, tfcl_value matrices);
+
+// Starts a loop over the panels of `rows`, and sets the int32 `start` of the current one.
+tfcl_loop tfcl_begin_panels(tfcl_builder *b, int64_t rows, int64_t height, tfcl_value *start);
+
+// Carries matrices of the type and shape of `like`, with rows added up to a whole panel. They start
+// as zeros, and each iteration sets a panel, which returns the new matrices.
+tfcl_carried_pair tfcl_carry_panels(tfcl_builder *b, tfcl_loop *loop, tfcl_complex like,
+                                    int64_t height);
+tfcl_complex tfcl_set_panel(tfcl_builder *b, tfcl_loop *loop, tfcl_carried_pair matrices,
+                            tfcl_value start, tfcl_complex panel);
+tfcl_complex tfcl_final_panels(tfcl_builder *b, const tfcl_loop *loop, tfcl_carried_pair matrices,
+                               int64_t rows);
+
+// A block kernel whose grid is [groups, tiles down, tiles across].
+typedef struct {
+  const char *name;
+  tfcl_builder *outer, *body;
+  tfcl_values inputs;
+  int64_t batch, group;
+} tfcl_panel_kernel;
+
+tfcl_panel_kernel tfcl_begin_panel_kernel(tfcl_builder *b, const char *name, int64_t batch,
+                                          int64_t group);
+
+// The body's value of an int32 scalar of the outer graph, or 0 for null.
+tfcl_value tfcl_load_index(tfcl_panel_kernel *k, tfcl_value x);
+
+// The first column of the current tile.
+tfcl_value tfcl_first_column(tfcl_panel_kernel *k, int64_t width);
+
+// Adds the kernel, and replaces each of `tiles` by its tensor of `rows` and `columns`. Along an
+// axis where a tile is smaller than the first, it has one element.
+void tfcl_end_panel_kernel(tfcl_panel_kernel *k, tfcl_complex *tiles, int count, int64_t rows,
+                           int64_t columns);
+
+typedef enum { TFCL_DENSE, TFCL_LOWER_BANDS, TFCL_UPPER_BANDS } tfcl_storage;
+
+// Matrices of the outer graph, or their adjoints, from a row and a column on. Those are scalars of
+// the body, or null for 0.
+typedef struct {
+  tfcl_complex matrices;
+  bool adjoint;
+  tfcl_value row, column;
+  // A triangle's bands are stored as rows, the highest first. Each element keeps its row's index.
+  tfcl_storage storage;
+} tfcl_submatrix;
+
+// Its first tile, with zeros outside the matrices.
+tfcl_complex tfcl_load_submatrix(tfcl_panel_kernel *k, tfcl_submatrix m, int64_t rows,
+                                 int64_t columns);
+
+// The products of tiles go over this many of the depth at a time.
+enum { TFCL_PRODUCT_DEPTH = 32 };
+
+// tile - lhs rhs, over `depth` rounded up to a multiple of TFCL_PRODUCT_DEPTH. Not for groups.
+tfcl_complex tfcl_subtract_product(tfcl_panel_kernel *k, tfcl_complex tile, tfcl_submatrix lhs,
+                                   tfcl_submatrix rhs, tfcl_value depth);
+
+// Replaces row `index` of a tile by `row`, and subtracts `column` times `row` from the rows below.
+tfcl_complex tfcl_eliminate_row(tfcl_builder *b, tfcl_complex tile, tfcl_value index,
+                                tfcl_complex row, tfcl_complex column);
+
+// Solves for the first `count` rows of `tile` with the lower or the upper triangle of `a`.
+tfcl_complex tfcl_solve_tile(tfcl_panel_kernel *k, tfcl_submatrix a, tfcl_complex tile,
+                             tfcl_value count, bool lower, bool unit_diagonal);
