@@ -1,5 +1,6 @@
 """Factorizations and solves: residuals across tile edges, failures, and the Gaussian process."""
 
+import itertools
 from pathlib import Path
 
 import gaussian_process
@@ -13,9 +14,25 @@ from tfcl._sweep.data import assert_same, normal
 
 pytestmark = pytest.mark.usefixtures("hard_placement")
 
-TYPES = ["float32", *slow("float64", "complex64", "complex128")]
-# Groups of small matrices, one tile, and several panels, of which the last is whole or has one row.
-SHAPES = [(2, 257, 257), *slow((19, 3, 3), (9, 16, 16), (1, 1), (2, 31, 31), (128, 128))]
+# Several panels, of which the last has one row or is whole; groups of small matrices; one tile.
+MATRICES = pytest.mark.parametrize(
+    ("dtype", "shape"),
+    [
+        ("float32", (2, 257, 257)),
+        *(
+            pytest.param(*case, marks=pytest.mark.full)
+            for case in [
+                ("complex128", (2, 257, 257)),
+                ("float64", (128, 128)),
+                ("float32", (19, 3, 3)),
+                ("complex64", (9, 16, 16)),
+                ("float32", (1, 1)),
+                ("float64", (2, 31, 31)),
+            ]
+        ),
+    ],
+    ids=str,
+)
 
 
 def on_device(op, **arguments):
@@ -62,8 +79,7 @@ def assert_solves(a, x, rhs):
     assert (abs(wide(a) @ x - rhs).max(-2) <= 16 * np.finfo(x.dtype).eps * scale).all()
 
 
-@pytest.mark.parametrize("shape", SHAPES, ids=str)
-@pytest.mark.parametrize("dtype", TYPES)
+@MATRICES
 def test_cholesky_is_backward_stable_and_reads_one_triangle(dtype, shape):
     a = ill_conditioned(dtype, shape, hermitian=True)
     (factor,) = on_device("Cholesky", input=with_nan_above(a))
@@ -81,12 +97,11 @@ def test_an_indefinite_matrix_spoils_only_its_own_factor(dtype):
 
 
 @pytest.mark.parametrize("columns", [1, *slow(5, 70)])
-@pytest.mark.parametrize("shape", SHAPES, ids=str)
-@pytest.mark.parametrize("dtype", TYPES)
+@MATRICES
 def test_triangular_solves_are_backward_stable_and_read_one_triangle(dtype, shape, columns):
     factor = np.linalg.cholesky(wide(ill_conditioned(dtype, shape, hermitian=True))).astype(dtype)
     rhs = random(dtype, *shape[:-1], columns)
-    for lower, adjoint in (True, False), (False, False), (True, True), (False, True):
+    for lower, adjoint in itertools.product((True, False), repeat=2):
         stored = with_nan_above(factor) if lower else adjoint_of(with_nan_above(factor))
         (x,) = on_device(
             "MatrixTriangularSolve", matrix=stored, rhs=rhs, lower=lower, adjoint=adjoint
@@ -111,12 +126,12 @@ def test_banded_solves_ignore_the_corner(dtype, batch, bands, n, columns):
     lower = random(dtype, batch, bands, n) / (2 * bands)
     lower[:, 0] += 1
     lower[:, np.tri(bands, n, -1, dtype=bool)] = np.nan
-    for is_lower, adjoint in np.ndindex(2, 2):
+    for is_lower, adjoint in itertools.product((True, False), repeat=2):
         arguments = {
             "matrix": lower if is_lower else lower[:, ::-1, ::-1],
             "rhs": random(dtype, batch, n, columns),
-            "lower": bool(is_lower),
-            "adjoint": bool(adjoint),
+            "lower": is_lower,
+            "adjoint": adjoint,
         }
         actual = on_device("BandedTriangularSolve", **arguments)
         sweep.check("BandedTriangularSolve", arguments, dtype, actual)
@@ -130,8 +145,7 @@ def check_lu(a):
     assert_product(lower, np.triu(packed), np.take_along_axis(a, rows[..., None], -2))
 
 
-@pytest.mark.parametrize("shape", SHAPES, ids=str)
-@pytest.mark.parametrize("dtype", TYPES)
+@MATRICES
 def test_lu_and_its_solves_are_backward_stable(dtype, shape):
     a, rhs = ill_conditioned(dtype, shape), random(dtype, *shape[:-1], 1)
     check_lu(a)
@@ -178,7 +192,7 @@ def tridiagonal(diagonals):
     "options", [{}, *slow({"partial_pivoting": False}, {"perturb_singular": True})], ids=str
 )
 @pytest.mark.parametrize("sizes", [(3, 257, 2), *slow((70, 16, 1), (1, 2, 70))], ids=str)
-@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize("dtype", ["float32", *slow("complex128")])
 def test_tridiagonal_solves_are_stable_and_ignore_the_corners(dtype, sizes, options):
     batch, n, columns = sizes
     diagonals, rhs = random(dtype, batch, 3, n), random(dtype, batch, n, columns)

@@ -12,21 +12,25 @@ typedef struct {
   tfcl_matrix_tiling tiling;
 } factorization;
 
-// Factors the first `count` rows of a tile. What lies below the diagonal reaches nothing above it.
-// A pivot that is not positive leaves a zero on the diagonal.
+// Factors the first `count` rows of a strip whose diagonal begins at column `first`. What lies below
+// the diagonal reaches nothing above it. A pivot that is not positive leaves a zero there.
+static tfcl_complex factor_strip(tfcl_builder *b, tfcl_complex strip, tfcl_value first, tfcl_value count) {
+  tfcl_elimination e = tfcl_begin_elimination(b, strip, count, 1, true);
+  tfcl_value diagonal = tfcl_add(b, first, e.first), zero = tfcl_number(b, strip.re, 0);
+  tfcl_value root = tfcl_sqrt(b, tfcl_max(b, tfcl_slice_at(b, e.strip.re, 1, diagonal, 1), zero));
+  tfcl_value is_diagonal = tfcl_eq(b, tfcl_iota(b, TFCL_I32, e.strip.re->shape, 1), diagonal);
+  tfcl_complex row = tfcl_complex_select(b, is_diagonal, tfcl_as_complex(root), TFCL_MAP_PARTS(tfcl_div, b, e.strip, root));
+  tfcl_complex column = TFCL_MAP_PARTS(tfcl_slice_at, b, row, 1, first, strip.re->shape.dims[0]);
+  column = tfcl_conj(b, TFCL_MAP_PARTS(tfcl_move_axis, b, column, 0, 1));
+  return tfcl_end_elimination(b, &e, row, column);
+}
+
 static tfcl_complex factor_tile(tfcl_builder *b, tfcl_complex tile, tfcl_value count) {
-  tfcl_value i, zero = tfcl_number(b, tile.re, 0);
-  tfcl_loop loop = tfcl_begin_tile_loop(b, count, &i);
-  tfcl_carried_pair rest = tfcl_carry_pair(b, &loop, tile);
-  tfcl_complex row = TFCL_MAP_PARTS(tfcl_slice_at, b, rest.current, 0, i, 1);
-  tfcl_value root = tfcl_sqrt(b, tfcl_max(b, tfcl_slice_at(b, row.re, 1, i, 1), zero));
-  row = tfcl_complex_select(b, tfcl_eq(b, tfcl_iota(b, TFCL_I32, row.re->shape, 1), i),
-                            tfcl_as_complex(root), TFCL_MAP_PARTS(tfcl_div, b, row, root));
-  tfcl_complex column = tfcl_conj(b, TFCL_MAP_PARTS(tfcl_move_axis, b, row, 0, 1));
-  tfcl_set_next_pair(b, &loop, rest,
-                     tfcl_eliminate_row(b, rest.current, i, row, column));
-  tfcl_end_tile_loop(b, &loop);
-  return tfcl_final_pair(&loop, rest);
+  int64_t height = tfcl_strip_height(tile.re);
+  if (tile.re->shape.dims[0] == height) return factor_strip(b, tile, tfcl_integer(b, TFCL_I32, 0), count);
+  tfcl_elimination e = tfcl_begin_elimination(b, tile, count, height, true);
+  tfcl_complex strip = factor_strip(b, e.strip, e.first, tfcl_count_from(b, e.first, count, height));
+  return tfcl_end_elimination(b, &e, strip, tfcl_adjoint(b, strip));
 }
 
 // A tile of the matrix, less the products of the first `depth` rows of `u` unless that is null.
@@ -47,8 +51,7 @@ static tfcl_complex factor_diagonal(tfcl_builder *outer, const factorization *f,
   tfcl_panel_kernel k = tfcl_begin_panel_kernel(outer, "cholesky", sizes[0], f->tiling.group);
   tfcl_builder *b = k.body;
   tfcl_value row = tfcl_load_index(&k, start);
-  tfcl_value count = tfcl_min(b, tfcl_sub(b, tfcl_run_time_size(b, sizes[1]), row),
-                              tfcl_integer(b, TFCL_I32, f->tiling.side));
+  tfcl_value count = tfcl_count_from(b, row, tfcl_run_time_size(b, sizes[1]), f->tiling.side);
   tfcl_complex tile = factor_tile(b, updated_tile(&k, f, u, row, row, start ? row : NULL), count);
   int64_t side = start ? f->tiling.side : sizes[1];
   tfcl_end_panel_kernel(&k, &tile, 1, side, side);

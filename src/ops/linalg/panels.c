@@ -1,13 +1,11 @@
 // panels.c: block kernels on tiles of matrices: their loads, products and substitution.
 #include "ops/linalg/panels.h"
 
-enum {
-  TILE_BYTES = 16 << 10,  // A GPU keeps a copy of such a tile in local memory, beside a dot's.
-  MIN_SIDE = 4,
-  GROUP = 16,
-  MIN_GROUPED_BATCH = 8,
-  SUBSTITUTED_ROWS = 16,  // More rows are cut into blocks, with dots between them.
-};
+// A GPU copies a tile and two strips to local memory, beside a dot's operands. All fit in 32 KiB.
+enum { TILE_BYTES = 16 << 10, STRIP = 8, VECTOR_STRIP = 32 };
+
+// Matrices up to SMALL_SIDE form groups, if there are enough of them.
+enum { MIN_SIDE = 4, SMALL_SIDE = 16, GROUP = 16, MIN_GROUPED_BATCH = 8 };
 
 bool tfcl_require_square(tfcl_builder *b, tfcl_value a) {
   int64_t rank = a->shape.rank;
@@ -38,8 +36,8 @@ static tfcl_complex zeros_like(tfcl_builder *b, tfcl_complex like, tfcl_shape sh
 
 tfcl_matrix_tiling tfcl_tile_matrices(tfcl_complex a) {
   int64_t side = tfcl_power_of_two_from(a.re->shape.dims[2]), bytes = tfcl_element_bytes(a);
-  if (side > SUBSTITUTED_ROWS || a.re->shape.dims[0] < MIN_GROUPED_BATCH)
-    return (tfcl_matrix_tiling){tfcl_clamp(side, SUBSTITUTED_ROWS, bytes > 4 ? 32 : 64), 1};
+  if (side > SMALL_SIDE || a.re->shape.dims[0] < MIN_GROUPED_BATCH)
+    return (tfcl_matrix_tiling){tfcl_clamp(side, SMALL_SIDE, bytes > 4 ? 32 : 64), 1};
   side = tfcl_max_i64(side, MIN_SIDE);
   return (tfcl_matrix_tiling){side, tfcl_min_i64(GROUP, TILE_BYTES / (side * side * bytes))};
 }
@@ -63,7 +61,9 @@ tfcl_carried_pair tfcl_carry_panels(tfcl_builder *b, tfcl_loop *loop, tfcl_compl
                                     int64_t height) {
   tfcl_shape shape = like.re->shape;
   shape.dims[1] = tfcl_round_up(shape.dims[1], height);
-  return tfcl_carry_pair(b, loop, zeros_like(b, like, shape));
+  if (height < tfcl_product_step(shape.dims[2])) return tfcl_carry_pair(b, loop, zeros_like(b, like, shape));
+  tfcl_value unset = tfcl_undefined(b, like.re->dtype, shape);
+  return tfcl_carry_pair(b, loop, (tfcl_complex){unset, like.im ? unset : NULL});
 }
 
 tfcl_complex tfcl_set_panel(tfcl_builder *b, tfcl_loop *loop, tfcl_carried_pair matrices, tfcl_value start,
@@ -194,92 +194,85 @@ static tfcl_submatrix moved(tfcl_builder *b, tfcl_submatrix m, tfcl_value down, 
   return m;
 }
 
-// A dot with one column would have no vectors to work on.
+// A dot with one column would have no vectors to work on. That is a sum, in the order of memory.
 static tfcl_complex multiply(tfcl_builder *b, tfcl_complex lhs, tfcl_complex rhs) {
   if (rhs.re->shape.dims[1] > 1) return tfcl_complex_contract(b, lhs, rhs, 0, 1);
-  tfcl_complex row = TFCL_MAP_PARTS(tfcl_reshape, b, rhs, TFCL_SHAPE(1, tfcl_size(rhs.re)));
-  tfcl_complex sums = tfcl_complex_reduce(b, TFCL_ADD, tfcl_complex_mul(b, lhs, row), 2);
+  bool by_columns = tfcl_is_transposed(lhs.re);
+  tfcl_complex terms = by_columns ? tfcl_complex_mul(b, TFCL_MAP_PARTS(tfcl_move_axis, b, lhs, 0, 1), rhs)
+                                  : tfcl_complex_mul(b, lhs, TFCL_MAP_PARTS(tfcl_move_axis, b, rhs, 0, 1));
+  tfcl_complex sums = tfcl_complex_reduce(b, TFCL_ADD, terms, by_columns ? 1 : 2);
   return TFCL_MAP_PARTS(tfcl_reshape, b, sums, TFCL_SHAPE(tfcl_size(sums.re), 1));
 }
 
 tfcl_complex tfcl_subtract_product(tfcl_panel_kernel *k, tfcl_complex tile, tfcl_submatrix lhs,
                                    tfcl_submatrix rhs, tfcl_value depth) {
   tfcl_builder *b = k->body;
-  const int64_t *sizes = tile.re->shape.dims;
+  const int64_t *sizes = tile.re->shape.dims, step = tfcl_product_step(sizes[1]);
   tfcl_value i;
-  tfcl_loop loop = tfcl_begin_tile_loop(b, tfcl_count_tiles(b, depth, TFCL_PRODUCT_DEPTH), &i);
+  tfcl_loop loop = tfcl_begin_tile_loop(b, tfcl_count_tiles(b, depth, step), &i);
   tfcl_carried_pair sums = tfcl_carry_pair(b, &loop, zeros_like(b, tile, tile.re->shape));
-  tfcl_value first = tfcl_scaled(b, i, TFCL_PRODUCT_DEPTH);
-  tfcl_complex left =
-      tfcl_load_submatrix(k, moved(b, lhs, NULL, first), sizes[0], TFCL_PRODUCT_DEPTH);
-  tfcl_complex right =
-      tfcl_load_submatrix(k, moved(b, rhs, first, NULL), TFCL_PRODUCT_DEPTH, sizes[1]);
+  tfcl_value first = tfcl_scaled(b, i, (double)step);
+  tfcl_complex left = tfcl_load_submatrix(k, moved(b, lhs, NULL, first), sizes[0], step);
+  tfcl_complex right = tfcl_load_submatrix(k, moved(b, rhs, first, NULL), step, sizes[1]);
   tfcl_set_next_pair(b, &loop, sums, tfcl_complex_add(b, sums.current, multiply(b, left, right)));
   tfcl_end_tile_loop(b, &loop);
   return tfcl_complex_sub(b, tile, tfcl_final_pair(&loop, sums));
 }
 
-// Starts a loop whose `index` goes over [0, count), upwards for a lower triangle.
-static tfcl_loop begin_sweep(tfcl_builder *b, tfcl_value count, bool lower, tfcl_value *index) {
-  tfcl_loop loop = tfcl_begin_tile_loop(b, count, index);
-  if (!lower) *index = tfcl_sub(b, tfcl_plus(b, count, -1), *index);
-  return loop;
+// The tile is carried with an axis over its strips. So it shares no node with the sums of a product,
+// which would then be copied to a GPU's local memory too.
+tfcl_elimination tfcl_begin_elimination(tfcl_builder *b, tfcl_complex tile, tfcl_value count,
+                                        int64_t height, bool downwards) {
+  tfcl_elimination e = {.downwards = downwards};
+  tfcl_shape strip = tfcl_with_size(tile.re->shape, 0, height);
+  tfcl_shape strips = tfcl_with_axis(&strip, 0, tile.re->shape.dims[0] / height);
+  if (height > 1) count = tfcl_count_tiles(b, count, height);
+  e.loop = tfcl_begin_tile_loop(b, count, &e.index);
+  if (!downwards) e.index = tfcl_sub(b, tfcl_plus(b, count, -1), e.index);
+  e.first = tfcl_scaled(b, e.index, (double)height);
+  e.strips = tfcl_carry_pair(b, &e.loop, TFCL_MAP_PARTS(tfcl_reshape, b, tile, strips));
+  e.strip = TFCL_MAP_PARTS(tfcl_slice_at, b, e.strips.current, 0, e.index, 1);
+  e.strip = TFCL_MAP_PARTS(tfcl_reshape, b, e.strip, strip);
+  return e;
 }
 
-// Where a sweep stands, each row of a tile is solved already, being solved, or yet to be updated.
-static tfcl_complex advance(tfcl_builder *b, tfcl_value row, tfcl_value index, bool lower,
-                            tfcl_complex tile, tfcl_complex solved, tfcl_complex product) {
-  tfcl_value is_later = lower ? tfcl_lt(b, index, row) : tfcl_lt(b, row, index);
-  tfcl_complex others = tfcl_complex_select(b, tfcl_eq(b, row, index), solved, tile);
-  return tfcl_complex_select(b, is_later, tfcl_complex_sub(b, tile, product), others);
+tfcl_complex tfcl_end_elimination(tfcl_builder *b, tfcl_elimination *e, tfcl_complex strip,
+                                  tfcl_complex coefficients) {
+  tfcl_complex old = e->strips.current;
+  tfcl_shape strips = old.re->shape, tile = tfcl_collapse(&strips, 0, 2);
+  tfcl_complex product = strips.dims[1] > 1 ? multiply(b, coefficients, strip) : tfcl_complex_mul(b, coefficients, strip);
+  product = TFCL_MAP_PARTS(tfcl_reshape, b, product, strips);
+  tfcl_value number = tfcl_iota(b, TFCL_I32, strips, 0);
+  tfcl_value is_later = e->downwards ? tfcl_lt(b, e->index, number) : tfcl_lt(b, number, e->index);
+  tfcl_complex others = tfcl_complex_select(b, tfcl_eq(b, number, e->index), strip, old);
+  tfcl_set_next_pair(b, &e->loop, e->strips, tfcl_complex_select(b, is_later, tfcl_complex_sub(b, old, product), others));
+  tfcl_end_tile_loop(b, &e->loop);
+  tfcl_complex final = tfcl_final_pair(&e->loop, e->strips);
+  return TFCL_MAP_PARTS(tfcl_reshape, b, final, tile);
 }
 
-tfcl_complex tfcl_eliminate_row(tfcl_builder *b, tfcl_complex tile, tfcl_value index,
-                                tfcl_complex row, tfcl_complex column) {
-  tfcl_value rows = tfcl_iota(b, TFCL_I32, tile.re->shape, 0);
-  return advance(b, rows, index, true, tile, row, tfcl_complex_mul(b, column, row));
+int64_t tfcl_strip_height(tfcl_value tile) {
+  const int64_t *sizes = tile->shape.dims;
+  return sizes[0] <= SMALL_SIDE ? sizes[0] : sizes[1] == 1 ? VECTOR_STRIP : STRIP;
 }
 
-static tfcl_complex substitute_rows(tfcl_panel_kernel *k, tfcl_submatrix a, tfcl_complex tile,
-                                    tfcl_value count, bool lower, bool unit_diagonal) {
+static tfcl_complex solve_by_rows(tfcl_panel_kernel *k, tfcl_submatrix a, tfcl_complex tile,
+                                  tfcl_value count, bool lower, bool unit_diagonal) {
   tfcl_builder *b = k->body;
-  tfcl_shape shape = tile.re->shape;
-  tfcl_complex triangle = tfcl_load_submatrix(k, a, shape.dims[0], shape.dims[0]);
-  tfcl_value i;
-  tfcl_loop loop = begin_sweep(b, count, lower, &i);
-  tfcl_carried_pair rest = tfcl_carry_pair(b, &loop, tile);
-  tfcl_complex column = TFCL_MAP_PARTS(tfcl_slice_at, b, triangle, 1, i, 1);
-  tfcl_complex x = TFCL_MAP_PARTS(tfcl_slice_at, b, rest.current, 0, i, 1);
-  if (!unit_diagonal) x = tfcl_complex_div(b, x, TFCL_MAP_PARTS(tfcl_slice_at, b, column, 0, i, 1));
-  tfcl_set_next_pair(b, &loop, rest,
-                     advance(b, tfcl_iota(b, TFCL_I32, shape, 0), i, lower, rest.current, x,
-                             tfcl_complex_mul(b, column, x)));
-  tfcl_end_tile_loop(b, &loop);
-  return tfcl_final_pair(&loop, rest);
+  int64_t rows = tile.re->shape.dims[0];
+  tfcl_complex triangle = tfcl_load_submatrix(k, a, rows, rows);
+  tfcl_elimination e = tfcl_begin_elimination(b, tile, count, 1, lower);
+  tfcl_complex column = TFCL_MAP_PARTS(tfcl_slice_at, b, triangle, 1, e.first, 1);
+  tfcl_complex pivot = TFCL_MAP_PARTS(tfcl_slice_at, b, column, 0, e.first, 1);
+  return tfcl_end_elimination(b, &e, unit_diagonal ? e.strip : tfcl_complex_div(b, e.strip, pivot), column);
 }
 
 tfcl_complex tfcl_solve_tile(tfcl_panel_kernel *k, tfcl_submatrix a, tfcl_complex tile,
                              tfcl_value count, bool lower, bool unit_diagonal) {
   tfcl_builder *b = k->body;
-  tfcl_shape shape = tile.re->shape;
-  if (shape.dims[0] <= SUBSTITUTED_ROWS)
-    return substitute_rows(k, a, tile, count, lower, unit_diagonal);
-  tfcl_value i, height = integer(b, SUBSTITUTED_ROWS);
-  tfcl_loop loop = begin_sweep(b, tfcl_count_tiles(b, count, SUBSTITUTED_ROWS), lower, &i);
-  tfcl_carried_pair rest = tfcl_carry_pair(b, &loop, tile);
-  tfcl_value first = tfcl_mul(b, i, height);
-  tfcl_complex x = TFCL_MAP_PARTS(tfcl_slice_at, b, rest.current, 0, first, SUBSTITUTED_ROWS);
-  x = substitute_rows(k, moved(b, a, first, first), x,
-                      tfcl_min(b, tfcl_sub(b, count, first), height), lower, unit_diagonal);
-  tfcl_complex columns =
-      tfcl_load_submatrix(k, moved(b, a, NULL, first), shape.dims[0], SUBSTITUTED_ROWS);
-  tfcl_shape blocks = tfcl_with_axis(&x.re->shape, 0, shape.dims[0] / SUBSTITUTED_ROWS);
-  tfcl_complex repeated = TFCL_MAP_PARTS(tfcl_broadcast, b, x, blocks);
-  tfcl_value block = tfcl_reshape(b, tfcl_iota(b, TFCL_I32, blocks, 0), shape);
-  tfcl_set_next_pair(b, &loop, rest,
-                     advance(b, block, i, lower, rest.current,
-                             TFCL_MAP_PARTS(tfcl_reshape, b, repeated, shape),
-                             multiply(b, columns, x)));
-  tfcl_end_tile_loop(b, &loop);
-  return tfcl_final_pair(&loop, rest);
+  int64_t rows = tile.re->shape.dims[0], height = tfcl_strip_height(tile.re);
+  if (rows == height) return solve_by_rows(k, a, tile, count, lower, unit_diagonal);
+  tfcl_elimination e = tfcl_begin_elimination(b, tile, count, height, lower);
+  tfcl_complex x = solve_by_rows(k, moved(b, a, e.first, e.first), e.strip, tfcl_count_from(b, e.first, count, height), lower, unit_diagonal);
+  return tfcl_end_elimination(b, &e, x, tfcl_load_submatrix(k, moved(b, a, NULL, e.first), rows, height));
 }

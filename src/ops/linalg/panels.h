@@ -35,17 +35,29 @@ tfcl_matrix_tiling tfcl_tile_matrices(tfcl_complex a);
 // The diagonals, as [batch, rows].
 tfcl_value tfcl_main_diagonal(tfcl_builder *b, tfcl_value matrices);
 
+// How many of the `size` int32 indices from `start` on are below `end`.
+static inline tfcl_value tfcl_count_from(tfcl_builder *b, tfcl_value start, tfcl_value end,
+                                         int64_t size) {
+  return tfcl_min(b, tfcl_sub(b, end, start), tfcl_integer(b, TFCL_I32, size));
+}
+
 // Starts a loop over the panels of `rows`, and sets the int32 `start` of the current one.
 tfcl_loop tfcl_begin_panels(tfcl_builder *b, int64_t rows, int64_t height, tfcl_value *start);
 
-// Carries matrices of the type and shape of `like`, with rows added up to a whole panel. They start
-// as zeros, and each iteration sets a panel, which returns the new matrices.
+// Carries matrices of the type and shape of `like`, with rows added up to a whole panel. Each
+// iteration sets a panel, which gives the new matrices. Rows that are not set yet are zero if the
+// panels are so low that tfcl_subtract_product() would read them.
 tfcl_carried_pair tfcl_carry_panels(tfcl_builder *b, tfcl_loop *loop, tfcl_complex like,
                                     int64_t height);
 tfcl_complex tfcl_set_panel(tfcl_builder *b, tfcl_loop *loop, tfcl_carried_pair matrices,
                             tfcl_value start, tfcl_complex panel);
 tfcl_complex tfcl_final_panels(tfcl_builder *b, const tfcl_loop *loop, tfcl_carried_pair matrices,
                                int64_t rows);
+
+// The most columns that a tile of a panel has.
+static inline int64_t tfcl_panel_width(tfcl_complex a) {
+  return tfcl_element_bytes(a) > 8 ? 32 : 64;
+}
 
 // A block kernel whose grid is [groups, tiles down, tiles across].
 typedef struct {
@@ -85,16 +97,33 @@ typedef struct {
 tfcl_complex tfcl_load_submatrix(tfcl_panel_kernel *k, tfcl_submatrix m, int64_t rows,
                                  int64_t columns);
 
-// The products of tiles go over this many of the depth at a time.
-enum { TFCL_PRODUCT_DEPTH = 32 };
+// How much of a product's depth is taken at a time, for a tile with so many columns.
+static inline int64_t tfcl_product_step(int64_t columns) { return columns == 1 ? 64 : 32; }
 
-// tile - lhs rhs, over `depth` rounded up to a multiple of TFCL_PRODUCT_DEPTH. Not for groups.
+// tile - lhs rhs, over `depth` rounded up to a multiple of that step. Not for groups.
 tfcl_complex tfcl_subtract_product(tfcl_panel_kernel *k, tfcl_complex tile, tfcl_submatrix lhs,
                                    tfcl_submatrix rhs, tfcl_value depth);
 
-// Replaces row `index` of a tile by `row`, and subtracts `column` times `row` from the rows below.
-tfcl_complex tfcl_eliminate_row(tfcl_builder *b, tfcl_complex tile, tfcl_value index,
-                                tfcl_complex row, tfcl_complex column);
+// A loop that eliminates the first `count` rows of a tile, a strip of rows at a time.
+typedef struct {
+  tfcl_complex strip;  // The current one.
+  tfcl_value first;    // Its first row.
+  tfcl_loop loop;
+  tfcl_carried_pair strips;
+  tfcl_value index;
+  bool downwards;
+} tfcl_elimination;
+
+tfcl_elimination tfcl_begin_elimination(tfcl_builder *b, tfcl_complex tile, tfcl_value count,
+                                        int64_t height, bool downwards);
+
+// Each iteration replaces its strip by `strip`, and subtracts `coefficients` times that from the
+// rows that are yet to come. Returns the final tile.
+tfcl_complex tfcl_end_elimination(tfcl_builder *b, tfcl_elimination *e, tfcl_complex strip,
+                                  tfcl_complex coefficients);
+
+// The height of strips with which dots do most of the work. Each is then eliminated row by row.
+int64_t tfcl_strip_height(tfcl_value tile);
 
 // Solves for the first `count` rows of `tile` with the lower or the upper triangle of `a`.
 tfcl_complex tfcl_solve_tile(tfcl_panel_kernel *k, tfcl_submatrix a, tfcl_complex tile,

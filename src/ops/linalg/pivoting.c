@@ -59,6 +59,18 @@ static tfcl_value find_pivot(tfcl_builder *b, tfcl_complex column, tfcl_value po
   return tfcl_reduce_keep(b, TFCL_MIN, tfcl_where_else(b, is_largest, positions, INT32_MAX), 2);
 }
 
+// Divides `column`, which is number `i`, by its entry of the pivot's `row`, and subtracts their
+// product from the later columns. Only the rows that have not been pivots change.
+static tfcl_complex eliminate_column(tfcl_builder *b, tfcl_complex columns, tfcl_value i, tfcl_complex column, tfcl_complex row, tfcl_value is_free) {
+  tfcl_complex pivot = TFCL_MAP_PARTS(tfcl_slice_at, b, row, 0, i, 1);
+  tfcl_value is_zero = tfcl_complex_eq(b, pivot, tfcl_complex_number(b, pivot, 0));
+  pivot = tfcl_complex_select(b, is_zero, tfcl_complex_number(b, pivot, 1), pivot);
+  column = tfcl_complex_div(b, column, pivot);
+  tfcl_value number = tfcl_iota(b, TFCL_I32, columns.re->shape, 0);
+  tfcl_complex later = tfcl_complex_sub(b, columns, tfcl_complex_mul(b, row, column));
+  return tfcl_complex_select(b, tfcl_and(b, is_free, tfcl_le(b, i, number)), tfcl_complex_select(b, tfcl_eq(b, number, i), column, later), columns);
+}
+
 // Eliminates with the first `count` columns of a panel that begins at column `start`.
 static void eliminate(tfcl_builder *b, panel *p, tfcl_value start, tfcl_value count,
                       bool is_indexed) {
@@ -79,21 +91,11 @@ static void eliminate(tfcl_builder *b, panel *p, tfcl_value start, tfcl_value co
   loop.carried.at[pivots].next = tfcl_select(b, is_current, index, loop.carried.at[pivots].current);
 
   tfcl_complex row = TFCL_MAP_PARTS(line_of, b, columns.current, 1, index, is_indexed);
-  tfcl_complex pivot = TFCL_MAP_PARTS(tfcl_slice_at, b, row, 0, i, 1);
-  tfcl_value is_zero = tfcl_complex_eq(b, pivot, tfcl_complex_number(b, pivot, 0));
-  pivot = tfcl_complex_select(b, is_zero, tfcl_complex_number(b, pivot, 1), pivot);
-  tfcl_complex next =
-      tfcl_eliminate_row(b, columns.current, i, tfcl_complex_div(b, column, pivot), row);
-  tfcl_set_next_pair(b, &loop, columns,
-                     tfcl_complex_select(b, tfcl_lt(b, target, positions), next, columns.current));
+  tfcl_value is_free = tfcl_lt(b, target, positions);
+  tfcl_set_next_pair(b, &loop, columns, eliminate_column(b, columns.current, i, column, row, is_free));
   tfcl_end_tile_loop(b, &loop);
   *p = (panel){tfcl_final_pair(&loop, columns), loop.carried.at[moves].final,
                loop.carried.at[pivots].final};
-}
-
-static tfcl_value columns_from(tfcl_builder *b, const factorization *f, tfcl_value n,
-                               tfcl_value start) {
-  return tfcl_min(b, tfcl_sub(b, n, start), tfcl_integer(b, TFCL_I32, f->height));
 }
 
 // Factors a panel in one block kernel. `start` and `moves` are null if it is the only one. The result
@@ -108,7 +110,7 @@ static panel factor_in_tile(tfcl_builder *outer, const factorization *f, tfcl_su
                   : tfcl_zeros(b, TFCL_I32, tfcl_with_size(p.columns.re->shape, 0, 1));
   p.pivots = tfcl_zeros(b, TFCL_I32, tfcl_with_size(p.columns.re->shape, 1, 1));
   tfcl_value first = tfcl_load_index(&k, start);
-  eliminate(b, &p, first, columns_from(b, f, tfcl_run_time_size(b, sizes[1]), first),
+  eliminate(b, &p, first, tfcl_count_from(b, first, tfcl_run_time_size(b, sizes[1]), f->height),
             tfcl_size(p.columns.re) * tfcl_element_bytes(f->a) <= INDEXED_BYTES);
   tfcl_complex tiles[] = {p.columns, {p.pivots}, {p.moves}};
   tfcl_end_panel_kernel(&k, tiles, moves ? 3 : 2, start ? f->height : sizes[1], sizes[1]);
@@ -121,18 +123,16 @@ static panel factor_in_memory(tfcl_builder *b, const factorization *f, tfcl_comp
   const int64_t *sizes = f->a.re->shape.dims;
   panel p = {TFCL_MAP_PARTS(tfcl_move_axis, b, columns, 0, 2), tfcl_move_axis(b, moves, 0, 2),
              tfcl_zeros(b, TFCL_I32, TFCL_SHAPE(f->height, 1, sizes[0]))};
-  eliminate(b, &p, start, columns_from(b, f, tfcl_integer(b, TFCL_I32, sizes[1]), start), true);
+  eliminate(b, &p, start, tfcl_count_from(b, start, tfcl_integer(b, TFCL_I32, sizes[1]), f->height), true);
   if (b->error) return p;
   return (panel){TFCL_MAP_PARTS(tfcl_move_axis, b, p.columns, 2, 0),
                  tfcl_move_axis(b, p.moves, 2, 0), tfcl_move_axis(b, p.pivots, 2, 0)};
 }
 
-static int64_t tile_width(const factorization *f) { return tfcl_element_bytes(f->a) > 8 ? 32 : 64; }
-
 // The rows of a^H - U^H L^H from `start` on.
 static tfcl_complex updated_columns(tfcl_builder *outer, const factorization *f,
                                     tfcl_complex l_adjoint, tfcl_complex u, tfcl_value start) {
-  const int64_t *sizes = f->a.re->shape.dims, width = tile_width(f);
+  const int64_t *sizes = f->a.re->shape.dims, width = tfcl_panel_width(f->a);
   tfcl_panel_kernel k = tfcl_begin_panel_kernel(outer, "lu_columns", sizes[0], 1);
   tfcl_value row = tfcl_load_index(&k, start), column = tfcl_first_column(&k, width);
   tfcl_complex tile =
@@ -144,10 +144,10 @@ static tfcl_complex updated_columns(tfcl_builder *outer, const factorization *f,
 }
 
 // The rows of U from `start` on, to the right of their diagonal block. `a` and `l` have the pivots'
-// rows of the matrix and of L. The rows of `u` from `start` on are still zero.
+// rows of the matrix and of L.
 static tfcl_complex solve_rows(tfcl_builder *outer, const factorization *f, tfcl_complex a,
                                tfcl_complex l, tfcl_complex u, tfcl_value start) {
-  const int64_t *sizes = f->a.re->shape.dims, width = tile_width(f);
+  const int64_t *sizes = f->a.re->shape.dims, width = tfcl_panel_width(f->a);
   tfcl_panel_kernel k = tfcl_begin_panel_kernel(outer, "lu_rows", sizes[0], 1);
   tfcl_builder *b = k.body;
   tfcl_value row = tfcl_load_index(&k, start), column = tfcl_first_column(&k, width);

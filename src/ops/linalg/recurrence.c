@@ -59,8 +59,7 @@ static tfcl_pairs replay(tfcl_builder *outer, tfcl_pairs checkpoints, const tfcl
   for (int i = 0; i < kept.count; i++) kept.at[i] = TFCL_MAP_PARTS(tfcl_broadcast, b, state.at[i], tile);
 
   tfcl_value first = tfcl_scaled(b, tfcl_program_id(b, 1), KEPT), round;
-  tfcl_value count = tfcl_min(b, tfcl_sub(b, tfcl_run_time_size(b, states), first),
-                              tfcl_integer(b, TFCL_I32, KEPT));
+  tfcl_value count = tfcl_count_from(b, first, tfcl_run_time_size(b, states), KEPT);
   tfcl_loop loop = tfcl_begin_tile_loop(b, tfcl_plus(b, count, -1), &round);
   const tfcl_carried_pair *carried_state = carry(b, &loop, &state);
   const tfcl_carried_pair *carried_kept = carry(b, &loop, &kept);

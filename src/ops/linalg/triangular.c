@@ -4,7 +4,7 @@
 #include "ops/linalg/solvers.h"
 
 // A single column leaves room for a taller panel, which saves launches.
-enum { VECTOR_PANEL = 256 };
+enum { SHORT_VECTOR = 64, VECTOR_PANEL = 256 };
 
 typedef struct {
   tfcl_complex a, rhs;
@@ -16,9 +16,8 @@ typedef struct {
 static void choose_tiles(linear_system *s) {
   int64_t n = s->rhs.re->shape.dims[1], columns = s->rhs.re->shape.dims[2];
   tfcl_matrix_tiling t = tfcl_tile_matrices(s->a);
-  int64_t widest = tfcl_element_bytes(s->a) > 8 ? 32 : 64;
-  s->height = columns == 1 && n > 2 * t.side ? VECTOR_PANEL : t.side;
-  s->width = columns == 1 ? 1 : t.group > 1 ? t.side : columns <= 16 ? 16 : widest;
+  s->height = columns > 1 || n <= t.side ? t.side : n <= SHORT_VECTOR ? SHORT_VECTOR : VECTOR_PANEL;
+  s->width = columns == 1 ? 1 : t.group > 1 ? t.side : columns <= 16 ? 16 : tfcl_panel_width(s->a);
   s->group = t.group;
 }
 
@@ -36,7 +35,7 @@ static tfcl_complex solve_panel(tfcl_builder *outer, const linear_system *s, tfc
       tfcl_load_submatrix(&k, (tfcl_submatrix){s->rhs, false, row, column}, s->height, s->width);
   if (start) {
     int64_t bands = s->a.re->shape.dims[1];  // A dense triangle has as many as rows.
-    tfcl_value reach = tfcl_run_time_size(b, tfcl_round_up(bands - 1, TFCL_PRODUCT_DEPTH));
+    tfcl_value reach = tfcl_run_time_size(b, tfcl_round_up(bands - 1, tfcl_product_step(s->width)));
     tfcl_value depth = tfcl_min(b, lower ? row : tfcl_sub(b, n, end), reach);
     tfcl_value first = lower ? tfcl_sub(b, row, depth) : end;
     tile = tfcl_subtract_product(&k, tile, (tfcl_submatrix){s->a, adjoint, row, first, s->storage},
