@@ -51,3 +51,13 @@ for sizes in ((1, 10000, 1), (1024, 256, 1), (1, 512, 512)):
     problem("TridiagonalMatMul", size, partial(tridiagonal_products, *sizes))
     problem("TridiagonalSolve", size, partial(tridiagonal_systems, *sizes, True))
     problem("TridiagonalSolve", f"{size}, Thomas", partial(tridiagonal_systems, *sizes, False))
+
+
+def banded_systems(batch: int, n: int, columns: int) -> dict[str, Any]:
+    bands = normal(batch, 4, n) + np.float32([[8], [0], [0], [0]])
+    return {"matrix": bands, "rhs": normal(batch, n, columns)}
+
+
+for sizes in ((1, 10000, 1), (64, 256, 16)):
+    size = "float32 {} systems of {}, {} wide".format(*sizes)
+    problem("BandedTriangularSolve", size, partial(banded_systems, *sizes))

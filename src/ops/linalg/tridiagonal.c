@@ -213,6 +213,6 @@ static tfcl_value tridiagonal_solve(tfcl_builder *b, const tfcl_args *args) {
 
 const tfcl_op_def tfcl_tridiagonal_ops[] = {
     {"TridiagonalMatMul", tridiagonal_matmul, TFCL_INEXACT},
-    {"TridiagonalSolve", tridiagonal_solve, TFCL_INEXACT},
+    {"TridiagonalSolve", tridiagonal_solve, TFCL_INEXACT, .host_types = TFCL_INEXACT},
     {0},
 };
