@@ -23,7 +23,7 @@ def systems(make: Any, shape: tuple[int, ...], columns: int, dtype: Any, **attrs
 
 
 def tridiagonal_systems(batch: int, n: int, columns: int, pivoting: bool) -> dict[str, Any]:
-    diagonals = normal(batch, 3, n) + np.float32([[0], [4], [0]])
+    diagonals = normal(batch, 3, n) + np.array([[0], [4], [0]], np.float32)
     return {"diagonals": diagonals, "rhs": normal(batch, n, columns), "partial_pivoting": pivoting}
 
 
@@ -54,7 +54,7 @@ for sizes in ((1, 10000, 1), (1024, 256, 1), (1, 512, 512)):
 
 
 def banded_systems(batch: int, n: int, columns: int) -> dict[str, Any]:
-    bands = normal(batch, 4, n) + np.float32([[8], [0], [0], [0]])
+    bands = normal(batch, 4, n) + np.array([[8], [0], [0], [0]], np.float32)
     return {"matrix": bands, "rhs": normal(batch, n, columns)}
 
 
