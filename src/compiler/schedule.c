@@ -93,10 +93,11 @@ static void schedule(tfcl_emitter *e, const tfcl_unit *unit, tfcl_value x, int p
     case TFCL_DOT: (on_cpu ? tfcl_schedule_cpu_dot : tfcl_schedule_gpu_dot)(e); break;
     case TFCL_SCATTER:
       if (on_cpu)
-        tfcl_schedule_cpu_scatter(k, x, tfcl_is_in_place(unit, x));
+        tfcl_schedule_cpu_scatter(e, x, tfcl_is_in_place(unit, x));
+      else if (part < needs_copy_kernel(unit, x))
+        tfcl_schedule_scatter_copy(k, x);
       else
-        (part < needs_copy_kernel(unit, x) ? tfcl_schedule_scatter_copy
-                                           : tfcl_schedule_gpu_scatter)(k, x);
+        tfcl_schedule_gpu_scatter(e, x);
       break;
     default:
       if (on_cpu)
@@ -106,13 +107,15 @@ static void schedule(tfcl_emitter *e, const tfcl_unit *unit, tfcl_value x, int p
   }
 }
 
-// An unfusible primitive has only operands in its nest. Most gain nothing from static shapes, and
-// without them the merges of a sort share a kernel.
+// An unfusible primitive other than a scatter has only operands in its nest. Most gain nothing from
+// static shapes, and without them the merges of a sort share a kernel.
 static tfcl_status build_nest(tfcl_arena *arena, const tfcl_unit *unit, const tfcl_fusion *fusion,
                               tfcl_value first, tfcl_nest *nest) {
   const tfcl_ints *members = &fusion->members;
-  if (!tfcl_is_unfusible(first)) {
-    if (tfcl_build_nest(arena, unit, members, TFCL_STORE_NEEDED, nest) && tfcl_fits_in_int(nest))
+  if (!tfcl_is_unfusible(first) || first->op == TFCL_SCATTER) {
+    bool countable = first->op != TFCL_SCATTER || tfcl_size(first->in[2]) <= TFCL_MAX_INDEX;
+    if (countable && tfcl_build_nest(arena, unit, members, TFCL_STORE_NEEDED, nest) &&
+        tfcl_fits_in_int(nest))
       return TFCL_OK;
     return tfcl_error(TFCL_UNIMPLEMENTED, "%s has too many axes, or over %d elements to visit",
                       label_of(unit, fusion, arena), TFCL_MAX_INDEX);

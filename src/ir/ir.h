@@ -142,7 +142,7 @@ typedef enum {
   TFCL_IS_COMPARISON = 1 << 2,
   TFCL_IS_COMBINER = 1 << 3,   // REDUCE and SCAN may combine with it.
   TFCL_IS_CUSTOM = 1 << 4,     // It refers to a user's source.
-  TFCL_IS_UNFUSIBLE = 1 << 5,  // It has a kernel to itself, which reads all operands from memory.
+  TFCL_IS_UNFUSIBLE = 1 << 5,  // It has a kernel to itself. Only a SCATTER inlines any operand.
   TFCL_IS_CONTROL = 1 << 6,    // It is part of a loop's or a call's structure.
   TFCL_IS_IN_BLOCK = 1 << 7,   // It has a meaning only in a block kernel.
 } tfcl_trait;

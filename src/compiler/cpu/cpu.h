@@ -6,6 +6,7 @@
 
 void tfcl_schedule_cpu_loops(tfcl_emitter *e);
 void tfcl_schedule_cpu_dot(tfcl_emitter *e);
+void tfcl_schedule_cpu_scatter(tfcl_emitter *e, tfcl_value x, bool in_place);
 
 // Returns why the block kernel does not fit the device, or null.
 const char *tfcl_schedule_cpu_block(tfcl_kernel_builder *k, const tfcl_configuration *c);
@@ -14,7 +15,6 @@ const char *tfcl_schedule_cpu_block(tfcl_kernel_builder *k, const tfcl_configura
 void tfcl_schedule_winograd_conv(tfcl_kernel_builder *k, tfcl_value x);
 void tfcl_schedule_random(tfcl_kernel_builder *k, tfcl_value x);
 void tfcl_schedule_cpu_scan(tfcl_kernel_builder *k, tfcl_value x);
-void tfcl_schedule_cpu_scatter(tfcl_kernel_builder *k, tfcl_value x, bool in_place);
 void tfcl_schedule_radix_sort(tfcl_kernel_builder *k, tfcl_value x);
 
 // The longest run that a radix sort can take.

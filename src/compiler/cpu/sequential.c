@@ -1,8 +1,9 @@
 // sequential.c: scans and scatters for CPUs. Each result is combined in order by one task, so its
 // bits are those of TensorFlow's own kernels.
 #include "compiler/cpu/cpu.h"
+#include "compiler/cpu/ranges.h"
 
-enum { TASK_ELEMENTS = 32768, COLUMNS_PER_TASK = 512, MIN_SHARED_WIDTH = 8 };
+enum { TASK_ELEMENTS = 32768, COLUMNS_PER_TASK = 512, MIN_SHARED_WIDTH = 8, LISTED_UPDATES = 256 };
 
 // out[i] = op(x[i], y[i]) for i below `count`.
 static void combine_rows(tfcl_kernel_builder *k, tfcl_opcode op, tfcl_expr out, tfcl_expr x,
@@ -51,24 +52,59 @@ void tfcl_schedule_cpu_scan(tfcl_kernel_builder *k, tfcl_value x) {
   (x->shape.dims[2] == 1 ? scan_rows : scan_columns)(k, x);
 }
 
-// Each task owns a range of the result's rows, and reads every index. For short rows one task is
-// faster, since it never mispredicts whose an index is.
-void tfcl_schedule_cpu_scatter(tfcl_kernel_builder *k, tfcl_value x, bool in_place) {
+static tfcl_expr row_of(tfcl_emitter *e, tfcl_expr update) {
+  tfcl_iteration at = {.width = 1};
+  tfcl_place(e, &at, TFCL_LOOP_PARALLEL, update, 1);
+  return tfcl_evaluate(e, &at, e->nest->stores.at->index);
+}
+
+static tfcl_expr is_owned(tfcl_emitter *e, tfcl_expr update, tfcl_expr from, tfcl_expr rows) {
+  tfcl_kernel_builder *k = e->k;
+  tfcl_expr offset = OP(SUB, CONVERT(row_of(e, update), TFCL_U64), CONVERT(from, TFCL_U64));
+  return OP(LT, offset, CONVERT(rows, TFCL_U64));
+}
+
+static void apply_update(tfcl_emitter *e, tfcl_opcode op, tfcl_expr update, tfcl_expr width) {
+  tfcl_kernel_builder *k = e->k;
+  LET(row, OFFSET(OPERAND(1), MUL(CONVERT(row_of(e, update), TFCL_I32), width)));
+  tfcl_iteration at = {.width = 1};
+  tfcl_place(e, &at, TFCL_LOOP_PARALLEL, update, 1);
+  tfcl_range columns = {TFCL_LOOP_N, INT(0), width, true};
+  FOR_RUNS (e, at, columns) {
+    SWEEP (e, at, columns, k->target->vector_width) {
+      tfcl_expr term = tfcl_evaluate(e, &at, e->nest->stores.at->value);
+      tfcl_expr old = tfcl_load_lanes(k, &at, row, columns.offset);
+      tfcl_store_lanes(k, &at, row, columns.offset, tfcl_k_binary(k, op, old, term));
+    }
+  }
+}
+
+// Each task owns a range of the result's rows, and reads every index. It lists its own updates
+// without a branch, which would often be mispredicted. For short rows one task is faster.
+void tfcl_schedule_cpu_scatter(tfcl_emitter *e, tfcl_value x, bool in_place) {
+  tfcl_kernel_builder *k = e->k;
   const int64_t *dims = x->shape.dims;
   int64_t owned = tfcl_ceil_div(dims[0], dims[1] < MIN_SHARED_WIDTH ? 1 : k->target->compute_units);
-  tfcl_expr step = SIZE(owned), width = dims[1] == 1 ? INT(1) : SIZE(dims[1]), out = OPERAND(3);
+  tfcl_expr step = SIZE(owned), width = dims[1] == 1 ? INT(1) : SIZE(dims[1]);
+  tfcl_expr count = SIZE(tfcl_size(x->in[1]));
   LET(from, MUL(tfcl_k_launch(k, tfcl_ceil_div(dims[0], owned), 1), step));
   LET(rows, MIN(step, SUB(SIZE(dims[0]), from)));
   tfcl_expr old = OFFSET(OPERAND(0), MUL(from, width));
-  combine_rows(k, TFCL_REPLACE, OFFSET(out, MUL(from, width)), old, old,
+  combine_rows(k, TFCL_REPLACE, OFFSET(OPERAND(1), MUL(from, width)), old, old,
                MUL(MUL(rows, width), SIZE(!in_place)));
-  FOR (update, 0, SIZE(tfcl_size(x->in[1])), 1) {
-    LET(index, LOAD(OPERAND(1), update, 1));
-    tfcl_expr offset = OP(SUB, CONVERT(index, TFCL_U64), CONVERT(from, TFCL_U64));
-    IF (OP(LT, offset, CONVERT(rows, TFCL_U64))) {
-      LET(row, OFFSET(out, MUL(CONVERT(index, TFCL_I32), width)));
-      combine_rows(k, x->reduction.combiner, row, row, OFFSET(OPERAND(2), MUL(update, width)),
-                   width);
+  if (dims[1] == 1) {
+    FOR (update, 0, count, 1)
+      IF (is_owned(e, update, from, rows)) apply_update(e, x->reduction.combiner, update, width);
+    return;
+  }
+  tfcl_expr list = tfcl_k_private(k, TFCL_I32, LISTED_UPDATES);
+  FOR (first, 0, count, LISTED_UPDATES) {
+    VARIABLE(listed, 0);
+    FOR_UNROLLED (update, first, END(first, LISTED_UPDATES, count), 1, TFCL_SCALAR_LOOP) {
+      STORE(list, GET(listed), update);
+      SET(listed, OP(ADD, GET(listed), CONVERT(is_owned(e, update, from, rows), TFCL_I32)));
     }
+    FOR_UNROLLED (entry, 0, GET(listed), 1, TFCL_SCALAR_LOOP)
+      apply_update(e, x->reduction.combiner, MAX(LOAD(list, entry, 1), 0), width);
   }
 }

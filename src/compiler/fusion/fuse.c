@@ -17,7 +17,7 @@ typedef struct {
 // Adds to `inputs` the tensors in memory that `x` is computed from.
 static void find_inputs(fuser *f, tfcl_value x, tfcl_ints *inputs) {
   for (int k = 0; k < tfcl_operands(x); k++) {
-    bool from_memory = tfcl_is_unfusible(x) || (x->op == TFCL_UPDATE_SLICE && !k);
+    bool from_memory = tfcl_needs_memory(x, k);
     tfcl_value operand = from_memory ? tfcl_skip_reshape(x->in[k]) : x->in[k];
     if (f->node_seen[operand->id] == f->epoch) continue;
     f->node_seen[operand->id] = f->epoch;

@@ -14,6 +14,7 @@ typedef struct {
   int users;
   bool reread;  // Some user reads each element several times.
   bool packs;   // It is an operand of a packed dot, or part of the bit operations that make one.
+  bool table;   // A scatter updates it.
 } usage;
 
 // The cost of computing a node, including everything inlined into it.
@@ -21,10 +22,12 @@ typedef struct {
   int cost, tensors, nodes;
   double bytes;
   bool random;  // It makes random bits.
+  bool transposes, reads_table;
 } fusion_cost;
 
 static bool rereads(tfcl_value user, tfcl_value operand) {
   if (user->op == TFCL_DOT) return true;
+  if (user->op == TFCL_SCATTER) return operand == user->in[1];
   if (user->op == TFCL_RANDOM) return tfcl_size(user) > 4;
   if (user->op == TFCL_PAD) return tfcl_size(user) / 2 >= tfcl_size(operand);
   return (user->op == TFCL_VIEW || user->op == TFCL_GATHER) && tfcl_size(user) > tfcl_size(operand);
@@ -71,17 +74,30 @@ static usage *find_usages(tfcl_unit *unit) {
       operand->packs |=
           (x->op == TFCL_DOT ? x->reduction.packed : usages[i].packs) && is_packing(x->in[k]);
       tfcl_value source = tfcl_skip_reshape(x->in[k]);
-      bool in_memory = tfcl_is_unfusible(x) || (x->op == TFCL_CONDITIONAL && k != 1) ||
-                       (x->op == TFCL_UPDATE_SLICE && !k);
+      bool in_memory = tfcl_needs_memory(x, k) || (x->op == TFCL_CONDITIONAL && k != 1);
       if (in_memory && !tfcl_is_input(source)) unit->info[source->id].root = true;
+      usages[source->id].table |= x->op == TFCL_SCATTER && k == 0;
     }
   }
   return usages;
 }
 
-static fusion_cost cost_of(const tfcl_unit *unit, const fusion_cost *costs, tfcl_value x) {
-  fusion_cost total = {
-      .cost = tfcl_primitives[x->op].cost, .nodes = 1, .random = x->op == TFCL_RANDOM};
+static bool broadcasts_last_axis(tfcl_value x) {
+  return x->op == TFCL_VIEW && x->shape.rank && x->view.axis[x->shape.rank - 1] < 0;
+}
+
+// A gather of whole rows reads adjacent elements, as any load does.
+static int own_cost(tfcl_value x) {
+  bool rows = x->op == TFCL_GATHER && x->axis < x->shape.rank - 1 && broadcasts_last_axis(x->in[1]);
+  return rows ? 1 : tfcl_primitives[x->op].cost;
+}
+
+static fusion_cost cost_of(const tfcl_unit *unit, const usage *usages, const fusion_cost *costs,
+                           tfcl_value x) {
+  fusion_cost total = {.cost = own_cost(x),
+                       .nodes = 1,
+                       .random = x->op == TFCL_RANDOM,
+                       .transposes = tfcl_is_transposed(x) && !broadcasts_last_axis(x)};
   for (int k = 0; k < tfcl_operands(x); k++) {
     tfcl_value operand = x->in[k];
     if (k && operand == x->in[k - 1]) continue;
@@ -93,6 +109,8 @@ static fusion_cost cost_of(const tfcl_unit *unit, const fusion_cost *costs, tfcl
     total.nodes += part.nodes;
     total.bytes += part.bytes;
     total.random |= part.random;
+    total.transposes |= part.transposes;
+    total.reads_table |= part.reads_table || usages[operand->id].table;
   }
   // A slice reads only part of its operand.
   if ((x->op == TFCL_VIEW || x->op == TFCL_DYNAMIC_SLICE) && tfcl_size(x) < tfcl_size(x->in[0]))
@@ -134,19 +152,32 @@ static void separate_reads(tfcl_unit *unit, tfcl_value update) {
       unit->info[tfcl_skip_reshape(update->in[k])->id].root = true;
 }
 
+// A scatter visits its updates one after another, so it computes only those that are cheap and in
+// order. If it may work in place, it reads no scatter's table, which would then have to be copied.
+static void separate_from_scatter(tfcl_unit *unit, const fusion_cost *costs, tfcl_value scatter) {
+  for (int k = 1; k < 3; k++) {
+    tfcl_value x = tfcl_skip_reshape(scatter->in[k]);
+    fusion_cost work = costs[x->id];
+    if (work.cost > CHEAP || work.transposes ||
+        (work.reads_table && !tfcl_is_splat(scatter->in[0])))
+      unit->info[x->id].root = true;
+  }
+}
+
 void tfcl_choose_fusion_roots(tfcl_unit *unit) {
   const usage *usages = find_usages(unit);
   fusion_cost *costs = TFCL_NEW(unit->arena, fusion_cost, unit->graph.nodes.count);
   for (int i = 0; i < unit->graph.nodes.count; i++) {
     tfcl_value x = unit->graph.nodes.at[i];
     if (!unit->info[i].live) continue;
-    costs[i] = cost_of(unit, costs, x);
-    while (!tfcl_is_unfusible(x) &&
+    if (x->op == TFCL_SCATTER) separate_from_scatter(unit, costs, x);
+    costs[i] = cost_of(unit, usages, costs, x);
+    while ((!tfcl_is_unfusible(x) || x->op == TFCL_SCATTER) &&
            (costs[i].tensors > MAX_TENSORS || costs[i].nodes > MAX_NODES)) {
       tfcl_value largest = largest_operand(unit, costs, x);
       if (!largest) break;  // A custom op may have that many operands itself.
       unit->info[largest->id].root = true;
-      costs[i] = cost_of(unit, costs, x);
+      costs[i] = cost_of(unit, usages, costs, x);
     }
     if (should_materialize(x, usages[i], costs[i])) unit->info[i].root = true;
     if (x->op == TFCL_UPDATE_SLICE) separate_reads(unit, x);

@@ -11,11 +11,12 @@ void tfcl_schedule_gpu_dot(tfcl_emitter *e);
 // Returns why the block kernel does not fit the device, or null.
 const char *tfcl_schedule_gpu_block(tfcl_kernel_builder *k, const tfcl_configuration *c);
 
-// These primitives fuse with nothing. Their operands, and then their result, are those of `k`. A
-// scatter updates a result that already holds its first operand, which the copy kernel ensures.
-void tfcl_schedule_gpu_scan(tfcl_kernel_builder *k, tfcl_value x);
-void tfcl_schedule_gpu_scatter(tfcl_kernel_builder *k, tfcl_value x);
+// A scatter updates a result that already holds its table, which the copy kernel ensures.
+void tfcl_schedule_gpu_scatter(tfcl_emitter *e, tfcl_value x);
 void tfcl_schedule_scatter_copy(tfcl_kernel_builder *k, tfcl_value x);
+
+// These primitives fuse with nothing. Their operands, and then their result, are those of `k`.
+void tfcl_schedule_gpu_scan(tfcl_kernel_builder *k, tfcl_value x);
 void tfcl_schedule_bitonic_sort(tfcl_kernel_builder *k, tfcl_value x);
 
 // Whether a scatter adds with atomics, and so needs no order among its indices.

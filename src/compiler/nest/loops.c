@@ -95,6 +95,9 @@ bool tfcl_choose_loops(tfcl_nest *nest, const tfcl_unit *unit, const tfcl_ints *
     for (int d = 0; d < x->in[0]->shape.rank; d++)
       add_loop(nest, tfcl_has_bit(x->reduction.axes, d) ? TFCL_LOOP_REDUCE : TFCL_LOOP_PARALLEL,
                x->in[0]->shape.dims[d]);
+  } else if (x->op == TFCL_SCATTER) {
+    add_loop(nest, TFCL_LOOP_PARALLEL, tfcl_size(x->in[1]));
+    if (x->shape.dims[1] > 1) add_loop(nest, TFCL_LOOP_N, x->shape.dims[1]);
   } else {
     add_loops(nest, TFCL_LOOP_PARALLEL, tfcl_computed_part(x), 0, x->shape.rank);
   }

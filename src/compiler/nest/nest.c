@@ -306,7 +306,20 @@ static void add_part(walk *w, tfcl_value x, bool stored, int64_t run, int64_t pa
   TFCL_PUSH(nest->arena, nest->stores, (tfcl_store){operand, at.flat, value, per_result});
 }
 
+static void add_scatter(walk *w, tfcl_value x) {
+  tfcl_nest *nest = w->nest;
+  TFCL_PUSH(nest->arena, nest->operands, (int)tfcl_skip_reshape(x->in[0])->id);
+  int operand = TFCL_PUSH(nest->arena, nest->operands, (int)x->id);
+  int row = element(w, x->in[1], position_over(w, 1 << TFCL_LOOP_PARALLEL));
+  int value = element(w, x->in[2], position_over(w, 1 << TFCL_LOOP_PARALLEL | 1 << TFCL_LOOP_N));
+  TFCL_PUSH(nest->arena, nest->stores, (tfcl_store){operand, row, value, true});
+}
+
 static void add_member(walk *w, tfcl_value x, bool stored) {
+  if (x->op == TFCL_SCATTER) {
+    add_scatter(w, x);
+    return;
+  }
   int64_t size = tfcl_size(tfcl_computed_part(x));
   int64_t parts = w->nest->reduction ? 1 : size / tfcl_size(tfcl_computed_part(w->leader));
   for (int64_t part = 0; part < parts; part++)

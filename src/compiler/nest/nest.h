@@ -10,6 +10,7 @@
 //   - an elementwise value with one element per result of the reductions or the dot (an epilogue);
 //   - without reductions, an elementwise value with a few elements per iteration, one from each of
 //     its equal parts along an axis, such as a concatenation of earlier members.
+// A scatter is alone in its nest, which has an iteration for each element of its updates.
 #pragma once
 
 #include "compiler/nest/unit.h"
@@ -23,9 +24,9 @@ enum {
 typedef enum {
   TFCL_LOOP_SPLIT,     // The splits of a split reduction.
   TFCL_LOOP_BATCH,     // A dot's batch.
-  TFCL_LOOP_PARALLEL,  // Elements, results of a reduction, or a dot's M.
+  TFCL_LOOP_PARALLEL,  // Elements, results of a reduction, a dot's M, or a scatter's updates.
   TFCL_LOOP_REDUCE,    // The reduced axes, or a dot's K.
-  TFCL_LOOP_N,         // A dot's N.
+  TFCL_LOOP_N,         // A dot's N, or a scatter's columns.
   TFCL_LOOP_KIND_COUNT,
   TFCL_LOOP_MERGED,  // No longer a loop: merged into the next one of its kind.
 } tfcl_loop_kind;
@@ -76,8 +77,8 @@ typedef struct {
 } tfcl_instr;
 
 typedef struct {
-  int operand, index, value;
-  bool per_result;  // Stored once per reduction result, and not in every iteration.
+  int operand, index, value;  // A scatter's `index` is the int64 row, which may be out of range.
+  bool per_result;            // Stored once per reduction result, and not in every iteration.
 } tfcl_store;
 
 typedef struct {
@@ -106,7 +107,8 @@ static inline bool tfcl_is_in_memory(const tfcl_unit *unit, tfcl_value x) {
 
 typedef enum { TFCL_STORE_ALL, TFCL_STORE_NEEDED } tfcl_store_mode;
 
-// Returns false if the members do not form a nest, or need more than TFCL_MAX_OPERANDS.
+// Returns false if the members do not form a nest, or need more than TFCL_MAX_OPERANDS. A scatter's
+// first operands are its table and its result.
 bool tfcl_build_nest(tfcl_arena *arena, const tfcl_unit *unit, const tfcl_ints *members,
                      tfcl_store_mode mode, tfcl_nest *nest);
 

@@ -71,6 +71,11 @@ static inline bool tfcl_is_unfusible(tfcl_value x) {
   return tfcl_has(x->op, TFCL_IS_UNFUSIBLE) || (x->op == TFCL_RANDOM && !x->random.inlined);
 }
 
+// Whether operand `k` of `x` cannot be inlined.
+static inline bool tfcl_needs_memory(tfcl_value x, int k) {
+  return x->op == TFCL_SCATTER || x->op == TFCL_UPDATE_SLICE ? k == 0 : tfcl_is_unfusible(x);
+}
+
 static inline tfcl_value tfcl_skip_reshape(tfcl_value x) {
   return x->op == TFCL_RESHAPE ? x->in[0] : x;
 }
