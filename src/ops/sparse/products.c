@@ -1,6 +1,49 @@
-// products.c: a family of ops.
-#include "ops/lib/formula.h"
+// products.c: the product of a sparse matrix and a dense one. Each entry scales a row of the dense
+// matrix and adds it to a row of the result: one scatter, which computes its own updates.
+#include "ops/sparse/entries.h"
+
+static tfcl_value sum_rows(tfcl_builder *b, tfcl_value terms, tfcl_value rows, tfcl_shape shape) {
+  return tfcl_put(b, TFCL_ADD, tfcl_zeros(b, terms->dtype, shape), rows, terms);
+}
+
+static void assert_coordinate(tfcl_builder *b, tfcl_value x, int64_t size, const char *name,
+                              int axis) {
+  tfcl_assert(b, tfcl_in_range(b, x, size), x, TFCL_INVALID_ARGUMENT,
+              "%s ({}) from index[:,%d] out of bounds (>=%" PRId64 ")", name, axis, size);
+}
+
+static tfcl_value sparse_dense_matmul(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value indices = args->in[0];
+  tfcl_complex values = tfcl_complex_input(args, 1), dense = tfcl_complex_input(args, 3);
+  int adjoint = (int)tfcl_int_attr(args, "adjoint_a");
+  tfcl_require(b, dense.re->shape.rank == 2, "b is not a matrix");
+  const int64_t *sizes = tfcl_const_list(b, args->in[2], 2, "a_shape");
+  if (!tfcl_require_sparse(b, indices, values.re, args->in[2])) return dense.re;
+  if (adjoint) values = tfcl_conj(b, values);
+  if (tfcl_int_attr(args, "adjoint_b")) {  // Stored, since its rows are read many times.
+    tfcl_complex transposed = tfcl_adjoint(b, dense);
+    dense = TFCL_MAP_PARTS(tfcl_barrier, b, transposed, 1);
+  }
+  int64_t inner = dense.re->shape.dims[0];
+  tfcl_shape shape = TFCL_SHAPE(sizes[adjoint], dense.re->shape.dims[1]);
+  tfcl_require(b, shape.dims[0] >= 0, "a_shape must not be negative");
+  tfcl_require(b, sizes[!adjoint] == inner,
+               "the inner dimension does not match: %" PRId64 " vs. %" PRId64, sizes[!adjoint],
+               inner);
+  if (b->error) return dense.re;
+
+  tfcl_value rows = tfcl_column(b, indices, adjoint), columns = tfcl_column(b, indices, !adjoint);
+  if (tfcl_elements(&shape) && inner) {
+    assert_coordinate(b, columns, inner, "k", !adjoint);
+    assert_coordinate(b, rows, shape.dims[0], "m", adjoint);
+  }
+  values = TFCL_MAP_PARTS(tfcl_reshape, b, values, TFCL_SHAPE(tfcl_size(rows), 1));
+  tfcl_complex terms = tfcl_complex_mul(b, values, TFCL_MAP_PARTS(tfcl_rows_at, b, dense, columns));
+  return tfcl_complex_output(args, 0, TFCL_MAP_PARTS(sum_rows, b, terms, rows, shape));
+}
 
 const tfcl_op_def tfcl_sparse_product_ops[] = {
+    {"SparseTensorDenseMatMul", sparse_dense_matmul, TFCL_INEXACT | 1 << TFCL_I32,
+     .const_args = TFCL_ARG(2)},
     {0},
 };
