@@ -6,10 +6,16 @@ static tfcl_value sum_rows(tfcl_builder *b, tfcl_value terms, tfcl_value rows, t
   return tfcl_put(b, TFCL_ADD, tfcl_zeros(b, terms->dtype, shape), rows, terms);
 }
 
-static void assert_coordinate(tfcl_builder *b, tfcl_value x, int64_t size, const char *name,
-                              int axis) {
-  tfcl_assert(b, tfcl_in_range(b, x, size), x, TFCL_INVALID_ARGUMENT,
-              "%s ({}) from index[:,%d] out of bounds (>=%" PRId64 ")", name, axis, size);
+// Both columns are checked as one vector, whose elements are adjacent.
+static void assert_in_bounds(tfcl_builder *b, tfcl_value indices, const int64_t *sizes) {
+  tfcl_value x = tfcl_convert(b, tfcl_flatten(b, indices), TFCL_I64);
+  tfcl_value axis = tfcl_and(b, tfcl_iota(b, TFCL_I32, x->shape, 0), tfcl_integer(b, TFCL_I32, 1));
+  tfcl_value size =
+      tfcl_select(b, tfcl_convert(b, axis, TFCL_BOOL), tfcl_integer(b, TFCL_U64, sizes[1]),
+                  tfcl_integer(b, TFCL_U64, sizes[0]));
+  tfcl_assert(b, tfcl_lt(b, tfcl_bitcast(b, x, TFCL_U64), size), x, TFCL_INVALID_ARGUMENT,
+              "a_indices has {}, which is out of bounds of [%" PRId64 ",%" PRId64 "]", sizes[0],
+              sizes[1]);
 }
 
 static tfcl_value sparse_dense_matmul(tfcl_builder *b, const tfcl_args *args) {
@@ -33,10 +39,7 @@ static tfcl_value sparse_dense_matmul(tfcl_builder *b, const tfcl_args *args) {
   if (b->error) return dense.re;
 
   tfcl_value rows = tfcl_column(b, indices, adjoint), columns = tfcl_column(b, indices, !adjoint);
-  if (tfcl_elements(&shape) && inner) {
-    assert_coordinate(b, columns, inner, "k", !adjoint);
-    assert_coordinate(b, rows, shape.dims[0], "m", adjoint);
-  }
+  if (shape.dims[0] && shape.dims[1] && inner) assert_in_bounds(b, indices, sizes);
   values = TFCL_MAP_PARTS(tfcl_reshape, b, values, TFCL_SHAPE(tfcl_size(rows), 1));
   tfcl_complex terms = tfcl_complex_mul(b, values, TFCL_MAP_PARTS(tfcl_rows_at, b, dense, columns));
   return tfcl_complex_output(args, 0, TFCL_MAP_PARTS(sum_rows, b, terms, rows, shape));
