@@ -39,6 +39,32 @@ static void scatters_combine_duplicates_in_order(void **state) {
   check(t);
 }
 
+// Each width has another remainder after its vectors.
+static void a_scatter_computes_its_own_updates(void **state) {
+  test *t = *state;
+  static const int64_t widths[] = {1, 12, 23};
+  for (size_t i = 0; i < TFCL_COUNT(widths); i++) {
+    tfcl_shape shape = TFCL_SHAPE(300, widths[i]);
+    tfcl_value from = input(t, TFCL_I32, TFCL_SHAPE(300), 0, 6);
+    tfcl_value rows =
+        tfcl_gather(t->b, F32(t, 7, widths[i]), tfcl_broadcast_along(t->b, from, shape, 0), 0);
+    want(t, tfcl_scatter(t->b, TFCL_ADD, F32(t, 9, widths[i]),
+                         input(t, TFCL_I32, TFCL_SHAPE(300), -1, 9),
+                         tfcl_mul(t->b, rows, F32(t, 300, 1)), TFCL_ANY_DUPLICATES));
+  }
+  assert_int_equal(kernels_in(&make(t)->plan), tfcl_on_cpu(&t->device->target) ? 3 : 6);
+  check(t);
+}
+
+static void a_scatter_of_its_own_rows_reads_their_old_values(void **state) {
+  test *t = *state;
+  tfcl_value table = tfcl_unary(t->b, TFCL_EXP, F32(t, 9, 12));
+  tfcl_value rows = tfcl_gather(t->b, table, input(t, TFCL_I32, TFCL_SHAPE(30, 12), 0, 8), 0);
+  want(t, tfcl_scatter(t->b, TFCL_ADD, table, input(t, TFCL_I64, TFCL_SHAPE(30), 0, 8), rows,
+                       TFCL_ANY_DUPLICATES));
+  check(t);
+}
+
 static void large_scatters_are_right_with_few_rows_or_many(void **state) {
   test *t = *state;
   want_scatter(t, TFCL_SUB, TFCL_I32, 3, 1100, 4);
@@ -110,6 +136,8 @@ int main(void) {
       DYNAMIC(scans_run_along_any_axis),
       LITERAL(a_long_scan_uses_the_whole_gpu),
       LITERAL(scatters_combine_duplicates_in_order),
+      BOTH(a_scatter_computes_its_own_updates),
+      LITERAL(a_scatter_of_its_own_rows_reads_their_old_values),
       DYNAMIC(large_scatters_are_right_with_few_rows_or_many),
       DYNAMIC(sorts_are_stable_at_any_length),
       DYNAMIC(keys_of_64_bits_are_sorted_by_both_words),

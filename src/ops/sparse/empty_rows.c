@@ -101,10 +101,10 @@ static tfcl_value fill_empty_rows_grad(tfcl_builder *b, const tfcl_args *args) {
 
 const tfcl_op_def tfcl_empty_row_ops[] = {
     {"SparseFillEmptyRows", fill_empty_rows, TFCL_MOVABLE, SPARSE, TFCL_ARG(2),
-     .shape_fn = survey_rows},
+     .shape_fn = survey_rows, .host_types = TFCL_MOVABLE},
     {"RaggedFillEmptyRows", fill_empty_rows, TFCL_MOVABLE, RAGGED, TFCL_ARG(2),
-     .shape_fn = survey_rows},
-    {"SparseFillEmptyRowsGrad", fill_empty_rows_grad, TFCL_ADDITIVE},
-    {"RaggedFillEmptyRowsGrad", fill_empty_rows_grad, TFCL_ADDITIVE},
+     .shape_fn = survey_rows, .host_types = TFCL_MOVABLE},
+    {"SparseFillEmptyRowsGrad", fill_empty_rows_grad, TFCL_ADDITIVE, .host_types = TFCL_ADDITIVE},
+    {"RaggedFillEmptyRowsGrad", fill_empty_rows_grad, TFCL_ADDITIVE, .host_types = TFCL_ADDITIVE},
     {0},
 };

@@ -312,13 +312,17 @@ static tfcl_value to_dense(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_reshape(b, dense, shape);
 }
 
+// On a CPU, TensorFlow makes one pass over entries that have usually come from its own kernels.
+#define ON_HOST .host_types = TFCL_MOVABLE
+
 const tfcl_op_def tfcl_sparse_structure_ops[] = {
-    {"SparseReorder", reorder, TFCL_MOVABLE, .const_args = TFCL_ARG(2)},
-    {"SparseConcat", concat, TFCL_MOVABLE, .const_args = TFCL_ARG(2)},
-    {"SparseReshape", reshape, TFCL_ANY_TYPE},
-    {"SparseSlice", slice, TFCL_MOVABLE, .shape_fn = count_in_slice},
-    {"SparseSliceGrad", slice_grad, TFCL_ADDITIVE, .flags = TFCL_NO_UPCAST},
-    {"SparseSplit", split, TFCL_MOVABLE, .const_args = TFCL_ARG(0), .shape_fn = count_in_parts},
-    {"SparseToDense", to_dense, TFCL_MOVABLE, .const_args = TFCL_ARG(1)},
+    {"SparseReorder", reorder, TFCL_MOVABLE, .const_args = TFCL_ARG(2), ON_HOST},
+    {"SparseConcat", concat, TFCL_MOVABLE, .const_args = TFCL_ARG(2), ON_HOST},
+    {"SparseReshape", reshape, TFCL_ANY_TYPE, ON_HOST},
+    {"SparseSlice", slice, TFCL_MOVABLE, .shape_fn = count_in_slice, ON_HOST},
+    {"SparseSliceGrad", slice_grad, TFCL_ADDITIVE, .flags = TFCL_NO_UPCAST, ON_HOST},
+    {"SparseSplit", split, TFCL_MOVABLE, .const_args = TFCL_ARG(0), .shape_fn = count_in_parts,
+     ON_HOST},
+    {"SparseToDense", to_dense, TFCL_MOVABLE, .const_args = TFCL_ARG(1), ON_HOST},
     {0},
 };
