@@ -63,6 +63,22 @@ def test_a_product_stores_nothing_as_large_as_its_terms():
     assert growth < 20_000 * 256 * 4 / 10
 
 
+def test_a_product_may_replace_its_own_operand():
+    a, start = sparse_matrix(60, 20, 20), normal(20, 8)
+
+    def iterate(x):
+        for _ in tf.range(3):
+            x.assign(tf.sparse.sparse_dense_matmul(a, x) / 2)
+            x.assign(tf.sparse.sparse_dense_matmul(a, x, adjoint_a=True))
+        return x.read_value()
+
+    with tf.device(CPU):
+        expected = iterate(tf.Variable(start))
+    report = tfcl.explain(tf.function(iterate), tf.Variable(start))
+    assert_same(report.result, expected, 1e-3)
+    assert clusters_of(report) and report.fallbacks == report.uncompiled_loops == []
+
+
 def check_lookup(lookup, wrap, *inputs):
     """Compares a lookup and its gradients with the CPU's."""
 
@@ -186,7 +202,7 @@ BAD = [
     ("SparseConcat", 2, [SHAPE, int64(3, 3)], "Input shapes must match"),
     ("SparseConcat", 2, [SHAPE, int64(2**40, 2**40)], "overflow"),
     ("SparseConcat", 3, 2, "out of range"),
-    ("SparseReorder", 1, normal(3), "must match the first dimension"),
+    ("SparseReorder", 1, normal(3), "indices and values do not match"),
     ("SparseReshape", 2, int64(-1, -1), "only one output dimension may be -1"),
     ("SparseReshape", 2, int64(4, -1), "requires a multiple of 4"),
     ("SparseReshape", 2, int64(4, 2), "tensor with 6 dense values"),

@@ -7,7 +7,7 @@ bool tfcl_require_sparse(tfcl_builder *b, tfcl_value indices, tfcl_value values,
   tfcl_require(b, values->shape.rank == 1, "values must be a vector");
   tfcl_require(b, dense_shape->shape.rank == 1, "dense_shape must be a vector");
   tfcl_require(b, indices->shape.dims[0] == tfcl_size(values),
-               "the length of `values` must match the first dimension of `indices`");
+               "Number of elements in indices and values do not match");
   return tfcl_require(b, indices->shape.dims[1] == tfcl_size(dense_shape),
                       "the length of `dense_shape` must match the second dimension of `indices`");
 }
