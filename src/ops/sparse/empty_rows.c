@@ -29,9 +29,8 @@ static row_layout layout_of(tfcl_builder *b, const tfcl_args *args) {
 static tfcl_value survey_rows(tfcl_builder *b, const tfcl_args *args) {
   row_layout l = layout_of(b, args);
   if (b->error) return args->in[0];
-  tfcl_assert(b, tfcl_in_range(b, l.rows, tfcl_size(l.sizes)),
-              tfcl_iota(b, TFCL_I32, l.rows->shape, 0), TFCL_INVALID_ARGUMENT,
-              "indices({}, 0) is invalid: there are %" PRId64 " rows", tfcl_size(l.sizes));
+  tfcl_assert_entries(b, tfcl_in_range(b, l.rows, tfcl_size(l.sizes)),
+                      "indices({}, 0) is invalid: the tensor has no such row");
   tfcl_value descents = tfcl_lt(b, l.rows, tfcl_previous(b, l.rows, 0));
   return tfcl_stack(b, (tfcl_value[]){tfcl_count_true(b, l.empty), tfcl_count_true(b, descents)}, 2,
                     0);

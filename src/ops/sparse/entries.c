@@ -12,6 +12,14 @@ bool tfcl_require_sparse(tfcl_builder *b, tfcl_value indices, tfcl_value values,
                       "the length of `dense_shape` must match the second dimension of `indices`");
 }
 
+void tfcl_assert_entries(tfcl_builder *b, tfcl_value holds, const char *message) {
+  if (!tfcl_size(holds)) return;
+  tfcl_value none = tfcl_integer(b, TFCL_I32, INT32_MAX);
+  tfcl_value failing = tfcl_select(b, holds, none, tfcl_iota(b, TFCL_I32, holds->shape, 0));
+  tfcl_value first = tfcl_reduce(b, TFCL_MIN, failing, 1);
+  tfcl_assert(b, tfcl_eq(b, first, none), first, TFCL_INVALID_ARGUMENT, "%s", message);
+}
+
 tfcl_value tfcl_rows_at(tfcl_builder *b, tfcl_value x, tfcl_value positions) {
   tfcl_shape shape = tfcl_with_size(x->shape, 0, tfcl_size(positions));
   if (b->error || !tfcl_size(x)) return tfcl_zeros(b, x->dtype, shape);

@@ -8,6 +8,9 @@
 bool tfcl_require_sparse(tfcl_builder *b, tfcl_value indices, tfcl_value values,
                          tfcl_value dense_shape);
 
+// Asserts that `holds` for each entry. "{}" in the message is the first one for which it does not.
+void tfcl_assert_entries(tfcl_builder *b, tfcl_value holds, const char *message);
+
 // One coordinate of every entry.
 static inline tfcl_value tfcl_column(tfcl_builder *b, tfcl_value indices, int64_t axis) {
   return tfcl_index_axis(b, indices, 1, axis);

@@ -32,11 +32,6 @@ static tfcl_value linearize(tfcl_builder *b, tfcl_value indices, tfcl_value dens
   return position;
 }
 
-static void assert_entries(tfcl_builder *b, tfcl_value holds, const char *otherwise) {
-  tfcl_assert(b, holds, tfcl_iota(b, TFCL_I32, holds->shape, 0), TFCL_INVALID_ARGUMENT,
-              "indices[{}] is %s", otherwise);
-}
-
 // Whether no entry comes before the one that precedes it.
 static tfcl_value is_sorted(tfcl_builder *b, tfcl_value indices) {
   tfcl_value in_order = always(b);
@@ -251,7 +246,7 @@ static splitting splitting_of(tfcl_builder *b, const tfcl_args *args) {
 static tfcl_value count_in_parts(tfcl_builder *b, const tfcl_args *args) {
   splitting s = splitting_of(b, args);
   if (b->error) return args->in[1];
-  assert_entries(b, in_bounds(b, args->in[1], args->in[3]), "out of bounds");
+  tfcl_assert_entries(b, in_bounds(b, args->in[1], args->in[3]), "indices[{}] is out of bounds");
   assert_that(b, tfcl_lt(b, int64(b, 0), s.size), NULL,
               "num_split should be between 1 and the splitting dimension size");
   return tfcl_histogram(b, s.parts, s.count);
@@ -298,14 +293,15 @@ static tfcl_value to_dense(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value inside = in_bounds(b, indices, dense_shape);
   tfcl_value cells =
       tfcl_where_else(b, inside, linearize(b, indices, dense_shape, 0, shape.rank), -1);
-  assert_entries(b, inside,
-                 tfcl_format(b->arena, "out of bounds: need 0 <= index < %s",
-                             tfcl_shape_text(b->arena, &shape)));
+  tfcl_assert_entries(b, inside,
+                      tfcl_format(b->arena, "indices[{}] is out of bounds: need 0 <= index < %s",
+                                  tfcl_shape_text(b->arena, &shape)));
   bool validated = tfcl_int_attr(args, "validate_indices") && !b->unchecked;
   if (validated) {
     tfcl_value previous = tfcl_previous(b, cells, -1);
-    assert_entries(b, tfcl_le(b, previous, cells), "out of order; tf.sparse.reorder sorts them");
-    assert_entries(b, tfcl_ne(b, previous, cells), "repeated");
+    tfcl_assert_entries(b, tfcl_le(b, previous, cells),
+                        "indices[{}] is out of order; tf.sparse.reorder sorts them");
+    tfcl_assert_entries(b, tfcl_ne(b, previous, cells), "indices[{}] is repeated");
   }
   dense = tfcl_put_with(b, TFCL_REPLACE, dense, cells, values,
                         validated ? TFCL_NO_DUPLICATES : TFCL_ANY_DUPLICATES);
