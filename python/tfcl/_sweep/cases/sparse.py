@@ -44,8 +44,8 @@ for reduction in ("Sum", "Mean", "SqrtN"):
         (case, OTHER_TYPES, (3, 2, 3)),
         (case, NO_BAGS, (3,)),
     ):
-        add_case(op, "fiu", data=normal(*shape), **arguments)
-        add_case(f"{op}WithNumSegments", "fiu", data=normal(*shape), **arguments, num_segments=7)
+        add_case(op, data=normal(*shape), **arguments)
+        add_case(f"{op}WithNumSegments", data=normal(*shape), **arguments, num_segments=7)
         grad = normal(6, *shape[1:])
         case(f"{op}GradV2", grad=grad, **arguments, dense_output_dim0=shape[0])
         if arguments is not NO_BAGS:  # For which the CPU leaves its result unset.
@@ -58,15 +58,15 @@ for add_case, (indices, values, dense_shape) in (
     (case, entries(0, 3, 2)),
 ):
     filled = {"values": values, "default_value": scalar(2.5)}
-    add_case("SparseFillEmptyRows", "fiubc", indices=indices, dense_shape=dense_shape, **filled)
+    add_case("SparseFillEmptyRows", indices=indices, dense_shape=dense_shape, **filled)
     rows = {"value_rowids": indices[:, 0], "nrows": int(dense_shape[0])}
-    add_case("RaggedFillEmptyRows", "fiubc", **rows, **filled)
+    add_case("RaggedFillEmptyRows", **rows, **filled)
 FILL_GRADS = "SparseFillEmptyRowsGrad RaggedFillEmptyRowsGrad"
 case(FILL_GRADS, reverse_index_map=int64(4, 0, 1, 6), grad_values=normal(8))
 case(FILL_GRADS, reverse_index_map=int64(), grad_values=normal(3))
 
 REORDERED = "input_indices input_values input_shape"
-gradient_case("SparseReorder", "fiubc", **named(REORDERED, entries(90, 9, 5, 7, ordered=False)))
+gradient_case("SparseReorder", **named(REORDERED, entries(90, 9, 5, 7, ordered=False)))
 case("SparseReorder", **named(REORDERED, entries(30, 9, 7)))
 case("SparseReorder", **named(REORDERED, entries(30, 3, 2**40, 2**40, ordered=False)))
 case("SparseReorder", **named(REORDERED, entries(0, 9, 7)))
@@ -88,8 +88,9 @@ for (indices, _, dense_shape), new_shape in (
 
 WHOLE = named("indices values shape", entries(50, 8, 11))
 SHUFFLED = named("indices values shape", entries(50, 5, 4, 7, ordered=False))
-gradient_case("SparseSlice", "fiubc", **WHOLE, start=int64(2, 3), size=int64(4, 20))
-gradient_case("SparseSlice", "fiubc", **SHUFFLED, start=int64(1, 0, 2), size=int64(3, 4, 4))
+gradient_case("SparseSlice", **WHOLE, start=int64(2, 3), size=int64(4, 20))
+gradient_case("SparseSlice", **SHUFFLED, start=int64(1, 0, 2), size=int64(3, 4, 4))
+case("SparseSlice", **WHOLE, start=int64(0, 4), size=int64(8, 5))
 case("SparseSlice", **WHOLE, start=int64(9, 0), size=int64(2, 2))
 INDICES = int64([0, 1], [1, 2], [1, 5], [3, 1], [2, 1])
 for sliced in (int64([0, 1], [1, 0]), INDICES[:0]):
@@ -106,7 +107,7 @@ case("SparseSplit", split_dim=-3, **SHUFFLED, num_split=2)
 case("SparseSplit", split_dim=0, **named("indices values shape", entries(1, 4, 2)), num_split=2)
 
 DENSE = "sparse_indices sparse_values output_shape"
-gradient_case("SparseToDense", "fiubc", **named(DENSE, entries(30, 6, 9)), default_value=scalar(2))
+gradient_case("SparseToDense", **named(DENSE, entries(30, 6, 9)), default_value=scalar(2))
 for indices, values in ((int32(4, 1, 4), normal(3)), (scalar(3, np.int32), scalar(1.5))):
     arguments = named(DENSE, (indices, values, [70]))
     case("SparseToDense", **arguments, default_value=scalar(0), validate_indices=False)
