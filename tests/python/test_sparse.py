@@ -76,7 +76,8 @@ def test_a_product_may_replace_its_own_operand():
         expected = iterate(tf.Variable(start))
     report = tfcl.explain(tf.function(iterate), tf.Variable(start))
     assert_same(report.result, expected, 1e-3)
-    assert clusters_of(report) and report.fallbacks == report.uncompiled_loops == []
+    assert clusters_of(report)
+    assert report.fallbacks == report.uncompiled_loops == []
 
 
 def check_lookup(lookup, wrap, *inputs):

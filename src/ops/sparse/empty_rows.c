@@ -20,7 +20,8 @@ static row_layout layout_of(tfcl_builder *b, const tfcl_args *args) {
   tfcl_require(b, args->in[3]->shape.rank == 0, "default_value must be a scalar");
   tfcl_require(b, tfcl_size(dense_shape), "Dense shape cannot be empty");
   int64_t count = tfcl_const_int(b, tfcl_element(b, dense_shape, 0), "the number of rows");
-  if (!tfcl_require(b, count >= 0, "the number of rows is negative")) return (row_layout){0};
+  if (!tfcl_require(b, count >= 0, "the number of rows is negative"))
+    return (row_layout){indices, indices, indices, indices};
   tfcl_value rows = tfcl_column(b, indices, 0), sizes = tfcl_histogram(b, rows, count);
   return (row_layout){indices, rows, sizes, tfcl_eq(b, sizes, tfcl_number(b, sizes, 0))};
 }
