@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "compiler/codegen/large.h"
 #include "compiler/codegen/unfusible.h"
 #include "compiler/codegen/work.h"
 #include "compiler/cpu/cpu.h"
@@ -113,12 +114,8 @@ static tfcl_status build_nest(tfcl_arena *arena, const tfcl_unit *unit, const tf
                               tfcl_value first, tfcl_nest *nest) {
   const tfcl_ints *members = &fusion->members;
   if (!tfcl_is_unfusible(first) || first->op == TFCL_SCATTER) {
-    bool countable = first->op != TFCL_SCATTER || tfcl_size(first->in[2]) <= TFCL_MAX_INDEX;
-    if (countable && tfcl_build_nest(arena, unit, members, TFCL_STORE_NEEDED, nest) &&
-        tfcl_fits_in_int(nest))
-      return TFCL_OK;
-    return tfcl_error(TFCL_UNIMPLEMENTED, "%s has too many axes, or over %d elements to visit",
-                      label_of(unit, fusion, arena), TFCL_MAX_INDEX);
+    if (tfcl_build_nest(arena, unit, members, TFCL_STORE_NEEDED, nest)) return TFCL_OK;
+    return tfcl_error(TFCL_UNIMPLEMENTED, "%s has too many axes", label_of(unit, fusion, arena));
   }
   bool specialized = first->op == TFCL_KERNEL || first->op == TFCL_WINOGRAD_CONV;
   *nest = (tfcl_nest){arena, specialized && unit->static_shapes, unit->graph.nodes.at};
@@ -157,6 +154,8 @@ static tfcl_status emit_kernel(tfcl_arena *arena, const tfcl_unit *unit, const t
     tfcl_print_user_kernel(unit->arena, k, first, part, &out->printed);
     return TFCL_OK;
   }
+  if (!tfcl_fit_to_sizes(k, &nest, first))
+    return tfcl_error(TFCL_UNIMPLEMENTED, "%s has too many elements to visit", out->launch.label);
   tfcl_emitter e = tfcl_new_emitter(k, &nest);
   IF (predicate ? LOAD(OPERAND(condition), 0, 1) : NULL) schedule(&e, unit, first, part);
   out->paths = k->paths;

@@ -66,7 +66,7 @@ static tfcl_expr is_owned(tfcl_emitter *e, tfcl_expr update, tfcl_expr from, tfc
 
 static void apply_update(tfcl_emitter *e, tfcl_opcode op, tfcl_expr update, tfcl_expr width) {
   tfcl_kernel_builder *k = e->k;
-  LET(row, OFFSET(OPERAND(1), MUL(CONVERT(row_of(e, update), TFCL_I32), width)));
+  LET(row, OFFSET(OPERAND(1), MUL(CONVERT(row_of(e, update), k->index_type), width)));
   tfcl_iteration at = {.width = 1};
   tfcl_place(e, &at, TFCL_LOOP_PARALLEL, update, 1);
   tfcl_range columns = {TFCL_LOOP_N, INT(0), width, true};
@@ -97,12 +97,12 @@ void tfcl_schedule_cpu_scatter(tfcl_emitter *e, tfcl_value x, bool in_place) {
       IF (is_owned(e, update, from, rows)) apply_update(e, x->reduction.combiner, update, width);
     return;
   }
-  tfcl_expr list = tfcl_k_private(k, TFCL_I32, LISTED_UPDATES);
+  tfcl_expr list = tfcl_k_private(k, k->index_type, LISTED_UPDATES);
   FOR (first, 0, count, LISTED_UPDATES) {
     VARIABLE(listed, 0);
     FOR_UNROLLED (update, first, END(first, LISTED_UPDATES, count), 1, TFCL_SCALAR_LOOP) {
       STORE(list, GET(listed), update);
-      SET(listed, OP(ADD, GET(listed), CONVERT(is_owned(e, update, from, rows), TFCL_I32)));
+      SET(listed, OP(ADD, GET(listed), CONVERT(is_owned(e, update, from, rows), k->index_type)));
     }
     FOR_UNROLLED (entry, 0, GET(listed), 1, TFCL_SCALAR_LOOP)
       apply_update(e, x->reduction.combiner, MAX(LOAD(list, entry, 1), 0), width);

@@ -195,9 +195,6 @@ static tfcl_status check_size(const tfcl_unit *unit, tfcl_value x) {
                       "a tensor of %s takes %" PRId64
                       " bytes, and the device allocates at most %" PRId64 " at once",
                       tfcl_type_text(unit->arena, x), bytes, limit);
-  if (tfcl_size(x) > TFCL_MAX_INDEX)
-    return tfcl_error(TFCL_UNIMPLEMENTED, "a tensor of %s has more than %d elements",
-                      tfcl_type_text(unit->arena, x), TFCL_MAX_INDEX);
   return TFCL_OK;
 }
 

@@ -40,7 +40,7 @@ static void apply_updates(tfcl_emitter *e, tfcl_value x, tfcl_expr first, tfcl_e
                           tfcl_expr column, int width) {
   tfcl_kernel_builder *k = e->k;
   tfcl_duplicates duplicates = x->reduction.duplicates;
-  tfcl_expr place = INDEX(CONVERT(row, TFCL_I32), SIZE(x->shape.dims[1]), column);
+  tfcl_expr place = INDEX(CONVERT(row, k->index_type), SIZE(x->shape.dims[1]), column);
   // With static shapes one update's loop is folded away, and so can have no break.
   bool alone = duplicates == TFCL_NO_DUPLICATES || (k->static_shapes && tfcl_size(x->in[1]) == 1);
   VARIABLE(total, LOAD(OPERAND(1), place, width));
@@ -66,10 +66,11 @@ void tfcl_schedule_gpu_scatter(tfcl_emitter *e, tfcl_value x) {
     LET(column, MUL(MOD(index, vectors), width));
     IF (OP(LT, CONVERT(row, TFCL_U64), CONVERT(SIZE(x->shape.dims[0]), TFCL_U64))) {
       if (atomic)
-        tfcl_k_node(k, (struct tfcl_k_node){
-                           TFCL_K_ATOMIC_ADD, x->dtype, 1,
-                           TFCL_K_IN(OPERAND(1), INDEX(CONVERT(row, TFCL_I32), vectors, column),
-                                     term_of(e, update, column, 1))});
+        tfcl_k_node(k,
+                    (struct tfcl_k_node){
+                        TFCL_K_ATOMIC_ADD, x->dtype, 1,
+                        TFCL_K_IN(OPERAND(1), INDEX(CONVERT(row, k->index_type), vectors, column),
+                                  term_of(e, update, column, 1))});
       else
         IF (is_first(e, x->reduction.duplicates, update, row))
           apply_updates(e, x, update, row, column, width);

@@ -15,11 +15,7 @@
 
 #include "compiler/nest/unit.h"
 
-enum {
-  TFCL_MAX_LOOPS = 32,
-  TFCL_MAX_TERMS = 16,
-  TFCL_MAX_INDEX = INT32_MAX - (1 << 24),  // Kernels index with `int`, and step past the end.
-};
+enum { TFCL_MAX_LOOPS = 32, TFCL_MAX_TERMS = 16 };
 
 typedef enum {
   TFCL_LOOP_SPLIT,     // The splits of a split reduction.
@@ -43,7 +39,7 @@ typedef enum {
   TFCL_DO_QUOTIENT,   // in[0] / imm.
   TFCL_DO_REMAINDER,  // in[0] % imm.
   TFCL_DO_IN_BOUNDS,  // 0 <= in[0] < imm.
-  TFCL_DO_CLAMP,      // in[0], of any integer type, as an int clamped to [0, imm].
+  TFCL_DO_CLAMP,      // in[0], of any integer type, as an index clamped to [0, imm].
   TFCL_DO_GUARDED,    // The index in[0], which is used only where it lies in [0, imm].
   TFCL_DO_CONSTANT,   // The tfcl_scalar with the bits of `imm`.
   TFCL_DO_COUNTER,    // The counter of the innermost loop that the host runs around the kernel.
@@ -57,7 +53,7 @@ typedef enum {
 } tfcl_instr_kind;
 
 typedef struct {
-  int64_t of, scale;  // An int instruction, and its factor.
+  int64_t of, scale;  // An instruction that gives an index, and its factor.
 } tfcl_term;
 
 typedef struct {

@@ -77,8 +77,8 @@ tfcl_value tfcl_sort_scatters(tfcl_builder *b, tfcl_node node, const tfcl_unit *
       return tfcl_add_node(b, node);
     tfcl_value keys =
         with_int(b, TFCL_MIN, tfcl_bitcast(b, node.in[1], TFCL_U64), node.shape.dims[0]);
-    tfcl_value order = tfcl_sort_order(
-        b, tfcl_reshape(b, tfcl_convert(b, keys, TFCL_U32), TFCL_SHAPE(1, count)), count);
+    if (node.shape.dims[0] <= UINT32_MAX) keys = tfcl_convert(b, keys, TFCL_U32);
+    tfcl_value order = tfcl_sort_order(b, tfcl_reshape(b, keys, TFCL_SHAPE(1, count)), count);
     for (int k = 1; k < 3; k++)
       node.in[k] = take(b, node.in[k], tfcl_reshape(b, order, TFCL_SHAPE(count)));
     node.reduction.duplicates = TFCL_ADJACENT_DUPLICATES;

@@ -153,22 +153,24 @@ static tfcl_value find_set_bit(tfcl_builder *b, tfcl_value words, tfcl_value ran
 // The mask is read once and packed into words. Each word marks where its positions start in the
 // result, and a running maximum tells each position its word.
 tfcl_value tfcl_true_positions(tfcl_builder *b, tfcl_value mask, int64_t count) {
-  tfcl_value none = tfcl_zeros(b, TFCL_I32, TFCL_SHAPE(count));
+  tfcl_dtype type = tfcl_index_type(tfcl_size(mask));
+  tfcl_value none = tfcl_zeros(b, type, TFCL_SHAPE(count));
   if (!tfcl_size(mask)) return none;
   tfcl_shape rows = TFCL_SHAPE(tfcl_ceil_div(tfcl_size(mask), 32), 32);
-  tfcl_value bits = tfcl_pad(b, tfcl_convert(b, mask, TFCL_I32), tfcl_number(b, none, 0),
+  tfcl_value bits = tfcl_pad(b, tfcl_convert(b, mask, TFCL_I32), tfcl_integer(b, TFCL_I32, 0),
                              TFCL_SHAPE(tfcl_elements(&rows)), (tfcl_pad_attrs){0});
   bits = tfcl_binary(b, TFCL_SHL, tfcl_reshape(b, bits, rows), tfcl_iota(b, TFCL_I32, rows, 1));
-  tfcl_value words = tfcl_reduce(b, TFCL_OR, bits, 2), counts = tfcl_unary(b, TFCL_POPCOUNT, words);
+  tfcl_value words = tfcl_reduce(b, TFCL_OR, bits, 2);
+  tfcl_value counts = tfcl_convert(b, tfcl_unary(b, TFCL_POPCOUNT, words), type);
   tfcl_value starts = tfcl_sub(b, tfcl_scan(b, TFCL_ADD, counts, 0), counts);
   tfcl_value marks = tfcl_put_with(
       b, TFCL_REPLACE, none, tfcl_where_else(b, tfcl_convert(b, words, TFCL_BOOL), starts, -1),
-      tfcl_iota(b, TFCL_I32, words->shape, 0), TFCL_NO_DUPLICATES);
+      tfcl_iota(b, type, words->shape, 0), TFCL_NO_DUPLICATES);
   tfcl_value word = tfcl_scan(b, TFCL_MAX, marks, 0);
   tfcl_value rank =
-      tfcl_sub(b, tfcl_iota(b, TFCL_I32, none->shape, 0), tfcl_gather(b, starts, word, 0));
-  return tfcl_add(b, tfcl_scaled(b, word, 32),
-                  find_set_bit(b, tfcl_gather(b, words, word, 0), rank));
+      tfcl_sub(b, tfcl_iota(b, type, none->shape, 0), tfcl_gather(b, starts, word, 0));
+  tfcl_value bit = find_set_bit(b, tfcl_gather(b, words, word, 0), tfcl_convert(b, rank, TFCL_I32));
+  return tfcl_add(b, tfcl_scaled(b, word, 32), tfcl_convert(b, bit, type));
 }
 
 // Maps `x` to unsigned integers of the same order. -0 equals +0, and +-NaN sorts beyond +-inf.
