@@ -13,7 +13,7 @@ static tfcl_status read_argument(tfcl_call *c, int i, TF_Tensor *tensor) {
                              &c->arguments[i]);
 }
 
-// The arguments are the node's inputs, followed by the RNG states or the shape function's result.
+// The arguments are the node's inputs, followed by the RNG states or the shape function's results.
 static tfcl_status read_inputs(tfcl_call *c) {
   const tfcl_computation *computation = &c->kernel->function.computation;
   int count = tf.NumInputs(c->context);
@@ -102,11 +102,17 @@ static tfcl_status execute(tfcl_call *c, const tfcl_function *function, void **r
 
 static tfcl_status run_shape_fn(tfcl_call *c) {
   TFCL_RETURN_IF_ERROR(find_executable(c, &c->kernel->shape_fn));
-  tfcl_value x = c->executable->plan.graph.results.at[0].value;
-  tfcl_tensor *result = &c->arguments[c->kernel->shape_fn.computation.inputs.count];
-  *result = (tfcl_tensor){TFCL_I64, x->shape, TFCL_NEW(c->arena, int64_t, tfcl_size(x))};
-  void **results = TFCL_NEW(c->arena, void *, c->executable->plan.graph.results.count);
-  results[0] = result->data;
+  const tfcl_computation *computation = &c->kernel->shape_fn.computation;
+  const tfcl_graph *graph = &c->executable->plan.graph;
+  void **results = TFCL_NEW(c->arena, void *, graph->results.count);
+  for (int i = 0; i < computation->outputs.count; i++) {
+    tfcl_value x = graph->results.at[i].value;
+    if (computation->outputs.at[i].on_host)
+      results[i] = TFCL_NEW(c->arena, int64_t, tfcl_size(x));
+    else
+      TFCL_RETURN_IF_ERROR(tfcl_allocate_temporary(c, tfcl_bytes_of(x), &results[i]));
+    c->arguments[computation->inputs.count + i] = (tfcl_tensor){TFCL_I64, x->shape, results[i]};
+  }
   return execute(c, &c->kernel->shape_fn, results);
 }
 

@@ -39,6 +39,16 @@ static tfcl_node_args region_args(tfcl_arena *arena, const Tf__NodeDef *node, co
   return args;
 }
 
+// An op that pads its results has shapes that depend on no data, and so may join a cluster.
+static const tfcl_op_def *def_for(tfcl_arena *arena, const Tf__NodeDef *node,
+                                  const tfcl_op_def *def) {
+  if (!(def->flags & TFCL_MAY_PAD) || !tfcl_node_attr(node, "pad_to_max_output_size")->b)
+    return def;
+  tfcl_op_def *padded = tfcl_arena_copy(arena, def, sizeof *def);
+  padded->shape_fn = NULL;
+  return padded;
+}
+
 tfcl_resolved_op tfcl_resolve_op(tfcl_arena *arena, const Tf__NodeDef *node) {
   static const tfcl_op_def region = {TFCL_REGION_OP, .flags = TFCL_OPAQUE};
   if (tfcl_equal(node->op, TFCL_REGION_OP))
@@ -49,7 +59,7 @@ tfcl_resolved_op tfcl_resolve_op(tfcl_arena *arena, const Tf__NodeDef *node) {
   if (tfcl_equal(node->op, TFCL_CUSTOM_OP)) return tfcl_resolve_custom(arena, node);
   const tfcl_op_def *def = tfcl_find_op(node->op);
   if (!def) return resolve_implemented(arena, node);
-  tfcl_resolved_op found = tfcl_resolve_with(arena, node, def);
+  tfcl_resolved_op found = tfcl_resolve_with(arena, node, def_for(arena, node, def));
   if (found.def) tfcl_replace_formula(arena, node, &found);
   return found;
 }

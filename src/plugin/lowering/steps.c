@@ -23,6 +23,11 @@ static tfcl_op_type input_type(const Tf__NodeDef *node, tfcl_node_arg arg) {
   return type;
 }
 
+static void add_extra_input(const tfcl_importer *im, tfcl_step *step, tfcl_input_kind kind) {
+  int input = TFCL_PUSH(im->arena, im->computation->inputs, kind);
+  TFCL_PUSH(im->arena, step->inputs, (tfcl_wire){-1, input});
+}
+
 void tfcl_import_step(const tfcl_importer *im, const Tf__NodeDef *node,
                       const tfcl_resolved_op *resolved, tfcl_step step) {
   tfcl_arena *arena = im->arena;
@@ -31,7 +36,9 @@ void tfcl_import_step(const tfcl_importer *im, const Tf__NodeDef *node,
   step.def = resolved->def, step.name = node->name, step.attrs = tfcl_attrs_of(arena, node);
   if (tfcl_node_attr(node, TFCL_UNCHECKED_ATTR))
     TFCL_PUSH(arena, step.attrs, (tfcl_attr){TFCL_UNCHECKED_ATTR, true});
-  if (step.is_shape_fn) TFCL_PUSH(arena, step.outputs, (tfcl_op_type)TFCL_I64);
+  bool passes_on = step.def->shape_fn && step.def->flags & TFCL_SHAPE_FN_PASSES_ON;
+  for (int k = 0; k <= passes_on && step.is_shape_fn; k++)
+    TFCL_PUSH(arena, step.outputs, (tfcl_op_type)TFCL_I64);
   for (int k = 0; k < resolved->outputs.count && !step.is_shape_fn; k++) {
     tfcl_op_type type;
     tfcl_op_type_from(resolved->outputs.at[k].type, &type);
@@ -45,10 +52,9 @@ void tfcl_import_step(const tfcl_importer *im, const Tf__NodeDef *node,
   // The seeds are in the state now, so other seeds can share the executable.
   for (int i = 0; seeded && i < step.attrs.count; i++)
     if (tfcl_starts_with(step.attrs.at[i].name, "seed")) step.attrs.at[i].integer = 0;
-  if (seeded || (step.def->shape_fn && !step.is_shape_fn)) {
-    int extra = TFCL_PUSH(arena, c->inputs, seeded ? TFCL_STATE_INPUT : TFCL_CONST_INPUT);
-    TFCL_PUSH(arena, step.inputs, (tfcl_wire){-1, extra});
-  }
+  if (seeded) add_extra_input(im, &step, TFCL_STATE_INPUT);
+  if (step.def->shape_fn && !step.is_shape_fn) add_extra_input(im, &step, TFCL_CONST_INPUT);
+  if (passes_on && !step.is_shape_fn) add_extra_input(im, &step, TFCL_DEVICE_INPUT);
   TFCL_PUSH(arena, c->steps, step);
 }
 
@@ -91,9 +97,9 @@ void tfcl_import_op(const tfcl_importer *im, const Tf__NodeDef *node,
   }
   tfcl_import_step(im, node, resolved, step);
   tfcl_find_input_types(arena, c);
-  for (int k = 0; k < c->steps.at[0].outputs.count; k++)
-    TFCL_PUSH(arena, c->outputs,
-              (tfcl_output){
-                  {0, k},
-                  is_shape_fn || tfcl_output_on_host(&resolved->inputs, resolved->outputs.at[k])});
+  for (int k = 0; k < c->steps.at[0].outputs.count; k++) {
+    bool on_host =
+        is_shape_fn ? !k : tfcl_output_on_host(&resolved->inputs, resolved->outputs.at[k]);
+    TFCL_PUSH(arena, c->outputs, (tfcl_output){{0, k}, on_host});
+  }
 }
