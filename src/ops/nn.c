@@ -72,7 +72,9 @@ static tfcl_value sparse_cross_entropy(tfcl_builder *b, const tfcl_args *args) {
 }
 
 static tfcl_value in_top_k(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value scores = args->in[0], k = args->in[2];
+  tfcl_value scores = args->in[0];
+  tfcl_value k =
+      args->inputs > 2 ? args->in[2] : tfcl_integer(b, TFCL_I64, tfcl_int_attr(args, "k"));
   tfcl_value valid, one_hot = one_hot_labels(b, scores, args->in[1], &valid);
   if (!tfcl_require_rank(b, k, 0, "k")) return scores;
   tfcl_value target = tfcl_reduce_keep(b, TFCL_ADD, tfcl_where_else(b, one_hot, scores, 0), 2);
@@ -96,6 +98,7 @@ const tfcl_op_def tfcl_nn_ops[] = {
     {"LogSoftmax", log_softmax, TFCL_FLOATS},
     {"SoftmaxCrossEntropyWithLogits", cross_entropy, TFCL_FLOATS},
     {"SparseSoftmaxCrossEntropyWithLogits", sparse_cross_entropy, TFCL_FLOATS},
+    {"InTopK", in_top_k, TFCL_INTEGERS},
     {"InTopKV2", in_top_k, TFCL_INTEGERS},
     {"L2Loss", l2_loss, TFCL_FLOATS},
     {0},

@@ -20,6 +20,20 @@ static tfcl_value top_k(tfcl_builder *b, const tfcl_args *args) {
   return partial_sort(b, args->in[0], true, tfcl_const_int(b, args->in[1], "k"), &args->out[1]);
 }
 
+// The result is exact, which meets any recall target.
+static tfcl_value approx_top_k(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_value x = args->in[0], order;
+  int64_t last = x->shape.rank - 1;
+  int64_t axis = tfcl_axis(b, tfcl_int_attr(args, "reduction_dimension"), x->shape.rank);
+  if (b->error) return x;
+  tfcl_value values =
+      partial_sort(b, tfcl_move_axis(b, x, axis, last), tfcl_int_attr(args, "is_max_k"),
+                   tfcl_int_attr(args, "k"), &order);
+  if (b->error) return x;
+  args->out[1] = tfcl_move_axis(b, order, last, axis);
+  return tfcl_move_axis(b, values, last, axis);
+}
+
 static tfcl_value nth_element(tfcl_builder *b, const tfcl_args *args) {
   int64_t n = tfcl_const_int(b, args->in[1], "n");
   tfcl_value order,
@@ -114,6 +128,7 @@ static tfcl_value bucketize(tfcl_builder *b, const tfcl_args *args) {
 
 const tfcl_op_def tfcl_sorting_ops[] = {
     {"TopKV2", top_k, TFCL_NUMBERS, .const_args = TFCL_ARG(1), .flags = TFCL_NO_UPCAST},
+    {"ApproxTopK", approx_top_k, TFCL_FLOATS, .flags = TFCL_NO_UPCAST},
     {"NthElement", nth_element, TFCL_NUMBERS, .const_args = TFCL_ARG(1), .flags = TFCL_NO_UPCAST},
     {"Unique", unique, TFCL_ANY_TYPE, .shape_fn = count_unique},
     {"UniqueWithCounts", unique, TFCL_ANY_TYPE, .shape_fn = count_unique},

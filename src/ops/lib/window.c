@@ -1,6 +1,8 @@
 // window.c: TensorFlow's rules for strides, dilations and padding.
 #include "ops/lib/window.h"
 
+#include <math.h>
+
 static bool channels_first(const tfcl_args *args) {
   return tfcl_attr_is(args, "data_format", "NCHW") || tfcl_attr_is(args, "data_format", "NCDHW");
 }
@@ -195,4 +197,37 @@ tfcl_value tfcl_where_covered(tfcl_builder *b, tfcl_value terms, const tfcl_wind
 tfcl_value tfcl_window_iota(tfcl_builder *b, const tfcl_window *window, int64_t rank) {
   tfcl_shape shape = window_shape(window, rank);
   return tfcl_reshape(b, tfcl_iota(b, TFCL_I32, TFCL_SHAPE(tfcl_elements(&shape)), 0), shape);
+}
+
+tfcl_value tfcl_with_unit_window(tfcl_builder *b, tfcl_value y, const tfcl_window *window) {
+  tfcl_shape shape = y->shape;
+  for (int d = 0; d < window->count; d++) shape = tfcl_with_axis(&shape, 1 + window->count, 1);
+  return tfcl_reshape(b, y, shape);
+}
+
+static tfcl_value positions_in(tfcl_builder *b, tfcl_shape shape) {
+  int64_t size = tfcl_elements(&shape);
+  tfcl_dtype dtype = size < INT32_MAX ? TFCL_I32 : TFCL_I64;
+  return tfcl_reshape(b, tfcl_iota(b, dtype, TFCL_SHAPE(size), 0), shape);
+}
+
+tfcl_value tfcl_patch_positions(tfcl_builder *b, tfcl_shape input, const tfcl_window *window) {
+  return tfcl_patches(b, positions_in(b, input), window, INFINITY);
+}
+
+tfcl_value tfcl_window_argmax(tfcl_builder *b, tfcl_value patches, tfcl_value labels,
+                              const tfcl_window *window) {
+  tfcl_value max = tfcl_reduce_keep(b, TFCL_MAX, patches, tfcl_window_axes(window));
+  tfcl_value is_max = tfcl_or(b, tfcl_eq(b, patches, max), tfcl_ne(b, patches, patches));
+  return tfcl_reduce(b, TFCL_MIN, tfcl_where_else(b, is_max, labels, INFINITY),
+                     tfcl_window_axes(window));
+}
+
+tfcl_value tfcl_unpool(tfcl_builder *b, tfcl_value dy, tfcl_value positions, tfcl_shape input,
+                       const tfcl_window *window) {
+  tfcl_value own = tfcl_with_unit_window(b, positions_in(b, input), window);
+  positions = tfcl_covering_windows(b, tfcl_convert(b, positions, own->dtype), window, -1);
+  tfcl_value terms =
+      tfcl_where_else(b, tfcl_eq(b, positions, own), tfcl_covering_windows(b, dy, window, 0), 0);
+  return tfcl_reduce(b, TFCL_ADD, terms, tfcl_window_axes(window));
 }

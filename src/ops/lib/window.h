@@ -66,6 +66,21 @@ tfcl_value tfcl_where_covered(tfcl_builder *b, tfcl_value terms, const tfcl_wind
 // [window.., 1..], to broadcast against patches of this rank: each element's row-major offset.
 tfcl_value tfcl_window_iota(tfcl_builder *b, const tfcl_window *window, int64_t rank);
 
+// Patches, for an input of this shape, of each element's row-major position. Padding is above all.
+tfcl_value tfcl_patch_positions(tfcl_builder *b, tfcl_shape input, const tfcl_window *window);
+
+// For each window, the least of the integer `labels` of its greatest `patches`. A NaN is greatest.
+tfcl_value tfcl_window_argmax(tfcl_builder *b, tfcl_value patches, tfcl_value labels,
+                              const tfcl_window *window);
+
+// Adds each element of `dy` to zeros of the input's shape, at the row-major position that
+// `positions` has for it. That must lie in the element's own window.
+tfcl_value tfcl_unpool(tfcl_builder *b, tfcl_value dy, tfcl_value positions, tfcl_shape input,
+                       const tfcl_window *window);
+
+// Gives y [batch, size.., rest..] window axes of size 1, to broadcast against patches.
+tfcl_value tfcl_with_unit_window(tfcl_builder *b, tfcl_value y, const tfcl_window *window);
+
 // The bit mask of the window axes of patches.
 static inline uint32_t tfcl_window_axes(const tfcl_window *window) {
   return ((1U << window->count) - 1) << (1 + window->count);

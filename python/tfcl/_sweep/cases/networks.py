@@ -5,7 +5,16 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfcl._sweep.cases.common import EMPTY, IMAGE, MATRIX, RANK_7, case, int32, scalar
+from tfcl._sweep.cases.common import (
+    EMPTY,
+    IMAGE,
+    MATRIX,
+    RANK_7,
+    case,
+    gradient_case,
+    int32,
+    scalar,
+)
 from tfcl._sweep.data import booleans, integers, normal, positive
 
 case("BiasAdd BiasAddV1", value=normal(2, 3, 17), bias=normal(17))
@@ -21,6 +30,7 @@ case(
     targets=integers(-1, 6, 70),
     k=scalar(2, np.int64),
 )
+case("InTopK", predictions=np.round(normal(70, 5)), targets=integers(-1, 6, 70), k=2)
 case("L2Loss", t=normal(3, 25))
 for training in (False, True):
     shared = {"x": IMAGE, "scale": normal(4), "is_training": training}
@@ -218,3 +228,24 @@ GRU = {"x": normal(2, 3), "h_prev": normal(2, 5), "w_ru": normal(8, 10), "w_c": 
 GRU |= {"b_ru": normal(10), "b_c": normal(5)}
 case("GRUBlockCell", **GRU)
 case("GRUBlockCellGrad", **GRU, **{name: normal(2, 5) for name in ("r", "u", "c", "d_h")})
+
+
+# Pooling's indices and second derivatives, with ties.
+ROUNDED = np.round(IMAGE)
+for strides, padding, whole in (([1, 2, 1, 1], "SAME", False), ([1, 1, 2, 1], "VALID", True)):
+    window = {"ksize": [1, 3, 2, 1], "strides": strides, "padding": padding}
+    indexed = {"input": ROUNDED, "include_batch_in_index": whole, **window}
+    with tf.device("CPU"):
+        maxes, argmax = (y.numpy() for y in tf.raw_ops.MaxPoolWithArgmax(**indexed))
+    gradient_case("MaxPoolWithArgmax", "fiu", **indexed)
+    for positions in (argmax, argmax[:, ::-1]):  # The second lie outside their windows.
+        case("MaxPoolGradWithArgmax", grad=normal(*maxes.shape), argmax=positions, **indexed)
+    second = {"orig_input": ROUNDED, "orig_output": maxes, "grad": normal(*ROUNDED.shape)}
+    case("MaxPoolGradGrad MaxPoolGradGradV2", **second, **window)
+case("MaxPoolWithArgmax", input=np.where(ROUNDED == 0, np.nan, IMAGE), Targmax=tf.int32, **window)
+window = {"ksize": [1, 3, 2, 2, 1], "strides": [1, 2, 1, 2, 1], "padding": "SAME"}
+with tf.device("CPU"):
+    maxes = tf.raw_ops.MaxPool3D(input=VOLUME, **window).numpy()
+case(
+    "MaxPool3DGradGrad", orig_input=VOLUME, orig_output=maxes, grad=normal(*VOLUME.shape), **window
+)
