@@ -95,6 +95,13 @@ static tfcl_value max_pool_grad_grad(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_restore_format(b, args, tfcl_take(b, tfcl_flatten(b, ddx), first, 0, 0));
 }
 
+// As on the CPU, the ops with an argmax ignore a window over the channels.
+static tfcl_window argmax_window(tfcl_builder *b, const tfcl_args *args, tfcl_value x) {
+  tfcl_window window = pool_window(b, args, x);
+  window.count = 2;
+  return window;
+}
+
 // What turns an argmax into a position in all of `x`: the start of its image, or 0.
 static tfcl_value argmax_base(tfcl_builder *b, const tfcl_args *args, tfcl_value x) {
   if (tfcl_int_attr(args, "include_batch_in_index")) return tfcl_integer(b, TFCL_I64, 0);
@@ -105,7 +112,7 @@ static tfcl_value argmax_base(tfcl_builder *b, const tfcl_args *args, tfcl_value
 // As in TensorFlow's CPU kernel, a NaN is the maximum only if it comes first in its window.
 static tfcl_value max_pool_with_argmax(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = channels_last(b, args, args->in[0]);
-  tfcl_window window = pool_window(b, args, x);
+  tfcl_window window = argmax_window(b, args, x);
   if (!tfcl_require(b, tfcl_size(x), "the input must not be empty")) return x;
   uint32_t axes = tfcl_window_axes(&window);
   tfcl_value patches = tfcl_patches(b, x, &window, -INFINITY);
@@ -131,7 +138,7 @@ static tfcl_value read_argmax(tfcl_builder *b, const tfcl_args *args, const tfcl
 // Only a position outside its window needs a scatter, for which a GPU must sort them all.
 static tfcl_value max_pool_grad_with_argmax(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = channels_last(b, args, args->in[0]), dy = args->in[1];
-  tfcl_window window = pool_window(b, args, x);
+  tfcl_window window = argmax_window(b, args, x);
   require_expected(b, dy, tfcl_window_output(x->shape, &window), "grad");
   tfcl_value argmax = read_argmax(b, args, &window), zeros = tfcl_zeros(b, x->dtype, x->shape);
   if (b->error || !tfcl_size(dy)) return zeros;
@@ -146,7 +153,7 @@ static tfcl_value max_pool_grad_with_argmax(tfcl_builder *b, const tfcl_args *ar
 
 static tfcl_value max_pool_grad_grad_with_argmax(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = channels_last(b, args, args->in[0]), ddx = args->in[1];
-  tfcl_window window = pool_window(b, args, x);
+  tfcl_window window = argmax_window(b, args, x);
   require_expected(b, ddx, x->shape, "grad");
   return tfcl_take(b, tfcl_flatten(b, ddx), read_argmax(b, args, &window), 0, 0);
 }

@@ -119,15 +119,16 @@ static tfcl_value fake_quant_grad(tfcl_builder *b, const tfcl_args *args) {
 static int64_t channel_axis(tfcl_builder *b, const tfcl_args *args, tfcl_value x) {
   int64_t axis = tfcl_int_attr(args, "axis");
   tfcl_require(b, axis >= -1, "Axis must be at least -1, and is %" PRId64, axis);
-  tfcl_require(b, axis < x->shape.rank, "Shape must be at least rank %" PRIu64 " for that axis",
-               (uint64_t)axis + 1);
+  tfcl_require(b, axis < x->shape.rank, "Shape must be at least rank %" PRIu64 " but is rank %d",
+               (uint64_t)axis + 1, (int)x->shape.rank);
   return b->error ? -1 : axis;
 }
 
 // V3 takes num_bits as an input.
 static range integer_range(tfcl_builder *b, const tfcl_args *args) {
   int64_t bits = tfcl_int_attr(args, "num_bits"), is_signed = tfcl_int_attr(args, "signed_input");
-  if (args->inputs > 3 && tfcl_require(b, !args->in[3]->shape.rank, "num_bits should be a scalar"))
+  if (args->inputs > 3 &&
+      tfcl_require(b, !args->in[3]->shape.rank, "The `num_bits` tensor should be a scalar."))
     bits = tfcl_const_int(b, args->in[3], "num_bits");
   if (!tfcl_require(b, bits > 0 && bits < 63 - is_signed, "num_bits is out of range: %" PRId64,
                     bits))

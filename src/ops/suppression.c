@@ -201,24 +201,22 @@ static tfcl_value generate_proposals(tfcl_builder *b, const tfcl_args *args) {
       b, boxes, tfcl_where_else(b, is_filled(b, s.counts, s.indices->shape), s.indices, -1), size);
 }
 
-enum {
-  FLOAT32 = 1 << TFCL_F32,
-  UNPADDED = TFCL_SHAPE_FN_PASSES_ON,
-  EITHER = UNPADDED | TFCL_MAY_PAD
-};
+enum { FLOAT32 = 1 << TFCL_F32 };
+
+// On a CPU, TensorFlow's priority queue is faster for one list, since it never looks at most boxes.
+#define ON_ONE_LIST(name, types, version, const_args, flags)                     \
+  {                                                                              \
+    name, non_max_suppression, types, version, TFCL_ARG(2) | (const_args),       \
+        TFCL_SHAPE_FN_PASSES_ON | (flags), count_selected, .host_types = (types) \
+  }
 
 const tfcl_op_def tfcl_suppression_ops[] = {
-    {"NonMaxSuppression", non_max_suppression, FLOAT32, V1, TFCL_ARG(2), UNPADDED, count_selected},
-    {"NonMaxSuppressionV2", non_max_suppression, TFCL_FLOATS, V2, TFCL_ARG(2), UNPADDED,
-     count_selected},
-    {"NonMaxSuppressionV3", non_max_suppression, TFCL_FLOATS, V3, TFCL_ARG(2), UNPADDED,
-     count_selected},
-    {"NonMaxSuppressionV4", non_max_suppression, TFCL_FLOATS, V4, TFCL_ARG(2), EITHER,
-     count_selected},
-    {"NonMaxSuppressionV5", non_max_suppression, TFCL_FLOATS, V5, TFCL_ARG(2) | TFCL_ARG(5), EITHER,
-     count_selected},
-    {"NonMaxSuppressionWithOverlaps", non_max_suppression, FLOAT32, WITH_OVERLAPS, TFCL_ARG(2),
-     UNPADDED, count_selected},
+    ON_ONE_LIST("NonMaxSuppression", FLOAT32, V1, 0, 0),
+    ON_ONE_LIST("NonMaxSuppressionV2", TFCL_FLOATS, V2, 0, 0),
+    ON_ONE_LIST("NonMaxSuppressionV3", TFCL_FLOATS, V3, 0, 0),
+    ON_ONE_LIST("NonMaxSuppressionV4", TFCL_FLOATS, V4, 0, TFCL_MAY_PAD),
+    ON_ONE_LIST("NonMaxSuppressionV5", TFCL_FLOATS, V5, TFCL_ARG(5), TFCL_MAY_PAD),
+    ON_ONE_LIST("NonMaxSuppressionWithOverlaps", FLOAT32, WITH_OVERLAPS, 0, 0),
     {"CombinedNonMaxSuppression", combined_suppression, FLOAT32, 0, TFCL_ARG(2) | TFCL_ARG(3)},
     {"GenerateBoundingBoxProposals", generate_proposals, FLOAT32, 0, TFCL_ARG(5)},
     {0},

@@ -58,10 +58,22 @@ def test_v2_has_the_blank_first_and_takes_empty_labels():
 
 
 @pytest.mark.full
+def test_v2_without_any_label_has_only_the_path_of_blanks():
+    arguments = problem(9, [0, 0]) | {"labels_indices": np.zeros([0, 2], np.int64)}
+    with tf.device(CPU):
+        blanks = tf.nn.log_softmax(arguments["inputs"]).numpy()[..., 0]
+    report = tfcl.explain(lambda: tf.raw_ops.CTCLossV2(**arguments)[0])
+    assert report.stats["launches"] > 0
+    assert_same(report.result, -np.float32([blanks[:, 0].sum(), blanks[:8, 1].sum()]))
+
+
+@pytest.mark.full
 def test_long_sequences_are_accurate_and_need_memory_for_their_own_labels_only():
     arguments = problem(1000, [200, *[10] * 15], 30)
     with tf.device(CPU):
-        exact = tf.raw_ops.CTCLoss(**arguments | {"inputs": arguments["inputs"].astype(float)})
+        exact = tf.raw_ops.CTCLoss(
+            **arguments | {"inputs": tf.cast(arguments["inputs"], tf.float64)}
+        )
         theirs = tf.raw_ops.CTCLoss(**arguments)
     report, growth = peak_memory_growth(lambda: tf.raw_ops.CTCLoss(**arguments))
     for got, other, want in zip(report.result, theirs, exact, strict=True):

@@ -55,6 +55,7 @@ def test_soft_suppression_selects_as_the_cpu_does_across_rounds(floor):
     compare_eagerly(select, clustered_boxes(900), normal(900))
 
 
+@pytest.mark.full
 def test_scores_that_are_not_finite_count_as_on_the_cpu():
     scores = np.tile(np.float32([np.nan, 1, -np.inf, np.inf, -0.0, 0]), 50)
     compare_eagerly(tf.image.non_max_suppression, clustered_boxes(300), scores, 300)
@@ -135,9 +136,10 @@ def reference_proposals(scores, deltas, info, anchors, threshold, before, min_si
 
 
 @pytest.mark.parametrize(
-    ("before", "after"), [(300, 250), pytest.param(1000, 20, marks=pytest.mark.full)]
+    ("wrap", "before", "after"),
+    [(tf.function, 300, 250), pytest.param(lambda fn: fn, 1000, 20, marks=pytest.mark.full)],
 )
-def test_proposals_match_a_reference(before, after, wrap):
+def test_proposals_match_a_reference(wrap, before, after):
     scores, deltas = np.round(8 * normal(2, 10, 12, 3)), normal(2, 10, 12, 12) / 2
     deltas[:, 0, 0] = 9
     anchors = (20 + 3 * clustered_boxes(360)).reshape(10, 12, 12)
@@ -155,7 +157,7 @@ def test_proposals_match_a_reference(before, after, wrap):
         assert_same((rois[i] / 1.5, best[i]), expected)
 
 
-@pytest.mark.parametrize("whole", [False, True])
+@pytest.mark.parametrize("whole", [False, *slow(True)])
 def test_the_second_derivative_of_pooling_reads_at_the_argmax(whole):
     x, ddx = normal(2, 5, 6, 3), normal(2, 5, 6, 3)
     window = {"ksize": [1, 2, 3, 1], "strides": [1, 2, 1, 1], "padding": "SAME"}

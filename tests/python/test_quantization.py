@@ -30,7 +30,9 @@ def test_a_step_of_quantization_aware_training_is_one_cluster():
     [
         lambda x: quantization.fake_quant_with_min_max_args(x, -1.3, 2.1, 16),
         lambda x: quantization.fake_quant_with_min_max_vars(x, -1.3, 2.1, 16),
-        lambda x: quantization.quantize_and_dequantize_v2(x, -1.3, 2.1, 16, range_given=True),
+        lambda x: quantization.quantize_and_dequantize_v2(
+            x, -1.3, 2.1, num_bits=16, range_given=True
+        ),
     ],
 )
 def test_every_element_gets_the_cpus_level(quantize):
