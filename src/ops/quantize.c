@@ -108,7 +108,7 @@ static tfcl_value fake_quant_grad(tfcl_builder *b, const tfcl_args *args) {
   affine_levels levels = nudge(b, args, args->in + 1);
   if (!require_gradient(b, dy, x)) return dy;
   tfcl_value beyond[] = {tfcl_lt(b, x, levels.nudged.min), tfcl_lt(b, levels.nudged.max, x)};
-  for (int k = 1; k < args->outputs; k++)
+  for (int k = 1; k < 3; k++)
     args->out[k] =
         tfcl_reduce(b, TFCL_ADD, masked(b, dy, beyond[k - 1]), shared_axes(x, levels.axis));
   return masked(b, dy, tfcl_or(b, levels.is_unset, is_inside(b, x, levels.nudged)));

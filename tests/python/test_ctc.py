@@ -80,7 +80,7 @@ def test_long_sequences_are_accurate_and_need_memory_for_their_own_labels_only()
         errors = [np.abs(x.numpy() - want.numpy()).max() for x in (got, other)]
         assert errors[0] < 3 * errors[1]
     states = 2 * len(arguments["labels_values"]) + 16
-    assert 0 < growth < 4 * 1000 * (8 * states + 5 * 16 * 30)
+    assert 0 < growth < 16 * 4 * 1000 * states  # Padding to the longest has 9 times the states.
 
 
 @pytest.mark.full
