@@ -77,7 +77,8 @@ for window, output in (
     ({"strides": [1, 2, 1, 1], "rates": [1, 2, 2, 1], "padding": "SAME"}, (4, 6)),
 ):
     dilated = {"input": np.round(IMAGE), "filter": np.round(normal(3, 2, 4)) + 0.5, **window}
-    gradient_case("Dilation2D", "fiu", **dilated)
+    gradient_case("Dilation2D", **dilated)
+    case("Dilation2D", "iu", **dilated)
     dy = normal(2, *output, 4)
     case("Dilation2DBackpropInput Dilation2DBackpropFilter", out_backprop=dy, **dilated)
 UNIT = {"strides": [1] * 4, "rates": [1] * 4, "padding": "SAME"}

@@ -237,7 +237,8 @@ for strides, padding, whole in (([1, 2, 1, 1], "SAME", False), ([1, 1, 2, 1], "V
     indexed = {"input": ROUNDED, "include_batch_in_index": whole, **window}
     with tf.device("CPU"):
         maxes, argmax = (y.numpy() for y in tf.raw_ops.MaxPoolWithArgmax(**indexed))
-    gradient_case("MaxPoolWithArgmax", "fiu", **indexed)
+    gradient_case("MaxPoolWithArgmax", **indexed)
+    case("MaxPoolWithArgmax", "iu", **indexed)
     for positions in (argmax, argmax[:, ::-1]):  # The second lie outside their windows.
         case("MaxPoolGradWithArgmax", grad=normal(*maxes.shape), argmax=positions, **indexed)
     second = {"orig_input": ROUNDED, "orig_output": maxes, "grad": normal(*ROUNDED.shape)}
