@@ -64,6 +64,14 @@ static int computed_size(tfcl_dtype dtype) {
   return dtype == TFCL_BOOL ? 4 : tfcl_dtype_size(dtype);
 }
 
+static const char *four_lanes_at_a_time(tfcl_printer *p, const char *function, int width) {
+  static const char *const lanes[] = {"0123", "4567", "89ab", "cdef"};
+  const char *text = "($T)(";
+  for (int k = 0; k < width / 4; k++)
+    text = TEXT("%s%s%s(($A).s%s, ($B).s%s)", text, k ? ", " : "", function, lanes[k], lanes[k]);
+  return TEXT("%s)", text);
+}
+
 static const char *choose_pattern(tfcl_printer *p, tfcl_opcode op, tfcl_dtype source,
                                   tfcl_dtype result, int width) {
   // A vector comparison gives, and a vector select takes, a mask as wide as the operands.
@@ -73,6 +81,10 @@ static const char *choose_pattern(tfcl_printer *p, tfcl_opcode op, tfcl_dtype so
   if (op == TFCL_NOT && source == TFCL_BOOL) return "!$A";
   // For AVX-512, LLVM 15 pairs up scalar `&`s of conditions, and miscompiles both to false.
   if (op == TFCL_AND && source == TFCL_BOOL && width == 1) return "$A && $B";
+  // For AVX-512, PoCL 3.1 mixes up the lanes of 8 doubles: one with a zero makes pow() wrong in
+  // another, and fmod() hang.
+  if ((op == TFCL_POW || op == TFCL_REM) && source == TFCL_F64 && width >= 8)
+    return four_lanes_at_a_time(p, op == TFCL_POW ? "pow" : "fmod", width);
   if (op == TFCL_CONVERT) {
     if (result == TFCL_BOOL) return "$A != ($T)(0)";
     if (source == TFCL_BOOL) return "convert_$RESULT($A & 1)";
