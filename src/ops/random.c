@@ -52,36 +52,11 @@ static void require_philox(tfcl_builder *b, tfcl_value algorithm) {
               "only Philox is supported, and ThreeFry under jit_compile=True");
 }
 
-// TensorFlow scrambles a seed with one block of Philox under a fixed key.
-static tfcl_philox scramble(tfcl_builder *b, tfcl_value seed) {
-  tfcl_require_shape(b, seed, TFCL_SHAPE(2), "the seed");
-  tfcl_value key = tfcl_flatten(b, tfcl_integer(b, TFCL_U64, 0x02461e293ec8f720));
-  tfcl_value mixed = tfcl_pack_u64(
-      b, tfcl_random(b, key, tfcl_convert(b, seed, TFCL_U64), TFCL_SHAPE(4), 0), false);
-  // The counter is {0, mixed[1]}.
-  return (tfcl_philox){tfcl_slice(b, mixed, 0, 0, 1),
-                       tfcl_mul(b, mixed, tfcl_iota(b, TFCL_U64, TFCL_SHAPE(2), 0))};
-}
-
-// A Philox state is two counter words, then the key. Returns it, and skips `count` samples.
-static tfcl_philox advance(tfcl_builder *b, tfcl_value *state, tfcl_value count) {
-  bool valid = (*state)->dtype == TFCL_I64 && (*state)->shape.rank == 1 && tfcl_size(*state) >= 3;
-  tfcl_require(b, valid, "the state must be a vector of 3 or more int64");
-  tfcl_require_rank(b, count, 0, "delta");
-  tfcl_value words = tfcl_bitcast(b, *state, TFCL_U64), old = tfcl_slice(b, words, 0, 0, 1);
-  tfcl_value low =
-      tfcl_add(b, old, tfcl_scaled(b, tfcl_convert(b, count, TFCL_U64), TFCL_PHILOX_SKIP));
-  tfcl_value carry = tfcl_convert(b, tfcl_lt(b, low, old), TFCL_U64);
-  tfcl_value next[] = {low, tfcl_add(b, tfcl_slice(b, words, 0, 1, 1), carry),
-                       tfcl_slice(b, words, 0, 2, tfcl_size(words) - 2)};
-  *state = tfcl_bitcast(b, tfcl_concat(b, next, 3, 0), TFCL_I64);
-  return (tfcl_philox){tfcl_slice(b, words, 0, 2, 1), tfcl_slice(b, words, 0, 0, 2)};
-}
-
 static tfcl_value generate_from_state(tfcl_builder *b, const tfcl_args *args, tfcl_value *state,
                                       tfcl_value dims) {
   tfcl_shape shape = tfcl_const_shape(b, dims);
-  return generate(b, args, advance(b, state, tfcl_integer(b, TFCL_I64, tfcl_elements(&shape))),
+  return generate(b, args,
+                  tfcl_advance_philox(b, state, tfcl_integer(b, TFCL_I64, tfcl_elements(&shape))),
                   dims);
 }
 
@@ -95,7 +70,7 @@ static tfcl_value from_variable(tfcl_builder *b, const tfcl_args *args) {
 }
 
 static tfcl_value from_seed(tfcl_builder *b, const tfcl_args *args) {
-  return generate(b, args, scramble(b, args->in[1]), args->in[0]);
+  return generate(b, args, tfcl_seed_philox(b, args->in[1]), args->in[0]);
 }
 
 static tfcl_value from_key(tfcl_builder *b, const tfcl_args *args) {
@@ -112,7 +87,7 @@ static tfcl_value get_algorithm(tfcl_builder *b, const tfcl_args *args) {
 }
 
 static tfcl_value get_key_and_counter(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_philox rng = scramble(b, args->in[0]);
+  tfcl_philox rng = tfcl_seed_philox(b, args->in[0]);
   args->out[1] = rng.counter, args->out[2] = get_algorithm(b, args);
   return rng.key;
 }
@@ -137,7 +112,7 @@ static tfcl_value read_and_skip(tfcl_builder *b, const tfcl_args *args) {
   if (tfcl_const_int(b, args->in[1], "the algorithm") == THREEFRY)
     return skip_threefry(b, &args->in[0], args->in[2]);
   require_philox(b, args->in[1]);
-  advance(b, &args->in[0], args->in[2]);
+  tfcl_advance_philox(b, &args->in[0], args->in[2]);
   return tfcl_slice(b, state, 0, 0, 3);
 }
 

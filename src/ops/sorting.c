@@ -76,9 +76,8 @@ static tfcl_value unique(tfcl_builder *b, const tfcl_args *args) {
                        tfcl_where_else(b, is_new, ids, -1), x, TFCL_NO_DUPLICATES);
 }
 
-// For each of `values` [rows, m], counts the elements of `sorted` [rows, n] that are less than it,
-// or with `upper` not greater. The binary search is unrolled, and finds one bit per step.
-static tfcl_value search_sorted(tfcl_builder *b, tfcl_value sorted, tfcl_value values, bool upper) {
+// The binary search is unrolled, and finds one bit per step.
+tfcl_value tfcl_search_sorted(tfcl_builder *b, tfcl_value sorted, tfcl_value values, bool upper) {
   int64_t length = sorted->shape.dims[1], step = 1;
   tfcl_value count = tfcl_zeros(b, TFCL_I32, values->shape);
   while (step <= length / 2) step *= 2;
@@ -97,7 +96,7 @@ static tfcl_value search_bound(tfcl_builder *b, const tfcl_args *args) {
   tfcl_require_rank(b, sorted, 2, "the sorted input");
   tfcl_require_shape(b, values, TFCL_SHAPE(sorted->shape.dims[0], values->shape.dims[1]),
                      "the values");
-  return search_sorted(b, sorted, values, args->def->variant);
+  return tfcl_search_sorted(b, sorted, values, args->def->variant);
 }
 
 static tfcl_value bucketize(tfcl_builder *b, const tfcl_args *args) {
@@ -109,7 +108,8 @@ static tfcl_value bucketize(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value x = args->in[0], sorted = tfcl_constant(b, TFCL_F32, TFCL_SHAPE(1, count), bounds);
   tfcl_dtype common = x->dtype == TFCL_F64 ? TFCL_F64 : TFCL_F32;
   tfcl_value values = tfcl_convert(b, tfcl_reshape(b, x, TFCL_SHAPE(1, tfcl_size(x))), common);
-  return tfcl_reshape(b, search_sorted(b, tfcl_convert(b, sorted, common), values, true), x->shape);
+  return tfcl_reshape(b, tfcl_search_sorted(b, tfcl_convert(b, sorted, common), values, true),
+                      x->shape);
 }
 
 const tfcl_op_def tfcl_sorting_ops[] = {

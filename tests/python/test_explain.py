@@ -33,9 +33,9 @@ def test_a_kernel_has_its_bytes_its_arithmetic_and_its_share_of_the_ceiling():
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "function"])
-@pytest.mark.parametrize(("size", "expected"), [(64, []), (65, ["BesselI0e"])])
+@pytest.mark.parametrize(("size", "expected"), [(64, []), (65, ["IsotonicRegression"])])
 def test_fallbacks_are_host_math_on_more_than_64_elements(wrap, size, expected):
-    fn, x = wrap(lambda x: tf.math.bessel_i0e(x)), tf.ones([size])
+    fn, x = wrap(lambda x: tf.raw_ops.IsotonicRegression(input=x)), tf.ones([size])
     for _ in range(2):  # The second call finds everything cached.
         assert tfcl.explain(fn, x).fallbacks == expected
 

@@ -48,7 +48,7 @@ OPS = {
     "int32": lambda x, n: tf.range(n + 1) * n,
     "host tensor": lambda x, n: x + on_host(float(n)),
     "dynamic shape": lambda x, n: tf.where(tf.range(8.0) < n),
-    "fallback": lambda x, n: tf.math.bessel_i0e(x[n]),
+    "fallback": lambda x, n: tf.raw_ops.IsotonicRegression(input=x[n]).output,
 }
 
 

@@ -12,6 +12,31 @@ tfcl_value tfcl_pack_u64(tfcl_builder *b, tfcl_value words, bool high_first) {
   return tfcl_or(b, high, tfcl_index_axis(b, pairs, 1, high_first));
 }
 
+// TensorFlow scrambles a seed with one block of Philox under a fixed key.
+tfcl_philox tfcl_seed_philox(tfcl_builder *b, tfcl_value seed) {
+  tfcl_require_shape(b, seed, TFCL_SHAPE(2), "the seed");
+  tfcl_value key = tfcl_flatten(b, tfcl_integer(b, TFCL_U64, 0x02461e293ec8f720));
+  tfcl_value mixed = tfcl_pack_u64(
+      b, tfcl_random(b, key, tfcl_convert(b, seed, TFCL_U64), TFCL_SHAPE(4), 0), false);
+  // The counter is {0, mixed[1]}.
+  return (tfcl_philox){tfcl_slice(b, mixed, 0, 0, 1),
+                       tfcl_mul(b, mixed, tfcl_iota(b, TFCL_U64, TFCL_SHAPE(2), 0))};
+}
+
+tfcl_philox tfcl_advance_philox(tfcl_builder *b, tfcl_value *state, tfcl_value count) {
+  bool valid = (*state)->dtype == TFCL_I64 && (*state)->shape.rank == 1 && tfcl_size(*state) >= 3;
+  tfcl_require(b, valid, "the state must be a vector of 3 or more int64");
+  tfcl_require_rank(b, count, 0, "delta");
+  tfcl_value words = tfcl_bitcast(b, *state, TFCL_U64), old = tfcl_slice(b, words, 0, 0, 1);
+  tfcl_value low =
+      tfcl_add(b, old, tfcl_scaled(b, tfcl_convert(b, count, TFCL_U64), TFCL_PHILOX_SKIP));
+  tfcl_value carry = tfcl_convert(b, tfcl_lt(b, low, old), TFCL_U64);
+  tfcl_value next[] = {low, tfcl_add(b, tfcl_slice(b, words, 0, 1, 1), carry),
+                       tfcl_slice(b, words, 0, 2, tfcl_size(words) - 2)};
+  *state = tfcl_bitcast(b, tfcl_concat(b, next, 3, 0), TFCL_I64);
+  return (tfcl_philox){tfcl_slice(b, words, 0, 2, 1), tfcl_slice(b, words, 0, 0, 2)};
+}
+
 tfcl_value tfcl_random_bits(tfcl_builder *b, tfcl_philox rng, tfcl_dtype dtype, tfcl_shape shape,
                             int64_t spacing) {
   int size = tfcl_dtype_size(dtype);

@@ -13,6 +13,12 @@ typedef struct {
 // Packs each pair of uint32 into one uint64.
 tfcl_value tfcl_pack_u64(tfcl_builder *b, tfcl_value words, bool high_first);
 
+// The stream of a stateless op, from its seed of two integers.
+tfcl_philox tfcl_seed_philox(tfcl_builder *b, tfcl_value seed);
+
+// A Philox state is two counter words, then the key. Returns it, and skips `count` samples.
+tfcl_philox tfcl_advance_philox(tfcl_builder *b, tfcl_value *state, tfcl_value count);
+
 // A matrix of unsigned integers as wide as `dtype`, each made of one or two 32-bit words. If
 // `spacing` is not 0, each row starts that many counters after the previous one.
 tfcl_value tfcl_random_bits(tfcl_builder *b, tfcl_philox rng, tfcl_dtype dtype, tfcl_shape shape,
