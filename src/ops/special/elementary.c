@@ -4,24 +4,18 @@
 
 // It works on the bits, since arithmetic and comparisons flush subnormal numbers.
 static tfcl_value next_after(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value x = args->in[0], y = args->in[1], bits[2], magnitude[2], ordinal[2];
-  int size = tfcl_dtype_size(x->dtype);
-  tfcl_value mask = tfcl_integer(b, tfcl_signed_type(size), INT64_MAX >> (64 - 8 * size));
-  for (int k = 0; k < 2; k++) {
-    bits[k] = tfcl_bitcast(b, args->in[k], mask->dtype);
-    magnitude[k] = tfcl_and(b, bits[k], mask);
-    ordinal[k] = tfcl_negated_if(b, tfcl_below(b, bits[k], 0), magnitude[k]);
-  }
-  tfcl_value outwards = tfcl_ne(b, tfcl_lt(b, ordinal[0], ordinal[1]), tfcl_below(b, bits[0], 0));
-  tfcl_value next = tfcl_add(b, bits[0], tfcl_override(b, outwards, 1, tfcl_number(b, mask, -1)));
-  tfcl_value least = tfcl_plus(b, tfcl_sub(b, bits[1], magnitude[1]), 1);
-  next = tfcl_select(b, tfcl_equals(b, magnitude[0], 0), least, next);
-  tfcl_value infinity = tfcl_bitcast(b, tfcl_number(b, y, INFINITY), mask->dtype);
-  tfcl_value arrived =
-      tfcl_or(b, tfcl_eq(b, ordinal[0], ordinal[1]), tfcl_lt(b, infinity, magnitude[1]));
-  next = tfcl_select(b, arrived, bits[1], next);
-  return tfcl_bitcast(b, tfcl_select(b, tfcl_lt(b, infinity, magnitude[0]), bits[0], next),
-                      x->dtype);
+  tfcl_dtype dtype = args->in[0]->dtype, bits = tfcl_signed_type(tfcl_dtype_size(dtype));
+  tfcl_value mask = tfcl_integer(b, bits, INT64_MAX >> (64 - 8 * tfcl_dtype_size(dtype)));
+  tfcl_value x = tfcl_bitcast(b, args->in[0], bits), y = tfcl_bitcast(b, args->in[1], bits);
+  tfcl_value from = tfcl_and(b, x, mask), to = tfcl_and(b, y, mask);
+  tfcl_value infinity = tfcl_bitcast(b, tfcl_number(b, args->in[0], INFINITY), bits);
+  tfcl_value inwards =
+      tfcl_or(b, tfcl_below(b, tfcl_binary(b, TFCL_XOR, x, y), 0), tfcl_lt(b, to, from));
+  tfcl_value next = tfcl_add(b, x, tfcl_override(b, inwards, -1, tfcl_number(b, x, 1)));
+  next = tfcl_select(b, tfcl_equals(b, from, 0), tfcl_plus(b, tfcl_sub(b, y, to), 1), next);
+  tfcl_value equal = tfcl_or(b, tfcl_eq(b, x, y), tfcl_equals(b, tfcl_or(b, from, to), 0));
+  next = tfcl_select(b, tfcl_or(b, equal, tfcl_lt(b, infinity, to)), y, next);
+  return tfcl_bitcast(b, tfcl_select(b, tfcl_lt(b, infinity, from), x, next), dtype);
 }
 
 // Moves `x` along `axis` by the int64 scalar `distance`, and fills in -infinity.
@@ -69,6 +63,7 @@ static tfcl_value cumulative_logsumexp(tfcl_builder *b, const tfcl_args *args) {
 
 const tfcl_op_def tfcl_elementary_ops[] = {
     {"NextAfter", next_after, TFCL_FLOATS, .flags = TFCL_NO_UPCAST},
-    {"CumulativeLogsumexp", cumulative_logsumexp, TFCL_FLOATS, .const_args = TFCL_ARG(1)},
+    {"CumulativeLogsumexp", cumulative_logsumexp, TFCL_FLOATS, .const_args = TFCL_ARG(1),
+     .host_types = 1 << TFCL_F64},
     {0},
 };

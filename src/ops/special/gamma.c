@@ -235,6 +235,6 @@ const tfcl_op_def tfcl_gamma_ops[] = {
     {"Igammac", incomplete_gamma, TFCL_FLOATS, UPPER},
     {"IgammaGradA", incomplete_gamma, TFCL_FLOATS, DERIVATIVE},
     {"RandomGammaGrad", incomplete_gamma, TFCL_FLOATS, SAMPLE_DERIVATIVE},
-    {"Betainc", incomplete_beta, TFCL_FLOATS},
+    {"Betainc", incomplete_beta, TFCL_FLOATS, .host_types = 1 << TFCL_F64},
     {0},
 };

@@ -5,7 +5,9 @@ import numpy as np
 from tfcl._sweep.cases.common import EMPTY, MATRIX, RANK_7, case, gradient_case, int32, scalar
 from tfcl._sweep.data import normal, positive
 
-BESSEL = " ".join(f"Bessel{name}" for name in "I0 I1 I0e I1e J0 J1 K0 K1 K0e K1e Y0 Y1".split())
+BESSEL = " ".join(
+    f"Bessel{name.format(n)}" for name in ("I{}", "I{}e", "J{}", "K{}", "K{}e", "Y{}") for n in "01"
+)
 INTEGRALS = "Dawsn Expint FresnelCos FresnelSin Spence"
 FRACTIONS = 1 / (1 + np.exp(normal(3, 25)))
 
