@@ -57,7 +57,7 @@ for logits, count, output in (
     case("StatelessMultinomial", **arguments, seed=np.array([2**40, -1]))
 
 # The samples are not the CPU's, so these are of distributions that are too narrow to tell.
-for shape, means in ((int32(3, 25), 1 + positive(3)), (int32(0, 2), scalar(1))):
-    bounds = {"minvals": scalar(-1), "maxvals": np.array([9], np.float32)}
-    arguments = {"shape": shape, "means": means, "stdevs": scalar(2**-50), **bounds}
+for shape, means in ((int32(3, 25), 5e4 + 1e3 * positive(3)), (int32(0, 2), scalar(1))):
+    bounds = {"minvals": scalar(-1), "maxvals": np.array([6e4], np.float32)}
+    arguments = {"shape": shape, "means": means, "stdevs": scalar(2**-24), **bounds}
     case("ParameterizedTruncatedNormal", **arguments, seed=5, seed2=-7)
