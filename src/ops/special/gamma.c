@@ -230,11 +230,14 @@ static tfcl_value incomplete_beta(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_reshape(b, tfcl_override(b, invalid, NAN, result), shape);
 }
 
+// TensorFlow can neither run nor differentiate the incomplete gamma function in half types.
+enum { WIDE_FLOATS = TFCL_FLOATS & ~TFCL_HALVES };
+
 const tfcl_op_def tfcl_gamma_ops[] = {
-    {"Igamma", incomplete_gamma, TFCL_FLOATS, LOWER},
-    {"Igammac", incomplete_gamma, TFCL_FLOATS, UPPER},
-    {"IgammaGradA", incomplete_gamma, TFCL_FLOATS, DERIVATIVE},
-    {"RandomGammaGrad", incomplete_gamma, TFCL_FLOATS, SAMPLE_DERIVATIVE},
+    {"Igamma", incomplete_gamma, WIDE_FLOATS, LOWER},
+    {"Igammac", incomplete_gamma, WIDE_FLOATS, UPPER},
+    {"IgammaGradA", incomplete_gamma, WIDE_FLOATS, DERIVATIVE},
+    {"RandomGammaGrad", incomplete_gamma, WIDE_FLOATS, SAMPLE_DERIVATIVE},
     {"Betainc", incomplete_beta, TFCL_FLOATS, .host_types = 1 << TFCL_F64},
     {0},
 };

@@ -15,8 +15,8 @@ FRACTIONS = 1 / (1 + np.exp(normal(3, 25)))
 case(f"{BESSEL} {INTEGRALS}".replace(" BesselY1", ""), x=MATRIX)
 case("BesselY1", x=np.where(MATRIX == 0, np.float32(7), MATRIX))
 case("Erfinv Ndtri", x=np.concatenate([MATRIX, FRACTIONS]))
-gradient_case(f"{BESSEL} {INTEGRALS}", x=2 * positive(3, 25))
-gradient_case("Erfinv Ndtri", x=FRACTIONS.clip(0.1, 0.9))
+gradient_case(f"{BESSEL} Dawsn Expint Spence", x=2 * positive(3, 25))
+gradient_case("Erfinv Ndtri FresnelCos FresnelSin", x=FRACTIONS.clip(0.1, 0.9))
 case(f"{BESSEL} {INTEGRALS} Erfinv Ndtri", x=EMPTY)
 
 for a, x in ((3 * positive(3, 25), 3 * positive(3, 25)), (positive(3, 1), positive(25))):
