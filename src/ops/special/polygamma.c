@@ -92,8 +92,10 @@ static tfcl_value factorial(tfcl_builder *b, tfcl_value n) {
   enum { COUNT = 172 };
   double *table = TFCL_NEW(b->arena, double, COUNT);
   long double product = 1;
-  for (int k = 0; k < COUNT; product *= ++k)
+  for (int k = 0; k < COUNT; k++) {
     tfcl_store_scalar(n->dtype, table, k, (tfcl_scalar){.f = (double)product});
+    product *= k + 1;
+  }
   tfcl_value found = tfcl_gather(b, tfcl_constant(b, n->dtype, TFCL_SHAPE(COUNT), table),
                                  tfcl_flatten(b, tfcl_convert(b, n, TFCL_I32)), 0);
   return tfcl_reshape(b, found, n->shape);
