@@ -103,6 +103,7 @@ test-python: setup | build/jax
 
 # The tests that depend on the release or the wheel, on the newest wheel with CUDA's kernels.
 NEWEST := variables.py references.py lists.py random_loops.py graph_pass.py explain.py profiler.py \
+  tensor_arrays.py float8.py \
   custom_elementwise.py::test_the_fallback_runs_wherever_the_kernel_cannot \
   keras.py::test_fit_matches_the_cpu patches.py \
   $(or $(ALIAS),alias.py::test_listings_scopes_and_tf1_graphs_reach_the_devices)

@@ -37,6 +37,7 @@ typedef struct {
   // TFCL_MARGIN_BYTE. The rest of the buffer then starts as NaN, unless it is zeroed. So does an
   // elementwise output, which has no red zone.
   int64_t margin;
+  bool is_built_in;  // It is part of an op's formula, and no user can make its tiles smaller.
 } tfcl_custom;
 
 enum { TFCL_MARGIN_BYTE = 0xA5 };

@@ -158,22 +158,6 @@ static tfcl_value cross(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_stack(b, parts, 3, last);
 }
 
-static tfcl_value find_inf_and_nan(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value x = args->in[0];
-  tfcl_value found[] = {tfcl_eq(b, tfcl_abs(b, x), tfcl_number(b, x, INFINITY)), is_nan(b, args)};
-  for (int k = 0; k < 2; k++) found[k] = tfcl_reduce(b, TFCL_OR, found[k], tfcl_all_axes(x));
-  return tfcl_stack(b, found, 2, 0);
-}
-
-static tfcl_value check_numerics(tfcl_builder *b, const tfcl_args *args) {
-  const int64_t *found = tfcl_const_list(b, args->in[1], 2, "the flags");
-  const char *message = tfcl_attr_of(args, "message")->string;
-  const char *kinds = !found[0] ? "NaN" : found[1] ? "Inf and NaN" : "Inf";
-  tfcl_require(b, !found[0] && !found[1], "%s : Tensor had %s values", message ? message : "",
-               kinds);
-  return args->in[0];
-}
-
 static tfcl_value squared_difference(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_abs_squared(b, tfcl_complex_sub(b, input(args, 0), input(args, 1)));
 }
@@ -273,7 +257,6 @@ const tfcl_op_def tfcl_math_ops[] = {
     {"Atanh", unary, TFCL_INEXACT, TFCL_ATANH},
     {"Lgamma", unary, TFCL_FLOATS, TFCL_LGAMMA},
     {"Digamma", digamma, TFCL_FLOATS},
-    {"CheckNumerics", check_numerics, TFCL_FLOATS, .shape_fn = find_inf_and_nan},
     {"IsNan", is_nan, TFCL_FLOATS},
     {"IsInf", compare_with_inf, TFCL_FLOATS, TFCL_EQ},
     {"IsFinite", compare_with_inf, TFCL_FLOATS, TFCL_LT},

@@ -9,7 +9,8 @@
   X(block) X(resize) X(warp) X(color) X(recurrent) X(variable) X(optimizer) X(random) X(xla) \
   X(cholesky) X(triangular) X(lu) X(tridiagonal) X(qr) X(eigh) X(svd) X(bessel) X(gamma) \
   X(integral) X(erfinv) X(sampling) X(sparse_product) X(sparse_segment) X(sparse_structure) \
-  X(empty_row) X(suppression) X(ctc) X(dilation) X(quantize) X(statistics) X(fft) X(complex)
+  X(empty_row) X(suppression) X(ctc) X(dilation) X(quantize) X(statistics) X(fft) X(complex) \
+  X(polygamma) X(elementary)
 // clang-format on
 
 #define DECLARE(name) extern const tfcl_op_def tfcl_##name##_ops[];

@@ -82,7 +82,7 @@ def test_a_node_that_is_placed_without_a_kernel_moves_to_the_cpu():
     task = "/job:localhost/replica:0/task:0"
     with tf.Graph().as_default() as graph, tf.device(task + DEVICE):
         x = tf.compat.v1.placeholder(tf.float32, [3])
-        y = tf.math.bessel_i0e(tf.sin(x), name="stray") + x
+        y = tf.raw_ops.IsotonicRegression(input=tf.sin(x), name="stray").output + x
         graph.add_to_collection("train_op", y)
         exported = tf.compat.v1.train.export_meta_graph()
     config = tf.compat.v1.ConfigProto()

@@ -18,8 +18,12 @@ pytestmark = pytest.mark.usefixtures("hard_placement")
 GRAPH_OPS = {"Const", "NoOp", "ParallelConcat", "_ParallelConcatStart", "_ParallelConcatUpdate"}
 
 
+# The CPU has no kernel for the first three, and the last needs a known rank. Their families test them.
+OTHER_OPS = {"CTCLossV2", "GenerateBoundingBoxProposals", "MaxPoolGradGradWithArgmax", "ApproxTopK"}
+
+
 def test_every_op_has_cases():
-    assert set(CASES) | GRAPH_OPS == set(tfcl.ops())
+    assert set(CASES) | GRAPH_OPS | OTHER_OPS == set(tfcl.ops())
 
 
 def chosen_types(op, request):

@@ -2,9 +2,11 @@
 // recomputed in each kernel that uses it, which pays when that is cheaper than a store and a load.
 // The choice may set the order of a reduction, so it is the same with static and dynamic shapes.
 #include "compiler/fusion/fusion.h"
+#include "ir/interpret.h"
 
 enum {
   CHEAP = 8,         // The cost up to which a node with several users is recomputed.
+  NARROW = 128,      // The most rows or columns that one tile of a dot covers.
   MAX_TENSORS = 12,  // The most tensors that one inlined expression may read.
   MAX_NODES = 160,   // The most nodes that it may have.
 };
@@ -25,8 +27,16 @@ typedef struct {
   bool transposes, reads_table;
 } fusion_cost;
 
+// A dot with a narrow constant matrix, such as a DFT's, has one tile along it, and so reads its
+// other operand once.
+static bool has_narrow_constant(tfcl_value dot, int side) {
+  tfcl_value x = dot->in[side]->op == TFCL_VIEW ? dot->in[side]->in[0] : dot->in[side];
+  return x->op == TFCL_CONST && tfcl_size(x) > TFCL_SMALL &&
+         (side ? tfcl_dot_n(dot) : tfcl_dot_m(dot)) <= NARROW;
+}
+
 static bool rereads(tfcl_value user, tfcl_value operand) {
-  if (user->op == TFCL_DOT) return true;
+  if (user->op == TFCL_DOT) return !has_narrow_constant(user, operand == user->in[0]);
   if (user->op == TFCL_SCATTER) return operand == user->in[1];
   if (user->op == TFCL_RANDOM) return tfcl_size(user) > 4;
   if (user->op == TFCL_PAD) return tfcl_size(user) / 2 >= tfcl_size(operand);
@@ -115,6 +125,9 @@ static fusion_cost cost_of(const tfcl_unit *unit, const usage *usages, const fus
   // A slice reads only part of its operand.
   if ((x->op == TFCL_VIEW || x->op == TFCL_DYNAMIC_SLICE) && tfcl_size(x) < tfcl_size(x->in[0]))
     total.bytes *= (double)tfcl_size(x) / (double)tfcl_size(x->in[0]);
+  // A part of a complex64 is half of a word, whose other half is nearly always read too.
+  if (x->op == TFCL_CONVERT && x->dtype == TFCL_U32 && x->in[0]->dtype == TFCL_U64)
+    total.bytes /= 2;
   return total;
 }
 

@@ -100,6 +100,8 @@ const tfcl_custom *tfcl_fit_kernel(tfcl_builder *b, const tfcl_custom *all, cons
     problem = tfcl_fit_program(unit, &c);
     if (!problem) TFCL_PUSH(unit->arena, fitting->configurations, c);
   }
+  if (!fitting->configurations.count && all->is_built_in)
+    tfcl_fail(b, TFCL_UNIMPLEMENTED, "%s: %s", all->name, problem);
   tfcl_require(b, fitting->configurations.count, "%s: %s; add a configuration with smaller tiles",
                all->name, problem);
   return b->error ? all : fitting;

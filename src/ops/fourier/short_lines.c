@@ -2,8 +2,8 @@
 //
 // The line is a matrix of `radix` rows. Its transpose times a DFT matrix is the first stage, and
 // another DFT matrix times that, after the twiddle factors, is the spectrum in row-major order.
-#include "ir/block.h"
 #include "ops/fourier/transform.h"
+#include "ops/lib/pair_kernel.h"
 
 enum {
   MIN_LENGTH = 128,
@@ -39,28 +39,26 @@ static int64_t choose_radix(tfcl_complex z, const tfcl_transform *t) {
   return best;
 }
 
-// Adds a parameter for `lines`, and gives the current one as [rest, points].
+// The current line, as [rest, points].
 static tfcl_value load_line(tfcl_builder *b, tfcl_value lines, int64_t points, int64_t rest) {
   tfcl_value at[] = {tfcl_program_id(b, 0),
                      tfcl_index_tile(b, tfcl_integer(b, TFCL_I32, 0), points * rest)};
-  tfcl_value line = tfcl_load_tile(b, tfcl_add_param(b, lines->dtype, lines->shape, false), at);
+  tfcl_value line = tfcl_load_tile(b, lines, at);
   return tfcl_move_axis(b, tfcl_reshape(b, line, TFCL_SHAPE(points, rest)), 0, 1);
 }
 
-static void build_body(tfcl_builder *b, tfcl_complex lines, int64_t radix,
-                       const tfcl_transform *t) {
+static tfcl_complex transform_line(tfcl_builder *b, tfcl_complex lines, int64_t radix,
+                                   const tfcl_transform *t) {
   tfcl_dtype dtype = lines.re->dtype;
   int64_t rest = t->length / radix, points = tfcl_ceil_div(lines.re->shape.dims[1], rest);
   int64_t rows = tfcl_ceil_div(t->outputs, radix);
-  tfcl_complex z = {load_line(b, lines.re, points, rest)};
-  if (lines.im) z.im = load_line(b, lines.im, points, rest);
+  tfcl_complex z = TFCL_MAP_PARTS(load_line, b, lines, points, rest);
   z = tfcl_complex_contract(b, z, roots(b, dtype, points, radix, radix, t->sign, 1), 0, 1);
   z = tfcl_complex_mul(b, z, roots(b, dtype, rest, radix, t->length, t->sign, t->scale));
   z = tfcl_complex_contract(b, roots(b, dtype, rows, rest, rest, t->sign, 1), z, 0, 1);
-  for (int part = 0; part < 2 - t->real_output; part++) {
-    tfcl_value y = tfcl_reshape(b, part ? z.im : z.re, TFCL_SHAPE(1, rows * radix));
-    tfcl_add_result(b, tfcl_slice(b, y, 1, 0, t->outputs), TFCL_TO_DEVICE, 0);
-  }
+  if (t->real_output) z.im = NULL;
+  z = TFCL_MAP_PARTS(tfcl_reshape, b, z, TFCL_SHAPE(1, rows * radix));
+  return TFCL_MAP_PARTS(tfcl_slice, b, z, 1, 0, t->outputs);
 }
 
 tfcl_complex tfcl_fft_of_short_lines(tfcl_builder *b, tfcl_complex z, const tfcl_transform *t) {
@@ -70,14 +68,8 @@ tfcl_complex tfcl_fft_of_short_lines(tfcl_builder *b, tfcl_complex z, const tfcl
       t->length * tfcl_dtype_size(z.re->dtype) > MAX_BYTES || shape.dims[0] > INT32_MAX / t->length)
     return (tfcl_complex){0};
   z = TFCL_MAP_PARTS(tfcl_reshape, b, z, tfcl_collapse(&shape, 1, 3));
-  tfcl_builder body = tfcl_new_builder(b->arena);
-  build_body(&body, z, radix, t);
-  tfcl_custom *kernel = TFCL_NEW(b->arena, tfcl_custom, 1);
-  kernel->name = "fft";
-  tfcl_add_program(kernel, &body, &TFCL_SHAPE(shape.dims[0]), &TFCL_SHAPE(1));
-  tfcl_value inputs[] = {z.re, z.im}, outputs[2] = {z.re};
-  if (tfcl_record_status(b, tfcl_builder_status(&body)))
-    tfcl_add_block_kernel(b, kernel, (tfcl_values){inputs, z.im ? 2 : 1}, outputs);
-  z = (tfcl_complex){outputs[0], outputs[1]};
+  tfcl_pair_kernel k = tfcl_begin_pair_kernel(b, "fft");
+  tfcl_pair_result(&k, transform_line(&k.body, tfcl_pair_input(&k, z), radix, t), &z);
+  tfcl_end_pair_kernel(&k, TFCL_SHAPE(shape.dims[0]), TFCL_SHAPE(1));
   return TFCL_MAP_PARTS(tfcl_reshape, b, z, tfcl_with_size(shape, 1, t->outputs));
 }

@@ -40,6 +40,7 @@ void tfcl_find_constants(tfcl_arena *arena, tfcl_computation *computation) {
 void tfcl_find_input_types(tfcl_arena *arena, tfcl_computation *computation) {
   tfcl_op_type *types = TFCL_NEW(arena, tfcl_op_type, computation->inputs.count);
   computation->input_types = (tfcl_op_types){types, computation->inputs.count};
+  for (int i = 0; i < computation->inputs.count; i++) types[i] = TFCL_UNSTATED_TYPE;
   for (int pass = 0; pass < 2; pass++)
     for (int s = 0; s < computation->steps.count; s++) {
       tfcl_step *step = &computation->steps.at[s];
@@ -48,7 +49,7 @@ void tfcl_find_input_types(tfcl_arena *arena, tfcl_computation *computation) {
         if (wire.step >= 0) continue;
         if (pass)
           step->input_types.at[k] = types[wire.output];
-        else if (tfcl_type_in(step->input_types.at[k], TFCL_ENCODED))
+        else if (step->input_types.at[k] != TFCL_UNSTATED_TYPE)
           types[wire.output] = step->input_types.at[k];
       }
     }

@@ -7,38 +7,34 @@
 
 #include <math.h>
 
-#include "ir/block.h"
 #include "ops/lib/indexing.h"
+#include "ops/lib/pair_kernel.h"
 
 enum { CANDIDATES = 256, TILE = 1024 };
 
 // A tile program for one line. `nms` has the body's own tensors.
 typedef struct {
-  tfcl_builder *outer, body;
-  tfcl_values inputs;
+  tfcl_pair_kernel kernel;
   tfcl_nms nms;
   tfcl_value line, set;
 } program;
 
-static tfcl_value add_input(program *p, tfcl_value x) {
-  TFCL_PUSH(p->outer->arena, p->inputs, x);
-  return tfcl_add_param(&p->body, x->dtype, x->shape, false);
-}
-
 static tfcl_value load_scalar(program *p, tfcl_value x) {
-  tfcl_value first = tfcl_integer(&p->body, TFCL_I32, 0);
-  return tfcl_load_tile(&p->body, add_input(p, tfcl_flatten(p->outer, x)), &first);
+  tfcl_value first = tfcl_integer(&p->kernel.body, TFCL_I32, 0);
+  return tfcl_load_tile(&p->kernel.body,
+                        tfcl_kernel_input(&p->kernel, tfcl_flatten(p->kernel.outer, x)), &first);
 }
 
 // Loads from the line's row of a matrix, or its element of a vector.
 static tfcl_value load_line(program *p, tfcl_value x, tfcl_value columns) {
-  return tfcl_load_tile(&p->body, x, (tfcl_value[]){p->line, columns});
+  return tfcl_load_tile(&p->kernel.body, x, (tfcl_value[]){p->line, columns});
 }
 
 static void begin_program(program *p, tfcl_builder *outer, const tfcl_nms *nms) {
-  *p = (program){outer, tfcl_new_builder(outer->arena), .nms = *nms};
-  tfcl_builder *b = &p->body;
-  p->nms.geometry = add_input(p, nms->geometry), p->nms.scores = add_input(p, nms->scores);
+  *p = (program){tfcl_begin_pair_kernel(outer, "nms"), *nms};
+  tfcl_builder *b = &p->kernel.body;
+  p->nms.geometry = tfcl_kernel_input(&p->kernel, nms->geometry),
+  p->nms.scores = tfcl_kernel_input(&p->kernel, nms->scores);
   if (nms->sigma) {
     p->nms.sigma = load_scalar(p, nms->sigma), p->nms.min_score = load_scalar(p, nms->min_score);
   } else {
@@ -52,15 +48,14 @@ static void begin_program(program *p, tfcl_builder *outer, const tfcl_nms *nms) 
 // Each of the `tiles` becomes an output, with a first axis over the lines.
 static void end_program(program *p, tfcl_value *tiles, int count, tfcl_shape extents,
                         tfcl_shape steps) {
-  tfcl_builder *b = &p->body;
-  for (int k = 0; k < count; k++)
-    tfcl_add_result(b, tfcl_reshape(b, tiles[k], tfcl_with_axis(&tiles[k]->shape, 0, 1)),
-                    TFCL_TO_DEVICE, 0);
-  tfcl_custom *kernel = tfcl_arena_copy(b->arena, &(tfcl_custom){"nms"}, sizeof *kernel);
-  if (!b->error) tfcl_add_program(kernel, b, &extents, &steps);
-  if (tfcl_record_status(p->outer, tfcl_builder_status(b)))
-    tfcl_add_block_kernel(p->outer, kernel, p->inputs, tiles);
-  for (int k = 0; k < count && p->outer->error; k++) tiles[k] = p->inputs.at[0];
+  tfcl_complex outputs[TFCL_MAX_OUTPUTS];
+  for (int k = 0; k < count; k++) {
+    tfcl_value tile =
+        tfcl_reshape(&p->kernel.body, tiles[k], tfcl_with_axis(&tiles[k]->shape, 0, 1));
+    tfcl_pair_result(&p->kernel, tfcl_as_complex(tile), &outputs[k]);
+  }
+  tfcl_end_pair_kernel(&p->kernel, extents, steps);
+  for (int k = 0; k < count; k++) tiles[k] = outputs[k].re;
 }
 
 typedef struct {
@@ -68,7 +63,7 @@ typedef struct {
 } box;
 
 static box load_box(program *p, tfcl_value indices) {
-  tfcl_builder *b = &p->body;
+  tfcl_builder *b = &p->kernel.body;
   tfcl_value coordinates[4];
   for (int k = 0; k < 4; k++)
     coordinates[k] = tfcl_load_tile(b, p->nms.geometry,
@@ -94,7 +89,7 @@ static tfcl_value intersection_over_union(tfcl_builder *b, box x, box y) {
 }
 
 static tfcl_value rounded(program *p, tfcl_value x) {
-  return tfcl_widen(&p->body, tfcl_convert(&p->body, x, p->nms.dtype));
+  return tfcl_widen(&p->kernel.body, tfcl_convert(&p->kernel.body, x, p->nms.dtype));
 }
 
 static tfcl_value above(tfcl_builder *b, tfcl_value scores, tfcl_value min_score) {
@@ -103,7 +98,7 @@ static tfcl_value above(tfcl_builder *b, tfcl_value scores, tfcl_value min_score
 
 // The scores of the boxes `indices`, once the box `selected` is.
 static tfcl_value suppress(program *p, tfcl_value scores, tfcl_value indices, tfcl_value selected) {
-  tfcl_builder *b = &p->body;
+  tfcl_builder *b = &p->kernel.body;
   const tfcl_nms *nms = &p->nms;
   tfcl_value overlap =
       nms->geometry->shape.rank == 2
@@ -143,21 +138,21 @@ static void select_candidates(tfcl_builder *outer, const tfcl_nms *nms, tfcl_val
                               tfcl_value order, tfcl_value room, tfcl_value *results) {
   program p;
   begin_program(&p, outer, nms);
-  tfcl_builder *b = &p.body;
-  order = add_input(&p, order);
+  tfcl_builder *b = &p.kernel.body;
+  order = tfcl_kernel_input(&p.kernel, order);
   tfcl_value slots = tfcl_iota(b, TFCL_I32, TFCL_SHAPE(CANDIDATES), 0), step;
   tfcl_value indices = load_line(&p, order, slots);
   tfcl_value exists = tfcl_lt(b, slots, tfcl_run_time_size(b, order->shape.dims[1]));
   tfcl_value initial = tfcl_where_else(b, exists, load_line(&p, p.nms.scores, indices), -INFINITY);
-  if (nms->sigma) original = load_line(&p, add_input(&p, original), indices);
+  if (nms->sigma) original = load_line(&p, tfcl_kernel_input(&p.kernel, original), indices);
   // Every other box comes after the last candidate.
   tfcl_value has_others = tfcl_lt(b, tfcl_number(b, slots, CANDIDATES),
                                   tfcl_run_time_size(b, nms->scores->shape.dims[1]));
   tfcl_value last_key = tfcl_reduce(b, TFCL_MIN, priority(b, nms, initial, original), 1);
   last_key = tfcl_where_else(b, has_others, last_key, -INFINITY);
   tfcl_value last_index = load_line(&p, order, tfcl_integer(b, TFCL_I32, CANDIDATES - 1));
-  tfcl_value steps =
-      tfcl_min(b, count_true(b, is_left(b, initial)), load_line(&p, add_input(&p, room), NULL));
+  tfcl_value steps = tfcl_min(b, count_true(b, is_left(b, initial)),
+                              load_line(&p, tfcl_kernel_input(&p.kernel, room), NULL));
 
   tfcl_loop loop = tfcl_begin_tile_loop(b, steps, &step);
   int left = tfcl_carry(b, &loop, initial);
@@ -192,13 +187,14 @@ static tfcl_value suppress_all(tfcl_builder *outer, const tfcl_nms *nms, tfcl_va
                                tfcl_value counts) {
   program p;
   begin_program(&p, outer, nms);
-  tfcl_builder *b = &p.body;
+  tfcl_builder *b = &p.kernel.body;
   tfcl_value indices = tfcl_index_tile(b, tfcl_scaled(b, tfcl_program_id(b, 1), TILE), TILE), step;
-  tfcl_loop loop = tfcl_begin_tile_loop(b, load_line(&p, add_input(&p, counts), NULL), &step);
+  tfcl_loop loop =
+      tfcl_begin_tile_loop(b, load_line(&p, tfcl_kernel_input(&p.kernel, counts), NULL), &step);
   int index = tfcl_carry(b, &loop, load_line(&p, p.nms.scores, indices));
   tfcl_carried *scores = &loop.carried.at[index];
-  scores->next =
-      suppress(&p, scores->current, indices, load_line(&p, add_input(&p, selected), step));
+  scores->next = suppress(&p, scores->current, indices,
+                          load_line(&p, tfcl_kernel_input(&p.kernel, selected), step));
   tfcl_end_tile_loop(b, &loop);
   end_program(&p, &scores->final, 1, nms->scores->shape, TFCL_SHAPE(1, TILE));
   return scores->final;

@@ -51,6 +51,10 @@ enum {
   TFCL_IN_PLACE_INPUT = 32,
   TFCL_USES_FLOAT64 = 64,  // Computes in float64 for any type, so it needs a device with float64.
   TFCL_OPAQUE = 128,       // User-defined, so the interpreter may be unable to evaluate it.
+  // Its `shape_fn` also sets out[1], an int64 tensor that stays on the device. `lower` gets that
+  // after the sizes, so that the work is not done twice.
+  TFCL_SHAPE_FN_PASSES_ON = 256,
+  TFCL_MAY_PAD = 512,  // With the attribute pad_to_max_output_size, its `shape_fn` is not used.
 };
 
 // For a row's `types`. With TFCL_COMPLEX, the formula handles both parts of complex numbers. With

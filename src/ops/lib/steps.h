@@ -13,6 +13,9 @@ typedef TFCL_LIST(tfcl_wire) tfcl_wires;
 
 typedef TFCL_LIST(tfcl_op_type) tfcl_op_types;
 
+// The input type of a step that reads only a variable's shape, and does not state its type.
+#define TFCL_UNSTATED_TYPE TFCL_OP_TYPE_COUNT
+
 // Marks a node of a jit_compile=True function. It sets the builder's `unchecked`.
 #define TFCL_UNCHECKED_ATTR "_tfcl_unchecked"
 

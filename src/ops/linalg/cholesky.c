@@ -12,14 +12,16 @@ typedef struct {
   tfcl_matrix_tiling tiling;
 } factorization;
 
-// Factors the first `count` rows of a strip whose diagonal begins at column `first`. What lies below
-// the diagonal reaches nothing above it. A pivot that is not positive leaves a zero there.
-static tfcl_complex factor_strip(tfcl_builder *b, tfcl_complex strip, tfcl_value first, tfcl_value count) {
+// Factors the first `count` rows of a strip whose diagonal begins at column `first`. What lies
+// below the diagonal reaches nothing above it. A pivot that is not positive leaves a zero there.
+static tfcl_complex factor_strip(tfcl_builder *b, tfcl_complex strip, tfcl_value first,
+                                 tfcl_value count) {
   tfcl_elimination e = tfcl_begin_elimination(b, strip, count, 1, true);
   tfcl_value diagonal = tfcl_add(b, first, e.first), zero = tfcl_number(b, strip.re, 0);
   tfcl_value root = tfcl_sqrt(b, tfcl_max(b, tfcl_slice_at(b, e.strip.re, 1, diagonal, 1), zero));
   tfcl_value is_diagonal = tfcl_eq(b, tfcl_iota(b, TFCL_I32, e.strip.re->shape, 1), diagonal);
-  tfcl_complex row = tfcl_complex_select(b, is_diagonal, tfcl_as_complex(root), TFCL_MAP_PARTS(tfcl_div, b, e.strip, root));
+  tfcl_complex row = tfcl_complex_select(b, is_diagonal, tfcl_as_complex(root),
+                                         TFCL_MAP_PARTS(tfcl_div, b, e.strip, root));
   tfcl_complex column = TFCL_MAP_PARTS(tfcl_slice_at, b, row, 1, first, strip.re->shape.dims[0]);
   column = tfcl_conj(b, TFCL_MAP_PARTS(tfcl_move_axis, b, column, 0, 1));
   return tfcl_end_elimination(b, &e, row, column);
@@ -27,9 +29,11 @@ static tfcl_complex factor_strip(tfcl_builder *b, tfcl_complex strip, tfcl_value
 
 static tfcl_complex factor_tile(tfcl_builder *b, tfcl_complex tile, tfcl_value count) {
   int64_t height = tfcl_strip_height(tile.re);
-  if (tile.re->shape.dims[0] == height) return factor_strip(b, tile, tfcl_integer(b, TFCL_I32, 0), count);
+  if (tile.re->shape.dims[0] == height)
+    return factor_strip(b, tile, tfcl_integer(b, TFCL_I32, 0), count);
   tfcl_elimination e = tfcl_begin_elimination(b, tile, count, height, true);
-  tfcl_complex strip = factor_strip(b, e.strip, e.first, tfcl_count_from(b, e.first, count, height));
+  tfcl_complex strip =
+      factor_strip(b, e.strip, e.first, tfcl_count_from(b, e.first, count, height));
   return tfcl_end_elimination(b, &e, strip, tfcl_adjoint(b, strip));
 }
 
@@ -100,8 +104,8 @@ static tfcl_complex cholesky_or(tfcl_builder *b, tfcl_complex a, bool lower, dou
   tfcl_value fill = tfcl_number(b, x.re, failure);
   x = tfcl_complex_select(b, tfcl_broadcast_along(b, failed, shape, 0),
                           (tfcl_complex){fill, x.im ? fill : NULL}, lower ? tfcl_adjoint(b, x) : x);
-  tfcl_value inside =
-      tfcl_le(b, tfcl_iota(b, TFCL_I32, shape, 1 + lower), tfcl_iota(b, TFCL_I32, shape, 2 - lower));
+  tfcl_value inside = tfcl_le(b, tfcl_iota(b, TFCL_I32, shape, 1 + lower),
+                              tfcl_iota(b, TFCL_I32, shape, 2 - lower));
   x = tfcl_complex_select(b, inside, x, tfcl_complex_number(b, x, 0));
   return TFCL_MAP_PARTS(tfcl_reshape, b, x, a.re->shape);
 }

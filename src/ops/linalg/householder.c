@@ -3,7 +3,7 @@
 // taller one two for each column.
 #include "ops/linalg/householder.h"
 
-#include "ops/linalg/pair_kernel.h"
+#include "ops/lib/pair_kernel.h"
 
 enum { MIN_SIDE = 4, MAX_WIDTH = 32, MAX_TILE_BYTES = 32768 };
 enum { ROWS = 1, COLUMNS = 2 };  // The axes of a stack.

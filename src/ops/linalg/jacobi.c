@@ -3,7 +3,7 @@
 // each pair, its *pivot*, one sweep, and applies those rotations to all else with dots.
 #include "ops/linalg/jacobi.h"
 
-#include "ops/linalg/pair_kernel.h"
+#include "ops/lib/pair_kernel.h"
 #include "ops/linalg/rotations.h"
 
 // Most matrices take 5 to 12 sweeps, and those with clusters of eigenvalues about twice as many.

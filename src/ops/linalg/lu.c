@@ -25,7 +25,8 @@ static tfcl_lu factor_invertible(tfcl_builder *b, const tfcl_args *args, const c
   tfcl_value size = tfcl_complex_abs(b, pivots_of(b, &lu));
   tfcl_value least = tfcl_number(b, size, size->dtype == TFCL_F64 ? DBL_MIN : FLT_MIN);
   tfcl_value is_later = tfcl_convert(b, tfcl_iota(b, TFCL_I32, size->shape, 1), TFCL_BOOL);
-  tfcl_value passes = tfcl_or(b, tfcl_le(b, least, size), tfcl_and(b, tfcl_ne(b, size, size), is_later));
+  tfcl_value passes =
+      tfcl_or(b, tfcl_le(b, least, size), tfcl_and(b, tfcl_ne(b, size, size), is_later));
   tfcl_assert(b, passes, NULL, TFCL_INVALID_ARGUMENT, "%s is not invertible.", subject);
   return lu;
 }
@@ -42,7 +43,8 @@ static tfcl_value lu(tfcl_builder *b, const tfcl_args *args) {
 
 // Gives the op's result from right-hand sides that are permuted already.
 static tfcl_value solve(tfcl_builder *b, const tfcl_args *args, const tfcl_lu *lu, tfcl_complex x) {
-  x = tfcl_triangular_solve(b, lu->packed, x, (tfcl_triangle){.lower = true, .unit_diagonal = true});
+  x = tfcl_triangular_solve(b, lu->packed, x,
+                            (tfcl_triangle){.lower = true, .unit_diagonal = true});
   x = tfcl_triangular_solve(b, lu->packed, x, (tfcl_triangle){.lower = false});
   tfcl_shape shape = args->in[args->inputs - 1]->shape;
   return tfcl_complex_output(args, 0, TFCL_MAP_PARTS(tfcl_reshape, b, x, shape));
@@ -68,7 +70,8 @@ static tfcl_value matrix_inverse(tfcl_builder *b, const tfcl_args *args) {
   if (b->error) return a.re;
   tfcl_shape shape = lu.packed.re->shape;
   tfcl_value rows = tfcl_reshape(b, lu.rows, tfcl_with_size(shape, 2, 1));
-  tfcl_value ones = tfcl_convert(b, tfcl_eq(b, rows, tfcl_iota(b, TFCL_I32, shape, 2)), a.re->dtype);
+  tfcl_value ones =
+      tfcl_convert(b, tfcl_eq(b, rows, tfcl_iota(b, TFCL_I32, shape, 2)), a.re->dtype);
   return solve(b, args, &lu, (tfcl_complex){ones, a.im ? tfcl_zeros(b, ones->dtype, shape) : NULL});
 }
 

@@ -61,14 +61,16 @@ tfcl_carried_pair tfcl_carry_panels(tfcl_builder *b, tfcl_loop *loop, tfcl_compl
                                     int64_t height) {
   tfcl_shape shape = like.re->shape;
   shape.dims[1] = tfcl_round_up(shape.dims[1], height);
-  if (height < tfcl_product_step(shape.dims[2])) return tfcl_carry_pair(b, loop, zeros_like(b, like, shape));
+  if (height < tfcl_product_step(shape.dims[2]))
+    return tfcl_carry_pair(b, loop, zeros_like(b, like, shape));
   tfcl_value unset = tfcl_undefined(b, like.re->dtype, shape);
   return tfcl_carry_pair(b, loop, (tfcl_complex){unset, like.im ? unset : NULL});
 }
 
-tfcl_complex tfcl_set_panel(tfcl_builder *b, tfcl_loop *loop, tfcl_carried_pair matrices, tfcl_value start,
-                    tfcl_complex panel) {
-  tfcl_complex next = tfcl_complex_update_slice(b, matrices.current, panel, (tfcl_value[3]){NULL, start});
+tfcl_complex tfcl_set_panel(tfcl_builder *b, tfcl_loop *loop, tfcl_carried_pair matrices,
+                            tfcl_value start, tfcl_complex panel) {
+  tfcl_complex next =
+      tfcl_complex_update_slice(b, matrices.current, panel, (tfcl_value[3]){NULL, start});
   tfcl_set_next_pair(b, loop, matrices, next);
   return next;
 }
@@ -82,24 +84,17 @@ tfcl_complex tfcl_final_panels(tfcl_builder *b, const tfcl_loop *loop, tfcl_carr
 
 tfcl_panel_kernel tfcl_begin_panel_kernel(tfcl_builder *b, const char *name, int64_t batch,
                                           int64_t group) {
-  tfcl_builder *body = TFCL_NEW(b->arena, tfcl_builder, 1);
-  *body = tfcl_new_builder(b->arena);
-  return (tfcl_panel_kernel){name, b, body, .batch = batch, .group = group};
+  tfcl_pair_kernel *kernel = TFCL_NEW(b->arena, tfcl_pair_kernel, 1);
+  *kernel = tfcl_begin_pair_kernel(b, name);
+  return (tfcl_panel_kernel){kernel, b, &kernel->body, batch, group};
 }
 
 static tfcl_value integer(tfcl_builder *b, int64_t value) {
   return tfcl_integer(b, TFCL_I32, value);
 }
 
-static tfcl_value param_for(tfcl_panel_kernel *k, tfcl_value x) {
-  for (int i = 0; i < k->inputs.count; i++)
-    if (k->inputs.at[i] == x) return k->body->graph.params.at[i].value;
-  TFCL_PUSH(k->body->arena, k->inputs, x);
-  return tfcl_add_param(k->body, x->dtype, x->shape, false);
-}
-
 tfcl_value tfcl_load_index(tfcl_panel_kernel *k, tfcl_value x) {
-  return x ? tfcl_load_tile(k->body, param_for(k, x), NULL) : integer(k->body, 0);
+  return x ? tfcl_load_tile(k->body, tfcl_kernel_input(k->kernel, x), NULL) : integer(k->body, 0);
 }
 
 tfcl_value tfcl_first_column(tfcl_panel_kernel *k, int64_t width) {
@@ -116,36 +111,21 @@ static tfcl_value rotate_axes(tfcl_builder *b, tfcl_value x, int64_t axis) {
   return tfcl_reshape(b, tfcl_move_axis(b, x, 0, 1), shape);
 }
 
-static void add_result(tfcl_panel_kernel *k, tfcl_value tile) {
-  tile = k->group > 1 ? rotate_axes(k->body, tile, 2)
-                      : tfcl_reshape(k->body, tile, tfcl_with_axis(&tile->shape, 0, 1));
-  tfcl_add_result(k->body, tile, TFCL_TO_DEVICE, 0);
+static tfcl_value with_batch_first(tfcl_panel_kernel *k, tfcl_value tile, int64_t group) {
+  return group > 1 ? rotate_axes(k->body, tile, 2)
+                   : tfcl_reshape(k->body, tile, tfcl_with_axis(&tile->shape, 0, 1));
 }
 
 void tfcl_end_panel_kernel(tfcl_panel_kernel *k, tfcl_complex *tiles, int count, int64_t rows,
                            int64_t columns) {
-  tfcl_custom *custom = TFCL_NEW(k->outer->arena, tfcl_custom, 1);
-  custom->name = k->name;
-  for (int i = 0; i < count; i++) {
-    add_result(k, tiles[i].re);
-    if (tiles[i].im) add_result(k, tiles[i].im);
-  }
-  const int64_t *sizes = tiles->re->shape.dims;
-  if (!k->body->error)
-    tfcl_add_program(custom, k->body, &TFCL_SHAPE(k->batch, rows, columns),
-                     &TFCL_SHAPE(k->group, sizes[0], sizes[1]));
-  tfcl_value outputs[TFCL_MAX_OUTPUTS] = {0}, *next = outputs;
-  if (tfcl_record_status(k->outer, tfcl_builder_status(k->body)))
-    tfcl_add_block_kernel(k->outer, custom, k->inputs, outputs);
-  for (int i = 0; i < TFCL_MAX_OUTPUTS && k->outer->error; i++) outputs[i] = integer(k->outer, 0);
-  for (int i = 0; i < count; i++) {
-    tiles[i].re = *next++;
-    if (tiles[i].im) tiles[i].im = *next++;
-  }
+  tfcl_shape steps = TFCL_SHAPE(k->group, tiles->re->shape.dims[0], tiles->re->shape.dims[1]);
+  for (int i = 0; i < count; i++)
+    tfcl_pair_result(k->kernel, TFCL_MAP_PARTS(with_batch_first, k, tiles[i], k->group), &tiles[i]);
+  tfcl_end_pair_kernel(k->kernel, TFCL_SHAPE(k->batch, rows, columns), steps);
 }
 
 static tfcl_value load_part(tfcl_panel_kernel *k, tfcl_value part, const tfcl_value *indices) {
-  tfcl_value tile = tfcl_load_tile(k->body, param_for(k, part), indices);
+  tfcl_value tile = tfcl_load_tile(k->body, tfcl_kernel_input(k->kernel, part), indices);
   return k->group > 1 ? rotate_axes(k->body, tile, 1) : tile;
 }
 
@@ -198,8 +178,9 @@ static tfcl_submatrix moved(tfcl_builder *b, tfcl_submatrix m, tfcl_value down, 
 static tfcl_complex multiply(tfcl_builder *b, tfcl_complex lhs, tfcl_complex rhs) {
   if (rhs.re->shape.dims[1] > 1) return tfcl_complex_contract(b, lhs, rhs, 0, 1);
   bool by_columns = tfcl_is_transposed(lhs.re);
-  tfcl_complex terms = by_columns ? tfcl_complex_mul(b, TFCL_MAP_PARTS(tfcl_move_axis, b, lhs, 0, 1), rhs)
-                                  : tfcl_complex_mul(b, lhs, TFCL_MAP_PARTS(tfcl_move_axis, b, rhs, 0, 1));
+  tfcl_complex terms = by_columns
+                           ? tfcl_complex_mul(b, TFCL_MAP_PARTS(tfcl_move_axis, b, lhs, 0, 1), rhs)
+                           : tfcl_complex_mul(b, lhs, TFCL_MAP_PARTS(tfcl_move_axis, b, rhs, 0, 1));
   tfcl_complex sums = tfcl_complex_reduce(b, TFCL_ADD, terms, by_columns ? 1 : 2);
   return TFCL_MAP_PARTS(tfcl_reshape, b, sums, TFCL_SHAPE(tfcl_size(sums.re), 1));
 }
@@ -219,8 +200,8 @@ tfcl_complex tfcl_subtract_product(tfcl_panel_kernel *k, tfcl_complex tile, tfcl
   return tfcl_complex_sub(b, tile, tfcl_final_pair(&loop, sums));
 }
 
-// The tile is carried with an axis over its strips. So it shares no node with the sums of a product,
-// which would then be copied to a GPU's local memory too.
+// The tile is carried with an axis over its strips. So it shares no node with the sums of a
+// product, which would then be copied to a GPU's local memory too.
 tfcl_elimination tfcl_begin_elimination(tfcl_builder *b, tfcl_complex tile, tfcl_value count,
                                         int64_t height, bool downwards) {
   tfcl_elimination e = {.downwards = downwards};
@@ -240,12 +221,14 @@ tfcl_complex tfcl_end_elimination(tfcl_builder *b, tfcl_elimination *e, tfcl_com
                                   tfcl_complex coefficients) {
   tfcl_complex old = e->strips.current;
   tfcl_shape strips = old.re->shape, tile = tfcl_collapse(&strips, 0, 2);
-  tfcl_complex product = strips.dims[1] > 1 ? multiply(b, coefficients, strip) : tfcl_complex_mul(b, coefficients, strip);
+  tfcl_complex product = strips.dims[1] > 1 ? multiply(b, coefficients, strip)
+                                            : tfcl_complex_mul(b, coefficients, strip);
   product = TFCL_MAP_PARTS(tfcl_reshape, b, product, strips);
   tfcl_value number = tfcl_iota(b, TFCL_I32, strips, 0);
   tfcl_value is_later = e->downwards ? tfcl_lt(b, e->index, number) : tfcl_lt(b, number, e->index);
   tfcl_complex others = tfcl_complex_select(b, tfcl_eq(b, number, e->index), strip, old);
-  tfcl_set_next_pair(b, &e->loop, e->strips, tfcl_complex_select(b, is_later, tfcl_complex_sub(b, old, product), others));
+  tfcl_set_next_pair(b, &e->loop, e->strips,
+                     tfcl_complex_select(b, is_later, tfcl_complex_sub(b, old, product), others));
   tfcl_end_tile_loop(b, &e->loop);
   tfcl_complex final = tfcl_final_pair(&e->loop, e->strips);
   return TFCL_MAP_PARTS(tfcl_reshape, b, final, tile);
@@ -264,7 +247,8 @@ static tfcl_complex solve_by_rows(tfcl_panel_kernel *k, tfcl_submatrix a, tfcl_c
   tfcl_elimination e = tfcl_begin_elimination(b, tile, count, 1, lower);
   tfcl_complex column = TFCL_MAP_PARTS(tfcl_slice_at, b, triangle, 1, e.first, 1);
   tfcl_complex pivot = TFCL_MAP_PARTS(tfcl_slice_at, b, column, 0, e.first, 1);
-  return tfcl_end_elimination(b, &e, unit_diagonal ? e.strip : tfcl_complex_div(b, e.strip, pivot), column);
+  return tfcl_end_elimination(b, &e, unit_diagonal ? e.strip : tfcl_complex_div(b, e.strip, pivot),
+                              column);
 }
 
 tfcl_complex tfcl_solve_tile(tfcl_panel_kernel *k, tfcl_submatrix a, tfcl_complex tile,
@@ -273,6 +257,8 @@ tfcl_complex tfcl_solve_tile(tfcl_panel_kernel *k, tfcl_submatrix a, tfcl_comple
   int64_t rows = tile.re->shape.dims[0], height = tfcl_strip_height(tile.re);
   if (rows == height) return solve_by_rows(k, a, tile, count, lower, unit_diagonal);
   tfcl_elimination e = tfcl_begin_elimination(b, tile, count, height, lower);
-  tfcl_complex x = solve_by_rows(k, moved(b, a, e.first, e.first), e.strip, tfcl_count_from(b, e.first, count, height), lower, unit_diagonal);
-  return tfcl_end_elimination(b, &e, x, tfcl_load_submatrix(k, moved(b, a, NULL, e.first), rows, height));
+  tfcl_complex x = solve_by_rows(k, moved(b, a, e.first, e.first), e.strip,
+                                 tfcl_count_from(b, e.first, count, height), lower, unit_diagonal);
+  return tfcl_end_elimination(b, &e, x,
+                              tfcl_load_submatrix(k, moved(b, a, NULL, e.first), rows, height));
 }

@@ -7,8 +7,7 @@
 
 #include <math.h>
 
-#include "ir/block.h"
-#include "ops/lib/complex.h"
+#include "ops/lib/pair_kernel.h"
 
 // Like tfcl_require(), these return false if the builder has an error. The last two axes of an
 // operand are a matrix, and the others its batch.
@@ -61,9 +60,8 @@ static inline int64_t tfcl_panel_width(tfcl_complex a) {
 
 // A block kernel whose grid is [groups, tiles down, tiles across].
 typedef struct {
-  const char *name;
-  tfcl_builder *outer, *body;
-  tfcl_values inputs;
+  tfcl_pair_kernel *kernel;
+  tfcl_builder *outer, *body;  // The kernel's.
   int64_t batch, group;
 } tfcl_panel_kernel;
 

@@ -1,5 +1,5 @@
-// pivoting.c: Crout's blocked LU factorization. Each iteration computes a few columns of L, and then
-// as many rows of U. The columns are held as rows of L^H, so that they are contiguous.
+// pivoting.c: Crout's blocked LU factorization. Each iteration computes a few columns of L, and
+// then as many rows of U. The columns are held as rows of L^H, so that they are contiguous.
 //
 // No row is moved until the end. Each has a *position*, where the exchanges so far would have put
 // it, and so the pivots are those of the usual method, ties included.
@@ -43,7 +43,8 @@ static tfcl_value line_of(tfcl_builder *b, tfcl_value x, int64_t axis, tfcl_valu
     tfcl_value is_line = tfcl_eq(b, tfcl_iota(b, TFCL_I32, x->shape, axis), index);
     return tfcl_reduce_keep(b, TFCL_ADD, tfcl_where_else(b, is_line, x, 0), 1U << axis);
   }
-  if (tfcl_size(index) == 1) return tfcl_slice_at(b, x, axis, tfcl_reshape(b, index, TFCL_SCALAR), 1);
+  if (tfcl_size(index) == 1)
+    return tfcl_slice_at(b, x, axis, tfcl_reshape(b, index, TFCL_SCALAR), 1);
   return tfcl_gather(b, x, tfcl_broadcast(b, index, tfcl_with_size(x->shape, axis, 1)), axis);
 }
 
@@ -61,14 +62,16 @@ static tfcl_value find_pivot(tfcl_builder *b, tfcl_complex column, tfcl_value po
 
 // Divides `column`, which is number `i`, by its entry of the pivot's `row`, and subtracts their
 // product from the later columns. Only the rows that have not been pivots change.
-static tfcl_complex eliminate_column(tfcl_builder *b, tfcl_complex columns, tfcl_value i, tfcl_complex column, tfcl_complex row, tfcl_value is_free) {
+static tfcl_complex eliminate_column(tfcl_builder *b, tfcl_complex columns, tfcl_value i,
+                                     tfcl_complex column, tfcl_complex row, tfcl_value is_free) {
   tfcl_complex pivot = TFCL_MAP_PARTS(tfcl_slice_at, b, row, 0, i, 1);
   tfcl_value is_zero = tfcl_complex_eq(b, pivot, tfcl_complex_number(b, pivot, 0));
   pivot = tfcl_complex_select(b, is_zero, tfcl_complex_number(b, pivot, 1), pivot);
   column = tfcl_complex_div(b, column, pivot);
   tfcl_value number = tfcl_iota(b, TFCL_I32, columns.re->shape, 0);
   tfcl_complex later = tfcl_complex_sub(b, columns, tfcl_complex_mul(b, row, column));
-  return tfcl_complex_select(b, tfcl_and(b, is_free, tfcl_le(b, i, number)), tfcl_complex_select(b, tfcl_eq(b, number, i), column, later), columns);
+  return tfcl_complex_select(b, tfcl_and(b, is_free, tfcl_le(b, i, number)),
+                             tfcl_complex_select(b, tfcl_eq(b, number, i), column, later), columns);
 }
 
 // Eliminates with the first `count` columns of a panel that begins at column `start`.
@@ -92,14 +95,15 @@ static void eliminate(tfcl_builder *b, panel *p, tfcl_value start, tfcl_value co
 
   tfcl_complex row = TFCL_MAP_PARTS(line_of, b, columns.current, 1, index, is_indexed);
   tfcl_value is_free = tfcl_lt(b, target, positions);
-  tfcl_set_next_pair(b, &loop, columns, eliminate_column(b, columns.current, i, column, row, is_free));
+  tfcl_set_next_pair(b, &loop, columns,
+                     eliminate_column(b, columns.current, i, column, row, is_free));
   tfcl_end_tile_loop(b, &loop);
   *p = (panel){tfcl_final_pair(&loop, columns), loop.carried.at[moves].final,
                loop.carried.at[pivots].final};
 }
 
-// Factors a panel in one block kernel. `start` and `moves` are null if it is the only one. The result
-// has the batch first.
+// Factors a panel in one block kernel. `start` and `moves` are null if it is the only one. The
+// result has the batch first.
 static panel factor_in_tile(tfcl_builder *outer, const factorization *f, tfcl_submatrix columns,
                             tfcl_value moves, tfcl_value start) {
   const int64_t *sizes = f->a.re->shape.dims;
@@ -123,7 +127,8 @@ static panel factor_in_memory(tfcl_builder *b, const factorization *f, tfcl_comp
   const int64_t *sizes = f->a.re->shape.dims;
   panel p = {TFCL_MAP_PARTS(tfcl_move_axis, b, columns, 0, 2), tfcl_move_axis(b, moves, 0, 2),
              tfcl_zeros(b, TFCL_I32, TFCL_SHAPE(f->height, 1, sizes[0]))};
-  eliminate(b, &p, start, tfcl_count_from(b, start, tfcl_integer(b, TFCL_I32, sizes[1]), f->height), true);
+  eliminate(b, &p, start, tfcl_count_from(b, start, tfcl_integer(b, TFCL_I32, sizes[1]), f->height),
+            true);
   if (b->error) return p;
   return (panel){TFCL_MAP_PARTS(tfcl_move_axis, b, p.columns, 2, 0),
                  tfcl_move_axis(b, p.moves, 2, 0), tfcl_move_axis(b, p.pivots, 2, 0)};
@@ -154,8 +159,9 @@ static tfcl_complex solve_rows(tfcl_builder *outer, const factorization *f, tfcl
   tfcl_value is_right = tfcl_lt(b, tfcl_plus(b, row, (double)(f->height - width)), column);
   tfcl_complex tile =
       tfcl_load_submatrix(&k, (tfcl_submatrix){a, false, NULL, column}, f->height, width);
-  tile = tfcl_subtract_product(&k, tile, (tfcl_submatrix){l}, (tfcl_submatrix){u, false, NULL, column},
-                               tfcl_where_else(b, is_right, row, 0));
+  tile =
+      tfcl_subtract_product(&k, tile, (tfcl_submatrix){l}, (tfcl_submatrix){u, false, NULL, column},
+                            tfcl_where_else(b, is_right, row, 0));
   tfcl_value count = tfcl_where_else(b, is_right, tfcl_integer(b, TFCL_I32, f->height), 0);
   tile = tfcl_solve_tile(&k, (tfcl_submatrix){l, false, NULL, row}, tile, count, true, true);
   tfcl_end_panel_kernel(&k, &tile, 1, f->height, sizes[2]);
@@ -201,7 +207,8 @@ static tfcl_lu factor_by_panels(tfcl_builder *b, const factorization *f) {
 
   tfcl_value rows = tfcl_final_panels(b, &loop, pivots, n).re;
   tfcl_complex left = rows_of_adjoint(b, tfcl_final_panels(b, &loop, l, n), rows);
-  tfcl_value last = tfcl_or(b, tfcl_iota(b, TFCL_I32, shape, 1), tfcl_integer(b, TFCL_I32, f->height - 1));
+  tfcl_value last =
+      tfcl_or(b, tfcl_iota(b, TFCL_I32, shape, 1), tfcl_integer(b, TFCL_I32, f->height - 1));
   tfcl_value is_left = tfcl_le(b, tfcl_iota(b, TFCL_I32, shape, 2), last);
   return (tfcl_lu){tfcl_complex_select(b, is_left, left, tfcl_final_panels(b, &loop, u, n)), rows};
 }

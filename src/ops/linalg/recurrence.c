@@ -1,6 +1,7 @@
-// recurrence.c: recurrences by checkpointing. A tile can hold only a few states. So the first kernel
-// runs all steps and keeps evenly spaced ones, and each later kernel replays the steps between those,
-// in parallel, and keeps more. Every state has the bits that one sequential pass would give.
+// recurrence.c: recurrences by checkpointing. A tile can hold only a few states. So the first
+// kernel runs all steps and keeps evenly spaced ones, and each later kernel replays the steps
+// between those, in parallel, and keeps more. Every state has the bits that one sequential pass
+// would give.
 #include "ops/linalg/recurrence.h"
 
 #include "ops/linalg/panels.h"
@@ -10,7 +11,8 @@ enum { KEPT = 16, LANES = 64 };  // The rows and columns of a tile.
 static tfcl_pairs load_rows(tfcl_panel_kernel *k, tfcl_pairs values, tfcl_value row) {
   tfcl_value column = tfcl_first_column(k, LANES);
   for (int i = 0; i < values.count; i++)
-    values.at[i] = tfcl_load_submatrix(k, (tfcl_submatrix){values.at[i], false, row, column}, 1, LANES);
+    values.at[i] =
+        tfcl_load_submatrix(k, (tfcl_submatrix){values.at[i], false, row, column}, 1, LANES);
   return values;
 }
 
@@ -48,7 +50,8 @@ static tfcl_pairs run_steps(tfcl_panel_kernel *k, tfcl_pairs state, const tfcl_p
   return finish(b, &loop, carried, step(b, &state, &rows));
 }
 
-// Gives the states that are `spacing` steps apart, from checkpoints that are KEPT times as far apart.
+// Gives the states that are `spacing` steps apart, from checkpoints that are KEPT times as far
+// apart.
 static tfcl_pairs replay(tfcl_builder *outer, tfcl_pairs checkpoints, const tfcl_pairs *inputs,
                          tfcl_step_fn *step, int64_t spacing) {
   const int64_t *sizes = inputs->at->re->shape.dims, states = tfcl_ceil_div(sizes[1], spacing);
@@ -56,7 +59,8 @@ static tfcl_pairs replay(tfcl_builder *outer, tfcl_pairs checkpoints, const tfcl
   tfcl_builder *b = k.body;
   tfcl_pairs state = load_rows(&k, checkpoints, tfcl_program_id(b, 1)), kept = state;
   tfcl_shape tile = TFCL_SHAPE(KEPT, LANES);
-  for (int i = 0; i < kept.count; i++) kept.at[i] = TFCL_MAP_PARTS(tfcl_broadcast, b, state.at[i], tile);
+  for (int i = 0; i < kept.count; i++)
+    kept.at[i] = TFCL_MAP_PARTS(tfcl_broadcast, b, state.at[i], tile);
 
   tfcl_value first = tfcl_scaled(b, tfcl_program_id(b, 1), KEPT), round;
   tfcl_value count = tfcl_count_from(b, first, tfcl_run_time_size(b, states), KEPT);

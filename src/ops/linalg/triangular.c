@@ -21,7 +21,8 @@ static void choose_tiles(linear_system *s) {
   s->group = t.group;
 }
 
-// The panel from row `start` on, given the solved rows of `x`. If `start` is null, it is the only one.
+// The panel from row `start` on, given the solved rows of `x`. If `start` is null, it is the only
+// one.
 static tfcl_complex solve_panel(tfcl_builder *outer, const linear_system *s, tfcl_complex x,
                                 tfcl_value start) {
   const int64_t *sizes = s->rhs.re->shape.dims;
@@ -41,8 +42,8 @@ static tfcl_complex solve_panel(tfcl_builder *outer, const linear_system *s, tfc
     tile = tfcl_subtract_product(&k, tile, (tfcl_submatrix){s->a, adjoint, row, first, s->storage},
                                  (tfcl_submatrix){x, false, first, column}, depth);
   }
-  tile = tfcl_solve_tile(&k, (tfcl_submatrix){s->a, adjoint, row, row, s->storage}, tile, tfcl_sub(b, end, row),
-                         lower, s->triangle.unit_diagonal);
+  tile = tfcl_solve_tile(&k, (tfcl_submatrix){s->a, adjoint, row, row, s->storage}, tile,
+                         tfcl_sub(b, end, row), lower, s->triangle.unit_diagonal);
   tfcl_end_panel_kernel(&k, &tile, 1, start ? s->height : sizes[1], sizes[2]);
   return tile;
 }
@@ -119,7 +120,8 @@ static tfcl_value clear_corner(tfcl_builder *b, tfcl_value bands, int64_t band_a
   const int64_t *sizes = bands->shape.dims + band_axis;
   tfcl_value offset = tfcl_sub(b, tfcl_iota(b, TFCL_I32, bands->shape, band_axis + 1),
                                tfcl_iota(b, TFCL_I32, bands->shape, band_axis));
-  return tfcl_where_else(b, tfcl_le(b, offset, tfcl_integer(b, TFCL_I32, sizes[1] - sizes[0])), bands, 0);
+  return tfcl_where_else(b, tfcl_le(b, offset, tfcl_integer(b, TFCL_I32, sizes[1] - sizes[0])),
+                         bands, 0);
 }
 
 // As in TensorFlow's kernel, only the batch's first matrix is checked for a singular diagonal.
@@ -128,7 +130,8 @@ static tfcl_value banded_triangular_solve(tfcl_builder *b, const tfcl_args *args
   tfcl_shape shape;
   if (!find_solution_shape(b, s.a.re, s.rhs.re, &shape)) return s.rhs.re;
   for (int k = 0; k < 2; k++)
-    if (!tfcl_require(b, tfcl_size(args->in[k]), "In[%d] must not be an empty tensor", k)) return s.rhs.re;
+    if (!tfcl_require(b, tfcl_size(args->in[k]), "In[%d] must not be an empty tensor", k))
+      return s.rhs.re;
   int64_t band_axis = s.a.re->shape.rank - 2, bands = s.a.re->shape.dims[band_axis];
   tfcl_complex diagonal = tfcl_as_matrices(b, s.a);
   diagonal = TFCL_MAP_PARTS(tfcl_slice, b, diagonal, 0, 0, 1);

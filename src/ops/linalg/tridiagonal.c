@@ -17,16 +17,26 @@ static tfcl_value clear_row(tfcl_builder *b, tfcl_value x, int64_t row) {
   return tfcl_where_else(b, tfcl_ne(b, rows, tfcl_integer(b, TFCL_I32, row)), x, 0);
 }
 
-static void require_diagonal(tfcl_builder *b, const char *name, const tfcl_shape *shape, const tfcl_shape *rhs) {
+static void require_diagonal(tfcl_builder *b, const char *name, const tfcl_shape *shape,
+                             const tfcl_shape *rhs) {
   int rank = (int)rhs->rank;
   tfcl_require(b, rank >= 2, "Input must have rank >= 2, but got %d", rank);
-  if (!tfcl_require(b, shape->rank == rank, "%s must have same rank as rhs, but got %d and %d", name, (int)shape->rank, rank))
+  if (!tfcl_require(b, shape->rank == rank, "%s must have same rank as rhs, but got %d and %d",
+                    name, (int)shape->rank, rank))
     return;
   const int64_t *own = shape->dims, *sizes = rhs->dims;
   for (int d = 0; d < rank - 2; d++)
-    tfcl_require(b, own[d] == sizes[d], "%s must have same outer dimensions as rhs, but for index %d, got %" PRId64 " and %" PRId64, name, d, own[d], sizes[d]);
-  tfcl_require(b, own[rank - 2] == 1, "%s's second-to-last dimension must be 1, but got %" PRId64, name, own[rank - 2]);
-  tfcl_require(b, own[rank - 1] == sizes[rank - 2], "%s's last dimension size must be rhs's second-to-last dimension size, but got %" PRId64 " and %" PRId64, name, own[rank - 1], sizes[rank - 2]);
+    tfcl_require(b, own[d] == sizes[d],
+                 "%s must have same outer dimensions as rhs, but for index %d, got %" PRId64
+                 " and %" PRId64,
+                 name, d, own[d], sizes[d]);
+  tfcl_require(b, own[rank - 2] == 1, "%s's second-to-last dimension must be 1, but got %" PRId64,
+               name, own[rank - 2]);
+  tfcl_require(
+      b, own[rank - 1] == sizes[rank - 2],
+      "%s's last dimension size must be rhs's second-to-last dimension size, but got %" PRId64
+      " and %" PRId64,
+      name, own[rank - 1], sizes[rank - 2]);
 }
 
 static tfcl_value tridiagonal_matmul(tfcl_builder *b, const tfcl_args *args) {
@@ -67,7 +77,8 @@ static tfcl_value norm_of(tfcl_builder *b, const tfcl_pairs *equation) {
 static tfcl_value exchanges(tfcl_builder *b, pivoting kind, const tfcl_pairs *current,
                             const tfcl_pairs *next) {
   if (kind == NO_PIVOTING) return tfcl_integer(b, TFCL_BOOL, false);
-  tfcl_value own = tfcl_complex_abs(b, current->at[FIRST]), other = tfcl_complex_abs(b, next->at[FIRST]);
+  tfcl_value own = tfcl_complex_abs(b, current->at[FIRST]),
+             other = tfcl_complex_abs(b, next->at[FIRST]);
   if (kind == PARTIAL_PIVOTING) return tfcl_lt(b, own, other);
   tfcl_value zero = tfcl_number(b, own, 0);
   own = tfcl_where_else(b, tfcl_ne(b, own, zero), tfcl_div(b, own, current->at[NORM].re), 0);
@@ -105,15 +116,18 @@ static tfcl_pairs eliminate(tfcl_builder *b, pivoting kind, const tfcl_pairs *cu
   return rest;
 }
 
-static tfcl_pairs eliminate_in_order(tfcl_builder *b, const tfcl_pairs *current, const tfcl_pairs *next) {
+static tfcl_pairs eliminate_in_order(tfcl_builder *b, const tfcl_pairs *current,
+                                     const tfcl_pairs *next) {
   return eliminate(b, NO_PIVOTING, current, next);
 }
 
-static tfcl_pairs eliminate_by_size(tfcl_builder *b, const tfcl_pairs *current, const tfcl_pairs *next) {
+static tfcl_pairs eliminate_by_size(tfcl_builder *b, const tfcl_pairs *current,
+                                    const tfcl_pairs *next) {
   return eliminate(b, PARTIAL_PIVOTING, current, next);
 }
 
-static tfcl_pairs eliminate_by_scale(tfcl_builder *b, const tfcl_pairs *current, const tfcl_pairs *next) {
+static tfcl_pairs eliminate_by_scale(tfcl_builder *b, const tfcl_pairs *current,
+                                     const tfcl_pairs *next) {
   return eliminate(b, SCALED_PIVOTING, current, next);
 }
 
@@ -123,7 +137,8 @@ static tfcl_pairs upper_rows(tfcl_builder *b, pivoting kind, tfcl_complex below,
   static tfcl_step_fn *const steps[] = {eliminate_in_order, eliminate_by_size, eliminate_by_scale};
   tfcl_pairs first = {3, {on, above, rhs}};
   tfcl_pairs next = {4, {[FIRST] = below, [SECOND] = on, [THIRD] = above, [RHS] = rhs}};
-  for (int k = 0; k < first.count; k++) first.at[k] = TFCL_MAP_PARTS(tfcl_slice, b, first.at[k], 1, 0, 1);
+  for (int k = 0; k < first.count; k++)
+    first.at[k] = TFCL_MAP_PARTS(tfcl_slice, b, first.at[k], 1, 0, 1);
   for (int k = 0; k < next.count; k++) next.at[k] = TFCL_MAP_PARTS(shift_rows, b, next.at[k], 1);
   if (kind == SCALED_PIVOTING) first.at[NORM].re = norm_of(b, &first), first.count++;
   tfcl_pairs current = tfcl_run_recurrence(b, first, &next, steps[kind]);
@@ -134,9 +149,11 @@ static tfcl_pairs upper_rows(tfcl_builder *b, pivoting kind, tfcl_complex below,
 enum { LAST, SECOND_LAST, PERTURBATION };
 
 // Moves a pivot away from zero if dividing `x` by it would overflow.
-static tfcl_complex perturbed(tfcl_builder *b, tfcl_complex pivot, tfcl_complex x, tfcl_value amount) {
+static tfcl_complex perturbed(tfcl_builder *b, tfcl_complex pivot, tfcl_complex x,
+                              tfcl_value amount) {
   double tiny = amount->dtype == TFCL_F64 ? DBL_MIN : FLT_MIN;
-  tfcl_value least = tfcl_scaled(b, tfcl_max(b, tfcl_complex_abs(b, x), tfcl_number(b, amount, 1)), tiny);
+  tfcl_value least =
+      tfcl_scaled(b, tfcl_max(b, tfcl_complex_abs(b, x), tfcl_number(b, amount, 1)), tiny);
   tfcl_value is_small = tfcl_lt(b, tfcl_complex_abs(b, pivot), least);
   amount = tfcl_copy_sign(b, tfcl_max(b, amount, least), pivot.re);
   pivot.re = tfcl_select(b, is_small, tfcl_add(b, pivot.re, amount), pivot.re);
@@ -157,8 +174,10 @@ static tfcl_pairs substitute(tfcl_builder *b, const tfcl_pairs *known, const tfc
 static tfcl_complex back_substitute(tfcl_builder *b, tfcl_pairs u, bool perturbs) {
   tfcl_value zeros = tfcl_zeros(b, u.at->re->dtype, tfcl_with_size(u.at->re->shape, 1, 1));
   tfcl_complex none = {zeros, u.at->im ? zeros : NULL};
-  tfcl_value largest = tfcl_max(b, tfcl_complex_abs(b, u.at[FIRST]), tfcl_complex_abs(b, u.at[SECOND]));
-  largest = tfcl_reduce_keep(b, TFCL_MAX, tfcl_max(b, largest, tfcl_complex_abs(b, u.at[THIRD])), 2);
+  tfcl_value largest =
+      tfcl_max(b, tfcl_complex_abs(b, u.at[FIRST]), tfcl_complex_abs(b, u.at[SECOND]));
+  largest =
+      tfcl_reduce_keep(b, TFCL_MAX, tfcl_max(b, largest, tfcl_complex_abs(b, u.at[THIRD])), 2);
   tfcl_value amount = tfcl_scaled(b, largest, zeros->dtype == TFCL_F64 ? DBL_EPSILON : FLT_EPSILON);
   for (int k = 0; k < u.count; k++) u.at[k] = TFCL_MAP_PARTS(tfcl_reverse, b, u.at[k], 2);
   tfcl_pairs known = {PERTURBATION + perturbs, {none, none, {amount}}};
@@ -178,7 +197,8 @@ static tfcl_value from_lanes(tfcl_builder *b, tfcl_value x, const tfcl_shape *sh
   return tfcl_move_axis(b, x, 0, 1);
 }
 
-static tfcl_complex solve(tfcl_builder *b, pivoting kind, tfcl_complex diagonals, tfcl_complex rhs) {
+static tfcl_complex solve(tfcl_builder *b, pivoting kind, tfcl_complex diagonals,
+                          tfcl_complex rhs) {
   const tfcl_shape *shape = &rhs.re->shape;
   tfcl_complex columns = TFCL_MAP_PARTS(tfcl_move_axis, b, diagonals, 1, 2), lines[3];
   for (int k = 0; k < 3; k++) {
@@ -186,7 +206,8 @@ static tfcl_complex solve(tfcl_builder *b, pivoting kind, tfcl_complex diagonals
     lines[k] = TFCL_MAP_PARTS(to_lanes, b, lines[k], shape);
   }
   tfcl_complex above = TFCL_MAP_PARTS(clear_row, b, lines[0], shape->dims[1] - 1);
-  tfcl_pairs u = upper_rows(b, kind, lines[2], lines[1], above, TFCL_MAP_PARTS(to_lanes, b, rhs, shape));
+  tfcl_pairs u =
+      upper_rows(b, kind, lines[2], lines[1], above, TFCL_MAP_PARTS(to_lanes, b, rhs, shape));
   if (b->error) return rhs;
   tfcl_complex x = back_substitute(b, u, kind == SCALED_PIVOTING);
   if (kind != SCALED_PIVOTING) {
@@ -198,16 +219,25 @@ static tfcl_complex solve(tfcl_builder *b, pivoting kind, tfcl_complex diagonals
 
 static tfcl_value tridiagonal_solve(tfcl_builder *b, const tfcl_args *args) {
   tfcl_complex diagonals = tfcl_complex_input(args, 0), rhs = tfcl_complex_input(args, 1);
-  bool pivots = tfcl_int_attr(args, "partial_pivoting"), perturbs = tfcl_int_attr(args, "perturb_singular");
+  bool pivots = tfcl_int_attr(args, "partial_pivoting"),
+       perturbs = tfcl_int_attr(args, "perturb_singular");
   tfcl_require(b, pivots || !perturbs, "perturb_singular requires also setting partial_pivoting");
   if (!tfcl_require_same_batch(b, diagonals.re, rhs.re)) return rhs.re;
   tfcl_shape shape = rhs.re->shape;
   diagonals = tfcl_as_matrices(b, diagonals), rhs = tfcl_as_matrices(b, rhs);
   const int64_t *sizes = diagonals.re->shape.dims;
-  tfcl_require(b, sizes[1] == 3, "expected the diagonals as a matrix with 3 rows, got %" PRId64, sizes[1]);
-  tfcl_require(b, sizes[2] == rhs.re->shape.dims[1], "expected the same number of left-hand sides and right-hand sides, got %" PRId64 " and %" PRId64, sizes[2], rhs.re->shape.dims[1]);
+  tfcl_require(b, sizes[1] == 3, "expected the diagonals as a matrix with 3 rows, got %" PRId64,
+               sizes[1]);
+  tfcl_require(b, sizes[2] == rhs.re->shape.dims[1],
+               "expected the same number of left-hand sides and right-hand sides, got %" PRId64
+               " and %" PRId64,
+               sizes[2], rhs.re->shape.dims[1]);
   if (!b->error && tfcl_size(rhs.re))
-    rhs = solve(b, perturbs ? SCALED_PIVOTING : pivots ? PARTIAL_PIVOTING : NO_PIVOTING, diagonals, rhs);
+    rhs = solve(b,
+                perturbs ? SCALED_PIVOTING
+                : pivots ? PARTIAL_PIVOTING
+                         : NO_PIVOTING,
+                diagonals, rhs);
   return tfcl_complex_output(args, 0, TFCL_MAP_PARTS(tfcl_reshape, b, rhs, shape));
 }
 

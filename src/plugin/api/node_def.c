@@ -87,6 +87,13 @@ const Tf__ListValue *tfcl_list_attr(const Tf__NodeDef *node, const char *name) {
   return value && value->list ? value->list : &empty;
 }
 
+int tfcl_cluster_output_type(const Tf__NodeDef *node, size_t index) {
+  const Tf__ListValue *on_device = tfcl_list_attr(node, "Tdevice_out");
+  return index < on_device->n_type
+             ? on_device->type[index]
+             : tfcl_list_attr(node, "Thost_out")->type[index - on_device->n_type];
+}
+
 bool tfcl_list_has_type(const Tf__AttrValue *list, int tf_type) {
   for (size_t i = 0; list && list->list && i < list->list->n_type; i++)
     if (list->list->type[i] == tf_type) return true;

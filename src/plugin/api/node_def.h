@@ -57,6 +57,9 @@ const Tf__ListValue *tfcl_list_attr(const Tf__NodeDef *node, const char *name);
 // Returns null if the attribute is missing or empty.
 const char *tfcl_string_attr(tfcl_arena *arena, const Tf__NodeDef *node, const char *name);
 
+// The TF_DataType of a TfclCluster node's output.
+int tfcl_cluster_output_type(const Tf__NodeDef *node, size_t index);
+
 bool tfcl_list_has_type(const Tf__AttrValue *list, int tf_type);
 
 // The attribute that the op table's `types` constrains: `dtype`, `Tout`, `T`, or else the first

@@ -9,8 +9,17 @@
 
 static tfcl_status read_argument(tfcl_call *c, int i, TF_Tensor *tensor) {
   const tfcl_function *function = &c->kernel->function;
-  return tfcl_consume_tensor(function->name, tensor, function->computation.input_types.at[i],
-                             &c->arguments[i]);
+  tfcl_op_type expected = function->computation.input_types.at[i], actual;
+  tfcl_op_type_from(tf.TensorType(tensor), &actual);
+  bool is_stated = expected != TFCL_UNSTATED_TYPE;
+  tfcl_tensor *t = &c->arguments[i];
+  TFCL_RETURN_IF_ERROR(
+      tfcl_consume_tensor(function->name, tensor, is_stated ? expected : actual, t));
+  // Nothing decodes such a variable, so it is only a shape.
+  if (!is_stated && function->computation.inputs.at[i] == TFCL_VARIABLE_INPUT &&
+      tfcl_type_in(actual, TFCL_ENCODED))
+    *t = (tfcl_tensor){TFCL_U8, tfcl_decoded_shape(actual, t->shape)};
+  return TFCL_OK;
 }
 
 // The arguments are the node's inputs, followed by the RNG states or the shape function's results.

@@ -134,11 +134,9 @@ static tfcl_status read_input(fallback *f, int k, TF_Tensor **values, TFE_Tensor
 
 static tfcl_status run_cluster(fallback *f, TFE_TensorHandle **inputs, TFE_TensorHandle **outputs) {
   const tfcl_computation *c = &f->kernel->function.computation;
-  const Tf__ListValue *on_device = tfcl_list_attr(f->kernel->node, "Tdevice_out");
-  const Tf__ListValue *on_host = tfcl_list_attr(f->kernel->node, "Thost_out");
   int *types = TFCL_NEW(&f->arena, int, c->outputs.count);
-  for (size_t k = 0; k < (size_t)c->outputs.count; k++)
-    types[k] = k < on_device->n_type ? on_device->type[k] : on_host->type[k - on_device->n_type];
+  for (int k = 0; k < c->outputs.count; k++)
+    types[k] = tfcl_cluster_output_type(f->kernel->node, k);
   tfcl_status status = tfcl_run_steps_on_host(c, types, inputs, outputs);
   for (int k = 0; k < c->outputs.count && outputs[k]; k++)
     TFCL_PUSH(&f->arena, f->handles, outputs[k]);

@@ -18,6 +18,7 @@ static tfcl_tensor initial_rng_state(tfcl_arena *arena, const Tf__NodeDef *node)
 static tfcl_op_type input_type(const Tf__NodeDef *node, tfcl_node_arg arg) {
   const Tf__AttrDef *attr =
       arg.type == TF_RESOURCE ? tfcl_main_type_attr(tfcl_find_tf_op(node->op)) : NULL;
+  if (tfcl_equal(node->op, "VariableShape")) return TFCL_UNSTATED_TYPE;
   tfcl_op_type type;
   tfcl_op_type_from(attr ? tfcl_node_attr(node, attr->name)->type : arg.type, &type);
   return type;

@@ -66,12 +66,8 @@ static tfcl_function *without_unknown_constants(tfcl_arena *arena, tfcl_function
 static tfcl_op_type output_type(const tfcl_op_kernel *kernel, int index) {
   const tfcl_computation *c = &kernel->function.computation;
   if (!c->is_cluster) return c->steps.at[0].outputs.at[index];
-  const Tf__ListValue *on_device = tfcl_list_attr(kernel->node, "Tdevice_out");
-  const Tf__ListValue *on_host = tfcl_list_attr(kernel->node, "Thost_out");
-  size_t k = index;
   tfcl_op_type type;
-  tfcl_op_type_from(
-      k < on_device->n_type ? on_device->type[k] : on_host->type[k - on_device->n_type], &type);
+  tfcl_op_type_from(tfcl_cluster_output_type(kernel->node, index), &type);
   return type;
 }
 

@@ -83,25 +83,6 @@ static tfcl_value reduce_precision(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   return tfcl_select(b, is_nan(b, x), nan, tfcl_bitcast(b, tfcl_or(b, sign, abs), x->dtype));
 }
 
-// Maps a float to its signed distance from zero, in ULPs.
-static tfcl_value ordinal(tfcl_builder *b, tfcl_value x) {
-  tfcl_value bits = as_signed(b, x), abs = with_imm(b, TFCL_AND, bits, abs_mask(x->dtype));
-  return tfcl_select(b, with_imm(b, TFCL_LT, bits, 0), tfcl_neg(b, abs), abs);
-}
-
-static tfcl_value next_after(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
-  tfcl_value x = ctx->args.in[0], y = ctx->args.in[1], from = ordinal(b, x), to = ordinal(b, y);
-  if (!tfcl_hlo_require_types(b, x, TFCL_FLOATS)) return x;
-  tfcl_value away_from_zero = tfcl_ne(b, tfcl_lt(b, from, to), with_imm(b, TFCL_LT, from, 0));
-  tfcl_value step = tfcl_where_else(b, away_from_zero, tfcl_number(b, from, 1), -1);
-  tfcl_value smallest =
-      with_imm(b, TFCL_OR, with_imm(b, TFCL_AND, as_signed(b, y), ~abs_mask(x->dtype)), 1);
-  tfcl_value next =
-      tfcl_select(b, with_imm(b, TFCL_EQ, from, 0), smallest, tfcl_add(b, as_signed(b, x), step));
-  tfcl_value use_y = tfcl_or(b, tfcl_eq(b, from, to), is_nan(b, y));
-  return tfcl_select(b, is_nan(b, x), x, tfcl_select(b, use_y, y, tfcl_bitcast(b, next, x->dtype)));
-}
-
 const tfcl_hlo_def tfcl_hlo_bit_ops[] = {
     {"stablehlo.shift_left", shift, 2, 1, 0, TFCL_HLO_SAME_OPERANDS, TFCL_SHL},
     {"stablehlo.shift_right_logical", shift, 2, 1, 0, TFCL_HLO_SAME_OPERANDS, TFCL_SHR},
@@ -109,6 +90,5 @@ const tfcl_hlo_def tfcl_hlo_bit_ops[] = {
     {"stablehlo.count_leading_zeros", count_leading_zeros, 1, 1, 0, TFCL_HLO_SAME_RESULT_TYPE},
     {"stablehlo.bitcast_convert", bitcast, 1, 1},
     {"stablehlo.reduce_precision", reduce_precision, 1, 1},
-    {"chlo.next_after", next_after, 2, 1, 0, TFCL_HLO_SAME_OPERANDS},
     {0},
 };

@@ -1,6 +1,4 @@
 // math.c: elementwise arithmetic, comparisons and selection of StableHLO and CHLO.
-#include <math.h>
-
 #include "stablehlo/lower/lowering.h"
 
 static tfcl_value unary(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
@@ -17,13 +15,6 @@ static tfcl_value binary(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   return tfcl_complex_output(&ctx->args, 0, tfcl_complex_binary(b, op, x, y));
 }
 
-// Gives `abs` the sign of `x`. Returns `x` itself where that is zero or NaN.
-static tfcl_value copy_sign(tfcl_builder *b, tfcl_value abs, tfcl_value x) {
-  tfcl_value zero = tfcl_number(b, x, 0);
-  return tfcl_select(b, tfcl_lt(b, x, zero), tfcl_neg(b, abs),
-                     tfcl_select(b, tfcl_lt(b, zero, x), abs, x));
-}
-
 static tfcl_value round_away(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   return tfcl_round_away(b, ctx->args.in[0]);
 }
@@ -34,28 +25,7 @@ static tfcl_value cube_root(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   tfcl_value y = tfcl_binary(b, TFCL_POW, abs, tfcl_number(b, x, 1. / 3));
   tfcl_value error = tfcl_sub(b, y, tfcl_div(b, abs, tfcl_square(b, y)));
   tfcl_value refined = tfcl_sub(b, y, tfcl_scaled(b, error, 1. / 3));
-  return copy_sign(b, tfcl_select(b, tfcl_eq(b, error, error), refined, y), x);
-}
-
-// Starts from Winitzki's approximation, within 0.2%. Each Halley step about triples the digits.
-static tfcl_value inverse_erf(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
-  static const double a = 0.147;
-  tfcl_value x = ctx->args.in[0], abs = tfcl_abs(b, x), complement = tfcl_one_minus(b, abs);
-  tfcl_value q = tfcl_scaled(b, tfcl_ln(b, tfcl_mul(b, complement, tfcl_plus(b, abs, 1))), -1 / a);
-  tfcl_value t = tfcl_plus(b, tfcl_scaled(b, q, -a / 2), 2 / (M_PI * a));
-  tfcl_value root = tfcl_sqrt(b, tfcl_add(b, tfcl_square(b, t), q));
-  tfcl_value y = tfcl_sqrt(b, tfcl_abs(b, tfcl_sub(b, root, t)));
-  tfcl_value central = tfcl_lt(b, abs, tfcl_number(b, x, 0.5));
-  y = tfcl_select(b, tfcl_lt(b, abs, tfcl_number(b, x, 0.05)), tfcl_scaled(b, abs, 1 / M_2_SQRTPI),
-                  y);
-  for (int step = 0; step < (x->dtype == TFCL_F64 ? 3 : 2); step++) {
-    tfcl_value f = tfcl_select(b, central, tfcl_sub(b, tfcl_unary(b, TFCL_ERF, y), abs),
-                               tfcl_sub(b, complement, tfcl_unary(b, TFCL_ERFC, y)));
-    tfcl_value df = tfcl_scaled(b, tfcl_exp(b, tfcl_neg(b, tfcl_square(b, y))), M_2_SQRTPI);
-    y = tfcl_sub(b, y, tfcl_div(b, f, tfcl_add(b, df, tfcl_mul(b, y, f))));
-  }
-  return copy_sign(b, tfcl_where_else(b, tfcl_ne(b, complement, tfcl_number(b, x, 0)), y, INFINITY),
-                   x);
+  return tfcl_copy_sign(b, tfcl_select(b, tfcl_eq(b, error, error), refined, y), x);
 }
 
 static tfcl_value compare(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
@@ -161,6 +131,11 @@ const tfcl_hlo_def tfcl_hlo_math_ops[] = {
     TF_OP("stablehlo.logistic", "Sigmoid", 1, ANY),
     TF_OP("chlo.square", "Square", 1, ANY),
     TF_OP("chlo.digamma", "Digamma", 1, REAL),
+    TF_OP("chlo.erf_inv", "Erfinv", 1, REAL),
+    TF_OP("chlo.bessel_i1e", "BesselI1e", 1, REAL),
+    TF_OP("chlo.polygamma", "Polygamma", 2, REAL),
+    TF_OP("chlo.zeta", "Zeta", 2, REAL),
+    TF_OP("chlo.next_after", "NextAfter", 2, TFCL_HLO_SAME_OPERANDS),
     TF_OP("stablehlo.is_finite", "IsFinite", 1, TFCL_HLO_UPCASTS),
     TF_OP("chlo.is_inf", "IsInf", 1, TFCL_HLO_UPCASTS),
     TF_OP("stablehlo.complex", "Complex", 2, ANY),
@@ -169,7 +144,6 @@ const tfcl_hlo_def tfcl_hlo_math_ops[] = {
     TF_OP("chlo.conj", "Conj", 1, ANY),
     {"stablehlo.round_nearest_afz", round_away, 1, 1, 0, TFCL_HLO_ARITHMETIC},
     {"stablehlo.cbrt", cube_root, 1, 1, 0, TFCL_HLO_ARITHMETIC},
-    {"chlo.erf_inv", inverse_erf, 1, 1, 0, TFCL_HLO_ARITHMETIC},
     {"stablehlo.compare", compare, 2, 1, 0, TFCL_HLO_SAME_OPERANDS | TFCL_HLO_COMPLEX},
     {"stablehlo.select", select_op, 3, 1, 0, TFCL_HLO_BY_PARTS},
     {"stablehlo.clamp", clamp, 3, 1, 0, TFCL_HLO_UPCASTS | TFCL_HLO_SAME_RESULT_TYPE},

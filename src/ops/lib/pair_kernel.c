@@ -1,24 +1,26 @@
 // pair_kernel.c: passes each part of a pair to a block kernel as an operand of its own.
-#include "ops/linalg/pair_kernel.h"
+#include "ops/lib/pair_kernel.h"
 
 tfcl_pair_kernel tfcl_begin_pair_kernel(tfcl_builder *b, const char *name) {
   return (tfcl_pair_kernel){b, tfcl_new_builder(b->arena), name};
 }
 
-static tfcl_value add_input(tfcl_pair_kernel *k, tfcl_value x) {
+tfcl_value tfcl_kernel_input(tfcl_pair_kernel *k, tfcl_value x) {
+  for (int i = 0; i < k->inputs.count; i++)
+    if (k->inputs.at[i] == x) return k->body.graph.params.at[i].value;
   TFCL_PUSH(k->body.arena, k->inputs, x);
   return tfcl_add_param(&k->body, x->dtype, x->shape, false);
 }
 
 tfcl_complex tfcl_pair_input(tfcl_pair_kernel *k, tfcl_complex z) {
-  tfcl_value re = add_input(k, z.re);
-  return (tfcl_complex){re, z.im ? add_input(k, z.im) : NULL};
+  tfcl_value re = tfcl_kernel_input(k, z.re);
+  return (tfcl_complex){re, z.im ? tfcl_kernel_input(k, z.im) : NULL};
 }
 
 tfcl_value tfcl_index_input(tfcl_pair_kernel *k, tfcl_value x) {
   if (tfcl_is_splat(x)) return tfcl_run_time_size(&k->body, x->constant.splat.i);
   tfcl_value zero = tfcl_integer(&k->body, TFCL_I32, 0);
-  return tfcl_load_tile(&k->body, add_input(k, tfcl_flatten(k->outer, x)), &zero);
+  return tfcl_load_tile(&k->body, tfcl_kernel_input(k, tfcl_flatten(k->outer, x)), &zero);
 }
 
 void tfcl_pair_result(tfcl_pair_kernel *k, tfcl_complex tile, tfcl_complex *output) {
@@ -32,8 +34,8 @@ void tfcl_end_pair_kernel(tfcl_pair_kernel *k, tfcl_shape extents, tfcl_shape st
   tfcl_builder *b = k->outer;
   tfcl_custom *custom = TFCL_NEW(b->arena, tfcl_custom, 1);
   tfcl_value parts[TFCL_MAX_OUTPUTS] = {0};
-  custom->name = k->name;
-  tfcl_add_program(custom, &k->body, &extents, &steps);
+  custom->name = k->name, custom->is_built_in = true;
+  if (!k->body.error) tfcl_add_program(custom, &k->body, &extents, &steps);
   if (tfcl_record_status(b, tfcl_builder_status(&k->body)))
     tfcl_add_block_kernel(b, custom, k->inputs, parts);
   for (int i = 0, next = 0; i < k->outputs.count; i++) {

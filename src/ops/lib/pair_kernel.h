@@ -1,4 +1,5 @@
-// pair_kernel.h: builds a block kernel of one configuration, whose operands are real or complex.
+// pair_kernel.h: builds a formula's block kernel, whose operands are real or complex. If it does
+// not fit the device, the host fallback runs the op.
 #pragma once
 
 #include "ir/block.h"
@@ -13,7 +14,8 @@ typedef struct {
 
 tfcl_pair_kernel tfcl_begin_pair_kernel(tfcl_builder *b, const char *name);
 
-// Makes `z` an input, and returns it as a tensor of the body.
+// Make a value an input, unless it is one already, and return it as a tensor of the body.
+tfcl_value tfcl_kernel_input(tfcl_pair_kernel *k, tfcl_value x);
 tfcl_complex tfcl_pair_input(tfcl_pair_kernel *k, tfcl_complex z);
 
 // Makes the int32 `x` an input, and returns its first element, which is not negative, as a tile.
