@@ -131,7 +131,8 @@ test-demos: setup | $(DRIVERS)/sid/fetched
 
 # Also every op in every type on both schedules, the slowest tests, more drivers and the oldest
 # TensorFlow. Each step is a wider form of one in `make test`, and takes its place. The longest is last.
-test-full: setup test-c test-fuzz test-threads test-intel test-rusticl test-demos
+test-full: setup test-fuzz test-threads test-intel test-rusticl test-demos
+	$(MAKE) test-c CTEST='-C full'
 	$(MAKE) test-newest ALIAS=alias.py
 	$(MAKE) test-vendors RELEASES='bookworm trixie sid'
 	$(MAKE) test-vendors RELEASES='bookworm trixie sid' VENV=.venv-oldest TENSORFLOW=tensorflow-cpu==2.19.1

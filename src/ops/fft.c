@@ -36,11 +36,24 @@ static tfcl_value fft(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_complex_output(args, 0, tfcl_fft(b, kind, tfcl_complex_input(args, 0), &lengths));
 }
 
-#define RANK(suffix, rank)                                                           \
-  {"FFT" suffix, fft, TFCL_COMPLEX, TFCL_FFT + KINDS * (rank)},                      \
-      {"IFFT" suffix, fft, TFCL_COMPLEX, TFCL_IFFT + KINDS * (rank)},                \
-      {"RFFT" suffix, fft, TFCL_INEXACT, TFCL_RFFT + KINDS * (rank), TFCL_ARG(1)}, { \
-    "IRFFT" suffix, fft, TFCL_INEXACT, TFCL_IRFFT + KINDS *(rank), TFCL_ARG(1)       \
-  }
+#define ROW(name, kind, rank, types) name, fft, types, (kind) + KINDS *(rank)
+#define COMPLEX(name, kind, rank) ROW(name, kind, rank, TFCL_COMPLEX)
+#define REAL(name, kind, rank) ROW(name, kind, rank, TFCL_INEXACT), TFCL_ARG(1)
 
-const tfcl_op_def tfcl_fft_ops[] = {RANK("", 1), RANK("2D", 2), RANK("3D", 3), {0}};
+enum { WIDE = 1 << TFCL_F64 | 1 << TFCL_C128 };
+
+const tfcl_op_def tfcl_fft_ops[] = {
+    {COMPLEX("FFT", TFCL_FFT, 1), .host_types = TFCL_COMPLEX},
+    {COMPLEX("FFT2D", TFCL_FFT, 2), .host_types = WIDE},
+    {COMPLEX("FFT3D", TFCL_FFT, 3), .host_types = WIDE},
+    {COMPLEX("IFFT", TFCL_IFFT, 1), .host_types = TFCL_COMPLEX},
+    {COMPLEX("IFFT2D", TFCL_IFFT, 2), .host_types = WIDE},
+    {COMPLEX("IFFT3D", TFCL_IFFT, 3), .host_types = WIDE},
+    {REAL("RFFT", TFCL_RFFT, 1), .host_types = WIDE, .host_above = 2048},
+    {REAL("RFFT2D", TFCL_RFFT, 2), .host_types = TFCL_INEXACT},
+    {REAL("RFFT3D", TFCL_RFFT, 3), .host_types = TFCL_INEXACT},
+    {REAL("IRFFT", TFCL_IRFFT, 1), .host_types = WIDE, .host_above = 1025},
+    {REAL("IRFFT2D", TFCL_IRFFT, 2)},
+    {REAL("IRFFT3D", TFCL_IRFFT, 3)},
+    {0},
+};

@@ -55,27 +55,6 @@ static tfcl_value sign(tfcl_builder *b, const tfcl_args *args) {
   return output(args, tfcl_complex_sign(b, input(args, 0)));
 }
 
-// The recurrence psi(z) = psi(z + 1) - 1 / z raises the argument above 8, where the asymptotic
-// series is accurate in float64. For x <= 0, psi(x) = psi(1 - x) - pi * cot(pi * x).
-static tfcl_value digamma(tfcl_builder *b, const tfcl_args *args) {
-  static const double series[] = {1. / 12,  -691. / 32760, 1. / 132, -1. / 240,
-                                  1. / 252, -1. / 120,     1. / 12};
-  tfcl_value x = args->in[0], one = tfcl_number(b, x, 1), zero = tfcl_number(b, x, 0);
-  tfcl_value reflect = tfcl_le(b, x, zero), z = tfcl_select(b, reflect, tfcl_one_minus(b, x), x);
-  tfcl_value correction = zero, p = zero;
-  for (int i = 0; i < 8; i++, z = tfcl_plus(b, z, 1))
-    correction = tfcl_add(b, correction, tfcl_div(b, one, z));
-  tfcl_value w = tfcl_div(b, one, z), w2 = tfcl_square(b, w);
-  for (size_t i = 0; i < TFCL_COUNT(series); i++) p = tfcl_mul(b, tfcl_plus(b, p, series[i]), w2);
-  correction = tfcl_add(b, tfcl_add(b, correction, p), tfcl_scaled(b, w, 0.5));
-  tfcl_value y = tfcl_sub(b, tfcl_ln(b, z), correction);
-  tfcl_value fraction = tfcl_sub(b, x, tfcl_unary(b, TFCL_RINT, x));
-  tfcl_value pi_cot =
-      tfcl_div(b, tfcl_number(b, x, M_PI), tfcl_unary(b, TFCL_TAN, tfcl_scaled(b, fraction, M_PI)));
-  return tfcl_select(
-      b, reflect, tfcl_where_else(b, tfcl_ne(b, fraction, zero), tfcl_sub(b, y, pi_cot), NAN), y);
-}
-
 static tfcl_value is_nan(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_ne(b, args->in[0], args->in[0]);
 }
@@ -256,7 +235,6 @@ const tfcl_op_def tfcl_math_ops[] = {
     {"Acosh", unary, TFCL_INEXACT, TFCL_ACOSH},
     {"Atanh", unary, TFCL_INEXACT, TFCL_ATANH},
     {"Lgamma", unary, TFCL_FLOATS, TFCL_LGAMMA},
-    {"Digamma", digamma, TFCL_FLOATS},
     {"IsNan", is_nan, TFCL_FLOATS},
     {"IsInf", compare_with_inf, TFCL_FLOATS, TFCL_EQ},
     {"IsFinite", compare_with_inf, TFCL_FLOATS, TFCL_LT},

@@ -98,7 +98,7 @@ const tfcl_op_def tfcl_nn_ops[] = {
     {"LogSoftmax", log_softmax, TFCL_FLOATS},
     {"SoftmaxCrossEntropyWithLogits", cross_entropy, TFCL_FLOATS},
     {"SparseSoftmaxCrossEntropyWithLogits", sparse_cross_entropy, TFCL_FLOATS},
-    {"InTopK", in_top_k, TFCL_INTEGERS},
+    {"InTopK", in_top_k, TFCL_INTEGERS, .host_types = TFCL_INTEGERS},
     {"InTopKV2", in_top_k, TFCL_INTEGERS},
     {"L2Loss", l2_loss, TFCL_FLOATS},
     {0},

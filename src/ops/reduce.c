@@ -60,7 +60,8 @@ static tfcl_value cumulative(tfcl_builder *b, const tfcl_args *args) {
 const tfcl_op_def tfcl_reduce_ops[] = {
     {"Sum", reduction, TFCL_NUMBERS | TFCL_COMPLEX, TFCL_ADD, TFCL_ARG(1)},
     {"Mean", reduction, TFCL_NUMBERS | TFCL_COMPLEX, MEAN, TFCL_ARG(1)},
-    {"Prod", reduction, TFCL_NUMBERS | TFCL_COMPLEX, TFCL_MUL, TFCL_ARG(1)},
+    {"Prod", reduction, TFCL_NUMBERS | TFCL_COMPLEX, TFCL_MUL, TFCL_ARG(1),
+     .host_types = TFCL_COMPLEX},
     {"Max", reduction, TFCL_NUMBERS, TFCL_MAX, TFCL_ARG(1)},
     {"Min", reduction, TFCL_NUMBERS, TFCL_MIN, TFCL_ARG(1)},
     {"All", reduction, TFCL_BOOLS, TFCL_AND, TFCL_ARG(1)},

@@ -11,7 +11,7 @@ import pytest
 import tensorflow as tf
 import tfcl
 from keras import layers
-from support import CPU
+from support import CPU, run_python
 from tensorflow.python.framework import kernels
 from tfcl import _plugin
 from tfcl._plugin.graph_pass import all_nodes
@@ -26,7 +26,23 @@ def _trace_on_cpu():
 def test_the_list_of_ops_is_current():
     listed = (Path(__file__).parents[2] / "docs" / "ops.md").read_text()
     assert listed == list_ops.page() + "\n", "run `make docs`"
-    assert re.findall(r"^\| `(\w+)`", listed, re.MULTILINE) == tfcl.ops()
+    assert re.findall(r"^\| `(\w+)`", listed.split("##")[0], re.MULTILINE) == tfcl.ops()
+
+
+@pytest.mark.parametrize(
+    ("schedule", "fallbacks"), [("cpu", ["MatrixDeterminant", "RFFT"]), ("gpu", [])]
+)
+def test_only_a_cpu_leaves_an_op_to_tensorflows_faster_kernel(schedule, fallbacks):
+    program = """
+        import tensorflow as tf, tfcl
+        def f(x):
+            spectrum = tf.signal.rfft(tf.tile(tf.linalg.det(x + x), [100]))
+            return tf.signal.irfft(spectrum[:65])
+        for wrap in (lambda f: f), tf.function:
+            report = tfcl.explain(wrap(f), tf.eye(2, batch_shape=[40]))
+            print(round(report.result.numpy().mean()), sorted(report.fallbacks))"""
+    output, _ = run_python(program, TFCL_HOST_KERNELS="1", TFCL_SCHEDULE=schedule)
+    assert output.splitlines() == [f"125 {fallbacks}"] * 2
 
 
 @functools.cache
@@ -103,7 +119,6 @@ LAYER_OVERRIDES = {
 SKIPPED_LAYERS = re.compile(
     r"Cells?$|Lookup|Hash|Text|Mel|Wrapper|Layer$|^(Lambda|Pipeline|RNN|Bidirectional|TimeDistributed|SpectralNormalization|MaxNumBoundingBoxes)$"
 )
-FACTORIZATIONS = {"MatrixSolve", "MatrixInverse"}
 
 
 def shapes_for(name, cls):
@@ -126,7 +141,7 @@ LAYERS = [
 @pytest.mark.parametrize("name", LAYERS)
 def test_no_layer_needs_a_host_fallback(name):
     shapes, options = LAYER_OVERRIDES.get(name, (shapes_for(name, getattr(layers, name)), {}))
-    assert layer_ops(name, shapes, **options) <= FACTORIZATIONS
+    assert layer_ops(name, shapes, **options) == set()
 
 
 @pytest.mark.parametrize("base", [keras.losses.Loss, keras.metrics.Metric])

@@ -40,11 +40,11 @@ def dtype_kind(dtype: Any) -> str:
 def supported_types(op: str) -> list[str | None]:
     """Returns the op's dtypes, the most common first, or [None] if it has no type attribute.
 
-    The list is empty if the op always computes in float64 and no device supports that.
+    The list is empty if the op is left to the host, as when it needs float64 and no device has that.
     """
     first = ["float32", "int64", "complex64"]
     attribute, types = _plugin.types(op)
-    dtypes: list[str | None] = [*types] if attribute else [None]
+    dtypes: list[str | None] = [None] if attribute is None else [*types]
     return sorted(dtypes, key=lambda name: first.index(name) if name in first else len(first))
 
 

@@ -81,4 +81,5 @@ typedef struct tfcl_op_def {
   const char *identity;  // Distinguishes user-defined formulas for the same op.
   // The types for which TensorFlow's own kernel is much the faster on a CPU, and so runs there.
   uint32_t host_types;
+  int64_t host_above;  // If not 0: so it is in any type, if the first input's last axis is longer.
 } tfcl_op_def;

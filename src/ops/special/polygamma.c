@@ -109,7 +109,12 @@ static tfcl_value polygamma(tfcl_builder *b, const tfcl_args *args) {
                      tfcl_where_else(b, is_integer(b, n), y, NAN));
 }
 
+static tfcl_value digamma_op(tfcl_builder *b, const tfcl_args *args) {
+  return digamma(b, args->in[0]);
+}
+
 const tfcl_op_def tfcl_polygamma_ops[] = {
+    {"Digamma", digamma_op, TFCL_FLOATS},
     {"Polygamma", polygamma, TFCL_FLOATS},
     {"Zeta", zeta, TFCL_FLOATS},
     {0},

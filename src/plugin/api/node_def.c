@@ -154,11 +154,18 @@ const Tf__AttrDef *tfcl_main_type_attr(const Tf__OpDef *tf_op) {
   return NULL;
 }
 
-// The types of `host_types` that TensorFlow's kernel gets, since every device is a CPU.
-static uint32_t types_on_host(const tfcl_op_def *def) {
+static bool prefers_host_kernels(void) {
   for (int i = 0; tfcl_visible_device(i); i++)
-    if (!tfcl_on_cpu(&tfcl_visible_device(i)->target)) return 0;
-  return tfcl_get_settings()->host_kernels ? def->host_types : 0;
+    if (!tfcl_on_cpu(&tfcl_visible_device(i)->target)) return false;
+  return tfcl_get_settings()->host_kernels;
+}
+
+static uint32_t types_on_host(const tfcl_op_def *def) {
+  return def->host_types && prefers_host_kernels() ? def->host_types : 0;
+}
+
+int64_t tfcl_longest_on_device(const tfcl_op_def *def) {
+  return def->host_above && prefers_host_kernels() ? def->host_above : INT64_MAX;
 }
 
 bool tfcl_leaves_to_host(const tfcl_op_def *def) {

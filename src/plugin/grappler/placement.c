@@ -59,6 +59,14 @@ static bool has_unsupported_variants(const tfcl_tf_graph *graph) {
   return false;
 }
 
+static bool is_faster_on_host(tfcl_tf_graph *graph, const tfcl_tf_node *n) {
+  int64_t longest = n->op.def ? tfcl_longest_on_device(n->op.def) : INT64_MAX;
+  if (longest == INT64_MAX) return false;
+  tfcl_properties inputs = tfcl_infer_shapes(graph, n, TFCL_INPUTS);
+  const Tf__TensorShapeProto *shape = inputs.count ? inputs.at[0]->shape : NULL;
+  return shape && shape->n_dim && shape->dim[shape->n_dim - 1]->size > longest;
+}
+
 void tfcl_repair_placement(tfcl_tf_graph *graph) {
   kernel_cache cache = {.by_op = {.arena = graph->arena}, .status = graph->status};
   bool bad_variants = has_unsupported_variants(graph);
@@ -68,7 +76,8 @@ void tfcl_repair_placement(tfcl_tf_graph *graph) {
     const char *type = tfcl_on_device(node);
     if (type || takes_device_variable(n)) tfcl_remove_attr(node, "_XlaMustCompile");
     if (!type || tfcl_node_attr(node, TFCL_LIST_ATTR)) continue;
-    if ((bad_variants && tfcl_op_is(n, "AddN ZerosLike") && tfcl_node_type(n) == TF_VARIANT) ||
+    if (is_faster_on_host(graph, n) ||
+        (bad_variants && tfcl_op_is(n, "AddN ZerosLike") && tfcl_node_type(n) == TF_VARIANT) ||
         (!n->op.def && (tfcl_op_is(n, TFCL_CUSTOM_OP) || lacks_kernel(&cache, node))))
       node->device =
           tfcl_format(graph->arena, "%.*sCPU:0", (int)(type - node->device), node->device);

@@ -49,15 +49,19 @@ TFCL_EXPORT const char *tfcl_python_op(int index) {
   return def ? def->name : NULL;
 }
 
-// Index 0 is the name of the op's main type attribute; the others are its allowed types.
-TFCL_EXPORT const char *tfcl_python_type(int index, const char *op) {
+// Index 0 is the name of the op's main type attribute; the others are its allowed types, or with
+// `on_host` those of them that are in `host_types`. Without such an attribute, the name is "" if
+// the op is left to the host, or with `on_host` if it may be.
+TFCL_EXPORT const char *tfcl_python_type(int index, const char *op, bool on_host) {
   const tfcl_op_def *def = tfcl_find_op(op);
   const Tf__OpDef *tf_op = def && tfcl_visible_device(0) ? tfcl_find_tf_op(op) : NULL;
-  const Tf__AttrDef *attr = tf_op ? tfcl_main_type_attr(tf_op) : NULL;
-  if (!attr || !index) return attr ? attr->name : NULL;
+  if (!tf_op) return NULL;
+  const Tf__AttrDef *attr = tfcl_main_type_attr(tf_op);
+  if (!attr) return !index && (on_host ? def->host_types : tfcl_leaves_to_host(def)) ? "" : NULL;
+  if (!index) return attr->name;
+  uint32_t types = tfcl_allowed_types(def, tf_op, attr) & (on_host ? def->host_types : UINT32_MAX);
   for (tfcl_op_type type = 0; type < TFCL_OP_TYPE_COUNT; type++)
-    if (tfcl_type_in(type, tfcl_allowed_types(def, tf_op, attr)) && --index == 0)
-      return tfcl_op_type_name(type);
+    if (tfcl_type_in(type, types) && --index == 0) return tfcl_op_type_name(type);
   return NULL;
 }
 
