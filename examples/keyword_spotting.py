@@ -30,7 +30,7 @@ def record(rng: np.random.Generator, keyword: int) -> Any:
 def recordings(seed: int, count: int) -> tuple[tf.Tensor, tf.Tensor]:
     rng = np.random.default_rng(seed)
     keywords = rng.integers(0, KEYWORDS, count)
-    audio = np.float32([record(rng, keyword) for keyword in keywords])
+    audio = np.array([record(rng, keyword) for keyword in keywords], np.float32)
     return tf.constant(audio), tf.constant(keywords)
 
 

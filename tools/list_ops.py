@@ -16,9 +16,9 @@ this page from the op table. [usage.md](usage.md) says what happens to other ops
 The types are those of the op's main type attribute, such as `T`. Indices and shapes may have any
 type that TensorFlow allows. float64 needs a device that has it.
 
-Where TensorFlow's own kernel is [much the faster on a CPU](performance.md#single-ops), it runs there
-in the types of the last column, as a fallback. So it does for `RFFT` and `IRFFT` above 2048 points.
-Both hold while every device is a CPU.
+While every device is a CPU, TensorFlow's own kernel runs an op in the types of the last column,
+since it is [much the faster](performance.md#single-ops). So it does `RFFT` and `IRFFT` above 2048
+points.
 
 | Word | Types |
 |---|---|
@@ -35,19 +35,20 @@ Both hold while every device is a CPU.
 |---|---|---|"""
 
 CONCLUSION = """
-TensorFlow 1's `TensorArray` runs there too, through its `V3` ops and `TensorArrayGradWithShape`, and so
-do temporary variables.
+Temporary variables run there too, and so does TensorFlow 1's `TensorArray`, through its `V3` ops
+and `TensorArrayGradWithShape`.
 
 ## What is left
 
-Of the ops that Intel's and DirectML's plugins have, these fall back to the CPU:
+Of the ops that Intel's and DirectML's plugins have, these are not on the device:
 
 | Ops | Reason |
 |---|---|
-| Those that TensorFlow has deprecated, such as `BatchFFT` and `TopK` | Its Python no longer emits them. |
+| `BatchFFT`, `TopK` and other deprecated ops | TensorFlow's Python no longer emits them. |
 | `TensorArrayConcatV2` | Only deprecated ops make its handle. |
-| `CudnnRNN...` | They convert cuDNN's own layout of weights, and have no CPU kernel either. |
-| `Quantized...`, `QuantizeV2`, `Dequantize`, `Requantiz...` | They are on the legacy quantized types, such as `qint8`. Products of plain `int8` run on the device. |"""
+| `CudnnRNN...` | They convert cuDNN's own layout of weights. |
+| `QuantizeV2`, `Dequantize`, `Quantized...` and kin | Their types, such as `qint8`, are legacy. |
+""".rstrip()
 
 # A word stands for its parts, which may be earlier words.
 WORDS = {

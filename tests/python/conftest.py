@@ -20,6 +20,7 @@ os.environ["TFCL_HOST_KERNELS"] = "0"
 
 import tensorflow as tf
 import tfcl
+from tensorflow.python.eager import context
 
 assert tf.config.list_physical_devices("OCL"), "these tests need tfcl and an OpenCL device"
 
@@ -77,6 +78,14 @@ def hard_placement():
     tf.config.set_soft_device_placement(False)
     yield
     tf.config.set_soft_device_placement(True)
+
+
+@pytest.fixture
+def implements():
+    """Undoes the test's calls of tfcl.implement for built-in ops."""
+    yield
+    tfcl._plugin.library().tfcl_python_forget_implementations()
+    context.context().clear_kernel_cache()
 
 
 @pytest.fixture

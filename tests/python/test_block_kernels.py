@@ -251,6 +251,7 @@ def test_the_fallback_runs_wherever_the_kernel_cannot():
 
 
 @pytest.mark.clustered
+@pytest.mark.usefixtures("implements")
 def test_a_kernel_runs_in_a_compiled_loop_and_implements_an_op():
     @tf.function
     def repeat(x):

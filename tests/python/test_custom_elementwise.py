@@ -41,6 +41,7 @@ def gradients(fn, *args):
     return value_and_grad(lambda *xs: tf.reduce_sum(tf.square(fn(*xs))), *args)[1]
 
 
+@pytest.mark.usefixtures("implements")
 def test_the_documented_examples_run_and_the_first_fits_in_ten_lines():
     docs = (Path(__file__).parents[2] / "docs" / "custom-ops.md").read_text()
     examples = re.findall(r"```python\n(.*?)```", docs, re.DOTALL)

@@ -126,8 +126,9 @@ def test_bad_input_of_high_rank_raises_the_cpus_error():
 
 
 @pytest.mark.clustered
-def test_element_counts_beyond_int32_fall_back_to_the_cpu():
+def test_element_counts_beyond_int32_stay_on_the_device():
     any_far_apart = tf.function(lambda x: tf.reduce_any(x[:, None] + 46398.5 < x))
     report = tfcl.explain(any_far_apart, tf.range(46400.0))
     assert report.result.numpy()
-    assert report.fallbacks
+    assert report.stats["launches"]
+    assert not report.fallbacks

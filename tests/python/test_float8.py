@@ -7,6 +7,7 @@ import pytest
 import tensorflow as tf
 import tfcl
 from support import CPU, DEVICE, clusters_of, normal, relative_error, run_on_both, slow
+from tensorflow.python.eager import context
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, about NaN.
 
@@ -113,3 +114,12 @@ def test_a_dense_layer_trains_in_float8_with_no_fallback():
     assert report.result[-1] < report.result[0]
     np.testing.assert_allclose(report.result, reference.result, rtol=1e-3)
     assert relative_error(weights, expected) < 1e-3
+
+
+def test_a_nested_function_is_clustered_and_later_ones_keep_their_options():
+    before = context.context().function_call_options.config_proto_serialized
+    inner = tf.function(lambda x: tf.cast(tf.cast(x, "float8_e5m2"), x.dtype))
+    report = tfcl.explain(tf.function(lambda x: inner(x * 1.1) + 1), tf.ones([100]))
+    assert report.result[0] == 2
+    assert (report.stats["cluster_calls"], report.stats["op_calls"]) == (1, 0)
+    assert context.context().function_call_options.config_proto_serialized == before

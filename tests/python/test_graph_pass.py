@@ -63,10 +63,10 @@ def test_a_shape_argument_is_part_of_the_cache_key():
 def test_an_op_without_a_kernel_falls_back_between_clusters():
     def around(x):
         y = x @ tf.transpose(x) + 12 * tf.eye(12)
-        return tf.linalg.inv(y) @ y + y
+        return tf.linalg.sqrtm(y) @ y + y
 
     report = compare_with_cpu(around, normal(12, 12))
-    assert "MatrixInverse" in report.fallbacks
+    assert "MatrixSquareRoot" in report.fallbacks
     assert len(clusters_of(report)) == 2
 
 

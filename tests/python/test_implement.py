@@ -1,4 +1,4 @@
-"""tfcl.implement. It cannot be undone, so each test uses an op that no other test uses."""
+"""tfcl.implement, for a library's op and for built-in ones."""
 
 import subprocess
 from pathlib import Path
@@ -8,6 +8,8 @@ import pytest
 import tensorflow as tf
 import tfcl
 from support import CPU, assert_same, labels_of, normal, positive, value_and_grad
+
+pytestmark = pytest.mark.usefixtures("implements")
 
 # An op with a CPU kernel, as a C++ library would register it.
 LIBRARY = """
@@ -99,7 +101,10 @@ def test_a_faulty_implementation_is_an_error_when_the_op_runs():
         (lambda x: (x, x), "gives 2 of 1 outputs"),
         (lambda x: x * variable, "uses a variable"),
         (lambda x: x + tf.random.normal([]), "random numbers"),
-        (tf.math.special.fresnel_cos, "FresnelCos at node .* cannot be compiled"),
+        (
+            lambda x: tf.nn.isotonic_regression(x)[0],
+            "IsotonicRegression at node .* cannot be compiled",
+        ),
         (lambda x: tf.cond(x[0] > 0, lambda: x, lambda: -x), "If at node .* cannot be compiled"),
         (tf.math.special.spence, "does one use its own op"),
     ]:
@@ -112,7 +117,7 @@ def test_a_faulty_implementation_is_an_error_when_the_op_runs():
     ("op", "options", "message"),
     [
         ("Absent", {}, "TensorFlow has no op 'Absent'"),
-        ("Relu", {}, "TFCL_KERNEL_PATH"),
+        ("TfclCluster", {}, "tfcl's own"),
         ("AsString", {}, "not real-valued"),
         ("Switch", {}, "computes no tensor"),
         ("Expint", {"constants": ["y"]}, "Expint has x"),

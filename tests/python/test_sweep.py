@@ -18,7 +18,7 @@ pytestmark = pytest.mark.usefixtures("hard_placement")
 GRAPH_OPS = {"Const", "NoOp", "ParallelConcat", "_ParallelConcatStart", "_ParallelConcatUpdate"}
 
 
-# The CPU has no kernel for the first three, and the last needs a known rank. Their families test them.
+# Their families test these. The CPU lacks the first three, and the last needs a known rank.
 OTHER_OPS = {"CTCLossV2", "GenerateBoundingBoxProposals", "MaxPoolGradGradWithArgmax", "ApproxTopK"}
 
 

@@ -187,17 +187,17 @@ def test_an_update_that_has_no_formula_goes_through_the_host(dtype, wrap):
 
 
 def test_a_variable_trains_through_an_op_that_only_the_cpu_has(wrap):
-    v = tf.Variable(2 * tf.eye(9))
+    v = tf.Variable(4 * tf.eye(9))
 
     def step():
         with tf.GradientTape() as tape:
-            loss = tf.linalg.trace(tf.linalg.inv(v))
+            loss = tf.linalg.trace(tf.linalg.sqrtm(v))
         v.assign_sub(tape.gradient(loss, v))
 
     report = tfcl.explain(wrap(step))
-    assert report.fallbacks == ["MatrixInverse"]
+    assert report.fallbacks == ["MatrixSquareRoot"]
     assert v.device.endswith(DEVICE)
-    assert_same(v, 2.25 * tf.eye(9))
+    assert_same(v, 3.75 * tf.eye(9))
 
 
 def test_an_error_in_a_host_fallback_leaves_the_variable_unchanged():

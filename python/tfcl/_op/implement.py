@@ -111,8 +111,8 @@ def _validated_op_def(op_name: str) -> Any:
     op_def = op_def_registry.get(op_name)
     if op_def is None:
         raise ValueError(f"TensorFlow has no op {op_name!r}; tf.load_op_library() must come first")
-    if op_name in _plugin.ops() or op_name.startswith("Tfcl"):
-        raise ValueError(f"{op_name} is built in; a library on TFCL_KERNEL_PATH can replace it")
+    if op_name.startswith("Tfcl"):
+        raise ValueError(f"{op_name} is tfcl's own")
     for arg in (*op_def.input_arg, *op_def.output_arg):
         if arg.is_ref or (arg.type and tf.as_dtype(arg.type) not in calls.DTYPES):
             raise TypeError(f"{op_name} cannot run on the device: {arg.name} is not real-valued")

@@ -54,8 +54,8 @@ def ops() -> list[str]:
 def types(op: str, on_host: bool = False) -> tuple[str | None, list[str]]:
     """Returns the name of an op's main type attribute, if any, and its supported dtypes.
 
-    With `on_host`, those are only the ones that a CPU device leaves to TensorFlow. The name is "" for
-    an op that has no such attribute, and is left to TensorFlow.
+    With `on_host`, those are only the ones that a CPU device leaves to TensorFlow. The name is ""
+    for an op that has no such attribute, and is left to TensorFlow.
     """
     names = list(_enumerate_names(library().tfcl_python_type, op.encode(), on_host))
     return names[0] if names else None, names[1:]

@@ -40,7 +40,7 @@ def dtype_kind(dtype: Any) -> str:
 def supported_types(op: str) -> list[str | None]:
     """Returns the op's dtypes, the most common first, or [None] if it has no type attribute.
 
-    The list is empty if the op is left to the host, as when it needs float64 and no device has that.
+    The list is empty if the op is left to the host, as when no device has the float64 it needs.
     """
     first = ["float32", "int64", "complex64"]
     attribute, types = _plugin.types(op)
@@ -82,7 +82,7 @@ def with_dtype(
 
 def with_precision(op: str, arguments: Arguments) -> Arguments:
     """Widens the other side of an op between real and complex numbers, as its kernel requires."""
-    if "FFT" not in op and op not in "Complex Real Imag Angle ComplexAbs".split():
+    if "FFT" not in op and op not in ["Complex", "Real", "Imag", "Angle", "ComplexAbs"]:
         return arguments
     wider = {"float32": tf.float64, "complex64": tf.complex128}
     for name, x in arguments.items():

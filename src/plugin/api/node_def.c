@@ -53,6 +53,8 @@ const Tf__OpList *tfcl_all_tf_ops(void) { return registry.all; }
 void tfcl_add_implemented_op(tfcl_implemented_op *op) {
   op->next = registry.implemented, registry.implemented = op;
 }
+
+void tfcl_forget_implemented_ops(void) { registry.implemented = NULL; }
 const tfcl_implemented_op *tfcl_implemented_ops(void) { return registry.implemented; }
 
 const Tf__OpDef *tfcl_find_implemented_op(const char *op) {

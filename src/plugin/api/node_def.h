@@ -30,6 +30,7 @@ typedef struct tfcl_implemented_op {
 } tfcl_implemented_op;
 
 void tfcl_add_implemented_op(tfcl_implemented_op *op);  // One thread at a time.
+void tfcl_forget_implemented_ops(void);
 const tfcl_implemented_op *tfcl_implemented_ops(void);
 const Tf__OpDef *tfcl_find_implemented_op(const char *op);
 

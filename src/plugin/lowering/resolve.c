@@ -57,9 +57,10 @@ tfcl_resolved_op tfcl_resolve_op(tfcl_arena *arena, const Tf__NodeDef *node) {
   const Tf__AttrValue *list = tfcl_node_attr(node, TFCL_LIST_ATTR);
   if (list) return tfcl_resolve_list_op(arena, node, list->type);
   if (tfcl_equal(node->op, TFCL_CUSTOM_OP)) return tfcl_resolve_custom(arena, node);
+  tfcl_resolved_op found = resolve_implemented(arena, node);
   const tfcl_op_def *def = tfcl_find_op(node->op);
-  if (!def) return resolve_implemented(arena, node);
-  tfcl_resolved_op found = tfcl_resolve_with(arena, node, def_for(arena, node, def));
+  if (found.def || !def) return found;
+  found = tfcl_resolve_with(arena, node, def_for(arena, node, def));
   if (found.def) tfcl_replace_formula(arena, node, &found);
   return found;
 }

@@ -107,11 +107,9 @@ static tfcl_status register_implementation(tfcl_arena *scratch, const implement_
                                .flags = TFCL_NO_UPCAST | TFCL_OPAQUE,
                                .identity = tfcl_format(&impl->arena, "%s", args->identity)};
   impl->trace = args->trace;
-  int priority = 1;
-  for (const tfcl_implemented_op *other = tfcl_implemented_ops(); other; other = other->next)
-    priority++;
+  static int priority = 0;  // The newest kernel wins.
   tfcl_add_implemented_op(&impl->op);
-  return tfcl_register_op(scratch, &impl->op.def, impl->op.tf_op, priority);
+  return tfcl_register_op(scratch, &impl->op.def, impl->op.tf_op, ++priority);
 }
 
 TFCL_EXPORT int tfcl_python_implement(const implement_args *args, tfcl_callback *callback) {
@@ -124,3 +122,6 @@ TFCL_EXPORT int tfcl_python_implement(const implement_args *args, tfcl_callback 
   pthread_mutex_unlock(&lock);
   return tfcl_report(status, callback);
 }
+
+// Gives the built-in ops their own formulas back, so that tests can share a process.
+TFCL_EXPORT void tfcl_python_forget_implementations(void) { tfcl_forget_implemented_ops(); }

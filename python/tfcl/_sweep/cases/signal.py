@@ -5,12 +5,13 @@ import tensorflow as tf
 from tfcl._sweep.cases.common import TOLERANCE_FACTORS, case, gradient_case
 from tfcl._sweep.data import normal
 
-# Each rank's first length takes one stage, and its second a block kernel or several stages.
-for suffix, shapes in {
+# Each rank's first shape takes one stage, and its second a block kernel or several stages.
+SHAPES: dict[str, list[tuple[int, ...]]] = {
     "": [(3, 12), (2, 400), (2, 67), (2, 3, 1), (0, 8)],
     "2D": [(2, 5, 6), (70, 3)],
     "3D": [(2, 3, 4, 5)],
-}.items():
+}
+for suffix, shapes in SHAPES.items():
     for shape in shapes:
         lengths = list(shape[-int(suffix[:1] or 1) :])
         add = gradient_case if shape == shapes[0] else case
