@@ -16,7 +16,7 @@ tfcl_value tfcl_imag(tfcl_builder *b, tfcl_complex z) {
   return z.im ? z.im : tfcl_zeros(b, z.re->dtype, z.re->shape);
 }
 
-// In these three, null stands for zero.
+// In these two, null stands for zero.
 
 static tfcl_value sum(tfcl_builder *b, tfcl_value x, tfcl_value y) {
   return !x ? y : !y ? x : tfcl_add(b, x, y);
@@ -28,7 +28,7 @@ static tfcl_value difference(tfcl_builder *b, tfcl_value x, tfcl_value y) {
 
 // A product is a contraction unless `k_axes` is negative.
 static tfcl_value product(tfcl_builder *b, tfcl_value x, tfcl_value y, int batch, int k_axes) {
-  return !x || !y ? NULL : k_axes < 0 ? tfcl_mul(b, x, y) : tfcl_contract(b, x, y, batch, k_axes);
+  return k_axes < 0 ? tfcl_mul(b, x, y) : tfcl_contract(b, x, y, batch, k_axes);
 }
 
 tfcl_complex tfcl_conj(tfcl_builder *b, tfcl_complex z) {
@@ -55,10 +55,11 @@ tfcl_complex tfcl_complex_sub(tfcl_builder *b, tfcl_complex x, tfcl_complex y) {
 
 tfcl_complex tfcl_complex_contract(tfcl_builder *b, tfcl_complex lhs, tfcl_complex rhs, int batch,
                                    int k_axes) {
-  tfcl_value re = product(b, lhs.re, rhs.re, batch, k_axes);
-  re = difference(b, re, product(b, lhs.im, rhs.im, batch, k_axes));
-  tfcl_value im = product(b, lhs.re, rhs.im, batch, k_axes);
-  return (tfcl_complex){re, sum(b, im, product(b, lhs.im, rhs.re, batch, k_axes))};
+  tfcl_value re = product(b, lhs.re, rhs.re, batch, k_axes), im = NULL;
+  if (lhs.im && rhs.im) re = tfcl_sub(b, re, product(b, lhs.im, rhs.im, batch, k_axes));
+  if (rhs.im) im = product(b, lhs.re, rhs.im, batch, k_axes);
+  if (lhs.im) im = sum(b, im, product(b, lhs.im, rhs.re, batch, k_axes));
+  return (tfcl_complex){re, im};
 }
 
 tfcl_complex tfcl_complex_mul(tfcl_builder *b, tfcl_complex x, tfcl_complex y) {

@@ -91,9 +91,10 @@ const Tf__ListValue *tfcl_list_attr(const Tf__NodeDef *node, const char *name) {
 
 int tfcl_cluster_output_type(const Tf__NodeDef *node, size_t index) {
   const Tf__ListValue *on_device = tfcl_list_attr(node, "Tdevice_out");
-  return index < on_device->n_type
-             ? on_device->type[index]
-             : tfcl_list_attr(node, "Thost_out")->type[index - on_device->n_type];
+  const Tf__ListValue *on_host = tfcl_list_attr(node, "Thost_out");
+  if (index < on_device->n_type) return on_device->type[index];
+  index -= on_device->n_type;
+  return index < on_host->n_type ? on_host->type[index] : 0;
 }
 
 bool tfcl_list_has_type(const Tf__AttrValue *list, int tf_type) {

@@ -215,7 +215,7 @@ void tfcl_lower_module(tfcl_builder *b, const tfcl_module *module, const tfcl_co
   walk w = {ast, b, NULL, expectations, TFCL_NEW(b->arena, slot, ast->types.count)};
   tfcl_values parts = tfcl_hlo_expand(b->arena, inputs, module->inputs.count);
   parts = tfcl_hlo_inline(&w, &ast->functions.at[ast->main], parts.at, parts.count);
-  for (int k = 0; k < module->outputs.count && !b->error; k++) {
+  for (int k = 0; k < module->outputs.count && parts.at; k++) {
     outputs[k] = tfcl_as_complex(*parts.at++);
     if (module->outputs.at[k].is_complex) outputs[k].im = *parts.at++;
   }
