@@ -215,6 +215,13 @@ def test_singular_tridiagonal_systems_end_as_on_the_cpu(dtype, options):
     sweep.check("TridiagonalSolve", arguments, dtype, on_device("TridiagonalSolve", **arguments))
 
 
+def test_a_singular_matrix_is_an_error_of_the_call_and_of_no_later_one(wrap):
+    invert = wrap(lambda a: tf.linalg.inv(a + a))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="not invertible"):
+        invert(tf.ones([12, 12]))
+    assert invert(tf.eye(12)).numpy().trace() == 6
+
+
 def ones(*shape):
     return np.ones(shape, np.float32)
 

@@ -82,7 +82,14 @@ def with_dtype(
 
 def with_precision(op: str, arguments: Arguments) -> Arguments:
     """Widens the other side of an op between real and complex numbers, as its kernel requires."""
-    if "FFT" not in op and op not in ["Complex", "Real", "Imag", "Angle", "ComplexAbs"]:
+    if "FFT" not in op and op not in [
+        "BatchMatMulV3",
+        "Complex",
+        "Real",
+        "Imag",
+        "Angle",
+        "ComplexAbs",
+    ]:
         return arguments
     wider = {"float32": tf.float64, "complex64": tf.complex128}
     for name, x in arguments.items():

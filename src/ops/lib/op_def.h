@@ -55,6 +55,8 @@ enum {
   // after the sizes, so that the work is not done twice.
   TFCL_SHAPE_FN_PASSES_ON = 256,
   TFCL_MAY_PAD = 512,  // With the attribute pad_to_max_output_size, its `shape_fn` is not used.
+  // The call waits for its assertions, since programs catch them: a matrix is singular, say.
+  TFCL_RAISES_AT_ONCE = 1024,
 };
 
 // For a row's `types`. With TFCL_COMPLEX, the formula handles both parts of complex numbers. With

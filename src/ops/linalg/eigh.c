@@ -45,6 +45,7 @@ static tfcl_value self_adjoint_eig(tfcl_builder *b, const tfcl_args *args) {
 }
 
 const tfcl_op_def tfcl_eigh_ops[] = {
-    {"SelfAdjointEigV2", self_adjoint_eig, TFCL_INEXACT, .host_types = TFCL_INEXACT},
+    {"SelfAdjointEigV2", self_adjoint_eig, TFCL_INEXACT, .flags = TFCL_RAISES_AT_ONCE,
+     .host_types = TFCL_INEXACT},
     {0},
 };

@@ -123,9 +123,11 @@ static tfcl_value matrix_determinant(tfcl_builder *b, const tfcl_args *args) {
 }
 
 const tfcl_op_def tfcl_lu_ops[] = {
-    {"Lu", lu, TFCL_INEXACT, .host_types = TFCL_INEXACT},
-    {"MatrixSolve", matrix_solve, TFCL_INEXACT, .host_types = TFCL_INEXACT},
-    {"MatrixInverse", matrix_inverse, TFCL_INEXACT, .host_types = TFCL_INEXACT},
+    {"Lu", lu, TFCL_INEXACT, .flags = TFCL_RAISES_AT_ONCE, .host_types = TFCL_INEXACT},
+    {"MatrixSolve", matrix_solve, TFCL_INEXACT, .flags = TFCL_RAISES_AT_ONCE,
+     .host_types = TFCL_INEXACT},
+    {"MatrixInverse", matrix_inverse, TFCL_INEXACT, .flags = TFCL_RAISES_AT_ONCE,
+     .host_types = TFCL_INEXACT},
     {"MatrixDeterminant", matrix_determinant, TFCL_INEXACT, .host_types = TFCL_INEXACT},
     {"LogMatrixDeterminant", log_matrix_determinant, TFCL_INEXACT, .host_types = TFCL_INEXACT},
     {0},

@@ -145,6 +145,7 @@ static tfcl_value banded_triangular_solve(tfcl_builder *b, const tfcl_args *args
 
 const tfcl_op_def tfcl_triangular_ops[] = {
     {"MatrixTriangularSolve", matrix_triangular_solve, TFCL_INEXACT, .host_types = TFCL_COMPLEX},
-    {"BandedTriangularSolve", banded_triangular_solve, TFCL_INEXACT, .host_types = TFCL_INEXACT},
+    {"BandedTriangularSolve", banded_triangular_solve, TFCL_INEXACT, .flags = TFCL_RAISES_AT_ONCE,
+     .host_types = TFCL_INEXACT},
     {0},
 };

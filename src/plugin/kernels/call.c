@@ -105,7 +105,7 @@ static tfcl_status execute(tfcl_call *c, const tfcl_function *function, void **r
   tfcl_unlock_variables(&c->variables);
   bool waited = c->executable->offloaded;
   TFCL_RETURN_IF_ERROR(tfcl_collect(c->executable, &bindings, &waited));
-  if (waited) TFCL_RETURN_IF_ERROR(tfcl_take_failure(flags));
+  if (waited || c->kernel->raises_at_once) TFCL_RETURN_IF_ERROR(tfcl_take_failure(flags));
   return *failure ? tfcl_failure_status(&checks->all, *failure) : TFCL_OK;
 }
 

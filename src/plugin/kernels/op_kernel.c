@@ -28,6 +28,9 @@ static tfcl_status create(tfcl_arena *scratch, tfcl_op_kernel *kernel, const voi
     tfcl_import_op(&importer, node, &resolved, true);
     tfcl_init_function(scratch, &kernel->shape_fn);
   }
+  const tfcl_computation *c = &kernel->function.computation;
+  for (int s = 0; s < c->steps.count; s++)
+    kernel->raises_at_once |= c->steps.at[s].def->flags & TFCL_RAISES_AT_ONCE;
   tfcl_init_function(scratch, &kernel->function);
   return TFCL_OK;
 }

@@ -25,6 +25,7 @@ typedef struct {
   tfcl_function function;
   tfcl_function shape_fn;  // If not empty, it runs first and computes `function`'s last input.
   bool forwards_ref;       // The node's output is its first input, a reference.
+  bool raises_at_once;     // Some step has that flag.
   const char *host_ops;    // For the trace: the ops of this cluster's graph that run on the host.
   const char *host_loops;  // Likewise, a line for each loop that TensorFlow runs.
   tfcl_rng_states states;  // The function's state inputs.
