@@ -177,6 +177,32 @@ static void loops_nest_and_may_run_for_as_long_as_data_says(void **state) {
   check(t);
 }
 
+// Loops of one depth carry their tiles in the same nodes.
+static void only_the_loop_that_transposes_its_tile_copies_it(void **state) {
+  test *t = *state;
+  if (tfcl_on_cpu(&t->device->target)) skip();
+  int barriers[2] = {0};
+  for (int loops = 1; loops <= 2; loops++) {
+    block *k = new_block(t);
+    tfcl_value x = tensor(k, F32(t, 16, 16)), unused;
+    x = AT(k, x, grid(k, 16, 16), all(k, 16));
+    for (int i = 0; i < loops; i++) {
+      tfcl_loop loop = begin_tiles(k, 3, 1, &unused);
+      tfcl_carry(k->b, &loop, x);
+      x = loop.carried.at[1].current;
+      loop.carried.at[1].next = tfcl_mul(k->b, x, i ? x : tfcl_move_axis(k->b, x, 0, 1));
+      tfcl_end_tile_loop(k->b, &loop);
+      x = loop.carried.at[1].final;
+    }
+    RETURN(k, x);
+    plan_of(t);
+    for (const char *at = t->listing.sources.at->text; (at = strstr(at + 1, "barrier("));)
+      barriers[loops - 1]++;
+  }
+  assert_true(barriers[0] > 0);
+  assert_int_equal(barriers[1], barriers[0]);
+}
+
 static void other_sizes_need_no_new_kernel(void **state) {
   test *t = *state;
   add_product(t, TFCL_F32, TFCL_SHAPE(37, 70, 21), TFCL_SHAPE(16, 16, 8), false);
@@ -204,6 +230,7 @@ int main(void) {
       BOTH(reductions_go_along_any_axes_and_serve_later_tiles),
       LITERAL(a_computed_tile_may_be_transposed_reversed_and_joined),
       LITERAL(loops_nest_and_may_run_for_as_long_as_data_says),
+      LITERAL(only_the_loop_that_transposes_its_tile_copies_it),
       DYNAMIC(other_sizes_need_no_new_kernel),
       LITERAL(tiles_that_do_not_fit_are_an_error),
   };

@@ -207,3 +207,9 @@ tfcl_expr tfcl_evaluate_index(tfcl_emitter *e, tfcl_iteration at, int index) {
   evaluation v = new_evaluation(e, &at, index);
   return value_of(&v, index, false);
 }
+
+tfcl_expr tfcl_scatter_row(tfcl_emitter *e, tfcl_expr update) {
+  tfcl_iteration at = {.width = 1};
+  tfcl_place(e, &at, TFCL_LOOP_PARALLEL, update, 1);
+  return tfcl_evaluate(e, &at, e->nest->stores.at->index);
+}

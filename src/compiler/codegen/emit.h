@@ -39,6 +39,9 @@ void tfcl_place(tfcl_emitter *e, tfcl_iteration *at, tfcl_loop_kind kind, tfcl_e
 // The element that `instr` gives, with the iteration's width.
 tfcl_expr tfcl_evaluate(tfcl_emitter *e, const tfcl_iteration *at, int instr);
 
+// For a SCATTER: the index of the row that update number `update` goes to.
+tfcl_expr tfcl_scatter_row(tfcl_emitter *e, tfcl_expr update);
+
 // The value of an index, in the iteration's first lane.
 tfcl_expr tfcl_evaluate_index(tfcl_emitter *e, tfcl_iteration at, int index);
 

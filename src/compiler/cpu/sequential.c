@@ -52,21 +52,16 @@ void tfcl_schedule_cpu_scan(tfcl_kernel_builder *k, tfcl_value x) {
   (x->shape.dims[2] == 1 ? scan_rows : scan_columns)(k, x);
 }
 
-static tfcl_expr row_of(tfcl_emitter *e, tfcl_expr update) {
-  tfcl_iteration at = {.width = 1};
-  tfcl_place(e, &at, TFCL_LOOP_PARALLEL, update, 1);
-  return tfcl_evaluate(e, &at, e->nest->stores.at->index);
-}
-
 static tfcl_expr is_owned(tfcl_emitter *e, tfcl_expr update, tfcl_expr from, tfcl_expr rows) {
   tfcl_kernel_builder *k = e->k;
-  tfcl_expr offset = OP(SUB, CONVERT(row_of(e, update), TFCL_U64), CONVERT(from, TFCL_U64));
+  tfcl_expr offset =
+      OP(SUB, CONVERT(tfcl_scatter_row(e, update), TFCL_U64), CONVERT(from, TFCL_U64));
   return OP(LT, offset, CONVERT(rows, TFCL_U64));
 }
 
 static void apply_update(tfcl_emitter *e, tfcl_opcode op, tfcl_expr update, tfcl_expr width) {
   tfcl_kernel_builder *k = e->k;
-  LET(row, OFFSET(OPERAND(1), MUL(CONVERT(row_of(e, update), k->index_type), width)));
+  LET(row, OFFSET(OPERAND(1), MUL(CONVERT(tfcl_scatter_row(e, update), k->index_type), width)));
   tfcl_iteration at = {.width = 1};
   tfcl_place(e, &at, TFCL_LOOP_PARALLEL, update, 1);
   tfcl_range columns = {TFCL_LOOP_N, INT(0), width, true};

@@ -12,6 +12,8 @@
 enum { MAX_REGISTERS = 256, MAX_SUMS = 128, EXCHANGED_LANES = 4, MAX_VISITS = 100 };
 
 typedef struct {
+  // Its node's id, and how often that has been resident: loops of one depth share their leaves.
+  int64_t key[2];
   tfcl_distribution d;
   tfcl_expr *registers;
   tfcl_map filed;             // From the id of an index to a register.
@@ -22,7 +24,7 @@ typedef struct {
 typedef struct {
   tfcl_block_emitter g;
   resident *residents;  // Per node.
-  bool *needs_copy;     // Likewise. It lasts from one attempt to the next.
+  tfcl_map *copied;  // The keys of those that need a copy. It lasts from one attempt to the next.
   bool missed, hoists, by_rows;
 } emitter;
 
@@ -94,7 +96,8 @@ static void make_resident(emitter *e, tfcl_value x, tfcl_distribution d, tfcl_ex
   for (int r = 0; r < registers_in(&d); r++)
     tfcl_map_add(&held->filed, &place_of(k, &d, r).index->id, sizeof(int), r);
   tfcl_set_resident(&e->g, x);
-  if (!e->needs_copy[x->id]) return;
+  held->key[0] = x->id, held->key[1]++;
+  if (tfcl_map_get(e->copied, held->key, sizeof held->key) < 0) return;
   tfcl_reuse_local_memory(k);
   held->copy = tfcl_k_local(k, x->dtype, tfcl_size(x));
   k->local_kept = k->local_used;
@@ -116,7 +119,8 @@ static tfcl_expr read_resident(tfcl_block_emitter *g, tfcl_value x, tfcl_expr in
   }
   if (found == width) return tfcl_k_pack(k, lanes, width);
   if (held->copy) return tfcl_k_load(k, held->copy, index, width, mask);
-  e->missed = e->needs_copy[x->id] = true;
+  tfcl_map_add(e->copied, held->key, sizeof held->key, 0);
+  e->missed = true;
   return tfcl_k_splat(k, tfcl_k_number(k, x->dtype, 0), width);
 }
 
@@ -390,13 +394,13 @@ const char *tfcl_schedule_gpu_block(tfcl_kernel_builder *k, const tfcl_configura
   // On Intel's GPUs, shuffles would halve a work-item's registers, and clash with the matrix unit.
   tfcl_target *target = tfcl_arena_copy(k->arena, k->target, sizeof *target);
   if (tfcl_on_intel(target)) target->paths &= ~(1U << TFCL_SHUFFLES);
-  bool *needs_copy = TFCL_NEW(k->arena, bool, c->program->body.nodes.count);
+  tfcl_map copied = {k->arena};
   for (bool hoists = true;;) {
     tfcl_kernel_builder old = *k;
     *k = *tfcl_new_kernel(k->arena, target, k->static_shapes);
     for (int i = 0; i < old.operands.count; i++)
       tfcl_k_add_operand(k, old.operands.at[i]->dtype, old.operands.at[i]->read_only);
-    emitter e = {{k, c, compute, read_resident}, .needs_copy = needs_copy, .hoists = hoists};
+    emitter e = {{k, c, compute, read_resident}, .copied = &copied, .hoists = hoists};
     const char *problem = attempt(&e);
     if (e.g.problem || (!e.missed && (!problem || !hoists))) return problem;
     hoists = hoists && e.missed;

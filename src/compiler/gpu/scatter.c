@@ -13,12 +13,6 @@ void tfcl_schedule_scatter_copy(tfcl_kernel_builder *k, tfcl_value x) {
     STORE(OPERAND(1), MUL(index, width), LOAD(OPERAND(0), MUL(index, width), width));
 }
 
-static tfcl_expr row_of(tfcl_emitter *e, tfcl_expr update) {
-  tfcl_iteration at = {.width = 1};
-  tfcl_place(e, &at, TFCL_LOOP_PARALLEL, update, 1);
-  return tfcl_evaluate(e, &at, e->nest->stores.at->index);
-}
-
 static tfcl_expr term_of(tfcl_emitter *e, tfcl_expr update, tfcl_expr column, int width) {
   tfcl_iteration at = {.width = 1};
   tfcl_place(e, &at, TFCL_LOOP_PARALLEL, update, 1);
@@ -32,7 +26,7 @@ static tfcl_expr is_first(tfcl_emitter *e, tfcl_duplicates duplicates, tfcl_expr
   if (duplicates == TFCL_NO_DUPLICATES) return NULL;
   VARIABLE(first, tfcl_k_number(k, TFCL_BOOL, true));
   FOR (earlier, duplicates == TFCL_ADJACENT_DUPLICATES ? MAX(SUB(update, 1), 0) : INT(0), update, 1)
-    SET(first, AND(OP(NE, row_of(e, earlier), row), GET(first)));
+    SET(first, AND(OP(NE, tfcl_scatter_row(e, earlier), row), GET(first)));
   return GET(first);
 }
 
@@ -45,7 +39,7 @@ static void apply_updates(tfcl_emitter *e, tfcl_value x, tfcl_expr first, tfcl_e
   bool alone = duplicates == TFCL_NO_DUPLICATES || (k->static_shapes && tfcl_size(x->in[1]) == 1);
   VARIABLE(total, LOAD(OPERAND(1), place, width));
   FOR (update, first, alone ? ADD(first, 1) : SIZE(tfcl_size(x->in[1])), 1) {
-    tfcl_expr matches = OP(EQ, row_of(e, update), row);
+    tfcl_expr matches = OP(EQ, tfcl_scatter_row(e, update), row);
     if (duplicates == TFCL_ADJACENT_DUPLICATES && !alone) BREAK_IF(NOT(matches));
     IF (duplicates == TFCL_ANY_DUPLICATES ? matches : NULL) {
       tfcl_expr term = term_of(e, update, column, width);
@@ -62,7 +56,7 @@ void tfcl_schedule_gpu_scatter(tfcl_emitter *e, tfcl_value x) {
   tfcl_expr vectors = SIZE(x->shape.dims[1] / width);
   FOR_EACH (index, tfcl_size(x->in[2]) / width, 1) {
     LET(update, DIV(index, vectors));
-    LET(row, row_of(e, update));
+    LET(row, tfcl_scatter_row(e, update));
     LET(column, MUL(MOD(index, vectors), width));
     IF (OP(LT, CONVERT(row, TFCL_U64), CONVERT(SIZE(x->shape.dims[0]), TFCL_U64))) {
       if (atomic)
