@@ -106,6 +106,12 @@ TFCL_BINARY(tfcl_lt, TFCL_LT)
 TFCL_BINARY(tfcl_le, TFCL_LE)
 #undef TFCL_BINARY
 
+// x `op` y, where the constant `y` has the type of `x`.
+static inline tfcl_value tfcl_with_integer(tfcl_builder *b, tfcl_opcode op, tfcl_value x,
+                                           int64_t y) {
+  return tfcl_binary(b, op, x, tfcl_integer(b, x->dtype, y));
+}
+
 // Reductions. `axes` is a bit mask; tfcl_reduce_keep leaves those axes in place with size 1.
 tfcl_value tfcl_reduce(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, uint32_t axes);
 tfcl_value tfcl_reduce_keep(tfcl_builder *b, tfcl_opcode combiner, tfcl_value x, uint32_t axes);

@@ -5,13 +5,9 @@
 enum { MIN_KEYS_PER_RESULT = 32, SHORT_LINE = 64, LONG_LINE = 2048, MANY_KEYS = 1 << 15 };
 enum { MAX_PICKS = 8 };
 
-static tfcl_value with_int(tfcl_builder *b, tfcl_opcode op, tfcl_value x, int64_t y) {
-  return tfcl_binary(b, op, x, tfcl_integer(b, x->dtype, y));
-}
-
 // These have the low 32 bits of the keys.
 static tfcl_value entries_of(tfcl_builder *b, tfcl_value keys) {
-  tfcl_value high = with_int(b, TFCL_SHL, tfcl_convert(b, keys, TFCL_U64), 32);
+  tfcl_value high = tfcl_with_integer(b, TFCL_SHL, tfcl_convert(b, keys, TFCL_U64), 32);
   return tfcl_or(b, high, tfcl_iota(b, TFCL_U64, keys->shape, 1));
 }
 
@@ -26,10 +22,11 @@ static tfcl_value order_by_word(tfcl_builder *b, tfcl_value keys) {
 static tfcl_value whole_order(tfcl_builder *b, tfcl_value keys) {
   tfcl_value order = order_by_word(b, keys);
   if (keys->dtype != TFCL_U64) return order;
-  tfcl_value high = tfcl_convert(b, with_int(b, TFCL_SHR, keys, 32), TFCL_U32);
+  tfcl_value high = tfcl_convert(b, tfcl_with_integer(b, TFCL_SHR, keys, 32), TFCL_U32);
   tfcl_value differ =
       tfcl_ne(b, tfcl_reduce(b, TFCL_MIN, high, 3), tfcl_reduce(b, TFCL_MAX, high, 3));
-  tfcl_value again = order_by_word(b, tfcl_gather(b, with_int(b, TFCL_SHR, keys, 32), order, 1));
+  tfcl_value again =
+      order_by_word(b, tfcl_gather(b, tfcl_with_integer(b, TFCL_SHR, keys, 32), order, 1));
   return tfcl_conditional(b, differ, tfcl_gather(b, order, again, 1), order);
 }
 
@@ -41,11 +38,11 @@ static tfcl_value select_by_groups(tfcl_builder *b, tfcl_value keys, int64_t cou
   tfcl_value groups = tfcl_sort_order(b, minima, count);
   groups = tfcl_gather(b, groups, order_by_word(b, groups), 1);  // In order, for ties.
   tfcl_value starts =
-      with_int(b, TFCL_MUL, tfcl_reshape(b, groups, TFCL_SHAPE(lines, count, 1)), size);
+      tfcl_with_integer(b, TFCL_MUL, tfcl_reshape(b, groups, TFCL_SHAPE(lines, count, 1)), size);
   tfcl_value indices = tfcl_add(b, starts, tfcl_iota(b, TFCL_I32, TFCL_SHAPE(size), 0));
   indices = tfcl_reshape(b, indices, TFCL_SHAPE(lines, count * size));
   tfcl_value largest = tfcl_unary(b, TFCL_NOT, tfcl_integer(b, keys->dtype, 0));
-  tfcl_value candidates = tfcl_select(b, with_int(b, TFCL_LT, indices, length),
+  tfcl_value candidates = tfcl_select(b, tfcl_with_integer(b, TFCL_LT, indices, length),
                                       tfcl_gather(b, keys, indices, 1), largest);
   return tfcl_gather(b, indices, tfcl_sort_order(b, candidates, count), 1);
 }

@@ -11,11 +11,6 @@
 // The variant says which class is the blank.
 enum { BLANK_LAST, BLANK_FIRST };
 
-// Element i of the result is element i - distance of the vector `x`.
-static tfcl_value shifted(tfcl_builder *b, tfcl_value x, int64_t distance, double fill) {
-  return tfcl_pad(b, x, tfcl_number(b, x, fill), x->shape, (tfcl_pad_attrs){.low = {distance}});
-}
-
 static tfcl_value exclusive_sums(tfcl_builder *b, tfcl_value x) {
   return tfcl_sub(b, tfcl_scan(b, TFCL_ADD, x, 0), x);
 }
@@ -43,9 +38,9 @@ static labels read_labels(tfcl_builder *b, const tfcl_args *args) {
   const int64_t *dims = args->in[0]->shape.dims;
   tfcl_value rows = tfcl_index_axis(b, args->in[1], 1, 0), classes = args->in[2];
   tfcl_value columns = tfcl_index_axis(b, args->in[1], 1, 1),
-             previous_rows = shifted(b, rows, 1, -1);
+             previous_rows = tfcl_previous(b, rows, -1);
   tfcl_value continues = tfcl_eq(b, previous_rows, rows);
-  tfcl_value previous_columns = tfcl_where_else(b, continues, shifted(b, columns, 1, -1), -1);
+  tfcl_value previous_columns = tfcl_where_else(b, continues, tfcl_previous(b, columns, -1), -1);
   tfcl_value in_order =
       tfcl_and(b, tfcl_le(b, previous_rows, rows), tfcl_lt(b, previous_columns, columns));
   tfcl_assert(
@@ -55,10 +50,10 @@ static labels read_labels(tfcl_builder *b, const tfcl_args *args) {
   tfcl_assert(b, tfcl_le(b, tfcl_number(b, classes, least), classes), rows, TFCL_INVALID_ARGUMENT,
               "All labels must be %s integers, batch: {}", least ? "positive" : "nonnegative");
   tfcl_value kept = tfcl_lt(b, classes, tfcl_integer(b, TFCL_I32, dims[2] - 1 + least));
-  tfcl_value follows_null = tfcl_and(b, continues, tfcl_not(b, shifted(b, kept, 1, true)));
+  tfcl_value follows_null = tfcl_and(b, continues, tfcl_not(b, tfcl_previous(b, kept, true)));
   tfcl_assert(b, tfcl_not(b, tfcl_and(b, kept, follows_null)), rows, TFCL_INVALID_ARGUMENT,
               "Saw a non-null label following a null label, batch: {}");
-  tfcl_value repeats = tfcl_and(b, continues, tfcl_eq(b, classes, shifted(b, classes, 1, -1)));
+  tfcl_value repeats = tfcl_and(b, continues, tfcl_eq(b, classes, tfcl_previous(b, classes, -1)));
   if (tfcl_int_attr(args, "preprocess_collapse_repeated"))
     kept = tfcl_and(b, kept, tfcl_not(b, repeats));
   return (labels){rows, classes, tfcl_convert(b, kept, TFCL_I32)};
@@ -140,7 +135,8 @@ static transitions find_transitions(tfcl_builder *b, const tfcl_args *args, cons
   tfcl_value offsets = both_ways(b, before, after), classes = both_ways(b, s->classes, s->classes);
   tfcl_value is_blank = both_ways(b, s->is_blank, s->is_blank);
   tfcl_value merges = tfcl_integer(b, TFCL_BOOL, tfcl_int_attr(args, "ctc_merge_repeated"));
-  tfcl_value needs_blank = tfcl_and(b, merges, tfcl_eq(b, classes, shifted(b, classes, 2, -1)));
+  tfcl_value needs_blank =
+      tfcl_and(b, merges, tfcl_eq(b, classes, tfcl_shifted(b, classes, 2, -1)));
   tfcl_value times = tfcl_integer(b, TFCL_I32, args->in[0]->shape.dims[0]);
   tfcl_value padding = tfcl_sub(b, times, tfcl_gather(b, durations, s->sequences, 0));
   return (transitions){
@@ -159,7 +155,7 @@ static tfcl_value sum_paths(tfcl_builder *b, const transitions *rules, tfcl_valu
   int paths = tfcl_carry(b, &loop, rules->at_start);
   for (int k = 0; k < 3; k++)
     terms[k] = tfcl_where_else(b, rules->allowed[k],
-                               shifted(b, loop.carried.at[paths].current, k, 0), -INFINITY);
+                               tfcl_shifted(b, loop.carried.at[paths].current, k, 0), -INFINITY);
   tfcl_value arrivals = tfcl_select(b, tfcl_eq(b, time, rules->start_times), rules->at_start,
                                     log_sum_exp(b, terms, 3));
   loop.carried.at[paths].next =

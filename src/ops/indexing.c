@@ -113,9 +113,8 @@ static tfcl_value nonzero_mask(tfcl_builder *b, const tfcl_args *args) {
   return tfcl_flatten(b, z.im ? tfcl_or(b, mask, tfcl_convert(b, z.im, TFCL_BOOL)) : mask);
 }
 
-static tfcl_value count_true(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value mask = nonzero_mask(b, args);
-  return tfcl_reduce(b, TFCL_ADD, tfcl_convert(b, mask, tfcl_index_type(tfcl_size(mask))), 1);
+static tfcl_value count_nonzero(tfcl_builder *b, const tfcl_args *args) {
+  return tfcl_count_true(b, nonzero_mask(b, args));
 }
 
 static tfcl_value where(tfcl_builder *b, const tfcl_args *args) {
@@ -150,6 +149,6 @@ const tfcl_op_def tfcl_index_ops[] = {
     {"DynamicStitch", dynamic_stitch, TFCL_MOVABLE, .const_args = TFCL_ARG(0)},
     {"ParallelDynamicStitch", dynamic_stitch, TFCL_MOVABLE, .const_args = TFCL_ARG(0)},
     {"DynamicPartition", dynamic_partition, TFCL_MOVABLE, .shape_fn = count_partitions},
-    {"Where", where, TFCL_ANY_TYPE | TFCL_COMPLEX, .shape_fn = count_true},
+    {"Where", where, TFCL_ANY_TYPE | TFCL_COMPLEX, .shape_fn = count_nonzero},
     {0},
 };

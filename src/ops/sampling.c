@@ -5,16 +5,13 @@
 #include "ops/special/approximation.h"
 #include "ops/special/erfinv.h"
 
-static tfcl_value shift_by(tfcl_builder *b, tfcl_opcode op, tfcl_value x, int bits) {
-  return tfcl_binary(b, op, x, tfcl_number(b, x, bits));
-}
-
 // x * y / 2^64 for uint64, less at most 2.
 static tfcl_value multiply_high(tfcl_builder *b, tfcl_value x, tfcl_value y) {
   tfcl_value mask = tfcl_number(b, x, UINT32_MAX);
-  tfcl_value x_high = shift_by(b, TFCL_SHR, x, 32), y_high = shift_by(b, TFCL_SHR, y, 32);
-  tfcl_value first = shift_by(b, TFCL_SHR, tfcl_mul(b, x_high, tfcl_and(b, y, mask)), 32);
-  tfcl_value second = shift_by(b, TFCL_SHR, tfcl_mul(b, y_high, tfcl_and(b, x, mask)), 32);
+  tfcl_value x_high = tfcl_with_integer(b, TFCL_SHR, x, 32),
+             y_high = tfcl_with_integer(b, TFCL_SHR, y, 32);
+  tfcl_value first = tfcl_with_integer(b, TFCL_SHR, tfcl_mul(b, x_high, tfcl_and(b, y, mask)), 32);
+  tfcl_value second = tfcl_with_integer(b, TFCL_SHR, tfcl_mul(b, y_high, tfcl_and(b, x, mask)), 32);
   return tfcl_add(b, tfcl_mul(b, x_high, y_high), tfcl_add(b, first, second));
 }
 
@@ -28,8 +25,9 @@ static tfcl_value draw_classes(tfcl_builder *b, tfcl_philox rng, tfcl_value logi
   weights = tfcl_scaled(b, weights, classes < 1 << 23 ? 0x1p40 : 0x1p32);
   tfcl_value sums = tfcl_scan(b, TFCL_ADD, tfcl_convert(b, weights, TFCL_U64), 1);
   tfcl_value bits = tfcl_random_bits(b, rng, TFCL_F64, TFCL_SHAPE(1, rows * count), 0);
-  tfcl_value fractions = shift_by(b, TFCL_SHL, tfcl_reshape(b, bits, TFCL_SHAPE(rows, count)),
-                                  64 - tfcl_fraction_bits(TFCL_F64));
+  tfcl_value fractions =
+      tfcl_with_integer(b, TFCL_SHL, tfcl_reshape(b, bits, TFCL_SHAPE(rows, count)),
+                        64 - tfcl_fraction_bits(TFCL_F64));
   tfcl_value targets = multiply_high(b, fractions, tfcl_slice(b, sums, 1, classes - 1, 1));
   return tfcl_search_sorted(b, sums, targets, true);
 }

@@ -33,8 +33,7 @@ static tfcl_value unsorted_segment(tfcl_builder *b, const tfcl_args *args) {
 static tfcl_value count_segments(tfcl_builder *b, const tfcl_args *args) {
   tfcl_value ids = tfcl_convert(b, args->in[1], TFCL_I64), zero = tfcl_number(b, ids, 0);
   if (!tfcl_require_rank(b, ids, 1, "segment_ids") || !tfcl_size(ids)) return zero;
-  tfcl_value previous = tfcl_pad(b, ids, zero, ids->shape, (tfcl_pad_attrs){.low = {1}});
-  tfcl_value is_sorted = tfcl_reduce(b, TFCL_AND, tfcl_le(b, previous, ids), 1);
+  tfcl_value is_sorted = tfcl_reduce(b, TFCL_AND, tfcl_le(b, tfcl_previous(b, ids, 0), ids), 1);
   return tfcl_where_else(b, is_sorted, tfcl_plus(b, tfcl_element_at(b, ids, tfcl_size(ids) - 1), 1),
                          -1);
 }

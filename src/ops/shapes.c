@@ -4,7 +4,7 @@
 static tfcl_value constant(tfcl_builder *b, const tfcl_args *args) {
   const tfcl_attr *value = tfcl_attr_of(args, "value");
   const tfcl_tensor *t = &value->tensor;
-  tfcl_op_type type = (tfcl_op_type)value->integer;
+  tfcl_op_type type = value->type;
   tfcl_shape stored = value->splat ? tfcl_encoded_shape(type, TFCL_SCALAR) : t->shape;
   tfcl_complex z = tfcl_decode(b, type, tfcl_constant(b, t->dtype, stored, t->data));
   return tfcl_complex_output(

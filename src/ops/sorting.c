@@ -51,8 +51,7 @@ static runs find_runs(tfcl_builder *b, tfcl_value x) {
   runs r = {x, x, x};
   if (!tfcl_require_rank(b, x, 1, "the input")) return r;
   tfcl_value values = partial_sort(b, x, false, tfcl_size(x), &r.order);
-  tfcl_value prev =
-      tfcl_pad(b, values, tfcl_number(b, x, 0), x->shape, (tfcl_pad_attrs){.low = {1}});
+  tfcl_value prev = tfcl_previous(b, values, 0);
   r.positions = tfcl_iota(b, TFCL_I32, x->shape, 0);
   r.starts =
       tfcl_scan(b, TFCL_MAX, tfcl_where_else(b, tfcl_ne(b, values, prev), r.positions, 0), 0);
@@ -71,7 +70,7 @@ tfcl_value tfcl_count_repeats(tfcl_builder *b, tfcl_value x) {
 
 static tfcl_value count_unique(tfcl_builder *b, const tfcl_args *args) {
   runs r = find_runs(b, args->in[0]);
-  return tfcl_reduce(b, TFCL_ADD, tfcl_convert(b, tfcl_eq(b, r.positions, r.starts), TFCL_I32), 1);
+  return tfcl_count_true(b, tfcl_eq(b, r.positions, r.starts));
 }
 
 // The unique values are in order of first occurrence.

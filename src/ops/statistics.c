@@ -89,10 +89,8 @@ static tfcl_value describe(tfcl_builder *b, const tfcl_args *args, int64_t mode)
 
 static tfcl_value count_classes(tfcl_builder *b, tfcl_value x, int classes) {
   tfcl_value counts[CLASS_COUNT];
-  tfcl_dtype dtype = tfcl_size(x) <= INT32_MAX ? TFCL_I32 : TFCL_I64;
   for (int kind = 0; kind < classes; kind++)
-    counts[kind] =
-        tfcl_reduce(b, TFCL_ADD, tfcl_convert(b, is_in_class(b, x, kind), dtype), tfcl_all_axes(x));
+    counts[kind] = tfcl_count_true(b, is_in_class(b, x, kind));
   return tfcl_stack(b, counts, classes, 0);
 }
 

@@ -11,10 +11,9 @@ const char *const tfcl_hlo_element_names[TFCL_DTYPE_COUNT] = {
 };
 
 tfcl_hlo_type tfcl_hlo_type_of_attr(const tfcl_attr *attr) {
-  tfcl_op_type element = attr->tensor.data ? (tfcl_op_type)attr->integer : 0;
-  return (tfcl_hlo_type){tfcl_decoded_dtype(element),
-                         tfcl_decoded_shape(element, attr->tensor.shape),
-                         tfcl_type_in(element, TFCL_COMPLEX)};
+  return (tfcl_hlo_type){tfcl_decoded_dtype(attr->type),
+                         tfcl_decoded_shape(attr->type, attr->tensor.shape),
+                         tfcl_type_in(attr->type, TFCL_COMPLEX)};
 }
 
 const char *tfcl_hlo_type_text(tfcl_arena *arena, const tfcl_hlo_type *type) {

@@ -65,7 +65,7 @@ static void chains_of_reductions_are_right(void **state) {
     tfcl_value squares = tfcl_reduce_keep(b, TFCL_ADD, tfcl_mul(b, centred, centred), axes);
     want(t, mean);
     want(t, tfcl_div(b, centred, tfcl_unary(b, TFCL_SQRT, squares)));
-    want(t, OP(t, "ArgMax", ATTRS({"output_type", TFCL_I64}), F32(t, 10, 37),
+    want(t, OP(t, "ArgMax", ATTRS({"output_type", .type = (tfcl_op_type)TFCL_I64}), F32(t, 10, 37),
                tfcl_integer(b, TFCL_I32, axes - 1)));
   }
   check(t);

@@ -3,6 +3,11 @@
 
 #include <math.h>
 
+tfcl_value tfcl_count_true(tfcl_builder *b, tfcl_value mask) {
+  tfcl_value ones = tfcl_convert(b, mask, tfcl_index_type(tfcl_size(mask)));
+  return tfcl_reduce(b, TFCL_ADD, ones, tfcl_all_axes(mask));
+}
+
 tfcl_value tfcl_is_finite(tfcl_builder *b, tfcl_value x) {
   return tfcl_lt(b, tfcl_abs(b, x), tfcl_number(b, x, INFINITY));
 }

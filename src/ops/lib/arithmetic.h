@@ -53,6 +53,20 @@ static inline tfcl_value tfcl_flatten(tfcl_builder *b, tfcl_value x) {
   return tfcl_reshape(b, x, TFCL_SHAPE(tfcl_size(x)));
 }
 
+// Element i of the result is element i - distance of the vector `x`, or else `fill`.
+static inline tfcl_value tfcl_shifted(tfcl_builder *b, tfcl_value x, int64_t distance,
+                                      double fill) {
+  return tfcl_pad(b, x, tfcl_number(b, x, fill), x->shape, (tfcl_pad_attrs){.low = {distance}});
+}
+
+// Each element's predecessor in a vector, and `first` for the first.
+static inline tfcl_value tfcl_previous(tfcl_builder *b, tfcl_value x, double first) {
+  return tfcl_shifted(b, x, 1, first);
+}
+
+// How many elements are true, as a scalar of their tfcl_index_type().
+tfcl_value tfcl_count_true(tfcl_builder *b, tfcl_value mask);
+
 tfcl_value tfcl_is_finite(tfcl_builder *b, tfcl_value x);
 tfcl_value tfcl_reciprocal(tfcl_builder *b, tfcl_value x);
 tfcl_value tfcl_sign(tfcl_builder *b, tfcl_value x);

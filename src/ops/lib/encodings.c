@@ -41,10 +41,6 @@ tfcl_shape tfcl_decoded_shape(tfcl_op_type type, tfcl_shape shape) {
   return type == TFCL_C128 && shape.rank ? tfcl_without_axis(&shape, shape.rank - 1) : shape;
 }
 
-static tfcl_value with_integer(tfcl_builder *b, tfcl_opcode op, tfcl_value x, int64_t value) {
-  return tfcl_binary(b, op, x, tfcl_integer(b, x->dtype, value));
-}
-
 // The builder's table of equal nodes also records which parts an encoded tensor has.
 typedef struct {
   int64_t type, first, second;  // Two parts' ids; or the encoding's, and -1 or -2 for a part.
@@ -68,7 +64,7 @@ static tfcl_value decode_part(tfcl_builder *b, tfcl_op_type type, tfcl_value x, 
   if (type == TFCL_C128)
     return tfcl_reshape(b, tfcl_slice(b, x, x->shape.rank - 1, part, 1),
                         tfcl_decoded_shape(type, x->shape));
-  if (part) x = with_integer(b, TFCL_SHR, x, 32);
+  if (part) x = tfcl_with_integer(b, TFCL_SHR, x, 32);
   return tfcl_bitcast(b, tfcl_convert(b, x, TFCL_U32), TFCL_F32);
 }
 
@@ -81,24 +77,24 @@ static tfcl_value encode_parts(tfcl_builder *b, tfcl_op_type type, tfcl_complex 
                                  : tfcl_convert(b, tfcl_bitcast(b, parts[k], TFCL_U32), TFCL_U64);
   if (b->error) return z.re;
   return type == TFCL_C128 ? tfcl_concat(b, parts, 2, rank)
-                           : tfcl_or(b, parts[0], with_integer(b, TFCL_SHL, parts[1], 32));
+                           : tfcl_or(b, parts[0], tfcl_with_integer(b, TFCL_SHL, parts[1], 32));
 }
 
 enum { FLOAT8_SIGN = 0x80, F32_FRACTION = 23, F32_BIAS = 127 };
 
 static tfcl_value decode_float8(tfcl_builder *b, const encoding *e, tfcl_value x) {
   tfcl_value bits = tfcl_convert(b, x, TFCL_I32);
-  tfcl_value magnitude = with_integer(b, TFCL_AND, bits, FLOAT8_SIGN - 1);
-  tfcl_value normal = with_integer(b, TFCL_SHL, magnitude, F32_FRACTION - e->fraction_bits);
-  normal = with_integer(b, TFCL_ADD, normal, (F32_BIAS - e->bias) << F32_FRACTION);
+  tfcl_value magnitude = tfcl_with_integer(b, TFCL_AND, bits, FLOAT8_SIGN - 1);
+  tfcl_value normal = tfcl_with_integer(b, TFCL_SHL, magnitude, F32_FRACTION - e->fraction_bits);
+  normal = tfcl_with_integer(b, TFCL_ADD, normal, (F32_BIAS - e->bias) << F32_FRACTION);
   tfcl_value subnormal = tfcl_scaled(b, tfcl_convert(b, magnitude, TFCL_F32),
                                      ldexp(1, 1 - e->bias - e->fraction_bits));
-  tfcl_value y = tfcl_select(b, with_integer(b, TFCL_LT, magnitude, 1 << e->fraction_bits),
+  tfcl_value y = tfcl_select(b, tfcl_with_integer(b, TFCL_LT, magnitude, 1 << e->fraction_bits),
                              subnormal, tfcl_bitcast(b, normal, TFCL_F32));
-  y = tfcl_where_else(b, with_integer(b, TFCL_LT, magnitude, e->overflow), y, INFINITY);
+  y = tfcl_where_else(b, tfcl_with_integer(b, TFCL_LT, magnitude, e->overflow), y, INFINITY);
   int first_nan = e->overflow + (e->overflow < e->nan);
-  y = tfcl_where_else(b, with_integer(b, TFCL_LT, magnitude, first_nan), y, NAN);
-  return tfcl_select(b, with_integer(b, TFCL_LT, bits, FLOAT8_SIGN), y, tfcl_neg(b, y));
+  y = tfcl_where_else(b, tfcl_with_integer(b, TFCL_LT, magnitude, first_nan), y, NAN);
+  return tfcl_select(b, tfcl_with_integer(b, TFCL_LT, bits, FLOAT8_SIGN), y, tfcl_neg(b, y));
 }
 
 // Rounds once, to nearest with ties to even. A significand that rounds up carries into the
@@ -108,17 +104,19 @@ static tfcl_value encode_float8(tfcl_builder *b, const encoding *e, tfcl_value x
   int size = tfcl_dtype_size(x->dtype), fraction = tfcl_fraction_bits(x->dtype);
   int dropped = fraction - e->fraction_bits, bias = (1 << (8 * size - fraction - 2)) - 1;
   tfcl_value magnitude = tfcl_abs(b, x), bits = tfcl_bitcast(b, magnitude, tfcl_signed_type(size));
-  tfcl_value odd = with_integer(b, TFCL_AND, with_integer(b, TFCL_SHR, bits, dropped), 1);
-  tfcl_value normal = with_integer(b, TFCL_SUB, bits, (int64_t)(bias - e->bias) << fraction);
-  normal = with_integer(b, TFCL_ADD, tfcl_add(b, normal, odd), (INT64_C(1) << (dropped - 1)) - 1);
-  normal = with_integer(b, TFCL_MIN, with_integer(b, TFCL_SHR, normal, dropped), e->overflow);
+  tfcl_value odd = tfcl_with_integer(b, TFCL_AND, tfcl_with_integer(b, TFCL_SHR, bits, dropped), 1);
+  tfcl_value normal = tfcl_with_integer(b, TFCL_SUB, bits, (int64_t)(bias - e->bias) << fraction);
+  normal =
+      tfcl_with_integer(b, TFCL_ADD, tfcl_add(b, normal, odd), (INT64_C(1) << (dropped - 1)) - 1);
+  normal =
+      tfcl_with_integer(b, TFCL_MIN, tfcl_with_integer(b, TFCL_SHR, normal, dropped), e->overflow);
   tfcl_value steps = tfcl_scaled(b, magnitude, ldexp(1, e->bias + e->fraction_bits - 1));
   tfcl_value is_subnormal = tfcl_lt(b, steps, tfcl_number(b, x, 1 << e->fraction_bits));
   tfcl_value subnormal = tfcl_convert(b, tfcl_unary(b, TFCL_RINT, steps), bits->dtype);
   tfcl_value y =
       tfcl_where_else(b, tfcl_eq(b, x, x), tfcl_select(b, is_subnormal, subnormal, normal), e->nan);
-  tfcl_value is_negative = with_integer(b, TFCL_LT, tfcl_bitcast(b, x, bits->dtype), 0);
-  y = tfcl_select(b, is_negative, with_integer(b, TFCL_OR, y, FLOAT8_SIGN), y);
+  tfcl_value is_negative = tfcl_with_integer(b, TFCL_LT, tfcl_bitcast(b, x, bits->dtype), 0);
+  y = tfcl_select(b, is_negative, tfcl_with_integer(b, TFCL_OR, y, FLOAT8_SIGN), y);
   return tfcl_convert(b, y, TFCL_U8);
 }
 

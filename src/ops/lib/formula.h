@@ -27,8 +27,9 @@ const tfcl_attr *tfcl_attr_of(const tfcl_args *args, const char *name);
 int64_t tfcl_int_attr(const tfcl_args *args, const char *name);
 bool tfcl_attr_is(const tfcl_args *args, const char *name, const char *string);
 
+// The type as a formula's values have it: decoded.
 static inline tfcl_dtype tfcl_type_attr(const tfcl_args *args, const char *name) {
-  return (tfcl_dtype)tfcl_int_attr(args, name);
+  return tfcl_decoded_dtype(tfcl_attr_of(args, name)->type);
 }
 
 static inline tfcl_value tfcl_real_attr(tfcl_builder *b, const tfcl_args *args, const char *name,

@@ -126,10 +126,6 @@ static tfcl_value is_left(tfcl_builder *b, tfcl_value scores) {
   return tfcl_lt(b, tfcl_number(b, scores, -INFINITY), scores);
 }
 
-static tfcl_value count_true(tfcl_builder *b, tfcl_value mask) {
-  return tfcl_reduce(b, TFCL_ADD, tfcl_convert(b, mask, TFCL_I32), 1);
-}
-
 // The results of selecting among candidates. MORE: whether any other box may be left.
 enum { INDICES, SCORES, COUNTS, MORE, RESULT_COUNT };
 
@@ -151,7 +147,7 @@ static void select_candidates(tfcl_builder *outer, const tfcl_nms *nms, tfcl_val
   tfcl_value last_key = tfcl_reduce(b, TFCL_MIN, priority(b, nms, initial, original), 1);
   last_key = tfcl_where_else(b, has_others, last_key, -INFINITY);
   tfcl_value last_index = load_line(&p, order, tfcl_integer(b, TFCL_I32, CANDIDATES - 1));
-  tfcl_value steps = tfcl_min(b, count_true(b, is_left(b, initial)),
+  tfcl_value steps = tfcl_min(b, tfcl_count_true(b, is_left(b, initial)),
                               load_line(&p, tfcl_kernel_input(&p.kernel, room), NULL));
 
   tfcl_loop loop = tfcl_begin_tile_loop(b, steps, &step);
@@ -177,7 +173,7 @@ static void select_candidates(tfcl_builder *outer, const tfcl_nms *nms, tfcl_val
   tfcl_end_tile_loop(b, &loop);
 
   results[INDICES] = c[chosen].final, results[SCORES] = c[chosen_scores].final;
-  results[COUNTS] = count_true(b, tfcl_le(b, tfcl_number(b, slots, 0), c[chosen].final));
+  results[COUNTS] = tfcl_count_true(b, tfcl_le(b, tfcl_number(b, slots, 0), c[chosen].final));
   results[MORE] = is_left(b, last_key);
   end_program(&p, results, RESULT_COUNT, room->shape, TFCL_SHAPE(1));
 }

@@ -11,13 +11,13 @@ typedef struct {
 // An op's attribute. Only the field for its kind is set.
 typedef struct {
   const char *name;
-  int64_t integer;  // Also holds a bool, or a type as its decoded tfcl_dtype.
+  int64_t integer;  // Also holds a bool.
   double real;
   const char *string;
   tfcl_int_list list;  // Also a shape: -1 is an unknown size, and a count of -1 an unknown rank.
-  tfcl_tensor tensor;  // Encoded, and `integer` is its tfcl_op_type. Also a list of floats.
+  tfcl_tensor tensor;  // Encoded. Also a list of floats.
   bool splat;          // The tensor's data is a single element, repeated over its shape.
-  tfcl_op_type type;   // A type, not decoded.
+  tfcl_op_type type;   // Also that of a tensor's elements.
 } tfcl_attr;
 
 typedef TFCL_LIST(tfcl_attr) tfcl_attrs;

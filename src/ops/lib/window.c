@@ -207,8 +207,7 @@ tfcl_value tfcl_with_unit_window(tfcl_builder *b, tfcl_value y, const tfcl_windo
 
 static tfcl_value positions_in(tfcl_builder *b, tfcl_shape shape) {
   int64_t size = tfcl_elements(&shape);
-  tfcl_dtype dtype = size < INT32_MAX ? TFCL_I32 : TFCL_I64;
-  return tfcl_reshape(b, tfcl_iota(b, dtype, TFCL_SHAPE(size), 0), shape);
+  return tfcl_reshape(b, tfcl_iota(b, tfcl_index_type(size), TFCL_SHAPE(size), 0), shape);
 }
 
 tfcl_value tfcl_patch_positions(tfcl_builder *b, tfcl_shape input, const tfcl_window *window) {

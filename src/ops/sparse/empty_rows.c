@@ -33,8 +33,9 @@ static tfcl_value survey_rows(tfcl_builder *b, const tfcl_args *args) {
   tfcl_assert_entries(b, tfcl_in_range(b, l.rows, tfcl_size(l.sizes)),
                       "indices({}, 0) is invalid: the tensor has no such row");
   tfcl_value descents = tfcl_lt(b, l.rows, tfcl_previous(b, l.rows, 0));
-  return tfcl_stack(b, (tfcl_value[]){tfcl_count_true(b, l.empty), tfcl_count_true(b, descents)}, 2,
-                    0);
+  tfcl_value counts[] = {l.empty, descents};
+  for (int k = 0; k < 2; k++) counts[k] = tfcl_convert(b, tfcl_count_true(b, counts[k]), TFCL_I64);
+  return tfcl_stack(b, counts, 2, 0);
 }
 
 // Writes `x`, one per entry or row, at distinct positions of a vector.

@@ -28,17 +28,9 @@ tfcl_value tfcl_rows_at(tfcl_builder *b, tfcl_value x, tfcl_value positions) {
   return tfcl_reshape(b, tfcl_gather(b, rows, positions, 0), shape);
 }
 
-tfcl_value tfcl_previous(tfcl_builder *b, tfcl_value x, double first) {
-  return tfcl_pad(b, x, tfcl_number(b, x, first), x->shape, (tfcl_pad_attrs){.low = {1}});
-}
-
 tfcl_value tfcl_histogram(tfcl_builder *b, tfcl_value ids, int64_t size) {
   tfcl_value zeros = tfcl_zeros(b, TFCL_I32, TFCL_SHAPE(size));
   return tfcl_put(b, TFCL_ADD, zeros, ids, tfcl_number(b, zeros, 1));
-}
-
-tfcl_value tfcl_count_true(tfcl_builder *b, tfcl_value mask) {
-  return tfcl_reduce(b, TFCL_ADD, tfcl_convert(b, mask, TFCL_I32), 1);
 }
 
 tfcl_value tfcl_order_of(tfcl_builder *b, tfcl_value keys) {

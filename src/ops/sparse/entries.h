@@ -20,14 +20,8 @@ static inline tfcl_value tfcl_column(tfcl_builder *b, tfcl_value indices, int64_
 // unlike tfcl_take() this needs no mask.
 tfcl_value tfcl_rows_at(tfcl_builder *b, tfcl_value x, tfcl_value positions);
 
-// Each element's predecessor in a vector, and `first` for the first.
-tfcl_value tfcl_previous(tfcl_builder *b, tfcl_value x, double first);
-
 // How often each integer below `size` is among `ids`, as int32.
 tfcl_value tfcl_histogram(tfcl_builder *b, tfcl_value ids, int64_t size);
-
-// How many elements of a vector are true, as an int32 scalar.
-tfcl_value tfcl_count_true(tfcl_builder *b, tfcl_value mask);
 
 // The stable order of a vector of integers in [0, 2^32).
 tfcl_value tfcl_order_of(tfcl_builder *b, tfcl_value keys);

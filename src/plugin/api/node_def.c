@@ -167,8 +167,8 @@ static uint32_t types_on_host(const tfcl_op_def *def) {
   return def->host_types && prefers_host_kernels() ? def->host_types : 0;
 }
 
-int64_t tfcl_longest_on_device(const tfcl_op_def *def) {
-  return def->host_above && prefers_host_kernels() ? def->host_above : INT64_MAX;
+bool tfcl_is_faster_on_host(const tfcl_op_def *def, int64_t length) {
+  return def->host_above && length > def->host_above && prefers_host_kernels();
 }
 
 bool tfcl_leaves_to_host(const tfcl_op_def *def) {
@@ -317,9 +317,9 @@ static void read_tensor(tfcl_arena *arena, const Tf__TensorProto *t, tfcl_attr *
   attr->tensor = tensor_type(t);
   attr->tensor.data = t->tensor_content.data;
   attr->splat = is_splat(t);
+  tfcl_op_type_from(t->dtype, &attr->type);
   if (t->tensor_content.len) return;
-  tfcl_op_type type;
-  tfcl_op_type_from(t->dtype, &type);
+  tfcl_op_type type = attr->type;
   tfcl_shape shape = tfcl_decoded_shape(type, attr->tensor.shape);
   int64_t count = attr->splat ? 1 : tfcl_elements(&shape), last = (int64_t)value_count(t) - 1;
   int parts = 1 + tfcl_type_in(type, TFCL_COMPLEX);
@@ -352,15 +352,12 @@ tfcl_attrs tfcl_attrs_of(tfcl_arena *arena, const Tf__NodeDef *node) {
   for (size_t i = 0; i < tf_op->n_attr; i++) {
     const Tf__AttrValue *value = tfcl_node_attr(node, tf_op->attr[i]->name);
     tfcl_attr attr = {tf_op->attr[i]->name, value->has_b ? value->b : value->i, value->f};
-    tfcl_op_type type;
-    if (value->has_type && tfcl_op_type_from(value->type, &attr.type))
-      attr.integer = tfcl_decoded_dtype(attr.type);
+    if (value->has_type) tfcl_op_type_from(value->type, &attr.type);
     attr.string = tfcl_string_attr(arena, node, attr.name);
     if (value->list) attr.list = (tfcl_int_list){(int64_t)value->list->n_i, value->list->i};
     if (value->list && value->list->n_f)
       attr.tensor = (tfcl_tensor){TFCL_F32, TFCL_SHAPE(value->list->n_f), value->list->f};
     if (value->shape) attr.list = tfcl_read_shape(arena, value->shape);
-    if (value->tensor && tfcl_op_type_from(value->tensor->dtype, &type)) attr.integer = type;
     if (value->tensor) read_tensor(arena, value->tensor, &attr);
     TFCL_PUSH(arena, attrs, attr);
   }

@@ -70,8 +70,8 @@ const Tf__AttrDef *tfcl_main_type_attr(const Tf__OpDef *tf_op);
 // Whether TensorFlow's CPU kernel runs the op in all its types: see `host_types`.
 bool tfcl_leaves_to_host(const tfcl_op_def *def);
 
-// The op's `host_above` if that applies to these devices, and otherwise INT64_MAX.
-int64_t tfcl_longest_on_device(const tfcl_op_def *def);
+// Whether it runs the op on a first input whose last axis has this length: see `host_above`.
+bool tfcl_is_faster_on_host(const tfcl_op_def *def, int64_t length);
 
 // The bit set of tfcl_op_types that a type attribute of the op may have on the visible devices.
 uint32_t tfcl_allowed_types(const tfcl_op_def *def, const Tf__OpDef *tf_op,

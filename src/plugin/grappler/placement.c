@@ -59,12 +59,13 @@ static bool has_unsupported_variants(const tfcl_tf_graph *graph) {
   return false;
 }
 
-static bool is_faster_on_host(tfcl_tf_graph *graph, const tfcl_tf_node *n) {
-  int64_t longest = n->op.def ? tfcl_longest_on_device(n->op.def) : INT64_MAX;
-  if (longest == INT64_MAX) return false;
+// Inferring shapes is slow, so this does it only where some length would do.
+static bool has_long_input(tfcl_tf_graph *graph, const tfcl_tf_node *n) {
+  if (!n->op.def || !tfcl_is_faster_on_host(n->op.def, INT64_MAX)) return false;
   tfcl_properties inputs = tfcl_infer_shapes(graph, n, TFCL_INPUTS);
   const Tf__TensorShapeProto *shape = inputs.count ? inputs.at[0]->shape : NULL;
-  return shape && shape->n_dim && shape->dim[shape->n_dim - 1]->size > longest;
+  return shape && shape->n_dim &&
+         tfcl_is_faster_on_host(n->op.def, shape->dim[shape->n_dim - 1]->size);
 }
 
 void tfcl_repair_placement(tfcl_tf_graph *graph) {
@@ -76,7 +77,7 @@ void tfcl_repair_placement(tfcl_tf_graph *graph) {
     const char *type = tfcl_on_device(node);
     if (type || takes_device_variable(n)) tfcl_remove_attr(node, "_XlaMustCompile");
     if (!type || tfcl_node_attr(node, TFCL_LIST_ATTR)) continue;
-    if (is_faster_on_host(graph, n) ||
+    if (has_long_input(graph, n) ||
         (bad_variants && tfcl_op_is(n, "AddN ZerosLike") && tfcl_node_type(n) == TF_VARIANT) ||
         (!n->op.def && (tfcl_op_is(n, TFCL_CUSTOM_OP) || lacks_kernel(&cache, node))))
       node->device =

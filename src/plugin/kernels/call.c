@@ -154,12 +154,12 @@ static tfcl_status allocate_output(tfcl_call *c, int index, void **result) {
   return tfcl_allocate_temporary(c, tfcl_bytes_of(x), result);
 }
 
-static bool is_faster_on_host(const tfcl_call *c) {
+static bool has_long_input(const tfcl_call *c) {
   const tfcl_computation *computation = &c->kernel->function.computation;
-  if (computation->is_cluster || !computation->steps.at[0].def->host_above) return false;
+  if (computation->is_cluster || !computation->inputs.count) return false;
   tfcl_shape shape = tfcl_decoded_shape(computation->input_types.at[0], c->arguments[0].shape);
   return shape.rank &&
-         shape.dims[shape.rank - 1] > tfcl_longest_on_device(computation->steps.at[0].def);
+         tfcl_is_faster_on_host(computation->steps.at[0].def, shape.dims[shape.rank - 1]);
 }
 
 static tfcl_status run(tfcl_arena *scratch, tfcl_call *c) {
@@ -168,7 +168,7 @@ static tfcl_status run(tfcl_arena *scratch, tfcl_call *c) {
     return tfcl_explain_unsupported(scratch, kernel->node);
   TFCL_RETURN_IF_ERROR(tfcl_device_of(c->context, &c->device));
   TFCL_RETURN_IF_ERROR(read_inputs(c));
-  if (is_faster_on_host(c)) return tfcl_error(TFCL_UNIMPLEMENTED, "the host's kernel is faster");
+  if (has_long_input(c)) return tfcl_error(TFCL_UNIMPLEMENTED, "the host's kernel is faster");
   TFCL_RETURN_IF_ERROR(tfcl_fetch_folded_constants(c));
   if (kernel->shape_fn.computation.steps.count) TFCL_RETURN_IF_ERROR(run_shape_fn(c));
   TFCL_RETURN_IF_ERROR(find_executable(c, &kernel->function));

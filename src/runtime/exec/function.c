@@ -24,6 +24,7 @@ static void add_attr(tfcl_strbuf *key, const tfcl_attr *attr) {
   const tfcl_tensor *t = &attr->tensor;
   tfcl_key_string(key, attr->name);
   tfcl_key_number(key, attr->integer);
+  tfcl_key_number(key, attr->type);
   tfcl_key_bytes(key, &attr->real, sizeof attr->real);
   tfcl_key_string(key, attr->string);
   tfcl_key_number(key, attr->list.count);

@@ -13,17 +13,13 @@ static tfcl_value as_unsigned(tfcl_builder *b, tfcl_value x) {
   return tfcl_bitcast(b, x, tfcl_unsigned_type(tfcl_dtype_size(x->dtype)));
 }
 
-static tfcl_value with_imm(tfcl_builder *b, tfcl_opcode op, tfcl_value x, uint64_t imm) {
-  return tfcl_binary(b, op, x, tfcl_integer(b, x->dtype, (int64_t)imm));
-}
-
 // The mask of all bits except the sign.
-static uint64_t abs_mask(tfcl_dtype dtype) { return UINT64_MAX >> (65 - bit_width(dtype)); }
+static int64_t abs_mask(tfcl_dtype dtype) { return INT64_MAX >> (64 - bit_width(dtype)); }
 
 tfcl_value tfcl_hlo_total_order(tfcl_builder *b, tfcl_value x) {
   tfcl_value bits = as_signed(b, x);
-  return tfcl_select(b, with_imm(b, TFCL_LT, bits, 0),
-                     with_imm(b, TFCL_XOR, bits, abs_mask(x->dtype)), bits);
+  return tfcl_select(b, tfcl_with_integer(b, TFCL_LT, bits, 0),
+                     tfcl_with_integer(b, TFCL_XOR, bits, abs_mask(x->dtype)), bits);
 }
 
 enum { ARITHMETIC = TFCL_OPCODE_COUNT };  // The variant of a logical shift is its opcode.
@@ -34,18 +30,19 @@ static tfcl_value shift(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   int op = ctx->op->def->variant, width = bit_width(x->dtype);
   tfcl_hlo_require_types(b, x, TFCL_INTEGERS);
   if (op == ARITHMETIC) {
-    count = as_signed(b, with_imm(b, TFCL_MIN, count, width - 1));
+    count = as_signed(b, tfcl_with_integer(b, TFCL_MIN, count, width - 1));
     return tfcl_bitcast(b, tfcl_binary(b, TFCL_SHR, as_signed(b, x), count), x->dtype);
   }
   tfcl_value y = tfcl_binary(b, op, as_unsigned(b, x), count);
-  return tfcl_bitcast(b, tfcl_where_else(b, with_imm(b, TFCL_LT, count, width), y, 0), x->dtype);
+  return tfcl_bitcast(b, tfcl_where_else(b, tfcl_with_integer(b, TFCL_LT, count, width), y, 0),
+                      x->dtype);
 }
 
 static tfcl_value count_leading_zeros(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   tfcl_hlo_require_types(b, ctx->args.in[0], TFCL_INTEGERS);
   tfcl_value x = as_unsigned(b, ctx->args.in[0]);
   for (int shift = 1; shift < bit_width(x->dtype); shift *= 2)
-    x = tfcl_or(b, x, with_imm(b, TFCL_SHR, x, shift));
+    x = tfcl_or(b, x, tfcl_with_integer(b, TFCL_SHR, x, shift));
   return tfcl_bitcast(b, tfcl_unary(b, TFCL_POPCOUNT, tfcl_not(b, x)), ctx->types->dtype);
 }
 
@@ -63,20 +60,22 @@ static tfcl_value reduce_precision(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   int64_t mantissa = tfcl_hlo_index(b, ctx, "mantissa_bits", INT32_MAX);
   if (!tfcl_hlo_require_types(b, x, TFCL_FLOATS)) return x;
   int src_man = tfcl_fraction_bits(x->dtype), src_exp = bit_width(x->dtype) - 1 - src_man;
-  tfcl_value sign = with_imm(b, TFCL_AND, bits, ~abs_mask(x->dtype)),
-             abs = with_imm(b, TFCL_AND, bits, abs_mask(x->dtype));
+  tfcl_value sign = tfcl_with_integer(b, TFCL_AND, bits, ~abs_mask(x->dtype)),
+             abs = tfcl_with_integer(b, TFCL_AND, bits, abs_mask(x->dtype));
   if (mantissa < src_man) {  // Round to nearest, ties to even.
-    uint64_t ulp = UINT64_C(1) << (src_man - mantissa);
-    tfcl_value odd = with_imm(b, TFCL_AND, with_imm(b, TFCL_SHR, abs, src_man - mantissa), 1);
-    abs = with_imm(b, TFCL_AND, tfcl_add(b, with_imm(b, TFCL_ADD, abs, ulp / 2 - 1), odd),
-                   ~(ulp - 1));
+    int64_t ulp = INT64_C(1) << (src_man - mantissa);
+    tfcl_value odd =
+        tfcl_with_integer(b, TFCL_AND, tfcl_with_integer(b, TFCL_SHR, abs, src_man - mantissa), 1);
+    abs = tfcl_with_integer(b, TFCL_AND,
+                            tfcl_add(b, tfcl_with_integer(b, TFCL_ADD, abs, ulp / 2 - 1), odd),
+                            ~(ulp - 1));
   }
   if (exponent < src_exp) {
-    uint64_t bias = (1U << (src_exp - 1)) - 1, new_bias = (1U << (exponent - 1)) - 1;
+    int64_t bias = (1 << (src_exp - 1)) - 1, new_bias = (1 << (exponent - 1)) - 1;
     tfcl_value infinity = as_unsigned(b, tfcl_number(b, x, INFINITY));
-    abs =
-        tfcl_select(b, with_imm(b, TFCL_LT, abs, (bias + new_bias + 1) << src_man), abs, infinity);
-    abs = tfcl_select(b, with_imm(b, TFCL_LT, abs, (bias - new_bias + 1) << src_man),
+    abs = tfcl_select(b, tfcl_with_integer(b, TFCL_LT, abs, (bias + new_bias + 1) << src_man), abs,
+                      infinity);
+    abs = tfcl_select(b, tfcl_with_integer(b, TFCL_LT, abs, (bias - new_bias + 1) << src_man),
                       tfcl_number(b, abs, 0), abs);
   }
   tfcl_value nan = mantissa ? x : tfcl_number(b, x, INFINITY);  // A NaN needs a mantissa bit.

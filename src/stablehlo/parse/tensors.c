@@ -112,8 +112,7 @@ static void unpack_bools(tfcl_parser *p, int64_t count, tfcl_strbuf *bytes) {
 // Also exposes a small integer constant as `attr->list`.
 static void set_int_list(tfcl_parser *p, tfcl_attr *attr) {
   int64_t count = tfcl_elements(&attr->tensor.shape);
-  if (p->error || count > TFCL_SMALL || tfcl_type_in((tfcl_op_type)attr->integer, TFCL_INEXACT))
-    return;
+  if (p->error || count > TFCL_SMALL || tfcl_type_in(attr->type, TFCL_INEXACT)) return;
   int64_t *values = TFCL_NEW(p->arena, int64_t, count);
   for (int64_t i = 0; i < count; i++)
     values[i] = tfcl_load_scalar(attr->tensor.dtype, attr->tensor.data, attr->splat ? 0 : i).i;
@@ -129,7 +128,7 @@ void tfcl_parse_dense(tfcl_parser *p, tfcl_attr *attr) {
   tfcl_op_type element = tfcl_hlo_element_type(&type);
   tfcl_tensor *tensor = &attr->tensor;
   *tensor = (tfcl_tensor){tfcl_encoded_dtype(element), tfcl_encoded_shape(element, type.shape)};
-  attr->integer = element;
+  attr->type = element;
   const char *after = p->at;
   tfcl_lex_seek(p, elements);
   tfcl_expect(p, "<");
