@@ -1,8 +1,20 @@
 // arithmetic.h: shorthands and compound arithmetic over the builder.
 #pragma once
 
+#include <float.h>
+
 #include "ir/builder.h"
 #include "ir/shape.h"
+
+// The distance from 1 to the next number of the type of `x`.
+static inline double tfcl_epsilon_of(tfcl_value x) {
+  return 1 / (double)(INT64_C(1) << tfcl_fraction_bits(x->dtype));
+}
+
+// The smallest positive normal number of the type that `x` is computed in.
+static inline double tfcl_smallest_normal(tfcl_value x) {
+  return x->dtype == TFCL_F64 ? DBL_MIN : FLT_MIN;
+}
 
 static inline tfcl_value tfcl_widen(tfcl_builder *b, tfcl_value x) {
   return tfcl_convert(b, x, tfcl_wide_type(x->dtype));

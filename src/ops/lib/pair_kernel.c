@@ -17,9 +17,11 @@ tfcl_complex tfcl_pair_input(tfcl_pair_kernel *k, tfcl_complex z) {
   return (tfcl_complex){re, z.im ? tfcl_kernel_input(k, z.im) : NULL};
 }
 
-tfcl_value tfcl_index_input(tfcl_pair_kernel *k, tfcl_value x) {
-  if (tfcl_is_splat(x)) return tfcl_run_time_size(&k->body, x->constant.splat.i);
+tfcl_value tfcl_scalar_input(tfcl_pair_kernel *k, tfcl_value x) {
   tfcl_value zero = tfcl_integer(&k->body, TFCL_I32, 0);
+  if (!x) return zero;
+  if (x->dtype == TFCL_I32 && tfcl_is_splat(x) && x->constant.splat.i >= 0)
+    return tfcl_run_time_size(&k->body, x->constant.splat.i);
   return tfcl_load_tile(&k->body, tfcl_kernel_input(k, tfcl_flatten(k->outer, x)), &zero);
 }
 

@@ -18,8 +18,8 @@ tfcl_pair_kernel tfcl_begin_pair_kernel(tfcl_builder *b, const char *name);
 tfcl_value tfcl_kernel_input(tfcl_pair_kernel *k, tfcl_value x);
 tfcl_complex tfcl_pair_input(tfcl_pair_kernel *k, tfcl_complex z);
 
-// Makes the int32 `x` an input, and returns its first element, which is not negative, as a tile.
-tfcl_value tfcl_index_input(tfcl_pair_kernel *k, tfcl_value x);
+// Makes `x` an input, and returns its first element as a tile. Null stands for an int32 zero.
+tfcl_value tfcl_scalar_input(tfcl_pair_kernel *k, tfcl_value x);
 
 // Makes `tile` a result. The whole output is stored in `*output` when the kernel ends.
 void tfcl_pair_result(tfcl_pair_kernel *k, tfcl_complex tile, tfcl_complex *output);

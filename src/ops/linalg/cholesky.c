@@ -54,7 +54,7 @@ static tfcl_complex factor_diagonal(tfcl_builder *outer, const factorization *f,
   const int64_t *sizes = f->a.re->shape.dims;
   tfcl_panel_kernel k = tfcl_begin_panel_kernel(outer, "cholesky", sizes[0], f->tiling.group);
   tfcl_builder *b = k.body;
-  tfcl_value row = tfcl_load_index(&k, start);
+  tfcl_value row = tfcl_scalar_input(k.kernel, start);
   tfcl_value count = tfcl_count_from(b, row, tfcl_run_time_size(b, sizes[1]), f->tiling.side);
   tfcl_complex tile = factor_tile(b, updated_tile(&k, f, u, row, row, start ? row : NULL), count);
   int64_t side = start ? f->tiling.side : sizes[1];
@@ -69,7 +69,7 @@ static tfcl_complex factor_panel(tfcl_builder *outer, const factorization *f, tf
   const int64_t *sizes = f->a.re->shape.dims, side = f->tiling.side;
   tfcl_panel_kernel k = tfcl_begin_panel_kernel(outer, "cholesky_panel", sizes[0], 1);
   tfcl_builder *b = k.body;
-  tfcl_value row = tfcl_load_index(&k, start), column = tfcl_first_column(&k, side);
+  tfcl_value row = tfcl_scalar_input(k.kernel, start), column = tfcl_first_column(&k, side);
   tfcl_value is_right = tfcl_lt(b, row, column);
   tfcl_complex tile = updated_tile(&k, f, u, row, column, tfcl_where_else(b, is_right, row, 0));
   tfcl_value count = tfcl_where_else(b, is_right, tfcl_integer(b, TFCL_I32, side), 0);
@@ -95,10 +95,10 @@ static tfcl_complex factor(tfcl_builder *b, const factorization *f) {
 // `failure` fills the triangle of a matrix that is not positive definite.
 static tfcl_complex cholesky_or(tfcl_builder *b, tfcl_complex a, bool lower, double failure) {
   if (!tfcl_require_square(b, a.re) || !tfcl_size(a.re)) return a;
-  tfcl_complex matrices = tfcl_as_matrices(b, a);
+  tfcl_complex matrices = tfcl_as_stack(b, a);
   tfcl_complex x = factor(b, &(factorization){matrices, lower, tfcl_tile_matrices(matrices)});
   if (b->error) return a;
-  tfcl_value failed = tfcl_eq(b, tfcl_main_diagonal(b, x.re), tfcl_number(b, x.re, 0));
+  tfcl_value failed = tfcl_eq(b, tfcl_diagonal_of(b, x.re, 1), tfcl_number(b, x.re, 0));
   failed = tfcl_reduce(b, TFCL_OR, failed, 2);
   tfcl_shape shape = x.re->shape;
   tfcl_value fill = tfcl_number(b, x.re, failure);

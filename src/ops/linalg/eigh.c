@@ -28,10 +28,8 @@ static tfcl_value decompose(tfcl_builder *b, tfcl_complex a, tfcl_complex *v) {
 }
 
 static tfcl_value self_adjoint_eig(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_complex a;
-  if (!tfcl_input_stack(b, args, &a) ||
-      !tfcl_require(b, tfcl_rows_of(a) == tfcl_columns_of(a), "Input matrix must be square"))
-    return args->in[0];
+  if (!tfcl_require_square(b, args->in[0])) return args->in[0];
+  tfcl_complex a = tfcl_as_stack(b, tfcl_complex_input(args, 0));
   bool vectors = tfcl_int_attr(args, "compute_v");
   tfcl_complex v = tfcl_scalar_matrices(b, a, a.re->shape, 1);
   tfcl_value values = tfcl_size(a.re) && tfcl_rows_of(a) > 1

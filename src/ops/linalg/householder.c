@@ -26,7 +26,7 @@ static reflection reflection_of(tfcl_builder *b, tfcl_complex alpha, tfcl_value 
       tfcl_select(b, tfcl_lt(b, alpha.re, tfcl_number(b, norm, 0)), norm, tfcl_neg(b, norm));
   tfcl_complex gap = tfcl_complex_sub(b, alpha, tfcl_as_complex(beta));
   tfcl_complex tau = TFCL_MAP_PARTS(tfcl_div, b, gap, tfcl_neg(b, beta));
-  tfcl_complex scale = tfcl_complex_div(b, tfcl_complex_number(b, gap, 1), gap);
+  tfcl_complex scale = tfcl_complex_reciprocal(b, gap);
   return (reflection){tfcl_select(b, reflects, beta, alpha.re), tfcl_pair_or(b, reflects, tau, 0),
                       tfcl_pair_or(b, reflects, scale, 0)};
 }
@@ -37,10 +37,8 @@ static tfcl_complex sum_along(tfcl_builder *b, tfcl_complex z, int axis) {
   return TFCL_MAP_PARTS(tfcl_reshape, b, z, shape);
 }
 
-// One row or column, as a masked sum. A slice would take a tile through local memory.
-static tfcl_complex line_of(tfcl_builder *b, tfcl_complex z, int axis, tfcl_value index) {
-  tfcl_value numbers = (axis == ROWS ? tfcl_row_numbers : tfcl_column_numbers)(b, z);
-  return sum_along(b, tfcl_pair_or(b, tfcl_eq(b, numbers, index), z, 0), axis);
+static tfcl_complex column_of(tfcl_builder *b, tfcl_complex z, tfcl_value j) {
+  return TFCL_MAP_PARTS(tfcl_line_of, b, z, COLUMNS, j);
 }
 
 // What a reflection needs of a whole panel. Those of its chunks of rows add up to them.
@@ -52,10 +50,10 @@ typedef struct {
 // In these two, column `j` has its diagonal element in the row `top`, which a chunk may lack.
 
 static column_sums sum_column(tfcl_builder *b, tfcl_complex panel, tfcl_value j, tfcl_value top) {
-  tfcl_complex products = tfcl_complex_mul(b, tfcl_conj(b, line_of(b, panel, COLUMNS, j)), panel);
+  tfcl_complex products = tfcl_complex_mul(b, tfcl_conj(b, column_of(b, panel, j)), panel);
   products = tfcl_pair_or(b, tfcl_lt(b, top, tfcl_row_numbers(b, panel)), products, 0);
   products = sum_along(b, products, ROWS);
-  return (column_sums){line_of(b, panel, ROWS, top), products};
+  return (column_sums){TFCL_MAP_PARTS(tfcl_line_of, b, panel, ROWS, top), products};
 }
 
 // Reflects the column and those after it, and extends T.
@@ -64,13 +62,13 @@ static tfcl_reflections reflect_column(tfcl_builder *b, tfcl_reflections f, colu
   tfcl_complex panel = f.packed;
   tfcl_value row = tfcl_row_numbers(b, panel), column = tfcl_column_numbers(b, panel);
   tfcl_value below = tfcl_lt(b, top, row), is_own = tfcl_eq(b, column, j);
-  tfcl_value tail = line_of(b, tfcl_as_complex(sums.products.re), COLUMNS, j).re;
-  reflection h = reflection_of(b, line_of(b, sums.head, COLUMNS, j), tail);
+  tfcl_value tail = tfcl_line_of(b, sums.products.re, COLUMNS, j);
+  reflection h = reflection_of(b, column_of(b, sums.head, j), tail);
 
   // v^H times the panel. Before column j, that is times the earlier reflections' vectors.
   tfcl_complex y = tfcl_complex_mul(b, tfcl_conj(b, h.scale), sums.products);
   y = tfcl_complex_add(b, sums.head, y);
-  tfcl_complex v = tfcl_complex_mul(b, line_of(b, panel, COLUMNS, j), h.scale);
+  tfcl_complex v = tfcl_complex_mul(b, column_of(b, panel, j), h.scale);
   v = tfcl_pair_or(b, below, v, 1);
   tfcl_complex change = tfcl_complex_mul(b, v, tfcl_complex_mul(b, tfcl_conj(b, h.tau), y));
   tfcl_complex own = tfcl_complex_select(b, below, v, tfcl_as_complex(h.beta));
@@ -91,7 +89,7 @@ static int64_t tile_side(int64_t size) {
 
 // The most rows that a tile of this width may have.
 static int64_t tile_capacity(tfcl_complex a, int64_t width) {
-  return MAX_TILE_BYTES / (a.im ? 2 : 1) / tfcl_dtype_size(a.re->dtype) / width;
+  return MAX_TILE_BYTES / tfcl_element_bytes(a) / width;
 }
 
 // Narrower panels mean more passes over the matrix, which is cheaper than launches for each column.
@@ -138,7 +136,7 @@ static tfcl_reflections factor_in_tile(tfcl_builder *b, tfcl_complex a, position
   int64_t rows = tile_side(tfcl_rows_of(a));
   tfcl_pair_kernel k = tfcl_begin_pair_kernel(b, "householder");
   tfcl_builder *body = &k.body;
-  at.first = tfcl_index_input(&k, at.first), at.diagonal = tfcl_index_input(&k, at.diagonal);
+  at.first = tfcl_scalar_input(&k, at.first), at.diagonal = tfcl_scalar_input(&k, at.diagonal);
   tfcl_complex panel = load_box(&k, a, tfcl_integer(body, TFCL_I32, 0), rows, at.first, width);
   tfcl_complex zeros = tfcl_scalar_matrices(body, a, TFCL_SHAPE(1, width, width), 0);
   tfcl_value j;
@@ -174,8 +172,8 @@ static void reflect_chunks(tfcl_builder *b, tfcl_complex *state, tfcl_value firs
   tfcl_builder *body = &k.body;
   tfcl_value zero = tfcl_integer(body, TFCL_I32, 0), one = tfcl_integer(body, TFCL_I32, 1);
   tfcl_value start = tfcl_scaled(body, tfcl_program_id(body, 1), (double)rows);
-  tfcl_value j = tfcl_index_input(&k, state[NUMBER].re);
-  tfcl_value top = tfcl_sub(body, tfcl_add(body, tfcl_index_input(&k, first), j), start);
+  tfcl_value j = tfcl_scalar_input(&k, state[NUMBER].re);
+  tfcl_value top = tfcl_sub(body, tfcl_add(body, tfcl_scalar_input(&k, first), j), start);
   tfcl_reflections f = {load_box(&k, state[PANEL], start, rows, zero, width)};
   f.t = load_box(&k, state[T], zero, width, zero, width);
   column_sums sums = {load_box(&k, state[SUMS], zero, 1, zero, width)};

@@ -1,7 +1,7 @@
 // householder.h: the QR factorization by Householder reflections, with LAPACK's signs.
 #pragma once
 
-#include "ops/linalg/factors.h"
+#include "ops/linalg/stacks.h"
 
 // Q is a product of one I - V T V^H for each *panel* of adjacent columns: the compact WY form.
 typedef struct {

@@ -172,10 +172,10 @@ tfcl_diagonalized tfcl_jacobi(tfcl_builder *b, tfcl_complex a, bool hermitian, b
   tfcl_factored s = (size <= max_side(a) ? diagonalize_in_tiles : diagonalize_by_blocks)(
       b, a, hermitian, vectors);
   // If the sweeps ran out, it is enough that what is left is small beside the norm.
-  tfcl_value limit = tfcl_number(b, a.re, tfcl_epsilon_of(a));
+  tfcl_value limit = tfcl_number(b, a.re, tfcl_epsilon_of(a.re));
   tfcl_value needs = tfcl_lt(b, limit, tfcl_larger_part(b, s.a));
   needs = tfcl_reduce(b, TFCL_OR, tfcl_and(b, needs, tfcl_needs_rotation(b, s.a)), 1 << 1 | 1 << 2);
-  tfcl_diagonalized d = {tfcl_diagonals_of(b, s.a),
+  tfcl_diagonalized d = {TFCL_MAP_PARTS(tfcl_diagonal_of, b, s.a, 1),
                          .converged = tfcl_reshape(b, tfcl_not(b, needs), TFCL_SHAPE(count, 1))};
   d.diagonal = TFCL_MAP_PARTS(tfcl_slice, b, d.diagonal, 1, 0, size);
   if (s.u.re) d.u = tfcl_resize_matrices(b, s.u, size, size);

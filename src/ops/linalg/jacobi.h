@@ -1,7 +1,7 @@
 // jacobi.h: diagonalizes square matrices by two-sided rotations.
 #pragma once
 
-#include "ops/linalg/factors.h"
+#include "ops/linalg/stacks.h"
 
 // U diag(diagonal) V^H, in no order. U and V are unitary, whatever the rank.
 typedef struct {

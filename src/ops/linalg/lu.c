@@ -1,6 +1,4 @@
 // lu.c: Lu, and the ops that follow from it: solves, inverses and determinants.
-#include <float.h>
-
 #include "ops/lib/formula.h"
 #include "ops/linalg/panels.h"
 #include "ops/linalg/pivoting.h"
@@ -12,18 +10,13 @@ static tfcl_shape batch_of(tfcl_value matrices) {
   return batch;
 }
 
-static tfcl_complex pivots_of(tfcl_builder *b, const tfcl_lu *lu) {
-  tfcl_value re = tfcl_main_diagonal(b, lu->packed.re);
-  return (tfcl_complex){re, lu->packed.im ? tfcl_main_diagonal(b, lu->packed.im) : NULL};
-}
-
 // TensorFlow's kernels flush subnormal pivots to zero. Of NaN they reliably reject only the first.
 static tfcl_lu factor_invertible(tfcl_builder *b, const tfcl_args *args, const char *subject) {
-  tfcl_complex a = tfcl_as_matrices(b, tfcl_complex_input(args, 0));
+  tfcl_complex a = tfcl_as_stack(b, tfcl_complex_input(args, 0));
   tfcl_lu lu = tfcl_factor_lu(b, tfcl_int_attr(args, "adjoint") ? tfcl_adjoint(b, a) : a);
   if (b->error) return lu;
-  tfcl_value size = tfcl_complex_abs(b, pivots_of(b, &lu));
-  tfcl_value least = tfcl_number(b, size, size->dtype == TFCL_F64 ? DBL_MIN : FLT_MIN);
+  tfcl_value size = tfcl_complex_abs(b, TFCL_MAP_PARTS(tfcl_diagonal_of, b, lu.packed, 1));
+  tfcl_value least = tfcl_number(b, size, tfcl_smallest_normal(size));
   tfcl_value is_later = tfcl_convert(b, tfcl_iota(b, TFCL_I32, size->shape, 1), TFCL_BOOL);
   tfcl_value passes =
       tfcl_or(b, tfcl_le(b, least, size), tfcl_and(b, tfcl_ne(b, size, size), is_later));
@@ -60,7 +53,7 @@ static tfcl_value matrix_solve(tfcl_builder *b, const tfcl_args *args) {
       !tfcl_size(rhs.re))
     return tfcl_complex_output(args, 0, rhs);
   tfcl_lu lu = factor_invertible(b, args, "Input matrix");
-  return solve(b, args, &lu, tfcl_gather_rows(b, tfcl_as_matrices(b, rhs), lu.rows));
+  return solve(b, args, &lu, tfcl_gather_rows(b, tfcl_as_stack(b, rhs), lu.rows));
 }
 
 static tfcl_value matrix_inverse(tfcl_builder *b, const tfcl_args *args) {
@@ -96,9 +89,9 @@ static tfcl_complex log_determinant(tfcl_builder *b, tfcl_complex a, tfcl_value 
   tfcl_shape batch = batch_of(a.re);
   tfcl_value zeros = *logarithm = tfcl_zeros(b, a.re->dtype, batch);
   if (!tfcl_size(a.re)) return (tfcl_complex){tfcl_plus(b, zeros, 1), a.im ? zeros : NULL};
-  tfcl_lu lu = tfcl_factor_lu(b, tfcl_as_matrices(b, a));
+  tfcl_lu lu = tfcl_factor_lu(b, tfcl_as_stack(b, a));
   if (b->error) return a;
-  tfcl_complex pivots = pivots_of(b, &lu);
+  tfcl_complex pivots = TFCL_MAP_PARTS(tfcl_diagonal_of, b, lu.packed, 1);
   tfcl_value sizes = tfcl_complex_abs(b, pivots);
   tfcl_value sum = tfcl_reduce(b, TFCL_ADD, tfcl_ln(b, sizes), 2);
   tfcl_complex sign = tfcl_complex_reduce(b, TFCL_MUL, tfcl_complex_sign(b, pivots), 2);

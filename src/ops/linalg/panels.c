@@ -7,28 +7,6 @@ enum { TILE_BYTES = 16 << 10, STRIP = 8, VECTOR_STRIP = 32 };
 // Matrices up to SMALL_SIDE form groups, if there are enough of them.
 enum { MIN_SIDE = 4, SMALL_SIDE = 16, GROUP = 16, MIN_GROUPED_BATCH = 8 };
 
-bool tfcl_require_square(tfcl_builder *b, tfcl_value a) {
-  int64_t rank = a->shape.rank;
-  return tfcl_require(b, rank >= 2, "Input tensor must have rank >= 2, got %d", (int)rank) &&
-         tfcl_require(b, a->shape.dims[rank - 2] == a->shape.dims[rank - 1],
-                      "Input matrix must be square, got %s", tfcl_shape_text(b->arena, &a->shape));
-}
-
-bool tfcl_require_same_batch(tfcl_builder *b, tfcl_value a, tfcl_value rhs) {
-  int64_t rank = a->shape.rank;
-  tfcl_require(b, rank >= 2, "Input tensor must have rank >= 2, got %d", (int)rank);
-  tfcl_require(b, rank == rhs->shape.rank, "All input tensors must have the same rank.");
-  for (int d = 0; d < rank - 2 && !b->error; d++)
-    tfcl_require(b, a->shape.dims[d] == rhs->shape.dims[d],
-                 "All input tensors must have the same outer dimensions.");
-  return !b->error;
-}
-
-tfcl_complex tfcl_as_matrices(tfcl_builder *b, tfcl_complex z) {
-  tfcl_shape shape = tfcl_collapse(&z.re->shape, 0, z.re->shape.rank - 2);
-  return TFCL_MAP_PARTS(tfcl_reshape, b, z, shape);
-}
-
 static tfcl_complex zeros_like(tfcl_builder *b, tfcl_complex like, tfcl_shape shape) {
   tfcl_value zeros = tfcl_zeros(b, like.re->dtype, shape);
   return (tfcl_complex){zeros, like.im ? zeros : NULL};
@@ -40,14 +18,6 @@ tfcl_matrix_tiling tfcl_tile_matrices(tfcl_complex a) {
     return (tfcl_matrix_tiling){tfcl_clamp(side, SMALL_SIDE, bytes > 4 ? 32 : 64), 1};
   side = tfcl_max_i64(side, MIN_SIDE);
   return (tfcl_matrix_tiling){side, tfcl_min_i64(GROUP, TILE_BYTES / (side * side * bytes))};
-}
-
-tfcl_value tfcl_main_diagonal(tfcl_builder *b, tfcl_value matrices) {
-  const int64_t *sizes = matrices->shape.dims;
-  tfcl_value flat = tfcl_reshape(b, matrices, TFCL_SHAPE(sizes[0], sizes[1] * sizes[2]));
-  tfcl_view_attrs view = tfcl_whole_view(2);
-  view.step[1] = sizes[2] + 1;
-  return tfcl_view(b, flat, TFCL_SHAPE(sizes[0], sizes[1]), view);
 }
 
 tfcl_loop tfcl_begin_panels(tfcl_builder *b, int64_t rows, int64_t height, tfcl_value *start) {
@@ -91,10 +61,6 @@ tfcl_panel_kernel tfcl_begin_panel_kernel(tfcl_builder *b, const char *name, int
 
 static tfcl_value integer(tfcl_builder *b, int64_t value) {
   return tfcl_integer(b, TFCL_I32, value);
-}
-
-tfcl_value tfcl_load_index(tfcl_panel_kernel *k, tfcl_value x) {
-  return x ? tfcl_load_tile(k->body, tfcl_kernel_input(k->kernel, x), NULL) : integer(k->body, 0);
 }
 
 tfcl_value tfcl_first_column(tfcl_panel_kernel *k, int64_t width) {

@@ -1,28 +1,12 @@
 // panels.h: the parts of blocked factorizations and solves. Each is a loop over *panels*, a few
 // rows of the result at a time, which block kernels compute from the panels before them.
 //
-// Tensors are [batch, rows, columns]. A tile is [rows, columns], or for a *group* of small matrices
+// Tensors are stacks. A tile is [rows, columns], or for a *group* of small matrices
 // [rows, columns, group], so that each lane of a vector has a matrix of its own.
 #pragma once
 
-#include <math.h>
-
 #include "ops/lib/pair_kernel.h"
-
-// Like tfcl_require(), these return false if the builder has an error. The last two axes of an
-// operand are a matrix, and the others its batch.
-bool tfcl_require_square(tfcl_builder *b, tfcl_value a);
-bool tfcl_require_same_batch(tfcl_builder *b, tfcl_value a, tfcl_value rhs);
-
-// Merges the batch axes into one.
-tfcl_complex tfcl_as_matrices(tfcl_builder *b, tfcl_complex z);
-
-static inline int64_t tfcl_element_bytes(tfcl_complex z) {
-  return (z.im ? 2L : 1L) * tfcl_dtype_size(z.re->dtype);
-}
-
-// What TensorFlow's kernels fill a failed result with: C++'s quiet NaN, which is zero if complex.
-static inline double tfcl_failure_fill(tfcl_complex z) { return z.im ? 0 : NAN; }
+#include "ops/linalg/stacks.h"
 
 // The side of the square tiles for the matrices `a`, and how many of them make a group.
 typedef struct {
@@ -30,9 +14,6 @@ typedef struct {
 } tfcl_matrix_tiling;
 
 tfcl_matrix_tiling tfcl_tile_matrices(tfcl_complex a);
-
-// The diagonals, as [batch, rows].
-tfcl_value tfcl_main_diagonal(tfcl_builder *b, tfcl_value matrices);
 
 // How many of the `size` int32 indices from `start` on are below `end`.
 static inline tfcl_value tfcl_count_from(tfcl_builder *b, tfcl_value start, tfcl_value end,
@@ -67,9 +48,6 @@ typedef struct {
 
 tfcl_panel_kernel tfcl_begin_panel_kernel(tfcl_builder *b, const char *name, int64_t batch,
                                           int64_t group);
-
-// The body's value of an int32 scalar of the outer graph, or 0 for null.
-tfcl_value tfcl_load_index(tfcl_panel_kernel *k, tfcl_value x);
 
 // The first column of the current tile.
 tfcl_value tfcl_first_column(tfcl_panel_kernel *k, int64_t width);

@@ -36,13 +36,10 @@ static factorization choose_tiles(tfcl_complex a) {
   return (factorization){a, tfcl_min_i64(height, length), length, t.group};
 }
 
-// The line at `index` along `axis`. Of a large tile it is a masked sum, which needs no copy.
-static tfcl_value line_of(tfcl_builder *b, tfcl_value x, int64_t axis, tfcl_value index,
-                          bool is_indexed) {
-  if (!is_indexed) {
-    tfcl_value is_line = tfcl_eq(b, tfcl_iota(b, TFCL_I32, x->shape, axis), index);
-    return tfcl_reduce_keep(b, TFCL_ADD, tfcl_where_else(b, is_line, x, 0), 1U << axis);
-  }
+typedef tfcl_value line_fn(tfcl_builder *b, tfcl_value x, int64_t axis, tfcl_value index);
+
+// tfcl_line_of(), for a tile that is small enough to be indexed.
+static tfcl_value indexed_line(tfcl_builder *b, tfcl_value x, int64_t axis, tfcl_value index) {
   if (tfcl_size(index) == 1)
     return tfcl_slice_at(b, x, axis, tfcl_reshape(b, index, TFCL_SCALAR), 1);
   return tfcl_gather(b, x, tfcl_broadcast(b, index, tfcl_with_size(x->shape, axis, 1)), axis);
@@ -76,13 +73,13 @@ static tfcl_complex eliminate_column(tfcl_builder *b, tfcl_complex columns, tfcl
 
 // Eliminates with the first `count` columns of a panel that begins at column `start`.
 static void eliminate(tfcl_builder *b, panel *p, tfcl_value start, tfcl_value count,
-                      bool is_indexed) {
+                      line_fn *line) {
   tfcl_value i, indices = tfcl_iota(b, TFCL_I32, p->moves->shape, 1);
   tfcl_loop loop = tfcl_begin_tile_loop(b, count, &i);
   tfcl_carried_pair columns = tfcl_carry_pair(b, &loop, p->columns);
   int moves = tfcl_carry(b, &loop, p->moves), pivots = tfcl_carry(b, &loop, p->pivots);
   tfcl_value positions = tfcl_add(b, loop.carried.at[moves].current, indices);
-  tfcl_complex column = TFCL_MAP_PARTS(line_of, b, columns.current, 0, i, is_indexed);
+  tfcl_complex column = TFCL_MAP_PARTS(line, b, columns.current, 0, i);
 
   tfcl_value target = tfcl_add(b, start, i), source = find_pivot(b, column, positions, target);
   tfcl_value is_pivot = tfcl_eq(b, positions, source);
@@ -93,7 +90,7 @@ static void eliminate(tfcl_builder *b, panel *p, tfcl_value start, tfcl_value co
   loop.carried.at[moves].next = tfcl_sub(b, positions, indices);
   loop.carried.at[pivots].next = tfcl_select(b, is_current, index, loop.carried.at[pivots].current);
 
-  tfcl_complex row = TFCL_MAP_PARTS(line_of, b, columns.current, 1, index, is_indexed);
+  tfcl_complex row = TFCL_MAP_PARTS(line, b, columns.current, 1, index);
   tfcl_value is_free = tfcl_lt(b, target, positions);
   tfcl_set_next_pair(b, &loop, columns,
                      eliminate_column(b, columns.current, i, column, row, is_free));
@@ -113,9 +110,10 @@ static panel factor_in_tile(tfcl_builder *outer, const factorization *f, tfcl_su
   p.moves = moves ? tfcl_load_submatrix(&k, (tfcl_submatrix){{moves}}, 1, f->length).re
                   : tfcl_zeros(b, TFCL_I32, tfcl_with_size(p.columns.re->shape, 0, 1));
   p.pivots = tfcl_zeros(b, TFCL_I32, tfcl_with_size(p.columns.re->shape, 1, 1));
-  tfcl_value first = tfcl_load_index(&k, start);
+  tfcl_value first = tfcl_scalar_input(k.kernel, start);
+  bool is_small = tfcl_size(p.columns.re) * tfcl_element_bytes(f->a) <= INDEXED_BYTES;
   eliminate(b, &p, first, tfcl_count_from(b, first, tfcl_run_time_size(b, sizes[1]), f->height),
-            tfcl_size(p.columns.re) * tfcl_element_bytes(f->a) <= INDEXED_BYTES);
+            is_small ? indexed_line : tfcl_line_of);
   tfcl_complex tiles[] = {p.columns, {p.pivots}, {p.moves}};
   tfcl_end_panel_kernel(&k, tiles, moves ? 3 : 2, start ? f->height : sizes[1], sizes[1]);
   return (panel){tiles[0], moves ? tiles[2].re : NULL, tiles[1].re};
@@ -128,7 +126,7 @@ static panel factor_in_memory(tfcl_builder *b, const factorization *f, tfcl_comp
   panel p = {TFCL_MAP_PARTS(tfcl_move_axis, b, columns, 0, 2), tfcl_move_axis(b, moves, 0, 2),
              tfcl_zeros(b, TFCL_I32, TFCL_SHAPE(f->height, 1, sizes[0]))};
   eliminate(b, &p, start, tfcl_count_from(b, start, tfcl_integer(b, TFCL_I32, sizes[1]), f->height),
-            true);
+            indexed_line);
   if (b->error) return p;
   return (panel){TFCL_MAP_PARTS(tfcl_move_axis, b, p.columns, 2, 0),
                  tfcl_move_axis(b, p.moves, 2, 0), tfcl_move_axis(b, p.pivots, 2, 0)};
@@ -139,7 +137,7 @@ static tfcl_complex updated_columns(tfcl_builder *outer, const factorization *f,
                                     tfcl_complex l_adjoint, tfcl_complex u, tfcl_value start) {
   const int64_t *sizes = f->a.re->shape.dims, width = tfcl_panel_width(f->a);
   tfcl_panel_kernel k = tfcl_begin_panel_kernel(outer, "lu_columns", sizes[0], 1);
-  tfcl_value row = tfcl_load_index(&k, start), column = tfcl_first_column(&k, width);
+  tfcl_value row = tfcl_scalar_input(k.kernel, start), column = tfcl_first_column(&k, width);
   tfcl_complex tile =
       tfcl_load_submatrix(&k, (tfcl_submatrix){f->a, true, row, column}, f->height, width);
   tile = tfcl_subtract_product(&k, tile, (tfcl_submatrix){u, true, row},
@@ -155,7 +153,7 @@ static tfcl_complex solve_rows(tfcl_builder *outer, const factorization *f, tfcl
   const int64_t *sizes = f->a.re->shape.dims, width = tfcl_panel_width(f->a);
   tfcl_panel_kernel k = tfcl_begin_panel_kernel(outer, "lu_rows", sizes[0], 1);
   tfcl_builder *b = k.body;
-  tfcl_value row = tfcl_load_index(&k, start), column = tfcl_first_column(&k, width);
+  tfcl_value row = tfcl_scalar_input(k.kernel, start), column = tfcl_first_column(&k, width);
   tfcl_value is_right = tfcl_lt(b, tfcl_plus(b, row, (double)(f->height - width)), column);
   tfcl_complex tile =
       tfcl_load_submatrix(&k, (tfcl_submatrix){a, false, NULL, column}, f->height, width);

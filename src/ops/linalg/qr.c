@@ -2,8 +2,8 @@
 #include "ops/linalg/householder.h"
 
 static tfcl_value qr(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_complex a;
-  if (!tfcl_input_stack(b, args, &a)) return args->in[0];
+  tfcl_complex a = tfcl_as_stack(b, tfcl_complex_input(args, 0));
+  if (b->error) return args->in[0];
   int64_t count = tfcl_count_of(a), rows = tfcl_rows_of(a), columns = tfcl_columns_of(a);
   int64_t inner = tfcl_int_attr(args, "full_matrices") ? rows : tfcl_min_i64(rows, columns);
   tfcl_complex q = tfcl_scalar_matrices(b, a, TFCL_SHAPE(count, rows, inner), 1);

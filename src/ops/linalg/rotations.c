@@ -33,18 +33,11 @@ tfcl_complex tfcl_complement(tfcl_builder *b, tfcl_complex z) {
   return z.re ? tfcl_complex_sub(b, tfcl_scalar_matrices(b, z, z.re->shape, 1), z) : z;
 }
 
-tfcl_complex tfcl_diagonals_of(tfcl_builder *b, tfcl_complex a) {
-  int64_t count = tfcl_count_of(a), size = tfcl_rows_of(a);
-  a = TFCL_MAP_PARTS(tfcl_reshape, b, a, TFCL_SHAPE(count, size * size));
-  return TFCL_MAP_PARTS(tfcl_view, b, a, TFCL_SHAPE(count, size),
-                        (tfcl_view_attrs){{0, 1}, {1, size + 1}});
-}
-
 // Compares an element with the two diagonal ones in its row and its column, so that the small
 // eigenvalues of a graded matrix are accurate too. The floor keeps squares from underflowing.
 static tfcl_value is_significant(tfcl_builder *b, tfcl_complex off, tfcl_complex first,
                                  tfcl_complex second) {
-  double epsilon = tfcl_epsilon_of(off);
+  double epsilon = tfcl_epsilon_of(off.re);
   tfcl_value level = tfcl_larger_part(b, first);
   level = tfcl_plus(b, tfcl_mul(b, level, tfcl_larger_part(b, second)), epsilon * epsilon);
   return tfcl_lt(b, tfcl_scaled(b, level, epsilon * epsilon), tfcl_abs_squared(b, off));
@@ -58,7 +51,8 @@ static tfcl_complex along(tfcl_builder *b, tfcl_complex z, tfcl_shape shape, int
 }
 
 tfcl_value tfcl_needs_rotation(tfcl_builder *b, tfcl_complex a) {
-  tfcl_complex diagonal = tfcl_diagonals_of(b, a), of_row = along(b, diagonal, a.re->shape, ROWS);
+  tfcl_complex diagonal = TFCL_MAP_PARTS(tfcl_diagonal_of, b, a, 1),
+               of_row = along(b, diagonal, a.re->shape, ROWS);
   tfcl_value significant = is_significant(b, a, of_row, along(b, diagonal, a.re->shape, COLUMNS));
   return tfcl_and(b, significant, tfcl_ne(b, tfcl_row_numbers(b, a), tfcl_column_numbers(b, a)));
 }
@@ -203,7 +197,7 @@ tfcl_factored tfcl_sweep_tile(tfcl_builder *b, tfcl_factored s, tfcl_value size)
   needs = tfcl_reduce(b, TFCL_MAX, tfcl_convert(b, needs, TFCL_I32), tfcl_all_axes(needs));
   // As in Rutishauser's code, the sweep adds up the diagonal's changes, and rounds it only once.
   tfcl_value is_off = tfcl_ne(b, tfcl_row_numbers(b, s.a), tfcl_column_numbers(b, s.a));
-  tfcl_complex base = tfcl_diagonals_of(b, s.a);
+  tfcl_complex base = TFCL_MAP_PARTS(tfcl_diagonal_of, b, s.a, 1);
   base = TFCL_MAP_PARTS(tfcl_barrier, b, base, 1);
   base = tfcl_pair_or(b, tfcl_not(b, is_off), along(b, base, s.a.re->shape, ROWS), 0);
   s.a = tfcl_pair_or(b, is_off, s.a, 0);

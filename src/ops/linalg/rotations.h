@@ -1,7 +1,7 @@
 // rotations.h: plane rotations that diagonalize the small matrices of a tile.
 #pragma once
 
-#include "ops/linalg/factors.h"
+#include "ops/linalg/stacks.h"
 
 // Stacks of square matrices that stand for U A V^H, with unitary U and V. A factor that is not
 // wanted has null parts. If A is Hermitian then U is V, and is left out.
@@ -23,9 +23,6 @@ tfcl_factored tfcl_final_factored(const tfcl_loop *loop, const tfcl_carried_fact
 
 // I - z, which also undoes itself. A null factor stays null.
 tfcl_complex tfcl_complement(tfcl_builder *b, tfcl_complex z);
-
-// [count, size].
-tfcl_complex tfcl_diagonals_of(tfcl_builder *b, tfcl_complex a);
 
 // Whether each element is off the diagonal, and too large to neglect. A matrix's largest elements
 // must not be far from 1.

@@ -1,7 +1,5 @@
 // svd.c: the singular value decomposition. A tall matrix is first made square by its QR
 // factorization, and a wide one is the adjoint of a tall one.
-#include <math.h>
-
 #include "ops/lib/indexing.h"
 #include "ops/linalg/householder.h"
 #include "ops/linalg/jacobi.h"
@@ -38,7 +36,7 @@ static void decompose(tfcl_builder *b, tfcl_complex a, bool vectors, decompositi
   if (b->error) return;
 
   // A matrix that is not finite gives what TensorFlow's CPU kernel gives.
-  double failure = a.im ? 0 : NAN;
+  double failure = tfcl_failure_fill(a);
   tfcl_value valid = tfcl_and(b, tfcl_reshape(b, j.converged, e.finite->shape), e.finite);
   tfcl_value s = tfcl_complex_abs(b, j.diagonal), order = tfcl_argsort(b, s, true, size);
   s = tfcl_reshape(b, tfcl_gather(b, s, order, 1), TFCL_SHAPE(count, 1, size));
@@ -56,8 +54,8 @@ static void decompose(tfcl_builder *b, tfcl_complex a, bool vectors, decompositi
 }
 
 static tfcl_value svd(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_complex a;
-  if (!tfcl_input_stack(b, args, &a)) return args->in[0];
+  tfcl_complex a = tfcl_as_stack(b, tfcl_complex_input(args, 0));
+  if (b->error) return args->in[0];
   bool vectors = tfcl_int_attr(args, "compute_uv"), is_wide = tfcl_rows_of(a) < tfcl_columns_of(a);
   if (is_wide) a = tfcl_adjoint(b, a);
   decomposition d = of_zeros(b, a, vectors && tfcl_int_attr(args, "full_matrices"));

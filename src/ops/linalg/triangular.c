@@ -29,7 +29,7 @@ static tfcl_complex solve_panel(tfcl_builder *outer, const linear_system *s, tfc
   tfcl_panel_kernel k = tfcl_begin_panel_kernel(outer, "triangular_solve", sizes[0], s->group);
   tfcl_builder *b = k.body;
   bool adjoint = s->triangle.adjoint, lower = s->triangle.lower != adjoint;
-  tfcl_value row = tfcl_load_index(&k, start), column = tfcl_first_column(&k, s->width);
+  tfcl_value row = tfcl_scalar_input(k.kernel, start), column = tfcl_first_column(&k, s->width);
   tfcl_value n = tfcl_run_time_size(b, sizes[1]);
   tfcl_value end = tfcl_min(b, tfcl_plus(b, row, (double)s->height), n);
   tfcl_complex tile =
@@ -91,7 +91,7 @@ static tfcl_complex solve_batch(tfcl_builder *b, linear_system s, tfcl_shape sha
       if ((is_shared || d > row_axis) == joins) order[count] = d, inverse[d] = count++;
     }
   }
-  s.a = tfcl_as_matrices(b, a), rhs = TFCL_MAP_PARTS(tfcl_transpose, b, rhs, order);
+  s.a = tfcl_as_stack(b, a), rhs = TFCL_MAP_PARTS(tfcl_transpose, b, rhs, order);
   int64_t batch = s.a.re->shape.dims[0], n = shape.dims[row_axis];
   s.rhs = TFCL_MAP_PARTS(tfcl_reshape, b, rhs, TFCL_SHAPE(batch, n, tfcl_size(rhs.re) / batch / n));
   tfcl_complex x = solve(b, s);
@@ -133,7 +133,7 @@ static tfcl_value banded_triangular_solve(tfcl_builder *b, const tfcl_args *args
     if (!tfcl_require(b, tfcl_size(args->in[k]), "In[%d] must not be an empty tensor", k))
       return s.rhs.re;
   int64_t band_axis = s.a.re->shape.rank - 2, bands = s.a.re->shape.dims[band_axis];
-  tfcl_complex diagonal = tfcl_as_matrices(b, s.a);
+  tfcl_complex diagonal = tfcl_as_stack(b, s.a);
   diagonal = TFCL_MAP_PARTS(tfcl_slice, b, diagonal, 0, 0, 1);
   diagonal = TFCL_MAP_PARTS(tfcl_slice, b, diagonal, 1, s.triangle.lower ? 0 : bands - 1, 1);
   tfcl_assert(b, tfcl_lt(b, tfcl_number(b, s.a.re, 0), tfcl_complex_abs(b, diagonal)), NULL,

@@ -1,10 +1,8 @@
 // tridiagonal.c: products and solves with tridiagonal matrices. A solve is Gaussian elimination and
 // back substitution, as two recurrences with a lane for each right-hand side of each system.
-#include <float.h>
-
 #include "ops/lib/formula.h"
-#include "ops/linalg/panels.h"
 #include "ops/linalg/recurrence.h"
+#include "ops/linalg/stacks.h"
 
 // Moves the rows up by `by`, or down if that is negative, and fills with zeros.
 static tfcl_value shift_rows(tfcl_builder *b, tfcl_value x, int64_t by) {
@@ -44,7 +42,7 @@ static tfcl_value tridiagonal_matmul(tfcl_builder *b, const tfcl_args *args) {
   tfcl_complex rhs = tfcl_complex_input(args, 3);
   for (int k = 0; k < 3; k++) require_diagonal(b, names[k], &args->in[k]->shape, &rhs.re->shape);
   if (b->error || !tfcl_size(rhs.re)) return tfcl_complex_output(args, 0, rhs);
-  tfcl_complex x = tfcl_as_matrices(b, rhs), terms[3];
+  tfcl_complex x = tfcl_as_stack(b, rhs), terms[3];
   tfcl_shape columns = tfcl_with_size(x.re->shape, 2, 1);
   for (int k = 0; k < 3; k++) {
     tfcl_complex diagonal = tfcl_complex_input(args, k);
@@ -151,7 +149,7 @@ enum { LAST, SECOND_LAST, PERTURBATION };
 // Moves a pivot away from zero if dividing `x` by it would overflow.
 static tfcl_complex perturbed(tfcl_builder *b, tfcl_complex pivot, tfcl_complex x,
                               tfcl_value amount) {
-  double tiny = amount->dtype == TFCL_F64 ? DBL_MIN : FLT_MIN;
+  double tiny = tfcl_smallest_normal(amount);
   tfcl_value least =
       tfcl_scaled(b, tfcl_max(b, tfcl_complex_abs(b, x), tfcl_number(b, amount, 1)), tiny);
   tfcl_value is_small = tfcl_lt(b, tfcl_complex_abs(b, pivot), least);
@@ -178,7 +176,7 @@ static tfcl_complex back_substitute(tfcl_builder *b, tfcl_pairs u, bool perturbs
       tfcl_max(b, tfcl_complex_abs(b, u.at[FIRST]), tfcl_complex_abs(b, u.at[SECOND]));
   largest =
       tfcl_reduce_keep(b, TFCL_MAX, tfcl_max(b, largest, tfcl_complex_abs(b, u.at[THIRD])), 2);
-  tfcl_value amount = tfcl_scaled(b, largest, zeros->dtype == TFCL_F64 ? DBL_EPSILON : FLT_EPSILON);
+  tfcl_value amount = tfcl_scaled(b, largest, tfcl_epsilon_of(largest));
   for (int k = 0; k < u.count; k++) u.at[k] = TFCL_MAP_PARTS(tfcl_reverse, b, u.at[k], 2);
   tfcl_pairs known = {PERTURBATION + perturbs, {none, none, {amount}}};
   known = tfcl_run_recurrence(b, known, &u, substitute);
@@ -224,7 +222,7 @@ static tfcl_value tridiagonal_solve(tfcl_builder *b, const tfcl_args *args) {
   tfcl_require(b, pivots || !perturbs, "perturb_singular requires also setting partial_pivoting");
   if (!tfcl_require_same_batch(b, diagonals.re, rhs.re)) return rhs.re;
   tfcl_shape shape = rhs.re->shape;
-  diagonals = tfcl_as_matrices(b, diagonals), rhs = tfcl_as_matrices(b, rhs);
+  diagonals = tfcl_as_stack(b, diagonals), rhs = tfcl_as_stack(b, rhs);
   const int64_t *sizes = diagonals.re->shape.dims;
   tfcl_require(b, sizes[1] == 3, "expected the diagonals as a matrix with 3 rows, got %" PRId64,
                sizes[1]);

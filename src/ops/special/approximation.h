@@ -9,11 +9,6 @@
 #define TFCL_PI 3.14159265358979323846264338327950288L
 #define TFCL_EULER_GAMMA 0.57721566490153286060651209008240243L
 
-// The distance from 1 to the next number of the type of `x`.
-static inline double tfcl_epsilon_of(tfcl_value x) {
-  return ldexp(1, -tfcl_fraction_bits(x->dtype));
-}
-
 static inline tfcl_value tfcl_below(tfcl_builder *b, tfcl_value x, double bound) {
   return tfcl_lt(b, x, tfcl_number(b, x, bound));
 }

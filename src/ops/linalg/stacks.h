@@ -1,8 +1,8 @@
-// factors.h: what the orthogonal factorizations share. They work on *stacks* of matrices, whose
-// shape is [count, rows, columns].
+// stacks.h: what all of linear algebra shares. It works on *stacks* of matrices, whose shape is
+// [count, rows, columns].
 #pragma once
 
-#include <float.h>
+#include <math.h>
 
 #include "ops/lib/complex.h"
 #include "ops/lib/formula.h"
@@ -11,12 +11,20 @@ static inline int64_t tfcl_count_of(tfcl_complex z) { return z.re->shape.dims[0]
 static inline int64_t tfcl_rows_of(tfcl_complex z) { return z.re->shape.dims[1]; }
 static inline int64_t tfcl_columns_of(tfcl_complex z) { return z.re->shape.dims[2]; }
 
-static inline double tfcl_epsilon_of(tfcl_complex z) {
-  return z.re->dtype == TFCL_F64 ? DBL_EPSILON : FLT_EPSILON;
+// Like tfcl_require(), these return false if the builder has an error. The last two axes of an
+// operand are a matrix, and the others its batch.
+bool tfcl_require_square(tfcl_builder *b, tfcl_value a);
+bool tfcl_require_same_batch(tfcl_builder *b, tfcl_value a, tfcl_value rhs);
+
+// Merges the batch axes into one. Fewer than two axes are an error.
+tfcl_complex tfcl_as_stack(tfcl_builder *b, tfcl_complex z);
+
+static inline int64_t tfcl_element_bytes(tfcl_complex z) {
+  return (z.im ? 2L : 1L) * tfcl_dtype_size(z.re->dtype);
 }
 
-// The op's input as a stack. Returns false if the builder has an error.
-bool tfcl_input_stack(tfcl_builder *b, const tfcl_args *args, tfcl_complex *stack);
+// What TensorFlow's kernels fill a failed result with: C++'s quiet NaN, which is zero if complex.
+static inline double tfcl_failure_fill(tfcl_complex z) { return z.im ? 0 : NAN; }
 
 // Sets output `k` to `z`, with the input's batch axes in place of its first. Returns its real part.
 tfcl_value tfcl_output_stack(tfcl_builder *b, const tfcl_args *args, int k, tfcl_complex z);
@@ -24,6 +32,14 @@ tfcl_value tfcl_output_stack(tfcl_builder *b, const tfcl_args *args, int k, tfcl
 // Each element's row or column, in a matrix of the size of those of `z`.
 tfcl_value tfcl_row_numbers(tfcl_builder *b, tfcl_complex z);
 tfcl_value tfcl_column_numbers(tfcl_builder *b, tfcl_complex z);
+
+// Replaces the rows at `axis`, and the columns after them, by the diagonal of those square
+// matrices.
+tfcl_value tfcl_diagonal_of(tfcl_builder *b, tfcl_value x, int64_t axis);
+
+// The line at `index` along `axis`, as a masked sum. A slice would take a GPU's tile through local
+// memory.
+tfcl_value tfcl_line_of(tfcl_builder *b, tfcl_value x, int64_t axis, tfcl_value index);
 
 // A stack of `size`, with the parts and the type of `like`, and `diagonal` on each diagonal.
 tfcl_complex tfcl_scalar_matrices(tfcl_builder *b, tfcl_complex like, tfcl_shape size,

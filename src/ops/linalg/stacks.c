@@ -1,13 +1,31 @@
-// factors.c: shapes, masks and scaling for stacks of matrices.
-#include "ops/linalg/factors.h"
+// stacks.c: shapes, masks and scaling for stacks of matrices.
+#include "ops/linalg/stacks.h"
 
-bool tfcl_input_stack(tfcl_builder *b, const tfcl_args *args, tfcl_complex *stack) {
-  tfcl_complex z = tfcl_complex_input(args, 0);
-  int64_t rank = z.re->shape.rank;
-  if (!tfcl_require(b, rank >= 2, "Input tensor 0 must have rank >= 2, got %" PRId64, rank))
-    return false;
-  *stack = TFCL_MAP_PARTS(tfcl_reshape, b, z, tfcl_collapse(&z.re->shape, 0, rank - 2));
+static bool require_matrices(tfcl_builder *b, tfcl_value a) {
+  return tfcl_require(b, a->shape.rank >= 2, "Input tensor must have rank >= 2, got %d",
+                      (int)a->shape.rank);
+}
+
+bool tfcl_require_square(tfcl_builder *b, tfcl_value a) {
+  int64_t rank = a->shape.rank;
+  return require_matrices(b, a) &&
+         tfcl_require(b, a->shape.dims[rank - 2] == a->shape.dims[rank - 1],
+                      "Input matrix must be square, got %s", tfcl_shape_text(b->arena, &a->shape));
+}
+
+bool tfcl_require_same_batch(tfcl_builder *b, tfcl_value a, tfcl_value rhs) {
+  int64_t rank = a->shape.rank;
+  require_matrices(b, a);
+  tfcl_require(b, rank == rhs->shape.rank, "All input tensors must have the same rank.");
+  for (int d = 0; d < rank - 2 && !b->error; d++)
+    tfcl_require(b, a->shape.dims[d] == rhs->shape.dims[d],
+                 "All input tensors must have the same outer dimensions.");
   return !b->error;
+}
+
+tfcl_complex tfcl_as_stack(tfcl_builder *b, tfcl_complex z) {
+  if (!require_matrices(b, z.re)) return z;
+  return TFCL_MAP_PARTS(tfcl_reshape, b, z, tfcl_collapse(&z.re->shape, 0, z.re->shape.rank - 2));
 }
 
 tfcl_value tfcl_output_stack(tfcl_builder *b, const tfcl_args *args, int k, tfcl_complex z) {
@@ -24,6 +42,19 @@ tfcl_value tfcl_row_numbers(tfcl_builder *b, tfcl_complex z) {
 
 tfcl_value tfcl_column_numbers(tfcl_builder *b, tfcl_complex z) {
   return tfcl_iota(b, TFCL_I32, TFCL_SHAPE(1, 1, tfcl_columns_of(z)), 2);
+}
+
+tfcl_value tfcl_diagonal_of(tfcl_builder *b, tfcl_value x, int64_t axis) {
+  if (b->error) return x;
+  tfcl_value flat = tfcl_reshape(b, x, tfcl_collapse(&x->shape, axis, axis + 2));
+  tfcl_view_attrs view = tfcl_whole_view(flat->shape.rank);
+  view.step[axis] = x->shape.dims[axis] + 1;
+  return tfcl_view(b, flat, tfcl_without_axis(&x->shape, axis), view);
+}
+
+tfcl_value tfcl_line_of(tfcl_builder *b, tfcl_value x, int64_t axis, tfcl_value index) {
+  tfcl_value is_line = tfcl_eq(b, tfcl_iota(b, TFCL_I32, x->shape, axis), index);
+  return tfcl_reduce_keep(b, TFCL_ADD, tfcl_where_else(b, is_line, x, 0), 1U << axis);
 }
 
 tfcl_complex tfcl_scalar_matrices(tfcl_builder *b, tfcl_complex like, tfcl_shape size,
@@ -59,7 +90,7 @@ tfcl_complex tfcl_permute_columns(tfcl_builder *b, tfcl_complex z, tfcl_value or
 
 tfcl_equilibrated tfcl_equilibrate(tfcl_builder *b, tfcl_complex z, uint32_t axes) {
   tfcl_dtype dtype = z.re->dtype, word = dtype == TFCL_F64 ? TFCL_I64 : TFCL_I32;
-  double tiny = dtype == TFCL_F64 ? DBL_MIN : FLT_MIN;
+  double tiny = tfcl_smallest_normal(z.re);
   int64_t bias = dtype == TFCL_F64 ? DBL_MAX_EXP - 1 : FLT_MAX_EXP - 1;
   int shift = dtype == TFCL_F64 ? DBL_MANT_DIG - 1 : FLT_MANT_DIG - 1;
   tfcl_value peak = tfcl_reduce_keep(b, TFCL_MAX, tfcl_larger_part(b, z), axes);
