@@ -203,6 +203,54 @@ static void only_the_loop_that_transposes_its_tile_copies_it(void **state) {
   assert_int_equal(barriers[1], barriers[0]);
 }
 
+// A CPU writes some of these over the current values, and must not the others.
+static void a_next_value_sees_only_current_ones(void **state) {
+  test *t = *state;
+  for (int64_t columns = 16; columns <= 18; columns += 2) {
+    block *k = new_block(t);
+    tfcl_builder *b = k->b;
+    tfcl_value x = tensor(k, F32(t, 7, columns)), counter;
+    x = AT(k, x, grid(k, 7, 4), all(k, columns));
+    tfcl_loop loop = tfcl_begin_tile_loop(b, tfcl_run_time_size(b, 3), &counter);
+    for (int i = 0; i < 4; i++) tfcl_carry(b, &loop, tfcl_plus(b, x, i));
+    tfcl_carried *c = &loop.carried.at[1];
+    c[0].next = tfcl_add(b, c[0].current, c[1].current);
+    c[1].next = tfcl_sub(b, c[1].current, c[0].current);
+    c[2].next = tfcl_add(b, c[2].current, tfcl_reverse(b, c[2].current, 1));
+    c[3].next = tfcl_sub(b, c[3].current, tfcl_slice_at(b, c[3].current, 0, counter, 1));
+    tfcl_end_tile_loop(b, &loop);
+    RETURN(k, c[0].final, c[1].final, c[2].final, c[3].final);
+  }
+  check(t);
+}
+
+// A CPU skips the parts of products and sums that a select discards, unless something else uses
+// them.
+static void a_select_may_take_whole_slices_of_products_and_sums(void **state) {
+  test *t = *state;
+  for (int64_t height = 3; height <= 16; height += 13) {
+    block *k = new_block(t);
+    tfcl_builder *b = k->b;
+    tfcl_value x = tensor(k, F32(t, 9 * height, 16)), w = tensor(k, F32(t, 16, 16));
+    tfcl_value flags = tensor(k, given(t, TFCL_BOOL, TFCL_SHAPE(3), (bool[]){true, false, true}));
+    x = AT(k, x, grid(k, 9 * height, 3 * height), all(k, 16));
+    w = AT(k, w, all(k, 16), all(k, 16));
+    tfcl_value shared = tfcl_dot(b, tfcl_abs(b, x), w, 0, 1);
+    tfcl_value tiles[] = {tfcl_add(b, x, tfcl_dot(b, x, w, 0, 1)), shared,
+                          tfcl_reduce(b, TFCL_ADD, x, 2),
+                          tfcl_reduce(b, TFCL_MAX, tfcl_move_axis(b, x, 0, 1), 1)};
+    tfcl_value is_taken = tfcl_reshape(b, AT(k, flags, all(k, 3)), TFCL_SHAPE(3, 1));
+    tfcl_value number = tfcl_iota(b, TFCL_I32, is_taken->shape, 0);
+    is_taken = tfcl_and(b, is_taken, tfcl_ne(b, number, tfcl_program_id(b, 0)));
+    for (size_t i = 0; i < TFCL_COUNT(tiles); i++) {
+      tfcl_value slices = tfcl_reshape(b, tiles[i], TFCL_SHAPE(3, tfcl_size(tiles[i]) / 3));
+      tiles[i] = tfcl_reshape(b, tfcl_where_else(b, is_taken, slices, 5), tiles[i]->shape);
+    }
+    RETURN(k, tiles[0], tfcl_sub(b, tiles[1], shared), tiles[2], tiles[3]);
+  }
+  check(t);
+}
+
 static void other_sizes_need_no_new_kernel(void **state) {
   test *t = *state;
   add_product(t, TFCL_F32, TFCL_SHAPE(37, 70, 21), TFCL_SHAPE(16, 16, 8), false);
@@ -231,6 +279,8 @@ int main(void) {
       LITERAL(a_computed_tile_may_be_transposed_reversed_and_joined),
       LITERAL(loops_nest_and_may_run_for_as_long_as_data_says),
       LITERAL(only_the_loop_that_transposes_its_tile_copies_it),
+      LITERAL(a_next_value_sees_only_current_ones),
+      LITERAL(a_select_may_take_whole_slices_of_products_and_sums),
       DYNAMIC(other_sizes_need_no_new_kernel),
       LITERAL(tiles_that_do_not_fit_are_an_error),
   };

@@ -2,7 +2,7 @@
 // scratch memory in row-major order, and dots use the register tile.
 //
 // A last vector or register tile is shifted back to end with its tile. It computes some elements
-// again, which does no harm, since no tile is written over its operands.
+// again, which does no harm, since a tile that has one is not written over its operands.
 #include "compiler/cpu/block.h"
 
 #include "compiler/cpu/cpu.h"
@@ -17,72 +17,96 @@ static tfcl_expr read_resident(tfcl_block_emitter *g, tfcl_value x, tfcl_expr in
   return tfcl_k_load(g->k, tfcl_block_memory((emitter *)g, x), index, width, mask);
 }
 
-// Writes a tile to `to`, or if that is null to an output.
-static void write_tile(emitter *e, tfcl_value x, tfcl_expr to, int output) {
-  tfcl_kernel_builder *k = e->g.k;
-  int64_t columns = tfcl_tile_columns(x), rows = tfcl_size(x) / columns;
-  int width = tfcl_block_width(k, x->dtype, columns);
-  tfcl_tile_reader r = tfcl_new_tile_reader(&e->g, x, rows);
-  FOR_UNROLLED (row, 0, rows, 1, TFCL_NO_UNROLL) {
-    FOR_UNROLLED (next, 0, columns, width, TFCL_NO_UNROLL) {
-      tfcl_expr column = MIN(next, columns - width),
-                value = tfcl_read_ahead(&r, row, column, width);
-      if (to)
-        STORE(to, INDEX(row, columns, column), value);
-      else
-        tfcl_store_result(&e->g, output, INDEX(row, columns, column), value, NULL);
-    }
-  }
-}
-
 static bool transposes_by_squares(const tfcl_kernel_builder *k, tfcl_value x) {
   int side = tfcl_block_width(k, x->dtype, INT32_MAX);
   return tfcl_is_matrix_transpose(x) && tfcl_dtype_size(x->dtype) >= 4 &&
          tfcl_min_i64(x->shape.dims[0], x->shape.dims[1]) >= side;
 }
 
-static void transpose(const emitter *e, tfcl_value x, tfcl_expr to) {
+// An operand that is not resident is copied first, in the order of its memory.
+static void transpose(emitter *e, tfcl_value x, tfcl_expr to) {
   tfcl_kernel_builder *k = e->g.k;
-  int64_t rows = x->shape.dims[0], columns = x->shape.dims[1];
+  int64_t rows = x->shape.dims[0], columns = x->shape.dims[1], used = k->local_used;
   int side = tfcl_block_width(k, x->dtype, columns);
+  tfcl_expr from = e->g.unit.info[tfcl_skip_reshape(x->in[0])->id].root
+                       ? tfcl_block_memory(e, x->in[0])
+                       : tfcl_k_local(k, x->dtype, tfcl_size(x));
+  tfcl_write_block(e, x->in[0], from, 0);
   FOR_UNROLLED (i, 0, columns, side, TFCL_NO_UNROLL) {
     FOR_UNROLLED (j, 0, rows, side, TFCL_NO_UNROLL) {
       tfcl_expr column = MIN(i, columns - side), row = MIN(j, rows - side);
-      tfcl_transpose_square(k, side,
-                            OFFSET(tfcl_block_memory(e, x->in[0]), INDEX(column, rows, row)), rows,
+      tfcl_transpose_square(k, side, OFFSET(from, INDEX(column, rows, row)), rows,
                             OFFSET(to, INDEX(row, columns, column)), columns);
     }
   }
+  k->local_used = used;
+}
+
+// These two give the results of the REDUCE `x` for a vector of columns, and for a row.
+
+static tfcl_expr reduce_columns(tfcl_tile_reader *r, tfcl_value x, tfcl_expr column, int width) {
+  tfcl_kernel_builder *k = r->e.k;
+  tfcl_opcode op = x->reduction.combiner;
+  VARIABLE(totals, tfcl_k_identity(k, op, x->dtype, width));
+  FOR_UNROLLED (row, 0, x->in[0]->shape.dims[0], 1, TFCL_NO_UNROLL)
+    SET(totals, tfcl_k_binary(k, op, GET(totals), tfcl_read_ahead(r, row, column, width)));
+  return GET(totals);
+}
+
+static tfcl_expr reduce_row(tfcl_tile_reader *r, tfcl_value x, tfcl_expr row, int width) {
+  tfcl_kernel_builder *k = r->e.k;
+  tfcl_opcode op = x->reduction.combiner;
+  int64_t columns = x->in[0]->shape.dims[1];
+  VARIABLE(lanes, tfcl_k_identity(k, op, x->dtype, width));
+  FOR_UNROLLED (column, 0, columns / width * width, width, 2)
+    SET(lanes, tfcl_k_binary(k, op, GET(lanes), tfcl_read_ahead(r, row, column, width)));
+  VARIABLE(total, tfcl_k_reduce_lanes(k, op, GET(lanes)));
+  FOR_UNROLLED (column, columns / width * width, columns, 1, TFCL_SCALAR_LOOP)
+    SET(total, tfcl_k_binary(k, op, GET(total), tfcl_tile_element(r, row, column, 1)));
+  return GET(total);
 }
 
 static void reduce(emitter *e, tfcl_value x, tfcl_expr to) {
   tfcl_kernel_builder *k = e->g.k;
-  tfcl_opcode op = x->reduction.combiner;
   int64_t rows = x->in[0]->shape.dims[0], columns = x->in[0]->shape.dims[1];
   int width = tfcl_block_width(k, x->dtype, columns);
   tfcl_tile_reader r = tfcl_new_tile_reader(&e->g, x->in[0], rows);
   if (x->reduction.axes == 1) {
     FOR_UNROLLED (next, 0, columns, width, TFCL_NO_UNROLL) {
       tfcl_expr column = MIN(next, columns - width);
-      VARIABLE(totals, tfcl_k_identity(k, op, x->dtype, width));
-      FOR_UNROLLED (row, 0, rows, 1, TFCL_NO_UNROLL)
-        SET(totals, tfcl_k_binary(k, op, GET(totals), tfcl_read_ahead(&r, row, column, width)));
-      STORE(to, column, GET(totals));
+      IF (tfcl_is_needed(e, x, column, width))
+        STORE(to, column, reduce_columns(&r, x, column, width));
     }
-    return;
-  }
-  FOR_UNROLLED (row, 0, rows, 1, TFCL_NO_UNROLL) {
-    VARIABLE(lanes, tfcl_k_identity(k, op, x->dtype, width));
-    FOR_UNROLLED (column, 0, columns / width * width, width, 2)
-      SET(lanes, tfcl_k_binary(k, op, GET(lanes), tfcl_read_ahead(&r, row, column, width)));
-    VARIABLE(total, tfcl_k_reduce_lanes(k, op, GET(lanes)));
-    FOR_UNROLLED (column, columns / width * width, columns, 1, TFCL_SCALAR_LOOP)
-      SET(total, tfcl_k_binary(k, op, GET(total), tfcl_tile_element(&r, row, column, 1)));
-    STORE(to, row, GET(total));
+  } else {
+    FOR_UNROLLED (row, 0, rows, 1, TFCL_NO_UNROLL)
+      IF (tfcl_is_needed(e, x, row, 1)) STORE(to, row, reduce_row(&r, x, row, width));
   }
 }
 
-// A carried value has two buffers, which take turns, unless a dot only adds to it. Its next value
+// Whether the next value of carried value `i` may be written over the current one. The residents
+// are computed first, and then the next values in order. So only what is inlined into those
+// matters.
+static bool updates_in_place(const tfcl_block_emitter *g, const tfcl_tile_loop *loop, int i) {
+  enum { SAME_ELEMENT = 1, OTHER_ELEMENTS = 2 };
+  const tfcl_carried *c = &loop->carried.at[i];
+  int64_t columns = tfcl_tile_columns(c->next);
+  if (!c->current || g->kept[tfcl_skip_reshape(c->next)->id] ||
+      columns % tfcl_block_width(g->k, c->next->dtype, columns))
+    return false;
+  int *reads = TFCL_NEW(g->k->arena, int, g->unit.graph.nodes.count);
+  reads[c->current->id] = SAME_ELEMENT;
+  for (int64_t id = c->current->id + 1; id < loop->node->id; id++) {
+    tfcl_value x = g->unit.graph.nodes.at[id];
+    for (int k = 0; k < tfcl_operands(x) && !g->kept[id]; k++) reads[id] |= reads[x->in[k]->id];
+    if (reads[id] && !tfcl_is_elementwise(x->op) && x->op != TFCL_RESHAPE)
+      reads[id] = OTHER_ELEMENTS;
+  }
+  for (int later = i + 1; later < loop->carried.count; later++)
+    if (reads[loop->carried.at[later].next->id]) return false;
+  return reads[c->next->id] <= SAME_ELEMENT;
+}
+
+// A carried value has two buffers, which take turns, unless it is updated in place. Its next value
 // is computed in the other one.
 static void run_loop(emitter *e, tfcl_value x) {
   tfcl_block_emitter *g = &e->g;
@@ -94,9 +118,10 @@ static void run_loop(emitter *e, tfcl_value x) {
   int64_t *distances = TFCL_NEW(k->arena, int64_t, count);
   for (int i = 0; i < count; i++) {
     int64_t size = tfcl_round_up(tfcl_size(carried[i].initial), TFCL_MAX_WIDTH);
-    distances[i] = tfcl_accumulates_in_place(g, &carried[i]) ? 0 : size;
+    distances[i] =
+        tfcl_accumulates_in_place(e, &carried[i]) || updates_in_place(g, &loop, i) ? 0 : size;
     buffers[i] = tfcl_k_local(k, carried[i].initial->dtype, size + distances[i]);
-    write_tile(e, carried[i].initial, buffers[i], 0);
+    tfcl_write_block(e, carried[i].initial, buffers[i], 0);
   }
   int64_t used = k->local_used;
   FOR_TILES (g, &loop, counter) {
@@ -109,11 +134,8 @@ static void run_loop(emitter *e, tfcl_value x) {
       e->memory[carried[i].current->id] = OFFSET(buffers[i], MUL(MOD(counter, 2), distances[i]));
       tfcl_set_resident(g, carried[i].current);
     }
-    for (int i = 0; i < count; i++) {
-      tfcl_prepare_tile(g, carried[i].next);
-      if (tfcl_block_memory(e, carried[i].next) != others[i])
-        write_tile(e, carried[i].next, others[i], 0);
-    }
+    for (int i = 0; i < count; i++) tfcl_prepare_tile(g, carried[i].next);
+    for (int i = 0; i < count; i++) tfcl_write_block(e, carried[i].next, others[i], 0);
   }
   k->local_used = used, e->loop = NULL;
   for (int i = 0; i < loop.region.nodes.count; i++) e->memory[loop.region.nodes.at[i]->id] = NULL;
@@ -130,6 +152,7 @@ static void compute(tfcl_block_emitter *g, tfcl_value x) {
     run_loop(e, x);
     return;
   }
+  if (e->conditions[x->id]) tfcl_prepare_tile(g, e->conditions[x->id]);
   tfcl_expr to = e->memory[x->id];
   if (!to || !to->block->open) to = tfcl_k_local(g->k, x->dtype, tfcl_size(x));
   e->memory[x->id] = to;
@@ -140,15 +163,26 @@ static void compute(tfcl_block_emitter *g, tfcl_value x) {
   else if (transposes_by_squares(g->k, x))
     transpose(e, x, to);
   else
-    write_tile(e, x, to, 0);
+    tfcl_write_block(e, x, to, 0);
   // What follows from a scalar in a register is computed outside the loops.
   if (tfcl_size(x) == 1) g->scalars[x->id] = tfcl_k_load(g->k, to, tfcl_k_int(g->k, 0), 1, NULL);
 }
 
-// Keeps what is costly and would be computed again: for another user, lane or iteration.
-static void choose_residents(tfcl_block_emitter *g) {
+// The highest cost at which operand `k` of `x` is still inlined into it.
+static int affordable_cost(const emitter *e, tfcl_value x, int k) {
+  tfcl_value operand = tfcl_skip_reshape(x->in[k]);
+  bool skips_rows = x->op == TFCL_DOT && !k && e->conditions[x->id];  // And copies only the others.
+  if ((tfcl_size(x) > tfcl_size(operand) && !skips_rows) || tfcl_is_invariant(operand, x)) return 0;
+  return e->g.users[operand->id] > 1 ? CHEAP : INT16_MAX;
+}
+
+// Keeps what is costly and would be computed again: for another user, lane or iteration. The kernel
+// IR hoists a scalar by itself, unless that reads a resident tile.
+static void choose_residents(emitter *e) {
+  tfcl_block_emitter *g = &e->g;
   const tfcl_graph *body = &g->unit.graph;
   int *costs = TFCL_NEW(g->k->arena, int, body->nodes.count);
+  bool *reads_tile = TFCL_NEW(g->k->arena, bool, body->nodes.count);
   for (int i = 0; i < body->nodes.count; i++)
     if (g->is_tile[i] && body->nodes.at[i]->op == TFCL_DOT)
       tfcl_keep_operands(g, body->nodes.at[i]);
@@ -157,17 +191,16 @@ static void choose_residents(tfcl_block_emitter *g) {
     costs[i] = tfcl_primitives[x->op].cost;
     for (int k = 0; k < tfcl_operands(x); k++) {
       tfcl_value operand = tfcl_skip_reshape(x->in[k]);
-      bool is_tile = g->is_tile[i] && (k || x->op != TFCL_LOAD) && !tfcl_is_control(operand->op);
-      int cost = g->kept[operand->id] || tfcl_is_control(operand->op) ? 0 : costs[operand->id];
-      bool repeats = tfcl_size(x) > tfcl_size(operand) || x->loops != operand->loops;
-      if (is_tile && tfcl_size(operand) > 1 &&
-          cost > (repeats                     ? 0
-                  : g->users[operand->id] > 1 ? CHEAP
-                                              : INT16_MAX))
-        tfcl_keep_tile(g, operand), cost = 0;
-      if (is_tile && transposes_by_squares(g->k, operand) && (k || x->op != TFCL_DOT))
-        tfcl_keep_tile(g, operand), tfcl_keep_tile(g, operand->in[0]);
-      costs[i] = (int)tfcl_min_i64(costs[i] + cost, INT16_MAX);
+      bool is_scalar = tfcl_size(operand) == 1, is_control = tfcl_is_control(operand->op);
+      if (g->is_tile[i] && (k || x->op != TFCL_LOAD) && !is_control) {
+        bool is_costly = costs[operand->id] > affordable_cost(e, x, k);
+        if ((is_costly && (!is_scalar || reads_tile[operand->id])) ||
+            (transposes_by_squares(g->k, operand) && (k || x->op != TFCL_DOT)))
+          tfcl_keep_tile(g, operand);
+      }
+      bool is_inlined = !g->kept[operand->id] && !is_control;
+      reads_tile[i] |= is_inlined ? reads_tile[operand->id] : !is_scalar;
+      if (is_inlined) costs[i] = (int)tfcl_min_i64(costs[i] + costs[operand->id], INT16_MAX);
     }
   }
 }
@@ -176,11 +209,12 @@ const char *tfcl_schedule_cpu_block(tfcl_kernel_builder *k, const tfcl_configura
   const tfcl_graph *body = &c->program->body;
   emitter e = {{k, c, compute, read_resident}, TFCL_NEW(k->arena, tfcl_expr, body->nodes.count)};
   tfcl_analyze_block(&e.g);
-  choose_residents(&e.g);
+  tfcl_find_branches(&e);
+  choose_residents(&e);
   tfcl_launch_block(&e.g, 1);
   for (int i = 0; i < body->results.count; i++) {
     tfcl_prepare_tile(&e.g, body->results.at[i].value);
-    write_tile(&e, body->results.at[i].value, NULL, i);
+    tfcl_write_block(&e, body->results.at[i].value, NULL, i);
   }
   return tfcl_finish_block(&e.g);
 }
