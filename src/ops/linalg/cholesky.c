@@ -8,7 +8,8 @@
 
 typedef struct {
   tfcl_complex a;
-  bool lower;  // Which triangle of `a` is read.
+  bool lower;      // Which triangle of `a` is read.
+  double failure;  // What fills the triangle of a matrix that is not positive definite.
   tfcl_matrix_tiling tiling;
 } factorization;
 
@@ -48,7 +49,25 @@ static tfcl_complex updated_tile(tfcl_panel_kernel *k, const factorization *f, t
                                (tfcl_submatrix){u, false, NULL, column}, depth);
 }
 
-// The diagonal block from row `start` on. If `start` is null, it is the whole matrix.
+// The result, from a U of `n` rows at `axis` that has anything below its diagonal or beyond those.
+static tfcl_complex finish(tfcl_builder *b, const factorization *f, tfcl_complex u, int64_t axis,
+                           tfcl_value n) {
+  if (b->error) return u;
+  tfcl_shape shape = u.re->shape;
+  tfcl_value pivots = tfcl_diagonal_of(b, u.re, axis), fill = tfcl_number(b, u.re, f->failure);
+  tfcl_value failed = tfcl_and(b, tfcl_eq(b, pivots, tfcl_number(b, pivots, 0)),
+                               tfcl_lt(b, tfcl_iota(b, TFCL_I32, pivots->shape, axis), n));
+  failed = tfcl_reduce_keep(b, TFCL_MAX, tfcl_convert(b, failed, TFCL_I32), 1U << axis);
+  failed = tfcl_reshape(b, failed, tfcl_with_axis(&failed->shape, axis, 1));
+  if (f->lower) u = tfcl_conj(b, TFCL_MAP_PARTS(tfcl_move_axis, b, u, axis, axis + 1));
+  u = tfcl_complex_select(b, tfcl_convert(b, failed, TFCL_BOOL),
+                          (tfcl_complex){fill, u.im ? fill : NULL}, u);
+  tfcl_value inside = tfcl_le(b, tfcl_iota(b, TFCL_I32, shape, axis + f->lower),
+                              tfcl_iota(b, TFCL_I32, shape, axis + !f->lower));
+  return tfcl_pair_or(b, inside, u, 0);
+}
+
+// The diagonal block of U from row `start` on. If `start` is null, it is the whole result.
 static tfcl_complex factor_diagonal(tfcl_builder *outer, const factorization *f, tfcl_complex u,
                                     tfcl_value start) {
   const int64_t *sizes = f->a.re->shape.dims;
@@ -57,6 +76,7 @@ static tfcl_complex factor_diagonal(tfcl_builder *outer, const factorization *f,
   tfcl_value row = tfcl_scalar_input(k.kernel, start);
   tfcl_value count = tfcl_count_from(b, row, tfcl_run_time_size(b, sizes[1]), f->tiling.side);
   tfcl_complex tile = factor_tile(b, updated_tile(&k, f, u, row, row, start ? row : NULL), count);
+  if (!start) tile = finish(b, f, tile, 0, count);
   int64_t side = start ? f->tiling.side : sizes[1];
   tfcl_end_panel_kernel(&k, &tile, 1, side, side);
   return tile;
@@ -71,6 +91,8 @@ static tfcl_complex factor_panel(tfcl_builder *outer, const factorization *f, tf
   tfcl_builder *b = k.body;
   tfcl_value row = tfcl_scalar_input(k.kernel, start), column = tfcl_first_column(&k, side);
   tfcl_value is_right = tfcl_lt(b, row, column);
+  // The other tiles start past the last column, and so read no memory.
+  column = tfcl_select(b, is_right, column, tfcl_run_time_size(b, sizes[2]));
   tfcl_complex tile = updated_tile(&k, f, u, row, column, tfcl_where_else(b, is_right, row, 0));
   tfcl_value count = tfcl_where_else(b, is_right, tfcl_integer(b, TFCL_I32, side), 0);
   tile = tfcl_solve_tile(&k, (tfcl_submatrix){diagonal, true}, tile, count, true, false);
@@ -80,7 +102,6 @@ static tfcl_complex factor_panel(tfcl_builder *outer, const factorization *f, tf
   return tile;
 }
 
-// U, with anything below its diagonal.
 static tfcl_complex factor(tfcl_builder *b, const factorization *f) {
   int64_t n = f->a.re->shape.dims[1], side = f->tiling.side;
   if (n <= side) return factor_diagonal(b, f, f->a, NULL);
@@ -89,24 +110,14 @@ static tfcl_complex factor(tfcl_builder *b, const factorization *f) {
   tfcl_carried_pair u = tfcl_carry_panels(b, &loop, f->a, side);
   tfcl_set_panel(b, &loop, u, start, factor_panel(b, f, u.current, start));
   tfcl_end_tile_loop(b, &loop);
-  return tfcl_final_panels(b, &loop, u, n);
+  return finish(b, f, tfcl_final_panels(b, &loop, u, n), 1, tfcl_integer(b, TFCL_I32, n));
 }
 
-// `failure` fills the triangle of a matrix that is not positive definite.
 static tfcl_complex cholesky_or(tfcl_builder *b, tfcl_complex a, bool lower, double failure) {
   if (!tfcl_require_square(b, a.re) || !tfcl_size(a.re)) return a;
   tfcl_complex matrices = tfcl_as_stack(b, a);
-  tfcl_complex x = factor(b, &(factorization){matrices, lower, tfcl_tile_matrices(matrices)});
-  if (b->error) return a;
-  tfcl_value failed = tfcl_eq(b, tfcl_diagonal_of(b, x.re, 1), tfcl_number(b, x.re, 0));
-  failed = tfcl_reduce(b, TFCL_OR, failed, 2);
-  tfcl_shape shape = x.re->shape;
-  tfcl_value fill = tfcl_number(b, x.re, failure);
-  x = tfcl_complex_select(b, tfcl_broadcast_along(b, failed, shape, 0),
-                          (tfcl_complex){fill, x.im ? fill : NULL}, lower ? tfcl_adjoint(b, x) : x);
-  tfcl_value inside = tfcl_le(b, tfcl_iota(b, TFCL_I32, shape, 1 + lower),
-                              tfcl_iota(b, TFCL_I32, shape, 2 - lower));
-  x = tfcl_complex_select(b, inside, x, tfcl_complex_number(b, x, 0));
+  tfcl_complex x =
+      factor(b, &(factorization){matrices, lower, failure, tfcl_tile_matrices(matrices)});
   return TFCL_MAP_PARTS(tfcl_reshape, b, x, a.re->shape);
 }
 

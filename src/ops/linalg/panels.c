@@ -209,9 +209,12 @@ static tfcl_complex solve_by_rows(tfcl_panel_kernel *k, tfcl_submatrix a, tfcl_c
                                   tfcl_value count, bool lower, bool unit_diagonal) {
   tfcl_builder *b = k->body;
   int64_t rows = tile.re->shape.dims[0];
+  // Transposed, so that each column is contiguous.
   tfcl_complex triangle = tfcl_load_submatrix(k, a, rows, rows);
+  triangle = TFCL_MAP_PARTS(tfcl_move_axis, b, triangle, 0, 1);
   tfcl_elimination e = tfcl_begin_elimination(b, tile, count, 1, lower);
-  tfcl_complex column = TFCL_MAP_PARTS(tfcl_slice_at, b, triangle, 1, e.first, 1);
+  tfcl_complex column = TFCL_MAP_PARTS(tfcl_slice_at, b, triangle, 0, e.first, 1);
+  column = TFCL_MAP_PARTS(tfcl_reshape, b, column, tfcl_with_size(tile.re->shape, 1, 1));
   tfcl_complex pivot = TFCL_MAP_PARTS(tfcl_slice_at, b, column, 0, e.first, 1);
   return tfcl_end_elimination(b, &e, unit_diagonal ? e.strip : tfcl_complex_div(b, e.strip, pivot),
                               column);

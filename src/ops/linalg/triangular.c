@@ -4,7 +4,7 @@
 #include "ops/linalg/solvers.h"
 
 // A single column leaves room for a taller panel, which saves launches.
-enum { SHORT_VECTOR = 64, VECTOR_PANEL = 256 };
+enum { SHORT_VECTOR = 64, VECTOR_PANEL = 256, NARROW_TILE = 16 };
 
 typedef struct {
   tfcl_complex a, rhs;
@@ -16,9 +16,20 @@ typedef struct {
 static void choose_tiles(linear_system *s) {
   int64_t n = s->rhs.re->shape.dims[1], columns = s->rhs.re->shape.dims[2];
   tfcl_matrix_tiling t = tfcl_tile_matrices(s->a);
-  s->height = columns > 1 || n <= t.side ? t.side : n <= SHORT_VECTOR ? SHORT_VECTOR : VECTOR_PANEL;
-  s->width = columns == 1 ? 1 : t.group > 1 ? t.side : columns <= 16 ? 16 : tfcl_panel_width(s->a);
-  s->group = t.group;
+  // Rows that fill vectors gain nothing by the transposes that a group takes.
+  s->group = tfcl_min_i64(t.side, columns) > NARROW_TILE / 2 ? 1 : t.group;
+  // Of two tiles with as many bytes, the taller takes half as many panels.
+  int64_t longest = tfcl_panel_width(s->a);
+  bool is_tall = n > t.side;
+  if (columns == 1) {
+    s->height = !is_tall ? t.side : n <= SHORT_VECTOR ? SHORT_VECTOR : VECTOR_PANEL, s->width = 1;
+  } else {
+    s->height = is_tall ? longest : t.side;
+    s->width = s->group > 1             ? t.side
+               : columns <= NARROW_TILE ? NARROW_TILE
+               : is_tall                ? t.side
+                                        : longest;
+  }
 }
 
 // The panel from row `start` on, given the solved rows of `x`. If `start` is null, it is the only

@@ -11,8 +11,8 @@ static tfcl_value shift_rows(tfcl_builder *b, tfcl_value x, int64_t by) {
 
 // Sets one row to zero.
 static tfcl_value clear_row(tfcl_builder *b, tfcl_value x, int64_t row) {
-  tfcl_value rows = tfcl_iota(b, TFCL_I32, x->shape, 1);
-  return tfcl_where_else(b, tfcl_ne(b, rows, tfcl_integer(b, TFCL_I32, row)), x, 0);
+  tfcl_value rows = tfcl_iota(b, tfcl_index_type(x->shape.dims[1]), x->shape, 1);
+  return tfcl_where_else(b, tfcl_ne(b, rows, tfcl_integer(b, rows->dtype, row)), x, 0);
 }
 
 static void require_diagonal(tfcl_builder *b, const char *name, const tfcl_shape *shape,
