@@ -170,6 +170,30 @@ static void a_concatenation_of_whole_vectors_tests_no_lanes(void **state) {
   assert_null(strstr(t->listing.sources.at[0].text, "any("));
 }
 
+// As in complex128, whose parts alternate.
+static void want_swapped_pairs(test *t, tfcl_dtype dtype, int64_t count, int64_t padding) {
+  tfcl_builder *b = t->b;
+  tfcl_value x = input(t, dtype, TFCL_SHAPE(3, count, 2), 0, 2), parts[2];
+  tfcl_shape padded = TFCL_SHAPE(3, count + 2 * padding, 1);
+  for (int k = 0; k < 2; k++) {
+    parts[k] = tfcl_slice(b, x, 2, 1 - k, 1);
+    parts[k] = tfcl_pad(b, parts[k], tfcl_number(b, x, 1), padded, (tfcl_pad_attrs){{0, padding}});
+  }
+  want(t, parts[0]), want(t, tfcl_concat(b, parts, 2, 2));
+}
+
+static void alternate_elements_are_moved_in_whole_vectors(void **state) {
+  test *t = *state;
+  want_swapped_pairs(t, TFCL_F32, 37, 0), want_swapped_pairs(t, TFCL_I64, 64, 5);
+  want_swapped_pairs(t, TFCL_BOOL, 21, 0), want_swapped_pairs(t, TFCL_F16, 3, 16);
+  check(t);
+  if (t->device->target.schedule != TFCL_SCHEDULE_CPU) return;
+  want_swapped_pairs(t, TFCL_F32, 64, 0);
+  plan_of(t);
+  assert_null(strstr(t->listing.sources.at[0].text, "lanes"));
+  assert_null(strstr(t->listing.sources.at[0].text, ".s1;"));
+}
+
 static void wide_transposes_are_right_at_the_edges_of_tiles(void **state) {
   test *t = *state;
   t->device->target.compute_units = 2;
@@ -318,6 +342,7 @@ int main(void) {
       DYNAMIC(scatters_in_place_leave_other_readers_the_old_values),
       BOTH(views_are_index_arithmetic),
       LITERAL(a_concatenation_of_whole_vectors_tests_no_lanes),
+      LITERAL(alternate_elements_are_moved_in_whole_vectors),
       LITERAL(wide_transposes_are_right_at_the_edges_of_tiles),
       BOTH(indices_out_of_range_touch_no_other_memory),
       DYNAMIC(empty_tensors_need_no_kernel_of_their_own),

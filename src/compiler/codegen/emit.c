@@ -66,6 +66,11 @@ tfcl_expr tfcl_stride_of(tfcl_emitter *e, int index, int loop) {
   return tfcl_k_int(e->k, 0);
 }
 
+bool tfcl_alternates(const tfcl_emitter *e, const tfcl_iteration *at, int index) {
+  return tfcl_on_cpu(e->k->target) && e->k->static_shapes && at->width >= 4 &&
+         tfcl_stride(e->nest, index, at->vector_loop) == 2;
+}
+
 // With `lanes`, a value that differs among the lanes is a vector.
 static tfcl_expr value_of(evaluation *v, int id, bool lanes);
 
@@ -94,20 +99,46 @@ static bool may_be_overwritten(const tfcl_nest *nest, int index) {
   return false;
 }
 
+// Every other element from `index` on, out of two vectors. The second ends with the last of them.
+// An element between two lanes exists if both of those do.
+static tfcl_expr load_alternate(tfcl_kernel_builder *k, tfcl_expr pointer, tfcl_expr index,
+                                int width, tfcl_expr mask) {
+  tfcl_expr lanes[TFCL_MAX_WIDTH], below[TFCL_MAX_WIDTH], above[TFCL_MAX_WIDTH];
+  for (int half = 0; half < 2; half++) {
+    int first = half * (width - 1);
+    tfcl_expr exists = mask;
+    if (mask && mask->width > 1) {
+      for (int i = 0; i < width; i++) {
+        below[i] = tfcl_k_extract(k, mask, (first + i) / 2, 1);
+        above[i] = tfcl_k_extract(k, mask, (first + i + 1) / 2, 1);
+      }
+      exists = AND(tfcl_k_pack(k, below, width), tfcl_k_pack(k, above, width));
+    }
+    tfcl_expr vector = tfcl_k_load(k, pointer, ADD(index, first), width, exists);
+    for (int i = 0; i < width / 2; i++)
+      lanes[half * width / 2 + i] = tfcl_k_extract(k, vector, 2 * i + half, 1);
+  }
+  return tfcl_k_pack(k, lanes, width);
+}
+
 // Nothing uses a value that is masked off. A GPU reads the operand's start in its place, since a
 // load under a branch would be waited for at once.
 static tfcl_expr load(evaluation *v, const tfcl_instr *instr, bool lanes) {
   tfcl_kernel_builder *k = v->e->k;
   tfcl_expr mask = AND(v->at->mask, instr->in[1] < 0 ? NULL : value_of(v, instr->in[1], lanes));
-  bool contiguous = lanes && tfcl_stride(v->e->nest, instr->in[0], v->at->vector_loop) == 1;
+  const tfcl_emitter *e = v->e;
+  bool is_tile = e->read_tile && instr->imm >= e->first_tile;
+  if (lanes && !is_tile && tfcl_alternates(e, v->at, instr->in[0]))
+    return load_alternate(k, OPERAND(instr->imm), value_of(v, instr->in[0], false), v->at->width,
+                          mask);
+  bool contiguous = lanes && tfcl_stride(e->nest, instr->in[0], v->at->vector_loop) == 1;
   tfcl_expr index = value_of(v, instr->in[0], lanes && !contiguous);
   if (!contiguous && mask && mask->width > 1) index = tfcl_k_splat(k, index, mask->width);
   if (!tfcl_on_cpu(k->target) && mask && (mask->width == 1 || !contiguous) &&
       !may_be_overwritten(v->e->nest, instr->in[0]))
     index = SELECT(mask, index, 0), mask = NULL;
   int width = contiguous ? v->at->width : index->width;
-  const tfcl_emitter *e = v->e;
-  if (e->read_tile && instr->imm >= e->first_tile)
+  if (is_tile)
     return e->read_tile(e->context, e->nest->nodes[e->nest->operands.at[instr->imm]], index, width,
                         mask);
   return tfcl_k_load(k, OPERAND(instr->imm), index, width, mask);

@@ -48,6 +48,9 @@ tfcl_expr tfcl_evaluate_index(tfcl_emitter *e, tfcl_iteration at, int index);
 // For an index that is affine in the loop counters: one loop's stride.
 tfcl_expr tfcl_stride_of(tfcl_emitter *e, int index, int loop);
 
+// Whether the lanes of `index` are every other element, which a CPU reaches with whole vectors.
+bool tfcl_alternates(const tfcl_emitter *e, const tfcl_iteration *at, int index);
+
 // passes.c: the passes over the reduction loops. The epilogue counts as pass `nest->passes`.
 
 // The reductions that a pass computes.

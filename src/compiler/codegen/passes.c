@@ -66,7 +66,7 @@ void tfcl_store_lanes(tfcl_kernel_builder *k, const tfcl_iteration *at, tfcl_exp
           tfcl_k_extract(k, value, lane, piece_at(at, lane)));
 }
 
-// The lanes of a vector lie apart only in an update of a slice.
+// The lanes of a vector lie apart in an update of a slice, or a concatenation.
 static void store(tfcl_emitter *e, tfcl_iteration at, const tfcl_store *s, tfcl_expr value) {
   tfcl_kernel_builder *k = e->k;
   bool contiguous = at.width == 1 || tfcl_stride(e->nest, s->index, at.vector_loop) == 1;
@@ -80,6 +80,28 @@ static void store(tfcl_emitter *e, tfcl_iteration at, const tfcl_store *s, tfcl_
   }
 }
 
+// Whether `second` fills the gaps that `first` leaves, as complex128's imaginary parts do.
+static bool interleave(tfcl_emitter *e, const tfcl_iteration *at, const tfcl_store *first,
+                       const tfcl_store *second) {
+  tfcl_kernel_builder *k = e->k;
+  return first->operand == second->operand && !at->overlap &&
+         tfcl_alternates(e, at, first->index) && tfcl_alternates(e, at, second->index) &&
+         tfcl_k_is(SUB(tfcl_evaluate_index(e, *at, second->index),
+                       tfcl_evaluate_index(e, *at, first->index)),
+                   1);
+}
+
+static void store_interleaved(tfcl_emitter *e, const tfcl_iteration *at, const tfcl_store *s,
+                              const tfcl_expr values[2]) {
+  tfcl_kernel_builder *k = e->k;
+  tfcl_expr lanes[TFCL_MAX_WIDTH], index = tfcl_evaluate_index(e, *at, s->index);
+  for (int first = 0; first < 2 * at->width; first += at->width) {
+    for (int i = 0; i < at->width; i++)
+      lanes[i] = tfcl_k_extract(k, values[i % 2], (first + i) / 2, 1);
+    STORE(OPERAND(s->operand), ADD(index, first), tfcl_k_pack(k, lanes, at->width));
+  }
+}
+
 // Every value is computed before the first is stored, since a store may overwrite an operand.
 void tfcl_emit_stores(tfcl_emitter *e, const tfcl_iteration *at, int pass) {
   tfcl_kernel_builder *k = e->k;
@@ -87,9 +109,16 @@ void tfcl_emit_stores(tfcl_emitter *e, const tfcl_iteration *at, int pass) {
   tfcl_expr values[TFCL_MAX_OPERANDS] = {0};
   for (int i = 0; i < e->nest->stores.count; i++)
     if (is_stored_in(e->nest, &stores[i], pass)) values[i] = tfcl_evaluate(e, at, stores[i].value);
-  IF (at->mask)
-    for (int i = 0; i < e->nest->stores.count; i++)
-      if (values[i]) store(e, *at, &stores[i], values[i]);
+  IF (at->mask) {
+    for (int i = 0; i < e->nest->stores.count; i++) {
+      if (!values[i]) continue;
+      if (i + 1 < e->nest->stores.count && values[i + 1] &&
+          interleave(e, at, &stores[i], &stores[i + 1]))
+        store_interleaved(e, at, &stores[i], &values[i]), i++;
+      else
+        store(e, *at, &stores[i], values[i]);
+    }
+  }
 }
 
 static void prefetch(tfcl_emitter *e, tfcl_iteration at, int operand, int index, int loop,
