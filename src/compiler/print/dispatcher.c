@@ -26,7 +26,10 @@ const char *tfcl_print_program(tfcl_arena *arena, const tfcl_kernel_source *sour
   }
   if (!cases.length) return out.data;
   // Without a vector type as the hint, Intel's compiler spends seconds vectorizing across items.
+  // The read of a constant makes the system map the program's constants. A masked load with no
+  // true lane does not, and takes a hundred nanoseconds for as long as its page is missing.
   tfcl_appendf(&out,
+               "__constant int tfcl_constant = 1;\n"
                "typedef struct { ulong selector, args[%d]; } tfcl_dispatch_block;\n"
                "__kernel __attribute__((reqd_work_group_size(1, 1, 1), vec_type_hint(float4)))\n"
                "void " TFCL_DISPATCHER
@@ -35,6 +38,7 @@ const char *tfcl_print_program(tfcl_arena *arena, const tfcl_kernel_source *sour
   for (int i = 0; i < operands; i++) tfcl_appendf(&out, ", __global char *tfcl_memory%d", i);
   tfcl_appendf(&out,
                ") {\n  __local char scratch[%d] __attribute__((aligned(64)));\n"
+               "  (void)*(volatile __constant int *)&tfcl_constant;\n"
                "  switch (tfcl_block.selector) {\n%s  }\n}\n",
                (int)local_bytes, cases.data);
   return out.data;
