@@ -11,6 +11,10 @@ enum {
   TFCL_HLO_MAX_OPS = 250000,      // Both in the text, and after inlining and unrolling.
 };
 
+// Of a tensor, not counting its empty axes. That is beyond any device's memory, and far enough from
+// 2^63 that sums of sizes and of bytes cannot overflow.
+#define TFCL_HLO_MAX_ELEMENTS (INT64_C(1) << 40)
+
 typedef struct {
   tfcl_dtype dtype;  // For complex numbers, that of each part.
   tfcl_shape shape;

@@ -45,8 +45,22 @@ static byte_span random_word(byte_span text, bool digits, unsigned *seed) {
 }
 
 static byte_span replacement(byte_span text, bool digits, unsigned *seed) {
-  static const char *const numbers[] = {"0",  "1",  "2",  "3",     "8",         "16",
-                                        "32", "64", "-1", "46341", "2147483647"};
+  static const char *const numbers[] = {"0",
+                                        "1",
+                                        "2",
+                                        "3",
+                                        "8",
+                                        "16",
+                                        "32",
+                                        "64",
+                                        "-1",
+                                        "46341",
+                                        "2147483647",
+                                        "2147483648",
+                                        "4294967297",
+                                        "1048576",
+                                        "1099511627776",
+                                        "9223372036854775807"};
   const char *number = numbers[rand_r(seed) % TFCL_COUNT(numbers)];
   return digits ? (byte_span){(const uint8_t *)number, strlen(number)}
                 : random_word(text, false, seed);

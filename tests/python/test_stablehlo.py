@@ -251,7 +251,19 @@ def call_chain(depth, calls):
     )
 
 
+def padded(size, interior):
+    x = f"tensor<{size}xf32>"
+    return f"""func.func @main(%x: {x}, %y: tensor<f32>) -> {x} {{
+      %0 = stablehlo.pad %x, %y, low = [0], high = [0], interior = [{interior}]
+        : ({x}, tensor<f32>) -> {x}
+      return %0 : {x} }}"""
+
+
 MALFORMED = {
+    "interior_padding must be a short list of integers within": padded(2, 2**62),
+    "does not fit an i32": f"""func.func @main(%x: tensor<{2**31}xi8>) -> tensor<i32> {{
+      %0 = stablehlo.get_dimension_size %x, dim = 0 : (tensor<{2**31}xi8>) -> tensor<i32>
+      return %0 : tensor<i32> }}""",
     "line 1, column 1: expected a module or a function, found the end": "",
     "line 4, column 25: %7 is not defined": MODULE.replace("tanh %0", "tanh %7"),
     "line 4, column 5: %0 is defined twice": MODULE.replace("%1 =", "%0 ="),
@@ -277,7 +289,9 @@ UNSUPPORTED = {
     "line 2, column 34: the type f8E5M2 is not": MODULE.replace("f32", "f8E5M2"),
     "floor does not take complex": MODULE.replace("f32", "complex<f32>").replace("tanh", "floor"),
     "line 2, column 30: dynamic shapes": MODULE.replace("<2x", "<?x"),
-    "line 2, column 30: a tensor has at most": MODULE.replace("<2x", "<2000000000x"),
+    "line 2, column 30: a tensor has at most": MODULE.replace("<2x", f"<{2**39}x"),
+    "line 2, column 30: a tensor has at most 16 axes and": MODULE.replace("<2x", f"<0x{2**64}x"),
+    "a dilated axis is too long": padded(2**30, 2**40),
     "the target @lapack is not": MODULE.replace("tanh %0", "custom_call @lapack(%0)"),
     "MLIR bytecode": b"ML\xefR\x0d",
     "nested over 64 deep": "#a = " + "[" * 10**6,

@@ -95,7 +95,7 @@ static tfcl_value batch_to_feature_groups(tfcl_builder *b, tfcl_value x, int64_t
     return x;
   tfcl_shape shape = tfcl_with_size(x->shape, 0, x->shape.dims[0] / groups);
   x = tfcl_move_axis(b, tfcl_reshape(b, x, tfcl_with_axis(&shape, 0, groups)), 0, last);
-  return tfcl_reshape(b, x, tfcl_with_size(shape, last, shape.dims[last] * groups));
+  return tfcl_reshape(b, x, tfcl_collapse(&x->shape, last, last + 2));
 }
 
 static tfcl_value convolve(tfcl_builder *b, tfcl_value x, tfcl_value w, const tfcl_window *window) {
@@ -112,7 +112,8 @@ static tfcl_value convolution(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
     return NULL;
   int64_t batch_groups = tfcl_hlo_ints(b, ctx, "batch_group_count", 1, 1, 1)[0],
           output_perm[TFCL_MAX_RANK] = {0};
-  int64_t groups = batch_groups * tfcl_hlo_ints(b, ctx, "feature_group_count", 1, 1, 1)[0];
+  int64_t groups = tfcl_hlo_ints(b, ctx, "feature_group_count", 1, 1, 1)[0];
+  groups = tfcl_elements(&TFCL_SHAPE(batch_groups, groups));
   const int64_t *reversal = tfcl_hlo_ints(b, ctx, "window_reversal", spatial, 0, 0);
   tfcl_value x = batch_to_feature_groups(b, canonical_operand(b, ctx, 0, rank), batch_groups),
              filter = canonical_operand(b, ctx, 1, rank);

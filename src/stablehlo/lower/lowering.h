@@ -97,7 +97,7 @@ tfcl_opcode tfcl_hlo_combiner(const tfcl_scalar_fn *f, int k);
 
 // operands.c: validated attributes and operands. After an error these return safe placeholders.
 
-// Reads `count` 32-bit integers, each at least `min`. If the attribute is missing, each is
+// Reads `count` integers in [min, TFCL_HLO_MAX_ELEMENTS]. If the attribute is missing, each is
 // `fallback`; a `fallback` below `min` makes the attribute required.
 const int64_t *tfcl_hlo_ints(tfcl_builder *b, const tfcl_hlo_ctx *ctx, const char *name,
                              int64_t count, int64_t min, int64_t fallback);
@@ -108,6 +108,9 @@ int64_t tfcl_hlo_index(tfcl_builder *b, const tfcl_hlo_ctx *ctx, const char *nam
 // Reads axes in [0, rank), and adds them to the mask `*seen`, which must not contain them yet.
 tfcl_int_list tfcl_hlo_axes(tfcl_builder *b, const tfcl_hlo_ctx *ctx, const char *name,
                             int64_t rank, uint32_t *seen);
+
+// The length of an axis whose elements are moved `dilation` apart.
+int64_t tfcl_hlo_dilated(tfcl_builder *b, int64_t size, int64_t dilation);
 
 bool tfcl_hlo_require_types(tfcl_builder *b, tfcl_value x, uint32_t types);
 

@@ -23,7 +23,9 @@ static tfcl_value iota(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
 
 static tfcl_value dimension_size(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   const tfcl_shape *shape = &ctx->args.in[0]->shape;
-  return tfcl_integer(b, TFCL_I32, shape->dims[tfcl_hlo_index(b, ctx, "dimension", shape->rank)]);
+  int64_t size = shape->dims[tfcl_hlo_index(b, ctx, "dimension", shape->rank)];
+  tfcl_require(b, size <= INT32_MAX, "the size %" PRId64 " does not fit an i32", size);
+  return tfcl_integer(b, TFCL_I32, size);
 }
 
 // TensorFlow emits this op even where the size does not change.
@@ -86,14 +88,15 @@ static tfcl_value slice(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
 
 static tfcl_value pad(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   tfcl_shape shape = ctx->args.in[0]->shape;
-  const int64_t *low = tfcl_hlo_ints(b, ctx, "edge_padding_low", shape.rank, -INT32_MAX, INT64_MIN);
+  const int64_t *low =
+      tfcl_hlo_ints(b, ctx, "edge_padding_low", shape.rank, -TFCL_HLO_MAX_ELEMENTS, INT64_MIN);
   const int64_t *high =
-      tfcl_hlo_ints(b, ctx, "edge_padding_high", shape.rank, -INT32_MAX, INT64_MIN);
+      tfcl_hlo_ints(b, ctx, "edge_padding_high", shape.rank, -TFCL_HLO_MAX_ELEMENTS, INT64_MIN);
   const int64_t *interior = tfcl_hlo_ints(b, ctx, "interior_padding", shape.rank, 0, -1);
   tfcl_pad_attrs attrs = {0};
   for (int d = 0; d < shape.rank; d++) {
     attrs.low[d] = low[d], attrs.interior[d] = shape.dims[d] > 1 ? interior[d] : 0;
-    shape.dims[d] += low[d] + (shape.dims[d] - 1) * attrs.interior[d] + high[d];
+    shape.dims[d] = low[d] + tfcl_hlo_dilated(b, shape.dims[d], interior[d] + 1) + high[d];
   }
   tfcl_require_rank(b, ctx->args.in[1], 0, "the padding value");
   return tfcl_pad(b, ctx->args.in[0], ctx->args.in[1], shape, attrs);

@@ -1,4 +1,5 @@
 // tensors.c: parses tensor types and dense constants.
+#include <inttypes.h>
 #include <string.h>
 
 #include "ir/interpret.h"
@@ -14,13 +15,14 @@ static void reject_type(tfcl_parser *p) {
 static tfcl_shape parse_dims(tfcl_parser *p) {
   tfcl_shape shape = TFCL_SCALAR;
   const char *loc = p->at;
-  for (int64_t limit = INT32_MAX; *p->at >= '0' && *p->at <= '9';) {
+  for (int64_t limit = TFCL_HLO_MAX_ELEMENTS; *p->at >= '0' && *p->at <= '9';) {
     int64_t size = 0;
     const char *at = p->at;
     while (*at >= '0' && *at <= '9' && size <= limit) size = 10 * size + (*at++ - '0');
     if (size > limit || shape.rank == TFCL_MAX_RANK) {
-      tfcl_parse_fail(p, TFCL_UNIMPLEMENTED, loc, "a tensor has at most %d axes and %d elements",
-                      TFCL_MAX_RANK, INT32_MAX);
+      tfcl_parse_fail(p, TFCL_UNIMPLEMENTED, loc,
+                      "a tensor has at most %d axes and %" PRId64 " elements", TFCL_MAX_RANK,
+                      TFCL_HLO_MAX_ELEMENTS);
       break;
     }
     limit /= tfcl_max_i64(size, 1);
