@@ -108,6 +108,23 @@ def copies():
     assert tfcl.stats()["bytes_to_device"] >= before + N
 
 
+def stablehlo():
+    x, longer, six, byte = (f"tensor<{size}ui8>" for size in (f"{N}x", f"{N + 2}x", "6x", ""))
+    program = tfcl.compile(f"""
+      func.func @main(%x: {x}, %i: tensor<i64>) -> ({six}, {six}, {byte}) {{
+        %zero = stablehlo.constant dense<0> : {byte}
+        %0 = stablehlo.pad %x, %zero, low = [2], high = [0], interior = [0]
+          : ({x}, {byte}) -> {longer}
+        %1 = stablehlo.slice %0 [{N - 4}:{N + 2}] : ({longer}) -> {six}
+        %2 = stablehlo.dynamic_slice %x, %i, sizes = [6] : ({x}, tensor<i64>) -> {six}
+        %3 = stablehlo.reduce(%x init: %zero) applies stablehlo.add across dimensions = [0]
+          : ({x}, {byte}) -> {byte}
+        return %1, %2, %3 : {six}, {six}, {byte}
+      }}""")
+    last = [20, 0, 200, 0, 0, 4]
+    expect(on_device(program, marked(), int64(2**40), wrap=eager), [last, last, 225])
+
+
 def refusals():
     x = marked()
     copy = tfcl.kernel("copy", "T x", "T y", "y[0] = x[x_size - 1];", shapes=lambda x: [1])
@@ -139,7 +156,7 @@ def test_a_huge_vector_is_summed_and_sliced(schedule):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("case", [positions, moves, matrices, products])
+@pytest.mark.parametrize("case", [positions, moves, matrices, products, stablehlo])
 def test_ops_on_huge_tensors_are_right(case):
     run(case, "cpu")
 
@@ -152,6 +169,81 @@ def test_the_gpu_schedule_reduces_and_transposes_a_huge_matrix():
 @pytest.mark.full
 def test_a_huge_tensor_is_copied_both_ways():
     run(copies, "cpu")
+
+
+def specs(*shapes, dtype=tf.float32):
+    return [tf.TensorSpec(shape, dtype) for shape in shapes]
+
+
+def ctc(times, batch, classes, labels):
+    def loss(x, indices, values, lengths):
+        return tf.raw_ops.CTCLoss(
+            inputs=x, labels_indices=indices, labels_values=values, sequence_length=lengths
+        )
+
+    indices = specs([labels, 2], dtype=tf.int64)
+    return loss, specs([times, batch, classes]) + indices + specs([labels], [batch], dtype=tf.int32)
+
+
+def combined_suppression(count, classes, per_class):
+    return (
+        lambda *x: tf.image.combined_non_max_suppression(*x, per_class, 10),
+        specs([1, count, classes, 4], [1, count, classes]),
+    )
+
+
+INT32_POSITIONS = {
+    "ctc times": ctc(N, 1, 2, 1),
+    "ctc classes": ctc(1, SIDE, SIDE, SIDE),
+    "ctc states": ctc(1, 1, 2, N // 2),
+    "boxes": (
+        lambda *x: tf.raw_ops.NonMaxSuppressionV4(
+            **dict(zip(["boxes", "scores"], x, strict=True)),
+            **{"max_output_size": 9, "iou_threshold": 0.5, "score_threshold": 0.0},
+            pad_to_max_output_size=True,
+        ),
+        specs([N, 4], [N]),
+    ),
+    "boxes of all classes": combined_suppression(SIDE, SIDE, 1),
+    "classes to draw": (
+        lambda x: tf.random.stateless_categorical(x, 1, [1, 2]),
+        specs([1, 2**31 - 1]),
+    ),
+    "histogram": (
+        lambda x: tf.histogram_fixed_width(x, [0, 9], 3, tf.int64),
+        specs([N], dtype=tf.int32),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", INT32_POSITIONS)
+def test_a_formula_whose_int32_positions_would_overflow_is_refused(name):
+    fn, arguments = INT32_POSITIONS[name]
+    with pytest.raises(tf.errors.UnimplementedError, match="too many for the int32 positions"):
+        tfcl.compile(fn, arguments)
+
+
+def test_a_huge_tensors_elements_are_counted_in_int64():
+    def summary(x):
+        return tf.raw_ops.DebugNumericSummaryV2(
+            input=tf.broadcast_to(x, [SIDE, SIDE]), tensor_debug_mode=3
+        )
+
+    assert "int64[] reduce" in tfcl.compile(summary, specs([SIDE])).ir
+
+
+def test_a_stablehlo_module_may_have_a_huge_tensor():
+    x, two = f"tensor<{2**33}xi64>", "tensor<2xi64>"
+    program = tfcl.compile(f"""func.func @main() -> {two} {{
+      %0 = stablehlo.iota dim = 0 : {x}
+      %1 = stablehlo.slice %0 [5:{2**33}:{2**32}] : ({x}) -> {two}
+      return %1 : {two} }}""")
+    expect(program(), [[5, 2**32 + 5]])
+
+
+def test_compiling_for_an_argument_that_no_memory_holds_is_an_error():
+    with pytest.raises(tf.errors.ResourceExhaustedError, match="allocates at most"):
+        tfcl.compile(tf.abs, specs([2**40 - 1]))
 
 
 @pytest.mark.full

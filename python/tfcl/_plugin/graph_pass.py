@@ -1,5 +1,6 @@
 """Runs the graph pass on a traced function and executes the result. Also has GraphDef helpers."""
 
+import copy
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any, cast
@@ -71,9 +72,26 @@ def _prepare_for_grappler(graph: Any, default: Any) -> None:
             proto.attr.pop("_noinline", None)
 
 
+def _replace_placeholders(graph: Any) -> dict[str, Any]:
+    """Makes each Placeholder of a tensor an _Arg, and returns the originals by name.
+
+    Grappler would fill a tensor of each one's shape, and crashes if that does not fit in memory.
+    """
+    originals = {}
+    for index, node in enumerate(graph.node):
+        if node.op == "Placeholder" and node.attr["dtype"].type != tf.resource:
+            original = originals[node.name] = copy.deepcopy(node)
+            node.op = "_Arg"
+            node.ClearField("attr")
+            node.attr["T"].type, node.attr["index"].i = original.attr["dtype"].type, index
+            node.attr["_output_shapes"].list.shape.append(original.attr["shape"].shape)
+    return originals
+
+
 def _run_grappler(graph: Any, fetches: list[str], optimizer: str, with_graph_pass: bool) -> Any:
     meta_graph = tf.compat.v1.MetaGraphDef(graph_def=graph)
-    meta_graph.collection_def["train_op"].node_list.value.extend(fetches)
+    placeholders = _replace_placeholders(meta_graph.graph_def)
+    meta_graph.collection_def["train_op"].node_list.value.extend([*fetches, *placeholders])
     config = tf.compat.v1.ConfigProto()
     options = config.graph_options.rewrite_options
     options.optimizers.append(optimizer)
@@ -90,7 +108,13 @@ def _run_grappler(graph: Any, fetches: list[str], optimizer: str, with_graph_pas
         )
         for device in tf.config.list_logical_devices()
     ]
-    return tf_optimizer.OptimizeGraph(config, meta_graph, cluster=cluster.Cluster(devices=devices))
+    graph = tf_optimizer.OptimizeGraph(config, meta_graph, cluster=cluster.Cluster(devices=devices))
+    for node in graph.node:
+        if node.name in placeholders:
+            node.CopyFrom(placeholders[node.name])
+        # An argument is ready from the start, and importing a graph keeps any that a node awaits.
+        node.input[:] = [x for x in node.input if x[0] != "^" or x[1:] not in placeholders]
+    return graph
 
 
 def inline_calls(graph: Any, fetches: list[str], with_control_flow: bool = False) -> Any:
