@@ -238,13 +238,13 @@ def test_misuse_fails_as_on_the_cpu_and_leaks_nothing(phrase):
     with pytest.raises(tf.errors.OpError, match=phrase) as expected:
         session_of(ERRORS[phrase], values, CPU)()
     run, used = session_of(ERRORS[phrase], values, DEVICE), []
-    for _ in range(3):
+    for _ in range(5):
         calls = tfcl.stats()["op_calls"]
         with pytest.raises(expected.type, match=phrase):
             run()
         assert tfcl.stats()["op_calls"] > calls
         used.append(memory_in_use())
-    assert used[2] <= used[0]
+    assert min(used[2:]) <= used[0]  # A failed step may free its tensors after it has returned.
 
 
 @pytest.mark.parametrize(
@@ -303,3 +303,26 @@ def test_arrays_work_without_the_graph_pass():
     with tf.Graph().as_default(), tf.device(DEVICE), v1.Session(config=config) as session:
         x = v1.placeholder(tf.float32, values.shape)
         assert_same(session.run(tf.map_fn(tf.tanh, x), {x: values}), np.tanh(values))
+
+
+def closed_stack(x, of_handles, pops=False):
+    rows = array(3).unstack(x)
+    element = rows.handle if of_handles else x
+    stack = raw.StackV2(max_size=-1, elem_type=element.dtype)
+    last = raw.StackPushV2(handle=stack, elem=element)
+    for handle in stack, tf.identity(stack):
+        with tf.control_dependencies([last]):
+            last = raw.StackCloseV2(handle=handle)
+    with tf.control_dependencies([last]):
+        last = raw.StackPopV2(handle=stack, elem_type=element.dtype) if pops else tf.no_op()
+    with tf.control_dependencies([last]):
+        return rows.read(1)
+
+
+@pytest.mark.parametrize("of_handles", [True, False])
+def test_closing_a_stack_ends_it_but_not_its_arrays(of_handles):
+    x = normal(3, WIDTH)
+    compare(lambda x: closed_stack(x, of_handles), x)
+    for device in CPU, DEVICE:
+        with pytest.raises(tf.errors.InvalidArgumentError, match="already been closed"):
+            session_of(lambda x: closed_stack(x, of_handles, pops=True), [x], device)()

@@ -20,6 +20,7 @@ enum {
   TFCL_COMPLEX = 1 << TFCL_C64 | 1 << TFCL_C128,
   TFCL_FLOAT8 = 1 << TFCL_F8_E4M3 | 1 << TFCL_F8_E5M2,
   TFCL_ENCODED = TFCL_COMPLEX | TFCL_FLOAT8,
+  TFCL_NEEDS_FLOAT64 = 1 << TFCL_F64 | 1 << TFCL_C128,
 };
 
 static inline bool tfcl_type_in(tfcl_op_type type, uint32_t set) { return set >> type & 1; }

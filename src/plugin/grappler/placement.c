@@ -68,6 +68,15 @@ static bool has_long_input(tfcl_tf_graph *graph, const tfcl_tf_node *n) {
          tfcl_is_faster_on_host(n->op.def, shape->dim[shape->n_dim - 1]->size);
 }
 
+// A stack of handles is one of tfcl's arrays, and any other is TensorFlow's. No attribute of
+// StackCloseV2 says which it has, so only the graph can choose its kernel.
+static bool closes_array(const tfcl_tf_node *n) {
+  if (!tfcl_op_is(n, "StackCloseV2")) return false;
+  do n = n->inputs.at[0].src;
+  while (tfcl_op_is(n, "Identity Enter Switch"));
+  return tfcl_op_is(n, "StackV2") && tfcl_node_attr(n->node_def, "elem_type")->type == TF_RESOURCE;
+}
+
 void tfcl_repair_placement(tfcl_tf_graph *graph) {
   kernel_cache cache = {.by_op = {.arena = graph->arena}, .status = graph->status};
   bool bad_variants = has_unsupported_variants(graph);
@@ -77,6 +86,7 @@ void tfcl_repair_placement(tfcl_tf_graph *graph) {
     const char *type = tfcl_on_device(node);
     if (type || takes_device_variable(n)) tfcl_remove_attr(node, "_XlaMustCompile");
     if (!type || tfcl_node_attr(node, TFCL_LIST_ATTR)) continue;
+    if (closes_array(n)) node->op = "TensorArrayCloseV3";
     if (has_long_input(graph, n) ||
         (bad_variants && tfcl_op_is(n, "AddN ZerosLike") && tfcl_node_type(n) == TF_VARIANT) ||
         (!n->op.def && (tfcl_op_is(n, TFCL_CUSTOM_OP) || lacks_kernel(&cache, node))))

@@ -24,15 +24,15 @@ static const char *type_name(TF_DataType tf_type) {
 
 static tfcl_status lock_array(tfcl_array_call *c) {
   tfcl_array *array = tfcl_find_array(c->inputs[0]);
-  if (!array || (array->type == TF_RESOURCE) != is_stack_op(c->node->op))
+  bool closes = tfcl_equal(c->node->op, "TensorArrayCloseV3");  // The graph pass gives it stacks.
+  if (!array || (!closes && (array->type == TF_RESOURCE) != is_stack_op(c->node->op)))
     return tfcl_error(TFCL_INVALID_ARGUMENT,
                       "%s was given the handle of another kind of resource, "
                       "or of one on another device",
                       c->node->op);
   pthread_mutex_lock(&array->lock);
   c->array = array;
-  if (array->closed && !tfcl_equal(c->node->op, "TensorArrayCloseV3"))
-    return tfcl_array_error(c, "it has already been closed.");
+  if (array->closed && !closes) return tfcl_array_error(c, "it has already been closed.");
   const char *attr = element_type_attr(tfcl_find_tf_op(c->node->op));
   TF_DataType type = attr ? (TF_DataType)tfcl_node_attr(c->node, attr)->type : array->type;
   if (type == array->type) return TFCL_OK;
@@ -87,7 +87,7 @@ static tfcl_status register_kernel(tfcl_arena *scratch, const Tf__OpDef *tf_op, 
 
 tfcl_status tfcl_register_array_kernels(tfcl_arena *scratch) {
   uint32_t types = TFCL_ANY_TYPE | TFCL_COMPLEX;
-  if (!tfcl_device_with_float64()) types &= ~(1U << TFCL_F64 | 1U << TFCL_C128);
+  if (!tfcl_device_with_float64()) types &= ~TFCL_NEEDS_FLOAT64;
   for (const tfcl_array_op *op = tfcl_tensor_array_ops; op->name; op++) {
     const Tf__OpDef *tf_op = tfcl_find_tf_op(op->name);
     bool per_type = element_type_attr(tf_op) && !is_stack_op(op->name);
