@@ -431,7 +431,8 @@ def test_a_long_loop_runs_in_flat_memory():
 @pytest.mark.parametrize("condition", ["True", "tf.reduce_sum(x) > -1"])
 def test_ctrl_c_ends_an_endless_loop(condition):
     program = f"""if True:
-        import tensorflow as tf
+        import signal, tensorflow as tf
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         loop = lambda x: {condition}, lambda x: [tf.abs(x)]
         spin = tf.function(lambda x: tf.while_loop(*loop, [x]))
         try:
