@@ -1,10 +1,16 @@
 // lists.c: the TensorList ops, for the lists of compiled loops. What one tensor cannot hold, such
 // as elements of different shapes, is UNIMPLEMENTED, so that TensorFlow's own kernels take over.
+//
+// Complex elements stay encoded, so that a loop reads and writes one without touching the others.
 #include "ops/lib/lists.h"
 
 #include "ops/lib/indexing.h"
 
 static int64_t length_of(tfcl_value list) { return list->shape.dims[0]; }
+
+static tfcl_op_type element_type(const tfcl_args *args) {
+  return tfcl_attr_of(args, TFCL_LIST_ATTR)->type;
+}
 
 static tfcl_value as_list(tfcl_builder *b, tfcl_value element) {
   return tfcl_reshape(b, element, tfcl_with_axis(&element->shape, 0, 1));
@@ -15,7 +21,8 @@ static tfcl_value only_element(tfcl_builder *b, tfcl_value list) {
 }
 
 // Gives an unset list the shape `element_shape`, if that is a constant with no unknown size.
-static tfcl_value with_shape(tfcl_builder *b, tfcl_value list, tfcl_value element_shape) {
+static tfcl_value with_shape(tfcl_builder *b, const tfcl_args *args, tfcl_value list,
+                             tfcl_value element_shape) {
   if (!tfcl_is_unset(list) || element_shape->shape.rank != 1) return list;
   const void *sizes = tfcl_specialize_on(b, element_shape);
   tfcl_shape shape = TFCL_SHAPE(length_of(list));
@@ -24,12 +31,12 @@ static tfcl_value with_shape(tfcl_builder *b, tfcl_value list, tfcl_value elemen
     if (size < 0) return list;
     tfcl_shape_add(&shape, size);
   }
-  return tfcl_zeros(b, list->dtype, shape);
+  return tfcl_zeros(b, list->dtype, tfcl_encoded_shape(element_type(args), shape));
 }
 
 // The first input, to be read. The last is the shape of its elements.
 static tfcl_value readable(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value list = with_shape(b, args->in[0], args->in[args->inputs - 1]);
+  tfcl_value list = with_shape(b, args, args->in[0], args->in[args->inputs - 1]);
   if (tfcl_is_unset(list))
     tfcl_fail(b, TFCL_UNIMPLEMENTED, "a list is read before its elements' shape is known");
   return list;
@@ -50,11 +57,12 @@ static bool check_index(tfcl_builder *b, tfcl_value list, tfcl_value index) {
 
 static tfcl_value reserve(tfcl_builder *b, const tfcl_args *args) {
   int64_t length = args->def->const_args ? tfcl_const_int(b, args->in[1], "the length") : 0;
-  return with_shape(b, tfcl_unset_list(b, args->types[0], length), args->in[0]);
+  return with_shape(b, args, tfcl_unset_list(b, args->types[0], length), args->in[0]);
 }
 
 static tfcl_value identity(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_require_min_rank(b, args->in[0], 1, "the tensor");
+  tfcl_require(b, tfcl_decoded_shape(element_type(args), args->in[0]->shape).rank,
+               "the tensor must not be a scalar");
   return args->in[0];
 }
 
@@ -99,9 +107,9 @@ static tfcl_value length(tfcl_builder *b, const tfcl_args *args) {
 }
 
 static tfcl_value element_shape(tfcl_builder *b, const tfcl_args *args) {
-  const tfcl_shape *shape = &args->in[0]->shape;
+  tfcl_shape shape = tfcl_decoded_shape(element_type(args), args->in[0]->shape);
   if (tfcl_is_unset(args->in[0])) return tfcl_integer(b, args->types[0], -1);
-  return tfcl_vector(b, args->types[0], shape->dims + 1, shape->rank - 1);
+  return tfcl_vector(b, args->types[0], shape.dims + 1, shape.rank - 1);
 }
 
 static tfcl_value zeros_like(tfcl_builder *b, const tfcl_args *args) {
@@ -109,6 +117,7 @@ static tfcl_value zeros_like(tfcl_builder *b, const tfcl_args *args) {
 }
 
 static tfcl_value add_n(tfcl_builder *b, const tfcl_args *args) {
+  tfcl_op_type type = element_type(args);
   tfcl_value sum = args->in[0];
   for (int k = 1; k < args->inputs; k++) {
     tfcl_value term = args->in[k];
@@ -116,25 +125,28 @@ static tfcl_value add_n(tfcl_builder *b, const tfcl_args *args) {
     if (tfcl_is_unset(sum))
       sum = term;
     else if (!tfcl_is_unset(term) && holds(b, sum, term))
-      sum = tfcl_add(b, sum, term);
+      sum = tfcl_encode(b, type,
+                        tfcl_complex_add(b, tfcl_decode(b, type, sum), tfcl_decode(b, type, term)));
   }
   return sum;
 }
 
+enum { TYPES = TFCL_ANY_TYPE | TFCL_COMPLEX };
+
 const tfcl_op_def tfcl_list_ops[] = {
-    {"EmptyTensorList", reserve, TFCL_ANY_TYPE},
-    {"TensorListReserve", reserve, TFCL_ANY_TYPE, .const_args = TFCL_ARG(1)},
-    {"TensorListFromTensor", identity, TFCL_ANY_TYPE},
-    {"TensorListStack", stack, TFCL_ANY_TYPE},
-    {"TensorListGetItem", get_item, TFCL_ANY_TYPE},
-    {"TensorListGather", gather, TFCL_ANY_TYPE},
-    {"TensorListSetItem", set_item, TFCL_ANY_TYPE},
-    {"TensorListPushBack", push_back, TFCL_ANY_TYPE},
-    {"TensorListPopBack", pop_back, TFCL_ANY_TYPE},
-    {"TensorListLength", length, TFCL_ANY_TYPE, .flags = TFCL_SHAPE_ONLY},
-    {"TensorListElementShape", element_shape, TFCL_ANY_TYPE, .flags = TFCL_SHAPE_ONLY},
-    {"Identity", identity, TFCL_ANY_TYPE},
-    {"ZerosLike", zeros_like, TFCL_ANY_TYPE, .flags = TFCL_SHAPE_ONLY},
-    {"AddN", add_n, TFCL_ANY_TYPE},
+    {"EmptyTensorList", reserve, TYPES, .flags = TFCL_NO_DECODING},
+    {"TensorListReserve", reserve, TYPES, .const_args = TFCL_ARG(1), .flags = TFCL_NO_DECODING},
+    {"TensorListFromTensor", identity, TYPES, .flags = TFCL_NO_DECODING},
+    {"TensorListStack", stack, TYPES, .flags = TFCL_NO_DECODING},
+    {"TensorListGetItem", get_item, TYPES, .flags = TFCL_NO_DECODING},
+    {"TensorListGather", gather, TYPES, .flags = TFCL_NO_DECODING},
+    {"TensorListSetItem", set_item, TYPES, .flags = TFCL_NO_DECODING},
+    {"TensorListPushBack", push_back, TYPES, .flags = TFCL_NO_DECODING},
+    {"TensorListPopBack", pop_back, TYPES, .flags = TFCL_NO_DECODING},
+    {"TensorListLength", length, TYPES, .flags = TFCL_NO_DECODING | TFCL_SHAPE_ONLY},
+    {"TensorListElementShape", element_shape, TYPES, .flags = TFCL_NO_DECODING | TFCL_SHAPE_ONLY},
+    {"Identity", identity, TYPES, .flags = TFCL_NO_DECODING},
+    {"ZerosLike", zeros_like, TYPES, .flags = TFCL_NO_DECODING | TFCL_SHAPE_ONLY},
+    {"AddN", add_n, TYPES, .flags = TFCL_NO_DECODING},
     {0},
 };

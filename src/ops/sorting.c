@@ -68,23 +68,22 @@ tfcl_value tfcl_count_repeats(tfcl_builder *b, tfcl_value x) {
   return unsort(b, &r, tfcl_sub(b, r.positions, r.starts));
 }
 
+// Passes on where each element's value first occurs.
 static tfcl_value count_unique(tfcl_builder *b, const tfcl_args *args) {
   runs r = find_runs(b, args->in[0]);
+  args->out[1] = unsort(b, &r, tfcl_convert(b, tfcl_gather(b, r.order, r.starts, 0), TFCL_I64));
   return tfcl_count_true(b, tfcl_eq(b, r.positions, r.starts));
 }
 
 // The unique values are in order of first occurrence.
 static tfcl_value unique(tfcl_builder *b, const tfcl_args *args) {
-  tfcl_value x = args->in[0];
-  runs r = find_runs(b, x);
-  tfcl_value first = unsort(b, &r, tfcl_gather(b, r.order, r.starts, 0));
-  tfcl_value is_new = tfcl_eq(b, first, r.positions);
+  tfcl_value x = args->in[0], first = args->in[2];
+  tfcl_value is_new = tfcl_eq(b, first, tfcl_iota(b, TFCL_I64, x->shape, 0));
   tfcl_value ids = tfcl_plus(b, tfcl_scan(b, TFCL_ADD, tfcl_convert(b, is_new, TFCL_I32), 0), -1);
   tfcl_shape shape = TFCL_SHAPE(tfcl_const_int(b, args->in[1], "the count"));
   args->out[1] = tfcl_gather(b, ids, first, 0);
-  args->out[2] = tfcl_put_with(b, TFCL_ADD, tfcl_zeros(b, TFCL_I32, shape),
-                               tfcl_gather(b, args->out[1], r.order, 0), tfcl_number(b, ids, 1),
-                               TFCL_ADJACENT_DUPLICATES);
+  args->out[2] =
+      tfcl_put(b, TFCL_ADD, tfcl_zeros(b, TFCL_I32, shape), args->out[1], tfcl_number(b, ids, 1));
   return tfcl_put_with(b, TFCL_REPLACE, tfcl_zeros(b, x->dtype, shape),
                        tfcl_where_else(b, is_new, ids, -1), x, TFCL_NO_DUPLICATES);
 }
@@ -129,8 +128,9 @@ const tfcl_op_def tfcl_sorting_ops[] = {
     {"TopKV2", top_k, TFCL_NUMBERS, .const_args = TFCL_ARG(1), .flags = TFCL_NO_UPCAST},
     {"ApproxTopK", approx_top_k, TFCL_FLOATS, .flags = TFCL_NO_UPCAST},
     {"NthElement", nth_element, TFCL_NUMBERS, .const_args = TFCL_ARG(1), .flags = TFCL_NO_UPCAST},
-    {"Unique", unique, TFCL_ANY_TYPE, .shape_fn = count_unique},
-    {"UniqueWithCounts", unique, TFCL_ANY_TYPE, .shape_fn = count_unique},
+    {"Unique", unique, TFCL_ANY_TYPE, .flags = TFCL_SHAPE_FN_PASSES_ON, .shape_fn = count_unique},
+    {"UniqueWithCounts", unique, TFCL_ANY_TYPE, .flags = TFCL_SHAPE_FN_PASSES_ON,
+     .shape_fn = count_unique},
     {"LowerBound", search_bound, TFCL_NUMBERS, false},
     {"UpperBound", search_bound, TFCL_NUMBERS, true},
     {"Bucketize", bucketize, TFCL_NUMBERS},

@@ -4,7 +4,17 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tfcl
-from support import CPU, DEVICE, assert_same, clusters_of, compare_with_cpu, normal, value_and_grad
+from support import (
+    CPU,
+    DEVICE,
+    assert_same,
+    clusters_of,
+    compare_with_cpu,
+    normal,
+    slow,
+    value_and_grad,
+)
+from tensorflow.python.ops import list_ops
 
 both_types = pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
 
@@ -52,6 +62,79 @@ def test_a_complex_variable_trains_in_a_compiled_loop(dtype):
     assert v.device.endswith(DEVICE)
     assert (report.fallbacks, report.stats["op_calls"], len(clusters_of(report))) == ([], 0, 1)
     assert_same(v.numpy(), target)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "function"])
+def test_an_optimizer_updates_complex_variables_on_the_device(wrap):
+    starts, g = complex_normal(np.complex64, 3, 30, 50), complex_normal(np.complex64, 30, 50)
+
+    def update(g, *variables):
+        v, m, u = (x.handle for x in variables)
+        rates = {"lr": np.complex64(0.1 + 0.1j), "rho": np.complex64(0.1), "epsilon": g[0, 0]}
+        tf.raw_ops.ResourceApplyAdadelta(var=v, accum=m, accum_update=u, grad=g, **rates)
+        tf.raw_ops.ResourceSparseApplyAdagrad(
+            var=v, accum=m, lr=rates["lr"], grad=g[:3], indices=[4, 0, 4]
+        )
+
+    with tf.device(CPU):
+        expected = [tf.Variable(x) for x in starts]
+        update(g, *expected)
+    variables = [tf.Variable(x) for x in starts]
+    report = tfcl.explain(wrap(update), tf.constant(g), *variables)
+    assert report.fallbacks == []
+    assert report.stats["launches"] >= 2
+    assert report.stats["bytes_to_host"] < 100
+    assert_same([x.numpy() for x in variables], [x.numpy() for x in expected])
+
+
+def in_compiled_loops(fn, *args):
+    report = compare_with_cpu(fn, *args)
+    assert (report.fallbacks, report.uncompiled_loops) == ([], [])
+    assert report.stats["copies_to_host"] == 0
+    return report
+
+
+@both_types
+@pytest.mark.parametrize("shape", [(12, 40), *slow((70,))], ids=["vectors", "scalars"])
+def test_a_loop_over_complex_lists_compiles_with_its_gradient(dtype, shape):
+    def loss(z):
+        states = tf.scan(lambda a, row: a * row / 2 + 1j, z, tf.zeros_like(z[0]))
+        return tf.reduce_sum(tf.abs(states))
+
+    report = in_compiled_loops(lambda z: value_and_grad(loss, z), complex_normal(dtype, *shape))
+    assert len(clusters_of(report)) == 1
+
+
+@both_types
+def test_complex_lists_are_summed_gathered_and_measured_around_a_compiled_loop(dtype):
+    def fn(z):
+        rows = list_ops.tensor_list_reserve(None, 6, z.dtype)
+        rows = tf.while_loop(
+            lambda i, _: i < 5,
+            lambda i, rows: (i + 1, list_ops.tensor_list_set_item(rows, i, z[i] * 1j)),
+            [0, rows],
+        )[1]
+        given = list_ops.tensor_list_from_tensor(z, [40])
+        total = tf.add_n([rows, given, tf.raw_ops.ZerosLike(x=rows)])
+        shape = list_ops.tensor_list_element_shape(given, tf.int32)
+        return list_ops.tensor_list_gather(total, [5, 0, 3], z.dtype), shape
+
+    in_compiled_loops(fn, complex_normal(dtype, 6, 40))
+
+
+@both_types
+def test_an_unwritten_complex_list_passes_from_one_cluster_to_another(dtype):
+    def fn(z, i):
+        rows = tf.TensorArray(dtype, 4, infer_shape=False)
+        other = tf.ensure_shape(tf.numpy_function(np.negative, [z], dtype), z.shape)
+        for k in tf.range(i):
+            rows = rows.write(k, other[k] * z[0])
+        return rows.stack()
+
+    z = complex_normal(dtype, 4, 40)
+    report = tfcl.explain(tf.function(fn), tf.constant(z), tf.constant(4))
+    assert report.uncompiled_loops == []
+    assert_same(report.result, -z * z[0])
 
 
 @pytest.mark.parametrize(

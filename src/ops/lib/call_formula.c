@@ -10,6 +10,11 @@ static tfcl_op_type input_type(const tfcl_step *step, int k, tfcl_value x) {
   return encoded ? step->input_types.at[k] : (tfcl_op_type)x->dtype;
 }
 
+// The type that a formula takes a tensor for.
+static tfcl_op_type taken_as(const tfcl_op_def *def, tfcl_op_type type) {
+  return def->flags & TFCL_NO_DECODING ? (tfcl_op_type)tfcl_encoded_dtype(type) : type;
+}
+
 static void locate_error(tfcl_builder *b, const tfcl_step *step, const tfcl_value *in) {
   tfcl_strbuf shapes = {.arena = b->arena};
   for (int k = 0; k < step->inputs.count; k++) {
@@ -50,7 +55,8 @@ static void call_on_imaginary_parts(tfcl_builder *b, const tfcl_args *args,
 static tfcl_args new_args(tfcl_builder *b, const tfcl_step *step) {
   int inputs = step->inputs.count, outputs = step->outputs.count;
   tfcl_dtype *types = TFCL_NEW(b->arena, tfcl_dtype, outputs);
-  for (int k = 0; k < outputs; k++) types[k] = tfcl_decoded_dtype(step->outputs.at[k]);
+  for (int k = 0; k < outputs; k++)
+    types[k] = tfcl_decoded_dtype(taken_as(step->def, step->outputs.at[k]));
   tfcl_args args = {step->def, &step->attrs,   inputs,
                     outputs,   .types = types, .op_types = step->outputs.at};
   args.in = TFCL_NEW(b->arena, tfcl_value, inputs);
@@ -65,7 +71,7 @@ tfcl_value *tfcl_call_formula(tfcl_builder *b, const tfcl_step *step, tfcl_value
   tfcl_args args = new_args(b, step);
   tfcl_complex *given = TFCL_NEW(b->arena, tfcl_complex, args.inputs);
   for (int k = 0; k < args.inputs; k++) {
-    given[k] = tfcl_decode(b, input_type(step, k, in[k]), in[k]);
+    given[k] = tfcl_decode(b, taken_as(def, input_type(step, k, in[k])), in[k]);
     args.in[k] = given[k].re = upcast(b, def, given[k].re), args.imag_in[k] = given[k].im;
   }
   b->unchecked = tfcl_int_attr(&args, TFCL_UNCHECKED_ATTR);
@@ -74,8 +80,8 @@ tfcl_value *tfcl_call_formula(tfcl_builder *b, const tfcl_step *step, tfcl_value
     call_on_imaginary_parts(b, &args, given);
   if (b->error) locate_error(b, step, in);
   for (int k = 0; k < args.outputs && !b->error; k++)
-    args.out[k] =
-        tfcl_encode(b, step->outputs.at[k], (tfcl_complex){args.out[k], args.imag_out[k]});
+    args.out[k] = tfcl_encode(b, taken_as(def, step->outputs.at[k]),
+                              (tfcl_complex){args.out[k], args.imag_out[k]});
   for (int k = 0; k < args.inputs && !b->error; k++)
     if (args.in[k] != given[k].re || args.imag_in[k] != given[k].im)
       in[k] = tfcl_encode(b, input_type(step, k, in[k]), tfcl_complex_input(&args, k));

@@ -3,14 +3,18 @@
 
 #include "ops/lib/formula.h"
 
+// Marks a node that handles a compiled list, with the type of the list's elements.
+#define TFCL_LIST_ATTR "_tfcl_list"
+
 // A list of which no element has been written, so that their shape is not known yet. It is marked
-// by a shape that no other list has: the greatest rank, and no elements.
+// by a shape that no other list has: the greatest rank, and no elements. Its last axis
+// is that of complex128's encoding, so that a cluster can pass on such a list of any type.
 static inline tfcl_value tfcl_unset_list(tfcl_builder *b, tfcl_dtype dtype, int64_t length) {
-  return tfcl_zeros(b, dtype, (tfcl_shape){TFCL_MAX_RANK, {length}});
+  return tfcl_zeros(b, dtype, (tfcl_shape){TFCL_MAX_RANK, {length, [TFCL_MAX_RANK - 1] = 2}});
 }
 
 static inline bool tfcl_is_unset(tfcl_value x) {
-  return x->shape.rank == TFCL_MAX_RANK && !x->shape.dims[1] && !x->shape.dims[TFCL_MAX_RANK - 1];
+  return x->shape.rank == TFCL_MAX_RANK && !x->shape.dims[1] && !x->shape.dims[TFCL_MAX_RANK - 2];
 }
 
 // Unwritten elements read as zeros. If `list` is unset, this gives it the elements' shape in

@@ -51,12 +51,13 @@ enum {
   TFCL_IN_PLACE_INPUT = 32,
   TFCL_USES_FLOAT64 = 64,  // Computes in float64 for any type, so it needs a device with float64.
   TFCL_OPAQUE = 128,       // User-defined, so the interpreter may be unable to evaluate it.
-  // Its `shape_fn` also sets out[1], an int64 tensor that stays on the device. `lower` gets that
-  // after the sizes, so that the work is not done twice.
+  // Its `shape_fn` also sets out[1], an int64 tensor that stays where the first input is. `lower`
+  // gets that after the sizes, so that the work is not done twice.
   TFCL_SHAPE_FN_PASSES_ON = 256,
   TFCL_MAY_PAD = 512,  // With the attribute pad_to_max_output_size, its `shape_fn` is not used.
   // The call waits for its assertions, since programs catch them: a matrix is singular, say.
   TFCL_RAISES_AT_ONCE = 1024,
+  TFCL_NO_DECODING = 2048,  // Gets and returns complex tensors encoded.
 };
 
 // For a row's `types`. With TFCL_COMPLEX, the formula handles both parts of complex numbers. With

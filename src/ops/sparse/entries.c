@@ -14,8 +14,9 @@ bool tfcl_require_sparse(tfcl_builder *b, tfcl_value indices, tfcl_value values,
 
 void tfcl_assert_entries(tfcl_builder *b, tfcl_value holds, const char *message) {
   if (!tfcl_size(holds)) return;
-  tfcl_value none = tfcl_integer(b, TFCL_I32, INT32_MAX);
-  tfcl_value failing = tfcl_select(b, holds, none, tfcl_iota(b, TFCL_I32, holds->shape, 0));
+  tfcl_dtype type = tfcl_index_type(tfcl_size(holds));
+  tfcl_value none = tfcl_integer(b, type, type == TFCL_I32 ? INT32_MAX : INT64_MAX);
+  tfcl_value failing = tfcl_select(b, holds, none, tfcl_iota(b, type, holds->shape, 0));
   tfcl_value first = tfcl_reduce(b, TFCL_MIN, failing, 1);
   tfcl_assert(b, tfcl_eq(b, first, none), first, TFCL_INVALID_ARGUMENT, "%s", message);
 }

@@ -9,7 +9,8 @@ static tfcl_value sum_rows(tfcl_builder *b, tfcl_value terms, tfcl_value rows, t
 // Both columns are checked as one vector, whose elements are adjacent.
 static void assert_in_bounds(tfcl_builder *b, tfcl_value indices, const int64_t *sizes) {
   tfcl_value x = tfcl_convert(b, tfcl_flatten(b, indices), TFCL_I64);
-  tfcl_value axis = tfcl_and(b, tfcl_iota(b, TFCL_I32, x->shape, 0), tfcl_integer(b, TFCL_I32, 1));
+  tfcl_value position = tfcl_iota(b, tfcl_index_type(tfcl_size(x)), x->shape, 0);
+  tfcl_value axis = tfcl_and(b, position, tfcl_number(b, position, 1));
   tfcl_value size =
       tfcl_select(b, tfcl_convert(b, axis, TFCL_BOOL), tfcl_integer(b, TFCL_U64, sizes[1]),
                   tfcl_integer(b, TFCL_U64, sizes[0]));

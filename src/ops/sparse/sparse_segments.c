@@ -90,20 +90,24 @@ typedef struct {
   tfcl_value order, sorted, is_first;
 } sorted_indices;
 
-static sorted_indices sort_indices(tfcl_builder *b, tfcl_value indices) {
-  tfcl_value order = tfcl_order_of(b, indices), sorted = tfcl_rows_at(b, indices, order);
+static sorted_indices sort_indices(tfcl_builder *b, tfcl_value indices, tfcl_value order) {
+  tfcl_value sorted = tfcl_rows_at(b, indices, order);
   return (sorted_indices){order, sorted, tfcl_ne(b, sorted, tfcl_previous(b, sorted, -1))};
 }
 
+// Passes on the order of the indices.
 static tfcl_value count_rows_used(tfcl_builder *b, const tfcl_args *args) {
-  if (!check_gradient(b, args)) return tfcl_integer(b, TFCL_I64, 0);
-  return tfcl_count_true(b, sort_indices(b, args->in[1]).is_first);
+  int64_t rows = check_gradient(b, args);
+  if (b->error) return args->in[0];
+  args->out[1] = tfcl_order_of(b, args->in[1]);
+  if (!rows) return tfcl_integer(b, TFCL_I64, 0);
+  return tfcl_count_true(b, sort_indices(b, args->in[1], args->out[1]).is_first);
 }
 
 // The gradient of only the rows that were used, and their indices in order.
 static tfcl_value sparse_gradient(tfcl_builder *b, const tfcl_args *args) {
   int64_t count = tfcl_const_int(b, args->in[4], "the count");
-  sorted_indices s = sort_indices(b, args->in[1]);
+  sorted_indices s = sort_indices(b, args->in[1], args->in[5]);
   tfcl_value slots =
       tfcl_plus(b, tfcl_scan(b, TFCL_ADD, tfcl_convert(b, s.is_first, TFCL_I32), 0), -1);
   args->out[1] =
@@ -125,11 +129,11 @@ const tfcl_op_def tfcl_sparse_segment_ops[] = {
     {"SparseSegmentSumGrad", dense_gradient, TFCL_FLOATS, SUM, SIZE},
     {"SparseSegmentMeanGrad", dense_gradient, TFCL_FLOATS, MEAN, SIZE},
     {"SparseSegmentSqrtNGrad", dense_gradient, TFCL_FLOATS, SQRT_N, SIZE},
-    {"SparseSegmentSumGradV2", sparse_gradient, TFCL_FLOATS, SUM, SIZE,
-     .shape_fn = count_rows_used},
-    {"SparseSegmentMeanGradV2", sparse_gradient, TFCL_FLOATS, MEAN, SIZE,
-     .shape_fn = count_rows_used},
+    {"SparseSegmentSumGradV2", sparse_gradient, TFCL_FLOATS, SUM, SIZE, TFCL_SHAPE_FN_PASSES_ON,
+     count_rows_used},
+    {"SparseSegmentMeanGradV2", sparse_gradient, TFCL_FLOATS, MEAN, SIZE, TFCL_SHAPE_FN_PASSES_ON,
+     count_rows_used},
     {"SparseSegmentSqrtNGradV2", sparse_gradient, TFCL_FLOATS, SQRT_N, SIZE,
-     .shape_fn = count_rows_used},
+     TFCL_SHAPE_FN_PASSES_ON, count_rows_used},
     {0},
 };

@@ -210,7 +210,8 @@ static tfcl_value slice_grad(tfcl_builder *b, const tfcl_args *args) {
   if (!tfcl_size(dy)) return tfcl_zeros(b, dy->dtype, TFCL_SHAPE(indices->shape.dims[0]));
   tfcl_value end = tfcl_plus(b, tfcl_add(b, start, tfcl_reduce(b, TFCL_MAX, sliced, 1)), 1);
   tfcl_value inside = in_box(b, indices, start, end);
-  tfcl_value counts = tfcl_scan(b, TFCL_ADD, tfcl_convert(b, inside, TFCL_I32), 0);
+  tfcl_dtype type = tfcl_index_type(tfcl_size(inside));
+  tfcl_value counts = tfcl_scan(b, TFCL_ADD, tfcl_convert(b, inside, type), 0);
   tfcl_assert(
       b, tfcl_eq(b, tfcl_element_at(b, counts, tfcl_size(counts) - 1), int64(b, tfcl_size(dy))),
       NULL, TFCL_INTERNAL, "output_indices are not a slice of input_indices");

@@ -184,7 +184,7 @@ uint32_t tfcl_allowed_types(const tfcl_op_def *def, const Tf__OpDef *tf_op,
     types &= def->types & ~types_on_host(def) &
              (tf_op->n_input_arg && tf_op->input_arg[0]->is_ref ? REF_TYPES : types);
   if (tfcl_visible_device(0) && !tfcl_device_with_float64())
-    types &= def->flags & TFCL_USES_FLOAT64 ? 0 : ~(1U << TFCL_F64 | 1U << TFCL_C128);
+    types &= def->flags & TFCL_USES_FLOAT64 ? 0 : ~TFCL_NEEDS_FLOAT64;
   for (tfcl_op_type type = 0; type < TFCL_OP_TYPE_COUNT && attr->allowed_values; type++)
     if (!tfcl_list_has_type(attr->allowed_values, tfcl_tf_type(type))) types &= ~(1U << type);
   return types;
@@ -246,9 +246,8 @@ tfcl_resolved_op tfcl_resolve_with(tfcl_arena *arena, const Tf__NodeDef *node,
 tfcl_resolved_op tfcl_resolve_list_op(tfcl_arena *arena, const Tf__NodeDef *node, int type) {
   const tfcl_op_def *def = tfcl_find_list_op(node->op);
   const Tf__AttrValue *resizes = tfcl_node_attr(node, "resize_if_index_out_of_bounds");
-  bool has_float64 = tfcl_device_with_float64();
-  if (!def || (resizes && resizes->b) ||
-      !tf_type_in(type, TFCL_ANY_TYPE & ~(has_float64 ? 0 : 1U << TFCL_F64)))
+  uint32_t lacking = tfcl_device_with_float64() ? 0 : TFCL_NEEDS_FLOAT64;
+  if (!def || (resizes && resizes->b) || !tf_type_in(type, def->types & ~lacking))
     return (tfcl_resolved_op){0};
   tfcl_resolved_op result = resolve_args(arena, node, def, tfcl_find_tf_op(node->op));
   for (int side = 0; side < 2; side++) {

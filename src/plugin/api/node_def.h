@@ -4,6 +4,7 @@
 #pragma once
 
 #include "messages.pb-c.h"
+#include "ops/lib/lists.h"
 #include "ops/table.h"
 #include "plugin/api/tf.h"
 
@@ -12,9 +13,6 @@
 
 // Loops and branches that are compiled whole. Such a node exists only as a step of a cluster.
 #define TFCL_REGION_OP "TfclRegion"
-
-// Marks a node that handles a compiled list, with the type of the list's elements.
-#define TFCL_LIST_ATTR "_tfcl_list"
 
 // Call once, under TFCL_WITH_ARENA(). After that any thread may call the other functions.
 tfcl_status tfcl_load_tf_ops(tfcl_arena *scratch);

@@ -1,7 +1,7 @@
 // host_fallback.c: runs an op or a cluster on TensorFlow's CPU kernels, in a private eager context.
-// It serves variable ops that have no formula, as for complex numbers, which TensorFlow cannot move
-// to the CPU; and calls that turn out at run time to exceed tfcl's limits. Variables are copied to
-// the host and back while locked.
+// It serves variable ops that have no formula, such as a complex ScatterMul, which TensorFlow
+// cannot move to the CPU; and calls that turn out at run time to exceed tfcl's limits. Variables
+// are copied to the host and back while locked.
 #include <string.h>
 
 #include "ir/interpret.h"

@@ -29,6 +29,9 @@ static void add_extra_input(const tfcl_importer *im, tfcl_step *step, tfcl_input
   TFCL_PUSH(im->arena, step->inputs, (tfcl_wire){-1, input});
 }
 
+// Where a `shape_fn` leaves what it passes on.
+static bool passes_on_host(const tfcl_computation *c) { return c->inputs.at[0] == TFCL_HOST_INPUT; }
+
 void tfcl_import_step(const tfcl_importer *im, const Tf__NodeDef *node,
                       const tfcl_resolved_op *resolved, tfcl_step step) {
   tfcl_arena *arena = im->arena;
@@ -37,6 +40,9 @@ void tfcl_import_step(const tfcl_importer *im, const Tf__NodeDef *node,
   step.def = resolved->def, step.name = node->name, step.attrs = tfcl_attrs_of(arena, node);
   if (tfcl_node_attr(node, TFCL_UNCHECKED_ATTR))
     TFCL_PUSH(arena, step.attrs, (tfcl_attr){TFCL_UNCHECKED_ATTR, true});
+  const Tf__AttrValue *list = tfcl_node_attr(node, TFCL_LIST_ATTR);
+  tfcl_attr elements = {TFCL_LIST_ATTR};
+  if (list && tfcl_op_type_from(list->type, &elements.type)) TFCL_PUSH(arena, step.attrs, elements);
   bool passes_on = step.def->shape_fn && step.def->flags & TFCL_SHAPE_FN_PASSES_ON;
   for (int k = 0; k <= passes_on && step.is_shape_fn; k++)
     TFCL_PUSH(arena, step.outputs, (tfcl_op_type)TFCL_I64);
@@ -55,7 +61,8 @@ void tfcl_import_step(const tfcl_importer *im, const Tf__NodeDef *node,
     if (tfcl_starts_with(step.attrs.at[i].name, "seed")) step.attrs.at[i].integer = 0;
   if (seeded) add_extra_input(im, &step, TFCL_STATE_INPUT);
   if (step.def->shape_fn && !step.is_shape_fn) add_extra_input(im, &step, TFCL_CONST_INPUT);
-  if (passes_on && !step.is_shape_fn) add_extra_input(im, &step, TFCL_DEVICE_INPUT);
+  if (passes_on && !step.is_shape_fn)
+    add_extra_input(im, &step, passes_on_host(c) ? TFCL_HOST_INPUT : TFCL_DEVICE_INPUT);
   TFCL_PUSH(arena, c->steps, step);
 }
 
@@ -99,8 +106,8 @@ void tfcl_import_op(const tfcl_importer *im, const Tf__NodeDef *node,
   tfcl_import_step(im, node, resolved, step);
   tfcl_find_input_types(arena, c);
   for (int k = 0; k < c->steps.at[0].outputs.count; k++) {
-    bool on_host =
-        is_shape_fn ? !k : tfcl_output_on_host(&resolved->inputs, resolved->outputs.at[k]);
+    bool on_host = is_shape_fn ? !k || passes_on_host(c)
+                               : tfcl_output_on_host(&resolved->inputs, resolved->outputs.at[k]);
     TFCL_PUSH(arena, c->outputs, (tfcl_output){{0, k}, on_host});
   }
 }
