@@ -44,16 +44,16 @@ enum { WIDE = 1 << TFCL_F64 | 1 << TFCL_C128 };
 
 const tfcl_op_def tfcl_fft_ops[] = {
     {COMPLEX("FFT", TFCL_FFT, 1), .host_types = TFCL_COMPLEX},
-    {COMPLEX("FFT2D", TFCL_FFT, 2), .host_types = WIDE},
-    {COMPLEX("FFT3D", TFCL_FFT, 3), .host_types = WIDE},
+    {COMPLEX("FFT2D", TFCL_FFT, 2), .host_types = TFCL_COMPLEX},
+    {COMPLEX("FFT3D", TFCL_FFT, 3), .host_types = TFCL_COMPLEX},
     {COMPLEX("IFFT", TFCL_IFFT, 1), .host_types = TFCL_COMPLEX},
-    {COMPLEX("IFFT2D", TFCL_IFFT, 2), .host_types = WIDE},
-    {COMPLEX("IFFT3D", TFCL_IFFT, 3), .host_types = WIDE},
+    {COMPLEX("IFFT2D", TFCL_IFFT, 2), .host_types = TFCL_COMPLEX},
+    {COMPLEX("IFFT3D", TFCL_IFFT, 3), .host_types = TFCL_COMPLEX},
     {REAL("RFFT", TFCL_RFFT, 1), .host_types = WIDE, .host_above = 2048},
     {REAL("RFFT2D", TFCL_RFFT, 2), .host_types = TFCL_INEXACT},
     {REAL("RFFT3D", TFCL_RFFT, 3), .host_types = TFCL_INEXACT},
     {REAL("IRFFT", TFCL_IRFFT, 1), .host_types = WIDE, .host_above = 1025},
-    {REAL("IRFFT2D", TFCL_IRFFT, 2)},
-    {REAL("IRFFT3D", TFCL_IRFFT, 3)},
+    {REAL("IRFFT2D", TFCL_IRFFT, 2), .host_types = TFCL_INEXACT},
+    {REAL("IRFFT3D", TFCL_IRFFT, 3), .host_types = TFCL_INEXACT},
     {0},
 };

@@ -114,7 +114,8 @@ static tfcl_value numeric_summary(tfcl_builder *b, const tfcl_args *args) {
 }
 
 const tfcl_op_def tfcl_statistics_ops[] = {
-    {"HistogramFixedWidth", histogram, TFCL_INTEGERS, 0, TFCL_ARG(2), TFCL_USES_FLOAT64},
+    {"HistogramFixedWidth", histogram, TFCL_INTEGERS, 0, TFCL_ARG(2), TFCL_USES_FLOAT64,
+     .host_types = TFCL_INTEGERS},
     {"CheckNumerics", check_numerics, TFCL_FLOATS, false, .shape_fn = find_anomalies},
     {"CheckNumericsV2", check_numerics, TFCL_FLOATS, true, .shape_fn = find_anomalies},
     {"DebugNumericSummaryV2", numeric_summary, TFCL_ANY_TYPE},
