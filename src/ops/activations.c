@@ -41,8 +41,8 @@ static tfcl_value activation_grad(tfcl_builder *b, const tfcl_args *args) {
       return tfcl_select(b, positive, dy, tfcl_scaled(b, dy, tfcl_attr_of(args, "alpha")->real));
     case ELU: return tfcl_select(b, negative, tfcl_mul(b, dy, tfcl_plus(b, x, 1)), dy);
     case SELU:
-      return tfcl_select(b, negative, tfcl_mul(b, dy, tfcl_plus(b, x, selu_scale_alpha)),
-                         tfcl_scaled(b, dy, selu_scale));
+      return tfcl_select(b, tfcl_le(b, zero, x), tfcl_scaled(b, dy, selu_scale),
+                         tfcl_mul(b, dy, tfcl_plus(b, x, selu_scale_alpha)));
     case SOFTPLUS: return tfcl_div(b, dy, tfcl_plus(b, tfcl_exp(b, tfcl_neg(b, x)), 1));
     default: return tfcl_div(b, dy, tfcl_square(b, tfcl_plus(b, tfcl_abs(b, x), 1)));
   }

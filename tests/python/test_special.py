@@ -244,6 +244,11 @@ def test_special_values_of_one_argument_are_the_cpus(op, dtype):
     assert_like_the_cpu(op, x, skip=(x == 0) & (op == "BesselY1" and dtype == "float32"))
 
 
+def test_where_releases_differ_the_value_is_the_newest_ones():
+    assert (call("Digamma", np.zeros(99, "f")) == -np.inf).all()
+    assert np.isnan(call("SeluGrad", np.ones(99, "f"), np.full(99, np.nan, "f"))).all()
+
+
 @each_type
 @pytest.mark.parametrize("op", SEVERAL)
 def test_special_values_of_several_arguments_are_the_cpus(op, dtype):

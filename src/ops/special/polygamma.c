@@ -110,7 +110,8 @@ static tfcl_value polygamma(tfcl_builder *b, const tfcl_args *args) {
 }
 
 static tfcl_value digamma_op(tfcl_builder *b, const tfcl_args *args) {
-  return digamma(b, args->in[0]);
+  tfcl_value x = args->in[0];
+  return tfcl_override(b, tfcl_equals(b, x, 0), -INFINITY, digamma(b, x));
 }
 
 const tfcl_op_def tfcl_polygamma_ops[] = {

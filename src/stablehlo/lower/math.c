@@ -1,4 +1,6 @@
 // math.c: elementwise arithmetic, comparisons and selection of StableHLO and CHLO.
+#include <math.h>
+
 #include "stablehlo/lower/lowering.h"
 
 static tfcl_value unary(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
@@ -76,6 +78,12 @@ static tfcl_value convert(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   return tfcl_convert(b, ctx->args.in[0], ctx->types->dtype);
 }
 
+// Unlike TensorFlow's, it is NaN at 0.
+static tfcl_value digamma(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
+  tfcl_value x = ctx->args.in[0], y = tfcl_hlo_via_tf_op(b, ctx);
+  return tfcl_select(b, tfcl_eq(b, x, tfcl_number(b, x, 0)), tfcl_number(b, x, NAN), y);
+}
+
 #define UNARY(name, op) \
   { name, unary, 1, 1, 0, TFCL_HLO_ARITHMETIC | TFCL_HLO_COMPLEX, op }
 #define BINARY(name, op) \
@@ -130,7 +138,7 @@ const tfcl_hlo_def tfcl_hlo_math_ops[] = {
     TF_OP("stablehlo.rsqrt", "Rsqrt", 1, ANY),
     TF_OP("stablehlo.logistic", "Sigmoid", 1, ANY),
     TF_OP("chlo.square", "Square", 1, ANY),
-    TF_OP("chlo.digamma", "Digamma", 1, REAL),
+    {"chlo.digamma", digamma, 1, 1, 0, REAL, .tf_op = "Digamma"},
     TF_OP("chlo.erf_inv", "Erfinv", 1, REAL),
     TF_OP("chlo.bessel_i1e", "BesselI1e", 1, REAL),
     TF_OP("chlo.polygamma", "Polygamma", 2, REAL),

@@ -9,14 +9,17 @@ from tfcl._sweep.data import booleans, integers, normal, positive
 for x in (MATRIX, RANK_7, EMPTY, scalar(0.7)):
     case("Abs Neg Sign Floor Ceil Rint Round Square Sqrt Rsqrt Reciprocal Inv Exp Expm1", x=x)
     case("Log Log1p Tanh Erfc Sin Cos Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh", x=x)
-    case("Lgamma Digamma IsNan IsInf IsFinite Sigmoid Invert PopulationCount", x=x)
+    case("Lgamma IsNan IsInf IsFinite Sigmoid Invert PopulationCount", x=x)
     case("Erf", x=np.asarray(np.clip(x, -1e5, 1e5)))  # In float64 the CPU gives NaN at infinity.
     case("LogicalNot", x=x > 0)
     case("Relu Relu6 LeakyRelu Elu Selu Softplus Softsign", features=x)
     dy = normal(*x.shape)
     case("SqrtGrad RsqrtGrad TanhGrad SigmoidGrad ReciprocalGrad InvGrad", y=x, dy=dy)
     case("ReluGrad Relu6Grad LeakyReluGrad SoftplusGrad SoftsignGrad", gradients=dy, features=x)
-    case("EluGrad SeluGrad", gradients=dy, outputs=x)
+    case("EluGrad", gradients=dy, outputs=x)
+    # TensorFlow 2.22 changed the first at NaN, and the second at 0.
+    case("SeluGrad", gradients=dy, outputs=np.where(np.isnan(x), np.float32(1), x))
+    case("Digamma", x=np.where(x == 0, np.float32(1), x))
     case("AddN", inputs=[x, dy, normal(*x.shape)])
     case("ApproximateEqual", x=x, y=dy, tolerance=1.0)
     case("ClipByValue", t=x, clip_value_min=scalar(1), clip_value_max=scalar(2))
