@@ -1,6 +1,7 @@
 """Threads that run ops concurrently each get their own results and their own errors."""
 
 import concurrent.futures
+import contextlib
 import sys
 import threading
 
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tfcl
-from support import CPU, DEVICE, assert_same, normal
+from support import CPU, DEVICE, assert_same, normal, run_python
 from tfcl import _sweep as sweep
 from tfcl._sweep.cases import CASES
 
@@ -68,6 +69,25 @@ def test_each_thread_gets_its_own_operands(kind):
     assert tfcl.stats()["op_calls"] > calls or kind == "reshape"
 
 
+def test_long_chains_compile_on_a_stack_of_a_megabyte():
+    program = """
+        import threading, numpy as np, tfcl
+
+        def run(op, count):
+            lines = [f"%x{i + 1} = {op.replace('X', f'%x{i}')}" for i in range(count)]
+            lines.append(f"return %x{count} : T")
+            module = "func.func @main(%x0: T) -> T {" + "\\n".join(lines) + "}"
+            program = tfcl.compile(module.replace("T", "tensor<9x9xf32>"))
+            print(np.ravel(program(np.ones([9, 9], "f")))[0])
+
+        threading.stack_size(1 << 20)
+        for chain in ("stablehlo.abs X : T", 4000), ("stablehlo.reverse X, dims = [0] : T", 4000):
+            thread = threading.Thread(target=run, args=chain)
+            thread.start(), thread.join()
+    """
+    assert run_python(program)[0].split() == ["1.0", "1.0"]
+
+
 def is_deterministic(op):
     arguments = CASES[op][0].arguments
     return not sweep.takes_ref_variables(op) and "seed2" not in arguments and op != "Empty"
@@ -93,15 +113,18 @@ def test_every_op_gives_the_same_result_in_threads_as_serially(subtests):
 def test_each_thread_gets_its_own_errors(wrap):
     table = tf.Variable(np.arange(THREADS, dtype=np.float32))
     embed = wrap(lambda ids: tf.gather(table, ids) * 2)
+    # From Python 3.12, TensorFlow runs an error's constructor under a mutex of its own, and so
+    # deadlocks if two threads raise at once.
+    one = threading.Lock() if sys.version_info >= (3, 12) else contextlib.nullcontext()
 
     def work(n):
         if n % 3 == 0:
             assert (embed(tf.constant([n], tf.int64)) + 1)[0].numpy() == 2 * n + 1
         elif n % 3 == 1:
-            with pytest.raises(tf.errors.InvalidArgumentError, match=f"index {100 + n} "):
+            with one, pytest.raises(tf.errors.InvalidArgumentError, match=f"index {100 + n} "):
                 (embed(tf.constant([100 + n], tf.int64)) + 1)[0].numpy()
         else:
-            with pytest.raises(tf.errors.InvalidArgumentError, match=f"shape has {100 + n}"):
+            with one, pytest.raises(tf.errors.InvalidArgumentError, match=f"shape has {100 + n}"):
                 tf.reshape(table, [100 + n])
 
     launches = tfcl.stats()["launches"]

@@ -4,7 +4,12 @@
 #include "compiler/fusion/fusion.h"
 #include "compiler/nest/nest.h"
 
-enum { MAX_MEMBERS = 24, SIBLINGS_TRIED = 3 };
+enum {
+  MAX_MEMBERS = 24,
+  // Code generation recurses along a chain, on a stack that on Windows may have only a megabyte.
+  MAX_CHAIN = 640,
+  SIBLINGS_TRIED = 3,
+};
 
 typedef struct {
   tfcl_unit *unit;
@@ -70,6 +75,20 @@ static bool crowds_out(const tfcl_unit *unit, const tfcl_nest *nest, int root) {
          nest->operands.count > 3 * TFCL_MAX_OPERANDS / 4;
 }
 
+// The most instructions in a row that each use the one before.
+static int64_t longest_chain(tfcl_arena *scratch, const tfcl_nest *nest) {
+  int64_t longest = 0, *lengths = TFCL_NEW(scratch, int64_t, nest->instrs.count);
+  for (int i = 0; i < nest->instrs.count; i++) {
+    const tfcl_instr *x = &nest->instrs.at[i];
+    for (size_t k = 0; k < TFCL_COUNT(x->in); k++)
+      if (x->in[k] >= 0) lengths[i] = tfcl_max_i64(lengths[i], lengths[x->in[k]]);
+    for (int k = 0; k < x->term_count; k++)
+      lengths[i] = tfcl_max_i64(lengths[i], lengths[x->terms[k].of]);
+    longest = tfcl_max_i64(longest, ++lengths[i]);
+  }
+  return longest;
+}
+
 // Sets `legal` if `root`, which reads `inputs`, may join the fusion.
 static tfcl_status check_legality(tfcl_arena *scratch, fuser *f, int root, const tfcl_ints *inputs,
                                   int fusion, bool *legal) {
@@ -84,8 +103,8 @@ static tfcl_status check_legality(tfcl_arena *scratch, fuser *f, int root, const
   TFCL_PUSH(scratch, larger, root);
   tfcl_nest nest;
   *legal = tfcl_build_nest(scratch, unit, &larger, TFCL_STORE_ALL, &nest) &&
-           !crowds_out(unit, &nest, root) && keeps_updates_in_place(f, &nest, &larger) &&
-           !makes_cycle(f, inputs, fusion, scratch);
+           longest_chain(scratch, &nest) <= MAX_CHAIN && !crowds_out(unit, &nest, root) &&
+           keeps_updates_in_place(f, &nest, &larger) && !makes_cycle(f, inputs, fusion, scratch);
   return TFCL_OK;
 }
 
