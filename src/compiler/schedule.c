@@ -146,19 +146,19 @@ static tfcl_status emit_kernel(tfcl_arena *arena, const tfcl_unit *unit, const t
   if (first->op == TFCL_KERNEL && tfcl_is_block_kernel(first->custom.source)) {
     const char *problem = tfcl_schedule_block(k, &first->custom.source->configurations.at[part]);
     if (problem) return tfcl_error(TFCL_UNIMPLEMENTED, "%s: %s", out->launch.label, problem);
-    out->paths = k->paths, out->alone = true;
-    return tfcl_print_kernel(unit->arena, k, &out->printed);
-  }
-  if (first->op == TFCL_KERNEL) {
+    out->alone = true;
+  } else if (first->op == TFCL_KERNEL) {
     add_fills(unit, first, part, &out->launch);
     tfcl_print_user_kernel(unit->arena, k, first, part, &out->printed);
     return TFCL_OK;
+  } else {
+    if (!tfcl_fit_to_sizes(k, &nest, first))
+      return tfcl_error(TFCL_UNIMPLEMENTED, "%s has too many elements to visit", out->launch.label);
+    tfcl_emitter e = tfcl_new_emitter(k, &nest);
+    IF (predicate ? LOAD(OPERAND(condition), 0, 1) : NULL) schedule(&e, unit, first, part);
   }
-  if (!tfcl_fit_to_sizes(k, &nest, first))
-    return tfcl_error(TFCL_UNIMPLEMENTED, "%s has too many elements to visit", out->launch.label);
-  tfcl_emitter e = tfcl_new_emitter(k, &nest);
-  IF (predicate ? LOAD(OPERAND(condition), 0, 1) : NULL) schedule(&e, unit, first, part);
   out->paths = k->paths;
+  tfcl_limit_launches(k, &out->launch);
   return tfcl_print_kernel(unit->arena, k, &out->printed);
 }
 
@@ -166,6 +166,7 @@ tfcl_status tfcl_emit_fusion(const tfcl_unit *unit, const tfcl_fusion *fusion,
                              tfcl_emitted_list *kernels) {
   tfcl_value first = unit->graph.nodes.at[fusion->members.at[0]];
   int alternatives = first->op == TFCL_KERNEL ? first->custom.source->configurations.count - 1 : 0;
+  int start = kernels->count;
   for (int part = 0; part <= alternatives + needs_copy_kernel(unit, first); part++) {
     tfcl_emitted kernel;
     TFCL_RETURN_IF_ERROR(TFCL_WITH_ARENA(emit_kernel, unit, fusion, first, part, &kernel));
@@ -174,6 +175,11 @@ tfcl_status tfcl_emit_fusion(const tfcl_unit *unit, const tfcl_fusion *fusion,
     if (kernel.launch.alternatives)
       kernel.launch.tuning_key = tfcl_custom_fingerprint(unit->arena, first->custom.source, true);
     TFCL_PUSH(unit->arena, *kernels, kernel);
+    // Autotuning compares single launches, so a kernel that takes several has its first config.
+    if (alternatives && kernel.printed.launch_groups) {
+      kernels->count = start + 1, kernels->at[start].launch.alternatives = 0;
+      break;
+    }
   }
   return TFCL_OK;
 }

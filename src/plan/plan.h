@@ -52,6 +52,7 @@ typedef struct {
   const char *label;
   tfcl_grid grid;        // Rounded up to whole work-groups.
   int64_t cost;          // Estimated nanoseconds on one core.
+  int64_t cycles;        // Estimated, over all lanes, if the target limits them.
   int64_t bytes, flops;  // The least memory traffic and the arithmetic, for reports.
   int fused_kernels;     // How many kernels were fused horizontally into this launch.
   uint64_t selector;     // As in its source.

@@ -90,6 +90,8 @@ typedef struct {
   int vector_width;        // Floats in a register: 4, 8 or 16. Only the cpu schedule uses it.
   int max_group_size;      // The most work-items in a work-group, a power of two.
   int64_t local_bytes, max_allocation;
+  // If not 0: the most cycles that all lanes together may spend on one launch.
+  int64_t launch_cycles;
   int use_winograd;      // Whether Winograd's method is allowed.
   int inexact_division;  // Whether float32 division and sqrt may be off by a few ulps.
   int slow_fma;          // Whether fma() may be emulated in software.

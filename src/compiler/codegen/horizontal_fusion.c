@@ -99,12 +99,14 @@ int tfcl_fuse_horizontally(const tfcl_unit *unit, const tfcl_plan *plan,
   tfcl_emitted *parts = &kernels->at[first];
   tfcl_ints operands = {0};
   int count = 0;
+  int64_t cycles = 0;
   for (; first + count < kernels->count && can_fuse(parts, count); count++) {
     for (int i = 0; i < parts[count].operands.count; i++)
       tfcl_ints_add(unit->arena, &operands, parts[count].operands.at[i]);
     int64_t task = find_task(unit, plan, parts, count);
     const tfcl_grid *grid = &parts[count].printed.grid;
-    if (task < 0 || operands.count > TFCL_MAX_OPERANDS ||
+    cycles += parts[count].launch.cycles;
+    if (task < 0 || operands.count > TFCL_MAX_OPERANDS || cycles > unit->target->launch_cycles ||
         task * grid->group[0] + grid->items[0] > TFCL_LAUNCH_ITEMS)
       break;
     parts[count].first_task = task;

@@ -1,6 +1,7 @@
 // large.c: chooses a kernel's index type, and cuts its grid into launches.
 #include "compiler/codegen/large.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -34,11 +35,22 @@ static int64_t largest_number(const tfcl_nest *nest, tfcl_value first) {
 bool tfcl_fit_to_sizes(tfcl_kernel_builder *k, const tfcl_nest *nest, tfcl_value first) {
   int64_t largest = largest_number(nest, first);
   k->index_type = k->target->long_indices ? TFCL_I64 : tfcl_index_type(largest);
-  k->launch_items = k->target->launch_items ? k->target->launch_items : TFCL_LAUNCH_ITEMS;
   double iterations = 1;
   for (tfcl_loop_kind kind = TFCL_LOOP_BATCH; kind < TFCL_LOOP_KIND_COUNT; kind++)
     iterations *= (double)tfcl_loop_extent(nest, kind);
   return largest <= MAX_NUMBER && iterations <= MAX_ITERATIONS;
+}
+
+// With fewer work-groups than compute units, a launch would take no less time.
+void tfcl_limit_launches(tfcl_kernel_builder *k, tfcl_launch *whole) {
+  const tfcl_target *target = k->target;
+  k->launch_items = target->launch_items ? target->launch_items : TFCL_LAUNCH_ITEMS;
+  if (!target->launch_cycles || k->error) return;
+  double cycles = tfcl_k_item_cycles(k), items = (double)k->groups * (double)k->group_size;
+  whole->cycles = (int64_t)fmin(cycles * items, MAX_ITERATIONS);
+  int64_t most = tfcl_max_i64((int64_t)((double)target->launch_cycles / cycles),
+                              target->compute_units * k->group_size);
+  k->launch_items = tfcl_min_i64(k->launch_items, most);
 }
 
 static void add_launches(tfcl_arena *arena, const tfcl_emitted *whole, tfcl_emitted_list *list) {
@@ -47,7 +59,8 @@ static void add_launches(tfcl_arena *arena, const tfcl_emitted *whole, tfcl_emit
   int64_t count = tfcl_ceil_div(groups, printed->launch_groups);
   for (int64_t first = 0; first < groups; first += printed->launch_groups) {
     tfcl_emitted part = *whole;
-    part.launch.cost /= count, part.launch.bytes /= count, part.launch.flops /= count;
+    part.launch.cost /= count, part.launch.cycles /= count;
+    part.launch.bytes /= count, part.launch.flops /= count;
     part.printed.grid.items[0] = size * tfcl_min_i64(printed->launch_groups, groups - first);
     part.printed.words.at =
         tfcl_arena_copy(arena, printed->words.at, printed->words.count * sizeof(int32_t));

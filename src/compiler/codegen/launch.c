@@ -8,7 +8,7 @@ void tfcl_add_launch(const tfcl_unit *unit, const tfcl_emitted *parts, int count
   tfcl_strbuf label = {.arena = unit->arena};
   tfcl_ints operands = {0};
   uint32_t paths = 0;
-  launch.grid = parts->printed.grid, launch.cost = launch.bytes = launch.flops = 0;
+  launch.grid = parts->printed.grid, launch.cost = launch.cycles = launch.bytes = launch.flops = 0;
   for (int p = 0; p < count; p++) {
     const tfcl_emitted *part = &parts[p];
     placed[p] = (tfcl_launch_part){&part->printed, part->first_task, part->awaited};
@@ -18,7 +18,7 @@ void tfcl_add_launch(const tfcl_unit *unit, const tfcl_emitted *parts, int count
     launch.grid.items[0] =
         tfcl_max_i64(launch.grid.items[0],
                      part->first_task * launch.grid.group[0] + part->printed.grid.items[0]);
-    launch.cost += part->launch.cost;
+    launch.cost += part->launch.cost, launch.cycles += part->launch.cycles;
     launch.bytes += part->launch.bytes, launch.flops += part->launch.flops;
     launch.takes_counter |= part->printed.takes_counter;
     tfcl_appendf(&label, "%s%s", p ? "; " : "", part->launch.label);

@@ -225,6 +225,9 @@ tfcl_expr tfcl_k_less(tfcl_kernel_builder *k, tfcl_expr x, tfcl_expr y);
 // facts.c: derives a new node's bounds, divisibility and uniformity.
 void tfcl_k_derive_facts(const tfcl_kernel_builder *k, tfcl_expr x);
 
+// cycles.c: roughly how many cycles one lane of a GPU spends on a work-item of a finished kernel.
+double tfcl_k_item_cycles(const tfcl_kernel_builder *k);
+
 // verify.c: each returns what is wrong, or null. The second is for a finished kernel.
 const char *tfcl_k_verify_node(const tfcl_kernel_builder *k, tfcl_expr x);
 const char *tfcl_k_verify(const tfcl_kernel_builder *k);

@@ -104,7 +104,7 @@ const char *tfcl_value_type(tfcl_printer *p, tfcl_dtype dtype, int width) {
 // An unbound placeholder stays, for the driver to reject.
 static const char *append_binding(tfcl_strbuf *out, const char *at, const tfcl_binding *bindings) {
   const char *name = ++at;
-  while (isupper(*at)) at++;
+  while (isupper((unsigned char)*at)) at++;
   while (bindings->name &&
          (strncmp(bindings->name, name, at - name) != 0 || bindings->name[at - name]))
     bindings++;

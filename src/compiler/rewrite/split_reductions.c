@@ -16,6 +16,7 @@ enum {
   GPU_LAUNCH_NS = 10000,
   GPU_FMAS_PER_NS = 160,
   GPU_TERMS_PER_NS = 6,
+  GPU_CYCLES_PER_TERM = 8,
   SCANNED_ROW = 2048,  // The least split of a row that is scanned, and of a column.
   SCANNED_COLUMN = 64,
 };
@@ -33,21 +34,32 @@ static int64_t if_worth_a_launch(int64_t splits, int64_t unsplit_ns) {
   return splits > 1 && unsplit_ns - unsplit_ns / splits > GPU_LAUNCH_NS ? splits : 1;
 }
 
+// A work-group cannot be cut across launches, so it must fit into its compute unit's share of one.
+// The partial results stay smaller than the operands.
+static int64_t splits_within_a_launch(tfcl_value x, const tfcl_target *target, int64_t cycles) {
+  if (!target->launch_cycles) return 1;
+  int64_t operands = tfcl_size(x->in[0]) + (x->op == TFCL_DOT ? tfcl_size(x->in[1]) : 0);
+  return tfcl_min_i64(
+      tfcl_ceil_div(cycles, tfcl_ceil_div(target->launch_cycles, target->compute_units)),
+      operands / tfcl_max_i64(tfcl_size(x), 1));
+}
+
 static int64_t gpu_splits(tfcl_value x, const tfcl_unit *unit) {
   tfcl_gpu_tile_config config = tfcl_gpu_config_of(unit->target, x);
   int64_t length = tfcl_reduction_length(x),
           wanted = (int64_t)config.params[TFCL_WAVES] * unit->target->compute_units;
   if (x->op == TFCL_DOT) {
     tfcl_dot_tiling tiling = tfcl_tile_dot(unit->target, x, config);
-    return if_worth_a_launch(
-        tfcl_min_i64(wanted / tfcl_tile_count(x, &tiling), length / GPU_MIN_SPLIT_K),
-        length * tiling.tile[0] * tiling.tile[1] / GPU_FMAS_PER_NS);
+    int64_t fmas = length * tiling.tile[0] * tiling.tile[1];
+    int64_t splits = tfcl_min_i64(wanted / tfcl_tile_count(x, &tiling), length / GPU_MIN_SPLIT_K);
+    return tfcl_max_i64(if_worth_a_launch(splits, fmas / GPU_FMAS_PER_NS),
+                        splits_within_a_launch(x, unit->target, fmas));
   }
-  int64_t adjacent = tfcl_min_i64(adjacent_results(x), GPU_COALESCED);
-  int64_t groups = tfcl_ceil_div(tfcl_size(x), adjacent);
-  return if_worth_a_launch(tfcl_min_i64(wanted / groups, length * adjacent / GPU_TERMS_PER_ITEM /
-                                                             tfcl_group_items(config)),
-                           length * adjacent / GPU_TERMS_PER_NS);
+  int64_t adjacent = tfcl_min_i64(adjacent_results(x), GPU_COALESCED), terms = length * adjacent;
+  int64_t splits = tfcl_min_i64(wanted / tfcl_ceil_div(tfcl_size(x), adjacent),
+                                terms / GPU_TERMS_PER_ITEM / tfcl_group_items(config));
+  return tfcl_max_i64(if_worth_a_launch(splits, terms / GPU_TERMS_PER_NS),
+                      splits_within_a_launch(x, unit->target, terms * GPU_CYCLES_PER_TERM));
 }
 
 static int64_t cpu_splits(tfcl_value x, const tfcl_unit *unit) {
