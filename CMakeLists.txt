@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(tfcl LANGUAGES C CXX)
+project(tfcl LANGUAGES C)
 
 option(TFCL_PLUGIN "Build the TensorFlow plugin; this needs TensorFlow's headers" ON)
 option(TFCL_TESTS "Build the C tests, which need no TensorFlow" OFF)
@@ -29,7 +29,6 @@ if(TFCL_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link -D__SANITIZE_ADDRESS__ -O1)
 endif()
 
-find_package(Threads REQUIRED)
 find_path(OPENCL_HEADERS CL/cl.h REQUIRED)
 find_path(XXHASH_HEADERS xxhash.h REQUIRED)
 find_library(SQLITE libsqlite3.a REQUIRED)
@@ -38,6 +37,14 @@ find_library(SQLITE libsqlite3.a REQUIRED)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
   src/base/*.c src/ir/*.c src/ops/*.c src/stablehlo/*.c src/compiler/*.c src/device/*.c
   src/runtime/*.c)
+if(WIN32)
+  list(FILTER core_sources EXCLUDE REGEX "/src/base/linux/[^/]*$")
+  set(system_libraries bcrypt ntdll)
+else()
+  list(FILTER core_sources EXCLUDE REGEX "/src/base/windows/[^/]*$")
+  find_package(Threads REQUIRED)
+  set(system_libraries Threads::Threads ${CMAKE_DL_LIBS} m)
+endif()
 file(GLOB_RECURSE templates CONFIGURE_DEPENDS src/*.cl)
 foreach(template IN LISTS templates)
   get_filename_component(name "${template}" NAME)
@@ -50,9 +57,9 @@ endforeach()
 add_library(tfcl_core STATIC ${core_sources})
 target_include_directories(tfcl_core PUBLIC src include)
 target_include_directories(tfcl_core SYSTEM PRIVATE "${OPENCL_HEADERS}" "${XXHASH_HEADERS}")
-target_link_libraries(tfcl_core PUBLIC "${SQLITE}" Threads::Threads ${CMAKE_DL_LIBS} m)
+target_link_libraries(tfcl_core PUBLIC "${SQLITE}" ${system_libraries})
 
-# The build tree has the layout of an installation, in which src/base/system.c looks for files.
+# The build tree has the layout of an installation, in which tfcl_installed_path() looks for files.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/tfcl")
 add_executable(tfcl-build src/worker/main.c)
 target_link_libraries(tfcl-build PRIVATE tfcl_core)
@@ -69,7 +76,7 @@ target_link_libraries(tfcl-bench PRIVATE tfcl_core)
 install(TARGETS tfcl-bench RUNTIME DESTINATION tfcl)
 
 # The paper driver, for `make inspect`. It is not installed.
-if(NOT TFCL_PLUGIN)
+if(NOT TFCL_PLUGIN AND NOT WIN32)
   add_library(paper SHARED tools/paper/driver.c)
   target_include_directories(paper SYSTEM PRIVATE "${OPENCL_HEADERS}")
   set_target_properties(paper PROPERTIES OUTPUT_NAME OpenCL SOVERSION 1 C_VISIBILITY_PRESET default

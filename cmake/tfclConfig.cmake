@@ -1,7 +1,7 @@
 # find_package(tfcl) for kernel libraries. `tfcl cmake-dir` prints the value for tfcl_DIR.
 #
 #   tfcl::headers                       The headers. There is nothing to link.
-#   tfcl_add_library(NAME SOURCES...)   Builds the kernel library NAME.so.
+#   tfcl_add_library(NAME SOURCES...)   Builds the kernel library NAME.so, or NAME.dll.
 
 if(NOT TARGET tfcl::headers)
   get_filename_component(_tfcl_include "${CMAKE_CURRENT_LIST_DIR}/../include" ABSOLUTE)
@@ -12,7 +12,7 @@ endif()
 
 function(tfcl_add_library name)
   add_library(${name} MODULE ${ARGN})
-  target_link_libraries(${name} PRIVATE tfcl::headers m)
+  target_link_libraries(${name} PRIVATE tfcl::headers $<$<PLATFORM_ID:Linux>:m>)
   set_target_properties(${name} PROPERTIES
     PREFIX "" C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden)
 endfunction()

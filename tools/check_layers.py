@@ -79,7 +79,9 @@ PRIVATE = {
     r"CL/|device/(opencl|driver)\.h": r"device/",
     r"tensorflow/": r"plugin/|bridge/",
     r"ops/(?!table)\w+\.": r"ops/",
-    r"sys/|(dlfcn|fcntl|glob|poll|sched|semaphore|signal|spawn|unistd)\.h": r"base/system\.c",
+    r"sys/|(dlfcn|fcntl|glob|poll|pthread|sched|semaphore|signal|spawn|unistd)\.h": r"base/linux/",
+    r"(aclapi|bcrypt|process|sddl|wchar|windows)\.h": r"base/windows/",
+    r"base/(linux|windows)/.*\.h": r"base/(linux/|windows/|platform\.h)",
 }
 
 # For each file: the files and headers that it uses, each with how it does.
@@ -87,6 +89,7 @@ Uses = dict[str, dict[str, str]]
 
 
 def layer_of(file: str) -> str:
+    file = re.sub(r"^base/(linux|windows)/", "base/", file)  # They implement base's headers.
     module = file.rpartition(".")[0]
     return module if module in LAYERS else file.rpartition("/")[0]
 

@@ -1,7 +1,5 @@
 // clblast.c: CLBlast's SGEMM as a baseline. It is looked up at run time, so that the benchmark
 // starts on a machine without it. Its convolution takes another layout, and is not timed.
-#include <dlfcn.h>
-
 #include "device/driver.h"
 #include "kernels.h"
 
@@ -34,8 +32,8 @@ static tfcl_status run_gemm(void *context) {
 tfcl_status time_clblast(const tfcl_problem *problem, tfcl_benchmark *benchmark, double budget,
                          double *seconds) {
   *seconds = 0;
-  void *library = sgemm ? NULL : dlopen("libclblast.so.1", RTLD_NOW | RTLD_LOCAL);
-  if (library) *(void **)&sgemm = dlsym(library, "CLBlastSgemm");
+  void *library = sgemm ? NULL : tfcl_open_library(TFCL_CLBLAST_LIBRARY, TFCL_OPEN_PLAIN);
+  if (library) *(void **)&sgemm = tfcl_find_symbol(library, "CLBlastSgemm");
   if (!sgemm || !tfcl_starts_with(problem->kind, "product")) return TFCL_OK;
   gemm_args p = {problem};
   TFCL_RETURN_IF_ERROR(tfcl_locate(benchmark->bindings.params[0], 1, &p.a));

@@ -105,7 +105,11 @@ typedef struct {
   const tfcl_op *ops;
 } tfcl_library;
 
+#ifdef _WIN32
+extern __declspec(dllexport) const tfcl_library tfcl_this_library;
+#else
 extern __attribute__((visibility("default"))) const tfcl_library tfcl_this_library;
+#endif
 
 // Write this once, after the array of ops.
 #define TFCL_LIBRARY(ops)                                                          \

@@ -2,7 +2,7 @@
 
 import argparse
 import importlib
-import os
+import io
 import runpy
 import shutil
 import signal
@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 from tfcl import _doctor, _plugin
+from tfcl._plugin import system
 
 
 def _cache(args: argparse.Namespace) -> None:
@@ -20,12 +21,14 @@ def _cache(args: argparse.Namespace) -> None:
 
 
 def _print(line: str, transient: bool) -> None:
+    # Spaces erase the last transient line, since an older console knows no escape sequences.
+    width = shutil.get_terminal_size().columns - 1
     if not sys.stdout.isatty():
         print(line, flush=True)
     elif transient:
-        print(f"\x1b[K{line[: shutil.get_terminal_size().columns - 1]}", end="\r", flush=True)
+        print(line[:width].ljust(width), end="\r", flush=True)
     else:
-        print(f"\x1b[K{line}", flush=True)
+        print(f"{' ' * width}\r{line}", flush=True)
 
 
 def _run_doctor(args: argparse.Namespace) -> None:
@@ -83,12 +86,13 @@ def main() -> None:
     cmake_dir = commands.add_parser("cmake-dir", help="print tfcl_DIR, for a kernel library")
     cmake_dir.set_defaults(run=lambda _: print(Path(__file__).resolve().with_name("cmake")))
     args = parser.parse_args()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A file's encoding may lack a path's letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     args.run(args)
 
 
 def run() -> None:
-    program = Path(__file__).with_name("tfcl-run")
-    os.execv(program, [program.name, *sys.argv[1:]])
+    system.become([system.program("tfcl-run"), *sys.argv[1:]])
 
 
 if __name__ == "__main__":

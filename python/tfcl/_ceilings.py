@@ -1,11 +1,11 @@
 """A device's roofline, which tfcl-bench measures."""
 
 import functools
-import os
 import re
 import subprocess
 from dataclasses import dataclass
-from pathlib import Path
+
+from tfcl._plugin import system
 
 _CACHED_BYTES = 8 << 20  # tfcl-bench measures its second bandwidth within this much memory.
 
@@ -25,8 +25,8 @@ class Ceilings:
 
 @functools.cache
 def of_device(index: int) -> Ceilings | None:
-    command = [str(Path(__file__).with_name("tfcl-bench")), "--ceilings", "--seconds", "0.2"]
-    settings = os.environ | {"TFCL_DEVICES": str(index)}
-    output = subprocess.run(command, env=settings, capture_output=True, check=False).stdout
-    rates = re.findall(rb"([\d.]+) G(?:FLOP|B)/s", output)
+    command = [system.program("tfcl-bench"), "--ceilings", "--seconds", "0.2"]
+    options = system.child_options(TFCL_DEVICES=str(index))
+    output = subprocess.run(command, capture_output=True, check=False, **options).stdout
+    rates = re.findall(r"([\d.]+) G(?:FLOP|B)/s", output)
     return Ceilings(*map(float, rates)) if len(rates) == 3 else None

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/threads.h"
+
 // Each op call uses a few of the smallest chunks. From 1 KiB on, glibc's malloc is much slower.
 enum { MIN_CHUNK_BYTES = 960, MAX_CHUNK_BYTES = 1 << 20 };
 
@@ -16,9 +18,8 @@ struct tfcl_chunk {
   alignas(max_align_t) unsigned char data[];
 };
 
-static _Thread_local tfcl_arena_scope *innermost;
-
 static _Noreturn void unwind(void) {
+  tfcl_arena_scope *innermost = tfcl_get_thread_local(TFCL_ARENA_SCOPE).pointer;
   assert(innermost && "arenas are used under TFCL_WITH_ARENA");
   innermost->status = tfcl_out_of_memory();
   longjmp(innermost->unwind, 1);
@@ -64,12 +65,12 @@ void tfcl_arena_release(tfcl_arena *arena) {
 size_t tfcl_arena_bytes(const tfcl_arena *arena) { return arena->chunk ? arena->chunk->total : 0; }
 
 void tfcl_enter_scope(tfcl_arena_scope *scope) {
-  scope->arena = (tfcl_arena){0}, scope->outer = innermost;
-  innermost = scope;
+  scope->arena = (tfcl_arena){0}, scope->outer = tfcl_get_thread_local(TFCL_ARENA_SCOPE).pointer;
+  tfcl_set_thread_local(TFCL_ARENA_SCOPE, (tfcl_word){scope});
 }
 
 tfcl_status tfcl_leave_scope(tfcl_arena_scope *scope) {
-  innermost = scope->outer;
+  tfcl_set_thread_local(TFCL_ARENA_SCOPE, (tfcl_word){scope->outer});
   tfcl_arena_release(&scope->arena);
   return scope->status;
 }

@@ -5,9 +5,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/platform.h"
+
 #define TFCL_COUNT(array) (sizeof(array) / sizeof((array)[0]))
-#define TFCL_PRINTF(format_at, args_at) __attribute__((format(printf, format_at, args_at)))
-#define TFCL_EXPORT __attribute__((visibility("default")))
+
+enum { TFCL_MAX_PATH = 4096 };  // Bytes.
 
 static inline int64_t tfcl_min_i64(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t tfcl_max_i64(int64_t a, int64_t b) { return a > b ? a : b; }

@@ -1,13 +1,13 @@
 // progress.c: counts the kernels in a burst of builds, and wakes the build monitor.
 #include "base/progress.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "base/settings.h"
 #include "base/system.h"
+#include "base/threads.h"
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static tfcl_mutex lock;
 static tfcl_build_progress burst;
 static double last_update;
 static atomic_int waiters;
@@ -16,7 +16,7 @@ static atomic_bool monitored, interrupted;
 
 void tfcl_report_progress(int added, int finished) {
   if (!monitored) return;
-  pthread_mutex_lock(&lock);
+  tfcl_lock(&lock);
   double now = tfcl_now();
   if (burst.built < burst.kernels)
     burst.seconds += waiters ? now - last_update : 0;
@@ -25,7 +25,7 @@ void tfcl_report_progress(int added, int finished) {
   last_update = now;
   burst.kernels += added;
   burst.built += finished;
-  pthread_mutex_unlock(&lock);
+  tfcl_unlock(&lock);
   tfcl_signal_wakeup();
 }
 
@@ -45,9 +45,9 @@ void tfcl_start_build_monitor(void) { monitored = tfcl_init_wakeup(); }
 
 void tfcl_await_build_progress(tfcl_build_progress *progress) {
   bool signalled = tfcl_await_wakeup();
-  pthread_mutex_lock(&lock);
+  tfcl_lock(&lock);
   *progress = burst;
-  pthread_mutex_unlock(&lock);
+  tfcl_unlock(&lock);
   progress->signalled = signalled;
   if (!waiters || !tfcl_get_settings()->progress) progress->seconds = 0;
 }

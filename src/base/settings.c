@@ -1,7 +1,6 @@
 // settings.c: the table of environment settings and their parsers.
 #include "base/settings.h"
 
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +8,7 @@
 #include "base/log.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "base/threads.h"
 
 static tfcl_settings settings = {
     .cache_size = 1 << 30, .winograd = true, .host_kernels = true, .progress = true};
@@ -63,18 +63,14 @@ static bool parse_cache_size(const char *value) {
   return size >= 0;
 }
 
-static bool set_cache_dir(const char *parent, const char *rest) {
-  enum { MAX_LENGTH = PATH_MAX - NAME_MAX };  // Leaves space for a file name.
-  if (!parent || *parent != '/' || strlen(parent) + 1 + strlen(rest) >= MAX_LENGTH) return false;
-  return snprintf(settings.cache_dir, MAX_LENGTH, "%s%s%s", parent, *rest ? "/" : "", rest) > 0;
-}
-
-// Makes the path absolute: the working directory may change, and no shell may have expanded `~`.
+// The path is made absolute, since the working directory may change.
 static bool parse_cache_dir(const char *value) {
-  char cwd[PATH_MAX];
-  if (*value == '/') return set_cache_dir(value, "");
-  if (tfcl_starts_with(value, "~/")) return set_cache_dir(getenv("HOME"), value + 2);
-  return set_cache_dir(tfcl_working_dir(cwd), value);
+  enum { FILE_NAME_ROOM = 256 };
+  char path[TFCL_MAX_PATH];
+  if (!tfcl_absolute_path(value, path) || strlen(path) + FILE_NAME_ROOM >= sizeof path)
+    return false;
+  memcpy(settings.cache_dir, path, strlen(path) + 1);
+  return true;
 }
 
 static const struct {
@@ -83,7 +79,7 @@ static const struct {
   const char *expected;
   bool case_sensitive;
   bool *flag;  // For a boolean setting, instead of `parse`.
-  char *text;  // Likewise for one that is kept as it is, in PATH_MAX bytes.
+  char *text;  // Likewise for one that is kept as it is, in TFCL_MAX_PATH bytes.
 } table[] = {
     {"TFCL_DISABLE", .expected = "0 or 1", .flag = &settings.disable},
     {"TFCL_DEVICES", .text = settings.devices},
@@ -102,39 +98,41 @@ static const struct {
     {"TFCL_PROGRESS", .expected = "0 or 1", .flag = &settings.progress},
 };
 
-static void warn_about_unknown_settings(void) {
-  char names[512] = "";
+static void warn_if_unknown(const char *entry) {
+  if (!tfcl_starts_with(entry, "TFCL_")) return;
+  char names[512] = "", name[64] = "";
   for (size_t i = 0, used = 0; i < TFCL_COUNT(table); i++)
     used += snprintf(names + used, sizeof names - used, " %s", table[i].name);
-  const char *entry;
-  for (int i = 0; (entry = tfcl_environment_entry(i)); i++) {
-    char name[64] = "";
-    tfcl_next_field(&entry, "=", name, sizeof name);
-    if (tfcl_starts_with(name, "TFCL_") && !tfcl_is_one_of(name, names))
-      tfcl_warn("ignoring %s: the settings are%s", name, names);
-  }
+  tfcl_next_field(&entry, "=", name, sizeof name);
+  if (!tfcl_is_one_of(name, names)) tfcl_warn("ignoring %s: the settings are%s", name, names);
+}
+
+static void read_setting(size_t i, const char *raw) {
+  char value[TFCL_MAX_PATH];
+  if (!tfcl_next_field(&(const char *){raw}, "", value, sizeof value)) return;
+  if (!table[i].case_sensitive) tfcl_to_lower(value);
+  if (table[i].text)
+    memcpy(table[i].text, value, strlen(value) + 1);
+  else if (*value && !(table[i].flag ? parse_flag(value, table[i].flag) : table[i].parse(value)))
+    tfcl_warn("ignoring %s=%s: expected %s", table[i].name, raw, table[i].expected);
 }
 
 static void read_settings(void) {
-  if (!set_cache_dir(getenv("XDG_CACHE_HOME"), "tfcl"))
-    set_cache_dir(getenv("HOME"), ".cache/tfcl");
+  char parent[TFCL_MAX_PATH], dir[2 * TFCL_MAX_PATH];
+  if (tfcl_user_cache_dir(parent) &&
+      snprintf(dir, sizeof dir, "%s" TFCL_DIR_SEPARATOR "tfcl", parent) > 0)
+    parse_cache_dir(dir);
   for (size_t i = 0; i < TFCL_COUNT(table) && !settings.disable; i++) {
-    const char *raw = getenv(table[i].name), *rest = raw;
-    char value[PATH_MAX];
-    if (!raw || !tfcl_next_field(&rest, "", value, sizeof value)) continue;
-    for (char *c = value; *c && !table[i].case_sensitive; c++)
-      if (*c >= 'A' && *c <= 'Z') *c += 'a' - 'A';  // tolower() depends on the locale: Turkish 'I'.
-    if (table[i].text)
-      memcpy(table[i].text, value, strlen(value) + 1);
-    else if (*value && !(table[i].flag ? parse_flag(value, table[i].flag) : table[i].parse(value)))
-      tfcl_warn("ignoring %s=%s: expected %s", table[i].name, raw, table[i].expected);
+    char *raw = tfcl_get_env(table[i].name);
+    if (raw) read_setting(i, raw);
+    free(raw);
   }
-  if (!settings.disable) warn_about_unknown_settings();
+  if (!settings.disable) tfcl_visit_env(warn_if_unknown);
 }
 
 const tfcl_settings *tfcl_get_settings(void) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, read_settings);
+  static tfcl_once once;
+  tfcl_call_once(&once, read_settings);
   return &settings;
 }
 

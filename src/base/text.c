@@ -1,10 +1,7 @@
 // text.c: the string buffer, and string parsing and comparison.
 #include "base/text.h"
 
-#include <locale.h>
-#include <pthread.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 // Grows the string by `length` bytes, with space for a terminator. Returns the first new byte.
@@ -50,19 +47,15 @@ char *tfcl_format(tfcl_arena *arena, const char *format, ...) {
   return text.data;
 }
 
-static locale_t c_locale;
-static void create_c_locale(void) { c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0); }
-
-double tfcl_parse_real(const char *text, char **end) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, create_c_locale);
-  return c_locale ? strtod_l(text, end, c_locale) : strtod(text, end);
-}
-
 bool tfcl_equal(const char *a, const char *b) { return strcmp(a, b) == 0; }
 
 bool tfcl_starts_with(const char *text, const char *prefix) {
   return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+void tfcl_to_lower(char *text) {
+  for (; *text; text++)
+    if (*text >= 'A' && *text <= 'Z') *text += 'a' - 'A';
 }
 
 bool tfcl_next_field(const char **list, const char *separators, char *field, size_t capacity) {

@@ -18,8 +18,8 @@ const char *tfcl_string(const tfcl_strbuf *text);
 
 char *tfcl_format(tfcl_arena *arena, const char *format, ...) TFCL_PRINTF(2, 3);
 
-// strtod(), but with a decimal point whatever the process's locale.
-double tfcl_parse_real(const char *text, char **end);
+// Changes only ASCII letters, whatever the locale is: in Turkish, 'I' does not become 'i'.
+void tfcl_to_lower(char *text);
 
 bool tfcl_equal(const char *a, const char *b);
 bool tfcl_starts_with(const char *text, const char *prefix);

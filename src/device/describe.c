@@ -38,7 +38,9 @@ static void get_platform_info(cl_device_id id, cl_platform_info param, size_t si
 }
 
 static tfcl_device_kind kind_of(cl_device_id id) {
+  enum { MICROSOFT = 0x1414 };  // Its Basic Render Driver is software, and may pose as a GPU.
   int64_t type = get_int(id, CL_DEVICE_TYPE);
+  if (get_int(id, CL_DEVICE_VENDOR_ID) == MICROSOFT) return TFCL_OTHER_DEVICE;
   if (type & CL_DEVICE_TYPE_GPU)
     return get_int(id, CL_DEVICE_HOST_UNIFIED_MEMORY) ? TFCL_INTEGRATED_GPU : TFCL_DISCRETE_GPU;
   return type & CL_DEVICE_TYPE_CPU ? TFCL_CPU_DEVICE : TFCL_OTHER_DEVICE;
@@ -108,8 +110,14 @@ static int64_t nvidia_version(cl_device_id id) {
   return 10 * get_int(id, NVIDIA_MAJOR) + get_int(id, NVIDIA_MINOR);
 }
 
+#ifdef __x86_64__
+#define CPU_SUPPORTS(feature) (__builtin_cpu_supports(feature) != 0)
+#else
+#define CPU_SUPPORTS(feature) false
+#endif
+
 static tfcl_architecture architecture_of(cl_device_id id, const tfcl_device *device) {
-  if (device->kind == TFCL_CPU_DEVICE && device->is_pocl && tfcl_has_avx512_vnni())
+  if (device->kind == TFCL_CPU_DEVICE && device->is_pocl && CPU_SUPPORTS("avx512vnni"))
     return TFCL_AVX512;
   if (!device->is_gpu) return TFCL_PORTABLE;
   if (device->is_mesa)
@@ -138,7 +146,7 @@ static uint32_t paths_of(cl_device_id id, const tfcl_device *device,
   const uint32_t int8 = 1U << TFCL_INT8_UNIT, all = (1U << TFCL_PATH_COUNT) - 1;
   switch (architecture) {
     case TFCL_PORTABLE: return 0;
-    case TFCL_AVX512: return int8 | (uint32_t)tfcl_has_avx512_bf16() << TFCL_BF16_UNIT;
+    case TFCL_AVX512: return int8 | (uint32_t)CPU_SUPPORTS("avx512bf16") << TFCL_BF16_UNIT;
     case TFCL_SM_50: return nvidia_version(id) >= 61 ? all : all & ~int8;
     case TFCL_GCN:
       for (size_t i = 0; i < TFCL_COUNT(gcn_with_int8); i++)
@@ -146,6 +154,16 @@ static uint32_t paths_of(cl_device_id id, const tfcl_device *device,
       return all & ~int8;
     default: return all;
   }
+}
+
+// Windows resets a GPU whose launch takes 2 seconds, and Linux after some more. This aims at a
+// twentieth of a second at the peak, which leaves room for a kernel that is far from that.
+static int64_t launch_cycles_of(cl_device_id id, const tfcl_device *device) {
+  enum { LAUNCHES_PER_SECOND = 20, LOW_MHZ = 300 };
+  int64_t lanes = device->vendor_id == TFCL_AMD || device->vendor_id == TFCL_NVIDIA ? 64 : 8;
+  int64_t hertz = 1000000 * tfcl_max_i64(get_int(id, CL_DEVICE_MAX_CLOCK_FREQUENCY), LOW_MHZ);
+  int64_t units = tfcl_max_i64(get_int(id, CL_DEVICE_MAX_COMPUTE_UNITS), 1);
+  return device->is_gpu ? units * lanes * hertz / LAUNCHES_PER_SECOND : 0;
 }
 
 static tfcl_target target_of(cl_device_id id, const tfcl_device *device) {
@@ -172,6 +190,7 @@ static tfcl_target target_of(cl_device_id id, const tfcl_device *device) {
       .slow_fma = device->is_mesa || (gpu_like && !(fp_config & CL_FP_FMA)),
   };
   while (target.max_group_size > tfcl_max_i64(group_limit, 1)) target.max_group_size /= 2;
+  target.launch_cycles = launch_cycles_of(id, device);
   target.architecture = architecture_of(id, device);
   target.paths = paths_of(id, device, target.architecture);
   target.shuffle_width = target.architecture == TFCL_KHR_SUBGROUPS ? smallest_subgroup(id)
@@ -216,6 +235,7 @@ bool tfcl_describe_device(cl_device_id id, const tfcl_device_origin *origin, tfc
   (void)snprintf(device->platform, sizeof device->platform, "%s (%s)", platform, platform_vendor);
   device->is_mesa = tfcl_starts_with(platform_vendor, "Mesa");
   device->is_pocl = tfcl_equal(platform, "Portable Computing Language");
+  device->is_direct3d = tfcl_equal(platform, "OpenCLOn12");
   device->kind = kind_of(id);
   device->is_gpu = device->kind <= TFCL_INTEGRATED_GPU;
   device->language = opencl_c_version(id);

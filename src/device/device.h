@@ -25,7 +25,7 @@ typedef enum {
 
 // What any process needs to open the device.
 typedef struct {
-  char driver[PATH_MAX];                  // The driver's library.
+  char driver[TFCL_MAX_PATH];             // The driver's library.
   char libraries[TFCL_LIBRARIES_LENGTH];  // It and those that it loads, one path per line.
   int index;                              // Among that driver's devices.
   int64_t address;                        // On the PCI bus, or 0 if that is not known.
@@ -41,7 +41,7 @@ typedef struct tfcl_device {
   int64_t vendor_id;
   tfcl_device_kind kind;
   int language;  // Its version of OpenCL C, times ten.
-  bool is_gpu, is_mesa, is_pocl, has_float64;
+  bool is_gpu, is_mesa, is_pocl, is_direct3d, has_float64;
   bool compiles_only;  // Its driver runs no kernels, and serves to inspect them.
   int64_t memory;      // The most bytes that tfcl will allocate.
   tfcl_target target;

@@ -1,7 +1,6 @@
 // discover.c: ranks the drivers' devices, and selects among them.
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "base/log.h"
 #include "device/driver.h"
@@ -10,7 +9,7 @@
 enum { MIN_OPENCL_C = 12 };  // Kernels are in OpenCL C 1.2.
 
 static struct {
-  pthread_mutex_t lock;
+  tfcl_mutex lock;
   atomic_bool done;
   tfcl_installed_driver installed[TFCL_MAX_DRIVERS];
   tfcl_device all[TFCL_MAX_DEVICES], selected[TFCL_MAX_DEVICES];
@@ -18,10 +17,12 @@ static struct {
   int installed_count, count, selected_count;
   tfcl_device_check *check;
   tfcl_status failure;
-} state = {.lock = PTHREAD_MUTEX_INITIALIZER};
+} state;
 
-// A GPU vendor's own driver is faster than Mesa's.
-static int rank_of(const tfcl_device *device) { return 2 * (int)device->kind + device->is_mesa; }
+// A GPU vendor's own driver is faster than Mesa's, or than Microsoft's layer over Direct3D.
+static int rank_of(const tfcl_device *device) {
+  return 2 * (int)device->kind + (device->is_mesa || device->is_direct3d);
+}
 
 static void sort_by_rank(void) {
   for (int i = 1; i < state.count; i++) {
@@ -49,16 +50,16 @@ static tfcl_device *add_selected(tfcl_device *device) {
   device->number = state.selected_count++;
   device->driver = &state.drivers[device->number];
   device->driver->is_cpu = device->kind == TFCL_CPU_DEVICE;
-  pthread_mutex_init(&device->driver->queue_lock, NULL);
-  pthread_mutex_init(&device->driver->deferred.enqueue_lock, NULL);
-  pthread_mutex_init(&device->driver->deferred.lock, NULL);
   state.selected[device->number] = *device;
   return &state.selected[device->number];
 }
 
+// The layer over Direct3D gives no PCI address.
 static bool is_same_hardware(const tfcl_device *a, const tfcl_device *b) {
   if (tfcl_equal(a->platform, b->platform) && tfcl_equal(a->origin.driver, b->origin.driver))
     return false;
+  if (a->is_gpu && b->is_gpu && a->is_direct3d != b->is_direct3d)
+    return a->vendor_id == b->vendor_id;
   return a->is_gpu ? a->origin.address && a->origin.address == b->origin.address
                    : a->kind == TFCL_CPU_DEVICE && b->kind == TFCL_CPU_DEVICE;
 }
@@ -84,13 +85,21 @@ static void try_select(tfcl_device *device, int first) {
 
 // The PCI ID of the vendor that `selector` names, if one of their GPUs is present; otherwise 0.
 static int64_t gpu_vendor_id(const char *selector) {
-  int64_t id = !strcasecmp(selector, "amd")      ? TFCL_AMD
-               : !strcasecmp(selector, "intel")  ? TFCL_INTEL
-               : !strcasecmp(selector, "nvidia") ? TFCL_NVIDIA
-                                                 : 0;
+  int64_t id = tfcl_equal(selector, "amd")      ? TFCL_AMD
+               : tfcl_equal(selector, "intel")  ? TFCL_INTEL
+               : tfcl_equal(selector, "nvidia") ? TFCL_NVIDIA
+                                                : 0;
   for (int i = 0; i < state.count; i++)
     if (state.all[i].is_gpu && state.all[i].vendor_id == id) return id;
   return 0;
+}
+
+// The settings give selectors in lower case.
+static bool mentions(const char *text, const char *selector) {
+  char lower[sizeof state.all->name];
+  (void)snprintf(lower, sizeof lower, "%s", text);
+  tfcl_to_lower(lower);
+  return strstr(lower, selector);
 }
 
 static bool matches(int index, const char *selector) {
@@ -99,12 +108,12 @@ static bool matches(int index, const char *selector) {
   long number = strtol(selector, &end, 10);
   if (!*end && number < state.count) return number == index;  // Larger ones are model numbers.
   if (!*end && end - selector < 3) return false;
-  if (!strcasecmp(selector, "cpu")) return device->kind == TFCL_CPU_DEVICE;
-  if (!strcasecmp(selector, "gpu")) return device->is_gpu;
+  if (tfcl_equal(selector, "cpu")) return device->kind == TFCL_CPU_DEVICE;
+  if (tfcl_equal(selector, "gpu")) return device->is_gpu;
   int64_t vendor_id = gpu_vendor_id(selector);
   if (vendor_id) return device->is_gpu && device->vendor_id == vendor_id;
-  return strcasestr(device->name, selector) || strcasestr(device->vendor, selector) ||
-         strcasestr(device->board, selector) || strcasestr(device->platform, selector);
+  return mentions(device->name, selector) || mentions(device->vendor, selector) ||
+         mentions(device->board, selector) || mentions(device->platform, selector);
 }
 
 static tfcl_status no_match_error(tfcl_arena *scratch, const char *selector) {
@@ -137,13 +146,7 @@ static tfcl_status no_device_error(void) {
   const char *cause = "no OpenCL driver is installed";
   for (int i = 0; i < state.installed_count; i++)
     if (!*state.installed[i].problem) cause = "no OpenCL driver offers a device";
-  char node[PATH_MAX];
-  if (tfcl_find_inaccessible("/dev/dri/renderD*", node))
-    return tfcl_error(TFCL_NOT_FOUND,
-                      "%s, and this user may not open %s; join that file's group, and log in again",
-                      cause, node);
-  return tfcl_error(TFCL_NOT_FOUND, "%s; install your GPU's OpenCL driver, or pocl-opencl-icd",
-                    cause);
+  return tfcl_no_device_error(cause);
 }
 
 // Warns about a problem. If no device is selected, the first is kept for the caller to print.
@@ -182,7 +185,9 @@ static void prefer_direct_library(void) {
 
 static void discover(void) {
   // Without this, PoCL compiles each kernel again at its first launch.
-  tfcl_set_env_default("POCL_WORK_GROUP_SPECIALIZATION", "0");
+  char *specializes = tfcl_get_env("POCL_WORK_GROUP_SPECIALIZATION");
+  if (!specializes) tfcl_set_env("POCL_WORK_GROUP_SPECIALIZATION", "0");
+  free(specializes);
   tfcl_save_selector_vars();
   state.installed_count = tfcl_find_drivers(state.installed);
   state.count = tfcl_list_in_workers(state.installed, state.installed_count, state.all);
@@ -200,11 +205,11 @@ int tfcl_device_count(void) { return state.failure ? 0 : state.selected_count; }
 
 const char *tfcl_list_devices(tfcl_device_check *check, tfcl_device **devices, int *count) {
   if (!state.done) {
-    pthread_mutex_lock(&state.lock);
+    tfcl_lock(&state.lock);
     state.check = check;
     if (!state.done) discover();
     state.done = true;
-    pthread_mutex_unlock(&state.lock);
+    tfcl_unlock(&state.lock);
   }
   *devices = state.selected;
   *count = tfcl_device_count();

@@ -1,10 +1,10 @@
 // driver.h: a device's OpenCL objects and queue state. Private to this folder.
 #pragma once
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "base/system.h"
+#include "base/threads.h"
 #include "device/opencl.h"
 #include "device/timeline.h"
 
@@ -16,8 +16,8 @@ typedef struct {
 
 // See deferred.h.
 typedef struct {
-  pthread_mutex_t enqueue_lock;  // Held by the one thread that enqueues from the list.
-  pthread_mutex_t lock;          // Guards the members below.
+  tfcl_mutex enqueue_lock;  // Held by the one thread that enqueues from the list.
+  tfcl_mutex lock;          // Guards the members below.
   struct tfcl_deferred *_Atomic first, *last;
   int64_t bytes;
 } tfcl_deferred_list;
@@ -36,9 +36,10 @@ struct tfcl_driver {
 
   // Guards enqueueing, kernel arguments and the members below. It is held across a wait only by the
   // profiler, and after an error.
-  pthread_mutex_t queue_lock;
+  tfcl_mutex queue_lock;
   int64_t backlog;  // Commands enqueued since `backlog_marker`.
   cl_event backlog_marker;
+  int64_t unflushed_cycles;
   _Atomic int64_t enqueued, completed;  // Commands enqueued, and those known to have run.
   cl_event batch_event;          // If not null, a user event that holds back a batch of commands.
   int64_t batch_cost;            // The estimated cost of that batch.

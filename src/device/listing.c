@@ -10,6 +10,27 @@
 
 enum { TIMEOUT_SECONDS = 20 };  // Waking several GPUs takes a driver a few seconds.
 
+typedef struct {
+  tfcl_installed_driver *at;
+  int count;
+} driver_list;
+
+static void add_driver(void *context, const char *source, const char *library) {
+  driver_list *list = context;
+  for (int i = 0; i < list->count; i++)
+    if (tfcl_equal(list->at[i].library, library)) return;
+  if (list->count == TFCL_MAX_DRIVERS) return;
+  tfcl_installed_driver *driver = &list->at[list->count++];
+  (void)snprintf(driver->source, sizeof driver->source, "%s", source);
+  (void)snprintf(driver->library, sizeof driver->library, "%s", library);
+}
+
+int tfcl_find_drivers(tfcl_installed_driver drivers[TFCL_MAX_DRIVERS]) {
+  driver_list list = {drivers};
+  tfcl_visit_drivers(add_driver, &list);
+  return list.count;
+}
+
 tfcl_status tfcl_list_in_process(const char *library, tfcl_device *devices, int capacity,
                                  int *count) {
   tfcl_device_origin origin = {0};

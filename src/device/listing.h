@@ -7,14 +7,14 @@
 enum { TFCL_MAX_DRIVERS = 32 };
 
 typedef struct {
-  char source[PATH_MAX];  // The vendor file that names it, or else its library.
-  char library[PATH_MAX];
+  char source[TFCL_MAX_PATH];  // The vendor file that names it, or else its library.
+  char library[TFCL_MAX_PATH];
   char problem[512];  // Why it could not be listed, as the end of a sentence; or empty.
   bool is_broken;     // It crashed or hung, as opposed to being absent.
   int devices;
 } tfcl_installed_driver;
 
-// Searches where the two ICD loaders (ocl-icd and Khronos's) do. Returns the number of drivers.
+// Returns the number of drivers.
 int tfcl_find_drivers(tfcl_installed_driver drivers[TFCL_MAX_DRIVERS]);
 
 // Lists the drivers in parallel. Fills up to TFCL_MAX_DEVICES `devices`, and returns their number.

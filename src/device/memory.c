@@ -18,10 +18,10 @@ typedef struct {
 } region;
 
 static struct {
-  pthread_rwlock_t lock;
+  tfcl_rwlock lock;
   region *at;  // Sorted by address.
   size_t count;
-} regions = {.lock = PTHREAD_RWLOCK_INITIALIZER};
+} regions;
 
 // How many regions start at or before the address.
 static size_t upper_bound(const void *address) {
@@ -37,7 +37,7 @@ static size_t upper_bound(const void *address) {
 }
 
 static bool insert_region(region added) {
-  pthread_rwlock_wrlock(&regions.lock);
+  tfcl_lock_exclusive(&regions.lock);
   region *grown = realloc(regions.at, (regions.count + 1) * sizeof *grown);
   if (grown) {
     regions.at = grown;
@@ -45,7 +45,7 @@ static bool insert_region(region added) {
     memmove(grown + at + 1, grown + at, (regions.count++ - at) * sizeof *grown);
     grown[at] = added;
   }
-  pthread_rwlock_unlock(&regions.lock);
+  tfcl_unlock_exclusive(&regions.lock);
   return grown;
 }
 
@@ -57,7 +57,7 @@ static void release_region(region r) {
 
 static void CL_CALLBACK free_pages(cl_mem buffer, void *pages) {
   (void)buffer;
-  free(pages);
+  tfcl_free_aligned(pages);
 }
 
 // On a CPU, large buffers get huge pages, which speed up kernels with strided accesses.
@@ -73,7 +73,7 @@ static tfcl_status create_buffer(region *r) {
   if (code == CL_SUCCESS)
     r->pages = pages;
   else
-    free(pages);
+    tfcl_free_aligned(pages);
   return tfcl_cl_status(code, "allocating memory");
 }
 
@@ -107,37 +107,38 @@ void *tfcl_alloc_lazily(tfcl_device *device, int64_t bytes) {
 
 static tfcl_status commit_lazy_region(region *r) {
   TFCL_RETURN_IF_ERROR(tfcl_open_device(r->device));
-  pthread_rwlock_wrlock(&regions.lock);
+  tfcl_lock_exclusive(&regions.lock);
   region *entry = &regions.at[upper_bound(r->start) - 1];
   tfcl_status status = entry->buffer ? TFCL_OK : create_buffer(entry);
   *r = *entry;
-  pthread_rwlock_unlock(&regions.lock);
+  tfcl_unlock_exclusive(&regions.lock);
   return status;
 }
 
 // The last region that starts at or below the address, or an empty one.
 static region region_below(const void *address) {
-  pthread_rwlock_rdlock(&regions.lock);
+  tfcl_lock_shared(&regions.lock);
   size_t after = upper_bound(address);
   region r = after ? regions.at[after - 1] : (region){0};
-  pthread_rwlock_unlock(&regions.lock);
+  tfcl_unlock_shared(&regions.lock);
   return r;
 }
 
 void tfcl_free(void *address) {
+  if (tfcl_is_forked()) return;  // A thread that is gone may hold the locks.
   region r = region_below(address);
   tfcl_status unfinished = r.device ? tfcl_enqueue_deferred(r.device) : TFCL_OK;
   tfcl_status_free(unfinished);
   if (unfinished) return;  // Deferred work may still need it.
   r = (region){0};
-  pthread_rwlock_wrlock(&regions.lock);
+  tfcl_lock_exclusive(&regions.lock);
   size_t after = upper_bound(address);
   if (after && regions.at[after - 1].start == address) {
     r = regions.at[after - 1];
     memmove(regions.at + after - 1, regions.at + after, (regions.count-- - after) * sizeof r);
   }
-  pthread_rwlock_unlock(&regions.lock);
-  if (r.device && !tfcl_is_forked()) release_region(r);
+  tfcl_unlock_exclusive(&regions.lock);
+  if (r.device) release_region(r);
 }
 
 int64_t tfcl_allocated_bytes(const tfcl_device *device) { return device->driver->allocated; }

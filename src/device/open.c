@@ -11,18 +11,18 @@ tfcl_status tfcl_check_device(const tfcl_device *device) {
   if (!device->driver->lost) return TFCL_OK;
   return tfcl_error(
       TFCL_INTERNAL,
-      "%s is lost to this process, with all its tensors, since its driver reported error %d",
-      device->name, device->driver->lost);
+      "%s is lost to this process, with all its tensors, since its driver reported error %d%s",
+      device->name, device->driver->lost, device->is_gpu ? ". " TFCL_RESET_ADVICE : "");
 }
 
 // Finds the device's ID in this process. The driver's list may differ from the worker's.
 static tfcl_status resolve_device_id(const tfcl_device *device) {
-  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  static tfcl_mutex lock;
   cl_device_id ids[TFCL_MAX_DEVICES];
   int count;
-  pthread_mutex_lock(&lock);
+  tfcl_lock(&lock);
   tfcl_status status = tfcl_open_driver(&device->origin, ids, &count);
-  pthread_mutex_unlock(&lock);
+  tfcl_unlock(&lock);
   TFCL_RETURN_IF_ERROR(status);
   for (int i = 0; i < count; i++) {
     cl_device_id id = ids[(device->origin.index + i) % count];
@@ -53,9 +53,9 @@ static tfcl_status create_queue(struct tfcl_driver *driver) {
 tfcl_status tfcl_open_device(tfcl_device *device) {
   struct tfcl_driver *driver = device->driver;
   TFCL_RETURN_IF_ERROR(tfcl_check_device(device));
-  pthread_mutex_lock(&driver->queue_lock);
+  tfcl_lock(&driver->queue_lock);
   tfcl_status status = driver->id ? TFCL_OK : resolve_device_id(device);
   if (status == TFCL_OK && driver->id) status = create_queue(driver);
-  pthread_mutex_unlock(&driver->queue_lock);
+  tfcl_unlock(&driver->queue_lock);
   return status;
 }

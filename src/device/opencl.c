@@ -28,7 +28,7 @@ static bool needs_deepbind(void) {
 
 // Failures are ignored: the driver reports a library that it needs and cannot load.
 static void preload_libraries(const char *paths) {
-  for (char path[PATH_MAX]; tfcl_next_field(&paths, "\n", path, sizeof path);)
+  for (char path[TFCL_MAX_PATH]; tfcl_next_field(&paths, "\n", path, sizeof path);)
     tfcl_open_library(path, TFCL_OPEN_DEEPBIND);
 }
 
@@ -42,7 +42,7 @@ void tfcl_record_loaded_libraries(tfcl_device_origin *origin) {
   memset(origin->libraries, 0, sizeof origin->libraries);
   for (int i = 0, count = tfcl_opened_libraries(paths, MAX_LIBRARIES); i < count; i++) {
     // The prefix excludes kernels, which PoCL also opens as libraries.
-    if (i && tfcl_starts_with(basename(paths[i]), "lib")) append_library(origin, paths[i]);
+    if (i && tfcl_starts_with(strrchr(paths[i], '/'), "/lib")) append_library(origin, paths[i]);
     // The driver is mapped first, but must be preloaded after what its constructors load.
     if (i + 1 == loaded_with_driver) append_library(origin, paths[0]);
   }
@@ -85,7 +85,7 @@ static get_platforms_fn *find_entry_point(void *library, const char *path) {
   void *(*look_up)(const char *name);
   get_platforms_fn *entry = NULL;
   *(void **)&look_up = tfcl_find_symbol(library, "clGetExtensionFunctionAddress");
-  if (!look_up) return call_directly(library);
+  if (!look_up || TFCL_USES_ICD_LOADER) return call_directly(library);
   if (strstr(path, "/libOpenCL.so.1")) return list_nothing;
   *(void **)&entry = look_up("clIcdGetPlatformIDsKHR");
   if (!entry) *(void **)&entry = tfcl_find_symbol(library, "clGetPlatformIDs");  // An ICD loader.
@@ -104,7 +104,7 @@ static tfcl_status open_and_list(void *context) {
   if (deepbind) preload_libraries(o->origin->libraries);
   void *library =
       tfcl_open_library(o->origin->driver, deepbind ? TFCL_OPEN_DEEPBIND : TFCL_OPEN_PLAIN);
-  if (!library) return tfcl_error(TFCL_NOT_FOUND, "%s", tfcl_library_error());
+  if (!library) return tfcl_library_error(TFCL_NOT_FOUND);
   const char *paths[MAX_LIBRARIES];
   if (tfcl_is_worker()) loaded_with_driver = tfcl_opened_libraries(paths, MAX_LIBRARIES);
   get_platforms_fn *entry = find_entry_point(library, o->origin->driver);
@@ -121,11 +121,6 @@ static tfcl_status open_and_list(void *context) {
   return TFCL_OK;
 }
 
-// PoCL starts its threads here. They should not preempt the thread that is enqueueing their work.
-static tfcl_status start_driver(void *context) {
-  return tfcl_with_batch_scheduling(open_and_list, context);
-}
-
 // The variables that select a driver's devices. Scripts set them after importing TensorFlow, when
 // the devices are already registered, so a driver is loaded with the values it was listed with.
 static struct {
@@ -137,16 +132,20 @@ static struct {
 static bool selectors_saved;
 
 void tfcl_save_selector_vars(void) {
-  for (size_t i = 0; i < TFCL_COUNT(selector_vars); i++) {
-    const char *value = getenv(selector_vars[i].name);
-    selector_vars[i].value = value ? strdup(value) : NULL;
-  }
+  for (size_t i = 0; i < TFCL_COUNT(selector_vars); i++)
+    selector_vars[i].value = tfcl_get_env(selector_vars[i].name);
   selectors_saved = true;
 }
 
+// Other threads may be reading the environment, so it is not touched where nothing changes.
 static void swap_selectors(void) {
-  for (size_t i = 0; i < TFCL_COUNT(selector_vars) && selectors_saved; i++)
-    tfcl_swap_env(selector_vars[i].name, &selector_vars[i].value);
+  for (size_t i = 0; i < TFCL_COUNT(selector_vars) && selectors_saved; i++) {
+    char *saved = selector_vars[i].value, *now = tfcl_get_env(selector_vars[i].name);
+    if (now && saved ? !tfcl_equal(now, saved) : now != saved)
+      tfcl_set_env(selector_vars[i].name, saved);
+    free(saved);
+    selector_vars[i].value = now;
+  }
 }
 
 tfcl_status tfcl_open_driver(const tfcl_device_origin *origin, cl_device_id ids[TFCL_MAX_DEVICES],
@@ -154,9 +153,7 @@ tfcl_status tfcl_open_driver(const tfcl_device_origin *origin, cl_device_id ids[
   *count = 0;
   load_generation = tfcl_fork_generation();
   swap_selectors();
-  // A driver's LLVM replaces the host program's handlers for unrelated signals.
-  tfcl_status status =
-      tfcl_preserve_signal_handlers(start_driver, &(open_request){origin, ids, count});
+  tfcl_status status = tfcl_contain_driver(open_and_list, &(open_request){origin, ids, count});
   swap_selectors();
   return status;
 }
@@ -168,6 +165,10 @@ bool tfcl_is_forked(void) {
 tfcl_status tfcl_cl_status(cl_int code, const char *action) {
   if (code == CL_SUCCESS) return TFCL_OK;
   bool exhausted = code == CL_MEM_OBJECT_ALLOCATION_FAILURE || code == CL_OUT_OF_HOST_MEMORY;
+  // What drivers report after a reset. The last is NVIDIA's own.
+  bool was_reset = code == CL_OUT_OF_RESOURCES || code == CL_INVALID_COMMAND_QUEUE ||
+                   code == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST || code == -9999;
   return tfcl_error(exhausted ? TFCL_RESOURCE_EXHAUSTED : TFCL_INTERNAL,
-                    "the OpenCL driver reported error %d while %s", code, action);
+                    "the OpenCL driver reported error %d while %s%s", code, action,
+                    was_reset ? ". " TFCL_RESET_ADVICE : "");
 }

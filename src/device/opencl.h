@@ -3,6 +3,7 @@
 // The system's ICD loader would load every driver, so one that crashes would kill the process. It
 // is not needed either, since every object of an ICD begins with a pointer to its dispatch table.
 // A libOpenCL.so.1 that is neither a loader nor an ICD is called directly, and is the only driver.
+// So is the loader on Windows, which alone can find the drivers there.
 #pragma once
 
 #define CL_TARGET_OPENCL_VERSION 120

@@ -25,7 +25,7 @@ tfcl_message tfcl_receive_until(int socket, tfcl_arena *arena, double deadline) 
 }
 
 int tfcl_start_worker(void) {
-  char path[PATH_MAX];
-  bool found = !tfcl_is_worker() && tfcl_installed_path("tfcl-build", path);
+  char path[TFCL_MAX_PATH];
+  bool found = !tfcl_is_worker() && tfcl_installed_path("tfcl-build" TFCL_PROGRAM_SUFFIX, path);
   return found ? tfcl_start_worker_process(path) : TFCL_NO_SOCKET;
 }

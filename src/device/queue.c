@@ -37,7 +37,7 @@ typedef struct {
 static command begin_command(const tfcl_device *device, const char *name, int64_t bytes,
                              int64_t cost) {
   struct tfcl_driver *driver = device->driver;
-  pthread_mutex_lock(&driver->queue_lock);
+  tfcl_lock(&driver->queue_lock);
   command c = {driver,
                driver->queue,
                {(char *)name, driver->profiling ? tfcl_wall_nanoseconds() : 0, .bytes = bytes}};
@@ -110,7 +110,7 @@ static cl_int end_command(command *c, cl_int code, bool wait) {
   if (wait || driver->batch_cost >= WAKEUP_COST) tfcl_start_batch(driver);
   bool started = !driver->batch_event;
   int64_t sequence = ++driver->enqueued;
-  pthread_mutex_unlock(&driver->queue_lock);
+  tfcl_unlock(&driver->queue_lock);
   if (c->event && wait && started) {
     // Even after an error, the driver must be done with the host's memory.
     if (tfcl_mark_lost_on_error(driver, tfcl_cl(c->event)->clWaitForEvents(1, &c->event)))
@@ -125,7 +125,7 @@ static tfcl_status flush_and_throttle(tfcl_device *device, int64_t commands) {
   struct tfcl_driver *driver = device->driver;
   cl_event previous = NULL;
   cl_int code = CL_SUCCESS;
-  pthread_mutex_lock(&driver->queue_lock);
+  tfcl_lock(&driver->queue_lock);
   driver->backlog += commands;
   if (driver->backlog >= MAX_BACKLOG) {
     previous = driver->backlog_marker;
@@ -135,7 +135,7 @@ static tfcl_status flush_and_throttle(tfcl_device *device, int64_t commands) {
     if (code == CL_SUCCESS)
       code = TFCL_CL(clEnqueueMarkerWithWaitList, driver->queue, 0, NULL, &driver->backlog_marker);
   }
-  pthread_mutex_unlock(&driver->queue_lock);
+  tfcl_unlock(&driver->queue_lock);
   if (code == CL_SUCCESS) code = TFCL_CL(clFlush, driver->queue);
   if (code == CL_SUCCESS && previous) code = tfcl_cl(previous)->clWaitForEvents(1, &previous);
   if (previous) TFCL_CL(clReleaseEvent, previous);
@@ -152,9 +152,9 @@ tfcl_status tfcl_flush(tfcl_device *device, int launches) {
   TFCL_RETURN_IF_ERROR(tfcl_check_device(device));
   if (!driver->queue) return TFCL_OK;
   if (launches > 1) {
-    pthread_mutex_lock(&driver->queue_lock);
+    tfcl_lock(&driver->queue_lock);
     if (driver->batch_cost >= EARLY_START_COST) tfcl_start_batch(driver);
-    pthread_mutex_unlock(&driver->queue_lock);
+    tfcl_unlock(&driver->queue_lock);
     TFCL_RETURN_IF_ERROR(tfcl_check_device(device));
   }
   return flush_and_throttle(device, 0);
@@ -353,6 +353,9 @@ tfcl_status tfcl_enqueue(tfcl_device *device, tfcl_kernel kernel, const tfcl_lau
   cl_kernel handle = (cl_kernel)kernel;
   command c = begin_command(device, launch->label, 0, launch->cost);
   c.span.grid = launch->grid;
+  // Windows times all the launches that a driver submits together.
+  if ((driver->unflushed_cycles += launch->cycles) > device->target.launch_cycles)
+    driver->unflushed_cycles = launch->cycles, TFCL_CL(clFlush, c.queue);
   cl_int code = launch->selector ? TFCL_CL(clSetKernelArg, handle, 0, sizeof block, block)
                                  : TFCL_CL(clSetKernelArg, handle, count,
                                            longs * sizeof *args + word_bytes, args);

@@ -23,12 +23,12 @@ tfcl_status tfcl_start_timeline(tfcl_device *device) {
   TFCL_RETURN_IF_ERROR(tfcl_open_device(device));
   TFCL_RETURN_IF_ERROR(tfcl_enqueue_deferred(device));
   cl_int code = CL_SUCCESS;
-  pthread_mutex_lock(&driver->queue_lock);
+  tfcl_lock(&driver->queue_lock);
   if (!driver->other_queue)
     driver->other_queue = TFCL_CL(clCreateCommandQueue, driver->context, driver->id,
                                   CL_QUEUE_PROFILING_ENABLE, &code);
   if (driver->other_queue) code = switch_queues(driver, true);
-  pthread_mutex_unlock(&driver->queue_lock);
+  tfcl_unlock(&driver->queue_lock);
   return tfcl_cl_status(code, "starting to profile");
 }
 
@@ -61,11 +61,11 @@ tfcl_status tfcl_stop_timeline(tfcl_device *device, tfcl_span **spans, int *coun
   *spans = NULL, *count = 0;
   TFCL_RETURN_IF_ERROR(tfcl_check_device(device));
   tfcl_status_free(tfcl_enqueue_deferred(device));  // Profiling stops in any case.
-  pthread_mutex_lock(&driver->queue_lock);
+  tfcl_lock(&driver->queue_lock);
   cl_int code = switch_queues(driver, false);
   tfcl_command_log log = driver->log;
   driver->log = (tfcl_command_log){0};
-  pthread_mutex_unlock(&driver->queue_lock);
+  tfcl_unlock(&driver->queue_lock);
   read_times(&log);
 
   *spans = log.spans, *count = log.count;

@@ -1,9 +1,9 @@
 // versions.c: a sorted list of the ranges that have a version. A write removes those that it hits.
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/threads.h"
 #include "device/device.h"
 
 typedef struct {
@@ -11,7 +11,7 @@ typedef struct {
   uint64_t version;
 } range;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static tfcl_mutex lock;
 static range *ranges;  // They do not overlap.
 static atomic_int count;
 static int capacity;
@@ -53,19 +53,19 @@ static void insert(range added) {
 uint64_t tfcl_version_of(const void *address, int64_t bytes) {
   range wanted = {(uintptr_t)address, (uintptr_t)address + bytes};
   if (!bytes) return 0;
-  pthread_mutex_lock(&lock);
+  tfcl_lock(&lock);
   int at = first_ending_after(wanted.start);
   if (at < count && ranges[at].start == wanted.start && ranges[at].end == wanted.end)
     wanted.version = ranges[at].version;
   else
     wanted.version = ++latest, insert(wanted);
-  pthread_mutex_unlock(&lock);
+  tfcl_unlock(&lock);
   return wanted.version;
 }
 
 void tfcl_note_write(const void *address, int64_t bytes) {
   if (!count || !bytes) return;
-  pthread_mutex_lock(&lock);
+  tfcl_lock(&lock);
   remove_overlapping((uintptr_t)address, (uintptr_t)address + bytes);
-  pthread_mutex_unlock(&lock);
+  tfcl_unlock(&lock);
 }

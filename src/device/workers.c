@@ -17,15 +17,15 @@ enum {
 };
 
 static struct {
-  pthread_mutex_t lock;
+  tfcl_mutex lock;
   int idle[MAX_WORKERS], idle_count;
   int busy;
   int fork_generation;
-} pool = {.lock = PTHREAD_MUTEX_INITIALIZER};
+} pool;
 
 // A forked child leaves the workers that it inherits to its parent.
 static void lock_pool(void) {
-  pthread_mutex_lock(&pool.lock);
+  tfcl_lock(&pool.lock);
   if (pool.fork_generation != tfcl_fork_generation()) pool.idle_count = 0;
   pool.fork_generation = tfcl_fork_generation();
 }
@@ -40,7 +40,7 @@ void tfcl_adopt_worker(const tfcl_device *device, int socket) {
   lock_pool();
   bool fits = pool.idle_count + pool.busy < tfcl_worker_count(device);
   if (fits) pool.idle[pool.idle_count++] = socket;
-  pthread_mutex_unlock(&pool.lock);
+  tfcl_unlock(&pool.lock);
   if (!fits) tfcl_close_socket(socket);
 }
 
@@ -58,7 +58,7 @@ static bool acquire_slot(const tfcl_device *device, int job, slot *s) {
   bool acquired = pool.busy < limit;
   if (acquired) *s = (slot){job, pool.idle_count ? pool.idle[--pool.idle_count] : NONE};
   pool.busy += acquired;
-  pthread_mutex_unlock(&pool.lock);
+  tfcl_unlock(&pool.lock);
   return acquired;
 }
 
@@ -71,7 +71,7 @@ static void release_slot(const slot *s) {
   lock_pool();
   if (s->socket != NONE) pool.idle[pool.idle_count++] = s->socket;
   pool.busy--;
-  pthread_mutex_unlock(&pool.lock);
+  tfcl_unlock(&pool.lock);
 }
 
 typedef struct {

@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "base/system.h"
+
 static tfcl_scalar real(double value) { return (tfcl_scalar){.f = value}; }
 static tfcl_scalar integer(uint64_t value) { return (tfcl_scalar){.i = (int64_t)value}; }
 
@@ -51,7 +53,7 @@ static tfcl_scalar apply_real(tfcl_opcode op, double a, double b) {
   };
   switch (op) {
     case TFCL_NEG: return real(-a);
-    case TFCL_LGAMMA: return real(lgamma_r(a, &(int){0}));
+    case TFCL_LGAMMA: return real(tfcl_lgamma(a));
     case TFCL_ATAN2: return real(atan2(a, b));
     case TFCL_ADD: return real(a + b);
     case TFCL_SUB: return real(a - b);

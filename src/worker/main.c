@@ -1,6 +1,5 @@
 // main.c: tfcl-build, the compile worker. It does what could crash or block its caller: listing
 // devices, checking conformance, and building. Its standard input is a socket: see protocol.h.
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/system.h"
@@ -60,6 +59,6 @@ static void serve_until_idle(void) {
 }
 
 int main(void) {
-  setenv("TFCL_CACHE_SIZE", "0", true);  // Only the caller uses the disk cache.
+  tfcl_set_env("TFCL_CACHE_SIZE", "0");  // Only the caller uses the disk cache.
   tfcl_run_as_worker(serve_until_idle);
 }

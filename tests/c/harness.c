@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/system.h"
 #include "ir/interpret.h"
 #include "ir/scalar.h"
 #include "ops/table.h"
@@ -20,7 +21,8 @@ static void start_graph(test *t) {
 }
 
 static int set_up(void **state, tfcl_shape_mode sizes) {
-  setenv("TFCL_CACHE_SIZE", "0", false);  // The disk cache is the user's, and would hide builds.
+  // The disk cache is the user's, and would hide builds.
+  if (!getenv("TFCL_CACHE_SIZE")) tfcl_set_env("TFCL_CACHE_SIZE", "0");
   tfcl_device *devices;
   int count;
   const char *problem = tfcl_list_devices(NULL, &devices, &count);

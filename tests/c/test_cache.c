@@ -1,9 +1,8 @@
 // test_cache.c: the memory cache of executables, and the kernels that they share.
-#include <pthread.h>
-#include <semaphore.h>
 #include <string.h>
 
 #include "base/progress.h"
+#include "base/threads.h"
 #include "harness.h"
 #include "runtime/exec/background.h"
 #include "runtime/exec/executable_cache.h"
@@ -56,65 +55,85 @@ static void entries_are_evicted_with_the_last_member_of_their_group(void **state
   assert_int_equal(executable->references, 1);
 }
 
-typedef struct {
+// What the threads of a test share. The lock guards the counts.
+static struct {
+  tfcl_mutex lock;
+  tfcl_cond changed;
+  int creations, may_finish, finished;
   test *t;
   tfcl_cache_group *group;
-  sem_t started, may_finish;
-  atomic_int creations;
-} contention;
+  tfcl_executable *executables[THREADS];
+} shared;
 
-static void *get_or_create(void *context) {
-  contention *r = context;
-  tfcl_link claim = {key(1)};
-  tfcl_executable *created = tfcl_cache_find_or_claim(&claim);
-  if (created) return created;
-  r->creations++;
-  sem_post(&r->started);
-  sem_wait(&r->may_finish);
-  tfcl_status_free(
-      tfcl_make_executable(r->t->device, &r->t->b->graph, r->t->sizes, NULL, &created));
-  if (created) tfcl_cache_put(r->group, claim.key, created);
-  tfcl_cache_unclaim(&claim);
-  return created;
+static void count_up(int *count) {
+  tfcl_lock(&shared.lock);
+  ++*count;
+  tfcl_notify_all(&shared.changed);
+  tfcl_unlock(&shared.lock);
 }
 
-static void one_thread_creates_an_executable_without_holding_the_lock(void **state) {
-  contention r = {*state, tfcl_join_cache_group(key(0))};
-  pthread_t threads[THREADS];
-  sem_init(&r.started, 0, 0);
-  sem_init(&r.may_finish, 0, 0);
-  for (int i = 0; i < THREADS; i++) pthread_create(&threads[i], NULL, get_or_create, &r);
-  sem_wait(&r.started);
-  tfcl_cache_put(r.group, key(2), make(r.t));
-  assert_true(has(2) && !has(1));
-  for (int i = 0; i < THREADS; i++) sem_post(&r.may_finish);
-  void *executables[THREADS];
-  for (int i = 0; i < THREADS; i++) {
-    pthread_join(threads[i], &executables[i]);
-    assert_true(executables[i] && executables[i] == executables[0]);
-    tfcl_release(executables[i]);
-  }
-  assert_int_equal(r.creations, 1);
-  tfcl_leave_cache_group(r.group);
+static void await_count(const int *count, int least) {
+  tfcl_lock(&shared.lock);
+  while (*count < least) tfcl_wait(&shared.changed, &shared.lock);
+  tfcl_unlock(&shared.lock);
 }
 
-static void *create_uncached(void *context) {
-  test *t = context;
+static void start_threads(test *t, void (*run)(void)) {
+  shared.t = t, shared.finished = 0;
+  for (int i = 0; i < THREADS; i++) assert_true(tfcl_start_thread(run));
+}
+
+static void finish_with(tfcl_executable *executable) {
+  static atomic_int results;
+  shared.executables[results++ % THREADS] = executable;
+  count_up(&shared.finished);
+}
+
+static tfcl_executable *create(void) {
+  test *t = shared.t;
   tfcl_executable *executable;
   tfcl_status_free(tfcl_make_executable(t->device, &t->b->graph, t->sizes, NULL, &executable));
   return executable;
 }
 
+static void get_or_create(void) {
+  tfcl_link claim = {key(1)};
+  tfcl_executable *executable = tfcl_cache_find_or_claim(&claim);
+  if (!executable) {
+    count_up(&shared.creations);
+    await_count(&shared.may_finish, 1);
+    if ((executable = create())) tfcl_cache_put(shared.group, claim.key, executable);
+    tfcl_cache_unclaim(&claim);
+  }
+  finish_with(executable);
+}
+
+static void one_thread_creates_an_executable_without_holding_the_lock(void **state) {
+  shared.group = tfcl_join_cache_group(key(0));
+  start_threads(*state, get_or_create);
+  await_count(&shared.creations, 1);
+  tfcl_cache_put(shared.group, key(2), make(*state));
+  assert_true(has(2) && !has(1));
+  count_up(&shared.may_finish);
+  await_count(&shared.finished, THREADS);
+  for (int i = 0; i < THREADS; i++) {
+    assert_true(shared.executables[i] && shared.executables[i] == shared.executables[0]);
+    tfcl_release(shared.executables[i]);
+  }
+  assert_int_equal(shared.creations, 1);
+  tfcl_leave_cache_group(shared.group);
+}
+
+static void create_uncached(void) { finish_with(create()); }
+
 static void a_kernel_is_built_once_and_released_with_its_last_user(void **state) {
   test *t = *state;
   want(t, tfcl_unary(t->b, TFCL_NEG, F32(t, 9)));
   int64_t built = tfcl_counter_value(TFCL_KERNELS_BUILT);
-  pthread_t threads[THREADS];
-  void *executables[THREADS];
-  for (int i = 0; i < THREADS; i++) pthread_create(&threads[i], NULL, create_uncached, t);
-  for (int i = 0; i < THREADS; i++) pthread_join(threads[i], &executables[i]);
+  start_threads(t, create_uncached);
+  await_count(&shared.finished, THREADS);
   assert_int_equal(tfcl_counter_value(TFCL_KERNELS_BUILT), built + 1);
-  for (int i = 0; i < THREADS; i++) tfcl_release(executables[i]);
+  for (int i = 0; i < THREADS; i++) tfcl_release(shared.executables[i]);
   check(t);
   assert_int_equal(tfcl_counter_value(TFCL_KERNELS_BUILT), built + 2);
 }

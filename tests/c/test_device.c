@@ -1,11 +1,9 @@
 // test_device.c: memory, copies and builds.
-#include <sched.h>
 #include <string.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "device/driver.h"
 #include "harness.h"
+#include "host.h"
 
 static void addresses_take_offsets_and_cannot_be_read(void **state) {
   test *t = *state;
@@ -18,11 +16,7 @@ static void addresses_take_offsets_and_cannot_be_read(void **state) {
   assert_ok(tfcl_download(back, block + 40, 8));
   assert_string_equal(back, "abcdef--");
   assert_fails(tfcl_download(back, block + 60, 8), TFCL_INTERNAL, "not device memory");
-
-  int ends[2];  // The kernel says whether memory can be read, with no signal to catch.
-  assert_int_equal(pipe(ends), 0);
-  assert_int_equal(write(ends[1], block, 1), -1);
-  close(ends[0]), close(ends[1]);
+  assert_true(is_readable(text) && !is_readable(block));
   tfcl_free(block);
   assert_int_equal(tfcl_allocated_bytes(t->device), 0);
 }
@@ -36,7 +30,10 @@ static void zero_copy_transfers_keep_queue_order(void **state) {
   assert_ok(tfcl_upload(block, "abcd", 4));
   assert_ok(tfcl_download(back, block, 4));
   assert_string_equal(back, "abcd");
-  if (t->device->driver->is_cpu) assert_int_equal(t->device->driver->enqueued, commands);
+  void *huge_page = tfcl_alloc_huge_pages(TFCL_HUGE_PAGE);  // Only those are shared with a CPU.
+  if (huge_page && t->device->driver->is_cpu)
+    assert_int_equal(t->device->driver->enqueued, commands);
+  tfcl_free_aligned(huge_page);
 
   assert_ok(tfcl_copy(block + 100, block, 4));  // It is too small to start by itself.
   assert_ok(tfcl_upload(block, "wxyz", 4));
@@ -44,11 +41,6 @@ static void zero_copy_transfers_keep_queue_order(void **state) {
   assert_ok(tfcl_download(back, block + 100, 4));
   assert_string_equal(back, "abyz");
   tfcl_free(block);
-}
-
-static void starting_the_drivers_leaves_the_callers_scheduling_policy(void **state) {
-  assert_ok(tfcl_open_device(((test *)*state)->device));
-  assert_int_not_equal(sched_getscheduler(0), SCHED_BATCH);
 }
 
 static void too_large_an_allocation_names_the_sizes(void **state) {
@@ -67,19 +59,6 @@ static void a_build_error_carries_the_drivers_log(void **state) {
   assert_fails(tfcl_get_kernels(t->device, &broken, 1, &kernel, &(tfcl_kernel_origins){0}),
                TFCL_INTERNAL, "no_such_thing");
   tfcl_unref_kernel(kernel);
-}
-
-static void a_forked_child_gets_an_error(void **state) {
-  test *t = *state;
-  assert_ok(tfcl_open_device(t->device));
-  pid_t child = fork();
-  if (child == 0) {
-    tfcl_status status = tfcl_finish(t->device);
-    _exit(status && strstr(status->message, "fork") ? 0 : 1);
-  }
-  int outcome = -1;
-  waitpid(child, &outcome, 0);
-  assert_int_equal(outcome, 0);
 }
 
 static void lazy_memory_is_committed_at_its_first_use(void **state) {
@@ -123,10 +102,8 @@ int main(void) {
       LITERAL(lazy_memory_is_committed_at_its_first_use),
       LITERAL(addresses_take_offsets_and_cannot_be_read),
       LITERAL(zero_copy_transfers_keep_queue_order),
-      LITERAL(starting_the_drivers_leaves_the_callers_scheduling_policy),
       LITERAL(too_large_an_allocation_names_the_sizes),
       LITERAL(a_build_error_carries_the_drivers_log),
-      LITERAL(a_forked_child_gets_an_error),
       LITERAL(copies_on_the_device_are_counted_but_fills_are_not),
       LITERAL(a_horizontal_fusion_is_several_launches_and_one_enqueue),
   };

@@ -1,22 +1,16 @@
 // test_store.c: the disk cache, with fake binaries, under corruption, contention and other faults.
-#include <fcntl.h>
-#include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "harness.h"
+#include "host.h"
 #include "runtime/cache/database.h"
 #include "runtime/cache/disk_cache.h"
 
 enum { LIMIT = 4 << 20, SMALL = 3000, PROCESSES = 8 };
 
 static tfcl_compiler compiler = {"a device", "driver 1", "-w", "1.0"};
-static char path[PATH_MAX];
+static char path[TFCL_MAX_PATH];
 
 typedef struct {
   int number;
@@ -61,16 +55,49 @@ static void assert_intact(void) {
   assert_int_equal(query_number("SELECT integrity_check = 'ok' FROM pragma_integrity_check"), 1);
 }
 
-static struct stat status_of(const char *file) {
-  struct stat status = {0};
-  assert_int_equal(stat(file, &status), 0);
-  return status;
+static int64_t cache_bytes(void) {
+  tfcl_file_info info;
+  assert_ok(tfcl_stat_file(path, &info));
+  return info.bytes;
 }
 
-static void assert_child_succeeds(void) {
-  int outcome = -1;
-  wait(&outcome);
-  assert_int_equal(outcome, 0);
+// Other processes are this program as a worker. Each does one job, and answers whether that went
+// well. It is killed when its socket closes.
+typedef enum { FILL, STOP_WHILE_WRITING, WRITE_TO_FULL_DISK } job;
+
+static bool do_job(job what, int number) {
+  if (what == WRITE_TO_FULL_DISK) {
+    limit_file_size(cache_bytes() + 8192);
+    return !add(2, 100000) && has(1, SMALL);
+  }
+  if (what == STOP_WHILE_WRITING) {
+    // The write is too large for SQLite to keep in memory, so part of it is in the file.
+    tfcl_database d = tfcl_begin_transaction(TFCL_WRITE);
+    tfcl_query_number(&d, "UPDATE binaries SET bytes = zeroblob(8000000)");
+    return cache_bytes() > LIMIT;
+  }
+  bool kept = true;
+  for (int i = 0; i < 20; i++) kept = add(i % 2 ? i : 100 * number + i, SMALL) && kept;
+  return kept;
+}
+
+static void serve(void) {
+  for (int request[2]; tfcl_receive_bytes(TFCL_CALLER_SOCKET, request, sizeof request);)
+    tfcl_send_bytes(TFCL_CALLER_SOCKET, &(bool){do_job(request[0], request[1])}, sizeof(bool));
+}
+
+static int start_job(job what, int number) {
+  char program[TFCL_MAX_PATH];
+  assert_true(tfcl_installed_path("test_store" TFCL_PROGRAM_SUFFIX, program));
+  int socket = tfcl_start_worker_process(program);
+  assert_true(tfcl_send_bytes(socket, (int[]){what, number}, 2 * sizeof(int)));
+  return socket;
+}
+
+static void finish_job(int socket) {
+  bool went_well = false;
+  assert_true(tfcl_receive_bytes(socket, &went_well, sizeof went_well) && went_well);
+  tfcl_close_socket(socket);
 }
 
 static int start_empty(void **state) {
@@ -84,9 +111,8 @@ static void programs_come_back_from_a_private_file(void **state) {
   assert_false(has(1, SMALL));
   assert_true(add(1, SMALL) && add(1, SMALL) && add(2, SMALL) && has(1, SMALL));
   assert_int_equal(query_number("SELECT count(*) FROM programs"), 2);
-  assert_int_equal(status_of(path).st_mode & 0777, 0600);
-  assert_int_equal(status_of(tfcl_get_settings()->cache_dir).st_mode & 0777, 0700);
-  chmod(path, 0666);
+  assert_true(is_secret(path) && is_secret(tfcl_get_settings()->cache_dir));
+  let_everyone_write(path);
   assert_false(has(1, SMALL));
 }
 
@@ -119,7 +145,7 @@ static void the_size_limit_evicts_the_least_recently_used(void **state) {
   (void)state;
   for (int i = 0; i < 20; i++) {
     assert_true(add(i, LIMIT / 8) && has(0, LIMIT / 8));
-    assert_true(status_of(path).st_size <= LIMIT);
+    assert_true(cache_bytes() <= LIMIT);
   }
   assert_true(!has(1, LIMIT / 8) && has(15, LIMIT / 8));
   assert_true(!add(99, LIMIT + 1) && has(0, LIMIT / 8));
@@ -127,30 +153,17 @@ static void the_size_limit_evicts_the_least_recently_used(void **state) {
 
 static void eight_processes_fill_one_cache(void **state) {
   (void)state;
-  for (int p = 0; p < PROCESSES; p++) {
-    if (fork()) continue;
-    bool kept = true;
-    for (int i = 0; i < 20; i++) kept = add(i % 2 ? i : 100 * p + i, SMALL) && kept;
-    _exit(!kept);
-  }
-  for (int p = 0; p < PROCESSES; p++) assert_child_succeeds();
+  int sockets[PROCESSES];
+  for (int p = 0; p < PROCESSES; p++) sockets[p] = start_job(FILL, p);
+  for (int p = 0; p < PROCESSES; p++) finish_job(sockets[p]);
   assert_intact();
   assert_int_equal(query_number("SELECT count(*) FROM programs"), 10 + 10 * PROCESSES);
-}
-
-// The write is too large for SQLite to keep in memory, so part of it is in the file.
-static void die_while_writing(void) {
-  tfcl_database d = tfcl_begin_transaction(TFCL_WRITE);
-  tfcl_query_number(&d, "UPDATE binaries SET bytes = zeroblob(8000000)");
-  kill(getpid(), SIGKILL);
 }
 
 static void a_kill_in_the_middle_of_a_write_loses_nothing(void **state) {
   (void)state;
   assert_true(add(1, SMALL));
-  if (!fork()) die_while_writing();
-  wait(NULL);
-  assert_true(status_of(path).st_size > LIMIT);
+  finish_job(start_job(STOP_WHILE_WRITING, 0));
   assert_true(has(1, SMALL) && add(2, SMALL));
   assert_intact();
 }
@@ -159,20 +172,22 @@ static void flipped_bytes_never_give_a_wrong_program(void **state) {
   (void)state;
   static unsigned char contents[1 << 16];
   assert_true(add(1, SMALL) && add(2, SMALL));
-  int file = open(path, O_RDONLY), misses = 0;
-  ssize_t length = read(file, contents, sizeof contents);
-  close(file);
-  for (ssize_t at = 0; at < length; at += at < 100 || contents[at] ? 3 : 61) {
+  FILE *file;
+  assert_ok(tfcl_open_file(path, 'r', &file));
+  int misses = 0, length = (int)fread(contents, 1, sizeof contents, file);
+  (void)fclose(file);
+  for (int at = 0; at < length; at += at < 100 || contents[at] ? 3 : 61) {
     assert_ok(tfcl_remove_database());
-    file = open(path, O_WRONLY | O_CREAT, 0600);
+    assert_ok(tfcl_create_private_file(path));
+    assert_ok(tfcl_open_file(path, 'w', &file));
     contents[at] ^= 1 << at % 8;
-    assert_int_equal(write(file, contents, length), length);
+    assert_int_equal(fwrite(contents, 1, length, file), length);
     contents[at] ^= 1 << at % 8;
-    close(file);
+    (void)fclose(file);
     if (has(1, SMALL)) continue;
     misses++;
     // The cache recovers, unless the header now identifies the file as another program's.
-    if (at >= 100 && !add(1, SMALL) && !add(1, SMALL)) fail_msg("stuck after byte %d", (int)at);
+    if (at >= 100 && !add(1, SMALL) && !add(1, SMALL)) fail_msg("stuck after byte %d", at);
   }
   assert_true(misses > SMALL / 4);
 }
@@ -180,13 +195,7 @@ static void flipped_bytes_never_give_a_wrong_program(void **state) {
 static void a_full_disk_loses_nothing(void **state) {
   (void)state;
   assert_true(add(1, SMALL));
-  if (!fork()) {
-    rlim_t limit = status_of(path).st_size + 8192;
-    (void)signal(SIGXFSZ, SIG_IGN);
-    _exit(setrlimit(RLIMIT_FSIZE, &(struct rlimit){limit, limit}) || add(2, 100000) ||
-          !has(1, SMALL));
-  }
-  assert_child_succeeds();
+  finish_job(start_job(WRITE_TO_FULL_DISK, 0));
   assert_intact();
   assert_true(has(1, SMALL) && add(2, 100000));
 }
@@ -197,9 +206,9 @@ static void another_format_or_program_is_left_alone(void **state) {
     start_empty(state);
     assert_true(add(1, SMALL));
     query_number(changes[i]);
-    struct stat before = status_of(path);
+    int64_t before = cache_bytes();
     assert_false(has(1, SMALL) || add(2, 100000));
-    assert_int_equal(status_of(path).st_size, before.st_size);
+    assert_int_equal(cache_bytes(), before);
     tfcl_database d = tfcl_begin_transaction(TFCL_READ);
     assert_fails(tfcl_end_transaction(&d), TFCL_FAILED_PRECONDITION, "cache clear");
   }
@@ -217,11 +226,13 @@ static void a_locked_database_is_a_miss_until_unlocked(void **state) {
 }
 
 int main(void) {
-  char parent[] = "/tmp/tfcl-test-XXXXXX", folder[sizeof parent + 8];
-  if (!mkdtemp(parent)) return 1;
-  (void)snprintf(folder, sizeof folder, "%s/Cache", parent);
-  setenv("TFCL_CACHE_DIR", folder, true);
-  setenv("TFCL_CACHE_SIZE", "4M", true);
+  if (getenv("TEST_WORKER")) tfcl_database_path(path), tfcl_run_as_worker(serve);
+  char parent[TFCL_MAX_PATH], folder[sizeof parent + 256];
+  make_temporary_dir(parent);
+  (void)snprintf(folder, sizeof folder, "%s/Cache%0245d", parent, 0);  // Past Windows's MAX_PATH.
+  tfcl_set_env("TFCL_CACHE_DIR", folder);
+  tfcl_set_env("TFCL_CACHE_SIZE", "4M");
+  tfcl_set_env("TEST_WORKER", "1");
   tfcl_database_path(path);
   const struct CMUnitTest tests[] = {
       cmocka_unit_test_teardown(programs_come_back_from_a_private_file, start_empty),
@@ -234,5 +245,5 @@ int main(void) {
       cmocka_unit_test_teardown(another_format_or_program_is_left_alone, start_empty),
       cmocka_unit_test_teardown(a_locked_database_is_a_miss_until_unlocked, start_empty),
   };
-  return cmocka_run_group_tests(tests, NULL, NULL) || rmdir(folder) || rmdir(parent);
+  return cmocka_run_group_tests(tests, NULL, NULL) || !remove_dir(folder) || !remove_dir(parent);
 }

@@ -1,12 +1,12 @@
 // files.c: reads whole files, and reads and writes NumPy's .npy format.
 #include "files.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
+
+#include "base/system.h"
 
 static const char magic[] = "\x93NUMPY";
 
@@ -19,14 +19,15 @@ static const char *const type_codes[TFCL_OP_TYPE_COUNT] = {
 };
 
 static tfcl_status system_error(const char *path) {
-  return tfcl_error(TFCL_NOT_FOUND, "%s: %s", path, strerror(errno));
+  return tfcl_status_note(tfcl_system_error(TFCL_NOT_FOUND), "%s", path);
 }
 
 tfcl_status read_file(const char *path, int64_t limit, tfcl_strbuf *contents) {
-  FILE *file = fopen(path, "rb");
-  if (!file) return system_error(path);
-  struct stat info = {0};
-  bool fits = fstat(fileno(file), &info) != 0 || info.st_size <= limit;
+  FILE *file;
+  TFCL_RETURN_IF_ERROR(tfcl_status_note(tfcl_open_file(path, 'r', &file), "%s", path));
+  tfcl_file_info info;
+  tfcl_status_free(tfcl_stat_file(path, &info));
+  bool fits = info.bytes <= limit;
   char buffer[1 << 16];
   while (fits && !feof(file) && !ferror(file)) {
     tfcl_append(contents, buffer, fread(buffer, 1, sizeof buffer, file));
@@ -103,8 +104,8 @@ tfcl_status write_npy(tfcl_arena *arena, const char *path, const tfcl_hlo_type *
   tfcl_appendf(&header, ")}%*s\n", (int)(63 - (header.length + 12) % 64),
                "");  // Pads to align the data.
   size_t bytes = tfcl_elements(&type->shape) * element_bytes(type);
-  FILE *file = fopen(path, "wb");
-  if (!file) return system_error(path);
+  FILE *file;
+  TFCL_RETURN_IF_ERROR(tfcl_status_note(tfcl_open_file(path, 'w', &file), "%s", path));
   bool written = fprintf(file, "%s%c%c%c%c%s", magic, 1, 0, (int)(header.length & 255),
                          (int)(header.length >> 8), header.data) > 0 &&
                  fwrite(data, 1, bytes, file) == bytes;

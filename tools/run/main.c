@@ -3,8 +3,8 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
+#include "base/system.h"
 #include "files.h"
 #include "ir/interpret.h"
 #include "runtime/autotune/tunings.h"
@@ -78,7 +78,7 @@ static void print_result(const job *j, int index, const void *data) {
 }
 
 static tfcl_status output_results(const job *j) {
-  if (j->output) (void)mkdir(j->output, 0777);  // If that matters, writing will say why it failed.
+  if (j->output) tfcl_create_dir(j->output);
   for (int k = 0; k < j->module.outputs.count; k++) {
     tfcl_tensor result;
     TFCL_RETURN_IF_ERROR(tfcl_benchmark_result(&j->benchmark, k, &result));
@@ -183,12 +183,14 @@ static bool parse_options(int argc, char **argv, job *j) {
 
 int main(int argc, char **argv) {
   job j = {0};
+  tfcl_decode_arguments(argc, argv);
   if (argc == 2 && tfcl_is_one_of(argv[1], "-h --help")) return fputs(usage, stdout) < 0;
   if (!parse_options(argc, argv, &j)) return (void)fputs(usage, stderr), 2;
   tfcl_status status = TFCL_WITH_ARENA(run, &j);
   bool failed = status != TFCL_OK;
   (void)fflush(stdout);
-  if (failed) (void)fprintf(stderr, "tfcl-run: %s\n", status->message);
+  if (failed)
+    tfcl_write_error("tfcl-run: "), tfcl_write_error(status->message), tfcl_write_error("\n");
   tfcl_status_free(status);
   return failed;
 }

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from tfcl import _plugin
 from tfcl._doctor import full_report
+from tfcl._plugin import system
 
 _PROBE_SCRIPT = "import json, tfcl._plugin as p; print(json.dumps(p.probe_devices()))"
 _ENV_PREFIXES = "TFCL_", "OCL_ICD_", "OPENCL_", "POCL_", "RUSTICL_"
@@ -53,19 +54,13 @@ def _python(
     *arguments: str, **settings: str
 ) -> tuple[subprocess.CompletedProcess[str], str | None]:
     """Runs Python in a subprocess. Also returns a description of any crash or hang."""
-    command, environment = [sys.executable, *arguments], {**os.environ, **settings}
+    command, options = [sys.executable, *arguments], system.child_options(**settings)
     try:
-        child = subprocess.run(
-            command,
-            env=environment,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=_TIMEOUT_SECONDS,
-        )
+        child = subprocess.run(command, capture_output=True, timeout=_TIMEOUT_SECONDS, **options)
     except subprocess.TimeoutExpired:
         return subprocess.CompletedProcess(command, 1, "", ""), "hangs"
-    return child, f"crashes with signal {-child.returncode}" if child.returncode < 0 else None
+    crash = system.crash_of(child.returncode)
+    return child, crash and f"crashes with {crash}"
 
 
 def _probe(**settings: str) -> _Probe:
@@ -94,8 +89,8 @@ def _report_versions() -> Findings:
 
 
 def _check_drivers(probe: _Probe) -> Findings:
-    if set(probe.drivers) <= {"libOpenCL.so.1"} and not probe.devices:
-        yield Problem("No OpenCL driver is installed", "install your GPU's, or pocl-opencl-icd")
+    if not probe.devices and system.lacks_driver(probe.drivers):
+        yield Problem("No OpenCL driver is installed", system.DRIVER_ADVICE)
         return
     for source, count_or_error in probe.drivers.items():
         if not count_or_error.isdigit():
@@ -153,10 +148,7 @@ def _run_self_test() -> tuple[bool, list[str | Problem]]:
     if "No module named" in child.stderr:
         problem = Problem(child.stderr.splitlines()[-1], "pip install tensorflow-cpu")
     elif any("TensorFlow lacks" in line or "bridge" in line for line in messages):
-        problem = Problem(
-            "tfcl does not support this TensorFlow",
-            "install TensorFlow 2.19 or later, and the newest tfcl",
-        )
+        problem = Problem("tfcl does not support this TensorFlow", system.TENSORFLOW_ADVICE)
     elif crash or "Traceback" in child.stderr or "differs" in child.stdout:
         raised = "Traceback" in child.stderr
         last = child.stderr.splitlines()[-1] if raised else "gives wrong results"
@@ -211,6 +203,6 @@ def diagnose(full: bool, progress: full_report.Progress) -> bool:
     progress("checking the drivers and TensorFlow")
     works = _run_checks(full, progress, sections.append)
     progress("")
-    report = "\n".join(sections).replace(f"{Path.home()}/", "~/")
+    report = "\n".join(sections).replace(f"{Path.home()}{os.sep}", f"~{os.sep}")
     print(f"Paste this into a bug report:\n\n```text\n{report}\n```")
     return works

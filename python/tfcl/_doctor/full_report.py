@@ -1,27 +1,20 @@
 """What `tfcl doctor --full` adds for a device: the op sweep and the kernel benchmark."""
 
 import json
-import os
 import subprocess
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+
+from tfcl._plugin import system
 
 Progress = Callable[[str], None]
 
 
-def _spawn(command: Sequence[str | Path], device: int, stderr: int) -> "subprocess.Popen[str]":
+def _spawn(command: Sequence[str], device: int, stderr: int) -> "subprocess.Popen[str]":
     # oneDNN's kernels, the default on some CPUs, differ from TensorFlow's own on edge cases.
-    settings = {"TFCL_DEVICES": str(device), "TF_ENABLE_ONEDNN_OPTS": "0"}
-    return subprocess.Popen(
-        command,
-        env=os.environ | settings,
-        stdout=subprocess.PIPE,
-        stderr=stderr,
-        text=True,
-        errors="replace",
-    )
+    options = system.child_options(TFCL_DEVICES=str(device), TF_ENABLE_ONEDNN_OPTS="0")
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=stderr, **options)
 
 
 def _sweep_results(
@@ -64,7 +57,7 @@ def benchmark(device: int, progress: Progress, *arguments: str) -> tuple[bool, l
     """Runs tfcl-bench. Returns whether its kernels were correct, and its output lines."""
     lines = []
     progress("measuring the device's peak rates")
-    command = [str(Path(__file__).parents[1] / "tfcl-bench"), *arguments]
+    command = [system.program("tfcl-bench"), *arguments]
     with _spawn(command, device, subprocess.STDOUT) as child:
         for line in child.stdout or ():
             lines.append(line.rstrip())

@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.eager import forwardprop_util, record
+from tensorflow.python.framework.ops import get_default_graph
 
 Tensors = Sequence[Any]
 Gradient = Callable[[Tensors, Tensors, Tensors], Any]
@@ -98,7 +99,7 @@ def _one_per_input(name: str, returned: Any, inputs: Tensors) -> list[Any]:
 
 def _is_saving_gradient() -> bool:
     """Whether tf.saved_model.save() is tracing a gradient. It cannot save second-order ones."""
-    return getattr(tf.compat.v1.get_default_graph(), "name", None) == "internal_grad_fn"
+    return getattr(get_default_graph(), "name", None) == "internal_grad_fn"
 
 
 def _error_grads(message: str, inputs: Tensors, grads: Tensors) -> list[Any]:

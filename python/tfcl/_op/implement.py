@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.core.framework.graph_pb2 import GraphDef
+from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.python.eager import context
 from tensorflow.python.framework import op_def_registry
 
@@ -83,7 +85,7 @@ def _as_graph_def(traced: Any) -> Any:
     for x, value in zip(traced.inputs[count:], traced.captured_inputs, strict=True):
         nodes[x.op.name].op = "Const"
         nodes[x.op.name].attr["value"].tensor.CopyFrom(tf.make_tensor_proto(value.numpy()))
-    result = tf.compat.v1.GraphDef(node=nodes.values())
+    result = GraphDef(node=nodes.values())
     for k, y in enumerate(traced.outputs):
         result.node.add(name=f"tfcl_result/{k}", op="_Retval", input=[y.name])
     return result
@@ -92,7 +94,7 @@ def _as_graph_def(traced: Any) -> Any:
 def _make_trace_callback(op_def: Any, fn: Callable[..., Any]) -> Any:
     def trace(out: int, data: int, length: int, inputs: Any, count: int) -> None:
         try:
-            node = tf.compat.v1.NodeDef.FromString(ctypes.string_at(data, length))
+            node = NodeDef.FromString(ctypes.string_at(data, length))
             traced = _trace(op_def, fn, node, [inputs[k].spec for k in range(count)])
             failed, reply = False, _as_graph_def(traced).SerializeToString()
         except KeyboardInterrupt:

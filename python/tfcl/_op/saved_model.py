@@ -5,8 +5,9 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-import tensorflow as tf
+from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.protobuf import saved_model_pb2
+from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
 from tensorflow.python.saved_model import loader_impl
 
 from tfcl._plugin import calls, custom_node, graph_pass
@@ -18,9 +19,9 @@ def trust(model: str | os.PathLike[str] | Any) -> None:
     Kernels are native code. Call this before loading the model. It covers only the kernels that the
     model contains now.
     """
-    if isinstance(model, tf.compat.v1.GraphDef):
+    if isinstance(model, GraphDef):
         graphs = [model]
-    elif isinstance(model, tf.compat.v1.MetaGraphDef):
+    elif isinstance(model, MetaGraphDef):
         graphs = [model.graph_def]
     else:
         graphs = [m.graph_def for m in loader_impl.parse_saved_model(os.fspath(model)).meta_graphs]

@@ -7,6 +7,7 @@ such a function is called.
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.core.protobuf.config_pb2 import ConfigProto
 
 from tfcl._patches import Function, Group
 
@@ -28,13 +29,13 @@ def _call(original: Function, context: Any, name: bytes, *args: Any) -> Any:
         return original(context, name, *args)
     options = context.function_call_options
     before = options.config_proto_serialized
-    config = tf.compat.v1.ConfigProto.FromString(before)
+    config = ConfigProto.FromString(before)
     config.graph_options.rewrite_options.disable_tfg_optimizer = True
     options.config_proto_serialized = config
     try:
         return original(context, name, *args)
     finally:
-        options.config_proto_serialized = tf.compat.v1.ConfigProto.FromString(before)
+        options.config_proto_serialized = ConfigProto.FromString(before)
 
 
 GROUPS: dict[str, Group] = {

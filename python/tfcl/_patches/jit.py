@@ -8,7 +8,9 @@ import threading
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.core.protobuf.config_pb2 import ConfigProto
 from tensorflow.python.eager import context as eager_context
+from tensorflow.python.framework.ops import get_default_graph
 
 from tfcl import _xla_rewrite
 from tfcl._patches import Function, Group
@@ -62,8 +64,8 @@ def _init_session(
     original: Function, session: Any, target: Any = "", graph: Any = None, config: Any = None
 ) -> Any:
     """Lowers `min_graph_nodes`, or Grappler would skip the pass for graphs of under four nodes."""
-    if config is None or isinstance(config, tf.compat.v1.ConfigProto):
-        base, config = config or eager_context.context().config, tf.compat.v1.ConfigProto()
+    if config is None or isinstance(config, ConfigProto):
+        base, config = config or eager_context.context().config, ConfigProto()
         config.CopyFrom(base)
         options = config.graph_options.rewrite_options
         options.min_graph_nodes = options.min_graph_nodes or -1
@@ -72,7 +74,7 @@ def _init_session(
 
 def _is_building_session_graph() -> bool:
     """A Session hands tf.xla.experimental.compile's nodes to XLA before any plugin sees them."""
-    in_function = tf.compat.v1.get_default_graph().building_function
+    in_function = get_default_graph().building_function
     return not in_function and bool(tf.config.get_visible_devices("OCL"))
 
 

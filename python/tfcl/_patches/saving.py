@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-import tensorflow as tf
+from tensorflow.core.protobuf.config_pb2 import ConfigProto
 
 from tfcl._patches import Function, Group
 from tfcl._plugin import host_copy
@@ -12,7 +12,7 @@ from tfcl._plugin.graph_pass import all_nodes
 
 @functools.lru_cache(16)
 def _strip_ocl_devices(serialized: bytes) -> bytes:
-    config = tf.compat.v1.ConfigProto.FromString(serialized)
+    config = ConfigProto.FromString(serialized)
     if "OCL" not in config.device_count:
         return serialized
     del config.device_count["OCL"]

@@ -5,17 +5,17 @@ import functools
 import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
+
+from tfcl._plugin import system
 
 HOST_LIMIT = 64  # TFCL_SMALL: math on up to this many elements may run on the host.
-_PATH = str(Path(__file__).parents[2] / "tensorflow-plugins" / "libtfcl.so")
 
 
 @functools.cache
 def library() -> ctypes.CDLL:
     import tensorflow  # noqa: F401  (It loads and starts the plugin.)
 
-    plugin = ctypes.CDLL(_PATH)
+    plugin = ctypes.CDLL(system.PLUGIN)
     for name_at in (
         plugin.tfcl_python_counter,
         plugin.tfcl_python_op,
@@ -94,7 +94,7 @@ def _call_standalone(function: str, *args: object) -> list[tuple[str, str]]:
         fields.append((key.decode(), text.decode(errors="replace")))
 
     callback_type = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p)
-    getattr(ctypes.CDLL(_PATH), f"tfcl_python_{function}")(*args, callback_type(receive))
+    getattr(ctypes.CDLL(system.PLUGIN), f"tfcl_python_{function}")(*args, callback_type(receive))
     return fields
 
 

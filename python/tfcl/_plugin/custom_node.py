@@ -7,6 +7,8 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.core.framework.attr_value_pb2 import AttrValue
+from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.python.eager import context, execute
 from tensorflow.python.framework import op_def_library
 
@@ -48,7 +50,7 @@ def _attrs(node: Node) -> dict[str, Any]:
 
 @functools.lru_cache(1024)
 def serialize(node: Node) -> bytes:
-    message = tf.compat.v1.NodeDef(op=OP)
+    message = NodeDef(op=OP)
     for key, value in _attrs(node).items():
         if key == "programs" and not value:
             continue  # Readers of format 1 do not know it.
@@ -109,8 +111,8 @@ def apply_with_fallback(node: Node, inputs: Sequence[Any], sizes: Any, fallback:
         name=node.op.strip("_"),
     )
     call = outputs[0].op
-    call._set_attr(NODE_ATTR, tf.compat.v1.AttrValue(s=serialize(node)))
-    call._set_attr(f"{NODE_ATTR}_captures", tf.compat.v1.AttrValue(i=len(fallback.captured_inputs)))
+    call._set_attr(NODE_ATTR, AttrValue(s=serialize(node)))
+    call._set_attr(f"{NODE_ATTR}_captures", AttrValue(i=len(fallback.captured_inputs)))
     return list(outputs)
 
 
@@ -118,7 +120,7 @@ def unwrap(call: Any) -> Any:
     """Returns the TfclCustom NodeDef in a call from apply_with_fallback(), or else the argument."""
     if NODE_ATTR not in call.attr:
         return call
-    node = tf.compat.v1.NodeDef.FromString(call.attr[NODE_ATTR].s)
+    node = NodeDef.FromString(call.attr[NODE_ATTR].s)
     node.name = call.name
     node.input.extend(call.input[1 : 2 + len(node.attr["Tin"].list.type)])
     return node

@@ -6,7 +6,10 @@ from collections.abc import Callable, Iterator
 from typing import Any, cast
 
 import tensorflow as tf
+from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.protobuf import device_properties_pb2
+from tensorflow.core.protobuf.config_pb2 import ConfigProto
+from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
 from tensorflow.python.eager import context
 from tensorflow.python.grappler import cluster, tf_optimizer
 
@@ -89,10 +92,10 @@ def _replace_placeholders(graph: Any) -> dict[str, Any]:
 
 
 def _run_grappler(graph: Any, fetches: list[str], optimizer: str, with_graph_pass: bool) -> Any:
-    meta_graph = tf.compat.v1.MetaGraphDef(graph_def=graph)
+    meta_graph = MetaGraphDef(graph_def=graph)
     placeholders = _replace_placeholders(meta_graph.graph_def)
     meta_graph.collection_def["train_op"].node_list.value.extend([*fetches, *placeholders])
-    config = tf.compat.v1.ConfigProto()
+    config = ConfigProto()
     options = config.graph_options.rewrite_options
     options.optimizers.append(optimizer)
     options.min_graph_nodes = -1
@@ -164,7 +167,7 @@ class ClusteredGraph:
     @functools.cached_property
     def run(self) -> Callable[..., list[Any]]:
         """A concrete function that runs the clustered graph on the flattened arguments."""
-        graph = tf.compat.v1.GraphDef(node=self.nodes, versions=self._versions)
+        graph = GraphDef(node=self.nodes, versions=self._versions)
         names = {node.name for node in self.nodes}
         inputs, captured = self.inputs, self.captured
         outputs = [name if ":" in name else f"{name}:0" for name in self.outputs]

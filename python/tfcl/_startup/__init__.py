@@ -39,6 +39,8 @@ def start(tf: Any, after_import: _patches.AfterImport) -> None:
         if not tf.config.list_physical_devices("OCL"):
             return
         plugin = _plugin.library()
+        # Or TensorFlow would say, at the next line, that no GPU will be used on Windows.
+        vars(sys.modules["tensorflow.python.framework.config"])["_warned_windows_gpu"] = True
         has_gpu = bool(tf.config.list_physical_devices("GPU"))
         if has_gpu and plugin.tfcl_python_withdraw():
             sys.modules["tensorflow.python.eager.context"].context().reinitialize_physical_devices()

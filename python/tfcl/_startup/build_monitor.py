@@ -4,6 +4,8 @@ import ctypes
 import signal
 import sys
 
+from tfcl._plugin import system
+
 _PROGRESS_AFTER_SECONDS = 2
 _BUILD_ERRORS = ("framework.errors_impl", "CancelledError"), ("eager.core", "_NotOkStatusException")
 
@@ -39,15 +41,20 @@ def run(plugin: ctypes.CDLL) -> None:
     plugin.tfcl_python_await_build_progress.restype = ctypes.c_bool
     pending_call = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
     resume = pending_call(lambda _: _set_interrupted(plugin, False))
-    line = ""
-    while True:
-        signalled = plugin.tfcl_python_await_build_progress(*out_arguments)
+
+    def cancel_builds() -> None:
         # A program with its own SIGINT handler expects its step to finish.
-        if signalled and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
             # Cleared once the main thread is back in Python, and so has seen KeyboardInterrupt.
             _set_interrupted(plugin, True)
             if ctypes.pythonapi.Py_AddPendingCall(resume, None):
                 resume(None)
+
+    system.after_notebook_interrupt(cancel_builds)
+    line = ""
+    while True:
+        if plugin.tfcl_python_await_build_progress(*out_arguments):
+            cancel_builds()
         previous, line = line, ""
         if built.value < kernels.value and seconds.value > _PROGRESS_AFTER_SECONDS:
             done = f"{built.value} of {kernels.value}"

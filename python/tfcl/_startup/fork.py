@@ -1,7 +1,8 @@
 """Runs a forked child's eager ops on the CPU, if its parent has already initialized the devices."""
 
-import os
 import sys
+
+from tfcl._plugin import system
 
 
 def _enter_cpu_scope() -> None:
@@ -12,4 +13,4 @@ def _enter_cpu_scope() -> None:
 
 
 def register_handler() -> None:
-    os.register_at_fork(after_in_child=_enter_cpu_scope)
+    system.after_fork(_enter_cpu_scope)

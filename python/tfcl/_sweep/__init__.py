@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.ops import gen_xla_ops
+from tensorflow.python.client.session import Session
 from tensorflow.python.framework import op_def_registry
+from tensorflow.python.ops.array_ops import placeholder
 
 from tfcl import _plugin
 from tfcl._sweep.cases import CASES, INVARIANTS, TOLERANCE_FACTORS, Var
@@ -160,12 +162,10 @@ def run_in_session(op: str, arguments: Arguments, device: str) -> Any:
         }
         init_ops = [tf.raw_ops.Assign(ref=variables[name], value=x) for name, x in values.items()]
         placeholders = {
-            name: tf.compat.v1.placeholder(x.dtype)
-            for name, x in arguments.items()
-            if isinstance(x, np.ndarray)
+            name: placeholder(x.dtype) for name, x in arguments.items() if isinstance(x, np.ndarray)
         }
         outputs = call(op, arguments | variables | placeholders)
-        with tf.compat.v1.Session() as session:
+        with Session() as session:
             session.run(init_ops)
             results = session.run(outputs, {x: arguments[name] for name, x in placeholders.items()})
             return results + session.run(list(variables.values()))

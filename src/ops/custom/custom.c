@@ -15,7 +15,7 @@ static void bind_type(tfcl_builder *b, tfcl_custom *custom, tfcl_declaration *d,
   if (bound) {
     d->dtype = bound->dtype;
   } else if (!tfcl_parse_dtype(d->type, &d->dtype)) {
-    if (!actual || !isupper(*d->type)) {
+    if (!actual || !isupper((unsigned char)*d->type)) {
       tfcl_fail(b, TFCL_INVALID_ARGUMENT, "%s has the unknown type %s", d->name, d->type);
       return;
     }

@@ -1,5 +1,6 @@
 // call_formula.c: calls an op's formula. It decodes and upcasts the inputs, and rounds and encodes
 // the results.
+#include "base/system.h"
 #include "ops/lib/formula.h"
 #include "ops/lib/steps.h"
 
@@ -75,9 +76,11 @@ tfcl_value *tfcl_call_formula(tfcl_builder *b, const tfcl_step *step, tfcl_value
     args.in[k] = given[k].re = upcast(b, def, given[k].re), args.imag_in[k] = given[k].im;
   }
   b->unchecked = tfcl_int_attr(&args, TFCL_UNCHECKED_ATTR);
+  unsigned precision = tfcl_extend_precision();
   args.out[0] = (step->is_shape_fn ? def->shape_fn : def->lower)(b, &args);
   if ((def->types & TFCL_BY_PARTS) == TFCL_BY_PARTS && !step->is_shape_fn)
     call_on_imaginary_parts(b, &args, given);
+  tfcl_restore_precision(precision);
   if (b->error) locate_error(b, step, in);
   for (int k = 0; k < args.outputs && !b->error; k++)
     args.out[k] = tfcl_encode(b, taken_as(def, step->outputs.at[k]),

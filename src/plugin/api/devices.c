@@ -2,6 +2,7 @@
 #include "plugin/api/devices.h"
 
 #include "base/log.h"
+#include "base/threads.h"
 
 static struct {
   tfcl_device *devices;
@@ -33,9 +34,10 @@ void tfcl_withdraw_devices(void) {
 
 // TensorFlow's converters open their own Sessions, read variables as host memory, and save the
 // optimized graph. So Python hides tfcl from a thread while it runs a converter.
-static _Thread_local int hide_depth;
-
-bool tfcl_is_hidden(void) { return hide_depth > 0; }
+bool tfcl_is_hidden(void) { return tfcl_get_thread_local(TFCL_HIDE_DEPTH).number > 0; }
 
 // Calls may nest.
-TFCL_EXPORT void tfcl_python_hide_devices(bool hidden) { hide_depth += hidden ? 1 : -1; }
+TFCL_EXPORT void tfcl_python_hide_devices(bool hidden) {
+  int64_t depth = tfcl_get_thread_local(TFCL_HIDE_DEPTH).number + (hidden ? 1 : -1);
+  tfcl_set_thread_local(TFCL_HIDE_DEPTH, (tfcl_word){.number = depth});
+}

@@ -26,22 +26,25 @@ static const char *look_up_variable_functions(void *library) {
 }
 
 static void *open_bridge(void) {
-  char name[NAME_MAX], path[PATH_MAX];
+  char name[256], path[TFCL_MAX_PATH];
   (void)snprintf(name, sizeof name, "bridge-%s.so", tf.Version());
   return tfcl_installed_path(name, path) ? tfcl_open_library(path, TFCL_OPEN_PLAIN) : NULL;
 }
 
 tfcl_status tfcl_load_tensorflow(void) {
-  // This handle also finds libtensorflow_framework's symbols. If null, the process is searched.
-  void *library = tfcl_open_library("libtensorflow_cc.so.2", TFCL_OPEN_IF_LOADED);
+  static const char *const names[] = {TFCL_TENSORFLOW_LIBRARIES};
+  void *library = NULL;  // If it stays so, the process is searched.
+  for (size_t i = 0; i < TFCL_COUNT(names) && !library; i++)
+    library = tfcl_open_library(names[i], TFCL_OPEN_IF_LOADED);
   const char *missing = look_up_functions(library);
-  if (missing) return tfcl_error(TFCL_NOT_FOUND, "this TensorFlow lacks %s", missing);
+  if (missing)
+    return tfcl_error(TFCL_NOT_FOUND, "this TensorFlow lacks %s; " TFCL_TENSORFLOW_ADVICE, missing);
   if (!look_up_variable_functions(library)) return TFCL_OK;
   void *bridge = open_bridge();
   if (bridge && !look_up_variable_functions(bridge)) return TFCL_OK;
   return tfcl_error(TFCL_NOT_FOUND,
                     "TensorFlow %s gives plugins no access to variables, and this tfcl has no "
-                    "bridge to it; build tfcl against it, or use TensorFlow 2.22 or later",
+                    "bridge to it; " TFCL_TENSORFLOW_ADVICE,
                     tf.Version());
 }
 

@@ -2,14 +2,14 @@
 // so one binary serves every release and a missing function does not fail the import.
 #pragma once
 
-#include <stddef.h>
+#include "base/base.h"
 
 // The ops header is written for C++, and the kernels header defines an object in every includer.
 typedef struct TF_DimensionHandle TF_DimensionHandle;
 typedef struct TF_OpDefinitionBuilder TF_OpDefinitionBuilder;
 typedef struct TF_ShapeHandle TF_ShapeHandle;
 typedef struct TF_ShapeInferenceContext TF_ShapeInferenceContext;
-extern const size_t TF_InputRange_Args_STRUCT_SIZE __attribute__((weak));
+extern const size_t TF_InputRange_Args_STRUCT_SIZE TFCL_DEFINED_OFTEN;
 
 #include <tensorflow/c/eager/c_api.h>
 #include <tensorflow/c/experimental/grappler/grappler.h>

@@ -5,6 +5,7 @@
 // every event is complete at once, and no thread ever polls.
 #include <stdlib.h>
 
+#include "base/system.h"
 #include "plugin/device/device.h"
 #include "runtime/exec/failures.h"
 
@@ -35,10 +36,12 @@ static void deallocate(const SP_Device *device, SP_DeviceMemoryBase *memory) {
 }
 
 static void *host_memory_allocate(const SP_Device *device, uint64_t size) {
-  return aligned_alloc(HOST_ALIGNMENT, tfcl_round_up((int64_t)size, HOST_ALIGNMENT));
+  return tfcl_alloc_aligned(size, HOST_ALIGNMENT);
 }
 
-static void host_memory_deallocate(const SP_Device *device, void *memory) { free(memory); }
+static void host_memory_deallocate(const SP_Device *device, void *memory) {
+  tfcl_free_aligned(memory);
+}
 
 static TF_Bool device_memory_usage(const SP_Device *device, int64_t *available, int64_t *total) {
   *total = device_of(device)->memory;

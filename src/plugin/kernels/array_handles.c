@@ -13,7 +13,7 @@
 #include "plugin/kernels/tensor_array.h"
 
 static tfcl_table arrays;
-static pthread_mutex_t arrays_lock = PTHREAD_MUTEX_INITIALIZER;
+static tfcl_mutex arrays_lock;
 
 static tfcl_fingerprint key_of(const TF_Tensor *handle) {
   const void *address = tf.TensorData(handle);
@@ -21,9 +21,9 @@ static tfcl_fingerprint key_of(const TF_Tensor *handle) {
 }
 
 tfcl_array *tfcl_find_array(const TF_Tensor *handle) {
-  pthread_mutex_lock(&arrays_lock);
+  tfcl_lock(&arrays_lock);
   tfcl_array *array = tfcl_table_find(&arrays, key_of(handle));
-  pthread_mutex_unlock(&arrays_lock);
+  tfcl_unlock(&arrays_lock);
   return array;
 }
 
@@ -34,9 +34,9 @@ void tfcl_clear_array(tfcl_array *array) {
 static void delete_array(void *data, size_t length, void *argument) {
   (void)data, (void)length;
   tfcl_array *array = argument;
-  pthread_mutex_lock(&arrays_lock);
+  tfcl_lock(&arrays_lock);
   tfcl_table_remove(&arrays, &array->link);
-  pthread_mutex_unlock(&arrays_lock);
+  tfcl_unlock(&arrays_lock);
   tfcl_clear_array(array);
   for (int i = 0; i < array->gradients.count; i++) tf.DeleteTensor(array->gradients.at[i].handle);
   tf.DeleteTensor(array->flow);
@@ -84,10 +84,10 @@ tfcl_status tfcl_new_array(tfcl_array_call *c, const char *name, tfcl_array **ar
   TFCL_RETURN_IF_ERROR(new_resource(c, name, &resource));
   tfcl_array *a = *array = malloc(sizeof *a);
   if (!a) return tfcl_out_of_memory();
-  *a = (tfcl_array){{key_of(resource)}, tfcl_take_tensor(c, resource), PTHREAD_MUTEX_INITIALIZER};
-  pthread_mutex_lock(&arrays_lock);
+  *a = (tfcl_array){{key_of(resource)}, tfcl_take_tensor(c, resource)};
+  tfcl_lock(&arrays_lock);
   tfcl_table_add(&arrays, &a->link);
-  pthread_mutex_unlock(&arrays_lock);
+  tfcl_unlock(&arrays_lock);
   *handle = tfcl_defer_delete(c, tf.NewTensor(TF_RESOURCE, NULL, 0, tf.TensorData(resource),
                                               tf.TensorByteSize(resource), delete_array, a));
   a->name = tfcl_arena_copy(&a->arena, name, strlen(name) + 1);

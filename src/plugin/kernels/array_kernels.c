@@ -30,7 +30,7 @@ static tfcl_status lock_array(tfcl_array_call *c) {
                       "%s was given the handle of another kind of resource, "
                       "or of one on another device",
                       c->node->op);
-  pthread_mutex_lock(&array->lock);
+  tfcl_lock(&array->lock);
   c->array = array;
   if (array->closed && !closes) return tfcl_array_error(c, "it has already been closed.");
   const char *attr = element_type_attr(tfcl_find_tf_op(c->node->op));
@@ -61,7 +61,7 @@ static void compute(void *kernel, TF_OpKernelContext *context) {
   tfcl_count(TFCL_OP_CALLS, 1);
   tfcl_trace_call(c.node->name, 1);
   tfcl_status status = TFCL_WITH_ARENA(run, &c);
-  if (c.array) pthread_mutex_unlock(&c.array->lock);
+  if (c.array) tfcl_unlock(&c.array->lock);
   while (c.tensors.count) tf.DeleteTensor(c.tensors.at[--c.tensors.count]);
   tfcl_arena_release(&arena);
   tf.DeleteStatus(c.status);

@@ -179,7 +179,8 @@ static tfcl_status run(tfcl_arena *scratch, tfcl_call *c) {
   for (int i = 0; i < outputs; i++) TFCL_RETURN_IF_ERROR(allocate_output(c, i, &results[i]));
   // The host computes each RNG state's next value last, and from that state alone.
   for (int i = 0; i < kernel->states.count; i++) results[outputs + i] = kernel->states.at[i].data;
-  c->states_locked = kernel->states.count && pthread_mutex_lock(&kernel->states_lock) == 0;
+  c->states_locked = kernel->states.count;
+  if (c->states_locked) tfcl_lock(&kernel->states_lock);
   TFCL_RETURN_IF_ERROR(execute(c, &kernel->function, results));
   if (!c->forwarded.data) return TFCL_OK;
   int64_t bytes = tfcl_bytes(c->forwarded.dtype, &c->forwarded.shape);
@@ -219,7 +220,7 @@ void tfcl_compute(void *kernel, TF_OpKernelContext *context) {
                    tfcl_has_loop(computation);
   tfcl_unlock_constants(&c);
   tfcl_unlock_variables(&c.variables);
-  if (c.states_locked) pthread_mutex_unlock(&self->states_lock);
+  if (c.states_locked) tfcl_unlock(&self->states_lock);
   if (self->forwards_ref) tf.OpKernelContext_ForwardRefInputToRefOutput(context, 0, 0);
   for (int i = 0; i < c.temporaries.count; i++) tf.DeleteTensor(c.temporaries.at[i]);
   tfcl_arena_release(&arena);

@@ -32,7 +32,7 @@ struct tfcl_constant_entry {
 };
 
 static tfcl_table buffer_refs;
-static pthread_mutex_t buffer_refs_lock = PTHREAD_MUTEX_INITIALIZER;
+static tfcl_mutex buffer_refs_lock;
 
 static tfcl_status retain_input(const tfcl_call *c, int input, buffer_ref **out) {
   TF_Tensor *tensor = NULL;
@@ -40,7 +40,7 @@ static tfcl_status retain_input(const tfcl_call *c, int input, buffer_ref **out)
   TFCL_RETURN_IF_ERROR(tfcl_status_from_tf(c->status));
   size_t extent[] = {(size_t)tf.TensorData(tensor), tf.TensorByteSize(tensor)};
   tfcl_fingerprint key = tfcl_fingerprint_of(extent, sizeof extent);
-  pthread_mutex_lock(&buffer_refs_lock);
+  tfcl_lock(&buffer_refs_lock);
   buffer_ref *ref = *out = tfcl_table_find(&buffer_refs, key);
   if (!ref && (ref = *out = malloc(sizeof *ref))) {
     *ref = (buffer_ref){{key}, tensor};
@@ -48,16 +48,16 @@ static tfcl_status retain_input(const tfcl_call *c, int input, buffer_ref **out)
     tfcl_table_add(&buffer_refs, &ref->link);
   }
   if (ref) ref->users++;
-  pthread_mutex_unlock(&buffer_refs_lock);
+  tfcl_unlock(&buffer_refs_lock);
   tf.DeleteTensor(tensor);
   return ref ? TFCL_OK : tfcl_out_of_memory();
 }
 
 static void release_buffer(buffer_ref *ref) {
-  pthread_mutex_lock(&buffer_refs_lock);
+  tfcl_lock(&buffer_refs_lock);
   bool last = ref && --ref->users == 0;
   if (last) tfcl_table_remove(&buffer_refs, &ref->link);
-  pthread_mutex_unlock(&buffer_refs_lock);
+  tfcl_unlock(&buffer_refs_lock);
   if (!last) return;
   tf.DeleteTensor(ref->tensor);
   free(ref);
@@ -127,7 +127,8 @@ static tfcl_status get_or_create(lookup r) {
         &text, is_variable(c, r.inputs.at[i]) ? (int64_t)tfcl_version_of(t->data, bytes) : bytes);
   }
   tfcl_fingerprint key = tfcl_key_fingerprint(&text);
-  c->constants_locked = pthread_mutex_lock(&c->kernel->constants_lock) == 0;
+  tfcl_lock(&c->kernel->constants_lock);
+  c->constants_locked = true;
   struct tfcl_constant_entry **slot = &c->kernel->constants;
   while (*slot && !tfcl_same_fingerprint((*slot)->key, key)) slot = &(*slot)->next;
   struct tfcl_constant_entry *found = *slot, *entry = found ? found : calloc(1, sizeof *entry);
@@ -144,7 +145,7 @@ static tfcl_status get_or_create(lookup r) {
 }
 
 void tfcl_unlock_constants(tfcl_call *c) {
-  if (c->constants_locked) pthread_mutex_unlock(&c->kernel->constants_lock);
+  if (c->constants_locked) tfcl_unlock(&c->kernel->constants_lock);
   c->constants_locked = false;
 }
 

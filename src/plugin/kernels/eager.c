@@ -1,9 +1,8 @@
 // eager.c: executes one node, and interprets a computation's steps with that.
 #include "plugin/kernels/eager.h"
 
-#include <pthread.h>
-
 #include "base/progress.h"
+#include "base/threads.h"
 #include "plugin/lowering/lowering.h"
 
 static TFE_Context *host_context;  // Kept for the life of the process.
@@ -32,8 +31,8 @@ static tfcl_status set_attrs(tfcl_arena *scratch, TFE_Op *op, const Tf__NodeDef 
 
 tfcl_status tfcl_execute_on_host(const Tf__NodeDef *node, TFE_TensorHandle *const *inputs,
                                  int input_count, TFE_TensorHandle **outputs, int output_count) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, create_host_context);
+  static tfcl_once once;
+  tfcl_call_once(&once, create_host_context);
   if (!host_context) return tfcl_error(TFCL_UNIMPLEMENTED, "%s cannot run on the host", node->op);
   TF_Status *tf_status = tf.NewStatus();
   TFE_Op *op = tf.NewOp(host_context, node->op, tf_status);

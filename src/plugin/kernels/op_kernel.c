@@ -38,8 +38,6 @@ static tfcl_status create(tfcl_arena *scratch, tfcl_op_kernel *kernel, const voi
 tfcl_status tfcl_read_kernel(const void *node, size_t length, tfcl_op_kernel **kernel) {
   *kernel = calloc(1, sizeof **kernel);
   if (!*kernel) return tfcl_out_of_memory();
-  (*kernel)->states_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-  (*kernel)->constants_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
   return TFCL_WITH_ARENA(create, *kernel, node, length);
 }
 

@@ -1,8 +1,7 @@
 // op_kernel.h: the plugin's OpKernels: their registration, state and Compute functions.
 #pragma once
 
-#include <pthread.h>
-
+#include "base/threads.h"
 #include "plugin/api/devices.h"
 #include "plugin/lowering/steps.h"
 #include "runtime/exec/function.h"
@@ -29,9 +28,9 @@ typedef struct {
   const char *host_ops;    // For the trace: the ops of this cluster's graph that run on the host.
   const char *host_loops;  // Likewise, a line for each loop that TensorFlow runs.
   tfcl_rng_states states;  // The function's state inputs.
-  pthread_mutex_t states_lock;
+  tfcl_mutex states_lock;
   struct tfcl_constant_entry *constants;  // A cache, most recently used first.
-  pthread_mutex_t constants_lock;
+  tfcl_mutex constants_lock;
   tfcl_arena arena;
 } tfcl_op_kernel;
 

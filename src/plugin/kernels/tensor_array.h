@@ -25,7 +25,7 @@ typedef struct {
 typedef struct {
   tfcl_link link;
   TF_Tensor *resource;  // Owns the ResourceHandle to which the array's handle points.
-  pthread_mutex_t lock;
+  tfcl_mutex lock;
   tfcl_arena arena;
   const char *name;
   TF_DataType type;

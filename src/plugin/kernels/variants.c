@@ -2,6 +2,8 @@
 // calls back with each tensor in it.
 #include <string.h>
 
+#include <stdlib.h>
+
 #include "base/counters.h"
 #include "plugin/kernels/op_kernel.h"
 #include "plugin/kernels/tensors.h"
@@ -15,7 +17,8 @@ static bool same_type_and_shape(const TF_Tensor *a, const TF_Tensor *b) {
 
 // TensorFlow's header says that the callbacks own their tensors, but from 2.22 it deletes them.
 static void release_tensor(TF_Tensor *tensor) {
-  if (strverscmp(tf.Version(), "2.22") < 0) tf.DeleteTensor(tensor);
+  if (tfcl_starts_with(tf.Version(), "2.") && strtol(tf.Version() + 2, NULL, 10) < 22)
+    tf.DeleteTensor(tensor);
 }
 
 static void add_tensors(TF_OpKernelContext *context, TF_Tensor *x, TF_Tensor *y, TF_Tensor *sum) {

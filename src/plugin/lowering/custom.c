@@ -29,7 +29,9 @@ static void lower_source(tfcl_builder *b, const tfcl_args *args, bool guarded) {
   char *lines = (char *)tfcl_string_attr(b->arena, node, "attributes");
   custom->configurations.count = 0;
   do {
-    tfcl_configuration c = {tfcl_parse_declarations(b, strsep(&lines, "\n")), buffers};
+    char *line = lines;
+    if (line && (lines = strchr(line, '\n'))) *lines++ = '\0';
+    tfcl_configuration c = {tfcl_parse_declarations(b, line), buffers};
     c.outputs.at = tfcl_arena_copy(b->arena, buffers.at, buffers.count * sizeof *buffers.at);
     if (op.kernel) read_sizes(b, &sizes, &c);
     TFCL_PUSH(b->arena, custom->configurations, c);

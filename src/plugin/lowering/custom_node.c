@@ -1,11 +1,11 @@
 // custom_node.c: reads the attributes of a TfclCustom node, and tracks which source is trusted.
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/key.h"
 #include "base/settings.h"
 #include "base/table.h"
+#include "base/threads.h"
 #include "plugin/lowering/lowering.h"
 
 enum { SOURCE_FORMAT = 1, BLOCK_FORMAT = 2 };
@@ -18,7 +18,7 @@ typedef struct {
 } trusted_source;
 
 static tfcl_table trusted;
-static pthread_mutex_t trusted_lock = PTHREAD_MUTEX_INITIALIZER;
+static tfcl_mutex trusted_lock;
 
 tfcl_op tfcl_declared_op(tfcl_arena *arena, const Tf__NodeDef *node) {
 #define READ(member) .member = tfcl_string_attr(arena, node, #member)
@@ -53,10 +53,10 @@ static tfcl_strbuf source_key(tfcl_arena *scratch, const tfcl_op *op) {
 bool tfcl_is_trusted(tfcl_arena *scratch, const tfcl_op *op) {
   if (tfcl_get_settings()->graph_kernels) return true;
   tfcl_strbuf key = source_key(scratch, op);
-  pthread_mutex_lock(&trusted_lock);
+  tfcl_lock(&trusted_lock);
   const trusted_source *found =
       (const trusted_source *)tfcl_table_find(&trusted, tfcl_key_fingerprint(&key));
-  pthread_mutex_unlock(&trusted_lock);
+  tfcl_unlock(&trusted_lock);
   return found && found->length == key.length && !memcmp(found->key, key.data, key.length);
 }
 
@@ -68,12 +68,12 @@ tfcl_status tfcl_trust(tfcl_arena *scratch, const Tf__NodeDef *node) {
   if (!added) return tfcl_out_of_memory();
   *added = (trusted_source){{tfcl_key_fingerprint(&key)}, key.length};
   memcpy(added->key, key.data, key.length);
-  pthread_mutex_lock(&trusted_lock);
+  tfcl_lock(&trusted_lock);
   if (tfcl_table_find(&trusted, added->link.key))
     free(added);
   else
     tfcl_table_add(&trusted, &added->link);
-  pthread_mutex_unlock(&trusted_lock);
+  tfcl_unlock(&trusted_lock);
   return TFCL_OK;
 }
 

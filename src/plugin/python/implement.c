@@ -113,13 +113,13 @@ static tfcl_status register_implementation(tfcl_arena *scratch, const implement_
 }
 
 TFCL_EXPORT int tfcl_python_implement(const implement_args *args, tfcl_callback *callback) {
-  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  static tfcl_mutex lock;
   implementation *impl = calloc(1, sizeof *impl);
   if (!impl) return tfcl_report(tfcl_out_of_memory(), callback);
-  pthread_mutex_lock(&lock);
+  tfcl_lock(&lock);
   tfcl_status status = TFCL_WITH_ARENA(register_implementation, args, impl);
   if (tfcl_implemented_ops() != &impl->op) tfcl_arena_release(&impl->arena), free(impl);
-  pthread_mutex_unlock(&lock);
+  tfcl_unlock(&lock);
   return tfcl_report(status, callback);
 }
 

@@ -1,8 +1,8 @@
 // shapes.c: records each dot of a user's program as a graph of its own, and tunes those.
-#include <pthread.h>
 #include <stdlib.h>
 
 #include "base/system.h"
+#include "base/threads.h"
 #include "compiler/gpu/tile_config.h"
 #include "ir/builder.h"
 #include "runtime/autotune/search.h"
@@ -15,7 +15,7 @@ typedef struct {
   double work;  // Multiplications, over all dots of this shape.
 } shape;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static tfcl_mutex lock;
 static tfcl_arena kept;
 static TFCL_LIST(shape) shapes;
 
@@ -61,9 +61,9 @@ static tfcl_status record_graph(tfcl_arena *scratch, tfcl_device *device, const 
 }
 
 static void record(tfcl_device *device, const tfcl_target *target, const tfcl_graph *graph) {
-  pthread_mutex_lock(&lock);
+  tfcl_lock(&lock);
   tfcl_status_free(TFCL_WITH_ARENA(record_graph, device, target, graph));
-  pthread_mutex_unlock(&lock);
+  tfcl_unlock(&lock);
 }
 
 void tfcl_record_shapes(tfcl_device *device) { device->on_compile = record; }

@@ -1,7 +1,6 @@
 // database.c: opens the file safely, checks its format, and turns SQLite's codes into errors.
 #include "runtime/cache/database.h"
 
-#include <errno.h>
 #include <stdatomic.h>
 #include <stdio.h>
 
@@ -68,13 +67,14 @@ int64_t tfcl_query_number(tfcl_database *d, const char *sql) {
   return number;
 }
 
-static void path_of(const char *suffix, char path[PATH_MAX]) {
+static void path_of(const char *suffix, char path[TFCL_MAX_PATH]) {
   const char *dir = tfcl_get_settings()->cache_dir;
-  if (!*dir || snprintf(path, PATH_MAX, "%s/tfcl-programs.sqlite%s", dir, suffix) >= PATH_MAX)
+  if (!*dir || snprintf(path, TFCL_MAX_PATH, "%s" TFCL_DIR_SEPARATOR "tfcl-programs.sqlite%s", dir,
+                        suffix) >= TFCL_MAX_PATH)
     *path = '\0';
 }
 
-void tfcl_database_path(char path[PATH_MAX]) { path_of("", path); }
+void tfcl_database_path(char path[TFCL_MAX_PATH]) { path_of("", path); }
 
 // The cache holds code that will run in this process.
 static tfcl_status check_private(const char *path, tfcl_file_info *file) {
@@ -104,7 +104,7 @@ static tfcl_status check_format(tfcl_database *d) {
 }
 
 static tfcl_status handle_error(int code) {
-  char path[PATH_MAX], backup[PATH_MAX];
+  char path[TFCL_MAX_PATH], backup[TFCL_MAX_PATH];
   tfcl_database_path(path);
   path_of(".damaged", backup);
   // The statements are known to be valid, so an error in one means that the schema is corrupt.
@@ -112,16 +112,17 @@ static tfcl_status handle_error(int code) {
                  code == SQLITE_CONSTRAINT || code == SQLITE_MISMATCH || code == SQLITE_TOOBIG;
   if (!corrupt) return tfcl_error(TFCL_FAILED_PRECONDITION, "%s", sqlite3_errstr(code));
   return tfcl_error(TFCL_FAILED_PRECONDITION, "it is damaged%s",
-                    rename(path, backup) == 0 ? ", and has been set aside" : "");
+                    tfcl_rename_file(path, backup) ? ", and has been set aside" : "");
 }
 
 // The journal keeps the file consistent if a process is killed. Nothing is synced: after a power
 // cut the checksums detect any corruption, and everything can be rebuilt.
 static tfcl_status open_and_begin(tfcl_database *d) {
-  char path[PATH_MAX];
+  char path[TFCL_MAX_PATH], long_path[TFCL_MAX_PATH];
   tfcl_file_info file;
   tfcl_database_path(path);
-  if (!*path) return tfcl_error(TFCL_FAILED_PRECONDITION, "set HOME or TFCL_CACHE_DIR");
+  if (!tfcl_long_path(path, long_path))
+    return tfcl_error(TFCL_FAILED_PRECONDITION, "there is no home folder; set TFCL_CACHE_DIR");
   TFCL_RETURN_IF_ERROR(tfcl_stat_file(path, &file));
   if (!file.exists && d->access != TFCL_WRITE) return TFCL_OK;
   if (!file.exists)
@@ -129,11 +130,11 @@ static tfcl_status open_and_begin(tfcl_database *d) {
   TFCL_RETURN_IF_ERROR(check_private(tfcl_get_settings()->cache_dir, &file));
   TFCL_RETURN_IF_ERROR(check_private(path, &file));
   if (!file.is_regular) return tfcl_error(TFCL_FAILED_PRECONDITION, "it is not a regular file");
-  d->code = sqlite3_open_v2(path, &d->connection, SQLITE_OPEN_READWRITE, NULL);
+  d->code = sqlite3_open_v2(long_path, &d->connection, SQLITE_OPEN_READWRITE, NULL);
   if (!d->code && d->access != TFCL_TOUCH && !lock_timed_out)
     sqlite3_busy_timeout(d->connection, BUSY_TIMEOUT_MS);
   execute(d, "PRAGMA synchronous = OFF; PRAGMA foreign_keys = ON; PRAGMA cell_size_check = ON");
-  if (file.is_empty && d->access == TFCL_WRITE) execute(d, "PRAGMA auto_vacuum = FULL");
+  if (!file.bytes && d->access == TFCL_WRITE) execute(d, "PRAGMA auto_vacuum = FULL");
   execute(d, d->access == TFCL_READ ? "BEGIN" : "BEGIN IMMEDIATE");
   return check_format(d);
 }
@@ -157,9 +158,9 @@ tfcl_status tfcl_end_transaction(tfcl_database *d) {
 tfcl_status tfcl_remove_database(void) {
   static const char *const suffixes[] = {"", "-journal", ".damaged"};
   for (size_t i = 0; i < TFCL_COUNT(suffixes); i++) {
-    char path[PATH_MAX];
+    char path[TFCL_MAX_PATH];
     path_of(suffixes[i], path);
-    if (remove(path) != 0 && errno != ENOENT) return tfcl_system_error(TFCL_FAILED_PRECONDITION);
+    TFCL_RETURN_IF_ERROR(tfcl_remove_file(path));
   }
   return TFCL_OK;
 }

@@ -2,7 +2,6 @@
 // It is open only during a transaction, so it may be removed, and the process may fork.
 #pragma once
 
-#include <limits.h>
 #include <sqlite3.h>
 
 #include "base/arena.h"
@@ -37,7 +36,7 @@ bool tfcl_next_row(tfcl_database *d, sqlite3_stmt *statement);
 int64_t tfcl_query_number(tfcl_database *d, const char *sql);
 
 // The path is empty if there is no cache directory.
-void tfcl_database_path(char path[PATH_MAX]);
+void tfcl_database_path(char path[TFCL_MAX_PATH]);
 
 // Removes the file, its journal and any corrupt copy, whatever state they are in.
 tfcl_status tfcl_remove_database(void);

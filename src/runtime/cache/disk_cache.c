@@ -22,7 +22,7 @@ static tfcl_database begin(tfcl_access access) {
 
 static void warn_once(tfcl_status status) {
   static atomic_flag warned = ATOMIC_FLAG_INIT;
-  char path[PATH_MAX];
+  char path[TFCL_MAX_PATH];
   if (status && !atomic_flag_test_and_set(&warned)) {
     tfcl_database_path(path);
     tfcl_warn("compiling again, because of the disk cache %s: %s", path, status->message);
@@ -105,7 +105,7 @@ void tfcl_disk_add(const tfcl_compiler *compiler, tfcl_cached_program program) {
   int64_t id = tfcl_query_number(&d, "SELECT last_insert_rowid()");
   EXECUTE(&d, "INSERT INTO binaries VALUES (?, ?, ?)", "ibb", id, &checksum, sizeof checksum,
           program.binary.bytes, program.binary.length);
-  for (char name[NAME_MAX]; tfcl_next_field(&names, " ", name, sizeof name);)
+  for (char name[256]; tfcl_next_field(&names, " ", name, sizeof name);)
     EXECUTE(&d, "INSERT INTO kernels VALUES (?, ?)", "is", id, name);
   while (bytes_in_use(&d) > limit && tfcl_query_number(&d, "SELECT count(*) FROM programs"))
     EXECUTE(&d, "DELETE FROM programs WHERE id = (SELECT id FROM programs ORDER BY used LIMIT 1)",
@@ -238,7 +238,7 @@ static tfcl_status summarize(tfcl_arena *scratch, tfcl_database *d, tfcl_strbuf 
 }
 
 tfcl_status tfcl_disk_describe(tfcl_strbuf *out) {
-  char path[PATH_MAX];
+  char path[TFCL_MAX_PATH];
   tfcl_database_path(path);
   tfcl_appendf(out, "file:     %s\n", path);
   tfcl_database d = tfcl_begin_transaction(TFCL_READ);

@@ -2,12 +2,12 @@
 // with no lock held, and only then waits for those that other threads have claimed.
 #include "runtime/cache/kernels.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/progress.h"
 #include "base/table.h"
+#include "base/threads.h"
 #include "runtime/cache/load_or_build.h"
 
 struct tfcl_shared_kernel {
@@ -18,8 +18,8 @@ struct tfcl_shared_kernel {
 };
 
 static tfcl_table table;
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t claims_released = PTHREAD_COND_INITIALIZER;
+static tfcl_mutex lock;
+static tfcl_cond claims_released;
 
 // Finds or adds a kernel, and takes a reference. Null if out of memory. The caller holds the lock.
 static tfcl_shared_kernel *ref_kernel(const tfcl_device *device, const char *name) {
@@ -62,7 +62,7 @@ static int claim_missing(const batch *r, tfcl_kernel_request *requests,
       count++;
     }
     if (count || ready) return count;
-    pthread_cond_wait(&claims_released, &lock);
+    tfcl_wait(&claims_released, &lock);
   }
 }
 
@@ -70,27 +70,27 @@ static tfcl_status make_ready(tfcl_arena *scratch, const batch *r) {
   tfcl_kernel_request *requests = TFCL_NEW(scratch, tfcl_kernel_request, r->count);
   tfcl_shared_kernel **claimed = TFCL_NEW(scratch, tfcl_shared_kernel *, r->count);
   tfcl_status status = TFCL_OK;
-  pthread_mutex_lock(&lock);
+  tfcl_lock(&lock);
   for (int count; status == TFCL_OK && (count = claim_missing(r, requests, claimed));) {
-    pthread_mutex_unlock(&lock);
+    tfcl_unlock(&lock);
     status = TFCL_WITH_ARENA(tfcl_load_or_build, r->device, requests, count, r->origins);
-    pthread_mutex_lock(&lock);
+    tfcl_lock(&lock);
     for (int i = 0; i < count; i++) {
       claimed[i]->per_device[r->device->number] = requests[i].kernel;
       claimed[i]->claimed = false;
     }
-    pthread_cond_broadcast(&claims_released);
+    tfcl_notify_all(&claims_released);
   }
-  pthread_mutex_unlock(&lock);
+  tfcl_unlock(&lock);
   return status;
 }
 
 tfcl_status tfcl_ref_kernels(const tfcl_device *device, const tfcl_kernel_source *sources,
                              int count, tfcl_shared_kernel **kernels) {
   int done = 0;
-  pthread_mutex_lock(&lock);
+  tfcl_lock(&lock);
   while (done < count && (kernels[done] = ref_kernel(device, sources[done].name))) done++;
-  pthread_mutex_unlock(&lock);
+  tfcl_unlock(&lock);
   return done < count ? tfcl_out_of_memory() : TFCL_OK;
 }
 
@@ -116,10 +116,10 @@ tfcl_kernel tfcl_kernel_on(const tfcl_shared_kernel *kernel, const tfcl_device *
 
 void tfcl_unref_kernel(tfcl_shared_kernel *kernel) {
   if (!kernel) return;
-  pthread_mutex_lock(&lock);
+  tfcl_lock(&lock);
   bool last = --kernel->references == 0;
   if (last) tfcl_table_remove(&table, &kernel->link);
-  pthread_mutex_unlock(&lock);
+  tfcl_unlock(&lock);
   if (!last) return;
   for (int d = tfcl_device_count(); d--;) tfcl_release_kernel(kernel->per_device[d]);
   free(kernel);

@@ -1,11 +1,11 @@
 // results.c: gets a device's conformance result from the disk cache, or else from workers.
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/key.h"
 #include "base/log.h"
 #include "base/system.h"
+#include "base/threads.h"
 #include "device/protocol.h"
 #include "device/workers.h"
 #include "runtime/conformance/conformance.h"
@@ -103,13 +103,13 @@ static tfcl_status judge_path(tfcl_arena *arena, const tfcl_device *device, tfcl
 }
 
 static const char *path_fault(tfcl_device *device, tfcl_vendor_path path) {
-  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  static tfcl_mutex lock;
   static struct verdict {
     bool known;
     char fault[256];
   } verdicts[TFCL_MAX_DEVICES][TFCL_PATH_COUNT];
   struct verdict *v = &verdicts[device->number][path];
-  pthread_mutex_lock(&lock);
+  tfcl_lock(&lock);
   if (!v->known) {
     tfcl_conformance_result result = {""};
     tfcl_status status = TFCL_WITH_ARENA(judge_path, device, path, &result);
@@ -119,7 +119,7 @@ static const char *path_fault(tfcl_device *device, tfcl_vendor_path path) {
              tfcl_path_name(path), device->name, *v->fault ? ": " : "", v->fault);
     v->known = true;
   }
-  pthread_mutex_unlock(&lock);
+  tfcl_unlock(&lock);
   return *v->fault ? v->fault : NULL;
 }
 

@@ -2,19 +2,18 @@
 // only ever ahead of need: whoever waits for a kernel builds what is still missing.
 #include "runtime/exec/background.h"
 
-#include <pthread.h>
-
 #include "base/log.h"
 #include "base/progress.h"
 #include "base/system.h"
+#include "base/threads.h"
 
 static struct {
-  pthread_mutex_t lock;
-  pthread_cond_t thread_ended;
+  tfcl_mutex lock;
+  tfcl_cond thread_ended;
   tfcl_executable *unbuilt;  // A list through `next_unbuilt`, of references.
   bool has_thread;
   atomic_bool allowed;
-} state = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
+} state;
 
 // Removes from the list all that are on the device of the first. The caller holds the lock.
 static tfcl_executable *take_batch(void) {
@@ -54,36 +53,33 @@ static void build_batch(tfcl_executable *batch) {
   }
 }
 
-static void *run_thread(void *unused) {
-  pthread_mutex_lock(&state.lock);
+static void run_thread(void) {
+  tfcl_lock(&state.lock);
   for (tfcl_executable *batch; (batch = take_batch());) {
-    pthread_mutex_unlock(&state.lock);
+    tfcl_unlock(&state.lock);
     build_batch(batch);
-    pthread_mutex_lock(&state.lock);
+    tfcl_lock(&state.lock);
   }
   state.has_thread = false;
-  pthread_cond_broadcast(&state.thread_ended);
-  pthread_mutex_unlock(&state.lock);
-  return unused;
+  tfcl_notify_all(&state.thread_ended);
+  tfcl_unlock(&state.lock);
 }
 
 void tfcl_build_in_background(tfcl_executable *executable) {
-  pthread_t thread;
-  pthread_mutex_lock(&state.lock);
+  tfcl_lock(&state.lock);
   executable->next_unbuilt = state.unbuilt, state.unbuilt = tfcl_retain(executable);
-  if (state.allowed && !state.has_thread && pthread_create(&thread, NULL, run_thread, NULL) == 0)
-    state.has_thread = true, pthread_detach(thread);
-  pthread_mutex_unlock(&state.lock);
+  if (state.allowed && !state.has_thread) state.has_thread = tfcl_start_thread(run_thread);
+  tfcl_unlock(&state.lock);
 }
 
 void tfcl_allow_background_builds(bool allowed) {
   state.allowed = allowed;
   if (allowed || tfcl_is_forked()) return;
-  pthread_mutex_lock(&state.lock);
+  tfcl_lock(&state.lock);
   tfcl_set_interrupted(true);
-  while (state.has_thread) pthread_cond_wait(&state.thread_ended, &state.lock);
+  while (state.has_thread) tfcl_wait(&state.thread_ended, &state.lock);
   tfcl_set_interrupted(false);
-  pthread_mutex_unlock(&state.lock);
+  tfcl_unlock(&state.lock);
 }
 
 bool tfcl_builds_in_background(void) { return state.allowed; }
@@ -92,9 +88,9 @@ tfcl_status tfcl_await_kernels(tfcl_executable *e) {
   if (!e->unbuilt || e->fault) return TFCL_OK;
   tfcl_watch_for_interrupts();
   tfcl_count_waiters(1);
-  pthread_mutex_lock(&state.lock);
+  tfcl_lock(&state.lock);
   tfcl_executable *batch = take_batch();
-  pthread_mutex_unlock(&state.lock);
+  tfcl_unlock(&state.lock);
   if (batch) build_batch(batch);
   tfcl_status status = tfcl_make_ready(e->device, e->sources, e->plan.launches.count, e->kernels,
                                        &(tfcl_kernel_origins){0});

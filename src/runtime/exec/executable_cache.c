@@ -1,8 +1,9 @@
 // executable_cache.c: a hash table whose entries also form a circular LRU list.
 #include "runtime/exec/executable_cache.h"
 
-#include <pthread.h>
 #include <stdlib.h>
+
+#include "base/threads.h"
 
 struct tfcl_cache_group {
   tfcl_link link;
@@ -17,13 +18,12 @@ typedef struct entry {
 } entry;
 
 static struct {
-  pthread_mutex_t lock;
-  pthread_cond_t unclaimed;
+  tfcl_mutex lock;
+  tfcl_cond unclaimed;
   tfcl_table groups, entries, claims;
   entry lru;  // The sentinel: its `newer` is the oldest entry, and its `older` the newest.
   size_t count, bytes;
-} cache = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
-           .lru = {.older = &cache.lru, .newer = &cache.lru}};
+} cache = {.lru = {.older = &cache.lru, .newer = &cache.lru}};
 
 static void lru_remove(const entry *e) { e->older->newer = e->newer, e->newer->older = e->older; }
 
@@ -44,7 +44,7 @@ static void evict(entry *e, entry **evicted) {
 
 // Releasing calls the driver, so it must not happen under the lock.
 static void unlock_and_release(entry *evicted) {
-  pthread_mutex_unlock(&cache.lock);
+  tfcl_unlock(&cache.lock);
   for (entry *next; evicted; evicted = next) {
     next = evicted->older;
     tfcl_release(evicted->executable);
@@ -53,20 +53,20 @@ static void unlock_and_release(entry *evicted) {
 }
 
 tfcl_cache_group *tfcl_join_cache_group(tfcl_fingerprint computation) {
-  pthread_mutex_lock(&cache.lock);
+  tfcl_lock(&cache.lock);
   tfcl_cache_group *group = tfcl_table_find(&cache.groups, computation);
   if (!group && (group = calloc(1, sizeof *group))) {
     group->link.key = computation;
     tfcl_table_add(&cache.groups, &group->link);
   }
   if (group) group->members++;
-  pthread_mutex_unlock(&cache.lock);
+  tfcl_unlock(&cache.lock);
   return group;
 }
 
 void tfcl_leave_cache_group(tfcl_cache_group *group) {
   entry *evicted = NULL;
-  pthread_mutex_lock(&cache.lock);
+  tfcl_lock(&cache.lock);
   if (group && --group->members == 0) {
     for (entry *e = cache.lru.newer; e != &cache.lru; e = e->newer)
       if (e->group == group) evict(e, &evicted);
@@ -85,9 +85,9 @@ static tfcl_executable *find_and_touch(tfcl_fingerprint key) {
 }
 
 tfcl_executable *tfcl_cache_find(tfcl_fingerprint key) {
-  pthread_mutex_lock(&cache.lock);
+  tfcl_lock(&cache.lock);
   tfcl_executable *executable = find_and_touch(key);
-  pthread_mutex_unlock(&cache.lock);
+  tfcl_unlock(&cache.lock);
   return executable;
 }
 
@@ -95,7 +95,7 @@ void tfcl_cache_put(tfcl_cache_group *group, tfcl_fingerprint key, tfcl_executab
   entry *e = malloc(sizeof *e), *evicted = NULL;
   if (!e) return;
   *e = (entry){{key}, .group = group, .executable = tfcl_retain(executable)};
-  pthread_mutex_lock(&cache.lock);
+  tfcl_lock(&cache.lock);
   entry *replaced = tfcl_table_find(&cache.entries, key);
   if (replaced) evict(replaced, &evicted);
   while (cache.count >= TFCL_CACHE_ENTRIES ||
@@ -110,17 +110,17 @@ void tfcl_cache_put(tfcl_cache_group *group, tfcl_fingerprint key, tfcl_executab
 
 tfcl_executable *tfcl_cache_find_or_claim(tfcl_link *claim) {
   tfcl_executable *found;
-  pthread_mutex_lock(&cache.lock);
+  tfcl_lock(&cache.lock);
   while (!(found = find_and_touch(claim->key)) && tfcl_table_find(&cache.claims, claim->key))
-    pthread_cond_wait(&cache.unclaimed, &cache.lock);
+    tfcl_wait(&cache.unclaimed, &cache.lock);
   if (!found) tfcl_table_add(&cache.claims, claim);
-  pthread_mutex_unlock(&cache.lock);
+  tfcl_unlock(&cache.lock);
   return found;
 }
 
 void tfcl_cache_unclaim(const tfcl_link *claim) {
-  pthread_mutex_lock(&cache.lock);
+  tfcl_lock(&cache.lock);
   tfcl_table_remove(&cache.claims, claim);
-  pthread_cond_broadcast(&cache.unclaimed);
-  pthread_mutex_unlock(&cache.lock);
+  tfcl_notify_all(&cache.unclaimed);
+  tfcl_unlock(&cache.lock);
 }

@@ -1,10 +1,11 @@
 // failures.c: the assertion flags, and the memory ranges that depend on each.
 #include "runtime/exec/failures.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "base/threads.h"
 
 enum { FLAG_COUNT = 64, FLAG_BYTES = FLAG_COUNT * sizeof(int64_t) };
 
@@ -15,8 +16,8 @@ typedef struct {
 } range;
 
 static struct {
-  pthread_mutex_t lock;               // Guards all below. Never held while waiting.
-  pthread_mutex_t fetch_lock;         // Taken first. One thread at a time fetches the flags.
+  tfcl_mutex lock;                    // Guards all below. Never held while waiting.
+  tfcl_mutex fetch_lock;              // Taken first. One thread at a time fetches the flags.
   int64_t *memory[TFCL_MAX_DEVICES];  // Every device has all the flags.
   // A flag is pending, then fetching, and if it was set, failed and finally reported.
   tfcl_flags pending[TFCL_MAX_DEVICES], fetching, failed, reported;
@@ -27,7 +28,7 @@ static struct {
   tfcl_assertions assertions;
   range *ranges;  // Sorted and disjoint.
   size_t range_count, range_capacity;
-} state = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER};
+} state;
 
 static tfcl_flags bit(int flag) { return (tfcl_flags)1 << flag; }
 
@@ -60,7 +61,7 @@ static tfcl_status allocate_flags(tfcl_device *device) {
 
 // If all flags are in use, runs share one, which only affects which thread gets an error.
 tfcl_status tfcl_choose_flag(tfcl_device *device, tfcl_flags *flag, void **address) {
-  pthread_mutex_lock(&state.lock);
+  tfcl_lock(&state.lock);
   tfcl_status status = state.memory[device->number] ? TFCL_OK : allocate_flags(device);
   if (!~state.watched && state.reported) state.reported = 0, unwatch_resolved();
   tfcl_flags avoided = ~state.watched ? state.watched : ~state.failed ? state.failed : 0;
@@ -68,7 +69,7 @@ tfcl_status tfcl_choose_flag(tfcl_device *device, tfcl_flags *flag, void **addre
   while (avoided & bit(state.next));
   *flag = bit(state.next);
   *address = status ? NULL : state.memory[device->number] + state.next;
-  pthread_mutex_unlock(&state.lock);
+  tfcl_unlock(&state.lock);
   return status;
 }
 
@@ -80,11 +81,11 @@ static tfcl_status copy_messages(tfcl_arena *scratch, const tfcl_assertions *ass
 
 tfcl_status tfcl_watch_flag(const tfcl_device *device, tfcl_flags flag,
                             const tfcl_assertions *assertions) {
-  pthread_mutex_lock(&state.lock);
+  tfcl_lock(&state.lock);
   state.pending[device->number] |= flag;
   state.watched |= flag;
   tfcl_status status = TFCL_WITH_ARENA(copy_messages, assertions);
-  pthread_mutex_unlock(&state.lock);
+  tfcl_unlock(&state.lock);
   return status;
 }
 
@@ -108,10 +109,10 @@ tfcl_flags tfcl_flags_of(const void *address, int64_t bytes) {
   if (!state.watched || !bytes) return 0;
   tfcl_flags flags = 0;
   size_t first, last;
-  pthread_mutex_lock(&state.lock);
+  tfcl_lock(&state.lock);
   find_overlaps((range){(uintptr_t)address, (uintptr_t)address + bytes}, &first, &last);
   for (size_t i = first; i < last; i++) flags |= state.ranges[i].flags;
-  pthread_mutex_unlock(&state.lock);
+  tfcl_unlock(&state.lock);
   return flags;
 }
 
@@ -126,7 +127,7 @@ static bool reserve_range(void) {
 static void track(const void *address, int64_t bytes, tfcl_flags flags, bool is_variable) {
   if (!state.watched || !bytes) return;
   size_t first, last;
-  pthread_mutex_lock(&state.lock);
+  tfcl_lock(&state.lock);
   range added = {(uintptr_t)address, (uintptr_t)address + bytes, flags & state.watched,
                  is_variable};
   find_overlaps(added, &first, &last);
@@ -136,7 +137,7 @@ static void track(const void *address, int64_t bytes, tfcl_flags flags, bool is_
             (state.range_count - last) * sizeof added);
   state.range_count += first + inserted - last;
   if (inserted) state.ranges[first] = added;
-  pthread_mutex_unlock(&state.lock);
+  tfcl_unlock(&state.lock);
 }
 
 void tfcl_track(const void *address, int64_t bytes, tfcl_flags flags) {
@@ -150,35 +151,26 @@ void tfcl_track_variable(const void *address, int64_t bytes, tfcl_flags flags) {
 // A run that is enqueued meanwhile makes its flag pending again.
 static tfcl_status fetch_flags(int device) {
   int64_t values[FLAG_COUNT];
-  pthread_mutex_lock(&state.lock);
+  tfcl_lock(&state.lock);
   tfcl_flags pending = state.pending[device];
   state.pending[device] = 0, state.fetching |= pending;
-  pthread_mutex_unlock(&state.lock);
+  tfcl_unlock(&state.lock);
   if (!pending) return TFCL_OK;
   TFCL_RETURN_IF_ERROR(tfcl_download(values, state.memory[device], FLAG_BYTES));
   for (int flag = 0; flag < FLAG_COUNT; flag++) {
     if (!(pending & bit(flag)) || !values[flag]) continue;
-    pthread_mutex_lock(&state.lock);
+    tfcl_lock(&state.lock);
     state.failed |= bit(flag);
     state.failures[flag] = values[flag];
-    pthread_mutex_unlock(&state.lock);
+    tfcl_unlock(&state.lock);
     TFCL_RETURN_IF_ERROR(tfcl_fill(state.memory[device] + flag, "", 1, sizeof *values));
   }
   return TFCL_OK;
 }
 
-static pthread_t main_thread;
-static pthread_key_t is_reader;  // Set in each other thread that has collected failures.
-static atomic_int other_readers;
+static atomic_int other_readers;  // The living threads, but the main one, that collect failures.
 
-static void on_reader_exit(void *count) { --*(atomic_int *)count; }
-
-__attribute__((constructor)) static void record_main_thread(void) {
-  main_thread = pthread_self();
-  pthread_key_create(&is_reader, on_reader_exit);
-}
-
-static bool on_main_thread(void) { return pthread_equal(pthread_self(), main_thread); }
+static void on_reader_exit(void) { other_readers--; }
 
 // Marks all of `flags` as reported, and returns the error of `flag`.
 static tfcl_status report(int flag, tfcl_flags flags) {
@@ -192,27 +184,25 @@ static tfcl_status synchronize(bool take_error, tfcl_flags wanted) {
   if (!state.watched) return TFCL_OK;
   tfcl_status status = TFCL_OK;
   int count = tfcl_device_count();
-  pthread_mutex_lock(&state.fetch_lock);
+  tfcl_lock(&state.fetch_lock);
   for (int d = 0; d < count && status == TFCL_OK; d++) status = fetch_flags(d);
-  pthread_mutex_lock(&state.lock);
+  tfcl_lock(&state.lock);
   state.fetching = 0;
   wanted &= state.failed | state.reported;
-  if (take_error && on_main_thread() && !other_readers) wanted |= state.failed;
+  if (take_error && tfcl_on_main_thread() && !other_readers) wanted |= state.failed;
   // The flag after the last one assigned is the oldest.
   for (int i = 1; i <= FLAG_COUNT && status == TFCL_OK; i++) {
     int flag = (state.next + i) % FLAG_COUNT;
     if (wanted & bit(flag)) status = report(flag, wanted);
   }
   unwatch_resolved();
-  pthread_mutex_unlock(&state.lock);
-  pthread_mutex_unlock(&state.fetch_lock);
+  tfcl_unlock(&state.lock);
+  tfcl_unlock(&state.fetch_lock);
   return status;
 }
 
 tfcl_status tfcl_collect_failures(void) {
-  if (!on_main_thread() && !pthread_getspecific(is_reader) &&
-      pthread_setspecific(is_reader, &other_readers) == 0)
-    other_readers++;
+  if (!tfcl_on_main_thread() && tfcl_at_thread_exit(on_reader_exit)) other_readers++;
   return synchronize(false, 0);
 }
 

@@ -1,7 +1,6 @@
 // function.c: fingerprints computations and signatures, and compiles for a new signature.
 #include "runtime/exec/function.h"
 
-#include <pthread.h>
 #include <string.h>
 
 #include "base/counters.h"
@@ -9,6 +8,7 @@
 #include "base/log.h"
 #include "base/progress.h"
 #include "base/system.h"
+#include "base/threads.h"
 #include "ir/interpret.h"
 #include "runtime/exec/background.h"
 
@@ -171,13 +171,13 @@ static const char *explain_miss(const tfcl_signature *s) {
       [TFCL_KEY_CONST_ARGS] = "new values of shape or axis arguments",
       [TFCL_KEY_PARTS] = "a signature that the memory cache had evicted",
   };
-  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  static tfcl_mutex lock;
   tfcl_fingerprint *last = s->function->last_miss;
   int part = 0;
-  pthread_mutex_lock(&lock);
+  tfcl_lock(&lock);
   while (part < TFCL_KEY_PARTS && tfcl_same_fingerprint(s->parts[part], last[part])) part++;
   memcpy(last, s->parts, sizeof s->parts);
-  pthread_mutex_unlock(&lock);
+  tfcl_unlock(&lock);
   return reasons[part];
 }
 

@@ -3,7 +3,6 @@
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,10 +10,11 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "base/system.h"
+#include "base/threads.h"
 #include "ops/custom/declarations.h"
 
 static tfcl_loaded_library *_Atomic libraries;
-static pthread_mutex_t load_lock = PTHREAD_MUTEX_INITIALIZER;
+static tfcl_mutex load_lock;
 
 const tfcl_loaded_library *tfcl_first_library(void) { return libraries; }
 
@@ -53,7 +53,7 @@ static void validate_declarations(tfcl_builder *b, const tfcl_op *op) {
     for (int i = 0; i < list.count; i++) {
       tfcl_declaration d = list.at[i];
       bool known = t == 3 ? tfcl_is_one_of(d.type, "int float bool")
-                          : isupper(*d.type) || tfcl_parse_dtype(d.type, &d.dtype);
+                          : isupper((unsigned char)*d.type) || tfcl_parse_dtype(d.type, &d.dtype);
       tfcl_require(b, known, "%s has the unknown type %s", d.name, d.type);
       tfcl_require(b, !tfcl_find_declaration(&all, d.name), "the name %s is repeated", d.name);
       TFCL_PUSH(b->arena, all, d);
@@ -85,8 +85,8 @@ static tfcl_status validate_op(tfcl_arena *scratch, const tfcl_loaded_library *l
 static tfcl_status hash_file(tfcl_arena *scratch, tfcl_loaded_library *library) {
   enum { BLOCK = 1 << 16 };
   tfcl_fingerprint *block = tfcl_arena_alloc(scratch, sizeof *block + BLOCK, 1);
-  FILE *file = fopen(library->path, "re");
-  if (!file) return tfcl_system_error(TFCL_NOT_FOUND);
+  FILE *file;
+  TFCL_RETURN_IF_ERROR(tfcl_open_file(library->path, 'r', &file));
   for (size_t length; (length = fread(block + 1, 1, BLOCK, file));)
     *block = tfcl_fingerprint_of(block, sizeof *block + length);
   (void)fclose(file);
@@ -118,11 +118,12 @@ static tfcl_status copy_ops(tfcl_loaded_library *library, const tfcl_library *de
 static tfcl_status load(tfcl_arena *scratch, const char *path, tfcl_loaded_library *library,
                         const tfcl_loaded_library **result) {
   tfcl_loaded_library *_Atomic *end = &libraries;
-  // Without a slash, the loader would search the system's folders.
-  library->path = tfcl_format(&library->arena, "%s%s", strchr(path, '/') ? "" : "./", path);
+  char absolute[TFCL_MAX_PATH];
+  if (!tfcl_absolute_path(path, absolute)) return tfcl_error(TFCL_NOT_FOUND, "it is no valid path");
+  library->path = tfcl_format(&library->arena, "%s", absolute);
   TFCL_RETURN_IF_ERROR(hash_file(scratch, library));
   library->handle = tfcl_open_library(library->path, TFCL_OPEN_PLAIN);
-  if (!library->handle) return tfcl_error(TFCL_INVALID_ARGUMENT, "%s", tfcl_library_error());
+  if (!library->handle) return tfcl_library_error(TFCL_INVALID_ARGUMENT);
   for (; *end; end = &(*end)->next) {
     if ((*end)->handle != library->handle) continue;
     if (!tfcl_equal((*end)->identity, library->identity))
@@ -144,9 +145,9 @@ static tfcl_status load_library(const char *path, bool on_path,
   tfcl_loaded_library *fresh = calloc(1, sizeof *fresh);
   if (!fresh) return tfcl_out_of_memory();
   fresh->on_path = on_path, *library = NULL;
-  pthread_mutex_lock(&load_lock);
+  tfcl_lock(&load_lock);
   tfcl_status status = TFCL_WITH_ARENA(load, path, fresh, library);
-  pthread_mutex_unlock(&load_lock);
+  tfcl_unlock(&load_lock);
   if (*library != fresh) {
     if (fresh->handle) tfcl_close_library(fresh->handle);
     tfcl_arena_release(&fresh->arena);
@@ -161,7 +162,8 @@ tfcl_status tfcl_load_library(const char *path, const tfcl_loaded_library **libr
 
 void tfcl_load_kernel_path(void) {
   const char *setting = tfcl_get_settings()->kernel_path;
-  for (char path[PATH_MAX]; tfcl_next_field(&setting, ":", path, sizeof path);) {
+  for (char path[TFCL_MAX_PATH];
+       tfcl_next_field(&setting, TFCL_PATH_LIST_SEPARATOR, path, sizeof path);) {
     const tfcl_loaded_library *library;
     tfcl_status status = *path ? load_library(path, true, &library) : TFCL_OK;
     if (status) tfcl_warn("ignoring part of TFCL_KERNEL_PATH: %s", status->message);

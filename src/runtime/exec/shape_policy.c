@@ -2,11 +2,11 @@
 // each shape gives a new cluster each time, so clusters with the same structure also share a quota.
 #include "runtime/exec/shape_policy.h"
 
-#include <pthread.h>
+#include "base/threads.h"
 
 enum { QUOTA_SLOTS = 256, STATIC_PER_STRUCTURE = 12 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static tfcl_mutex lock;
 
 // Direct-mapped: a structure that loses its slot to another starts again.
 static struct quota {
@@ -22,13 +22,13 @@ static tfcl_fingerprint *find_slot(tfcl_fingerprint signature, tfcl_fingerprint 
 }
 
 tfcl_shape_mode tfcl_choose_shape_mode(tfcl_shape_history *history, tfcl_fingerprint signature) {
-  pthread_mutex_lock(&lock);
+  tfcl_lock(&lock);
   struct quota *quota = &quotas[history->structure.low % QUOTA_SLOTS];
   if (!tfcl_same_fingerprint(quota->structure, history->structure))
     *quota = (struct quota){history->structure};
   tfcl_fingerprint *own = find_slot(signature, history->static_signatures, TFCL_STATIC_SIGNATURES);
   tfcl_fingerprint *shared = find_slot(signature, quota->static_signatures, STATIC_PER_STRUCTURE);
   if (own && shared) *own = *shared = signature;
-  pthread_mutex_unlock(&lock);
+  tfcl_unlock(&lock);
   return own && shared ? TFCL_STATIC_SHAPES : TFCL_DYNAMIC_SHAPES;
 }

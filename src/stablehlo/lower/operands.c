@@ -1,4 +1,5 @@
 // operands.c: reads and range-checks attributes and operands, so that formulas cannot overflow.
+#include "base/system.h"
 #include "ops/table.h"
 #include "stablehlo/lower/lowering.h"
 
@@ -64,7 +65,11 @@ tfcl_value tfcl_hlo_via_tf_op(tfcl_builder *b, const tfcl_hlo_ctx *ctx) {
   args.types = &args.in[0]->dtype;
   uint32_t types = args.def->types;
   if (types == TFCL_COMPLEX) types = TFCL_FLOATS;
-  return tfcl_hlo_require_types(b, args.in[0], types) ? args.def->lower(b, &args) : NULL;
+  if (!tfcl_hlo_require_types(b, args.in[0], types)) return NULL;
+  unsigned precision = tfcl_extend_precision();
+  tfcl_value y = args.def->lower(b, &args);
+  tfcl_restore_precision(precision);
+  return y;
 }
 
 int64_t tfcl_hlo_dilated(tfcl_builder *b, int64_t size, int64_t dilation) {

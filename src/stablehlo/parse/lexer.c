@@ -1,6 +1,7 @@
 // lexer.c: the tokens of MLIR text, and error reporting with source locations.
 #include <string.h>
 
+#include "base/system.h"
 #include "stablehlo/parse/parser.h"
 
 // <ctype.h> is avoided because it depends on the process's locale.

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, overload
 
 import tensorflow as tf
+from tensorflow.core.framework.graph_pb2 import GraphDef
 
 from tfcl._op import CallPlan, Op
 from tfcl._op.block import interpreter, tracing
@@ -135,7 +136,7 @@ class BlockOp(Op):
         programs = [
             tracing.trace(self._function, specs, c) for c in self.configurations(attributes)
         ]
-        graph = tf.compat.v1.GraphDef(node=[node for p in programs for node in p.nodes])
+        graph = GraphDef(node=[node for p in programs for node in p.nodes])
         node = custom_node.Node(
             self.name,
             tuple(x.dtype for x in specs),

@@ -12,8 +12,12 @@ from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.core.framework.attr_value_pb2 import AttrValue
+from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.python.autograph.core import ag_ctx
 from tensorflow.python.autograph.operators import variables
+from tensorflow.python.framework.ops import get_default_graph
+from tensorflow.python.ops import array_ops
 
 from tfcl._op.block.language import Backend, Tiles, unconverted
 
@@ -81,13 +85,13 @@ def _location(op: Any) -> str:
 class _Tracer(Backend):
     def __init__(self, specs: Sequence[Any]) -> None:
         super().__init__(specs)
-        self.graph = tf.compat.v1.get_default_graph()
+        self.graph = get_default_graph()
         self.own: dict[str, Step] = {}  # By the name of each placeholder.
 
     def _add(self, op: str, inputs: Sequence[Any], like: Sequence[Any], **attributes: Any) -> Step:
-        if tf.compat.v1.get_default_graph() is not self.graph:
+        if get_default_graph() is not self.graph:
             raise ValueError(f"{_ADVICE['If']}, and {_ADVICE['While']}")
-        outputs = [tf.compat.v1.placeholder(x.dtype, x.shape) for x in like]
+        outputs = [array_ops.placeholder(x.dtype, x.shape) for x in like]
         step = Step(op, inputs, outputs, attributes, _location(outputs[0].op) if outputs else "")
         self.own.update((x.op.name, step) for x in outputs)
         return step
@@ -173,7 +177,7 @@ class _Tracer(Backend):
                 step.op = "Const"
                 step.attributes = {
                     "dtype": step.attributes["dtype"],
-                    "value": tf.compat.v1.AttrValue(tensor=tf.make_tensor_proto(value.numpy())),
+                    "value": AttrValue(tensor=tf.make_tensor_proto(value.numpy())),
                 }
 
 
@@ -199,7 +203,7 @@ def _node_defs(steps: Sequence[Step]) -> list[Any]:
     for step in steps:
         if problem := _problem_with(step):
             raise ValueError(f"{step.location}: {problem}")
-        node = tf.compat.v1.NodeDef(op=step.op, input=[sources[x.name] for x in step.inputs])
+        node = NodeDef(op=step.op, input=[sources[x.name] for x in step.inputs])
         for name, value in step.attributes.items():
             if isinstance(value, int):
                 node.attr[name].i = value
