@@ -14,7 +14,8 @@ C_FILES = $(shell find src include examples tests bench tools -name '*.[ch]' -o 
 SOURCES := $(shell find src include python cmake -type f ! -name '*.pyc') CMakeLists.txt pyproject.toml
 
 .PHONY: setup packages demo bench bench-ops bench-wide bench-kernels inspect test test-c test-fuzz test-python test-newest \
-  test-threads test-intel test-vendors test-rusticl test-demos test-matrix test-full wheel soak docs lint format clean
+  test-threads test-intel test-vendors test-rusticl test-demos test-matrix test-full test-windows \
+  test-windows-short test-windows-c install-windows wheel wheel-windows soak docs lint format clean
 .NOTPARALLEL:
 
 setup: $(VENV)/tfcl.stamp
@@ -72,7 +73,7 @@ inspect: setup build/bench/build.ninja | build/offline/fetched
 	cmake --build build/bench
 	$(BIN)/python tools/paper/report.py $(CARDS:%=--card %) -- $(INSPECT)
 
-test: test-c test-fuzz test-threads test-python test-newest test-vendors test-rusticl
+test: test-c test-fuzz test-threads test-python test-newest test-vendors test-rusticl test-windows-short
 
 build/tests/build.ninja: | packages
 	@$(INSTALL) libcmocka-dev oclgrind
@@ -188,6 +189,52 @@ MATRIX ?= tensorflow-cpu==2.19.1 tensorflow==2.20.0 tensorflow-cpu==2.20.0 tenso
 test-matrix: wheel
 	for release in $(MATRIX); do PYTHON=$(PYTHON) tools/try-release.sh $$release dist/*.whl || exit 1; done
 
+# Windows: MinGW builds, and Wine runs. tools/windows/ has the details.
+WINDOWS := build/windows
+WINE := tools/windows/wine.sh
+WINDOWS_TENSORFLOW ?= tensorflow==2.22.*
+export WINDOWS_PYTHON ?= $(WINDOWS)/python
+CROSS := --toolchain=$(CURDIR)/cmake/mingw.cmake -DCMAKE_COMPILE_WARNING_AS_ERROR=ON
+
+$(WINDOWS)/libraries/built: tools/windows/build-libraries.sh | packages
+	$< $(@D)
+
+wheel-windows: $(VENV)/requirements.stamp $(WINDOWS)/libraries/built
+	rm -f dist/*-win_amd64.whl
+	_PYTHON_HOST_PLATFORM=win-amd64 $(BIN)/pip wheel --quiet --disable-pip-version-check --no-build-isolation \
+	  --ignore-requires-python --wheel-dir dist --config-settings=build-dir=$(WINDOWS)/wheel \
+	  '--config-settings=cmake.args=$(subst $() ,;,$(CROSS))' .
+	tools/windows/check-imports.sh dist/*-win_amd64.whl
+
+$(WINDOWS_PYTHON)/made:
+	tools/windows/make-python.sh $(@D) '$(WINDOWS_TENSORFLOW)'
+
+install-windows: wheel-windows $(WINDOWS_PYTHON)/made
+	$(WINE) python -m pip install --quiet --disable-pip-version-check --no-index \
+	  --no-warn-script-location --force-reinstall dist/*-win_amd64.whl
+
+$(WINDOWS)/tests/build.ninja: $(WINDOWS)/libraries/built
+	@$(INSTALL) wine wine64
+	cmake -S . -B $(@D) -G Ninja $(CROSS) -DTFCL_PLUGIN=OFF -DTFCL_TESTS=ON
+
+test-windows-c: $(WINDOWS)/tests/build.ninja
+	cmake --build $(<D)
+	$(WINE) cmd /c exit  # Makes the prefix, before tests race to.
+	ctest --test-dir $(<D) --parallel $(JOBS) --output-on-failure $(CTEST)
+
+# These run in the Windows Python. The others need a compiler, JAX, or Linux's signals and drivers.
+# TensorFlow itself cannot save to a folder with letters beyond ASCII there, such as the user's.
+IN_WINE ?= sweep keras models variables lists loops errors threads profiler explain \
+  custom_elementwise custom_kernels custom_derivatives custom_saving block_kernels implement
+test-windows: setup install-windows test-windows-c
+	$(BIN)/pytest tests/windows -m 'not full' $(PYTEST)
+	$(WINE) python -m pytest --numprocesses $(JOBS) --dist worksteal --basetemp='C:\tests' \
+	  -k 'not ctrl_c' $(IN_WINE:%=tests/python/test_%.py)
+
+test-windows-short: setup install-windows
+	$(MAKE) test-windows-c CTEST="-R 'base|system|device|cache|mlir|bench'"
+	$(BIN)/pytest tests/windows -m short
+
 soak: setup
 	$(BIN)/python bench/soak.py
 
@@ -198,15 +245,20 @@ docs: setup
 
 # The analyzer gets a tenth of its usual steps for each function. For all of them: make lint TIDY=
 TIDY ?= $(addprefix --extra-arg=,-Xclang -analyzer-config -Xclang max-nodes=22500)
-lint: setup build/tests/build.ninja
+lint: setup build/tests/build.ninja $(WINDOWS)/tests/build.ninja
 	@$(INSTALL) clang-format clang-tidy
 	clang-format --dry-run --Werror $(C_FILES)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy python tools examples/*.py $(filter-out %/workloads.py,$(wildcard bench/*.py))
+	$(BIN)/mypy --platform win32 python
 	$(BIN)/python tools/check_layers.py $(BUILD)
-	find src -name '*.c' -o -name '*.cc' | sort | xargs -P $(JOBS) -n 1 clang-tidy --quiet $(TIDY) -p $(BUILD)
-	find tests/c bench tools -name '*.c' | xargs -P $(JOBS) -n 1 clang-tidy --quiet $(TIDY) -p build/tests
+	find src -path '*/windows' -prune -o \( -name '*.c' -o -name '*.cc' \) -print | sort | \
+	  xargs -P $(JOBS) -n 1 clang-tidy --quiet $(TIDY) -p $(BUILD)
+	find tests/c bench tools -path '*/windows' -prune -o -name '*.c' -print | \
+	  xargs -P $(JOBS) -n 1 clang-tidy --quiet $(TIDY) -p build/tests
+	find src/base/windows tests/c/windows -name '*.c' | xargs -P $(JOBS) -n 1 clang-tidy --quiet $(TIDY) \
+	  -p $(WINDOWS)/tests --extra-arg=--target=x86_64-w64-mingw32 --checks=-cert-dcl16-c  # MinGW's macros fail that.
 
 format: setup
 	@clang-format -i $(C_FILES)

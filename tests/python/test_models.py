@@ -198,7 +198,8 @@ def test_saved_files_are_portable_between_tfcl_and_stock_tensorflow(tmp_path):
     # Stock TensorFlow reads the files, and writes new ones with doubled weights.
     program = f"""
         import keras, numpy as np, tensorflow as tf
-        x, source, target = np.arange(6).reshape(2, 3), "{tmp_path}/%s", "{tmp_path}/%s"
+        source, target = "{tmp_path.as_posix()}/%s", "{tmp_path.as_posix()}/%s"
+        x = np.arange(6).reshape(2, 3)
         model = keras.models.load_model(source + ".keras")
         exported = tf.saved_model.load(source)
         outputs = [model(x), exported.serve(x)]
