@@ -25,6 +25,10 @@ def slow(*values):
     return [pytest.param(value, marks=pytest.mark.full) for value in values]
 
 
+def not_in_wine(lacking):
+    return pytest.mark.skipif(sys.platform == "win32", reason=f"Wine lacks {lacking}")
+
+
 def relative_error(actual, expected):
     """The relative L2 error of a list of tensors, taken as one vector."""
     ours, theirs = (

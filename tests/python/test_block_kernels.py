@@ -12,7 +12,7 @@ import pytest
 import tensorflow as tf
 import tfcl
 from block_programs import TUTORIAL, assert_ran_and_matches
-from support import CPU, assert_same, labels_of, normal, run_on_both, run_python, slow
+from support import CPU, assert_same, labels_of, normal, not_in_wine, run_on_both, run_python, slow
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +42,11 @@ def test_a_random_kernel_matches_its_interpretation(seed):
 
 
 @pytest.mark.parametrize(
-    ("device", "seeds"), [("gpu", range(100, 112)), ("oclgrind", range(112, 116))]
+    ("device", "seeds"),
+    [
+        ("gpu", range(100, 112)),
+        pytest.param("oclgrind", range(112, 116), marks=not_in_wine("Oclgrind")),
+    ],
 )
 def test_all_that_holds_on_the_gpu_schedule(device, seeds):
     settings = {"TFCL_SCHEDULE": "gpu", "PYTHONPATH": str(Path(__file__).parent)}
@@ -66,6 +70,21 @@ def test_a_product_takes_other_types(tutorial, dtype):
     with tf.device(CPU):
         expected = tutorial["dense"](*inputs)
     assert_ran_and_matches(lambda: tutorial["dense"](*inputs, M=16, N=32, K=8), expected, 2e-2)
+
+
+def test_an_eager_kernel_on_integers_reads_no_freed_memory():
+    program = """
+        import tensorflow as tf, tfcl
+
+        @tfcl.block
+        def twice(x):
+            return 2 * x[tfcl.grid((x.size(0), 4))]
+
+        print(twice(tf.constant(range(70), tf.int64)).numpy().sum())
+    """
+    # With these, glibc overwrites or unmaps what is freed.
+    settings = {"MALLOC_PERTURB_": "165", "MALLOC_MMAP_THRESHOLD_": "4096", "TFCL_CACHE_SIZE": "0"}
+    assert run_python(program, **settings) == ("4830\n", [])
 
 
 def test_every_kind_of_index(wrap):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tfcl
-from support import CPU, assert_same, labels_of, normal, positive, value_and_grad
+from support import CPU, assert_same, labels_of, normal, not_in_wine, positive, value_and_grad
 
 pytestmark = pytest.mark.usefixtures("implements")
 
@@ -44,6 +44,7 @@ static int registered = [] {
 
 
 @pytest.mark.clustered
+@not_in_wine("a C++ compiler")
 def test_an_op_from_a_library_runs_on_the_cpu_until_it_is_implemented(tmp_path):
     root = Path(tf.__file__).parent
     includes = f"-I{root}/include", "-include", "initializer_list"

@@ -17,6 +17,7 @@ from support import (
     clusters_of,
     integers,
     normal,
+    not_in_wine,
     peak_memory_growth,
     relative_error,
     run_on_both,
@@ -429,6 +430,7 @@ def test_a_long_loop_runs_in_flat_memory():
 
 
 @pytest.mark.parametrize("condition", ["True", "tf.reduce_sum(x) > -1"])
+@not_in_wine("a SIGINT to send to a child")
 def test_ctrl_c_ends_an_endless_loop(condition):
     program = f"""if True:
         import signal, tensorflow as tf

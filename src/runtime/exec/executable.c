@@ -145,7 +145,7 @@ static tfcl_status build_plan(tfcl_arena *scratch, tfcl_executable *e, const tfc
 
 // Only kernels that are all but sure to build and launch may be deferred. These vendors' compilers
 // fit a kernel's registers to its work-group size.
-static bool is_deferrable(const tfcl_executable *e, const tfcl_listing *listing) {
+static bool is_deferrable(const tfcl_executable *e, const tfcl_graph *graph) {
   const tfcl_plan *plan = &e->plan;
   int64_t vendor = e->device->vendor_id;
   bool deferrable = !e->packing && !plan->paths &&
@@ -153,8 +153,9 @@ static bool is_deferrable(const tfcl_executable *e, const tfcl_listing *listing)
                      vendor == TFCL_INTEL || vendor == TFCL_NVIDIA);
   for (int i = 0; i < plan->commands.count; i++)
     deferrable = deferrable && !plan->commands.at[i].control;
-  for (int i = 0; i < listing->sources.count; i++)
-    deferrable = deferrable && !listing->sources.at[i].custom && !plan->launches.at[i].alternatives;
+  // Also, the copy of the graph that deferring keeps would outlive a custom op's source.
+  for (int i = 0; i < graph->nodes.count; i++)
+    deferrable = deferrable && !tfcl_is_custom(graph->nodes.at[i]->op);
   return deferrable;
 }
 
@@ -223,7 +224,7 @@ static tfcl_status compile(tfcl_arena *scratch, tfcl_executable *e, const tfcl_g
       tfcl_log(TFCL_LOG_SOURCE, "the graph:\n%s", tfcl_graph_text(scratch, &listing.graph));
     e->kernels = TFCL_NEW(&e->arena, tfcl_shared_kernel *, e->plan.launches.count);
     e->best = TFCL_NEW(&e->arena, atomic_int, e->plan.launches.count);
-    e->deferrable = mode == BUILD_LATER && is_deferrable(e, &listing);
+    e->deferrable = mode == BUILD_LATER && is_deferrable(e, graph);
     if (e->deferrable) {
       TFCL_RETURN_IF_ERROR(prepare_to_defer(scratch, e, graph, &listing));
       break;
