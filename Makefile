@@ -229,7 +229,7 @@ IN_WINE ?= sweep keras models variables lists loops errors threads profiler expl
 test-windows: setup install-windows test-windows-c
 	$(BIN)/pytest tests/windows -m 'not full' $(PYTEST)
 	$(WINE) python -m pytest --numprocesses $(JOBS) --dist worksteal --basetemp='C:\tests' \
-	  -k 'not ctrl_c' $(IN_WINE:%=tests/python/test_%.py)
+	  -rs $(IN_WINE:%=tests/python/test_%.py)
 
 test-windows-short: setup install-windows
 	$(MAKE) test-windows-c CTEST="-R 'base|system|device|cache|mlir|bench'"

@@ -32,6 +32,7 @@ static int set_up(void **state, tfcl_shape_mode sizes) {
     return -1;
   }
   devices->target.long_indices = getenv("TEST_LONG_INDICES") != NULL;
+  devices->target.launch_cycles = 0;  // Tests count launches, on a slow device too.
   *t = (test){.device = devices, .original = devices->target, .sizes = sizes, .tolerance = 1e-5};
   allowed_compiles = INT64_MAX;
   start_graph(t);

@@ -46,5 +46,6 @@ def export_fallbacks(source: str | os.PathLike[str], destination: str | os.PathL
     if missing:
         raise ValueError(f"these ops were saved with no fallback: {', '.join(sorted(missing))}")
     # The original's fingerprint would not match the copy.
-    shutil.copytree(source, destination, ignore=shutil.ignore_patterns("fingerprint.pb"))
+    fingerprint = shutil.ignore_patterns("fingerprint.pb")
+    shutil.copytree(source, destination, ignore=fingerprint, copy_function=shutil.copyfile)
     Path(destination, "saved_model.pb").write_bytes(model.SerializeToString(deterministic=True))
