@@ -433,8 +433,9 @@ def test_a_long_loop_runs_in_flat_memory():
 @not_in_wine("a SIGINT to send to a child")
 def test_ctrl_c_ends_an_endless_loop(condition):
     program = f"""if True:
-        import signal, tensorflow as tf
+        import signal
         signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+        import tensorflow as tf
         loop = lambda x: {condition}, lambda x: [tf.abs(x)]
         spin = tf.function(lambda x: tf.while_loop(*loop, [x]))
         try:
