@@ -18,8 +18,11 @@ static const struct {
   const char *own_math;  // For float32 in the cpu schedule: a function of math.cl.
 } patterns[TFCL_OPCODE_COUNT] = {
     [TFCL_NEG] = {"-$A", NEGATED},
-    // Compilers assume that abs() never gets the most negative integer.
-    [TFCL_ABS] = {"fabs($A)", "max($A, " NEGATED ")", "$A"},
+    // Compilers assume that abs() never gets the most negative integer, and NVIDIA's does not wrap
+    // a short's negation that max() uses. So this adds the sign bit to the complement.
+    [TFCL_ABS] = {"fabs($A)",
+                  "as_$T(($U)(as_$U(max($A, ($T)(~$A))) + ($U)(as_$U($A) >> ($U)($BITS - 1))))",
+                  "$A"},
     [TFCL_NOT] = {"~$A"},
     [TFCL_EXP] = {.own_math = "tfcl_exp$N($A)"},
     [TFCL_LOG] = {.own_math = "tfcl_log$N($A)"},
