@@ -10,9 +10,9 @@ rm -rf "$folder"
 create() { micromamba create --quiet --yes --override-channels --channel conda-forge python=3.12 "$@"; }
 create --platform win-64 --prefix "$folder" >/dev/null
 # A native pip of the same Python takes a tenth of the time of one under Wine. It misses colorama,
-# which only Windows needs.
+# which only Windows needs. TensorFlow 2.22.1 does not import with NumPy 2.6.
 create --prefix "$native/env" pip >/dev/null
 "$native/env/bin/pip" install --quiet --disable-pip-version-check --root-user-action ignore --no-compile \
   --target "$folder/Lib/site-packages" --platform win_amd64 --only-binary :all: \
-  "$2" pip pytest pytest-xdist scikit-learn colorama
+  "$2" pip pytest pytest-xdist scikit-learn colorama 'numpy<2.6'
 touch "$folder/made"
